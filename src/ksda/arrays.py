@@ -1,0 +1,23 @@
+"""Names for the array types that the package passes around."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def indicators(labels: Indices, count: int) -> Floats:
+    """One row a label, with a 1 in that label's column."""
+    matrix = np.zeros((len(labels), count))
+    matrix[np.arange(len(labels)), labels] = 1.0
+    return matrix
+
+
+def row_blocks(n_rows: int, block_rows: int) -> list[slice]:
+    """Consecutive slices of at most `block_rows` that cover `n_rows`."""
+    step = max(1, block_rows)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]

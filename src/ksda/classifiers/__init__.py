@@ -1,0 +1,1 @@
+"""Rules that label points in the discriminant subspace."""

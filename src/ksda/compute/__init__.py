@@ -1,0 +1,1 @@
+"""Threads and LAPACK: how the arithmetic reaches the cores."""

@@ -1,0 +1,52 @@
+"""Progress bars on standard error, or silence."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self, TypeVar
+
+if TYPE_CHECKING:
+    import rich.progress
+
+Item = TypeVar("Item")
+
+
+class Progress:
+    """One line for each stage of a fit. Use it as a context manager."""
+
+    def __init__(self, verbose: bool = False) -> None:
+        self._display: rich.progress.Progress | None = None
+        if verbose:
+            from rich import console, progress
+
+            self._display = progress.Progress(
+                progress.TextColumn("{task.description}"),
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+                progress.TimeElapsedColumn(),
+                console=console.Console(stderr=True),
+                redirect_stdout=False,
+            )
+
+    def __enter__(self) -> Self:
+        if self._display is not None:
+            self._display.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._display is not None:
+            self._display.stop()
+
+    @contextmanager
+    def stage(self, description: str) -> Iterator[None]:
+        """Show a stage whose length is not known in advance."""
+        if self._display is None:
+            yield
+            return
+        task = self._display.add_task(description, total=None)
+        yield
+        self._display.update(task, total=1, completed=1)
+
+    def track(self, items: Iterable[Item], total: int, description: str) -> Iterable[Item]:
+        if self._display is None:
+            return items
+        return self._display.track(items, total=total, description=description)

@@ -1,0 +1,135 @@
+"""Kernel discriminant analysis, with and without subclasses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ksda.estimators.base import KernelDiscriminant
+from ksda.kernels.functions import KernelFunction
+
+
+class KSDA(KernelDiscriminant):
+    """Kernel subclass discriminant analysis: a nonlinear classifier and projection.
+
+    With no arguments it chooses kernels, feature scales, ridge and subclasses from raw features.
+    A value that you give is never tuned.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; all by default. Prediction uses only those kept.
+    criterion : {"auto", "homoscedastic"}
+        "auto" averages a few kernels, chosen by exact leave-one-out. A named criterion alone
+        picks `sigma` and the subclasses, for an RBF kernel on unscaled features unless
+        `kernel` or `feature_scaling` says otherwise.
+    kernel : {"auto", "rbf", "exponential", "laplacian", "linear", "precomputed"} or callable
+        A callable takes two matrices and returns a value for each pair of rows.
+    sigma : "auto" or float
+        The width of a radial kernel, in the units of the scaled features.
+    alpha : "auto" or float
+        The ridge added to the Gram matrix.
+    n_subclasses : "auto", int, or one int for each class
+        Capped so that every subclass keeps two rows.
+    feature_scaling : {"auto", "none", "standard", "learned"}
+    classifier : {"auto", "nearest_mean", "nearest_neighbor", "linear_svm"} or classifier
+        The rule in the subspace. "auto" gives calibrated probabilities.
+    priors : None, "uniform", or one number for each class
+        None uses the class frequencies.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+    random_state : int, generator or None
+        Seeds the subsamples and folds.
+    verbose : bool
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    kernel_, sigma_, alpha_, feature_scales_
+        Those of the leading member, where several are averaged.
+    n_subclasses_ : array of shape (n_classes,)
+    subclass_labels_ : array of shape (n_rows,)
+        Each training row's subclass, numbered across all classes.
+    explained_variance_ratio_ : array of shape (n_axes,)
+    feature_importances_ : array of shape (n_features,)
+    axis_importances_ : array of shape (n_features, n_axes)
+    held_out_embedding_ : array of shape (n_rows, n_axes)
+        Where each training row projects when it is left out. Plot this rather than
+        `transform` of the training rows, which flatters the model.
+    novelty_threshold_ : float
+        The `novelty_score` that 5% of held-out training rows exceed.
+    tuning_results_ : dict of arrays
+        What was tried, ready for `pandas.DataFrame`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> KSDA().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        criterion: str = "auto",
+        kernel: str | KernelFunction = "auto",
+        sigma: float | str = "auto",
+        alpha: float | str = "auto",
+        n_subclasses: int | Sequence[int] | str = "auto",
+        feature_scaling: str = "auto",
+        classifier: Any = "auto",
+        priors: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.criterion = criterion
+        self.kernel = kernel
+        self.sigma = sigma
+        self.alpha = alpha
+        self.n_subclasses = n_subclasses
+        self.feature_scaling = feature_scaling
+        self.classifier = classifier
+        self.priors = priors
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class KDA(KernelDiscriminant):
+    """Kernel discriminant analysis: `KSDA` with one subclass a class.
+
+    It has at most one axis fewer than there are classes. The parameters and attributes are
+    those of `KSDA`, without `n_subclasses`.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        criterion: str = "auto",
+        kernel: str | KernelFunction = "auto",
+        sigma: float | str = "auto",
+        alpha: float | str = "auto",
+        feature_scaling: str = "auto",
+        classifier: Any = "auto",
+        priors: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.criterion = criterion
+        self.kernel = kernel
+        self.sigma = sigma
+        self.alpha = alpha
+        self.feature_scaling = feature_scaling
+        self.classifier = classifier
+        self.priors = priors
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

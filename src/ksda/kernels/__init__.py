@@ -1,0 +1,1 @@
+"""Distances and kernel blocks: the hot loops."""

@@ -1,0 +1,42 @@
+"""Distances between two sets of rows, which should already be centred."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ksda.arrays import Floats
+
+# Shaving the norms by a few hundred roundings makes equal rows exactly 0 apart. Otherwise a
+# square root would blow their rounding error up to 1e-8.
+_NORM_SHAVE = 1.0 - 2.0**-44
+
+
+def squared_euclidean(rows: Floats, others: Floats) -> Floats:
+    distances: Floats = (-2.0 * rows) @ others.T
+    distances += _NORM_SHAVE * np.einsum("ij,ij->i", rows, rows)[:, None]
+    distances += _NORM_SHAVE * np.einsum("ij,ij->i", others, others)
+    np.maximum(distances, 0.0, out=distances)
+    return distances
+
+
+def euclidean(rows: Floats, others: Floats) -> Floats:
+    distances = squared_euclidean(rows, others)
+    np.sqrt(distances, out=distances)
+    return distances
+
+
+def manhattan(rows: Floats, others: Floats) -> Floats:
+    return cdist(rows, others, "cityblock")
+
+
+def typical_distance(distances: Floats) -> float:
+    """The median positive distance, from a regular sample of a square matrix.
+
+    Neither a wild row nor a mass of identical rows moves it.
+    """
+    step = max(1, len(distances) // 64)
+    for block in (distances[::step, ::step], distances[:1]):
+        positive = block[block > 0]
+        if positive.size:
+            middle = positive.size // 2
+            return float(np.partition(positive, middle)[middle])
+    return 1.0

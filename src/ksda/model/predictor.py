@@ -1,0 +1,62 @@
+"""Everything that a fitted estimator answers, for one block of rows at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda.arrays import Floats
+from ksda.classifiers.calibrated import CalibratedClassifier, log_softmax
+from ksda.classifiers.nearest import NearestPrototype
+from ksda.model.novelty import Novelty
+from ksda.model.projection import Projection
+from ksda.model.rules import ExternalClassifier, Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    classes: NDArray[Any]
+    projection: Projection
+    rule: Rule
+    novelty: Novelty | None
+
+    def transform(self, X: Floats) -> Floats:
+        return self.projection(X)
+
+    def predict(self, X: Floats) -> NDArray[Any]:
+        if isinstance(self.rule, NearestPrototype):
+            return self.classes[self.rule.predict(self.projection(X))]
+        if isinstance(self.rule, ExternalClassifier) and not hasattr(
+            self.rule.estimator, "predict_proba"
+        ):
+            return np.asarray(self._ask("predict", X), dtype=self.classes.dtype)
+        return np.asarray(self.classes[self.predict_proba(X).argmax(axis=1)])
+
+    def predict_proba(self, X: Floats) -> Floats:
+        if isinstance(self.rule, CalibratedClassifier):
+            return np.exp(self._log_probabilities(self.rule, X))
+        return self._ask("predict_proba", X)
+
+    def decision_function(self, X: Floats) -> Floats:
+        if not isinstance(self.rule, CalibratedClassifier):
+            return self._ask("decision_function", X)
+        logs = self._log_probabilities(self.rule, X)
+        return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
+
+    def novelty_score(self, X: Floats) -> Floats:
+        if self.novelty is None:
+            raise AttributeError("A model fitted on a precomputed kernel has no novelty score.")
+        return self.novelty(X)
+
+    def _log_probabilities(self, rule: CalibratedClassifier, X: Floats) -> Floats:
+        logits = rule.logits(self.projection(X))
+        if self.novelty is not None:
+            # Far from the data the classes become equally likely, but keep their order.
+            logits *= self.novelty.familiarity(X)[:, None]
+        return log_softmax(logits)
+
+    def _ask(self, method: str, X: Floats) -> NDArray[Any]:
+        if not isinstance(self.rule, ExternalClassifier):
+            raise AttributeError(f"The fitted classifier has no {method}. Call fit again.")
+        return np.asarray(getattr(self.rule.estimator, method)(self.projection(X)))

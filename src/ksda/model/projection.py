@@ -1,0 +1,53 @@
+"""The fitted map from rows to the discriminant subspace."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ksda.arrays import Floats, row_blocks
+from ksda.kernels.gradients import gradient_at
+from ksda.solvers.members import Expansion
+from ksda.views import View
+
+_PROBES = 200
+_TILE_CENTRES = 1024
+
+
+@dataclass(eq=False)
+class Projection:
+    """The sum of the members' expansions, the leading one first."""
+
+    expansions: list[Expansion]
+
+    def __call__(self, X: Floats) -> Floats:
+        """Project one block of rows."""
+        projected = np.zeros((len(X), len(self.expansions[0].intercept)))
+        points: dict[View, Floats] = {}
+        for term in self.expansions:
+            if term.view not in points:
+                points[term.view] = term.view(X)
+            projected += term.intercept
+            for tile in row_blocks(len(term.centres), _TILE_CENTRES):
+                block = term.kernel(points[term.view], term.centres[tile])
+                projected += block @ term.coefficients[tile]
+        return projected
+
+    @cached_property
+    def sensitivities(self) -> Floats:
+        """Features × axes: the mean squared change in each axis per standard deviation.
+
+        It is measured at a regular sample of the training rows, and only when first asked for.
+        """
+        n_centres = len(self.expansions[0].centres)
+        probes = np.unique(np.linspace(0, n_centres - 1, _PROBES).astype(int))
+        spreads = [term.centres.std(axis=0)[:, None] for term in self.expansions]
+        total = np.zeros((len(spreads[0]), len(self.expansions[0].intercept)))
+        for row in probes:
+            gradient = sum(
+                spread
+                * gradient_at(term.kernel, term.centres[row], term.centres, term.coefficients)
+                for term, spread in zip(self.expansions, spreads, strict=True)
+            )
+            total += gradient**2
+        return total / len(probes)

@@ -1,0 +1,18 @@
+"""What the user asked for, after validation. None always means "choose from the data"."""
+
+from dataclasses import dataclass
+
+from ksda.arrays import Floats, Indices
+from ksda.kernels.functions import KernelFunction
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    criterion: str | None
+    kernel: str | KernelFunction | None
+    sigma: float | None
+    alpha: float | None
+    n_subclasses: Indices | None
+    feature_scaling: str | None
+    priors: Floats | None
+    n_components: int | None

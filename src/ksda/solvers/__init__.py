@@ -1,0 +1,1 @@
+"""Kernel ridge regression with an intercept, for a few right-hand sides."""

@@ -1,0 +1,1 @@
+"""Choosing kernels, widths, ridges, feature scales and subclasses from the data."""

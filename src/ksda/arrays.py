@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Precision = type[np.float32] | type[np.float64]
 
 
 def indicators(labels: Indices, count: int) -> Floats:

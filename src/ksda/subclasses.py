@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices, row_blocks
+from ksda.arrays import Floats, Indices, Mask, row_blocks
 
 MOST_SUBCLASSES = 5
 _TIE_BITS = 30
@@ -72,10 +72,9 @@ class Partition:
         return np.cumsum(self.sizes) - self.sizes
 
     @cached_property
-    def rival_pairs(self) -> tuple[Indices, Indices]:
-        """Each pair of subclasses of different classes, once."""
-        first, second = np.nonzero(self.classes[:, None] < self.classes)
-        return first, second
+    def rival_pairs(self) -> Mask:
+        """Marks each pair of subclasses of different classes, once."""
+        return self.classes[:, None] < self.classes
 
 
 @dataclass(frozen=True, eq=False)

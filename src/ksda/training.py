@@ -9,7 +9,7 @@ from ksda.arrays import Floats, Indices, indicators
 from ksda.compute.workers import Workers
 from ksda.holdout import Holdout, repeats_are_natural, row_ranks
 from ksda.kernels.functions import Kernel
-from ksda.views import View
+from ksda.views import View, Viewer
 
 N_FOLDS = 3
 # Up to this size several n×n matrices may be alive at once.
@@ -77,6 +77,10 @@ class TrainingSet:
     def holdout(self) -> Holdout:
         return Holdout.of(self.units, self.labels, are_copies=self.units_are_copies)
 
+    @cached_property
+    def _viewer(self) -> Viewer:
+        return Viewer(self.X)
+
     def sample(self, size: int, random: np.random.Generator, least: int = 10) -> "TrainingSet":
         """About `size` rows in proportion to the classes, though rare ones keep `least`."""
         if size >= len(self):
@@ -100,7 +104,7 @@ class TrainingSet:
 
     def points(self, view: View) -> Floats:
         if view not in self._points:
-            self._points[view] = view(self.X)
+            self._points[view] = self._viewer(view)
         return self._points[view]
 
     def centres(self, view: View, kernel: Kernel) -> Floats:

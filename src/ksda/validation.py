@@ -72,6 +72,10 @@ def check_finite(X: Floats, feature_names: Any = None, first_row: int = 0) -> No
 def label_column(name: str, values: ArrayLike) -> NDArray[Any]:
     """One label a row, with none missing."""
     column = np.asarray(values)
+    if column.dtype.kind == "U" and isinstance(values, list | tuple):
+        as_given = np.asarray(values, dtype=object)
+        if not all(isinstance(value, str) for value in as_given.ravel()):
+            column = as_given  # NumPy would have turned NaN into the label "nan"
     if column.dtype.kind == "O":
         missing = [not _equals_itself(value) for value in column.ravel()]
     elif column.dtype.kind == "f":

@@ -26,17 +26,37 @@ class View:
     knee: Floats | None = None
 
     def __call__(self, X: Floats) -> Floats:
-        points = np.subtract(X, self.centre, dtype=np.float64, order="C")
-        if self.knee is None:
-            points *= self.scale
-            return points
-        points /= self.knee
-        np.arcsinh(points, out=points)
-        points *= self.knee * self.scale
+        points = self.soften(X)
+        points *= self.scale
         return points
+
+    def soften(self, X: Floats) -> Floats:
+        points = np.subtract(X, self.centre, dtype=np.float64, order="C")
+        if self.knee is not None:
+            points /= self.knee
+            np.arcsinh(points, out=points)
+            points *= self.knee
+        return np.asarray(points)
 
     def rescaled(self, factors: Floats | float, name: str | None = None) -> Self:
         return replace(self, name=name or self.name, scale=self.scale * factors)
+
+
+class Viewer:
+    """Some rows under any view. Views that differ only in scale share the costly softening."""
+
+    def __init__(self, X: Floats) -> None:
+        self._X = X
+        self._softened: list[tuple[View, Floats]] = []
+
+    def __call__(self, view: View) -> Floats:
+        if view.knee is None:
+            return view(self._X)
+        for seen, softened in self._softened:
+            if seen.knee is view.knee and seen.centre is view.centre:
+                return softened * view.scale
+        self._softened.append((view, view.soften(self._X)))
+        return self(view)
 
 
 class Columns:
@@ -93,11 +113,16 @@ class Columns:
         trimmed = self._sorted[:, -1 - trim] - self._sorted[:, trim]
         return np.where(self.varies, np.where(trimmed > 0, trimmed, self._range), 1.0)
 
+    @cached_property
+    def _wild_only(self) -> tuple[View, Floats]:
+        """A view that softens only wild values, and the features' variances in it."""
+        view = View("", self._centre, np.ones_like(self._centre), 3 * self._trimmed_range)
+        return view, view(self._sorted.T).var(axis=0)
+
     def _comparable(self, name: str, scale: Floats) -> View:
-        """Soften only wild values, and bring the mean variance to 1, as in a standardised view."""
-        view = View(name, self._centre, scale, 3 * self._trimmed_range)
-        variances = view(self._sorted.T).var(axis=0)[self.varies]
-        return view.rescaled(float(variances.mean() ** -0.5))
+        """Bring the mean variance to 1, as in a standardised view."""
+        view, variances = self._wild_only
+        return view.rescaled(scale / np.mean((variances * scale * scale)[self.varies]) ** 0.5, name)
 
     def _inverse(self, spread: Floats) -> Floats:
         return np.where(self.varies, 1 / np.where(self.varies, spread, 1.0), 0.0)

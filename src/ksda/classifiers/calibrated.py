@@ -18,6 +18,7 @@ _OFFSET_SPREAD = 0.5
 _LEAST_SLOPE = 1e-3
 # Twice the log-likelihood that a tuned model gains on pure noise, by luck alone.
 _LUCK = 4.0
+_LEAST_TRUST = 0.01
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
 
@@ -108,10 +109,9 @@ class CalibratedClassifier:
 
 
 def _calibrate(evidence: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
-    """Maximise the likelihood over the sharpness, the pull of the priors and small offsets."""
+    """Maximise the likelihood over the sharpness and the offsets, then discount for luck."""
     n_classes, total = evidence.shape[1], weights.sum()
-    counts = np.bincount(labels, weights, n_classes)
-    shares = (counts + 1 / n_classes) / (total + 1)
+    shares = (np.bincount(labels, weights, n_classes) + 1 / n_classes) / (total + 1)
     log_shares = np.log(shares)
     # One row's worth of doubt keeps the sharpness finite when the classes separate perfectly.
     targets = (total * indicators(labels, n_classes) + shares) / (total + 1) * weights[:, None]
@@ -119,21 +119,39 @@ def _calibrate(evidence: Floats, labels: Indices, weights: Floats) -> tuple[floa
     unit = float(np.sqrt(weights @ (evidence**2).mean(axis=1) / total)) or 1.0
     evidence /= unit
 
-    def offsets(parameters: Floats) -> Floats:
-        return np.asarray(parameters[1] * log_shares + _OFFSET_SPREAD * parameters[2:])
+    # The offsets may lean freely along the log class shares, but only a little otherwise.
+    spread = _OFFSET_SPREAD**2 * np.eye(n_classes) + 100 * np.outer(log_shares, log_shares)
+    penalty = np.pad(np.linalg.inv(spread), (1, 0))
+    latest: dict[bytes, Floats] = {}
+
+    def log_probabilities(parameters: Floats) -> Floats:
+        if (key := parameters.tobytes()) not in latest:
+            latest.clear()
+            latest[key] = log_softmax(parameters[0] * evidence + parameters[1:] + log_shares)
+        return latest[key]
 
     def objective(parameters: Floats) -> tuple[float, Floats]:
-        log_probabilities = log_softmax(parameters[0] * evidence + offsets(parameters))
-        errors = np.exp(log_probabilities) * weights[:, None] - targets
-        by_class, free = errors.sum(axis=0), parameters[2:]
-        gradient = np.concatenate(
-            [[np.vdot(errors, evidence), by_class @ log_shares], _OFFSET_SPREAD * by_class + free]
-        )
-        return float(free @ free / 2 - np.vdot(targets, log_probabilities)), gradient
+        logs = log_probabilities(parameters)
+        errors = np.exp(logs) * weights[:, None] - targets
+        gradient = np.append(np.vdot(errors, evidence), errors.sum(axis=0)) + penalty @ parameters
+        return float(parameters @ penalty @ parameters / 2 - np.vdot(targets, logs)), gradient
 
-    start = np.concatenate([[1.0, 1.0], np.zeros(n_classes)])
-    bounds = [(_LEAST_SLOPE, None)] + [(None, None)] * (n_classes + 1)
-    best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
-    gain = 2 * (-targets.sum(axis=0) @ log_shares - best.fun)
-    trust = max(1 - _LUCK / gain, 0.01) if gain > 0 else 0.01
-    return float(trust * best.x[0] / unit), trust * offsets(best.x) + (1 - trust) * log_shares
+    def hessian(parameters: Floats) -> Floats:
+        probabilities = np.exp(log_probabilities(parameters))
+        weighted = probabilities * weights[:, None]
+        centred = evidence - (probabilities * evidence).sum(axis=1, keepdims=True)
+        matrix = np.zeros_like(penalty)
+        matrix[1:, 1:] = np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
+        weighted *= centred
+        matrix[0] = matrix[:, 0] = np.append(np.vdot(weighted, centred), weighted.sum(axis=0))
+        return np.asarray(matrix + penalty)
+
+    start = np.append(1.0, np.zeros(n_classes))
+    best = minimize(objective, start, jac=True, hess=hessian, method="trust-exact")
+    if best.x[0] <= _LEAST_SLOPE:
+        return _LEAST_TRUST * _LEAST_SLOPE / unit, log_shares
+    deviance = -2 * float(targets.sum(axis=0) @ log_shares)
+    # A handful of rows could not gain the usual margin even by separating perfectly.
+    luck = min(_LUCK, deviance / 5)
+    trust = max(1 - luck / max(deviance - 2 * best.fun, luck), _LEAST_TRUST)
+    return float(trust * best.x[0] / unit), log_shares + trust * best.x[1:]

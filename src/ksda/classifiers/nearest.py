@@ -19,4 +19,4 @@ class NearestPrototype:
             cdist(points[rows], self.prototypes, "sqeuclidean").argmin(axis=1)
             for rows in row_blocks(len(points), 2**20 // len(self.prototypes))
         ]
-        return self.labels[np.concatenate(nearest)]
+        return np.asarray(self.labels[np.concatenate(nearest)])

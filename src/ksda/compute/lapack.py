@@ -16,7 +16,7 @@ import numpy as np
 
 from ksda.arrays import Floats
 
-_PREFIXES = {"float32": "s", "float64": "d"}
+_PREFIXES = {4: "s", 8: "d"}
 _RECURSION_FLOOR = 64
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -33,7 +33,7 @@ def _routine(library: str, name: str) -> Callable[..., None]:
     signature = _capsule_name(capsule)
     if b" int *" not in signature:
         raise RuntimeError("ksda needs a SciPy whose Cython BLAS takes 32-bit integers.")
-    return ctypes.CFUNCTYPE(None)(_capsule_pointer(capsule, signature))  # type: ignore[no-any-return]
+    return ctypes.CFUNCTYPE(None)(_capsule_pointer(capsule, signature))
 
 
 def _call(library: str, name: str, *arguments: bytes | int | float | Floats) -> int:
@@ -56,7 +56,7 @@ def _call(library: str, name: str, *arguments: bytes | int | float | Floats) -> 
     status = ctypes.c_int(0)
     if library == "lapack":
         passed.append(ctypes.byref(status))
-    _routine(library, _PREFIXES[dtype.name] + name)(*passed)
+    _routine(library, _PREFIXES[dtype.itemsize] + name)(*passed)
     return status.value
 
 

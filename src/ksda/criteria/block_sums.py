@@ -22,6 +22,7 @@ from ksda.subclasses import Ordering, Partition
 
 # T_st is a difference of sums of size Σk², so anything this much smaller is rounding error.
 _NOISE = 1e-13
+_SUMS_WORTH_THREADS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class BlockSummer:
         self, pairwise: Floats, ordering: Ordering, partitions: list[Partition], workers: Workers
     ) -> None:
         self.partitions = partitions
+        self._workers = workers
         starts = np.unique(np.concatenate([partition.starts for partition in partitions]))
         self._segment_sums = SegmentSums(pairwise, ordering.rows, starts, workers)
         self._mergers = [
@@ -53,12 +55,13 @@ class BlockSummer:
             for partition in partitions
         ]
 
-    def __call__(self, kernel: Kernel) -> list[BlockSums]:
-        row_sums, squares = self._segment_sums(kernel)
-        return [
-            _merge(partition, merger, row_sums, squares)
-            for partition, merger in zip(self.partitions, self._mergers, strict=True)
-        ]
+    def __call__(self, kernel: Kernel, *, quick: bool = False) -> list[BlockSums]:
+        row_sums, squares = self._segment_sums(kernel, quick=quick)
+        return self._workers.map(
+            lambda index: _merge(self.partitions[index], self._mergers[index], row_sums, squares),
+            range(len(self.partitions))[::-1],
+            parallel=row_sums.size > _SUMS_WORTH_THREADS,
+        )[::-1]
 
 
 def _merge(partition: Partition, merger: csr_array, row_sums: Floats, squares: Floats) -> BlockSums:

@@ -11,15 +11,14 @@ def homoscedasticity(sums: BlockSums) -> tuple[float, float]:
     Q1 = mean of T_st / (T_ss + T_tt) is ½ when the scatter matrices are equal.
     Q2 = Σ p_s p_t d_st is the between-subclass scatter.
     """
-    first, second = sums.partition.rival_pairs
-    products = sums.scatter_products
+    pairs, products = sums.partition.rival_pairs, sums.scatter_products
     own = np.diagonal(products, axis1=1, axis2=2)
-    overlap, total = products[:, first, second], own[:, first] + own[:, second]
-    denominator = np.where(total[0] > 0, total[0], np.inf)
-    ratio = overlap[0] / denominator
-    likeness = ratio.mean()
-    likeness_slope = ((overlap[1] - ratio * total[1]) / denominator).mean()
+    total = own[:, :, None] + own[:, None, :]
+    inverse = np.divide(1.0, total[0], out=np.zeros(pairs.shape), where=pairs & (total[0] > 0))
+    ratio = products[0] * inverse
+    likeness = ratio.sum() / pairs.sum()
+    likeness_slope = np.vdot(products[1] - ratio * total[1], inverse) / pairs.sum()
 
     shares = sums.partition.sizes / sums.partition.sizes.sum()
-    spread, spread_slope = sums.mean_distances[:, first, second] @ (shares[first] * shares[second])
+    spread, spread_slope = (sums.mean_distances * pairs) @ shares @ shares
     return float(likeness * spread), float(likeness_slope * spread + likeness * spread_slope)

@@ -60,8 +60,7 @@ class KernelDiscriminant(
             self._fit(X, y, groups)
         except BaseException:
             # A failed or interrupted refit leaves the earlier model whole.
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return self
 
@@ -85,7 +84,7 @@ class KernelDiscriminant(
 
     @available_if(_sees_features)
     def novelty_score(self, X: ArrayLike) -> Floats:
-        """The distance to the nearest training row. Compare it with `novelty_threshold_`."""
+        """Higher for stranger rows. Above `novelty_threshold_`, suspect an unknown class."""
         return self._answer(Predictor.novelty_score, X)
 
     @property
@@ -119,9 +118,9 @@ class KernelDiscriminant(
         if not _sees_features(self):
             validation.check_gram(X)
 
-        with Progress(parameters.check_verbose(self.verbose)) as progress:
-            with Workers(parameters.check_n_jobs(self.n_jobs), progress) as workers:
-                fit = fit_exactly(X, labels, units, settings, random, workers)
+        progress = Progress(parameters.check_verbose(self.verbose))
+        with progress, Workers(parameters.check_n_jobs(self.n_jobs), progress) as workers:
+            fit = fit_exactly(X, labels, units, settings, random, workers)
         self._store(fit, classes, settings)
         self._report_caps(settings)
 
@@ -141,7 +140,7 @@ class KernelDiscriminant(
         self.explained_variance_ratio_ = subspace.axes.variance_ratios
         self.held_out_embedding_ = fit.held_out
         self.novelty_threshold_ = fit.novelty.threshold if fit.novelty else None
-        self.tuning_results_ = fit.plan.record.columns()
+        self.tuning_results_ = fit.plan.results()
 
     def _report_caps(self, settings: Settings) -> None:
         if (settings.n_components or 0) > self._n_features_out:

@@ -42,6 +42,8 @@ def resolve(parameters: dict[str, Any], n_classes: int) -> Settings:
         kernel = "rbf"
     if scaling == "auto" and (criterion != "auto" or callable(kernel) or kernel == "precomputed"):
         scaling = "none"
+    if scaling == "auto" and kernel == "linear":  # softening would bend a linear model
+        scaling = "standard"
 
     subclasses, components = parameters.get("n_subclasses", 1), parameters["n_components"]
     return Settings(

@@ -11,7 +11,11 @@ _NORM_SHAVE = 1.0 - 2.0**-44
 
 
 def squared_euclidean(rows: Floats, others: Floats) -> Floats:
-    distances: Floats = (-2.0 * rows) @ others.T
+    if rows.shape[1] < len(others):
+        distances: Floats = (-2.0 * rows) @ others.T
+    else:
+        distances = rows @ others.T
+        distances *= -2.0
     distances += _NORM_SHAVE * np.einsum("ij,ij->i", rows, rows)[:, None]
     distances += _NORM_SHAVE * np.einsum("ij,ij->i", others, others)
     np.maximum(distances, 0.0, out=distances)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ksda.arrays import Floats, row_blocks
+from ksda.arrays import Floats, Precision, row_blocks
 from ksda.compute.workers import Workers
 from ksda.kernels import distances
 
@@ -20,6 +20,7 @@ _RADIAL: dict[str, tuple[KernelFunction, int]] = {
 }
 KERNEL_NAMES = (*_RADIAL, "linear", "precomputed")
 _STRIP_ROWS = 128
+_LOWER = np.tri(_STRIP_ROWS, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Kernel:
         if self.is_radial:
             np.multiply(pairwise, -self.rate, out=out)
             # Smaller values would only add subnormal numbers, which are very slow.
-            np.maximum(out, -60.0, out=out)
+            np.maximum(out, -25.0 if out.dtype == np.float32 else -60.0, out=out)
             np.exp(out, out=out)
         elif out is not pairwise:
             out[...] = pairwise
@@ -89,14 +90,14 @@ class Kernel:
         workers.map(fill, strips, parallel=len(strips) > 3 and not callable(self.family))
         return matrix
 
-    def lower_gram(self, pairwise: Floats, workers: Workers) -> Floats:
+    def lower_gram(self, pairwise: Floats, dtype: Precision, workers: Workers) -> Floats:
         """A new matrix with the Gram matrix's lower triangle, and zeros above it."""
-        gram = np.zeros_like(pairwise)
+        gram = np.zeros(pairwise.shape, dtype)
 
         def fill(strip: slice) -> None:
             block = pairwise[strip, : strip.stop]
-            gram[strip, : strip.stop] = self.values(block, out=np.empty_like(block))
-            gram[strip, strip] = np.tril(gram[strip, strip])
+            gram[strip, : strip.stop] = self.values(block, out=np.empty(block.shape, dtype))
+            gram[strip, strip] *= _LOWER[: len(block), : len(block)]
 
         strips = row_blocks(len(gram), _STRIP_ROWS // 2)[::-1]
         workers.map(fill, strips, parallel=len(strips) > 8)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ksda.arrays import Floats, Indices, indicators, row_blocks
 from ksda.compute.workers import Workers
+from ksda.kernels.distances import typical_distance
 from ksda.kernels.functions import Kernel
 
 _TILE = 168
@@ -18,6 +19,7 @@ class SegmentSums:
 
     def __init__(self, pairwise: Floats, order: Indices, starts: Indices, workers: Workers) -> None:
         self._workers = workers
+        self._typical = typical_distance(pairwise)
         self._shape = (len(starts), 2, len(order))
         self._strips = row_blocks(len(order), _TILE)
         segment_of_row = np.searchsorted(starts, np.arange(len(order)), side="right") - 1
@@ -38,18 +40,22 @@ class SegmentSums:
     def _parallel(self) -> bool:
         return len(self._strips) > 2
 
-    def __call__(self, kernel: Kernel) -> tuple[Floats, Floats]:
+    def __call__(self, kernel: Kernel, *, quick: bool) -> tuple[Floats, Floats]:
         """Return (row sums, squares).
 
         Row sums, segments × 2 × rows, hold each row's Σk and Σk' within each segment.
         Squares, 2 × segments × segments, hold each block's Σk² and Σk·k'.
+
+        `quick` takes exponentials in float32. The sums stay in float64, so they are exact for a
+        Gram matrix that is off by 1e-7: harmless unless σ makes every entry nearly 1.
         """
+        quick = quick and kernel.is_radial and kernel.rate * self._typical > 0.02
         row_sums = np.zeros(self._shape)
         squares = np.zeros((2, self._shape[0], self._shape[0]))
         indices = range(len(self._strips))[::-1]
 
         def sum_strip(index: int) -> tuple[Floats, Floats]:
-            return self._sum_strip(index, kernel)
+            return self._sum_strip(index, kernel, quick)
 
         run = self._workers.stream if self._parallel else map
         for index, (across, down) in zip(indices, run(sum_strip, indices), strict=True):
@@ -63,24 +69,33 @@ class SegmentSums:
                     squares[:, self._segments[other], segments] += block.transpose(0, 2, 1)
         return row_sums, squares
 
-    def _sum_strip(self, index: int, kernel: Kernel) -> tuple[Floats, Floats]:
+    def _sum_strip(self, index: int, kernel: Kernel, quick: bool) -> tuple[Floats, Floats]:
         """Sum one strip of tiles along its rows and, standing in for its mirror image, down."""
         strip, own = self._strips[index], self._membership[index]
         across = np.zeros((2, self._shape[0], strip.stop - strip.start))
         down = np.empty((4, len(own), strip.stop))
         for other, tile in enumerate(self._tiles[index]):
-            terms = _terms(tile, kernel)
+            terms = _terms(tile, kernel, quick)
             down[:, :, self._strips[other]] = own @ terms
             if other < index:
                 across[:, self._segments[other]] += self._membership[other] @ terms[:2].mT
         return across, down
 
 
-def _terms(tile: Floats, kernel: Kernel) -> Floats:
+def _terms(tile: Floats, kernel: Kernel, quick: bool) -> Floats:
     """k, k', k² and k·k' for one tile."""
     terms = np.empty((4, *tile.shape))
     value, slope, exponent = terms[:3]
-    if kernel.is_radial:
+    if quick:
+        single = np.multiply(tile, -kernel.rate, out=np.empty(tile.shape, np.float32))
+        np.maximum(single, -60.0, out=single)
+        exponential = np.exp(single)
+        single *= exponential
+        single *= -kernel.power
+        value[...] = exponential
+        value -= 1.0
+        slope[...] = single
+    elif kernel.is_radial:
         np.multiply(tile, -kernel.rate, out=exponent)
         np.expm1(exponent, out=value)
         np.add(value, 1.0, out=slope)

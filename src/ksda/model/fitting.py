@@ -16,6 +16,7 @@ from ksda.tuning.named import order_rows, plan_by_criterion
 from ksda.tuning.plan import Plan
 
 _LEAST_TUNING_ROWS = 1000
+_MEMBERS_ON_MANY_ROWS = 2
 # The default does not consider subclasses smaller than this.
 _ROWS_PER_SUBCLASS = 10
 
@@ -67,9 +68,13 @@ def fit_exactly(
     data = TrainingSet.arrange(X, labels, groups, random, canonical=is_default)
     size = tuning_size(len(data)) if is_default else len(data)
     plan = tune(data.sample(size, random), settings, random, workers)
+    if len(data) > FEW_ROWS:
+        plan = plan.trimmed(_MEMBERS_ON_MANY_ROWS)
     ordering, partitions = subclass_candidates(data, plan, settings, workers)
     subspace = best_subspace(data, plan, ordering, partitions, settings, workers)
-    novelty = None if settings.kernel == "precomputed" else Novelty.fit(data, plan.novelty_view)
+    novelty = (
+        None if settings.kernel == "precomputed" else Novelty.fit(data, plan.novelty_view, subspace)
+    )
     restore = np.argsort(data.positions)
     return Fit(
         plan, subspace, novelty, subspace.subclasses[restore], subspace.projected.held_out[restore]

@@ -1,57 +1,79 @@
-"""How far a row lies from everything seen in training."""
+"""How unlike the known classes a row is."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ksda.arrays import Floats, row_blocks
 from ksda.kernels.distances import squared_euclidean
+from ksda.model.axes import subclass_means
+from ksda.model.subspace import Subspace
 from ksda.training import TrainingSet
 from ksda.views import View
 
 _FAMILIAR_SHARE = 0.95
 _PROBES = 500
-_BLOCK = 1024
-# Confidence starts to fade at this multiple of the threshold.
+_TILE = 1024
+# Confidence starts to fade at this remoteness.
 _FADE_FROM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """The distance to the nearest training row. 5% of held-out rows exceed `threshold`."""
+    """The sum of two distances, each in units of its 95th percentile over held-out rows.
+
+    Remoteness, the distance to the nearest training row, catches what the kernels cannot see.
+    The distance to the nearest subclass in the subspace catches rows between the classes.
+    """
 
     view: View
     references: Floats
+    reference_unit: float
+    centres: Floats
+    centre_unit: float
     threshold: float
 
     @classmethod
-    def fit(cls, data: TrainingSet, view: View) -> Self:
+    def fit(cls, data: TrainingSet, view: View, subspace: Subspace) -> Self:
         points, units = data.points(view), data.holdout.units
         counted = np.arange(len(data))
         if data.units_are_copies:
             counted = np.sort(np.unique(units, return_index=True)[1])
         probes = counted[np.unique(np.linspace(0, len(counted) - 1, _PROBES).astype(int))]
-        nearest = np.full(len(probes), np.inf)
+        squared = np.full(len(probes), np.inf)
         smallest_step = np.inf
-        for tile in row_blocks(len(points), _BLOCK):
+        for tile in row_blocks(len(points), _TILE):
             distances = squared_euclidean(points[probes], points[tile])
             distances[units[probes, None] == units[tile]] = np.inf
-            nearest = np.minimum(nearest, distances.min(axis=1))
+            squared = np.minimum(squared, distances.min(axis=1))
             smallest_step = distances.min(where=distances > 0, initial=smallest_step)
         # On coarse features most rows have a twin; one step on their grid is no surprise either.
-        threshold = max(np.quantile(nearest, _FAMILIAR_SHARE), smallest_step)
-        return cls(view, points, float(np.sqrt(threshold)))
+        reference_unit = max(float(np.quantile(squared, _FAMILIAR_SHARE)), smallest_step) ** 0.5
 
-    def __call__(self, X: Floats) -> Floats:
-        points = self.view(X)
-        nearest = [
-            squared_euclidean(points, self.references[tile]).min(axis=1)
-            for tile in row_blocks(len(self.references), _BLOCK)
-        ]
-        return np.asarray(np.sqrt(np.min(nearest, axis=0)))
+        held_out = subspace.projected.held_out
+        centres = subclass_means(held_out, subspace.subclasses, len(subspace.centres))
+        strays = cdist(held_out[probes], centres).min(axis=1)
+        # The floor, a twentieth of the first axis's spread, is for classes with none of their own.
+        centre_unit = max(float(np.quantile(strays, _FAMILIAR_SHARE)), 0.05)
+        scores = np.sqrt(squared) / reference_unit + strays / centre_unit
+        threshold = max(float(np.quantile(scores, _FAMILIAR_SHARE)), 1.0)
+        return cls(view, points, reference_unit, centres, centre_unit, threshold)
+
+    def score(self, X: Floats, projected: Floats) -> Floats:
+        strays = cdist(projected, self.centres).min(axis=1)
+        return np.asarray(self._remoteness(X) + strays / self.centre_unit)
 
     def familiarity(self, X: Floats) -> Floats:
         """1 near the training rows, falling towards 0 far from them."""
-        excess = np.clip(self(X) / self.threshold - _FADE_FROM, 0, 1e3)
+        excess = np.clip(self._remoteness(X) - _FADE_FROM, 0, 1e3)
         return np.asarray(1 / (1 + excess**2))
+
+    def _remoteness(self, X: Floats) -> Floats:
+        points = self.view(X)
+        squared = [
+            squared_euclidean(points, self.references[tile]).min(axis=1)
+            for tile in row_blocks(len(self.references), _TILE)
+        ]
+        return np.asarray(np.sqrt(np.min(squared, axis=0)) / self.reference_unit)

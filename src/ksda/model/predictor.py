@@ -47,7 +47,7 @@ class Predictor:
     def novelty_score(self, X: Floats) -> Floats:
         if self.novelty is None:
             raise AttributeError("A model fitted on a precomputed kernel has no novelty score.")
-        return self.novelty(X)
+        return self.novelty.score(X, self.projection(X))
 
     def _log_probabilities(self, rule: CalibratedClassifier, X: Floats) -> Floats:
         logits = rule.logits(self.projection(X))

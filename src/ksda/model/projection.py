@@ -8,7 +8,7 @@ import numpy as np
 from ksda.arrays import Floats, row_blocks
 from ksda.kernels.gradients import gradient_at
 from ksda.solvers.members import Expansion
-from ksda.views import View
+from ksda.views import Viewer
 
 _PROBES = 200
 _TILE_CENTRES = 1024
@@ -23,13 +23,12 @@ class Projection:
     def __call__(self, X: Floats) -> Floats:
         """Project one block of rows."""
         projected = np.zeros((len(X), len(self.expansions[0].intercept)))
-        points: dict[View, Floats] = {}
+        viewer = Viewer(X)
         for term in self.expansions:
-            if term.view not in points:
-                points[term.view] = term.view(X)
+            points = viewer(term.view)
             projected += term.intercept
             for tile in row_blocks(len(term.centres), _TILE_CENTRES):
-                block = term.kernel(points[term.view], term.centres[tile])
+                block = term.kernel(points, term.centres[tile])
                 projected += block @ term.coefficients[tile]
         return projected
 

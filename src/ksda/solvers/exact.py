@@ -12,13 +12,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksda.arrays import Floats
+from ksda.arrays import Floats, Precision
 from ksda.compute import lapack
 from ksda.compute.workers import Workers
 from ksda.holdout import Holdout
 from ksda.kernels.functions import Kernel
 
-_ROWS_WORTH_THREADS = 700
+# Below this BLAS's threads gain little, and go on spinning afterwards at the pool's expense.
+_ROWS_WORTH_THREADS = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +39,16 @@ def solve_exactly(
     targets: Floats,
     holdout: Holdout,
     workers: Workers,
+    dtype: Precision = np.float64,
 ) -> RidgeFit:
     """Raises LinAlgError when K + αI is not positive definite."""
-    factor = kernel.lower_gram(pairwise, workers)
+    factor = kernel.lower_gram(pairwise, dtype, workers)
     factor.flat[:: len(factor) + 1] += alpha
     with workers.lend_to_blas(len(factor) >= _ROWS_WORTH_THREADS):
         lapack.cholesky(factor)
         lapack.invert_lower(factor)
-    solved = factor.T @ (factor @ np.column_stack([targets, np.ones(len(targets))]))
+    right: Floats = np.column_stack([targets, np.ones(len(targets))]).astype(dtype, copy=False)
+    solved = ((right.T @ factor.T) @ factor).T.astype(np.float64, copy=False)
     inverse_ones = solved[:, -1]
     total = inverse_ones.sum()
     intercept = inverse_ones @ targets / total

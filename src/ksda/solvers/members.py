@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksda.arrays import Floats
+from ksda.arrays import Floats, Precision
 from ksda.compute.workers import Workers
 from ksda.kernels.functions import Kernel
 from ksda.solvers.exact import RidgeFit, held_out_scores, solve_exactly
@@ -39,10 +39,17 @@ class Expansion:
 
 
 def fit_view(
-    data: TrainingSet, member: Member, view: View, targets: Floats, workers: Workers
+    data: TrainingSet,
+    member: Member,
+    view: View,
+    targets: Floats,
+    workers: Workers,
+    dtype: Precision = np.float64,
 ) -> RidgeFit:
     pairwise = data.pairwise(view, member.kernel, workers)
-    return solve_exactly(pairwise, member.kernel, member.alpha, targets, data.holdout, workers)
+    return solve_exactly(
+        pairwise, member.kernel, member.alpha, targets, data.holdout, workers, dtype
+    )
 
 
 def honest_scores(data: TrainingSet, refits: list[Floats], targets: Floats) -> Floats:

@@ -54,16 +54,20 @@ def search_bandwidth(
         return start.with_sigma(start.sigma * math.exp(offset))
 
     def visit(offset: float) -> None:
-        passes[offset] = np.array([criterion(sums) for sums in summer(kernel_at(offset))])
+        all_sums = summer(kernel_at(offset), quick=True)
+        passes[offset] = np.array([criterion(sums) for sums in all_sums])
+
+    def curve(index: int) -> list[tuple[float, float, float]]:
+        return [(x, passes[x][index, 0], passes[x][index, 1]) for x in sorted(passes)]
 
     for factor in _STARTS:
         visit(math.log(factor))
     while len(passes) < _MOST_PASSES:
-        to_beat = max(result[:, 0].max() for result in passes.values()) * (1 + 1e-9)
+        to_beat = max(result[:, 0].max() for result in passes.values()) * (1 + 1e-7)
         prospects = [
             (hope, offset)
             for index in range(len(summer.partitions))
-            for hope, offset in _prospects([(x, *passes[x][index]) for x in sorted(passes)])
+            for hope, offset in _prospects(curve(index))
             if hope > to_beat and min(abs(offset - seen) for seen in passes) > tolerance
         ]
         if not prospects:

@@ -65,7 +65,7 @@ def plan_committee(
         members.append(_with_learned_scales(tuner, judge.best(members)))
 
     weights = _weigh(judge, members)
-    record.add_members(judge.losses, weights)
+    record.add_members(judge.losses)
     return Plan(weights, columns.ranged() if len(views) > 1 else views[0], record)
 
 
@@ -113,6 +113,7 @@ def _weigh(judge: Judge, members: list[Member]) -> dict[Member, float]:
         return {members[0]: 1.0}
     excess = (losses + 1e-9) / (losses.min() + 1e-9) - 1
     weights = np.exp(-excess * math.sqrt(max(judge.data.holdout.weights.sum(), 1)) / _TEMPERATURE)
-    kept = np.argsort(-weights.round(6), kind="stable")[: RECIPE.most_members]
+    weights = weights.round(2)  # so that rounding error in the losses does not reach the model
+    kept = np.argsort(-weights, kind="stable")[: RECIPE.most_members]
     kept = kept[weights[kept] >= _LEAST_WEIGHT]
     return {members[index]: float(weights[index] / weights[kept].sum()) for index in kept}

@@ -27,7 +27,7 @@ class ScaleLearner:
     def __init__(self, data: TrainingSet, view: View, workers: Workers) -> None:
         self._data, self._view, self._workers = data, view, workers
         self._points = data.points(view)
-        self._factors = [np.ones(self._points.shape[1])] * N_FOLDS
+        self._factors: list[Floats] = [np.ones(self._points.shape[1])] * N_FOLDS
         self._spread = self._spread_with(self._factors[0])
 
     def advance(self, rounds: int) -> tuple[View, tuple[View, ...]]:

@@ -11,6 +11,10 @@ from ksda.training import FEW_ROWS, TrainingSet
 from ksda.views import View
 
 _ROWS_WORTH_THREADS = 200
+_ROWS_WORTH_FLOAT32 = 200
+_FLOAT32_RIDGE = 5e-7
+# Losses closer than this share count as equal.
+TIE = 1e-4
 
 
 def worth_threads(data: TrainingSet) -> bool:
@@ -43,11 +47,15 @@ class Judge:
         """The member with the least loss. The earliest wins a tie, however it was rounded."""
         members = list(members)
         losses = np.array(self(members))
-        return members[int(np.argmax(losses <= losses.min() * (1 + 1e-6)))]
+        return members[int(np.argmax(losses <= losses.min() * (1 + TIE)))]
 
     def _refits(self, job: tuple[Member, View]) -> Floats | None:
+        member, data = job[0], self.data
+        # Ranking candidates needs few digits, and float32 keeps them while α bounds the condition.
+        well_posed = member.kernel.is_radial and member.alpha >= _FLOAT32_RIDGE * len(data)
+        dtype = np.float32 if well_posed and len(data) >= _ROWS_WORTH_FLOAT32 else np.float64
         try:
-            return fit_view(self.data, *job, self.data.class_indicators, self.workers).refits
+            return fit_view(data, *job, data.class_indicators, self.workers, dtype).refits
         except np.linalg.LinAlgError:
             return None
 

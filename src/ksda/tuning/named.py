@@ -67,7 +67,7 @@ def plan_by_criterion(data: TrainingSet, settings: Settings, workers: Workers) -
         judge = Judge(data, workers)
         start = replace(member, alpha=starting_alpha(judge, member.view, member.kernel))
         member = search_ridge(judge, start)
-        record.add_members(judge.losses, {member: 1.0})
+        record.add_members(judge.losses)
     return Plan({member: 1.0}, view, record, (ordering, bandwidth.partition))
 
 

@@ -1,6 +1,6 @@
 """The outcome of tuning: what to fit on all rows, and a record of what was tried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class Record:
     """Rows for `tuning_results_`."""
 
     def __init__(self) -> None:
-        self._rows: list[dict[str, object]] = []
+        self._rows: list[dict[str, Any]] = []
 
     def add_bandwidth(self, bandwidth: Bandwidth, view: View, partitions: list[Partition]) -> None:
         for sigma, values in bandwidth.tried.items():
@@ -36,20 +36,24 @@ class Record:
             for partition, value in zip(partitions, values, strict=True):
                 self._add("criterion", member, n_subclasses=partition.counts.max(), criterion=value)
 
-    def add_members(self, losses: dict[Member, float], weights: dict[Member, float]) -> None:
+    def add_members(self, losses: dict[Member, float]) -> None:
         for member, loss in losses.items():
-            self._add("ridge", member, held_out_loss=loss, weight=weights.get(member, 0.0))
+            self._add("ridge", member, held_out_loss=loss, member=member)
 
     def add_partition(self, leader: Member, partition: Partition, loss: float) -> None:
         self._add("subclasses", leader, n_subclasses=partition.counts.max(), held_out_loss=loss)
 
-    def columns(self) -> dict[str, NDArray[Any]]:
+    def columns(self, weights: dict[Member, float]) -> dict[str, NDArray[Any]]:
+        rows = [
+            {**row, "weight": weights.get(row["member"], 0.0)} if "member" in row else row
+            for row in self._rows
+        ]
         return {
-            name: np.array([row.get(name, blank) for row in self._rows], dtype=type(blank))
+            name: np.array([row.get(name, blank) for row in rows], dtype=type(blank))
             for name, blank in _COLUMNS.items()
         }
 
-    def _add(self, stage: str, member: Member, **results: object) -> None:
+    def _add(self, stage: str, member: Member, /, **results: object) -> None:
         kernel = member.kernel
         self._rows.append(
             {
@@ -75,3 +79,13 @@ class Plan:
     @property
     def leader(self) -> Member:
         return next(iter(self.weights))
+
+    def trimmed(self, most_members: int) -> "Plan":
+        """A cheaper plan. Learned scales cost a fit for each fold, so must hold half the weight."""
+        worth_it = [(m, w) for m, w in self.weights.items() if not m.blind_views or w >= 0.5]
+        kept = worth_it[:most_members]
+        total = sum(weight for _, weight in kept)
+        return replace(self, weights={member: weight / total for member, weight in kept})
+
+    def results(self) -> dict[str, NDArray[Any]]:
+        return self.record.columns(self.weights)

@@ -7,7 +7,8 @@ import numpy as np
 
 from ksda.kernels.functions import Kernel
 from ksda.solvers.members import Member
-from ksda.tuning.judge import Judge
+from ksda.training import FEW_ROWS
+from ksda.tuning.judge import TIE, Judge
 from ksda.views import View
 
 _STARTING_ALPHA = 0.2
@@ -41,10 +42,13 @@ def search_ridge(judge: Judge, start: Member, step: float = 8.0) -> Member:
     def loss(power: float) -> float:
         return judge([at(power)])[0]
 
-    judge([at(0), at(1)] if start not in judge.losses else [at(-1), at(1)])
-    direction = 1 if loss(1) < loss(0) * (1 - 1e-6) or math.isinf(loss(0)) else -1
-    best = max(direction, 0)
+    # Candidates are judged in pairs, which two cores fit in little more than the time of one.
+    judge([at(0), at(-1)] if start not in judge.losses else [at(-1), at(1)])
+    direction = -1 if loss(-1) < loss(0) * (1 - TIE) else 1
+    best = min(direction, 0)
     while SMALLEST_ALPHA <= at(best + direction).alpha / scale <= _LARGEST_ALPHA:
+        if at(best + direction) not in judge.losses and len(judge.data) <= FEW_ROWS:
+            judge([at(best + direction), at(best + 2 * direction)])
         if math.isfinite(loss(best)) and not loss(best + direction) < loss(best) * (
             1 - _WORTHWHILE
         ):
@@ -55,7 +59,7 @@ def search_ridge(judge: Judge, start: Member, step: float = 8.0) -> Member:
     if len(around) == 3:
         middle, below, above = judge(around)
         curvature = below - 2 * middle + above
-        if middle <= min(below, above) and 1e-6 * middle < curvature < math.inf:
+        if middle <= min(below, above) and TIE * middle < curvature < math.inf:
             # Rounded, so that rounding error in the losses does not reach α.
             vertex = round(2 * (below - above) / curvature) / 4
             around.append(at(best + vertex))

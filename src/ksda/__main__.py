@@ -1,0 +1,3 @@
+from ksda.cli import app
+
+app(prog_name="ksda")

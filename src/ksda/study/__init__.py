@@ -1,0 +1,1 @@
+"""Measuring how well models do. Returns data, draws nothing."""

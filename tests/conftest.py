@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# SciPy reads this on import; without it scikit-learn skips its array API check.
+os.environ.setdefault("SCIPY_ARRAY_API", "1")
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def paper_data():
+    """The folder of the paper's data sets, which are not part of the repository."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("KSDA_DATA", default)) / "paper"
+    if not folder.is_dir():
+        pytest.skip("the paper's data sets are absent; set KSDA_DATA to the folder above paper/")
+    return folder
+
+
+@pytest.fixture
+def workers():
+    from ksda.compute.workers import Workers
+
+    with Workers(2) as pool:
+        yield pool

@@ -1,0 +1,103 @@
+"""Slow versions of the fast paths, written straight from the formulas."""
+
+from itertools import combinations
+
+import numpy as np
+import scipy.linalg
+from scipy.spatial.distance import cdist
+
+
+def gram(X, Z, sigma, kernel="rbf"):
+    if kernel == "linear":
+        return X @ Z.T
+    metric, power = {
+        "rbf": ("sqeuclidean", 2),
+        "exponential": ("euclidean", 1),
+        "laplacian": ("cityblock", 1),
+    }[kernel]
+    return np.exp(-cdist(X, Z, metric) / (2 * sigma**power))
+
+
+def order(X):
+    distances = cdist(X, X, "sqeuclidean")
+    first, last = np.unravel_index(distances.argmax(), distances.shape)
+    if first == last:
+        return list(range(len(X)))
+    front, back = [first], [last]
+    unused = [row for row in range(len(X)) if row not in (first, last)]
+    while unused:
+        for end in (front, back):
+            if unused:
+                end.append(min(unused, key=distances[end[0]].__getitem__))
+                unused.remove(end[-1])
+    return front + back[::-1]
+
+
+def subclasses(X, y, h):
+    """(class, rows) for each subclass."""
+    found = []
+    for label in np.unique(y):
+        rows = np.flatnonzero(y == label)
+        rows = rows[order(X[rows])]
+        count = max(1, min(h, len(rows) // 2))
+        sizes = [len(rows) // count] * count
+        sizes[count // 2] += len(rows) % count
+        found += [(label, run) for run in np.split(rows, np.cumsum(sizes)[:-1])]
+    return found
+
+
+def rivals(parts):
+    return [(s, t) for (a, s), (b, t) in combinations(parts, 2) if a != b]
+
+
+def homoscedastic(K, parts):
+    def overlap(s, t):
+        left, right = (np.eye(len(rows)) - 1 / len(rows) for rows in (s, t))
+        return np.sum((left @ K[np.ix_(s, t)] @ right) ** 2)
+
+    def mean(s, t):
+        return K[np.ix_(s, t)].mean()
+
+    likeness, spread = [], 0.0
+    for s, t in rivals(parts):
+        total = overlap(s, s) + overlap(t, t)
+        likeness.append(overlap(s, t) / total if total > 0 else 0.0)
+        spread += len(s) * len(t) / len(K) ** 2 * (mean(s, s) - 2 * mean(s, t) + mean(t, t))
+    return np.mean(likeness) * spread
+
+
+def ridge(K, targets, alpha):
+    """Coefficients and intercept from the bordered system."""
+    ones = np.ones((len(K), 1))
+    system = np.block([[K + alpha * np.eye(len(K)), ones], [ones.T, np.zeros((1, 1))]])
+    solution = np.linalg.solve(system, np.vstack([targets, np.zeros(targets.shape[1])]))
+    return solution[:-1], solution[-1]
+
+
+def refits(K, targets, alpha, units):
+    predictions = np.empty_like(targets)
+    for unit in np.unique(units):
+        out = units == unit
+        coefficients, intercept = ridge(K[np.ix_(~out, ~out)], targets[~out], alpha)
+        predictions[out] = K[np.ix_(out, ~out)] @ coefficients + intercept
+    return predictions
+
+
+def discriminant(K, K_new, parts, alpha, shares=None):
+    """Project new rows by the generalised eigenproblem, in explicit feature coordinates."""
+    n = len(K)
+    centring = np.eye(n) - 1 / n
+    values, vectors = np.linalg.eigh(centring @ K @ centring)
+    keep = values > 1e-11 * values.max()
+    basis = vectors[:, keep] / np.sqrt(values[keep])
+    features, new = ((block - K.mean(axis=0)) @ centring @ basis for block in (K, K_new))
+    shares = np.full(n, 1 / n) if shares is None else shares
+    between = 0
+    for s, t in rivals(parts):
+        gap = features[s].mean(axis=0) - features[t].mean(axis=0)
+        between = between + shares[s].sum() * shares[t].sum() * np.outer(gap, gap)
+    total = features.T @ features + alpha * np.eye(keep.sum())
+    strengths, axes = scipy.linalg.eigh(between, total)
+    strengths, axes = strengths[::-1][: len(parts) - 1], axes[:, ::-1][:, : len(parts) - 1]
+    axes = axes * np.sqrt(strengths)
+    return new @ axes / (features @ axes[:, 0]).std(), strengths / strengths.sum()

@@ -1,0 +1,34 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from ksda.holdout import Holdout, repeats_are_natural, row_ranks
+
+
+@given(arrays(float, (12, 3), elements=st.sampled_from([-1e9, -1.5, -0.0, 0.0, 1e-300, 2.0])))
+def test_row_ranks_follow_dictionary_order(X):
+    distinct = sorted(set(map(tuple, X)))
+    assert row_ranks(X).tolist() == [distinct.index(tuple(row)) for row in X]
+
+
+def test_copies_are_told_from_the_repeats_of_coarse_features():
+    random = np.random.default_rng(0)
+    copies = np.repeat(random.normal(size=(50, 2)), 5, axis=0)
+    binary = random.integers(2, size=(100, 4)).astype(float)
+    one_hot = np.eye(15)[random.integers(15, size=200)]
+    verdicts = [repeats_are_natural(X, row_ranks(X)) for X in (copies, binary, one_hot)]
+    assert verdicts == [False, True, True]
+
+
+def test_folds_keep_units_whole_and_classes_spread():
+    units = np.repeat(np.arange(12), 3)
+    labels = units % 2
+    folds = Holdout.of(units, labels, are_copies=False).folds(labels, 3, np.random.default_rng(0))
+    assert all(len(set(folds[units == unit])) == 1 for unit in range(12))
+    assert np.bincount(folds * 2 + labels).tolist() == [6] * 6
+
+
+def test_copies_share_a_vote_and_a_vanishing_class_has_none():
+    holdout = Holdout.of(np.array([0, 0, 1, 2, 2]), np.array([0, 0, 0, 1, 1]), are_copies=True)
+    assert holdout.weights.tolist() == [0.5, 0.5, 1, 0, 0]

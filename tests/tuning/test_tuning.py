@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits, load_wine
+
+from ksda import KDA, KSDA
+from ksda.arrays import indicators
+from ksda.training import TrainingSet
+from ksda.tuning.feature_scales import ScaleLearner, _sensitivities
+from ksda.views import Columns
+from tests import naive
+from tests.samples import blobs, halves, xor
+
+
+def test_the_ridge_is_near_the_best_of_a_grid_of_real_refits():
+    X, y = blobs(60, gap=0.8)
+    model = KDA(criterion="homoscedastic").fit(X, y)
+    K, targets = naive.gram(X, X, model.sigma_), indicators(y, 3)
+
+    def loss(alpha):
+        return ((naive.refits(K, targets, alpha, np.arange(60)) - targets) ** 2).sum()
+
+    assert loss(model.alpha_) < 1.01 * min(map(loss, np.logspace(-4, 2, 19)))
+
+
+def test_sensitivities_match_finite_differences_of_a_naive_fit(workers):
+    X, y = blobs(41)
+    targets, distances = indicators(y, 3), naive.cdist(X, X)
+    sigma = np.sort(distances[distances > 0])[41 * 20] / 2
+    coefficients, _ = naive.ridge(naive.gram(X, X, sigma, "exponential"), targets, 0.1)
+    sizes = []
+    for step in 1e-5 * np.eye(4):
+        above, below = (naive.gram(X + s, X, sigma, "exponential") for s in (step, -step))
+        sizes.append(np.linalg.norm(((above - below) @ coefficients)[np.arange(41), y]))
+    np.testing.assert_allclose(_sensitivities(X, targets, workers), sizes / max(sizes), rtol=1e-4)
+
+
+def test_blind_scales_do_not_depend_on_their_folds_labels(workers):
+    X, y = xor(90)
+    data = TrainingSet.arrange(X, y.astype(int), None, np.random.default_rng(0), canonical=True)
+    labels = np.where(data.folds == 0, 1 - data.labels, data.labels)
+    flipped = TrainingSet(data.X, labels, data.positions, data.units, True, data.folds)
+    first, second = (
+        ScaleLearner(rows, Columns(X).robust(), workers).advance(2)[1] for rows in (data, flipped)
+    )
+    np.testing.assert_array_equal(first[0].scale, second[0].scale)
+    assert not np.allclose(first[1].scale, second[1].scale)
+
+
+@pytest.mark.parametrize("criterion", ["auto", "homoscedastic"])
+def test_learned_scales_find_the_features_that_matter(criterion):
+    model = KDA(criterion=criterion, feature_scaling="learned").fit(*xor())
+    assert set(np.argsort(model.feature_scales_)[-2:]) == {0, 1}
+    assert model.score(*xor(seed=1)) > 0.9
+
+
+@pytest.mark.parametrize(("load", "floor"), [(load_wine, 0.95), (load_digits, 0.98)])
+def test_the_default_handles_raw_tables_and_pixels(load, floor):
+    X, X_test, y, y_test = halves(*load(return_X_y=True))
+    assert KSDA().fit(X, y).score(X_test, y_test) >= floor
+
+
+def test_subclasses_are_added_only_when_they_help():
+    random = np.random.default_rng(0)
+    modes = np.arange(400) % 4
+    X = np.array([[0, 0], [6, 0], [6, 6], [0, 6]])[modes] + random.normal(size=(400, 2))
+    linear = KSDA(kernel="linear", feature_scaling="standard", alpha=1.0)
+    assert linear.fit(X, modes % 2).n_subclasses_.tolist() == [2, 2]
+    assert linear.score(X, modes % 2) > 0.97
+    assert KSDA().fit(*blobs(300, gap=0.7)).n_subclasses_.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("criterion", ["auto", "homoscedastic"])
+@pytest.mark.parametrize(
+    "given",
+    [{"sigma": 1.5}, {"alpha": 0.37}, {"kernel": "exponential"}, {"n_subclasses": [1, 3, 2]}],
+)
+def test_a_given_value_is_never_tuned(criterion, given):
+    model = KSDA(criterion=criterion, **given).fit(*blobs())
+    ((name, value),) = given.items()
+    assert np.array_equal(getattr(model, f"{name}_"), value)
+    if name != "n_subclasses":
+        assert set(pd.Series(model.tuning_results_[name]).dropna()) <= {value}
+
+
+def test_results_list_the_members_with_the_leader_heaviest():
+    model = KSDA().fit(*blobs(gap=0.8))
+    tried = pd.DataFrame(model.tuning_results_)
+    assert tried.weight.sum() == pytest.approx(1)
+    heaviest = tried[tried.weight == tried.weight.max()]
+    assert [model.kernel_, model.sigma_, model.alpha_] in heaviest[
+        ["kernel", "sigma", "alpha"]
+    ].to_numpy().tolist()
+
+
+def test_many_rows_are_tuned_on_a_sample_that_keeps_rare_classes():
+    X, y = blobs(2700, n_classes=2, gap=3)
+    X[:6], y[:6] = X[:6] / 10 + 30, 2
+    model = KDA().fit(X, y)
+    assert model.held_out_embedding_.shape == (2700, 2)
+    assert model.predict([[30.0] * 4]) == [2]

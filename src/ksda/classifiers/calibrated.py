@@ -16,6 +16,7 @@ from ksda.subclasses import Partition
 
 _OFFSET_SPREAD = 0.5
 _LEAST_SLOPE = 1e-3
+_SLOPE_CAUTION = 50.0
 # Twice the log-likelihood that a tuned model gains on pure noise, by luck alone.
 _LUCK = 4.0
 _LEAST_TRUST = 0.01
@@ -26,6 +27,21 @@ _FEWEST_ROWS = 4
 def log_softmax(logits: Floats) -> Floats:
     shifted = logits - logits.max(axis=1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+
+
+def _slopes(points: Floats, ideal: Floats, weights: Floats) -> Floats:
+    """How much of its ideal position a row keeps along each axis.
+
+    The axes were picked to differ in just this, so their slopes are pulled towards the common
+    one unless they differ by well over their standard errors.
+    """
+    sizes = np.maximum(weights @ ideal**2, 1e-300)
+    slopes = weights @ (points * ideal) / sizes
+    common = slopes @ sizes / sizes.sum()
+    noise = _SLOPE_CAUTION * np.average((points - slopes * ideal) ** 2, 0, weights) / sizes
+    signal = np.mean((slopes - common) ** 2)
+    kept = signal / (signal + noise + 1e-300)
+    return np.asarray(np.maximum(common + kept * (slopes - common), _LEAST_SLOPE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +61,7 @@ class Evidence:
         ideals: Floats,
         partition: Partition,
     ) -> Self:
-        expected = ideals[subclasses]
-        slopes = weights @ (points * expected) / np.maximum(weights @ expected**2, 1e-300)
-        if partition.counts.max() == 1:
-            slopes[:] = weights @ (points * expected).sum(1) / (weights @ (expected**2).sum(1))
-        centres = ideals * np.maximum(slopes, _LEAST_SLOPE)
+        centres = ideals * _slopes(points, ideals[subclasses], weights)
         residuals = points - centres[subclasses]
         covariance = (residuals.T * weights) @ residuals / weights.sum()
         n_axes = len(covariance)

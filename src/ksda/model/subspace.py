@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices, indicators
+from ksda.arrays import Floats, Indices, Mask, indicators
 from ksda.classifiers.calibrated import CalibratedClassifier, log_softmax
 from ksda.compute.workers import Workers
 from ksda.model.axes import Axes, subclass_means
@@ -53,6 +53,11 @@ class Subspace:
     def labels(self) -> Indices:
         return self.partition.classes[self.subclasses]
 
+    def held_out_hits(self) -> Mask:
+        return np.asarray(
+            self.calibrated.logits(self.projected.held_out).argmax(axis=1) == self.labels
+        )
+
     def held_out_losses(self) -> Floats:
         log_probabilities = log_softmax(self.calibrated.logits(self.projected.held_out))
         return -log_probabilities[np.arange(len(self.subclasses)), self.labels]
@@ -89,7 +94,10 @@ def best_subspace(
 
     best = subspace(partitions[0])
     for rival in map(subspace, partitions[1:]):
-        if not _clear_gain(best.held_out_losses() - rival.held_out_losses(), data):
+        as_accurate = weights @ rival.held_out_hits() >= weights @ best.held_out_hits() - 1e-9
+        if not (
+            as_accurate and _clear_gain(best.held_out_losses() - rival.held_out_losses(), data)
+        ):
             break
         best = rival
     return best

@@ -16,3 +16,6 @@ class Settings:
     feature_scaling: str | None
     priors: Floats | None
     n_components: int | None
+    solver: str | None
+    n_landmarks: int | None
+    max_memory: int

@@ -16,6 +16,20 @@ N_FOLDS = 3
 FEW_ROWS = 2500
 
 
+def class_quotas(class_sizes: Indices, size: int) -> Indices:
+    """Share out `size` rows by class size, but give a rare class a quarter of an equal share.
+
+    Every class keeps two rows if it has them, even when that exceeds `size`.
+    """
+    quotas = np.minimum(class_sizes, max(2, size // (4 * len(class_sizes))))
+    spare = min(size, class_sizes.sum()) - quotas.sum()
+    if spare <= 0:
+        return np.asarray(quotas)
+    claims = np.maximum(class_sizes * min(size / class_sizes.sum(), 1) - quotas, 0)
+    ends = np.floor(np.cumsum(claims) * (spare / claims.sum()) + 0.5).astype(np.intp)
+    return np.asarray(np.minimum(quotas + np.diff(ends, prepend=0), class_sizes))
+
+
 @dataclass(eq=False)
 class TrainingSet:
     """Rows sorted by class. `positions` gives each one's place in the caller's X."""
@@ -48,12 +62,26 @@ class TrainingSet:
         else:
             units = ranks
         order = np.lexsort((units, ranks, labels) if canonical else (labels,))
+        return cls.of_units(X, labels, units, groups is None, random, order)
+
+    @classmethod
+    def of_units(
+        cls,
+        X: Floats,
+        labels: Indices,
+        units: Indices,
+        units_are_copies: bool,
+        random: np.random.Generator,
+        order: Indices | None = None,
+    ) -> "TrainingSet":
+        """`order` sorts the rows by class, unless they already are."""
+        order = np.arange(len(X)) if order is None else order
         labels, units = labels[order], units[order]
         # Numbering units as they now appear makes the folds independent of their names.
         _, first, inverse = np.unique(units, return_index=True, return_inverse=True)
         units = first[inverse]
         folds = Holdout.of(units, labels, are_copies=False).folds(labels, N_FOLDS, random)
-        return cls(X[order], labels, order, units, groups is None, folds)
+        return cls(X[order], labels, order, units, units_are_copies, folds)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -81,18 +109,19 @@ class TrainingSet:
     def _viewer(self) -> Viewer:
         return Viewer(self.X)
 
-    def sample(self, size: int, random: np.random.Generator, least: int = 10) -> "TrainingSet":
-        """About `size` rows in proportion to the classes, though rare ones keep `least`."""
+    def sample(self, size: int, random: np.random.Generator) -> "TrainingSet":
         if size >= len(self):
             return self
-        least = max(2, min(least, size // len(self.class_sizes)))
-        shares = np.maximum(self.class_sizes * size // len(self), least)
+        shares = class_quotas(self.class_sizes, size)
         rows = np.concatenate(
             [
                 np.sort(members.start + random.permutation(members.stop - members.start)[:share])
                 for members, share in zip(self.class_slices, shares, strict=True)
             ]
         )
+        return self.take(rows)
+
+    def take(self, rows: Indices) -> "TrainingSet":
         return TrainingSet(
             self.X[rows],
             self.labels[rows],

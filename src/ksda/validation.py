@@ -69,23 +69,30 @@ def check_finite(X: Floats, feature_names: Any = None, first_row: int = 0) -> No
     )
 
 
-def label_column(name: str, values: ArrayLike) -> NDArray[Any]:
+def numeric_block(X: NDArray[Any], feature_names: Any, first_row: int) -> Floats:
+    """Check a block that scikit-learn's validation may not have seen."""
+    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
+        X = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
+    check_finite(X, feature_names, first_row)
+    return X
+
+
+def label_column(name: str, values: ArrayLike, first_row: int = 0) -> NDArray[Any]:
     """One label a row, with none missing."""
     column = np.asarray(values)
     if column.dtype.kind == "U" and isinstance(values, list | tuple):
         as_given = np.asarray(values, dtype=object)
         if not all(isinstance(value, str) for value in as_given.ravel()):
             column = as_given  # NumPy would have turned NaN into the label "nan"
+    missing = np.zeros(0, dtype=bool)
     if column.dtype.kind == "O":
-        missing = [not _equals_itself(value) for value in column.ravel()]
+        missing = np.array([not _equals_itself(value) for value in column.ravel()])
     elif column.dtype.kind == "f":
-        missing = list(np.isnan(column.ravel())) if np.isnan(column).any() else []
-    else:
-        missing = []
-    if any(missing):
+        missing = np.isnan(column.ravel())
+    if missing.any():
         raise ValueError(
-            f"{name} has a missing value (None or NaN) at row {missing.index(True)}, counting "
-            "from 0. Remove that row or label it."
+            f"{name} has a missing value (None or NaN) at row {first_row + missing.argmax()}, "
+            "counting from 0. Remove that row or label it."
         )
     if name == "y":
         return np.asarray(column_or_1d(column, warn=True))
@@ -112,7 +119,7 @@ def encode(name: str, column: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
         ) from None
 
 
-def check_classes(classes: NDArray[Any]) -> None:
+def check_label_type(classes: NDArray[Any]) -> None:
     if classes.dtype.kind in "fcO":
         kind = "continuous" if classes.dtype.kind == "c" else _target_type(classes)
         if kind not in ("binary", "multiclass"):
@@ -120,6 +127,10 @@ def check_classes(classes: NDArray[Any]) -> None:
                 f"Unknown label type: {kind}. y must hold class labels, such as integers or "
                 "strings. To classify a measurement, cut it into ranges first."
             )
+
+
+def check_classes(classes: NDArray[Any]) -> None:
+    check_label_type(classes)
     if len(classes) < 2:
         raise ValueError(
             f"y holds only one class, {classes.tolist()[0]!r}. At least two are needed."
@@ -149,8 +160,6 @@ def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[Any], Ind
 
 def encode_groups(groups: ArrayLike, labels: Indices) -> Indices:
     names, codes = encode("groups", label_column("groups", groups))
-    if len(codes) != len(labels):
-        raise ValueError(f"groups has {len(codes)} entries, but X has {len(labels)} rows.")
     n_classes = labels.max() + 1
     if len(np.unique(codes * n_classes + labels)) == n_classes:
         raise ValueError(

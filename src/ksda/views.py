@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ksda.arrays import Floats, Mask
+from ksda.arrays import Floats, Indices, Mask
 
 # Squares of squares of anything outside this range leave float64.
 _LARGEST_SPREAD = 1e70
@@ -37,6 +37,10 @@ class View:
             np.arcsinh(points, out=points)
             points *= self.knee
         return np.asarray(points)
+
+    def restricted(self, columns: Indices) -> Self:
+        knee = None if self.knee is None else self.knee[columns]
+        return replace(self, centre=self.centre[columns], scale=self.scale[columns], knee=knee)
 
     def rescaled(self, factors: Floats | float, name: str | None = None) -> Self:
         return replace(self, name=name or self.name, scale=self.scale * factors)

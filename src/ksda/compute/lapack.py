@@ -14,10 +14,13 @@ from importlib import import_module
 
 import numpy as np
 
-from ksda.arrays import Floats
+from ksda.arrays import Floats, row_blocks
 
 _PREFIXES = {4: "s", 8: "d"}
 _RECURSION_FLOOR = 64
+# Python notices Ctrl-C only between calls, so large matrices are worked on in pieces.
+_SLAB = 2048
+_PANEL = 512
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -62,8 +65,17 @@ def _call(library: str, name: str, *arguments: bytes | int | float | Floats) -> 
 
 def cholesky(matrix: Floats) -> None:
     """Overwrite a symmetric matrix's lower triangle with L, where matrix = L L'."""
-    if _call("lapack", "potrf", b"U", len(matrix), matrix):
-        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    start = 0
+    while start < len(matrix):
+        stop = len(matrix) if len(matrix) - start <= _SLAB else start + _PANEL
+        corner, below = matrix[start:stop, start:stop], matrix[stop:, start:stop]
+        if _call("lapack", "potrf", b"U", stop - start, corner):
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        if len(below):
+            _call("blas", "trsm", b"L", b"U", b"T", b"N", _PANEL, len(below), 1.0, corner, below)
+            rest = matrix[stop:, stop:]
+            _call("blas", "syrk", b"U", b"T", len(below), _PANEL, -1.0, below, 1.0, rest)
+        start = stop
 
 
 def invert_lower(factor: Floats) -> None:
@@ -81,8 +93,20 @@ def invert_lower(factor: Floats) -> None:
     top, corner, bottom = factor[:half, :half], factor[half:, :half], factor[half:, half:]
     invert_lower(top)
     invert_lower(bottom)
-    _call("blas", "trmm", b"L", b"U", b"N", b"N", half, size - half, 1.0, top, corner)
-    _call("blas", "trmm", b"R", b"U", b"N", b"N", half, size - half, -1.0, bottom, corner)
+    for part in (corner[rows] for rows in row_blocks(size - half, _SLAB)):
+        _call("blas", "trmm", b"L", b"U", b"N", b"N", half, len(part), 1.0, top, part)
+    for part in (corner[:, columns] for columns in row_blocks(half, _SLAB)):
+        _call("blas", "trmm", b"R", b"U", b"N", b"N", part.shape[1], len(part), -1.0, bottom, part)
+
+
+def solve_lower(factor: Floats, vectors: Floats, *, transposed: bool = False) -> Floats:
+    """Solve L x = v, or L'x = v, for each row v of `vectors`."""
+    solved = np.array(vectors, dtype=factor.dtype, order="C")
+    operation = b"N" if transposed else b"T"
+    _call(
+        "blas", "trsm", b"L", b"U", operation, b"N", len(factor), len(solved), 1.0, factor, solved
+    )
+    return solved
 
 
 def solve_cholesky(factor: Floats, right: Floats) -> Floats:

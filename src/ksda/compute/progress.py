@@ -28,12 +28,10 @@ class Progress:
             )
 
     def __enter__(self) -> Self:
-        if self._display is not None:
-            self._display.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._display is not None:
+        if self._display is not None and self._display.tasks:
             self._display.stop()
 
     @contextmanager
@@ -42,6 +40,7 @@ class Progress:
         if self._display is None:
             yield
             return
+        self._display.start()
         task = self._display.add_task(description, total=None)
         yield
         self._display.update(task, total=1, completed=1)
@@ -49,4 +48,5 @@ class Progress:
     def track(self, items: Iterable[Item], total: int, description: str) -> Iterable[Item]:
         if self._display is None:
             return items
+        self._display.start()
         return self._display.track(items, total=total, description=description)

@@ -1,7 +1,9 @@
 """What the kernel estimators share: scikit-learn's interface over `ksda.model`."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,20 +15,23 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ksda import validation
-from ksda.arrays import Floats, row_blocks
+from ksda.arrays import Floats
 from ksda.compute.progress import Progress
 from ksda.compute.workers import Workers
-from ksda.estimators import parameters
+from ksda.estimators import inputs, parameters
 from ksda.model.fitting import Fit, fit_exactly
 from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
 from ksda.model.rules import fit_rule, offers
+from ksda.model.sizing import Exact, Job, choose_layout
+from ksda.model.streaming import fit_by_blocks
+from ksda.rows.survey import count_classes
 from ksda.settings import Settings
 
-_BLOCK_ROWS = 512
+_LABEL_BLOCK_ROWS = 2**16
 
 
 def _classifier_has(method: str) -> Callable[[Any], bool]:
@@ -49,7 +54,7 @@ class KernelDiscriminant(
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_features)
-            A square Gram matrix if `kernel="precomputed"`.
+            May be memory-mapped or a Dask collection. A square Gram matrix if `kernel="precomputed"`.
         y : array of shape (n_rows,)
             Class labels.
         groups : array of shape (n_rows,), optional
@@ -64,26 +69,26 @@ class KernelDiscriminant(
             raise
         return self
 
-    def transform(self, X: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike) -> Any:
         """Project rows onto the discriminant axes."""
         return self._answer(Predictor.transform, X)
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> Any:
         """The class of each row."""
         return self._answer(Predictor.predict, X)
 
     @available_if(_classifier_has("predict_proba"))
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Any:
         """The probability of each class, in the order of `classes_`."""
         return self._answer(Predictor.predict_proba, X)
 
     @available_if(_classifier_has("decision_function"))
-    def decision_function(self, X: ArrayLike) -> Floats:
+    def decision_function(self, X: ArrayLike) -> Any:
         """A score for each class: by default its log probability, or for two the log odds."""
         return self._answer(Predictor.decision_function, X)
 
     @available_if(_sees_features)
-    def novelty_score(self, X: ArrayLike) -> Floats:
+    def novelty_score(self, X: ArrayLike) -> Any:
         """Higher for stranger rows. Above `novelty_threshold_`, suspect an unknown class."""
         return self._answer(Predictor.novelty_score, X)
 
@@ -97,30 +102,34 @@ class KernelDiscriminant(
         """Each feature's share of the whole projection's sensitivity."""
         return _shares(self._sensitivities().sum(axis=1))
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Lazy per-row results refer to the training data and its cluster, which cannot come along.
+        state = super().__getstate__()
+        return {name: None if inputs.is_dask(value) else value for name, value in state.items()}
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = not _sees_features(self)
         return tags
 
     def _fit(self, X: Any, y: ArrayLike | None, groups: ArrayLike | None) -> None:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
         parameters.check_classifier(self.classifier)
         random = parameters.generator(self.random_state)
-        X = validate_data(self, X, dtype=np.float64, ensure_all_finite=False)
-        validation.check_finite(X, getattr(self, "feature_names_in_", None))
-        classes, labels = validation.encode_classes(y)
-        check_consistent_length(X, labels)
-        settings = parameters.resolve(self.get_params(deep=False), len(classes))
-        units = None if groups is None else validation.encode_groups(groups, labels)
-        if not _sees_features(self):
-            validation.check_gram(X)
-
-        progress = Progress(parameters.check_verbose(self.verbose))
-        with progress, Workers(parameters.check_n_jobs(self.n_jobs), progress) as workers:
-            fit = fit_exactly(X, labels, units, settings, random, workers)
+        rows = inputs.training_rows(self, X, y, groups)
+        names = getattr(self, "feature_names_in_", None)
+        with self._workers(callable(self.kernel)) as workers:
+            census = count_classes(rows.blocks(_LABEL_BLOCK_ROWS, workers))
+            classes = census[0]
+            settings = parameters.resolve(self.get_params(deep=False), len(classes))
+            job = Job(*rows.shape, len(classes), workers.count, rows.is_remote, settings)
+            layout = choose_layout(job)
+            if isinstance(layout, Exact):
+                fit = fit_exactly(
+                    rows.gather(), classes, settings, layout.tuning_rows, names, random, workers
+                )
+            else:
+                fit = fit_by_blocks(rows, census, job, layout, names, random, workers)
+        self.solver_ = "exact" if isinstance(layout, Exact) else "nystrom"
         self._store(fit, classes, settings)
         self._report_caps(settings)
 
@@ -131,6 +140,7 @@ class KernelDiscriminant(
         self._predictor = Predictor(classes, projection, rule, fit.novelty)
         self._n_features_out = len(subspace.axes.variance_ratios)
         self.classes_ = classes
+        self.n_landmarks_ = fit.n_landmarks
         self.kernel_ = leader.kernel.family
         self.sigma_ = leader.kernel.sigma if leader.kernel.is_radial else None
         self.alpha_ = leader.alpha
@@ -159,20 +169,22 @@ class KernelDiscriminant(
                     stacklevel=4,
                 )
 
-    def _answer(self, question: Callable[[Predictor, Floats], Any], X: Any) -> NDArray[Any]:
+    def _answer(self, question: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, ensure_all_finite=False)
+        X = inputs.checked_matrix(self, X, reset=False)
         names = getattr(self, "feature_names_in_", None)
+        calls_user_code = callable(self.kernel_) or not isinstance(self.classifier, str)
+        with self._workers(calls_user_code) as workers:
+            return inputs.answer_in_blocks(partial(question, self._predictor), X, names, workers)
 
-        def answer(rows: slice) -> Any:
-            validation.check_finite(X[rows], names, rows.start)
-            return question(self._predictor, X[rows])
-
-        # A user's kernel or classifier may not be safe to call from two threads.
-        parallel = isinstance(self.classifier, str) and not callable(self.kernel_)
-        with Workers(parameters.check_n_jobs(self.n_jobs)) as workers:
-            blocks = row_blocks(len(X), _BLOCK_ROWS)
-            return np.concatenate(workers.map(answer, blocks, parallel=parallel))
+    @contextmanager
+    def _workers(self, calls_user_code: bool) -> Iterator[Workers]:
+        n_jobs = parameters.check_n_jobs(self.n_jobs)
+        # A user's kernel or classifier may not be safe to call from two threads, unless they say.
+        n_jobs = 1 if n_jobs is None and calls_user_code else n_jobs
+        progress = Progress(parameters.check_verbose(self.verbose))
+        with progress, Workers(n_jobs, progress) as workers:
+            yield workers
 
     def _sensitivities(self) -> Floats:
         check_is_fitted(self)

@@ -36,6 +36,12 @@ class KSDA(KernelDiscriminant):
         The rule in the subspace. "auto" gives calibrated probabilities.
     priors : None, "uniform", or one number for each class
         None uses the class frequencies.
+    solver : {"auto", "exact", "nystrom"}
+        "auto" is exact up to 10,000 rows, if that fits in `max_memory`.
+    n_landmarks : "auto" or int
+        The rows that a Nyström solution is built from. More are slower and more accurate.
+    max_memory : "auto", bytes, or a size such as "4GB"
+        What a fit may allocate. "auto" is half of the machine's or the container's memory.
     n_jobs : int, optional
         Threads; by default as many as BLAS may use.
     random_state : int, generator or None
@@ -48,6 +54,8 @@ class KSDA(KernelDiscriminant):
     classes_ : array of shape (n_classes,)
     kernel_, sigma_, alpha_, feature_scales_
         Those of the leading member, where several are averaged.
+    solver_, n_landmarks_
+        The solver that ran, and its landmarks: all the rows if it was exact.
     n_subclasses_ : array of shape (n_classes,)
     subclass_labels_ : array of shape (n_rows,)
         Each training row's subclass, numbered across all classes.
@@ -82,6 +90,9 @@ class KSDA(KernelDiscriminant):
         feature_scaling: str = "auto",
         classifier: Any = "auto",
         priors: ArrayLike | None = None,
+        solver: str = "auto",
+        n_landmarks: int | str = "auto",
+        max_memory: int | str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool = False,
@@ -95,6 +106,9 @@ class KSDA(KernelDiscriminant):
         self.feature_scaling = feature_scaling
         self.classifier = classifier
         self.priors = priors
+        self.solver = solver
+        self.n_landmarks = n_landmarks
+        self.max_memory = max_memory
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -118,6 +132,9 @@ class KDA(KernelDiscriminant):
         feature_scaling: str = "auto",
         classifier: Any = "auto",
         priors: ArrayLike | None = None,
+        solver: str = "auto",
+        n_landmarks: int | str = "auto",
+        max_memory: int | str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool = False,
@@ -130,6 +147,9 @@ class KDA(KernelDiscriminant):
         self.feature_scaling = feature_scaling
         self.classifier = classifier
         self.priors = priors
+        self.solver = solver
+        self.n_landmarks = n_landmarks
+        self.max_memory = max_memory
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
 from ksda.arrays import Floats
+from ksda.compute.memory import parse_budget
 from ksda.criteria import CRITERIA
 from ksda.kernels.functions import KERNEL_NAMES
 from ksda.model.rules import CLASSIFIER_NAMES
@@ -45,6 +46,20 @@ def resolve(parameters: dict[str, Any], n_classes: int) -> Settings:
     if scaling == "auto" and kernel == "linear":  # softening would bend a linear model
         scaling = "standard"
 
+    solver = one_of("solver", parameters["solver"], ("auto", "exact", "nystrom"))
+    landmarks = parameters["n_landmarks"]
+    n_landmarks = (
+        None
+        if is_word(landmarks, "auto")
+        else positive_integer("n_landmarks", landmarks, "'auto' or ")
+    )
+    if kernel == "precomputed":
+        if solver == "nystrom":
+            raise ValueError(
+                "solver='nystrom' needs the features, which kernel='precomputed' hides."
+            )
+        solver = "exact"
+
     subclasses, components = parameters.get("n_subclasses", 1), parameters["n_components"]
     return Settings(
         criterion=None if criterion == "auto" else criterion,
@@ -61,6 +76,9 @@ def resolve(parameters: dict[str, Any], n_classes: int) -> Settings:
         n_components=(
             None if components is None else positive_integer("n_components", components, "None or ")
         ),
+        solver=None if solver == "auto" else solver,
+        n_landmarks=n_landmarks,
+        max_memory=parse_budget(parameters["max_memory"]),
     )
 
 

@@ -5,9 +5,9 @@ from scipy.spatial.distance import cdist
 
 from ksda.arrays import Floats
 
-# Shaving the norms by a few hundred roundings makes equal rows exactly 0 apart. Otherwise a
+# Shaving the norms by a few roundings makes equal rows exactly 0 apart. Otherwise a
 # square root would blow their rounding error up to 1e-8.
-_NORM_SHAVE = 1.0 - 2.0**-44
+_NORM_SHAVES = {4: 1.0 - 2.0**-20, 8: 1.0 - 2.0**-44}  # by the size of a float
 
 
 def squared_euclidean(rows: Floats, others: Floats) -> Floats:
@@ -16,8 +16,9 @@ def squared_euclidean(rows: Floats, others: Floats) -> Floats:
     else:
         distances = rows @ others.T
         distances *= -2.0
-    distances += _NORM_SHAVE * np.einsum("ij,ij->i", rows, rows)[:, None]
-    distances += _NORM_SHAVE * np.einsum("ij,ij->i", others, others)
+    shave = _NORM_SHAVES[distances.itemsize]
+    distances += shave * np.einsum("ij,ij->i", rows, rows)[:, None]
+    distances += shave * np.einsum("ij,ij->i", others, others)
     np.maximum(distances, 0.0, out=distances)
     return distances
 

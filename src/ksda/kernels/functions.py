@@ -87,7 +87,7 @@ class Kernel:
             matrix[: strip.start, strip] = block[:, : strip.start].T
 
         strips = row_blocks(len(rows), _STRIP_ROWS)[::-1]
-        workers.map(fill, strips, parallel=len(strips) > 3 and not callable(self.family))
+        workers.map(fill, strips, parallel=len(strips) > 3)
         return matrix
 
     def lower_gram(self, pairwise: Floats, dtype: Precision, workers: Workers) -> Floats:

@@ -1,13 +1,16 @@
-"""The whole fit: tune, solve on all rows, choose the subclasses, and find the axes."""
+"""The exact fit: tune, solve on all rows, choose the subclasses, and find the axes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ksda.arrays import Floats, Indices
+from ksda import validation
 from ksda.compute.workers import Workers
 from ksda.model.novelty import Novelty
 from ksda.model.subspace import Subspace, best_subspace
+from ksda.rows.blocks import Block
 from ksda.settings import Settings
 from ksda.subclasses import Ordering, Partition
 from ksda.training import FEW_ROWS, TrainingSet
@@ -15,7 +18,6 @@ from ksda.tuning.committee import plan_committee
 from ksda.tuning.named import order_rows, plan_by_criterion
 from ksda.tuning.plan import Plan
 
-_LEAST_TUNING_ROWS = 1000
 _MEMBERS_ON_MANY_ROWS = 2
 # The default does not consider subclasses smaller than this.
 _ROWS_PER_SUBCLASS = 10
@@ -23,17 +25,14 @@ _ROWS_PER_SUBCLASS = 10
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`subclass_labels` and `held_out` are in the order of the caller's rows."""
+    """`subclass_labels` and `held_out` follow the caller's rows, and may be Dask arrays."""
 
     plan: Plan
     subspace: Subspace
     novelty: Novelty | None
-    subclass_labels: Indices
-    held_out: Floats
-
-
-def tuning_size(n_rows: int) -> int:
-    return min(max(_LEAST_TUNING_ROWS, n_rows // 4), FEW_ROWS, n_rows)
+    subclass_labels: Any
+    held_out: Any
+    n_landmarks: int
 
 
 def tune(
@@ -57,17 +56,21 @@ def subclass_candidates(
 
 
 def fit_exactly(
-    X: Floats,
-    labels: Indices,
-    groups: Indices | None,
+    whole: Block,
+    classes: NDArray[Any],
     settings: Settings,
+    tuning_rows: int,
+    feature_names: Any,
     random: np.random.Generator,
     workers: Workers,
 ) -> Fit:
-    is_default = settings.criterion is None
-    data = TrainingSet.arrange(X, labels, groups, random, canonical=is_default)
-    size = tuning_size(len(data)) if is_default else len(data)
-    plan = tune(data.sample(size, random), settings, random, workers)
+    X = np.asarray(validation.numeric_block(whole.X, feature_names, 0), dtype=np.float64)
+    if settings.kernel == "precomputed":
+        validation.check_gram(X)
+    labels = np.searchsorted(classes, whole.y)
+    groups = None if whole.groups is None else validation.encode_groups(whole.groups, labels)
+    data = TrainingSet.arrange(X, labels, groups, random, canonical=settings.criterion is None)
+    plan = tune(data.sample(tuning_rows, random), settings, random, workers)
     if len(data) > FEW_ROWS:
         plan = plan.trimmed(_MEMBERS_ON_MANY_ROWS)
     ordering, partitions = subclass_candidates(data, plan, settings, workers)
@@ -77,5 +80,10 @@ def fit_exactly(
     )
     restore = np.argsort(data.positions)
     return Fit(
-        plan, subspace, novelty, subspace.subclasses[restore], subspace.projected.held_out[restore]
+        plan,
+        subspace,
+        novelty,
+        subspace.subclasses[restore],
+        subspace.projected.held_out[restore],
+        len(data),
     )

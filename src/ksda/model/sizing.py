@@ -1,0 +1,181 @@
+"""Choosing the solver, the landmarks and the block sizes from the data's size and the budget.
+
+The estimates are upper bounds on what a fit allocates, the caller's own arrays aside.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ksda.compute.memory import MemoryBudgetError, format_size
+from ksda.settings import Settings
+from ksda.solvers.nystrom import N_MODELS
+from ksda.training import FEW_ROWS, N_FOLDS
+
+MOST_EXACT_ROWS = 10_000
+DIRECT_LANDMARKS = 2_000
+_MOST_LANDMARKS = 10_000
+_LEAST_LANDMARKS = 100
+_MOST_KEPT_BYTES = 3e9
+# Up to this many multiplications, one direct pass is quick whatever the number of landmarks.
+_CHEAP_DIRECT_PASS = 1e11
+_TUNING_ROWS = (200, 1_000, 2_000)  # the least, the usual, and the most
+_CALIBRATION_ROWS = 5_000
+
+
+@dataclass(frozen=True)
+class Job:
+    n_rows: int
+    n_features: int
+    n_classes: int
+    n_threads: int
+    is_remote: bool
+    settings: Settings
+
+    @property
+    def n_outputs(self) -> int:
+        """The most right-hand sides that a solve can have."""
+        counts = self.settings.n_subclasses
+        if counts is not None:
+            return min(int(counts.sum()), self.n_rows)
+        return min(5 * self.n_classes, self.n_rows)
+
+
+@dataclass(frozen=True)
+class Exact:
+    tuning_rows: int
+
+    def bytes(self, job: Job) -> float:
+        return _exact_bytes(job, job.n_rows, self.tuning_rows)
+
+
+@dataclass(frozen=True)
+class Nystrom:
+    tuning_rows: int
+    n_landmarks: int
+    block_rows: int
+    iterative: bool = False
+    single: bool = False  # float32
+    keep_blocks: bool = False
+
+    @property
+    def sample_rows(self) -> int:
+        """Landmarks and tuning rows, and beyond those the rows that calibrate."""
+        spare = _CALIBRATION_ROWS * min(self.tuning_rows / _TUNING_ROWS[1], 1)
+        return max(self.n_landmarks, self.tuning_rows) + int(spare)
+
+    def bytes(self, job: Job) -> float:
+        m, threads, width = self.n_landmarks, job.n_threads, 4 if self.single else 8
+        rows, sample = min(self.block_rows, job.n_rows), min(self.sample_rows, job.n_rows)
+        in_flight = 2 * threads + 3
+        samples = 8 * sample * (7 * job.n_features + 10 * job.n_outputs + 20)
+        reading = 8 * rows * (job.n_features + job.n_outputs + 8) * (4 * threads + in_flight)
+        tiles = 8 * threads * 3 * min(rows, 1024) * min(max(m, self.tuning_rows), 1024)
+        vectors = 8 * m * N_MODELS * job.n_outputs * (10 + in_flight)
+        if self.iterative:
+            solving = width * (2 * m * m + m * (job.n_rows if self.keep_blocks else threads * rows))
+        else:
+            solving = 8 * (N_FOLDS * m * m * in_flight + 2 * threads * rows * m)
+        per_row = 0 if job.is_remote else 8 * job.n_rows * (job.n_classes + 1)
+        tuning = _exact_bytes(job, *[min(self.tuning_rows, job.n_rows)] * 2)
+        return samples + max(tuning, reading + tiles + vectors + solving + per_row)
+
+
+def choose_layout(
+    job: Job, *, float32: bool = True, most_landmarks: int | None = None
+) -> Exact | Nystrom:
+    """The most accurate layout that the budget allows."""
+    needs = []
+    for layout in _layouts(job, float32, most_landmarks or _MOST_LANDMARKS):
+        needs.append(layout.bytes(job))
+        if needs[-1] <= job.settings.max_memory:
+            return layout
+    raise MemoryBudgetError(
+        f"Fitting {job.n_rows:,} rows of {job.n_features:,} features needs about "
+        f"{format_size(min(needs))}, but max_memory is {format_size(job.settings.max_memory)}. "
+        + _advice(job.settings)
+    )
+
+
+def _advice(settings: Settings) -> str:
+    if settings.kernel == "precomputed":
+        return (
+            "Raise max_memory, or pass the features and a kernel so that solver='nystrom' can run."
+        )
+    if settings.solver == "exact":
+        return "Raise max_memory, or use solver='auto' or 'nystrom'."
+    if settings.n_landmarks is not None:
+        return "Raise max_memory, or lower n_landmarks."
+    return "Raise max_memory, or use fewer features."
+
+
+def _layouts(job: Job, float32: bool, most_landmarks: int) -> Iterator[Exact | Nystrom]:
+    settings, n = job.settings, job.n_rows
+    landmarks = settings.n_landmarks or _automatic_landmarks(n, most_landmarks)
+    # With every row a landmark the two solvers give one answer, and the exact one is cheaper.
+    must_be_exact = settings.solver == "exact" or (settings.n_landmarks or 0) >= n
+    is_open = settings.solver is None and settings.n_landmarks is None
+    if must_be_exact or landmarks >= n or (is_open and n <= MOST_EXACT_ROWS):
+        if settings.criterion is None:
+            yield from (Exact(rows) for rows in _tuning_sizes(n, n // 4))
+        else:
+            yield Exact(n)
+    if must_be_exact:
+        return
+    landmarks = min(landmarks, n - 1)
+    while True:
+        for tuning_rows in _tuning_sizes(n, min(landmarks, n // 4)):
+            yield from _nystrom_layouts(job, tuning_rows, landmarks, float32)
+        if settings.n_landmarks is not None or landmarks <= _LEAST_LANDMARKS:
+            return
+        landmarks = max(int(landmarks * 0.8), _LEAST_LANDMARKS)
+
+
+def _automatic_landmarks(n_rows: int, most: int) -> int:
+    """About 40√n, while the kernel blocks can be kept; beyond that, what one pass can afford."""
+    wanted = min(40 * math.sqrt(n_rows), _MOST_KEPT_BYTES / (4 * n_rows), most)
+    return max(int(round(wanted, -2)), DIRECT_LANDMARKS)
+
+
+def _tuning_sizes(n_rows: int, wanted: int) -> Iterator[int]:
+    least, usual, most = _TUNING_ROWS
+    rows = min(max(wanted, usual), most, n_rows)
+    yield rows
+    while rows > least:
+        rows = max(int(rows * 0.7), least)
+        yield rows
+
+
+def _nystrom_layouts(job: Job, tuning_rows: int, m: int, float32: bool) -> Iterator[Nystrom]:
+    by_width = max(2**22 // job.n_features, 16)
+    if m <= DIRECT_LANDMARKS or job.n_rows * m * m <= _CHEAP_DIRECT_PASS:
+        yield from (Nystrom(tuning_rows, m, min(rows, by_width)) for rows in (8192, 2048, 256))
+    if m > DIRECT_LANDMARKS:
+        kept = Nystrom(tuning_rows, m, min(1024, by_width), True, float32, keep_blocks=True)
+        yield kept
+        # Recomputing the kernel at every step is many times slower, so only on request.
+        if job.settings.n_landmarks is not None:
+            yield replace(kept, keep_blocks=False)
+
+
+def _exact_bytes(job: Job, n_rows: int, tuning_rows: int) -> float:
+    is_default, threads = job.settings.criterion is None, job.n_threads
+    learns = is_default or job.settings.feature_scaling == "learned"
+
+    def matrices(rows: int, cached: int) -> float:
+        return (
+            8
+            * rows**2
+            * (
+                cached + 1.5 * threads
+                if rows <= FEW_ROWS
+                else 2.3 + 2 * learns * (rows == tuning_rows)
+            )
+        )
+
+    squares = matrices(n_rows, 8 if learns else 1)
+    if is_default:
+        squares = max(squares, matrices(tuning_rows, 15))
+    segments = job.n_outputs * (1 if job.settings.n_subclasses is not None else 2.2)
+    columns = (20 if learns else 6) * job.n_features + (24 if is_default else 12) * segments
+    return squares + 8 * n_rows * columns + 2**21

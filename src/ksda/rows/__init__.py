@@ -1,0 +1,1 @@
+"""Row blocks from memory, disk or Dask, and what one pass over them can learn."""

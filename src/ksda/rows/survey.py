@@ -1,0 +1,101 @@
+"""Two cheap passes over all rows: one counts the classes, one checks X and draws a sample.
+
+The sample holds each class's distinct rows with the smallest keys. So it is the same whatever
+the order or the chunking of the rows, and samples of blocks merge into a sample of the whole.
+"""
+
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda import validation
+from ksda.arrays import Floats, Indices
+from ksda.rows.blocks import Block, Blocks
+from ksda.rows.keys import Keys, group_keys, row_keys, scramble
+
+Census = tuple[NDArray[Any], Indices]
+
+
+def count_classes(blocks: Blocks[Block]) -> Census:
+    """The sorted classes, and the number of rows in each."""
+    classes, counts = blocks.map(_count).reduce(_add_counts)
+    validation.check_classes(classes)
+    return classes, counts
+
+
+def _count(block: Block) -> Census:
+    classes, labels = validation.encode("y", validation.label_column("y", block.y, block.start))
+    validation.check_label_type(classes)
+    return classes, np.bincount(labels)
+
+
+def _add_counts(first: Census, second: Census) -> Census:
+    classes, labels = validation.encode("y", np.concatenate([first[0], second[0]]))
+    return classes, np.bincount(labels, np.concatenate([first[1], second[1]])).astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Labeller:
+    """Gives rows their class numbers, and the keys of the units that are held out together."""
+
+    classes: NDArray[Any]
+    salt: int
+
+    def labels(self, block: Block) -> Indices:
+        return np.searchsorted(self.classes, block.y)
+
+    def units(self, block: Block) -> Keys:
+        if block.groups is None:
+            return row_keys(block.X, self.salt)
+        return group_keys(validation.label_column("groups", block.groups, block.start), self.salt)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Distinct rows, sorted by class and key. `copies` says how often each occurs."""
+
+    X: Floats
+    labels: Indices
+    units: Keys
+    keys: Keys
+    copies: Indices
+
+
+def draw_sample(
+    blocks: Blocks[Block], labeller: Labeller, quotas: Indices, feature_names: Any
+) -> Sample:
+    samples = blocks.map(partial(_sample_block, labeller, quotas, feature_names))
+    return samples.reduce(partial(_merge, quotas), "Sampling")
+
+
+def _sample_block(labeller: Labeller, quotas: Indices, feature_names: Any, block: Block) -> Sample:
+    X = validation.numeric_block(block.X, feature_names, block.start)
+    labels, units = labeller.labels(block), labeller.units(block)
+    content = units if block.groups is None else units + row_keys(X, labeller.salt)
+    keys = scramble(content + scramble(labels))
+    return _smallest(quotas, Sample(X, labels, units, keys, np.ones_like(labels)))
+
+
+def _merge(quotas: Indices, first: Sample, second: Sample) -> Sample:
+    columns = ([getattr(first, f.name), getattr(second, f.name)] for f in fields(Sample))
+    return _smallest(quotas, Sample(*map(np.concatenate, columns)))
+
+
+def _smallest(quotas: Indices, sample: Sample) -> Sample:
+    order = np.lexsort((sample.keys, sample.labels))
+    keys = sample.keys[order]
+    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    copies = np.add.reduceat(sample.copies[order], firsts)
+    labels = sample.labels[order[firsts]]
+    within_quota = np.arange(len(labels)) - np.searchsorted(labels, labels) < quotas[labels]
+    rows = order[firsts[within_quota]]
+    return Sample(
+        sample.X[rows],
+        sample.labels[rows],
+        sample.units[rows],
+        sample.keys[rows],
+        copies[within_quota],
+    )

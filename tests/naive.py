@@ -101,3 +101,14 @@ def discriminant(K, K_new, parts, alpha, shares=None):
     strengths, axes = strengths[::-1][: len(parts) - 1], axes[:, ::-1][:, : len(parts) - 1]
     axes = axes * np.sqrt(strengths)
     return new @ axes / (features @ axes[:, 0]).std(), strengths / strengths.sum()
+
+
+def nystrom(K, K_mm, targets, alpha):
+    """Coefficients and intercept by plain ridge regression on whitened landmark features."""
+    values, vectors = np.linalg.eigh(K_mm)
+    basis = vectors / np.sqrt(values)
+    features = (K - K.mean(axis=0)) @ basis
+    weights = np.linalg.solve(
+        features.T @ features + alpha * np.eye(len(basis)), features.T @ targets
+    )
+    return basis @ weights, targets.mean(axis=0) - K.mean(axis=0) @ basis @ weights

@@ -21,6 +21,16 @@ def test_routines_match_numpy_and_leave_the_upper_triangle(size, dtype, toleranc
     np.testing.assert_array_equal(np.triu(work, 1), np.triu(matrix.astype(dtype), 1))
 
 
+def test_work_in_pieces_gives_the_same_inverse(monkeypatch):
+    monkeypatch.setattr(lapack, "_SLAB", 50)
+    monkeypatch.setattr(lapack, "_PANEL", 16)
+    matrix = np.cov(np.random.default_rng(0).normal(size=(230, 900)))
+    work = np.tril(matrix)
+    lapack.cholesky(work)
+    lapack.invert_lower(work)
+    np.testing.assert_allclose(work.T @ work, np.linalg.inv(matrix), atol=1e-11)
+
+
 def test_an_indefinite_matrix_is_refused():
     with pytest.raises(np.linalg.LinAlgError):
         lapack.cholesky(np.array([[1.0, 2.0], [2.0, 1.0]]))

@@ -19,6 +19,9 @@ BAD_VALUES = {
     "feature_scaling": ["minmax", True],
     "classifier": ["svm", Ridge(), SVC, None],
     "priors": ["equal", [0.5, 0.5], [1, 0, 0], [1, np.nan, 1], {0: 1}],
+    "solver": ["falkon", None],
+    "n_landmarks": [0, 0.5, "all"],
+    "max_memory": [0, -5, "lots", "4 parsecs", None, True],
     "n_jobs": [0, "two"],
     "random_state": [-1, "seed"],
     "verbose": ["yes"],
@@ -75,6 +78,7 @@ def test_bad_arrays_are_explained(arguments, message):
         (X, {}, "square"),
         (np.tri(30), {}, "symmetric"),
         (-X @ X.T, {"alpha": 0.01}, "positive semi-definite"),
+        (X @ X.T, {"solver": "nystrom"}, "needs the features"),
         (X @ X.T, {"feature_scaling": "standard"}, "needs the features"),
     ],
 )

@@ -19,7 +19,7 @@ ESTIMATORS = [KSDA(), KDA(), KSDA(criterion="homoscedastic"), KDA(criterion="hom
 
 
 @estimator_checks.parametrize_with_checks(
-    [*ESTIMATORS, KDA(classifier="nearest_mean"), KDA(classifier="linear_svm")]
+    [*ESTIMATORS, KDA(classifier="nearest_mean"), KSDA(n_landmarks=9), KDA(classifier="linear_svm")]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -26,7 +26,7 @@ def parse_budget(max_memory: object) -> int:
     if match and match[2] in _UNITS and float(match[1]) > 0:
         return int(float(match[1]) * _UNITS[match[2]])
     raise ValueError(
-        f"max_memory must be 'auto', a number of bytes, or a size such as '4GB'; got {max_memory!r}."
+        f"max_memory must be 'auto', bytes, or a size such as '4GB'; got {max_memory!r}."
     )
 
 

@@ -54,7 +54,8 @@ class KernelDiscriminant(
         Parameters
         ----------
         X : array or data frame of shape (n_rows, n_features)
-            May be memory-mapped or a Dask collection. A square Gram matrix if `kernel="precomputed"`.
+            May be memory-mapped or a Dask collection.
+            A square Gram matrix if `kernel="precomputed"`.
         y : array of shape (n_rows,)
             Class labels.
         groups : array of shape (n_rows,), optional

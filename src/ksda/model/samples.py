@@ -7,10 +7,11 @@ import numpy as np
 
 from ksda import validation
 from ksda.arrays import Floats, Indices
+from ksda.compute.workers import Workers
 from ksda.holdout import repeats_are_natural, row_ranks
 from ksda.model.sizing import Nystrom
 from ksda.rows.annotation import FoldDealer
-from ksda.rows.blocks import Block, Blocks
+from ksda.rows.blocks import Rows
 from ksda.rows.survey import Labeller, Sample, draw_sample
 from ksda.training import TrainingSet, class_quotas
 
@@ -20,10 +21,13 @@ _LEAST_WITNESSES_A_CLASS = 10
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Witnesses calibrate the model. If `are_fresh`, they are not tuning rows or landmarks."""
+    """Landmarks are chosen among the candidates, and witnesses calibrate the model.
+
+    If `are_fresh`, the witnesses are neither tuning rows nor candidates, scarce classes aside.
+    """
 
     tuning: TrainingSet
-    landmarks: TrainingSet
+    candidates: TrainingSet
     witnesses: TrainingSet
     are_fresh: bool
     fold_dealer: FoldDealer
@@ -31,48 +35,49 @@ class Samples:
     @classmethod
     def draw(
         cls,
-        blocks: Blocks[Block],
+        rows: Rows,
         labeller: Labeller,
         class_sizes: Indices,
         layout: Nystrom,
-        has_groups: bool,
         feature_names: Any,
         random: np.random.Generator,
+        workers: Workers,
     ) -> Self:
         quotas = class_quotas(class_sizes, layout.sample_rows)
-        sample = draw_sample(blocks, labeller, quotas, feature_names)
-        X = np.asarray(sample.X, dtype=np.float64)
+        blocks = rows.blocks(layout.block_rows, workers)
+        sample, X = draw_sample(blocks, labeller, quotas, feature_names)
         keys, units = np.unique(sample.units, return_inverse=True)
-        if has_groups:
+        if rows.has_groups:
             validation.encode_groups(units, sample.labels)
-        distinct = TrainingSet.of_units(X, sample.labels, units, not has_groups, random)
+        distinct = TrainingSet.of_units(X, sample.labels, units, not rows.has_groups, random)
         folds = np.empty(len(keys), dtype=np.intp)
-        folds[units[distinct.positions]] = distinct.folds
-        pool, dealer = distinct, FoldDealer(keys, folds)
+        folds[units] = distinct.folds
+        dealer = FoldDealer(keys, folds)
 
         # Where repeats are the data's nature, their frequencies are what there is to learn.
         if sample.copies.max() > 1:
-            rows = _with_repeats(sample, quotas, random)
-            if repeats_are_natural(X[rows], row_ranks(X[rows])):
-                own = units[rows] if has_groups else np.arange(len(rows))
-                pool = TrainingSet.of_units(
-                    X[rows], sample.labels[rows], own, not has_groups, random
-                )
-                if has_groups:
-                    pool.folds = folds[own[pool.positions]]
-                else:
+            drawn = _with_repeats(sample, quotas, random)
+            if repeats_are_natural(X[drawn], row_ranks(X[drawn])):
+                pool = distinct.take(drawn)
+                if not rows.has_groups:
+                    pool = TrainingSet.of_units(
+                        pool.X, pool.labels, np.arange(len(pool)), True, random
+                    )
                     dealer = FoldDealer(None, folds)
+                return cls(pool.sample(layout.tuning_rows, random), distinct, pool, False, dealer)
 
-        core = pool.sample(max(layout.n_landmarks, layout.tuning_rows), random)
-        fresh = ~np.isin(pool.positions, core.positions)
-        are_fresh = fresh.sum() >= max(_LEAST_WITNESSES, len(pool) // 4)
-        scarce = np.bincount(pool.labels, fresh) < _LEAST_WITNESSES_A_CLASS
+        n_witnesses = min(layout.witness_rows, len(distinct) // 3)
+        n_candidates = max(len(distinct) - n_witnesses, layout.n_landmarks, layout.tuning_rows)
+        if len(distinct) - n_candidates < _LEAST_WITNESSES:
+            return cls(
+                distinct.sample(layout.tuning_rows, random), distinct, distinct, False, dealer
+            )
+        candidates = distinct.sample(n_candidates, random)
+        fresh = ~np.isin(distinct.positions, candidates.positions)
+        scarce = np.bincount(distinct.labels, fresh) < _LEAST_WITNESSES_A_CLASS
+        witnesses = distinct.take(np.flatnonzero(fresh | scarce[distinct.labels]))
         return cls(
-            core.sample(layout.tuning_rows, random),
-            (core if pool is distinct else distinct).sample(layout.n_landmarks, random),
-            pool.take(np.flatnonzero(fresh | scarce[pool.labels])) if are_fresh else pool,
-            bool(are_fresh),
-            dealer,
+            candidates.sample(layout.tuning_rows, random), candidates, witnesses, True, dealer
         )
 
     def witness_weights(self, class_sizes: Indices) -> Floats:

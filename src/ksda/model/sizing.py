@@ -4,23 +4,25 @@ The estimates are upper bounds on what a fit allocates, the caller's own arrays 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ksda.compute.memory import MemoryBudgetError, format_size
 from ksda.settings import Settings
 from ksda.solvers.nystrom import N_MODELS
 from ksda.training import FEW_ROWS, N_FOLDS
 
-MOST_EXACT_ROWS = 10_000
-DIRECT_LANDMARKS = 2_000
+_MOST_EXACT_ROWS = 10_000
+_DIRECT_LANDMARKS = 2_000
 _MOST_LANDMARKS = 10_000
 _LEAST_LANDMARKS = 100
 _MOST_KEPT_BYTES = 3e9
 # Up to this many multiplications, one direct pass is quick whatever the number of landmarks.
 _CHEAP_DIRECT_PASS = 1e11
 _TUNING_ROWS = (200, 1_000, 2_000)  # the least, the usual, and the most
-_CALIBRATION_ROWS = 5_000
+_WITNESS_ROWS = 5_000
+_CANDIDATES_A_LANDMARK = 3
 
 
 @dataclass(frozen=True)
@@ -59,16 +61,18 @@ class Nystrom:
     keep_blocks: bool = False
 
     @property
+    def witness_rows(self) -> int:
+        return int(_WITNESS_ROWS * min(self.tuning_rows / _TUNING_ROWS[1], 1))
+
+    @property
     def sample_rows(self) -> int:
-        """Landmarks and tuning rows, and beyond those the rows that calibrate."""
-        spare = _CALIBRATION_ROWS * min(self.tuning_rows / _TUNING_ROWS[1], 1)
-        return max(self.n_landmarks, self.tuning_rows) + int(spare)
+        return max(_CANDIDATES_A_LANDMARK * self.n_landmarks, self.tuning_rows) + self.witness_rows
 
     def bytes(self, job: Job) -> float:
         m, threads, width = self.n_landmarks, job.n_threads, 4 if self.single else 8
         rows, sample = min(self.block_rows, job.n_rows), min(self.sample_rows, job.n_rows)
         in_flight = 2 * threads + 3
-        samples = 8 * sample * (7 * job.n_features + 10 * job.n_outputs + 20)
+        samples = 8 * sample * (4 * job.n_features + 10 * job.n_outputs + 20)
         reading = 8 * rows * (job.n_features + job.n_outputs + 8) * (4 * threads + in_flight)
         tiles = 8 * threads * 3 * min(rows, 1024) * min(max(m, self.tuning_rows), 1024)
         vectors = 8 * m * N_MODELS * job.n_outputs * (10 + in_flight)
@@ -81,12 +85,39 @@ class Nystrom:
         return samples + max(tuning, reading + tiles + vectors + solving + per_row)
 
 
-def choose_layout(
-    job: Job, *, float32: bool = True, most_landmarks: int | None = None
-) -> Exact | Nystrom:
+Layout = TypeVar("Layout", bound=Exact | Nystrom)
+
+
+def choose_layout(job: Job) -> Exact | Nystrom:
     """The most accurate layout that the budget allows."""
+    settings, n = job.settings, job.n_rows
+    landmarks = settings.n_landmarks or _automatic_landmarks(n)
+    exact = (
+        [Exact(rows) for rows in _tuning_sizes(n, n // 4)]
+        if settings.criterion is None
+        else [Exact(n)]
+    )
+    # With every row a landmark the two solvers give one answer, and the exact one is cheaper.
+    if settings.solver == "exact" or (settings.n_landmarks or 0) >= n:
+        return _first_that_fits(job, exact)
+    is_open = settings.solver is None and settings.n_landmarks is None
+    layouts: list[Exact | Nystrom] = (
+        [*exact] if landmarks >= n or (is_open and n <= _MOST_EXACT_ROWS) else []
+    )
+    return _first_that_fits(
+        job, [*layouts, *_nystrom_layouts(job, min(landmarks, n - 1), float32=True)]
+    )
+
+
+def in_float64(job: Job) -> Nystrom:
+    """For a kernel too smooth for float32. Having few directions, it needs few landmarks."""
+    landmarks = job.settings.n_landmarks or _DIRECT_LANDMARKS
+    return _first_that_fits(job, _nystrom_layouts(job, landmarks, float32=False))
+
+
+def _first_that_fits(job: Job, layouts: Iterable[Layout]) -> Layout:
     needs = []
-    for layout in _layouts(job, float32, most_landmarks or _MOST_LANDMARKS):
+    for layout in layouts:
         needs.append(layout.bytes(job))
         if needs[-1] <= job.settings.max_memory:
             return layout
@@ -109,32 +140,19 @@ def _advice(settings: Settings) -> str:
     return "Raise max_memory, or use fewer features."
 
 
-def _layouts(job: Job, float32: bool, most_landmarks: int) -> Iterator[Exact | Nystrom]:
-    settings, n = job.settings, job.n_rows
-    landmarks = settings.n_landmarks or _automatic_landmarks(n, most_landmarks)
-    # With every row a landmark the two solvers give one answer, and the exact one is cheaper.
-    must_be_exact = settings.solver == "exact" or (settings.n_landmarks or 0) >= n
-    is_open = settings.solver is None and settings.n_landmarks is None
-    if must_be_exact or landmarks >= n or (is_open and n <= MOST_EXACT_ROWS):
-        if settings.criterion is None:
-            yield from (Exact(rows) for rows in _tuning_sizes(n, n // 4))
-        else:
-            yield Exact(n)
-    if must_be_exact:
-        return
-    landmarks = min(landmarks, n - 1)
+def _nystrom_layouts(job: Job, landmarks: int, *, float32: bool) -> Iterator[Nystrom]:
     while True:
-        for tuning_rows in _tuning_sizes(n, min(landmarks, n // 4)):
-            yield from _nystrom_layouts(job, tuning_rows, landmarks, float32)
-        if settings.n_landmarks is not None or landmarks <= _LEAST_LANDMARKS:
+        for tuning_rows in _tuning_sizes(job.n_rows, min(landmarks, job.n_rows // 4)):
+            yield from _ways_to_solve(job, tuning_rows, landmarks, float32)
+        if job.settings.n_landmarks is not None or landmarks <= _LEAST_LANDMARKS:
             return
         landmarks = max(int(landmarks * 0.8), _LEAST_LANDMARKS)
 
 
-def _automatic_landmarks(n_rows: int, most: int) -> int:
+def _automatic_landmarks(n_rows: int) -> int:
     """About 40√n, while the kernel blocks can be kept; beyond that, what one pass can afford."""
-    wanted = min(40 * math.sqrt(n_rows), _MOST_KEPT_BYTES / (4 * n_rows), most)
-    return max(int(round(wanted, -2)), DIRECT_LANDMARKS)
+    wanted = min(40 * math.sqrt(n_rows), _MOST_KEPT_BYTES / (4 * n_rows), _MOST_LANDMARKS)
+    return max(int(round(wanted, -2)), _DIRECT_LANDMARKS)
 
 
 def _tuning_sizes(n_rows: int, wanted: int) -> Iterator[int]:
@@ -146,11 +164,11 @@ def _tuning_sizes(n_rows: int, wanted: int) -> Iterator[int]:
         yield rows
 
 
-def _nystrom_layouts(job: Job, tuning_rows: int, m: int, float32: bool) -> Iterator[Nystrom]:
+def _ways_to_solve(job: Job, tuning_rows: int, m: int, float32: bool) -> Iterator[Nystrom]:
     by_width = max(2**22 // job.n_features, 16)
-    if m <= DIRECT_LANDMARKS or job.n_rows * m * m <= _CHEAP_DIRECT_PASS:
+    if m <= _DIRECT_LANDMARKS or job.n_rows * m * m <= _CHEAP_DIRECT_PASS:
         yield from (Nystrom(tuning_rows, m, min(rows, by_width)) for rows in (8192, 2048, 256))
-    if m > DIRECT_LANDMARKS:
+    if m > _DIRECT_LANDMARKS:
         kept = Nystrom(tuning_rows, m, min(1024, by_width), True, float32, keep_blocks=True)
         yield kept
         # Recomputing the kernel at every step is many times slower, so only on request.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,18 +69,18 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class LocalBlocks(Generic[Item]):
+class LocalBlocks(Blocks[Item]):
     sources: Sequence[Any]
     function: Callable[[Any], Item]
     n_rows: int
     workers: Workers
 
-    def map(self, function: Callable[[Item], Result]) -> "LocalBlocks[Result]":
+    def map(self, function: Callable[[Item], Result]) -> "Blocks[Result]":
         return LocalBlocks(
             self.sources, lambda source: function(self.function(source)), self.n_rows, self.workers
         )
 
-    def kept(self, label: str) -> "LocalBlocks[Item]":
+    def kept(self, label: str) -> "Blocks[Item]":
         return LocalBlocks(list(self._items(label)), lambda item: item, self.n_rows, self.workers)
 
     def reduce(self, combine: Callable[[Item, Item], Item], label: str | None = None) -> Item:
@@ -119,7 +119,7 @@ class LocalRows:
     def has_groups(self) -> bool:
         return self.whole.groups is not None
 
-    def blocks(self, block_rows: int, workers: Workers) -> LocalBlocks[Block]:
+    def blocks(self, block_rows: int, workers: Workers) -> Blocks[Block]:
         return LocalBlocks(
             self.whole.split(block_rows), lambda block: block, self.shape[0], workers
         )

@@ -7,7 +7,7 @@ whatever a lost worker held. Only this module imports Dask, and only when given 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Generic
+from typing import Any
 
 import dask
 import dask.array
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ksda.arrays import row_blocks
 from ksda.compute.progress import Progress
 from ksda.compute.workers import Workers
-from ksda.rows.blocks import Block, Item, Result
+from ksda.rows.blocks import Block, Blocks, Item, Result
 
 # Each task returns landmark-sized sums however few rows it has, so tiny chunks are merged.
 _LEAST_CHUNK_ROWS = 2000
@@ -51,7 +51,7 @@ def map_rows(X: Any, function: Callable[[NDArray[Any], int], Any], like: NDArray
 
 
 @dataclass(frozen=True, eq=False)
-class DaskBlocks(Generic[Item]):
+class DaskBlocks(Blocks[Item]):
     """Each part is a lazy list of sources, one for each block of a chunk."""
 
     parts: list[Any]
@@ -59,10 +59,10 @@ class DaskBlocks(Generic[Item]):
     steps: tuple[Step, ...]
     progress: Progress
 
-    def map(self, function: Callable[[Item], Result]) -> "DaskBlocks[Result]":
+    def map(self, function: Callable[[Item], Result]) -> Blocks[Result]:
         return DaskBlocks(self.parts, self.sizes, (*self.steps, function), self.progress)
 
-    def kept(self, label: str) -> "DaskBlocks[Item]":
+    def kept(self, label: str) -> Blocks[Item]:
         with self.progress.stage(label):
             return replace(self, parts=list(dask.persist(*self._each(list))), steps=())
 
@@ -95,7 +95,7 @@ class DaskRows:
         self.has_groups = groups is not None
         self.shape: tuple[int, int] = X.shape
 
-    def blocks(self, block_rows: int, workers: Workers) -> DaskBlocks[Block]:
+    def blocks(self, block_rows: int, workers: Workers) -> Blocks[Block]:
         sizes = self._X.chunks[0]
         starts = np.cumsum([0, *sizes[:-1]]).tolist()
         groups = [None] * len(sizes) if self._groups is None else self._groups.to_delayed()

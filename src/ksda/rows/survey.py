@@ -1,10 +1,11 @@
-"""Two cheap passes over all rows: one counts the classes, one checks X and draws a sample.
+"""The cheap passes over all rows: counting the classes, checking X and drawing a sample.
 
 The sample holds each class's distinct rows with the smallest keys. So it is the same whatever
 the order or the chunking of the rows, and samples of blocks merge into a sample of the whole.
 """
 
-from dataclasses import dataclass, fields
+import operator
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -57,7 +58,7 @@ class Labeller:
 class Sample:
     """Distinct rows, sorted by class and key. `copies` says how often each occurs."""
 
-    X: Floats
+    positions: Indices
     labels: Indices
     units: Keys
     keys: Keys
@@ -66,17 +67,22 @@ class Sample:
 
 def draw_sample(
     blocks: Blocks[Block], labeller: Labeller, quotas: Indices, feature_names: Any
-) -> Sample:
+) -> tuple[Sample, Floats]:
+    """The sample and its rows, which are fetched afterwards so that merging moves only keys."""
     samples = blocks.map(partial(_sample_block, labeller, quotas, feature_names))
-    return samples.reduce(partial(_merge, quotas), "Sampling")
+    sample = samples.reduce(partial(_merge, quotas), "Sampling")
+    wanted = np.sort(sample.positions)
+    fetched = np.vstack(blocks.map(partial(_fetch, wanted)).reduce(operator.add))
+    return sample, np.asarray(fetched[np.searchsorted(wanted, sample.positions)], np.float64)
 
 
 def _sample_block(labeller: Labeller, quotas: Indices, feature_names: Any, block: Block) -> Sample:
-    X = validation.numeric_block(block.X, feature_names, block.start)
+    block = replace(block, X=validation.numeric_block(block.X, feature_names, block.start))
     labels, units = labeller.labels(block), labeller.units(block)
-    content = units if block.groups is None else units + row_keys(X, labeller.salt)
+    content = units if block.groups is None else units + row_keys(block.X, labeller.salt)
     keys = scramble(content + scramble(labels))
-    return _smallest(quotas, Sample(X, labels, units, keys, np.ones_like(labels)))
+    positions = block.start + np.arange(len(labels))
+    return _smallest(quotas, Sample(positions, labels, units, keys, np.ones_like(labels)))
 
 
 def _merge(quotas: Indices, first: Sample, second: Sample) -> Sample:
@@ -88,14 +94,14 @@ def _smallest(quotas: Indices, sample: Sample) -> Sample:
     order = np.lexsort((sample.keys, sample.labels))
     keys = sample.keys[order]
     firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-    copies = np.add.reduceat(sample.copies[order], firsts)
     labels = sample.labels[order[firsts]]
-    within_quota = np.arange(len(labels)) - np.searchsorted(labels, labels) < quotas[labels]
-    rows = order[firsts[within_quota]]
+    kept = np.arange(len(labels)) - np.searchsorted(labels, labels) < quotas[labels]
+    rows, copies = order[firsts[kept]], np.add.reduceat(sample.copies[order], firsts)[kept]
     return Sample(
-        sample.X[rows],
-        sample.labels[rows],
-        sample.units[rows],
-        sample.keys[rows],
-        copies[within_quota],
+        sample.positions[rows], labels[kept], sample.units[rows], sample.keys[rows], copies
     )
+
+
+def _fetch(wanted: Indices, block: Block) -> list[NDArray[Any]]:
+    first, last = np.searchsorted(wanted, [block.start, block.start + len(block.X)])
+    return [block.X[wanted[first:last] - block.start]]

@@ -15,13 +15,12 @@ from sklearn.exceptions import ConvergenceWarning
 from ksda.arrays import Floats, row_blocks
 from ksda.compute import lapack
 from ksda.compute.workers import Workers
-from ksda.kernels.functions import Kernel
 from ksda.rows.blocks import Blocks
+from ksda.solvers.members import Member
 from ksda.solvers.nystrom import N_MODELS, TRAINS_ON, KernelBlock, Landmarks, NystromFit, Sums
-from ksda.views import View
 
 # Iteration stops when a step lowers the squared error by less than this share of what is left.
-TOLERANCE = 1e-3
+TOLERANCE = 5e-3
 _MOST_STEPS = 100
 _PROBE_ROWS = 800
 
@@ -31,8 +30,9 @@ def _jitter(dtype: np.dtype[np.floating], size: int) -> float:
     return float(np.finfo(dtype).eps) * size / 4
 
 
-def float32_is_safe(X: Floats, view: View, kernel: Kernel, alpha: float, n_rows: int) -> bool:
-    """Whether float32 resolves the kernel on these landmarks, judging by some of them."""
+def float32_is_safe(X: Floats, member: Member, n_landmarks: int, n_rows: int) -> bool:
+    """Whether float32 resolves the kernel on landmarks like the rows of X."""
+    view, kernel = member.view, member.kernel
     if not kernel.is_radial:
         return False
     probe = X[:: max(1, len(X) // _PROBE_ROWS)]
@@ -44,8 +44,8 @@ def float32_is_safe(X: Floats, view: View, kernel: Kernel, alpha: float, n_rows:
         return False
     # The jitter hides the directions weaker than itself. That is harmless if the ridge hides
     # them anyway, or if landmarks are so unlike that there are few.
-    jitter = _jitter(single.points.dtype, len(X))
-    if alpha * len(X) / n_rows > jitter:
+    jitter = _jitter(single.points.dtype, n_landmarks)
+    if member.alpha * n_landmarks / n_rows > jitter:
         return True
     gram.flat[:: len(gram) + 1] += 1e-8
     lapack.cholesky(gram)
@@ -111,11 +111,7 @@ def solve_iteratively(
 def _settled(gains: Floats, errors: Floats) -> bool:
     """Each subclass counts alike, so that a rare one is solved as well as a common one."""
     shares = gains / np.maximum(errors, 1e-300)
-    print(shares.mean(), end=" ") if DEBUG else None
     return bool(shares.reshape(N_MODELS, -1).mean(axis=1).max() < TOLERANCE)
-
-
-DEBUG = False
 
 
 def _dots(first: Floats, second: Floats) -> Floats:
@@ -142,7 +138,9 @@ def _preconditioner(
                 lapack.cholesky(outer)
             inner = _lower_square(outer, workers)
             inner *= n_rows / size
-            inner.flat[:: size + 1] += alpha
+            # Rows reach directions that the landmarks barely span, about as far as a landmark
+            # lies from the span of the others. Allowing for that more than halves the steps.
+            inner.flat[:: size + 1] += alpha + 0.4 * n_rows / size * np.median(np.diag(outer)) ** 2
             with workers.lend_to_blas():
                 lapack.cholesky(inner)
         except np.linalg.LinAlgError:

@@ -49,7 +49,7 @@ class Landmarks:
         # A user's kernel may count on every column being there.
         columns = np.flatnonzero((view.scale != 0) | callable(kernel.family))
         view = view.restricted(columns)
-        points = view(X[:, columns]).astype(dtype, copy=False)
+        points: Floats = view(X[:, columns]).astype(dtype, copy=False)
         offset = kernel(points[:: max(1, len(points) // 256)], points).mean(axis=0).astype(dtype)
         return cls(view, kernel, columns, points, offset)
 

@@ -1,0 +1,180 @@
+import _thread
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import recall_score, roc_auc_score
+
+from ksda import KDA, KSDA
+from ksda.model import sizing
+from tests.samples import blobs, subjects, xor
+
+
+def peak_bytes(action):
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_many_rows_switch_solver_and_keep_every_feature():
+    X, y = xor(12_000, n_noise=4)
+    X_test, y_test = xor(3000, n_noise=4, seed=1)
+    model = KSDA(max_memory="300MB").fit(X, y)
+    accuracy = model.score(X_test, y_test)
+    assert (model.solver_, accuracy > 0.98) == ("nystrom", True)
+    assert model.predict_proba(X_test).max(axis=1).mean() == pytest.approx(accuracy, abs=0.02)
+    assert set(np.argsort(model.feature_importances_)[-2:]) == {0, 1}
+    assert np.mean(model.novelty_score(X_test) > model.novelty_threshold_) < 0.1
+    assert np.corrcoef(model.held_out_embedding_[:, 0], model.transform(X)[:, 0])[0, 1] > 0.98
+    assert model.transform(X)[:, 0].std() == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("criterion", ["auto", "homoscedastic"])
+def test_every_row_a_landmark_equals_the_exact_fit(criterion):
+    X, y = blobs(200, gap=0.8)
+    exact = KSDA(criterion=criterion, solver="exact").fit(X, y)
+    full = KSDA(criterion=criterion, solver="nystrom", n_landmarks=200).fit(X, y)
+    np.testing.assert_array_equal(full.predict_proba(X), exact.predict_proba(X))
+
+
+@pytest.mark.parametrize("h", [1, 3])
+def test_all_rows_but_one_as_landmarks_nearly_equal_it(h):
+    X, y = blobs(200, gap=0.8)
+    model = KSDA(criterion="homoscedastic", sigma=4.0, alpha=0.1, n_subclasses=h)
+    exact, nearly = clone(model).fit(X, y), model.set_params(n_landmarks=199).fit(X, y)
+    assert (nearly.solver_, nearly.n_landmarks_) == ("nystrom", 199)
+    np.testing.assert_allclose(nearly.transform(X), exact.transform(X), atol=1e-4)
+
+
+def test_the_iterative_route_agrees_with_the_direct_one(monkeypatch):
+    X, y = blobs(4000, n_features=10, gap=0.6)
+    model = KDA(criterion="homoscedastic", n_landmarks=600)
+    direct = model.fit(X, y).predict_proba(X)
+    monkeypatch.setattr(sizing, "_DIRECT_LANDMARKS", 100)
+    monkeypatch.setattr(sizing, "_CHEAP_DIRECT_PASS", 0)
+    assert 0 < np.abs(model.fit(X, y).predict_proba(X) - direct).mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"n_subclasses": 2, "classifier": "nearest_mean"},
+        {"classifier": "nearest_neighbor", "priors": "uniform"},
+        {"kernel": "linear", "classifier": "linear_svm", "n_components": 2},
+        {"kernel": lambda A, B: (1 + A @ B.T / 50) ** 2},
+        {"feature_scaling": "learned", "kernel": "exponential"},
+    ],
+)
+def test_other_settings_work_with_landmarks(parameters):
+    X, y = blobs(600, gap=5)
+    model = KSDA(n_landmarks=50, **parameters).fit(X, y)
+    assert model.score(*blobs(gap=5, seed=1)) > 0.95
+    np.testing.assert_array_equal(
+        np.repeat(range(3), model.n_subclasses_)[model.subclass_labels_], y
+    )
+
+
+def test_a_rare_class_keeps_its_landmarks():
+    X, y = blobs(20_000, n_classes=2, gap=1)
+    X[:40], y[:40] = X[:40] / 5 + [6, -6, 6, 0], 2
+    model = KDA(criterion="homoscedastic", n_landmarks=40).fit(X[20:], y[20:])
+    assert recall_score(y, model.predict(X), average=None)[2] > 0.9
+
+
+def test_row_order_changes_no_score_with_landmarks():
+    X, y = blobs(9000, gap=0.7)
+    first, second = (KDA(n_landmarks=100).fit(X[::step], y[::step]) for step in (1, -1))
+    np.testing.assert_allclose(first.predict_proba(X), second.predict_proba(X), atol=1e-5)
+
+
+def test_groups_are_held_out_with_landmarks():
+    X, y, groups = subjects(60, 60)
+    model = KDA(n_landmarks=200).fit(X, y, groups.astype(str))
+    assert roc_auc_score(y, model.held_out_embedding_[:, 0]) < 0.75
+    assert roc_auc_score(y, model.fit(X, y).held_out_embedding_[:, 0]) > 0.99
+
+
+def test_learned_scales_do_not_make_noise_look_predictable():
+    X, y = np.random.default_rng(0).normal(size=(400, 500)), np.arange(400) % 2
+    model = KDA(n_landmarks=200, feature_scaling="learned").fit(X, y)
+    assert roc_auc_score(y, model.held_out_embedding_[:, 0]) == pytest.approx(0.5, abs=0.1)
+
+
+def test_coarse_features_keep_their_label_frequencies():
+    random = np.random.default_rng(0)
+    cells, chances = random.integers(6, size=30_000), np.array([0.1, 0.9, 0.3, 0.7, 0.2, 0.8])
+    model = KDA().fit(np.eye(6)[cells], random.random(30_000) < chances[cells])
+    np.testing.assert_allclose(model.predict_proba(np.eye(6))[:, 1], chances, atol=0.05)
+
+
+def test_a_memory_mapped_file_is_never_copied_whole(tmp_path):
+    X, y = blobs(200_000, n_features=100, gap=0.5)
+    np.save(tmp_path / "X.npy", X.astype(np.float32))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    model = KDA(n_landmarks=60, max_memory="60MB")
+    assert peak_bytes(lambda: model.fit(mapped, y).predict(mapped)) < 60e6 < mapped.nbytes
+    assert model.score(mapped, y) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("shape", "parameters", "solver"),
+    [
+        ((700, 3, 5), {"max_memory": 90e6}, "exact"),
+        ((300, 20, 900), {"max_memory": 90e6}, "exact"),
+        ((2600, 3, 5), {"max_memory": 140e6, "criterion": "homoscedastic"}, "exact"),
+        ((3000, 8, 40), {"max_memory": 30e6}, "nystrom"),
+        ((12_000, 3, 30), {"max_memory": 300e6, "n_landmarks": 3000, "alpha": 1.0}, "nystrom"),
+    ],
+)
+def test_a_fit_stays_within_its_budget(shape, parameters, solver):
+    X, y = blobs(*shape, gap=0.5)
+    model = KSDA(n_jobs=2, **parameters)
+    assert peak_bytes(lambda: model.fit(X, y)) < parameters["max_memory"]
+    assert model.solver_ == solver
+
+
+@pytest.mark.parametrize(
+    ("parameters", "advice"),
+    [
+        ({"solver": "exact", "max_memory": "1GB"}, r"needs about 4\d\.\d GB.*1\.0 GB.*'nystrom'"),
+        ({"n_landmarks": 30_000, "max_memory": "1GB"}, "GB.*lower n_landmarks"),
+        ({"max_memory": "1MB"}, "needs about .* MB.*Raise max_memory"),
+    ],
+)
+def test_a_job_beyond_its_budget_is_refused_before_allocating(parameters, advice):
+    X, y = blobs(50_000)
+
+    def refuse():
+        with pytest.raises(MemoryError, match=advice):
+            KSDA(**parameters).fit(X, y)
+
+    assert peak_bytes(refuse) < 5e6
+
+
+def test_a_bad_value_deep_in_the_rows_is_located():
+    X, y = blobs(30_000)
+    X[25_001, 3] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 25001, column 3"):
+        KDA().fit(X, y)
+
+
+def test_an_interrupt_stops_a_pass_within_a_few_blocks():
+    X, y = blobs(200_000)
+    blocks_seen = []
+
+    def kernel(rows, centres):
+        if len(rows) == 1024 and len(centres) == 20:
+            blocks_seen.append(None)
+            if len(blocks_seen) == 3:
+                _thread.interrupt_main()
+        return rows @ centres.T
+
+    model = KDA(kernel=kernel, n_landmarks=20, n_jobs=2)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert len(blocks_seen) < 60
+    assert not hasattr(model, "n_features_in_")

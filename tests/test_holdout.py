@@ -15,10 +15,13 @@ def test_row_ranks_follow_dictionary_order(X):
 def test_copies_are_told_from_the_repeats_of_coarse_features():
     random = np.random.default_rng(0)
     copies = np.repeat(random.normal(size=(50, 2)), 5, axis=0)
+    wide_copies = np.repeat(random.integers(2, size=(50, 40)), 5, axis=0).astype(float)
     binary = random.integers(2, size=(100, 4)).astype(float)
     one_hot = np.eye(15)[random.integers(15, size=200)]
-    verdicts = [repeats_are_natural(X, row_ranks(X)) for X in (copies, binary, one_hot)]
-    assert verdicts == [False, True, True]
+    verdicts = [
+        repeats_are_natural(X, row_ranks(X)) for X in (copies, wide_copies, binary, one_hot)
+    ]
+    assert verdicts == [False, False, True, True]
 
 
 def test_folds_keep_units_whole_and_classes_spread():
@@ -29,6 +32,6 @@ def test_folds_keep_units_whole_and_classes_spread():
     assert np.bincount(folds * 2 + labels).tolist() == [6] * 6
 
 
-def test_copies_share_a_vote_and_a_vanishing_class_has_none():
-    holdout = Holdout.of(np.array([0, 0, 1, 2, 2]), np.array([0, 0, 0, 1, 1]), are_copies=True)
-    assert holdout.weights.tolist() == [0.5, 0.5, 1, 0, 0]
+def test_copies_share_a_vote_unless_they_are_their_whole_class():
+    units, labels = np.array([0, 0, 1, 2, 2, 3]), np.array([0, 0, 0, 1, 1, 2])
+    assert Holdout.of(units, labels, are_copies=True).weights.tolist() == [0.5, 0.5, 1, 1, 1, 0]

@@ -18,6 +18,11 @@ def indicators(labels: Indices, count: int) -> Floats:
     return matrix
 
 
+def take_rows(X: Any, rows: slice) -> Any:
+    """A view of some rows of an array or a pandas frame."""
+    return getattr(X, "iloc", X)[rows]
+
+
 def row_blocks(n_rows: int, block_rows: int) -> list[slice]:
     """Consecutive slices of at most `block_rows` that cover `n_rows`."""
     step = max(1, block_rows)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices, row_blocks
+from ksda.arrays import Floats, Indices, Mask, row_blocks
 
 _MOST_LEVELS = 20
 _BATCH_ROWS = 256
@@ -28,11 +28,24 @@ def repeats_are_natural(X: Floats, ranks: Indices) -> bool:
     pose a harder problem than the real one.
     """
     _, first, counts = np.unique(ranks, return_index=True, return_counts=True)
-    levels = 1 + np.count_nonzero(np.diff(np.sort(X[first], axis=0), axis=0), axis=0)
-    if levels.max() > _MOST_LEVELS:
+    if len(first) == len(X):
         return False
-    fills_its_grid = np.log(levels).sum() <= np.log(2 * len(first))
-    return bool(fills_its_grid or np.median(counts) > 3)
+    entropy = cells = 0.0  # both in logarithms: how many rows independent columns could make
+    # One-hot columns overstate that number, but by no more than its square.
+    most = 2 * np.log(2 * len(first))
+    for column in X[first].T:
+        shares = np.unique(column, return_counts=True)[1] / len(first)
+        entropy -= float(shares @ np.log(shares))
+        cells += np.log(len(shares))
+        if len(shares) > _MOST_LEVELS or entropy > most:
+            return False
+    return bool(cells <= np.log(2 * len(first)) or np.median(counts) > 3)
+
+
+def lone_classes(units: Indices, labels: Indices) -> Mask:
+    """Marks the classes that lie within a single unit."""
+    n_classes = labels.max() + 1
+    return np.asarray(np.bincount(np.unique(units * n_classes + labels) % n_classes) == 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +57,13 @@ class Holdout:
 
     @classmethod
     def of(cls, units: Indices, labels: Indices, *, are_copies: bool) -> Self:
+        # A class within one unit would vanish with it, so its rows leave one at a time.
+        alone = lone_classes(units, labels)[labels]
+        units = np.where(alone, units.max() + 1 + np.arange(len(units)), units)
         units = np.unique(units, return_inverse=True)[1]
         weights = 1 / np.bincount(units)[units] if are_copies else np.ones(len(units))
-        # A class that lies within one unit vanishes with it, so no model could get it right.
-        n_classes = labels.max() + 1
-        units_per_class = np.bincount(np.unique(units * n_classes + labels) % n_classes)
-        weights[units_per_class[labels] == 1] = 0.0
+        # No model could get the only row of a class right without having seen it.
+        weights[np.bincount(labels)[labels] == 1] = 0.0
         return cls(units, weights)
 
     @cached_property

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from ksda.arrays import Floats, Indices
 from ksda.kernels.functions import KernelFunction
 
+MOST_SUBCLASSES = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Settings:
@@ -19,3 +21,4 @@ class Settings:
     solver: str | None
     n_landmarks: int | None
     max_memory: int
+    most_subclasses: int = MOST_SUBCLASSES  # fewer where the budget has no room for them

@@ -8,7 +8,6 @@ import numpy as np
 
 from ksda.arrays import Floats, Indices, Mask, row_blocks
 
-MOST_SUBCLASSES = 5
 _TIE_BITS = 30
 
 
@@ -110,11 +109,11 @@ class Ordering:
         sizes[np.cumsum(counts) - counts + counts // 2] += self.class_sizes % counts
         return Partition(counts, sizes)
 
-    def candidates(self, n_subclasses: Indices | None) -> list[Partition]:
-        """The one partition asked for, or the distinct ones for 1 to 5 subclasses a class."""
+    def candidates(self, n_subclasses: Indices | None, most: int) -> list[Partition]:
+        """The one partition asked for, or the distinct ones for up to `most` subclasses a class."""
         if n_subclasses is not None:
             return [self.cut(n_subclasses)]
-        return [self.cut(h) for h in range(1, min(MOST_SUBCLASSES, self.caps.max()) + 1)]
+        return [self.cut(h) for h in range(1, min(most, self.caps.max()) + 1)]
 
     def labels(self, partition: Partition) -> Indices:
         """Each row's subclass, numbered across all classes."""

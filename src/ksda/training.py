@@ -57,7 +57,7 @@ class TrainingSet:
         ranks = row_ranks(X)
         if groups is not None:
             units = groups
-        elif ranks.max() + 1 < len(X) and repeats_are_natural(X, ranks):
+        elif repeats_are_natural(X, ranks):
             units = np.arange(len(X))
         else:
             units = ranks

@@ -1,5 +1,6 @@
 """Checks on what callers pass in. Each error says what is wrong, where, and what to do."""
 
+import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +11,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from ksda.arrays import Floats, Indices
+from ksda.holdout import lone_classes
 
 _LARGEST_VALUE = 1e100
 
@@ -69,12 +71,37 @@ def check_finite(X: Floats, feature_names: Any = None, first_row: int = 0) -> No
     )
 
 
-def numeric_block(X: NDArray[Any], feature_names: Any, first_row: int) -> Floats:
+def as_numbers(X: Any) -> Floats:
+    """A block of rows as a NumPy array of numbers, of whatever width it already has."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        return X
+    if hasattr(X, "iloc"):
+        check_frame(X)
+    return np.asarray(check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X"))
+
+
+def check_frame(frame: Any) -> None:
+    """Name the first column of a pandas frame that does not hold numbers."""
+    for place, (name, dtype) in enumerate(frame.dtypes.items()):
+        if dtype.kind in "biufc":
+            continue
+        try:
+            if dtype.kind not in "mM":
+                frame.iloc[:1000, place].astype(np.float64)
+                continue
+        except (TypeError, ValueError):
+            pass
+        raise ValueError(
+            f"Column {name!r} of X holds {dtype} values that are not numbers. Drop it, or encode "
+            "it, for example with sklearn.preprocessing.OneHotEncoder."
+        )
+
+
+def numeric_block(X: Any, feature_names: Any, first_row: int) -> Floats:
     """Check a block that scikit-learn's validation may not have seen."""
-    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
-        X = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
-    check_finite(X, feature_names, first_row)
-    return X
+    numbers = as_numbers(X)
+    check_finite(numbers, feature_names, first_row)
+    return numbers
 
 
 def label_column(name: str, values: ArrayLike, first_row: int = 0) -> NDArray[Any]:
@@ -94,6 +121,8 @@ def label_column(name: str, values: ArrayLike, first_row: int = 0) -> NDArray[An
             f"{name} has a missing value (None or NaN) at row {first_row + missing.argmax()}, "
             "counting from 0. Remove that row or label it."
         )
+    if column.dtype.kind == "O" and all(isinstance(v, Real | np.bool_) for v in column.ravel()):
+        column = np.array(column.tolist())
     if name == "y":
         return np.asarray(column_or_1d(column, warn=True))
     if column.ndim != 1:
@@ -137,6 +166,14 @@ def check_classes(classes: NDArray[Any]) -> None:
         )
 
 
+def warn_if_mostly_distinct(n_classes: int, n_rows: int) -> None:
+    if n_classes > max(20, n_rows / 2):
+        warnings.warn(
+            f"y has {n_classes} classes in {n_rows} rows. Is it a measurement rather than a label?",
+            stacklevel=4,
+        )
+
+
 def _target_type(classes: NDArray[Any]) -> str:
     if classes.dtype.kind == "f" and np.isinf(classes).any():
         return "infinity"
@@ -160,11 +197,17 @@ def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[Any], Ind
 
 def encode_groups(groups: ArrayLike, labels: Indices) -> Indices:
     names, codes = encode("groups", label_column("groups", groups))
-    n_classes = labels.max() + 1
-    if len(np.unique(codes * n_classes + labels)) == n_classes:
+    alone = lone_classes(codes, labels)
+    if alone.all():
         raise ValueError(
             f"Each class lies within a single group (of {len(names)}), so holding a group out "
             "leaves nothing to learn its class from. Give finer groups, or none."
+        )
+    if (alone & (np.bincount(labels) > 1)).any():
+        warnings.warn(
+            f"{alone.sum()} of the classes lie within a single group. Their rows are held out one "
+            "at a time, so their probabilities may be too confident for new groups.",
+            stacklevel=2,
         )
     return codes
 
@@ -176,3 +219,8 @@ def check_gram(X: Floats) -> None:
         )
     if np.abs(X - X.T).max() > 1e-5 * np.abs(X).max():
         raise ValueError("With kernel='precomputed', X must be symmetric, as a Gram matrix is.")
+    if np.abs(np.diag(X)).max() <= 1e-6 * X.max():
+        raise ValueError(
+            "X has zeros on its diagonal, so it looks like distances. kernel='precomputed' needs "
+            "similarities, such as exp(-distances / distances.mean())."
+        )

@@ -38,6 +38,16 @@ class View:
             points *= self.knee
         return np.asarray(points)
 
+    def noticing_constants(self) -> Self:
+        """Treat the features that this view ignores like a typical one of the others."""
+        used = self.scale != 0
+        if used.all():
+            return self
+        knee = None if self.knee is None else np.where(used, self.knee, np.median(self.knee[used]))
+        return replace(
+            self, scale=np.where(used, self.scale, np.median(self.scale[used])), knee=knee
+        )
+
     def restricted(self, columns: Indices) -> Self:
         knee = None if self.knee is None else self.knee[columns]
         return replace(self, centre=self.centre[columns], scale=self.scale[columns], knee=knee)

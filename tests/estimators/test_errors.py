@@ -53,6 +53,7 @@ def holding(value):
         ((holding(1e300), y), "huge value"),
         ((X * 1e-200, y), "too extreme"),
         ((csr_array(X), y), "toarray"),
+        ((pd.DataFrame(X).assign(site="north").rename(columns=str), y), "Column 'site'"),
         ((X[:, 0], y), "Reshape"),
         ((np.ones_like(X), y), "All rows of X are equal"),
         ((X, X[:, 0]), "continuous"),
@@ -76,6 +77,7 @@ def test_bad_arrays_are_explained(arguments, message):
     ("matrix", "parameters", "message"),
     [
         (X, {}, "square"),
+        (1 - np.eye(30), {}, "looks like distances"),
         (np.tri(30), {}, "symmetric"),
         (-X @ X.T, {"alpha": 0.01}, "positive semi-definite"),
         (X @ X.T, {"solver": "nystrom"}, "needs the features"),

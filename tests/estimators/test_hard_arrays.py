@@ -1,5 +1,7 @@
 """Inputs that commonly break kernel classifiers, on every estimator."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,7 +14,7 @@ from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import roc_auc_score
 
 from ksda import KDA, KSDA
-from tests.samples import blobs, halves, subjects
+from tests.samples import blobs, halves, subjects, xor
 
 DEFAULTS = [KSDA(), KDA()]
 
@@ -135,7 +137,9 @@ def test_degenerate_classes_fit_with_capped_subclasses(criterion):
     "labels",
     [[1, 1, 3, 3, 3], list("aabbb"), [True, True, False, False, False], [2.0, 2.0, 5.0, 5.0, 5.0]],
 )
-@pytest.mark.parametrize("container", [list, pd.Series, pd.Categorical, pl.Series])
+@pytest.mark.parametrize(
+    "container", [list, pd.Series, pd.Categorical, pl.Series, partial(np.array, dtype=object)]
+)
 def test_the_same_labels_come_back(model, labels, container):
     X = [[0.0], [0.1], [2.0], [2.1], [2.2]]
     predicted = model.fit(X, container(labels)).predict(X).tolist()
@@ -218,3 +222,49 @@ def test_groups_stop_subjects_from_vouching_for_themselves(model):
     assert roc_auc_score(y, fooled.held_out_embedding_[:, 0]) > 0.99
     assert roc_auc_score(y, model.held_out_embedding_[:, 0]) < 0.8
     assert model.predict_proba(strangers).max(axis=1).mean() < 0.7
+
+
+def test_a_class_within_one_group_is_still_predicted_with_a_warning(model):
+    X, y = blobs(gap=5)
+    with pytest.warns(UserWarning, match="within a single group"):
+        model.fit(X, y, groups=np.where(y == 0, 99, np.arange(90) % 10))
+    assert model.score(X, y) > 0.95
+
+
+def test_a_class_of_identical_rows_between_two_others(model):
+    y = np.repeat([0, 1, 2], 40)
+    X = np.random.default_rng(0).normal(size=(120, 2)) * (y > 0)[:, None] + np.c_[[0, 5, -5]][y]
+    assert model.fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("n_full_classes", [2, 7])
+def test_classes_of_one_row_are_predicted(default, n_full_classes):
+    X, y = blobs(400, n_classes=10, n_features=30)
+    rows = np.concatenate(
+        [np.flatnonzero(y == c)[: 4 if c < n_full_classes else 1] for c in range(10)]
+    )
+    assert default.fit(X[rows], y[rows]).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("n_rare", [1, 2])
+def test_uniform_priors_do_not_hand_every_row_to_a_tiny_class(model, n_rare):
+    X, y = load_iris(return_X_y=True)
+    model.set_params(priors="uniform").fit(X[: 50 + n_rare], y[: 50 + n_rare])
+    assert model.score(X[:50], y[:50]) > 0.95
+
+
+def test_a_wild_row_does_not_capture_the_importances(model):
+    X, y = xor(n_noise=4)
+    X[0, 3:] = 99999
+    assert set(np.argsort(model.fit(X, y).feature_importances_)[-2:]) == {0, 1}
+
+
+def test_a_constant_feature_that_comes_alive_is_novel(model):
+    X, y = blobs()
+    model.fit(np.insert(X, 0, 0, axis=1), y)
+    assert model.novelty_score(np.insert(X, 0, 1e6, axis=1)).min() > model.novelty_threshold_
+
+
+def test_an_unbounded_kernel_is_not_confident_far_away():
+    X, y = blobs()
+    assert KDA(kernel="linear").fit(X, y).predict_proba(X * 1e9).max() < 0.4

@@ -2,6 +2,7 @@ import _thread
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.metrics import recall_score, roc_auc_score
@@ -112,7 +113,7 @@ def test_coarse_features_keep_their_label_frequencies():
 
 
 def test_a_memory_mapped_file_is_never_copied_whole(tmp_path):
-    X, y = blobs(200_000, n_features=100, gap=0.5)
+    X, y = blobs(80_000, n_features=250, gap=0.5)
     np.save(tmp_path / "X.npy", X.astype(np.float32))
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     model = KDA(n_landmarks=60, max_memory="60MB")
@@ -126,6 +127,8 @@ def test_a_memory_mapped_file_is_never_copied_whole(tmp_path):
         ((700, 3, 5), {"max_memory": 90e6}, "exact"),
         ((300, 20, 900), {"max_memory": 90e6}, "exact"),
         ((2600, 3, 5), {"max_memory": 140e6, "criterion": "homoscedastic"}, "exact"),
+        ((300_000, 2, 3), {"max_memory": 90e6, "n_landmarks": 50, "n_subclasses": 10}, "nystrom"),
+        ((4000, 300, 9), {"max_memory": 200e6, "n_landmarks": 100}, "nystrom"),
         ((3000, 8, 40), {"max_memory": 30e6}, "nystrom"),
         ((12_000, 3, 30), {"max_memory": 300e6, "n_landmarks": 3000, "alpha": 1.0}, "nystrom"),
     ],
@@ -178,3 +181,20 @@ def test_an_interrupt_stops_a_pass_within_a_few_blocks():
         model.fit(X, y)
     assert len(blocks_seen) < 60
     assert not hasattr(model, "n_features_in_")
+
+
+def test_one_heavily_repeated_row_spoils_no_probabilities():
+    (X, y), (X_test, y_test) = blobs(12_000, gap=1), blobs(3000, gap=1, seed=1)
+    clean = KDA(n_landmarks=200).fit(X[:2400], y[:2400]).score(X_test, y_test)
+    X[2400:], y[2400:] = X[0], y[0]
+    model = KDA(n_landmarks=200).fit(X, y)
+    assert model.score(X_test, y_test) > clean - 0.045
+    assert model.predict_proba(X_test).max(axis=1).mean() == pytest.approx(clean, abs=0.04)
+
+
+def test_a_frame_of_mixed_types_is_converted_block_by_block():
+    X, y = blobs(60_000, n_features=100, gap=0.5)
+    frame = pd.DataFrame(X.astype(np.float32)).add_prefix("x").assign(count=np.arange(len(X)) % 5)
+    model = KDA(n_landmarks=40, max_memory="40MB")
+    assert peak_bytes(lambda: model.fit(frame, y)) < 40e6 < X.nbytes
+    assert model.score(frame, y) > 0.99

@@ -2,6 +2,7 @@ import os
 import pickle
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -111,3 +112,25 @@ def test_a_worker_killed_while_solving_changes_nothing(client, tmp_path, monkeyp
     model.fit(da.from_array(X, chunks=2000), y)
     assert marker.exists()
     np.testing.assert_allclose(model.transform(X), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("parameters", [{"n_landmarks": 80}, {"solver": "exact"}])
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+def test_a_shuffled_frame_keeps_labels_with_their_rows(parameters, scheduler):
+    rows, labels = blobs(2000, gap=5)
+    frame = pd.DataFrame(rows, columns=list("abcd")).assign(kind=labels, key=np.arange(2000) % 7)
+    threaded = {"scheduler": "threads", "dataframe.shuffle.method": "disk"}
+    with dask.config.set(threaded if scheduler == "threads" else {}):
+        lazy = dd.from_pandas(frame, npartitions=5).sort_values("key")
+        model = KDA(criterion="homoscedastic", **parameters).fit(lazy[list("abcd")], lazy.kind)
+    assert model.predict_proba(frame[list("abcd")])[np.arange(2000), labels].mean() > 0.95
+
+
+@pytest.mark.parametrize("dtype", ["category", "Int64", "boolean"])
+def test_pandas_label_types_come_back_as_they_do_locally(dtype):
+    frame = pd.DataFrame(X[:300]).add_prefix("x").assign(kind=pd.Series(y[:300] % 2).astype(dtype))
+    model, expected = (
+        KDA().fit(table.drop(columns="kind"), table.kind)
+        for table in (dd.from_pandas(frame, npartitions=3), frame)
+    )
+    np.testing.assert_array_equal(model.classes_, expected.classes_, strict=True)

@@ -36,8 +36,7 @@ def naive_scores(X, y, m, kernel, alpha):
     for fold in range(3):
         out = np.arange(len(X)) % 3 == fold
         coefficients, intercept = naive.nystrom(K[~out], K[:m], targets[~out], alpha)
-        shift = targets.mean(axis=0) - targets[~out].mean(axis=0)
-        held_out[out] = K[out] @ coefficients + intercept + shift
+        held_out[out] = K[out] @ coefficients + intercept
     return fitted, held_out
 
 

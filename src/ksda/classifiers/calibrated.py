@@ -83,11 +83,12 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class CalibratedClassifier:
-    """logit = sharpness · evidence + offset."""
+    """logit = sharpness · evidence + offset + log prior."""
 
     evidence: Evidence
     sharpness: float
     offsets: Floats
+    priors: Floats
 
     @classmethod
     def fit(
@@ -101,11 +102,19 @@ class CalibratedClassifier:
     ) -> Self:
         """`ideals` is where each subclass would project if the regression were perfect."""
         labels = partition.classes[subclasses]
-        scored = weights > 0
-        if scored.sum() < _FEWEST_ROWS or len(np.unique(labels[scored])) < 2:
+        mass = np.bincount(labels, weights)
+        rows, scored = weights > 0, mass > 0
+        if rows.sum() < _FEWEST_ROWS or scored.sum() < max(2, len(scored) / 2):
             return cls._uncalibrated(fitted, subclasses, ideals, partition)
         evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition)
-        return cls(evidence, *_calibrate(evidence(held_out), labels, weights))
+
+        # A class of one row cannot be held out. It takes the others' sharpness, and its own share.
+        offsets, renumbered = np.zeros(len(scored)), np.cumsum(scored) - 1
+        sharpness, offsets[scored] = _calibrate(
+            evidence(held_out[rows])[:, scored], renumbered[labels[rows]], weights[rows]
+        )
+        mass[~scored] = mass.sum() / partition.sizes.sum()
+        return cls(evidence, sharpness, offsets, mass / mass.sum())
 
     @classmethod
     def _uncalibrated(
@@ -113,17 +122,20 @@ class CalibratedClassifier:
     ) -> Self:
         """Follow the training rows' own projections, with about two-to-one confidence."""
         evidence = Evidence.fit(fitted, subclasses, np.ones(len(fitted)), ideals, partition)
+        count = len(partition.counts)
         margin = float(np.ptp(evidence(fitted), axis=1).mean())
-        return cls(evidence, np.log(2) / (margin or 1.0), np.zeros(len(partition.counts)))
+        return cls(
+            evidence, np.log(2) / (margin or 1.0), np.zeros(count), np.full(count, 1 / count)
+        )
 
     def logits(self, points: Floats) -> Floats:
-        return self.sharpness * self.evidence(points) + self.offsets
+        return self.sharpness * self.evidence(points) + self.offsets + np.log(self.priors)
 
 
 def _calibrate(evidence: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
     """Maximise the likelihood over the sharpness and the offsets, then discount for luck."""
     n_classes, total = evidence.shape[1], weights.sum()
-    shares = (np.bincount(labels, weights, n_classes) + 1 / n_classes) / (total + 1)
+    shares = np.bincount(labels, weights) / total
     log_shares = np.log(shares)
     # One row's worth of doubt keeps the sharpness finite when the classes separate perfectly.
     targets = (total * indicators(labels, n_classes) + shares) / (total + 1) * weights[:, None]
@@ -161,9 +173,9 @@ def _calibrate(evidence: Floats, labels: Indices, weights: Floats) -> tuple[floa
     start = np.append(1.0, np.zeros(n_classes))
     best = minimize(objective, start, jac=True, hess=hessian, method="trust-exact")
     if best.x[0] <= _LEAST_SLOPE:
-        return _LEAST_TRUST * _LEAST_SLOPE / unit, log_shares
+        return _LEAST_TRUST * _LEAST_SLOPE / unit, np.zeros(n_classes)
     deviance = -2 * float(targets.sum(axis=0) @ log_shares)
     # A handful of rows could not gain the usual margin even by separating perfectly.
     luck = min(_LUCK, deviance / 5)
     trust = max(1 - luck / max(deviance - 2 * best.fun, luck), _LEAST_TRUST)
-    return float(trust * best.x[0] / unit), log_shares + trust * best.x[1:]
+    return float(trust * best.x[0] / unit), trust * (best.x[1:] - best.x[1:].mean())

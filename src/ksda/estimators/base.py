@@ -26,7 +26,7 @@ from ksda.model.fitting import Fit, fit_exactly
 from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
 from ksda.model.rules import fit_rule, offers
-from ksda.model.sizing import Exact, Job, choose_layout
+from ksda.model.sizing import Exact, Job, fit_to_budget
 from ksda.model.streaming import fit_by_blocks
 from ksda.rows.survey import count_classes
 from ksda.settings import Settings
@@ -118,15 +118,18 @@ class KernelDiscriminant(
         random = parameters.generator(self.random_state)
         rows = inputs.training_rows(self, X, y, groups)
         names = getattr(self, "feature_names_in_", None)
-        with self._workers(callable(self.kernel)) as workers:
+        with Workers(self._threads(callable(self.kernel))) as workers:
             census = count_classes(rows.blocks(_LABEL_BLOCK_ROWS, workers))
-            classes = census[0]
-            settings = parameters.resolve(self.get_params(deep=False), len(classes))
-            job = Job(*rows.shape, len(classes), workers.count, rows.is_remote, settings)
-            layout = choose_layout(job)
+        classes = census[0]
+        validation.warn_if_mostly_distinct(len(classes), rows.shape[0])
+        settings = parameters.resolve(self.get_params(deep=False), len(classes))
+        job, layout = fit_to_budget(
+            Job(*rows.shape, len(classes), workers.count, rows.is_remote, settings)
+        )
+        with self._workers(job.n_threads) as workers:
             if isinstance(layout, Exact):
                 fit = fit_exactly(
-                    rows.gather(), classes, settings, layout.tuning_rows, names, random, workers
+                    rows.gather(), classes, job.settings, layout.tuning_rows, names, random, workers
                 )
             else:
                 fit = fit_by_blocks(rows, census, job, layout, names, random, workers)
@@ -175,14 +178,16 @@ class KernelDiscriminant(
         X = inputs.checked_matrix(self, X, reset=False)
         names = getattr(self, "feature_names_in_", None)
         calls_user_code = callable(self.kernel_) or not isinstance(self.classifier, str)
-        with self._workers(calls_user_code) as workers:
+        with self._workers(self._threads(calls_user_code)) as workers:
             return inputs.answer_in_blocks(partial(question, self._predictor), X, names, workers)
 
-    @contextmanager
-    def _workers(self, calls_user_code: bool) -> Iterator[Workers]:
+    def _threads(self, calls_user_code: bool) -> int | None:
         n_jobs = parameters.check_n_jobs(self.n_jobs)
         # A user's kernel or classifier may not be safe to call from two threads, unless they say.
-        n_jobs = 1 if n_jobs is None and calls_user_code else n_jobs
+        return 1 if n_jobs is None and calls_user_code else n_jobs
+
+    @contextmanager
+    def _workers(self, n_jobs: int | None) -> Iterator[Workers]:
         progress = Progress(parameters.check_verbose(self.verbose))
         with progress, Workers(n_jobs, progress) as workers:
             yield workers

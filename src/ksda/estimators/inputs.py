@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from ksda import validation
-from ksda.arrays import Floats, row_blocks
+from ksda.arrays import Floats, row_blocks, take_rows
 from ksda.compute.workers import Workers
 from ksda.rows.blocks import Block, LocalBlocks, LocalRows, Rows
 
@@ -26,12 +26,14 @@ def training_rows(estimator: Any, X: Any, y: Any, groups: Any) -> Rows:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    X = checked_matrix(estimator, X, reset=True)
     if is_dask(X):
         from ksda.rows.distributed import DaskRows
 
         y = y if is_dask(y) else validation.label_column("y", y)
-        return DaskRows(X, y, groups)
+        rows = DaskRows(X, y, groups)
+        _check_columns(estimator, X, rows.shape[1], reset=True)
+        return rows
+    X = checked_matrix(estimator, X, reset=True)
     y = validation.label_column("y", y)
     check_consistent_length(X, y)
     if groups is not None:
@@ -44,18 +46,28 @@ def training_rows(estimator: Any, X: Any, y: Any, groups: Any) -> Rows:
 def checked_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X with its shape and names checked. Its values are checked block by block, when read."""
     if not is_dask(X):
+        if hasattr(X, "iloc") and X.ndim == 2:
+            validation.check_frame(X)
+            if X.size > _BLOCK_VALUES:  # converting a frame of mixed types would copy it whole
+                validate_data(estimator, X.iloc[:1], reset=reset, ensure_all_finite=False)
+                return X
         return validate_data(estimator, X, reset=reset, ensure_all_finite=False)
     from ksda.rows.distributed import as_matrix
 
     matrix = as_matrix(X)
+    _check_columns(estimator, X, matrix.shape[1], reset=reset)
+    return matrix
+
+
+def _check_columns(estimator: Any, X: Any, n_features: int, *, reset: bool) -> None:
+    """Let scikit-learn check a Dask collection's width and names on a row of zeros."""
     if hasattr(X, "columns"):
         import pandas as pd
 
-        stand_in: Any = pd.DataFrame(np.zeros((1, matrix.shape[1])), columns=X.columns)
+        stand_in: Any = pd.DataFrame(np.zeros((1, n_features)), columns=X.columns)
     else:
-        stand_in = np.zeros((1, matrix.shape[1]))
+        stand_in = np.zeros((1, n_features))
     validate_data(estimator, stand_in, reset=reset)
-    return matrix
 
 
 def answer_in_blocks(
@@ -78,5 +90,7 @@ def answer_in_blocks(
     blocks = row_blocks(len(X), block_rows)
     if len(blocks) == 1:
         return answer(X, 0)
-    answers = LocalBlocks(blocks, lambda rows: answer(X[rows], rows.start), len(X), workers)
-    return answers.stack(answer(X[:1], 0), "Predicting")
+    answers = LocalBlocks(
+        blocks, lambda rows: answer(take_rows(X, rows), rows.start), len(X), workers
+    )
+    return answers.stack(answer(take_rows(X, slice(1)), 0), "Predicting")

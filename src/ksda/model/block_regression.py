@@ -1,6 +1,6 @@
 """One member's regression on the subclass indicators, solved by Nyström from blocks of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -52,6 +52,13 @@ class BlockRegression:
         centres = member.view(landmark_rows)
         expansion = Expansion(member.view, member.kernel, centres, coefficients, intercept)
         return cls(expansion, landmarks, fit, sums, blocks if keep else lazy)
+
+    def with_common_mean(self) -> Self:
+        """Give every fold's model the mean of all targets, as `held_out_scores` does."""
+        means = self.sums.target_means
+        return replace(
+            self, fit=replace(self.fit, intercepts=self.fit.intercepts + means[0] - means)
+        )
 
     def scores(self, rows: Annotated, workers: Workers) -> tuple[Floats, Floats]:
         """The fitted and the held-out scores of some local rows."""

@@ -52,7 +52,7 @@ def subclass_candidates(
     ordering = order_rows(data, plan.leader, settings, workers)
     if settings.n_subclasses is None:
         ordering = ordering.with_least_size(_ROWS_PER_SUBCLASS)
-    return ordering, ordering.candidates(settings.n_subclasses)
+    return ordering, ordering.candidates(settings.n_subclasses, settings.most_subclasses)
 
 
 def fit_exactly(

@@ -30,13 +30,14 @@ class Novelty:
 
     view: View
     references: Floats
-    reference_unit: float
+    reaches: Floats  # the unit of remoteness around each reference
     centres: Floats
     centre_unit: float
     threshold: float
 
     @classmethod
     def fit(cls, data: TrainingSet, view: View, subspace: Subspace) -> Self:
+        view = view.noticing_constants()
         points, units = data.points(view), data.holdout.units
         counted = np.arange(len(data))
         if data.units_are_copies:
@@ -51,15 +52,19 @@ class Novelty:
             smallest_step = distances.min(where=distances > 0, initial=smallest_step)
         # On coarse features most rows have a twin; one step on their grid is no surprise either.
         reference_unit = max(float(np.quantile(squared, _FAMILIAR_SHARE)), smallest_step) ** 0.5
+        # A class that is sparser than the rest is not strange for that.
+        reaches, labels = np.full(len(data.class_sizes), reference_unit), data.labels[probes]
+        for label in np.flatnonzero(np.bincount(labels) >= 3):
+            reaches[label] = max(reference_unit, 1.5 * np.median(squared[labels == label]) ** 0.5)
 
         held_out = subspace.projected.held_out
         centres = subclass_means(held_out, subspace.subclasses, len(subspace.centres))
         strays = cdist(held_out[probes], centres).min(axis=1)
         # The floor, a twentieth of the first axis's spread, is for classes with none of their own.
         centre_unit = max(float(np.quantile(strays, _FAMILIAR_SHARE)), 0.05)
-        scores = np.sqrt(squared) / reference_unit + strays / centre_unit
+        scores = np.sqrt(squared) / reaches[labels] + strays / centre_unit
         threshold = max(float(np.quantile(scores, _FAMILIAR_SHARE)), 1.0)
-        return cls(view, points, reference_unit, centres, centre_unit, threshold)
+        return cls(view, points, reaches[data.labels], centres, centre_unit, threshold)
 
     def score(self, X: Floats, projected: Floats) -> Floats:
         strays = cdist(projected, self.centres).min(axis=1)
@@ -73,7 +78,7 @@ class Novelty:
     def _remoteness(self, X: Floats) -> Floats:
         points = self.view(X)
         squared = [
-            squared_euclidean(points, self.references[tile]).min(axis=1)
+            (squared_euclidean(points, self.references[tile]) / self.reaches[tile] ** 2).min(axis=1)
             for tile in row_blocks(len(self.references), _TILE)
         ]
-        return np.asarray(np.sqrt(np.min(squared, axis=0)) / self.reference_unit)
+        return np.asarray(np.sqrt(np.min(squared, axis=0)))

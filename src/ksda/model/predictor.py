@@ -13,6 +13,8 @@ from ksda.model.novelty import Novelty
 from ksda.model.projection import Projection
 from ksda.model.rules import ExternalClassifier, Rule
 
+_FAR_LOGIT_RANGE = 20.0
+
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
@@ -53,7 +55,10 @@ class Predictor:
         logits = rule.logits(self.projection(X))
         if self.novelty is not None:
             # Far from the data the classes become equally likely, but keep their order.
-            logits *= self.novelty.familiarity(X)[:, None]
+            familiarity = self.novelty.familiarity(X)
+            # An unbounded kernel's logits would outgrow any fading, so they are capped too.
+            excess = np.ptp(logits, axis=1) * (1 - familiarity) / _FAR_LOGIT_RANGE
+            logits *= (familiarity / np.maximum(excess, 1))[:, None]
         return log_softmax(logits)
 
     def _ask(self, method: str, X: Floats) -> NDArray[Any]:

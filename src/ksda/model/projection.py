@@ -40,7 +40,7 @@ class Projection:
         """
         n_centres = len(self.expansions[0].centres)
         probes = np.unique(np.linspace(0, n_centres - 1, _PROBES).astype(int))
-        spreads = [term.centres.std(axis=0)[:, None] for term in self.expansions]
+        spreads = [_spread(term)[:, None] for term in self.expansions]
         total = np.zeros((len(spreads[0]), len(self.expansions[0].intercept)))
         for row in probes:
             gradient = sum(
@@ -50,3 +50,13 @@ class Projection:
             )
             total += gradient**2
         return total / len(probes)
+
+
+def _spread(term: Expansion) -> Floats:
+    """Each feature's standard deviation, with wild values clipped unless the view softened them."""
+    if term.view.knee is not None or len(term.centres) < 20:
+        return np.asarray(term.centres.std(axis=0))
+    share = 1 / len(term.centres) + 0.005
+    bounds = np.quantile(term.centres, [share, 1 - share], axis=0, method="nearest")
+    clipped = np.clip(term.centres, *bounds).std(axis=0)
+    return np.asarray(np.where(bounds[0] < bounds[1], clipped, term.centres.std(axis=0)))

@@ -42,7 +42,7 @@ def fit_rule(
     if classifier == "linear_svm":
         svm = SVC(kernel="linear", break_ties=True)
         return ExternalClassifier(svm.fit(points, classes[labels], sample_weight=emphasis[labels]))
-    return replace(subspace.calibrated, offsets=subspace.calibrated.offsets + np.log(emphasis))
+    return subspace.calibrated if priors is None else replace(subspace.calibrated, priors=priors)
 
 
 def offers(classifier: Any, method: str) -> bool:

@@ -31,6 +31,7 @@ class Samples:
     witnesses: TrainingSet
     are_fresh: bool
     fold_dealer: FoldDealer
+    class_votes: Floats  # the rows of each class, with copies counted as the witnesses count them
 
     @classmethod
     def draw(
@@ -52,6 +53,7 @@ class Samples:
         distinct = TrainingSet.of_units(X, sample.labels, units, not rows.has_groups, random)
         folds = np.empty(len(keys), dtype=np.intp)
         folds[units] = distinct.folds
+        distinct.folds = folds[units]  # a class within one group was dealt row by row
         dealer = FoldDealer(keys, folds)
 
         # Where repeats are the data's nature, their frequencies are what there is to learn.
@@ -64,26 +66,44 @@ class Samples:
                         pool.X, pool.labels, np.arange(len(pool)), True, random
                     )
                     dealer = FoldDealer(None, folds)
-                return cls(pool.sample(layout.tuning_rows, random), distinct, pool, False, dealer)
+                return cls(
+                    pool.sample(layout.tuning_rows, random),
+                    distinct,
+                    pool,
+                    False,
+                    dealer,
+                    class_sizes.astype(float),
+                )
 
+        votes = sample.distinct_rows(class_sizes, quotas)
         n_witnesses = min(layout.witness_rows, len(distinct) // 3)
         n_candidates = max(len(distinct) - n_witnesses, layout.n_landmarks, layout.tuning_rows)
         if len(distinct) - n_candidates < _LEAST_WITNESSES:
             return cls(
-                distinct.sample(layout.tuning_rows, random), distinct, distinct, False, dealer
+                distinct.sample(layout.tuning_rows, random),
+                distinct,
+                distinct,
+                False,
+                dealer,
+                votes,
             )
         candidates = distinct.sample(n_candidates, random)
         fresh = ~np.isin(distinct.positions, candidates.positions)
         scarce = np.bincount(distinct.labels, fresh) < _LEAST_WITNESSES_A_CLASS
         witnesses = distinct.take(np.flatnonzero(fresh | scarce[distinct.labels]))
         return cls(
-            candidates.sample(layout.tuning_rows, random), candidates, witnesses, True, dealer
+            candidates.sample(layout.tuning_rows, random),
+            candidates,
+            witnesses,
+            True,
+            dealer,
+            votes,
         )
 
-    def witness_weights(self, class_sizes: Indices) -> Floats:
+    def witness_weights(self) -> Floats:
         """Undo the sample's favour to rare classes."""
         rows = self.witnesses
-        factors = class_sizes / class_sizes.sum() * len(rows) / rows.class_sizes
+        factors = self.class_votes / self.class_votes.sum() * len(rows) / rows.class_sizes
         return np.asarray(rows.holdout.weights * factors[rows.labels])
 
 

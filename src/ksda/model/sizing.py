@@ -40,7 +40,7 @@ class Job:
         counts = self.settings.n_subclasses
         if counts is not None:
             return min(int(counts.sum()), self.n_rows)
-        return min(5 * self.n_classes, self.n_rows)
+        return min(self.settings.most_subclasses * self.n_classes, self.n_rows)
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,12 @@ class Nystrom:
 
     def bytes(self, job: Job) -> float:
         m, threads, width = self.n_landmarks, job.n_threads, 4 if self.single else 8
-        rows, sample = min(self.block_rows, job.n_rows), min(self.sample_rows, job.n_rows)
-        in_flight = 2 * threads + 3
-        samples = 8 * sample * (4 * job.n_features + 10 * job.n_outputs + 20)
+        rows, sample = (
+            min(self.block_rows, job.n_rows),
+            min(max(self.sample_rows, 2 * job.n_classes), job.n_rows),
+        )
+        in_flight = 3 if threads == 1 else 2 * threads + 3
+        samples = 8 * sample * (4 * job.n_features + 10 * job.n_outputs + 50)
         reading = 8 * rows * (job.n_features + job.n_outputs + 8) * (4 * threads + in_flight)
         tiles = 8 * threads * 3 * min(rows, 1024) * min(max(m, self.tuning_rows), 1024)
         vectors = 8 * m * N_MODELS * job.n_outputs * (10 + in_flight)
@@ -80,7 +83,7 @@ class Nystrom:
             solving = width * (2 * m * m + m * (job.n_rows if self.keep_blocks else threads * rows))
         else:
             solving = 8 * (N_FOLDS * m * m * in_flight + 2 * threads * rows * m)
-        per_row = 0 if job.is_remote else 8 * job.n_rows * (job.n_classes + 1)
+        per_row = 0 if job.is_remote else 8 * job.n_rows * (job.n_outputs + 1)
         tuning = _exact_bytes(job, *[min(self.tuning_rows, job.n_rows)] * 2)
         return samples + max(tuning, reading + tiles + vectors + solving + per_row)
 
@@ -88,8 +91,21 @@ class Nystrom:
 Layout = TypeVar("Layout", bound=Exact | Nystrom)
 
 
-def choose_layout(job: Job) -> Exact | Nystrom:
-    """The most accurate layout that the budget allows."""
+def fit_to_budget(job: Job) -> tuple[Job, Exact | Nystrom]:
+    """Spend the budget on landmarks, then subclasses, then threads, so threads change no result."""
+
+    def with_subclasses(most: int) -> Job:
+        return replace(job, n_threads=1, settings=replace(job.settings, most_subclasses=most))
+
+    def largest(jobs: Iterable[Job]) -> Job:
+        return next(job for job in jobs if layout.bytes(job) <= job.settings.max_memory)
+
+    layout = _choose_layout(with_subclasses(1))
+    serial = largest(map(with_subclasses, range(job.settings.most_subclasses, 0, -1)))
+    return largest(replace(serial, n_threads=n) for n in range(job.n_threads, 0, -1)), layout
+
+
+def _choose_layout(job: Job) -> Exact | Nystrom:
     settings, n = job.settings, job.n_rows
     landmarks = settings.n_landmarks or _automatic_landmarks(n)
     exact = (
@@ -122,7 +138,8 @@ def _first_that_fits(job: Job, layouts: Iterable[Layout]) -> Layout:
         if needs[-1] <= job.settings.max_memory:
             return layout
     raise MemoryBudgetError(
-        f"Fitting {job.n_rows:,} rows of {job.n_features:,} features needs about "
+        f"Fitting {job.n_rows:,} rows of {job.n_features:,} features in {job.n_classes:,} classes "
+        "needs about "
         f"{format_size(min(needs))}, but max_memory is {format_size(job.settings.max_memory)}. "
         + _advice(job.settings)
     )
@@ -137,7 +154,7 @@ def _advice(settings: Settings) -> str:
         return "Raise max_memory, or use solver='auto' or 'nystrom'."
     if settings.n_landmarks is not None:
         return "Raise max_memory, or lower n_landmarks."
-    return "Raise max_memory, or use fewer features."
+    return "Raise max_memory."
 
 
 def _nystrom_layouts(job: Job, landmarks: int, *, float32: bool) -> Iterator[Nystrom]:
@@ -168,7 +185,7 @@ def _ways_to_solve(job: Job, tuning_rows: int, m: int, float32: bool) -> Iterato
     by_width = max(2**22 // job.n_features, 16)
     if m <= _DIRECT_LANDMARKS or job.n_rows * m * m <= _CHEAP_DIRECT_PASS:
         yield from (Nystrom(tuning_rows, m, min(rows, by_width)) for rows in (8192, 2048, 256))
-    if m > _DIRECT_LANDMARKS:
+    if m > _DIRECT_LANDMARKS or job.settings.n_landmarks is not None:
         kept = Nystrom(tuning_rows, m, min(1024, by_width), True, float32, keep_blocks=True)
         yield kept
         # Recomputing the kernel at every step is many times slower, so only on request.
@@ -177,6 +194,9 @@ def _ways_to_solve(job: Job, tuning_rows: int, m: int, float32: bool) -> Iterato
 
 
 def _exact_bytes(job: Job, n_rows: int, tuning_rows: int) -> float:
+    n_rows, tuning_rows = (
+        min(max(n, 2 * job.n_classes), job.n_rows) for n in (n_rows, tuning_rows)
+    )
     is_default, threads = job.settings.criterion is None, job.n_threads
     learns = is_default or job.settings.feature_scaling == "learned"
 

@@ -54,12 +54,15 @@ def fit_by_blocks(
 
     def solve(view: View, *, keep: bool) -> BlockRegression:
         annotated, n_subclasses = blocks.map(annotator), int(finder.counts.sum())
-        return BlockRegression.solve(
+        regression = BlockRegression.solve(
             annotated, landmarks, replace(member, view=view), layout, n_subclasses, keep, workers
         )
+        # Folds of whole groups can differ in their labels, which the intercepts would give away.
+        return regression.with_common_mean() if rows.has_groups else regression
 
     # Witnesses that helped to learn the scales must be judged by scales that were blind to them.
-    blind = [] if samples.are_fresh else [solve(view, keep=False) for view in member.blind_views]
+    few_have_helped = samples.are_fresh or job.n_rows > 10 * len(samples.tuning)
+    blind = [] if few_have_helped else [solve(view, keep=False) for view in member.blind_views]
     # A lazy result that pointed at kept blocks would hold the cluster's memory for good.
     main = solve(member.view, keep=not rows.is_remote)
 
@@ -70,7 +73,7 @@ def fit_by_blocks(
         main.fit.subclass_means(main.sums),
         Partition(finder.counts, main.sums.counts.sum(axis=0).astype(np.intp)),
         subclasses,
-        samples.witness_weights(class_sizes),
+        samples.witness_weights(),
         settings,
     )
     return Fit(

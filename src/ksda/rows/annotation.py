@@ -11,6 +11,7 @@ from ksda.rows.blocks import Block
 from ksda.rows.keys import Keys, scramble
 from ksda.rows.survey import Labeller
 from ksda.training import N_FOLDS, TrainingSet
+from ksda.validation import as_numbers
 from ksda.views import View
 
 
@@ -79,12 +80,8 @@ class Annotator:
     fold_dealer: FoldDealer
 
     def __call__(self, block: Block) -> Annotated:
-        block = Block(_numeric(block.X), block.y, block.groups, block.start)
+        block = Block(as_numbers(block.X), block.y, block.groups, block.start)
         return Annotated(block.X, self.subclasses(block), self.fold_dealer(block, self.labeller))
 
     def subclasses(self, block: Block) -> Indices:
-        return self.subclass_finder(_numeric(block.X), self.labeller.labels(block))
-
-
-def _numeric(X: Floats) -> Floats:
-    return X.astype(np.float64) if X.dtype.kind in "OUS" else X
+        return self.subclass_finder(as_numbers(block.X), self.labeller.labels(block))

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda.arrays import row_blocks
+from ksda.arrays import row_blocks, take_rows
 from ksda.compute.workers import Workers
 
 Item = TypeVar("Item")
@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 class Block:
     """Consecutive rows as the caller stored them. `start` is the number of the first."""
 
-    X: NDArray[Any]
+    X: Any
     y: NDArray[Any]
     groups: NDArray[Any] | None
     start: int
@@ -26,7 +26,7 @@ class Block:
     def split(self, block_rows: int) -> list["Block"]:
         return [
             Block(
-                self.X[rows],
+                take_rows(self.X, rows),
                 self.y[rows],
                 None if self.groups is None else self.groups[rows],
                 self.start + rows.start,

@@ -1,7 +1,7 @@
 """Rows held by Dask. The same block functions run wherever the user's scheduler puts them.
 
 Everything is an ordinary task graph, with nothing scattered, so the scheduler can recompute
-whatever a lost worker held. Only this module imports Dask, and only when given Dask input.
+whatever a lost worker held. This module is imported only when Dask input arrives.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from ksda.arrays import row_blocks
 from ksda.compute.progress import Progress
 from ksda.compute.workers import Workers
 from ksda.rows.blocks import Block, Blocks, Item, Result
+from ksda.validation import label_column
 
 # Each task returns landmark-sized sums however few rows it has, so tiny chunks are merged.
 _LEAST_CHUNK_ROWS = 2000
@@ -88,12 +89,22 @@ class DaskRows:
     is_remote = True
 
     def __init__(self, X: Any, y: Any, groups: Any) -> None:
-        """X comes from `as_matrix`; the labels may be Dask collections or local arrays."""
-        self._X = X
-        self._y = self._aligned("y", y)
-        self._groups = None if groups is None else self._aligned("groups", groups)
+        """The labels may be Dask collections or local arrays."""
+        given = {"X": X, "y": _as_series(y), "groups": _as_series(groups)}
+        if _is_frame(X):
+            partners = [
+                name
+                for name, part in given.items()
+                if _is_frame(part) and part.npartitions == X.npartitions
+            ]
+            given.update(
+                zip(partners, _frames_as_arrays([given[name] for name in partners]), strict=True)
+            )
+        self._X = as_matrix(given["X"])
+        self._y = self._aligned("y", given["y"])
+        self._groups = None if groups is None else self._aligned("groups", given["groups"])
         self.has_groups = groups is not None
-        self.shape: tuple[int, int] = X.shape
+        self.shape: tuple[int, int] = self._X.shape
 
     def blocks(self, block_rows: int, workers: Workers) -> Blocks[Block]:
         sizes = self._X.chunks[0]
@@ -118,12 +129,35 @@ class DaskRows:
         return (labels[:, 0] if labels.ndim == 2 else labels).rechunk((self._X.chunks[0],))
 
 
+def _as_series(labels: Any) -> Any:
+    is_one_column = _is_frame(labels) and labels.ndim == 2 and len(labels.columns) == 1
+    return labels[labels.columns[0]] if is_one_column else labels
+
+
 def _as_array(collection: Any) -> Any:
-    if hasattr(collection, "to_dask_array"):
-        return collection.to_dask_array(lengths=True)
+    if _is_frame(collection):
+        return _frames_as_arrays([collection])[0]
     if np.isnan(collection.shape).any():
         return collection.copy().compute_chunk_sizes()
     return collection
+
+
+def _frames_as_arrays(frames: list[Any]) -> list[Any]:
+    from ksda.rows.frames import lazy_partitions
+
+    partitions, sizes = lazy_partitions(frames)
+    return [
+        _join(
+            parts,
+            sizes,
+            np.empty((0, len(frame.columns))) if frame.ndim == 2 else np.empty(0, object),
+        )
+        for frame, parts in zip(frames, partitions, strict=True)
+    ]
+
+
+def _is_frame(collection: Any) -> bool:
+    return hasattr(collection, "to_dask_array")
 
 
 def _shared(function: Callable[..., Any]) -> Any:
@@ -136,7 +170,8 @@ def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _block(X: Any, y: Any, groups: Any, start: int) -> Block:
-    return Block(X, np.asarray(y), None if groups is None else np.asarray(groups), start)
+    groups = None if groups is None else label_column("groups", groups, start)
+    return Block(X, label_column("y", y, start), groups, start)
 
 
 def _split(X: Any, y: Any, groups: Any, start: int, block_rows: int) -> list[Block]:

@@ -4,7 +4,6 @@ The sample holds each class's distinct rows with the smallest keys. So it is the
 the order or the chunking of the rows, and samples of blocks merge into a sample of the whole.
 """
 
-import operator
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -28,7 +27,7 @@ def count_classes(blocks: Blocks[Block]) -> Census:
 
 
 def _count(block: Block) -> Census:
-    classes, labels = validation.encode("y", validation.label_column("y", block.y, block.start))
+    classes, labels = validation.encode("y", block.y)
     validation.check_label_type(classes)
     return classes, np.bincount(labels)
 
@@ -51,18 +50,25 @@ class Labeller:
     def units(self, block: Block) -> Keys:
         if block.groups is None:
             return row_keys(block.X, self.salt)
-        return group_keys(validation.label_column("groups", block.groups, block.start), self.salt)
+        return group_keys(block.groups, self.salt)
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Distinct rows, sorted by class and key. `copies` says how often each occurs."""
 
-    positions: Indices
     labels: Indices
     units: Keys
     keys: Keys
     copies: Indices
+
+    def distinct_rows(self, class_sizes: Indices, quotas: Indices) -> Floats:
+        """About how many distinct rows each class has in all, from how small its keys are."""
+        if self.copies.max() == 1:
+            return class_sizes.astype(float)
+        counts = np.bincount(self.labels)
+        estimates = counts / (self.keys[np.cumsum(counts) - 1] / 2**64)
+        return np.where(counts < quotas, counts, np.minimum(estimates, class_sizes))
 
 
 def draw_sample(
@@ -71,18 +77,25 @@ def draw_sample(
     """The sample and its rows, which are fetched afterwards so that merging moves only keys."""
     samples = blocks.map(partial(_sample_block, labeller, quotas, feature_names))
     sample = samples.reduce(partial(_merge, quotas), "Sampling")
-    wanted = np.sort(sample.positions)
-    fetched = np.vstack(blocks.map(partial(_fetch, wanted)).reduce(operator.add))
-    return sample, np.asarray(fetched[np.searchsorted(wanted, sample.positions)], np.float64)
+    # By key, not by position: a lazy source may order its rows differently on each pass.
+    found = blocks.map(partial(_fetch, labeller, sample.keys)).reduce(lambda old, new: new | old)
+    if len(found) < len(sample.keys):
+        raise ValueError(
+            "X gave different rows when it was read again. If it is a lazy collection with a "
+            "random step, call .persist() on it first."
+        )
+    return sample, np.array([found[key] for key in sample.keys.tolist()], dtype=np.float64)
+
+
+def _identify(labeller: Labeller, block: Block) -> tuple[Indices, Keys, Keys]:
+    labels, units = labeller.labels(block), labeller.units(block)
+    content = units if block.groups is None else units + row_keys(block.X, labeller.salt)
+    return labels, units, scramble(content + scramble(labels))
 
 
 def _sample_block(labeller: Labeller, quotas: Indices, feature_names: Any, block: Block) -> Sample:
     block = replace(block, X=validation.numeric_block(block.X, feature_names, block.start))
-    labels, units = labeller.labels(block), labeller.units(block)
-    content = units if block.groups is None else units + row_keys(block.X, labeller.salt)
-    keys = scramble(content + scramble(labels))
-    positions = block.start + np.arange(len(labels))
-    return _smallest(quotas, Sample(positions, labels, units, keys, np.ones_like(labels)))
+    return _smallest(quotas, Sample(*_identify(labeller, block), np.ones(len(block.X), np.intp)))
 
 
 def _merge(quotas: Indices, first: Sample, second: Sample) -> Sample:
@@ -97,11 +110,11 @@ def _smallest(quotas: Indices, sample: Sample) -> Sample:
     labels = sample.labels[order[firsts]]
     kept = np.arange(len(labels)) - np.searchsorted(labels, labels) < quotas[labels]
     rows, copies = order[firsts[kept]], np.add.reduceat(sample.copies[order], firsts)[kept]
-    return Sample(
-        sample.positions[rows], labels[kept], sample.units[rows], sample.keys[rows], copies
-    )
+    return Sample(labels[kept], sample.units[rows], sample.keys[rows], copies)
 
 
-def _fetch(wanted: Indices, block: Block) -> list[NDArray[Any]]:
-    first, last = np.searchsorted(wanted, [block.start, block.start + len(block.X)])
-    return [block.X[wanted[first:last] - block.start]]
+def _fetch(labeller: Labeller, wanted: Keys, block: Block) -> dict[int, Floats]:
+    block = replace(block, X=validation.as_numbers(block.X))
+    keys, rows = np.unique(_identify(labeller, block)[2], return_index=True)
+    is_wanted = np.isin(keys, wanted, assume_unique=True)
+    return dict(zip(keys[is_wanted].tolist(), map(np.array, block.X[rows[is_wanted]]), strict=True))

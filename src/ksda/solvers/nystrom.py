@@ -106,6 +106,11 @@ class Sums:
         return np.asarray(TRAINS_ON @ self.totals.sum(axis=1) / self.model_rows[:, None])
 
     @property
+    def target_means(self) -> Floats:
+        """Models × subclasses."""
+        return np.asarray(TRAINS_ON @ self.counts / self.model_rows[:, None])
+
+    @property
     def right_sides(self) -> Floats:
         """K'JY, as models × subclasses × landmarks."""
         expected = (TRAINS_ON @ self.counts)[:, :, None] * self.kernel_means[:, None, :]
@@ -121,9 +126,10 @@ class NystromFit:
 
     @classmethod
     def of(cls, coefficients: Floats, sums: Sums) -> Self:
-        # Every model takes the mean of all targets: see `held_out_scores`.
-        mean = sums.counts.sum(axis=0) / sums.counts.sum()
-        return cls(coefficients, mean - np.einsum("jsm,jm->js", coefficients, sums.kernel_means))
+        return cls(
+            coefficients,
+            sums.target_means - np.einsum("jsm,jm->js", coefficients, sums.kernel_means),
+        )
 
     def times(self, matrix: Floats) -> Self:
         return type(self)(matrix.T @ self.coefficients, self.intercepts @ matrix)

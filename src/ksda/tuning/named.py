@@ -82,7 +82,12 @@ def _bandwidth(
 ) -> Bandwidth:
     kernel = member.kernel
     pairwise = data.pairwise(member.view, kernel, workers)
-    summer = BlockSummer(pairwise, ordering, ordering.candidates(settings.n_subclasses), workers)
+    summer = BlockSummer(
+        pairwise,
+        ordering,
+        ordering.candidates(settings.n_subclasses, settings.most_subclasses),
+        workers,
+    )
     if kernel.is_radial and settings.sigma is None:
         start = kernel.with_sigma(starting_sigma(pairwise, kernel))
         bandwidth = search_bandwidth(summer, criterion, start)

@@ -1,9 +1,9 @@
-"""The exact solver on thousands of rows, on grouped rows, and on very wide ones."""
+"""The exact solver on thousands of rows, and on very wide ones."""
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification
-from sklearn.model_selection import LeaveOneGroupOut, train_test_split
+from sklearn.model_selection import train_test_split
 
 from benchmarks.measure import allocated_bytes, run_parts, seconds, show, trial
 from benchmarks.protocol import load, tuned_svc, warm_up
@@ -17,16 +17,6 @@ def satellite(folder):
     models = {"tuned SVC": tuned_svc(X.shape[1]), "KSDA": KSDA()}
     table = pd.DataFrame({name: trial(model, *split) for name, model in models.items()}).T
     show(table.assign(faster=table["fit s"].iloc[0] / table["fit s"]))
-
-
-def eth80(folder):
-    X, y = load(folder / "paper" / "eth80.npz")
-    groups = np.load(folder / "paper" / "eth80.npz")["groups"]
-    hits = [
-        KSDA().fit(X[train], y[train], groups[train]).predict(X[test]) == y[test]
-        for train, test in LeaveOneGroupOut().split(X, y, groups)
-    ]
-    print(f"Leaving out each of {len(hits)} objects: {np.concatenate(hits).mean():.2%}")
 
 
 def memory(_):
@@ -44,4 +34,4 @@ def wide(_):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, satellite, eth80, memory, wide)
+    run_parts(__doc__, satellite, memory, wide)

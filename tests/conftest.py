@@ -7,6 +7,8 @@ from hypothesis import settings
 # SciPy reads this on import; without it scikit-learn skips its array API check.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
+os.environ.setdefault("MPLBACKEND", "agg")
+
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 

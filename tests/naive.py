@@ -112,3 +112,59 @@ def nystrom(K, K_mm, targets, alpha):
         features.T @ features + alpha * np.eye(len(basis)), features.T @ targets
     )
     return basis @ weights, targets.mean(axis=0) - K.mean(axis=0) @ basis @ weights
+
+
+def fisher(K, parts):
+    between = sum(
+        len(s)
+        * len(t)
+        * (K[np.ix_(s, s)].mean() - 2 * K[np.ix_(s, t)].mean() + K[np.ix_(t, t)].mean())
+        for s, t in rivals(parts)
+    )
+    within = sum(len(s) * (np.diag(K)[s].mean() - K[np.ix_(s, s)].mean()) for _, s in parts)
+    return between / len(K) / within
+
+
+def bregman(K, parts):
+    """From covariance matrices in explicit feature coordinates."""
+    values, vectors = np.linalg.eigh(K)
+    features = vectors * np.sqrt(np.maximum(values, 0))
+    gaps = (
+        np.cov(features[s].T, bias=True) - np.cov(features[t].T, bias=True)
+        for s, t in rivals(parts)
+    )
+    return np.mean([np.sum(gap**2) for gap in gaps])
+
+
+def within(X, y):
+    return sum(np.cov(X[y == c].T, bias=True) * np.mean(y == c) for c in np.unique(y))
+
+
+def nonparametric_between(X, y, k):
+    scatter = 0
+    for row, x in enumerate(X):
+        own = np.sort(
+            np.linalg.norm(np.delete(X, row, 0)[np.delete(y, row) == y[row]] - x, axis=1)
+        )[k - 1]
+        for other in set(y) - {y[row]}:
+            distances = np.linalg.norm(X[y == other] - x, axis=1)
+            nearest = np.argsort(distances)[:k]
+            gap, reach = x - X[y == other][nearest].mean(axis=0), distances[nearest[-1]]
+            scatter = scatter + min(own, reach) / (own + reach) * np.outer(gap, gap)
+    return scatter / len(X)
+
+
+def gabriel_pairs(X, n_first):
+    distances = cdist(X, X, "sqeuclidean")
+    return {
+        (i, j)
+        for i in range(n_first)
+        for j in range(n_first, len(X))
+        if distances[i, j] > 0 and (distances[i] + distances[j] >= distances[i, j] - 1e-9).all()
+    }
+
+
+def same_axes(first, second):
+    """Whether two projections of the same rows match, axis by axis, up to scale and offset."""
+    matches = [abs(np.corrcoef(a, b)[0, 1]) for a, b in zip(first.T, second.T, strict=True)]
+    return min(matches) > 1 - 1e-6

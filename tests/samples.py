@@ -3,6 +3,18 @@
 import numpy as np
 from sklearn.model_selection import train_test_split
 
+from ksda import APAC, HLDA, NDA, RDA, SDA, GaussianMixtureClassifier, SmoothNearestNeighbor
+
+CLASSICAL = [
+    SDA(),
+    NDA(),
+    HLDA(),
+    APAC(),
+    RDA(),
+    GaussianMixtureClassifier(),
+    SmoothNearestNeighbor(),
+]
+
 
 def blobs(n_rows=90, n_classes=3, n_features=4, gap=2.0, seed=0):
     random = np.random.default_rng(seed)

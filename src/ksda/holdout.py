@@ -10,6 +10,7 @@ from ksda.arrays import Floats, Indices, Mask, row_blocks
 
 _MOST_LEVELS = 20
 _BATCH_ROWS = 256
+_FLOOD = 20
 
 
 def row_ranks(X: Floats) -> Indices:
@@ -40,6 +41,21 @@ def repeats_are_natural(X: Floats, ranks: Indices) -> bool:
         if len(shares) > _MOST_LEVELS or entropy > most:
             return False
     return bool(cells <= np.log(2 * len(first)) or np.median(counts) > 3)
+
+
+def without_floods(X: Floats, labels: Indices | None) -> Mask:
+    """Marks all rows but the surplus copies of one that is repeated far more than the others."""
+    ranks = row_ranks(X)
+    pairs = ranks if labels is None else ranks * (labels.max() + 1) + labels
+    _, distinct, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    usual = int(np.median(counts))
+    is_flood = counts > max(_FLOOD * usual, len(X) / _FLOOD)
+    if not is_flood.any() or repeats_are_natural(X, ranks):
+        return np.ones(len(X), bool)
+    order = np.argsort(distinct, kind="stable")
+    turn = np.empty(len(X), np.intp)
+    turn[order] = np.arange(len(X)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.asarray(~is_flood[distinct] | (turn < usual))
 
 
 def lone_classes(units: Indices, labels: Indices) -> Mask:
@@ -84,3 +100,8 @@ class Holdout:
         fold_of_unit = np.empty(len(first), dtype=np.intp)
         fold_of_unit[order] = np.arange(len(first)) % count
         return fold_of_unit[self.units]
+
+
+def sparing_classes(held: Mask, labels: Indices) -> Mask:
+    """The held-out rows, less those of any class that would vanish with them."""
+    return np.asarray(held & (np.bincount(labels, ~held)[labels] > 0))

@@ -21,4 +21,5 @@ class Settings:
     solver: str | None
     n_landmarks: int | None
     max_memory: int
+    n_neighbors: int | None = None  # KNDA has them; the others do not
     most_subclasses: int = MOST_SUBCLASSES  # fewer where the budget has no room for them

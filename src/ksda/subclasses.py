@@ -1,5 +1,6 @@
 """Ordering each class from one end to the other, and cutting that order into subclasses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -7,28 +8,28 @@ from typing import Self
 import numpy as np
 
 from ksda.arrays import Floats, Indices, Mask, row_blocks
+from ksda.kernels.distances import squared_euclidean, without_noise
 
 _TIE_BITS = 30
-
-
-def _without_noise(distances: Floats) -> Floats:
-    """Round off the last bits, so that row order and not rounding error breaks ties."""
-    mantissas, exponents = np.frexp(distances)
-    return np.asarray(np.ldexp(np.rint(np.ldexp(mantissas, _TIE_BITS)), exponents - _TIE_BITS))
+_STRIP_VALUES = 2**21
 
 
 def order_class(distances: Floats) -> Indices:
     """Place the two most distant rows at the ends, then fill inwards from each in turn."""
-    size = len(distances)
-    first = int(np.argmax(_without_noise(distances.max(axis=1))))
-    last = int(np.argmax(_without_noise(distances[first])))
+    return _order_from_ends(distances.max(axis=1), distances.__getitem__)
+
+
+def _order_from_ends(reaches: Floats, distances_from: Callable[[int], Floats]) -> Indices:
+    def rounded(row: int) -> Floats:
+        return without_noise(distances_from(row), _TIE_BITS)
+
+    size = len(reaches)
+    first = int(np.argmax(without_noise(reaches, _TIE_BITS)))
+    last = int(np.argmax(rounded(first)))
     if first == last:
         return np.arange(size)
     ends: tuple[list[int], list[int]] = ([first], [last])
-    queues = [
-        iter(np.argsort(_without_noise(distances[end]), kind="stable").tolist())
-        for end in (first, last)
-    ]
+    queues = [iter(np.argsort(rounded(end), kind="stable").tolist()) for end in (first, last)]
     placed = {first, last}
     for turn in range(size - 2):
         for row in queues[turn % 2]:
@@ -37,6 +38,15 @@ def order_class(distances: Floats) -> Indices:
                 ends[turn % 2].append(row)
                 break
     return np.array(ends[0] + ends[1][::-1])
+
+
+def _order_points(points: Floats) -> Indices:
+    """`order_class` without the square matrix."""
+    strips = row_blocks(len(points), _STRIP_VALUES // len(points))
+    reaches = [squared_euclidean(points[strip], points).max(axis=1) for strip in strips]
+    return _order_from_ends(
+        np.concatenate(reaches), lambda row: ((points - points[row]) ** 2).sum(axis=1)
+    )
 
 
 def _count_distinct(distances: Floats) -> int:
@@ -65,6 +75,10 @@ class Partition:
     def classes(self) -> Indices:
         """The class of each subclass."""
         return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    @cached_property
+    def shares(self) -> Floats:
+        return np.asarray(self.sizes / self.sizes.sum())
 
     @cached_property
     def starts(self) -> Indices:
@@ -98,6 +112,16 @@ class Ordering:
             orders.append(members.start + order_class(distances))
             caps.append(max(1, min(len(distances) // 2, _count_distinct(distances))))
         return cls(np.concatenate(orders), np.array([len(o) for o in orders]), np.array(caps))
+
+    @classmethod
+    def of_points(cls, points: Floats, labels: Indices) -> Self:
+        """Order rows that need not be sorted, with memory in proportion to their number."""
+        members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+        caps = [
+            max(1, min(len(rows) // 2, len(np.unique(points[rows], axis=0)))) for rows in members
+        ]
+        orders = [rows[_order_points(points[rows])] for rows in members]
+        return cls(np.concatenate(orders), np.bincount(labels), np.array(caps))
 
     def with_least_size(self, rows: int) -> Self:
         return replace(self, caps=np.clip(self.class_sizes // rows, 1, self.caps))

@@ -197,6 +197,8 @@ def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[Any], Ind
 
 def encode_groups(groups: ArrayLike, labels: Indices) -> Indices:
     names, codes = encode("groups", label_column("groups", groups))
+    if len(codes) != len(labels):
+        raise ValueError(f"groups has {len(codes)} entries, but X has {len(labels)} rows.")
     alone = lone_classes(codes, labels)
     if alone.all():
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Inputs that commonly break kernel classifiers, on every estimator."""
+"""Inputs that commonly break kernel classifiers, on the kernel estimators."""
 
 from functools import partial
 
@@ -13,13 +13,13 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import roc_auc_score
 
-from ksda import KDA, KSDA
+from ksda import KDA, KNDA, KSDA
 from tests.samples import blobs, halves, subjects, xor
 
 DEFAULTS = [KSDA(), KDA()]
 
 
-@pytest.fixture(params=[*DEFAULTS, KSDA(criterion="homoscedastic")], ids=repr)
+@pytest.fixture(params=[*DEFAULTS, KSDA(criterion="homoscedastic"), KNDA()], ids=repr)
 def model(request):
     return clone(request.param)
 

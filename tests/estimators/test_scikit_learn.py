@@ -11,22 +11,37 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from ksda import KDA, KSDA
+from ksda import KDA, KNDA, KSDA, LPP
 from tests import naive
-from tests.samples import blobs, subjects
+from tests.samples import CLASSICAL, blobs, subjects
 
-ESTIMATORS = [KSDA(), KDA(), KSDA(criterion="homoscedastic"), KDA(criterion="homoscedastic")]
+ESTIMATORS = [
+    KSDA(),
+    KDA(),
+    KSDA(criterion="homoscedastic"),
+    KDA(criterion="homoscedastic"),
+    KNDA(),
+]
 
 
 @estimator_checks.parametrize_with_checks(
-    [*ESTIMATORS, KDA(classifier="nearest_mean"), KSDA(n_landmarks=9), KDA(classifier="linear_svm")]
+    [
+        *ESTIMATORS,
+        KDA(classifier="nearest_mean"),
+        KSDA(n_landmarks=9),
+        KDA(classifier="linear_svm"),
+        KDA(criterion="fisher", classifier="smooth_nearest_neighbor"),
+        KNDA(n_landmarks=9),
+        *CLASSICAL,
+        LPP(),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.filterwarnings("ignore:X (does not have valid|has) feature names")
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *CLASSICAL[:4], LPP()], ids=repr)
 @pytest.mark.parametrize(
     "check",
     [

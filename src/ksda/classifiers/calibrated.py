@@ -5,7 +5,7 @@ rows: it is the subclass's regression target, shrunk by a factor that is kept po
 can weaken the evidence for a class but never reverse it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -61,6 +61,10 @@ class Evidence:
         ideals: Floats,
         partition: Partition,
     ) -> Self:
+        if points.shape[1] >= len(ideals):  # axes beyond the centres' span would only fit noise
+            basis = np.linalg.svd(ideals, full_matrices=False)[2][: len(ideals) - 1].T
+            within = cls.fit(points @ basis, subclasses, weights, ideals @ basis, partition)
+            return replace(within, directions=basis @ within.directions)
         centres = ideals * _slopes(points, ideals[subclasses], weights)
         residuals = points - centres[subclasses]
         covariance = (residuals.T * weights) @ residuals / weights.sum()

@@ -1,15 +1,35 @@
 """The `ksda` command. Commands import the numerical code only when they run."""
 
+from typing import Annotated
+
 import typer
 
+from ksda.cli.compare import compare
 from ksda.cli.demo import demo
 from ksda.cli.fit import fit
+from ksda.cli.predict import predict
+from ksda.cli.rank import rank
+from ksda.cli.reproduce import reproduce
+from ksda.cli.transform import transform
 
-app = typer.Typer(
-    help="Kernel discriminant analysis: a nonlinear classifier with nothing to tune.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(demo)
-app.command()(fit)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo, fit, predict, transform, compare, rank, reproduce):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"ksda {version('ksda')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Kernel discriminant analysis: a nonlinear classifier with nothing to tune."""

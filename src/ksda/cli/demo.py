@@ -1,29 +1,32 @@
 """`ksda demo`."""
 
-import time
+import tempfile
+from pathlib import Path
+from typing import Annotated
 
-from ksda.cli.output import describe_parameters, print_fields
+import typer
+
+from ksda.cli.fit import run
+from ksda.cli.output import check_outputs, plain_messages
 
 
-def demo() -> None:
-    """Fit scikit-learn's handwritten digits, and test on rows that the fit never saw."""
+def demo(
+    report: Annotated[
+        Path, typer.Option(metavar="FILE.html", help="Where to write the report.")
+    ] = Path("ksda-demo.html"),
+) -> None:
+    """Fit scikit-learn's handwritten digits, measure the accuracy, and write a report."""
     from sklearn.datasets import load_digits
-    from sklearn.model_selection import train_test_split
 
     from ksda import KSDA
+    from ksda.io.dataset import Roles, read_dataset
 
-    X, y = load_digits(return_X_y=True)
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y, test_size=0.3, stratify=y, random_state=0
-    )
-    start = time.perf_counter()
-    model = KSDA().fit(X_train, y_train)
-    seconds = time.perf_counter() - start
-    print_fields(
-        {
-            "Data": f"8x8 digits, {len(y_train)} rows to train and {len(y_test)} to test",
-            "Held-out accuracy": f"{model.score(X_test, y_test):.1%}",
-            "Chosen": describe_parameters(model),
-            "Time to tune and fit": f"{seconds:.2f} s",
-        }
-    )
+    with plain_messages():
+        check_outputs([report], [])
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "digits.csv"
+            load_digits(as_frame=True).frame.rename(columns={"target": "digit"}).to_csv(
+                path, index=False
+            )
+            data = read_dataset(path, Roles())
+        run(data, KSDA(), "Handwritten digits, 8 by 8 pixels", None, report)

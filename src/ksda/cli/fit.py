@@ -1,78 +1,178 @@
 """`ksda fit`."""
 
 import json
-import time
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ksda.cli.output import chosen_parameters, describe_parameters, plain_messages, print_fields
+from ksda.cli import options
+from ksda.cli.output import check_outputs, plain_messages, print_fields
 
-_FEATURES_SHOWN = 5
+if TYPE_CHECKING:
+    from ksda.io.dataset import Dataset
+    from ksda.study.analysis import Analysis
+
+
+def _parameter(metavar: str, text: str) -> Any:
+    return typer.Option(
+        metavar=metavar, help=text, rich_help_panel="Model (chosen for you by default)"
+    )
 
 
 def fit(
-    data: Annotated[Path, typer.Argument(help="A CSV file with one row for each sample.")],
-    target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The class labels.", show_default="last")
+    data: options.Data,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL.ksda", help="Save the model.")
     ] = None,
-    groups: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Subjects to hold out whole.")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Leave out. May be repeated.")
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    permutations: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Test against N fits on shuffled labels.")
+    ] = 0,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
+    ] = None,
+    target: options.Target = None,
+    groups: options.Groups = None,
+    ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    categorical: options.Categorical = None,
+    sheet: options.SheetName = None,
+    header: options.Header = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    criterion: Annotated[
+        str | None, _parameter("NAME", "homoscedastic, fisher, bregman or cv.")
+    ] = None,
+    kernel: Annotated[
+        str | None, _parameter("NAME", "rbf, exponential, laplacian or linear.")
+    ] = None,
+    sigma: Annotated[str | None, _parameter("NUMBER", "The kernel's width.")] = None,
+    alpha: Annotated[str | None, _parameter("NUMBER", "The ridge.")] = None,
+    n_subclasses: Annotated[
+        str | None, _parameter("N", "For all classes, or a list such as 1,3,2.")
+    ] = None,
+    n_components: Annotated[str | None, _parameter("N", "Axes to keep.")] = None,
+    feature_scaling: Annotated[str | None, _parameter("NAME", "none, standard or learned.")] = None,
+    classifier: Annotated[
+        str | None,
+        _parameter(
+            "NAME", "nearest_mean, nearest_neighbor, smooth_nearest_neighbor or linear_svm."
+        ),
+    ] = None,
+    priors: Annotated[str | None, _parameter("LIST", "uniform, or a list such as 0.2,0.8.")] = None,
+    solver: Annotated[str | None, _parameter("NAME", "exact or nystrom.")] = None,
+    n_landmarks: Annotated[
+        str | None, _parameter("N", "Rows that the Nystrom solver builds on.")
+    ] = None,
+    max_memory: Annotated[str | None, _parameter("SIZE", "Such as 4GB.")] = None,
+    n_jobs: Annotated[str | None, _parameter("N", "Threads.")] = None,
+    random_state: Annotated[
+        str | None, _parameter("SEED", "Seeds the model's samples and folds.")
+    ] = None,
 ) -> None:
-    """Fit a table, and report how well its classes separate and by which features."""
-    from collections import Counter
-
-    from ksda import KSDA
-    from ksda.io.tables import read_table
-    from ksda.study.assessment import assess
-
+    """Find out whether classes separate, how well and by which features, and save the model."""
+    flags = dict(locals())
     with plain_messages():
-        table = read_table(data, target, groups, ignore or ())
-        classes = dict(sorted(Counter(table.y.tolist()).items()))
-        if len(classes) > max(20, len(table.y) / 2):
-            raise ValueError(
-                f"Column {table.target!r} has {len(classes)} different values in {len(table.y)} "
-                "rows, so it does not look like class labels. Name those with --target."
-            )
-        start = time.perf_counter()
-        model = KSDA().fit(table.X, table.y, table.groups)
-        seconds = time.perf_counter() - start
-        assessment = assess(KSDA(), table.X, table.y, table.groups)
-    importances = dict(zip(table.features, model.feature_importances_.tolist(), strict=True))
+        check_outputs([output, report], [data])
+        if output is not None and output.suffix.lower() in (".csv", ".xlsx", ".tsv", ".html"):
+            raise ValueError(f"--output is the model file, so name it like {output.stem}.ksda.")
+        if kernel == "precomputed":
+            raise ValueError("--kernel precomputed works only from Python.")
+        from ksda import KSDA
+        from ksda.io.dataset import Roles, read_dataset
 
+        given = {name: _value(flags[name]) for name in KSDA().get_params() if flags.get(name)}
+        roles = Roles(target, groups, ignore or (), keep or (), categorical or ())
+        dataset = read_dataset(
+            data, roles, options.file_hints(sheet, header, delimiter, decimal, encoding)
+        )
+        run(dataset, KSDA(**given), data.name, output, report, as_json, permutations, scheduler)
+
+
+def run(
+    data: "Dataset",
+    model: Any,
+    title: str,
+    output: Path | None,
+    report: Path | None,
+    as_json: bool = False,
+    permutations: int = 0,
+    scheduler: str | None = None,
+) -> None:
+    from ksda.cli.cluster import placer
+    from ksda.compute.progress import Progress
+    from ksda.io.atomic import replacing
+    from ksda.io.model_file import save
+    from ksda.report import summary
+    from ksda.study.analysis import analyse
+
+    if not as_json:
+        print_fields(summary.what_was_read(data))
+    with placer(scheduler) as place, Progress(sys.stderr.isatty()) as progress:
+        analysis = analyse(data, model, permutations, place, progress)
     if as_json:
-        results = {
-            "rows": len(table.y),
-            "target": table.target,
-            "features": table.features,
-            "left_out": table.left_out,
-            "classes": classes,
-            "accuracy": assessment.accuracy,
-            "majority_baseline": assessment.majority_baseline,
-            "validation": assessment.method,
-            "parameters": chosen_parameters(model),
-            "feature_importances": importances,
-            "fit_seconds": seconds,
-        }
-        typer.echo(json.dumps(results, indent=2))
-        return
-    leading = Counter(importances).most_common(_FEATURES_SHOWN)
-    left_out = ", ".join(f"{name} ({why})" for name, why in table.left_out.items())
-    print_fields(
-        {
-            "Data": f"{len(table.y)} rows, {len(table.features)} features, target {table.target!r}",
-            **({"Left out": left_out} if left_out else {}),
-            "Classes": ", ".join(f"{name} ({count})" for name, count in classes.items()),
-            "Held-out accuracy": f"{assessment.accuracy:.1%}, by {assessment.method}",
-            "Largest class": f"{assessment.majority_baseline:.1%}",
-            "Leading features": ", ".join(f"{name} ({share:.0%})" for name, share in leading),
-            "Chosen": describe_parameters(model),
-            "Time to tune and fit": f"{seconds:.2f} s",
-        }
-    )
+        typer.echo(json.dumps(_as_json(analysis), indent=2))
+    else:
+        print_fields(
+            summary.what_was_found(analysis) | {"Verdict": summary.verdict(analysis.assessment)}
+        )
+    if output is not None:
+        save(analysis.model, output)
+    if report is not None:
+        from ksda.report.page import render_page
+
+        with replacing(report) as file:
+            file.write(render_page(analysis, title).encode(errors="replace"))
+    if not as_json:
+        print_fields(
+            {name: str(path) for name, path in (("Model", output), ("Report", report)) if path}
+        )
+
+
+def _value(text: str) -> Any:
+    """A number, a list of numbers, or a word. The estimator checks it."""
+    if "," in text:
+        return [_value(part) for part in text.split(",")]
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def _as_json(analysis: "Analysis") -> dict[str, Any]:
+    data, model, test = analysis.data, analysis.model, analysis.assessment
+    return {
+        "rows": len(data.y),
+        "target": data.target,
+        "features": data.encoder.names,
+        "categories": data.encoder.categories,
+        "left_out": data.left_out,
+        "unlabelled_rows": data.n_unlabelled,
+        "filled": data.tally.missing,
+        "notes": data.notes,
+        "classes": analysis.classes,
+        "validation": test.method,
+        "accuracy": test.accuracy,
+        "accuracy_interval": test.interval,
+        "balanced_accuracy": test.balanced_accuracy,
+        "majority_baseline": test.majority_baseline,
+        "permutation_p_value": test.permutation_p_value,
+        "separation_found": test.separates,
+        "parameters": {
+            "kernel": model.kernel_,
+            "sigma": model.sigma_,
+            "alpha": model.alpha_,
+            "n_subclasses": model.n_subclasses_.tolist(),
+            "solver": model.solver_,
+        },
+        "feature_importances": analysis.importances,
+        "fit_seconds": analysis.fit_seconds,
+    }

@@ -8,17 +8,23 @@ from numpy.typing import ArrayLike
 from ksda import validation
 from ksda.compute.workers import Workers
 from ksda.criteria.block_sums import BlockSummer, BlockSums
+from ksda.criteria.divergence import negated_divergence
+from ksda.criteria.fisher_ratio import fisher_ratio
 from ksda.criteria.homoscedasticity import homoscedasticity
 from ksda.kernels.functions import Kernel
 from ksda.subclasses import Ordering
 from ksda.training import TrainingSet
 from ksda.views import Columns
 
-__all__ = ["homoscedastic"]
+__all__ = ["bregman", "fisher", "homoscedastic"]
 
 # A criterion returns a value to maximise and its derivative in log σ.
 Criterion = Callable[[BlockSums], tuple[float, float]]
-CRITERIA: dict[str, Criterion] = {"homoscedastic": homoscedasticity}
+CRITERIA: dict[str, Criterion] = {
+    "homoscedastic": homoscedasticity,
+    "fisher": fisher_ratio,
+    "bregman": negated_divergence,
+}
 
 
 def homoscedastic(
@@ -42,6 +48,21 @@ def homoscedastic(
         The criterion, higher being better, and its derivative with respect to `sigma`.
     """
     return _evaluate(homoscedasticity, X, y, sigma, n_subclasses)
+
+
+def fisher(
+    X: ArrayLike, y: ArrayLike, sigma: float, n_subclasses: int | Sequence[int] = 1
+) -> tuple[float, float]:
+    """Between- over within-subclass scatter, higher being better. See `homoscedastic`."""
+    return _evaluate(fisher_ratio, X, y, sigma, n_subclasses)
+
+
+def bregman(
+    X: ArrayLike, y: ArrayLike, sigma: float, n_subclasses: int | Sequence[int] = 1
+) -> tuple[float, float]:
+    """The mean squared distance between covariances, lower being better. See `homoscedastic`."""
+    value, gradient = _evaluate(negated_divergence, X, y, sigma, n_subclasses)
+    return -value, -gradient
 
 
 def _evaluate(

@@ -32,6 +32,13 @@ class BlockSums:
     partition: Partition
     scatter_products: Floats  # T
     mean_distances: Floats  # d
+    variances: Floats  # mean(diag K_ss) − mean(K_ss), a vector over subclasses
+
+    @property
+    def between_scatter(self) -> Floats:
+        """Q2 = Σ p_s p_t d_st, over pairs of subclasses of different classes."""
+        shares = self.partition.shares
+        return (self.mean_distances * self.partition.rival_pairs) @ shares @ shares
 
 
 class BlockSummer:
@@ -42,6 +49,8 @@ class BlockSummer:
     ) -> None:
         self.partitions = partitions
         self._workers = workers
+        # A radial kernel's distances have a zero diagonal, as has the k − 1 that is summed.
+        self._diagonal = np.diag(pairwise)[ordering.rows]
         starts = np.unique(np.concatenate([partition.starts for partition in partitions]))
         self._segment_sums = SegmentSums(pairwise, ordering.rows, starts, workers)
         self._mergers = [
@@ -58,13 +67,17 @@ class BlockSummer:
     def __call__(self, kernel: Kernel, *, quick: bool = False) -> list[BlockSums]:
         row_sums, squares = self._segment_sums(kernel, quick=quick)
         return self._workers.map(
-            lambda index: _merge(self.partitions[index], self._mergers[index], row_sums, squares),
+            lambda index: _merge(
+                self.partitions[index], self._mergers[index], row_sums, squares, self._diagonal
+            ),
             range(len(self.partitions))[::-1],
             parallel=row_sums.size > _SUMS_WORTH_THREADS,
         )[::-1]
 
 
-def _merge(partition: Partition, merger: csr_array, row_sums: Floats, squares: Floats) -> BlockSums:
+def _merge(
+    partition: Partition, merger: csr_array, row_sums: Floats, squares: Floats, diagonal: Floats
+) -> BlockSums:
     sizes, starts = partition.sizes, partition.starts
     first_segments = merger.indptr[:-1]
     squares = np.add.reduceat(np.add.reduceat(squares, first_segments, 2), first_segments, 1)
@@ -82,4 +95,6 @@ def _merge(partition: Partition, merger: csr_array, row_sums: Floats, squares: F
     products *= np.outer(has_spread, has_spread)
 
     own = np.diagonal(means, axis1=1, axis2=2)
-    return BlockSums(partition, products, own[:, :, None] + own[:, None, :] - 2 * means)
+    variances = -own
+    variances[0] += np.add.reduceat(diagonal, starts) / sizes
+    return BlockSums(partition, products, own[:, :, None] + own[:, None, :] - 2 * means, variances)

@@ -19,6 +19,5 @@ def homoscedasticity(sums: BlockSums) -> tuple[float, float]:
     likeness = ratio.sum() / pairs.sum()
     likeness_slope = np.vdot(products[1] - ratio * total[1], inverse) / pairs.sum()
 
-    shares = sums.partition.sizes / sums.partition.sizes.sum()
-    spread, spread_slope = (sums.mean_distances * pairs) @ shares @ shares
+    spread, spread_slope = sums.between_scatter
     return float(likeness * spread), float(likeness_slope * spread + likeness * spread_slope)

@@ -20,12 +20,16 @@ def is_dask(collection: object) -> bool:
     return hasattr(collection, "__dask_graph__") and not hasattr(collection, "variable")  # xarray
 
 
-def training_rows(estimator: Any, X: Any, y: Any, groups: Any) -> Rows:
-    """Also records the number and the names of the features on the estimator."""
+def require_labels(estimator: Any, y: object) -> None:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
+
+
+def training_rows(estimator: Any, X: Any, y: Any, groups: Any) -> Rows:
+    """Also records the number and the names of the features on the estimator."""
+    require_labels(estimator, y)
     if is_dask(X):
         from ksda.rows.distributed import DaskRows
 
@@ -46,6 +50,9 @@ def training_rows(estimator: Any, X: Any, y: Any, groups: Any) -> Rows:
 def checked_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X with its shape and names checked. Its values are checked block by block, when read."""
     if not is_dask(X):
+        # A model from `ksda fit` reads a frame as it read its table: by name, with text and gaps.
+        if hasattr(estimator, "_encoder") and hasattr(X, "iloc") and X.ndim == 2:
+            X = estimator._encoder(X)
         if hasattr(X, "iloc") and X.ndim == 2:
             validation.check_frame(X)
             if X.size > _BLOCK_VALUES:  # converting a frame of mixed types would copy it whole

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ksda.estimators.base import KernelDiscriminant
+from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.kernels.functions import KernelFunction
 
 
@@ -19,7 +19,7 @@ class KSDA(KernelDiscriminant):
     ----------
     n_components : int, optional
         Axes to keep; all by default. Prediction uses only those kept.
-    criterion : {"auto", "homoscedastic"}
+    criterion : {"auto", "homoscedastic", "fisher", "bregman", "cv"}
         "auto" averages a few kernels, chosen by exact leave-one-out. A named criterion alone
         picks `sigma` and the subclasses, for an RBF kernel on unscaled features unless
         `kernel` or `feature_scaling` says otherwise.
@@ -32,8 +32,9 @@ class KSDA(KernelDiscriminant):
     n_subclasses : "auto", int, or one int for each class
         Capped so that every subclass keeps two rows.
     feature_scaling : {"auto", "none", "standard", "learned"}
-    classifier : {"auto", "nearest_mean", "nearest_neighbor", "linear_svm"} or classifier
-        The rule in the subspace. "auto" gives calibrated probabilities.
+    classifier : str or classifier
+        The rule in the subspace: "auto" for calibrated probabilities, "nearest_mean",
+        "nearest_neighbor", "smooth_nearest_neighbor" or "linear_svm".
     priors : None, "uniform", or one number for each class
         None uses the class frequencies.
     solver : {"auto", "exact", "nystrom"}

@@ -1,15 +1,16 @@
 """Checking an estimator's parameters, and resolving each "auto" that the others decide."""
 
+from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
-from ksda.arrays import Floats
+from ksda.arrays import Floats, Indices
 from ksda.compute.memory import parse_budget
 from ksda.criteria import CRITERIA
 from ksda.kernels.functions import KERNEL_NAMES
-from ksda.model.rules import CLASSIFIER_NAMES
 from ksda.settings import Settings
 from ksda.validation import (
     is_integer,
@@ -24,15 +25,12 @@ _SCALINGS = ("auto", "none", "standard", "learned")
 
 
 def resolve(parameters: dict[str, Any], n_classes: int) -> Settings:
-    criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA))
+    criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA, "cv"))
     scaling = one_of("feature_scaling", parameters["feature_scaling"], _SCALINGS)
     kernel = parameters["kernel"]
     if not callable(kernel):
         one_of("kernel", kernel, ("auto", *KERNEL_NAMES), "a function of two matrices")
-    sigma, alpha = (
-        None if is_word(value, "auto") else positive_number(name, value, "'auto' or ")
-        for name, value in (("sigma", parameters["sigma"]), ("alpha", parameters["alpha"]))
-    )
+    sigma, alpha = (positive_or_auto(name, parameters[name]) for name in ("sigma", "alpha"))
     if kernel == "precomputed" and scaling not in ("auto", "none"):
         raise ValueError(
             f"feature_scaling={scaling!r} needs the features, which kernel='precomputed' hides. "
@@ -47,12 +45,6 @@ def resolve(parameters: dict[str, Any], n_classes: int) -> Settings:
         scaling = "standard"
 
     solver = one_of("solver", parameters["solver"], ("auto", "exact", "nystrom"))
-    landmarks = parameters["n_landmarks"]
-    n_landmarks = (
-        None
-        if is_word(landmarks, "auto")
-        else positive_integer("n_landmarks", landmarks, "'auto' or ")
-    )
     if kernel == "precomputed":
         if solver == "nystrom":
             raise ValueError(
@@ -60,31 +52,53 @@ def resolve(parameters: dict[str, Any], n_classes: int) -> Settings:
             )
         solver = "exact"
 
-    subclasses, components = parameters.get("n_subclasses", 1), parameters["n_components"]
     return Settings(
         criterion=None if criterion == "auto" else criterion,
         kernel=None if kernel == "auto" else kernel,
         sigma=sigma,
         alpha=alpha,
-        n_subclasses=(
-            None
-            if is_word(subclasses, "auto")
-            else subclass_counts(subclasses, n_classes, "'auto', ")
-        ),
+        n_subclasses=check_n_subclasses(parameters.get("n_subclasses", 1), n_classes),
         feature_scaling=None if scaling == "auto" else scaling,
-        priors=_priors(parameters["priors"], n_classes),
-        n_components=(
-            None if components is None else positive_integer("n_components", components, "None or ")
-        ),
+        priors=check_priors(parameters["priors"], n_classes),
+        n_components=check_n_components(parameters["n_components"]),
         solver=None if solver == "auto" else solver,
-        n_landmarks=n_landmarks,
+        n_landmarks=count_or_auto("n_landmarks", parameters["n_landmarks"]),
         max_memory=parse_budget(parameters["max_memory"]),
+        n_neighbors=(
+            positive_integer("n_neighbors", parameters["n_neighbors"])
+            if "n_neighbors" in parameters
+            else None
+        ),
     )
 
 
-def check_classifier(classifier: object) -> None:
+def positive_or_auto(name: str, value: object) -> float | None:
+    return None if is_word(value, "auto") else positive_number(name, value, "'auto' or ")
+
+
+def count_or_auto(name: str, value: object) -> int | None:
+    return None if is_word(value, "auto") else positive_integer(name, value, "'auto' or ")
+
+
+def share_or_auto(name: str, value: object) -> float | None:
+    if is_word(value, "auto"):
+        return None
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1:
+        return float(value)
+    raise ValueError(f"{name} must be 'auto' or a number from 0 to 1; got {value!r}.")
+
+
+def check_n_components(value: object) -> int | None:
+    return None if value is None else positive_integer("n_components", value, "None or ")
+
+
+def check_n_subclasses(value: object, n_classes: int) -> Indices | None:
+    return None if is_word(value, "auto") else subclass_counts(value, n_classes, "'auto', ")
+
+
+def check_classifier(classifier: object, names: Collection[str]) -> None:
     if not (isinstance(classifier, BaseEstimator) and is_classifier(classifier)):
-        one_of("classifier", classifier, CLASSIFIER_NAMES, "a scikit-learn classifier instance")
+        one_of("classifier", classifier, names, "a scikit-learn classifier instance")
 
 
 def check_n_jobs(n_jobs: Any) -> int | None:
@@ -111,7 +125,7 @@ def generator(random_state: Any) -> np.random.Generator:
     )
 
 
-def _priors(priors: Any, n_classes: int) -> Floats | None:
+def check_priors(priors: Any, n_classes: int) -> Floats | None:
     if priors is None:
         return None
     if is_word(priors, "uniform"):

@@ -1,1 +1,1 @@
-"""Reading the files that users bring."""
+"""Reading the files that users bring, and the model file."""

@@ -45,3 +45,9 @@ def typical_distance(distances: Floats) -> float:
             middle = positive.size // 2
             return float(np.partition(positive, middle)[middle])
     return 1.0
+
+
+def without_noise(distances: Floats, bits: int) -> Floats:
+    """Keep only the leading bits, so that row order and not rounding error breaks ties."""
+    mantissas, exponents = np.frexp(distances)
+    return np.asarray(np.ldexp(np.rint(np.ldexp(mantissas, bits)), exponents - bits))

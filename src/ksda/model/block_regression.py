@@ -8,13 +8,12 @@ import numpy as np
 
 from ksda.arrays import Floats, row_blocks
 from ksda.compute.workers import Workers
-from ksda.model.regression import not_positive_definite
 from ksda.model.sizing import Nystrom
 from ksda.rows.annotation import Annotated
 from ksda.rows.blocks import Blocks
 from ksda.solvers.direct import solve_directly
 from ksda.solvers.iterative import solve_iteratively
-from ksda.solvers.members import Expansion, Member
+from ksda.solvers.members import Expansion, Member, not_positive_definite
 from ksda.solvers.nystrom import KernelBlock, Landmarks, NystromFit, Sums
 
 

@@ -41,7 +41,7 @@ def tune(
     with workers.progress.stage("Tuning"):
         if settings.criterion is None:
             return plan_committee(data, settings, random, workers)
-        return plan_by_criterion(data, settings, workers)
+        return plan_by_criterion(data, settings, random, workers)
 
 
 def subclass_candidates(
@@ -55,6 +55,21 @@ def subclass_candidates(
     return ordering, ordering.candidates(settings.n_subclasses, settings.most_subclasses)
 
 
+def training_set(
+    whole: Block,
+    classes: NDArray[Any],
+    settings: Settings,
+    feature_names: Any,
+    random: np.random.Generator,
+) -> TrainingSet:
+    X = np.asarray(validation.numeric_block(whole.X, feature_names, 0), dtype=np.float64)
+    if settings.kernel == "precomputed":
+        validation.check_gram(X)
+    labels = np.searchsorted(classes, whole.y)
+    groups = None if whole.groups is None else validation.encode_groups(whole.groups, labels)
+    return TrainingSet.arrange(X, labels, groups, random, canonical=settings.criterion is None)
+
+
 def fit_exactly(
     whole: Block,
     classes: NDArray[Any],
@@ -64,25 +79,23 @@ def fit_exactly(
     random: np.random.Generator,
     workers: Workers,
 ) -> Fit:
-    X = np.asarray(validation.numeric_block(whole.X, feature_names, 0), dtype=np.float64)
-    if settings.kernel == "precomputed":
-        validation.check_gram(X)
-    labels = np.searchsorted(classes, whole.y)
-    groups = None if whole.groups is None else validation.encode_groups(whole.groups, labels)
-    data = TrainingSet.arrange(X, labels, groups, random, canonical=settings.criterion is None)
+    data = training_set(whole, classes, settings, feature_names, random)
     plan = tune(data.sample(tuning_rows, random), settings, random, workers)
     if len(data) > FEW_ROWS:
         plan = plan.trimmed(_MEMBERS_ON_MANY_ROWS)
     ordering, partitions = subclass_candidates(data, plan, settings, workers)
     subspace = best_subspace(data, plan, ordering, partitions, settings, workers)
-    novelty = (
-        None if settings.kernel == "precomputed" else Novelty.fit(data, plan.novelty_view, subspace)
-    )
+    return exact_fit(data, plan, subspace)
+
+
+def exact_fit(data: TrainingSet, plan: Plan, subspace: Subspace) -> Fit:
+    """Add the novelty score, and return the rows to the caller's order."""
+    sees_features = plan.leader.kernel.family != "precomputed"
     restore = np.argsort(data.positions)
     return Fit(
         plan,
         subspace,
-        novelty,
+        Novelty.fit(data, plan.novelty_view, subspace) if sees_features else None,
         subspace.subclasses[restore],
         subspace.projected.held_out[restore],
         len(data),

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ksda.arrays import Floats, row_blocks
+from ksda.axes import subclass_means
 from ksda.kernels.distances import squared_euclidean
-from ksda.model.axes import subclass_means
 from ksda.model.subspace import Subspace
 from ksda.training import TrainingSet
 from ksda.views import View

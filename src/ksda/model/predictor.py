@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from ksda.arrays import Floats
 from ksda.classifiers.calibrated import CalibratedClassifier, log_softmax
-from ksda.classifiers.nearest import NearestPrototype
+from ksda.classifiers.rules import Rule
+from ksda.linear.span import LinearMap
 from ksda.model.novelty import Novelty
 from ksda.model.projection import Projection
-from ksda.model.rules import ExternalClassifier, Rule
 
 _FAR_LOGIT_RANGE = 20.0
 
@@ -19,21 +19,17 @@ _FAR_LOGIT_RANGE = 20.0
 @dataclass(frozen=True, eq=False)
 class Predictor:
     classes: NDArray[Any]
-    projection: Projection
-    rule: Rule
-    novelty: Novelty | None
+    projection: Projection | LinearMap
+    rule: CalibratedClassifier | Rule
+    novelty: Novelty | None = None
 
     def transform(self, X: Floats) -> Floats:
         return self.projection(X)
 
     def predict(self, X: Floats) -> NDArray[Any]:
-        if isinstance(self.rule, NearestPrototype):
-            return self.classes[self.rule.predict(self.projection(X))]
-        if isinstance(self.rule, ExternalClassifier) and not hasattr(
-            self.rule.estimator, "predict_proba"
-        ):
-            return np.asarray(self._ask("predict", X), dtype=self.classes.dtype)
-        return np.asarray(self.classes[self.predict_proba(X).argmax(axis=1)])
+        if isinstance(self.rule, CalibratedClassifier):
+            return np.asarray(self.classes[self.predict_proba(X).argmax(axis=1)])
+        return self.classes[self.rule.predict(self.projection(X))]
 
     def predict_proba(self, X: Floats) -> Floats:
         if isinstance(self.rule, CalibratedClassifier):
@@ -62,6 +58,6 @@ class Predictor:
         return log_softmax(logits)
 
     def _ask(self, method: str, X: Floats) -> NDArray[Any]:
-        if not isinstance(self.rule, ExternalClassifier):
+        if not hasattr(self.rule, method):
             raise AttributeError(f"The fitted classifier has no {method}. Call fit again.")
-        return np.asarray(getattr(self.rule.estimator, method)(self.projection(X)))
+        return np.asarray(getattr(self.rule, method)(self.projection(X)))

@@ -1,13 +1,13 @@
 """The committee's weighted regression, solved exactly on all rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ksda.arrays import Floats
 from ksda.compute.workers import Workers
 from ksda.solvers.exact import RidgeFit
-from ksda.solvers.members import Expansion, Member, fit_view, honest_scores
+from ksda.solvers.members import Expansion, Member, fit_view, honest_scores, not_positive_definite
 from ksda.training import TrainingSet
 from ksda.tuning.judge import worth_threads
 from ksda.views import View
@@ -23,12 +23,7 @@ class Regression:
 
     def times(self, matrix: Floats) -> "Regression":
         """The regression on `targets @ matrix`."""
-        expansions = [
-            replace(
-                term, coefficients=term.coefficients @ matrix, intercept=term.intercept @ matrix
-            )
-            for term in self.expansions
-        ]
+        expansions = [term.times(matrix) for term in self.expansions]
         return Regression(expansions, self.fitted @ matrix, self.held_out @ matrix)
 
 
@@ -62,10 +57,3 @@ def regress_exactly(
         refits = [fits[member, view].refits for view in member.judged_views]
         held_out += weight * honest_scores(data, refits, targets)
     return Regression(expansions, fitted, held_out)
-
-
-def not_positive_definite(member: Member) -> ValueError:
-    return ValueError(
-        f"The Gram matrix plus alpha={member.alpha:.3g} is not positive definite. Raise alpha; "
-        "if the kernel is your own, check that it is positive semi-definite."
-    )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ksda.compute.memory import MemoryBudgetError, format_size
+from ksda.linear.nonparametric import MOST_AXES
 from ksda.settings import Settings
 from ksda.solvers.nystrom import N_MODELS
 from ksda.training import FEW_ROWS, N_FOLDS
@@ -23,6 +24,7 @@ _CHEAP_DIRECT_PASS = 1e11
 _TUNING_ROWS = (200, 1_000, 2_000)  # the least, the usual, and the most
 _WITNESS_ROWS = 5_000
 _CANDIDATES_A_LANDMARK = 3
+_NEIGHBOURLY_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Exact:
     def bytes(self, job: Job) -> float:
         return _exact_bytes(job, job.n_rows, self.tuning_rows)
 
+    def is_exact(self, job: Job) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
 class Nystrom:
@@ -67,6 +72,9 @@ class Nystrom:
     @property
     def sample_rows(self) -> int:
         return max(_CANDIDATES_A_LANDMARK * self.n_landmarks, self.tuning_rows) + self.witness_rows
+
+    def is_exact(self, job: Job) -> bool:
+        return self.n_landmarks == job.n_rows
 
     def bytes(self, job: Job) -> float:
         m, threads, width = self.n_landmarks, job.n_threads, 4 if self.single else 8
@@ -88,6 +96,29 @@ class Nystrom:
         return samples + max(tuning, reading + tiles + vectors + solving + per_row)
 
 
+@dataclass(frozen=True)
+class Neighbourly(Nystrom):
+    """KNDA's layout. It learns from its whole sample, and calibrates on it too."""
+
+    @property
+    def witness_rows(self) -> int:
+        return 0
+
+    @property
+    def sample_rows(self) -> int:
+        return min(max(_NEIGHBOURLY_ROWS, self.n_landmarks), 20 * self.n_landmarks + 1000)
+
+    def bytes(self, job: Job) -> float:
+        m, rows = self.n_landmarks, min(max(self.sample_rows, 2 * job.n_classes), job.n_rows)
+        n_axes = min(job.settings.n_components or max(MOST_AXES, job.n_classes), m)
+        solving = 8 * (8 * m * m + 4 * rows * m + 6 * min(rows * rows, 2**21))
+        reading = 8 * min(self.block_rows, job.n_rows) * (job.n_features + n_axes + 1024)
+        per_row = 0 if job.is_remote else 8 * job.n_rows * (n_axes + 1)
+        samples = 8 * rows * (12 * job.n_features + 10 * n_axes + 50)
+        tuning = _exact_bytes(job, self.tuning_rows, self.tuning_rows)
+        return samples + tuning + solving + 4 * job.n_threads * reading + per_row
+
+
 Layout = TypeVar("Layout", bound=Exact | Nystrom)
 
 
@@ -107,6 +138,8 @@ def fit_to_budget(job: Job) -> tuple[Job, Exact | Nystrom]:
 
 def _choose_layout(job: Job) -> Exact | Nystrom:
     settings, n = job.settings, job.n_rows
+    if settings.n_neighbors is not None:
+        return _first_that_fits(job, _neighbourly_layouts(job))
     landmarks = settings.n_landmarks or _automatic_landmarks(n)
     exact = (
         [Exact(rows) for rows in _tuning_sizes(n, n // 4)]
@@ -166,6 +199,19 @@ def _nystrom_layouts(job: Job, landmarks: int, *, float32: bool) -> Iterator[Nys
         landmarks = max(int(landmarks * 0.8), _LEAST_LANDMARKS)
 
 
+def _neighbourly_layouts(job: Job) -> Iterator[Neighbourly]:
+    settings, n = job.settings, job.n_rows
+    is_fixed = settings.solver == "exact" or settings.n_landmarks is not None
+    m = n if settings.solver == "exact" else min(settings.n_landmarks or _DIRECT_LANDMARKS, n)
+    while True:
+        is_whole = m == n and settings.criterion is not None
+        for tuning_rows in [n] if is_whole else _tuning_sizes(n, min(m, n // 4)):
+            yield Neighbourly(tuning_rows, m, min(2048, max(2**22 // job.n_features, 16)))
+        if is_fixed or m <= _LEAST_LANDMARKS:
+            return
+        m = max(int(m * 0.8), _LEAST_LANDMARKS)
+
+
 def _automatic_landmarks(n_rows: int) -> int:
     """About 40√n, while the kernel blocks can be kept; beyond that, what one pass can afford."""
     wanted = min(40 * math.sqrt(n_rows), _MOST_KEPT_BYTES / (4 * n_rows), _MOST_LANDMARKS)
@@ -212,6 +258,8 @@ def _exact_bytes(job: Job, n_rows: int, tuning_rows: int) -> float:
         )
 
     squares = matrices(n_rows, 8 if learns else 1)
+    if job.settings.criterion == "cv":
+        squares += 8 * min(n_rows, _TUNING_ROWS[1]) ** 2 * (1 + 3 * threads)
     if is_default:
         squares = max(squares, matrices(tuning_rows, 15))
     segments = job.n_outputs * (1 if job.settings.n_subclasses is not None else 2.2)

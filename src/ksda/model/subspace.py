@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from ksda.arrays import Floats, Indices, Mask, indicators
+from ksda.axes import Axes, subclass_means
 from ksda.classifiers.calibrated import CalibratedClassifier, log_softmax
 from ksda.compute.workers import Workers
-from ksda.model.axes import Axes, subclass_means
 from ksda.model.regression import Regression, regress_exactly
 from ksda.settings import Settings
 from ksda.subclasses import Ordering, Partition

@@ -1,6 +1,6 @@
 """A member of the committee: one kernel ridge regression, and how to fit it exactly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,11 @@ class Expansion:
     coefficients: Floats
     intercept: Floats
 
+    def times(self, matrix: Floats) -> "Expansion":
+        return replace(
+            self, coefficients=self.coefficients @ matrix, intercept=self.intercept @ matrix
+        )
+
 
 def fit_view(
     data: TrainingSet,
@@ -56,3 +61,10 @@ def honest_scores(data: TrainingSet, refits: list[Floats], targets: Floats) -> F
     """Held-out scores from the refits of a member's `judged_views`."""
     chosen = refits[0] if len(refits) == 1 else np.choose(data.folds[:, None], refits)
     return held_out_scores(chosen, targets, data.holdout)
+
+
+def not_positive_definite(member: Member) -> ValueError:
+    return ValueError(
+        f"The Gram matrix plus alpha={member.alpha:.3g} is not positive definite. Raise alpha; "
+        "if the kernel is your own, check that it is positive semi-definite."
+    )

@@ -63,7 +63,8 @@ def search_bandwidth(
     for factor in _STARTS:
         visit(math.log(factor))
     while len(passes) < _MOST_PASSES:
-        to_beat = max(result[:, 0].max() for result in passes.values()) * (1 + 1e-7)
+        to_beat = max(result[:, 0].max() for result in passes.values())
+        to_beat += 1e-7 * abs(to_beat)
         prospects = [
             (hope, offset)
             for index in range(len(summer.partitions))

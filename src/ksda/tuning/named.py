@@ -3,22 +3,26 @@
 import warnings
 from dataclasses import replace
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ksda.compute.workers import Workers
-from ksda.criteria import CRITERIA, Criterion
+from ksda.criteria import CRITERIA
 from ksda.criteria.block_sums import BlockSummer
 from ksda.kernels.functions import Kernel
 from ksda.settings import Settings
 from ksda.solvers.members import Member
-from ksda.subclasses import Ordering
-from ksda.training import TrainingSet
+from ksda.subclasses import Ordering, Partition
+from ksda.training import FEW_ROWS, TrainingSet
 from ksda.tuning.bandwidth import Bandwidth, best_at, search_bandwidth, starting_sigma
+from ksda.tuning.cross_validation import cross_validate_bandwidth
 from ksda.tuning.feature_scales import ScaleLearner
 from ksda.tuning.judge import Judge
 from ksda.tuning.plan import Plan, Record
-from ksda.tuning.ridge import search_ridge, starting_alpha
+from ksda.tuning.ridge import best_ridge
 from ksda.views import Columns, View
+
+_CROSS_VALIDATED_ROWS = 1000
 
 
 def fixed_view(columns: Columns, settings: Settings) -> View:
@@ -40,8 +44,9 @@ def order_rows(data: TrainingSet, member: Member, settings: Settings, workers: W
     return Ordering.of(pairwise, data.class_slices, is_gram=not member.kernel.is_radial)
 
 
-def plan_by_criterion(data: TrainingSet, settings: Settings, workers: Workers) -> Plan:
-    assert settings.criterion is not None
+def plan_by_criterion(
+    data: TrainingSet, settings: Settings, random: np.random.Generator, workers: Workers
+) -> Plan:
     assert settings.kernel is not None
     view = fixed_view(Columns(data.X), settings)
     member = Member(view, Kernel(settings.kernel, settings.sigma or 1.0), settings.alpha or 1.0)
@@ -51,22 +56,25 @@ def plan_by_criterion(data: TrainingSet, settings: Settings, workers: Workers) -
 
     record = Record()
     ordering = order_rows(data, member, settings, workers)
-    bandwidth = _bandwidth(
-        data, member, ordering, CRITERIA[settings.criterion], settings, record, workers
-    )
+    partitions = ordering.candidates(settings.n_subclasses, settings.most_subclasses)
+    if settings.criterion == "cv":
+        sample = data.sample(_CROSS_VALIDATED_ROWS, random)
+        bandwidth = cross_validate_bandwidth(sample, member, partitions, settings, random, workers)
+    else:
+        bandwidth = _bandwidth(data, member, ordering, partitions, settings, workers)
+    record.add_bandwidth(bandwidth, member.view, partitions)
     member = replace(member, kernel=bandwidth.kernel)
     if bandwidth.at_bound:
         warnings.warn(
-            f"The {settings.criterion} criterion was still rising at sigma="
+            f"The {settings.criterion} criterion was still improving at sigma="
             f"{bandwidth.kernel.sigma:.4g}, the end of its search range. Scale the features, "
-            "or give sigma.",
+            "give sigma, or use another criterion.",
             ConvergenceWarning,
             stacklevel=2,
         )
     if settings.alpha is None:
-        judge = Judge(data, workers)
-        start = replace(member, alpha=starting_alpha(judge, member.view, member.kernel))
-        member = search_ridge(judge, start)
+        judge = Judge(data.sample(max(FEW_ROWS, len(data) // 4), random), workers)
+        member = best_ridge(judge, member)
         record.add_members(judge.losses)
     return Plan({member: 1.0}, view, record, (ordering, bandwidth.partition))
 
@@ -75,23 +83,17 @@ def _bandwidth(
     data: TrainingSet,
     member: Member,
     ordering: Ordering,
-    criterion: Criterion,
+    partitions: list[Partition],
     settings: Settings,
-    record: Record,
     workers: Workers,
 ) -> Bandwidth:
-    kernel = member.kernel
+    kernel, criterion = member.kernel, CRITERIA[str(settings.criterion)]
     pairwise = data.pairwise(member.view, kernel, workers)
-    summer = BlockSummer(
-        pairwise,
-        ordering,
-        ordering.candidates(settings.n_subclasses, settings.most_subclasses),
-        workers,
-    )
-    if kernel.is_radial and settings.sigma is None:
-        start = kernel.with_sigma(starting_sigma(pairwise, kernel))
-        bandwidth = search_bandwidth(summer, criterion, start)
-    else:
-        bandwidth = best_at(summer, criterion, kernel)
-    record.add_bandwidth(bandwidth, member.view, summer.partitions)
-    return bandwidth
+    summer = BlockSummer(pairwise, ordering, partitions, workers)
+    if not kernel.is_radial or settings.sigma is not None:
+        return best_at(summer, criterion, kernel)
+    found = search_bandwidth(summer, criterion, kernel.with_sigma(starting_sigma(pairwise, kernel)))
+    if found.at_bound and settings.criterion == "bregman":
+        # Every divergence is nearly 0 there, so their order says nothing about subclasses.
+        return replace(found, partition=partitions[0])
+    return found

@@ -32,6 +32,13 @@ def starting_alpha(judge: Judge, view: View, kernel: Kernel) -> float:
     return _STARTING_ALPHA * _kernel_scale(judge, view, kernel)
 
 
+def best_ridge(judge: Judge, member: Member) -> Member:
+    """Search from scratch."""
+    return search_ridge(
+        judge, replace(member, alpha=starting_alpha(judge, member.view, member.kernel))
+    )
+
+
 def search_ridge(judge: Judge, start: Member, step: float = 8.0) -> Member:
     """Walk downhill from `start.alpha` in factors of `step`, then try a parabola's vertex."""
     scale = _kernel_scale(judge, start.view, start.kernel)

@@ -18,7 +18,7 @@ _NEGLIGIBLE = 1e-10
 
 def between_factor(partition: Partition, priors: Floats | None) -> Floats:
     """The row of B for a member of each subclass."""
-    shares = partition.sizes / partition.sizes.sum()
+    shares = partition.shares
     if priors is not None:
         shares = shares * (priors / np.bincount(partition.classes, shares))[partition.classes]
     links = np.outer(shares, shares) * (partition.classes[:, None] != partition.classes)
@@ -52,14 +52,14 @@ class Axes:
         vectors = vectors[:, values > _NEGLIGIBLE * values[0]]
 
         spread = (scores @ vectors[:, 0]).std()
-        vectors = vectors * _signs(means @ vectors, partition) / (spread or 1.0)
+        vectors = vectors * axis_signs(means @ vectors, partition) / (spread or 1.0)
         return cls(factor @ vectors, values[: vectors.shape[1]] / values.sum())
 
     def leading(self, count: int | None) -> "Axes":
         return Axes(self.loadings[:, :count], self.variance_ratios[:count])
 
 
-def _signs(means: Floats, partition: Partition) -> Floats:
+def axis_signs(means: Floats, partition: Partition) -> Floats:
     """Put the first class whose mean is off-centre on the negative side; failing that, subclass."""
     membership = indicators(partition.classes, len(partition.counts)).T * partition.sizes
     candidates = np.vstack([membership @ means / membership.sum(axis=1)[:, None], means])

@@ -1,8 +1,8 @@
 """What the kernel estimators share: scikit-learn's interface over `ksda.model`."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -19,23 +19,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda import validation
 from ksda.arrays import Floats
+from ksda.classifiers.calibrated import CalibratedClassifier
+from ksda.classifiers.nearest import NearestPrototype
+from ksda.classifiers.rules import RULE_NAMES, Rule, fit_rule
 from ksda.compute.progress import Progress
 from ksda.compute.workers import Workers
-from ksda.estimators import inputs, parameters
+from ksda.estimators import inputs, parameters, shell
 from ksda.model.fitting import Fit, fit_exactly
+from ksda.model.nonparametric import fit_nonparametric
 from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
-from ksda.model.rules import fit_rule, offers
-from ksda.model.sizing import Exact, Job, fit_to_budget
+from ksda.model.sizing import Exact, Job, Neighbourly, fit_to_budget
 from ksda.model.streaming import fit_by_blocks
+from ksda.model.subspace import Subspace
 from ksda.rows.survey import count_classes
 from ksda.settings import Settings
 
 _LABEL_BLOCK_ROWS = 2**16
-
-
-def _classifier_has(method: str) -> Callable[[Any], bool]:
-    return lambda estimator: offers(estimator.classifier, method)
 
 
 def _sees_features(estimator: Any) -> bool:
@@ -61,13 +61,8 @@ class KernelDiscriminant(
         groups : array of shape (n_rows,), optional
             The subject of each row. Tuning and calibration then hold whole subjects out.
         """
-        before = dict(vars(self))
-        try:
+        with shell.all_or_nothing(self):
             self._fit(X, y, groups)
-        except BaseException:
-            # A failed or interrupted refit leaves the earlier model whole.
-            self.__dict__ = before
-            raise
         return self
 
     def transform(self, X: ArrayLike) -> Any:
@@ -78,12 +73,12 @@ class KernelDiscriminant(
         """The class of each row."""
         return self._answer(Predictor.predict, X)
 
-    @available_if(_classifier_has("predict_proba"))
+    @available_if(shell.classifier_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Any:
         """The probability of each class, in the order of `classes_`."""
         return self._answer(Predictor.predict_proba, X)
 
-    @available_if(_classifier_has("decision_function"))
+    @available_if(shell.classifier_has("decision_function"))
     def decision_function(self, X: ArrayLike) -> Any:
         """A score for each class: by default its log probability, or for two the log odds."""
         return self._answer(Predictor.decision_function, X)
@@ -114,7 +109,7 @@ class KernelDiscriminant(
         return tags
 
     def _fit(self, X: Any, y: ArrayLike | None, groups: ArrayLike | None) -> None:
-        parameters.check_classifier(self.classifier)
+        parameters.check_classifier(self.classifier, ("auto", *RULE_NAMES))
         random = parameters.generator(self.random_state)
         rows = inputs.training_rows(self, X, y, groups)
         names = getattr(self, "feature_names_in_", None)
@@ -131,15 +126,18 @@ class KernelDiscriminant(
                 fit = fit_exactly(
                     rows.gather(), classes, job.settings, layout.tuning_rows, names, random, workers
                 )
+            elif isinstance(layout, Neighbourly):
+                fit = fit_nonparametric(rows, census, job.settings, layout, names, random, workers)
             else:
                 fit = fit_by_blocks(rows, census, job, layout, names, random, workers)
-        self.solver_ = "exact" if isinstance(layout, Exact) else "nystrom"
+        self.solver_ = "exact" if layout.is_exact(job) else "nystrom"
         self._store(fit, classes, settings)
-        self._report_caps(settings)
+        shell.warn_if_fewer_axes(settings.n_components, self._n_features_out)
+        shell.warn_if_capped(settings.n_subclasses, self.n_subclasses_, classes)
 
     def _store(self, fit: Fit, classes: NDArray[Any], settings: Settings) -> None:
         subspace, leader = fit.subspace, fit.plan.leader
-        rule = fit_rule(self.classifier, subspace, classes, settings.priors)
+        rule = self._fit_rule(subspace, classes, settings.priors)
         projection = Projection(subspace.projected.expansions)
         self._predictor = Predictor(classes, projection, rule, fit.novelty)
         self._n_features_out = len(subspace.axes.variance_ratios)
@@ -156,22 +154,18 @@ class KernelDiscriminant(
         self.novelty_threshold_ = fit.novelty.threshold if fit.novelty else None
         self.tuning_results_ = fit.plan.results()
 
-    def _report_caps(self, settings: Settings) -> None:
-        if (settings.n_components or 0) > self._n_features_out:
-            warnings.warn(
-                f"n_components={settings.n_components}, but only {self._n_features_out} "
-                "discriminant axes exist (at most one fewer than the subclasses). Keeping those.",
-                stacklevel=4,
-            )
-        if settings.n_subclasses is not None:
-            capped = self.n_subclasses_ < settings.n_subclasses
-            if capped.any():
-                counts = zip(self.classes_[capped], self.n_subclasses_[capped], strict=True)
-                warnings.warn(
-                    "Some classes have too few distinct rows for n_subclasses, which was capped: "
-                    + ", ".join(f"class {name} has {count}" for name, count in counts),
-                    stacklevel=4,
-                )
+    def _fit_rule(
+        self, subspace: Subspace, classes: NDArray[Any], priors: Floats | None
+    ) -> CalibratedClassifier | Rule:
+        partition, calibrated = subspace.partition, subspace.calibrated
+        if validation.is_word(self.classifier, "auto"):
+            return calibrated if priors is None else replace(calibrated, priors=priors)
+        if validation.is_word(self.classifier, "nearest_mean"):  # these means are over all rows
+            return NearestPrototype(subspace.centres, partition.classes)
+        shares = np.bincount(partition.classes, partition.shares)
+        emphasis = None if priors is None else priors / shares
+        points, labels = subspace.projected.fitted, subspace.labels
+        return fit_rule(self.classifier, points, labels, subspace.subclasses, classes, emphasis)
 
     def _answer(self, question: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         check_is_fitted(self)
@@ -196,6 +190,7 @@ class KernelDiscriminant(
         check_is_fitted(self)
         if self.kernel_ == "precomputed":
             raise AttributeError("Importances need the features, which a precomputed kernel hides.")
+        assert isinstance(self._predictor.projection, Projection)
         return self._predictor.projection.sensitivities
 
 

@@ -1,0 +1,46 @@
+"""Sending rows to the user's Dask cluster."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ksda.arrays import Floats
+from ksda.compute.scratch import blocks_of
+from ksda.io.guards import require
+
+_SECONDS_TO_CONNECT = 10
+
+
+@contextmanager
+def placer(address: str | None) -> Iterator[Callable[[Floats], Any]]:
+    """A function that puts rows where they are to be fitted: on the cluster, if there is one."""
+    if address is None:
+        yield lambda X: X
+        return
+    distributed, array = require("distributed", "dask"), require("dask.array", "dask")
+    try:
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT)
+    except (OSError, ValueError, RuntimeError):
+        raise ValueError(f"--scheduler: no Dask scheduler answers at {address}.") from None
+
+    held: list[Any] = []  # the cluster frees a block when its future goes
+
+    def place(X: Floats) -> Any:
+        # Sent block by block, so the workers need no access to the file.
+        blocks = [X[rows] for rows in blocks_of(X)]
+        held.clear()
+        held.extend(client.scatter(np.array(block), hash=False) for block in blocks)
+        pairs = zip(held, blocks, strict=True)
+        return array.concatenate(
+            [array.from_delayed(f, block.shape, X.dtype) for f, block in pairs]
+        )
+
+    with client:
+        if not client.nthreads():
+            raise ValueError(f"--scheduler: the cluster at {address} has no workers.")
+        try:
+            yield place
+        except (distributed.CancelledError, distributed.KilledWorker) as error:
+            raise ValueError(f"The cluster lost a worker, and its rows with it: {error}") from None

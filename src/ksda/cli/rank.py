@@ -1,0 +1,87 @@
+"""`ksda rank`."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ksda.cli import options
+from ksda.cli.output import check_outputs, note, plain_messages, print_fields, print_table
+
+_COSTS = re.compile(r"err|loss|second|time", re.I)
+
+
+def rank(
+    scores: Annotated[
+        Path, typer.Argument(help="Data sets by methods, or the output of compare or reproduce.")
+    ],
+    lower_is_better: Annotated[
+        bool, typer.Option("--lower-is-better", help="For errors, losses or times.")
+    ] = False,
+    significance: Annotated[float, typer.Option(metavar="LEVEL", help="The tests' level.")] = 0.05,
+    score: Annotated[
+        str, typer.Option(metavar="COLUMN", help="In the output of compare.")
+    ] = "accuracy",
+    classifier: Annotated[
+        str | None, typer.Option(metavar="NAME", help="In the output of reproduce.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="Draw the critical-difference diagram.")
+    ] = None,
+    sheet: options.SheetName = None,
+    header: options.Header = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Rank methods over several data sets, by Friedman's test and its follow-ups."""
+    with plain_messages():
+        check_outputs([plot], [scores])
+        if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise ValueError(f"--plot must end in .png, .svg or .pdf; got {plot.name}.")
+        from ksda.io.scores import read_scores
+        from ksda.study import ranking
+
+        table = read_scores(
+            scores,
+            score,
+            classifier,
+            options.file_hints(sheet, header, delimiter, decimal, encoding),
+        )
+        result = ranking.rank(
+            table, higher_is_better=not lower_is_better, significance=significance
+        )
+        if not lower_is_better and _COSTS.search(f"{score} {scores.stem}"):
+            note("Warning: higher scores rank first. If these are costs, add --lower-is-better.")
+        rows = result.mean_ranks.map("{:.3f}".format).to_frame("mean rank")
+        rows["Holm's p against the best"] = result.holm["adjusted_p_value"].map("{:.3g}".format)
+        rows["worse than the best"] = result.holm["significant"].map(
+            {True: "yes", False: "not shown"}
+        )
+        print_table(rows.fillna(""), "method")
+        print_fields(
+            {
+                "Better scores are": "lower" if lower_is_better else "higher",
+                "Friedman statistic": f"{result.friedman_statistic:.2f}",
+                "Iman-Davenport F": f"{result.iman_davenport_statistic:.2f}",
+                "p-value": f"{result.p_value:.3g}",
+                "Critical difference": f"{result.critical_difference:.2f} (Nemenyi)",
+                "Verdict": "The methods differ."
+                if result.p_value < significance
+                else "No difference was shown.",
+            }
+        )
+        if plot is not None:
+            from ksda import plots
+            from ksda.io.atomic import replacing
+            from ksda.report.figures import render
+
+            size = (8, 1.8 + 0.17 * len(rows))
+            with replacing(plot) as file:
+                file.write(
+                    render(
+                        partial(plots.critical_difference, result), size, plot.suffix[1:].lower()
+                    )
+                )

@@ -1,0 +1,91 @@
+"""What the supervised linear projections share: a classifier in the subspace."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils.metaestimators import available_if
+
+from ksda.arrays import Floats, Indices
+from ksda.axes import axis_signs
+from ksda.classifiers.rules import RULE_NAMES, fit_rule
+from ksda.estimators import parameters, shell
+from ksda.linear.eigenproblem import class_means
+from ksda.linear.screening import usable_rows
+from ksda.linear.span import LinearMap, Span
+from ksda.model.predictor import Predictor
+from ksda.subclasses import Ordering
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`axes` are in the span's coordinates."""
+
+    span: Span
+    axes: Floats
+    eigenvalues: Floats
+    subclasses: Indices | None = None
+
+
+class LinearDiscriminant(
+    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator
+):
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the projection and its classifier."""
+        with shell.all_or_nothing(self):
+            parameters.check_classifier(self.classifier, RULE_NAMES)
+            count = parameters.check_n_components(self.n_components)
+            rows, classes, labels = shell.all_labelled_rows(self, X, y)
+            usable = usable_rows(rows, labels)
+            rows, labels = rows[usable], labels[usable]
+            found = self._solve(rows, labels, classes)
+
+            axes = found.axes[:, :count]
+            means = class_means(found.span.points @ axes, labels)
+            axes = axes * axis_signs(means, Ordering.whole_classes(np.bincount(labels)).cut(1))
+            projection = found.span.basis.times(axes)
+            subclasses = labels if found.subclasses is None else found.subclasses
+            rule = fit_rule(self.classifier, projection(rows), labels, subclasses, classes)
+            self._predictor = Predictor(classes, projection, rule)
+            self._n_features_out = axes.shape[1]
+            self.classes_ = classes
+            self.components_ = components(projection)
+            self.explained_variance_ratio_ = (found.eigenvalues / found.eigenvalues.sum())[:count]
+            if found.subclasses is not None:
+                self.subclass_labels_ = np.full(len(usable), -1)
+                self.subclass_labels_[usable] = found.subclasses
+            shell.warn_if_fewer_axes(count, axes.shape[1])
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Project rows onto the discriminant axes."""
+        return shell.answer(self, X, lambda rows: self._predictor.transform(rows))
+
+    def predict(self, X: ArrayLike) -> Any:
+        """The class of each row."""
+        return shell.answer(self, X, lambda rows: self._predictor.predict(rows))
+
+    @available_if(shell.classifier_has("predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> Any:
+        """The probability of each class, in the order of `classes_`."""
+        return shell.answer(self, X, lambda rows: self._predictor.predict_proba(rows))
+
+    @available_if(shell.classifier_has("decision_function"))
+    def decision_function(self, X: ArrayLike) -> Any:
+        """The classifier's score for each class."""
+        return shell.answer(self, X, lambda rows: self._predictor.decision_function(rows))
+
+    def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> Solution:
+        raise NotImplementedError
+
+
+def components(projection: LinearMap) -> Floats:
+    """Axes × features, in the features' own units."""
+    return projection.matrix.T * projection.view.scale

@@ -1,0 +1,61 @@
+"""Locality preserving projections."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from ksda import validation
+from ksda.estimators import parameters, shell
+from ksda.estimators.linear_base import components
+from ksda.linear.locality import locality_axes
+from ksda.linear.screening import usable_rows
+from ksda.linear.span import Span
+from ksda.views import Columns
+
+
+class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Locality preserving projections (He and Niyogi, 2003): keep near rows near, without labels.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; all by default.
+    n_neighbors : int
+        Each row is linked to this many.
+    sigma : "auto" or float
+        A link weighs exp(−distance² / 2σ²). "auto" sets 2σ² to the links' mean squared length.
+    """
+
+    def __init__(
+        self, n_components: int | None = None, *, n_neighbors: int = 5, sigma: float | str = "auto"
+    ) -> None:
+        self.n_components = n_components
+        self.n_neighbors = n_neighbors
+        self.sigma = sigma
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the axes. `y` is ignored."""
+        with shell.all_or_nothing(self):
+            count = parameters.check_n_components(self.n_components)
+            n_neighbors = validation.positive_integer("n_neighbors", self.n_neighbors)
+            sigma = parameters.positive_or_auto("sigma", self.sigma)
+            rows = shell.all_rows(self, X)
+            if len(rows) == 1:
+                raise ValueError("X has only 1 sample, and so no neighbours.")
+            rows = rows[usable_rows(rows)]
+            span, places = Span.of(rows, standardise=True), Columns(rows).centred()(rows)
+            axes, mean = locality_axes(span.points, places, n_neighbors, sigma)
+            projection = span.basis.centred_on(mean).times(axes[:, :count])
+            largest = np.abs(projection.matrix).argmax(axis=0)
+            signs = np.sign(projection.matrix[largest, np.arange(len(largest))])
+            self._projection = projection.times(np.diag(signs))
+            self._n_features_out = len(signs)
+            self.components_ = components(self._projection)
+            shell.warn_if_fewer_axes(count, len(signs))
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Project rows onto the axes."""
+        return shell.answer(self, X, lambda rows: self._projection(rows))

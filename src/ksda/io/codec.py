@@ -1,0 +1,120 @@
+"""Turning a model's parts into JSON values and arrays, and back, without running any code.
+
+The names here and the fields of these classes are the file format. Changing either needs a new
+format version and a migration.
+"""
+
+import math
+import types
+from collections.abc import Callable
+from dataclasses import fields
+from functools import cache
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda.classifiers.calibrated import CalibratedClassifier, Evidence
+from ksda.classifiers.duels import Duels, Hyperplane
+from ksda.classifiers.facets import Facets
+from ksda.classifiers.nearest import NearestPrototype
+from ksda.io.encoder import Encoder
+from ksda.kernels.functions import Kernel
+from ksda.linear.gaussians import Gaussian, GaussianRule
+from ksda.linear.span import LinearMap
+from ksda.model.novelty import Novelty
+from ksda.model.predictor import Predictor
+from ksda.model.projection import Projection
+from ksda.solvers.members import Expansion
+from ksda.views import View
+
+PARTS: dict[str, Any] = {
+    "calibrated": CalibratedClassifier,
+    "duels": Duels,
+    "encoder": Encoder,
+    "evidence": Evidence,
+    "expansion": Expansion,
+    "facets": Facets,
+    "gaussian": Gaussian,
+    "gaussian_rule": GaussianRule,
+    "hyperplane": Hyperplane,
+    "kernel": Kernel,
+    "linear_map": LinearMap,
+    "nearest": NearestPrototype,
+    "novelty": Novelty,
+    "predictor": Predictor,
+    "projection": Projection,
+    "view": View,
+}
+ARRAY_KINDS = "biufUSMm"
+_NAMES = {part: name for name, part in PARTS.items()}
+
+
+def encode(value: Any, store: Callable[[NDArray[Any]], int]) -> Any:
+    """Anything but null, a Boolean, a number, a string or a list becomes {kind: contents}."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": repr(value)}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if type(value) is list:
+        return [encode(item, store) for item in value]
+    if type(value) is tuple:
+        return {"tuple": encode(list(value), store)}
+    if type(value) is dict and all(isinstance(key, str) for key in value):
+        return {"dict": {key: encode(item, store) for key, item in value.items()}}
+    if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
+        return {"array": store(value)}
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
+        return {"objects": encode(value.tolist(), store)}
+    if type(value) in _NAMES:
+        return {
+            _NAMES[type(value)]: {
+                f.name: encode(getattr(value, f.name), store) for f in fields(value)
+            }
+        }
+    raise TypeError(type(value).__name__)
+
+
+def decode(value: Any, fetch: Callable[[int], NDArray[Any]]) -> Any:
+    if isinstance(value, list):
+        return [decode(item, fetch) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, contents),) = value.items()
+    if kind == "float":
+        return float(contents)
+    if kind == "array":
+        return fetch(contents)
+    if kind == "tuple":
+        return tuple(decode(contents, fetch))
+    if kind == "objects":
+        return np.fromiter(decode(contents, fetch), dtype=object)
+    named = {key: decode(item, fetch) for key, item in contents.items()}
+    if kind == "dict":
+        return named
+    hints = _field_types(kind)
+    if named.keys() != hints.keys() or not all(_fits(named[key], hints[key]) for key in hints):
+        raise ValueError(f"its {kind} has the wrong fields")
+    return PARTS[kind](**named)
+
+
+@cache
+def _field_types(kind: str) -> dict[str, Any]:
+    return get_type_hints(PARTS[kind])
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is types.UnionType or str(origin) == "typing.Union":
+        return any(_fits(value, option) for option in arguments)
+    if origin in (list, tuple):
+        return isinstance(value, origin) and all(_fits(item, arguments[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(_fits(item, arguments[1]) for item in value.values())
+    if hint is float:
+        return isinstance(value, int | float)
+    # NDArray is a plain alias in some NumPy versions, and a `type` statement in others.
+    kind = origin or hint
+    return isinstance(value, kind if isinstance(kind, type) else np.ndarray)

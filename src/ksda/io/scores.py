@@ -1,0 +1,53 @@
+"""A table of scores: data sets by methods, or a row for each fold or cell."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ksda.io import cells
+from ksda.io.encoder import checked_numbers
+from ksda.io.guards import InputError
+from ksda.io.opening import open_sheet
+from ksda.io.sheet import Hints, listed, match_names
+
+
+def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) -> pd.DataFrame:
+    """Data sets by methods; or, from a long table, the columns dataset, method and accuracy."""
+    sheet = open_sheet(path, hints)
+    dataset, method, rule = match_names(["dataset", "method", "classifier"], sheet.names, path)
+    keys = [place for place in (dataset, method, rule) if place is not None]
+    blocks = list(sheet.blocks(keys, True))
+    if not blocks:
+        raise InputError(f"{path} has no rows of data.")
+    frame = pd.concat(blocks)
+    if dataset is None or method is None:
+        values, wrong, _ = cells.numbers(frame[0], sheet.decimal)
+        counts_up = list(values) in (list(range(len(frame))), list(range(1, len(frame) + 1)))
+        is_named = 2 * wrong.sum() > len(wrong) or counts_up or not sheet.names[0]
+        names = dataset if dataset is not None else 0 if is_named else None
+        places = [place for place in range(len(sheet.names)) if place != names]
+        table = pd.DataFrame(
+            {place: checked_numbers(frame[place], place, sheet) for place in places}
+        )
+        index = (
+            [f"row {row}" for row in frame.index]
+            if names is None
+            else list(cells.texts(frame[names]))
+        )
+        return table.set_axis([sheet.names[place] for place in places], axis=1).set_axis(index)
+    if rule is not None:
+        rules = cells.texts(frame[rule])
+        if (classifier is not None or len(set(rules)) > 1) and classifier not in set(rules):
+            raise InputError(
+                f"Choose one of the classifiers in {path} with --classifier: "
+                f"{listed(dict.fromkeys(rules))}."
+            )
+        frame = frame[rules == (classifier or rules[0])]
+    place = sheet.find(score, "--score")
+    return pd.DataFrame(
+        {
+            "dataset": cells.texts(frame[dataset]),
+            "method": cells.texts(frame[method]),
+            "accuracy": checked_numbers(frame[place], place, sheet),
+        }
+    )

@@ -1,0 +1,1 @@
+"""The classical methods: linear projections over one eigenproblem, and Gaussian models."""

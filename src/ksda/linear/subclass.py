@@ -1,0 +1,36 @@
+"""Subclass discriminant analysis (Zhu and Martinez, 2006)."""
+
+import numpy as np
+
+from ksda.arrays import Floats, Indices
+from ksda.axes import between_factor, subclass_means
+from ksda.linear.eigenproblem import covariance, leading_axes, ridged
+from ksda.subclasses import Ordering, Partition
+
+
+def subclass_axes(
+    points: Floats, subclasses: Indices, partition: Partition
+) -> tuple[Floats, Floats]:
+    root = _between_root(points, subclasses, partition)
+    return leading_axes(root @ root.T, ridged(covariance(points)), root.shape[1])
+
+
+def most_stable(principal: Floats, ordering: Ordering, partitions: list[Partition]) -> Partition:
+    """The partition whose between-subclass axes agree least with the strongest axes of all rows.
+
+    `principal` holds the rows on those axes, so their unit vectors are the coordinate axes.
+    """
+
+    def conflict(partition: Partition) -> float:
+        root = _between_root(principal, ordering.labels(partition), partition)
+        axes, values, _ = np.linalg.svd(root, full_matrices=False)
+        count = max(1, -(-int(np.sum(values > 1e-6 * values[0])) // 2))
+        return round(float(np.sum(np.triu(axes[:count, :count]) ** 2)) / count, 6)
+
+    return min(partitions, key=conflict)
+
+
+def _between_root(points: Floats, subclasses: Indices, partition: Partition) -> Floats:
+    """R, where the between-subclass scatter is R R'."""
+    means = subclass_means(points, subclasses, len(partition.sizes))
+    return means.T @ (partition.sizes[:, None] * between_factor(partition, None))

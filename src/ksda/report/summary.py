@@ -1,0 +1,113 @@
+"""An analysis in plain words, for the terminal and the page alike."""
+
+from typing import Any
+
+import numpy as np
+
+from ksda.io.sheet import listed
+from ksda.study.analysis import Analysis
+from ksda.study.assessment import Assessment
+
+_FEATURES_SHOWN = 5
+_FEW_ROWS = 40
+# Below this ratio of errors to those of guessing, classes separate well; below the next, partly.
+_WELL, _PARTLY = 0.15, 0.6
+
+
+def what_was_read(data: Any) -> dict[str, str]:
+    encoder = data.encoder
+    names, counts = np.unique(data.y, return_counts=True)
+    fields = {
+        "Data": f"{len(data.y):,} rows, {len(encoder.names):,} features, target {data.target!r}",
+        "Read as": "; ".join(data.notes),
+        "Columns used": listed(encoder.names) if encoder.has_header else "",
+        "Text columns": listed(
+            [f"{name} ({len(known)} categories)" for name, known in encoder.categories.items()]
+        ),
+        "Left out": listed([f"{name} ({why})" for name, why in data.left_out.items()], 40),
+        "Unlabelled": f"{data.n_unlabelled:,} row(s) without a label, left out"
+        if data.n_unlabelled
+        else "",
+        "Filled": f"{data.tally.describe_missing()}, with the median" if data.tally.missing else "",
+        "Groups": "" if data.groups is None else f"{len(np.unique(data.groups)):,}",
+        "Classes": listed(
+            [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)], 40
+        ),
+    }
+    return {name: text for name, text in fields.items() if text}
+
+
+def what_was_found(analysis: Analysis) -> dict[str, str]:
+    test, model = analysis.assessment, analysis.model
+    low, high = test.interval
+    fewest, most = model.n_subclasses_.min(), model.n_subclasses_.max()
+    width = "" if model.sigma_ is None else f", sigma {model.sigma_:.3g}"
+    leading = list(analysis.importances.items())[:_FEATURES_SHOWN]
+    fields = {
+        "Held-out accuracy": f"{test.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})",
+        "Measured by": test.method,
+        "Balanced accuracy": f"{test.balanced_accuracy:.1%}, where chance is {_chance(test):.1%}",
+        "Majority baseline": f"{test.majority_baseline:.1%}",
+        "Permutation test": ""
+        if test.permutation_p_value is None
+        else f"p = {test.permutation_p_value:.3g}",
+        "Leading features": ", ".join(f"{name} ({share:.0%})" for name, share in leading)
+        if test.separates
+        else "",
+        "Chosen": f"{model.kernel_} kernel{width}, alpha {model.alpha_:.3g}, "
+        f"subclasses per class {most if fewest == most else f'{fewest} to {most}'}",
+        "Time to tune and fit": f"{analysis.fit_seconds:.2f} s",
+    }
+    return {name: text for name, text in fields.items() if text}
+
+
+def verdict(test: Assessment) -> str:
+    if not test.separates:
+        return "No separation was found."
+    errors = (1 - test.balanced_accuracy) / (1 - _chance(test))
+    if errors < _WELL:
+        return "The classes separate well."
+    return (
+        "The classes separate in part."
+        if errors < _PARTLY
+        else "The classes differ, but overlap heavily."
+    )
+
+
+def explanation(analysis: Analysis) -> list[str]:
+    test, names = analysis.assessment, list(analysis.classes)
+    sentences = [
+        f"On rows that it had not seen, the model named the right class {test.accuracy:.1%} of the "
+        f"time. The true rate probably lies between {test.interval[0]:.0%} and "
+        f"{test.interval[1]:.0%}. Always naming the largest class would score "
+        f"{test.majority_baseline:.1%}."
+    ]
+    if not test.separates:
+        sentences.append(
+            "Shuffled labels can do as well, so do not rely on this model, its pictures or its "
+            "leading features. More rows could still reveal a real difference."
+        )
+        return sentences
+    if (wrong := test.truth != test.predicted).any():
+        pairs, counts = np.unique(
+            np.c_[test.truth, test.predicted][wrong], axis=0, return_counts=True
+        )
+        true, given = pairs[counts.argmax()]
+        sentences.append(
+            f"The commonest mistake is to call “{names[true]}” “{names[given]}”: "
+            f"{counts.max():,} of its {np.sum(test.truth == true):,} tested rows."
+        )
+    if analysis.data.encoder.picture is None:
+        sentences.append(f"The model relies most on {', '.join(list(analysis.importances)[:3])}.")
+    if len(test.truth) < _FEW_ROWS:
+        sentences.append("With so few rows, every figure here is rough.")
+    if analysis.data.groups is None:
+        sentences.append(
+            "If several rows come from one subject or batch, these figures are too high: "
+            "fit again with --groups."
+        )
+    return sentences
+
+
+def _chance(test: Assessment) -> float:
+    return 1 / len(np.unique(test.truth))

@@ -1,0 +1,92 @@
+"""Everything that `ksda fit` finds out about a data set."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ksda.arrays import Floats, Indices
+from ksda.compute.progress import Progress
+from ksda.compute.scratch import blocks_of, copy_rows
+from ksda.io.dataset import Dataset
+from ksda.io.encoder import Encoder
+from ksda.study.assessment import Assessment, assess
+
+# Moves rows to wherever they are to be fitted.
+Placer = Callable[[Floats], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    data: Dataset
+    model: Any
+    assessment: Assessment
+    fit_seconds: float
+
+    @property
+    def classes(self) -> dict[str, int]:
+        names, counts = np.unique(self.data.y, return_counts=True)
+        return dict(zip(map(str, names), counts.tolist(), strict=True))
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """By column, the largest first."""
+        shares: dict[str, float] = defaultdict(float)
+        pairs = zip(
+            self.data.encoder.sources, self.model.feature_importances_.tolist(), strict=True
+        )
+        for name, share in pairs:
+            shares[name] += share
+        return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
+
+
+def analyse(
+    data: Dataset, model: Any, n_permutations: int, place: Placer, progress: Progress
+) -> Analysis:
+    """Test the model by outer folds, then fit it on all rows. This fills `data.X` in place."""
+    labels = np.unique(data.y, return_inverse=True)[1]
+    fit_fold = partial(_fit_fold, data, model, place)
+    assessment = assess(fit_fold, data.X, labels, data.groups, n_permutations, progress)
+
+    encoder = data.encoder
+    start = time.perf_counter()
+    with progress.stage("Fitting all rows"):
+        fitted = clone(model).fit(place(_filled(data.X, encoder)), data.y, data.groups)
+    seconds = time.perf_counter() - start
+    for name in ("held_out_embedding_", "subclass_labels_"):  # lazy if the rows were on a cluster
+        setattr(fitted, name, np.asarray(getattr(fitted, name)))
+    fitted._encoder = encoder
+    if encoder.has_header:
+        fitted.feature_names_in_ = np.array(encoder.features, dtype=object)
+    return Analysis(data, fitted, assessment, seconds)
+
+
+def _fit_fold(
+    data: Dataset, model: Any, place: Placer, labels: Indices, train: Indices, test: Indices
+) -> tuple[Indices, Floats | None]:
+    known, new = copy_rows(data.X, train), copy_rows(data.X, test)
+    encoder = data.encoder.filling_from(known)
+    groups = None if data.groups is None else data.groups[train]
+    if len(np.unique(labels[train])) < 2:
+        raise ValueError(
+            "Holding rows out leaves a single class to learn from. Each class needs rows in at "
+            "least two groups."
+        )
+    fitted = clone(model).fit(place(_filled(known, encoder)), labels[train], groups)
+    new = _filled(new, encoder)
+    if not hasattr(fitted, "predict_proba"):
+        return fitted.predict(new), None
+    probabilities = np.zeros((len(test), labels.max() + 1))
+    probabilities[:, fitted.classes_] = fitted.predict_proba(new)
+    return probabilities.argmax(axis=1), probabilities
+
+
+def _filled(X: Floats, encoder: Encoder) -> Floats:
+    for block in blocks_of(X):
+        encoder.fill(X[block])
+    return X

@@ -1,0 +1,1 @@
+"""The comparison in the paper's supplement: its data, methods, protocols and tables."""

@@ -1,0 +1,77 @@
+"""The paper's data sets, read from a folder and split as its protocols say."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda.arrays import Floats, Indices
+from ksda.io.dataset import Roles, read_dataset
+from ksda.study.folds import Split, stratified_folds
+
+DATASETS = ("eth80", "ar", "spdm", "monk1", "monk2", "monk3", "ionosphere", "pima", "mnist")
+_MNIST_ROWS_A_DIGIT = 3000
+_CHEAP_ROWS = 5000
+_CHEAP_FOLDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """`shortcut` says how it falls short of the paper's, if it does."""
+
+    X: Floats
+    labels: Indices
+    groups: NDArray[Any] | None
+    splits: list[Split]
+    shortcut: str = ""
+
+    def cheaper(self) -> Self:
+        """Itself, unless it has many folds or many training rows."""
+        if len(self.splits) > _CHEAP_FOLDS:
+            splits = stratified_folds(self.labels, self.groups, _CHEAP_FOLDS)
+            return replace(self, splits=splits, shortcut=f"{len(splits)} folds by group")
+        if max(len(train) for train, _ in self.splits) <= _CHEAP_ROWS:
+            return self
+        each = _CHEAP_ROWS // (self.labels.max() + 1)
+        splits = [(_subsample(train, self.labels, each), test) for train, test in self.splits]
+        return replace(self, splits=splits, shortcut=f"{len(splits[0][0]):,} training rows")
+
+
+def find_files(folder: Path, name: str) -> list[Path]:
+    """A training and a test file, or one file with groups, or nothing."""
+    for stems in ((f"{name}_train", f"{name}_test"), (name,)):
+        for suffix in (".npz", ".csv"):
+            paths = [folder / f"{stem}{suffix}" for stem in stems]
+            if all(path.is_file() for path in paths):
+                return paths
+    return []
+
+
+def load_protocol(name: str, paths: list[Path]) -> Protocol:
+    parts = [read_dataset(path, Roles(groups_if_present="groups")) for path in paths]
+    if any(part.encoder.features != parts[0].encoder.features for part in parts):
+        raise ValueError(f"{paths[0]} and {paths[1]} do not have the same feature columns.")
+    X = np.vstack([parts[0].encoder.fill(part.X) for part in parts])
+    labels = np.unique(np.concatenate([part.y for part in parts]), return_inverse=True)[1]
+    if len(parts) == 1:
+        groups = parts[0].groups
+        if groups is None:
+            raise ValueError(f"{paths[0]} needs `groups`, or must be split into _train and _test.")
+        held = (groups == group for group in np.unique(groups))
+        return Protocol(X, labels, groups, [(np.flatnonzero(~h), np.flatnonzero(h)) for h in held])
+    train, test = np.split(np.arange(len(X)), [len(parts[0].y)])
+    if name == "mnist":
+        train = _subsample(train, labels, _MNIST_ROWS_A_DIGIT)
+        X /= 255
+    if name == "pima":
+        spreads = X[train].std(axis=0)
+        X = (X - X[train].mean(axis=0)) / np.where(spreads > 0, spreads, 1.0)
+    return Protocol(X, labels, None, [(train, test)])
+
+
+def _subsample(rows: Indices, labels: Indices, each: int) -> Indices:
+    shuffled = np.random.default_rng(0).permutation(rows)
+    by_class = [shuffled[labels[shuffled] == label][:each] for label in np.unique(labels)]
+    return np.sort(np.concatenate(by_class))

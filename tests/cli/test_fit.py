@@ -1,0 +1,151 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ksda
+from tests.commands import error_from, output_of, write
+from tests.samples import blobs, subjects, xor
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def results(*arguments):
+    return json.loads(output_of("fit", *arguments, "--json"))
+
+
+def test_demo_prints_accuracy_parameters_and_time_and_writes_a_report(tmp_path):
+    output = output_of("demo")
+    assert float(re.search(r"Held-out accuracy: +([\d.]+)%", output)[1]) > 97
+    assert re.search(r"sigma [\d.]+.*\n.* [\d.]+ s", output)
+    assert (tmp_path / "ksda-demo.html").read_text().count("data:image/png") == 6
+
+
+def test_fit_reports_what_it_read_and_found():
+    X, y = xor(200, n_noise=3)
+    X[:4, 2] = np.nan
+    output = output_of(
+        "fit", write("data.csv", X, note="text", kind=[None, *y[1:]]), "--ignore", "note"
+    )
+    for fact in (
+        "199 rows, 5 features, target 'kind'",
+        "note (ignored)",
+        "1 row(s) without",
+        "3 missing value(s) in x2",
+    ):
+        assert fact in output
+    assert re.search(
+        r"95% interval.*Balanced.*Majority.*Leading features: +x[01] \S+ x[01]", output, re.S
+    )
+
+
+def test_accuracy_by_group_is_not_fooled_by_subjects():
+    X, y, groups = subjects()
+    write("data.csv", X, label=y, subject=groups)
+    by_row, by_group = (
+        results("data.csv", "--target", "label", flag, "subject")
+        for flag in ("--ignore", "--groups")
+    )
+    assert by_row["accuracy"] > 0.95
+    assert by_group["accuracy"] < 0.75
+    assert not by_group["separation_found"]
+
+
+def test_noise_scores_near_chance_and_the_report_says_so(tmp_path):
+    write("noise.csv", np.random.default_rng(0).normal(size=(50, 2000)), label=np.arange(50) % 2)
+    low, high = results("noise.csv", "--report", "report.html")["accuracy_interval"]
+    assert low < 0.5 < high
+    assert "No separation was found" in (tmp_path / "report.html").read_text()
+
+
+def test_flags_reach_the_model_and_the_permutation_test():
+    X, y = blobs(45, gap=4)
+    flags = [
+        "--criterion",
+        "homoscedastic",
+        "--sigma",
+        "2.5",
+        "--n-subclasses",
+        "1,2,1",
+        "--random-state",
+        "0",
+    ]
+    found = results(write("data.csv", X, label=y), *flags, "--permutations", 4, "-o", "model.ksda")
+    assert found["permutation_p_value"] == 0.2
+    model = ksda.load("model.ksda")
+    assert (model.sigma_, model.n_subclasses_.tolist(), model.classes_.tolist()) == (
+        2.5,
+        [1, 2, 1],
+        [0, 1, 2],
+    )
+
+
+def test_labels_stay_text_in_the_report(tmp_path):
+    X, y = blobs(45, gap=4)
+    names = np.array(["<script>alert(1)</script>", r"$\frac{$", "_hidden"])
+    write("data.csv", pd.DataFrame(X).add_suffix("<b>$x^$"), label=names[y])
+    output_of("fit", "data.csv", "--report", "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert not re.search(r"<script|<b>|https?://", page)
+
+
+def test_large_parquet_uses_landmarks_locally_and_on_a_cluster():
+    from distributed import LocalCluster
+
+    X, y = blobs(13_000, gap=1)
+    pd.DataFrame(X).add_prefix("x").assign(label=y).to_parquet("data.parquet")
+    flags = [
+        "data.parquet",
+        "--criterion",
+        "homoscedastic",
+        "--n-subclasses",
+        1,
+        "--max-memory",
+        "200MB",
+    ]
+    local = results(*flags)
+    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        remote = results(*flags, "--scheduler", cluster.scheduler_address, "-o", "model.ksda")
+    assert (local["parameters"]["solver"], local["validation"]) == (
+        "nystrom",
+        "a hold-out of 2,600 rows",
+    )
+    assert remote["accuracy"] == pytest.approx(local["accuracy"], abs=0.005)
+    assert len(ksda.load("model.ksda").held_out_embedding_) == len(X)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.csv"], "No such file"),
+        (["data.csv", "--target", "kind"], "no column named 'kind'"),
+        (["data.csv", "--target", "x0"], "does not look like class labels"),
+        (["data.csv", "--sigma", "wide"], "sigma must be"),
+        (["data.csv", "-o", "data.csv"], "already used"),
+        (["data.csv", "-o", "nowhere/model.ksda"], "nowhere/model.ksda: No such file"),
+        (["data.csv", "--groups", "label", "--target", "label"], "same column"),
+        (["data.csv", "--encoding", "klingon"], "none named"),
+    ],
+)
+def test_mistakes_get_one_line_on_standard_error(arguments, message):
+    X, y = blobs()
+    write("data.csv", X, label=y)
+    errors = error_from("fit", *arguments)
+    assert message in errors
+    assert errors.count("\n") == 1
+
+
+def test_imports_stay_lazy():
+    code = (
+        "import sys, ksda.cli; print({'numpy', 'sklearn', 'pandas'} & set(sys.modules));"
+        "ksda.KSDA; print({'matplotlib', 'dask'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["set()"] * 2

@@ -1,0 +1,130 @@
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import ksda
+from ksda.io.results import inert
+from ksda.io.sources import text
+from tests.commands import error_from, output_of, run, table_from, write
+from tests.samples import blobs
+
+X, y = blobs(60, gap=4)
+TRAINING = pd.DataFrame(X.round(4), columns=["Mass", "b", "c", "d"]).assign(site=list("pq") * 30)
+TRAINING.insert(0, "id", [f"{i:03}" for i in range(60)])
+TRAINING.insert(1, "label", np.array(["=1+1", "NA", "007"])[y])
+LABELS = np.array(["'=1+1", "NA", "007"])[y]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    TRAINING.to_csv(folder / "train.csv", index=False)
+    output_of("fit", folder / "train.csv", "--target", "label", "--output", folder / "model.ksda")
+    return folder / "model.ksda"
+
+
+@pytest.fixture
+def new(tmp_path):
+    def new(frame, **options):
+        frame.to_csv(tmp_path / "new.csv", **{"index": False} | options)
+        return tmp_path / "new.csv"
+
+    return new
+
+
+def test_predictions_then_probabilities_then_the_novelty_flag(model, new):
+    frame = TRAINING.copy()
+    frame.loc[59, "b"] = 500
+    table = table_from("predict", model, new(frame))
+    assert list(table) == [
+        "prediction",
+        "probability_007",
+        "probability_=1+1",
+        "probability_NA",
+        "novel",
+    ]
+    assert table.prediction[:59].tolist() == LABELS[:59].tolist()
+    np.testing.assert_allclose(table.iloc[:, 1:4].sum(axis=1), 1)
+    assert table.novel[59]
+    assert table.novel.mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("change", "options"),
+    [
+        (lambda frame: frame.iloc[:, ::-1].assign(extra="x"), {}),
+        (lambda frame: frame.rename(columns={"Mass": " mass "}), {"sep": ";", "decimal": ","}),
+        (lambda frame: frame.assign(site=frame.site.str.upper()), {"index": True}),
+        (lambda frame: frame, {"header": False}),
+        (lambda frame: frame.drop(columns="label"), {"header": False}),
+        (lambda frame: frame.drop(columns=["id", "label"]), {"header": False}),
+    ],
+)
+def test_columns_are_matched_by_name_or_else_position(model, new, change, options):
+    expected = table_from("predict", model, new(TRAINING))
+    pd.testing.assert_frame_equal(
+        table_from("predict", model, new(change(TRAINING), **options)), expected
+    )
+
+
+def test_blocks_and_single_rows_change_nothing_and_ids_stay_as_typed(model, new, monkeypatch):
+    expected = table_from("transform", model, new(TRAINING))
+    pd.testing.assert_frame_equal(table_from("transform", model, new(TRAINING[:1])), expected[:1])
+    monkeypatch.setattr(text, "BLOCK_CELLS", 50)
+    pd.testing.assert_frame_equal(table_from("transform", model, new(TRAINING)), expected)
+    lines = output_of("transform", model, new(TRAINING), "--id", "ID").splitlines()
+    assert (lines[0][:16], lines[8][:4]) == ("id,axis_1,axis_2", "007,")
+
+
+def test_gaps_and_unseen_categories_warn(model, new):
+    result = run("predict", model, new(TRAINING.assign(site="r", c=None)[:2]))
+    assert "Filled 2 missing value(s) in c (2)" in result.stderr
+    assert "unseen in training: 'r'" in result.stderr
+    assert len(result.stdout.splitlines()) == 3
+
+
+def test_an_error_names_its_place_and_leaves_the_earlier_output(model, new, tmp_path, monkeypatch):
+    assert "lacks column(s) that the model needs: 'c'" in error_from(
+        "predict", model, new(TRAINING.drop(columns="c"))
+    )
+    assert "cannot be read as a ksda model" in error_from("predict", new(TRAINING), model)
+    monkeypatch.setattr(text, "BLOCK_CELLS", 50)
+    (output := tmp_path / "out.csv").write_text("earlier")
+    typo = TRAINING.assign(d=[*TRAINING.d[:-1], "1.o"])
+    assert "row 61, column 'd': '1.o'" in error_from("predict", model, new(typo), "-o", output)
+    assert output.read_text() == "earlier"
+
+
+def test_python_and_the_command_line_share_models(model, new, tmp_path):
+    loaded = ksda.load(model)
+    assert loaded.score(TRAINING, TRAINING.label) == 1
+    assert not hasattr(loaded.fit(X, y), "_encoder")
+    ksda.save(apac := ksda.APAC().fit(X, y), path := tmp_path / "apac.ksda")
+    assert table_from("predict", path, write(tmp_path / "x.csv", X)).to_dict("list") == {
+        "prediction": apac.predict(X).tolist()
+    }
+    assert "nothing to fill it with" in error_from(
+        "predict", path, write(tmp_path / "x.csv", X, x2=None)
+    )
+
+
+def test_a_folder_of_images_from_fit_to_predictions(tmp_path):
+    for index in range(16):
+        (folder := tmp_path / "images" / ["dark", "light"][index % 2]).mkdir(
+            parents=True, exist_ok=True
+        )
+        pixels = np.random.default_rng(index).integers(99, size=(6, 5, 3)) + 150 * (index % 2)
+        Image.fromarray(np.uint8(pixels)).save(folder / f"{index}.png")
+    output_of(
+        "fit", tmp_path / "images", "-o", tmp_path / "m.ksda", "--report", tmp_path / "r.html"
+    )
+    Image.new("L", (50, 50), 200).save(tmp_path / "new.jpg")
+    assert table_from("predict", tmp_path / "m.ksda", tmp_path / "new.jpg").iloc[
+        0, :2
+    ].tolist() == ["new.jpg", "light"]
+
+
+def test_only_what_would_run_as_a_formula_is_marked():
+    assert all(inert(text) == f"'{text}" for text in ("=1+1", "@SUM(A1)", "+A1", "-2+3", " =1"))
+    assert all(inert(text) == text for text in ("-1", "+1.5", "-", "+", "++", "a=b", "-1e-3"))

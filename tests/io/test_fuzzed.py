@@ -1,0 +1,8 @@
+import pytest
+
+from tests.fuzz import KINDS, fuzz
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_damaged_files_fail_only_with_our_own_errors(kind, tmp_path):
+    assert fuzz(kind, 3 if kind == "mat" else 80, tmp_path)["refused"] > 0

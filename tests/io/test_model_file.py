@@ -1,0 +1,151 @@
+import errno
+import io
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from ksda import KDA, KSDA, load, save
+from ksda.io.guards import InputError
+from ksda.io.model_file import FORMAT_VERSION
+from tests import naive
+from tests.fuzz import repack
+from tests.io.saved_models import FOLDER, MODELS, answers
+from tests.samples import blobs
+
+X, y = blobs()
+
+
+@pytest.fixture
+def path(tmp_path):
+    save(KDA().fit(X, y), tmp_path / "model.ksda")
+    return tmp_path / "model.ksda"
+
+
+def test_every_estimator_answers_identically_in_a_new_process(tmp_path):
+    expected = {}
+    for name, model in MODELS.items():
+        save(fitted := clone(model).fit(X, y), tmp_path / name)
+        expected[name] = answers(fitted, X)
+    code = (
+        "import json, sys, pathlib, ksda; from tests.io.saved_models import answers, blobs;"
+        "print(json.dumps({p.name: answers(ksda.load(p), blobs()[0])"
+        " for p in pathlib.Path(sys.argv[1]).iterdir()}))"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-c", code, tmp_path], cwd=Path(__file__).parents[2]
+    )
+    assert json.loads(output) == expected
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_parameters_and_attributes_come_back_whole(tmp_path, name):
+    model = clone(MODELS[name]).fit(
+        pd.DataFrame(X, columns=list("abcd")), pd.Series(list("uvw"))[y]
+    )
+    save(model, tmp_path / "first")
+    loaded = load(tmp_path / "first")
+    assert (type(loaded), vars(loaded).keys()) == (type(model), vars(model).keys())
+    for key, value in vars(model).items():
+        if not key.startswith("_"):
+            np.testing.assert_equal(getattr(loaded, key), value)
+    save(loaded, tmp_path / "second")
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+
+
+def test_a_precomputed_kernel_and_frame_output_survive(path):
+    K = naive.gram(X, X, 3.0)
+    model = KSDA(kernel="precomputed").set_output(transform="pandas").fit(K, y)
+    save(model, path)
+    pd.testing.assert_frame_equal(load(path).transform(K), model.transform(K))
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_files_of_every_released_format_still_open(version):
+    folder = FOLDER / f"format{version}"
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        model = load(folder / f"{name}.ksda")
+        assert all(hasattr(model, attribute) for attribute in expected["attributes"])
+        found = answers(model, pd.DataFrame(expected["X"]))
+        for method, values in expected["answers"].items():
+            assert found[method] == (
+                values if method == "predict" else pytest.approx(np.array(values))
+            )
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (KDA(kernel=lambda a, b: a @ b.T), "cannot hold kernel"),
+        (KDA(classifier=LogisticRegression()), "cannot hold classifier"),
+        (KDA(random_state=np.random.default_rng(0)), "cannot hold random_state"),
+        (make_pipeline(KDA()), "not a Pipeline"),
+    ],
+)
+def test_what_the_format_cannot_hold_is_refused(path, model, message):
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        save(model.fit(X, y), path)
+    with pytest.raises(NotFittedError):
+        save(KDA(), path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch, failure):
+    before = path.read_bytes()
+
+    def fail(_):
+        raise failure
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(failure)):
+        save(KSDA().fit(X, y), path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def pickled_array(_):
+    np.save(buffer := io.BytesIO(), np.array([print], dtype=object))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("member", "change", "resign", "message"),
+    [
+        (
+            "model.json",
+            lambda text: text.replace(b'"version": 1', b'"version": 99'),
+            True,
+            "newer ksda",
+        ),
+        ("model.json", lambda text: text.replace(b"KDA", b"KSDA"), False, "altered"),
+        ("model.json", lambda text: text.replace(b'"KDA"', b'"exec"'), True, "cannot be read"),
+        ("model.json", lambda text: text.replace(b'"alpha_"', b'"predict"'), True, "attributes"),
+        ("arrays/3.npy", lambda content: content[:-1] + b"x", False, "altered"),
+        ("arrays/3.npy", lambda _: bytes(50_000_000), False, "would unpack to"),
+        ("arrays/3.npy", pickled_array, True, "objects"),
+    ],
+)
+def test_bad_files_are_refused_by_name(path, member, change, resign, message):
+    repack(path, member, change, resign=resign)
+    with pytest.raises(InputError, match=rf"model\.ksda.*{message}"):
+        load(path)
+
+
+def test_a_file_cut_short_is_refused_but_one_packed_again_is_not(path):
+    repack(path, "model.json", lambda text: text, resign=False)
+    assert zipfile.ZipFile(path).infolist()[0].compress_type == zipfile.ZIP_DEFLATED
+    assert load(path).score(X, y) > 0.9
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match=r"model\.ksda cannot be read"):
+        load(path)

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+from ksda import KDA, KSDA, criteria, plots
+from ksda.plots.style import look
+from tests.samples import blobs, xor
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def test_scores_shows_held_out_rows_with_class_and_subclass_ellipses():
+    X, y = blobs()
+    model, given = KSDA(n_subclasses=[1, 2, 1]).fit(X, y), pyplot.subplots()[1]
+    assert plots.scores(model, y, axes=(0, 2), ax=given) is given
+    np.testing.assert_allclose(
+        given.collections[1].get_offsets(), model.held_out_embedding_[y == 1][:, [0, 2]]
+    )
+    assert sorted(patch.get_linestyle() for patch in given.patches) == ["-"] * 3 + ["--"] * 2
+    with pytest.raises(ValueError, match="same order"):
+        plots.scores(model, y[::-1])
+
+
+def test_one_axis_gets_a_strip_for_each_class():
+    X, y = blobs(n_classes=2)
+    assert [tick.get_text() for tick in plots.scores(KDA().fit(X, y), y).get_yticklabels()] == [
+        "0",
+        "1",
+    ]
+
+
+def test_forty_classes_all_look_different():
+    assert len({tuple(look(index).values()) for index in range(40)}) == 40
+
+
+def test_criterion_curves_hold_the_criterion():
+    X, y = blobs()
+    sigmas, values = plots.criterion(X, y, name="bregman").lines[2].get_data()
+    assert values[9] == pytest.approx(criteria.bregman(X, y, sigmas[9], 3)[0])
+
+
+def test_importances_are_named_and_sorted():
+    X, y = xor(n_noise=2)
+    ax = plots.importances(KDA().fit(pd.DataFrame(X, columns=list("abcd")), y), top=2)
+    assert {tick.get_text() for tick in ax.get_yticklabels()} == {"a", "b"}
+    assert ax.patches[0].get_width() >= ax.patches[1].get_width()
+
+
+def test_confusion_counts_by_true_row_and_predicted_column():
+    ax = plots.confusion(list("aaab"), list("abbb"))
+    assert {text.get_position(): text.get_text() for text in ax.texts} == {
+        (0, 0): "1",
+        (1, 0): "2",
+        (1, 1): "1",
+    }
+
+
+def test_calibration_compares_confidence_with_accuracy():
+    ax = plots.calibration(list("aaab"), [[0.95, 0.05]] * 4)
+    assert ax.lines[-1].get_xydata().tolist() == [[0.95, 0.75]]
+
+
+def test_decision_regions_follow_the_model():
+    X, y = xor(n_noise=0)
+    model = KDA().fit(X, y)
+    image = plots.decision_regions(model, X, y).images[0].get_array()
+    assert (image[60, 60] == image[140, 140]).all()
+    assert (image[60, 60] != image[60, 140]).any()
+    with pytest.raises(ValueError, match="two features"):
+        plots.decision_regions(model, np.hstack([X, X]), y)

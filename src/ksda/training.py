@@ -40,6 +40,7 @@ class TrainingSet:
     units: Indices
     units_are_copies: bool
     folds: Indices
+    is_sample: bool = False  # whether there are more rows than these
     _points: dict[View, Floats] = field(default_factory=dict)
     _pairwise: dict[tuple[View, str], Floats] = field(default_factory=dict)
 
@@ -129,6 +130,7 @@ class TrainingSet:
             self.units[rows],
             self.units_are_copies,
             self.folds[rows],
+            self.is_sample or len(rows) < len(self),
         )
 
     def points(self, view: View) -> Floats:

@@ -181,5 +181,6 @@ def _calibrate(evidence: Floats, labels: Indices, weights: Floats) -> tuple[floa
     deviance = -2 * float(targets.sum(axis=0) @ log_shares)
     # A handful of rows could not gain the usual margin even by separating perfectly.
     luck = min(_LUCK, deviance / 5)
-    trust = max(1 - luck / max(deviance - 2 * best.fun, luck), _LEAST_TRUST)
+    # Squared, since discounting clear evidence would hand borderline rows to the largest class.
+    trust = max(1 - (luck / max(deviance - 2 * best.fun, luck)) ** 2, _LEAST_TRUST)
     return float(trust * best.x[0] / unit), trust * (best.x[1:] - best.x[1:].mean())

@@ -22,6 +22,7 @@ from ksda.views import Columns, View
 _WIDEST_FOR_LAPLACIAN = 100
 _TEMPERATURE = 1.0
 _LEAST_WEIGHT = 0.1
+_CLEAR_GAIN = 0.85
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _with_learned_scales(tuner: CandidateTuner, parent: Member) -> Member:
         view, blind_views = learner.advance(rounds)
         member = replace(tuner.moved(previous, view), blind_views=blind_views)
         before, after = judge([previous, member])
-        if after < 0.85 * before:  # so different a space wants its own σ and α
+        if after < _CLEAR_GAIN * before:  # so different a space wants its own σ and α
             member = tuner.tune(member)
         for blind in blind_views:
             judge.data.forget(blind)
@@ -103,7 +104,10 @@ def _with_learned_scales(tuner: CandidateTuner, parent: Member) -> Member:
         if after > 0.97 * before:
             break
         previous = member
-    return judge.best(tried)
+    best = judge.best(tried)
+    mildest, least = judge([tried[0], best])
+    # Weak features that a sample can do without are still of use to the full data.
+    return tried[0] if judge.data.is_sample and least > _CLEAR_GAIN * mildest else best
 
 
 def _weigh(judge: Judge, members: list[Member]) -> dict[Member, float]:

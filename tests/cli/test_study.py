@@ -22,7 +22,9 @@ def test_rank_prints_demsars_figures_and_draws(tmp_path):
     output = output_of("rank", DEMSAR, "--plot", "ranks.png")
     assert all(figure in output for figure in ("1.964", "3.143", "9.28", "3.69", "1.25"))
     assert (tmp_path / "ranks.png").read_bytes().startswith(b"\x89PNG")
-    (1 - pd.read_csv(DEMSAR, index_col=0)).to_csv("errors.csv", sep=";", decimal=",")
+    errors = (1 - pd.read_csv(DEMSAR, index_col=0)).assign(remark="checked")
+    errors.loc["Mean"] = [0.1, 0.2, 0.3, 0.4, ""]
+    errors.to_csv("errors.csv", sep=";", decimal=",")
     assert "c45_m_cf | 1.964" in output_of("rank", "errors.csv", "--lower-is-better")
     assert "add --lower-is-better" in run("rank", "errors.csv").stderr
     Path("gap.csv").write_text("set,a,b\nx,1,2\ny,,3\n")

@@ -60,6 +60,8 @@ def table(n_rows=12, **columns):
         "Run 12,,\n" + CLEAN + ",,\n",
         "# made, by, hand\n# " + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
+        HEADER + "cm,kg,\n" + ROWS,
+        CLEAN + "Total,1006,\n",
         CLEAN + "\nSource: the lab\n",
         "".join(f",{line}\n" for line in CLEAN.splitlines()),
         "".join(

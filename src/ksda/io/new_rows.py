@@ -1,5 +1,6 @@
 """Rows for a fitted model to answer, read in blocks."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -32,4 +33,7 @@ def read_new_rows(
         is_empty = False
     if is_empty:
         raise InputError(f"{path} has no rows of data.")
+    for note in sheet.notes:
+        if note.startswith(("skipped", "sheet")):  # these change which rows get an answer
+            warnings.warn(f"{path}: {note}.", stacklevel=2)
     tally.warn()

@@ -1,6 +1,8 @@
 """A table of scores: data sets by methods, or a row for each fold or cell."""
 
+import warnings
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -26,6 +28,11 @@ def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) ->
         is_named = 2 * wrong.sum() > len(wrong) or counts_up or not sheet.names[0]
         names = dataset if dataset is not None else 0 if is_named else None
         places = [place for place in range(len(sheet.names)) if place != names]
+        for place in [place for place in places if _is_text(frame[place], sheet.decimal)]:
+            warnings.warn(
+                f"Left out column {sheet.names[place]!r}, which has no numbers.", stacklevel=2
+            )
+            places.remove(place)
         table = pd.DataFrame(
             {place: checked_numbers(frame[place], place, sheet) for place in places}
         )
@@ -51,3 +58,8 @@ def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) ->
             "accuracy": checked_numbers(frame[place], place, sheet),
         }
     )
+
+
+def _is_text(column: "pd.Series[Any]", decimal: str | None) -> bool:
+    values, wrong, _ = cells.numbers(column, decimal)
+    return bool(wrong.any() and pd.isna(values).all())

@@ -1,5 +1,6 @@
 """What every kind of input looks like once it is open: named columns, in blocks of rows."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -68,8 +69,9 @@ class Sheet:
 
 
 def plain(name: str) -> str:
-    """A name without its letter case and stray spaces."""
-    return " ".join(name.split()).casefold()
+    """A name without its letter case, stray spaces, underscores and final full stop."""
+    words = unicodedata.normalize("NFKC", name).replace("_", " ").split()
+    return " ".join(words).casefold().removesuffix(".")
 
 
 def match_names(wanted: list[str], names: list[str], path: Path) -> list[int | None]:

@@ -146,6 +146,7 @@ def _scatter(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -
                     textcoords="offset points",
                     fontsize=8,
                     path_effects=halo,
+                    zorder=4,
                 )
 
 

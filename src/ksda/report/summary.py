@@ -94,17 +94,19 @@ def explanation(analysis: Analysis) -> list[str]:
         )
         true, given = pairs[counts.argmax()]
         sentences.append(
-            f"The commonest mistake is to call “{names[true]}” “{names[given]}”: "
+            f"The commonest mistake is to take “{names[true]}” for “{names[given]}”: "
             f"{counts.max():,} of its {np.sum(test.truth == true):,} tested rows."
         )
     if analysis.data.encoder.picture is None:
-        sentences.append(f"The model relies most on {', '.join(list(analysis.importances)[:3])}.")
+        sentences.append(
+            f"The model relies most on columns {', '.join(list(analysis.importances)[:3])}."
+        )
     if len(test.truth) < _FEW_ROWS:
         sentences.append("With so few rows, every figure here is rough.")
     if analysis.data.groups is None:
         sentences.append(
             "If several rows come from one subject or batch, these figures are too high: "
-            "fit again with --groups."
+            "name that column in the groups option, and fit again."
         )
     return sentences
 

@@ -15,6 +15,7 @@ from ksda.io.sheet import Hints, numbered, plain
 
 HEAD_ROWS = 200
 _COLUMNS_LOOKED_AT = 40
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg")
 
 Grid = list[list[str]]
 
@@ -72,7 +73,19 @@ def find_layout(head: Grid, path: Path, hints: Hints) -> Layout:
     notes = [f"skipped {n_skipped} row(s) above the table"] if n_skipped else []
     if not has_header:
         notes.append("no header, so columns are numbered from 1")
-    return Layout(names, has_header, first + has_header, indent, notes)
+    start = first + has_header
+    if has_header and _is_units_row(body):
+        start = filled[n_skipped + 1] + 1
+        notes.append(f"skipped row {start}, which holds units")
+    return Layout(names, has_header, start, indent, notes)
+
+
+def _is_units_row(body: Grid) -> bool:
+    """Words over several columns of numbers, and not a number among them."""
+    if len(body) < 2 or any(map(is_number, body[0])):
+        return False
+    pairs = zip(body[0], body[1], strict=False)
+    return sum(above.lower() not in MISSING and is_number(below) for above, below in pairs) > 1
 
 
 def _extent(row: list[str]) -> int:
@@ -152,7 +165,7 @@ def _all_in_order(body: Grid, places: list[int]) -> bool:
 
 
 def without_margins(frames: Iterable[pd.DataFrame], notes: list[str]) -> Iterator[pd.DataFrame]:
-    """Drop empty rows, comments, and lines of text below the table."""
+    """Drop empty rows, comments, and any text or totals below the table."""
     waiting = None
     for frame in frames:
         kept = _without_empty_rows(frame)
@@ -163,10 +176,10 @@ def without_margins(frames: Iterable[pd.DataFrame], notes: list[str]) -> Iterato
     if waiting is None:
         return
     stop = len(waiting)
-    while stop and waiting.shape[1] > 2 and _is_remark(waiting.iloc[stop - 1]):
+    while stop and waiting.shape[1] > 2 and _is_footer(waiting.iloc[:stop]):
         stop -= 1
     if stop < len(waiting):
-        notes.append(f"skipped {len(waiting) - stop} line(s) of text below the table")
+        notes.append(f"skipped {len(waiting) - stop} row(s) of text or totals below the table")
     if stop:
         yield waiting.iloc[:stop]
 
@@ -186,6 +199,9 @@ def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(index=frame.index[rows])
 
 
-def _is_remark(row: "pd.Series[object]") -> bool:  # type: ignore[type-var]
-    cells = [as_text(cell) for cell in row]
-    return not any(cells[1:]) and not is_number(cells[0])
+def _is_footer(frame: pd.DataFrame) -> bool:
+    """Whether the last row is a remark, or a summary of those above."""
+    first, *others = map(as_text, frame.iloc[-1])
+    if first.lower().rstrip(":") in _SUMMARIES and len(frame) > 3:
+        return bool(np.sum(texts(frame[0]) == first) == 1)  # else it is a class or a category
+    return not any(others) and not is_number(first)

@@ -96,7 +96,7 @@ def test_reproduce_is_near_the_authors_program_on_monk3(paper_data):
 
 def test_the_cheap_protocol_keeps_the_test_rows():
     labels, split = np.arange(9000) % 2, (np.arange(8000), np.arange(8000, 9000))
-    cheap = Protocol(np.empty((9000, 1)), labels, None, [split]).cheaper()
+    cheap = Protocol(np.empty((9000, 1)), labels, None, [split]).cheaper(for_kernels=True)
     assert np.bincount(labels[cheap.splits[0][0]]).tolist() == [2500, 2500]
     assert (cheap.splits[0][1] is split[1], cheap.shortcut) == (True, "5,000 training rows")
 

@@ -44,7 +44,8 @@ class RDA(_DensityClassifier):
         Friedman's γ: 1 makes every covariance spherical.
     priors : None, "uniform", or one number for each class
     random_state : int, generator or None
-        Seeds the five folds that choose each "auto". The choices are `pooling_` and `shrinkage_`.
+        Seeds the five folds that choose each "auto", which stop once 500 rows are tested.
+        The choices are `pooling_` and `shrinkage_`.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}

@@ -18,6 +18,7 @@ from ksda.linear.span import Span
 POOLINGS = (1.0, 0.5, 0.1, 0.01, 0.0)
 SHRINKAGES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.01, 0.0)
 _FLOOR = 1e-14
+_ENOUGH_TESTED = 500
 
 Spectrum = tuple[Floats, Floats, Floats]  # a class's mean, axes and variances
 
@@ -48,10 +49,14 @@ def best_regularisation(
     """The most accurate pair on held-out rows. One eigenproblem serves every shrinkage."""
     hits = np.zeros((len(poolings), len(shrinkages)))
     emphasis = (priors / np.bincount(labels))[labels]
+    n_tested = 0
     for fold in np.unique(folds):
+        if n_tested >= _ENOUGH_TESTED:
+            break
         held = sparing_classes(folds == fold, labels)
         if not held.any() or not np.ptp(X[~held], axis=0).any():
             continue
+        n_tested += int(held.sum())
         span = Span.of(X[~held], standardise=False)
         points, beyond = locate(span.basis, X[held])
         for row, pooling in enumerate(poolings):

@@ -13,7 +13,7 @@ from ksda.kernels.functions import Kernel
 from ksda.settings import Settings
 from ksda.solvers.members import Member
 from ksda.subclasses import Ordering, Partition
-from ksda.training import FEW_ROWS, TrainingSet
+from ksda.training import TrainingSet
 from ksda.tuning.bandwidth import Bandwidth, best_at, search_bandwidth, starting_sigma
 from ksda.tuning.cross_validation import cross_validate_bandwidth
 from ksda.tuning.feature_scales import ScaleLearner
@@ -23,6 +23,7 @@ from ksda.tuning.ridge import best_ridge
 from ksda.views import Columns, View
 
 _CROSS_VALIDATED_ROWS = 1000
+_RIDGE_ROWS = 2000
 
 
 def fixed_view(columns: Columns, settings: Settings) -> View:
@@ -73,7 +74,7 @@ def plan_by_criterion(
             stacklevel=2,
         )
     if settings.alpha is None:
-        judge = Judge(data.sample(max(FEW_ROWS, len(data) // 4), random), workers)
+        judge = Judge(data.sample(max(_RIDGE_ROWS, len(data) // 4), random), workers)
         member = best_ridge(judge, member)
         record.add_members(judge.losses)
     return Plan({member: 1.0}, view, record, (ordering, bandwidth.partition))

@@ -22,6 +22,7 @@ from ksda.study.methods import KERNEL_METHODS, classifies_directly, make_method
 from ksda.study.paper.datasets import Protocol
 
 _ALWAYS_IN_FULL = ("ksda_h", "kda_h", "default")
+_KERNEL_BASED = (*KERNEL_METHODS, "ksvm", "kpca", "default")
 _CHEAP_LANDMARKS = 1000
 # A fit on more rows than this gets the machine to itself.
 _ROWS_RUN_ALONE = 10_000
@@ -46,13 +47,12 @@ def compute_cells(
     checkpoint: Path | None,
 ) -> dict[str, Cell]:
     """`effort` is "full", "cheap", or "auto" for the full protocol where it matters most."""
-    cheap = full.cheaper()
     source = joblib.hash((full.X, full.labels, full.groups, version("ksda")))
     batches: dict[bool, dict[str, Job]] = {False: {}, True: {}}
     plans = {}
     for method in methods:
         in_full = effort == "full" or (effort == "auto" and method in _ALWAYS_IN_FULL)
-        protocol = full if in_full else cheap
+        protocol = full if in_full else full.cheaper(for_kernels=method in _KERNEL_BASED)
         n_rows = max(len(train) for train, _ in protocol.splits)
         model, shortcut = _model(method, protocol, n_rows)
         jobs: dict[str, Job] = {
@@ -76,7 +76,7 @@ def _model(method: str, protocol: Protocol, n_rows: int) -> tuple[Any, str]:
     model, shortcuts = make_method(method), [protocol.shortcut]
     if method in KERNEL_METHODS:
         budget, is_knda = int(1.7 * parse_budget("auto")), method.startswith("knda")
-        if is_knda and protocol.shortcut:
+        if is_knda and protocol.shortcut and n_rows > _CHEAP_LANDMARKS:
             model.set_params(n_landmarks=_CHEAP_LANDMARKS)
             shortcuts.append(f"{_CHEAP_LANDMARKS:,} landmarks")
         elif 8 * n_rows**2 * (16 if is_knda else 2.6) < budget - 2**28:

@@ -14,6 +14,7 @@ from ksda.study.folds import Split, stratified_folds
 DATASETS = ("eth80", "ar", "spdm", "monk1", "monk2", "monk3", "ionosphere", "pima", "mnist")
 _MNIST_ROWS_A_DIGIT = 3000
 _CHEAP_ROWS = 5000
+_CHEAP_KERNEL_ROWS = 1000
 _CHEAP_FOLDS = 10
 
 
@@ -27,16 +28,18 @@ class Protocol:
     splits: list[Split]
     shortcut: str = ""
 
-    def cheaper(self) -> Self:
-        """Itself, unless it has many folds or many training rows."""
-        if len(self.splits) > _CHEAP_FOLDS:
+    def cheaper(self, *, for_kernels: bool) -> Self:
+        """At most ten folds, and fewer training rows the more folds there are."""
+        splits, shortcuts = self.splits, []
+        if len(splits) > _CHEAP_FOLDS:
             splits = stratified_folds(self.labels, self.groups, _CHEAP_FOLDS)
-            return replace(self, splits=splits, shortcut=f"{len(splits)} folds by group")
-        if max(len(train) for train, _ in self.splits) <= _CHEAP_ROWS:
-            return self
-        each = _CHEAP_ROWS // (self.labels.max() + 1)
-        splits = [(_subsample(train, self.labels, each), test) for train, test in self.splits]
-        return replace(self, splits=splits, shortcut=f"{len(splits[0][0]):,} training rows")
+            shortcuts.append(f"{len(splits)} folds by group")
+        most = _CHEAP_KERNEL_ROWS if for_kernels and len(splits) > 1 else _CHEAP_ROWS
+        if max(len(train) for train, _ in splits) > most:
+            each = max(most // (self.labels.max() + 1), 2)
+            splits = [(_subsample(train, self.labels, each), test) for train, test in splits]
+            shortcuts.append(f"{len(splits[0][0]):,} training rows")
+        return replace(self, splits=splits, shortcut=", ".join(shortcuts))
 
 
 def find_files(folder: Path, name: str) -> list[Path]:

@@ -7,7 +7,7 @@ demo: .venv/installed
 	@$(BIN)/ksda demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

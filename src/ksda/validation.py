@@ -52,7 +52,7 @@ def subclass_counts(value: Any, n_classes: int, otherwise: str = "") -> Indices:
         )
     if counts.ndim == 1 and len(counts) != n_classes:
         raise ValueError(f"n_subclasses has {len(counts)} entries, but y has {n_classes} classes.")
-    return np.broadcast_to(counts, n_classes).astype(np.intp)
+    return np.array([min(count, 2**31) for count in np.broadcast_to(counts, n_classes)], np.intp)
 
 
 def check_finite(X: Floats, feature_names: Any = None, first_row: int = 0) -> None:

@@ -149,3 +149,11 @@ def test_imports_stay_lazy():
         "ksda.KSDA; print({'matplotlib', 'dask'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["set()"] * 2
+
+
+def test_lists_by_class_survive_a_fold_without_a_class():
+    X, y = blobs(30, 2, gap=4)
+    assert (
+        results(write("data.csv", X, label=[2, *y[1:]]), "--priors", "0.4,0.5,0.1")["accuracy"]
+        > 0.9
+    )

@@ -128,3 +128,14 @@ def test_a_folder_of_images_from_fit_to_predictions(tmp_path):
 def test_only_what_would_run_as_a_formula_is_marked():
     assert all(inert(text) == f"'{text}" for text in ("=1+1", "@SUM(A1)", "+A1", "-2+3", " =1"))
     assert all(inert(text) == text for text in ("-1", "+1.5", "-", "+", "++", "a=b", "-1e-3"))
+
+
+def test_a_model_without_names_loses_no_first_row_and_keeps_its_decimal_mark(tmp_path):
+    rows = "".join(f"{3 + i % 2}.{400 + i};{i % 5},5;{i % 3};{'ab'[i % 2]}\n" for i in range(30))
+    (path := tmp_path / "data.csv").write_text(rows)
+    output_of("fit", path, "-o", model := tmp_path / "model.ksda")
+    path.write_text("4.410;2;1\n;;\n3.410;2;1\n")
+    assert table_from("predict", model, path).prediction.tolist() == ["b", "a"]
+    assert "skipped 1 empty row" in run("predict", model, path).stderr
+    path.write_text("S1;3410;2;1\nS2;4410;2;1\n")
+    assert table_from("predict", model, path, "--id", 1).prediction.tolist() == ["a", "b"]

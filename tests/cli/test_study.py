@@ -27,6 +27,10 @@ def test_rank_prints_demsars_figures_and_draws(tmp_path):
     errors.to_csv("errors.csv", sep=";", decimal=",")
     assert "c45_m_cf | 1.964" in output_of("rank", "errors.csv", "--lower-is-better")
     assert "add --lower-is-better" in run("rank", "errors.csv").stderr
+    Path("years.csv").write_text("Data set,a,b\n" + "".join(f"{2010 + i},2,1\n" for i in range(5)))
+    assert re.search(
+        r"\| b .*not shown.*Data sets: +5.*No difference", output_of("rank", "years.csv"), re.S
+    )
     Path("gap.csv").write_text("set,a,b\nx,1,2\ny,,3\n")
     assert "'a' on 'y' is missing" in error_from("rank", "gap.csv")
 

@@ -112,8 +112,9 @@ def test_degenerate_classes_are_classified(model, X, y):
 
 
 @pytest.mark.parametrize("estimator", CLASSICAL[:-1], ids=repr)
-def test_a_column_equal_to_the_label_is_found(estimator):
-    y = np.arange(200) % 2
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_column_equal_to_the_label_is_found(estimator, n_classes):
+    y = np.arange(200) % n_classes
     X = np.column_stack([y, np.random.default_rng(0).normal(size=(200, 10))])
     assert clone(estimator).fit(X[:100], y[:100]).score(X[100:], y[100:]) == 1
 

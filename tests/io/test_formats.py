@@ -23,6 +23,9 @@ WRITERS = {
     "offset.xlsx": lambda path: FRAME.to_excel(path, startrow=3, startcol=2, index=False),
     "text.xlsx": lambda path: FRAME.astype(str).to_excel(path, index=False),
     "plain.parquet": lambda path: FRAME.set_axis(np.arange(30) ** 2).to_parquet(path),
+    "indexed.parquet": lambda path: FRAME.set_axis(
+        pd.Index(np.arange(30) ** 2, name="id")
+    ).to_parquet(path),
     "plain.npz": lambda path: np.savez(path, y=y, X=X, names=list("abcd")),
     "cubes.npz": lambda path: np.savez(path, pictures=X.reshape(30, 2, 2), kinds=y),
     "plain.npy": lambda path: np.save(path, FRAME.to_numpy()),

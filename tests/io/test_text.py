@@ -60,6 +60,10 @@ def table(n_rows=12, **columns):
         "Run 12,,\n" + CLEAN + ",,\n",
         "# made, by, hand\n# " + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
+        "# by Ann, Bob, and Cy\n" + CLEAN,
+        "Cells, May\n" + CLEAN,
+        CLEAN + "Source: Smith, 2020\n",
+        CLEAN + "Mean,2,\nSD,1,\n",
         HEADER + "cm,kg,\n" + ROWS,
         CLEAN + "Total,1006,\n",
         CLEAN + "\nSource: the lab\n",
@@ -149,6 +153,8 @@ def test_ids_dates_and_empty_columns_are_left_out_unless_kept(read):
         (CLEAN + ROWS * 99 + "1,2,a,b,c\n", "row 402: found 5 cells"),
         (CLEAN.replace("höhe", "width"), "more than one column"),
         (CLEAN.replace("007", "NA").replace("None", "NA"), "holds 1 class"),
+        (table(note=lambda i: '"' if i in (2, 7) else "a"), "row 4: a quotation mark"),
+        (table(level=lambda i: "ND" if i % 3 else i / 7), "row 3, column 'level': 'ND'"),
         (table(mass=lambda i: f"{i}.5 mg"), "end in 'mg'"),
     ],
 )
@@ -168,3 +174,19 @@ def test_grouped_digits_read_back(cents, marks):
     text = f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))
     assert cells.number(text, marks[1]) == cents / 100
     assert cells.decimal_mark([text]) == marks[1]
+
+
+def test_a_counter_with_gaps_is_still_an_id(read):
+    assert list(
+        read(table(30, animal=lambda i: i + i // 9).replace(";b\n", ";\n", 1)).left_out
+    ) == ["animal"]
+
+
+def test_a_label_seen_only_in_the_first_row_marks_a_header(read):
+    content = table(30, b=lambda i: i % 7, c=lambda i: i % 5).replace("b;c;x", "450;600;280")
+    assert read(content).encoder.names == ["450", "600", "280"]
+
+
+def test_labels_that_look_alike_warn(read):
+    with pytest.warns(UserWarning, match=r"'1', '1\.0' look alike"):
+        read("x,class\n1,1\n5,1.0\n2,2\n")

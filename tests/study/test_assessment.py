@@ -33,7 +33,7 @@ def test_noise_is_not_called_separation():
 
 
 def test_copies_do_not_vouch_for_each_other():
-    X, y = np.random.default_rng(0).normal(size=(60, 5)), np.arange(60) % 2
+    X, y = np.random.default_rng(0).normal(size=(300, 5)), np.arange(300) % 2
     result = nearest_neighbour(np.tile(X, (3, 1)), np.tile(y, 3))
     assert result.accuracy < 0.7
     assert "copies" in result.method
@@ -49,3 +49,8 @@ def test_the_permutation_test_shuffles_whole_subjects():
 def test_many_rows_get_one_hold_out():
     result = nearest_neighbour(*blobs(6000))
     assert (result.method, len(result.truth)) == ("a hold-out of 1,200 rows", 1200)
+
+
+def test_ten_subjects_can_show_a_perfect_separation():
+    X, y, groups = subjects(10)
+    assert nearest_neighbour(X + 10 * y[:, None], y, groups).separates

@@ -116,3 +116,11 @@ def test_processes_and_a_dask_cluster_give_the_same_scores():
 def test_mistakes_are_named(estimators, datasets, options, message):
     with pytest.raises(ValueError, match=message):
         compare(estimators, datasets, **options)
+
+
+def test_copies_stay_in_one_fold():
+    X, y = np.random.default_rng(0).normal(size=(300, 5)), np.arange(300) % 2
+    results = compare(
+        {"1-NN": KNeighborsClassifier(1)}, {"tripled": (np.tile(X, (3, 1)), np.tile(y, 3))}
+    )
+    assert results.accuracy.mean() < 0.7

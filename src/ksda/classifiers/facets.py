@@ -71,7 +71,7 @@ def _weights(votes: Floats, targets: Floats, penalties: list[float]) -> Floats:
         factor.flat[:: len(gram) + 1] += max(penalty, 1e-12 * np.trace(gram))
         lapack.cholesky(factor)
         solutions.append(lapack.solve_cholesky(factor, right[:, None])[:, 0])
-    return uniform + (np.array(solutions) @ votes if is_dual else np.array(solutions))
+    return np.asarray(uniform + (np.array(solutions) @ votes if is_dual else solutions))
 
 
 def _best_penalty(votes: Floats, targets: Floats, pairs: Indices) -> float:

@@ -10,7 +10,7 @@ import typer
 from ksda.cli import options
 from ksda.cli.output import check_outputs, note, plain_messages, print_fields, print_table
 
-_COSTS = re.compile(r"err|loss|second|time", re.I)
+_COSTS = re.compile(r"error|loss|seconds|time", re.I)
 
 
 def rank(
@@ -53,24 +53,24 @@ def rank(
         result = ranking.rank(
             table, higher_is_better=not lower_is_better, significance=significance
         )
-        if not lower_is_better and _COSTS.search(f"{score} {scores.stem}"):
+        if not lower_is_better and _COSTS.search(" ".join([score, scores.stem, *table.columns])):
             note("Warning: higher scores rank first. If these are costs, add --lower-is-better.")
         rows = result.mean_ranks.map("{:.3f}".format).to_frame("mean rank")
         rows["Holm's p against the best"] = result.holm["adjusted_p_value"].map("{:.3g}".format)
-        rows["worse than the best"] = result.holm["significant"].map(
+        differ = result.p_value < significance  # Holm's test only follows that one up
+        rows["worse than the best"] = (result.holm["significant"] & differ).map(
             {True: "yes", False: "not shown"}
         )
         print_table(rows.fillna(""), "method")
         print_fields(
             {
+                "Data sets": str(table["dataset"].nunique() if "dataset" in table else len(table)),
                 "Better scores are": "lower" if lower_is_better else "higher",
                 "Friedman statistic": f"{result.friedman_statistic:.2f}",
                 "Iman-Davenport F": f"{result.iman_davenport_statistic:.2f}",
                 "p-value": f"{result.p_value:.3g}",
                 "Critical difference": f"{result.critical_difference:.2f} (Nemenyi)",
-                "Verdict": "The methods differ."
-                if result.p_value < significance
-                else "No difference was shown.",
+                "Verdict": "The methods differ." if differ else "No difference was shown.",
             }
         )
         if plot is not None:

@@ -33,11 +33,12 @@ def reason_by_name(name: str) -> str | None:
 
 
 def numbers_the_rows(name: str, values: Any) -> bool:
-    """Distinct whole numbers, with a name that says so or without a gap."""
-    if values[0] % 1 or values[-1] % 1 or len(values) < 3:
+    """Distinct whole numbers, with a name that says so or with few gaps."""
+    if values[0] % 1 > 0 or values[-1] % 1 > 0:
         return False
-    is_named = _NUMBERING.fullmatch(name) is not None
-    if not is_named and (len(values) < _SHORTEST_COUNTER or np.ptp(values) != len(values) - 1):
+    values = values[np.isfinite(values)]
+    is_named = len(values) > 2 and _NUMBERING.fullmatch(name) is not None
+    if not is_named and (len(values) < _SHORTEST_COUNTER or np.ptp(values) > 1.25 * len(values)):
         return False
     return bool((values % 1 == 0).all() and len(np.unique(values)) == len(values))
 
@@ -55,7 +56,10 @@ def read_kind(
         values, wrong, _ = cells.numbers(column, sheet.decimal)
         if not wrong.any() and np.isnan(values).all():
             return "empty"
-        if np.isfinite(values).sum() >= wrong.sum() or column.dtype.kind in "biuf":
+        numbers = values[np.isfinite(values)]
+        # Many different numbers beside a word or two, such as ND, are measurements too.
+        is_varied = len(np.unique(numbers)) > 3 * len(set(cells.texts(column[wrong])))
+        if len(numbers) >= wrong.sum() or is_varied or column.dtype.kind in "biuf":
             advice = ", or name the column in --categorical or --ignore"
             values = checked_numbers(column, place, sheet, advice)
             return "an ID" if numbers_the_rows(sheet.names[place], values) else None

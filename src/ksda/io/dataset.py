@@ -179,7 +179,15 @@ def _encoder(sheet: Sheet, kinds: dict[int, list[str] | None], target: int) -> E
     match_names(names, sheet.names, sheet.path)  # refuses a name that is used twice
     categories = {sheet.names[place]: known for place, known in kinds.items() if known is not None}
     return Encoder(
-        names, categories, sheet.has_header, places, sheet.width, target, np.empty(0), sheet.picture
+        names,
+        categories,
+        sheet.has_header,
+        places,
+        sheet.width,
+        target,
+        np.empty(0),
+        sheet.picture,
+        sheet.decimal,
     )
 
 
@@ -209,14 +217,18 @@ def _typed(labels: NDArray[Any], sheet: Sheet, target: int) -> NDArray[Any]:
             f"{where} has {len(names)} different values in {len(labels)} rows, so it does not "
             "look like class labels. Name those with --target."
         )
-    spellings = Counter(map(plain, names))
-    if alike := [repr(name) for name in names if spellings[plain(name)] > 1]:
+    spellings = Counter(map(_spelling, names))
+    if alike := [repr(name) for name in names if spellings[_spelling(name)] > 1]:
         warnings.warn(
             f"The labels {listed(alike)} look alike, but count as different classes.", stacklevel=3
         )
     if all(map(_INTEGER.fullmatch, names)):
         return np.array([int(name) for name in names])[codes]
     return np.array(list(names))[codes]
+
+
+def _spelling(label: str) -> object:
+    return cells.number(label, ".") if cells.is_number(label) and "," not in label else plain(label)
 
 
 def _groups(column: "pd.Series[Any]", place: int, sheet: Sheet) -> NDArray[Any]:

@@ -54,6 +54,7 @@ class Encoder:
     target_place: int
     fills: Floats | None = None
     picture: Picture | None = None
+    decimal: str | None = None
 
     @classmethod
     def for_model(cls, model: Any) -> "Encoder":
@@ -171,7 +172,7 @@ class Encoder:
                 checked_numbers(frame[places[index]], places[index], sheet)
             if self.fills is None:
                 raise InputError(
-                    f"{sheet.at(frame.index[absent.argmax()], places[index])}: it is empty, "
+                    f"{sheet.at(frame.index[int(absent.argmax())], places[index])}: it is empty, "
                     "and a model fitted from Python has nothing to fill it with."
                 )
             tally.missing[self.names[index]] += int(absent.sum())

@@ -1,5 +1,6 @@
 """A table of scores: data sets by methods, or a row for each fold or cell."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from ksda.io.guards import InputError
 from ksda.io.opening import open_sheet
 from ksda.io.sheet import Hints, listed, match_names
 
+_NAMES = re.compile(r"|data.?sets?|data|sets?|tasks?|problems?|names?|years?|id|seed|run", re.I)
+
 
 def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) -> pd.DataFrame:
     """Data sets by methods; or, from a long table, the columns dataset, method and accuracy."""
@@ -22,10 +25,12 @@ def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) ->
     if not blocks:
         raise InputError(f"{path} has no rows of data.")
     frame = pd.concat(blocks)
+    for note in sheet.notes:
+        warnings.warn(f"{path}: {note}.", stacklevel=2)
     if dataset is None or method is None:
         values, wrong, _ = cells.numbers(frame[0], sheet.decimal)
         counts_up = list(values) in (list(range(len(frame))), list(range(1, len(frame) + 1)))
-        is_named = 2 * wrong.sum() > len(wrong) or counts_up or not sheet.names[0]
+        is_named = 2 * wrong.sum() > len(wrong) or counts_up or _NAMES.fullmatch(sheet.names[0])
         names = dataset if dataset is not None else 0 if is_named else None
         places = [place for place in range(len(sheet.names)) if place != names]
         for place in [place for place in places if _is_text(frame[place], sheet.decimal)]:

@@ -24,7 +24,8 @@ class Hints:
     encoding: str | None = None
     header: int | None = None  # its row, from 1; 0 if there is none
     sheet: str | None = None
-    expected_names: Collection[str] = ()
+    expected_names: Collection[str] | None = None  # empty for a model without names
+    usual_decimal: str | None = None
     picture: Picture | None = None
 
 

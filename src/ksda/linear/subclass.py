@@ -4,7 +4,7 @@ import numpy as np
 
 from ksda.arrays import Floats, Indices
 from ksda.axes import between_factor, subclass_means
-from ksda.linear.eigenproblem import covariance, leading_axes, ridged
+from ksda.linear.eigenproblem import covariance, leading_axes, ridged, within_scatter
 from ksda.subclasses import Ordering, Partition
 
 
@@ -12,7 +12,9 @@ def subclass_axes(
     points: Floats, subclasses: Indices, partition: Partition
 ) -> tuple[Floats, Floats]:
     root = _between_root(points, subclasses, partition)
-    return leading_axes(root @ root.T, ridged(covariance(points)), root.shape[1])
+    axes, values = leading_axes(root @ root.T, ridged(covariance(points)), root.shape[1])
+    # With unit variance over all rows, an axis of noise would count as much as a perfect one.
+    return axes / np.sqrt(np.diag(ridged(within_scatter(points @ axes, subclasses)))), values
 
 
 def most_stable(principal: Floats, ordering: Ordering, partitions: list[Partition]) -> Partition:

@@ -72,12 +72,20 @@ def _fit_fold(
     known, new = copy_rows(data.X, train), copy_rows(data.X, test)
     encoder = data.encoder.filling_from(known)
     groups = None if data.groups is None else data.groups[train]
-    if len(np.unique(labels[train])) < 2:
+    present = np.unique(labels[train])
+    if len(present) < 2:
         raise ValueError(
             "Holding rows out leaves a single class to learn from. Each class needs rows in at "
             "least two groups."
         )
-    fitted = clone(model).fit(place(_filled(known, encoder)), labels[train], groups)
+    # A tiny class can be missing from a fold, and must then be missing from these lists too.
+    by_class = {
+        name: [values[label] for label in present]
+        for name in ("priors", "n_subclasses")
+        if isinstance(values := getattr(model, name), list) and len(values) == labels.max() + 1
+    }
+    fitted = clone(model).set_params(**by_class)
+    fitted.fit(place(_filled(known, encoder)), labels[train], groups)
     new = _filled(new, encoder)
     if not hasattr(fitted, "predict_proba"):
         return fitted.predict(new), None

@@ -11,9 +11,7 @@ from scipy import stats
 
 from ksda.arrays import Floats, Indices
 from ksda.compute.progress import Progress
-from ksda.compute.scratch import MOST_BYTES_IN_MEMORY
-from ksda.holdout import Holdout, repeats_are_natural, row_ranks
-from ksda.study.folds import Split, balanced_accuracy, stratified_folds
+from ksda.study.folds import Split, balanced_accuracy, copies, stratified_folds
 
 _FOLDS = 5
 # With this many rows one fold measures accuracy well enough.
@@ -24,6 +22,7 @@ _ROWS_SHUFFLED = 20_000
 # on independent predictions allows. Hence a strict level, unless the fits were really repeated.
 _LEVEL_WITHOUT_REFITS = 0.002
 _LEVEL = 0.05
+_FEW_UNITS = 16
 
 # (labels, training rows, test rows) to the test rows' class numbers and any probabilities
 FoldFitter = Callable[[Indices, Indices, Indices], tuple[Indices, Floats | None]]
@@ -54,7 +53,7 @@ def assess(
     progress: Progress | None = None,
 ) -> Assessment:
     progress, random = progress or Progress(), np.random.default_rng(0)
-    units = _copies(X) if groups is None else np.unique(groups, return_inverse=True)[1]
+    units = copies(X) if groups is None else np.unique(groups, return_inverse=True)[1]
     splits, method = _outer_folds(labels, units, by_group=groups is not None)
     tested, predicted, probabilities = _predict(fit_fold, labels, splits, progress)
     truth, tested_units = labels[tested], None if units is None else units[tested]
@@ -72,7 +71,11 @@ def assess(
     if p_value is not None and 1 / (n_permutations + 1) <= _LEVEL:
         separates = p_value <= _LEVEL
     else:
-        separates = _agreement(truth, predicted, tested_units, random) <= _LEVEL_WITHOUT_REFITS
+        level = _LEVEL_WITHOUT_REFITS
+        if len(truth if tested_units is None else np.unique(tested_units)) < _FEW_UNITS:
+            # Here even perfect predictions might not reach that level.
+            level = min(max(2 * _agreement(truth, truth, tested_units, random), level), _LEVEL)
+        separates = _agreement(truth, predicted, tested_units, random) <= level
     return Assessment(
         method,
         float(np.mean(truth == predicted)),
@@ -107,25 +110,10 @@ def accuracy_interval(hits: NDArray[Any], units: Indices | None) -> tuple[float,
     return max(middle - half, 0.0), min(middle + half, 1.0)
 
 
-def _copies(X: Floats) -> Indices | None:
-    """Copies of a row would vouch for each other across folds."""
-    if X.nbytes > MOST_BYTES_IN_MEMORY:
-        return None
-    ranks = row_ranks(X)
-    return None if ranks.max() + 1 == len(X) or repeats_are_natural(X, ranks) else ranks
-
-
 def _outer_folds(
     labels: Indices, units: Indices | None, *, by_group: bool
 ) -> tuple[list[Split], str]:
-    if units is None or (by_group and units.max() < _ROWS_FOR_ONE_FOLD):
-        splits = stratified_folds(labels, units, _FOLDS)
-    else:  # scikit-learn's splitter is slow on many units
-        holdout = Holdout.of(units, labels, are_copies=False)
-        folds = holdout.folds(labels, _FOLDS, np.random.default_rng(0))
-        splits = [
-            (np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)
-        ]
+    splits = stratified_folds(labels, units, _FOLDS)
     method = f"{len(splits)}-fold cross-validation"
     # A fifth of a few groups would be too few to judge by, however many rows they have.
     if len(labels) >= _ROWS_FOR_ONE_FOLD and (units is None or units.max() >= 200):

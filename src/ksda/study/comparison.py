@@ -22,6 +22,7 @@ from ksda import validation
 from ksda.study.folds import (
     Split,
     balanced_accuracy,
+    copies,
     fit_with_groups,
     select_rows,
     stratified_folds,
@@ -116,7 +117,7 @@ def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[Dataset, list[
         groups = None if groups is None else validation.label_column("groups", groups)
         check_consistent_length(X, y, groups)
         splits = (
-            stratified_folds(y, groups, cv)
+            stratified_folds(y, copies(X) if groups is None else groups, cv)
             if validation.is_integer(cv)
             else list(cv.split(X, y, groups))
         )

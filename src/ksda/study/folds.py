@@ -12,8 +12,25 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from ksda.arrays import Indices
+from ksda.compute.scratch import MOST_BYTES_IN_MEMORY
+from ksda.holdout import Holdout, repeats_are_natural, row_ranks
 
 Split = tuple[Indices, Indices]
+
+# scikit-learn's splitter is slow on more.
+_MOST_GROUPS_BALANCED = 2000
+
+
+def copies(X: Any) -> Indices | None:
+    """Equal rows as groups, if there are any: across folds they would vouch for each other."""
+    if 8 * np.prod(X.shape) > MOST_BYTES_IN_MEMORY:
+        return None
+    try:
+        rows = np.asarray(X, dtype=np.float64).reshape(X.shape[0], -1)
+    except (TypeError, ValueError):  # text or a sparse matrix, for a pipeline to deal with
+        return None
+    ranks = row_ranks(rows)
+    return None if ranks.max() + 1 == len(rows) or repeats_are_natural(rows, ranks) else ranks
 
 
 def stratified_folds(
@@ -27,6 +44,10 @@ def stratified_folds(
     n_groups = len(y if groups is None else np.unique(groups))
     if n_groups < 2:
         raise ValueError("Measuring accuracy by group needs at least two groups.")
+    if groups is not None and n_groups > _MOST_GROUPS_BALANCED:
+        holdout = Holdout.of(np.unique(groups, return_inverse=True)[1], labels, are_copies=False)
+        dealt = holdout.folds(labels, count, np.random.default_rng(seed))
+        return [(np.flatnonzero(dealt != f), np.flatnonzero(dealt == f)) for f in np.unique(dealt)]
     splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
     folds = splitter(int(min(count, sizes.max(), n_groups)), shuffle=True, random_state=seed)
     with warnings.catch_warnings():

@@ -50,7 +50,7 @@ def _remembered(checkpoint: Path) -> dict[str, Outcome]:
         for line in file:
             try:
                 key, outcome = json.loads(line)
-            except ValueError:  # cut short by an interruption
+            except (ValueError, TypeError):  # cut short by an interruption
                 continue
             outcomes[key] = outcome
     return outcomes

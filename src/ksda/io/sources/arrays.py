@@ -28,6 +28,8 @@ def open_npy(path: Path, hints: Hints, labels: Path | None = None) -> Sheet:
         if file is not None:
             with parsing(file, "a NumPy array"):
                 arrays[name] = np.lib.format.open_memmap(file, mode="r")
+            if not arrays[name].ndim:
+                raise InputError(f"{file} holds a single value, not rows.")
     if labels is not None and arrays["y"].size != len(arrays["X"]):
         raise InputError(
             f"{labels} has {arrays['y'].size} labels, but {path} has {len(arrays['X'])} rows."

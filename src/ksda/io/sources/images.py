@@ -76,6 +76,10 @@ def _pixels(file: Path, picture: Picture) -> Floats:
     height, width, channels = picture
     with parsing(file, "an image"), image.open(file, formats=_FORMATS) as opened:
         upright = operations.exif_transpose(opened)
+        if upright.has_transparency_data and upright.mode[0] not in "IF":
+            upright = image.alpha_composite(
+                image.new("RGBA", upright.size, "white"), upright.convert("RGBA")
+            )
         # Converting a deep image to bytes would clip it.
         brightest = {"I": 65535, "F": 1}.get(upright.mode[0], 255)
         mode = "F" if brightest != 255 else "L" if channels == 1 else "RGB"

@@ -1,5 +1,6 @@
 """Finding the table in a grid of cells: past any title, with or without a header."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,7 +16,12 @@ from ksda.io.sheet import Hints, numbered, plain
 
 HEAD_ROWS = 200
 _COLUMNS_LOOKED_AT = 40
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg")
+_SUMMARY = re.compile(
+    r"((grand )?totals?|sum|median|s\.?d\.?|std|stdev|sem|min|max|"
+    r"(mean|average|avg\.?)( ranks?)?|rank):?",
+    re.I,
+)
+REMARK = re.compile(r"# |[^\W\d][\w ]*: ")
 
 Grid = list[list[str]]
 
@@ -108,8 +114,17 @@ def _first_of_table(head: Grid, filled: list[int]) -> int:
         row, count = head[place], counts[place]
         opening = next(cell for cell in row if cell)
         is_comment = opening.startswith("#") and (
-            count < usual or head[following][0].startswith("#")
+            count < usual or head[following][0].startswith("# ")
         )
+        is_set_off = (
+            opening.startswith("# ") or following > place + 1 or len(row) < len(head[following])
+        )
+        if (
+            is_set_off
+            and counts[following] >= count
+            and _is_units_row([head[p] for p in filled if p > place])
+        ):
+            continue  # the words in the next row are the names, not units
         is_narrow = count == 1 < usual or count <= usual / 2
         stands_apart = count < usual and following > place + 1 and count < counts[following]
         if not is_comment and (is_number(opening) or not (is_narrow or stands_apart)):
@@ -118,11 +133,11 @@ def _first_of_table(head: Grid, filled: list[int]) -> int:
 
 
 def _is_header(top: list[str], body: Grid, hints: Hints) -> bool:
-    expected = set(map(plain, hints.expected_names))
+    expected = set(map(plain, hints.expected_names or ()))
     if expected and 2 * len(expected & set(map(plain, top))) > len(expected):
         return True
     places = sorted({*range(len(top))[:_COLUMNS_LOOKED_AT], *range(len(top))[-5:]})
-    words = repeats = news = 0
+    words = repeats = news = strangers = 0
     values = []
     for place in places:
         cell = top[place]
@@ -139,6 +154,7 @@ def _is_header(top: list[str], body: Grid, hints: Hints) -> bool:
             repeats += 1
         else:
             news += len(set(below)) < len(below) or len(below) < 10  # an ID is new on every row
+            strangers += 10 * len(set(below)) <= len(below)
     if not values:
         return bool(words or news > repeats)
     if words > len(values) or (words and not repeats):
@@ -148,9 +164,12 @@ def _is_header(top: list[str], body: Grid, hints: Hints) -> bool:
     in_order = len(values) > 1 and bool((steps > 0).all() or (steps < 0).all())
     is_even = len(values) > 3 and in_order and np.allclose(steps, steps[0], rtol=0.02)
     counts_up = len(values) > 2 and values == list(range(len(values)))
-    return not repeats and (
-        (in_order and news > 0) or ((is_even or counts_up) and not _all_in_order(body, places))
-    )
+    if hints.expected_names is not None and not expected:  # this model's files had no header
+        news = strangers = 0
+        counts_up &= len(values) > 3 or any("." in cell for row in body for cell in row)
+    is_regular = (is_even or counts_up) and not _all_in_order(body, places)
+    has_stranger = strangers > 0 and len(set(values)) == len(values)
+    return not repeats and ((in_order and news > 0) or has_stranger or is_regular)
 
 
 def _all_in_order(body: Grid, places: list[int]) -> bool:
@@ -202,6 +221,6 @@ def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
 def _is_footer(frame: pd.DataFrame) -> bool:
     """Whether the last row is a remark, or a summary of those above."""
     first, *others = map(as_text, frame.iloc[-1])
-    if first.lower().rstrip(":") in _SUMMARIES and len(frame) > 3:
+    if _SUMMARY.fullmatch(first) and len(frame) > 3:
         return bool(np.sum(texts(frame[0]) == first) == 1)  # else it is a class or a category
-    return not any(others) and not is_number(first)
+    return not (others[-1] if REMARK.match(first) else any(others) or is_number(first))

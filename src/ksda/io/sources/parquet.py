@@ -12,7 +12,11 @@ from ksda.io.sheet import BLOCK_CELLS, Hints, Sheet
 def open_parquet(path: Path, hints: Hints) -> Sheet:
     parquet = require("pyarrow.parquet", "formats")
     with parsing(path, "Parquet"):
-        names = [name.strip() for name in parquet.read_schema(path).names]
+        schema = parquet.read_schema(path)
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        names = [name.strip() for name in schema.names]
+        # pandas stores a frame's index after its columns.
+        columns = [name.strip() for name in schema.names if name not in index]
 
     def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
         n_rows = 0
@@ -31,8 +35,6 @@ def open_parquet(path: Path, hints: Hints) -> Sheet:
                 yield frame.set_axis(pd.RangeIndex(n_rows + 1, n_rows + 1 + len(frame)))
                 n_rows += len(frame)
 
-    # pandas stores a frame's index after its columns.
-    columns = [name for name in names if not name.startswith("__index_level_")]
     return Sheet(
         path,
         names,

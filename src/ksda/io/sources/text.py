@@ -14,7 +14,7 @@ import pandas as pd
 from ksda.io.cells import as_text, decimal_mark, texts
 from ksda.io.guards import InputError, check_size, parsing
 from ksda.io.sheet import BLOCK_CELLS, Hints, Sheet
-from ksda.io.sources.layout import HEAD_ROWS, Layout, find_layout, without_margins
+from ksda.io.sources.layout import HEAD_ROWS, REMARK, Layout, find_layout, without_margins
 
 _DELIMITERS = "\t;|, "
 _HEAD_CHARACTERS = 2**18
@@ -36,6 +36,7 @@ def open_text(path: Path, hints: Hints) -> Sheet:
     layout = find_layout(head, path, hints)
     body = head[layout.start :]
     decimal = hints.decimal or decimal_mark(islice(chain.from_iterable(body), 3000))
+    decimal = decimal or (hints.usual_decimal if delimiter != "," else None)
     room = max([layout.indent + len(layout.names), *map(len, body)]) + 1
     table = _Table(path, encoding, delimiter, decimal, layout, ends[layout.start], room)
     return Sheet(
@@ -100,6 +101,7 @@ class _Table:
                         raise InputError(
                             f"{self.path}, row {margin.index[0]}: a cell lies outside the table."
                         )
+                self._check_quotes(frame)
                 yield frame.iloc[:, indent:stop].set_axis(range(stop - indent), axis=1)
 
     def _next(self, chunks: Any, n_rows: int | None) -> pd.DataFrame | None:
@@ -113,12 +115,31 @@ class _Table:
                 raise
         return frame
 
+    def _check_quotes(self, frame: pd.DataFrame) -> None:
+        """Two stray quotes turn all the rows between them into one cell."""
+        least = max(len(self.layout.names) - 1, 1)
+        for place in [place for place, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]:
+            column = frame.iloc[:, place]
+            for cell in column.unique():
+                if (
+                    isinstance(cell, str)
+                    and "\n" in cell
+                    and cell.count(self.delimiter) >= least
+                    and self.delimiter != " "
+                ):
+                    raise InputError(
+                        f"{self.path}, row {column.index[column == cell][0]}: a quotation mark "
+                        "swallows the rows after it. Remove it, or close it on the same row."
+                    )
+
     def _check_lengths(self) -> None:
         width = self.layout.indent + len(self.layout.names)
         with parsing(self.path, _KIND), _open(self.path, self.encoding) as file:
             rows = _reader(islice(file, self.first_line, None), self.delimiter)
             for place, row in enumerate(rows, start=self.layout.start + 1):
-                is_short = len(row) < width and "".join(row[1:]).strip()
+                is_short = (
+                    len(row) < width and "".join(row[1:]).strip() and not REMARK.match(row[0])
+                )
                 if is_short or "".join(row[width:]).strip():
                     raise InputError(
                         f"{self.path}, row {place}: found {len(row)} cells, but expected {width}."

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
 from ksda import validation
@@ -45,6 +44,7 @@ def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
     ax.barh(range(len(leading)), shares[leading], color=colour(0))
     ax.set_yticks(range(len(leading)), [label(names[index]) for index in leading])
     ax.set_ylim(len(leading) - 0.4, -0.6)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.locator_params(axis="x", nbins=4)
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     ax.set_xlabel("Share of the model's sensitivity")
     return ax

@@ -28,6 +28,8 @@ _GROUPED = {
 
 
 def as_text(value: object) -> str:
+    if isinstance(value, str) and value.isascii():
+        return value.strip()
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str):
@@ -41,11 +43,24 @@ def as_text(value: object) -> str:
 
 def texts(column: "pd.Series[Any]") -> NDArray[Any]:
     """The cells as strings, with "" for an empty one."""
-    try:
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-    except TypeError:  # lists and the like
-        return np.array([as_text(value) for value in column], dtype=object)
+    codes, values = _distinct(column)
     return np.array([as_text(value) for value in values], dtype=object)[codes]
+
+
+def are_empty(column: "pd.Series[Any]") -> Mask:
+    if column.dtype.kind in "biuf":
+        return column.isna().to_numpy()
+    codes, values = _distinct(column)
+    return np.array([not as_text(value) for value in values], dtype=bool)[codes]
+
+
+def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[Any], list[Any]]:
+    """Each cell's place among the distinct values, which are far fewer to work on."""
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:  # lists and the like
+        return np.arange(len(column)), list(map(as_text, column))
+    return codes, [*values.tolist(), None]  # a missing cell's code is −1
 
 
 def number(text: str, decimal: str) -> float | None:
@@ -89,10 +104,7 @@ def numbers(column: "pd.Series[Any]", decimal: str | None) -> tuple[Floats, Mask
     if column.dtype.kind in "biuf":
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
         return values, np.isinf(values), np.zeros(len(values), bool)
-    try:
-        codes, cells = pd.factorize(column.astype(object), use_na_sentinel=False)
-    except TypeError:
-        codes, cells = np.arange(len(column)), pd.Index(texts(column), dtype=object)
+    codes, cells = _distinct(column)
     words = [cell for cell in cells if isinstance(cell, str)]
     has_commas = any("," in word for word in words)
     mark = (decimal_mark(words[:2000]) if has_commas or decimal == "," else None) or decimal

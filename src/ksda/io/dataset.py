@@ -67,7 +67,7 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
     as_typed = {*labelling, *as_text}
     first, surveyed, is_whole = _survey(sheet, as_typed)
     labels = cells.texts(surveyed[target])
-    is_labelled = ~np.isin(labels, _NO_LABEL)
+    is_labelled = ~pd.Series(labels, dtype=object).isin(_NO_LABEL).to_numpy()
     y = _typed(labels[is_labelled], sheet, target)
     surveyed = _rows(surveyed, is_labelled)
 
@@ -157,7 +157,7 @@ def _candidates(
     """Each possible feature, with its values in the first block if they are plain numbers."""
     is_plain = np.array([dtype.kind in "biuf" for dtype in first.dtypes]) & sheet.may_hold_ids
     rows = _rows(first, is_labelled[: len(first)]).iloc[:, is_plain]
-    values = iter(rows.to_numpy(dtype=np.float64, na_value=np.nan).T)
+    values = iter(rows.to_numpy(dtype=np.float64).T)
     for place in range(sheet.width):
         own = next(values) if is_plain[place] else np.empty(0)
         if place not in taken:

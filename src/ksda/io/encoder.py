@@ -160,7 +160,7 @@ class Encoder:
         kinds = [dtype.kind for dtype in frame.dtypes]
         is_plain = np.array([kinds[place] in "biuf" for place in places], dtype=bool)
         plain_part = frame.iloc[:, np.array(places, dtype=np.intp)[is_plain]]
-        X: Floats = plain_part.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+        X: Floats = np.array(plain_part.astype(np.float64))
         if not is_plain.all():
             X, parsed = np.empty((len(frame), len(places)), order="F"), X
             X[:, is_plain] = parsed

@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from ksda.io.cells import MISSING, as_text, is_number, number, texts
+from ksda.io.cells import MISSING, are_empty, as_text, is_number, number, texts
 from ksda.io.guards import MOST_COLUMNS, InputError
 from ksda.io.sheet import Hints, numbered, plain
 
@@ -207,12 +207,10 @@ def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
     rows = np.arange(len(frame))
     for place in range(frame.shape[1] - 1, -1, -1):
         column = frame.iloc[rows, place] if len(rows) < len(frame) else frame.iloc[:, place]
-        if column.dtype.kind in "biuf":
-            rows = rows[column.isna().to_numpy()]
-        else:
-            cells = texts(column)
-            comments = np.array([cell.startswith("# ") for cell in cells]) if not place else False
-            rows = rows[(cells == "") | comments]
+        is_blank = are_empty(column)
+        if not place:
+            is_blank = is_blank | np.array([cell.startswith("# ") for cell in texts(column)])
+        rows = rows[is_blank]
         if not len(rows):
             return frame
     return frame.drop(index=frame.index[rows])

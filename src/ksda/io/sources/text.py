@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from ksda.io.cells import as_text, decimal_mark, texts
+from ksda.io.cells import are_empty, as_text, decimal_mark, texts
 from ksda.io.guards import InputError, check_size, parsing
 from ksda.io.sheet import BLOCK_CELLS, Hints, Sheet
 from ksda.io.sources.layout import HEAD_ROWS, REMARK, Layout, find_layout, without_margins
@@ -19,6 +20,7 @@ from ksda.io.sources.layout import HEAD_ROWS, REMARK, Layout, find_layout, witho
 _DELIMITERS = "\t;|, "
 _HEAD_CHARACTERS = 2**18
 _LONGEST_LINE = 2**27
+_WIDE = 200
 _KIND = "a table of text"
 
 
@@ -35,7 +37,7 @@ def open_text(path: Path, hints: Hints) -> Sheet:
             ends.append(reader.line_num)
     layout = find_layout(head, path, hints)
     body = head[layout.start :]
-    decimal = hints.decimal or decimal_mark(islice(chain.from_iterable(body), 3000))
+    decimal = hints.decimal or decimal_mark(islice(chain.from_iterable(body), 1000))
     decimal = decimal or (hints.usual_decimal if delimiter != "," else None)
     room = max([layout.indent + len(layout.names), *map(len, body)]) + 1
     table = _Table(path, encoding, delimiter, decimal, layout, ends[layout.start], room)
@@ -60,7 +62,7 @@ class _Table:
         has_checked = False
         for frame in without_margins(self._frames(as_typed, whole), self.layout.notes):
             # pandas pads a short row, whose cells may all be in the wrong columns.
-            if not has_checked and frame.iloc[:, -1].isna().any():
+            if not has_checked and are_empty(frame.iloc[:, -1]).any():
                 self._check_lengths()
                 has_checked = True
             yield frame
@@ -81,7 +83,8 @@ class _Table:
                     decimal="," if self.decimal == "," != self.delimiter else ".",
                     header=0,
                     index_col=False,
-                    dtype={f"c{indent + place}": object for place in as_typed},
+                    # A dtype for some columns would double the time on a wide table.
+                    converters={f"c{indent + place}": sys.intern for place in as_typed},
                     keep_default_na=False,
                     na_values=[""],
                     skip_blank_lines=False,
@@ -92,6 +95,8 @@ class _Table:
             while (
                 frame := self._next(chunks, None if whole else BLOCK_CELLS // self.room + 1)
             ) is not None:
+                if self.room > _WIDE:
+                    frame = frame.copy()  # joins the columns into blocks, which slice far faster
                 frame.index = pd.RangeIndex(n_rows + 1, n_rows + 1 + len(frame))
                 n_rows += len(frame)
                 for place in (*range(indent), *range(stop, self.room)):
@@ -176,7 +181,7 @@ def _first_lines(file: TextIO, path: Path) -> list[str]:
     n_filled = size = 0
     while (
         n_filled < HEAD_ROWS
-        and (size < _HEAD_CHARACTERS or n_filled < 12)
+        and (size < _HEAD_CHARACTERS or n_filled < 8)
         and size < 2 * _LONGEST_LINE
     ):
         line = file.readline(_LONGEST_LINE)
@@ -216,6 +221,8 @@ def _delimiter(lines: list[str]) -> str:
         return lines[0][4]
     best, most = ",", 0
     for delimiter in _DELIMITERS:
+        if not any(delimiter in line for line in lines):
+            continue
         try:
             widths = Counter(len(row) for row in _reader(lines, delimiter) if len(row) > 1)
         except csv.Error:  # a whole wide row in one cell

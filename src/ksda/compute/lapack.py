@@ -73,9 +73,22 @@ def cholesky(matrix: Floats) -> None:
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
         if len(below):
             _call("blas", "trsm", b"L", b"U", b"T", b"N", _PANEL, len(below), 1.0, corner, below)
-            rest = matrix[stop:, stop:]
-            _call("blas", "syrk", b"U", b"T", len(below), _PANEL, -1.0, below, 1.0, rest)
+            _subtract_square(matrix[stop:, stop:], below)
         start = stop
+
+
+def _subtract_square(matrix: Floats, rows: Floats) -> None:
+    """Take rows · rows' from the lower triangle.
+
+    In strips, because OpenBLAS's threaded `syrk` crashes on tens of thousands of rows.
+    """
+    width = rows.shape[1]
+    for strip in row_blocks(len(rows), _SLAB):
+        own, before = rows[strip], rows[: strip.start]
+        _call("blas", "syrk", b"U", b"T", len(own), width, -1.0, own, 1.0, matrix[strip, strip])
+        if len(before):
+            sizes, beside = (len(before), len(own), width), matrix[strip, : strip.start]
+            _call("blas", "gemm", b"T", b"N", *sizes, -1.0, before, own, 1.0, beside)
 
 
 def invert_lower(factor: Floats) -> None:

@@ -44,14 +44,14 @@ def as_text(value: object) -> str:
 def texts(column: "pd.Series[Any]") -> NDArray[Any]:
     """The cells as strings, with "" for an empty one."""
     codes, values = _distinct(column)
-    return np.array([as_text(value) for value in values], dtype=object)[codes]
+    return np.array([as_text(value) for value in values], dtype=object).take(codes)
 
 
 def are_empty(column: "pd.Series[Any]") -> Mask:
     if column.dtype.kind in "biuf":
         return column.isna().to_numpy()
     codes, values = _distinct(column)
-    return np.array([not as_text(value) for value in values], dtype=bool)[codes]
+    return np.array([not as_text(value) for value in values], dtype=bool).take(codes)
 
 
 def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[Any], list[Any]]:

@@ -18,7 +18,7 @@ _OFFSET_SPREAD = 0.5
 _LEAST_SLOPE = 1e-3
 _SLOPE_CAUTION = 50.0
 # Twice the log-likelihood that a tuned model gains on pure noise, by luck alone.
-_LUCK = 4.0
+_LUCK = 5.0
 _LEAST_TRUST = 0.01
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4

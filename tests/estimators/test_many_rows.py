@@ -198,3 +198,17 @@ def test_a_frame_of_mixed_types_is_converted_block_by_block():
     model = KDA(n_landmarks=40, max_memory="40MB")
     assert peak_bytes(lambda: model.fit(frame, y)) < 40e6 < X.nbytes
     assert model.score(frame, y) > 0.99
+
+
+def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch):
+    from ksda.model import sizing, streaming
+    from ksda.solvers import iterative
+
+    monkeypatch.setattr(sizing, "_DIRECT_LANDMARKS", 50)
+    monkeypatch.setattr(sizing, "_CHEAP_DIRECT_PASS", 0)
+    monkeypatch.setattr(streaming, "float32_is_safe", lambda *_: True)
+    monkeypatch.setattr(iterative, "_MOST_FLOAT32_STEPS", 0)
+    X, y = blobs(400, gap=5)
+    model = KSDA(solver="nystrom", criterion="homoscedastic").fit(X, y)
+    assert model.n_landmarks_ == 50
+    assert model.score(X, y) > 0.95

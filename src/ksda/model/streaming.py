@@ -1,5 +1,6 @@
 """The fit for many rows: tune on a sample, then solve by Nyström from blocks of all rows."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from ksda.rows.annotation import Annotated, Annotator, SubclassFinder
 from ksda.rows.blocks import Rows
 from ksda.rows.survey import Census, Labeller
 from ksda.settings import Settings
-from ksda.solvers.iterative import float32_is_safe
+from ksda.solvers.iterative import TooCoarse, float32_is_safe
 from ksda.subclasses import Partition
 from ksda.training import TrainingSet
 from ksda.tuning.plan import Plan
@@ -47,13 +48,12 @@ def fit_by_blocks(
         layout = in_float64(job)
     # Choosing by the labels would flatter the calibration if its rows could be chosen.
     guide = pilot if samples.are_fresh else None
-    landmarks = choose_landmarks(samples.candidates, layout.n_landmarks, guide, random, workers)
 
     annotator = Annotator(labeller, finder, samples.fold_dealer)
-    blocks = rows.blocks(layout.block_rows, workers)
 
-    def solve(view: View, *, keep: bool) -> BlockRegression:
-        annotated, n_subclasses = blocks.map(annotator), int(finder.counts.sum())
+    def solve(view: View, landmarks: Floats, layout: Nystrom, *, keep: bool) -> BlockRegression:
+        annotated = rows.blocks(layout.block_rows, workers).map(annotator)
+        n_subclasses = int(finder.counts.sum())
         regression = BlockRegression.solve(
             annotated, landmarks, replace(member, view=view), layout, n_subclasses, keep, workers
         )
@@ -62,9 +62,19 @@ def fit_by_blocks(
 
     # Witnesses that helped to learn the scales must be judged by scales that were blind to them.
     few_have_helped = samples.are_fresh or job.n_rows > 10 * len(samples.tuning)
-    blind = [] if few_have_helped else [solve(view, keep=False) for view in member.blind_views]
-    # A lazy result that pointed at kept blocks would hold the cluster's memory for good.
-    main = solve(member.view, keep=not rows.is_remote)
+    blind_views = () if few_have_helped else member.blind_views
+
+    def solve_all(layout: Nystrom) -> tuple[list[BlockRegression], BlockRegression]:
+        landmarks = choose_landmarks(samples.candidates, layout.n_landmarks, guide, random, workers)
+        blind = [solve(view, landmarks, layout, keep=False) for view in blind_views]
+        # A lazy result that pointed at kept blocks would hold the cluster's memory for good.
+        return blind, solve(member.view, landmarks, layout, keep=not rows.is_remote)
+
+    solved = None
+    with suppress(TooCoarse):  # left before the second try, so that the first's blocks are freed
+        solved = solve_all(layout)
+    blind, main = solved or solve_all(layout := in_float64(job))
+    blocks = rows.blocks(layout.block_rows, workers)
 
     witnesses = samples.witnesses
     subclasses = finder(witnesses.X, witnesses.labels)
@@ -82,7 +92,7 @@ def fit_by_blocks(
         Novelty.fit(witnesses, plan.novelty_view, subspace),
         blocks.map(annotator.subclasses).stack(np.empty(0, np.intp), "Subclass labels"),
         _embedding(main, blind, subspace.axes.loadings),
-        len(landmarks),
+        len(main.landmarks),
     )
 
 

@@ -22,7 +22,12 @@ from ksda.solvers.nystrom import N_MODELS, TRAINS_ON, KernelBlock, Landmarks, Ny
 # Iteration stops when a step lowers the squared error by less than this share of what is left.
 TOLERANCE = 5e-3
 _MOST_STEPS = 100
+_MOST_FLOAT32_STEPS = 45
 _PROBE_ROWS = 800
+
+
+class TooCoarse(ArithmeticError):
+    """float32 could not settle the solution, so it must be found again in float64."""
 
 
 def _jitter(dtype: np.dtype[np.floating], size: int) -> float:
@@ -86,7 +91,9 @@ def solve_iteratively(
     floor = 1e-6 * errors
     squares = _dots(residual, residual)
     with workers.progress.stage("Solving"):
-        for _ in range(_MOST_STEPS):
+        for step in range(_MOST_STEPS):
+            if step == _MOST_FLOAT32_STEPS and outer.dtype == np.float32:
+                raise TooCoarse
             image = apply(direction)
             steps = squares / np.maximum(_dots(direction, image), 1e-300)
             solution += steps * direction

@@ -208,6 +208,7 @@ def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch):
     monkeypatch.setattr(sizing, "_CHEAP_DIRECT_PASS", 0)
     monkeypatch.setattr(streaming, "float32_is_safe", lambda *_: True)
     monkeypatch.setattr(iterative, "_MOST_FLOAT32_STEPS", 0)
+    monkeypatch.setattr(sizing, "_MOST_LANDMARKS", 100)
     X, y = blobs(400, gap=5)
     model = KSDA(solver="nystrom", criterion="homoscedastic").fit(X, y)
     assert model.n_landmarks_ == 50

@@ -10,9 +10,10 @@ from ksda.rows.annotation import Annotated
 from ksda.rows.blocks import LocalBlocks
 from ksda.solvers import iterative
 from ksda.solvers.direct import solve_directly
-from ksda.solvers.iterative import float32_is_safe, solve_iteratively
+from ksda.solvers.iterative import TooCoarse, solve_iteratively
 from ksda.solvers.members import Member
 from ksda.solvers.nystrom import Landmarks
+from ksda.solvers.preconditioner import float32_is_safe
 from ksda.views import Columns
 from tests import naive
 from tests.samples import blobs
@@ -85,3 +86,19 @@ def test_float32_is_refused_for_a_smooth_kernel_with_a_small_ridge():
         for name, alpha in (("rbf", 1e-6), ("rbf", 1.0), ("laplacian", 1e-6), ("linear", 1.0))
     ]
     assert verdicts == [False, True, True, False]
+
+
+def test_float32_is_refused_where_landmarks_would_crowd():
+    X = np.random.default_rng(0).random((2000, 2))
+    member = Member(Columns(X).centred(), Kernel("laplacian", 2.0), 1e-6)
+    assert float32_is_safe(X, member, 800, 50_000)
+    assert not float32_is_safe(X, member, 5000, 50_000)
+
+
+@pytest.mark.parametrize("damage", [0.6, 0.9])
+def test_float32_steps_that_claim_a_false_error_are_caught(damage, monkeypatch):
+    honest = iterative._normal_product
+    monkeypatch.setattr(iterative, "_normal_product", lambda *given: damage * honest(*given))
+    problem = (*blobs(600, n_features=8, gap=0.9), 200, Kernel("rbf", 2.0), 0.5)
+    with pytest.raises(TooCoarse):
+        scores(solve_iteratively, *problem, 700, np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ksda.arrays import Floats, row_blocks
 from ksda.compute.workers import Workers
+from ksda.model.landmarks import LandmarkRows
 from ksda.model.sizing import Nystrom
 from ksda.rows.annotation import Annotated
 from ksda.rows.blocks import Blocks
@@ -29,7 +30,7 @@ class BlockRegression:
     def solve(
         cls,
         rows: Blocks[Annotated],
-        landmark_rows: Floats,
+        chosen: LandmarkRows,
         member: Member,
         layout: Nystrom,
         n_subclasses: int,
@@ -38,7 +39,7 @@ class BlockRegression:
     ) -> Self:
         """`keep` holds on to any kernel blocks that the solver stored, for `held_out`."""
         dtype = np.float32 if layout.single else np.float64
-        landmarks = Landmarks.of(landmark_rows, member.view, member.kernel, dtype)
+        landmarks = Landmarks.of(chosen.X, member.view, member.kernel, dtype, chosen.shares)
         lazy = rows.map(landmarks)
         blocks = lazy.kept("Kernel blocks") if layout.keep_blocks else lazy
         solver = solve_iteratively if layout.iterative else solve_directly
@@ -48,7 +49,7 @@ class BlockRegression:
             raise not_positive_definite(member) from None
         coefficients = fit.coefficients[0].T
         intercept = fit.intercepts[0] - landmarks.offset @ coefficients
-        centres = member.view(landmark_rows)
+        centres = member.view(chosen.X)
         expansion = Expansion(member.view, member.kernel, centres, coefficients, intercept)
         return cls(expansion, landmarks, fit, sums, blocks if keep else lazy)
 

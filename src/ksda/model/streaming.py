@@ -10,7 +10,7 @@ from ksda.arrays import Floats, Indices
 from ksda.compute.workers import Workers
 from ksda.model.block_regression import BlockRegression
 from ksda.model.fitting import Fit, subclass_candidates, tune
-from ksda.model.landmarks import choose_landmarks
+from ksda.model.landmarks import LandmarkRows, choose_landmarks
 from ksda.model.novelty import Novelty
 from ksda.model.projection import Projection
 from ksda.model.regression import Regression, regress_exactly
@@ -21,7 +21,8 @@ from ksda.rows.annotation import Annotated, Annotator, SubclassFinder
 from ksda.rows.blocks import Rows
 from ksda.rows.survey import Census, Labeller
 from ksda.settings import Settings
-from ksda.solvers.iterative import TooCoarse, float32_is_safe
+from ksda.solvers.iterative import TooCoarse
+from ksda.solvers.preconditioner import float32_is_safe
 from ksda.subclasses import Partition
 from ksda.training import TrainingSet
 from ksda.tuning.plan import Plan
@@ -51,7 +52,9 @@ def fit_by_blocks(
 
     annotator = Annotator(labeller, finder, samples.fold_dealer)
 
-    def solve(view: View, landmarks: Floats, layout: Nystrom, *, keep: bool) -> BlockRegression:
+    def solve(
+        view: View, landmarks: LandmarkRows, layout: Nystrom, *, keep: bool
+    ) -> BlockRegression:
         annotated = rows.blocks(layout.block_rows, workers).map(annotator)
         n_subclasses = int(finder.counts.sum())
         regression = BlockRegression.solve(

@@ -1,8 +1,6 @@
 """The Nyström equations by preconditioned conjugate gradients: for many landmarks.
 
-The preconditioner is FALKON's (Rudi, Carratino and Rosasco, 2017). The landmarks stand in for
-all rows, K'K ≈ (n/m) K_mm², so with K_mm = L L' and (n/m) L'L + αI = M M' the system matrix is
-close to (L M)(L M)'. K'K is never formed, which is what lets float32 serve.
+K'K is never formed, which is what lets float32 serve.
 """
 
 import operator
@@ -12,49 +10,23 @@ from functools import partial
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ksda.arrays import Floats, row_blocks
-from ksda.compute import lapack
+from ksda.arrays import Floats
+from ksda.compute import triangular
 from ksda.compute.workers import Workers
 from ksda.rows.blocks import Blocks
-from ksda.solvers.members import Member
 from ksda.solvers.nystrom import N_MODELS, TRAINS_ON, KernelBlock, Landmarks, NystromFit, Sums
+from ksda.solvers.preconditioner import Preconditioner
 
 # Iteration stops when a step lowers the squared error by less than this share of what is left.
 TOLERANCE = 5e-3
 _MOST_STEPS = 100
 _MOST_FLOAT32_STEPS = 45
-_PROBE_ROWS = 800
+# The squared error that the steps claim may be off by this share of itself, and of the first.
+_DRIFT, _NEGLIGIBLE = 0.1, 1e-3
 
 
 class TooCoarse(ArithmeticError):
     """float32 could not settle the solution, so it must be found again in float64."""
-
-
-def _jitter(dtype: np.dtype[np.floating], size: int) -> float:
-    """About the rounding error of a Cholesky factorisation, relative to the diagonal."""
-    return float(np.finfo(dtype).eps) * size / 4
-
-
-def float32_is_safe(X: Floats, member: Member, n_landmarks: int, n_rows: int) -> bool:
-    """Whether float32 resolves the kernel on landmarks like the rows of X."""
-    view, kernel = member.view, member.kernel
-    if not kernel.is_radial:
-        return False
-    probe = X[:: max(1, len(X) // _PROBE_ROWS)]
-    single, double = (
-        Landmarks.of(probe, view, kernel, dtype) for dtype in (np.float32, np.float64)
-    )
-    gram = double.kernel(double.points, double.points)
-    if np.abs(single.kernel(single.points, single.points) - gram).max() > 1e-3:
-        return False
-    # The jitter hides the directions weaker than itself. That is harmless if the ridge hides
-    # them anyway, or if landmarks are so unlike that there are few.
-    jitter = _jitter(single.points.dtype, n_landmarks)
-    if member.alpha * n_landmarks / n_rows > jitter:
-        return True
-    gram.flat[:: len(gram) + 1] += 1e-8
-    lapack.cholesky(gram)
-    return bool(np.median(np.diag(gram)[len(gram) // 2 :]) ** 2 > 20 * jitter)
 
 
 def solve_iteratively(
@@ -66,15 +38,10 @@ def solve_iteratively(
 ) -> tuple[NystromFit, Sums]:
     sums = blocks.map(partial(Sums.of, n_subclasses=n_subclasses)).reduce(operator.add)
     with workers.progress.stage("Preconditioning"):
-        outer, inner = _preconditioner(landmarks, alpha, sums.model_rows[0], workers)
+        factors = Preconditioner.of(landmarks, alpha, sums.model_rows[0], workers)
+    outer, inner, divide = factors.outer, factors.inner, partial(triangular.divide, workers=workers)
     means = np.repeat(sums.kernel_means, n_subclasses, axis=0)
     rows = np.repeat(sums.model_rows, n_subclasses)[:, None]
-
-    def divide(factor: Floats, vectors: Floats, *, transposed: bool = False) -> Floats:
-        """Vectors are rows here; each thread takes some."""
-        parts = row_blocks(len(vectors), -(-len(vectors) // workers.count))
-        solve = partial(lapack.solve_lower, factor, transposed=transposed)
-        return np.vstack(workers.map(solve, [vectors[part] for part in parts]))
 
     # The unknowns are u = (L M)' A, for which the system matrix is close to the identity.
     def apply(direction: Floats) -> Floats:
@@ -88,31 +55,49 @@ def solve_iteratively(
     solution, direction = np.zeros_like(residual), residual.copy()
     counts = TRAINS_ON @ sums.counts
     errors = (counts * (1 - counts / sums.model_rows[:, None])).reshape(-1, 1)
-    floor = 1e-6 * errors
+    floor, slack = 1e-6 * errors, _NEGLIGIBLE * errors
+    is_single = outer.dtype == np.float32
     squares = _dots(residual, residual)
     with workers.progress.stage("Solving"):
-        for step in range(_MOST_STEPS):
-            if step == _MOST_FLOAT32_STEPS and outer.dtype == np.float32:
-                raise TooCoarse
+        for _ in range(_MOST_FLOAT32_STEPS if is_single else _MOST_STEPS):
             image = apply(direction)
             steps = squares / np.maximum(_dots(direction, image), 1e-300)
             solution += steps * direction
             residual -= steps * image
             gains = steps * squares
             errors -= gains
+            if is_single and (errors < -slack).any():  # the steps are fitting rounding errors
+                raise TooCoarse
             if _settled(gains, np.maximum(errors, floor)):
                 break
             previous, squares = squares, _dots(residual, residual)
             direction = residual + squares / np.maximum(previous, 1e-300) * direction
         else:
+            if is_single:
+                raise TooCoarse
             warnings.warn(
                 f"The Nyström solver was still improving after {_MOST_STEPS} steps. "
                 "Raise alpha or n_landmarks.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
-    coefficients = divide(outer, divide(inner, solution, transposed=True), transposed=True)
-    return NystromFit.of(coefficients.astype(float).reshape(N_MODELS, n_subclasses, -1), sums), sums
+    whitened = divide(inner, solution, transposed=True)
+    coefficients = divide(outer, whitened, transposed=True).astype(float)
+    fit = NystromFit.of(coefficients.reshape(N_MODELS, n_subclasses, -1), sums)
+    if is_single:
+        full = slice(n_subclasses)
+        actual = blocks.map(partial(_squared_errors, fit)).reduce(operator.add)[:, None]
+        actual += alpha * _dots(whitened[full], whitened[full])
+        if not (np.abs(actual - errors[full]) <= _DRIFT * actual + slack[full]).all():
+            raise TooCoarse
+    return fit, sums
+
+
+def _squared_errors(fit: NystromFit, block: KernelBlock) -> Floats:
+    """The full model's, for each subclass."""
+    misses = block.values @ fit.coefficients[0].T.astype(block.values.dtype) + fit.intercepts[0]
+    misses[np.arange(len(misses)), block.subclasses] -= 1
+    return np.asarray((misses**2).sum(axis=0))
 
 
 def _settled(gains: Floats, errors: Floats) -> bool:
@@ -130,40 +115,3 @@ def _normal_product(coefficients: Floats, block: KernelBlock) -> Floats:
     scores = (block.values @ coefficients.T).reshape(len(block.folds), N_MODELS, -1)
     scores[np.arange(len(scores)), block.folds + 1] = 0
     return (scores.reshape(len(scores), -1).T @ block.values).astype(np.float64)
-
-
-def _preconditioner(
-    landmarks: Landmarks, alpha: float, n_rows: float, workers: Workers
-) -> tuple[Floats, Floats]:
-    size = len(landmarks)
-    for caution in (1, 10, 100):
-        outer = landmarks.lower_gram(workers)
-        jitter = caution * _jitter(outer.dtype, size) * np.trace(outer) / size
-        outer.flat[:: size + 1] += jitter
-        try:
-            with workers.lend_to_blas():
-                lapack.cholesky(outer)
-            inner = _lower_square(outer, workers)
-            inner *= n_rows / size
-            # Rows reach directions that the landmarks barely span, about as far as a landmark
-            # lies from the span of the others. Allowing for that more than halves the steps.
-            inner.flat[:: size + 1] += alpha + 0.4 * n_rows / size * np.median(np.diag(outer)) ** 2
-            with workers.lend_to_blas():
-                lapack.cholesky(inner)
-        except np.linalg.LinAlgError:
-            outer = inner = np.empty(0)  # freed before the next try
-            continue
-        return outer, inner
-    raise np.linalg.LinAlgError("The landmarks' Gram matrix is not positive definite.")
-
-
-def _lower_square(factor: Floats, workers: Workers) -> Floats:
-    """The lower triangle of L'L, skipping the zeros of L."""
-    square = np.zeros(factor.shape, factor.dtype)
-
-    def fill(strip: slice) -> None:
-        below = factor[strip.start :]
-        np.matmul(below[:, strip].T, below[:, : strip.stop], out=square[strip, : strip.stop])
-
-    workers.map(fill, row_blocks(len(factor), 384))
-    return square

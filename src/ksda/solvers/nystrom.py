@@ -34,16 +34,22 @@ class KernelBlock:
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """Turns rows into kernel blocks, less `offset`: nearly centred, so that sums cancel little."""
+    """Turns rows into kernel blocks, less `offset`: nearly centred, so that sums cancel little.
+
+    `shares` is in proportion to the number of rows that each landmark stands for.
+    """
 
     view: View
     kernel: Kernel
     columns: Indices
     points: Floats
     offset: Floats
+    shares: Floats
 
     @classmethod
-    def of(cls, X: Floats, view: View, kernel: Kernel, dtype: Precision) -> Self:
+    def of(
+        cls, X: Floats, view: View, kernel: Kernel, dtype: Precision, shares: Floats | None = None
+    ) -> Self:
         if kernel.is_radial:  # in units of σ, any data is within float32's range
             view, kernel = view.rescaled(1 / kernel.sigma), kernel.with_sigma(1.0)
         # A user's kernel may count on every column being there.
@@ -51,7 +57,9 @@ class Landmarks:
         view = view.restricted(columns)
         points: Floats = view(X[:, columns]).astype(dtype, copy=False)
         offset = kernel(points[:: max(1, len(points) // 256)], points).mean(axis=0).astype(dtype)
-        return cls(view, kernel, columns, points, offset)
+        return cls(
+            view, kernel, columns, points, offset, np.ones(len(X)) if shares is None else shares
+        )
 
     def __len__(self) -> int:
         return len(self.points)

@@ -60,6 +60,16 @@ def test_labels_can_be_a_second_npy_file(tmp_path):
     np.testing.assert_array_equal(np.c_[data.X, data.y], FRAME)
 
 
+def test_a_remark_beside_the_header_is_not_the_target(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append([*FRAME.columns, None, "checked in May"])
+    for row in FRAME.itertuples(index=False):
+        book.active.append(row)
+    book.save(tmp_path / "remark.xlsx")
+    data = read_dataset(tmp_path / "remark.xlsx", Roles())
+    assert (data.target, data.encoder.names) == ("label", list("abcd"))
+
+
 def test_a_workbook_with_notes_a_title_and_merged_labels(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,12 @@ from sklearn.datasets import load_digits, load_wine
 
 from ksda import KDA, KSDA
 from ksda.arrays import indicators
+from ksda.kernels.functions import Kernel
 from ksda.training import TrainingSet
+from ksda.tuning.candidates import CandidateTuner
+from ksda.tuning.committee import _with_learned_scales
 from ksda.tuning.feature_scales import ScaleLearner, _sensitivities
+from ksda.tuning.judge import Judge
 from ksda.views import Columns
 from tests import naive
 from tests.samples import blobs, halves, xor
@@ -99,3 +105,21 @@ def test_many_rows_are_tuned_on_a_sample_that_keeps_rare_classes():
     model = KDA().fit(X, y)
     assert model.held_out_embedding_.shape == (2700, 2)
     assert model.predict([[30.0] * 4]) == [2]
+
+
+@pytest.mark.parametrize(
+    ("is_sample", "losses", "chosen"),
+    [
+        (False, [1, 0.9, 0.86, 0.82], 0.82),
+        (True, [1, 0.9, 0.86, 0.82], 0.9),
+        (True, [1, 0.9, 0.8, 0.7], 0.7),
+    ],
+)
+def test_a_sample_learns_strong_scales_only_for_a_clear_gain(is_sample, losses, chosen, workers):
+    data = TrainingSet.arrange(*blobs(60), None, np.random.default_rng(0), canonical=True)
+    data.is_sample = is_sample
+    judge, scripted = Judge(data, workers), iter(losses)
+    judge._mean_loss = lambda _: next(scripted)
+    tuner = CandidateTuner(judge, SimpleNamespace(sigma=None, alpha=None))
+    member = _with_learned_scales(tuner, tuner.start(Columns(data.X).robust(), Kernel("rbf")))
+    assert judge.losses[member] == chosen

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ksda.arrays import Floats
 from ksda.io import cells
 from ksda.io.encoder import checked_numbers
 from ksda.io.guards import InputError
@@ -25,14 +26,44 @@ _NUMBERING = re.compile(
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?( .*)?")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
 
+# A column's categories, or the reason to leave it out, or None if it holds numbers.
+Kind = list[str] | str | None
 
-def reason_by_name(name: str) -> str | None:
+
+def decide_kind(
+    sheet: Sheet,
+    place: int,
+    role: str | None,
+    column: "pd.Series[Any] | None",
+    first_numbers: Floats,
+    is_whole: bool,
+) -> Kind:
+    """`role` is "keep" or "categorical" if the user named the column.
+
+    Plain numbers come not as `column` but as their first block, which may be the whole.
+    """
+    name, is_doubted = sheet.names[place], sheet.may_hold_ids and role is None
+    if is_doubted and (reason := _reason_by_name(name)):
+        return reason
+    if column is not None:
+        kind = _read_kind(column, place, sheet, is_text=role == "categorical")
+        if isinstance(kind, str) and role == "keep":
+            return None if kind == "an ID" else _read_kind(column, place, sheet, is_text=True)
+        return kind
+    if not is_doubted or not len(first_numbers):
+        return None
+    if is_whole and np.isnan(first_numbers[0]) and np.isnan(first_numbers).all():
+        return "empty"
+    return "an ID" if _numbers_the_rows(name, first_numbers) else None
+
+
+def _reason_by_name(name: str) -> str | None:
     if _NO_NAME.fullmatch(name):
         return "no name"
     return "an ID" if _ID.fullmatch(name) else None
 
 
-def numbers_the_rows(name: str, values: Any) -> bool:
+def _numbers_the_rows(name: str, values: Any) -> bool:
     """Distinct whole numbers, with a name that says so or with few gaps."""
     if values[0] % 1 > 0 or values[-1] % 1 > 0:
         return False
@@ -43,10 +74,7 @@ def numbers_the_rows(name: str, values: Any) -> bool:
     return bool((values % 1 == 0).all() and len(np.unique(values)) == len(values))
 
 
-def read_kind(
-    column: "pd.Series[Any]", place: int, sheet: Sheet, *, is_text: bool
-) -> list[str] | str | None:
-    """The column's categories, or the reason to leave it out, or None if it holds numbers."""
+def _read_kind(column: "pd.Series[Any]", place: int, sheet: Sheet, *, is_text: bool) -> Kind:
     if not is_text:
         filled = column.dropna()
         if column.dtype.kind in "mM" or 2 * sum(map(_is_date, filled.iloc[:50])) > len(
@@ -62,7 +90,7 @@ def read_kind(
         if len(numbers) >= wrong.sum() or is_varied or column.dtype.kind in "biuf":
             advice = ", or name the column in --categorical or --ignore"
             values = checked_numbers(column, place, sheet, advice)
-            return "an ID" if numbers_the_rows(sheet.names[place], values) else None
+            return "an ID" if _numbers_the_rows(sheet.names[place], values) else None
     counts = Counter(cells.texts(column))
     n_filled = len(column) - counts[""]
     distinct = len(counts) - ("" in counts)

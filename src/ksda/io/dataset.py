@@ -73,24 +73,11 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
 
     left_out = dict.fromkeys(ignored - set(labelling), "ignored")
     kinds: dict[int, list[str] | None] = {}
+    asked = dict.fromkeys(kept, "keep") | dict.fromkeys(as_text, "categorical")
     for place, values in _candidates(sheet, first, is_labelled, {*labelling, *ignored}):
-        is_doubted = sheet.may_hold_ids and place not in kept | as_text
-        kind: list[str] | str | None = (
-            columns.reason_by_name(sheet.names[place]) if is_doubted else None
+        kind = columns.decide_kind(
+            sheet, place, asked.get(place), surveyed.get(place), values, is_whole
         )
-        if kind is None and place in surveyed.columns:
-            kind = columns.read_kind(surveyed[place], place, sheet, is_text=place in as_text)
-            if isinstance(kind, str) and place in kept:
-                kind = (
-                    None
-                    if kind == "an ID"
-                    else columns.read_kind(surveyed[place], place, sheet, is_text=True)
-                )
-        elif kind is None and is_doubted and len(values):
-            if is_whole and np.isnan(values[0]) and np.isnan(values).all():
-                kind = "empty"
-            elif columns.numbers_the_rows(sheet.names[place], values):
-                kind = "an ID"
         if isinstance(kind, str):
             left_out[place] = kind
         else:

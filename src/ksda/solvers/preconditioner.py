@@ -88,5 +88,5 @@ def _typical_pivot(gram: Floats, n_landmarks: int) -> float:
     gram.flat[:: len(gram) + 1] += 1e-8
     lapack.cholesky(gram)
     pivots, size = np.diag(gram) ** 2, len(gram)
-    early, late = np.median(pivots[: size // 4 + 1]), np.median(pivots)
+    early, late = float(np.median(pivots[: size // 4 + 1])), float(np.median(pivots))
     return float(late * min(late / early, 1) ** max(math.log(n_landmarks / size, 4), 0))

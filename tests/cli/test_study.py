@@ -82,6 +82,16 @@ def test_reproduce_fills_every_cell_and_names_the_absent_sets():
     assert "holds none of" in error_from("reproduce", ".", "--datasets", "pima")
 
 
+def test_reproduce_names_test_classes_that_training_lacks():
+    X, y = blobs(36, gap=4)
+    command = ("reproduce", ".", "--methods", "lda", "--n-jobs", 1)
+    write("spdm_test.csv", X, label=y)
+    write("spdm_train.csv", X, label=y * 1.0)
+    assert "has only 0.0, 1.0, 2.0. Spell" in error_from(*command)
+    write("spdm_train.csv", X[y < 2], label=y[y < 2])
+    assert "has the classes 2, but" in run(*command).stderr
+
+
 def test_reproduce_is_near_the_authors_program_on_monk3(paper_data):
     output_of(
         "reproduce",

@@ -190,3 +190,10 @@ def test_a_label_seen_only_in_the_first_row_marks_a_header(read):
 def test_labels_that_look_alike_warn(read):
     with pytest.warns(UserWarning, match=r"'1', '1\.0' look alike"):
         read("x,class\n1,1\n5,1.0\n2,2\n")
+
+
+def test_a_row_of_dashes_under_the_header_is_not_a_sample(tmp_path):
+    (tmp_path / "ruled.csv").write_text("a,b,kind\n-,-,-\n1.5,2,x\n3,4.5,y\n")
+    data = read_dataset(tmp_path / "ruled.csv", Roles())
+    assert (data.X.tolist(), data.y.tolist()) == ([[1.5, 2], [3, 4.5]], ["x", "y"])
+    assert "skipped row 2, which holds units" in data.notes

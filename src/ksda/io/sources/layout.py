@@ -87,11 +87,14 @@ def find_layout(head: Grid, path: Path, hints: Hints) -> Layout:
 
 
 def _is_units_row(body: Grid) -> bool:
-    """Words over several columns of numbers, and not a number among them."""
+    """Words, or nothing but dashes, over several columns of numbers, and no number among them."""
     if len(body) < 2 or any(map(is_number, body[0])):
         return False
     pairs = zip(body[0], body[1], strict=False)
-    return sum(above.lower() not in MISSING and is_number(below) for above, below in pairs) > 1
+    over_numbers = [above for above, below in pairs if above and is_number(below)]
+    if not "".join(body[0]).strip("-"):
+        return len(over_numbers) > 1
+    return sum(above.lower() not in MISSING for above in over_numbers) > 1
 
 
 def _extent(row: list[str]) -> int:

@@ -1,5 +1,6 @@
 """The paper's data sets, read from a folder and split as its protocols say."""
 
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from ksda.arrays import Floats, Indices
 from ksda.io.dataset import Roles, read_dataset
+from ksda.io.sheet import listed
 from ksda.study.folds import Split, stratified_folds
 
 DATASETS = ("eth80", "ar", "spdm", "monk1", "monk2", "monk3", "ionosphere", "pima", "mnist")
@@ -64,6 +66,7 @@ def load_protocol(name: str, paths: list[Path]) -> Protocol:
             raise ValueError(f"{paths[0]} needs `groups`, or must be split into _train and _test.")
         held = (groups == group for group in np.unique(groups))
         return Protocol(X, labels, groups, [(np.flatnonzero(~h), np.flatnonzero(h)) for h in held])
+    _check_classes(paths, *(set(map(str, np.unique(part.y))) for part in parts))
     train, test = np.split(np.arange(len(X)), [len(parts[0].y)])
     if name == "mnist":
         train = _subsample(train, labels, _MNIST_ROWS_A_DIGIT)
@@ -72,6 +75,17 @@ def load_protocol(name: str, paths: list[Path]) -> Protocol:
         spreads = X[train].std(axis=0)
         X = (X - X[train].mean(axis=0)) / np.where(spreads > 0, spreads, 1.0)
     return Protocol(X, labels, None, [(train, test)])
+
+
+def _check_classes(paths: list[Path], taught: set[str], tested: set[str]) -> None:
+    problem = (
+        f"{paths[1]} has the classes {listed(sorted(tested - taught))}, but {paths[0]} has only "
+        f"{listed(sorted(taught))}."
+    )
+    if tested.isdisjoint(taught):
+        raise ValueError(f"{problem} Spell the labels alike in both.")
+    if not tested <= taught:
+        warnings.warn(f"{problem} Their rows count as errors.", stacklevel=2)
 
 
 def _subsample(rows: Indices, labels: Indices, each: int) -> Indices:

@@ -15,7 +15,7 @@ from ksda.compute import triangular
 from ksda.compute.workers import Workers
 from ksda.rows.blocks import Blocks
 from ksda.solvers.nystrom import N_MODELS, TRAINS_ON, KernelBlock, Landmarks, NystromFit, Sums
-from ksda.solvers.preconditioner import Preconditioner
+from ksda.solvers.preconditioner import preconditioner
 
 # Iteration stops when a step lowers the squared error by less than this share of what is left.
 TOLERANCE = 5e-3
@@ -38,8 +38,8 @@ def solve_iteratively(
 ) -> tuple[NystromFit, Sums]:
     sums = blocks.map(partial(Sums.of, n_subclasses=n_subclasses)).reduce(operator.add)
     with workers.progress.stage("Preconditioning"):
-        factors = Preconditioner.of(landmarks, alpha, sums.model_rows[0], workers)
-    outer, inner, divide = factors.outer, factors.inner, partial(triangular.divide, workers=workers)
+        outer, inner = preconditioner(landmarks, alpha, sums.model_rows[0], workers)
+    divide = partial(triangular.divide, workers=workers)
     means = np.repeat(sums.kernel_means, n_subclasses, axis=0)
     rows = np.repeat(sums.model_rows, n_subclasses)[:, None]
 

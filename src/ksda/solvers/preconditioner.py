@@ -5,8 +5,6 @@ each stands for. With K_mm = L L' and L'DL + αI = M M', the system matrix is cl
 """
 
 import math
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -22,37 +20,32 @@ _PROBE_ROWS = 800
 _LEAST_PIVOT = 50
 
 
-@dataclass(frozen=True, eq=False)
-class Preconditioner:
-    """`outer` is L and `inner` is M."""
-
-    outer: Floats
-    inner: Floats
-
-    @classmethod
-    def of(cls, landmarks: Landmarks, alpha: float, n_rows: float, workers: Workers) -> Self:
-        size = len(landmarks)
-        # The root of the shares saves as many steps as the shares, and costs none on noisy classes.
-        counts = np.sqrt(landmarks.shares)
-        counts *= n_rows / counts.sum()
-        for caution in (1, 10, 100):
-            outer = landmarks.lower_gram(workers)
-            outer.flat[:: size + 1] += caution * _jitter(outer.dtype, size) * np.trace(outer) / size
-            try:
-                with workers.lend_to_blas():
-                    lapack.cholesky(outer)
-                inner = lower_square(outer, counts, workers)
-                # Rows reach directions that the landmarks barely span, about as far as a landmark
-                # lies from the span of the others. Allowing for that more than halves the steps.
-                unspanned = 0.3 * n_rows / size * np.median(np.diag(outer)) ** 2
-                inner.flat[:: size + 1] += alpha + unspanned
-                with workers.lend_to_blas():
-                    lapack.cholesky(inner)
-            except np.linalg.LinAlgError:
-                outer = inner = np.empty(0)  # freed before the next try
-                continue
-            return cls(outer, inner)
-        raise np.linalg.LinAlgError("The landmarks' Gram matrix is not positive definite.")
+def preconditioner(
+    landmarks: Landmarks, alpha: float, n_rows: float, workers: Workers
+) -> tuple[Floats, Floats]:
+    """L, the outer factor, and M, the inner."""
+    size = len(landmarks)
+    # The root of the shares saves as many steps as the shares, and costs none on noisy classes.
+    counts = np.sqrt(landmarks.shares)
+    counts *= n_rows / counts.sum()
+    for caution in (1, 10, 100):
+        outer = landmarks.lower_gram(workers)
+        outer.flat[:: size + 1] += caution * _jitter(outer.dtype, size) * np.trace(outer) / size
+        try:
+            with workers.lend_to_blas():
+                lapack.cholesky(outer)
+            inner = lower_square(outer, counts, workers)
+            # Rows reach directions that the landmarks barely span, about as far as a landmark
+            # lies from the span of the others. Allowing for that more than halves the steps.
+            unspanned = 0.3 * n_rows / size * np.median(np.diag(outer)) ** 2
+            inner.flat[:: size + 1] += alpha + unspanned
+            with workers.lend_to_blas():
+                lapack.cholesky(inner)
+        except np.linalg.LinAlgError:
+            outer = inner = np.empty(0)  # freed before the next try
+            continue
+        return outer, inner
+    raise np.linalg.LinAlgError("The landmarks' Gram matrix is not positive definite.")
 
 
 def float32_is_safe(X: Floats, member: Member, n_landmarks: int, n_rows: int) -> bool:

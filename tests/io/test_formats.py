@@ -68,6 +68,8 @@ def test_a_remark_beside_the_header_is_not_the_target(tmp_path):
     book.save(tmp_path / "remark.xlsx")
     data = read_dataset(tmp_path / "remark.xlsx", Roles())
     assert (data.target, data.encoder.names) == ("label", list("abcd"))
+    named = read_dataset(tmp_path / "remark.xlsx", Roles("label", ignore=["checked in May"]))
+    assert named.left_out["checked in May"] == "ignored"
 
 
 def test_a_workbook_with_notes_a_title_and_merged_labels(tmp_path):

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from ksda.io.cells import as_text, decimal_mark, texts
+from ksda.io.cells import are_empty, as_text, decimal_mark, texts
 from ksda.io.guards import MOST_WORKBOOK_CELLS, InputError, check_size, parsing, require
 from ksda.io.sheet import Hints, Sheet, listed, plain
-from ksda.io.sources.layout import HEAD_ROWS, Layout, find_layout, without_margins
+from ksda.io.sources.layout import HEAD_ROWS, find_layout, without_margins
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 
@@ -28,9 +28,8 @@ def open_workbook(path: Path, hints: Hints) -> Sheet:
     layout = find_layout(head, path, hints)
     if len(book.sheet_names) > 1:
         layout.notes.insert(0, f"sheet {name!r} of {len(book.sheet_names)}")
+    stop = layout.indent + len(layout.names)
     body = grid[layout.start :]
-    names = _without_remarks(layout, body)
-    stop = layout.indent + len(names)
     frame = pd.DataFrame(
         body, range(layout.start + 1, len(grid) + 1), range(len(grid[0])), dtype=object
     )
@@ -39,23 +38,30 @@ def open_workbook(path: Path, hints: Hints) -> Sheet:
         for place in (*range(layout.indent), *range(stop, len(grid[0])))
     ):
         layout.notes.append("skipped cells beside the table")
-    frame = frame.iloc[:, layout.indent : stop].set_axis(range(len(names)), axis=1)
+    frame = frame.iloc[:, layout.indent : stop].set_axis(range(len(layout.names)), axis=1)
     words = (cell for row in body[:HEAD_ROWS] for cell in row if isinstance(cell, str))
 
     def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
         return without_margins([frame], layout.notes)
 
     decimal = hints.decimal or decimal_mark(words)
-    return Sheet(path, names, layout.has_header, blocks, decimal=decimal, notes=layout.notes)
+    return Sheet(
+        path,
+        layout.names,
+        layout.has_header,
+        blocks,
+        usual_target=_last_before_remarks(layout.names, frame),
+        decimal=decimal,
+        notes=layout.notes,
+    )
 
 
-def _without_remarks(layout: Layout, body: list[list[Any]]) -> list[str]:
-    """The names, up to any unnamed column from which on nothing lies below the header."""
-    for place, name in enumerate(layout.names):
-        rest = slice(layout.indent + place, layout.indent + len(layout.names))
-        if place and not name and body and not any(any(map(as_text, row[rest])) for row in body):
-            return layout.names[:place]
-    return layout.names
+def _last_before_remarks(names: list[str], frame: pd.DataFrame) -> str | None:
+    """The name before an unnamed column from which on nothing lies below the header."""
+    stop = len(names)
+    while stop and are_empty(frame[stop - 1]).all():
+        stop -= 1
+    return (names[stop - 1] or None) if 0 < stop < len(names) and not names[stop] else None
 
 
 def _choose_sheet(book: Any, path: Path, wanted: str | None) -> str:

@@ -1,7 +1,9 @@
+import copy
 import errno
 import io
 import json
 import os
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -70,17 +72,29 @@ def test_a_precomputed_kernel_and_frame_output_survive(path):
     pd.testing.assert_frame_equal(load(path).transform(K), model.transform(K))
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_files_of_every_released_format_still_open(version):
+@pytest.mark.parametrize("suffix", [".ksda", ".pickle"])
+def test_files_and_pickles_of_every_release_open_whole(version, suffix, tmp_path):
     folder = FOLDER / f"format{version}"
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
-        model = load(folder / f"{name}.ksda")
+        path = folder / f"{name}{suffix}"
+        if name == "own_classifier" and suffix == ".ksda":
+            continue
+        model = load(path) if suffix == ".ksda" else pickle.loads(path.read_bytes())
         assert all(hasattr(model, attribute) for attribute in expected["attributes"])
-        found = answers(model, pd.DataFrame(expected["X"]))
-        for method, values in expected["answers"].items():
-            assert found[method] == (
-                values if method == "predict" else pytest.approx(np.array(values))
-            )
+        assert repr(clone(model)) == repr(model)
+        if name != "own_classifier":
+            save(model, tmp_path / name)
+        again = load(tmp_path / name) if name != "own_classifier" else copy.deepcopy(model)
+        for opened in (model, again):
+            found = answers(opened, pd.DataFrame(expected["X"]))
+            for method, values in expected["answers"].items():
+                assert found[method] == (
+                    values if method == "predict" else pytest.approx(np.array(values))
+                )
+            if "importances" in expected:
+                assert opened.feature_importances_ == pytest.approx(expected["importances"])
 
 
 @pytest.mark.parametrize(

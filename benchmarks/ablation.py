@@ -10,7 +10,7 @@ from benchmarks.measure import data_parser, geometric_mean, show, trial
 from benchmarks.protocol import SMALL_TABLES, suite_splits
 from ksda import KSDA
 from ksda.tuning.committee import Recipe
-from ksda.views import Columns
+from ksda.representations.scalings import ColumnStatistics
 
 VARIANTS = {
     "the default": ({}, {}),
@@ -18,7 +18,7 @@ VARIANTS = {
     "no subclasses": ({}, {"n_subclasses": 1}),
     "no learned scales": ({"learning_rounds": ()}, {}),
     "no rough kernel": ({"rough_kernel": False}, {}),
-    "robust view only": ({"views": (Columns.robust,)}, {}),
+    "robust view only": ({"views": (ColumnStatistics.robust,)}, {}),
     "best member, no average": ({"most_members": 1}, {}),
     "one RBF kernel, standardised": ({}, {"kernel": "rbf", "feature_scaling": "standard"}),
     "homoscedastic, standardised": (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import seconds, show
-from ksda.io.dataset import Roles, read_dataset
+from ksda.tables.dataset import Roles, read_dataset
 
 
 def best_of(count, function, *arguments):

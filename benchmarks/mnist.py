@@ -15,7 +15,7 @@ from benchmarks.measure import run_parts, seconds, show, trial
 from benchmarks.protocol import load
 from ksda import KSDA
 from ksda.solvers import iterative
-from ksda.solvers.nystrom import N_MODELS
+from ksda.solvers.nystrom.equations import N_MODELS
 
 
 def mnist(folder):

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,19 @@ def paper_data():
 
 @pytest.fixture
 def workers():
-    from ksda.compute.workers import Workers
+    from ksda._utils.workers import Workers
 
     with Workers(2) as pool:
         yield pool
+
+
+@pytest.fixture
+def iterate_beyond(monkeypatch):
+    """Makes conjugate gradients run on small data: beyond so many landmarks, up to `most`."""
+    from ksda.tuning import policy
+
+    def lower(direct, most=10_000):
+        limits = replace(policy.LIMITS, landmarks=(100, direct, most), cheap_direct_pass=0)
+        monkeypatch.setattr(policy, "LIMITS", limits)
+
+    return lower

@@ -19,10 +19,10 @@ from PIL import Image
 from scipy.io import savemat
 
 import ksda
-from ksda.io.dataset import Roles, read_dataset
-from ksda.io.guards import InputError
-from ksda.io.new_rows import read_new_rows
-from ksda.io.sheet import Hints
+from ksda._utils.errors import InputError
+from ksda.data.sheet import Hints
+from ksda.tables.dataset import Roles, read_dataset
+from ksda.tables.new_rows import read_new_rows
 from tests.samples import blobs
 
 KINDS = ("csv", "xlsx", "parquet", "npy", "npz", "mat", "png", "ksda")
@@ -109,7 +109,7 @@ def write_sample(path, kind):
             Image.new("L", (4, 4), 9).save(p) for p in (path, path.parents[1] / "b" / path.name)
         ],
         "ksda": lambda: path.write_bytes(
-            (Path(__file__).parent / "io/models/format1/table.ksda").read_bytes()
+            (Path(__file__).parent / "persistence/models/format1/table.ksda").read_bytes()
         ),
     }[kind]()
 

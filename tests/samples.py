@@ -4,6 +4,8 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from ksda import APAC, HLDA, NDA, RDA, SDA, GaussianMixtureClassifier, SmoothNearestNeighbor
+from ksda.data.training_set import TrainingSet
+from ksda.kernels.operations import KernelCache
 
 CLASSICAL = [
     SDA(),
@@ -38,3 +40,9 @@ def subjects(n_subjects=30, n_each=8, seed=0):
 
 def halves(X, y):
     return train_test_split(X, y, test_size=0.5, stratify=y, random_state=100)
+
+
+def cache_of(X, y, workers, groups=None):
+    """Rows sorted by class, as tuning and the exact solver take them."""
+    data = TrainingSet.arrange(X, y.astype(int), groups, np.random.default_rng(0), canonical=True)
+    return KernelCache(data, workers)

@@ -1,10 +1,9 @@
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
-from ksda.kernels.distances import squared_euclidean
-from ksda.subclasses import Ordering, order_class
+from ksda.kernels.functions import squared_euclidean
+from ksda.subclasses.ordering import Ordering, order_class
 from tests import naive
 
 

@@ -3,36 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ksda import criteria as criteria
-    from ksda import plots as plots
-    from ksda.estimators.gaussian import RDA, GaussianMixtureClassifier
-    from ksda.estimators.kda import KDA, KSDA
-    from ksda.estimators.knda import KNDA
-    from ksda.estimators.linear import APAC, HLDA, NDA, SDA
-    from ksda.estimators.lpp import LPP
-    from ksda.estimators.smooth import SmoothNearestNeighbor
-    from ksda.io.model_file import load, save
-    from ksda.study.comparison import compare
-    from ksda.study.ranking import rank
+from ksda.persistence.moved import serve_old_modules
 
-__all__ = [
-    "APAC",
-    "HLDA",
-    "KDA",
-    "KNDA",
-    "KSDA",
-    "LPP",
-    "NDA",
-    "RDA",
-    "SDA",
-    "GaussianMixtureClassifier",
-    "SmoothNearestNeighbor",
-    "compare",
-    "load",
-    "rank",
-    "save",
-]
+if TYPE_CHECKING:
+    from ksda import criteria as criteria, plots as plots
+    from ksda.estimators.gaussian import (
+        RDA as RDA,
+        GaussianMixtureClassifier as GaussianMixtureClassifier,
+    )
+    from ksda.estimators.kda import KDA as KDA, KSDA as KSDA
+    from ksda.estimators.knda import KNDA as KNDA
+    from ksda.estimators.linear import APAC as APAC, HLDA as HLDA, NDA as NDA, SDA as SDA
+    from ksda.estimators.lpp import LPP as LPP
+    from ksda.estimators.smooth import SmoothNearestNeighbor as SmoothNearestNeighbor
+    from ksda.evaluation.comparison import compare as compare
+    from ksda.evaluation.ranking import rank as rank
+    from ksda.persistence.model_file import load as load, save as save
 
 # Loaded on first use, so that the command line starts without importing scikit-learn.
 _HOMES = {
@@ -42,11 +28,14 @@ _HOMES = {
     "estimators.linear": ("APAC", "HLDA", "NDA", "SDA"),
     "estimators.lpp": ("LPP",),
     "estimators.smooth": ("SmoothNearestNeighbor",),
-    "io.model_file": ("load", "save"),
-    "study.comparison": ("compare",),
-    "study.ranking": ("rank",),
+    "persistence.model_file": ("load", "save"),
+    "evaluation.comparison": ("compare",),
+    "evaluation.ranking": ("rank",),
 }
+__all__ = [name for names in _HOMES.values() for name in names]
 _MODULES = ("criteria", "plots")
+
+serve_old_modules()
 
 
 def __getattr__(name: str) -> object:

@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 import ksda
-from ksda.io.results import inert
-from ksda.io.sources import text
+from ksda.tables.formats import text
+from ksda.tables.results import inert
 from tests.commands import error_from, output_of, run, table_from, write
 from tests.samples import blobs
 

@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.metrics import recall_score, roc_auc_score
 
 from ksda import KDA, KSDA
-from ksda.model import sizing
 from tests.samples import blobs, subjects, xor
 
 
@@ -34,29 +33,27 @@ def test_many_rows_switch_solver_and_keep_every_feature():
     assert model.transform(X)[:, 0].std() == pytest.approx(1, abs=0.03)
 
 
-@pytest.mark.parametrize("criterion", ["auto", "homoscedastic"])
-def test_every_row_a_landmark_equals_the_exact_fit(criterion):
-    X, y = blobs(200, gap=0.8)
-    exact = KSDA(criterion=criterion, solver="exact").fit(X, y)
-    full = KSDA(criterion=criterion, solver="nystrom", n_landmarks=200).fit(X, y)
-    np.testing.assert_array_equal(full.predict_proba(X), exact.predict_proba(X))
+def test_asking_for_every_row_as_a_landmark_runs_the_exact_solver():
+    model = KSDA(solver="nystrom", n_landmarks=200).fit(*blobs(200))
+    assert (model.solver_, model.n_landmarks_) == ("exact", 200)
 
 
-@pytest.mark.parametrize("h", [1, 3])
-def test_all_rows_but_one_as_landmarks_nearly_equal_it(h):
+@pytest.mark.parametrize(
+    ("criterion", "h"), [("homoscedastic", 1), ("homoscedastic", 3), ("auto", 1)]
+)
+def test_all_rows_but_one_as_landmarks_nearly_equal_the_exact_fit(criterion, h):
     X, y = blobs(200, gap=0.8)
-    model = KSDA(criterion="homoscedastic", sigma=4.0, alpha=0.1, n_subclasses=h)
+    model = KSDA(criterion=criterion, sigma=4.0, alpha=0.1, n_subclasses=h, feature_scaling="none")
     exact, nearly = clone(model).fit(X, y), model.set_params(n_landmarks=199).fit(X, y)
     assert (nearly.solver_, nearly.n_landmarks_) == ("nystrom", 199)
     np.testing.assert_allclose(nearly.transform(X), exact.transform(X), atol=1e-4)
 
 
-def test_the_iterative_route_agrees_with_the_direct_one(monkeypatch):
+def test_the_iterative_route_agrees_with_the_direct_one(iterate_beyond):
     X, y = blobs(4000, n_features=10, gap=0.6)
     model = KDA(criterion="homoscedastic", n_landmarks=600)
     direct = model.fit(X, y).predict_proba(X)
-    monkeypatch.setattr(sizing, "_DIRECT_LANDMARKS", 100)
-    monkeypatch.setattr(sizing, "_CHEAP_DIRECT_PASS", 0)
+    iterate_beyond(100)
     assert 0 < np.abs(model.fit(X, y).predict_proba(X) - direct).mean() < 0.01
 
 
@@ -200,16 +197,17 @@ def test_a_frame_of_mixed_types_is_converted_block_by_block():
     assert model.score(frame, y) > 0.99
 
 
-def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch):
-    from ksda.model import sizing, streaming
-    from ksda.solvers import iterative
-
-    monkeypatch.setattr(sizing, "_DIRECT_LANDMARKS", 50)
-    monkeypatch.setattr(sizing, "_CHEAP_DIRECT_PASS", 0)
-    monkeypatch.setattr(streaming, "float32_is_safe", lambda *_: True)
-    monkeypatch.setattr(iterative, "_MOST_FLOAT32_STEPS", 0)
-    monkeypatch.setattr(sizing, "_MOST_LANDMARKS", 100)
+def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch, iterate_beyond):
+    iterate_beyond(50, most=100)
+    monkeypatch.setattr("ksda.solvers.nystrom.solver.float32_is_safe", lambda *_: True)
+    monkeypatch.setattr("ksda.solvers.nystrom.iterative._MOST_FLOAT32_STEPS", 0)
     X, y = blobs(400, gap=5)
     model = KSDA(solver="nystrom", criterion="homoscedastic").fit(X, y)
     assert model.n_landmarks_ == 50
     assert model.score(X, y) > 0.95
+
+
+def test_very_wide_rows_allocate_at_most_four_times_their_size():
+    X, y = blobs(200, n_classes=2, n_features=60_000, gap=0.05)
+    model = KSDA(n_jobs=2)
+    assert peak_bytes(lambda: model.fit(X, y)) < 4.4 * X.nbytes

@@ -5,9 +5,13 @@ import pytest
 import scipy.linalg
 from scipy.spatial.distance import cdist
 from scipy.special import erf
+from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.neighbors import NearestCentroid
 
 from ksda import APAC, HLDA, KNDA, LPP, NDA, SDA
+from ksda.linear.span import Span
 from tests import naive
 from tests.samples import blobs, xor
 
@@ -115,3 +119,40 @@ def test_components_are_in_the_units_of_the_features(estimator):
     np.testing.assert_allclose(
         projected - projected[0], (X - X[0]) @ estimator.components_.T, atol=1e-9
     )
+
+
+@pytest.mark.parametrize("estimator", [LPP(), SDA(n_subclasses=1)], ids=repr)
+@pytest.mark.parametrize("columns", [slice(2), slice(None)])
+def test_row_order_changes_no_axis_and_no_sign(estimator, columns):
+    X, y = load_iris(return_X_y=True)
+    X, expected = X[:, columns], estimator.fit_transform(X[:, columns], y)
+    for seed in range(5):
+        order = np.random.default_rng(seed).permutation(150)
+        np.testing.assert_allclose(
+            estimator.fit(X[order], y[order]).transform(X), expected, atol=1e-7
+        )
+
+
+def test_row_order_flips_no_sign_of_sda_with_subclasses():
+    X, y = load_iris(return_X_y=True)
+    expected = SDA(2, n_subclasses=2).fit_transform(X, y)
+    for seed in range(5):
+        order = np.random.default_rng(seed).permutation(150)
+        found = SDA(2, n_subclasses=2).fit(X[order], y[order]).transform(X)
+        assert np.diag(np.corrcoef(found.T, expected.T), 2).min() > 0.9
+
+
+@pytest.mark.parametrize("estimator", [SDA(), NDA(), HLDA(), APAC()], ids=repr)
+def test_wide_rows_are_classified_about_as_by_shrunk_lda(estimator):
+    X, y = blobs(300, n_classes=2, n_features=20_000, gap=0.1)
+    assert NearestCentroid().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.97
+    assert estimator.fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.95
+
+
+def test_the_ridge_for_few_rows_is_ledoit_and_wolfs():
+    X, y = blobs(30, n_features=20)
+    X = (X := X @ np.random.default_rng(0).normal(size=(20, 20))) / X.std(axis=0)
+    residuals = X - np.array([X[y == label].mean(axis=0) for label in range(3)])[y]
+    shrinkage = ledoit_wolf_shrinkage(residuals, assume_centered=True)
+    expected = shrinkage / (1 - shrinkage) * np.mean(residuals**2)
+    assert Span.of(X, standardise=True).ridge(y) == pytest.approx(expected)

@@ -4,10 +4,11 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from ksda import KDA, KSDA
+from ksda import KDA, KSDA, SDA
 from tests.samples import blobs, halves
 
 
@@ -71,3 +72,13 @@ def test_an_unseen_class_scores_as_novel_and_known_rows_rarely_do():
     scores = model.novelty_score(X_test)
     assert roc_auc_score(y_test == 4, scores) > 0.95
     assert 0.02 < np.mean(scores[y_test != 4] > model.novelty_threshold_) < 0.09
+
+
+@pytest.mark.parametrize("estimator", [KDA, SDA])
+def test_your_own_classifiers_predict_decides(estimator):
+    X, y = blobs(200, n_classes=2, gap=0.7)
+    cautious = FixedThresholdClassifier(LogisticRegression(), threshold=0.9)
+    model = estimator(classifier=cautious).fit(X, y)
+    chances = model.predict_proba(X)[:, 1]
+    assert np.any((chances > 0.5) & (chances < 0.9))
+    np.testing.assert_array_equal(model.predict(X), chances >= 0.9)

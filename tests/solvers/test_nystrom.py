@@ -1,33 +1,35 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from ksda.arrays import row_blocks
-from ksda.compute.workers import Workers
+from ksda._utils.arrays import row_blocks
+from ksda._utils.workers import Workers
+from ksda.data.blocks import LocalBlocks
 from ksda.kernels.functions import Kernel
-from ksda.rows.annotation import Annotated
-from ksda.rows.blocks import LocalBlocks
-from ksda.solvers import iterative
-from ksda.solvers.direct import solve_directly
-from ksda.solvers.iterative import TooCoarse, solve_iteratively
-from ksda.solvers.members import Member
-from ksda.solvers.nystrom import Landmarks
-from ksda.solvers.preconditioner import float32_is_safe
-from ksda.views import Columns
+from ksda.representations.scalings import ColumnStatistics
+from ksda.solvers.base import Member
+from ksda.solvers.nystrom import iterative
+from ksda.solvers.nystrom.direct import solve_directly
+from ksda.solvers.nystrom.equations import KernelBlock
+from ksda.solvers.nystrom.iterative import TooCoarse, solve_iteratively
+from ksda.solvers.nystrom.landmarks import Landmarks
+from ksda.solvers.nystrom.preconditioner import float32_is_safe
 from tests import naive
 from tests.samples import blobs
 
 
 def scores(solver, X, y, m, kernel, alpha, block_rows=64, dtype=np.float64):
     folds = np.arange(len(X)) % 3
-    landmarks = Landmarks.of(X[:m], Columns(X).centred(), kernel, dtype)
-    parts = [Annotated(X[rows], y[rows], folds[rows]) for rows in row_blocks(len(X), block_rows)]
+    landmarks = Landmarks.of(X[:m], Member(ColumnStatistics(X).centred(), kernel, alpha), dtype)
+    parts = [
+        KernelBlock(landmarks(X[rows]), y[rows], folds[rows])
+        for rows in row_blocks(len(X), block_rows)
+    ]
     with Workers(2) as workers:
         fit, _ = solver(
-            LocalBlocks(parts, landmarks, len(X), workers), landmarks, alpha, 3, workers
+            LocalBlocks(parts, lambda part: part, len(X), workers), landmarks, alpha, 3, workers
         )
-    return fit.scores(landmarks(Annotated(X, y, folds)))
+    return fit.scores(landmarks(X), folds)
 
 
 def naive_scores(X, y, m, kernel, alpha):
@@ -80,9 +82,9 @@ def test_every_row_a_landmark_is_the_exact_solution(solver, monkeypatch):
 
 def test_float32_is_refused_for_a_smooth_kernel_with_a_small_ridge():
     X, _ = blobs(600, n_features=3)
-    view = Columns(X).centred()
+    scaling = ColumnStatistics(X).centred()
     verdicts = [
-        float32_is_safe(X, Member(view, Kernel(name, 3.0), alpha), 5000, 50_000)
+        float32_is_safe(X, Member(scaling, Kernel(name, 3.0), alpha), 5000, 50_000)
         for name, alpha in (("rbf", 1e-6), ("rbf", 1.0), ("laplacian", 1e-6), ("linear", 1.0))
     ]
     assert verdicts == [False, True, True, False]
@@ -90,7 +92,7 @@ def test_float32_is_refused_for_a_smooth_kernel_with_a_small_ridge():
 
 def test_float32_is_refused_where_landmarks_would_crowd():
     X = np.random.default_rng(0).random((2000, 2))
-    member = Member(Columns(X).centred(), Kernel("laplacian", 2.0), 1e-6)
+    member = Member(ColumnStatistics(X).centred(), Kernel("laplacian", 2.0), 1e-6)
     assert float32_is_safe(X, member, 800, 50_000)
     assert not float32_is_safe(X, member, 5000, 50_000)
 

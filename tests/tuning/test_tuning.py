@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,16 +7,15 @@ import pytest
 from sklearn.datasets import load_digits, load_wine
 
 from ksda import KDA, KSDA
-from ksda.arrays import indicators
+from ksda._utils.arrays import indicators
 from ksda.kernels.functions import Kernel
-from ksda.training import TrainingSet
-from ksda.tuning.candidates import CandidateTuner
-from ksda.tuning.committee import _with_learned_scales
+from ksda.kernels.operations import KernelCache
+from ksda.representations.scalings import ColumnStatistics
+from ksda.tuning.ensemble import _with_learned_scales
 from ksda.tuning.feature_scales import ScaleLearner, _sensitivities
-from ksda.tuning.judge import Judge
-from ksda.views import Columns
+from ksda.tuning.search import MemberSearch
 from tests import naive
-from tests.samples import blobs, halves, xor
+from tests.samples import blobs, cache_of, halves, xor
 
 
 def test_the_ridge_is_near_the_best_of_a_grid_of_real_refits():
@@ -29,7 +29,7 @@ def test_the_ridge_is_near_the_best_of_a_grid_of_real_refits():
     assert loss(model.alpha_) < 1.01 * min(map(loss, np.logspace(-4, 2, 19)))
 
 
-def test_sensitivities_match_finite_differences_of_a_naive_fit(workers):
+def test_sensitivities_match_finite_differences_of_a_naive_fit():
     X, y = blobs(41)
     targets, distances = indicators(y, 3), naive.cdist(X, X)
     sigma = np.sort(distances[distances > 0])[41 * 20] / 2
@@ -38,16 +38,18 @@ def test_sensitivities_match_finite_differences_of_a_naive_fit(workers):
     for step in 1e-5 * np.eye(4):
         above, below = (naive.gram(X + s, X, sigma, "exponential") for s in (step, -step))
         sizes.append(np.linalg.norm(((above - below) @ coefficients)[np.arange(41), y]))
-    np.testing.assert_allclose(_sensitivities(X, targets, workers), sizes / max(sizes), rtol=1e-4)
+    found = _sensitivities(X / 2, np.arange(41), np.full(4, 2.0), targets)
+    np.testing.assert_allclose(found, sizes / max(sizes), rtol=1e-4)
 
 
 def test_blind_scales_do_not_depend_on_their_folds_labels(workers):
     X, y = xor(90)
-    data = TrainingSet.arrange(X, y.astype(int), None, np.random.default_rng(0), canonical=True)
+    data = cache_of(X, y, workers).data
     labels = np.where(data.folds == 0, 1 - data.labels, data.labels)
-    flipped = TrainingSet(data.X, labels, data.positions, data.units, True, data.folds)
+    flipped = replace(data, labels=labels)
     first, second = (
-        ScaleLearner(rows, Columns(X).robust(), workers).advance(2)[1] for rows in (data, flipped)
+        ScaleLearner(KernelCache(rows, workers), ColumnStatistics(X).robust()).advance(2)[1]
+        for rows in (data, flipped)
     )
     np.testing.assert_array_equal(first[0].scale, second[0].scale)
     assert not np.allclose(first[1].scale, second[1].scale)
@@ -116,10 +118,9 @@ def test_many_rows_are_tuned_on_a_sample_that_keeps_rare_classes():
     ],
 )
 def test_a_sample_learns_strong_scales_only_for_a_clear_gain(is_sample, losses, chosen, workers):
-    data = TrainingSet.arrange(*blobs(60), None, np.random.default_rng(0), canonical=True)
-    data.is_sample = is_sample
-    judge, scripted = Judge(data, workers), iter(losses)
-    judge._mean_loss = lambda _: next(scripted)
-    tuner = CandidateTuner(judge, SimpleNamespace(sigma=None, alpha=None))
-    member = _with_learned_scales(tuner, tuner.start(Columns(data.X).robust(), Kernel("rbf")))
-    assert judge.losses[member] == chosen
+    cache, scripted = cache_of(*blobs(60), workers), iter(losses)
+    cache.data.is_sample = is_sample
+    search = MemberSearch(cache, SimpleNamespace(sigma=None, alpha=None))
+    search.scorer._loss = lambda _: next(scripted)
+    start = search.start(ColumnStatistics(cache.data.X).robust(), Kernel("rbf"))
+    assert search.scorer([_with_learned_scales(search, start)]) == [chosen]

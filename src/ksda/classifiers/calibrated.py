@@ -10,23 +10,17 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_softmax
 
-from ksda.arrays import Floats, Indices, indicators
-from ksda.subclasses import Partition
+from ksda._utils.arrays import Floats, Indices, indicators
+from ksda.subclasses.ordering import Partition
 
 _OFFSET_SPREAD = 0.5
 _LEAST_SLOPE = 1e-3
 _SLOPE_CAUTION = 50.0
-# Twice the log-likelihood that a tuned model gains on pure noise, by luck alone.
-_LUCK = 5.0
 _LEAST_TRUST = 0.01
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
-
-
-def log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
 
 
 def _slopes(points: Floats, ideal: Floats, weights: Floats) -> Floats:
@@ -103,8 +97,12 @@ class CalibratedClassifier:
         weights: Floats,
         ideals: Floats,
         partition: Partition,
+        luck: float,
     ) -> Self:
-        """`ideals` is where each subclass would project if the regression were perfect."""
+        """`ideals` is where each subclass would project if the regression were perfect.
+
+        `luck` is twice the log-likelihood that the fit could have gained on pure noise.
+        """
         labels = partition.classes[subclasses]
         mass = np.bincount(labels, weights)
         rows, scored = weights > 0, mass > 0
@@ -115,7 +113,7 @@ class CalibratedClassifier:
         # A class of one row cannot be held out. It takes the others' sharpness, and its own share.
         offsets, renumbered = np.zeros(len(scored)), np.cumsum(scored) - 1
         sharpness, offsets[scored] = _calibrate(
-            evidence(held_out[rows])[:, scored], renumbered[labels[rows]], weights[rows]
+            evidence(held_out[rows])[:, scored], renumbered[labels[rows]], weights[rows], luck
         )
         mass[~scored] = mass.sum() / partition.sizes.sum()
         return cls(evidence, sharpness, offsets, mass / mass.sum())
@@ -136,7 +134,9 @@ class CalibratedClassifier:
         return self.sharpness * self.evidence(points) + self.offsets + np.log(self.priors)
 
 
-def _calibrate(evidence: Floats, labels: Indices, weights: Floats) -> tuple[float, Floats]:
+def _calibrate(
+    evidence: Floats, labels: Indices, weights: Floats, luck: float
+) -> tuple[float, Floats]:
     """Maximise the likelihood over the sharpness and the offsets, then discount for luck."""
     n_classes, total = evidence.shape[1], weights.sum()
     shares = np.bincount(labels, weights) / total
@@ -155,7 +155,9 @@ def _calibrate(evidence: Floats, labels: Indices, weights: Floats) -> tuple[floa
     def log_probabilities(parameters: Floats) -> Floats:
         if (key := parameters.tobytes()) not in latest:
             latest.clear()
-            latest[key] = log_softmax(parameters[0] * evidence + parameters[1:] + log_shares)
+            latest[key] = log_softmax(
+                parameters[0] * evidence + parameters[1:] + log_shares, axis=1
+            )
         return latest[key]
 
     def objective(parameters: Floats) -> tuple[float, Floats]:
@@ -180,7 +182,7 @@ def _calibrate(evidence: Floats, labels: Indices, weights: Floats) -> tuple[floa
         return _LEAST_TRUST * _LEAST_SLOPE / unit, np.zeros(n_classes)
     deviance = -2 * float(targets.sum(axis=0) @ log_shares)
     # A handful of rows could not gain the usual margin even by separating perfectly.
-    luck = min(_LUCK, deviance / 5)
+    luck = min(luck, deviance / 5)
     # Squared, since discounting clear evidence would hand borderline rows to the largest class.
     trust = max(1 - (luck / max(deviance - 2 * best.fun, luck)) ** 2, _LEAST_TRUST)
     return float(trust * best.x[0] / unit), trust * (best.x[1:] - best.x[1:].mean())

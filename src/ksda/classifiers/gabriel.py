@@ -6,9 +6,9 @@ near neighbour of one of its ends, so only the few that survive those meet all t
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices, row_blocks
-from ksda.kernels.distances import squared_euclidean, without_noise
-from ksda.kernels.neighbours import nearest_rows
+from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda.kernels.functions import squared_euclidean, without_noise
+from ksda.kernels.operations import nearest_rows
 
 _NEIGHBOURS = 6
 _BATCH_VALUES = 2**18

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ksda.arrays import Floats, Indices, row_blocks
+from ksda._utils.arrays import Floats, Indices, row_blocks
 
 
 @dataclass(frozen=True, eq=False)

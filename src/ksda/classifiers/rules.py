@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.svm import SVC
 
-from ksda.arrays import Floats, Indices
-from ksda.axes import subclass_means
-from ksda.classifiers.duels import Duels, Hyperplane
-from ksda.classifiers.facets import Facets
+from ksda._utils.arrays import Floats, Indices
+from ksda.classifiers.boundary import BoundaryHyperplanes
 from ksda.classifiers.nearest import NearestPrototype
+from ksda.classifiers.one_vs_one import Hyperplane, OneVsOne
+from ksda.subclasses.axes import subclass_means
 
 RULE_NAMES = ("nearest_mean", "nearest_neighbor", "smooth_nearest_neighbor", "linear_svm")
-MOST_FACETS = 1000
+MAX_HYPERPLANES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +26,6 @@ class ExternalClassifier:
     estimator: Any
 
     def predict(self, points: Floats) -> Indices:
-        if hasattr(self.estimator, "predict_proba"):
-            return np.asarray(self.predict_proba(points).argmax(axis=1))
         return np.asarray(np.searchsorted(self.estimator.classes_, self.estimator.predict(points)))
 
     def predict_proba(self, points: Floats) -> Floats:
@@ -37,7 +35,7 @@ class ExternalClassifier:
         return np.asarray(self.estimator.decision_function(points))
 
 
-Rule = NearestPrototype | Duels | ExternalClassifier
+Rule = NearestPrototype | OneVsOne | ExternalClassifier
 
 
 def fit_rule(
@@ -57,18 +55,21 @@ def fit_rule(
     if classifier == "nearest_neighbor":
         return NearestPrototype(points, labels)
     if classifier == "smooth_nearest_neighbor":
-        return smooth_duels(points, labels, None, MOST_FACETS)
+        return smooth_rule(points, labels, None, MAX_HYPERPLANES)
     weights = None if emphasis is None else emphasis[labels]
     svm = SVC(kernel="linear").fit(points, labels, sample_weight=weights)
     # With more than two classes, scikit-learn's margins favour the earlier class.
     sign = 1.0 if len(classes) == 2 else -1.0
     planes = zip(sign * svm.coef_, (sign * svm.intercept_).tolist(), strict=True)
-    return Duels(len(classes), [Hyperplane(*plane) for plane in planes])
+    return OneVsOne(len(classes), [Hyperplane(*plane) for plane in planes])
 
 
-def smooth_duels(points: Floats, labels: Indices, smoothing: float | None, most: int) -> Duels:
+def smooth_rule(points: Floats, labels: Indices, smoothing: float | None, most: int) -> OneVsOne:
     sides = [points[labels == label] for label in range(labels.max() + 1)]
-    return Duels(len(sides), [Facets.fit(*two, smoothing, most) for two in combinations(sides, 2)])
+    return OneVsOne(
+        len(sides),
+        [BoundaryHyperplanes.fit(*two, smoothing, most) for two in combinations(sides, 2)],
+    )
 
 
 def offers(classifier: Any, method: str) -> bool:

@@ -7,14 +7,14 @@ import typer
 from ksda.cli.compare import compare
 from ksda.cli.demo import demo
 from ksda.cli.fit import fit
-from ksda.cli.predict import predict
+from ksda.cli.options import as_command
+from ksda.cli.predict import predict, transform
 from ksda.cli.rank import rank
 from ksda.cli.reproduce import reproduce
-from ksda.cli.transform import transform
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (demo, fit, predict, transform, compare, rank, reproduce):
-    app.command()(command)
+    app.command()(as_command(command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ksda.arrays import Floats
-from ksda.compute.scratch import blocks_of
-from ksda.io.guards import require
+from ksda._utils.arrays import Floats
+from ksda._utils.scratch import blocks_of
+from ksda.tables.guards import require
 
 _SECONDS_TO_CONNECT = 10
 

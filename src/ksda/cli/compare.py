@@ -1,15 +1,21 @@
 """`ksda compare`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ksda.cli import options
-from ksda.cli.output import check_outputs, note, plain_messages, print_table, resumable
+from ksda.cli.output import check_outputs, note, print_table, resumable
+
+if TYPE_CHECKING:
+    from ksda.data.sheet import Hints
+    from ksda.tables.dataset import Roles
 
 
 def compare(
+    roles: "Roles",
+    hints: "Hints",
     data: Annotated[list[Path], typer.Argument(help="One or more data sets.")],
     methods: Annotated[
         str,
@@ -28,45 +34,32 @@ def compare(
     output: options.CsvOutput = None,
     checkpoint: options.Checkpoint = None,
     n_jobs: options.Jobs = -1,
-    target: options.Target = None,
-    groups: options.Groups = None,
-    ignore: options.Ignore = None,
-    keep: options.Keep = None,
-    categorical: options.Categorical = None,
-    sheet: options.SheetName = None,
-    header: options.Header = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
 ) -> None:
     """Cross-validate several methods on one or more data sets."""
-    with plain_messages():
-        check_outputs([output, checkpoint], data, are_csv=True)
-        from ksda.io.dataset import Roles, read_dataset
-        from ksda.io.results import write_csv
-        from ksda.report.summary import what_was_read
-        from ksda.study import comparison
+    check_outputs([output, checkpoint], data, are_csv=True)
+    from ksda.evaluation import comparison
+    from ksda.report.summary import what_was_read
+    from ksda.tables.dataset import read_dataset
+    from ksda.tables.results import write_csv
 
-        estimators = _estimators(methods.split(","), classifier, standardize)
-        roles = Roles(target, groups, ignore or (), keep or (), categorical or ())
-        hints = options.file_hints(sheet, header, delimiter, decimal, encoding)
-        stems, datasets = [path.stem for path in data], {}
-        for path in data:
-            found = read_dataset(path, roles, hints)
-            name = path.stem if stems.count(path.stem) == 1 else str(path)
-            datasets[name] = (found.X, found.y, found.groups)
-            said = [text for field, text in what_was_read(found).items() if field != "Columns used"]
-            note(f"{name}: {'; '.join(said)}")
-        with resumable(checkpoint, output) as memory:
-            results = comparison.compare(
-                estimators, datasets, cv=cv, n_jobs=n_jobs, checkpoint=memory, verbose=True
-            )
-            if output is not None:
-                write_csv([results], output)
-        for name in datasets:
-            print_table(_summary(results[results["dataset"] == name]), name)
-        if results["error"].notna().all():
-            raise ValueError("Every fit failed.")
+    estimators = _estimators(methods.split(","), classifier, standardize)
+    stems, datasets = [path.stem for path in data], {}
+    for path in data:
+        found = read_dataset(path, roles, hints)
+        name = path.stem if stems.count(path.stem) == 1 else str(path)
+        datasets[name] = (found.X, found.y, found.groups)
+        said = [text for field, text in what_was_read(found).items() if field != "Columns used"]
+        note(f"{name}: {'; '.join(said)}")
+    with resumable(checkpoint, output) as memory:
+        results = comparison.compare(
+            estimators, datasets, cv=cv, n_jobs=n_jobs, checkpoint=memory, verbose=True
+        )
+        if output is not None:
+            write_csv([results], output)
+    for name in datasets:
+        print_table(_summary(results[results["dataset"] == name]), name)
+    if results["error"].notna().all():
+        raise ValueError("Every fit failed.")
 
 
 def _estimators(asked: list[str], classifier: str, standardize: bool) -> dict[str, Any]:
@@ -74,9 +67,9 @@ def _estimators(asked: list[str], classifier: str, standardize: bool) -> dict[st
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
+    from ksda._utils.validation import one_of
     from ksda.classifiers.rules import RULE_NAMES
-    from ksda.study.methods import DEFAULTS, PAPER_METHODS, chosen_names, make_method
-    from ksda.validation import one_of
+    from ksda.evaluation.methods import DEFAULTS, PAPER_METHODS, chosen_names, make_method
 
     one_of("--classifier", classifier, RULE_NAMES)
     known, models = [*DEFAULTS, *PAPER_METHODS], {}

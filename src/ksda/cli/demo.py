@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ksda.cli.fit import run
-from ksda.cli.output import check_outputs, plain_messages
+from ksda.cli.output import check_outputs
 
 
 def demo(
@@ -19,14 +19,13 @@ def demo(
     from sklearn.datasets import load_digits
 
     from ksda import KSDA
-    from ksda.io.dataset import Roles, read_dataset
+    from ksda.tables.dataset import Roles, read_dataset
 
-    with plain_messages():
-        check_outputs([report], [])
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "digits.csv"
-            load_digits(as_frame=True).frame.rename(columns={"target": "digit"}).to_csv(
-                path, index=False
-            )
-            data = read_dataset(path, Roles())
-        run(data, KSDA(), "Handwritten digits, 8 by 8 pixels", None, report)
+    check_outputs([report], [])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "digits.csv"
+        load_digits(as_frame=True).frame.rename(columns={"target": "digit"}).to_csv(
+            path, index=False
+        )
+        data = read_dataset(path, Roles())
+    run(data, KSDA(), "Handwritten digits, 8 by 8 pixels", None, report)

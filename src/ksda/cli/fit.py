@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ksda.cli import options
-from ksda.cli.output import check_outputs, plain_messages, print_fields
+from ksda.cli.output import check_outputs, print_fields
 
 if TYPE_CHECKING:
-    from ksda.io.dataset import Dataset
-    from ksda.study.analysis import Analysis
+    from ksda.data.sheet import Hints
+    from ksda.evaluation.analysis import Analysis
+    from ksda.tables.dataset import Dataset, Roles
 
 
 def _parameter(metavar: str, text: str) -> Any:
@@ -22,6 +23,8 @@ def _parameter(metavar: str, text: str) -> Any:
 
 
 def fit(
+    roles: "Roles",
+    hints: "Hints",
     data: options.Data,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL.ksda", help="Save the model.")
@@ -36,16 +39,6 @@ def fit(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
     ] = None,
-    target: options.Target = None,
-    groups: options.Groups = None,
-    ignore: options.Ignore = None,
-    keep: options.Keep = None,
-    categorical: options.Categorical = None,
-    sheet: options.SheetName = None,
-    header: options.Header = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
     criterion: Annotated[
         str | None, _parameter("NAME", "homoscedastic, fisher, bregman or cv.")
     ] = None,
@@ -78,21 +71,17 @@ def fit(
 ) -> None:
     """Find out whether classes separate, how well and by which features, and save the model."""
     flags = dict(locals())
-    with plain_messages():
-        check_outputs([output, report], [data])
-        if output is not None and output.suffix.lower() in (".csv", ".xlsx", ".tsv", ".html"):
-            raise ValueError(f"--output is the model file, so name it like {output.stem}.ksda.")
-        if kernel == "precomputed":
-            raise ValueError("--kernel precomputed works only from Python.")
-        from ksda import KSDA
-        from ksda.io.dataset import Roles, read_dataset
+    check_outputs([output, report], [data])
+    if output is not None and output.suffix.lower() in (".csv", ".xlsx", ".tsv", ".html"):
+        raise ValueError(f"--output is the model file, so name it like {output.stem}.ksda.")
+    if kernel == "precomputed":
+        raise ValueError("--kernel precomputed works only from Python.")
+    from ksda import KSDA
+    from ksda.tables.dataset import read_dataset
 
-        given = {name: _value(flags[name]) for name in KSDA().get_params() if flags.get(name)}
-        roles = Roles(target, groups, ignore or (), keep or (), categorical or ())
-        dataset = read_dataset(
-            data, roles, options.file_hints(sheet, header, delimiter, decimal, encoding)
-        )
-        run(dataset, KSDA(**given), data.name, output, report, as_json, permutations, scheduler)
+    given = {name: _value(flags[name]) for name in KSDA().get_params() if flags.get(name)}
+    dataset = read_dataset(data, roles, hints)
+    run(dataset, KSDA(**given), data.name, output, report, as_json, permutations, scheduler)
 
 
 def run(
@@ -105,12 +94,12 @@ def run(
     permutations: int = 0,
     scheduler: str | None = None,
 ) -> None:
+    from ksda._utils.atomic import replacing
+    from ksda._utils.progress import Progress
     from ksda.cli.cluster import placer
-    from ksda.compute.progress import Progress
-    from ksda.io.atomic import replacing
-    from ksda.io.model_file import save
+    from ksda.evaluation.analysis import analyse
+    from ksda.persistence.model_file import save
     from ksda.report import summary
-    from ksda.study.analysis import analyse
 
     if not as_json:
         print_fields(summary.what_was_read(data))

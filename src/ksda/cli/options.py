@@ -1,13 +1,19 @@
 """Arguments and flags that several commands share."""
 
 import codecs
+from collections.abc import Callable
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ksda.cli.output import plain_messages
+
 if TYPE_CHECKING:
-    from ksda.io.sheet import Hints
+    from ksda.data.sheet import Hints
+    from ksda.tables.dataset import Roles
 
 
 def column_option(text: str, panel: str = "Columns", *names: str) -> Any:
@@ -37,30 +43,41 @@ Checkpoint = Annotated[
     ),
 ]
 
-Target = Annotated[str | None, column_option("The class labels. By default the last column.")]
-Groups = Annotated[str | None, column_option("Subjects or batches, to be held out whole.")]
-Ignore = Annotated[list[str] | None, column_option("Leave out. May be repeated.")]
-Keep = Annotated[
-    list[str] | None, column_option("Use, though it looks like an ID. May be repeated.")
-]
-Categorical = Annotated[list[str] | None, column_option("Read as categories. May be repeated.")]
 Id = Annotated[str | None, column_option("Copy this column to the output.", "Columns", "--id")]
 
-SheetName = Annotated[str | None, _file_option("NAME", "The workbook's sheet.")]
-Header = Annotated[int | None, _file_option("ROW", "The row of column names; 0 for none.", min=0)]
-Delimiter = Annotated[str | None, _file_option("CHAR", 'What sets cells apart, or "tab".')]
-Decimal = Annotated[str | None, _file_option("CHAR", 'The decimal mark, "." or ",".')]
-Encoding = Annotated[str | None, _file_option("NAME", "Such as utf-8 or cp1251.")]
+
+def _roles(
+    target: Annotated[
+        str | None, column_option("The class labels. By default the last column.")
+    ] = None,
+    groups: Annotated[
+        str | None, column_option("Subjects or batches, to be held out whole.")
+    ] = None,
+    ignore: Annotated[list[str] | None, column_option("Leave out. May be repeated.")] = None,
+    keep: Annotated[
+        list[str] | None, column_option("Use, though it looks like an ID. May be repeated.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, column_option("Read as categories. May be repeated.")
+    ] = None,
+) -> "Roles":
+    from ksda.tables.dataset import Roles
+
+    return Roles(target, groups, ignore or (), keep or (), categorical or ())
 
 
-def file_hints(
-    sheet: str | None,
-    header: int | None,
-    delimiter: str | None,
-    decimal: str | None,
-    encoding: str | None,
+def _hints(
+    sheet: Annotated[str | None, _file_option("NAME", "The workbook's sheet.")] = None,
+    header: Annotated[
+        int | None, _file_option("ROW", "The row of column names; 0 for none.", min=0)
+    ] = None,
+    delimiter: Annotated[
+        str | None, _file_option("CHAR", 'What sets cells apart, or "tab".')
+    ] = None,
+    decimal: Annotated[str | None, _file_option("CHAR", 'The decimal mark, "." or ",".')] = None,
+    encoding: Annotated[str | None, _file_option("NAME", "Such as utf-8 or cp1251.")] = None,
 ) -> "Hints":
-    from ksda.io.sheet import Hints
+    from ksda.data.sheet import Hints
 
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
     if delimiter is not None and (
@@ -74,3 +91,23 @@ def file_hints(
     except LookupError:
         raise ValueError(f"--encoding: there is none named {encoding!r}.") from None
     return Hints(delimiter, decimal, encoding, header, sheet)
+
+
+def as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Report mistakes plainly, and spell any `roles` or `hints` parameter out as its flags."""
+    own = dict(signature(function).parameters)
+    makers: dict[str, Callable[..., object]] = {"roles": _roles, "hints": _hints}
+    bundles = {
+        name: signature(make).parameters for name, make in makers.items() if own.pop(name, 0)
+    }
+
+    @wraps(function, assigned=("__name__", "__doc__"))
+    def command(**given: Any) -> None:
+        with plain_messages():
+            for name, flags in bundles.items():
+                given[name] = makers[name](**{flag: given.pop(flag) for flag in flags})
+            function(**given)
+
+    shared = [flag for flags in bundles.values() for flag in flags.values()]
+    command.__signature__ = Signature([*own.values(), *shared])  # type: ignore[attr-defined]
+    return command

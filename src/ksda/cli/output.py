@@ -80,12 +80,6 @@ def print_fields(fields: dict[str, str]) -> None:
 
 
 def print_table(table: "pd.DataFrame", corner: str = "") -> None:
-    """As Markdown, lined up for reading."""
-    rows = [
-        [corner, *map(str, table.columns)],
-        *(list(map(str, row)) for row in table.itertuples()),
-    ]
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
-        typer.echo(f"| {' | '.join(map(str.ljust, row, widths))} |")
-    typer.echo()
+    typer.echo(
+        table.rename_axis(corner).to_markdown(tablefmt="github", disable_numparse=True) + "\n"
+    )

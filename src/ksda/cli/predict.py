@@ -1,33 +1,27 @@
-"""`ksda predict`."""
+"""`ksda predict` and `ksda transform`."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ksda.cli import options
-from ksda.cli.output import check_outputs, note, plain_messages
+from ksda.cli.output import check_outputs, note
 
 if TYPE_CHECKING:
-    from ksda.io.sheet import Hints
+    from ksda.data.sheet import Hints
 
 Columns = dict[str, Any]
 
 
 def predict(
+    hints: "Hints",
     model: options.Model,
     data: options.Data,
     output: options.CsvOutput = None,
     id_column: options.Id = None,
-    sheet: options.SheetName = None,
-    header: options.Header = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
 ) -> None:
     """Give each row a class, a probability for every class, and a flag if it is like none."""
-    with plain_messages():
-        hints = options.file_hints(sheet, header, delimiter, decimal, encoding)
-        write_answers("predict", _predictions, model, data, output, id_column, hints)
+    _write_answers("predict", _predictions, model, data, output, id_column, hints)
 
 
 def _predictions(model: Any, X: Any) -> Columns:
@@ -41,7 +35,26 @@ def _predictions(model: Any, X: Any) -> Columns:
     }
 
 
-def write_answers(
+def transform(
+    hints: "Hints",
+    model: options.Model,
+    data: options.Data,
+    output: options.CsvOutput = None,
+    id_column: options.Id = None,
+) -> None:
+    """Project each row onto the discriminant axes."""
+    _write_answers("transform", _axes, model, data, output, id_column, hints)
+
+
+def _axes(model: Any, X: Any) -> Columns:
+    import numpy as np
+
+    return {
+        f"axis_{place + 1}": axis for place, axis in enumerate(np.asarray(model.transform(X)).T)
+    }
+
+
+def _write_answers(
     method: str,
     answer: Callable[[Any, Any], Columns],
     model_path: Path,
@@ -53,10 +66,10 @@ def write_answers(
     check_outputs([output], [model_path, data], are_csv=True)
     import pandas as pd
 
-    from ksda.io.encoder import Encoder
-    from ksda.io.model_file import load
-    from ksda.io.new_rows import read_new_rows
-    from ksda.io.results import write_csv
+    from ksda.persistence.model_file import load
+    from ksda.representations.columns import ColumnEncoder
+    from ksda.tables.new_rows import read_new_rows
+    from ksda.tables.results import write_csv
 
     model = load(model_path)
     if not hasattr(model, method):
@@ -66,7 +79,7 @@ def write_answers(
 
     def frames() -> Iterator[pd.DataFrame]:
         n_rows = n_novel = 0
-        for X, carried in read_new_rows(data, Encoder.for_model(model), hints, id_column):
+        for X, carried in read_new_rows(data, ColumnEncoder.for_model(model), hints, id_column):
             columns = answer(model, X)
             if hasattr(model, "novelty_score"):
                 columns["novel"] = model.novelty_score(X) > model.novelty_threshold_

@@ -3,17 +3,20 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ksda.cli import options
-from ksda.cli.output import check_outputs, note, plain_messages, print_fields, print_table
+from ksda.cli.output import check_outputs, note, print_fields, print_table
+
+if TYPE_CHECKING:
+    from ksda.data.sheet import Hints
 
 _COSTS = re.compile(r"error|loss|seconds|time", re.I)
 
 
 def rank(
+    hints: "Hints",
     scores: Annotated[
         Path, typer.Argument(help="Data sets by methods, or the output of compare or reproduce.")
     ],
@@ -27,61 +30,53 @@ def rank(
     classifier: Annotated[
         str | None, typer.Option(metavar="NAME", help="In the output of reproduce.")
     ] = None,
+    control: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A method, chosen beforehand, to test against."),
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Draw the critical-difference diagram.")
     ] = None,
-    sheet: options.SheetName = None,
-    header: options.Header = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
 ) -> None:
     """Rank methods over several data sets, by Friedman's test and its follow-ups."""
-    with plain_messages():
-        check_outputs([plot], [scores])
-        if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise ValueError(f"--plot must end in .png, .svg or .pdf; got {plot.name}.")
-        from ksda.io.scores import read_scores
-        from ksda.study import ranking
+    check_outputs([plot], [scores])
+    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot must end in .png, .svg or .pdf; got {plot.name}.")
+    from ksda.evaluation import ranking
+    from ksda.tables.scores import read_scores
 
-        table = read_scores(
-            scores,
-            score,
-            classifier,
-            options.file_hints(sheet, header, delimiter, decimal, encoding),
-        )
-        result = ranking.rank(
-            table, higher_is_better=not lower_is_better, significance=significance
-        )
-        if not lower_is_better and _COSTS.search(" ".join([score, scores.stem, *table.columns])):
-            note("Warning: higher scores rank first. If these are costs, add --lower-is-better.")
-        rows = result.mean_ranks.map("{:.3f}".format).to_frame("mean rank")
-        rows["Holm's p against the best"] = result.holm["adjusted_p_value"].map("{:.3g}".format)
-        differ = result.p_value < significance  # Holm's test only follows that one up
-        rows["worse than the best"] = (result.holm["significant"] & differ).map(
-            {True: "yes", False: "not shown"}
-        )
-        print_table(rows.fillna(""), "method")
-        print_fields(
-            {
-                "Data sets": str(table["dataset"].nunique() if "dataset" in table else len(table)),
-                "Better scores are": "lower" if lower_is_better else "higher",
-                "Friedman statistic": f"{result.friedman_statistic:.2f}",
-                "Iman-Davenport F": f"{result.iman_davenport_statistic:.2f}",
-                "p-value": f"{result.p_value:.3g}",
-                "Critical difference": f"{result.critical_difference:.2f} (Nemenyi)",
-                "Verdict": "The methods differ." if differ else "No difference was shown.",
-            }
-        )
-        if plot is not None:
-            from ksda import plots
-            from ksda.io.atomic import replacing
-            from ksda.report.figures import render
+    table = read_scores(scores, score, classifier, hints)
+    result = ranking.rank(
+        table, higher_is_better=not lower_is_better, significance=significance, control=control
+    )
+    if not lower_is_better and _COSTS.search(" ".join([score, scores.stem, *table.columns])):
+        note("Warning: higher scores rank first. If these are costs, add --lower-is-better.")
+    rows = result.mean_ranks.map("{:.3f}".format).to_frame("mean rank")
+    holm, against = result.holm, control or "the best"
+    rows[f"Holm's p against {against}"] = holm["adjusted_p_value"].map("{:.3g}".format)
+    differ = result.p_value < significance  # Holm's test only follows that one up
+    rows[f"worse than {against}"] = (holm["significant"] & (holm["z"] > 0) & differ).map(
+        {True: "yes", False: "not shown"}
+    )
+    print_table(rows.fillna(""), "method")
+    print_fields(
+        {
+            "Data sets": str(table["dataset"].nunique() if "dataset" in table else len(table)),
+            "Better scores are": "lower" if lower_is_better else "higher",
+            "Friedman statistic": f"{result.friedman_statistic:.2f}",
+            "Iman-Davenport F": f"{result.iman_davenport_statistic:.2f}",
+            "p-value": f"{result.p_value:.3g}",
+            "Critical difference": f"{result.critical_difference:.2f} (Nemenyi)",
+            "Verdict": "The methods differ." if differ else "No difference was shown.",
+        }
+    )
+    if plot is not None:
+        from ksda import plots
+        from ksda._utils.atomic import replacing
+        from ksda.report.figures import render
 
-            size = (8, 1.8 + 0.17 * len(rows))
-            with replacing(plot) as file:
-                file.write(
-                    render(
-                        partial(plots.critical_difference, result), size, plot.suffix[1:].lower()
-                    )
-                )
+        size = (8, 1.8 + 0.17 * len(rows))
+        with replacing(plot) as file:
+            file.write(
+                render(partial(plots.critical_difference, result), size, plot.suffix[1:].lower())
+            )

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from ksda.cli import options
-from ksda.cli.output import check_outputs, note, plain_messages, print_table, resumable
+from ksda.cli.output import check_outputs, note, print_table, resumable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ksda.study.paper.tables import Results
+    from ksda.evaluation.paper.tables import Results
 
 _METHODS_A_BLOCK = 8
 _KEY = """Accuracy in per cent: ours, then the published figure in brackets.
@@ -37,46 +37,41 @@ def reproduce(
     n_jobs: options.Jobs = -1,
 ) -> None:
     """Compute Tables S1 to S4 of the paper's supplement, beside the published figures."""
-    with plain_messages():
-        check_outputs([output, checkpoint], [], are_csv=True)
-        from ksda.io.results import write_csv
-        from ksda.study.methods import PAPER_METHODS, chosen_names
-        from ksda.study.paper import tables
-        from ksda.study.paper.cells import compute_cells
-        from ksda.study.paper.datasets import DATASETS, find_files, load_protocol
+    check_outputs([output, checkpoint], [], are_csv=True)
+    from ksda.evaluation.methods import PAPER_METHODS, chosen_names
+    from ksda.evaluation.paper import tables
+    from ksda.evaluation.paper.cells import compute_cells
+    from ksda.evaluation.paper.datasets import DATASETS, find_files, load_protocol
+    from ksda.tables.results import write_csv
 
-        known = [*PAPER_METHODS, "default"]
-        names = known if methods is None else chosen_names("method", methods.split(","), known)
-        wanted = (
-            DATASETS
-            if datasets is None
-            else chosen_names("data set", datasets.split(","), DATASETS)
+    known = [*PAPER_METHODS, "default"]
+    names = known if methods is None else chosen_names("method", methods.split(","), known)
+    wanted = (
+        DATASETS if datasets is None else chosen_names("data set", datasets.split(","), DATASETS)
+    )
+    files = {name: find_files(folder, name) for name in wanted}
+    absent = ", ".join(name for name, paths in files.items() if not paths)
+    if not any(files.values()):
+        raise ValueError(
+            f"{folder} holds none of {absent}. Each needs files such as monk1_train.csv and "
+            "monk1_test.csv, or eth80.npz."
         )
-        files = {name: find_files(folder, name) for name in wanted}
-        absent = ", ".join(name for name, paths in files.items() if not paths)
-        if not any(files.values()):
-            raise ValueError(
-                f"{folder} holds none of {absent}. Each needs files such as monk1_train.csv and "
-                "monk1_test.csv, or eth80.npz."
-            )
-        if absent:
-            note(f"Absent from {folder}: {absent}.")
-        with resumable(checkpoint, output) as memory:
-            results = {
-                name: compute_cells(
-                    name, load_protocol(name, paths), names, protocol, n_jobs, memory
-                )
-                for name, paths in files.items()
-                if paths
-            }
-            if output is not None:
-                write_csv([tables.accuracies(results).round(2)], output)
-        _print(results)
+    if absent:
+        note(f"Absent from {folder}: {absent}.")
+    with resumable(checkpoint, output) as memory:
+        results = {
+            name: compute_cells(name, load_protocol(name, paths), names, protocol, n_jobs, memory)
+            for name, paths in files.items()
+            if paths
+        }
+        if output is not None:
+            write_csv([tables.accuracies(results).round(2)], output)
+    _print(results)
 
 
 def _print(results: "Results") -> None:
     from ksda.classifiers.rules import RULE_NAMES
-    from ksda.study.paper import tables
+    from ksda.evaluation.paper import tables
 
     typer.echo(_KEY)
     for number, rule in enumerate(RULE_NAMES, start=1):

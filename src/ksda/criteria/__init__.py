@@ -5,16 +5,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ksda import validation
-from ksda.compute.workers import Workers
+from ksda._utils import validation
+from ksda._utils.arrays import Floats
+from ksda._utils.workers import Workers
 from ksda.criteria.block_sums import BlockSummer, BlockSums
 from ksda.criteria.divergence import negated_divergence
 from ksda.criteria.fisher_ratio import fisher_ratio
 from ksda.criteria.homoscedasticity import homoscedasticity
+from ksda.data.training_set import TrainingSet
 from ksda.kernels.functions import Kernel
-from ksda.subclasses import Ordering
-from ksda.training import TrainingSet
-from ksda.views import Columns
+from ksda.kernels.operations import KernelCache
+from ksda.representations.scalings import ColumnStatistics
+from ksda.subclasses.ordering import Ordering
 
 __all__ = ["bregman", "fisher", "homoscedastic"]
 
@@ -66,19 +68,27 @@ def bregman(
 
 
 def _evaluate(
-    criterion: Criterion,
-    X: ArrayLike,
-    y: ArrayLike,
-    sigma: float,
-    n_subclasses: int | Sequence[int],
+    criterion: Criterion, X: ArrayLike, y: ArrayLike, sigma: float, n_subclasses: object
 ) -> tuple[float, float]:
     kernel = Kernel("rbf", validation.positive_number("sigma", sigma))
-    rows, classes, labels = validation.labelled_rows(X, y)
-    counts = validation.subclass_counts(n_subclasses, len(classes))
-    data = TrainingSet.arrange(rows, labels, None, np.random.default_rng(0), canonical=False)
     with Workers() as workers:
-        distances = data.pairwise(Columns(rows).centred(), kernel, workers)
-        ordering = Ordering.of(distances, data.class_slices)
-        (sums,) = BlockSummer(distances, ordering, [ordering.cut(counts)], workers)(kernel)
+        (sums,) = block_summer(X, y, [n_subclasses], workers)[0](kernel)
     value, slope = criterion(sums)
     return value, slope / kernel.sigma
+
+
+def block_summer(
+    X: ArrayLike, y: ArrayLike, counts: Sequence[object], workers: Workers, most_rows: int = 2**62
+) -> tuple[BlockSummer, Floats]:
+    """For a caller's unscaled rows, cut into each count of subclasses; and their distances."""
+    rows, classes, labels = validation.labelled_rows(X, y)
+    random = np.random.default_rng(0)
+    data = TrainingSet.arrange(rows, labels, None, random, canonical=False).sample(
+        most_rows, random
+    )
+    cache = KernelCache(data, workers)
+    distances = cache.pairwise(ColumnStatistics(data.X).centred(), Kernel("rbf"))
+    ordering = Ordering.of(distances, data.class_slices)
+    partitions = [ordering.cut(validation.subclass_counts(h, len(classes))) for h in counts]
+    distinct = list({partition.counts.tobytes(): partition for partition in partitions}.values())
+    return BlockSummer(distances, ordering, distinct, workers), distances

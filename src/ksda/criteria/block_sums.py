@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from ksda.arrays import Floats
-from ksda.compute.workers import Workers
+from ksda._utils.arrays import Floats
+from ksda._utils.workers import Workers
 from ksda.kernels.functions import Kernel
 from ksda.kernels.segment_sums import SegmentSums
-from ksda.subclasses import Ordering, Partition
+from ksda.subclasses.ordering import Ordering, Partition
 
 # T_st is a difference of sums of size Σk², so anything this much smaller is rounding error.
 _NOISE = 1e-13
@@ -38,7 +38,7 @@ class BlockSums:
     def between_scatter(self) -> Floats:
         """Q2 = Σ p_s p_t d_st, over pairs of subclasses of different classes."""
         shares = self.partition.shares
-        return (self.mean_distances * self.partition.rival_pairs) @ shares @ shares
+        return (self.mean_distances * self.partition.between_pairs) @ shares @ shares
 
 
 class BlockSummer:

@@ -11,7 +11,7 @@ def homoscedasticity(sums: BlockSums) -> tuple[float, float]:
     Q1 = mean of T_st / (T_ss + T_tt) is ½ when the scatter matrices are equal.
     Q2 = Σ p_s p_t d_st is the between-subclass scatter.
     """
-    pairs, products = sums.partition.rival_pairs, sums.scatter_products
+    pairs, products = sums.partition.between_pairs, sums.scatter_products
     own = np.diagonal(products, axis1=1, axis2=2)
     total = own[:, :, None] + own[:, None, :]
     inverse = np.divide(1.0, total[0], out=np.zeros(pairs.shape), where=pairs & (total[0] > 0))

@@ -4,12 +4,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
 
-from ksda import validation
-from ksda.arrays import Floats, Indices
-from ksda.estimators import parameters, shell
-from ksda.holdout import Holdout, row_ranks
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.validation import encode_groups
+from ksda.data.folds import Holdout, find_copies, make_folds, row_ranks
+from ksda.estimators import parameters
+from ksda.estimators.base import (
+    Classifier,
+)
 from ksda.linear.mixtures import fit_mixtures
 from ksda.linear.regularised import POOLINGS, SHRINKAGES, best_regularisation, fit_regularised
 from ksda.linear.screening import usable_rows
@@ -18,14 +20,14 @@ _FOLDS = 5
 _MOST_COMPONENTS = 10
 
 
-class _DensityClassifier(ClassifierMixin, BaseEstimator):
+class _DensityClassifier(Classifier):
     def predict(self, X: ArrayLike) -> Any:
         """The class of each row."""
-        return shell.answer(self, X, lambda rows: self.classes_[self._rule.predict(rows)])
+        return self._answer(lambda rows: self.classes_[self._rule.predict(rows)], X)
 
     def predict_proba(self, X: ArrayLike) -> Any:
         """The model's own posterior probabilities. They are not calibrated."""
-        return shell.answer(self, X, lambda rows: self._rule.predict_proba(rows))
+        return self._answer(lambda rows: self._rule.predict_proba(rows), X)
 
     def _priors(self, labels: Indices) -> Floats:
         sizes = np.bincount(labels)
@@ -65,21 +67,22 @@ class RDA(_DensityClassifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """With `groups`, the folds hold whole subjects out."""
-        with shell.all_or_nothing(self):
+        with self._fitting():
             pooling = parameters.share_or_auto("pooling", self.pooling)
             shrinkage = parameters.share_or_auto("shrinkage", self.shrinkage)
             random = parameters.generator(self.random_state)
-            rows, self.classes_, labels = shell.all_labelled_rows(self, X, y)
-            units = row_ranks(rows) if groups is None else validation.encode_groups(groups, labels)
+            rows, self.classes_, labels, groups = self._all_rows(X, y, groups)
+            units = find_copies(rows) if groups is None else encode_groups(groups, labels)
             usable = usable_rows(rows, labels)
+            # Without copies, rows are numbered in sorted order, so that their own cannot matter.
+            units = (row_ranks(rows).argsort().argsort() if units is None else units)[usable]
             rows, labels, priors = rows[usable], labels[usable], self._priors(labels)
             if pooling is None or shrinkage is None:
+                holdout = Holdout.of(units, labels, are_copies=False)
                 pooling, shrinkage = best_regularisation(
                     rows,
                     labels,
-                    Holdout.of(units[usable], labels, are_copies=False).folds(
-                        labels, _FOLDS, random
-                    ),
+                    make_folds(labels, holdout.units, _FOLDS, random),
                     POOLINGS if pooling is None else [pooling],
                     SHRINKAGES if shrinkage is None else [shrinkage],
                     priors,
@@ -116,11 +119,11 @@ class GaussianMixtureClassifier(_DensityClassifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit each class's mixture."""
-        with shell.all_or_nothing(self):
+        with self._fitting():
             count = parameters.count_or_auto("n_components", self.n_components)
             sizes = range(count or 1, (count or _MOST_COMPONENTS) + 1)
             seed = int(parameters.generator(self.random_state).integers(2**31))
-            rows, self.classes_, labels = shell.all_labelled_rows(self, X, y)
+            rows, self.classes_, labels, _ = self._all_rows(X, y)
             usable = usable_rows(rows, labels)
             self._rule = fit_mixtures(
                 rows[usable], labels[usable], sizes, self._priors(labels), seed

@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from ksda._utils.arrays import KernelFunction
 from ksda.estimators.kernel_base import KernelDiscriminant
-from ksda.kernels.functions import KernelFunction
 
 
 class KSDA(KernelDiscriminant):

@@ -4,8 +4,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from ksda._utils.arrays import KernelFunction
 from ksda.estimators.kernel_base import KernelDiscriminant
-from ksda.kernels.functions import KernelFunction
+from ksda.linear import kernel_nda
 
 
 class KNDA(KernelDiscriminant):
@@ -17,6 +18,8 @@ class KNDA(KernelDiscriminant):
     It uses one kernel, and keeps at most 100 axes unless `n_components` asks for more. Beyond
     2,000 rows it uses landmarks, and beyond 10,000 it learns from a sample.
     """
+
+    _solvers = kernel_nda.SOLVERS
 
     def __init__(
         self,

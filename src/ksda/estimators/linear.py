@@ -10,18 +10,20 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ksda import validation
-from ksda.arrays import Floats, Indices
-from ksda.estimators import parameters, shell
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.settings import MOST_SUBCLASSES
+from ksda.estimators import parameters
+from ksda.estimators.base import (
+    warn_if_capped,
+)
 from ksda.estimators.linear_base import LinearDiscriminant, Solution
-from ksda.linear.eigenproblem import RIDGE
 from ksda.linear.nonparametric import nonparametric_axes
 from ksda.linear.pairwise import chernoff_axes, pairwise_accuracy_axes
 from ksda.linear.span import Span
 from ksda.linear.subclass import most_stable, subclass_axes
-from ksda.settings import MOST_SUBCLASSES
-from ksda.subclasses import Ordering
-from ksda.views import Columns
+from ksda.representations.scalings import ColumnStatistics
+from ksda.subclasses.ordering import Ordering
 
 
 class SDA(LinearDiscriminant):
@@ -44,23 +46,24 @@ class SDA(LinearDiscriminant):
 
     def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> Solution:
         asked = parameters.check_n_subclasses(self.n_subclasses, len(classes))
-        ordering = Ordering.of_points(Columns(X).centred()(X), labels)
+        ordering = Ordering.of_points(ColumnStatistics(X).centred()(X), labels)
         partitions = ordering.candidates(asked, MOST_SUBCLASSES)
         partition = partitions[0]
         if len(partitions) > 1:
             partition = most_stable(Span.of(X, standardise=False).points, ordering, partitions)
         self.n_subclasses_ = partition.counts
-        shell.warn_if_capped(asked, partition.counts, classes)
+        warn_if_capped(asked, partition.counts, classes)
         span, subclasses = Span.of(X, standardise=True), ordering.labels(partition)
-        return Solution(span, *subclass_axes(span.points, subclasses, partition), subclasses)
+        found = subclass_axes(span.points, subclasses, partition, span.ridge(labels))
+        return Solution(span, *found, subclasses)
 
 
 class NDA(LinearDiscriminant):
     """Nonparametric discriminant analysis (Fukunaga and Mantock): axes across the boundary.
 
     `n_neighbors` rows of each other class give a row its local mean. `alpha` is added to the
-    within-class sums of squares, as in `KNDA`; "auto" only makes them invertible. Without
-    `n_components`, at most 100 axes are kept.
+    within-class sums of squares, as in `KNDA`; "auto" makes them invertible, and shrinks them if
+    the rows are few. Without `n_components`, at most 100 axes are kept.
     """
 
     def __init__(
@@ -80,7 +83,8 @@ class NDA(LinearDiscriminant):
         count = validation.positive_integer("n_neighbors", self.n_neighbors)
         alpha = parameters.positive_or_auto("alpha", self.alpha)
         span = Span.of(X, standardise=alpha is None)
-        ridge, places = RIDGE if alpha is None else alpha / len(X), Columns(X).centred()(X)
+        ridge = span.ridge(labels) if alpha is None else alpha / len(X)
+        places = ColumnStatistics(X).centred()(X)
         return Solution(
             span,
             *nonparametric_axes(
@@ -110,7 +114,7 @@ class HLDA(LinearDiscriminant):
     def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> Solution:
         shrinkage = parameters.share_or_auto("shrinkage", self.shrinkage)
         span = Span.of(X, standardise=True)
-        return Solution(span, *chernoff_axes(span.points, labels, shrinkage))
+        return Solution(span, *chernoff_axes(span.points, labels, shrinkage, span.ridge(labels)))
 
 
 class APAC(LinearDiscriminant):
@@ -127,4 +131,4 @@ class APAC(LinearDiscriminant):
 
     def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> Solution:
         span = Span.of(X, standardise=True)
-        return Solution(span, *pairwise_accuracy_axes(span.points, labels))
+        return Solution(span, *pairwise_accuracy_axes(span.points, labels, span.ridge(labels)))

@@ -5,23 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
-from sklearn.utils.metaestimators import available_if
 
-from ksda.arrays import Floats, Indices
-from ksda.axes import axis_signs
+from ksda._utils.arrays import Floats, Indices
 from ksda.classifiers.rules import RULE_NAMES, fit_rule
-from ksda.estimators import parameters, shell
+from ksda.estimators import parameters
+from ksda.estimators.base import (
+    Discriminant,
+    warn_if_fewer_axes,
+)
 from ksda.linear.eigenproblem import class_means
 from ksda.linear.screening import usable_rows
 from ksda.linear.span import LinearMap, Span
 from ksda.model.predictor import Predictor
-from ksda.subclasses import Ordering
+from ksda.subclasses.axes import axis_signs
+from ksda.subclasses.ordering import Ordering
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +31,13 @@ class Solution:
     subclasses: Indices | None = None
 
 
-class LinearDiscriminant(
-    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator
-):
+class LinearDiscriminant(Discriminant):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the projection and its classifier."""
-        with shell.all_or_nothing(self):
+        with self._fitting():
             parameters.check_classifier(self.classifier, RULE_NAMES)
             count = parameters.check_n_components(self.n_components)
-            rows, classes, labels = shell.all_labelled_rows(self, X, y)
+            rows, classes, labels, _ = self._all_rows(X, y)
             usable = usable_rows(rows, labels)
             rows, labels = rows[usable], labels[usable]
             found = self._solve(rows, labels, classes)
@@ -61,26 +56,8 @@ class LinearDiscriminant(
             if found.subclasses is not None:
                 self.subclass_labels_ = np.full(len(usable), -1)
                 self.subclass_labels_[usable] = found.subclasses
-            shell.warn_if_fewer_axes(count, axes.shape[1])
+            warn_if_fewer_axes(count, axes.shape[1])
         return self
-
-    def transform(self, X: ArrayLike) -> Any:
-        """Project rows onto the discriminant axes."""
-        return shell.answer(self, X, lambda rows: self._predictor.transform(rows))
-
-    def predict(self, X: ArrayLike) -> Any:
-        """The class of each row."""
-        return shell.answer(self, X, lambda rows: self._predictor.predict(rows))
-
-    @available_if(shell.classifier_has("predict_proba"))
-    def predict_proba(self, X: ArrayLike) -> Any:
-        """The probability of each class, in the order of `classes_`."""
-        return shell.answer(self, X, lambda rows: self._predictor.predict_proba(rows))
-
-    @available_if(shell.classifier_has("decision_function"))
-    def decision_function(self, X: ArrayLike) -> Any:
-        """The classifier's score for each class."""
-        return shell.answer(self, X, lambda rows: self._predictor.decision_function(rows))
 
     def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> Solution:
         raise NotImplementedError
@@ -88,4 +65,4 @@ class LinearDiscriminant(
 
 def components(projection: LinearMap) -> Floats:
     """Axes × features, in the features' own units."""
-    return projection.matrix.T * projection.view.scale
+    return projection.matrix.T * projection.scaling.scale

@@ -4,18 +4,23 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ksda import validation
-from ksda.estimators import parameters, shell
+from ksda._utils import validation
+from ksda.data.folds import row_ranks
+from ksda.estimators import parameters
+from ksda.estimators.base import (
+    Estimator,
+    warn_if_fewer_axes,
+)
 from ksda.estimators.linear_base import components
 from ksda.linear.locality import locality_axes
 from ksda.linear.screening import usable_rows
 from ksda.linear.span import Span
-from ksda.views import Columns
+from ksda.representations.scalings import ColumnStatistics
 
 
-class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Locality preserving projections (He and Niyogi, 2003): keep near rows near, without labels.
 
     Parameters
@@ -37,25 +42,27 @@ class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the axes. `y` is ignored."""
-        with shell.all_or_nothing(self):
+        with self._fitting():
             count = parameters.check_n_components(self.n_components)
             n_neighbors = validation.positive_integer("n_neighbors", self.n_neighbors)
             sigma = parameters.positive_or_auto("sigma", self.sigma)
-            rows = shell.all_rows(self, X)
+            rows = self._numbers(self._checked(X, reset=True))
             if len(rows) == 1:
                 raise ValueError("X has only 1 sample, and so no neighbours.")
             rows = rows[usable_rows(rows)]
-            span, places = Span.of(rows, standardise=True), Columns(rows).centred()(rows)
+            rows = rows[np.argsort(row_ranks(rows))]  # so that their order breaks no tie
+            span, places = Span.of(rows, standardise=True), ColumnStatistics(rows).centred()(rows)
             axes, mean = locality_axes(span.points, places, n_neighbors, sigma)
             projection = span.basis.centred_on(mean).times(axes[:, :count])
-            largest = np.abs(projection.matrix).argmax(axis=0)
+            sizes = np.abs(projection.matrix)
+            largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=0), axis=0)
             signs = np.sign(projection.matrix[largest, np.arange(len(largest))])
             self._projection = projection.times(np.diag(signs))
             self._n_features_out = len(signs)
             self.components_ = components(self._projection)
-            shell.warn_if_fewer_axes(count, len(signs))
+            warn_if_fewer_axes(count, len(signs))
         return self
 
     def transform(self, X: ArrayLike) -> Any:
         """Project rows onto the axes."""
-        return shell.answer(self, X, lambda rows: self._projection(rows))
+        return self._answer(lambda rows: self._projection(rows), X)

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
-from ksda.arrays import Floats, Indices
-from ksda.compute.memory import parse_budget
-from ksda.criteria import CRITERIA
-from ksda.kernels.functions import KERNEL_NAMES
-from ksda.settings import Settings
-from ksda.validation import (
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.memory import parse_budget
+from ksda._utils.settings import Settings
+from ksda._utils.validation import (
     is_integer,
     is_word,
     one_of,
@@ -20,11 +18,13 @@ from ksda.validation import (
     positive_number,
     subclass_counts,
 )
+from ksda.criteria import CRITERIA
+from ksda.kernels.functions import KERNEL_NAMES
 
 _SCALINGS = ("auto", "none", "standard", "learned")
 
 
-def resolve(parameters: dict[str, Any], n_classes: int) -> Settings:
+def resolve(parameters: dict[str, Any], n_classes: int, solvers: Collection[str]) -> Settings:
     criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA, "cv"))
     scaling = one_of("feature_scaling", parameters["feature_scaling"], _SCALINGS)
     kernel = parameters["kernel"]
@@ -44,7 +44,7 @@ def resolve(parameters: dict[str, Any], n_classes: int) -> Settings:
     if scaling == "auto" and kernel == "linear":  # softening would bend a linear model
         scaling = "standard"
 
-    solver = one_of("solver", parameters["solver"], ("auto", "exact", "nystrom"))
+    solver = one_of("solver", parameters["solver"], ("auto", *solvers))
     if kernel == "precomputed":
         if solver == "nystrom":
             raise ValueError(

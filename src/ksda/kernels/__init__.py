@@ -1,1 +1,1 @@
-"""Distances and kernel blocks: the hot loops."""
+"""Distances, kernels and the operations on them: the hot loops."""

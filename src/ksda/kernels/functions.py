@@ -1,26 +1,71 @@
-"""The kernels. Each is a pairwise matrix that does not depend on σ, then a map of its entries."""
+"""The kernels. Each is a pairwise matrix that does not depend on σ, then a map of its entries.
 
-from collections.abc import Callable
+Rows should already be centred.
+"""
+
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from ksda.arrays import Floats, Precision, row_blocks
-from ksda.compute.workers import Workers
-from ksda.kernels import distances
+from ksda._utils.arrays import Floats, KernelFunction
 
-KernelFunction = Callable[[Floats, Floats], Floats]
+# Shaving the norms by a few roundings makes equal rows exactly 0 apart. Otherwise a
+# square root would blow their rounding error up to 1e-8.
+_NORM_SHAVES = {4: 1.0 - 2.0**-20, 8: 1.0 - 2.0**-44}  # by the size of a float
+
+
+def squared_euclidean(rows: Floats, others: Floats) -> Floats:
+    if rows.shape[1] < len(others):
+        distances: Floats = (-2.0 * rows) @ others.T
+    else:
+        distances = rows @ others.T
+        distances *= -2.0
+    shave = _NORM_SHAVES[distances.itemsize]
+    distances += shave * np.einsum("ij,ij->i", rows, rows)[:, None]
+    distances += shave * np.einsum("ij,ij->i", others, others)
+    np.maximum(distances, 0.0, out=distances)
+    return distances
+
+
+def euclidean(rows: Floats, others: Floats) -> Floats:
+    distances = squared_euclidean(rows, others)
+    np.sqrt(distances, out=distances)
+    return distances
+
+
+def manhattan(rows: Floats, others: Floats) -> Floats:
+    return cdist(rows, others, "cityblock")
+
+
+def typical_distance(distances: Floats) -> float:
+    """The median positive distance, from a regular sample of a square matrix.
+
+    Neither a wild row nor a mass of identical rows moves it.
+    """
+    step = max(1, len(distances) // 64)
+    for block in (distances[::step, ::step], distances[:1]):
+        positive = block[block > 0]
+        if positive.size:
+            middle = positive.size // 2
+            return float(np.partition(positive, middle)[middle])
+    return 1.0
+
+
+def without_noise(distances: Floats, bits: int) -> Floats:
+    """Keep only the leading bits, so that row order and not rounding error breaks ties."""
+    mantissas, exponents = np.frexp(distances)
+    return np.asarray(np.ldexp(np.rint(np.ldexp(mantissas, bits)), exponents - bits))
+
 
 # k = exp(−distance / (2 σ^power))
 _RADIAL: dict[str, tuple[KernelFunction, int]] = {
-    "rbf": (distances.squared_euclidean, 2),
-    "exponential": (distances.euclidean, 1),
-    "laplacian": (distances.manhattan, 1),
+    "rbf": (squared_euclidean, 2),
+    "exponential": (euclidean, 1),
+    "laplacian": (manhattan, 1),
 }
 KERNEL_NAMES = (*_RADIAL, "linear", "precomputed")
-_STRIP_ROWS = 128
-_LOWER = np.tri(_STRIP_ROWS, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -77,31 +122,33 @@ class Kernel:
         block = self.pairwise(rows, centres)
         return self.values(block, out=block)
 
-    def pairwise_square(self, rows: Floats, centres: Floats, workers: Workers) -> Floats:
-        """`pairwise` of rows with themselves: half is computed, half mirrored."""
-        matrix = np.empty((len(rows), len(rows)))
+    def slopes(self, pairwise: Floats, values: Floats) -> Floats:
+        """For a Euclidean kernel, the w for which the gradient of k(x_i, z_j) is w_ij (z_j − x_i).
 
-        def fill(strip: slice) -> None:
-            block = self.pairwise(rows[strip], centres[: strip.stop])
-            matrix[strip, : strip.stop] = block
-            matrix[: strip.start, strip] = block[:, : strip.start].T
+        The exponential kernel has a cusp at distance 0, where the mean of its slopes is 0.
+        """
+        if self.power == 2:
+            return 2 * self.rate * values
+        slopes = np.zeros_like(values)
+        np.divide(self.rate * values, pairwise, out=slopes, where=pairwise > 0)
+        return slopes
 
-        strips = row_blocks(len(rows), _STRIP_ROWS)[::-1]
-        workers.map(fill, strips, parallel=len(strips) > 3)
-        return matrix
-
-    def lower_gram(self, pairwise: Floats, dtype: Precision, workers: Workers) -> Floats:
-        """A new matrix with the Gram matrix's lower triangle, and zeros above it."""
-        gram = np.zeros(pairwise.shape, dtype)
-
-        def fill(strip: slice) -> None:
-            block = pairwise[strip, : strip.stop]
-            gram[strip, : strip.stop] = self.values(block, out=np.empty(block.shape, dtype))
-            gram[strip, strip] *= _LOWER[: len(block), : len(block)]
-
-        strips = row_blocks(len(gram), _STRIP_ROWS // 2)[::-1]
-        workers.map(fill, strips, parallel=len(strips) > 8)
-        return gram
+    def gradient(self, point: Floats, centres: Floats, coefficients: Floats) -> Floats:
+        """The Jacobian of x ↦ k(x, centres) · coefficients at one point, features by outputs."""
+        if self.family == "linear":
+            return centres.T @ coefficients
+        if not self.is_radial:
+            steps = 1e-5 * np.maximum(np.ptp(centres, axis=0), np.finfo(float).tiny ** 0.25)
+            # Forward steps stay in the domain of kernels that need non-negative input.
+            change = self(point + np.diag(steps), centres) - self(point[None], centres)
+            return np.asarray(change @ coefficients / steps[:, None])
+        pairwise = self.pairwise(point[None], centres)[0]
+        values = self.values(pairwise, out=np.empty_like(pairwise))
+        if self.family == "laplacian":
+            weighted = self.rate * values[:, None] * coefficients
+            return np.asarray(np.sign(centres - point).T @ weighted)
+        weighted = self.slopes(pairwise, values)[:, None] * coefficients
+        return np.asarray(centres.T @ weighted - np.outer(point, weighted.sum(axis=0)))
 
 
 def _checked_call(function: KernelFunction, rows: Floats, centres: Floats) -> Floats:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices, indicators, row_blocks
-from ksda.compute.workers import Workers
-from ksda.kernels.distances import typical_distance
-from ksda.kernels.functions import Kernel
+from ksda._utils.arrays import Floats, Indices, indicators, row_blocks
+from ksda._utils.workers import Workers
+from ksda.kernels.functions import Kernel, typical_distance
 
 _TILE = 168
 

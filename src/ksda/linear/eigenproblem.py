@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from ksda.arrays import Floats, Indices
-from ksda.axes import subclass_means
+from ksda._utils.arrays import Floats, Indices
+from ksda.subclasses.axes import subclass_means
 
 # Added to the covariance of standardised features: enough to make it invertible, and no more.
 RIDGE = 1e-6

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from ksda.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices
 from ksda.linear.span import LinearMap
 
 
@@ -51,6 +51,6 @@ class GaussianRule:
 
 def locate(basis: LinearMap, X: Floats) -> tuple[Floats, Floats]:
     """Rows' coordinates in the span, and their squared distances from it."""
-    rows = basis.view(X) - basis.mean
+    rows = basis.scaling(X) - basis.mean
     points = rows @ basis.matrix
     return points, ((rows - points @ basis.matrix.T) ** 2).sum(axis=1)

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from ksda.arrays import Floats
-from ksda.kernels.neighbours import nearest_rows
+from ksda._utils.arrays import Floats
+from ksda.kernels.operations import nearest_rows
 from ksda.linear.eigenproblem import RIDGE, leading_axes
 
 

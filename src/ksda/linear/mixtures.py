@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
-from ksda.arrays import Floats, Indices
-from ksda.holdout import row_ranks
+from ksda._utils.arrays import Floats, Indices
+from ksda.data.folds import row_ranks
 from ksda.linear.eigenproblem import covariance, ridged
 from ksda.linear.gaussians import Gaussian, GaussianRule
 from ksda.linear.span import Span

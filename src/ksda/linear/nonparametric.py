@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from ksda.arrays import Floats, Indices
-from ksda.kernels.neighbours import nearest_rows
+from ksda._utils.arrays import Floats, Indices
+from ksda.kernels.operations import nearest_rows
 from ksda.linear.eigenproblem import leading_axes, ridged, within_scatter
 
 # Unless more are asked for. The scatter has full rank, which in feature space is the row count.

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import erf
 
-from ksda.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices
 from ksda.linear.eigenproblem import (
     class_means,
     covariance,
@@ -16,9 +16,9 @@ from ksda.linear.eigenproblem import (
 )
 
 
-def pairwise_accuracy_axes(points: Floats, labels: Indices) -> tuple[Floats, Floats]:
+def pairwise_accuracy_axes(points: Floats, labels: Indices, ridge: float) -> tuple[Floats, Floats]:
     """aPAC (Loog, Duin and Haeb-Umbach, 2001): pairs that are already far apart count less."""
-    within, means = ridged(within_scatter(points, labels)), class_means(points, labels)
+    within, means = ridged(within_scatter(points, labels), ridge), class_means(points, labels)
     shares = np.bincount(labels) / len(labels)
     first, second = np.triu_indices(len(means), 1)
     gaps = means[first] - means[second]
@@ -28,16 +28,16 @@ def pairwise_accuracy_axes(points: Floats, labels: Indices) -> tuple[Floats, Flo
 
 
 def chernoff_axes(
-    points: Floats, labels: Indices, shrinkage: float | None
+    points: Floats, labels: Indices, shrinkage: float | None, ridge: float
 ) -> tuple[Floats, Floats]:
     """HLDA (Loog and Duin, 2004): differences in covariance count as well as those in mean."""
-    whitener = matrix_function(ridged(within_scatter(points, labels)), -0.5)
+    whitener = matrix_function(ridged(within_scatter(points, labels), ridge), -0.5)
     means, sizes = class_means(points, labels) @ whitener, np.bincount(labels)
     identity = np.eye(len(whitener))
     scatters = []
     for label, size in enumerate(sizes):
         pull = len(identity) / (len(identity) + size) if shrinkage is None else shrinkage
-        whitened = whitener @ ridged(covariance(points[labels == label])) @ whitener
+        whitened = whitener @ ridged(covariance(points[labels == label]), ridge) @ whitener
         scatters.append((1 - pull) * whitened + pull * identity)
     logarithms = [matrix_function(scatter) for scatter in scatters]
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices
-from ksda.holdout import sparing_classes
+from ksda._utils.arrays import Floats, Indices
+from ksda.data.folds import sparing_classes
 from ksda.linear.eigenproblem import class_means, within_scatter
 from ksda.linear.gaussians import Gaussian, GaussianRule, locate
 from ksda.linear.span import Span
@@ -91,7 +91,7 @@ def _spectra(points: Floats, labels: Indices, pooling: float) -> Iterator[Spectr
 
 def _shrunk(span: Span, variances: Floats, shrinkage: float) -> tuple[Floats, float, int]:
     """The variances inside the span, the one outside it, and how many directions have that."""
-    n_features = int(np.count_nonzero(span.basis.view.scale))
+    n_features = int(np.count_nonzero(span.basis.scaling.scale))
     floor = _FLOOR * float(np.mean(span.points[:, 0] ** 2))
     common = shrinkage * float(variances.sum()) / n_features + floor
     return (1 - shrinkage) * variances + common, common, n_features - len(variances)

@@ -4,8 +4,8 @@ import warnings
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices, Mask
-from ksda.holdout import without_floods
+from ksda._utils.arrays import Floats, Indices, Mask
+from ksda.data.folds import without_floods
 
 _WILD = 1000.0
 _MOST_WILD_SHARE = 0.02

@@ -6,29 +6,33 @@ from typing import Self
 import numpy as np
 from scipy.linalg import svd
 
-from ksda.arrays import Floats
-from ksda.views import Columns, View
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.pickles import renaming
+from ksda.linear.eigenproblem import RIDGE, class_means, within_scatter
+from ksda.representations.scalings import ColumnStatistics, Scaling
 
 _RANK_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
 class LinearMap:
-    """x ↦ (view(x) − mean) · matrix."""
+    """x ↦ (scaling(x) − mean) · matrix."""
 
-    view: View
+    scaling: Scaling
     mean: Floats
     matrix: Floats
 
+    __setstate__ = renaming(view="scaling")
+
     def __call__(self, X: Floats) -> Floats:
-        return (self.view(X) - self.mean) @ self.matrix
+        return (self.scaling(X) - self.mean) @ self.matrix
 
     def times(self, matrix: Floats) -> "LinearMap":
-        return LinearMap(self.view, self.mean, self.matrix @ matrix)
+        return LinearMap(self.scaling, self.mean, self.matrix @ matrix)
 
     def centred_on(self, point: Floats) -> "LinearMap":
         """For a matrix with orthonormal columns."""
-        return LinearMap(self.view, self.mean + self.matrix @ point, self.matrix)
+        return LinearMap(self.scaling, self.mean + self.matrix @ point, self.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +44,27 @@ class Span:
 
     @classmethod
     def of(cls, X: Floats, *, standardise: bool) -> Self:
-        columns = Columns(X)
-        view = (
+        columns = ColumnStatistics(X)
+        scaling = (
             columns.standard() if standardise else columns.centred().rescaled(1.0 * columns.varies)
         )
-        rows = view(X)
+        rows = scaling(X)
         mean = rows.mean(axis=0)
         left, values, right = svd(rows - mean, full_matrices=False, check_finite=False)
         rank = int(np.sum(values > _RANK_TOLERANCE * values[0]))
         axes = np.ascontiguousarray(right[:rank].T)
-        return cls(LinearMap(view, mean, axes), left[:, :rank] * values[:rank])
+        return cls(LinearMap(scaling, mean, axes), left[:, :rank] * values[:rank])
+
+    def ridge(self, labels: Indices) -> float:
+        """What to add to the within-class covariance of standardised features.
+
+        With many rows, enough to make it invertible. With few, Ledoit and Wolf's shrinkage.
+        """
+        n_rows, n_features = len(labels), np.count_nonzero(self.basis.scaling.scale)
+        if n_rows > 2 * n_features:
+            return RIDGE
+        residuals = self.points - class_means(self.points, labels)[labels]
+        norms, size = (residuals**2).sum(axis=1), np.sum(within_scatter(self.points, labels) ** 2)
+        noise = (np.mean(norms**2) - size) / n_rows
+        signal = max(size - norms.mean() ** 2 / n_features - noise, 1e-3 * noise, 1e-300)
+        return max(float(noise / signal * norms.mean() / n_features), RIDGE)

@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices
-from ksda.axes import between_factor, subclass_means
-from ksda.linear.eigenproblem import covariance, leading_axes, ridged, within_scatter
-from ksda.subclasses import Ordering, Partition
+from ksda._utils.arrays import Floats, Indices
+from ksda.linear.eigenproblem import RIDGE, covariance, leading_axes, ridged, within_scatter
+from ksda.subclasses.axes import between_factor, subclass_means
+from ksda.subclasses.ordering import Ordering, Partition
 
 
 def subclass_axes(
-    points: Floats, subclasses: Indices, partition: Partition
+    points: Floats, subclasses: Indices, partition: Partition, ridge: float
 ) -> tuple[Floats, Floats]:
     root = _between_root(points, subclasses, partition)
-    axes, values = leading_axes(root @ root.T, ridged(covariance(points)), root.shape[1])
+    axes, values = leading_axes(root @ root.T, ridged(covariance(points), ridge), root.shape[1])
     # With unit variance over all rows, an axis of noise would count as much as a perfect one.
-    return axes / np.sqrt(np.diag(ridged(within_scatter(points @ axes, subclasses)))), values
+    within = np.diag(ridged(within_scatter(points @ axes, subclasses)))
+    return axes / np.sqrt(within + (ridge - RIDGE) * (axes**2).sum(axis=0)), values
 
 
 def most_stable(principal: Floats, ordering: Ordering, partitions: list[Partition]) -> Partition:

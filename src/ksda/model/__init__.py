@@ -1,1 +1,1 @@
-"""A fitted model, and the steps that turn a tuned plan into one."""
+"""One fit from start to end, and the fitted model."""

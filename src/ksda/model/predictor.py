@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
-from ksda.arrays import Floats
-from ksda.classifiers.calibrated import CalibratedClassifier, log_softmax
+from ksda._utils.arrays import Floats
+from ksda.classifiers.calibrated import CalibratedClassifier
 from ksda.classifiers.rules import Rule
 from ksda.linear.span import LinearMap
 from ksda.model.novelty import Novelty
@@ -55,7 +56,7 @@ class Predictor:
             # An unbounded kernel's logits would outgrow any fading, so they are capped too.
             excess = np.ptp(logits, axis=1) * (1 - familiarity) / _FAR_LOGIT_RANGE
             logits *= (familiarity / np.maximum(excess, 1))[:, None]
-        return log_softmax(logits)
+        return np.asarray(log_softmax(logits, axis=1))
 
     def _ask(self, method: str, X: Floats) -> NDArray[Any]:
         if not hasattr(self.rule, method):

@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ksda.arrays import Floats, row_blocks
-from ksda.kernels.gradients import gradient_at
-from ksda.solvers.members import Expansion
-from ksda.views import Viewer
+from ksda._utils.arrays import Floats
+from ksda.representations.scalings import Represented
+from ksda.solvers.base import Expansion
 
 _PROBES = 200
-_TILE_CENTRES = 1024
 
 
 @dataclass(eq=False)
@@ -22,15 +20,9 @@ class Projection:
 
     def __call__(self, X: Floats) -> Floats:
         """Project one block of rows."""
-        projected = np.zeros((len(X), len(self.expansions[0].intercept)))
-        viewer = Viewer(X)
-        for term in self.expansions:
-            points = viewer(term.view)
-            projected += term.intercept
-            for tile in row_blocks(len(term.centres), _TILE_CENTRES):
-                block = term.kernel(points, term.centres[tile])
-                projected += block @ term.coefficients[tile]
-        return projected
+        represented = Represented(X)
+        terms = (term(represented(term.representation)) for term in self.expansions)
+        return sum(terms, next(terms))
 
     @cached_property
     def sensitivities(self) -> Floats:
@@ -44,8 +36,7 @@ class Projection:
         total = np.zeros((len(spreads[0]), len(self.expansions[0].intercept)))
         for row in probes:
             gradient = sum(
-                spread
-                * gradient_at(term.kernel, term.centres[row], term.centres, term.coefficients)
+                spread * term.kernel.gradient(term.centres[row], term.centres, term.coefficients)
                 for term, spread in zip(self.expansions, spreads, strict=True)
             )
             total += gradient**2
@@ -53,8 +44,8 @@ class Projection:
 
 
 def _spread(term: Expansion) -> Floats:
-    """Each feature's standard deviation, with wild values clipped unless the view softened them."""
-    if term.view.knee is not None or len(term.centres) < 20:
+    """Each feature's standard deviation, with wild values clipped unless they were softened."""
+    if term.representation.knee is not None or len(term.centres) < 20:
         return np.asarray(term.centres.std(axis=0))
     share = 1 / len(term.centres) + 0.005
     bounds = np.quantile(term.centres, [share, 1 - share], axis=0, method="nearest")

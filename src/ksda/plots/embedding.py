@@ -11,8 +11,8 @@ from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from ksda import validation
-from ksda.arrays import Floats, Indices
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Indices
 from ksda.plots.style import colour, label, look, prepared
 
 _MOST_POINTS = 3000

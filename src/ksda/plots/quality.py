@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 
+from ksda.evaluation.assessment import accuracy_interval
 from ksda.plots.style import colour, label, prepared
-from ksda.study.assessment import accuracy_interval
 
 _MOST_WITH_COUNTS = 12
 _MOST_TICKS = 45

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from ksda.evaluation.ranking import Ranking
 from ksda.plots.style import colour, label, prepared
-from ksda.study.ranking import Ranking
 
 
 def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:

@@ -7,9 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ksda import validation
+from ksda._utils import validation
+from ksda._utils.settings import MOST_SUBCLASSES
+from ksda._utils.workers import Workers
+from ksda.criteria import CRITERIA, block_summer
+from ksda.kernels.functions import Kernel
 from ksda.plots.style import colour, label, look, prepared
-from ksda.study.curves import criterion_curves
+from ksda.tuning.bandwidth import starting_sigma
 
 
 def criterion(
@@ -19,7 +23,11 @@ def criterion(
 
     `name` is "homoscedastic", "fisher" or "bregman". The best point is ringed.
     """
-    sigmas, values = criterion_curves(X, y, name)
+    measure, kernel = CRITERIA[validation.one_of("name", name, CRITERIA)], Kernel("rbf")
+    with Workers() as workers:
+        summer, distances = block_summer(X, y, range(1, MOST_SUBCLASSES + 1), workers, 1000)
+        sigmas = starting_sigma(distances, kernel) * np.geomspace(1 / 20, 20, 33)
+        values = np.array([[measure(s)[0] for s in summer(Kernel("rbf", w))] for w in sigmas])
     best = np.unravel_index(values.argmax(), values.shape)
     values, ax = np.abs(values), prepared(ax)
     for index, curve in enumerate(values.T):

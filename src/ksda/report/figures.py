@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ksda import plots
+from ksda.data.training_set import class_quotas
 from ksda.estimators.kda import KSDA
-from ksda.study.analysis import Analysis
-from ksda.training import class_quotas
-from ksda.views import Columns
+from ksda.evaluation.analysis import Analysis
+from ksda.representations.scalings import ColumnStatistics
 
 _ROWS = 1000
 
@@ -101,8 +101,8 @@ def _from_a_sample(analysis: Analysis) -> Iterator[Picture]:
     yield Picture(
         "The kernel width",
         "The homoscedastic criterion on standardised features. It peaks where classes, or their "
-        "subclasses, are alike in shape and far apart. The default starts from such a peak.",
-        render(partial(plots.criterion, Columns(X).standard()(X), y)),
+        "subclasses, are alike in shape and far apart.",
+        render(partial(plots.criterion, ColumnStatistics(X).standard()(X), y)),
     )
 
 

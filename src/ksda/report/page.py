@@ -6,9 +6,9 @@ from importlib.metadata import version
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ksda.evaluation.analysis import Analysis
 from ksda.report import summary
 from ksda.report.figures import pictures
-from ksda.study.analysis import Analysis
 
 
 def render_page(analysis: Analysis, title: str) -> str:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ksda.io.sheet import listed
-from ksda.study.analysis import Analysis
-from ksda.study.assessment import Assessment
+from ksda.data.sheet import listed
+from ksda.evaluation.analysis import Analysis
+from ksda.evaluation.assessment import Assessment
 
 _FEATURES_SHOWN = 5
 _FEW_ROWS = 40

@@ -8,41 +8,98 @@ The fit is K A + b, and its residual is αA. Refitting without the rows g leaves
 (P_gg)⁻¹ A_g. G is never formed: with W the inverse Cholesky factor, G = W'W.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ksda.arrays import Floats, Precision
-from ksda.compute import lapack
-from ksda.compute.workers import Workers
-from ksda.holdout import Holdout
-from ksda.kernels.functions import Kernel
+from ksda._utils import lapack
+from ksda._utils.arrays import Floats, Precision, indicators
+from ksda._utils.workers import Workers
+from ksda.data.folds import Holdout, merge_folds
+from ksda.data.samples import Samples
+from ksda.data.training_set import TrainingSet
+from ksda.kernels.operations import FEW_ROWS, FEW_VALUES, KernelCache, lower_gram
+from ksda.solvers.base import Expansion, Job, Member, Problem, Solution
+from ksda.subclasses.axes import subclass_means
 
 # Below this BLAS's threads gain little, and go on spinning afterwards at the pool's expense.
 _ROWS_WORTH_THREADS = 1500
 
 
+def ways(job: Job, *, always: bool = False) -> Iterator["ExactSolver"]:
+    settings, n = job.settings, job.n_rows
+    is_small = settings.n_landmarks is None and n <= job.limits.exact_rows
+    if always or is_small or settings.solver == "exact":
+        yield from map(ExactSolver, [n] if settings.criterion else job.tuning_sizes(n // 4))
+
+
+@dataclass(frozen=True)
+class ExactSolver:
+    tuning_rows: int
+    name = "exact"
+
+    def most_members(self, job: Job) -> int:
+        is_small = job.n_rows <= FEW_ROWS and job.n_rows * job.n_features <= FEW_VALUES
+        return job.limits.members[0 if is_small else 1]
+
+    def bytes(self, job: Job) -> float:
+        return exact_bytes(job, job.n_rows, self.tuning_rows)
+
+    def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples:
+        data = TrainingSet.gather(job.rows, job.settings, random)
+        return Samples.whole(data, self.tuning_rows, random)
+
+    def solve(self, members: list[Member], problem: Problem) -> list[Solution]:
+        cache, segments, count = problem.cache, problem.segments, problem.targets.count
+        targets = indicators(segments, count)
+
+        def attempt(member: Member) -> RidgeFit:
+            try:
+                return solve_ridge(cache, member, targets)
+            except np.linalg.LinAlgError:
+                raise member.not_positive_definite() from None
+
+        def solution(member: Member) -> Solution:
+            fit = fits[member]
+            held_out = [fits[blind].held_out for blind in member.held_out_members]
+            return Solution(
+                fit.expansion(cache, member),
+                fit.fitted,
+                merge_folds(held_out, cache.data.folds),
+                subclass_means(fit.fitted, segments, count),
+                np.bincount(segments),
+            )
+
+        needed = list(dict.fromkeys(each for m in members for each in (m, *m.held_out_members)))
+        parallel = cache.worth_threads and not cache.is_wide
+        solved = cache.workers.map(attempt, needed, parallel=parallel, label="Solving")
+        fits = dict(zip(needed, solved, strict=True))
+        return list(map(solution, members))
+
+
 @dataclass(frozen=True, eq=False)
 class RidgeFit:
-    """`refits` holds each row's prediction by a model fitted without the row's unit."""
+    """`held_out` holds each row's scores from a model fitted without the row's unit."""
 
     coefficients: Floats
     intercept: Floats
     fitted: Floats
-    refits: Floats
+    held_out: Floats
+
+    def expansion(self, cache: KernelCache, member: Member) -> Expansion:
+        scaling, kernel = member.representation, member.kernel
+        centres = cache.centres(scaling, kernel)
+        return Expansion(scaling, kernel, centres, self.coefficients, self.intercept)
 
 
-def solve_exactly(
-    pairwise: Floats,
-    kernel: Kernel,
-    alpha: float,
-    targets: Floats,
-    holdout: Holdout,
-    workers: Workers,
-    dtype: Precision = np.float64,
+def solve_ridge(
+    cache: KernelCache, member: Member, targets: Floats, dtype: Precision = np.float64
 ) -> RidgeFit:
     """Raises LinAlgError when K + αI is not positive definite."""
-    factor = kernel.lower_gram(pairwise, dtype, workers)
+    workers, holdout, alpha = cache.workers, cache.data.holdout, member.alpha
+    pairwise = cache.pairwise(member.representation, member.kernel)
+    factor = lower_gram(member.kernel, pairwise, dtype, workers, is_pairwise=True)
     factor.flat[:: len(factor) + 1] += alpha
     with workers.lend_to_blas(len(factor) >= _ROWS_WORTH_THREADS):
         lapack.cholesky(factor)
@@ -61,10 +118,11 @@ def solve_exactly(
         ones = inverse_ones[rows]
         blocks = columns @ columns.mT - ones[:, :, None] * (ones[:, None, :] / total)
         residuals[rows] = np.linalg.solve(blocks, coefficients[rows])
-    return RidgeFit(coefficients, intercept, targets - alpha * coefficients, targets - residuals)
+    held_out = with_common_mean(targets - residuals, targets, holdout)
+    return RidgeFit(coefficients, intercept, targets - alpha * coefficients, held_out)
 
 
-def held_out_scores(refits: Floats, targets: Floats, holdout: Holdout) -> Floats:
+def with_common_mean(refits: Floats, targets: Floats, holdout: Holdout) -> Floats:
     """Refits with the mean of all targets in place of the mean of the others.
 
     The others' mean is low wherever a row's own target is high. On pure noise that alone
@@ -75,3 +133,27 @@ def held_out_scores(refits: Floats, targets: Floats, holdout: Holdout) -> Floats
     for rows in holdout.batches:
         shift[rows] = centred[rows].sum(axis=1, keepdims=True) / (len(targets) - rows.shape[1])
     return np.asarray(refits + shift)
+
+
+def exact_bytes(job: Job, n_rows: int, tuning_rows: int) -> float:
+    """What it takes to tune on `tuning_rows`, and then to solve exactly on `n_rows`."""
+    n_rows, tuning_rows = (
+        min(max(n, 2 * job.n_classes), job.n_rows) for n in (n_rows, tuning_rows)
+    )
+    is_default, threads = job.settings.criterion is None, job.n_threads
+    learns = is_default or job.settings.feature_scaling == "learned"
+
+    def matrices(rows: int, cached: int) -> float:
+        if rows <= FEW_ROWS:
+            return rows**2 * (cached + 1.5 * threads)
+        return rows**2 * (2.3 + 2 * learns * (rows == tuning_rows))
+
+    squares = matrices(n_rows, 8 if learns else 1)
+    if job.settings.criterion == "cv":
+        squares += min(n_rows, job.limits.tuning_rows[1]) ** 2 * (1 + 3 * threads)
+    if is_default:
+        squares = max(squares, matrices(tuning_rows, 15))
+    values = n_rows * job.n_features
+    points = max(6 * values, 20 * learns * min(values, FEW_VALUES))
+    segments = job.n_outputs * (1 if job.settings.n_subclasses is not None else 2.2)
+    return 8 * (squares + points + n_rows * (24 if is_default else 12) * segments) + 2**21

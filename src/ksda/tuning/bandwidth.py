@@ -10,12 +10,11 @@ from itertools import pairwise as neighbours
 
 import numpy as np
 
-from ksda.arrays import Floats
+from ksda._utils.arrays import Floats
 from ksda.criteria import Criterion
 from ksda.criteria.block_sums import BlockSummer
-from ksda.kernels.distances import typical_distance
-from ksda.kernels.functions import Kernel
-from ksda.subclasses import Partition
+from ksda.kernels.functions import Kernel, typical_distance
+from ksda.subclasses.ordering import Partition
 
 _STARTS = (0.12, 0.5, 1.5)
 _REACH = math.log(100)

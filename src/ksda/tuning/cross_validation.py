@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ksda.arrays import Floats, Indices, indicators
-from ksda.axes import Axes, subclass_means
+from ksda._utils.arrays import Floats, Indices, indicators
+from ksda._utils.settings import Settings
 from ksda.classifiers.nearest import NearestPrototype
-from ksda.compute.workers import Workers
-from ksda.holdout import sparing_classes
-from ksda.settings import Settings
-from ksda.solvers.members import Member, fit_view, not_positive_definite
-from ksda.solvers.nonparametric import solve_nonparametric
-from ksda.subclasses import Ordering, Partition
-from ksda.training import TrainingSet
+from ksda.data.folds import make_folds, sparing_classes
+from ksda.kernels.operations import KernelCache
+from ksda.linear.eigenproblem import class_means
+from ksda.linear.kernel_nda import solve_nonparametric
+from ksda.solvers.base import Member
+from ksda.solvers.exact import solve_ridge
+from ksda.subclasses.axes import Axes, subclass_means
+from ksda.subclasses.ordering import Ordering, Partition
 from ksda.tuning.bandwidth import Bandwidth, starting_sigma
-from ksda.tuning.judge import Judge, worth_threads
-from ksda.tuning.ridge import best_ridge
+from ksda.tuning.search import MemberSearch
 
 _FOLDS = 5
 # Multiples of σ0, the nearest first so that they win a tie.
@@ -24,38 +24,34 @@ _WIDTHS = (1.0, 2.0, 0.5, 4.0, 0.25, 8.0, 0.125)
 
 
 def cross_validate_bandwidth(
-    data: TrainingSet,
+    cache: KernelCache,
     member: Member,
     partitions: list[Partition],
     settings: Settings,
     random: np.random.Generator,
-    workers: Workers,
 ) -> Bandwidth:
     """Each fold cuts its own subclasses, as many as in each of `partitions`."""
-    kernel, members = member.kernel, [member]
+    data, kernel, members = cache.data, member.kernel, [member]
     if kernel.is_radial and settings.sigma is None:
-        start = starting_sigma(data.pairwise(member.view, kernel, workers), kernel)
+        start = starting_sigma(cache.pairwise(member.representation, kernel), kernel)
         members = [replace(member, kernel=kernel.with_sigma(start * width)) for width in _WIDTHS]
-    if settings.alpha is None:
-        judge = Judge(data, workers)
-        members = [best_ridge(judge, candidate) for candidate in members]
-    folds = data.holdout.folds(data.labels, _FOLDS, random)
+    members = list(map(MemberSearch(cache, settings).with_best_ridge, members))
+    folds = make_folds(data.labels, data.holdout.units, _FOLDS, random)
 
     def hits(fold: int) -> Floats:
         held = sparing_classes(folds == fold, data.labels)
         if not held.any():
             return np.zeros((len(members), len(partitions)))
-        train = data.take(np.flatnonzero(~held))
-        view = member.blind_views[fold % len(member.blind_views)] if member.blind_views else None
-        seen = [replace(candidate, view=view or candidate.view) for candidate in members]
+        train = KernelCache(data.take(np.flatnonzero(~held)), cache.workers)
+        seen = [each.held_out_members[fold % len(each.held_out_members)] for each in members]
         if settings.n_neighbors is None:
             counts = [partition.counts for partition in partitions]
-            guesses = _by_subclasses(train, data.X[held], seen, counts, settings, workers)
+            guesses = _by_subclasses(train, data.X[held], seen, counts, settings)
         else:
-            guesses = _by_neighbours(train, data.X[held], seen, settings, workers)
+            guesses = _by_neighbours(train, data.X[held], seen, settings)
         return np.asarray((guesses == data.labels[held]) @ data.holdout.weights[held])
 
-    total = np.sum(workers.map(hits, range(_FOLDS), parallel=worth_threads(data)), axis=0)
+    total = np.sum(cache.workers.map(hits, range(_FOLDS), parallel=cache.worth_threads), axis=0)
     accuracies = (total / max(data.holdout.weights.sum(), 1)).round(9)
     cut, width = divmod(int(accuracies.T.argmax()), len(members))
     tried = {m.kernel.sigma: row for m, row in zip(members, accuracies, strict=True)}
@@ -63,27 +59,21 @@ def cross_validate_bandwidth(
 
 
 def _by_subclasses(
-    train: TrainingSet,
-    X: Floats,
-    members: list[Member],
-    counts: list[Indices],
-    settings: Settings,
-    workers: Workers,
+    train: KernelCache, X: Floats, members: list[Member], counts: list[Indices], settings: Settings
 ) -> Indices:
     """Members × partitions × rows of X: the class that each predicts."""
-    view, kernel = members[0].view, members[0].kernel
-    pairwise = train.pairwise(view, kernel, workers)
-    ordering = Ordering.of(pairwise, train.class_slices, is_gram=not kernel.is_radial)
+    scaling, kernel = members[0].representation, members[0].kernel
+    ordering = Ordering.of_rows(train, scaling, kernel, None)
     partitions = [ordering.cut(count) for count in counts]
     targets = [indicators(ordering.labels(p), len(p.sizes)) for p in partitions]
     splits = np.cumsum([len(partition.sizes) for partition in partitions])[:-1]
-    across = kernel.pairwise(view(X), train.centres(view, kernel))
+    across = kernel.pairwise(scaling(X), train.centres(scaling, kernel))
     guesses = np.empty((len(members), len(partitions), len(X)), np.intp)
     for row, member in enumerate(members):
         try:
-            fit = fit_view(train, member, view, np.hstack(targets), workers)
+            fit = solve_ridge(train, member, np.hstack(targets))
         except np.linalg.LinAlgError:
-            raise not_positive_definite(member) from None
+            raise member.not_positive_definite() from None
         new = member.kernel.values(across, np.empty_like(across)) @ fit.coefficients + fit.intercept
         parts = zip(partitions, np.hsplit(fit.fitted, splits), np.hsplit(new, splits), strict=True)
         for column, (partition, fitted, scores) in enumerate(parts):
@@ -97,14 +87,11 @@ def _by_subclasses(
 
 
 def _by_neighbours(
-    train: TrainingSet, X: Floats, members: list[Member], settings: Settings, workers: Workers
+    train: KernelCache, X: Floats, members: list[Member], settings: Settings
 ) -> Indices:
-    guesses, n_classes = [], len(train.class_sizes)
+    guesses, data = [], train.data
     for member in members:
-        term, fitted, _ = solve_nonparametric(train, train, member, settings, workers)
-        rule = NearestPrototype(
-            subclass_means(fitted, train.labels, n_classes), np.arange(n_classes)
-        )
-        projected = term.kernel(term.view(X), term.centres) @ term.coefficients + term.intercept
-        guesses.append([rule.predict(projected)])
+        expansion, fitted, _ = solve_nonparametric(data, data, member, settings, train.workers)
+        rule = NearestPrototype(class_means(fitted, data.labels), np.unique(data.labels))
+        guesses.append([rule.predict(expansion(expansion.representation(X)))])
     return np.array(guesses)

@@ -6,67 +6,69 @@ Pandit and Belkin). Scales that have seen a row make it look predictable even wh
 they are learned once without each fold, and a row is only ever judged by the scales blind to it.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ksda.arrays import Floats
-from ksda.compute import lapack
-from ksda.compute.workers import Workers
-from ksda.kernels.distances import squared_euclidean, typical_distance
-from ksda.kernels.functions import Kernel
-from ksda.kernels.gradients import euclidean_slopes
-from ksda.training import N_FOLDS, TrainingSet
-from ksda.tuning.judge import worth_threads
-from ksda.views import View
-
-_ALPHA = 0.1
+from ksda._utils import lapack
+from ksda._utils.arrays import Floats, Indices, column_blocks
+from ksda.data.folds import N_FOLDS
+from ksda.kernels.functions import Kernel, squared_euclidean, typical_distance
+from ksda.kernels.operations import KernelCache
+from ksda.representations.scalings import Scaling
+from ksda.tuning import policy
 
 
 class ScaleLearner:
     """Each call to `advance` continues from the last."""
 
-    def __init__(self, data: TrainingSet, view: View, workers: Workers) -> None:
-        self._data, self._view, self._workers = data, view, workers
-        self._points = data.points(view)
-        self._factors: list[Floats] = [np.ones(self._points.shape[1])] * N_FOLDS
-        self._spread = self._spread_with(self._factors[0])
+    def __init__(self, cache: KernelCache, scaling: Scaling) -> None:
+        self._cache, self._scaling = cache, scaling
+        self._factors: list[Floats] = [np.ones(len(scaling.scale))] * N_FOLDS
 
-    def advance(self, rounds: int) -> tuple[View, tuple[View, ...]]:
-        """Return the view to predict with, which averages the folds', and the folds' own."""
+    def advance(self, rounds: int) -> tuple[Scaling, tuple[Scaling, ...]]:
+        """Return the scaling to predict with, which averages the folds', and the folds' own."""
+        cache, data, points = self._cache, self._cache.data, self._cache.points(self._scaling)
+        probes = np.arange(0, len(points), max(1, len(points) // 64))
+        spread = typical_distance(_squared_distances(points, probes, np.ones(points.shape[1])))
+
+        def normalised(factors: Floats) -> Floats:
+            """Keep the typical distance, so that σ keeps its meaning."""
+            new_spread = typical_distance(_squared_distances(points, probes, factors))
+            return np.asarray(factors * (spread / new_spread) ** 0.5)
 
         def learn(fold: int) -> Floats:
-            rows = self._data.folds != fold
-            points, targets = self._points[rows], self._data.class_indicators[rows]
-            factors = self._factors[fold]
+            rows, factors = np.flatnonzero(data.folds != fold), self._factors[fold]
             for _ in range(rounds):
-                factors = factors * _sensitivities(points * factors, targets, self._workers)
-            return self._normalised(factors)
+                factors = factors * _sensitivities(points, rows, factors, data.class_indicators)
+            return normalised(factors)
 
-        self._factors = self._workers.map(learn, range(N_FOLDS), parallel=worth_threads(self._data))
-        mean = self._normalised(np.mean(self._factors, axis=0))
-        views = [self._view.rescaled(factors, "learned") for factors in (mean, *self._factors)]
-        return views[0], tuple(views[1:])
-
-    def _spread_with(self, factors: Floats) -> float:
-        points = self._points[:: max(1, len(self._points) // 64)] * factors
-        return typical_distance(squared_euclidean(points, points))
-
-    def _normalised(self, factors: Floats) -> Floats:
-        """Keep the typical distance, so that σ keeps its meaning."""
-        return np.asarray(factors * (self._spread / self._spread_with(factors)) ** 0.5)
+        self._factors = cache.workers.map(learn, range(N_FOLDS), parallel=cache.worth_threads)
+        every = (normalised(np.mean(self._factors, axis=0)), *self._factors)
+        scalings = [self._scaling.rescaled(factors, "learned") for factors in every]
+        return scalings[0], tuple(scalings[1:])
 
 
-def _sensitivities(points: Floats, targets: Floats, workers: Workers) -> Floats:
+def _in_blocks(points: Floats, rows: Indices, factors: Floats) -> Iterator[Floats]:
+    return (points[rows, columns] * factors[columns] for columns in column_blocks(points))
+
+
+def _squared_distances(points: Floats, rows: Indices, factors: Floats) -> Floats:
+    blocks = (squared_euclidean(block, block) for block in _in_blocks(points, rows, factors))
+    return sum(blocks, next(blocks))
+
+
+def _sensitivities(points: Floats, rows: Indices, factors: Floats, targets: Floats) -> Floats:
     """How fast each row's score for its own class changes along each feature, relative to 1."""
-    unchanged = np.ones(points.shape[1])
-    if len(points) < 2:
+    unchanged, targets = np.ones(points.shape[1]), targets[rows]
+    if len(rows) < 2:
         return unchanged
-    kernel = Kernel("exponential")
-    distances = kernel.pairwise_square(points, points, workers)
+    kernel, distances = Kernel("exponential"), np.sqrt(_squared_distances(points, rows, factors))
     kernel = kernel.with_sigma(kernel.sigma_at(typical_distance(distances)))
     gram = kernel.values(distances, out=np.empty_like(distances))
-    slopes = euclidean_slopes(kernel, distances, gram)
+    slopes = kernel.slopes(distances, gram)
 
-    gram.flat[:: len(gram) + 1] += _ALPHA
+    gram.flat[:: len(gram) + 1] += policy.LEARNING_ALPHA
     lapack.cholesky(gram)
     centred = targets - targets.mean(axis=0)
     solved = lapack.solve_cholesky(gram, np.column_stack([centred, np.ones(len(gram))]))
@@ -74,7 +76,8 @@ def _sensitivities(points: Floats, targets: Floats, workers: Workers) -> Floats:
     coefficients = solved[:, :-1] - np.outer(ones, ones @ centred / ones.sum())
 
     slopes *= (targets - 1 / targets.shape[1]) @ coefficients.T
-    gradients = slopes @ points - slopes.sum(axis=1)[:, None] * points
-    sizes = np.sqrt(np.einsum("ij,ij->j", gradients, gradients))
+    slopes.flat[:: len(slopes) + 1] -= slopes.sum(axis=1)
+    blocks = _in_blocks(points, rows, factors)
+    sizes = np.concatenate([np.linalg.norm(slopes @ block, axis=0) for block in blocks])
     # The floor keeps a feature that these rows happen not to vary in from vanishing for good.
     return np.maximum(sizes / sizes.max(), 1e-3) if sizes.any() else unchanged

@@ -6,64 +6,47 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ksda.compute.workers import Workers
+from ksda._utils.settings import Settings
 from ksda.criteria import CRITERIA
 from ksda.criteria.block_sums import BlockSummer
 from ksda.kernels.functions import Kernel
-from ksda.settings import Settings
-from ksda.solvers.members import Member
-from ksda.subclasses import Ordering, Partition
-from ksda.training import TrainingSet
+from ksda.kernels.operations import KernelCache
+from ksda.representations.scalings import ColumnStatistics
+from ksda.solvers.base import Member
+from ksda.subclasses.ordering import Ordering, Partition
+from ksda.subclasses.targets import Targets
 from ksda.tuning.bandwidth import Bandwidth, best_at, search_bandwidth, starting_sigma
 from ksda.tuning.cross_validation import cross_validate_bandwidth
 from ksda.tuning.feature_scales import ScaleLearner
-from ksda.tuning.judge import Judge
-from ksda.tuning.plan import Plan, Record
-from ksda.tuning.ridge import best_ridge
-from ksda.views import Columns, View
+from ksda.tuning.plan import Plan, Record, fixed_scaling
+from ksda.tuning.search import MemberSearch
 
 _CROSS_VALIDATED_ROWS = 1000
 _RIDGE_ROWS = 2000
 
 
-def fixed_view(columns: Columns, settings: Settings) -> View:
-    """The view for any `feature_scaling` but "auto". Learned scales start from it."""
-    if settings.feature_scaling == "standard":
-        return columns.standard()
-    if settings.feature_scaling == "learned":
-        return columns.robust()
-    # Centring changes nothing for our own kernels, but could for a user's.
-    if callable(settings.kernel) or settings.kernel == "precomputed":
-        return columns.untouched()
-    return columns.centred()
-
-
-def order_rows(data: TrainingSet, member: Member, settings: Settings, workers: Workers) -> Ordering:
-    if settings.n_subclasses is not None and settings.n_subclasses.max() == 1:
-        return Ordering.whole_classes(data.class_sizes)
-    pairwise = data.pairwise(member.view, member.kernel, workers)
-    return Ordering.of(pairwise, data.class_slices, is_gram=not member.kernel.is_radial)
-
-
 def plan_by_criterion(
-    data: TrainingSet, settings: Settings, random: np.random.Generator, workers: Workers
+    cache: KernelCache, settings: Settings, most_members: int, random: np.random.Generator
 ) -> Plan:
     assert settings.kernel is not None
-    view = fixed_view(Columns(data.X), settings)
-    member = Member(view, Kernel(settings.kernel, settings.sigma or 1.0), settings.alpha or 1.0)
+    scaling, record = fixed_scaling(ColumnStatistics(cache.data.X), settings), Record()
+    member = Member(scaling, Kernel(settings.kernel, settings.sigma or 1.0), settings.alpha or 1.0)
     if settings.feature_scaling == "learned":
-        learned, blind = ScaleLearner(data, view, workers).advance(rounds=2)
-        member = replace(member, view=learned, blind_views=blind)
+        learned, blind = ScaleLearner(cache, scaling).advance(rounds=2)
+        member = replace(member, representation=learned, blind=blind)
 
-    record = Record()
-    ordering = order_rows(data, member, settings, workers)
+    def sample(size: int) -> KernelCache:
+        data = cache.data.sample(size, random)
+        return cache if data is cache.data else KernelCache(data, cache.workers)
+
+    ordering = Ordering.of_rows(cache, member.representation, member.kernel, settings.n_subclasses)
     partitions = ordering.candidates(settings.n_subclasses, settings.most_subclasses)
     if settings.criterion == "cv":
-        sample = data.sample(_CROSS_VALIDATED_ROWS, random)
-        bandwidth = cross_validate_bandwidth(sample, member, partitions, settings, random, workers)
+        some = sample(_CROSS_VALIDATED_ROWS)
+        bandwidth = cross_validate_bandwidth(some, member, partitions, settings, random)
     else:
-        bandwidth = _bandwidth(data, member, ordering, partitions, settings, workers)
-    record.add_bandwidth(bandwidth, member.view, partitions)
+        bandwidth = _bandwidth(cache, member, ordering, partitions, settings)
+    record.add_bandwidth(bandwidth, member.representation, partitions)
     member = replace(member, kernel=bandwidth.kernel)
     if bandwidth.at_bound:
         warnings.warn(
@@ -74,23 +57,22 @@ def plan_by_criterion(
             stacklevel=2,
         )
     if settings.alpha is None:
-        judge = Judge(data.sample(max(_RIDGE_ROWS, len(data) // 4), random), workers)
-        member = best_ridge(judge, member)
-        record.add_members(judge.losses)
-    return Plan({member: 1.0}, view, record, (ordering, bandwidth.partition))
+        search = MemberSearch(sample(max(_RIDGE_ROWS, len(cache.data) // 4)), settings)
+        member = search.with_best_ridge(member)
+        record.add_members(search.scorer.losses)
+    return Plan({member: 1.0}, Targets.of(ordering, [bandwidth.partition]), scaling, record)
 
 
 def _bandwidth(
-    data: TrainingSet,
+    cache: KernelCache,
     member: Member,
     ordering: Ordering,
     partitions: list[Partition],
     settings: Settings,
-    workers: Workers,
 ) -> Bandwidth:
     kernel, criterion = member.kernel, CRITERIA[str(settings.criterion)]
-    pairwise = data.pairwise(member.view, kernel, workers)
-    summer = BlockSummer(pairwise, ordering, partitions, workers)
+    pairwise = cache.pairwise(member.representation, kernel)
+    summer = BlockSummer(pairwise, ordering, partitions, cache.workers)
     if not kernel.is_radial or settings.sigma is not None:
         return best_at(summer, criterion, kernel)
     found = search_bandwidth(summer, criterion, kernel.with_sigma(starting_sigma(pairwise, kernel)))

@@ -1,15 +1,18 @@
 """The outcome of tuning: what to fit on all rows, and a record of what was tried."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda.solvers.members import Member
-from ksda.subclasses import Ordering, Partition
+from ksda._utils.settings import Settings
+from ksda.representations.scalings import ColumnStatistics, Scaling
+from ksda.solvers.base import Member
+from ksda.subclasses.ordering import Partition
+from ksda.subclasses.targets import Targets
+from ksda.tuning import policy
 from ksda.tuning.bandwidth import Bandwidth
-from ksda.views import View
 
 _COLUMNS = {
     "stage": "",
@@ -30,9 +33,11 @@ class Record:
     def __init__(self) -> None:
         self._rows: list[dict[str, Any]] = []
 
-    def add_bandwidth(self, bandwidth: Bandwidth, view: View, partitions: list[Partition]) -> None:
+    def add_bandwidth(
+        self, bandwidth: Bandwidth, scaling: Scaling, partitions: list[Partition]
+    ) -> None:
         for sigma, values in bandwidth.tried.items():
-            member = Member(view, bandwidth.kernel.with_sigma(sigma), np.nan)
+            member = Member(scaling, bandwidth.kernel.with_sigma(sigma), np.nan)
             for partition, value in zip(partitions, values, strict=True):
                 self._add("criterion", member, n_subclasses=partition.counts.max(), criterion=value)
 
@@ -40,7 +45,7 @@ class Record:
         for member, loss in losses.items():
             self._add("ridge", member, held_out_loss=loss, member=member)
 
-    def add_partition(self, leader: Member, partition: Partition, loss: float) -> None:
+    def add_partition(self, leader: Member, partition: Partition, loss: object) -> None:
         self._add("subclasses", leader, n_subclasses=partition.counts.max(), held_out_loss=loss)
 
     def columns(self, weights: dict[Member, float]) -> dict[str, NDArray[Any]]:
@@ -59,7 +64,7 @@ class Record:
             {
                 "stage": stage,
                 "kernel": "callable" if callable(kernel.family) else kernel.family,
-                "feature_scaling": member.view.name,
+                "feature_scaling": member.representation.name,
                 "sigma": kernel.sigma if kernel.is_radial else np.nan,
                 "alpha": member.alpha,
                 **results,
@@ -69,23 +74,26 @@ class Record:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`weights` lists the members, the leading one first. `subclasses` is None if still open."""
+    """`weights` lists the members, the leading one first."""
 
     weights: dict[Member, float]
-    novelty_view: View
+    targets: Targets
+    novelty_scaling: Scaling
     record: Record
-    subclasses: tuple[Ordering, Partition] | None = None
+    luck: float = policy.LUCK
 
     @property
     def leader(self) -> Member:
         return next(iter(self.weights))
 
-    def trimmed(self, most_members: int) -> "Plan":
-        """A cheaper plan. Learned scales cost a fit for each fold, so must hold half the weight."""
-        worth_it = [(m, w) for m, w in self.weights.items() if not m.blind_views or w >= 0.5]
-        kept = worth_it[:most_members]
-        total = sum(weight for _, weight in kept)
-        return replace(self, weights={member: weight / total for member, weight in kept})
 
-    def results(self) -> dict[str, NDArray[Any]]:
-        return self.record.columns(self.weights)
+def fixed_scaling(columns: ColumnStatistics, settings: Settings) -> Scaling:
+    """The scaling for any `feature_scaling` but "auto". Learned scales start from it."""
+    if settings.feature_scaling == "standard":
+        return columns.standard()
+    if settings.feature_scaling == "learned":
+        return columns.robust()
+    # Centring changes nothing for our own kernels, but could for a user's.
+    if callable(settings.kernel) or settings.kernel == "precomputed":
+        return columns.untouched()
+    return columns.centred()

@@ -1,0 +1,1 @@
+"""Array types, checks, threads, LAPACK, memory and progress."""

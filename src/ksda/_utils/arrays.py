@@ -1,0 +1,40 @@
+"""Array types, and the ways in which arrays are cut into blocks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Precision = type[np.float32] | type[np.float64]
+KernelFunction = Callable[[Floats, Floats], Floats]
+
+
+def indicators(labels: Indices, count: int) -> Floats:
+    """One row a label, with a 1 in that label's column."""
+    matrix = np.zeros((len(labels), count))
+    matrix[np.arange(len(labels)), labels] = 1.0
+    return matrix
+
+
+def is_dask(collection: object) -> bool:
+    return hasattr(collection, "__dask_graph__") and not hasattr(collection, "variable")  # xarray
+
+
+def take_rows(X: Any, rows: slice | Indices) -> Any:
+    """Some rows of an array or a pandas frame."""
+    return getattr(X, "iloc", X)[rows]
+
+
+def row_blocks(n_rows: int, block_rows: int) -> list[slice]:
+    """Consecutive slices of at most `block_rows` that cover `n_rows`."""
+    step = max(1, block_rows)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def column_blocks(X: Floats) -> list[slice]:
+    """Slices of columns small enough that a few copies of one cost little memory."""
+    return row_blocks(X.shape[1], 2**20 // len(X))

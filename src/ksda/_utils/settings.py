@@ -1,0 +1,24 @@
+"""What the user asked for, after validation. None always means "choose from the data"."""
+
+from dataclasses import dataclass
+
+from ksda._utils.arrays import Floats, Indices, KernelFunction
+
+MOST_SUBCLASSES = 5  # the paper's
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    criterion: str | None
+    kernel: str | KernelFunction | None
+    sigma: float | None
+    alpha: float | None
+    n_subclasses: Indices | None
+    feature_scaling: str | None
+    priors: Floats | None
+    n_components: int | None
+    solver: str | None
+    n_landmarks: int | None
+    max_memory: int
+    n_neighbors: int | None = None  # KNDA has them; the others do not
+    most_subclasses: int = MOST_SUBCLASSES  # fewer where the budget has no room for them

@@ -1,0 +1,103 @@
+"""A thread pool that takes turns with BLAS's own threads.
+
+Mid-sized matrices use the cores best when each thread has its own matrix and BLAS has one
+thread. Only a factorisation too large to duplicate is handed to BLAS's threads.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import cache
+from typing import Any, Self, TypeVar
+
+import joblib
+import scipy.linalg  # noqa: F401  # its BLAS must be loaded before the controller looks
+from threadpoolctl import ThreadpoolController
+
+from ksda._utils.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_this_thread = threading.local()
+# BLAS's thread count is process-wide, and only the thread that lowered it can restore it. So one
+# pool at a time limits it. No pool ever waits for that turn, which also keeps a fork from hanging.
+_turn_to_limit = threading.Lock()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _mark_as_worker() -> None:
+    _this_thread.is_worker = True
+
+
+class Workers:
+    """The threads of one fit or prediction. Use it as a context manager."""
+
+    _blas_threads = 1  # what BLAS was allowed before it was last limited
+
+    def __init__(self, n_jobs: int | None = None, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress()
+        self._n_jobs = n_jobs
+        self._pool: ThreadPoolExecutor | None = None
+        self._exits = ExitStack()
+        self._limits_blas = False
+        self.count = 1
+
+    def __enter__(self) -> Self:
+        self._limits_blas = _turn_to_limit.acquire(blocking=False)
+        if self._limits_blas:
+            self._exits.callback(_turn_to_limit.release)
+            counts = [library["num_threads"] for library in _blas().info()]
+            Workers._blas_threads = min([*counts, joblib.cpu_count()])
+            self._exits.enter_context(_blas().limit(limits=1))
+        self.count = self._n_jobs or Workers._blas_threads
+        if self.count < 0:
+            self.count = max(1, joblib.cpu_count() + 1 + self.count)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def stream(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Yield results in order, with few in flight so that memory stays bounded."""
+        if self._serial or len(items) < 2:
+            yield from map(function, items)
+            return
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.count, initializer=_mark_as_worker)
+            self._exits.callback(self._pool.shutdown, cancel_futures=True)
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(self._pool.submit(function, item))
+            if len(pending) > 2 * self.count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        *,
+        parallel: bool = True,
+        label: str | None = None,
+    ) -> list[Result]:
+        """All the results. A `label` gives the work a progress bar."""
+        results = self.stream(function, items) if parallel else map(function, items)
+        return list(self.progress.track(results, len(items), label) if label else results)
+
+    def lend_to_blas(self, worthwhile: bool = True) -> AbstractContextManager[object]:
+        """Let BLAS use all of this pool's cores for one large operation."""
+        may_lend = worthwhile and self._limits_blas and not self._serial
+        return _blas().limit(limits=self.count) if may_lend else nullcontext()
+
+    @property
+    def _serial(self) -> bool:
+        # A task that waited on its own pool could deadlock it.
+        return self.count == 1 or getattr(_this_thread, "is_worker", False)

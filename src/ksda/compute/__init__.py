@@ -1,1 +1,0 @@
-"""Threads and LAPACK: how the arithmetic reaches the cores."""

@@ -1,0 +1,130 @@
+"""Reading cells as numbers or as text."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date, time, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats, Mask
+
+_MARKS = ("", "?", "-", "--", "\u2013", "\u2014", ".")
+_WORDS = ("na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>")
+MISSING = frozenset((*_MARKS, *_WORDS, "#n/a", "#div/0!", "#value!", "#num!", "#null!"))
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
+_CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
+# By decimal mark: digits in groups of three, set apart by the other mark, a space or an apostrophe.
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+([{mark}]\d*)?", re.ASCII)
+    for mark, other in (".,", ",.")
+}
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str) and value.isascii():
+        return value.strip()
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip().strip("\ufeff\u200b"))
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else str(int(value) if float(value).is_integer() else value)
+    return str(value)
+
+
+def texts(column: "pd.Series[Any]") -> NDArray[Any]:
+    """The cells as strings, with "" for an empty one."""
+    codes, values = _distinct(column)
+    return np.array([as_text(value) for value in values], dtype=object).take(codes)
+
+
+def are_empty(column: "pd.Series[Any]") -> Mask:
+    if column.dtype.kind in "biuf":
+        return column.isna().to_numpy()
+    codes, values = _distinct(column)
+    return np.array([not as_text(value) for value in values], dtype=bool).take(codes)
+
+
+def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[Any], list[Any]]:
+    """Each cell's place among the distinct values, which are far fewer to work on."""
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:  # lists and the like
+        return np.arange(len(column)), list(map(as_text, column))
+    return codes, [*values.tolist(), None]  # a missing cell's code is −1
+
+
+def number(text: str, decimal: str) -> float | None:
+    """None if the text is no number under this decimal mark. A missing value is NaN."""
+    text = " ".join(text.lower().replace("\u2212", "-").split()).removeprefix("'")
+    if text in MISSING:
+        return math.nan
+    if text in _TRUTHS:
+        return _TRUTHS[text]
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = "-" + text[1:-1]
+    divisor = 100 if text.endswith("%") else 1
+    text = _CURRENCY.sub(r"\1", text.removesuffix("%").rstrip())
+    if _GROUPED[decimal].fullmatch(text):
+        text = re.sub(rf"[^-+\d{decimal}]", "", text)
+    if decimal == ",":
+        text = text.translate({ord(","): ".", ord("."): ","})
+    return float(text) / divisor if _PLAIN.fullmatch(text) else None
+
+
+def is_number(text: str) -> bool:
+    """Under either decimal mark. A missing value is not."""
+    return any(v is not None and v == v for v in (number(text, "."), number(text, ",")))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark of most cells that can be read only one way: 1,5 or 1.234,5 but not 1,234."""
+    votes: Counter[str] = Counter()
+    for text in cells:
+        if "," in text or "." in text:
+            marks = [mark for mark in ".," if number(text, mark) is not None]
+            votes.update(marks if len(marks) == 1 else [])
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def numbers(column: "pd.Series[Any]", decimal: str | None) -> tuple[Floats, Mask, Mask]:
+    """The values, the cells that are no number, and those that need a decimal mark to be read.
+
+    The column's own cells settle the mark if they can, and `decimal` otherwise.
+    """
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        return values, np.isinf(values), np.zeros(len(values), bool)
+    codes, cells = _distinct(column)
+    words = [cell for cell in cells if isinstance(cell, str)]
+    has_commas = any("," in word for word in words)
+    mark = (decimal_mark(words[:2000]) if has_commas or decimal == "," else None) or decimal
+    read = [_value(cell, mark or ".") for cell in cells]
+    values = np.array(read, dtype=np.float64)
+    wrong = np.array([value is None for value in read], dtype=bool) | np.isinf(values)
+    unsure = np.zeros(len(cells), bool)
+    if has_commas and mark is None:
+        unsure = np.array([isinstance(cell, str) and "," in cell for cell in cells]) & ~wrong
+    return values[codes], wrong[codes], unsure[codes]
+
+
+def _value(cell: Any, decimal: str) -> float | None:
+    if isinstance(cell, str):
+        return float(cell) if decimal == "." and _PLAIN.fullmatch(cell) else number(cell, decimal)
+    if not as_text(cell):
+        return math.nan
+    if isinstance(cell, date | time | timedelta | complex):
+        return None
+    try:
+        return float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return None

@@ -1,0 +1,148 @@
+"""Cross-validating several classifiers on several data sets."""
+
+import os
+import pickle
+import time
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_consistent_length
+
+from ksda._utils import validation
+from ksda._utils.arrays import take_rows
+from ksda.data.folds import Split, make_splits
+from ksda.evaluation.fitting import balanced_accuracy, copies, fit_with_groups
+from ksda.evaluation.jobs import Job, Outcome, run_jobs
+
+_SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
+
+Dataset = tuple[Any, NDArray[Any], NDArray[Any] | None]
+
+
+def compare(
+    estimators: Mapping[str, Any],
+    datasets: Mapping[str, tuple[Any, ...]],
+    *,
+    cv: Any = 5,
+    n_jobs: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    verbose: bool = False,
+) -> pd.DataFrame:
+    """Cross-validate every classifier on every data set, on the same folds.
+
+    Parameters
+    ----------
+    estimators : dict of scikit-learn classifiers, by name
+        Each fold fits a clone, so all tuning stays inside the fold.
+    datasets : dict of (X, y) or (X, y, groups), by name
+        With groups, folds hold whole groups out, and so does any estimator that takes them.
+    cv : int or scikit-learn splitter
+        A number means that many shuffled, stratified folds.
+    n_jobs : int, optional
+        Folds to run at once, through joblib.
+    checkpoint : path, optional
+        A file that remembers finished folds, so that the same call resumes where it stopped.
+    verbose : bool
+        Show progress on standard error.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `dataset`, `method` and `fold`, with `accuracy`, `balanced_accuracy`,
+        `fit_seconds`, `predict_seconds` and `error`. A failed fold has only its error.
+    """
+    for what, given in (("estimators", estimators), ("datasets", datasets)):
+        if not isinstance(given, Mapping) or not given:
+            raise ValueError(f"{what} must be a dictionary by name, with at least one entry.")
+    for name, estimator in estimators.items():
+        if isinstance(estimator, type) or not hasattr(estimator, "predict"):
+            raise ValueError(
+                f"Estimator {name!r} must be a classifier instance; got {estimator!r}."
+            )
+    if not (hasattr(cv, "split") and hasattr(cv, "get_n_splits")) and not (
+        validation.is_integer(cv) and cv > 1
+    ):
+        raise ValueError(f"cv must be 2 or more, or a scikit-learn splitter; got {cv!r}.")
+
+    jobs: dict[str, Job] = {}
+    rows = []
+    models = {name: clone(estimator) for name, estimator in estimators.items()}
+    digest = _digest if checkpoint is not None else id
+    for dataset, parts in datasets.items():
+        data, splits = _prepare(dataset, parts, cv)
+        source = digest((data, splits))
+        for method, model in models.items():
+            for fold, split in enumerate(splits):
+                jobs[f"{dataset!r} {method!r} {fold} {source} {digest(model)}"] = partial(
+                    _score, model, data, split
+                )
+                rows.append({"dataset": dataset, "method": method, "fold": fold})
+    outcomes = run_jobs(jobs, n_jobs, None if checkpoint is None else Path(checkpoint), verbose)
+    results = pd.DataFrame(
+        [row | outcome for row, outcome in zip(rows, outcomes.values(), strict=True)],
+        columns=["dataset", "method", "fold", *_SCORES, "error"],
+    )
+    for failure in (
+        results.dropna(subset="error").drop_duplicates(["dataset", "method"]).itertuples()
+    ):
+        warnings.warn(
+            f"{failure.method!s} failed on {failure.dataset!s}. {failure.error!s}", stacklevel=2
+        )
+    return results
+
+
+def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[Dataset, list[Split]]:
+    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
+        raise ValueError(f"Data set {name!r} must be (X, y) or (X, y, groups).")
+    X, y, groups = parts[0], parts[1], parts[2] if len(parts) == 3 else None
+    try:
+        X = X if hasattr(X, "shape") else np.asarray(X)
+        y = validation.label_column("y", y)
+        validation.encode_classes(y)
+        groups = None if groups is None else validation.label_column("groups", groups)
+        check_consistent_length(X, y, groups)
+        splits = (
+            make_splits(y, copies(X) if groups is None else groups, cv)
+            if validation.is_integer(cv)
+            else list(cv.split(X, y, groups))
+        )
+    except ValueError as error:
+        raise ValueError(f"Data set {name!r}: {error}") from None
+    return (X, y, groups), splits
+
+
+def _digest(value: object) -> str:
+    try:
+        return str(joblib.hash((value, version("ksda"), version("scikit-learn"))))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return os.urandom(16).hex()  # what cannot be recognised again is run again
+
+
+def _score(model: Any, data: Dataset, split: Split) -> Outcome:
+    (X, y, groups), (train, test) = data, split
+    X_train, X_test = take_rows(X, train), take_rows(X, test)
+    if get_tags(model).input_tags.pairwise:
+        X_train, X_test = (np.asarray(rows)[:, train] for rows in (X_train, X_test))
+    start = time.perf_counter()
+    fitted = fit_with_groups(
+        clone(model), X_train, y[train], None if groups is None else groups[train]
+    )
+    middle = time.perf_counter()
+    hits = np.ravel(fitted.predict(X_test)) == y[test]
+    scores = (
+        float(hits.mean()),
+        balanced_accuracy(np.unique(y[test], return_inverse=True)[1], hits),
+        middle - start,
+        time.perf_counter() - middle,
+    )
+    return dict(zip(_SCORES, scores, strict=True))

@@ -1,0 +1,88 @@
+"""One fit, from rows to a discriminant subspace, whichever solver runs it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ksda._utils.arrays import Indices
+from ksda._utils.validation import as_numbers
+from ksda._utils.workers import Workers
+from ksda.data.blocks import Block
+from ksda.data.first_pass import Labeller
+from ksda.data.samples import Samples
+from ksda.kernels.operations import KernelCache, rows_a_block
+from ksda.model.novelty import Novelty
+from ksda.model.projection import Projection
+from ksda.model.subspace import Subspace, best_subspace
+from ksda.solvers.base import Job, Problem, Solver
+from ksda.solvers.exact import ExactSolver
+from ksda.subclasses.targets import Targets
+from ksda.tuning.ensemble import plan_ensemble
+from ksda.tuning.named import plan_by_criterion
+from ksda.tuning.plan import Plan
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`subclass_labels` and `held_out` follow the caller's rows, and may be Dask arrays."""
+
+    plan: Plan
+    subspace: Subspace
+    projection: Projection
+    novelty: Novelty | None
+    subclass_labels: Any
+    held_out: Any
+
+
+def fit_model(job: Job, solver: Solver, random: np.random.Generator, workers: Workers) -> Fit:
+    samples = solver.read(job, random, workers)
+    cache = KernelCache(samples.tuning, workers)
+    with workers.progress.stage("Tuning"):
+        tune = plan_ensemble if job.settings.criterion is None else plan_by_criterion
+        plan = tune(cache, job.settings, solver.most_members(job), random)
+
+    problem = Problem(job, samples, plan.targets, cache, random)
+    if not samples.tunes_on_all_rows:
+        targets = _settled_targets(problem, plan)
+        cache = KernelCache(samples.calibration, workers)
+        problem = Problem(job, samples, targets, cache, random)
+    solutions = solver.solve(list(plan.weights), problem)
+    subspace = best_subspace(solutions, plan, problem)
+
+    loadings = [weight * subspace.loadings for weight in plan.weights.values()]
+    parts = list(zip(solutions, loadings, strict=True))
+    projection = Projection([solution.expansion.times(matrix) for solution, matrix in parts])
+    novelty = None
+    if plan.leader.kernel.family != "precomputed":
+        novelty = Novelty.fit(samples.calibration, plan.novelty_scaling, subspace)
+
+    if samples.labeller is None:
+        restore = np.argsort(samples.calibration.positions)
+        labels, held_out = subspace.subclasses[restore], subspace.held_out[restore]
+    else:
+        step = rows_a_block(job.n_features, job.settings.max_memory, 8192)
+        find = partial(_subclasses, problem.targets, samples.labeller)
+        labels = (
+            job.rows.source.blocks(step, workers)
+            .map(find)
+            .stack(subspace.subclasses, "Subclass labels")
+        )
+        embeddings = (solution.embed(matrix) for solution, matrix in parts if solution.embed)
+        held_out = sum(embeddings, next(embeddings))
+    return Fit(plan, subspace, projection, novelty, labels, held_out)
+
+
+def _settled_targets(problem: Problem, plan: Plan) -> Targets:
+    """On many rows each further target is costly, so the tuning rows choose the subclasses."""
+    division, data = plan.targets.divisions[0], problem.samples.tuning
+    if len(plan.targets.divisions) > 1:
+        pilot = replace(problem, samples=Samples.whole(data, len(data), problem.random))
+        solutions = ExactSolver(len(data)).solve(list(plan.weights), pilot)
+        division = best_subspace(solutions, plan, pilot).division
+    return plan.targets.extended(division, problem.cache, plan.leader.representation)
+
+
+def _subclasses(targets: Targets, labeller: Labeller, block: Block) -> Indices:
+    return targets(as_numbers(block.X), labeller.labels(block))

@@ -1,0 +1,1 @@
+"""The model file, and what lets older files and pickles open."""

@@ -1,0 +1,22 @@
+"""Bringing the parts of an older model file up to the current format."""
+
+from typing import Any
+
+# By the format that made the change, then by part.
+_RENAMED = {
+    2: {
+        "expansion": {"view": "representation"},
+        "linear_map": {"view": "scaling"},
+        "novelty": {"view": "scaling"},
+    }
+}
+_ADDED: dict[int, dict[str, dict[str, Any]]] = {2: {"view": {"source": None}}}
+FORMAT_VERSION = max(_ADDED)
+
+
+def upgraded(part: str, fields: dict[str, Any], version: int) -> dict[str, Any]:
+    for later in range(version + 1, FORMAT_VERSION + 1):
+        names = _RENAMED[later].get(part, {})
+        fields = {names.get(name, name): value for name, value in fields.items()}
+        fields |= _ADDED[later].get(part, {})
+    return fields

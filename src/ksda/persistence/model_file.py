@@ -1,0 +1,181 @@
+"""Saving and loading models: a zip of JSON and arrays. docs/model-file.md gives the format."""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.filesize import decimal
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from ksda._utils.arrays import is_dask
+from ksda._utils.atomic import replacing
+from ksda._utils.errors import InputError
+from ksda.estimators.gaussian import RDA, GaussianMixtureClassifier
+from ksda.estimators.kda import KDA, KSDA
+from ksda.estimators.knda import KNDA
+from ksda.estimators.linear import APAC, HLDA, NDA, SDA
+from ksda.estimators.lpp import LPP
+from ksda.estimators.smooth import SmoothNearestNeighbor
+from ksda.persistence import codec
+from ksda.persistence.migrations import FORMAT_VERSION
+from ksda.tables.guards import MOST_COLUMNS, parsing
+
+MOST_MODEL_BYTES = 16 * 10**9
+_MOST_JSON_BYTES = 256 * 10**6
+# Our own files are not compressed, so this only limits files that were packed again.
+_MOST_INFLATION = 20
+_MANIFEST, _CHECKSUM = "model.json", "checksum.txt"
+_ESTIMATORS = {
+    kind.__name__: kind
+    for kind in (
+        KSDA,
+        KDA,
+        KNDA,
+        SDA,
+        NDA,
+        HLDA,
+        APAC,
+        LPP,
+        RDA,
+        GaussianMixtureClassifier,
+        SmoothNearestNeighbor,
+    )
+}
+_PRIVATE = ("_predictor", "_projection", "_rule", "_encoder", "_n_features_out")
+_OUTPUT_CONFIG = "_sklearn_output_config"
+
+
+def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted ksda estimator to a file. Any earlier file stays whole until this one is.
+
+    A kernel model's file contains training rows. What the format cannot hold, such as your own
+    kernel function or classifier, is refused with a ValueError.
+    """
+    if type(model) not in _ESTIMATORS.values():
+        raise ValueError(f"Only ksda's own estimators can be saved, not a {type(model).__name__}.")
+    check_is_fitted(model)
+    arrays: dict[int, tuple[int, NDArray[Any]]] = {}
+
+    def encode(values: dict[str, Any]) -> dict[str, Any]:
+        encoded = {}
+        for name, value in values.items():
+            try:
+                encoded[name] = codec.encode(
+                    None if is_dask(value) else value,
+                    lambda array: arrays.setdefault(id(array), (len(arrays), array))[0],
+                )
+            except TypeError as error:
+                raise ValueError(
+                    f"A model file cannot hold {name}, which is or contains a {error}. "
+                    "Use a built-in choice or a plain value, or pickle the model instead."
+                ) from None
+        return encoded
+
+    parameters = model.get_params(deep=False)
+    state = {name: value for name, value in vars(model).items() if name not in parameters}
+    output = state.pop(_OUTPUT_CONFIG, {}).get("transform")
+    for name in state:
+        if not _is_state(name):
+            raise ValueError(f"A model file cannot hold the attribute {name}. Save without it.")
+    manifest = {
+        "format": "ksda",
+        "version": FORMAT_VERSION,
+        "written_by": version("ksda"),
+        "estimator": type(model).__name__,
+        "output": output,
+        "parameters": encode(parameters),
+        "state": encode(state),
+    }
+    _write(
+        Path(path), json.dumps(manifest, indent=1).encode(), [array for _, array in arrays.values()]
+    )
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` or `ksda fit` wrote. Loading never runs code from the file."""
+    path = Path(path)
+    with parsing(path, "a ksda model"), zipfile.ZipFile(path) as archive:
+        _check_sizes(path, archive)
+        text = archive.read(_MANIFEST)
+        manifest = json.loads(text)
+        if manifest["format"] != "ksda" or manifest["version"] < 1:
+            raise ValueError("it is of another format")
+        if manifest["version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {manifest['version']}, from a newer ksda. This one "
+                f"reads up to version {FORMAT_VERSION}. Upgrade ksda."
+            )
+        digest, arrays = hashlib.sha256(text), []
+        for number in range(len(archive.namelist()) - 2):
+            content = archive.read(f"arrays/{number}.npy")
+            digest.update(content)
+            arrays.append(_array(content))
+        if digest.hexdigest().encode() != archive.read(_CHECKSUM):
+            raise ValueError("it was altered after it was saved")
+        return _build(manifest, arrays)
+
+
+def _is_state(name: str) -> bool:
+    return name in _PRIVATE or (name.endswith("_") and not name.startswith("_"))
+
+
+def _write(path: Path, manifest: bytes, arrays: list[NDArray[Any]]) -> None:
+    size = len(manifest) + sum(array.nbytes + 128 for array in arrays)
+    if size > MOST_MODEL_BYTES or len(manifest) > _MOST_JSON_BYTES:
+        raise ValueError(f"The model takes {decimal(size)}, too much for a model file.")
+    digest = hashlib.sha256(manifest)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
+        for number, array in enumerate(arrays):
+            buffer = io.BytesIO()
+            np.lib.format.write_array(buffer, array, version=(1, 0), allow_pickle=False)
+            digest.update(buffer.getbuffer())
+            archive.writestr(zipfile.ZipInfo(f"arrays/{number}.npy"), buffer.getbuffer())
+        archive.writestr(zipfile.ZipInfo(_CHECKSUM), digest.hexdigest())
+
+
+def _check_sizes(path: Path, archive: zipfile.ZipFile) -> None:
+    size = sum(member.file_size for member in archive.infolist())
+    limit = min(MOST_MODEL_BYTES, _MOST_INFLATION * path.stat().st_size + 10**7)
+    if size > limit or archive.getinfo(_MANIFEST).file_size > _MOST_JSON_BYTES:
+        raise InputError(f"{path} would unpack to {decimal(size)}, too much for a model file.")
+    # Only these two methods are unpacked within the size that a member declares.
+    if any(member.compress_type not in (0, zipfile.ZIP_DEFLATED) for member in archive.infolist()):
+        raise ValueError("it is compressed in an unusual way")
+
+
+def _array(content: bytes) -> NDArray[Any]:
+    """The header's shape is checked against the bytes before anything is allocated."""
+    stream = io.BytesIO(content)
+    np.lib.format.read_magic(stream)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.kind not in codec.ARRAY_KINDS:
+        raise ValueError("it holds an array of objects")
+    flat = np.frombuffer(content, dtype, offset=stream.tell())
+    return flat.reshape(shape, order="F" if is_fortran else "C").copy(order="K")
+
+
+def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
+    parameters, state = (
+        codec.decode({"dict": manifest[part]}, arrays.__getitem__, manifest["version"])
+        for part in ("parameters", "state")
+    )
+    model: Any = _ESTIMATORS[manifest["estimator"]](**parameters)
+    if not all(map(_is_state, state)) or not 0 < state["n_features_in_"] <= MOST_COLUMNS * 100:
+        raise ValueError("its attributes are wrong")
+    vars(model).update(state)
+    if "_encoder" in state and len(state["_encoder"].sources) != model.n_features_in_:
+        raise ValueError("its columns do not match its features")
+    # A trial row shows that the parts fit together.
+    row = np.zeros((1, model.n_features_in_))
+    (model.predict if is_classifier(model) else model.transform)(row)
+    return model if manifest["output"] is None else model.set_output(transform=manifest["output"])

@@ -1,0 +1,1 @@
+"""From a row to the vector that a kernel sees."""

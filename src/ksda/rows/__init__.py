@@ -1,1 +1,0 @@
-"""Row blocks from memory, disk or Dask, and what one pass over them can learn."""

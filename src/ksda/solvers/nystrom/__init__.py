@@ -1,0 +1,1 @@
+"""Kernel ridge regression on many rows, restricted to landmarks."""

@@ -1,0 +1,1 @@
+"""Cutting classes into subclasses, and the axes that part them."""

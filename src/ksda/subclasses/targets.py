@@ -1,0 +1,62 @@
+"""What a solver regresses on: for each row, the indicator of a segment of its class."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ksda._utils.arrays import Floats, Indices
+from ksda.kernels.functions import squared_euclidean
+from ksda.kernels.operations import KernelCache
+from ksda.representations.scalings import Scaling
+from ksda.subclasses.ordering import Ordering, Partition
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Each of `divisions` maps segments to subclasses, so one regression serves them all.
+
+    `segments` and `labels` are those of the tuning rows. Once `extended`, any other row joins
+    the segment of the nearest tuning row of its class.
+    """
+
+    segments: Indices
+    labels: Indices
+    divisions: list[Indices]
+    tuning_points: tuple[Scaling, Floats] | None = None
+
+    @classmethod
+    def of(cls, ordering: Ordering, partitions: list[Partition]) -> Self:
+        starts = np.unique(np.concatenate([partition.starts for partition in partitions]))
+        common = Partition(np.array([len(starts)]), np.diff(starts, append=len(ordering.rows)))
+        divisions = [np.searchsorted(p.starts, starts, side="right") - 1 for p in partitions]
+        return cls(ordering.labels(common), ordering.labels(ordering.cut(1)), divisions)
+
+    @property
+    def count(self) -> int:
+        return len(self.divisions[0])
+
+    def partition(self, division: Indices, segment_sizes: Indices) -> Partition:
+        classes = self.labels[np.unique(division[self.segments], return_index=True)[1]]
+        return Partition(np.bincount(classes), np.bincount(division, segment_sizes).astype(np.intp))
+
+    def extended(self, division: Indices, tuning: KernelCache, scaling: Scaling) -> Self:
+        """Settle on one division, and make it apply to any row."""
+        segments = division[self.segments]
+        points = (scaling, tuning.points(scaling)) if division[-1] > self.labels[-1] else None
+        # Equal rows on both sides of a cut all join one side, which can leave the other empty.
+        found = replace(self, segments=segments, tuning_points=points)(tuning.data.X, self.labels)
+        used, segments = np.unique(found, return_inverse=True)
+        return type(self)(segments, self.labels, [np.arange(len(used))], points)
+
+    def __call__(self, X: Floats, labels: Indices) -> Indices:
+        """The segments of any rows, once `extended`."""
+        if self.tuning_points is None:
+            return labels
+        scaling, known_points = self.tuning_points
+        found, points = np.empty_like(labels), scaling(X)
+        for label in np.unique(labels):
+            rows, known = labels == label, self.labels == label
+            nearest = squared_euclidean(points[rows], known_points[known]).argmin(axis=1)
+            found[rows] = self.segments[known][nearest]
+        return found

@@ -1,0 +1,149 @@
+import os
+import pickle
+import signal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+from ksda import KDA, KSDA, RDA, SDA
+from tests.samples import blobs, subjects
+
+X, y = blobs(12_000, n_features=6, gap=0.7)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def local():
+    return KSDA(n_landmarks=150).fit(X, y)
+
+
+@pytest.mark.parametrize("chunks", [(5000, 6), (333, 2), ((1, 0, 9000, 2999, 0), 6), -1])
+def test_any_chunking_predicts_as_the_local_fit(local, chunks):
+    lazy = da.from_array(X, chunks=chunks)
+    model = KSDA(n_landmarks=150).fit(lazy, da.from_array(y, chunks=1700))
+    predicted = model.predict(lazy)
+    assert isinstance(predicted, da.Array)
+    assert np.mean(predicted.compute() == local.predict(X)) >= 0.999
+    np.testing.assert_allclose(model.transform(lazy).compute(), local.transform(X), atol=1e-4)
+    np.testing.assert_allclose(model.held_out_embedding_, local.held_out_embedding_, atol=1e-4)
+
+
+def test_frames_with_text_labels_and_groups():
+    rows, labels, groups = subjects(40, 150)
+    frame = pd.DataFrame(rows).add_prefix("x")
+    frame = frame.assign(kind=np.array(["no", "yes"])[labels], subject=groups.astype(str))
+    lazy, features = dd.from_pandas(frame, npartitions=3), list(frame.columns[:-2])
+    model, expected = (
+        KDA(n_landmarks=60).fit(table[features], table.kind, table.subject)
+        for table in (lazy, frame)
+    )
+    assert model.feature_names_in_.tolist() == features
+    np.testing.assert_allclose(
+        model.predict_proba(lazy[features]), expected.predict_proba(frame[features]), atol=1e-5
+    )
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(lazy[features[::-1]])
+
+
+def test_the_iterative_solver_keeps_blocks_on_the_workers_only_while_fitting(
+    client, iterate_beyond
+):
+    iterate_beyond(100)
+    model = KDA(criterion="homoscedastic", n_landmarks=400)
+    expected = model.fit(X, y).predict(X)
+    assert np.mean(model.fit(da.from_array(X, chunks=2500), y).predict(X) == expected) >= 0.995
+    assert not client.futures_of(model.held_out_embedding_)
+
+
+def test_small_collections_are_solved_exactly_even_with_unknown_chunks():
+    lazy = da.from_array(X[:400], chunks=100)
+    kept = X[:400, 0] > 0
+    model = KDA().fit(lazy[lazy[:, 0] > 0], y[:400][kept])
+    expected = KDA().fit(X[:400][kept], y[:400][kept])
+    np.testing.assert_array_equal(model.predict_proba(X[:9]), expected.predict_proba(X[:9]))
+
+
+def test_a_pickled_model_leaves_the_training_data_behind():
+    model = KDA(n_landmarks=50).fit(da.from_array(X, chunks=4000), y)
+    restored = pickle.loads(pickle.dumps(model))
+    assert restored.held_out_embedding_ is None
+    np.testing.assert_array_equal(restored.predict(X), model.predict(X))
+
+
+def test_errors_on_workers_reach_the_caller():
+    broken = X.copy()
+    broken[7000, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 7000, column 1"):
+        KDA().fit(da.from_array(broken, chunks=3000), y)
+    with pytest.raises(ValueError, match="12000 rows"):
+        KDA().fit(da.from_array(X), y[1:])
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+@pytest.mark.parametrize("iterative", [False, True])
+def test_a_worker_killed_while_solving_changes_nothing(client, tmp_path, iterate_beyond, iterative):
+    if iterative:
+        iterate_beyond(10)
+    caller, marker, calls = os.getpid(), tmp_path / "killed", []
+
+    def kernel(rows, centres):
+        if os.getpid() != caller:
+            calls.append(None)
+            if len(calls) == 3 and not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+        return np.exp(-((rows[:, None] - centres) ** 2).sum(axis=2) / 8)
+
+    client.wait_for_workers(2)
+    model = KDA(kernel=kernel, n_landmarks=80)
+    expected = model.fit(X, y).transform(X)
+    model.fit(da.from_array(X, chunks=2000), y)
+    assert marker.exists()
+    np.testing.assert_allclose(model.transform(X), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("parameters", [{"n_landmarks": 80}, {"solver": "exact"}])
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+def test_a_shuffled_frame_keeps_labels_with_their_rows(parameters, scheduler):
+    rows, labels = blobs(2000, gap=5)
+    frame = pd.DataFrame(rows, columns=list("abcd")).assign(kind=labels, key=np.arange(2000) % 7)
+    threaded = {"scheduler": "threads", "dataframe.shuffle.method": "disk"}
+    with dask.config.set(threaded if scheduler == "threads" else {}):
+        lazy = dd.from_pandas(frame, npartitions=5).sort_values("key")
+        model = KDA(criterion="homoscedastic", **parameters).fit(lazy[list("abcd")], lazy.kind)
+    assert model.predict_proba(frame[list("abcd")])[np.arange(2000), labels].mean() > 0.95
+
+
+@pytest.mark.parametrize("dtype", ["category", "Int64", "boolean"])
+def test_pandas_label_types_come_back_as_they_do_locally(dtype):
+    frame = pd.DataFrame(X[:300]).add_prefix("x").assign(kind=pd.Series(y[:300] % 2).astype(dtype))
+    model, expected = (
+        KDA().fit(table.drop(columns="kind"), table.kind)
+        for table in (dd.from_pandas(frame, npartitions=3), frame)
+    )
+    np.testing.assert_array_equal(model.classes_, expected.classes_, strict=True)
+
+
+@pytest.mark.parametrize("step", ["shuffle", "merge"])
+@pytest.mark.parametrize("model", [KDA(criterion="homoscedastic"), SDA(), RDA()], ids=repr)
+def test_scores_and_predictions_of_a_locally_shuffled_frame_stay_with_their_rows(model, step):
+    rows, labels = blobs(600, gap=5)
+    frame = pd.DataFrame(rows, columns=list("abcd")).assign(kind=labels, key=np.arange(600) % 7)
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        lazy, keys = dd.from_pandas(frame, 5), dd.from_pandas(pd.DataFrame({"key": range(7)}), 3)
+        lazy = lazy.shuffle("key") if step == "shuffle" else lazy.merge(keys, broadcast=False)
+        features = lazy[list("abcd")]
+        assert model.fit(features, lazy.kind).score(features, lazy.kind) > 0.98
+        predicted, truth = dask.compute(model.predict(features), lazy.kind)
+    assert np.mean(np.asarray(predicted) == np.asarray(truth)) > 0.98

@@ -1,0 +1,45 @@
+import numpy as np
+from hypothesis import given, strategies as st
+from hypothesis.extra.numpy import arrays
+
+from ksda.data.folds import Holdout, find_copies, make_folds, make_splits, row_ranks
+
+
+@given(arrays(float, (12, 3), elements=st.sampled_from([-1e9, -1.5, -0.0, 0.0, 1e-300, 2.0])))
+def test_row_ranks_follow_dictionary_order(X):
+    distinct = sorted(set(map(tuple, X)))
+    assert row_ranks(X).tolist() == [distinct.index(tuple(row)) for row in X]
+
+
+def test_copies_are_told_from_the_repeats_of_coarse_features():
+    random = np.random.default_rng(0)
+    copies = np.repeat(random.normal(size=(50, 2)), 5, axis=0)
+    wide_copies = np.repeat(random.integers(2, size=(50, 40)), 5, axis=0).astype(float)
+    binary = random.integers(2, size=(100, 4)).astype(float)
+    one_hot = np.eye(15)[random.integers(15, size=200)]
+    verdicts = [find_copies(X) is None for X in (copies, wide_copies, binary, one_hot)]
+    assert verdicts == [False, False, True, True]
+
+
+def test_folds_keep_units_whole_and_classes_spread():
+    units = np.repeat(np.arange(12), 3)
+    labels = units % 2
+    folds = make_folds(labels, units, 3, np.random.default_rng(0))
+    assert all(len(set(folds[units == unit])) == 1 for unit in range(12))
+    assert np.bincount(folds * 2 + labels).tolist() == [6] * 6
+
+
+def test_copies_share_a_vote_unless_they_are_their_whole_class():
+    units, labels = np.array([0, 0, 1, 2, 2, 3]), np.array([0, 0, 0, 1, 1, 2])
+    assert Holdout.of(units, labels, are_copies=True).weights.tolist() == [0.5, 0.5, 1, 1, 1, 0]
+
+
+@given(st.integers(0, 999))
+def test_outer_folds_by_group_are_stratified_even_for_a_class_inside_mixed_groups(seed):
+    random = np.random.default_rng(seed)
+    groups = random.permutation(np.repeat(np.arange(40), random.integers(3, 6, 40)))
+    labels = np.where(groups < 10, 1, 0)
+    labels[np.unique(groups, return_index=True)[1][35:]] = 2
+    for train, test in make_splits(labels, groups, 5):
+        assert not set(groups[train]) & set(groups[test])
+        assert [len(set(groups[test][labels[test] == c])) for c in (1, 2)] == [2, 1]

@@ -1,0 +1,63 @@
+"""One model for each estimator and rule. Run this module to add a new format's fixtures."""
+
+import json
+import pickle
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from typer.testing import CliRunner
+
+import ksda
+from ksda.cli import app
+from ksda.persistence.model_file import FORMAT_VERSION
+from tests.samples import CLASSICAL, blobs
+
+FOLDER = Path(__file__).parent / "models"
+METHODS = ("predict", "predict_proba", "decision_function", "transform", "novelty_score")
+MODELS = {type(model).__name__.lower(): model for model in CLASSICAL} | {
+    "ksda": ksda.KSDA(),
+    "kda": ksda.KDA(criterion="homoscedastic", classifier="linear_svm"),
+    "knda": ksda.KNDA(3, classifier="smooth_nearest_neighbor"),
+    "nystrom": ksda.KSDA(n_landmarks=9, n_subclasses=(1, 2, 1), priors=np.array([1.0, 2, 1])),
+    "lpp": ksda.LPP(2),
+}
+
+
+def answers(model, X):
+    return {
+        name: np.asarray(getattr(model, name)(X)).tolist()
+        for name in METHODS
+        if hasattr(model, name)
+    }
+
+
+def write_fixtures(folder):
+    X, y = blobs(24, n_features=3)
+    frame = pd.DataFrame(X.round(3), columns=list("abc")).assign(site=list("pq") * 12)
+    frame.loc[0, "a"] = None
+    with tempfile.TemporaryDirectory() as scratch:
+        frame.assign(label=np.array(list("xyz"))[y]).to_csv(table := f"{scratch}/table.csv")
+        CliRunner().invoke(app, ["fit", table, "--output", str(folder / "table.ksda")])
+    rows = {"table": frame[:3].to_dict("list")}
+    for name, model in MODELS.items():
+        ksda.save(model.fit(X, y), folder / f"{name}.ksda")
+        rows[name] = X[:3].round(3).tolist()
+    expected = {}
+    for name, given in rows.items():
+        model = ksda.load(folder / f"{name}.ksda")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        expected[name] = {
+            "X": given,
+            "attributes": sorted(key for key in vars(model) if key.endswith("_")),
+            "answers": answers(model, pd.DataFrame(given)),
+        }
+        if hasattr(model, "feature_importances_"):
+            expected[name]["importances"] = model.feature_importances_.tolist()
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    (folder := FOLDER / f"format{FORMAT_VERSION}").mkdir()  # never an existing one
+    write_fixtures(folder)

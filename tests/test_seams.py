@@ -1,0 +1,78 @@
+"""A new solver, representation or file format is one class or function, and a line in a table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ksda import KSDA, load, save
+from ksda.data.sheet import Sheet
+from ksda.representations.base import Representation
+from ksda.solvers.base import Expansion, Solution
+from ksda.solvers.exact import ExactSolver
+from ksda.solvers.select import SOLVERS
+from ksda.tables.dataset import Roles, read_dataset
+from ksda.tables.opening import READERS
+from ksda.tuning import policy
+from tests import naive
+from tests.samples import blobs
+
+
+class NaiveSolver(ExactSolver):
+    """It borrows the exact solver's way of reading rows, and solves by the formulas."""
+
+    name = "naive"
+
+    def solve(self, members, problem):
+        return [self._solve(member, problem) for member in members]
+
+    def _solve(self, member, problem):
+        data, segments = problem.samples.calibration, problem.segments
+        points, targets = member.representation(data.X), np.eye(problem.targets.count)[segments]
+        K, sizes = member.kernel(points, points), np.bincount(segments)
+        expansion = Expansion(
+            member.representation, member.kernel, points, *naive.ridge(K, targets, member.alpha)
+        )
+        held_out = naive.refits(K, targets, member.alpha, data.holdout.units)
+        held_out += (targets - targets.mean(axis=0)) / (len(K) - 1)
+        fitted = expansion(points)
+        return Solution(expansion, fitted, held_out, targets.T @ fitted / sizes[:, None], sizes)
+
+
+def test_a_toy_solver_plugs_in(monkeypatch):
+    monkeypatch.setitem(SOLVERS, "naive", lambda job: iter([NaiveSolver(job.n_rows)]))
+    X, y = blobs(60, gap=1)
+    toy, exact = (KSDA(solver=s, feature_scaling="standard").fit(X, y) for s in ("naive", "exact"))
+    assert toy.solver_ == "naive"
+    np.testing.assert_allclose(toy.predict_proba(X), exact.predict_proba(X), atol=1e-5)
+
+
+@dataclass(frozen=True, eq=False)
+class Waves(Representation):
+    frequency: float
+
+    def __call__(self, X):
+        return np.column_stack([np.sin(self.frequency * X), np.cos(self.frequency * X)])
+
+
+def test_a_toy_representation_plugs_in_and_is_saved(monkeypatch, tmp_path):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = np.sin(200 * X[:, 0]) > 0
+    assert KSDA().fit(X[:200], y[:200]).score(X[200:], y[200:]) < 0.7
+    monkeypatch.setattr(policy, "REPRESENTATIONS", [lambda X: Waves(200.0)])
+    for solver in ("exact", "nystrom"):
+        landmarks = {"n_landmarks": 50} if solver == "nystrom" else {}
+        save(KSDA(solver=solver, **landmarks).fit(X[:200], y[:200]), tmp_path / "model")
+        assert load(tmp_path / "model").score(X[200:], y[200:]) > 0.9
+
+
+def test_a_toy_file_format_plugs_in(monkeypatch, tmp_path):
+    def open_json(path, hints):
+        frame = pd.read_json(path)
+        cells = frame.set_axis(range(frame.shape[1]), axis=1)
+        return Sheet(path, list(frame.columns), True, lambda *_: iter([cells]))
+
+    monkeypatch.setitem(READERS, ".json", open_json)
+    pd.DataFrame({"a": [0.5, 1.5, 2.5], "kind": list("xyx")}).to_json(tmp_path / "rows.json")
+    data = read_dataset(tmp_path / "rows.json", Roles())
+    assert (data.X.tolist(), data.y.tolist()) == ([[0.5], [1.5], [2.5]], list("xyx"))

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from ksda._utils import lapack
+
+
+@pytest.mark.parametrize("size", [1, 2, 64, 65, 203])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-4)])
+def test_routines_match_numpy_and_leave_the_upper_triangle(size, dtype, tolerance):
+    root = np.random.default_rng(0).normal(size=(size, size))
+    matrix = root @ root.T / size + np.eye(size)
+    work = matrix.astype(dtype)
+    expected = np.linalg.cholesky(matrix)
+
+    lapack.cholesky(work)
+    np.testing.assert_allclose(np.tril(work), expected, atol=tolerance)
+    solved = lapack.solve_cholesky(work, root[:, :3])
+    np.testing.assert_allclose(solved, np.linalg.solve(matrix, root[:, :3]), atol=tolerance)
+    lapack.invert_lower(work)
+    np.testing.assert_allclose(np.tril(work), np.linalg.inv(expected), atol=tolerance)
+    np.testing.assert_array_equal(np.triu(work, 1), np.triu(matrix.astype(dtype), 1))
+
+
+def test_work_in_pieces_gives_the_same_inverse(monkeypatch):
+    monkeypatch.setattr(lapack, "_SLAB", 50)
+    monkeypatch.setattr(lapack, "_PANEL", 16)
+    matrix = np.cov(np.random.default_rng(0).normal(size=(230, 900)))
+    work = np.tril(matrix)
+    lapack.cholesky(work)
+    lapack.invert_lower(work)
+    np.testing.assert_allclose(work.T @ work, np.linalg.inv(matrix), atol=1e-11)
+
+
+def test_an_indefinite_matrix_is_refused():
+    with pytest.raises(np.linalg.LinAlgError):
+        lapack.cholesky(np.array([[1.0, 2.0], [2.0, 1.0]]))
+
+
+def test_a_column_major_matrix_is_refused():
+    with pytest.raises(ValueError, match="contiguous"):
+        lapack.cholesky(np.eye(3, order="F"))

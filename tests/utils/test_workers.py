@@ -1,0 +1,122 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import joblib
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from ksda import KDA
+from ksda._utils.workers import Workers
+from tests.samples import blobs
+
+
+def blas_threads():
+    return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+
+
+@pytest.fixture
+def three_blas_threads(monkeypatch):
+    """The tests run with one, under which a forgotten limit would not show."""
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    with threadpool_limits(3):
+        yield
+
+
+@pytest.mark.parametrize("main_leaves_first", [True, False])
+def test_pools_in_two_threads_restore_the_blas_limit(three_blas_threads, main_leaves_first):
+    entered, may_leave, counts = threading.Event(), threading.Event(), []
+
+    def other():
+        with Workers() as workers:
+            counts.append(workers.count)
+            entered.set()
+            may_leave.wait()
+
+    thread = threading.Thread(target=other)
+    with Workers() as workers:
+        thread.start()
+        entered.wait()
+        assert (blas_threads(), counts, workers.count) == ({1}, [3], 3)
+        with workers.lend_to_blas():
+            assert blas_threads() == {3}
+        assert blas_threads() == {1}
+        if not main_leaves_first:
+            may_leave.set()
+            thread.join()
+    may_leave.set()
+    thread.join()
+    assert blas_threads() == {3}
+
+
+def test_the_default_count_follows_the_blas_limit(three_blas_threads):
+    with threadpool_limits(2), Workers() as workers:
+        assert workers.count == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_taskset_and_ulimit_are_respected():
+    code = """
+import os, resource, psutil
+from ksda._utils.memory import parse_budget
+from ksda._utils.workers import Workers
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+with Workers() as usual, Workers(-1) as every:
+    print(usual.count, every.count)
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9, -1))
+print(round(parse_budget("auto") / 1e8))
+"""
+    free = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=free).split() == [
+        b"1",
+        b"1",
+        b"5",
+    ]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_while_another_thread_predicts_can_predict():
+    X, y = blobs(gap=5)
+    model, stop = KDA().fit(X, y), threading.Event()
+
+    def keep_predicting():
+        while not stop.is_set():
+            model.predict(X[:2])
+
+    thread = threading.Thread(target=keep_predicting)
+    thread.start()
+    try:
+        for _ in range(20):
+            if (child := os.fork()) == 0:
+                status = 1
+                try:
+                    signal.alarm(20)
+                    status = int(model.score(X, y) < 0.9)
+                finally:
+                    os._exit(status)
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_nested_maps_keep_their_order(workers):
+    def inner(count):
+        return sum(workers.map(abs, range(count)))
+
+    assert workers.map(inner, range(20)) == [sum(range(count)) for count in range(20)]
+
+
+def test_a_failure_cancels_the_work_not_yet_started():
+    started = []
+
+    def task(item):
+        started.append(item)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+        workers.map(task, range(1000))
+    assert len(started) < 10

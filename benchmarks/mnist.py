@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from benchmarks.measure import run_parts, seconds, show, trial
 from benchmarks.protocol import load
 from ksda import KSDA
-from ksda.solvers import iterative
+from ksda.solvers.nystrom import iterative
 from ksda.solvers.nystrom.equations import N_MODELS
 
 

@@ -48,12 +48,13 @@ class SDA(LinearDiscriminant):
         asked = parameters.check_n_subclasses(self.n_subclasses, len(classes))
         ordering = Ordering.of_points(ColumnStatistics(X).centred()(X), labels)
         partitions = ordering.candidates(asked, MOST_SUBCLASSES)
-        partition = partitions[0]
-        if len(partitions) > 1:
+        span, partition = Span.of(X, standardise=True), partitions[0]
+        # With few rows the criterion takes noise for subclasses, whose means it cannot place.
+        if len(partitions) > 1 and not span.has_few_rows:
             partition = most_stable(Span.of(X, standardise=False).points, ordering, partitions)
         self.n_subclasses_ = partition.counts
         warn_if_capped(asked, partition.counts, classes)
-        span, subclasses = Span.of(X, standardise=True), ordering.labels(partition)
+        subclasses = ordering.labels(partition)
         found = subclass_axes(span.points, subclasses, partition, span.ridge(labels))
         return Solution(span, *found, subclasses)
 

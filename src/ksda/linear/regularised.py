@@ -91,7 +91,6 @@ def _spectra(points: Floats, labels: Indices, pooling: float) -> Iterator[Spectr
 
 def _shrunk(span: Span, variances: Floats, shrinkage: float) -> tuple[Floats, float, int]:
     """The variances inside the span, the one outside it, and how many directions have that."""
-    n_features = int(np.count_nonzero(span.basis.scaling.scale))
     floor = _FLOOR * float(np.mean(span.points[:, 0] ** 2))
-    common = shrinkage * float(variances.sum()) / n_features + floor
-    return (1 - shrinkage) * variances + common, common, n_features - len(variances)
+    common = shrinkage * float(variances.sum()) / span.n_features + floor
+    return (1 - shrinkage) * variances + common, common, span.n_features - len(variances)

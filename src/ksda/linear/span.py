@@ -55,16 +55,24 @@ class Span:
         axes = np.ascontiguousarray(right[:rank].T)
         return cls(LinearMap(scaling, mean, axes), left[:, :rank] * values[:rank])
 
+    @property
+    def n_features(self) -> int:
+        return int(np.count_nonzero(self.basis.scaling.scale))
+
+    @property
+    def has_few_rows(self) -> bool:
+        """Too few to estimate a covariance matrix."""
+        return len(self.points) <= 2 * self.n_features
+
     def ridge(self, labels: Indices) -> float:
         """What to add to the within-class covariance of standardised features.
 
         With many rows, enough to make it invertible. With few, Ledoit and Wolf's shrinkage.
         """
-        n_rows, n_features = len(labels), np.count_nonzero(self.basis.scaling.scale)
-        if n_rows > 2 * n_features:
+        if not self.has_few_rows:
             return RIDGE
         residuals = self.points - class_means(self.points, labels)[labels]
         norms, size = (residuals**2).sum(axis=1), np.sum(within_scatter(self.points, labels) ** 2)
-        noise = (np.mean(norms**2) - size) / n_rows
-        signal = max(size - norms.mean() ** 2 / n_features - noise, 1e-3 * noise, 1e-300)
-        return max(float(noise / signal * norms.mean() / n_features), RIDGE)
+        noise = (np.mean(norms**2) - size) / len(labels)
+        signal = max(size - norms.mean() ** 2 / self.n_features - noise, 1e-3 * noise, 1e-300)
+        return max(float(noise / signal * norms.mean() / self.n_features), RIDGE)

@@ -24,6 +24,9 @@ REPRESENTATIONS: list[Callable[[Floats], Representation]] = []
 WIDEST_FOR_LAPLACIAN = 100
 # The RBF's width is doubled or halved at most this often, while a step gains this share.
 WIDTH_STEPS, WIDTH_GAIN = 4, 0.005
+# All the rows can follow a narrower kernel than a sample of them can. So a sample's choice is
+# narrowed by this factor, if that costs it less than this share.
+NARROWER, NARROWER_LOSS = 0.7, 0.03
 
 # --- Ridges, as multiples of the kernel's scale ---
 

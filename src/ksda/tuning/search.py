@@ -88,7 +88,12 @@ class MemberSearch:
         if self.settings.alpha is None and member.kernel.family != "rbf":
             return member
         resized = self._tune_width(member)
-        return member if resized is member else self.tune_ridge(resized, is_near=True)
+        member = member if resized is member else self.tune_ridge(resized, is_near=True)
+        if not self.cache.data.is_sample:
+            return member
+        narrower = self._widened(member, policy.NARROWER)
+        here, there = self.scorer([member, narrower])
+        return narrower if there < here * (1 + policy.NARROWER_LOSS) else member
 
     def with_best_ridge(self, member: Member) -> Member:
         alpha = self.settings.alpha or self._starting_alpha(member.representation, member.kernel)

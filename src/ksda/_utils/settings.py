@@ -20,5 +20,12 @@ class Settings:
     solver: str | None
     n_landmarks: int | None
     max_memory: int
+    structure: str | None
+    sample_shape: tuple[int, ...] | None
     n_neighbors: int | None = None  # KNDA has them; the others do not
     most_subclasses: int = MOST_SUBCLASSES  # fewer where the budget has no room for them
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the user left the default free to represent rows as it likes."""
+        return (self.criterion, self.kernel, self.sigma, self.feature_scaling) == (None,) * 4

@@ -3,12 +3,16 @@
 Each subclass is a Gaussian, all with one covariance. A centre is not the mean of the held-out
 rows: it is the subclass's regression target, shrunk by a factor that is kept positive. So noise
 can weaken the evidence for a class but never reverse it.
+
+A rare class lies far out, where it can own that covariance and blur the common classes. So the
+logarithms of the classes' regression scores are a second kind of evidence, and both are weighed.
 """
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
@@ -19,6 +23,9 @@ _OFFSET_SPREAD = 0.5
 _LEAST_SLOPE = 1e-3
 _SLOPE_CAUTION = 50.0
 _LEAST_TRUST = 0.01
+_KIND_RIDGE = 0.1
+# Scores below about this count as nearly 0, where a logarithm would run away.
+_SCORE_FLOOR = 0.1
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
 
@@ -81,12 +88,17 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class CalibratedClassifier:
-    """logit = sharpness · evidence + offset + log prior."""
+    """logit = sharpness · evidence + score_weight · log score + offset + log prior.
+
+    A point with a 1 appended, times `score_map`, gives each class's regression score.
+    """
 
     evidence: Evidence
     sharpness: float
     offsets: Floats
     priors: Floats
+    score_map: Floats | None = None
+    score_weight: float = 0.0
 
     @classmethod
     def fit(
@@ -112,11 +124,15 @@ class CalibratedClassifier:
 
         # A class of one row cannot be held out. It takes the others' sharpness, and its own share.
         offsets, renumbered = np.zeros(len(scored)), np.cumsum(scored) - 1
-        sharpness, offsets[scored] = _calibrate(
-            evidence(held_out[rows])[:, scored], renumbered[labels[rows]], weights[rows], luck
+        by_class = indicators(partition.classes, len(scored))
+        score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))])) @ by_class
+        kinds = np.array([evidence(held_out[rows]), _log_scores(held_out[rows], score_map)])
+        (sharpness, score_weight), offsets[scored] = _calibrate(
+            kinds[:, :, scored], renumbered[labels[rows]], weights[rows], luck
         )
         mass[~scored] = mass.sum() / partition.sizes.sum()
-        return cls(evidence, sharpness, offsets, mass / mass.sum())
+        priors = mass / mass.sum()
+        return cls(evidence, float(sharpness), offsets, priors, score_map, float(score_weight))
 
     @classmethod
     def _uncalibrated(
@@ -131,58 +147,78 @@ class CalibratedClassifier:
         )
 
     def logits(self, points: Floats) -> Floats:
-        return self.sharpness * self.evidence(points) + self.offsets + np.log(self.priors)
+        logits = self.sharpness * self.evidence(points) + self.offsets + np.log(self.priors)
+        if self.score_map is not None:
+            logits += self.score_weight * _log_scores(points, self.score_map)
+        return np.asarray(logits)
+
+
+def _log_scores(points: Floats, score_map: Floats) -> Floats:
+    """asinh: like a logarithm on large scores, and defined on negative ones too."""
+    return np.asarray(np.arcsinh((points @ score_map[:-1] + score_map[-1]) / _SCORE_FLOOR))
 
 
 def _calibrate(
-    evidence: Floats, labels: Indices, weights: Floats, luck: float
-) -> tuple[float, Floats]:
-    """Maximise the likelihood over the sharpness and the offsets, then discount for luck."""
-    n_classes, total = evidence.shape[1], weights.sum()
+    kinds: Floats, labels: Indices, weights: Floats, luck: float
+) -> tuple[Floats, Floats]:
+    """The likeliest weights of the kinds of evidence and offsets of the classes, less luck."""
+    n_kinds, n_classes, total = len(kinds), kinds.shape[2], weights.sum()
     shares = np.bincount(labels, weights) / total
     log_shares = np.log(shares)
-    # One row's worth of doubt keeps the sharpness finite when the classes separate perfectly.
+    # One row's worth of doubt keeps the weights finite when the classes separate perfectly.
     targets = (total * indicators(labels, n_classes) + shares) / (total + 1) * weights[:, None]
-    evidence = evidence - evidence.mean(axis=1, keepdims=True)
-    unit = float(np.sqrt(weights @ (evidence**2).mean(axis=1) / total)) or 1.0
-    evidence /= unit
-
+    kinds = kinds - kinds.mean(axis=2, keepdims=True)
+    units = np.sqrt((kinds**2).mean(axis=2) @ weights / total) + 1e-150
+    kinds /= units[:, None, None]
     # The offsets may lean freely along the log class shares, but only a little otherwise.
     spread = _OFFSET_SPREAD**2 * np.eye(n_classes) + 100 * np.outer(log_shares, log_shares)
-    penalty = np.pad(np.linalg.inv(spread), (1, 0))
-    latest: dict[bytes, Floats] = {}
 
-    def log_probabilities(parameters: Floats) -> Floats:
-        if (key := parameters.tobytes()) not in latest:
-            latest.clear()
-            latest[key] = log_softmax(
-                parameters[0] * evidence + parameters[1:] + log_shares, axis=1
-            )
-        return latest[key]
-
-    def objective(parameters: Floats) -> tuple[float, Floats]:
-        logs = log_probabilities(parameters)
-        errors = np.exp(logs) * weights[:, None] - targets
-        gradient = np.append(np.vdot(errors, evidence), errors.sum(axis=0)) + penalty @ parameters
-        return float(parameters @ penalty @ parameters / 2 - np.vdot(targets, logs)), gradient
-
-    def hessian(parameters: Floats) -> Floats:
-        probabilities = np.exp(log_probabilities(parameters))
-        weighted = probabilities * weights[:, None]
-        centred = evidence - (probabilities * evidence).sum(axis=1, keepdims=True)
-        matrix = np.zeros_like(penalty)
-        matrix[1:, 1:] = np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
-        weighted *= centred
-        matrix[0] = matrix[:, 0] = np.append(np.vdot(weighted, centred), weighted.sum(axis=0))
-        return np.asarray(matrix + penalty)
-
-    start = np.append(1.0, np.zeros(n_classes))
-    best = minimize(objective, start, jac=True, hess=hessian, method="trust-exact")
-    if best.x[0] <= _LEAST_SLOPE:
-        return _LEAST_TRUST * _LEAST_SLOPE / unit, np.zeros(n_classes)
+    kept = np.arange(n_kinds)
+    while len(kept):  # a kind that would count against its class is left out
+        found, loss = _likeliest(kinds[kept], targets, log_shares, np.linalg.inv(spread))
+        if found[: len(kept)].min() > _LEAST_SLOPE:
+            break
+        kept = np.delete(kept, found[: len(kept)].argmin())
+    else:
+        return _LEAST_TRUST * _LEAST_SLOPE * np.eye(n_kinds)[0] / units, np.zeros(n_classes)
     deviance = -2 * float(targets.sum(axis=0) @ log_shares)
     # A handful of rows could not gain the usual margin even by separating perfectly.
     luck = min(luck, deviance / 5)
     # Squared, since discounting clear evidence would hand borderline rows to the largest class.
-    trust = max(1 - (luck / max(deviance - 2 * best.fun, luck)) ** 2, _LEAST_TRUST)
-    return float(trust * best.x[0] / unit), trust * (best.x[1:] - best.x[1:].mean())
+    trust = max(1 - (luck / max(deviance - 2 * loss, luck)) ** 2, _LEAST_TRUST)
+    slopes, offsets = np.zeros(n_kinds), found[len(kept) :]
+    slopes[kept] = found[: len(kept)]
+    return trust * slopes / units, trust * (offsets - offsets.mean())
+
+
+def _likeliest(
+    kinds: Floats, targets: Floats, log_shares: Floats, offset_penalty: Floats
+) -> tuple[Floats, float]:
+    """The kinds' weights followed by the offsets, by Newton's method; and the penalised loss."""
+    count, weights = len(kinds), targets.sum(axis=1, keepdims=True)
+    # The slight ridge settles the split between two kinds that say the same.
+    penalty = block_diag(_KIND_RIDGE * (np.eye(count) - 1 / count), offset_penalty)
+
+    def logs_at(parameters: Floats) -> Floats:
+        logits = np.tensordot(parameters[:count], kinds, 1) + parameters[count:] + log_shares
+        return np.asarray(log_softmax(logits, axis=1))
+
+    def objective(parameters: Floats) -> tuple[float, Floats]:
+        logs = logs_at(parameters)
+        errors = np.exp(logs) * weights - targets
+        gradient = np.append(np.tensordot(kinds, errors, 2), errors.sum(axis=0))
+        loss = parameters @ penalty @ parameters / 2 - np.vdot(targets, logs)
+        return float(loss), gradient + penalty @ parameters
+
+    def hessian(parameters: Floats) -> Floats:
+        probabilities = np.exp(logs_at(parameters))
+        weighted = probabilities * weights
+        centred = kinds - (probabilities * kinds).sum(axis=2, keepdims=True)
+        across = (weighted * centred).sum(axis=1)
+        own = np.tensordot(weighted * centred, centred, ((1, 2), (1, 2)))
+        offsets = np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
+        return np.asarray(np.block([[own, across], [across.T, offsets]]) + penalty)
+
+    start = np.append(np.full(count, 1 / count), np.zeros(len(log_shares)))
+    best = minimize(objective, start, jac=True, hess=hessian, method="trust-exact")
+    return best.x, float(best.fun)

@@ -72,7 +72,7 @@ def _estimators(asked: list[str], classifier: str, standardize: bool) -> dict[st
     from ksda.evaluation.methods import DEFAULTS, PAPER_METHODS, chosen_names, make_method
 
     one_of("--classifier", classifier, RULE_NAMES)
-    known, models = [*DEFAULTS, *PAPER_METHODS], {}
+    known, models = [*DEFAULTS, *PAPER_METHODS, "plsda"], {}
     for name in map(str.strip, asked):
         if name.startswith("sklearn."):
             models[name.rpartition(".")[2]] = _scikit_learn_classifier(name)

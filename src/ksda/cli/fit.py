@@ -39,6 +39,12 @@ def fit(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
     ] = None,
+    structure: Annotated[
+        str | None, _parameter("NAME", "What a row is: table, curve or image.")
+    ] = None,
+    sample_shape: Annotated[
+        str | None, _parameter("LIST", "A row's shape, such as 3,200 or 28,28.")
+    ] = None,
     criterion: Annotated[
         str | None, _parameter("NAME", "homoscedastic, fisher, bregman or cv.")
     ] = None,
@@ -162,6 +168,9 @@ def _as_json(analysis: "Analysis") -> dict[str, Any]:
             "n_subclasses": model.n_subclasses_.tolist(),
             "solver": model.solver_,
         },
+        "structure": model.structure_,
+        "sample_shape": model.sample_shape_,
+        "members": analysis.members,
         "feature_importances": analysis.importances,
         "fit_seconds": analysis.fit_seconds,
     }

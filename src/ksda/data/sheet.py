@@ -45,6 +45,7 @@ class Sheet:
     usual_target: str | None = None
     decimal: str | None = None
     picture: Picture | None = None
+    shape: tuple[int, ...] | None = None  # of one row, if the file gives it several dimensions
     may_hold_ids: bool = True
     notes: list[str] = field(default_factory=list)
 

@@ -12,19 +12,25 @@ from ksda.estimators.kernel_base import KernelDiscriminant
 class KSDA(KernelDiscriminant):
     """Kernel subclass discriminant analysis: a nonlinear classifier and projection.
 
-    With no arguments it chooses kernels, feature scales, ridge and subclasses from raw features.
-    A value that you give is never tuned.
+    With no arguments it chooses representations, kernels, ridges and subclasses from raw tables,
+    curves or images. A value that you give is never tuned.
 
     Parameters
     ----------
     n_components : int, optional
         Axes to keep; all by default. Prediction uses only those kept.
+    structure : {"auto", "table", "curve", "image"}
+        What a row is. "auto" tells from X, but means "table" if you name a `criterion`, `kernel`,
+        `sigma` or `feature_scaling`.
+    sample_shape : tuple, optional
+        (length,) or (channels, length) for curves; (height, width) or (height, width, colours)
+        for images. X stays two-dimensional.
     criterion : {"auto", "homoscedastic", "fisher", "bregman", "cv"}
-        "auto" averages a few kernels, chosen by exact leave-one-out. A named criterion alone
+        "auto" stacks a few kernels, chosen by exact leave-one-out. A named criterion alone
         picks `sigma` and the subclasses, for an RBF kernel on unscaled features unless
         `kernel` or `feature_scaling` says otherwise.
-    kernel : {"auto", "rbf", "exponential", "laplacian", "linear", "precomputed"} or callable
-        A callable takes two matrices and returns a value for each pair of rows.
+    kernel : {"auto", "rbf", "exponential", "laplacian", "hamming", "linear", "precomputed"}
+        Or a callable that takes two matrices and returns a value for each pair of rows.
     sigma : "auto" or float
         The width of a radial kernel, in the units of the scaled features.
     alpha : "auto" or float
@@ -53,8 +59,12 @@ class KSDA(KernelDiscriminant):
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
+    structure_, sample_shape_
+        What a row was taken to be.
+    members_ : dict of arrays
+        Each member's representation, kernel, sigma, alpha and weight, for `pandas.DataFrame`.
     kernel_, sigma_, alpha_, feature_scales_
-        Those of the leading member, where several are averaged.
+        Those of the leading member.
     solver_, n_landmarks_
         The solver that ran, and its landmarks: all the rows if it was exact.
     n_subclasses_ : array of shape (n_classes,)
@@ -83,6 +93,8 @@ class KSDA(KernelDiscriminant):
         self,
         n_components: int | None = None,
         *,
+        structure: str = "auto",
+        sample_shape: Sequence[int] | None = None,
         criterion: str = "auto",
         kernel: str | KernelFunction = "auto",
         sigma: float | str = "auto",
@@ -99,6 +111,8 @@ class KSDA(KernelDiscriminant):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.structure = structure
+        self.sample_shape = sample_shape
         self.criterion = criterion
         self.kernel = kernel
         self.sigma = sigma
@@ -126,6 +140,8 @@ class KDA(KernelDiscriminant):
         self,
         n_components: int | None = None,
         *,
+        structure: str = "auto",
+        sample_shape: Sequence[int] | None = None,
         criterion: str = "auto",
         kernel: str | KernelFunction = "auto",
         sigma: float | str = "auto",
@@ -141,6 +157,8 @@ class KDA(KernelDiscriminant):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.structure = structure
+        self.sample_shape = sample_shape
         self.criterion = criterion
         self.kernel = kernel
         self.sigma = sigma

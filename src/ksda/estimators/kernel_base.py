@@ -1,5 +1,7 @@
 """What the kernel estimators share: scikit-learn's interface over `ksda.model`."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -23,9 +25,11 @@ from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
 from ksda.model.subspace import Subspace
 from ksda.representations.base import Table
-from ksda.solvers.base import Job, Solvers
+from ksda.representations.structure import suits
+from ksda.solvers.base import Job, Member, Solvers
 from ksda.solvers.select import SOLVERS, select_solver
 from ksda.tuning import policy
+from ksda.tuning.plan import member_columns
 
 
 def _sees_features(estimator: Any) -> bool:
@@ -34,6 +38,10 @@ def _sees_features(estimator: Any) -> bool:
 
 class KernelDiscriminant(Discriminant):
     _solvers: ClassVar[Solvers] = SOLVERS
+    # For pickles from before these parameters.
+    structure: str = "auto"
+    sample_shape: Sequence[int] | None = None
+    sample_shape_: tuple[int, ...]
     # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
     __metadata_request__fit: ClassVar = {"groups": True}
 
@@ -58,8 +66,11 @@ class KernelDiscriminant(Discriminant):
                 rows = LabelledRows.count(source, self._names, workers)
             classes = rows.classes
             validation.warn_if_mostly_distinct(len(classes), source.shape[0])
-            settings = parameters.resolve(self.get_params(deep=False), len(classes), self._solvers)
-            job = Job(rows, settings, policy.LIMITS, workers.count)
+            settings = self._settings(X, source.shape[1], len(classes))
+            is_table = settings.structure == "table" or not (
+                settings.structure or settings.sample_shape
+            )
+            job = Job(rows, settings, policy.LIMITS, workers.count, is_table)
             job, solver = select_solver(job, self._solvers)
             with self._workers(job.n_threads) as workers:
                 fit = fit_model(job, solver, random, workers)
@@ -92,10 +103,25 @@ class KernelDiscriminant(Discriminant):
         state = super().__getstate__()
         return {name: None if is_dask(value) else value for name, value in state.items()}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "tuning_results_" in state and "members_" not in state:  # from format 1
+            self.structure_, self.sample_shape_ = "table", (self.n_features_in_,)
+            self.members_ = _members_of_format_1(state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = not _sees_features(self)
         return tags
+
+    def _settings(self, X: Any, n_features: int, n_classes: int) -> Settings:
+        settings = parameters.resolve(
+            self.get_params(deep=False), n_features, n_classes, self._solvers
+        )
+        shape = X.shape if isinstance(X, Table) and self.sample_shape is None else None
+        if shape and math.prod(shape) == n_features and suits(shape, self.structure):
+            return replace(settings, sample_shape=shape)
+        return settings
 
     def _store(self, fit: Fit, classes: NDArray[Any], settings: Settings) -> None:
         subspace, leader = fit.subspace, fit.plan.leader
@@ -107,7 +133,12 @@ class KernelDiscriminant(Discriminant):
         self.kernel_ = leader.kernel.family
         self.sigma_ = leader.kernel.sigma if leader.kernel.is_radial else None
         self.alpha_ = leader.alpha
-        self.feature_scales_ = leader.representation.scale.copy()
+        scaling = leader.representation
+        self.feature_scales_ = (
+            scaling.scale.copy() if scaling.keeps_columns else np.ones(self.n_features_in_)
+        )
+        self.structure_, self.sample_shape_ = fit.structure.name, fit.structure.shape
+        self.members_ = member_columns(fit.plan.weights)
         self.n_subclasses_ = subspace.partition.counts
         self.subclass_labels_ = fit.subclass_labels
         self.explained_variance_ratio_ = subspace.variance_ratios
@@ -139,3 +170,13 @@ class KernelDiscriminant(Discriminant):
 def _shares(squares: Floats) -> Floats:
     totals = squares.sum(axis=0)
     return np.asarray(squares / np.where(totals > 0, totals, 1.0))
+
+
+def _members_of_format_1(state: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    tried, expansions = state["tuning_results_"], state["_predictor"].projection.expansions
+    kept = np.argsort(-np.nan_to_num(tried["weight"]), kind="stable")[: len(expansions)]
+    if len(expansions) == 1:  # its ridge may have been given, and so never recorded
+        (term,) = expansions
+        return member_columns({Member(term.representation, term.kernel, state["alpha_"]): 1.0})
+    names = ("kernel", "sigma", "alpha", "weight")
+    return {"representation": tried["feature_scaling"][kept]} | {n: tried[n][kept] for n in names}

@@ -1,5 +1,6 @@
 """Kernel nonparametric discriminant analysis."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -25,6 +26,8 @@ class KNDA(KernelDiscriminant):
         self,
         n_components: int | None = None,
         *,
+        structure: str = "auto",
+        sample_shape: Sequence[int] | None = None,
         criterion: str = "auto",
         kernel: str | KernelFunction = "auto",
         sigma: float | str = "auto",
@@ -41,6 +44,8 @@ class KNDA(KernelDiscriminant):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.structure = structure
+        self.sample_shape = sample_shape
         self.criterion = criterion
         self.kernel = kernel
         self.sigma = sigma

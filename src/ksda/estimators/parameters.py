@@ -1,6 +1,8 @@
 """Checking an estimator's parameters, and resolving each "auto" that the others decide."""
 
+import math
 from collections.abc import Collection
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -20,12 +22,16 @@ from ksda._utils.validation import (
 )
 from ksda.criteria import CRITERIA
 from ksda.kernels.functions import KERNEL_NAMES
+from ksda.representations.structure import LEAST_READINGS, suits
 
 _SCALINGS = ("auto", "none", "standard", "learned")
 
 
-def resolve(parameters: dict[str, Any], n_classes: int, solvers: Collection[str]) -> Settings:
+def resolve(
+    parameters: dict[str, Any], n_features: int, n_classes: int, solvers: Collection[str]
+) -> Settings:
     criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA, "cv"))
+    structure = one_of("structure", parameters["structure"], ("auto", "table", "curve", "image"))
     scaling = one_of("feature_scaling", parameters["feature_scaling"], _SCALINGS)
     kernel = parameters["kernel"]
     if not callable(kernel):
@@ -52,7 +58,7 @@ def resolve(parameters: dict[str, Any], n_classes: int, solvers: Collection[str]
             )
         solver = "exact"
 
-    return Settings(
+    settings = Settings(
         criterion=None if criterion == "auto" else criterion,
         kernel=None if kernel == "auto" else kernel,
         sigma=sigma,
@@ -69,7 +75,40 @@ def resolve(parameters: dict[str, Any], n_classes: int, solvers: Collection[str]
             if "n_neighbors" in parameters
             else None
         ),
+        structure=None if structure == "auto" else structure,
+        sample_shape=None,
     )
+    shape = _check_shape(parameters["sample_shape"], structure, n_features)
+    if settings.is_open:
+        return replace(settings, sample_shape=shape)
+    if structure in ("curve", "image") or (shape is not None and structure == "auto"):
+        raise ValueError(
+            "structure and sample_shape need the default's search. Leave criterion, kernel, sigma "
+            "and feature_scaling at 'auto', or take the rows as a table."
+        )
+    return replace(settings, structure="table")
+
+
+def _check_shape(value: Any, structure: str, n_features: int) -> tuple[int, ...] | None:
+    if value is None and structure != "curve":
+        return None
+    sides = np.ravel(np.asarray(n_features if value is None else value, dtype=object)).tolist()
+    if not (0 < len(sides) <= 3 and all(is_integer(side) and side > 0 for side in sides)):
+        raise ValueError(
+            f"sample_shape must be None, or up to three positive integers; got {value!r}."
+        )
+    shape = tuple(map(int, sides))
+    if math.prod(shape) != n_features:
+        raise ValueError(
+            f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {n_features:,}."
+        )
+    if not suits(shape, structure):
+        raise ValueError(
+            f"sample_shape={shape} does not suit structure={structure!r}. A curve is (length,) or "
+            f"(channels, length), with at least {LEAST_READINGS} readings. An image is (height, "
+            "width) or (height, width, colours), with up to four colours."
+        )
+    return shape
 
 
 def positive_or_auto(name: str, value: object) -> float | None:

@@ -35,6 +35,13 @@ class Analysis:
         return dict(zip(map(str, names), counts.tolist(), strict=True))
 
     @property
+    def members(self) -> list[dict[str, Any]]:
+        """The heaviest first. A kernel without a width has None for its sigma."""
+        columns = {name: values.tolist() for name, values in self.model.members_.items()}
+        columns["sigma"] = [None if np.isnan(sigma) else sigma for sigma in columns["sigma"]]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    @property
     def importances(self) -> dict[str, float]:
         """By column, the largest first."""
         shares: dict[str, float] = defaultdict(float)
@@ -56,7 +63,9 @@ def analyse(
 
     start = time.perf_counter()
     with progress.stage("Fitting all rows"):
-        fitted = clone(model).fit(Table(data.X, data.encoder, place), data.y, data.groups)
+        fitted = clone(model).fit(
+            Table(data.X, data.encoder, place, data.shape), data.y, data.groups
+        )
     seconds = time.perf_counter() - start
     return Analysis(data, fitted, assessment, seconds)
 
@@ -78,7 +87,9 @@ def _fit_fold(
         if isinstance(values := getattr(model, name), list) and len(values) == labels.max() + 1
     }
     fitted = clone(model).set_params(**by_class)
-    fitted.fit(Table(copy_rows(data.X, train), data.encoder, place), labels[train], groups)
+    fitted.fit(
+        Table(copy_rows(data.X, train), data.encoder, place, data.shape), labels[train], groups
+    )
     encoder = ColumnEncoder.for_model(fitted)
     new = encoder.named(encoder.fill(copy_rows(data.X, test)))
     if not hasattr(fitted, "predict_proba"):

@@ -1,23 +1,28 @@
 """Methods whose parameters are cross-validated inside `fit`, by group if there are groups."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, indicators
 from ksda.classifiers.rules import fit_rule
 from ksda.data.folds import Split, make_splits
 from ksda.estimators.linear import HLDA, NDA
 from ksda.estimators.lpp import LPP
 
 _DIMENSIONS = (1, 2, 3, 5, 8, 13, 21, 34, 55, 100)
+_MOST_COMPONENTS = 25
 # Beyond this, one of the five folds ranks the candidates well enough.
 _ROWS_FOR_ALL_FOLDS = 1500
 
@@ -98,3 +103,37 @@ def _hits(model: Any, X: Floats, labels: Indices, fold: Split) -> Indices:
             rule = fit_rule(name, known[:, :count], labels[train], labels[train], np.unique(labels))
             hits[place] += np.sum(rule.predict(new[:, :count]) == labels[test])
     return hits
+
+
+class PLSDA(ClassifierMixin, BaseEstimator):
+    """Partial least squares on the class indicators, with the components cross-validated."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        rows, self.classes_, labels = validation.labelled_rows(X, y)
+        targets, hits = indicators(labels, len(self.classes_)), np.zeros(_MOST_COMPONENTS)
+        for train, test in _inner_folds(labels, groups):
+            guesses = _pls_scores(rows[train], targets[train])(rows[test]).argmax(axis=2)
+            hits += (guesses == labels[test]).sum(axis=1)
+        self.n_components_ = int(hits.argmax()) + 1
+        self._scores = _pls_scores(rows, targets)
+        return self
+
+    def predict(self, X: ArrayLike) -> Any:
+        scores = self._scores(np.asarray(X, dtype=np.float64))[self.n_components_ - 1]
+        return self.classes_[scores.argmax(axis=1)]
+
+
+def _pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:
+    """From rows to their scores with 1, 2, … components, which are nested and so need one fit."""
+    count = min(_MOST_COMPONENTS, max(np.linalg.matrix_rank(X - X.mean(axis=0)), 1))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # further components may have nothing left to explain
+        model = PLSRegression(count, scale=False).fit(X, targets)
+    return partial(_nested_scores, model, targets.mean(axis=0))
+
+
+def _nested_scores(model: Any, means: Floats, X: Floats) -> Floats:
+    terms = np.asarray(model.transform(X)).T[:, :, None] * model.y_loadings_.T[:, None, :]
+    return np.asarray(
+        means + np.cumsum(terms, axis=0)[np.arange(_MOST_COMPONENTS).clip(max=len(terms) - 1)]
+    )

@@ -7,7 +7,7 @@ from ksda.estimators.gaussian import RDA, GaussianMixtureClassifier
 from ksda.estimators.kda import KDA, KSDA
 from ksda.estimators.knda import KNDA
 from ksda.estimators.linear import APAC, SDA
-from ksda.evaluation.baselines import TunedProjection, TunedSVM
+from ksda.evaluation.baselines import PLSDA, TunedProjection, TunedSVM
 
 DEFAULTS = {"ksda": KSDA, "kda": KDA, "knda": KNDA}
 _CRITERIA = {"h": "homoscedastic", "f": "fisher", "b": "bregman", "cv": "cv"}
@@ -16,6 +16,7 @@ _DIRECT = {
     **DEFAULTS,
     "mog": GaussianMixtureClassifier,
     "ksvm": TunedSVM,
+    "plsda": PLSDA,
     "rda": RDA,
 }
 KERNEL_METHODS = tuple(f"{family}_{criterion}" for family in DEFAULTS for criterion in _CRITERIA)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ksda._utils.arrays import Floats, KernelFunction
+from ksda._utils.compiled import compiled
 
 # Shaving the norms by a few roundings makes equal rows exactly 0 apart. Otherwise a
 # square root would blow their rounding error up to 1e-8.
@@ -36,7 +36,34 @@ def euclidean(rows: Floats, others: Floats) -> Floats:
 
 
 def manhattan(rows: Floats, others: Floats) -> Floats:
-    return cdist(rows, others, "cityblock")
+    return _sum_over_features(
+        np.array(rows, order="C"), np.array(others.T, rows.dtype, order="C"), False
+    )
+
+
+def hamming(rows: Floats, others: Floats) -> Floats:
+    """The share of the features that differ, which are compared in single precision."""
+    left, right = (np.array(side, np.float32, order="C") for side in (rows, others.T))
+    return np.asarray(_sum_over_features(left, right, True), rows.dtype) / len(right)
+
+
+@compiled
+def _sum_over_features(rows: Floats, columns: Floats, counts: bool) -> Floats:
+    """Of absolute differences, or of whether there is one. The inner loops become vector code."""
+    if rows.shape[1] != len(columns):
+        raise ValueError("The rows and the centres have different numbers of features.")
+    sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
+    for i in range(len(rows)):
+        line = sums[i]
+        for k in range(len(columns)):
+            value, column = rows[i, k], columns[k]
+            if counts:
+                for j in range(len(line)):
+                    line[j] += np.float32(value != column[j])
+            else:
+                for j in range(len(line)):
+                    line[j] += abs(value - column[j])
+    return sums
 
 
 def typical_distance(distances: Floats) -> float:
@@ -64,6 +91,7 @@ _RADIAL: dict[str, tuple[KernelFunction, int]] = {
     "rbf": (squared_euclidean, 2),
     "exponential": (euclidean, 1),
     "laplacian": (manhattan, 1),
+    "hamming": (hamming, 1),
 }
 KERNEL_NAMES = (*_RADIAL, "linear", "precomputed")
 

@@ -9,6 +9,7 @@ from ksda._utils.arrays import Floats, Indices, Precision, row_blocks
 from ksda._utils.workers import Workers
 from ksda.data.training_set import TrainingSet
 from ksda.kernels.functions import Kernel, squared_euclidean, without_noise
+from ksda.representations.base import Representation
 from ksda.representations.scalings import Represented, Scaling
 
 TILE = 1024
@@ -118,6 +119,11 @@ class KernelCache:
         # Small fits are mostly Python, and large ones fill memory.
         self.worth_threads = _ROWS_WORTH_THREADS <= len(data) <= FEW_ROWS
         self._pairwise: dict[tuple[Scaling, str], Floats] = {}
+
+    def features(self, source: Representation) -> Floats:
+        if self.is_wide:
+            return source.in_blocks(self.data.X, self.workers.stream)
+        return self.represented.features(source, self.workers.stream)
 
     def points(self, scaling: Scaling) -> Floats:
         return scaling(self.data.X) if self.is_wide else self.represented(scaling)

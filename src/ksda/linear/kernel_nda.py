@@ -63,7 +63,7 @@ class NonparametricSolver:
         solving = 8 * (8 * m * m + 4 * rows * m + 6 * min(rows * rows, 2 * TILE**2))
         reading = 8 * min(_block_rows(job), job.n_rows) * (job.n_features + 3 * n_axes + TILE)
         per_row = 0 if job.rows.source.is_remote else 8 * job.n_rows * (n_axes + 1)
-        samples = 8 * rows * (12 * job.n_features + 10 * n_axes + 50)
+        samples = 8 * rows * (12 * job.width + 10 * n_axes + 50)
         tuning = exact_bytes(job, self.tuning_rows, self.tuning_rows)
         return samples + tuning + solving + 4 * job.n_threads * reading + per_row
 

@@ -1,12 +1,13 @@
 """One fit, from rows to a discriminant subspace, whichever solver runs it."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ksda._utils.arrays import Indices
+from ksda._utils.arrays import Floats, Indices
 from ksda._utils.validation import as_numbers
 from ksda._utils.workers import Workers
 from ksda.data.blocks import Block
@@ -14,8 +15,9 @@ from ksda.data.first_pass import Labeller
 from ksda.data.samples import Samples
 from ksda.kernels.operations import KernelCache, rows_a_block
 from ksda.model.novelty import Novelty
-from ksda.model.projection import Projection
+from ksda.model.projection import OCCLUSION_PROBES, Projection
 from ksda.model.subspace import Subspace, best_subspace
+from ksda.representations.structure import Structure, find_structure
 from ksda.solvers.base import Job, Problem, Solver
 from ksda.solvers.exact import ExactSolver
 from ksda.subclasses.targets import Targets
@@ -28,6 +30,7 @@ from ksda.tuning.plan import Plan
 class Fit:
     """`subclass_labels` and `held_out` follow the caller's rows, and may be Dask arrays."""
 
+    structure: Structure
     plan: Plan
     subspace: Subspace
     projection: Projection
@@ -38,10 +41,13 @@ class Fit:
 
 def fit_model(job: Job, solver: Solver, random: np.random.Generator, workers: Workers) -> Fit:
     samples = solver.read(job, random, workers)
-    cache = KernelCache(samples.tuning, workers)
+    cache, settings = KernelCache(samples.tuning, workers), job.settings
     with workers.progress.stage("Tuning"):
-        tune = plan_ensemble if job.settings.criterion is None else plan_by_criterion
-        plan = tune(cache, job.settings, solver.most_members(job), random)
+        job, structure = _with_structure(job, solver, samples.tuning.X)
+        if settings.criterion is None:
+            plan = plan_ensemble(cache, settings, structure, solver.most_members(job), random)
+        else:
+            plan = plan_by_criterion(cache, settings, random)
 
     problem = Problem(job, samples, plan.targets, cache, random)
     if not samples.tunes_on_all_rows:
@@ -54,6 +60,9 @@ def fit_model(job: Job, solver: Solver, random: np.random.Generator, workers: Wo
     loadings = [weight * subspace.loadings for weight in plan.weights.values()]
     parts = list(zip(solutions, loadings, strict=True))
     projection = Projection([solution.expansion.times(matrix) for solution, matrix in parts])
+    if not all(term.has_gradient for term in projection.expansions):
+        rows = samples.calibration.X
+        projection.probes = rows[:: len(rows) // OCCLUSION_PROBES + 1].copy()
     novelty = None
     if plan.leader.kernel.family != "precomputed":
         novelty = Novelty.fit(samples.calibration, plan.novelty_scaling, subspace)
@@ -71,7 +80,20 @@ def fit_model(job: Job, solver: Solver, random: np.random.Generator, workers: Wo
         )
         embeddings = (solution.embed(matrix) for solution, matrix in parts if solution.embed)
         held_out = sum(embeddings, next(embeddings))
-    return Fit(plan, subspace, projection, novelty, labels, held_out)
+    return Fit(structure, plan, subspace, projection, novelty, labels, held_out)
+
+
+def _with_structure(job: Job, solver: Solver, X: Floats) -> tuple[Job, Structure]:
+    structure = find_structure(X, job.settings.structure, job.settings.sample_shape)
+    found = replace(job, is_table=structure.name == "table")
+    if solver.bytes(found) <= job.settings.max_memory:
+        return found, structure
+    warnings.warn(
+        f"Each row looks like a {structure.name}, but max_memory leaves no room for that, so X is "
+        f"taken as a table. Raise max_memory, or say structure={structure.name!r} to make room.",
+        stacklevel=4,
+    )
+    return job, find_structure(X, "table", None)
 
 
 def _settled_targets(problem: Problem, plan: Plan) -> Targets:

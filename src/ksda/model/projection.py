@@ -1,4 +1,4 @@
-"""The fitted map from rows to the discriminant subspace."""
+"""The fitted map from rows to the discriminant subspace, and how it responds to each column."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,14 +9,19 @@ from ksda._utils.arrays import Floats
 from ksda.representations.scalings import Represented
 from ksda.solvers.base import Expansion
 
-_PROBES = 200
+_GRADIENT_PROBES = 200
+OCCLUSION_PROBES = 48
 
 
 @dataclass(eq=False)
 class Projection:
-    """The sum of the members' expansions, the leading one first."""
+    """The sum of the members' expansions, the leading one first.
+
+    `probes` holds a few training rows, if a member has no gradient along the columns.
+    """
 
     expansions: list[Expansion]
+    probes: Floats | None = None
 
     def __call__(self, X: Floats) -> Floats:
         """Project one block of rows."""
@@ -26,24 +31,60 @@ class Projection:
 
     @cached_property
     def sensitivities(self) -> Floats:
-        """Features × axes: the mean squared change in each axis per standard deviation.
+        """Columns × axes: how strongly each axis responds to each column, in no particular unit.
 
-        It is measured at a regular sample of the training rows, and only when first asked for.
+        Members on the columns themselves are measured together. Each other member has a unit of
+        its own, so the maps are mixed by how far their members spread the rows.
         """
-        n_centres = len(self.expansions[0].centres)
-        probes = np.unique(np.linspace(0, n_centres - 1, _PROBES).astype(int))
-        spreads = [_spread(term)[:, None] for term in self.expansions]
-        total = np.zeros((len(spreads[0]), len(self.expansions[0].intercept)))
-        for row in probes:
-            gradient = sum(
-                spread * term.kernel.gradient(term.centres[row], term.centres, term.coefficients)
-                for term, spread in zip(self.expansions, spreads, strict=True)
-            )
-            total += gradient**2
-        return total / len(probes)
+        plain = [t for t in self.expansions if t.has_gradient and t.representation.source is None]
+        groups = [plain] * bool(plain) + [[term] for term in self.expansions if term not in plain]
+        maps = [
+            _by_gradients(group) if group[0].has_gradient else self._by_occlusion(group[0])
+            for group in groups
+        ]
+        shares = (
+            found / (found.sum() or 1.0) * _spread_of_scores(group)
+            for found, group in zip(maps, groups, strict=True)
+        )
+        return sum(shares, next(shares))
+
+    def _by_occlusion(self, term: Expansion) -> Floats:
+        """The mean squared change when a part of each row is taken from another row."""
+        assert self.probes is not None
+        X, scaling = self.probes, term.representation
+        others = X[np.random.default_rng(0).permutation(len(X))]
+        scores, total = term(scaling(X)), np.zeros((X.shape[1], len(term.intercept)))
+        for window, changed in (scaling.source or scaling).occlusions(X, others):
+            change = ((term(scaling(changed)) - scores) ** 2).mean(axis=0)
+            total += np.outer(window / window.sum(), change)
+        return total
 
 
-def _spread(term: Expansion) -> Floats:
+def _probes(term: Expansion) -> Floats:
+    rows = np.linspace(0, len(term.centres) - 1, _GRADIENT_PROBES).astype(np.intp)
+    return term.centres.take(np.unique(rows), axis=0)
+
+
+def _spread_of_scores(terms: list[Expansion]) -> float:
+    return float(
+        np.linalg.norm(np.sum([term(_probes(term)) for term in terms], axis=0).std(axis=0))
+    )
+
+
+def _by_gradients(terms: list[Expansion]) -> Floats:
+    """The squared change in each axis per standard deviation, over a sample of training rows."""
+    spreads = [_spread_of_features(term)[:, None] for term in terms]
+    total = np.zeros((len(spreads[0]), len(terms[0].intercept)))
+    for points in zip(*map(_probes, terms), strict=True):
+        gradient = sum(
+            spread * term.kernel.gradient(point, term.centres, term.coefficients)
+            for term, spread, point in zip(terms, spreads, points, strict=True)
+        )
+        total += gradient**2
+    return total
+
+
+def _spread_of_features(term: Expansion) -> Floats:
     """Each feature's standard deviation, with wild values clipped unless they were softened."""
     if term.representation.knee is not None or len(term.centres) < 20:
         return np.asarray(term.centres.std(axis=0))

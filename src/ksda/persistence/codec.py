@@ -53,8 +53,10 @@ ARRAY_KINDS = "biufUSMm"
 
 def _parts() -> dict[str, Any]:
     """`PARTS`, and every other representation under the name of its class."""
-    others = [kind for kind in Representation.__subclasses__() if kind not in PARTS.values()]
-    return {kind.__name__: kind for kind in others} | PARTS
+    kinds: list[Any] = [Representation]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    return {kind.__name__: kind for kind in kinds if kind not in PARTS.values()} | PARTS
 
 
 def encode(value: Any, store: Callable[[NDArray[Any]], int]) -> Any:
@@ -107,7 +109,8 @@ def decode(value: Any, fetch: Callable[[int], NDArray[Any]], version: int) -> An
 
 @cache
 def _field_types(kind: str) -> dict[str, Any]:
-    return get_type_hints(_parts()[kind])
+    hints = get_type_hints(_parts()[kind])
+    return {field.name: hints[field.name] for field in fields(_parts()[kind])}
 
 
 def _fits(value: Any, hint: Any) -> bool:

@@ -10,7 +10,13 @@ _RENAMED = {
         "novelty": {"view": "scaling"},
     }
 }
-_ADDED: dict[int, dict[str, dict[str, Any]]] = {2: {"view": {"source": None}}}
+_ADDED: dict[int, dict[str, dict[str, Any]]] = {
+    2: {
+        "calibrated": {"score_map": None, "score_weight": 0.0},
+        "projection": {"probes": None},
+        "view": {"source": None},
+    }
+}
 FORMAT_VERSION = max(_ADDED)
 
 

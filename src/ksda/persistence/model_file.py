@@ -172,7 +172,7 @@ def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
     model: Any = _ESTIMATORS[manifest["estimator"]](**parameters)
     if not all(map(_is_state, state)) or not 0 < state["n_features_in_"] <= MOST_COLUMNS * 100:
         raise ValueError("its attributes are wrong")
-    vars(model).update(state)
+    model.__setstate__(vars(model) | state)
     if "_encoder" in state and len(state["_encoder"].sources) != model.n_features_in_:
         raise ValueError("its columns do not match its features")
     # A trial row shows that the parts fit together.

@@ -15,6 +15,7 @@ from ksda import plots
 from ksda.data.training_set import class_quotas
 from ksda.estimators.kda import KSDA
 from ksda.evaluation.analysis import Analysis
+from ksda.plots.style import colour, label, prepared
 from ksda.representations.scalings import ColumnStatistics
 
 _ROWS = 1000
@@ -57,16 +58,17 @@ def pictures(analysis: Analysis) -> Iterator[Picture]:
         "Held-out rows by their true and their predicted class. The diagonal is right.",
         render(partial(plots.confusion, classes[test.truth], classes[test.predicted])),
     )
-    is_image = data.encoder.picture is not None
+    by_structure: dict[str, tuple[str, Callable[..., object]]] = {
+        "image": ("pixels", partial(_pixel_importances, model)),
+        "curve": ("readings", partial(_curve_importances, analysis)),
+        "table": ("features", partial(plots.importances, analysis.importances)),
+    }
+    parts, draw = by_structure[model.structure_]
     yield Picture(
-        f"Which {'pixels' if is_image else 'features'} matter",
+        f"Which {parts} matter",
         "How strongly the model responds to each. Correlated ones share their credit, and this "
         "does not show a cause.",
-        render(
-            partial(_pixel_importances, analysis)
-            if is_image
-            else partial(plots.importances, analysis.importances)
-        ),
+        render(draw),
     )
     if test.probabilities is not None:
         yield Picture(
@@ -106,8 +108,19 @@ def _from_a_sample(analysis: Analysis) -> Iterator[Picture]:
     )
 
 
-def _pixel_importances(analysis: Analysis, ax: Axes) -> None:
-    shares = analysis.model.feature_importances_.reshape(analysis.data.encoder.picture).sum(axis=2)
+def _curve_importances(analysis: Analysis, ax: Axes) -> None:
+    shares, names = analysis.model.feature_importances_, analysis.data.encoder.features
+    ax = prepared(ax)
+    ax.fill_between(range(len(shares)), 100 * shares, color=colour(0), linewidth=0.6)
+    for border in range(0, len(shares), analysis.model.sample_shape_[-1])[1:]:
+        ax.axvline(border - 0.5, color="grey", linewidth=0.8)
+    ticks = np.unique(np.linspace(0, len(shares) - 1, 6).astype(int))
+    ax.set_xticks(ticks, [label(names[tick]) for tick in ticks], rotation=30, ha="right")
+    ax.set(xlabel="Column", ylabel="Share of the model's sensitivity (%)", ylim=(0, None))
+
+
+def _pixel_importances(model: KSDA, ax: Axes) -> None:
+    shares = model.feature_importances_.reshape(*model.sample_shape_[:2], -1).sum(axis=2)
     ax.figure.colorbar(
         ax.imshow(shares, cmap="cividis"), ax=ax, label="Share of the model's sensitivity"
     )

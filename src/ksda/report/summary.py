@@ -41,7 +41,6 @@ def what_was_found(analysis: Analysis) -> dict[str, str]:
     test, model = analysis.assessment, analysis.model
     low, high = test.interval
     fewest, most = model.n_subclasses_.min(), model.n_subclasses_.max()
-    width = "" if model.sigma_ is None else f", sigma {model.sigma_:.3g}"
     leading = list(analysis.importances.items())[:_FEATURES_SHOWN]
     fields = {
         "Held-out accuracy": f"{test.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})",
@@ -54,11 +53,28 @@ def what_was_found(analysis: Analysis) -> dict[str, str]:
         "Leading features": ", ".join(f"{name} ({share:.0%})" for name, share in leading)
         if test.separates
         else "",
-        "Chosen": f"{model.kernel_} kernel{width}, alpha {model.alpha_:.3g}, "
-        f"subclasses per class {most if fewest == most else f'{fewest} to {most}'}",
+        "Rows taken as": _structure(model.structure_, model.sample_shape_),
+        "Chosen": "; ".join(map(_member, analysis.members)),
+        "Subclasses per class": str(most) if fewest == most else f"{fewest} to {most}",
         "Time to tune and fit": f"{analysis.fit_seconds:.2f} s",
     }
     return {name: text for name, text in fields.items() if text}
+
+
+def _structure(name: str, shape: tuple[int, ...]) -> str:
+    if name == "image":
+        colours = f", in {shape[2]} colours" if shape[2:] > (1,) else ""
+        return f"images, {shape[0]} pixels high and {shape[1]} wide{colours}"
+    channels = f"{shape[0]} channels of " if len(shape) > 1 else ""
+    return f"curves of {channels}{shape[-1]:,} readings" if name == "curve" else "a table"
+
+
+def _member(member: dict[str, Any]) -> str:
+    width = "" if member["sigma"] is None else f", sigma {member['sigma']:.3g}"
+    return (
+        f"{member['weight']:.0%} {member['representation']} "
+        f"({member['kernel']} kernel{width}, alpha {member['alpha']:.3g})"
+    )
 
 
 def verdict(test: Assessment) -> str:
@@ -97,7 +113,7 @@ def explanation(analysis: Analysis) -> list[str]:
             f"The commonest mistake is to take “{names[true]}” for “{names[given]}”: "
             f"{counts.max():,} of its {np.sum(test.truth == true):,} tested rows."
         )
-    if analysis.data.encoder.picture is None:
+    if analysis.model.structure_ != "image":
         sentences.append(
             f"The model relies most on columns {', '.join(list(analysis.importances)[:3])}."
         )

@@ -1,14 +1,19 @@
-"""The interface of a representation."""
+"""The interface of a representation, and what one is fitted on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from ksda._utils.arrays import Floats
+import numpy as np
+
+from ksda._utils.arrays import Floats, Indices, Mask, row_blocks
 
 if TYPE_CHECKING:  # it needs pandas, which is slow to import
     from ksda.representations.columns import ColumnEncoder
+
+# How much of each column was disturbed, and the disturbed rows.
+Occlusion = tuple[Floats, Floats]
 
 
 class Representation(ABC):
@@ -18,9 +23,55 @@ class Representation(ABC):
     file stores, under the name of the class.
     """
 
+    # Whether feature j stands for column j, so that its scale and importance are the column's.
+    is_aligned: ClassVar[bool] = False
+
     @abstractmethod
     def __call__(self, X: Any) -> Floats:
         """Rows × features. Each row's result depends on that row alone, and X is not written."""
+
+    def occlusions(self, X: Floats, others: Floats) -> Iterator[Occlusion]:
+        """X with one part at a time taken from other rows, to measure that part's importance."""
+        for column in range(X.shape[1]):
+            yield swapped(X, others, column)
+
+    def in_blocks(self, X: Floats, run: Callable[..., Any] = map) -> Floats:
+        """The same features, with small temporaries. `run` maps a function over the blocks."""
+        blocks = row_blocks(len(X), min(2**19 // X.shape[1], 128))
+        features = np.empty(0)
+        for rows, part in zip(blocks, run(lambda rows: self(X[rows]), blocks), strict=True):
+            features = features if rows.start else np.empty((len(X), part.shape[1]))
+            features[rows] = part
+        return features
+
+
+def swapped(X: Floats, others: Floats, column: int) -> Occlusion:
+    is_swapped = np.arange(X.shape[1]) == column
+    return 1.0 * is_swapped, np.where(is_swapped, others, X)
+
+
+def blended(X: Floats, others: Floats, window: Floats) -> Occlusion:
+    """Fade into the other rows' detail within a window, keeping each row's own level there."""
+    change = others - X
+    change -= (change @ window / window.sum())[:, None]
+    return window, X + window * change
+
+
+def tents(length: int, count: int) -> Floats:
+    """Up to `count` overlapping triangular windows, which sum to 1 along the length."""
+    peaks = np.linspace(0, length - 1, max(min(count, length // 2), 1))
+    return np.array([np.interp(np.arange(length), peaks, row) for row in np.eye(len(peaks))])
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """What a representation is fitted on. `shape` is that of one row, as its structure has it."""
+
+    X: Floats
+    labels: Indices
+    varies: Mask
+    shape: tuple[int, ...]
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +79,10 @@ class Table:
     """An X for `fit`: a file's features, with NaN in their gaps, and the encoder that read them.
 
     The estimator learns what to fill the gaps with, fills them in place, and keeps the encoder.
-    `place` then moves the rows to wherever they are to be fitted.
+    `place` then moves the rows to wherever they are to be fitted. `shape` is a row's in the file.
     """
 
     features: Floats
     encoder: "ColumnEncoder"
     place: Callable[[Floats], Any]
+    shape: tuple[int, ...] | None = None

@@ -1,8 +1,9 @@
 """Scalings: the last step of every representation, which centres and weighs each feature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,8 +29,13 @@ class Scaling(Representation):
     knee: Floats | None = None
     source: Representation | None = None
 
+    @property
+    def keeps_columns(self) -> bool:
+        """Whether feature j stands for column j."""
+        return self.source is None or self.source.is_aligned
+
     def __call__(self, X: Floats) -> Floats:
-        points = self.soften(X if self.source is None else self.source(X))
+        points = self.soften(X if self.source is None else self.source.in_blocks(X))
         points *= self.scale
         return points
 
@@ -54,6 +60,10 @@ class Scaling(Representation):
     def rescaled(self, factors: Floats | float, name: str | None = None) -> Self:
         return replace(self, name=name or self.name, scale=self.scale * factors)
 
+    def weighted(self, factors: Floats, how: str) -> Self:
+        """Under scales that come from the labels."""
+        return self.rescaled(factors, how if self.source is None else f"{self.name}, {how}")
+
 
 class Represented:
     """Some rows under any scaling. Those that differ only in scale share the costly steps."""
@@ -63,9 +73,9 @@ class Represented:
         self._features: dict[Representation | None, Floats] = {None: X}
         self._softened: list[tuple[Scaling, Floats]] = []
 
-    def features(self, source: Representation | None) -> Floats:
+    def features(self, source: Representation | None, run: Callable[..., Any] = map) -> Floats:
         if source is not None and source not in self._features:
-            self._features[source] = source(self._X)
+            self._features[source] = source.in_blocks(self._X, run)
         return self._features[source]
 
     def __call__(self, scaling: Scaling) -> Floats:
@@ -94,6 +104,8 @@ class ColumnStatistics:
         self._trimmed_range = np.where(self.varies, np.where(trimmed > 0, trimmed, self._range), 1)
         if source is None:
             self._check_range()
+        else:  # computed features carry the rounding errors of the largest
+            self.varies &= self._range > 1e-9 * self._range.max()
 
     def untouched(self) -> Scaling:
         return replace(self.centred(), centre=np.zeros_like(self._centre))
@@ -127,7 +139,7 @@ class ColumnStatistics:
     def _comparable(self, name: str, scale: Floats) -> Scaling:
         """Bring the mean variance to 1, as standardising does."""
         scaling, variances = self._wild_only
-        mean_variance = np.mean((variances * scale * scale)[self.varies])
+        mean_variance = np.sum(variances * scale * scale) / max(self.varies.sum(), 1) or 1.0
         return scaling.rescaled(scale / mean_variance**0.5, name)
 
     def _variances(self, scaling: Scaling) -> Floats:

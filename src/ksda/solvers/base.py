@@ -40,6 +40,11 @@ class Member:
         """Whose held-out scores can be trusted: its own, or one member's for each fold."""
         return [Member(blind, self.kernel, self.alpha) for blind in self.blind] or [self]
 
+    @property
+    def is_aligned(self) -> bool:
+        """Whether it weighs the columns, and not yet by the labels."""
+        return self.representation.keeps_columns and not self.blind
+
     def not_positive_definite(self) -> ValueError:
         return ValueError(
             f"The Gram matrix plus alpha={self.alpha:.3g} is not positive definite. Raise alpha; "
@@ -58,6 +63,11 @@ class Expansion:
     intercept: Floats
 
     __setstate__ = renaming(view="representation")
+
+    @property
+    def has_gradient(self) -> bool:
+        """Along the caller's columns."""
+        return self.representation.keeps_columns and self.kernel.family != "hamming"
 
     def __call__(self, points: Floats) -> Floats:
         """At rows that are already represented."""
@@ -99,6 +109,7 @@ class Limits:
     kept_bytes: float
     cheap_direct_pass: float
     members: tuple[int, int, int]
+    features: int
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,7 @@ class Job:
     settings: Settings
     limits: Limits
     n_threads: int
+    is_table: bool = True  # as far as is known
 
     @property
     def n_rows(self) -> int:
@@ -117,6 +129,11 @@ class Job:
     @property
     def n_features(self) -> int:
         return self.rows.source.shape[1]
+
+    @property
+    def width(self) -> int:
+        """The most features that a member can have."""
+        return max(self.n_features, 0 if self.is_table else self.limits.features)
 
     @property
     def n_classes(self) -> int:

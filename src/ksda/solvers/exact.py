@@ -153,7 +153,7 @@ def exact_bytes(job: Job, n_rows: int, tuning_rows: int) -> float:
         squares += min(n_rows, job.limits.tuning_rows[1]) ** 2 * (1 + 3 * threads)
     if is_default:
         squares = max(squares, matrices(tuning_rows, 15))
-    values = n_rows * job.n_features
-    points = max(6 * values, 20 * learns * min(values, FEW_VALUES))
+    values = n_rows * job.width
+    points = max(6 * values, (20 if job.is_table else 28) * learns * min(values, FEW_VALUES))
     segments = job.n_outputs * (1 if job.settings.n_subclasses is not None else 2.2)
     return 8 * (squares + points + n_rows * (24 if is_default else 12) * segments) + 2**21

@@ -51,6 +51,7 @@ class Dataset:
     n_unlabelled: int
     tally: Tally
     notes: list[str]
+    shape: tuple[int, ...] | None
 
 
 def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Dataset:
@@ -101,6 +102,7 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
         int(np.sum(~is_labelled)),
         tally,
         list(dict.fromkeys(sheet.notes)),
+        sheet.picture or sheet.shape,
     )
 
 

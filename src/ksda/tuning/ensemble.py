@@ -1,103 +1,134 @@
-"""The default: a few kernels on a few representations, averaged by their held-out loss."""
+"""The default: kernels on several representations, stacked by their held-out scores."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from ksda._utils.settings import Settings
+from ksda.data.folds import N_FOLDS
 from ksda.kernels.functions import Kernel
 from ksda.kernels.operations import KernelCache
+from ksda.representations.base import Examples, Representation
 from ksda.representations.scalings import ColumnStatistics, Scaling
+from ksda.representations.structure import Structure
 from ksda.solvers.base import Member
 from ksda.subclasses.ordering import Ordering
 from ksda.subclasses.targets import Targets
 from ksda.tuning import policy
-from ksda.tuning.feature_scales import ScaleLearner
+from ksda.tuning.feature_scales import ScaleLearner, scaled_by_f
 from ksda.tuning.plan import Plan, Record, fixed_scaling
-from ksda.tuning.search import HeldOutScorer, MemberSearch
+from ksda.tuning.search import MemberSearch
+from ksda.tuning.stacking import stack
 
 
 def plan_ensemble(
-    cache: KernelCache, settings: Settings, most_members: int, random: np.random.Generator
+    cache: KernelCache,
+    settings: Settings,
+    structure: Structure,
+    most_members: int,
+    random: np.random.Generator,
 ) -> Plan:
-    columns, search = ColumnStatistics(cache.data.X), MemberSearch(cache, settings)
-    asked, scorer = settings.feature_scaling, search.scorer
-    is_open = asked in (None, "learned")
-    scalings = (
-        [s(columns) for s in policy.SCALINGS] if is_open else [fixed_scaling(columns, settings)]
-    )
+    data, search = cache.data, MemberSearch(cache, settings)
+    columns, asked = ColumnStatistics(data.X), settings.feature_scaling
+    n_varying, is_fixed = int(columns.varies.sum()), asked in ("none", "standard")
+    members = _on_columns(search, columns, is_fixed)
 
-    members = []
-    for kernel in _kernels(settings, int(columns.varies.sum())):
-        members += _across_scalings(search, kernel, scalings)
-    for fit in policy.REPRESENTATIONS if asked is None else ():
-        source = fit(cache.data.X)
-        scaling = ColumnStatistics(cache.represented.features(source), source).standard()
-        members.append(search.tune(search.start(scaling, members[0].kernel)))
+    examples = Examples(data.X, data.labels, columns.varies, (), int(random.integers(2**31)))
+    for recipe in policy.RECIPES if settings.is_open else ():
+        if recipe.structure in structure.shapes and n_varying in recipe.columns:
+            shaped = replace(examples, shape=structure.shapes[recipe.structure])
+            members += _from_recipe(search, recipe, shaped, search.scorer.best(members))
+
+    parent = search.scorer.best(m for m in members if m.is_aligned)
+    if settings.is_open and n_varying >= policy.COLUMNS_FOR_F:
+        members.append(_with_scales(search, parent, *scaled_by_f(cache, parent.representation)))
     if asked == "learned":
-        members = [_with_learned_scales(search, scorer.best(members))]
-    elif asked is None and policy.LEARNING_ROUNDS and columns.varies.sum() > 1:
-        members.append(_with_learned_scales(search, scorer.best(members)))
+        members = [_with_learned_scales(search, parent)]
+    elif asked is None and policy.LEARNING_ROUNDS and n_varying > 1:
+        members.append(_with_learned_scales(search, parent))
 
-    weights, record = _weigh(scorer, members, most_members), Record()
-    record.add_members(scorer.losses)
+    weights, record = stack(search.scorer, members, most_members), Record()
+    record.add_members(search.scorer.losses)
     leader = next(iter(weights))
     ordering = Ordering.of_rows(cache, leader.representation, leader.kernel, settings.n_subclasses)
     if settings.n_subclasses is None:
         ordering = ordering.with_least_size(policy.ROWS_A_SUBCLASS)
     partitions = ordering.candidates(settings.n_subclasses, settings.most_subclasses)
-    novelty_scaling = columns.ranged() if is_open else scalings[0]
-    return Plan(weights, Targets.of(ordering, partitions), novelty_scaling, record)
+    novelty_scaling = fixed_scaling(columns, settings) if is_fixed else columns.ranged()
+    luck = policy.LUCK + policy.LUCK_A_MEMBER * len(members)
+    return Plan(weights, Targets.of(ordering, partitions), novelty_scaling, record, luck)
 
 
-def _kernels(settings: Settings, n_features: int) -> list[Kernel]:
-    if settings.kernel is not None:
-        return [Kernel(settings.kernel)]
-    rough = "laplacian" if n_features <= policy.WIDEST_FOR_LAPLACIAN else "exponential"
-    return [Kernel("rbf"), Kernel(rough)]
+def _on_columns(search: MemberSearch, columns: ColumnStatistics, is_fixed: bool) -> list[Member]:
+    """Tune on the first scaling and carry the result to the others; tune again only a new best."""
+    settings, scorer = search.settings, search.scorer
+    is_narrow = columns.varies.sum() <= policy.WIDEST_FOR_LAPLACIAN
+    families = [settings.kernel] if settings.kernel else policy.KERNELS[bool(is_narrow)]
+    makers = [lambda c: fixed_scaling(c, settings)] if is_fixed else policy.SCALINGS
+    first, *others = (make(columns) for make in makers)
+    members: list[Member] = []
+    for family in families:
+        tuned = search.tune(search.start(first, Kernel(family)))
+        tried = [tuned, *(search.moved(tuned, scaling) for scaling in others)]
+        best = scorer.best(tried)
+        members += [search.tune(m) if m is best and m is not tuned else m for m in tried]
+        others = [scaling for scaling in others if scaling is best.representation]
+    return members
 
 
-def _across_scalings(search: MemberSearch, kernel: Kernel, scalings: list[Scaling]) -> list[Member]:
-    """Tune on the first and carry the result to the others; tune again only a new best."""
-    tuned = search.tune(search.start(scalings[0], kernel))
-    members = [tuned, *(search.moved(tuned, scaling) for scaling in scalings[1:])]
-    best = search.scorer.best(members)
-    return [search.tune(m) if m is best and m is not tuned else m for m in members]
+def _from_recipe(
+    search: MemberSearch, recipe: policy.Recipe, examples: Examples, rival: Member
+) -> list[Member]:
+    """The recipe's member, unless its features are constant. Only a contender is tuned finely."""
+    cache, scorer = search.cache, search.scorer
+
+    def without(fold: int) -> Representation:
+        rows = cache.data.folds != fold if cache.data.folds.any() else slice(None)
+        X, labels = examples.X[rows], examples.labels[rows]
+        return recipe.fit(replace(examples, X=X, labels=labels, seed=examples.seed + fold))
+
+    def scaled(source: Representation) -> Scaling:
+        statistics = ColumnStatistics(cache.features(source), source)
+        return replace(recipe.scaling(statistics), name=recipe.name)
+
+    blind = cache.workers.map(without, range(N_FOLDS)) if recipe.join else []
+    scaling = scaled(recipe.join(blind) if recipe.join else recipe.fit(examples))
+    if not scaling.scale.any():
+        return []
+    start = search.start(scaling, Kernel(recipe.kernel), tuple(map(scaled, blind)))
+    kernel = start.kernel.with_sigma(start.kernel.sigma * recipe.width)
+    alphas = [search.settings.alpha] if search.settings.alpha else recipe.alphas
+    member = scorer.best(replace(start, kernel=kernel, alpha=alpha) for alpha in alphas)
+    loss, least = scorer([member, rival])
+    if not blind and loss < least * (1 + policy.CONTENDER):
+        member = (search.tune if loss < least else search.tune_ridge)(member, is_near=True)
+    for each in member.blind:
+        cache.forget(each)
+    return [member]
+
+
+def _with_scales(
+    search: MemberSearch, parent: Member, scaling: Scaling, blind: tuple[Scaling, ...]
+) -> Member:
+    """The parent under scales from the labels. So different a space may want its own σ and α."""
+    member = replace(search.moved(parent, scaling), blind=blind)
+    before, after = search.scorer([parent, member])
+    if after < (1 - policy.CLEAR_GAIN) * before:
+        member = search.tune(member)
+    for each in blind:
+        search.cache.forget(each)
+    return member
 
 
 def _with_learned_scales(search: MemberSearch, parent: Member) -> Member:
     """Learn scales for as long as held-out rows say that they help."""
     scorer, cache = search.scorer, search.cache
-    learner, tried, previous = ScaleLearner(cache, parent.representation), [], parent
+    learner, tried = ScaleLearner(cache, parent.representation), [parent]
     for rounds in policy.LEARNING_ROUNDS:
-        scaling, blind = learner.advance(rounds)
-        member = replace(search.moved(previous, scaling), blind=blind)
-        before, after = scorer([previous, member])
-        if after < (1 - policy.CLEAR_GAIN) * before:
-            member = search.tune(member)
-        for each in blind:
-            cache.forget(each)
-        tried.append(member)
+        tried.append(_with_scales(search, tried[-1], *learner.advance(rounds)))
+        before, after = scorer(tried[-2:])
         if after > (1 - policy.LEARNING_GAIN) * before:
             break
-        previous = member
-    best = scorer.best(tried)
-    mildest, least = scorer([tried[0], best])
-    return tried[0] if cache.data.is_sample and least > (1 - policy.CLEAR_GAIN) * mildest else best
-
-
-def _weigh(scorer: HeldOutScorer, members: list[Member], most: int) -> dict[Member, float]:
-    """Weights that fall off with the excess loss, faster when more rows measure it."""
-    losses = np.array(scorer(members))
-    if not np.isfinite(losses).any():
-        return {members[0]: 1.0}
-    excess = (losses + 1e-9) / (losses.min() + 1e-9) - 1
-    weights = np.exp(-excess * math.sqrt(max(scorer.cache.data.holdout.weights.sum(), 1)))
-    weights = weights.round(2)  # so that rounding error in the losses does not reach the model
-    weights[weights < policy.LEAST_WEIGHT] = 0
-    if most < policy.LIMITS.members[0]:
-        is_learned = np.array([bool(member.blind) for member in members])
-        weights[is_learned & (weights < policy.LEAST_LEARNED_WEIGHT * weights.sum())] = 0
-    kept = np.argsort(-weights, kind="stable")[: min(most, np.count_nonzero(weights))]
-    return {members[index]: float(weights[index] / weights[kept].sum()) for index in kept}
+    best = scorer.best(tried[1:])
+    mildest, least = scorer([tried[1], best])
+    return tried[1] if cache.data.is_sample and least > (1 - policy.CLEAR_GAIN) * mildest else best

@@ -45,8 +45,33 @@ class ScaleLearner:
 
         self._factors = cache.workers.map(learn, range(N_FOLDS), parallel=cache.worth_threads)
         every = (normalised(np.mean(self._factors, axis=0)), *self._factors)
-        scalings = [self._scaling.rescaled(factors, "learned") for factors in every]
+        scalings = [self._scaling.weighted(factors, "learned") for factors in every]
         return scalings[0], tuple(scalings[1:])
+
+
+def scaled_by_f(cache: KernelCache, scaling: Scaling) -> tuple[Scaling, tuple[Scaling, ...]]:
+    """Weigh each feature by its F statistic: on all rows, and without each fold."""
+    data, points = cache.data, cache.points(scaling)
+    variances = np.concatenate([points[:, part].var(axis=0) for part in column_blocks(points)])
+
+    def weighted(rows: Indices) -> Scaling:
+        blocks = _in_blocks(points, rows, np.ones(points.shape[1]))
+        between, within = np.hstack([_scatters(b, data.class_indicators[rows]) for b in blocks])
+        # The addition keeps a feature that barely varies from winning by chance.
+        factors = between / (within + 0.1 * np.median(variances[variances > 0]) * len(rows)) + 1e-9
+        return scaling.weighted(
+            factors * (variances.sum() / (variances @ factors**2)) ** 0.5, "F-scaled"
+        )
+
+    blind = (weighted(np.flatnonzero(data.folds != fold)) for fold in range(N_FOLDS))
+    return weighted(np.arange(len(data))), tuple(blind)
+
+
+def _scatters(points: Floats, targets: Floats) -> Floats:
+    """Each feature's sum of squares between the classes, and within them."""
+    centred = points - points.mean(axis=0)
+    between = 1 / np.maximum(targets.sum(axis=0), 1) @ (targets.T @ centred) ** 2
+    return np.array([between, np.maximum((centred**2).sum(axis=0) - between, 0)])
 
 
 def _in_blocks(points: Floats, rows: Indices, factors: Floats) -> Iterator[Floats]:

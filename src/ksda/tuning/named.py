@@ -25,9 +25,7 @@ _CROSS_VALIDATED_ROWS = 1000
 _RIDGE_ROWS = 2000
 
 
-def plan_by_criterion(
-    cache: KernelCache, settings: Settings, most_members: int, random: np.random.Generator
-) -> Plan:
+def plan_by_criterion(cache: KernelCache, settings: Settings, random: np.random.Generator) -> Plan:
     assert settings.kernel is not None
     scaling, record = fixed_scaling(ColumnStatistics(cache.data.X), settings), Record()
     member = Member(scaling, Kernel(settings.kernel, settings.sigma or 1.0), settings.alpha or 1.0)

@@ -59,17 +59,17 @@ class Record:
         }
 
     def _add(self, stage: str, member: Member, /, **results: object) -> None:
-        kernel = member.kernel
-        self._rows.append(
-            {
-                "stage": stage,
-                "kernel": "callable" if callable(kernel.family) else kernel.family,
-                "feature_scaling": member.representation.name,
-                "sigma": kernel.sigma if kernel.is_radial else np.nan,
-                "alpha": member.alpha,
-                **results,
-            }
-        )
+        self._rows.append({"stage": stage, **_described(member), **results})
+
+
+def _described(member: Member) -> dict[str, Any]:
+    kernel = member.kernel
+    return {
+        "feature_scaling": member.representation.name,
+        "kernel": "callable" if callable(kernel.family) else kernel.family,
+        "sigma": kernel.sigma if kernel.is_radial else np.nan,
+        "alpha": member.alpha,
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +85,13 @@ class Plan:
     @property
     def leader(self) -> Member:
         return next(iter(self.weights))
+
+
+def member_columns(weights: dict[Member, float]) -> dict[str, NDArray[Any]]:
+    """For `members_`."""
+    rows = [{**_described(member), "weight": weight} for member, weight in weights.items()]
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    return {"representation": columns.pop("feature_scaling"), **columns}
 
 
 def fixed_scaling(columns: ColumnStatistics, settings: Settings) -> Scaling:

@@ -4,24 +4,99 @@ docs/benchmarks.md measures what the parts add. Change one only on seeds from 10
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from ksda._utils.arrays import Floats
-from ksda.representations.base import Representation
-from ksda.representations.scalings import ColumnStatistics
+from ksda.representations.base import Examples, Representation
+from ksda.representations.convolutions import Convolutions
+from ksda.representations.curves import Derivative
+from ksda.representations.forest import ForestLeaves
+from ksda.representations.images import GradientDirections
+from ksda.representations.quantiles import IntervalQuantiles
+from ksda.representations.ranks import ColumnRanks, RowRanks
+from ksda.representations.scalings import ColumnStatistics, Scaling
 from ksda.solvers.base import Limits
 
 # --- Representations ---
 
 # Tables in mixed units want the first, sparse counts the second, and pixels or spectra the third.
 SCALINGS = (ColumnStatistics.robust, ColumnStatistics.ranged, ColumnStatistics.original)
-# Each is fitted on the tuning rows, standardised, and tried with an RBF kernel.
-REPRESENTATIONS: list[Callable[[Floats], Representation]] = []
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A member to try for a structure. A table's are tried on curves and images too.
+
+    `width` is a multiple of the σ at which typical rows have a kernel value of 1/e. The best of
+    `alphas` starts the search. With `join`, the representation uses the labels: it is fitted once
+    without each fold, and those are joined for prediction. `columns` counts the varying ones.
+    """
+
+    name: str
+    structure: str
+    fit: Callable[[Examples], Representation]
+    scaling: Callable[[ColumnStatistics], Scaling] = ColumnStatistics.standard
+    kernel: str = "rbf"
+    width: float = 1.0
+    alphas: tuple[float, ...] = (0.2, 0.01)
+    join: Callable[[Any], Representation] | None = None
+    columns: range = range(2**62)
+
+
+# A spectrum's chemistry lies in directions of little variance. So it wants a nearly linear kernel,
+# and a ridge that a walk from above would not reach: the loss is flat on the way.
+_spectral = partial(Recipe, structure="curve", width=2.0, alphas=(1e-1, 1e-3, 1e-5, 1e-7))
+_as_they_are = ColumnStatistics.centred
+
+RECIPES = [
+    Recipe("column ranks", "table", ColumnRanks.fit, _as_they_are, width=2.8),
+    # Ranks within a row mean something only among many columns of one kind.
+    Recipe("row ranks", "table", RowRanks.fit, _as_they_are, columns=range(60, 2**62)),
+    # Among more columns than this, a few random cuts seldom find one that matters.
+    Recipe(
+        "forest leaves",
+        "table",
+        partial(ForestLeaves.fit, n_trees=40, most_tries=32),
+        _as_they_are,
+        "hamming",
+        alphas=(0.15, 1.5),
+        join=ForestLeaves.joined,
+        columns=range(1000),
+    ),
+    _spectral("SNV", fit=partial(Derivative.fit, order=0, window=3), scaling=_as_they_are),
+    # Narrow windows keep sharp peaks, and wide ones calm the noise, which each order raises.
+    _spectral("first derivative, narrow", fit=partial(Derivative.fit, order=1, window=5)),
+    _spectral("first derivative", fit=partial(Derivative.fit, order=1, window=11)),
+    _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
+    # 2,520 features. Half as many lose 0.3 points on signals.
+    Recipe("convolutions", "curve", partial(Convolutions.fit, n_sets=30)),
+    Recipe(
+        "interval quantiles",
+        "curve",
+        partial(IntervalQuantiles.fit, depth=5),
+        ColumnStatistics.robust,
+    ),
+    # A coarse grid forgives shifts, as objects need; a fine one keeps detail, as faces do.
+    Recipe("gradient directions", "image", partial(GradientDirections.fit, grid=7), _as_they_are),
+    Recipe(
+        "gradient directions, coarse",
+        "image",
+        partial(GradientDirections.fit, grid=4),
+        _as_they_are,
+    ),
+    Recipe(
+        "gradient directions, fine", "image", partial(GradientDirections.fit, grid=12), _as_they_are
+    ),
+]
+CONTENDER = 0.15  # a recipe's member is tuned finely if its loss is within this of the best
 
 # --- Kernels ---
 
 # A rough kernel beside the RBF is the largest single gain on tables. Manhattan distances have no
 # matrix-product form, so beyond this many features it is the exponential and not the Laplacian.
 WIDEST_FOR_LAPLACIAN = 100
+KERNELS = {True: ("rbf", "laplacian"), False: ("rbf", "exponential")}  # by whether X is so narrow
 # The RBF's width is doubled or halved at most this often, while a step gains this share.
 WIDTH_STEPS, WIDTH_GAIN = 4, 0.005
 # All the rows can follow a narrower kernel than a sample of them can. So a sample's choice is
@@ -31,7 +106,7 @@ NARROWER, NARROWER_LOSS = 0.7, 0.03
 # --- Ridges, as multiples of the kernel's scale ---
 
 STARTING_ALPHA = 0.2  # typical of noisy tables
-ALPHA_RANGE = (1e-7, 1e3)  # from nearly interpolating to nearly constant
+ALPHA_RANGE = (1e-8, 1e3)  # from nearly interpolating to nearly constant
 ALPHA_STEPS = (8.0, 3.0)  # from scratch, and after a change of width
 ALPHA_GAIN = 0.002  # a step that gains less ends the walk: the curve has gone flat
 TIE = 1e-4  # losses closer than this share count as equal, however they were rounded
@@ -41,6 +116,7 @@ FLOAT32_ALPHA, FLOAT32_ROWS = 5e-7, 200
 
 # --- Learned scales ---
 
+COLUMNS_FOR_F = 60  # among fewer, the rounds below find those that matter just as well
 LEARNING_ROUNDS = (2, 3, 6)  # between checks on held-out rows, which cost more than a round
 LEARNING_ALPHA = 0.1  # smooth enough for the gradients to mean something
 LEARNING_GAIN = 0.03  # a stage that gains less ends the learning
@@ -50,11 +126,14 @@ CLEAR_GAIN = 0.15
 
 # --- The ensemble ---
 
-LEAST_WEIGHT = 0.1  # of the best member's; less is not worth its cost at prediction
-# On many rows learned scales cost a fit for each fold, so they must hold this much of the weight.
-LEAST_LEARNED_WEIGHT = 0.5
+# The pull towards weights by each member's own loss, in rows' worth of squared error. Without it
+# small tables lose 0.2 points; with nothing but it, signals lose 0.3.
+STACK_PULL = 30.0
+LEAST_WEIGHT = 0.05  # less is not worth its cost at prediction
+# On large data a further member costs a solve, and one that saw the labels a solve for each fold.
+LEAST_COSTLY_WEIGHTS = (0.3, 0.5)
 # Twice the log-likelihood that a tuned model gains on pure noise. Calibration discounts it.
-LUCK = 5.0
+LUCK, LUCK_A_MEMBER = 5.0, 0.0
 
 # --- Subclasses ---
 
@@ -71,5 +150,6 @@ LIMITS = Limits(
     landmarks_a_root_row=40,  # about √n landmarks keep the exact solver's rate of learning
     kept_bytes=3e9,  # of kernel blocks, since recomputing them at each step is far slower
     cheap_direct_pass=1e11,  # multiplications that take seconds, whatever the landmarks
-    members=(5, 2, 1),  # on small data, on large, and with landmarks: each costs a whole solve
+    members=(5, 2, 1),  # on small data, on large, and for a table with landmarks
+    features=5_040,  # the most that a curve's or an image's recipes usually make
 )

@@ -23,6 +23,7 @@ class HeldOutScorer:
     def __init__(self, cache: KernelCache) -> None:
         self.cache = cache
         self.losses: dict[Member, float] = {}
+        self.scores: dict[Member, Floats] = {}  # of those that could be solved
 
     def __call__(self, members: Iterable[Member]) -> list[float]:
         members, cache = list(members), self.cache
@@ -33,7 +34,15 @@ class HeldOutScorer:
                 cache.pairwise(job.representation, job.kernel)
         scores = iter(cache.workers.map(self._held_out, jobs, parallel=cache.worth_threads))
         for member in new:
-            self.losses[member] = self._loss([next(scores) for _ in member.held_out_members])
+            by_fold = [next(scores) for _ in member.held_out_members]
+            solved = [each for each in by_fold if each is not None]
+            self.losses[member] = np.inf
+            if len(solved) == len(by_fold):
+                merged = merge_folds(solved, cache.data.folds)
+                self.losses[member], self.scores[member] = (
+                    self._loss(merged),
+                    merged.astype(np.float32),
+                )
         return [self.losses[member] for member in members]
 
     def best(self, members: Iterable[Member]) -> Member:
@@ -51,13 +60,11 @@ class HeldOutScorer:
         except np.linalg.LinAlgError:
             return None
 
-    def _loss(self, by_fold: list[Floats | None]) -> float:
-        solved, data = [scores for scores in by_fold if scores is not None], self.cache.data
-        if len(solved) < len(by_fold):
-            return np.inf
+    def _loss(self, scores: Floats) -> float:
+        data = self.cache.data
         if not data.holdout.weights.any():
             return 1.0
-        errors = merge_folds(solved, data.folds) - data.class_indicators
+        errors = scores - data.class_indicators
         return float(np.average((errors**2).sum(axis=1), weights=data.holdout.weights))
 
 
@@ -67,10 +74,13 @@ class MemberSearch:
     def __init__(self, cache: KernelCache, settings: Settings) -> None:
         self.cache, self.settings, self.scorer = cache, settings, HeldOutScorer(cache)
 
-    def start(self, scaling: Scaling, kernel: Kernel) -> Member:
+    def start(self, scaling: Scaling, kernel: Kernel, blind: tuple[Scaling, ...] = ()) -> Member:
+        seen = blind[0] if blind else scaling  # whose distances will be needed anyway
         if kernel.is_radial:
-            kernel = kernel.with_sigma(self.settings.sigma or self._natural_sigma(scaling, kernel))
-        return Member(scaling, kernel, self.settings.alpha or self._starting_alpha(scaling, kernel))
+            kernel = kernel.with_sigma(self.settings.sigma or self._natural_sigma(seen, kernel))
+        return Member(
+            scaling, kernel, self.settings.alpha or self._starting_alpha(seen, kernel), blind
+        )
 
     def moved(self, member: Member, scaling: Scaling) -> Member:
         """The same candidate on another representation, as wide relative to the distances there."""
@@ -80,8 +90,8 @@ class MemberSearch:
             kernel = kernel.with_sigma(kernel.sigma * ratio)
         return Member(scaling, kernel, member.alpha)
 
-    def tune(self, member: Member) -> Member:
-        member = self.tune_ridge(member)
+    def tune(self, member: Member, *, is_near: bool = False) -> Member:
+        member = self.tune_ridge(member, is_near=is_near)
         if self.settings.sigma is not None or not member.kernel.is_radial:
             return member
         # A rough kernel's width does much the same as its ridge, so one search is enough.

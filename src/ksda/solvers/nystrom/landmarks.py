@@ -31,10 +31,12 @@ class Landmarks:
     @classmethod
     def of(cls, X: Floats, member: Member, dtype: Precision, shares: Floats | None = None) -> Self:
         scaling, kernel = member.representation, member.kernel
-        if kernel.is_radial:  # in units of σ, any data is within float32's range
+        if (
+            kernel.is_radial and kernel.family != "hamming"
+        ):  # in units of σ, any data is within float32's range
             scaling, kernel = scaling.rescaled(1 / kernel.sigma), kernel.with_sigma(1.0)
-        # A user's kernel may count on every column being there.
-        features = np.flatnonzero((scaling.scale != 0) | callable(kernel.family))
+        # Other kernels may count on every feature being there.
+        features = np.flatnonzero((scaling.scale != 0) | (kernel is member.kernel))
         points: Floats = scaling(X).astype(dtype, copy=False)
         points = points.take(features, axis=1)
         offset = kernel(points[:: max(1, len(points) // 256)], points).mean(axis=0).astype(dtype)

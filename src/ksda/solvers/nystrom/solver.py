@@ -74,7 +74,7 @@ class NystromSolver:
     name = "nystrom"
 
     def most_members(self, job: Job) -> int:
-        return job.limits.members[2]
+        return job.limits.members[2 if job.is_table else 1]
 
     def bytes(self, job: Job) -> float:
         m, threads, width = self.n_landmarks, job.n_threads, 4 if self.is_float32 else 8
@@ -82,7 +82,8 @@ class NystromSolver:
         sample = min(max(sum(self._sample_rows(job)), 2 * job.n_classes), job.n_rows)
         in_flight = 3 if threads == 1 else 2 * threads + 3
         samples = 8 * sample * (4 * job.n_features + 10 * job.n_outputs + 50)
-        reading = 8 * rows * (job.n_features + job.n_outputs + 8) * (4 * threads + in_flight)
+        samples += 0 if job.is_table else 8 * (4 * m + sample) * job.width
+        reading = 8 * rows * (job.width + job.n_outputs + 8) * (4 * threads + in_flight)
         tiles = 8 * threads * 3 * min(rows, TILE) * min(max(m, self.tuning_rows), TILE)
         vectors = 8 * m * N_MODELS * job.n_outputs * (10 + in_flight)
         if self.is_iterative:

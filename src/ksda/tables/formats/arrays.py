@@ -94,7 +94,17 @@ def _sheet(path: Path, arrays: Arrays) -> Sheet:
             yield frame
 
     names = [*numbered(width), *vectors]
-    return Sheet(path, names, False, blocks, len(vectors), target, may_hold_ids=False, notes=notes)
+    return Sheet(
+        path,
+        names,
+        False,
+        blocks,
+        len(vectors),
+        target,
+        shape=matrix.shape[1:] if matrix.ndim > 2 else None,
+        may_hold_ids=False,
+        notes=notes,
+    )
 
 
 def _matrix_name(path: Path, arrays: Arrays) -> str:

@@ -1,0 +1,51 @@
+"""Ranks, which neither a heavy tail nor a row's total can move."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.stats import rankdata
+
+from ksda._utils.arrays import Floats, Mask, column_blocks
+from ksda.representations.base import Examples, Representation
+
+_LEVELS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnRanks(Representation):
+    """The share of its column's `knots` that a value exceeds, a tie counting half."""
+
+    knots: Floats  # levels × columns, each a value from the training rows
+    is_aligned = True
+
+    @classmethod
+    def fit(cls, examples: Examples) -> Self:
+        X = examples.X
+        places = ((np.arange(_LEVELS) + 0.5) * len(X) / _LEVELS).astype(np.intp)
+        knots = np.hstack([np.sort(X[:, part], axis=0)[places] for part in column_blocks(X)])
+        return cls(np.where(examples.varies, knots, np.inf))
+
+    def __call__(self, X: Floats) -> Floats:
+        halves = np.zeros(X.shape, np.uint8)
+        for knots in self.knots:
+            halves += knots < X
+            halves += knots <= X
+        return halves / (2 * len(self.knots))
+
+
+@dataclass(frozen=True, eq=False)
+class RowRanks(Representation):
+    """Each value's rank among the row's own, as suits abundances whose total means nothing."""
+
+    varies: Mask
+    is_aligned = True
+
+    @classmethod
+    def fit(cls, examples: Examples) -> Self:
+        return cls(examples.varies)
+
+    def __call__(self, X: Floats) -> Floats:
+        ranks = np.zeros(X.shape)
+        ranks[:, self.varies] = rankdata(X[:, self.varies], axis=1) / self.varies.sum()
+        return ranks

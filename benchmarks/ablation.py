@@ -1,55 +1,58 @@
 """What each part of the default adds, on splits other than the reported ones."""
 
+import warnings
+from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.metrics import log_loss
 
-from benchmarks.measure import data_parser, geometric_mean, show, trial
-from benchmarks.protocol import SMALL_TABLES, suite_splits
+from benchmarks.measure import data_parser, show
+from benchmarks.protocol import as_numbers, field_splits
 from ksda import KSDA
-from ksda.tuning.committee import Recipe
-from ksda.representations.scalings import ColumnStatistics
+from ksda.tuning import policy
 
+CURVES, TABLES = ("spectra", "signals"), ("omics", "tables")
+
+
+def without(*words):
+    return {"RECIPES": [r for r in policy.RECIPES if not any(word in r.name for word in words)]}
+
+
+# Each changes these constants of the policy, and is run on these kinds of data.
 VARIANTS = {
-    "the default": ({}, {}),
-    "no homoscedastic start": ({"homoscedastic_start": False}, {}),
-    "no subclasses": ({}, {"n_subclasses": 1}),
-    "no learned scales": ({"learning_rounds": ()}, {}),
-    "no rough kernel": ({"rough_kernel": False}, {}),
-    "robust view only": ({"views": (ColumnStatistics.robust,)}, {}),
-    "best member, no average": ({"most_members": 1}, {}),
-    "one RBF kernel, standardised": ({}, {"kernel": "rbf", "feature_scaling": "standard"}),
-    "homoscedastic, standardised": (
-        {},
-        {"criterion": "homoscedastic", "feature_scaling": "standard"},
-    ),
+    "the default": ({"LUCK": policy.LUCK}, CURVES + TABLES),
+    "no SNV or derivatives": (without("SNV", "derivative"), CURVES),
+    "no convolutions": (without("convolutions"), CURVES),
+    "no interval quantiles": (without("quantiles"), CURVES),
+    "no ranks": (without("ranks"), TABLES),
+    "no forest": (without("forest"), TABLES),
+    "no scales from labels": ({"LEARNING_ROUNDS": (), "COLUMNS_FOR_F": np.inf}, CURVES + TABLES),
+    "one member": ({"LIMITS": replace(policy.LIMITS, members=(1, 1, 1))}, CURVES + TABLES),
+    "the columns alone": ({"RECIPES": []}, CURVES + TABLES),
 }
 
 
-def measure(name, split, variant):
-    recipe, parameters = VARIANTS[variant]
-    model = KSDA(n_jobs=1, **parameters)
-    with patch("ksda.tuning.committee.RECIPE", Recipe(**recipe)):
-        result = trial(model, *split)
-    loss = log_loss(split[3], model.predict_proba(split[1]), labels=model.classes_)
-    return {"set": name, "variant": variant, "log loss": loss, **result}
+def measure(kind, name, _, frame, y, groups, train, test):
+    X, results = as_numbers(frame, train), {"kind": kind, "set": name}
+    warnings.simplefilter("ignore", UserWarning)
+    for variant, (constants, kinds) in VARIANTS.items():
+        if kind in kinds:
+            with patch.multiple(policy, **constants):
+                model = KSDA(n_jobs=1).fit(
+                    X[train], y[train], None if groups is None else groups[train]
+                )
+            results[variant] = 100 * model.score(X[test], y[test])
+    return results
 
 
 if __name__ == "__main__":
     folder = data_parser(__doc__).parse_args().data
-    splits = [*suite_splits(folder, 200)]
-    splits += [s for seed in (203, 206) for s in suite_splits(folder, seed) if s[0] in SMALL_TABLES]
-    jobs = (delayed(measure)(name, split, v) for name, _, split in splits for v in VARIANTS)
-    results = pd.DataFrame(Parallel(2)(jobs))
-    by_set = results.groupby(["set", "variant"], sort=False).mean().unstack(sort=False)
-    change = by_set["accuracy"].sub(by_set["accuracy", "the default"], axis=0)
-    times = by_set["fit s"].div(by_set["fit s", "the default"], axis=0)
-    summary = {
-        "all sets": change.mean(),
-        "small tables": change[change.index.isin(SMALL_TABLES)].mean(),
-        "log loss": by_set["log loss"].mean(),
-        "time": times.apply(geometric_mean),
-    }
-    show(pd.DataFrame(summary), digits=3)
+    splits = (
+        (kind, *split) for kind in CURVES + TABLES for split in field_splits(folder, kind, 200)
+    )
+    results = pd.DataFrame(Parallel(2)(delayed(measure)(*split) for split in splits))
+    means = results.groupby(["kind", "set"], sort=False).mean().groupby("kind", sort=False).mean()
+    show(means[["the default"]].T)
+    show(means.sub(means["the default"], axis=0).T.loc[list(VARIANTS)[1:]])

@@ -11,7 +11,7 @@ import pandas as pd
 
 def data_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder that holds suite/, paper/ and large/")
+    parser.add_argument("data", type=Path, help="the folder that holds suite/, field/ and the rest")
     return parser
 
 

@@ -3,7 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
+import pandas as pd
+from sklearn.model_selection import (
+    GridSearchCV,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    train_test_split,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -37,6 +43,40 @@ def suite_splits(folder: Path, first_seed: int = 0):
         sizes = {"train_size": n_train, "test_size": min(3000, len(y) - n_train)}
         for seed in range(first_seed, first_seed + (3 if len(y) < 1100 else 1)):
             yield path.stem, seed, train_test_split(X, y, stratify=y, random_state=seed, **sizes)
+
+
+def field_splits(folder: Path, kind: str, first_seed: int = 0):
+    """Yield (name, seed, frame, labels, groups, training rows, test rows)."""
+    paths = sorted((folder / "field" / kind).glob("*.parquet"))
+    if not paths:
+        raise SystemExit(f"No .parquet files in {folder / 'field' / kind}.")
+    for path in paths:
+        frame = pd.read_parquet(path)
+        y, rows = pd.factorize(frame.pop("class"), sort=True)[0], np.arange(len(frame))
+        groups = pd.factorize(frame.pop("group"), sort=True)[0] if "group" in frame else None
+        n_train = min(1000, int(0.7 * len(y)))
+        sizes = {"train_size": n_train, "test_size": min(2000, len(y) - n_train)}
+        n_seeds = 5 if len(y) < 300 else 2 if len(y) < 1100 else 1
+        for seed in range(first_seed, first_seed + n_seeds):
+            if groups is None:
+                split = train_test_split(rows, stratify=y, random_state=seed, **sizes)
+            else:
+                splitter = StratifiedGroupKFold(3, shuffle=True, random_state=seed)
+                split = next(splitter.split(rows, y, groups))
+            yield path.stem, seed, frame, y, groups, *split
+
+
+def text_columns(frame):
+    return list(frame.select_dtypes(exclude=["number", "bool"]))
+
+
+def as_numbers(frame, train):
+    """Training medians in the gaps, and a column for each category of the training rows."""
+    text = frame[text_columns(frame)].astype(object).fillna("").astype(str)
+    numbers = frame.drop(columns=text.columns).astype(float)
+    parts = [numbers.fillna(numbers.iloc[train].median()).fillna(0).to_numpy()]
+    parts += [text[[name]].to_numpy() == np.unique(text[name].iloc[train]) for name in text]
+    return np.hstack(parts)
 
 
 def tuned_svc(n_features: int, seed: int = 0):

@@ -112,10 +112,10 @@ class PLSDA(ClassifierMixin, BaseEstimator):
         rows, self.classes_, labels = validation.labelled_rows(X, y)
         targets, hits = indicators(labels, len(self.classes_)), np.zeros(_MOST_COMPONENTS)
         for train, test in _inner_folds(labels, groups):
-            guesses = _pls_scores(rows[train], targets[train])(rows[test]).argmax(axis=2)
+            guesses = pls_scores(rows[train], targets[train])(rows[test]).argmax(axis=2)
             hits += (guesses == labels[test]).sum(axis=1)
         self.n_components_ = int(hits.argmax()) + 1
-        self._scores = _pls_scores(rows, targets)
+        self._scores = pls_scores(rows, targets)
         return self
 
     def predict(self, X: ArrayLike) -> Any:
@@ -123,7 +123,7 @@ class PLSDA(ClassifierMixin, BaseEstimator):
         return self.classes_[scores.argmax(axis=1)]
 
 
-def _pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:
+def pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:
     """From rows to their scores with 1, 2, … components, which are nested and so need one fit."""
     count = min(_MOST_COMPONENTS, max(np.linalg.matrix_rank(X - X.mean(axis=0)), 1))
     with warnings.catch_warnings():

@@ -112,6 +112,8 @@ def _with_scales(
 ) -> Member:
     """The parent under scales from the labels. So different a space may want its own σ and α."""
     member = replace(search.moved(parent, scaling), blind=blind)
+    if member.kernel.is_radial and search.settings.alpha is None:
+        member = replace(member, alpha=min(member.alpha, policy.MOST_INHERITED_ALPHA))
     before, after = search.scorer([parent, member])
     if after < (1 - policy.CLEAR_GAIN) * before:
         member = search.tune(member)
@@ -121,13 +123,16 @@ def _with_scales(
 
 
 def _with_learned_scales(search: MemberSearch, parent: Member) -> Member:
-    """Learn scales for as long as held-out rows say that they help."""
+    """Learn scales for as long as held-out rows say that they help, or nothing else has."""
     scorer, cache = search.scorer, search.cache
     learner, tried = ScaleLearner(cache, parent.representation), [parent]
+    chance = cache.data.class_indicators.var(axis=0).sum()
+    is_lost = scorer([parent])[0] > policy.NEAR_CHANCE * chance
+    goes_on = is_lost and np.count_nonzero(parent.representation.scale) >= policy.COLUMNS_TO_HIDE_IN
     for rounds in policy.LEARNING_ROUNDS:
         tried.append(_with_scales(search, tried[-1], *learner.advance(rounds)))
         before, after = scorer(tried[-2:])
-        if after > (1 - policy.LEARNING_GAIN) * before:
+        if after > (1 - policy.LEARNING_GAIN) * before and not goes_on:
             break
     best = scorer.best(tried[1:])
     mildest, least = scorer([tried[1], best])

@@ -120,6 +120,10 @@ COLUMNS_FOR_F = 60  # among fewer, the rounds below find those that matter just 
 LEARNING_ROUNDS = (2, 3, 6)  # between checks on held-out rows, which cost more than a round
 LEARNING_ALPHA = 0.1  # smooth enough for the gradients to mean something
 LEARNING_GAIN = 0.03  # a stage that gains less ends the learning
+# Features that matter only together take several rounds to show among many others. So all rounds
+# run if the loss is above this share of guessing's, and there are this many features.
+NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
+MOST_INHERITED_ALPHA = 3.0  # a ridge that gave up on the old scales would hide the new ones' gain
 # A gain this large earns a new search for σ and α. On a sample, later stages need it too: they
 # drop weak features that the full data can use.
 CLEAR_GAIN = 0.15

@@ -14,6 +14,7 @@ def gram(X, Z, sigma, kernel="rbf"):
         "rbf": ("sqeuclidean", 2),
         "exponential": ("euclidean", 1),
         "laplacian": ("cityblock", 1),
+        "hamming": ("hamming", 1),
     }[kernel]
     return np.exp(-cdist(X, Z, metric) / (2 * sigma**power))
 

@@ -1,6 +1,7 @@
 """Small data sets for the tests."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from sklearn.model_selection import train_test_split
 
 from ksda import APAC, HLDA, NDA, RDA, SDA, GaussianMixtureClassifier, SmoothNearestNeighbor
@@ -46,3 +47,33 @@ def cache_of(X, y, workers, groups=None):
     """Rows sorted by class, as tuning and the exact solver take them."""
     data = TrainingSet.arrange(X, y.astype(int), groups, np.random.default_rng(0), canonical=True)
     return KernelCache(data, workers)
+
+
+def spectra(n_rows=80, length=120, bump=1.0, seed=0):
+    """Classes differ by a bump at two thirds of the length, under a far larger baseline."""
+    random, places = np.random.default_rng(seed), np.linspace(0, 1, length)
+    y, shapes = np.arange(n_rows) % 2, [np.ones(length), places, places**2, np.sin(3 * places)]
+    X = 20 * random.normal(size=(n_rows, 4)) @ shapes + 0.1 * random.normal(size=(n_rows, length))
+    return X + bump * np.outer(y, np.exp(-(((places - 2 / 3) / 0.02) ** 2) / 2)), y
+
+
+def bursts(n_rows=80, length=96, n_channels=1, seed=0):
+    """A slow or a fast ripple, at any time and of either sign, in the last of some random walks."""
+    random, times = np.random.default_rng(seed), np.arange(length)
+    y = np.arange(n_rows) % 2
+    X = 0.3 * random.normal(size=(n_rows, n_channels, length)).cumsum(axis=2)
+    gaps = times - random.uniform(12, length - 12, (n_rows, 1))
+    phases = gaps * (0.7 + 0.6 * y[:, None]) + random.uniform(0, 7, (n_rows, 1))
+    X[:, -1] += 2 * np.sin(phases) * np.exp(-((gaps / 8) ** 2))
+    return X.reshape(n_rows, -1), y
+
+
+def strokes(n_rows=60, shape=(14, 18), seed=0):
+    """A flat or an upright stroke, light or dark, anywhere on a blurred background."""
+    random, y = np.random.default_rng(seed), np.arange(n_rows) % 2
+    images = random.normal(size=(n_rows, *shape))
+    for image, upright in zip(images, y, strict=True):
+        top, left = (random.integers(side - 7) for side in shape[:2])
+        rows, columns = (slice(7), slice(3, 4)) if upright else (slice(3, 4), slice(7))
+        image[top:, left:][rows, columns] += random.choice([-9, 9])
+    return gaussian_filter(images, 0.9, axes=(1, 2)).reshape(n_rows, -1), y

@@ -59,11 +59,14 @@ def test_a_toy_representation_plugs_in_and_is_saved(monkeypatch, tmp_path):
     X = np.random.default_rng(0).normal(size=(400, 2))
     y = np.sin(200 * X[:, 0]) > 0
     assert KSDA().fit(X[:200], y[:200]).score(X[200:], y[200:]) < 0.7
-    monkeypatch.setattr(policy, "REPRESENTATIONS", [lambda X: Waves(200.0)])
+    monkeypatch.setattr(
+        policy, "RECIPES", [policy.Recipe("waves", "table", lambda _: Waves(200.0))]
+    )
     for solver in ("exact", "nystrom"):
         landmarks = {"n_landmarks": 50} if solver == "nystrom" else {}
         save(KSDA(solver=solver, **landmarks).fit(X[:200], y[:200]), tmp_path / "model")
         assert load(tmp_path / "model").score(X[200:], y[200:]) > 0.9
+        assert load(tmp_path / "model").feature_importances_[0] > 0.8
 
 
 def test_a_toy_file_format_plugs_in(monkeypatch, tmp_path):

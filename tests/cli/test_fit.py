@@ -9,7 +9,7 @@ import pytest
 
 import ksda
 from tests.commands import error_from, output_of, write
-from tests.samples import blobs, subjects, xor
+from tests.samples import blobs, bursts, strokes, subjects, xor
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def results(*arguments):
 def test_demo_prints_accuracy_parameters_and_time_and_writes_a_report(tmp_path):
     output = output_of("demo")
     assert float(re.search(r"Held-out accuracy: +([\d.]+)%", output)[1]) > 97
-    assert re.search(r"sigma [\d.]+.*\n.* [\d.]+ s", output)
+    assert re.search(r"8 pixels high and 8 wide.*sigma [\d.]+.* [\d.]+ s", output, re.S)
     assert (tmp_path / "ksda-demo.html").read_text().count("data:image/png") == 6
 
 
@@ -157,3 +157,18 @@ def test_lists_by_class_survive_a_fold_without_a_class():
         results(write("data.csv", X, label=[2, *y[1:]]), "--priors", "0.4,0.5,0.1")["accuracy"]
         > 0.9
     )
+
+
+def test_an_array_brings_its_own_shape_and_flags_say_it_outright(tmp_path):
+    X, y = bursts(30, 40, n_channels=2)
+    np.savez("curves.npz", X=X.reshape(30, 2, 40), y=y)
+    found = results("curves.npz", "--report", "report.html")
+    assert (found["structure"], found["sample_shape"]) == ("curve", [2, 40])
+    assert sum(member["weight"] for member in found["members"]) == pytest.approx(1)
+    assert "curves of 2 channels of 40 readings" in (tmp_path / "report.html").read_text()
+    assert results("curves.npz", "--kernel", "rbf")["structure"] == "table"
+
+    X, y = strokes(20, (9, 10))
+    found = results(write("flat.csv", X, label=y), "--structure", "image", "--sample-shape", "9,10")
+    assert (found["structure"], found["sample_shape"]) == ("image", [9, 10])
+    assert "makes 81 columns" in error_from("fit", "flat.csv", "--sample-shape", "9,9")

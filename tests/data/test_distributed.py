@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from ksda import KDA, KSDA, RDA, SDA
-from tests.samples import blobs, subjects
+from tests.samples import blobs, bursts, subjects
 
 X, y = blobs(12_000, n_features=6, gap=0.7)
 
@@ -147,3 +147,12 @@ def test_scores_and_predictions_of_a_locally_shuffled_frame_stay_with_their_rows
         assert model.fit(features, lazy.kind).score(features, lazy.kind) > 0.98
         predicted, truth = dask.compute(model.predict(features), lazy.kind)
     assert np.mean(np.asarray(predicted) == np.asarray(truth)) > 0.98
+
+
+def test_curves_are_stacked_on_a_cluster_as_they_are_locally():
+    rows, labels = bursts(300)
+    lazy, model = da.from_array(rows, chunks=100), KDA(n_landmarks=60)
+    expected = model.fit(rows, labels).predict_proba(rows), model.held_out_embedding_
+    assert model.fit(lazy, labels).structure_ == "curve"
+    np.testing.assert_allclose(model.predict_proba(lazy), expected[0], atol=1e-5)
+    np.testing.assert_allclose(model.held_out_embedding_, expected[1], atol=1e-4)

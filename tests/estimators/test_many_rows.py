@@ -1,4 +1,5 @@
 import _thread
+import re
 import tracemalloc
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import clone
 from sklearn.metrics import recall_score, roc_auc_score
 
 from ksda import KDA, KSDA
-from tests.samples import blobs, subjects, xor
+from tests.samples import blobs, bursts, subjects, xor
 
 
 def peak_bytes(action):
@@ -211,3 +212,31 @@ def test_very_wide_rows_allocate_at_most_four_times_their_size():
     X, y = blobs(200, n_classes=2, n_features=200_000, gap=0.05)
     model = KSDA(n_jobs=2)
     assert peak_bytes(lambda: model.fit(X, y)) < 4 * X.nbytes
+
+
+@pytest.mark.parametrize("landmarks", ["auto", 100])
+def test_a_fit_on_curves_stays_within_the_least_budget_that_it_accepts(landmarks):
+    X, y = bursts(300)
+    model = KSDA(
+        structure="curve", n_landmarks=landmarks, solver="exact" if landmarks == "auto" else "auto"
+    )
+    with pytest.raises(MemoryError, match="needs about") as refusal:
+        model.set_params(max_memory=1).fit(X, y)
+    budget = 1e6 * (float(re.search(r"about ([\d.]+) MB", str(refusal.value))[1]) + 1)
+    model.set_params(max_memory=budget).fit(X, y)  # compiles the loops, which is not the fit's cost
+    assert peak_bytes(lambda: model.fit(X, y)) < budget
+
+
+def test_several_members_add_up_with_landmarks(monkeypatch):
+    def two(scorer, members, most):
+        return {members[0]: 0.6, members[-1]: 0.4}
+
+    monkeypatch.setattr("ksda.tuning.ensemble.stack", two)
+    X, y = blobs(150, gap=0.8)
+    exact, nearly = (KDA(alpha=1.0, n_landmarks=m).fit(X, y) for m in (150, 149))
+    assert len(nearly.members_["weight"]) == 2
+    for answers in (
+        (m.transform(X) for m in (exact, nearly)),
+        (m.held_out_embedding_ for m in (exact, nearly)),
+    ):
+        assert np.corrcoef(*(np.ravel(each) for each in answers))[0, 1] > 0.97

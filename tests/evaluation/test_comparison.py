@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from joblib import parallel_config
 from sklearn import config_context
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold, cross_validate
 from sklearn.naive_bayes import GaussianNB
@@ -134,3 +135,11 @@ def test_baselines_work_when_transformers_return_frames():
     with config_context(transform_output="pandas"):
         found = compare(models, {"easy": DATA["easy"]}, cv=2)[SCORES]
     pd.testing.assert_frame_equal(found, expected)
+
+
+def test_plsda_is_scikit_learns_pls_with_the_components_that_it_chose():
+    (X, y), (X_new, _) = blobs(n_features=30, gap=0.4), blobs(n_features=30, gap=0.4, seed=1)
+    model = make_method("plsda").fit(X, y)
+    twin = PLSRegression(model.n_components_, scale=False).fit(X, np.eye(3)[y])
+    np.testing.assert_array_equal(model.predict(X_new), twin.predict(X_new).argmax(axis=1))
+    assert 1 < model.n_components_ < 25

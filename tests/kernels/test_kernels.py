@@ -8,10 +8,10 @@ from tests import naive
 NAMES = ["rbf", "exponential", "laplacian", "linear"]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "hamming"])
 def test_tiled_gram_matches_the_formula(name, workers, monkeypatch):
     X = np.random.default_rng(0).normal(size=(600, 5))
-    X[7] = X[500]
+    X[7], X[:, 4] = X[500], X[:, 4].round()
     kernel, expected = Kernel(name, 1.7), naive.gram(X, X, 1.7, name)
     monkeypatch.setattr(operations, "TILE", 70)
     pairwise, weights = operations.pairwise_square(kernel, X, X, workers), X[:, :2]

@@ -82,3 +82,11 @@ def test_your_own_classifiers_predict_decides(estimator):
     chances = model.predict_proba(X)[:, 1]
     assert np.any((chances > 0.5) & (chances < 0.9))
     np.testing.assert_array_equal(model.predict(X), chances >= 0.9)
+
+
+def test_rare_classes_do_not_blur_the_common_ones():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 6))
+    y = np.digitize(X[:, 0] + 0.7 * random.normal(size=3000), [-3.2, -2.3, -0.5, 0.9, 2.3, 3.3])
+    best = np.mean(np.digitize(X[:, 0], [-9, -2.6, -0.5, 1.0, 2.6]) == y)
+    assert KDA().fit(X[:600], y[:600]).score(X[600:], y[600:]) > best - 0.035

@@ -4,6 +4,7 @@ import json
 import pickle
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from typer.testing import CliRunner
 import ksda
 from ksda.cli import app
 from ksda.persistence.model_file import FORMAT_VERSION
-from tests.samples import CLASSICAL, blobs
+from tests.samples import CLASSICAL, blobs, bursts, strokes
 
 FOLDER = Path(__file__).parent / "models"
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "novelty_score")
@@ -33,6 +34,12 @@ def answers(model, X):
     }
 
 
+def every_recipe(scorer, members, most):
+    """So that the fixtures hold each kind of representation."""
+    by_kind = {type(member.representation.source): member for member in members}
+    return dict.fromkeys(by_kind.values(), 1 / len(by_kind))
+
+
 def write_fixtures(folder):
     X, y = blobs(24, n_features=3)
     frame = pd.DataFrame(X.round(3), columns=list("abc")).assign(site=list("pq") * 12)
@@ -43,6 +50,10 @@ def write_fixtures(folder):
     rows = {"table": frame[:3].to_dict("list")}
     for name, model in MODELS.items():
         ksda.save(model.fit(X, y), folder / f"{name}.ksda")
+        rows[name] = X[:3].round(3).tolist()
+    for name, (X, y) in {"curve": bursts(12, 32), "image": strokes(12, (9, 9))}.items():
+        with patch("ksda.tuning.ensemble.stack", every_recipe):
+            ksda.save(ksda.KDA(structure=name).fit(X, y), folder / f"{name}.ksda")
         rows[name] = X[:3].round(3).tolist()
     expected = {}
     for name, given in rows.items():

@@ -40,7 +40,8 @@ def test_every_estimator_answers_identically_in_a_new_process(tmp_path):
         save(fitted := clone(model).fit(X, y), tmp_path / name)
         expected[name] = answers(fitted, X)
     code = (
-        "import json, sys, pathlib, ksda; from tests.persistence.saved_models import answers, blobs;"
+        "import json, sys, pathlib, ksda;"
+        "from tests.persistence.saved_models import answers, blobs;"
         "print(json.dumps({p.name: answers(ksda.load(p), blobs()[0])"
         " for p in pathlib.Path(sys.argv[1]).iterdir()}))"
     )
@@ -83,6 +84,9 @@ def test_files_and_pickles_of_every_release_open_whole(version, suffix, tmp_path
             continue
         model = load(path) if suffix == ".ksda" else pickle.loads(path.read_bytes())
         assert all(hasattr(model, attribute) for attribute in expected["attributes"])
+        if hasattr(model, "kernel_"):
+            members = pd.DataFrame(model.members_)
+            assert (members.alpha[0], members.weight.sum()) == (model.alpha_, pytest.approx(1))
         assert repr(clone(model)) == repr(model)
         if name != "own_classifier":
             save(model, tmp_path / name)

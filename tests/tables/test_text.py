@@ -44,6 +44,7 @@ def table(n_rows=12, **columns):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "\t").replace(".", ","),
         CLEAN.replace(",", "  "),
+        CLEAN.replace(",", " ").replace(".", ","),
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", "\r\n\r\n"),
         CLEAN.replace("\n", "\r"),

@@ -11,8 +11,9 @@ from ksda._utils.arrays import indicators
 from ksda.kernels.functions import Kernel
 from ksda.kernels.operations import KernelCache
 from ksda.representations.scalings import ColumnStatistics
+from ksda.tuning import policy
 from ksda.tuning.ensemble import _with_learned_scales
-from ksda.tuning.feature_scales import ScaleLearner, _sensitivities
+from ksda.tuning.feature_scales import ScaleLearner, _sensitivities, scaled_by_f
 from ksda.tuning.search import MemberSearch
 from tests import naive
 from tests.samples import blobs, cache_of, halves, xor
@@ -124,3 +125,25 @@ def test_a_sample_learns_strong_scales_only_for_a_clear_gain(is_sample, losses, 
     search.scorer._loss = lambda _: next(scripted)
     start = search.start(ColumnStatistics(cache.data.X).robust(), Kernel("rbf"))
     assert search.scorer([_with_learned_scales(search, start)]) == [chosen]
+
+
+def test_scales_go_on_learning_while_nothing_has_been_found():
+    assert KDA().fit(*xor(600, n_noise=60, seed=1)).score(*xor(n_noise=60, seed=2)) > 0.8
+
+
+def test_f_scales_follow_the_f_statistic_of_the_rows_outside_their_fold(workers):
+    cache = cache_of(*blobs(90, n_features=6), workers)
+    data, parent = cache.data, ColumnStatistics(cache.data.X).standard()
+    whole, blind = scaled_by_f(cache, parent)
+    for scaling, rows in ((whole, data.folds >= 0), (blind[1], data.folds != 1)):
+        points, y = parent(data.X)[rows], data.labels[rows]
+        within = np.diag(naive.within(points, y))
+        ratios = scaling.scale / parent.scale / ((points.var(axis=0) - within) / (within + 0.1))
+        np.testing.assert_allclose(ratios, ratios[0], rtol=1e-6)
+
+
+def test_a_forest_is_scored_only_by_trees_that_never_saw_the_row(monkeypatch):
+    monkeypatch.setattr(policy, "RECIPES", [r for r in policy.RECIPES if r.join])
+    X, y = np.random.default_rng(0).normal(size=(200, 5)), np.arange(200) % 2
+    tried = pd.DataFrame(KDA().fit(X, y).tuning_results_)
+    assert tried.query("feature_scaling == 'forest leaves'").held_out_loss.min() > 0.48

@@ -125,10 +125,11 @@ class PLSDA(ClassifierMixin, BaseEstimator):
 
 def pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:
     """From rows to their scores with 1, 2, … components, which are nested and so need one fit."""
-    count = min(_MOST_COMPONENTS, max(np.linalg.matrix_rank(X - X.mean(axis=0)), 1))
+    rank = np.linalg.matrix_rank(X[: _MOST_COMPONENTS + 1] - X[0])  # a few rows usually settle it
+    count = _MOST_COMPONENTS if rank == _MOST_COMPONENTS else np.linalg.matrix_rank(X - X[0])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # further components may have nothing left to explain
-        model = PLSRegression(count, scale=False).fit(X, targets)
+        model = PLSRegression(int(np.clip(count, 1, _MOST_COMPONENTS)), scale=False).fit(X, targets)
     return partial(_nested_scores, model, targets.mean(axis=0))
 
 

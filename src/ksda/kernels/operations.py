@@ -120,8 +120,8 @@ class KernelCache:
         self.worth_threads = _ROWS_WORTH_THREADS <= len(data) <= FEW_ROWS
         self._pairwise: dict[tuple[Scaling, str], Floats] = {}
 
-    def features(self, source: Representation) -> Floats:
-        if self.is_wide:
+    def features(self, source: Representation | None) -> Floats:
+        if self.is_wide and source is not None:
             return source.in_blocks(self.data.X, self.workers.stream)
         return self.represented.features(source, self.workers.stream)
 

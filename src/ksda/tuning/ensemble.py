@@ -1,5 +1,6 @@
 """The default: kernels on several representations, stacked by their held-out scores."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -55,7 +56,7 @@ def plan_ensemble(
         ordering = ordering.with_least_size(policy.ROWS_A_SUBCLASS)
     partitions = ordering.candidates(settings.n_subclasses, settings.most_subclasses)
     novelty_scaling = fixed_scaling(columns, settings) if is_fixed else columns.ranged()
-    luck = policy.LUCK + policy.LUCK_A_MEMBER * len(members)
+    luck = max(policy.LUCK, policy.LUCK_OF_ONE + 2 * math.log(len(members)))
     return Plan(weights, Targets.of(ordering, partitions), novelty_scaling, record, luck)
 
 
@@ -82,12 +83,12 @@ def _from_recipe(
     """The recipe's member, unless its features are constant. Only a contender is tuned finely."""
     cache, scorer = search.cache, search.scorer
 
-    def without(fold: int) -> Representation:
+    def without(fold: int) -> Representation | None:
         rows = cache.data.folds != fold if cache.data.folds.any() else slice(None)
         X, labels = examples.X[rows], examples.labels[rows]
         return recipe.fit(replace(examples, X=X, labels=labels, seed=examples.seed + fold))
 
-    def scaled(source: Representation) -> Scaling:
+    def scaled(source: Representation | None) -> Scaling:
         statistics = ColumnStatistics(cache.features(source), source)
         return replace(recipe.scaling(statistics), name=recipe.name)
 
@@ -97,7 +98,8 @@ def _from_recipe(
         return []
     start = search.start(scaling, Kernel(recipe.kernel), tuple(map(scaled, blind)))
     kernel = start.kernel.with_sigma(start.kernel.sigma * recipe.width)
-    alphas = [search.settings.alpha] if search.settings.alpha else recipe.alphas
+    alphas = [start.alpha * alpha / policy.STARTING_ALPHA for alpha in recipe.alphas]
+    alphas = [search.settings.alpha] if search.settings.alpha else alphas
     member = scorer.best(replace(start, kernel=kernel, alpha=alpha) for alpha in alphas)
     loss, least = scorer([member, rival])
     if not blind and loss < least * (1 + policy.CONTENDER):

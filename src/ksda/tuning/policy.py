@@ -29,13 +29,15 @@ class Recipe:
     """A member to try for a structure. A table's are tried on curves and images too.
 
     `width` is a multiple of the σ at which typical rows have a kernel value of 1/e. The best of
-    `alphas` starts the search. With `join`, the representation uses the labels: it is fitted once
+    `alphas`, as multiples of the kernel's scale, starts the search.
+
+    With `join`, the representation uses the labels: it is fitted once
     without each fold, and those are joined for prediction. `columns` counts the varying ones.
     """
 
     name: str
     structure: str
-    fit: Callable[[Examples], Representation]
+    fit: Callable[[Examples], Representation | None]  # None for the columns themselves
     scaling: Callable[[ColumnStatistics], Scaling] = ColumnStatistics.standard
     kernel: str = "rbf"
     width: float = 1.0
@@ -64,6 +66,7 @@ RECIPES = [
         join=ForestLeaves.joined,
         columns=range(1000),
     ),
+    _spectral("linear", fit=lambda _: None, kernel="linear"),  # absorbances add up
     _spectral("SNV", fit=partial(Derivative.fit, order=0, window=3), scaling=_as_they_are),
     # Narrow windows keep sharp peaks, and wide ones calm the noise, which each order raises.
     _spectral("first derivative, narrow", fit=partial(Derivative.fit, order=1, window=5)),
@@ -136,8 +139,10 @@ STACK_PULL = 30.0
 LEAST_WEIGHT = 0.05  # less is not worth its cost at prediction
 # On large data a further member costs a solve, and one that saw the labels a solve for each fold.
 LEAST_COSTLY_WEIGHTS = (0.3, 0.5)
-# Twice the log-likelihood that a tuned model gains on pure noise. Calibration discounts it.
-LUCK, LUCK_A_MEMBER = 5.0, 0.0
+# Twice the log-likelihood that a tuned model gains on pure noise, which calibration discounts. The
+# best of k tries gains about 2 log k more than one does, and one about this much.
+LUCK_OF_ONE = 1.1
+LUCK = 5.0  # the least, since even one member's σ and α are searched for
 
 # --- Subclasses ---
 

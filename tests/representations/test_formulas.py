@@ -1,0 +1,148 @@
+"""Each representation against a slow version of its formula."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import ndimage, signal
+
+from ksda.representations.base import Examples
+from ksda.representations.convolutions import Convolutions
+from ksda.representations.curves import Derivative
+from ksda.representations.forest import ForestLeaves
+from ksda.representations.images import GradientDirections
+from ksda.representations.quantiles import IntervalQuantiles
+from ksda.representations.ranks import ColumnRanks, RowRanks
+from ksda.tuning.policy import RECIPES
+from tests.samples import blobs
+
+TIED = arrays(float, (24, 4), elements=st.integers(-3, 3))
+
+
+def examples(X, shape=(), labels=None):
+    labels = np.arange(len(X)) % 2 if labels is None else labels
+    return Examples(X, labels, np.ptp(X, axis=0) > 0, shape, seed=0)
+
+
+def walks(*shape):
+    return np.random.default_rng(0).normal(size=shape).cumsum(axis=-1).reshape(shape[0], -1)
+
+
+def mean_ranks(values):
+    return np.array([np.mean(values < value) + np.mean(values == value) / 2 for value in values])
+
+
+@given(TIED)
+def test_ranks_count_smaller_values_and_half_of_the_ties(X):
+    X[0], X[1] = -4, 4
+    np.testing.assert_allclose(ColumnRanks.fit(examples(X))(X).T, list(map(mean_ranks, X.T)))
+    np.testing.assert_allclose(RowRanks.fit(examples(X))(X) - 1 / 8, list(map(mean_ranks, X)))
+
+
+@pytest.mark.parametrize(("order", "window"), [(0, 3), (1, 5), (1, 11), (2, 9)])
+def test_derivatives_are_savitzky_and_golays_of_the_snv(order, window):
+    X = walks(5, 2, 40)
+    curves = X.reshape(5, 2, 40)
+    expected = (curves - curves.mean(axis=2, keepdims=True)) / curves.std(axis=2, keepdims=True)
+    if order:
+        inside = signal.savgol_filter(expected, window, 2, order)[..., window // 2 : -(window // 2)]
+        expected = np.pad(inside, [(0, 0), (0, 0), (window // 2,) * 2], mode="edge")
+    found = Derivative.fit(examples(X, (2, 40)), order, window)(X)
+    np.testing.assert_allclose(found, expected.reshape(5, -1), atol=1e-10)
+
+
+@settings(max_examples=8)
+@given(st.integers(8, 70), st.integers(1, 3))
+def test_convolutions_are_shares_of_outputs_above_thresholds(length, n_channels):
+    X = walks(3, n_channels, length)
+    features = Convolutions.fit(examples(X, (n_channels, length)), n_sets=3)
+    expected = []
+    for number, (dilation, mix) in enumerate(zip(features.dilations, features.mixes, strict=True)):
+        for kind, peaks in enumerate(combinations(range(9), 3)):
+            taps = np.zeros(8 * dilation + 1)
+            taps[::dilation] = [2 if tap in peaks else -1 for tap in range(9)]
+            outputs = ndimage.correlate1d(mix @ features.curves(X), taps, mode="constant")
+            if (kind + number) % 2 and length > 8 * dilation:
+                outputs = outputs[:, 4 * dilation : -4 * dilation]
+            expected.append(np.mean(outputs > features.thresholds[number, kind], axis=1))
+    # Single precision may put the odd output on the other side of its threshold.
+    assert np.mean(np.abs(features(X) - np.transpose(expected)) > 1e-9) < 0.002
+    assert 0.35 < features(X).mean() < 0.65
+
+
+@given(st.integers(8, 90))
+def test_interval_quantiles_match_their_definition(length):
+    X = walks(2, length)
+    features = IntervalQuantiles.fit(examples(X, (length,)), depth=2)
+    curve, expected = features.curves(X)[0, 0], []
+    slope = np.convolve(np.pad(np.diff(curve), 2, mode="edge"), np.ones(5) / 5, "valid")
+    for series in (curve, slope, np.diff(curve, 2), np.abs(np.fft.rfft(curve))):
+        for start, stop in ((0, 4), (0, 2), (2, 4), (1, 3)):
+            part = series[start * len(series) // 4 : stop * len(series) // 4]
+            count = min(-(-len(part) // 4), 16)
+            shares = np.linspace(0, 1, count) if count > 1 else np.array([0.5])
+            quantiles = np.quantile(part, np.minimum(shares + 1e-12, 1), method="lower")
+            expected += list(quantiles - part.mean() * (np.arange(count) % 2))
+    np.testing.assert_allclose(features(X)[0], expected, atol=1e-9)
+
+
+@settings(max_examples=10)
+@given(arrays(float, (7, 9, 2), elements=st.integers(0, 3), fill=st.nothing()))
+def test_gradient_directions_match_their_definition(image):
+    turns = np.array([[np.cos(k * np.pi / 4), np.sin(k * np.pi / 4)] for k in range(9)])
+    parts = np.zeros((2, 8, 7, 9))
+    for colour, i, j in np.ndindex(2, 7, 9):
+        y, x = (ndimage.sobel(image[..., colour], axis, mode="nearest")[i, j] for axis in (0, 1))
+        k = int(np.arctan2(y, x) % (2 * np.pi) // (np.pi / 4))
+        parts[colour, [k, (k + 1) % 8], i, j] = np.linalg.solve(turns[k : k + 2].T, [x, y])
+    expected = []
+    for row, column in np.ndindex(3, 3):
+        down, across = (np.indices((7, 9)).T + 0.5).T / [[[7 / 3]], [[9 / 3]]]
+        squares = (down - row - 0.5) ** 2 + (across - column - 0.5) ** 2
+        weights = np.exp(-squares / (2 * (2**0.5 / np.pi) ** 2))
+        expected.append((parts * weights).sum(axis=(2, 3)) / weights.sum())
+    found = GradientDirections(7, 9, grid=3)(image.reshape(1, -1))
+    np.testing.assert_allclose(found[0] ** 4, np.moveaxis(expected, 0, 2).ravel(), atol=1e-9)
+
+
+def test_joined_forests_send_rows_down_their_trees_to_nearly_pure_leaves():
+    X, _ = blobs(200, n_features=6)
+    y = (X[:, 4] > np.median(X[:, 4])).astype(np.intp)
+    parts = [ForestLeaves.fit(replace(examples(X, (), y), seed=seed), 5, 8) for seed in (0, 1)]
+    forest = ForestLeaves.joined(parts)
+
+    def leaf(row, node):
+        if forest.columns[node] < 0:
+            return node
+        return leaf(row, forest.lower[node] + (row[forest.columns[node]] > forest.thresholds[node]))
+
+    leaves = forest(X)
+    np.testing.assert_array_equal(leaves, [[leaf(row, root) for root in forest.roots] for row in X])
+    np.testing.assert_array_equal(leaves[:, 5:] - len(parts[0].columns), parts[1](X))
+    shares = [y[tree == own].mean() for tree in leaves.T for own in tree]
+    assert np.mean(np.abs(shares - np.tile(y, 10))) < 0.05
+    assert np.bincount(forest.columns[forest.roots]).argmax() == 4
+
+
+def test_trees_that_would_walk_out_of_their_arrays_are_refused():
+    forest = ForestLeaves.fit(examples(*blobs()[:1]), 2, 4)
+    for broken in ({"lower": 0 * forest.lower}, {"roots": forest.roots + 10**6}):
+        with pytest.raises(ValueError, match="broken"):
+            replace(forest, **broken)
+    with pytest.raises(ValueError, match="more columns"):
+        forest(np.zeros((1, 1)))
+
+
+@pytest.mark.parametrize(
+    "recipe", [r for r in RECIPES if r.name != "linear"], ids=lambda recipe: recipe.name
+)
+def test_a_row_gets_the_same_features_alone_and_a_flat_or_wild_one_gets_finite_ones(recipe):
+    X = walks(140, 64)
+    X.flags.writeable = False
+    features = recipe.fit(examples(X, (8, 8) if recipe.structure == "image" else (64,)))
+    np.testing.assert_allclose(features.in_blocks(X)[-1], features(X[-1:])[0], atol=1e-9)
+    assert np.isfinite(features(np.array([np.zeros(64), 1e99 * X[0]]))).all()
+    assert features(X.astype(np.uint8)).shape == features(X).shape

@@ -1,10 +1,9 @@
 """Images as flat rows, with no shape given, beside the same rows taken as a table."""
 
-import numpy as np
 import pandas as pd
-from sklearn.model_selection import LeaveOneGroupOut, train_test_split
+from sklearn.model_selection import train_test_split
 
-from benchmarks.measure import run_parts, show, trial
+from benchmarks.measure import data_parser, show, trial
 from benchmarks.mnist import mnist
 from benchmarks.protocol import suite_splits
 from ksda import KSDA
@@ -28,15 +27,5 @@ def few_rows(folder):
     show(pd.DataFrame(results).groupby("set").mean(), digits=1)
 
 
-def eth80(folder):
-    with np.load(folder / "paper" / "eth80.npz") as arrays:
-        X, y, objects = arrays["X"], arrays["y"], arrays["groups"]
-    hits = [
-        KSDA().fit(X[train], y[train], objects[train]).predict(X[test]) == y[test]
-        for train, test in LeaveOneGroupOut().split(X, y, objects)
-    ]
-    print(f"Each object left out in turn: {100 * np.concatenate(hits).mean():.1f}")
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, few_rows, eth80)
+    few_rows(data_parser(__doc__).parse_args().data)

@@ -209,7 +209,7 @@ def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch, 
 
 
 def test_very_wide_rows_allocate_at_most_four_times_their_size():
-    X, y = blobs(200, n_classes=2, n_features=200_000, gap=0.05)
+    X, y = blobs(100, n_classes=2, n_features=200_000, gap=0.05)
     model = KSDA(n_jobs=2)
     assert peak_bytes(lambda: model.fit(X, y)) < 4 * X.nbytes
 

@@ -76,7 +76,8 @@ class Evidence:
 
         directions = np.linalg.solve(covariance, centres.T)
         first = np.cumsum(partition.counts) - partition.counts
-        shares = partition.sizes / np.add.reduceat(partition.sizes, first)[partition.classes]
+        mass = np.bincount(subclasses, weights, len(ideals)) + 0.5  # so that copies count once
+        shares = mass / np.add.reduceat(mass, first)[partition.classes]
         return cls(directions, np.log(shares) - 0.5 * (centres * directions.T).sum(axis=1), first)
 
     def __call__(self, points: Floats) -> Floats:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.stats import rankdata
 
 from ksda._utils.arrays import Floats, Mask, column_blocks
 from ksda.representations.base import Examples, Representation
@@ -46,6 +45,15 @@ class RowRanks(Representation):
         return cls(examples.varies)
 
     def __call__(self, X: Floats) -> Floats:
+        # scipy.stats.rankdata does the same by a stable sort, which is several times slower.
+        columns, values = np.flatnonzero(self.varies), X[:, self.varies]
+        order = np.argsort(values, axis=1)
+        ordered = np.take_along_axis(values, order, axis=1)
+        starts_tie = np.ones(values.shape, bool)
+        starts_tie[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+        starts = np.flatnonzero(starts_tie)
+        sizes = np.diff(starts, append=values.size)
+        middles = np.repeat((starts % len(columns) + (sizes + 1) / 2) / len(columns), sizes)
         ranks = np.zeros(X.shape)
-        ranks[:, self.varies] = rankdata(X[:, self.varies], axis=1) / self.varies.sum()
+        np.put_along_axis(ranks, columns[order], middles.reshape(values.shape), axis=1)
         return ranks

@@ -109,7 +109,7 @@ NARROWER, NARROWER_LOSS = 0.7, 0.03
 # --- Ridges, as multiples of the kernel's scale ---
 
 STARTING_ALPHA = 0.2  # typical of noisy tables
-ALPHA_RANGE = (1e-8, 1e3)  # from nearly interpolating to nearly constant
+ALPHA_RANGE = (1e-7, 1e3)  # from nearly interpolating to nearly constant
 ALPHA_STEPS = (8.0, 3.0)  # from scratch, and after a change of width
 ALPHA_GAIN = 0.002  # a step that gains less ends the walk: the curve has gone flat
 TIE = 1e-4  # losses closer than this share count as equal, however they were rounded

@@ -102,7 +102,7 @@ def _from_recipe(
     alphas = [search.settings.alpha] if search.settings.alpha else alphas
     member = scorer.best(replace(start, kernel=kernel, alpha=alpha) for alpha in alphas)
     loss, least = scorer([member, rival])
-    if not blind and loss < least * (1 + policy.CONTENDER):
+    if not blind and loss < least * (1 + recipe.contends):
         member = (search.tune if loss < least else search.tune_ridge)(member, is_near=True)
     for each in member.blind:
         cache.forget(each)

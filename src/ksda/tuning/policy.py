@@ -42,6 +42,7 @@ class Recipe:
     kernel: str = "rbf"
     width: float = 1.0
     alphas: tuple[float, ...] = (0.2, 0.01)
+    contends: float = 0.15  # it is tuned finely if its loss is within this share of the best
     join: Callable[[Any], Representation] | None = None
     columns: range = range(2**62)
 
@@ -50,11 +51,13 @@ class Recipe:
 # and a ridge that a walk from above would not reach: the loss is flat on the way.
 _spectral = partial(Recipe, structure="curve", width=2.0, alphas=(1e-1, 1e-3, 1e-5, 1e-7))
 _as_they_are = ColumnStatistics.centred
+# On a table most members come close to the best, so tuning them all would gain little for its time.
+_ranks = partial(Recipe, structure="table", scaling=_as_they_are, contends=-0.03)
 
 RECIPES = [
-    Recipe("column ranks", "table", ColumnRanks.fit, _as_they_are, width=2.8),
+    _ranks("column ranks", fit=ColumnRanks.fit, width=2.8),
     # Ranks within a row mean something only among many columns of one kind.
-    Recipe("row ranks", "table", RowRanks.fit, _as_they_are, columns=range(60, 2**62)),
+    _ranks("row ranks", fit=RowRanks.fit, columns=range(60, 2**62)),
     # Among more columns than this, a few random cuts seldom find one that matters.
     Recipe(
         "forest leaves",
@@ -92,7 +95,6 @@ RECIPES = [
         "gradient directions, fine", "image", partial(GradientDirections.fit, grid=12), _as_they_are
     ),
 ]
-CONTENDER = 0.15  # a recipe's member is tuned finely if its loss is within this of the best
 
 # --- Kernels ---
 

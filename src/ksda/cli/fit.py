@@ -49,7 +49,7 @@ def fit(
         str | None, _parameter("NAME", "homoscedastic, fisher, bregman or cv.")
     ] = None,
     kernel: Annotated[
-        str | None, _parameter("NAME", "rbf, exponential, laplacian or linear.")
+        str | None, _parameter("NAME", "rbf, exponential, laplacian, hamming or linear.")
     ] = None,
     sigma: Annotated[str | None, _parameter("NUMBER", "The kernel's width.")] = None,
     alpha: Annotated[str | None, _parameter("NUMBER", "The ridge.")] = None,

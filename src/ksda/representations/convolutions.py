@@ -58,8 +58,10 @@ class Convolutions(CurveRepresentation):
     def __call__(self, X: Floats) -> Floats:
         curves = self.curves(X).clip(-1e30, 1e30).astype(np.float32)
         mixes, thresholds = self.mixes.astype(np.float32), self.thresholds.astype(np.float32)
-        if thresholds.shape != (len(self.dilations), len(PEAKS)) or self.dilations.min() < 1:
-            raise ValueError("The convolutions' dilations and thresholds do not match.")
+        # The compiled loop checks nothing, and these arrays may come from a damaged file.
+        fit_in = 0 < self.dilations.min() <= self.dilations.max() <= curves.shape[2]
+        if not fit_in or thresholds.shape != (len(self.dilations), len(PEAKS)):
+            raise ValueError("The convolutions' dilations or thresholds do not fit.")
         mixes = mixes.reshape(len(thresholds), curves.shape[1])
         return _shares_above(curves, mixes, self.dilations, thresholds, PEAKS).reshape(len(X), -1)
 

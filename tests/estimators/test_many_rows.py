@@ -240,3 +240,9 @@ def test_several_members_add_up_with_landmarks(monkeypatch):
         (m.held_out_embedding_ for m in (exact, nearly)),
     ):
         assert np.corrcoef(*(np.ravel(each) for each in answers))[0, 1] > 0.97
+
+
+def test_folds_of_unequal_groups_do_not_give_their_labels_away_by_their_means():
+    X, y, groups = subjects(7, 40)
+    model = KDA(n_landmarks=30, alpha=1e6, kernel="rbf").fit(X, y, groups)
+    assert np.abs(model.held_out_embedding_).max() < 10

@@ -9,6 +9,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from ksda import KDA, KSDA, SDA
+from ksda.classifiers.calibrated import CalibratedClassifier
+from ksda.subclasses.axes import Axes
+from ksda.subclasses.ordering import Partition
 from tests.samples import blobs, halves
 
 
@@ -85,8 +88,16 @@ def test_your_own_classifiers_predict_decides(estimator):
 
 
 def test_rare_classes_do_not_blur_the_common_ones():
-    random = np.random.default_rng(0)
-    X = random.normal(size=(3000, 6))
-    y = np.digitize(X[:, 0] + 0.7 * random.normal(size=3000), [-3.2, -2.3, -0.5, 0.9, 2.3, 3.3])
-    best = np.mean(np.digitize(X[:, 0], [-9, -2.6, -0.5, 1.0, 2.6]) == y)
-    assert KDA().fit(X[:600], y[:600]).score(X[600:], y[600:]) > best - 0.035
+    """Their scores say nothing, or point the wrong way, yet lie far out on the axes."""
+    random, sizes = np.random.default_rng(0), np.array([4, 300, 400, 300, 4])
+    y, partition = np.repeat(range(5), sizes), Partition(np.ones(5, int), sizes)
+    targets, means = np.eye(5)[y], sizes / sizes.sum()
+    scores = random.normal(size=targets.shape) * [0.005, 0.2, 0.2, 0.2, 0.005]
+    scores += 0.3 * (targets - means) * (sizes > 4) - 0.02 * targets * [0, 0, 0, 0, 1]
+    scores[:, 1:4] -= scores.sum(axis=1, keepdims=True) / 3
+    scores += means
+    ideals = Axes.fit(np.eye(5) - means, targets - means, partition, None).loadings
+    points = scores @ ideals
+    rule = CalibratedClassifier.fit(points, points, y, np.ones(len(y)), ideals, partition, 5.0)
+    ours, plain = (np.mean(s.argmax(axis=1) == y) for s in (rule.logits(points), scores))
+    assert ours > plain - 0.01

@@ -147,3 +147,14 @@ def test_a_forest_is_scored_only_by_trees_that_never_saw_the_row(monkeypatch):
     X, y = np.random.default_rng(0).normal(size=(200, 5)), np.arange(200) % 2
     tried = pd.DataFrame(KDA().fit(X, y).tuning_results_)
     assert tried.query("feature_scaling == 'forest leaves'").held_out_loss.min() > 0.48
+
+
+def test_a_width_chosen_on_a_sample_is_narrowed(workers):
+    widths = []
+    for is_sample in (False, True):
+        cache = cache_of(*blobs(150, gap=0.8), workers)
+        cache.data.is_sample = is_sample
+        search = MemberSearch(cache, SimpleNamespace(sigma=None, alpha=None))
+        start = search.start(ColumnStatistics(cache.data.X).robust(), Kernel("rbf"))
+        widths.append(search.tune(start).kernel.sigma)
+    assert widths[1] == pytest.approx(policy.NARROWER * widths[0])

@@ -51,7 +51,7 @@ def what_was_found(analysis: Analysis) -> dict[str, str]:
         if test.permutation_p_value is None
         else f"p = {test.permutation_p_value:.3g}",
         "Leading features": ", ".join(f"{name} ({share:.0%})" for name, share in leading)
-        if test.separates
+        if test.separates and model.structure_ != "image"  # no single pixel leads
         else "",
         "Rows taken as": _structure(model.structure_, model.sample_shape_),
         "Chosen": "; ".join(map(_member, analysis.members)),

@@ -169,7 +169,8 @@ def _calibrate(
     # One row's worth of doubt keeps the weights finite when the classes separate perfectly.
     targets = (total * indicators(labels, n_classes) + shares) / (total + 1) * weights[:, None]
     kinds = kinds - kinds.mean(axis=2, keepdims=True)
-    units = np.sqrt((kinds**2).mean(axis=2) @ weights / total) + 1e-150
+    units = np.sqrt((kinds**2).mean(axis=2) @ weights / total)
+    units[units == 0] = 1.0
     kinds /= units[:, None, None]
     # The offsets may lean freely along the log class shares, but only a little otherwise.
     spread = _OFFSET_SPREAD**2 * np.eye(n_classes) + 100 * np.outer(log_shares, log_shares)

@@ -35,7 +35,8 @@ def product_rate():
 
 def solver_operations(model, n_rows, n_steps):
     """The matrix products of the Nyström solve. Tuning and sampling count as time, not as work."""
-    m, d = model.n_landmarks_, np.count_nonzero(model.feature_scales_)
+    leader = model._predictor.projection.expansions[0]
+    m, d = model.n_landmarks_, np.count_nonzero(leader.representation.scale)
     columns = N_MODELS * model.n_subclasses_.sum()
     kernels, factors = 2 * n_rows * m * d + m * m * d, m**3
     return kernels + factors + n_steps * columns * (4 * n_rows * m + 4 * m * m)

@@ -59,9 +59,14 @@ def test_accuracy_by_group_is_not_fooled_by_subjects():
 
 
 def test_noise_scores_near_chance_and_the_report_says_so(tmp_path):
-    write("noise.csv", np.random.default_rng(0).normal(size=(50, 2000)), label=np.arange(50) % 2)
-    low, high = results("noise.csv", "--report", "report.html")["accuracy_interval"]
-    assert low < 0.5 < high
+    accuracies = []
+    for seed in range(5):  # one run's interval misses chance now and then, as any must
+        X = np.random.default_rng(seed).normal(size=(50, 2000))
+        write("noise.csv", X, label=np.arange(50) % 2)
+        found = results("noise.csv", *(["--report", "report.html"] if seed == 0 else []))
+        assert not found["separation_found"]
+        accuracies.append(found["accuracy"])
+    assert np.mean(accuracies) == pytest.approx(0.5, abs=1.96 * 0.5 / 250**0.5)
     assert "No separation was found" in (tmp_path / "report.html").read_text()
 
 

@@ -67,18 +67,18 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
     )
     labelling = [target] if groups is None else [target, groups]
     as_typed = {*labelling, *as_text}
-    first, surveyed, is_whole = _survey(sheet, as_typed)
-    labels = cells.texts(surveyed[target])
+    first, non_numeric, is_whole = _first_pass(sheet, as_typed)
+    labels = cells.texts(non_numeric[target])
     is_labelled = ~pd.Series(labels, dtype=object).isin(_NO_LABEL).to_numpy()
     y = _typed(labels[is_labelled], sheet, target)
-    surveyed = _rows(surveyed, is_labelled)
+    non_numeric = _rows(non_numeric, is_labelled)
 
     left_out = dict.fromkeys(ignored - set(labelling), "ignored")
     kinds: dict[int, list[str] | None] = {}
     asked = dict.fromkeys(kept, "keep") | dict.fromkeys(as_text, "categorical")
     for place, values in _candidates(sheet, first, is_labelled, {*labelling, *ignored}):
         kind = columns.decide_kind(
-            sheet, place, asked.get(place), surveyed.get(place), values, is_whole
+            sheet, place, asked.get(place), non_numeric.get(place), values, is_whole
         )
         if isinstance(kind, str):
             left_out[place] = kind
@@ -92,7 +92,7 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
     return Dataset(
         X,
         y,
-        None if groups is None else _groups(surveyed[groups], groups, sheet),
+        None if groups is None else _groups(non_numeric[groups], groups, sheet),
         sheet.names[target],
         encoder.filling_from(X),
         {
@@ -128,7 +128,7 @@ def _label_places(sheet: Sheet, roles: Roles) -> tuple[int, int | None]:
     return target, groups
 
 
-def _survey(sheet: Sheet, as_typed: set[int]) -> tuple[pd.DataFrame, pd.DataFrame, bool]:
+def _first_pass(sheet: Sheet, as_typed: set[int]) -> tuple[pd.DataFrame, pd.DataFrame, bool]:
     """The first block, all rows of the columns that are not plain numbers, and if that was all."""
     blocks = sheet.blocks(as_typed, True)
     first = next(blocks, None)

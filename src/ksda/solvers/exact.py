@@ -10,6 +10,7 @@ The fit is K A + b, and its residual is αA. Refitting without the rows g leaves
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -54,12 +55,6 @@ class ExactSolver:
         cache, segments, count = problem.cache, problem.segments, problem.targets.count
         targets = indicators(segments, count)
 
-        def attempt(member: Member) -> RidgeFit:
-            try:
-                return solve_ridge(cache, member, targets)
-            except np.linalg.LinAlgError:
-                raise member.not_positive_definite() from None
-
         def solution(member: Member) -> Solution:
             fit = fits[member]
             held_out = [fits[blind].held_out for blind in member.held_out_members]
@@ -73,7 +68,9 @@ class ExactSolver:
 
         needed = list(dict.fromkeys(each for m in members for each in (m, *m.held_out_members)))
         parallel = cache.worth_threads and not cache.is_wide
-        solved = cache.workers.map(attempt, needed, parallel=parallel, label="Solving")
+        solved = cache.workers.map(
+            partial(fit_member, cache, targets=targets), needed, parallel=parallel, label="Solving"
+        )
         fits = dict(zip(needed, solved, strict=True))
         return list(map(solution, members))
 
@@ -91,6 +88,14 @@ class RidgeFit:
         scaling, kernel = member.representation, member.kernel
         centres = cache.centres(scaling, kernel)
         return Expansion(scaling, kernel, centres, self.coefficients, self.intercept)
+
+
+def fit_member(cache: KernelCache, member: Member, targets: Floats) -> RidgeFit:
+    """`solve_ridge` for a member that must be solved: a failure is the user's to hear of."""
+    try:
+        return solve_ridge(cache, member, targets)
+    except np.linalg.LinAlgError:
+        raise member.not_positive_definite() from None
 
 
 def solve_ridge(

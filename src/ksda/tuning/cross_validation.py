@@ -12,7 +12,7 @@ from ksda.kernels.operations import KernelCache
 from ksda.linear.eigenproblem import class_means
 from ksda.linear.kernel_nda import solve_nonparametric
 from ksda.solvers.base import Member
-from ksda.solvers.exact import solve_ridge
+from ksda.solvers.exact import fit_member
 from ksda.subclasses.axes import Axes, subclass_means
 from ksda.subclasses.ordering import Ordering, Partition
 from ksda.tuning.bandwidth import Bandwidth, starting_sigma
@@ -70,10 +70,7 @@ def _by_subclasses(
     across = kernel.pairwise(scaling(X), train.centres(scaling, kernel))
     guesses = np.empty((len(members), len(partitions), len(X)), np.intp)
     for row, member in enumerate(members):
-        try:
-            fit = solve_ridge(train, member, np.hstack(targets))
-        except np.linalg.LinAlgError:
-            raise member.not_positive_definite() from None
+        fit = fit_member(train, member, np.hstack(targets))
         new = member.kernel.values(across, np.empty_like(across)) @ fit.coefficients + fit.intercept
         parts = zip(partitions, np.hsplit(fit.fitted, splits), np.hsplit(new, splits), strict=True)
         for column, (partition, fitted, scores) in enumerate(parts):

@@ -122,7 +122,7 @@ class NystromSolver:
         # Choosing by the labels would flatter the calibration if its rows could be chosen.
         if samples.are_fresh:
             cache = KernelCache(samples.tuning, workers)
-            fit = exact.solve_ridge(cache, members[0], samples.tuning.class_indicators)
+            fit = exact.fit_member(cache, members[0], samples.tuning.class_indicators)
             pilot = fit.expansion(cache, members[0])
             del cache
         chosen = choose_landmarks(

@@ -34,7 +34,11 @@ ESTIMATORS = [
         KNDA(n_landmarks=9),
         *CLASSICAL,
         LPP(),
-    ]
+    ],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "weights are relative, and add no rows"
+        for kind in ("dense", "sparse")
+    },
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.svm import SVC
+from sklearn.utils.validation import has_fit_parameter
 
 from ksda._utils.arrays import Floats, Indices
 from ksda.classifiers.boundary import BoundaryHyperplanes
@@ -45,10 +46,14 @@ def fit_rule(
     subclasses: Indices,
     classes: NDArray[Any],
     emphasis: Floats | None = None,
+    weights: Floats | None = None,
 ) -> Rule:
-    """`emphasis` weighs each class's rows in the linear SVM."""
+    """`emphasis` weighs each class's rows in the linear SVM, and `weights` each row."""
     if not isinstance(classifier, str):
-        return ExternalClassifier(clone(classifier).fit(points, classes[labels]))
+        if weights is not None and not has_fit_parameter(classifier, "sample_weight"):
+            raise ValueError(f"{classifier!r} takes no sample_weight. Choose another classifier.")
+        passed = {} if weights is None else {"sample_weight": weights}
+        return ExternalClassifier(clone(classifier).fit(points, classes[labels], **passed))
     if classifier == "nearest_mean":
         present, first, numbers = np.unique(subclasses, return_index=True, return_inverse=True)
         return NearestPrototype(subclass_means(points, numbers, len(present)), labels[first])
@@ -56,7 +61,8 @@ def fit_rule(
         return NearestPrototype(points, labels)
     if classifier == "smooth_nearest_neighbor":
         return smooth_rule(points, labels, None, MAX_HYPERPLANES)
-    weights = None if emphasis is None else emphasis[labels]
+    if emphasis is not None:
+        weights = emphasis[labels] * (1.0 if weights is None else weights)
     svm = SVC(kernel="linear").fit(points, labels, sample_weight=weights)
     # With more than two classes, scikit-learn's margins favour the earlier class.
     sign = 1.0 if len(classes) == 2 else -1.0

@@ -138,6 +138,7 @@ class LabelledRows:
     classes: NDArray[Any]
     class_sizes: Indices
     feature_names: Any
+    weights: Floats | None = None  # of the rows, with a mean of 1
 
     @classmethod
     def count(cls, source: Rows, feature_names: Any, workers: Workers) -> Self:

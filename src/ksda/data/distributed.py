@@ -14,7 +14,7 @@ import dask.array
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import row_blocks
+from ksda._utils.arrays import Indices, row_blocks
 from ksda._utils.progress import Progress
 from ksda._utils.validation import label_column
 from ksda._utils.workers import Workers
@@ -39,6 +39,19 @@ def as_matrix(X: Any) -> Any:
             sizes.append(0)
         sizes[-1] += size
     return X.rechunk((tuple(sizes), -1))
+
+
+def some_rows(collection: Any, rows: Indices) -> Any:
+    """The rows of an array, frame or series at these rising positions."""
+    if not _is_frame(collection):
+        return _as_array(collection)[rows]
+    starts = np.cumsum([0, *collection.map_partitions(len).compute()])
+    kept = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+
+    def take(part: Any, partition_info: Any) -> Any:
+        return part.iloc[kept[partition_info["number"]] - starts[partition_info["number"]]]
+
+    return collection.map_partitions(take, meta=collection._meta)
 
 
 def map_rows(X: Any, function: Callable[[NDArray[Any], int], Any], like: NDArray[Any]) -> Any:

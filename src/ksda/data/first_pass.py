@@ -20,7 +20,7 @@ from ksda.data.keys import Keys, group_keys, row_keys, scramble
 
 @dataclass(frozen=True, eq=False)
 class Labeller:
-    """Gives rows their class numbers, the keys of their units, and their folds.
+    """Gives rows their class numbers, the keys of their units, their folds and weights.
 
     `dealt` holds the sampled units' keys and folds. Without it, equal rows need not stay together.
     """
@@ -28,6 +28,11 @@ class Labeller:
     classes: NDArray[Any]
     salt: int
     dealt: tuple[Keys, Indices] | None = None
+    row_weights: Floats | None = None
+
+    def weights(self, block: Block) -> Floats | None:
+        rows = slice(block.start, block.start + len(block.y))
+        return None if self.row_weights is None else self.row_weights[rows]
 
     def labels(self, block: Block) -> Indices:
         return np.searchsorted(self.classes, block.y)
@@ -49,12 +54,13 @@ class Labeller:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Distinct rows, sorted by class and key. `copies` says how often each occurs."""
+    """Distinct rows, sorted by class and key. Each occurs `copies` times, with `mass` in all."""
 
     labels: Indices
     units: Keys
     keys: Keys
     copies: Indices
+    mass: Floats
 
     def distinct_rows(self, class_sizes: Indices, quotas: Indices) -> Floats:
         """About how many distinct rows each class has in all, from how small its keys are."""
@@ -89,7 +95,9 @@ def _identify(labeller: Labeller, block: Block) -> tuple[Indices, Keys, Keys]:
 
 def _sample_block(labeller: Labeller, quotas: Indices, feature_names: Any, block: Block) -> Sample:
     block = replace(block, X=validation.numeric_block(block.X, feature_names, block.start))
-    return _smallest(quotas, Sample(*_identify(labeller, block), np.ones(len(block.X), np.intp)))
+    copies, weights = np.ones(len(block.X), np.intp), labeller.weights(block)
+    mass = 1.0 * copies if weights is None else weights
+    return _smallest(quotas, Sample(*_identify(labeller, block), copies, mass))
 
 
 def _merge(quotas: Indices, first: Sample, second: Sample) -> Sample:
@@ -103,8 +111,9 @@ def _smallest(quotas: Indices, sample: Sample) -> Sample:
     firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     labels = sample.labels[order[firsts]]
     kept = np.arange(len(labels)) - np.searchsorted(labels, labels) < quotas[labels]
-    rows, copies = order[firsts[kept]], np.add.reduceat(sample.copies[order], firsts)[kept]
-    return Sample(labels[kept], sample.units[rows], sample.keys[rows], copies)
+    rows = order[firsts[kept]]
+    copies, mass = (np.add.reduceat(x[order], firsts)[kept] for x in (sample.copies, sample.mass))
+    return Sample(labels[kept], sample.units[rows], sample.keys[rows], copies, mass)
 
 
 def _fetch(labeller: Labeller, wanted: Keys, block: Block) -> dict[int, Floats]:

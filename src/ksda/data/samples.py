@@ -47,13 +47,15 @@ class Samples:
         random: np.random.Generator,
     ) -> Self:
         """Draw `size` rows, and set aside up to `fresh_rows` of them for calibration."""
-        labeller = Labeller(rows.classes, int(random.integers(2**31)))
+        labeller = Labeller(rows.classes, int(random.integers(2**31)), row_weights=rows.weights)
         quotas, has_groups = class_quotas(rows.class_sizes, size), rows.source.has_groups
         sample, X = draw_sample(blocks, labeller, quotas, rows.feature_names)
         keys, units = np.unique(sample.units, return_inverse=True)
         if has_groups:
             validation.encode_groups(units, sample.labels)
         distinct = TrainingSet.of_units(X, sample.labels, units, not has_groups, random)
+        if rows.weights is not None:
+            distinct.weights = sample.mass / sample.copies
         folds = np.empty(len(keys), dtype=np.intp)
         folds[units] = distinct.folds
         distinct.folds = folds[units]  # a class within one group was dealt row by row
@@ -65,7 +67,10 @@ class Samples:
         if (drawn := _with_natural_repeats(sample, X, quotas, random)) is not None:
             pool, votes = distinct.take(drawn), rows.class_sizes.astype(float)
             if not has_groups:
-                pool = TrainingSet.of_units(pool.X, pool.labels, np.arange(len(pool)), True, random)
+                alone = TrainingSet.of_units(
+                    pool.X, pool.labels, np.arange(len(pool)), True, random
+                )
+                pool = replace(alone, weights=pool.weights)
                 labeller = replace(labeller, dealt=None)
             calibration = pool
         elif n_fresh >= _LEAST_FRESH_ROWS:

@@ -1,6 +1,6 @@
 """The training rows, in the order and with the bookkeeping that every later step needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,7 @@ class TrainingSet:
     units_are_copies: bool
     folds: Indices
     is_sample: bool = False  # whether there are more rows than these
+    weights: Floats | None = None  # None if the rows count alike
 
     @classmethod
     def gather(
@@ -49,7 +50,8 @@ class TrainingSet:
             validation.check_gram(X)
         labels = np.searchsorted(rows.classes, whole.y)
         groups = None if whole.groups is None else validation.encode_groups(whole.groups, labels)
-        return cls.arrange(X, labels, groups, random, canonical=settings.criterion is None)
+        is_default = settings.criterion is None
+        return cls.arrange(X, labels, groups, random, canonical=is_default, weights=rows.weights)
 
     @classmethod
     def arrange(
@@ -60,13 +62,16 @@ class TrainingSet:
         random: np.random.Generator,
         *,
         canonical: bool,
+        weights: Floats | None = None,
     ) -> "TrainingSet":
         """Sort the rows: canonically, so that their input order cannot matter, or stably."""
         ranks = row_ranks(X)
         units = find_copies(X, ranks) if groups is None else groups
         units = np.arange(len(X)) if units is None else units
-        order = np.lexsort((units, ranks, labels) if canonical else (labels,))
-        return cls.of_units(X, labels, units, groups is None, random, order)
+        ties = () if weights is None else (weights,)
+        order = np.lexsort((*ties, units, ranks, labels) if canonical else (labels,))
+        data = cls.of_units(X, labels, units, groups is None, random, order)
+        return data if weights is None else replace(data, weights=weights[order])
 
     @classmethod
     def of_units(
@@ -109,7 +114,16 @@ class TrainingSet:
 
     @cached_property
     def holdout(self) -> Holdout:
-        return Holdout.of(self.units, self.labels, are_copies=self.units_are_copies)
+        holdout = Holdout.of(self.units, self.labels, are_copies=self.units_are_copies)
+        if self.weights is None or not holdout.weights.any():
+            return holdout
+        # Uneven weights leave less evidence: as much as Kish's effective number of rows.
+        weights = holdout.weights * self.weights
+        return replace(holdout, weights=weights * weights.sum() / (weights @ self.weights))
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     def sample(self, size: int, random: np.random.Generator) -> "TrainingSet":
         if size >= len(self):
@@ -132,4 +146,5 @@ class TrainingSet:
             self.units_are_copies,
             self.folds[rows],
             self.is_sample or len(rows) < len(self),
+            None if self.weights is None else self.weights[rows],
         )

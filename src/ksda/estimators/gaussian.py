@@ -31,7 +31,7 @@ class _DensityClassifier(Classifier):
 
     def _priors(self, labels: Indices) -> Floats:
         sizes = np.bincount(labels)
-        given = parameters.check_priors(self.priors, len(sizes))
+        given = parameters.check_priors(self.priors, self.classes_)
         return sizes / len(labels) if given is None else given
 
 

@@ -1,6 +1,6 @@
 """Kernel discriminant analysis, with and without subclasses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -25,6 +25,8 @@ class KSDA(KernelDiscriminant):
     sample_shape : tuple, optional
         (length,) or (channels, length) for curves; (height, width) or (height, width, colours)
         for images. X stays two-dimensional.
+    effort : {"normal", "quick"}
+        "quick" searches far less, for use inside your own loops.
     criterion : {"auto", "homoscedastic", "fisher", "bregman", "cv"}
         "auto" stacks a few kernels, chosen by exact leave-one-out. A named criterion alone
         picks `sigma` and the subclasses, for an RBF kernel on unscaled features unless
@@ -42,7 +44,7 @@ class KSDA(KernelDiscriminant):
         The rule in the subspace: "auto" for calibrated probabilities, "nearest_mean",
         "nearest_neighbor", "smooth_nearest_neighbor" or "linear_svm".
     priors : None, "uniform", or one number for each class
-        None uses the class frequencies.
+        A dictionary by label, or a list in sorted order. None uses the class frequencies.
     solver : {"auto", "exact", "nystrom"}
         "auto" is exact up to 10,000 rows, if that fits in `max_memory`.
     n_landmarks : "auto" or int
@@ -95,6 +97,7 @@ class KSDA(KernelDiscriminant):
         *,
         structure: str = "auto",
         sample_shape: Sequence[int] | None = None,
+        effort: str = "normal",
         criterion: str = "auto",
         kernel: str | KernelFunction = "auto",
         sigma: float | str = "auto",
@@ -102,7 +105,7 @@ class KSDA(KernelDiscriminant):
         n_subclasses: int | Sequence[int] | str = "auto",
         feature_scaling: str = "auto",
         classifier: Any = "auto",
-        priors: ArrayLike | None = None,
+        priors: ArrayLike | Mapping[Any, float] | None = None,
         solver: str = "auto",
         n_landmarks: int | str = "auto",
         max_memory: int | str = "auto",
@@ -113,6 +116,7 @@ class KSDA(KernelDiscriminant):
         self.n_components = n_components
         self.structure = structure
         self.sample_shape = sample_shape
+        self.effort = effort
         self.criterion = criterion
         self.kernel = kernel
         self.sigma = sigma
@@ -142,13 +146,14 @@ class KDA(KernelDiscriminant):
         *,
         structure: str = "auto",
         sample_shape: Sequence[int] | None = None,
+        effort: str = "normal",
         criterion: str = "auto",
         kernel: str | KernelFunction = "auto",
         sigma: float | str = "auto",
         alpha: float | str = "auto",
         feature_scaling: str = "auto",
         classifier: Any = "auto",
-        priors: ArrayLike | None = None,
+        priors: ArrayLike | Mapping[Any, float] | None = None,
         solver: str = "auto",
         n_landmarks: int | str = "auto",
         max_memory: int | str = "auto",
@@ -159,6 +164,7 @@ class KDA(KernelDiscriminant):
         self.n_components = n_components
         self.structure = structure
         self.sample_shape = sample_shape
+        self.effort = effort
         self.criterion = criterion
         self.kernel = kernel
         self.sigma = sigma

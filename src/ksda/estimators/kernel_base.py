@@ -20,6 +20,7 @@ from ksda.classifiers.rules import RULE_NAMES, Rule, fit_rule
 from ksda.data.blocks import LabelledRows
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
+from ksda.estimators.weights import weighted_rows
 from ksda.model.fit import Fit, fit_model
 from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
@@ -41,11 +42,18 @@ class KernelDiscriminant(Discriminant):
     # For pickles from before these parameters.
     structure: str = "auto"
     sample_shape: Sequence[int] | None = None
+    effort: str = "normal"
     sample_shape_: tuple[int, ...]
     # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
     __metadata_request__fit: ClassVar = {"groups": True}
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Tune and fit the projection and its classifier.
 
         Parameters
@@ -57,16 +65,21 @@ class KernelDiscriminant(Discriminant):
             Class labels.
         groups : array of shape (n_rows,), optional
             The subject of each row. Tuning and calibration then hold whole subjects out.
+        sample_weight : array of shape (n_rows,), optional
+            How much each row counts, relative to the others. A row of weight 0 is left out.
         """
         with self._fitting():
             parameters.check_classifier(self.classifier, ("auto", *RULE_NAMES))
             random = parameters.generator(self.random_state)
+            X, y, groups, weights = weighted_rows(
+                X, y, groups, sample_weight, is_gram=not _sees_features(self)
+            )
             source = self._training_rows(X, y, groups)
             with Workers(self._threads(callable(self.kernel))) as workers:
-                rows = LabelledRows.count(source, self._names, workers)
+                rows = replace(LabelledRows.count(source, self._names, workers), weights=weights)
             classes = rows.classes
             validation.warn_if_mostly_distinct(len(classes), source.shape[0])
-            settings = self._settings(X, source.shape[1], len(classes))
+            settings = self._settings(X, source.shape[1], classes)
             is_table = settings.structure == "table" or not (
                 settings.structure or settings.sample_shape
             )
@@ -114,9 +127,9 @@ class KernelDiscriminant(Discriminant):
         tags.input_tags.pairwise = not _sees_features(self)
         return tags
 
-    def _settings(self, X: Any, n_features: int, n_classes: int) -> Settings:
+    def _settings(self, X: Any, n_features: int, classes: NDArray[Any]) -> Settings:
         settings = parameters.resolve(
-            self.get_params(deep=False), n_features, n_classes, self._solvers
+            self.get_params(deep=False), n_features, classes, self._solvers
         )
         shape = X.shape if isinstance(X, Table) and self.sample_shape is None else None
         if shape and math.prod(shape) == n_features and suits(shape, self.structure):
@@ -157,7 +170,15 @@ class KernelDiscriminant(Discriminant):
         shares = np.bincount(partition.classes, partition.shares)
         emphasis = None if priors is None else priors / shares
         points, labels = subspace.fitted, subspace.labels
-        return fit_rule(self.classifier, points, labels, subspace.subclasses, classes, emphasis)
+        return fit_rule(
+            self.classifier,
+            points,
+            labels,
+            subspace.subclasses,
+            classes,
+            emphasis,
+            subspace.weights,
+        )
 
     def _sensitivities(self) -> Floats:
         check_is_fitted(self)

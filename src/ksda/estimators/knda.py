@@ -1,6 +1,6 @@
 """Kernel nonparametric discriminant analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -28,6 +28,7 @@ class KNDA(KernelDiscriminant):
         *,
         structure: str = "auto",
         sample_shape: Sequence[int] | None = None,
+        effort: str = "normal",
         criterion: str = "auto",
         kernel: str | KernelFunction = "auto",
         sigma: float | str = "auto",
@@ -35,7 +36,7 @@ class KNDA(KernelDiscriminant):
         n_neighbors: int = 5,
         feature_scaling: str = "auto",
         classifier: Any = "auto",
-        priors: ArrayLike | None = None,
+        priors: ArrayLike | Mapping[Any, float] | None = None,
         solver: str = "auto",
         n_landmarks: int | str = "auto",
         max_memory: int | str = "auto",
@@ -46,6 +47,7 @@ class KNDA(KernelDiscriminant):
         self.n_components = n_components
         self.structure = structure
         self.sample_shape = sample_shape
+        self.effort = effort
         self.criterion = criterion
         self.kernel = kernel
         self.sigma = sigma

@@ -1,12 +1,13 @@
 """Checking an estimator's parameters, and resolving each "auto" that the others decide."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
 
 from ksda._utils.arrays import Floats, Indices
@@ -28,7 +29,7 @@ _SCALINGS = ("auto", "none", "standard", "learned")
 
 
 def resolve(
-    parameters: dict[str, Any], n_features: int, n_classes: int, solvers: Collection[str]
+    parameters: dict[str, Any], n_features: int, classes: NDArray[Any], solvers: Collection[str]
 ) -> Settings:
     criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA, "cv"))
     structure = one_of("structure", parameters["structure"], ("auto", "table", "curve", "image"))
@@ -63,9 +64,9 @@ def resolve(
         kernel=None if kernel == "auto" else kernel,
         sigma=sigma,
         alpha=alpha,
-        n_subclasses=check_n_subclasses(parameters.get("n_subclasses", 1), n_classes),
+        n_subclasses=check_n_subclasses(parameters.get("n_subclasses", 1), len(classes)),
         feature_scaling=None if scaling == "auto" else scaling,
-        priors=check_priors(parameters["priors"], n_classes),
+        priors=check_priors(parameters["priors"], classes),
         n_components=check_n_components(parameters["n_components"]),
         solver=None if solver == "auto" else solver,
         n_landmarks=count_or_auto("n_landmarks", parameters["n_landmarks"]),
@@ -77,6 +78,7 @@ def resolve(
         ),
         structure=None if structure == "auto" else structure,
         sample_shape=None,
+        is_quick=one_of("effort", parameters["effort"], ("normal", "quick")) == "quick",
     )
     shape = _check_shape(parameters["sample_shape"], structure, n_features)
     if settings.is_open:
@@ -164,9 +166,16 @@ def generator(random_state: Any) -> np.random.Generator:
     )
 
 
-def check_priors(priors: Any, n_classes: int) -> Floats | None:
+def check_priors(priors: Any, classes: NDArray[Any]) -> Floats | None:
     if priors is None:
         return None
+    n_classes, names = len(classes), classes.tolist()
+    if isinstance(priors, Mapping):
+        if missing := [name for name in names if name not in priors]:
+            raise ValueError(
+                f"priors has no entry for the class {missing[0]!r}. Its keys are {list(priors)}."
+            )
+        priors = [priors[name] for name in names]  # a fold may lack a class that it names
     if is_word(priors, "uniform"):
         return np.full(n_classes, 1 / n_classes)
     try:
@@ -176,6 +185,6 @@ def check_priors(priors: Any, n_classes: int) -> Floats | None:
     if values.shape != (n_classes,) or not (np.isfinite(values) & (values > 0)).all():
         raise ValueError(
             f"priors must be None, 'uniform', or a positive number for each of the {n_classes} "
-            f"classes in sorted order; got {priors!r}."
+            f"classes, by label or in sorted order; got {priors!r}."
         )
     return np.asarray(values / values.sum())

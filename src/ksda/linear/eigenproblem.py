@@ -25,13 +25,15 @@ def ridged(matrix: Floats, ridge: float = RIDGE) -> Floats:
     return matrix + ridge * np.eye(len(matrix))
 
 
-def class_means(points: Floats, labels: Indices) -> Floats:
-    return subclass_means(points, labels, labels.max() + 1)
+def class_means(points: Floats, labels: Indices, weights: Floats | None = None) -> Floats:
+    return subclass_means(points, labels, labels.max() + 1, weights)
 
 
-def within_scatter(points: Floats, labels: Indices) -> Floats:
+def within_scatter(points: Floats, labels: Indices, weights: Floats | None = None) -> Floats:
     """The pooled covariance, divided by the number of rows."""
-    residuals = points - class_means(points, labels)[labels]
+    residuals = points - class_means(points, labels, weights)[labels]
+    if weights is not None:
+        residuals *= np.sqrt(weights)[:, None]
     return residuals.T @ residuals / len(points)
 
 

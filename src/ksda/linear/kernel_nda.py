@@ -81,7 +81,7 @@ class NonparametricSolver:
         with workers.progress.stage("Solving"):
             expansion, fitted, values = solve(data, landmarks or data, member)
         usable = without_floods(data.X, data.labels)
-        centres = class_means(fitted[usable], data.labels[usable])
+        centres = class_means(fitted[usable], data.labels[usable], data.row_weights[usable])
         signs = axis_signs(centres, Ordering.whole_classes(data.class_sizes).cut(1))
         expansion, fitted = expansion.times(np.diag(signs)), fitted * signs
         centres *= signs
@@ -92,7 +92,9 @@ class NonparametricSolver:
             train = data.take(kept)
             refit, own, _ = solve(train, landmarks or train, blind[fold % len(blind)])
             counted = without_floods(train.X, train.labels)
-            turn = _turn(own[counted], fitted[kept][counted], train.labels[counted], centres)
+            turn = _turn(
+                own[counted], fitted[kept][counted], train.take(np.flatnonzero(counted)), centres
+            )
             refits.append(refit.times(turn))
         blocks = row_blocks(len(data), _block_rows(job))
         held_out = np.vstack([_held_out(refits, data.X[b], data.folds[b]) for b in blocks])
@@ -102,7 +104,8 @@ class NonparametricSolver:
             blocks = job.rows.source.blocks(_block_rows(job), workers)
             return blocks.map(project).stack(matrix, "Held-out projections")
 
-        return [Solution(expansion, fitted, held_out, centres, data.class_sizes, embed, values)]
+        sizes = data.row_weights @ data.class_indicators
+        return [Solution(expansion, fitted, held_out, centres, sizes, embed, values)]
 
     @property
     def _sample_rows(self) -> int:
@@ -129,7 +132,6 @@ def solve_nonparametric(
     usable = without_floods(data.X, data.labels)
     labels, mean = data.labels[usable], points.mean(axis=0, where=usable[:, None])
     points -= mean
-    priors = settings.priors
     with workers.lend_to_blas(len(points) >= _ROWS_WORTH_THREADS):
         axes, values = nonparametric_axes(
             points if usable.all() else points[usable],
@@ -137,7 +139,8 @@ def solve_nonparametric(
             settings.n_neighbors,
             member.alpha / len(labels),
             settings.n_components,
-            weights=None if priors is None else (priors / np.bincount(labels))[labels],
+            weights=data.row_weights[usable],
+            priors=settings.priors,
         )
     expansion = Expansion(scaling, kernel, centres, coordinates.coefficients(axes), -mean @ axes)
     return expansion, points @ axes, values
@@ -152,14 +155,15 @@ def _held_out_block(refits: list[Expansion], labeller: Labeller | None, block: B
     return _held_out(refits, as_numbers(block.X), labeller.folds(block))
 
 
-def _turn(own: Floats, fitted: Floats, labels: Indices, centres: Floats) -> Floats:
+def _turn(own: Floats, fitted: Floats, data: TrainingSet, centres: Floats) -> Floats:
     """Rotate a fold's axes onto the full fit's, by the rows that both saw.
 
     The full fit's centres lean towards each held-out row. So the span of the fold's own centres is
     laid on theirs, and nothing else may reach it.
     """
-    roots = np.sqrt(np.bincount(labels))[:, None]
-    left, strengths, right = svd((roots * class_means(own, labels)).T @ (roots * centres))
+    roots = np.sqrt(np.bincount(data.labels, data.row_weights))[:, None]
+    means = class_means(own, data.labels, data.weights)
+    left, strengths, right = svd((roots * means).T @ (roots * centres))
     rank = min(int(np.sum(strengths > 1e-10 * strengths[0])), len(centres) - 1)
     turn = left[:, :rank] @ right[:rank]
     if rank < len(strengths):

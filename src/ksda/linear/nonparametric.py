@@ -20,15 +20,19 @@ def nonparametric_axes(
     *,
     places: Floats | None = None,
     weights: Floats | None = None,
+    priors: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """Axes and eigenvalues. Each axis is stretched by √λ, and the first has unit variance.
 
     Neighbours are found among `places`, which are the points themselves by default.
     """
-    between = _between_scatter(
-        points, points if places is None else places, labels, n_neighbors, weights
+    weights = np.ones(len(points)) if weights is None else weights
+    emphasis = (
+        weights if priors is None else weights * (priors / np.bincount(labels, weights))[labels]
     )
-    within = within_scatter(points, labels)
+    places = points if places is None else places
+    between = _between_scatter(points, places, labels, n_neighbors, weights, emphasis)
+    within = within_scatter(points, labels, weights)
     within = ridged(within, max(ridge, 1e-14 * np.trace(within)))
     axes, values = leading_axes(between, within, most or max(MOST_AXES, int(labels.max())))
     axes *= np.sqrt(values / values[0])
@@ -36,7 +40,12 @@ def nonparametric_axes(
 
 
 def _between_scatter(
-    points: Floats, places: Floats, labels: Indices, n_neighbors: int, weights: Floats | None
+    points: Floats,
+    places: Floats,
+    labels: Indices,
+    n_neighbors: int,
+    weights: Floats,
+    emphasis: Floats,
 ) -> Floats:
     """Σ w (x − M)(x − M)' / n, with M the mean of x's neighbours in another class.
 
@@ -57,12 +66,11 @@ def _between_scatter(
         nearness = np.divide(
             np.minimum(own, reach), own + reach, out=np.full(len(own), 0.5), where=own > 0
         )
-        if weights is not None:
-            nearness *= weights[others]
-        count = found.shape[1]
+        nearness *= emphasis[others]
+        count, pulls = found.shape[1], weights[rows[found]]
         averager = csr_array(
             (
-                np.full(found.size, 1 / count),
+                (pulls / pulls.sum(axis=1, keepdims=True)).ravel(),
                 rows[found].ravel(),
                 np.arange(0, found.size + 1, count),
             ),

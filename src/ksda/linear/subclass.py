@@ -36,4 +36,4 @@ def most_stable(principal: Floats, ordering: Ordering, partitions: list[Partitio
 def _between_root(points: Floats, subclasses: Indices, partition: Partition) -> Floats:
     """R, where the between-subclass scatter is R R'."""
     means = subclass_means(points, subclasses, len(partition.sizes))
-    return means.T @ (partition.sizes[:, None] * between_factor(partition, None))
+    return np.asarray(means.T @ (partition.sizes[:, None] * between_factor(partition, None)))

@@ -18,7 +18,7 @@ from ksda.tuning.plan import Plan
 class Subspace:
     """`loadings` turns the ensemble's scores into projections.
 
-    `subclasses`, `fitted` and `held_out` are those of the calibration rows.
+    `subclasses`, `weights`, `fitted` and `held_out` are those of the calibration rows.
     """
 
     division: Indices
@@ -27,6 +27,7 @@ class Subspace:
     variance_ratios: Floats
     centres: Floats
     subclasses: Indices
+    weights: Floats | None
     fitted: Floats
     held_out: Floats
     calibrated: CalibratedClassifier
@@ -65,9 +66,18 @@ def best_subspace(solutions: list[Solution], plan: Plan, problem: Problem) -> Su
         calibrated = CalibratedClassifier.fit(
             blind, own, subclasses, weights, ideals, partition, plan.luck
         )
-        centres = centres @ loadings
+        centres, given = centres @ loadings, problem.samples.calibration.weights
         return Subspace(
-            division, partition, loadings, ratios, centres, subclasses, own, blind, calibrated
+            division,
+            partition,
+            loadings,
+            ratios,
+            centres,
+            subclasses,
+            given,
+            own,
+            blind,
+            calibrated,
         )
 
     first, *others = problem.targets.divisions

@@ -83,7 +83,7 @@ class Expansion:
 class Solution:
     """A member's fit. `fitted` and `held_out` are its scores on the calibration rows.
 
-    `means` is its mean score in each segment, and `sizes` their rows, over all that it trained on.
+    `means` is its mean score in each segment, and `sizes` their weight, over all training rows.
     If there are other rows, `embed(matrix)` gives every row's held-out scores times the matrix.
     `eigenvalues` says that the scores are no regression, but discriminant axes already.
     """
@@ -92,7 +92,7 @@ class Solution:
     fitted: Floats
     held_out: Floats
     means: Floats
-    sizes: Indices
+    sizes: Floats
     embed: Callable[[Floats], Any] | None = None
     eigenvalues: Floats | None = None
 

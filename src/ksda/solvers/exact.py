@@ -1,10 +1,11 @@
 """Kernel ridge on all rows by one Cholesky factorisation, with exact held-out predictions.
 
-An unpenalised intercept is the same as centring in feature space. With G = (K + αI)⁻¹:
+An unpenalised intercept is the same as centring in feature space. With D the diagonal of α over
+each row's weight, and G = (K + D)⁻¹:
 
     b = 1'GY / 1'G1        P = G − G11'G / 1'G1        A = PY
 
-The fit is K A + b, and its residual is αA. Refitting without the rows g leaves them the residual
+The fit is K A + b, and its residual is DA. Refitting without the rows g leaves them the residual
 (P_gg)⁻¹ A_g. G is never formed: with W the inverse Cholesky factor, G = W'W.
 """
 
@@ -53,7 +54,7 @@ class ExactSolver:
 
     def solve(self, members: list[Member], problem: Problem) -> list[Solution]:
         cache, segments, count = problem.cache, problem.segments, problem.targets.count
-        targets = indicators(segments, count)
+        targets, weights = indicators(segments, count), cache.data.row_weights
 
         def solution(member: Member) -> Solution:
             fit = fits[member]
@@ -62,8 +63,8 @@ class ExactSolver:
                 fit.expansion(cache, member),
                 fit.fitted,
                 merge_folds(held_out, cache.data.folds),
-                subclass_means(fit.fitted, segments, count),
-                np.bincount(segments),
+                subclass_means(fit.fitted, segments, count, weights),
+                weights @ targets,
             )
 
         needed = list(dict.fromkeys(each for m in members for each in (m, *m.held_out_members)))
@@ -102,10 +103,11 @@ def solve_ridge(
     cache: KernelCache, member: Member, targets: Floats, dtype: Precision = np.float64
 ) -> RidgeFit:
     """Raises LinAlgError when K + αI is not positive definite."""
-    workers, holdout, alpha = cache.workers, cache.data.holdout, member.alpha
+    workers, holdout, weights = cache.workers, cache.data.holdout, cache.data.row_weights
+    ridges = member.alpha / weights
     pairwise = cache.pairwise(member.representation, member.kernel)
     factor = lower_gram(member.kernel, pairwise, dtype, workers, is_pairwise=True)
-    factor.flat[:: len(factor) + 1] += alpha
+    factor.flat[:: len(factor) + 1] += ridges
     with workers.lend_to_blas(len(factor) >= _ROWS_WORTH_THREADS):
         lapack.cholesky(factor)
         lapack.invert_lower(factor)
@@ -123,20 +125,22 @@ def solve_ridge(
         ones = inverse_ones[rows]
         blocks = columns @ columns.mT - ones[:, :, None] * (ones[:, None, :] / total)
         residuals[rows] = np.linalg.solve(blocks, coefficients[rows])
-    held_out = with_common_mean(targets - residuals, targets, holdout)
-    return RidgeFit(coefficients, intercept, targets - alpha * coefficients, held_out)
+    held_out = with_common_mean(targets - residuals, targets, weights, holdout)
+    return RidgeFit(coefficients, intercept, targets - ridges[:, None] * coefficients, held_out)
 
 
-def with_common_mean(refits: Floats, targets: Floats, holdout: Holdout) -> Floats:
+def with_common_mean(refits: Floats, targets: Floats, weights: Floats, holdout: Holdout) -> Floats:
     """Refits with the mean of all targets in place of the mean of the others.
 
     The others' mean is low wherever a row's own target is high. On pure noise that alone
     would let a classifier read the label back from the score.
     """
-    centred = targets - targets.mean(axis=0)
-    shift = centred / (len(targets) - 1)
+    total = weights.sum()
+    pulls = weights[:, None] * (targets - weights @ targets / total)
+    shift = pulls / (total - weights)[:, None]
     for rows in holdout.batches:
-        shift[rows] = centred[rows].sum(axis=1, keepdims=True) / (len(targets) - rows.shape[1])
+        others = total - weights[rows].sum(axis=1)
+        shift[rows] = pulls[rows].sum(axis=1, keepdims=True) / others[:, None, None]
     return np.asarray(refits + shift)
 
 

@@ -27,8 +27,10 @@ def between_factor(partition: Partition, priors: Floats | None) -> Floats:
     return np.asarray(vectors[:, 1:] * np.sqrt(values[1:]) / partition.sizes[:, None])
 
 
-def subclass_means(values: Floats, subclasses: Indices, count: int) -> Floats:
-    membership = indicators(subclasses, count)
+def subclass_means(
+    values: Floats, subclasses: Indices, count: int, weights: Floats | None = None
+) -> Floats:
+    membership = indicators(subclasses, count) * (1.0 if weights is None else weights[:, None])
     return np.asarray(membership.T @ values / membership.sum(axis=0)[:, None])
 
 

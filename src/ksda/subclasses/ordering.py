@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Mask, row_blocks
 from ksda.kernels.functions import Kernel, squared_euclidean, without_noise
@@ -71,7 +72,7 @@ class Partition:
     """Subclasses as consecutive runs of the ordered rows."""
 
     counts: Indices  # subclasses in each class
-    sizes: Indices  # rows in each subclass
+    sizes: NDArray[Any]  # rows in each subclass or, once it is solved, their weight
 
     @cached_property
     def classes(self) -> Indices:
@@ -84,7 +85,7 @@ class Partition:
 
     @cached_property
     def starts(self) -> Indices:
-        return np.cumsum(self.sizes) - self.sizes
+        return np.asarray(np.cumsum(self.sizes) - self.sizes)
 
     @cached_property
     def between_pairs(self) -> Mask:

@@ -36,9 +36,9 @@ class Targets:
     def count(self) -> int:
         return len(self.divisions[0])
 
-    def partition(self, division: Indices, segment_sizes: Indices) -> Partition:
+    def partition(self, division: Indices, segment_sizes: Floats) -> Partition:
         classes = self.labels[np.unique(division[self.segments], return_index=True)[1]]
-        return Partition(np.bincount(classes), np.bincount(division, segment_sizes).astype(np.intp))
+        return Partition(np.bincount(classes), np.bincount(division, segment_sizes))
 
     def extended(self, division: Indices, tuning: KernelCache, scaling: Scaling) -> Self:
         """Settle on one division, and make it apply to any row."""

@@ -35,17 +35,17 @@ def plan_ensemble(
     members = _on_columns(search, columns, is_fixed)
 
     examples = Examples(data.X, data.labels, columns.varies, (), int(random.integers(2**31)))
-    for recipe in policy.RECIPES if settings.is_open else ():
+    for recipe in policy.RECIPES if settings.is_open and not settings.is_quick else ():
         if recipe.structure in structure.shapes and n_varying in recipe.columns:
             shaped = replace(examples, shape=structure.shapes[recipe.structure])
             members += _from_recipe(search, recipe, shaped, search.scorer.best(members))
 
     parent = search.scorer.best(m for m in members if m.is_aligned)
-    if settings.is_open and n_varying >= policy.COLUMNS_FOR_F:
+    if settings.is_open and not settings.is_quick and n_varying >= policy.COLUMNS_FOR_F:
         members.append(_with_scales(search, parent, *scaled_by_f(cache, parent.representation)))
     if asked == "learned":
         members = [_with_learned_scales(search, parent)]
-    elif asked is None and policy.LEARNING_ROUNDS and n_varying > 1:
+    elif asked is None and not settings.is_quick and policy.LEARNING_ROUNDS and n_varying > 1:
         members.append(_with_learned_scales(search, parent))
 
     weights, record = stack(search.scorer, members, most_members), Record()

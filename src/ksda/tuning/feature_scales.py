@@ -13,6 +13,7 @@ import numpy as np
 from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Indices, column_blocks
 from ksda.data.folds import N_FOLDS
+from ksda.data.training_set import TrainingSet
 from ksda.kernels.functions import Kernel, squared_euclidean, typical_distance
 from ksda.kernels.operations import KernelCache
 from ksda.representations.scalings import Scaling
@@ -40,7 +41,7 @@ class ScaleLearner:
         def learn(fold: int) -> Floats:
             rows, factors = np.flatnonzero(data.folds != fold), self._factors[fold]
             for _ in range(rounds):
-                factors = factors * _sensitivities(points, rows, factors, data.class_indicators)
+                factors = factors * _sensitivities(points, rows, factors, data)
             return normalised(factors)
 
         self._factors = cache.workers.map(learn, range(N_FOLDS), parallel=cache.worth_threads)
@@ -83,9 +84,10 @@ def _squared_distances(points: Floats, rows: Indices, factors: Floats) -> Floats
     return sum(blocks, next(blocks))
 
 
-def _sensitivities(points: Floats, rows: Indices, factors: Floats, targets: Floats) -> Floats:
+def _sensitivities(points: Floats, rows: Indices, factors: Floats, data: TrainingSet) -> Floats:
     """How fast each row's score for its own class changes along each feature, relative to 1."""
-    unchanged, targets = np.ones(points.shape[1]), targets[rows]
+    unchanged = np.ones(points.shape[1])
+    targets, weights = data.class_indicators[rows], data.row_weights[rows]
     if len(rows) < 2:
         return unchanged
     kernel, distances = Kernel("exponential"), np.sqrt(_squared_distances(points, rows, factors))
@@ -93,14 +95,14 @@ def _sensitivities(points: Floats, rows: Indices, factors: Floats, targets: Floa
     gram = kernel.values(distances, out=np.empty_like(distances))
     slopes = kernel.slopes(distances, gram)
 
-    gram.flat[:: len(gram) + 1] += policy.LEARNING_ALPHA
+    gram.flat[:: len(gram) + 1] += policy.LEARNING_ALPHA / weights
     lapack.cholesky(gram)
     centred = targets - targets.mean(axis=0)
     solved = lapack.solve_cholesky(gram, np.column_stack([centred, np.ones(len(gram))]))
     ones = solved[:, -1]
     coefficients = solved[:, :-1] - np.outer(ones, ones @ centred / ones.sum())
 
-    slopes *= (targets - 1 / targets.shape[1]) @ coefficients.T
+    slopes *= (np.sqrt(weights)[:, None] * (targets - 1 / targets.shape[1])) @ coefficients.T
     slopes.flat[:: len(slopes) + 1] -= slopes.sum(axis=1)
     blocks = _in_blocks(points, rows, factors)
     sizes = np.concatenate([np.linalg.norm(slopes @ block, axis=0) for block in blocks])

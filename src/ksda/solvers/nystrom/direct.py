@@ -50,6 +50,8 @@ def _moments(n_subclasses: int, block: KernelBlock) -> Moments:
     products = np.empty((N_FOLDS, block.values.shape[1], block.values.shape[1]))
     for fold in range(N_FOLDS):
         values = block.values[block.folds == fold]
+        if block.weights is not None:
+            values *= np.sqrt(block.weights[block.folds == fold, None])
         np.matmul(values.T, values, out=products[fold])
     return Sums.of(block, n_subclasses), products
 

@@ -4,6 +4,7 @@ It minimises ‖Y − K A − 1b‖² + α tr(A' K_mm A), that is, with J the ce
 
     (K'JK + α K_mm) A = K'JY
 
+Rows with weights count in each sum by those.
 The same passes solve for all rows (model 0) and for all rows but fold f (model f + 1).
 """
 
@@ -25,11 +26,15 @@ class KernelBlock:
     values: Floats
     subclasses: Indices
     folds: Indices
+    weights: Floats | None = None
+
+    def weighted(self, rows: Floats) -> Floats:
+        return rows if self.weights is None else rows * self.weights[:, None].astype(rows.dtype)
 
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """By fold and subclass: the number of rows, and the sum of their kernel rows."""
+    """By fold and subclass: the rows' weight, and the weighted sum of their kernel rows."""
 
     counts: Floats
     totals: Floats
@@ -37,6 +42,7 @@ class Sums:
     @classmethod
     def of(cls, block: KernelBlock, n_subclasses: int) -> Self:
         cells = indicators(block.folds * n_subclasses + block.subclasses, N_FOLDS * n_subclasses)
+        cells = block.weighted(cells)
         totals = (cells.T.astype(block.values.dtype) @ block.values).astype(np.float64)
         return cls(
             cells.sum(axis=0).reshape(N_FOLDS, -1), totals.reshape(N_FOLDS, n_subclasses, -1)

@@ -98,7 +98,7 @@ def _squared_errors(fit: NystromFit, block: KernelBlock) -> Floats:
     """The full model's, for each subclass."""
     misses = block.values @ fit.coefficients[0].T.astype(block.values.dtype) + fit.intercepts[0]
     misses[np.arange(len(misses)), block.subclasses] -= 1
-    return np.asarray((misses**2).sum(axis=0))
+    return np.asarray(block.weighted(misses**2).sum(axis=0))
 
 
 def _settled(gains: Floats, errors: Floats) -> bool:
@@ -115,4 +115,4 @@ def _normal_product(coefficients: Floats, block: KernelBlock) -> Floats:
     """K'K times each model's coefficients, over the rows that the model trains on."""
     scores = (block.values @ coefficients.T).reshape(len(block.folds), N_MODELS, -1)
     scores[np.arange(len(scores)), block.folds + 1] = 0
-    return (scores.reshape(len(scores), -1).T @ block.values).astype(np.float64)
+    return (block.weighted(scores.reshape(len(scores), -1)).T @ block.values).astype(np.float64)

@@ -182,7 +182,7 @@ class NystromSolver:
             np.vstack(fitted),
             np.vstack(held_out),
             fit.subclass_means(sums),
-            sums.counts.sum(axis=0).astype(np.intp),
+            sums.counts.sum(axis=0),
             embed,
         )
 
@@ -191,7 +191,8 @@ def _kernel_block(
     landmarks: Landmarks, labeller: Labeller, targets: Targets, block: Block
 ) -> KernelBlock:
     X = as_numbers(block.X)
-    return KernelBlock(landmarks(X), targets(X, labeller.labels(block)), labeller.folds(block))
+    subclasses = targets(X, labeller.labels(block))
+    return KernelBlock(landmarks(X), subclasses, labeller.folds(block), labeller.weights(block))
 
 
 def _held_out(fits: list[tuple[Landmarks, NystromFit]], X: Floats, folds: Any) -> Floats:

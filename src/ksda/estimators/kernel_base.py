@@ -16,11 +16,13 @@ from ksda._utils.settings import Settings
 from ksda._utils.workers import Workers
 from ksda.classifiers.calibrated import CalibratedClassifier
 from ksda.classifiers.nearest import NearestPrototype
-from ksda.classifiers.rules import RULE_NAMES, Rule, fit_rule
+from ksda.classifiers.rules import RULE_NAMES, Rule, fit_rule, offers
+from ksda.classifiers.sets import probability_floors
 from ksda.data.blocks import LabelledRows
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
 from ksda.estimators.weights import weighted_rows
+from ksda.model.explanation import Parts, explain
 from ksda.model.fit import Fit, fit_model
 from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
@@ -35,6 +37,10 @@ from ksda.tuning.plan import member_columns
 
 def _sees_features(estimator: Any) -> bool:
     return not validation.is_word(estimator.kernel, "precomputed")
+
+
+def _can_explain(estimator: Any) -> bool:
+    return _sees_features(estimator) and validation.is_word(estimator.classifier, "auto")
 
 
 class KernelDiscriminant(Discriminant):
@@ -100,6 +106,33 @@ class KernelDiscriminant(Discriminant):
     def novelty_score(self, X: ArrayLike) -> Any:
         """Higher for stranger rows. Above `novelty_threshold_`, suspect an unknown class."""
         return self._ask(Predictor.novelty_score, X)
+
+    @available_if(lambda estimator: offers(estimator.classifier, "predict_proba"))
+    def predict_set(self, X: ArrayLike, level: float = 0.9) -> Any:
+        """Rows × classes: True for the classes that cannot be ruled out.
+
+        About `level` of each class's rows have their own class in their set.
+        """
+        check_is_fitted(self)
+        if self.held_out_embedding_ is None:
+            raise ValueError(
+                "Prediction sets need held_out_embedding_, which a model fitted on Dask loses "
+                "when it is saved. Fit it with ksda fit --scheduler, which keeps it."
+            )
+        owners = np.repeat(np.arange(len(self.classes_)), self.n_subclasses_)
+        points, labels = self.held_out_embedding_, owners[np.asarray(self.subclass_labels_)]
+        floors = probability_floors(self._predictor.rule, np.asarray(points), labels, level)
+        return self.predict_proba(X) >= floors
+
+    @available_if(_can_explain)
+    def explain(self, X: ArrayLike) -> Any:
+        """Rows × columns: how far each column moved the row towards its predicted class.
+
+        A row's values add up to the change in that class's log odds from the median training row.
+        """
+        check_is_fitted(self)
+        parts = Parts.of(self.structure_, self.sample_shape_, self._predictor)
+        return self._answer(lambda rows: explain(self._predictor, parts, rows), X)
 
     @property
     def axis_importances_(self) -> Floats:

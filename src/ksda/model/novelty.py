@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ksda._utils.arrays import Floats, row_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, row_blocks
 from ksda._utils.pickles import renaming
-from ksda.data.training_set import TrainingSet
+from ksda.data.training_set import TrainingSet, class_quotas
 from ksda.kernels.functions import squared_euclidean
 from ksda.kernels.operations import FEW_VALUES, TILE, nearest_distances
 from ksda.model.subspace import Subspace
@@ -19,6 +19,12 @@ _FAMILIAR_SHARE = 0.95
 _PROBES = 500
 # Confidence starts to fade at this remoteness.
 _FADE_FROM = 2.0
+_FIRST_TILE = 128
+_FEWEST_PROBES = 3  # for a class to get units of its own
+# A twentieth of the first axis's spread, for classes with none of their own.
+_LEAST_UNIT = 0.05
+# Nearer than this, in reaches, is the same row but for rounding.
+_SAME_ROW = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +39,7 @@ class Novelty:
     references: Floats
     reaches: Floats  # the unit of remoteness around each reference
     centres: Floats
-    centre_unit: float
+    centre_unit: float | Floats  # around each centre
     threshold: float
 
     __setstate__ = renaming(view="scaling")
@@ -50,7 +56,7 @@ class Novelty:
         counted = np.arange(len(data))
         if data.units_are_copies:
             counted = np.sort(np.unique(units, return_index=True)[1])
-        probes = counted[np.unique(np.linspace(0, len(counted) - 1, _PROBES).astype(int))]
+        probes = _probes(counted, data.labels[counted])
         probed = points if len(probes) == len(points) else points[probes]
         squared = np.full(len(probes), np.inf)
         smallest_step = np.inf
@@ -63,26 +69,65 @@ class Novelty:
         reference_unit = max(float(np.quantile(squared, _FAMILIAR_SHARE)), smallest_step) ** 0.5
         # A class that is sparser than the rest is not strange for that.
         reaches, labels = np.full(len(data.class_sizes), reference_unit), data.labels[probes]
-        for label in np.flatnonzero(np.bincount(labels) >= 3):
+        for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
             reaches[label] = max(reference_unit, 1.5 * np.median(squared[labels == label]) ** 0.5)
 
-        held_out = subspace.held_out
-        centres = subclass_means(held_out, subspace.subclasses, len(subspace.centres))
-        strays = cdist(held_out[probes], centres).min(axis=1)
-        # The floor, a twentieth of the first axis's spread, is for classes with none of their own.
-        centre_unit = max(float(np.quantile(strays, _FAMILIAR_SHARE)), 0.05)
-        scores = np.sqrt(squared) / reaches[labels] + strays / centre_unit
-        threshold = max(float(np.quantile(scores, _FAMILIAR_SHARE)), 1.0)
-        return cls(scaling, points, reaches[data.labels], centres, centre_unit, threshold)
+        remoteness = np.sqrt(squared) / reaches[labels]
+        centres, centre_units, threshold = _fit_centres(subspace, probes, remoteness)
+        return cls(scaling, points, reaches[data.labels], centres, centre_units, threshold)
 
     def score(self, X: Floats, projected: Floats) -> Floats:
-        strays = cdist(projected, self.centres).min(axis=1)
-        return np.asarray(self._remoteness(X) + strays / self.centre_unit)
+        strays = (cdist(projected, self.centres) / self.centre_unit).min(axis=1)
+        return np.asarray(self._remoteness(self.scaling(X)) + strays)
+
+    def was_seen(self, X: Floats) -> Mask:
+        """Whether each row is one of the references."""
+        return np.asarray(self._remoteness(self.scaling(X)) < _SAME_ROW)
 
     def familiarity(self, X: Floats) -> Floats:
         """1 near the training rows, falling towards 0 far from them."""
-        excess = np.clip(self._remoteness(X) - _FADE_FROM, 0, 1e3)
-        return np.asarray(1 / (1 + excess**2))
+        points, few = self.scaling(X), slice(None, None, len(self.references) // _FIRST_TILE + 1)
+        # Any reference within reach settles the answer, and a few are enough for most rows.
+        remoteness = nearest_distances(points, self.references[few].copy(), self.reaches[few])
+        if few.step > 1 and (is_open := remoteness > _FADE_FROM).any():
+            remoteness[is_open] = self._remoteness(points[is_open])
+        return np.asarray(1 / (1 + np.clip(remoteness - _FADE_FROM, 0, 1e3) ** 2))
 
-    def _remoteness(self, X: Floats) -> Floats:
-        return nearest_distances(self.scaling(X), self.references, self.reaches)
+    def _remoteness(self, points: Floats) -> Floats:
+        return nearest_distances(points, self.references, self.reaches)
+
+
+def _probes(rows: Indices, labels: Indices) -> Indices:
+    """Evenly spaced rows of each class, so that a rare one has enough to be judged by."""
+    sizes = np.bincount(labels)
+    return np.concatenate(
+        [
+            rows[labels == label][np.arange(quota) * sizes[label] // max(quota, 1)]
+            for label, quota in enumerate(class_quotas(sizes, _PROBES))
+        ]
+    )
+
+
+def _fit_centres(
+    subspace: Subspace, probes: Indices, remoteness: Floats
+) -> tuple[Floats, Floats, float]:
+    """The centres, the unit of distance around each, and the threshold on the score."""
+    blind_centres = subclass_means(subspace.held_out, subspace.subclasses, len(subspace.centres))
+    # Rows that the model has seen project further out than held-out ones, and are no stranger.
+    centres = np.vstack([blind_centres, subspace.centres])
+    owners, labels = np.tile(subspace.partition.classes, 2), subspace.labels[probes]
+    strays = cdist(subspace.held_out[probes], centres)
+    unit = max(float(np.quantile(strays.min(axis=1), _FAMILIAR_SHARE)), _LEAST_UNIT)
+    scores = remoteness + strays.min(axis=1) / unit
+    threshold = max(float(np.quantile(scores, _FAMILIAR_SHARE)), 1.0)
+
+    # A rare or loose class strays further. It gets the unit that keeps as many of its own rows in.
+    units, room = np.full(len(centres), unit), np.maximum(threshold - remoteness, threshold / 10)
+    for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
+        own, is_owner = labels == label, owners == label
+        needs = strays[own] / room[own, None]
+        fits_another = needs[:, ~is_owner].min(axis=1) <= unit
+        needed = np.where(fits_another, 0, needs[:, is_owner].min(axis=1))
+        margin = 1 + 2 / own.sum()  # a few rows do not show how far the next may stray
+        units[is_owner] = max(unit, margin * np.quantile(needed, _FAMILIAR_SHARE, method="weibull"))
+    return centres, units, threshold

@@ -29,7 +29,8 @@ class Predictor:
 
     def predict(self, X: Floats) -> NDArray[Any]:
         if isinstance(self.rule, CalibratedClassifier):
-            return np.asarray(self.classes[self.predict_proba(X).argmax(axis=1)])
+            # Fading keeps the classes' order, so it need not be computed.
+            return np.asarray(self.classes[self.rule.logits(self.projection(X)).argmax(axis=1)])
         return self.classes[self.rule.predict(self.projection(X))]
 
     def predict_proba(self, X: Floats) -> Floats:

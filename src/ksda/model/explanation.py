@@ -1,0 +1,98 @@
+"""Why a row got its class: how much of its log odds each column brought.
+
+The median training row is turned into the row one part at a time, and each part is credited with
+the change that it makes. The mean of one order and its reverse is the Shapley value if no more
+than two parts act together, and always adds up to the whole change.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logsumexp
+
+from ksda._utils.arrays import Floats, Indices
+from ksda.classifiers.calibrated import CalibratedClassifier
+from ksda.model.predictor import Predictor
+from ksda.model.projection import Projection
+from ksda.representations.base import tents
+
+# Each part costs two predictions.
+_SINGLE_COLUMNS, _BLOCKS_OF_THE_REST = 96, 32
+_CURVE_WINDOWS, _IMAGE_WINDOWS_A_SIDE = 48, 8
+_BASELINE_DEGREE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """`windows` is parts × columns, and sums to 1 over the parts.
+
+    A curve's baseline moves as one further part, since a piece of it would look like a peak.
+    `baselines` is an orthonormal basis of those, columns × terms.
+    """
+
+    windows: "sparse.csr_array"
+    baselines: Floats | None = None
+
+    @classmethod
+    def of(cls, structure: str, shape: tuple[int, ...], predictor: Predictor) -> Self:
+        assert isinstance(predictor.projection, Projection)
+        assert predictor.novelty is not None
+        width = len(predictor.novelty.scaling.centre)
+        if structure == "table" or np.prod(shape) != width:
+            return cls(_by_importance(predictor.projection, width))
+        if structure == "image":
+            down, across = (tents(side, _IMAGE_WINDOWS_A_SIDE) for side in shape[:2])
+            colours = np.ones((1, width // (shape[0] * shape[1])))
+            return cls(sparse.csr_array(np.kron(np.kron(down, across), colours)))
+        channels = np.eye(width // shape[-1])
+        windows = tents(shape[-1], max(_CURVE_WINDOWS // len(channels), 4))
+        powers = np.vander(np.linspace(-1, 1, shape[-1]), _BASELINE_DEGREE + 1)
+        return cls(
+            sparse.csr_array(np.kron(channels, windows)), np.kron(channels, np.linalg.qr(powers)[0])
+        )
+
+
+def _by_importance(projection: Projection, width: int) -> "sparse.csr_array":
+    """The leading columns one by one, and the rest of a wide table in blocks."""
+    parts: Indices = np.arange(width)
+    if width > _SINGLE_COLUMNS + _BLOCKS_OF_THE_REST:
+        ranks = np.argsort(np.argsort(-projection.sensitivities.sum(axis=1), kind="stable"))
+        blocks = (ranks - _SINGLE_COLUMNS) * _BLOCKS_OF_THE_REST // (width - _SINGLE_COLUMNS)
+        parts = np.where(ranks < _SINGLE_COLUMNS, ranks, _SINGLE_COLUMNS + blocks)
+    return sparse.csr_array((np.ones(width), (parts, np.arange(width))))
+
+
+def explain(predictor: Predictor, parts: Parts, X: Floats) -> Floats:
+    rule, novelty = predictor.rule, predictor.novelty
+    assert isinstance(rule, CalibratedClassifier)
+    assert novelty is not None
+    logits = rule.logits(predictor.projection(X))
+    is_chosen = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
+
+    def log_odds(rows: Floats) -> Floats:
+        logits = rule.logits(predictor.projection(rows))
+        return np.asarray(logits[is_chosen] - logsumexp(np.where(is_chosen, -np.inf, logits), 1))
+
+    start = np.tile(novelty.scaling.centre, (len(X), 1))
+    detail, credits = X - start, np.zeros(X.shape)
+    if parts.baselines is not None:
+        baseline = detail @ parts.baselines @ parts.baselines.T
+        credits += (log_odds(start + baseline) - log_odds(start))[:, None] / X.shape[1]
+        start, detail = start + baseline, detail - baseline
+
+    order = range(parts.windows.shape[0])
+    for path in (order, order[::-1]):
+        moved, before = np.zeros(X.shape[1]), log_odds(start)
+        for part in path:
+            window = parts.windows[[part]].toarray()[0]
+            moved += window
+            # Counting back from X keeps finished columns exact, which a tree's threshold needs.
+            after = log_odds(np.where(moved > 0, X - (1 - moved) * detail, start))
+            columns = np.flatnonzero(window)
+            # Within a part, the columns that differ from the median share the credit.
+            shares = window[columns] * ((detail[:, columns] != 0) + 1e-300)
+            credits[:, columns] += (after - before)[:, None] / 2 * (shares / shares.sum(1)[:, None])
+            before = after
+    return credits

@@ -3,29 +3,46 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+
+def is_stream(path: Path) -> bool:
+    """A pipe, a device, or the file behind this process's own output: none may be replaced."""
+    return path.exists() and (not path.is_file() or _own_descriptor(path) is not None)
+
+
+def _own_descriptor(path: Path) -> int | None:
+    for descriptor in (1, 2):
+        with suppress(OSError):  # it may be closed
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return descriptor
+    return None
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file beside `path`, which takes its place only if the block ends well."""
-    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        with path.open("wb") as stream:
+    if is_stream(path):
+        descriptor = _own_descriptor(path)  # opening /dev/stdout anew would empty a log behind it
+        with open(descriptor or path, "wb", closefd=descriptor is None) as stream:
             yield stream
         return
     target = path.resolve()
     draft = target.with_name(f".ksda-{secrets.token_hex(6)}.tmp")
     try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        with _removed_if_terminated(draft):
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, str(path)) from None
@@ -33,3 +50,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+@contextmanager
+def _removed_if_terminated(draft: Path) -> Iterator[None]:
+    """These signals end Python without running `finally`. They still end it, a moment later."""
+
+    def end(number: int, _: object) -> None:
+        with suppress(OSError):
+            draft.unlink()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    fatal = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    may_handle = threading.current_thread() is threading.main_thread()
+    taken = [each for each in fatal if may_handle and signal.getsignal(each) == signal.SIG_DFL]
+    for each in taken:
+        signal.signal(each, end)
+    try:
+        yield
+    finally:
+        for each in taken:
+            signal.signal(each, signal.SIG_DFL)

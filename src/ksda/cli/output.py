@@ -4,12 +4,15 @@ import errno
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 import typer
+
+from ksda._utils.atomic import is_stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,8 +20,16 @@ if TYPE_CHECKING:
 _NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".npz", ".mat", ".ksda")
 
 
+def say(message: object, *, err: bool = False) -> None:
+    """A reader that has left, as `| head` does, must not stop the files from being written."""
+    try:
+        typer.echo(message, err=err)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+
+
 def note(message: object) -> None:
-    typer.echo(message, err=True)
+    say(message, err=True)
 
 
 @contextmanager
@@ -44,29 +55,44 @@ def plain_messages() -> Iterator[None]:
             raise typer.Exit(1) from None
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Path], *, are_csv: bool = False) -> None:
+def check_outputs(
+    outputs: Sequence[Path | None], inputs: Sequence[Path | None], *, are_csv: bool = False
+) -> None:
     """Find out before the work, not after it."""
-    taken = [path.resolve() for path in inputs]
+    taken = list(filter(None, inputs))
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if any(_is_same_file(path, other) for other in taken):
             raise ValueError(f"{path} is already used by this command. Name another output file.")
         if are_csv and path.suffix.lower() in _NOT_CSV:
             raise ValueError(f"The output is CSV, so it cannot be named {path.name}.")
-        taken.append(path.resolve())
-        folder = taken[-1].parent
-        for code, is_wrong in (
-            (errno.EISDIR, path.is_dir()),
-            (errno.ENOENT, not path.exists() and not folder.is_dir()),
-            (errno.EACCES, not os.access(path if path.exists() else folder, os.W_OK)),
-        ):
-            if is_wrong:
-                raise OSError(code, os.strerror(code), str(path))
+        taken.append(path)
+        if path.is_dir() or (path.exists() and not os.access(path, os.W_OK)):
+            code = errno.EISDIR if path.is_dir() else errno.EACCES
+            raise OSError(code, os.strerror(code), str(path))
+        if not is_stream(path):
+            _check_folder(path.resolve().parent, path)
+
+
+def _is_same_file(path: Path, other: Path) -> bool:
+    if path.is_char_device():  # a terminal can be read and written at once
+        return False
+    if path.exists() and other.exists():
+        return path.samefile(other)
+    return path.resolve() == other.resolve()
+
+
+def _check_folder(folder: Path, output: Path) -> None:
+    """Only an attempt shows whether a share or a read-only disk takes a new file."""
+    try:
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(output)) from None
 
 
 @contextmanager
 def resumable(checkpoint: Path | None, output: Path | None) -> Iterator[Path | None]:
     """The checkpoint to use. One that goes with an output file lasts until that is written."""
-    if checkpoint is not None or output is None or (output.exists() and not output.is_file()):
+    if checkpoint is not None or output is None or is_stream(output):
         yield checkpoint
         return
     beside = output.with_name(f"{output.name}.checkpoint")
@@ -76,10 +102,8 @@ def resumable(checkpoint: Path | None, output: Path | None) -> Iterator[Path | N
 
 def print_fields(fields: dict[str, str]) -> None:
     for name, value in fields.items():
-        typer.echo(f"{name + ':':<22}{value}")
+        say(f"{name + ':':<22}{value}")
 
 
 def print_table(table: "pd.DataFrame", corner: str = "") -> None:
-    typer.echo(
-        table.rename_axis(corner).to_markdown(tablefmt="github", disable_numparse=True) + "\n"
-    )
+    say(table.rename_axis(corner).to_markdown(tablefmt="github", disable_numparse=True) + "\n")

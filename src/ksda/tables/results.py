@@ -1,14 +1,17 @@
 """Writing tables of results as CSV that is safe to open in a spreadsheet."""
 
+import codecs
 import re
+import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import pandas as pd
 
-from ksda._utils.atomic import replacing
+from ksda._utils.atomic import is_stream, replacing
 
 _FORMULA = re.compile(r"\s*[=@].|\s*[-+](?![-+]*$|[\d.]+(e[-+]?\d+)?$)|[\t\r]", re.S)
 
@@ -21,11 +24,27 @@ def inert(value: object) -> object:
 def write_csv(frames: Iterable[pd.DataFrame], path: Path | None) -> None:
     """The frames are blocks of one table. With no path it goes to standard output."""
     sys.stdout.flush()
-    with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as file:
-        for number, frame in enumerate(frames):
-            safe = frame.apply(
-                lambda column: column if column.dtype.kind in "biuf" else column.map(inert)
-            )
-            header = [str(inert(name)) for name in frame.columns] if number == 0 else False
-            file.write(safe.to_csv(index=False, header=header, lineterminator="\n").encode())
-        file.flush()
+    if path is None or is_stream(path):
+        with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as stream:
+            stream.writelines(_encoded(frames))
+            stream.flush()
+        return
+    # Excel takes a file for UTF-8 only if a mark leads it. Plain ASCII is spared that mark, which
+    # some programs read as part of the first name; and any block may be the first to need it.
+    with replacing(path) as file, TemporaryFile(dir=path.resolve().parent) as body:
+        is_ascii = True
+        for block in _encoded(frames):
+            body.write(block)
+            is_ascii &= block.isascii()
+        file.write(b"" if is_ascii else codecs.BOM_UTF8)
+        body.seek(0)
+        shutil.copyfileobj(body, file)
+
+
+def _encoded(frames: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    for number, frame in enumerate(frames):
+        safe = frame.apply(
+            lambda column: column if column.dtype.kind in "biuf" else column.map(inert)
+        )
+        header = [str(inert(name)) for name in frame.columns] if number == 0 else False
+        yield safe.to_csv(index=False, header=header, lineterminator="\n").encode()

@@ -1,6 +1,7 @@
 """Small data sets for the tests."""
 
 import numpy as np
+from scipy import sparse
 from scipy.ndimage import gaussian_filter
 from sklearn.model_selection import train_test_split
 
@@ -77,3 +78,12 @@ def strokes(n_rows=60, shape=(14, 18), seed=0):
         rows, columns = (slice(7), slice(3, 4)) if upright else (slice(3, 4), slice(7))
         image[top:, left:][rows, columns] += random.choice([-9, 9])
     return gaussian_filter(images, 0.9, axes=(1, 2)).reshape(n_rows, -1), y
+
+
+def documents(n_rows=100, n_words=5000, seed=0):
+    """Sparse counts. Each class has ten words of its own, among the first twenty."""
+    random, y = np.random.default_rng(seed), np.arange(n_rows) % 2
+    own = 10 * y[:, None] + random.integers(10, size=(n_rows, 8))
+    words = np.c_[own, random.integers(20, n_words, size=(n_rows, 25))]
+    places = np.repeat(np.arange(n_rows), words.shape[1]), words.ravel()
+    return sparse.csr_array((np.ones(words.size), places), (n_rows, n_words)), y

@@ -104,8 +104,10 @@ def test_python_and_the_command_line_share_models(model, new, tmp_path):
     assert table_from("predict", path, write(tmp_path / "x.csv", X)).to_dict("list") == {
         "prediction": apac.predict(X).tolist()
     }
-    assert "nothing to fill it with" in error_from(
-        "predict", path, write(tmp_path / "x.csv", X, x2=None)
+    gappy = run("predict", path, write(tmp_path / "x.csv", X, x2=None))
+    assert f"Filled {len(X)} missing value(s)" in gappy.stderr
+    assert gappy.stdout.split()[1:] == list(
+        map(str, apac.predict(np.where(X[:, 2:3] == X, np.nan, X)))
     )
 
 

@@ -45,15 +45,14 @@ def holding(value):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((holding(np.nan), y), "NaN at row 4, column 2.*SimpleImputer"),
         (
             (pd.DataFrame(holding(-np.inf), columns=list("abcd")), y),
             "infinity at row 4, column 'c'",
         ),
         ((holding(1e300), y), "huge value"),
         ((X * 1e-200, y), "too extreme"),
-        ((csr_array(X), y), "toarray"),
-        ((pd.DataFrame(X).assign(site="north").rename(columns=str), y), "Column 'site'"),
+        ((csr_array(holding(np.inf)), y), "infinity at row 4, column 2"),
+        ((pd.DataFrame({"m": ["1.x", *X[1:, 0]]}), y), "row 0, column 'm': '1.x'"),
         ((X[:, 0], y), "Reshape"),
         ((np.ones_like(X), y), "All rows of X are equal"),
         ((X, X[:, 0]), "continuous"),
@@ -90,8 +89,8 @@ def test_bad_gram_matrices_are_explained(matrix, parameters, message):
 
 
 def test_prediction_counts_rows_across_blocks():
-    with pytest.raises(ValueError, match="NaN at row 904"):
-        KDA().fit(X, y).predict(np.vstack([np.tile(X, (30, 1)), holding(np.nan)]))
+    with pytest.raises(ValueError, match="infinity at row 904"):
+        KDA().fit(X, y).predict(np.vstack([np.tile(X, (30, 1)), holding(np.inf)]))
 
 
 def test_a_failed_refit_keeps_the_earlier_model():

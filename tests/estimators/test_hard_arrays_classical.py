@@ -140,7 +140,7 @@ def test_far_more_features_than_rows(model):
     [
         ([[1], [2]], [0, 0], "one class"),
         ([[1], [1]], [0, 1], "All rows"),
-        ([[1], [np.nan]], [0, 1], "NaN at row 1"),
+        ([[1], [np.inf]], [0, 1], "infinity at row 1"),
         ([[1], [2]], [0.5, 1.7], "continuous"),
     ],
 )

@@ -158,8 +158,8 @@ def test_a_job_beyond_its_budget_is_refused_before_allocating(parameters, advice
 
 def test_a_bad_value_deep_in_the_rows_is_located():
     X, y = blobs(30_000)
-    X[25_001, 3] = np.nan
-    with pytest.raises(ValueError, match="NaN at row 25001, column 3"):
+    X[25_001, 3] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 25001, column 3"):
         KDA().fit(X, y)
 
 

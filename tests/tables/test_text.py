@@ -155,7 +155,7 @@ def test_ids_dates_and_empty_columns_are_left_out_unless_kept(read):
         (CLEAN.replace("höhe", "width"), "more than one column"),
         (CLEAN.replace("007", "NA").replace("None", "NA"), "holds 1 class"),
         (table(note=lambda i: '"' if i in (2, 7) else "a"), "row 4: a quotation mark"),
-        (table(level=lambda i: "ND" if i % 3 else i / 7), "row 3, column 'level': 'ND'"),
+        (table(level=lambda i: "lost" if i % 3 else i / 7), "row 3, column 'level': 'lost'"),
         (table(mass=lambda i: f"{i}.5 mg"), "end in 'mg'"),
     ],
 )

@@ -24,6 +24,10 @@ def is_dask(collection: object) -> bool:
     return hasattr(collection, "__dask_graph__") and not hasattr(collection, "variable")  # xarray
 
 
+def is_sparse(X: object) -> bool:
+    return hasattr(X, "tocsr")
+
+
 def take_rows(X: Any, rows: slice | Indices) -> Any:
     """Some rows of an array or a pandas frame."""
     return getattr(X, "iloc", X)[rows]

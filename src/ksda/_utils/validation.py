@@ -59,21 +59,36 @@ def check_finite(X: Floats, feature_names: Any = None, first_row: int = 0) -> No
         return
     usable = np.abs(X.astype(np.float64)) < _LARGEST_VALUE
     row, column = np.unravel_index(np.argmin(usable), X.shape)
-    value = X[row, column]
-    what = (
-        "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"the huge value {value}"
-    )
-    where = repr(str(feature_names[column])) if feature_names is not None else column
-    raise ValueError(
-        f"X contains {what} at row {first_row + row}, column {where} (counting from 0). Remove "
-        "such rows, or fill the values, for example with sklearn.impute.SimpleImputer."
-    )
+    where = repr(str(feature_names[column])) if feature_names is not None else int(column)
+    raise _unusable(X[row, column], first_row + int(row), where)
+
+
+def check_sparse(X: Any, first_row: int) -> None:
+    """`check_finite` for a matrix in CSR form."""
+    if not (usable := np.abs(X.data.astype(np.float64)) < _LARGEST_VALUE).all():
+        entry = int(np.argmin(usable))
+        row = int(np.searchsorted(X.indptr, entry, side="right")) - 1
+        raise _unusable(X.data[entry], first_row + row, X.indices[entry])
+
+
+def _unusable(value: float, row: int, column: object) -> ValueError:
+    place = f"at row {row}, column {column} (counting from 0)"
+    if np.isnan(value):
+        return ValueError(
+            f"X contains NaN {place}. Gaps cannot be filled in a Gram matrix, a wide sparse "
+            "matrix or a Dask collection, nor by a model from one or from an older ksda. Fill "
+            "them first, for example with sklearn.impute.SimpleImputer."
+        )
+    what = "infinity" if np.isinf(value) else f"the huge value {value}"
+    return ValueError(f"X contains {what} {place}. Correct it, or make it a gap with NaN.")
 
 
 def as_numbers(X: Any) -> Floats:
     """A block of rows as a NumPy array of numbers, of whatever width it already has."""
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
         return X
+    if hasattr(X, "toarray"):
+        return np.asarray(X.toarray())
     if hasattr(X, "iloc"):
         check_frame(X)
     return np.asarray(check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X"))

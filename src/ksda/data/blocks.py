@@ -1,14 +1,14 @@
 """The interface through which a large fit reads its rows, and the version for local arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, is_dask, row_blocks, take_rows
+from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse, row_blocks, take_rows
 from ksda._utils.workers import Workers
 
 Item = TypeVar("Item")
@@ -33,7 +33,7 @@ class Block:
                 None if self.groups is None else self.groups[rows],
                 self.start + rows.start,
             )
-            for rows in row_blocks(len(self.X), block_rows)
+            for rows in row_blocks(self.X.shape[0], block_rows)
         ]
 
 
@@ -108,7 +108,7 @@ class LocalBlocks(Blocks[Item]):
 
 @dataclass(frozen=True, eq=False)
 class LocalRows:
-    """Arrays in memory or mapped from disk. Blocks are views, so X is never copied whole."""
+    """Arrays in memory, sparse or mapped from disk. X is never copied whole to make blocks."""
 
     whole: Block
     is_remote = False
@@ -122,12 +122,14 @@ class LocalRows:
         return self.whole.groups is not None
 
     def blocks(self, block_rows: int, workers: Workers) -> Blocks[Block]:
-        return LocalBlocks(
-            self.whole.split(block_rows), lambda block: block, self.shape[0], workers
-        )
+        return LocalBlocks(self.whole.split(block_rows), _dense, self.shape[0], workers)
 
     def gather(self) -> Block:
-        return self.whole
+        return _dense(self.whole)
+
+
+def _dense(block: Block) -> Block:
+    return replace(block, X=block.X.toarray()) if is_sparse(block.X) else block
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +144,8 @@ class LabelledRows:
 
     @classmethod
     def count(cls, source: Rows, feature_names: Any, workers: Workers) -> Self:
-        classes, sizes = source.blocks(2**16, workers).map(_count).reduce(_add_counts)
+        step = min(2**16, 2**22 // source.shape[1] + 1)  # a sparse block is made dense
+        classes, sizes = source.blocks(step, workers).map(_count).reduce(_add_counts)
         validation.check_classes(classes)
         return cls(source, classes, sizes, feature_names)
 
@@ -158,13 +161,11 @@ def _add_counts(first: ClassCounts, second: ClassCounts) -> ClassCounts:
     return classes, np.bincount(labels, np.concatenate([first[1], second[1]])).astype(np.intp)
 
 
-def answer_in_blocks(
-    question: Callable[[Floats], Any], X: Any, feature_names: Any, step: int, workers: Workers
-) -> Any:
-    """One answer a row: a NumPy array, or a lazy collection if X is Dask's."""
+def answer_in_blocks(answer: Callable[[Any, int], Any], X: Any, step: int, workers: Workers) -> Any:
+    """One answer a row: a NumPy array, or a lazy collection if X is Dask's.
 
-    def answer(rows: Any, start: int) -> Any:
-        return question(validation.numeric_block(rows, feature_names, start))
+    `answer` takes some rows and the number of the first.
+    """
 
     def answer_chunk(chunk: Any, start: int) -> Any:
         blocks = row_blocks(len(chunk), step)
@@ -173,9 +174,9 @@ def answer_in_blocks(
     if is_dask(X):
         from ksda.data.distributed import map_rows
 
-        return map_rows(X, answer_chunk, like=question(np.zeros((1, X.shape[-1]))))
-    blocks = row_blocks(len(X), step)
+        return map_rows(X, answer_chunk, like=answer(np.zeros((1, X.shape[-1])), 0))
+    blocks = row_blocks(X.shape[0], step)
     if len(blocks) == 1:
         return answer(X, 0)
-    answers = LocalBlocks(blocks, lambda b: answer(take_rows(X, b), b.start), len(X), workers)
+    answers = LocalBlocks(blocks, lambda b: answer(take_rows(X, b), b.start), X.shape[0], workers)
     return answers.stack(answer(take_rows(X, slice(1)), 0), "Predicting")

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date, time, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,26 @@ from ksda._utils.arrays import Floats, Mask
 
 _MARKS = ("", "?", "-", "--", "\u2013", "\u2014", ".")
 _WORDS = ("na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>")
-MISSING = frozenset((*_MARKS, *_WORDS, "#n/a", "#div/0!", "#value!", "#num!", "#null!"))
+SPREADSHEET_ERRORS = frozenset(
+    ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?", "#spill!", "#calc!")
+) | {"#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#error!", "err:502"}
+MISSING = frozenset((*_MARKS, *_WORDS, *SPREADSHEET_ERRORS))
+_LOG_OF_ZERO = ("-inf", "-inf.", "-infinity", "-\u221e", "-1.#inf")
+_LESS = r"(<=?|\u2264|\uff1c|below|under|less than) ?"
+_LIMIT = (
+    r"(the )?(l?\.?l\.?o\.?[dqr]\.?|[mil]?[dqr]\.?l\.?|pql|bg|nwg|l[dq]|"
+    r"(detection|quantifi?cation|quantitation|reporting)( limit)?|limit( of [a-z]+)?)"
+)
+_UNSEEN = (
+    r"n[./]? ?[dq]\.?|b\.?d\.?(l\.?)?|b\.?l?l\.?o?[dq]\.?|b[qr]l|l?lo[dq]|"
+    r"(not|non|un)[ -]?(detect(ed|able|s)?|quantifi(ed|able))"
+)
+_FIGURE = r"-?[\d.,]*\d(e[-+]?\d+)?"
+_UNIT = r"( ?[a-z\u00b5\u03bc]+/[a-z]+| ?pp[mbt])?"
+_BELOW = re.compile(
+    rf"{_LESS}(?P<bare>{_FIGURE}){_UNIT}( ?\(?{_LIMIT}\)?)?|"
+    rf"({_LESS}{_LIMIT}|{_UNSEEN})( ?[(=:]? ?<? ?(?P<limit>{_FIGURE}){_UNIT}\)?)?"
+)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
@@ -91,30 +110,60 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     votes: Counter[str] = Counter()
     for text in cells:
         if "," in text or "." in text:
+            text = text.lstrip("<\u2264= ")
             marks = [mark for mark in ".," if number(text, mark) is not None]
             votes.update(marks if len(marks) == 1 else [])
     return votes.most_common(1)[0][0] if votes else None
 
 
-def numbers(column: "pd.Series[Any]", decimal: str | None) -> tuple[Floats, Mask, Mask]:
-    """The values, the cells that are no number, and those that need a decimal mark to be read.
+class Numbers(NamedTuple):
+    """A column read as numbers. A cell that is `below` a detection limit has that as its value.
 
-    The column's own cells settle the mark if they can, and `decimal` otherwise.
+    That is NaN if the limit is not stated, and −∞ for the logarithm of zero.
     """
+
+    values: Floats
+    wrong: Mask  # no number
+    unsure: Mask  # needs a decimal mark to be read
+    below: Mask
+
+
+def numbers(column: "pd.Series[Any]", decimal: str | None) -> Numbers:
+    """The column's own cells settle the decimal mark if they can, and `decimal` otherwise."""
     if column.dtype.kind in "biuf":
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-        return values, np.isinf(values), np.zeros(len(values), bool)
+        return Numbers(values, values == np.inf, np.zeros(len(values), bool), values == -np.inf)
     codes, cells = _distinct(column)
     words = [cell for cell in cells if isinstance(cell, str)]
     has_commas = any("," in word for word in words)
     mark = (decimal_mark(words[:2000]) if has_commas or decimal == "," else None) or decimal
     read = [_value(cell, mark or ".") for cell in cells]
+    below = np.zeros(len(cells), bool)
+    for place in [place for place, value in enumerate(read) if value is None]:
+        read[place] = detection_limit(as_text(cells[place]), mark or ".")
+        below[place] = read[place] is not None
     values = np.array(read, dtype=np.float64)
-    wrong = np.array([value is None for value in read], dtype=bool) | np.isinf(values)
+    wrong = np.array([value is None for value in read], dtype=bool) | (values == np.inf)
     unsure = np.zeros(len(cells), bool)
     if has_commas and mark is None:
         unsure = np.array([isinstance(cell, str) and "," in cell for cell in cells]) & ~wrong
-    return values[codes], wrong[codes], unsure[codes]
+    return Numbers(values[codes], wrong[codes], unsure[codes], (below | (values == -np.inf))[codes])
+
+
+def detection_limit(text: str, decimal: str) -> float | None:
+    """The limit that a cell says its value is below, as `Numbers` has it, or else None."""
+    text = " ".join(text.lower().replace("\u2212", "-").split())
+    if text in _LOG_OF_ZERO:
+        return -math.inf
+    if (match := _BELOW.fullmatch(text)) is None:
+        return None
+    stated = match["bare"] or match["limit"]
+    return number(stated, decimal) if stated else math.nan
+
+
+def is_absent(text: str) -> bool:
+    """Whether a cell stands in for a number: as a gap, or as a value below a detection limit."""
+    return text.lower() in MISSING or any(detection_limit(text, m) is not None for m in ".,")
 
 
 def _value(cell: Any, decimal: str) -> float | None:

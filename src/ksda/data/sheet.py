@@ -2,9 +2,10 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -24,6 +25,11 @@ class Hints:
     encoding: str | None = None
     header: int | None = None  # its row, from 1; 0 if there is none
     sheet: str | None = None
+    transpose: bool | None = None  # None to find out
+    metadata: Path | None = None
+    below_limit: str | None = None
+    classes: Sequence[str] = ()
+    drop_class: Sequence[str] = ()
     expected_names: Collection[str] | None = None  # empty for a model without names
     usual_decimal: str | None = None
     picture: Picture | None = None
@@ -48,6 +54,14 @@ class Sheet:
     shape: tuple[int, ...] | None = None  # of one row, if the file gives it several dimensions
     may_hold_ids: bool = True
     notes: list[str] = field(default_factory=list)
+    # What the format says of a column: "ID", "meta", "categorical" or "weight".
+    declared: dict[int, str] = field(default_factory=dict)
+    has_types: bool = False  # whether text is text by choice, as it is not in CSV
+    is_turned: bool = False  # whether the file has a sample in each column
+    label_row: str | None = None  # the name of a row that looks like labels, were it turned
+    repeated: frozenset[str] = frozenset()  # names that the file uses more than once
+    matrix: Any = None  # a sparse X, whose columns the blocks then lack
+    row_as_typed: Callable[[int], list[str]] | None = None  # where a parser guesses the types
 
     @property
     def width(self) -> int:
@@ -56,6 +70,8 @@ class Sheet:
     def find(self, name: str, flag: str) -> int:
         """A column by its name, in any letter case, or failing that by its number from 1."""
         (place,) = match_names([name], self.names, self.path)
+        if place is not None and self.names[place] in self.repeated:
+            raise InputError(f"{flag}: {self.path} has more than one column named {name!r}.")
         if place is not None:
             return place
         if name.isdecimal() and 1 <= int(name) <= self.width:

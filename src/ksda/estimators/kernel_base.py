@@ -21,6 +21,7 @@ from ksda.classifiers.sets import probability_floors
 from ksda.data.blocks import LabelledRows
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
+from ksda.estimators.coordinates import for_coordinates, gradients
 from ksda.estimators.weights import weighted_rows
 from ksda.model.explanation import Parts, explain
 from ksda.model.fit import Fit, fit_model
@@ -28,6 +29,7 @@ from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
 from ksda.model.subspace import Subspace
 from ksda.representations.base import Table
+from ksda.representations.sparse import SparseCoordinates
 from ksda.representations.structure import suits
 from ksda.solvers.base import Job, Member, Solvers
 from ksda.solvers.select import SOLVERS, select_solver
@@ -64,8 +66,8 @@ class KernelDiscriminant(Discriminant):
 
         Parameters
         ----------
-        X : array or data frame of shape (n_rows, n_features)
-            May be memory-mapped or a Dask collection.
+        X : array, data frame or sparse matrix of shape (n_rows, n_features)
+            May hold text and gaps. May be memory-mapped or a Dask collection.
             A square Gram matrix if `kernel="precomputed"`.
         y : array of shape (n_rows,)
             Class labels.
@@ -161,9 +163,10 @@ class KernelDiscriminant(Discriminant):
         return tags
 
     def _settings(self, X: Any, n_features: int, classes: NDArray[Any]) -> Settings:
-        settings = parameters.resolve(
-            self.get_params(deep=False), n_features, classes, self._solvers
-        )
+        given = self.get_params(deep=False)
+        if self._has_coordinates:
+            given = for_coordinates(given)
+        settings = parameters.resolve(given, n_features, classes, self._solvers)
         shape = X.shape if isinstance(X, Table) and self.sample_shape is None else None
         if shape and math.prod(shape) == n_features and suits(shape, self.structure):
             return replace(settings, sample_shape=shape)
@@ -179,11 +182,9 @@ class KernelDiscriminant(Discriminant):
         self.kernel_ = leader.kernel.family
         self.sigma_ = leader.kernel.sigma if leader.kernel.is_radial else None
         self.alpha_ = leader.alpha
-        scaling = leader.representation
-        self.feature_scales_ = (
-            scaling.scale.copy() if scaling.keeps_columns else np.ones(self.n_features_in_)
-        )
-        self.structure_, self.sample_shape_ = fit.structure.name, fit.structure.shape
+        self.feature_scales_ = self._column_scales(leader.representation)
+        self.structure_, shape = fit.structure.name, fit.structure.shape
+        self.sample_shape_ = shape if len(shape) > 1 else (self.n_features_in_,)
         self.members_ = member_columns(fit.plan.weights)
         self.n_subclasses_ = subspace.partition.counts
         self.subclass_labels_ = fit.subclass_labels
@@ -218,7 +219,9 @@ class KernelDiscriminant(Discriminant):
         if self.kernel_ == "precomputed":
             raise AttributeError("Importances need the features, which a precomputed kernel hides.")
         assert isinstance(self._predictor.projection, Projection)
-        return self._predictor.projection.sensitivities
+        if isinstance(front := getattr(self, "_front", None), SparseCoordinates):
+            return front.sensitivities(gradients(self._predictor.projection))
+        return self._by_column(self._predictor.projection.sensitivities)
 
 
 def _shares(squares: Floats) -> Floats:

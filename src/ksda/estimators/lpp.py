@@ -46,7 +46,7 @@ class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             count = parameters.check_n_components(self.n_components)
             n_neighbors = validation.positive_integer("n_neighbors", self.n_neighbors)
             sigma = parameters.positive_or_auto("sigma", self.sigma)
-            rows = self._numbers(self._checked(X, reset=True))
+            rows = self._numbers(self._learn_front(self._training_features(X), None, None))
             if len(rows) == 1:
                 raise ValueError("X has only 1 sample, and so no neighbours.")
             rows = rows[usable_rows(rows)]

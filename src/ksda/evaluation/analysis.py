@@ -1,7 +1,6 @@
 """Everything that `ksda fit` finds out about a data set."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +14,6 @@ from ksda._utils.progress import Progress
 from ksda._utils.scratch import copy_rows
 from ksda.evaluation.assessment import Assessment, assess
 from ksda.representations.base import Table
-from ksda.representations.columns import ColumnEncoder
 from ksda.tables.dataset import Dataset
 
 # Moves rows to wherever they are to be fitted.
@@ -44,19 +42,15 @@ class Analysis:
     @property
     def importances(self) -> dict[str, float]:
         """By column, the largest first."""
-        shares: dict[str, float] = defaultdict(float)
-        pairs = zip(
-            self.data.encoder.sources, self.model.feature_importances_.tolist(), strict=True
-        )
-        for name, share in pairs:
-            shares[name] += share
+        values = self.model.feature_importances_.tolist()
+        shares = dict(zip(self.data.encoder.columns, values, strict=True))
         return dict(sorted(shares.items(), key=lambda entry: -entry[1]))
 
 
 def analyse(
     data: Dataset, model: Any, n_permutations: int, place: Placer, progress: Progress
 ) -> Analysis:
-    """Test the model by outer folds, then fit it on all rows. This fills `data.X` in place."""
+    """Test the model by outer folds, then fit it on all rows."""
     labels = np.unique(data.y, return_inverse=True)[1]
     fit_fold = partial(_fit_fold, data, model, place)
     assessment = assess(fit_fold, data.X, labels, data.groups, n_permutations, progress)
@@ -90,8 +84,7 @@ def _fit_fold(
     fitted.fit(
         Table(copy_rows(data.X, train), data.encoder, place, data.shape), labels[train], groups
     )
-    encoder = ColumnEncoder.for_model(fitted)
-    new = encoder.named(encoder.fill(copy_rows(data.X, test)))
+    new = data.table.take(test)
     if not hasattr(fitted, "predict_proba"):
         return fitted.predict(new), None
     probabilities = np.zeros((len(test), labels.max() + 1))

@@ -51,12 +51,15 @@ class Predictor:
 
     def _log_probabilities(self, rule: CalibratedClassifier, X: Floats) -> Floats:
         logits = rule.logits(self.projection(X))
+        is_beaten = np.arange(logits.shape[1]) != logits.argmax(axis=1)[:, None]
         if self.novelty is not None:
             # Far from the data the classes become equally likely, but keep their order.
             familiarity = self.novelty.familiarity(X)
             # An unbounded kernel's logits would outgrow any fading, so they are capped too.
             excess = np.ptp(logits, axis=1) * (1 - familiarity) / _FAR_LOGIT_RANGE
             logits *= (familiarity / np.maximum(excess, 1))[:, None]
+        # Rounding must not turn the lead that `predict` sees into a tie.
+        logits = np.minimum(logits - logits.max(axis=1, keepdims=True), -1e-14 * is_beaten)
         return np.asarray(log_softmax(logits, axis=1))
 
     def _ask(self, method: str, X: Floats) -> NDArray[Any]:

@@ -13,6 +13,15 @@ _RENAMED = {
 _ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
         "calibrated": {"score_map": None, "score_weight": 0.0},
+        "encoder": {
+            "coded": (),
+            "below_limit": None,
+            "ranges": None,
+            "target": None,
+            "is_turned": False,
+            "kept_classes": (),
+            "dropped_classes": (),
+        },
         "projection": {"probes": None},
         "view": {"source": None},
     }

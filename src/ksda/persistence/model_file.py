@@ -26,6 +26,7 @@ from ksda.estimators.lpp import LPP
 from ksda.estimators.smooth import SmoothNearestNeighbor
 from ksda.persistence import codec
 from ksda.persistence.migrations import FORMAT_VERSION
+from ksda.representations.base import Table
 from ksda.tables.guards import MOST_COLUMNS, parsing
 
 MOST_MODEL_BYTES = 16 * 10**9
@@ -49,7 +50,7 @@ _ESTIMATORS = {
         SmoothNearestNeighbor,
     )
 }
-_PRIVATE = ("_predictor", "_projection", "_rule", "_encoder", "_n_features_out")
+_PRIVATE = ("_predictor", "_projection", "_rule", "_encoder", "_front", "_n_features_out")
 _OUTPUT_CONFIG = "_sklearn_output_config"
 
 
@@ -173,9 +174,13 @@ def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
     if not all(map(_is_state, state)) or not 0 < state["n_features_in_"] <= MOST_COLUMNS * 100:
         raise ValueError("its attributes are wrong")
     model.__setstate__(vars(model) | state)
-    if "_encoder" in state and len(state["_encoder"].sources) != model.n_features_in_:
+    encoder, width = state.get("_encoder"), model.n_features_in_
+    # Format 1 had no front, and counted a table's features in place of its columns.
+    if encoder and width != len(encoder.names if "_front" in state else encoder.sources):
         raise ValueError("its columns do not match its features")
     # A trial row shows that the parts fit together.
-    row = np.zeros((1, model.n_features_in_))
-    (model.predict if is_classifier(model) else model.transform)(row)
+    row = np.zeros((1, len(encoder.sources) if encoder else width))
+    (model.predict if is_classifier(model) else model.transform)(
+        Table(row, encoder) if encoder else row
+    )
     return model if manifest["output"] is None else model.set_output(transform=manifest["output"])

@@ -89,10 +89,11 @@ def _from_a_sample(analysis: Analysis) -> Iterator[Picture]:
     rows = np.sort(
         np.concatenate([random.permutation(np.flatnonzero(labels == c))[:n] for c, n in quotas])
     )
-    X, y = np.asarray(data.X[rows]), data.y[rows]
+    X, y = data.encoder.fill(np.array(data.X[rows])), data.y[rows]
     if not np.ptp(X, axis=0).any():
         return
-    leading = np.argsort(-analysis.model.feature_importances_, kind="stable")[:2]
+    shares = analysis.model.feature_importances_[data.encoder.source_places]
+    leading = np.argsort(-shares, kind="stable")[:2]
     if len(leading) == 2 and np.ptp(X[:, leading], axis=0).all():
         two = pd.DataFrame(X[:, leading], columns=[data.encoder.features[i] for i in leading])
         yield Picture(
@@ -109,7 +110,7 @@ def _from_a_sample(analysis: Analysis) -> Iterator[Picture]:
 
 
 def _curve_importances(analysis: Analysis, ax: Axes) -> None:
-    shares, names = analysis.model.feature_importances_, analysis.data.encoder.features
+    shares, names = analysis.model.feature_importances_, analysis.data.encoder.columns
     ax = prepared(ax)
     ax.fill_between(range(len(shares)), 100 * shares, color=colour(0), linewidth=0.6)
     for border in range(0, len(shares), analysis.model.sample_shape_[-1])[1:]:

@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Mask, row_blocks
+from ksda._utils.scratch import copy_rows
 
-if TYPE_CHECKING:  # it needs pandas, which is slow to import
+if TYPE_CHECKING:  # it imports this module
     from ksda.representations.columns import ColumnEncoder
 
 # How much of each column was disturbed, and the disturbed rows.
@@ -74,15 +75,24 @@ class Examples:
     seed: int
 
 
+def _in_place(X: Floats) -> Floats:
+    return X
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """An X for `fit`: a file's features, with NaN in their gaps, and the encoder that read them.
+    """An X that is already read: its features, with NaN in their gaps, and the encoder.
 
-    The estimator learns what to fill the gaps with, fills them in place, and keeps the encoder.
-    `place` then moves the rows to wherever they are to be fitted. `shape` is a row's in the file.
+    An estimator that is fitted on it keeps the encoder. `place` moves the rows, once complete, to
+    wherever they are to be fitted. `shape` is a row's in the file. The features may be sparse.
     """
 
-    features: Floats
+    features: Any
     encoder: "ColumnEncoder"
-    place: Callable[[Floats], Any]
+    place: Callable[[Floats], Any] = _in_place
     shape: tuple[int, ...] | None = None
+
+    def take(self, rows: Indices) -> Self:
+        is_dense = isinstance(self.features, np.ndarray)
+        features = copy_rows(self.features, rows) if is_dense else self.features[rows]
+        return replace(self, features=features)

@@ -1,8 +1,6 @@
-"""Deciding what each column of a training table is: numbers, categories, or no feature at all."""
+"""Which of a file's columns are features. Unlike a caller's frame, a file holds IDs too."""
 
 import re
-from collections import Counter
-from datetime import date, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -12,22 +10,39 @@ from ksda._utils.arrays import Floats
 from ksda._utils.errors import InputError
 from ksda.data import cells
 from ksda.data.sheet import Sheet
-from ksda.representations.columns import checked_numbers
+from ksda.representations.column_kinds import (
+    FREE_TEXT,
+    MOST_INDICATORS,
+    Kind,
+    categories_of,
+    kind_of,
+)
+from ksda.representations.numbers import checked_numbers
+from ksda.tables.roles import Roles
 
-_MOST_CATEGORIES = 100
 _SHORTEST_COUNTER = 10
 _NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.1")
 _ID = re.compile(
     r"(?i:(.*[ _.-])?id|id[ _.-]\D.*|(sample|patient|subject|row|case|record)id)|.*[a-z]I[Dd]"
 )
 _NUMBERING = re.compile(
-    r"#|index|idx|row|(.*[ _.-])?(no\.?|nr\.?|number)|sample|patient|subject", re.I
+    r"#|index|idx|row|(.*[ _.-])?(no\.?|nr\.?|number|code|order)|sample|patient|subject|"
+    r"bar.?code|accession|serial",
+    re.I,
 )
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?( .*)?")
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
+_AN_ID, _UNNAMED = "an ID", "no name"
 
-# A column's categories, or the reason to leave it out, or None if it holds numbers.
-Kind = list[str] | str | None
+
+def asked_roles(sheet: Sheet, roles: Roles) -> dict[int, str]:
+    """By place: "categorical", "keep" or "ignore", as the user or else the format says."""
+    asked = {place: role for place, role in sheet.declared.items() if role == "categorical"}
+    for flag in ("keep", "categorical", "ignore"):
+        for name in getattr(roles, flag):
+            place = sheet.find(name, f"--{flag}")
+            if place >= sheet.width and flag != "ignore":
+                raise InputError(f"--{flag}: {name!r} describes the samples, and is no feature.")
+            asked[place] = flag
+    return asked
 
 
 def decide_kind(
@@ -38,83 +53,76 @@ def decide_kind(
     first_numbers: Floats,
     is_whole: bool,
 ) -> Kind:
-    """`role` is "keep" or "categorical" if the user named the column.
-
-    Plain numbers come not as `column` but as their first block, which may be the whole.
-    """
+    """Plain numbers come not as `column` but as their first block, which may be the whole."""
     name, is_doubted = sheet.names[place], sheet.may_hold_ids and role is None
-    if is_doubted and (reason := _reason_by_name(name)):
+    if role == "ignore":
+        return "ignored"
+    if role is None and (reason := _reason_by_name(sheet, place)):
         return reason
     if column is not None:
-        kind = _read_kind(column, place, sheet, is_text=role == "categorical")
-        if isinstance(kind, str) and role == "keep":
-            return None if kind == "an ID" else _read_kind(column, place, sheet, is_text=True)
+        kind = categories_of(column) if role == "categorical" else kind_of(column, place, sheet)
+        if kind is None:
+            advice = ", or name the column in --categorical or --ignore"
+            values = checked_numbers(column, place, sheet, advice, allows_below=True).values
+            return _AN_ID if role is None and _numbers_the_rows(name, values) else None
+        if role is not None:
+            return categories_of(column) if isinstance(kind, str) else kind
+        if isinstance(kind, list) and (count := len(kind) - ("" in kind)) > MOST_INDICATORS:
+            is_id = 2 * count > np.sum(~cells.are_empty(column))
+            return FREE_TEXT if is_id else f"{count} categories, too many without --categorical"
         return kind
     if not is_doubted or not len(first_numbers):
         return None
     if is_whole and np.isnan(first_numbers[0]) and np.isnan(first_numbers).all():
         return "empty"
-    return "an ID" if _numbers_the_rows(name, first_numbers) else None
+    return _AN_ID if _numbers_the_rows(name, first_numbers) else None
 
 
-def _reason_by_name(name: str) -> str | None:
-    if _NO_NAME.fullmatch(name):
-        return "no name"
-    return "an ID" if _ID.fullmatch(name) else None
+def ids_by_name(sheet: Sheet) -> set[int]:
+    """The columns that must be read as typed, since a long ID would lose digits as a float."""
+    places = range(sheet.width) if sheet.may_hold_ids else sheet.declared
+    return {place for place in places if _reason_by_name(sheet, place)}
+
+
+def id_reason(sheet: Sheet, place: int, column: "pd.Series[Any]") -> str | None:
+    """For a column that a fitted model does not use, why it may be an ID."""
+    texts = cells.texts(column)
+    is_distinct = len(set(texts)) == len(texts) and cells.numbers(column, sheet.decimal).wrong.all()
+    return _reason_by_name(sheet, place) or (FREE_TEXT if is_distinct else None)
+
+
+def _reason_by_name(sheet: Sheet, place: int) -> str | None:
+    if (declared := sheet.declared.get(place)) in ("ID", "meta"):
+        return _AN_ID if declared == "ID" else "no feature, as the file says"
+    if not sheet.may_hold_ids:
+        return None
+    if _NO_NAME.fullmatch(sheet.names[place]):
+        return _UNNAMED
+    return _AN_ID if _ID.fullmatch(sheet.names[place]) else None
+
+
+def names_rows(reason: str) -> bool:
+    """Whether a column that was left out for this reason may name the samples or their subjects."""
+    return reason in (_AN_ID, _UNNAMED, FREE_TEXT) or "too many" in reason
 
 
 def _numbers_the_rows(name: str, values: Any) -> bool:
-    """Distinct whole numbers, with a name that says so or with few gaps."""
-    if values[0] % 1 > 0 or values[-1] % 1 > 0:
+    """Distinct whole numbers: named like a numbering, with few gaps, or long and ever rising."""
+    first, last = float(values[0]), float(values[-1])
+    if first % 1 > 0 or last % 1 > 0:
         return False
     values = values[np.isfinite(values)]
-    is_named = len(values) > 2 and _NUMBERING.fullmatch(name) is not None
-    if not is_named and (len(values) < _SHORTEST_COUNTER or np.ptp(values) > 1.25 * len(values)):
+    if len(values) < 3 or not (values % 1 == 0).all():
         return False
-    return bool((values % 1 == 0).all() and len(np.unique(values)) == len(values))
+    if not _NUMBERING.fullmatch(name):
+        if len(values) < _SHORTEST_COUNTER:
+            return False
+        # Measurements that the file is sorted by would not share their leading digits.
+        is_serial = values[0] >= 10**5 and np.ptp(values) < values[0] / 10
+        if np.ptp(values) > 1.25 * len(values) and not (is_serial and _mostly_rises(values)):
+            return False
+    return len(np.unique(values)) == len(values)
 
 
-def _read_kind(column: "pd.Series[Any]", place: int, sheet: Sheet, *, is_text: bool) -> Kind:
-    if not is_text:
-        filled = column.dropna()
-        if column.dtype.kind in "mM" or 2 * sum(map(_is_date, filled.iloc[:50])) > len(
-            filled.iloc[:50]
-        ):
-            return "dates or times"
-        values, wrong, _ = cells.numbers(column, sheet.decimal)
-        if not wrong.any() and np.isnan(values).all():
-            return "empty"
-        numbers = values[np.isfinite(values)]
-        # Many different numbers beside a word or two, such as ND, are measurements too.
-        is_varied = len(np.unique(numbers)) > 3 * len(set(cells.texts(column[wrong])))
-        if len(numbers) >= wrong.sum() or is_varied or column.dtype.kind in "biuf":
-            advice = ", or name the column in --categorical or --ignore"
-            values = checked_numbers(column, place, sheet, advice)
-            return "an ID" if _numbers_the_rows(sheet.names[place], values) else None
-    counts = Counter(cells.texts(column))
-    n_filled = len(column) - counts[""]
-    distinct = len(counts) - ("" in counts)
-    if is_text and distinct <= 10 * _MOST_CATEGORIES:
-        return sorted(counts)
-    if is_text or distinct > min(_MOST_CATEGORIES, max(0.7 * n_filled, 2)):
-        _refuse_units(counts, place, sheet)
-        return (
-            "an ID or free text" if distinct > n_filled / 2 else f"{distinct} categories, too many"
-        )
-    return sorted(counts)
-
-
-def _is_date(cell: object) -> bool:
-    if isinstance(cell, str):
-        return _DATE.fullmatch(cell.strip()) is not None
-    return isinstance(cell, date | time | timedelta)
-
-
-def _refuse_units(counts: Counter[str], place: int, sheet: Sheet) -> None:
-    units = Counter(match[1] for text in counts if (match := _WITH_UNIT.fullmatch(text)))
-    for unit, count in units.most_common(1):
-        if count > len(counts) / 2:
-            raise InputError(
-                f"{sheet.path}, column {sheet.names[place]!r}: its numbers end in {unit!r}. "
-                "Move that to the header, or name the column in --ignore."
-            )
+def _mostly_rises(values: Floats) -> bool:
+    return bool(np.mean(np.diff(values) > 0) > 0.9)

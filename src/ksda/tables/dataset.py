@@ -1,9 +1,6 @@
 """A labelled data set, read from any kind of file."""
 
-import re
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,37 +9,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import Floats, Mask
+from ksda._utils.arrays import Floats, Indices, Mask
 from ksda._utils.errors import InputError
 from ksda._utils.scratch import new_matrix
 from ksda.data import cells
-from ksda.data.sheet import Hints, Sheet, listed, match_names, plain
-from ksda.representations.columns import ColumnEncoder, Tally
-from ksda.tables import columns
-from ksda.tables.formats.arrays import open_npy
-from ksda.tables.opening import open_sheet
-
-_NO_LABEL = ("", "?", "#N/A")
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Columns that the user named."""
-
-    target: str | None = None
-    groups: str | None = None
-    ignore: Sequence[str] = ()
-    keep: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    groups_if_present: str | None = None
+from ksda.data.sheet import Hints, Sheet, match_names
+from ksda.representations.base import Table
+from ksda.representations.column_kinds import kind_of
+from ksda.representations.columns import ColumnEncoder
+from ksda.representations.matching import locate
+from ksda.representations.numbers import Tally, measured_ranges
+from ksda.tables import columns, labels
+from ksda.tables.arranging import open_for_model, open_labelled
+from ksda.tables.roles import Labelling, Roles as Roles, find_labelling
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """X holds the encoder's features, with NaN where a number is missing."""
+    """X holds the encoder's features, with NaN where a number is missing. It may be sparse."""
 
-    X: Floats
+    X: Any
     y: NDArray[Any]
     groups: NDArray[Any] | None
     target: str
@@ -52,184 +38,189 @@ class Dataset:
     tally: Tally
     notes: list[str]
     shape: tuple[int, ...] | None
+    weights: Floats | None
+    ids: dict[str, NDArray[Any]]  # the columns that were left out as IDs, the likeliest first
+    rows: Indices  # each row's place among the file's rows of data
+
+    @property
+    def table(self) -> Table:
+        """X for an estimator."""
+        return Table(self.X, self.encoder, shape=self.shape)
 
 
 def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Dataset:
+    """A training set. Its columns decide the encoder."""
     hints = hints or Hints()
-    if path.suffix.lower() == ".npy" and (roles.target or "").lower().endswith(".npy"):
-        sheet, roles = open_npy(path, hints, Path(roles.target or "")), replace(roles, target=None)
-    else:
-        sheet = open_sheet(path, hints)
-    target, groups = _label_places(sheet, roles)
-    ignored, kept, as_text = (
-        {sheet.find(name, f"--{flag}") for name in getattr(roles, flag)}
-        for flag in ("ignore", "keep", "categorical")
-    )
-    labelling = [target] if groups is None else [target, groups]
-    as_typed = {*labelling, *as_text}
-    first, non_numeric, is_whole = _first_pass(sheet, as_typed)
-    labels = cells.texts(non_numeric[target])
-    is_labelled = ~pd.Series(labels, dtype=object).isin(_NO_LABEL).to_numpy()
-    y = _typed(labels[is_labelled], sheet, target)
-    non_numeric = _rows(non_numeric, is_labelled)
+    sheet, roles = open_labelled(path, roles, hints)
+    labelling = find_labelling(sheet, roles)
+    asked = columns.asked_roles(sheet, roles)
+    typed = {place for place, role in asked.items() if role == "categorical"}
+    scan = _Scan(sheet, labelling, typed)
+    choice = labels.Choice.asked(hints, scan.labels, sheet)
+    scan.choose(choice)
+    is_named = roles.target is not None
+    labels.check_classes(scan.labels[scan.is_used], sheet, labelling.target, is_named=is_named)
 
-    left_out = dict.fromkeys(ignored - set(labelling), "ignored")
+    left_out: dict[int, str] = {}
     kinds: dict[int, list[str] | None] = {}
-    asked = dict.fromkeys(kept, "keep") | dict.fromkeys(as_text, "categorical")
-    for place, values in _candidates(sheet, first, is_labelled, {*labelling, *ignored}):
-        kind = columns.decide_kind(
-            sheet, place, asked.get(place), non_numeric.get(place), values, is_whole
-        )
+    for place, numbers in scan.candidates():
+        column = scan.used.get(place)
+        kind = columns.decide_kind(sheet, place, asked.get(place), column, numbers, scan.is_whole)
         if isinstance(kind, str):
             left_out[place] = kind
         else:
             kinds[place] = kind
-
-    encoder, tally = _encoder(sheet, kinds, target), Tally()
-    X = _features(
-        sheet, [first] if is_whole else sheet.blocks(as_typed, True), is_labelled, encoder, tally
-    )
-    return Dataset(
-        X,
-        y,
-        None if groups is None else _groups(non_numeric[groups], groups, sheet),
-        sheet.names[target],
-        encoder.filling_from(X),
-        {
-            sheet.names[place] or f"column {place + 1}": why
-            for place, why in sorted(left_out.items())
-        },
-        int(np.sum(~is_labelled)),
-        tally,
-        list(dict.fromkeys(sheet.notes)),
-        sheet.picture or sheet.shape,
-    )
-
-
-def _label_places(sheet: Sheet, roles: Roles) -> tuple[int, int | None]:
-    if len(sheet.names) < 2:
+    if not kinds:
         raise InputError(
-            f"{sheet.path} has only one column. If its cells are set apart by something unusual, "
-            "give --delimiter."
+            f"{sheet.path} has no feature columns besides {sheet.names[labelling.target]!r}. "
+            "Name any that looks like an ID, but is not, in --keep."
         )
-    group_name = roles.groups or (
-        roles.groups_if_present if roles.groups_if_present in sheet.names else None
+    names = [sheet.names[place] for place in kinds]
+    match_names(names, names, sheet.path)  # refuses a name that is used twice
+    encoder = replace(
+        ColumnEncoder.of(sheet, kinds, labelling.target),
+        below_limit=hints.below_limit or "half",
+        kept_classes=choice.kept,
+        dropped_classes=choice.dropped,
     )
-    groups = None if group_name is None else sheet.find(group_name, "--groups")
-    name = roles.target or sheet.usual_target
-    if name is None and sheet.n_extras > 1 + (groups is not None):
+    if sheet.matrix is not None:
+        return scan.dataset(*scan.features(encoder, encoder.places), encoder, left_out)
+    # What stands in for a value below the limit depends on the measured ones, so they come first.
+    X, tally = scan.features(replace(encoder, below_limit="gap"), encoder.places)
+    encoder = replace(encoder, ranges=measured_ranges(X))
+    if tally.below:
+        X, tally = scan.features(encoder, encoder.places)
+    return scan.dataset(X, tally, encoder.filling_from(X), left_out)
+
+
+def read_test_set(path: Path, encoder: ColumnEncoder, roles: Roles, hints: Hints) -> Dataset:
+    """Labelled rows, read as a fitted model's training file was."""
+    sheet, roles, encoder = open_for_model(path, encoder, roles, hints)
+    if roles.target is None and encoder.target is not None and encoder.has_header:
+        roles = replace(roles, target=encoder.target)
+    elif roles.target is None and sheet.width == encoder.width > encoder.target_place:
+        roles = replace(roles, target=str(encoder.target_place + 1))
+    labelling = find_labelling(sheet, roles)
+    places = locate(encoder, sheet, *labelling.places)
+    if labelling.target in places:
         raise InputError(
-            f"Name the labels in {sheet.path} with --target: {listed(sheet.names[sheet.width :])}."
+            f"Column {sheet.names[labelling.target]!r} of {path} is one of the model's features. "
+            "Name the labels with --target, or give --metadata."
         )
-    last = len(sheet.names) - 1
-    target = (last - (groups == last)) if name is None else sheet.find(name, "--target")
-    if target == groups:
-        raise InputError("--target and --groups name the same column.")
-    return target, groups
+    scan = _Scan(sheet, labelling, set(places[encoder.n_numeric :]))
+    asked = labels.Choice.asked(hints, scan.labels, sheet)
+    remembered = labels.Choice(encoder.kept_classes, encoder.dropped_classes + asked.dropped)
+    scan.choose(asked if asked.kept else remembered)
+    if not scan.is_used.any():
+        raise InputError(f"{path} has no rows with a label to test on. See --target.")
+    others = {place: scan.used[place] for place in scan.used if place < sheet.width}
+    left_out = {
+        place: kind
+        for place in sorted(others.keys() - {*places, *labelling.places})
+        if (kind := columns.id_reason(sheet, place, others[place]))
+    }
+    return scan.dataset(*scan.features(encoder, places), encoder, left_out)
 
 
-def _first_pass(sheet: Sheet, as_typed: set[int]) -> tuple[pd.DataFrame, pd.DataFrame, bool]:
-    """The first block, all rows of the columns that are not plain numbers, and if that was all."""
-    blocks = sheet.blocks(as_typed, True)
-    first = next(blocks, None)
-    if first is None:
-        raise InputError(f"{sheet.path} has no rows of data.")
-    places = [
-        p for p, dtype in enumerate(first.dtypes) if p in as_typed or dtype.kind not in "biuf"
-    ]
-    parts = [first[places], *(block[places].copy() for block in blocks)]
-    return first, pd.concat(parts), len(parts) == 1
+class _Scan:
+    """A first pass: the first block, and all rows of the columns that are not plain numbers."""
 
+    def __init__(self, sheet: Sheet, labelling: Labelling, as_typed: set[int]) -> None:
+        self.sheet, self.labelling = sheet, labelling
+        self.as_typed = as_typed | labelling.places | columns.ids_by_name(sheet)
+        self._read()
+        # A parser types a long file piece by piece, and so reads codes such as 01 as numbers.
+        if mixed := set(filter(self._has_lost_codes, self._texts)):
+            self.as_typed |= mixed
+            self._read()
+        self.labels = cells.texts(self._texts[labelling.target])
 
-def _candidates(
-    sheet: Sheet, first: pd.DataFrame, is_labelled: Mask, taken: set[int]
-) -> Iterable[tuple[int, Floats]]:
-    """Each possible feature, with its values in the first block if they are plain numbers."""
-    is_plain = np.array([dtype.kind in "biuf" for dtype in first.dtypes]) & sheet.may_hold_ids
-    rows = _rows(first, is_labelled[: len(first)]).iloc[:, is_plain]
-    values = iter(rows.to_numpy(dtype=np.float64).T)
-    for place in range(sheet.width):
-        own = next(values) if is_plain[place] else np.empty(0)
-        if place not in taken:
-            yield place, own
+    def choose(self, choice: labels.Choice) -> None:
+        self.is_used, self.n_unlabelled = labels.choose_rows(self.labels, choice, self.sheet.notes)
+        self.used: dict[Any, pd.Series[Any]] = dict(_rows(self._texts, self.is_used).items())
+
+    def candidates(self) -> Iterator[tuple[int, Floats]]:
+        """Each possible feature, with its values in the first block if they are plain numbers."""
+        first, taken = self._first, self.labelling.places
+        is_plain = np.array([dtype.kind in "biuf" for dtype in first.dtypes])
+        is_plain &= self.sheet.may_hold_ids
+        rows = _rows(first, self.is_used[: len(first)]).iloc[:, is_plain]
+        values: dict[Any, Floats] = dict(zip(rows, rows.to_numpy(np.float64).T, strict=True))
+        nothing = np.empty(0)
+        for place in range(self.sheet.width):
+            if place not in taken:
+                yield place, values.get(place, nothing)
+
+    def features(self, encoder: ColumnEncoder, places: list[int]) -> tuple[Any, Tally]:
+        sheet, tally = self.sheet, Tally()
+        if sheet.matrix is not None:
+            return sheet.matrix[self.is_used][:, places], tally
+        X, n_seen, n_kept = new_matrix(int(self.is_used.sum()), len(encoder.sources)), 0, 0
+        for block in self._blocks():
+            rows = _rows(block, self.is_used[n_seen : n_seen + len(block)])
+            X[n_kept : n_kept + len(rows)] = encoder.read(rows, places, sheet, tally)
+            n_seen, n_kept = n_seen + len(block), n_kept + len(rows)
+        return X, tally
+
+    def dataset(
+        self, X: Any, tally: Tally, encoder: ColumnEncoder, left_out: dict[int, str]
+    ) -> Dataset:
+        sheet, groups, weights = self.sheet, self.labelling.groups, self.labelling.weights
+        if tally.below and encoder.below_limit:
+            sheet.notes.append(f"read {tally.describe_below(encoder.below_limit)}")
+        if weights is not None:
+            sheet.notes.append(f"rows are weighted by {sheet.names[weights]!r}; see --weights")
+        ids = [place for place, role in sheet.declared.items() if role == "ID"]
+        ids += [place for place, why in left_out.items() if columns.names_rows(why)]
+        ids.sort(key=lambda place: place not in sheet.declared and not sheet.names[place])
+        return Dataset(
+            X,
+            labels.typed_labels(self.labels[self.is_used]),
+            None if groups is None else labels.read_groups(self.used[groups], groups, sheet),
+            sheet.names[self.labelling.target],
+            encoder,
+            {self._name(place): why for place, why in left_out.items()},
+            self.n_unlabelled,
+            tally,
+            list(dict.fromkeys(sheet.notes)),
+            sheet.picture or sheet.shape,
+            None if weights is None else labels.read_weights(self.used[weights], weights, sheet),
+            {self._name(p): self._as_text(p) for p in ids if p != self.labelling.target},
+            np.flatnonzero(self.is_used),
+        )
+
+    def _read(self) -> None:
+        blocks = self.sheet.blocks(self.as_typed, True)
+        if (first := next(blocks, None)) is None:
+            raise InputError(f"{self.sheet.path} has no rows of data.")
+        pairs = enumerate(first.dtypes)
+        places: list[Any] = [
+            p for p, dtype in pairs if p in self.as_typed or dtype.kind not in "biuf"
+        ]
+        parts = [first[places], *(block[places].copy() for block in blocks)]
+        self._first, self.is_whole = first, len(parts) == 1
+        self._texts: Any = pd.concat(parts)
+
+    def _has_lost_codes(self, place: Any) -> bool:
+        column = self._texts[place]
+        return (
+            place not in self.as_typed
+            and self.sheet.row_as_typed is not None
+            and pd.api.types.infer_dtype(column).startswith("mixed")
+            and kind_of(column, place, self.sheet) is not None
+        )
+
+    def _blocks(self) -> Iterable[pd.DataFrame]:
+        return [self._first] if self.is_whole else self.sheet.blocks(self.as_typed, True)
+
+    def _name(self, place: int) -> str:
+        return self.sheet.names[place] or f"column {place + 1}"
+
+    def _as_text(self, place: int) -> NDArray[Any]:
+        if place in self.used:
+            return cells.texts(self.used[place])
+        return cells.texts(pd.concat([b[place].copy() for b in self._blocks()]))[self.is_used]
 
 
 def _rows(frame: pd.DataFrame, wanted: Mask) -> pd.DataFrame:
     return frame if wanted.all() else frame[wanted]
-
-
-def _encoder(sheet: Sheet, kinds: dict[int, list[str] | None], target: int) -> ColumnEncoder:
-    if not kinds:
-        raise InputError(
-            f"{sheet.path} has no feature columns besides {sheet.names[target]!r}. "
-            "Name any that looks like an ID, but is not, in --keep."
-        )
-    places = sorted(kinds, key=lambda place: kinds[place] is not None)
-    names = [sheet.names[place] for place in places]
-    match_names(names, sheet.names, sheet.path)  # refuses a name that is used twice
-    categories = {sheet.names[place]: known for place, known in kinds.items() if known is not None}
-    return ColumnEncoder(
-        names,
-        categories,
-        sheet.has_header,
-        places,
-        sheet.width,
-        target,
-        np.empty(0),
-        sheet.picture,
-        sheet.decimal,
-    )
-
-
-def _features(
-    sheet: Sheet,
-    blocks: Iterable[pd.DataFrame],
-    is_labelled: Mask,
-    encoder: ColumnEncoder,
-    tally: Tally,
-) -> Floats:
-    X, n_seen, n_kept = new_matrix(int(is_labelled.sum()), len(encoder.sources)), 0, 0
-    for block in blocks:
-        rows = _rows(block, is_labelled[n_seen : n_seen + len(block)])
-        X[n_kept : n_kept + len(rows)] = encoder.read(rows, encoder.places, sheet, tally)
-        n_seen, n_kept = n_seen + len(block), n_kept + len(rows)
-    return X
-
-
-def _typed(labels: NDArray[Any], sheet: Sheet, target: int) -> NDArray[Any]:
-    """Text as typed, or integers if every label prints as one."""
-    codes, names = pd.factorize(labels)
-    where = f"Column {sheet.names[target]!r} of {sheet.path}"
-    if sheet.picture is not None and len(names) < 2:
-        raise InputError(
-            f"{sheet.path} needs a subfolder of images for each of two or more classes."
-        )
-    if len(names) < 2:
-        raise InputError(f"{where} holds {len(names)} class(es), and two are needed. See --target.")
-    if len(names) > max(20, len(labels) / 2) or max(map(len, names)) > 1000:
-        raise InputError(
-            f"{where} has {len(names)} different values in {len(labels)} rows, so it does not "
-            "look like class labels. Name those with --target."
-        )
-    spellings = Counter(map(_spelling, names))
-    if alike := [repr(name) for name in names if spellings[_spelling(name)] > 1]:
-        warnings.warn(
-            f"The labels {listed(alike)} look alike, but count as different classes.", stacklevel=3
-        )
-    if all(map(_INTEGER.fullmatch, names)):
-        return np.array([int(name) for name in names])[codes]
-    return np.array(list(names))[codes]
-
-
-def _spelling(label: str) -> object:
-    return cells.number(label, ".") if cells.is_number(label) and "," not in label else plain(label)
-
-
-def _groups(column: "pd.Series[Any]", place: int, sheet: Sheet) -> NDArray[Any]:
-    groups = cells.texts(column)
-    if (groups == "").any():
-        row = column.index[int(np.argmax(groups == ""))]
-        raise InputError(
-            f"{sheet.at(row, place)}: the group is missing. Fill it, or remove the row."
-        )
-    return np.asarray(pd.factorize(groups, sort=True)[0])

@@ -1,46 +1,78 @@
 """Rows for a fitted model to answer, read in blocks."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ksda._utils.errors import InputError
 from ksda.data import cells
-from ksda.data.sheet import Hints
-from ksda.representations.columns import ColumnEncoder, Tally
-from ksda.tables.opening import open_sheet
+from ksda.data.sheet import Hints, Sheet, match_names
+from ksda.representations.base import Table
+from ksda.representations.columns import ColumnEncoder
+from ksda.representations.matching import locate
+from ksda.representations.numbers import Tally
+from ksda.tables.arranging import open_for_model
+from ksda.tables.labels import Choice
+from ksda.tables.roles import Roles
+
+# Notes on what changes which rows get an answer.
+_WORTH_A_WARNING = ("skipped", "sheet", "turned", "joined", "left out", "took")
 
 
 def read_new_rows(
-    path: Path, encoder: ColumnEncoder, hints: Hints, id_column: str | None
-) -> Iterator[tuple[Any, pd.DataFrame]]:
-    """Each block's features, and a frame for its answers that holds any ID column."""
-    expected = encoder.names if encoder.has_header else ()
-    usual = "," if encoder.decimal == "," else None
-    sheet = open_sheet(
-        path, replace(hints, expected_names=expected, picture=encoder.picture, usual_decimal=usual)
-    )
+    path: Path, encoder: ColumnEncoder, hints: Hints, id_columns: Sequence[str] | str | None
+) -> Iterator[tuple[Table, pd.DataFrame]]:
+    """Each block as an X for the model, and a frame for its answers that holds any ID columns."""
+    sheet, _, encoder = open_for_model(path, encoder, Roles(), hints)
     if sheet.has_header and not encoder.has_header and hints.header is None:
         sheet.notes.append("skipped any header, as the model has no column names; see --header")
-    id_column = id_column or ("file" if sheet.picture else None)
-    ids = [] if id_column is None else [sheet.find(id_column, "--id")]
-    places = encoder.locate(sheet, *ids)
-    as_typed = {*ids, *places[len(places) - len(encoder.categories) :]}
+    named = [id_columns] if isinstance(id_columns, str) else id_columns or []
+    ids = [sheet.find(name, "--id") for name in named]
+    if not ids and (sheet.picture or sheet.is_turned):  # their order is not plain to see
+        ids = [place for place, role in sheet.declared.items() if role == "ID"][:1]
+    places = locate(encoder, sheet, *ids)
+    is_wanted = _wanted_rows(sheet, encoder, hints)
     tally, n_rows, first = Tally(), 0, None
-    for frame in sheet.blocks(as_typed, False):
-        X = encoder.fill(encoder.read(frame, places, sheet, tally))
-        carried = {sheet.names[place] or "id": cells.texts(frame[place]) for place in ids}
-        yield encoder.named(X), pd.DataFrame(carried, range(len(frame)))
+    for frame in sheet.blocks({*ids, *places[encoder.n_numeric :]}, False):
+        rows = np.arange(n_rows, n_rows + len(frame))
         n_rows, first, last = n_rows + len(frame), first or frame.index[0], frame.index[-1]
+        if is_wanted is not None:
+            frame, rows = frame[is_wanted[rows]], rows[is_wanted[rows]]
+        if not len(frame):
+            continue
+        if sheet.matrix is None:
+            X = encoder.read(frame, places, sheet, tally)
+        else:
+            X = sheet.matrix[rows][:, places]
+        carried = {sheet.names[place] or "id": cells.texts(frame[place]) for place in ids}
+        yield Table(X, encoder), pd.DataFrame(carried, range(len(frame)))
     if first is None:
         raise InputError(f"{path} has no rows of data.")
-    if (n_empty := last - first + 1 - n_rows) > 0:
+    if (n_empty := last - first + 1 - n_rows) > 0 and not sheet.is_turned:
         sheet.notes.append(f"skipped {n_empty} empty row(s); --id shows what each answer is for")
-    for note in sheet.notes:
-        if note.startswith(("skipped", "sheet")):  # these change which rows get an answer
+    for note in dict.fromkeys(sheet.notes):
+        if note.startswith(_WORTH_A_WARNING):
             warnings.warn(f"{path}: {note}.", stacklevel=2)
-    tally.warn()
+    tally.warn(encoder.below_limit)
+
+
+def _wanted_rows(sheet: Sheet, encoder: ColumnEncoder, hints: Hints) -> np.ndarray | None:
+    """Every row gets an answer, unless this command's own flags leave classes out."""
+    if not hints.classes and not hints.drop_class:
+        return None
+    (target,) = match_names([encoder.target or sheet.usual_target or ""], sheet.names, sheet.path)
+    if target is None or not sheet.names[target]:
+        raise InputError(
+            f"--classes and --drop-class need the labels that the model was fitted on, which "
+            f"{sheet.path} lacks. Leave the flags out, or give --metadata."
+        )
+    blocks = [cells.texts(block[target]) for block in sheet.blocks({target}, False)]
+    labels = np.concatenate([np.empty(0, object), *blocks])
+    is_wanted = Choice.asked(hints, labels, sheet).allows(labels)
+    if not is_wanted.any():
+        raise InputError(f"--classes and --drop-class leave no rows of {sheet.path}.")
+    sheet.notes.append(f"left out {np.sum(~is_wanted)} row(s), as --classes or --drop-class asks")
+    return is_wanted

@@ -10,7 +10,7 @@ import pandas as pd
 from ksda._utils.errors import InputError
 from ksda.data import cells
 from ksda.data.sheet import Hints, listed, match_names
-from ksda.representations.columns import checked_numbers
+from ksda.representations.numbers import checked_numbers
 from ksda.tables.opening import open_sheet
 
 _NAMES = re.compile(r"|data.?sets?|data|sets?|tasks?|problems?|names?|years?|id|seed|run", re.I)
@@ -28,7 +28,7 @@ def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) ->
     for note in sheet.notes:
         warnings.warn(f"{path}: {note}.", stacklevel=2)
     if dataset is None or method is None:
-        values, wrong, _ = cells.numbers(frame[0], sheet.decimal)
+        values, wrong, *_ = cells.numbers(frame[0], sheet.decimal)
         counts_up = list(values) in (list(range(len(frame))), list(range(1, len(frame) + 1)))
         is_named = 2 * wrong.sum() > len(wrong) or counts_up or _NAMES.fullmatch(sheet.names[0])
         names = dataset if dataset is not None else 0 if is_named else None
@@ -39,7 +39,7 @@ def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) ->
             )
             places.remove(place)
         table = pd.DataFrame(
-            {place: checked_numbers(frame[place], place, sheet) for place in places}
+            {place: checked_numbers(frame[place], place, sheet).values for place in places}
         )
         index = (
             [f"row {row}" for row in frame.index]
@@ -60,11 +60,11 @@ def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) ->
         {
             "dataset": cells.texts(frame[dataset]),
             "method": cells.texts(frame[method]),
-            "accuracy": checked_numbers(frame[place], place, sheet),
+            "accuracy": checked_numbers(frame[place], place, sheet).values,
         }
     )
 
 
 def _is_text(column: "pd.Series[Any]", decimal: str | None) -> bool:
-    values, wrong, _ = cells.numbers(column, decimal)
+    values, wrong, *_ = cells.numbers(column, decimal)
     return bool(wrong.any() and pd.isna(values).all())

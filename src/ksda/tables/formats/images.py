@@ -46,7 +46,16 @@ def open_images(path: Path, hints: Hints) -> Sheet:
 
     names = [*numbered(width), "file", "class", "folder"]
     return Sheet(
-        path, names, False, blocks, 3, "class", picture=picture, may_hold_ids=False, notes=notes
+        path,
+        names,
+        False,
+        blocks,
+        3,
+        "class",
+        picture=picture,
+        may_hold_ids=False,
+        notes=notes,
+        declared={width: "ID"},
     )
 
 

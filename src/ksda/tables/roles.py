@@ -1,0 +1,95 @@
+"""Which columns hold the labels, the groups and the weights."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ksda._utils.errors import InputError
+from ksda.data.sheet import Sheet, listed
+
+_NAMES_FEATURES = re.compile(
+    r"(otu|asv|feature|gene|probe|transcript|ensembl)[ _.-]?(id|name|symbol)|id_ref|otu|asv", re.I
+)
+_LINEAGE = re.compile(r"taxonomy|taxon|(consensus ?)?lineage", re.I)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns that the user named."""
+
+    target: str | None = None
+    groups: str | None = None
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    groups_if_present: str | None = None
+    weights: str | None = None
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """The places of the columns that describe a row, and are no features."""
+
+    target: int
+    groups: int | None
+    weights: int | None
+
+    @property
+    def places(self) -> set[int]:
+        return {place for place in (self.target, self.groups, self.weights) if place is not None}
+
+
+def find_labelling(sheet: Sheet, roles: Roles) -> Labelling:
+    if len(sheet.names) < 2:
+        raise InputError(
+            f"{sheet.path} has only one column. If its cells are set apart by something unusual, "
+            "give --delimiter."
+        )
+    group_name = roles.groups or (
+        roles.groups_if_present if roles.groups_if_present in sheet.names else None
+    )
+    groups = None if group_name is None else sheet.find(group_name, "--groups")
+    weights = next((place for place, role in sheet.declared.items() if role == "weight"), None)
+    if roles.weights is not None:
+        weights = sheet.find(roles.weights, "--weights")
+    if roles.target is not None:
+        target = sheet.find(roles.target, "--target")
+    else:
+        target = _usual_target(sheet, {groups, weights})
+    for flag, place in (("--groups", groups), ("--weights", weights)):
+        if place == target:
+            raise InputError(f"--target and {flag} name the same column.")
+    return Labelling(target, groups, weights)
+
+
+def _usual_target(sheet: Sheet, taken: set[int | None]) -> int:
+    """The one that the format names, or else the last."""
+    usual = None if sheet.usual_target is None else sheet.find(sheet.usual_target, "--target")
+    if usual is not None and usual not in taken:
+        return usual
+    free = [place for place in range(len(sheet.names)) if place not in taken]
+    extras = [sheet.names[place] for place in free if place >= sheet.width]
+    if len(extras) > 1:
+        raise InputError(f"Name the labels in {sheet.path} with --target: {listed(extras)}.")
+    if extras:
+        return free[-1]
+    if sheet.matrix is not None:
+        raise InputError(f"{sheet.path} holds no labels. Give them with --target labels.npy.")
+    if sheet.is_turned and sheet.has_header:
+        raise InputError(
+            f"Name the row of {sheet.path} that holds the labels with --target, or give a file "
+            "that holds them with --metadata."
+        )
+    if sheet.label_row is not None:
+        raise InputError(
+            f"{sheet.path} seems to have a sample in each column, and labels in the row "
+            f"{sheet.label_row!r}. Name that row, or else the labels' column, with --target; "
+            "see also --transpose."
+        )
+    if not free or _NAMES_FEATURES.fullmatch(sheet.names[0]) or _LINEAGE.fullmatch(sheet.names[-1]):
+        raise InputError(
+            f"{sheet.path} seems to have a sample in each column, and no labels. Give a file of "
+            "sample IDs and labels with --metadata. If its rows are to be classified after all, "
+            "name the labels with --target."
+        )
+    return free[-1]

@@ -1,0 +1,145 @@
+"""Frames with text and gaps, and arrays with NaN."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy.stats import chi2_contingency
+from sklearn.base import clone
+
+import ksda
+from ksda import KDA, KNDA, KSDA, LPP
+from ksda.representations.filling import Filling
+from tests.commands import output_of
+from tests.samples import CLASSICAL, blobs
+
+X, y = blobs(60, n_features=3)
+GAPPY = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+SITES = np.array(["north", "south", None])[(y + (np.arange(60) % 5 == 0)) % 3]
+COLUMNS = {
+    "a": GAPPY[:, 0],
+    "site": list(SITES),
+    "b": GAPPY[:, 1],
+    "smokes": np.arange(60) % 2 == 0,
+    "c": X[:, 2],
+}
+FRAME = pd.DataFrame(COLUMNS)
+
+
+def by_hand(X):
+    return np.where(np.isnan(X), np.nanquantile(X, 0.5, axis=0, method="lower"), X)
+
+
+def answer(model, X):
+    return (model.transform if hasattr(model, "transform") else model.predict)(X)
+
+
+@pytest.mark.parametrize("estimator", [KSDA(), KNDA(), LPP(), *CLASSICAL], ids=repr)
+def test_a_frame_is_its_medians_and_indicators_and_survives_saving(estimator, tmp_path):
+    numbers = by_hand(FRAME.drop(columns="site").to_numpy(float))
+    encoded = np.c_[numbers, SITES[:, None] == np.array([None, "north", "south"])]
+    expected = answer(clone(estimator).fit(encoded, y), encoded)
+    ksda.save(clone(estimator).fit(FRAME, y), tmp_path / "model.ksda")
+    model = ksda.load(tmp_path / "model.ksda")
+    assert list(model.feature_names_in_) == list(FRAME)
+    for given in (FRAME, FRAME.iloc[:, ::-1].assign(more=1), pl.DataFrame(COLUMNS)):
+        np.testing.assert_allclose(answer(model, given), expected, atol=1e-8)
+    np.testing.assert_allclose(answer(model, FRAME[7:8]), expected[7:8], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        pl.DataFrame(COLUMNS, nan_to_null=True),
+        pl.DataFrame(COLUMNS).cast({"site": pl.Categorical}),
+        FRAME.convert_dtypes(),
+        FRAME.convert_dtypes(dtype_backend="pyarrow"),
+        FRAME.astype({"site": "category"}).set_axis(np.arange(60)[::-1]),
+        FRAME.astype(object),
+        FRAME.to_numpy(),
+    ],
+    ids=range(7),
+)
+def test_every_form_of_a_table_gives_the_same_model(given):
+    expected = KDA().fit(FRAME, y).predict_proba(FRAME)
+    np.testing.assert_allclose(KDA().fit(given, y).predict_proba(given), expected, atol=1e-8)
+
+
+def test_python_and_the_command_line_fit_the_same_model(tmp_path):
+    FRAME.assign(label=y).to_csv(tmp_path / "table.csv", index=False)
+    output_of("fit", tmp_path / "table.csv", "-o", tmp_path / "model.ksda")
+    theirs, ours = ksda.load(tmp_path / "model.ksda"), KSDA().fit(FRAME, y)
+    np.testing.assert_allclose(theirs.predict_proba(FRAME), ours.predict_proba(FRAME), atol=1e-6)
+
+
+def test_gaps_in_an_array_are_filled_from_the_training_rows_without_writing_to_it():
+    given = GAPPY.copy()
+    expected = KDA().fit(by_hand(GAPPY), y).predict_proba(by_hand(GAPPY))
+    np.testing.assert_allclose(KDA().fit(given, y).predict_proba(given), expected)
+    np.testing.assert_array_equal(given, GAPPY)
+    model, middle = KDA().fit(X, y), np.quantile(X, 0.5, axis=0, method="lower")
+    np.testing.assert_allclose(model.transform(np.full((1, 3), np.nan)), model.transform([middle]))
+
+
+def test_a_gap_can_be_the_evidence():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    noise = random.normal(size=(200, 4))
+    noise[labels == 1, 2] = noise[random.random(200) < 0.2, 0] = np.nan
+    model = KDA().fit(noise[:100], labels[:100])
+    assert model.score(noise[100:], labels[100:]) > 0.97
+    assert model.feature_importances_.shape == (4,)
+    assert model.feature_importances_[2] > 0.5
+
+
+def test_gaps_are_flagged_as_a_g_test_says():
+    random, labels = np.random.default_rng(0), np.arange(300) % 3
+    is_gap = random.random((300, 30)) < 0.2 + np.outer(labels, np.linspace(0, 0.2, 30))
+    tables = (pd.crosstab(column, labels) for column in is_gap.T)
+    p_values = np.array([chi2_contingency(t, lambda_="log-likelihood").pvalue for t in tables])
+    filling, _ = Filling.fit(np.where(is_gap, np.nan, 1.0), labels, None, {}, may_flag=True)
+    assert 3 < len(filling.flagged) < 27
+    np.testing.assert_array_equal(filling.flagged, np.flatnonzero(p_values < 0.01 / 30))
+
+
+@pytest.mark.filterwarnings("ignore:Column 'town' has")
+@pytest.mark.parametrize("is_telling", [True, False])
+def test_many_categories_take_few_features_and_leak_no_labels(is_telling):
+    random = np.random.default_rng(0)
+    towns = random.integers(150, size=900)
+    labels = towns % 2 if is_telling else random.integers(2, size=900)
+    frame = pd.DataFrame({"town": [f"t{town}" for town in towns], "x": random.normal(size=900)})
+    model = KDA().fit(frame[:500], labels[:500])
+    assert len(model._front.sources) == 3
+    if is_telling:
+        assert model.score(frame[500:], labels[500:]) > 0.9
+    else:
+        assert np.abs(model.predict_proba(frame[500:]) - 0.5).mean() < 0.07
+
+
+def test_each_of_the_callers_columns_has_one_importance():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["p", "q"])
+    frame.insert(1, "site", np.array(list("abc"))[y])
+    frame.insert(0, "name", [f"s{row}" for row in range(60)])
+    frame["day"] = pd.date_range("2020-01-01", periods=60)
+    with pytest.warns(UserWarning, match=r"Left out of X: 'name' \(an ID.*'day' \(dates"):
+        model = KDA().fit(frame, y)
+    assert model.feature_importances_.argmax() == 2
+    assert model.feature_importances_[[0, 4]].tolist() == [0, 0]
+    assert (model.feature_scales_.shape, model.axis_importances_.shape) == ((5,), (5, 2))
+    assert model.score(frame.drop(columns=["name", "day"]), y) == 1
+
+
+def test_new_rows_with_surprises():
+    model = KDA().fit(FRAME, y)
+    with pytest.warns(UserWarning, match="category unseen in training: 'west'"):
+        model.predict(FRAME.assign(site="west"))
+    with pytest.raises(ValueError, match=r"lacks column.*'b'"):
+        model.predict(FRAME.drop(columns="b"))
+    with pytest.raises(ValueError, match="column 'c': 'high' is not a finite number"):
+        model.predict(FRAME.assign(c="high"))
+
+
+def test_rows_of_no_weight_teach_no_category_and_no_median():
+    frame = pd.concat([FRAME, FRAME[:9].assign(site="west", a=99.0)])
+    model = KDA().fit(frame, np.r_[y, y[:9]], sample_weight=np.arange(69) < 60)
+    np.testing.assert_allclose(model.transform(FRAME), KDA().fit(FRAME, y).transform(FRAME))

@@ -1,0 +1,86 @@
+"""Sparse matrices: narrow ones block by block, wide ones by their coordinates."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfTransformer
+
+import ksda
+from benchmarks.measure import allocated_bytes
+from ksda import KDA, KNDA, KSDA, LPP
+from ksda.representations.sparse import SparseCoordinates
+from tests.samples import CLASSICAL, blobs, documents
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        sparse.csr_matrix,
+        sparse.coo_array,
+        lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+    ],
+)
+@pytest.mark.parametrize("estimator", [KDA(), KDA(n_landmarks=20), ksda.RDA()], ids=repr)
+def test_a_narrow_matrix_gives_the_dense_answer(estimator, form):
+    X, y = blobs(60)
+    X[X < 0] = 0
+    expected = clone(estimator).fit(X, y).predict_proba(X)
+    found = clone(estimator).fit(form(X), y).predict_proba(form(X))
+    np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+@given(st.integers(0, 999), st.integers(2, 12))
+def test_coordinates_keep_distances_to_the_training_rows(seed, n_rows):
+    random = np.random.default_rng(seed)
+    X = sparse.csr_array(random.normal(size=(20, 30)) * (random.random((20, 30)) < 0.3))
+    front, train = SparseCoordinates.fit(X[:n_rows], may_weigh=False, keeps_distances=True)
+    expected = cdist(X.toarray(), X[:n_rows].toarray())
+    np.testing.assert_allclose(cdist(front(X), train), expected, atol=1e-6)
+
+
+def test_counts_become_tf_idf():
+    X, _ = documents(30)
+    _, coordinates = SparseCoordinates.fit(X, may_weigh=True, keeps_distances=True)
+    rows = TfidfTransformer().fit_transform(X.log1p())
+    np.testing.assert_allclose(coordinates @ coordinates.T, (rows @ rows.T).toarray(), atol=1e-9)
+
+
+def test_a_named_width_means_the_same_on_a_wide_matrix():
+    X, y = documents(60, 1500)
+    model = KDA(kernel="rbf", sigma=6.0, alpha=0.1, feature_scaling="none")
+    expected = clone(model).fit(X[:40].toarray(), y[:40]).transform(X.toarray())
+    np.testing.assert_allclose(model.fit(X[:40], y[:40]).transform(X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("estimator", [KSDA(), KNDA(), LPP(2), *CLASSICAL], ids=repr)
+def test_a_wide_matrix_is_learned_and_saved(estimator, tmp_path):
+    X, y = documents(120)
+    ksda.save(fitted := clone(estimator).fit(X[:80], y[:80]), tmp_path / "model.ksda")
+    model = ksda.load(tmp_path / "model.ksda")
+    if isinstance(model, LPP):
+        np.testing.assert_allclose(model.transform(X[:3].toarray()), fitted.transform(X)[:3])
+    else:
+        assert model.score(X[80:], y[80:]) > 0.8
+        np.testing.assert_array_equal(model.predict(X[:3].toarray()), fitted.predict(X)[:3])
+
+
+def test_a_wide_matrix_is_never_dense_and_its_columns_have_importances():
+    X, y = documents(200, 300_000)
+    model = KSDA()
+    size = allocated_bytes(lambda: model.fit(X, y).predict_proba(X))
+    assert size < 8 * 200 * 300_000 / 5
+    assert model.feature_importances_.shape == model.feature_scales_.shape == (300_000,)
+    assert np.argsort(-model.feature_importances_)[:10].max() < 20
+
+
+def test_what_needs_the_columns_is_refused_by_name():
+    X, y = documents(30)
+    with pytest.raises(ValueError, match=r"kernel='laplacian' needs the columns.*toarray"):
+        KDA(kernel="laplacian").fit(X, y)
+    X.data[-1] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 29"):
+        KDA().fit(X, y)

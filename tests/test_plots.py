@@ -2,9 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.colors import to_rgb
+from scipy.spatial.distance import pdist
 
 from ksda import KDA, KSDA, criteria, plots
-from ksda.plots.style import look
+from ksda.plots.style import labels, look
 from tests.samples import blobs, xor
 
 
@@ -34,8 +36,26 @@ def test_one_axis_gets_a_strip_for_each_class():
     ]
 
 
-def test_forty_classes_all_look_different():
-    assert len({tuple(look(index).values()) for index in range(40)}) == 40
+def test_a_hundred_classes_all_look_different():
+    assert len({tuple(look(index).values()) for index in range(100)}) == 100
+
+
+# Machado, Oliveira and Fernandes' (2009) maps of linear RGB, for either kind of red-green blindness
+PROTAN = [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]]
+DEUTAN = [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]]
+
+
+@pytest.mark.parametrize("vision", [np.eye(3), PROTAN, DEUTAN], ids=["usual", "protan", "deutan"])
+def test_the_first_eleven_colours_lie_apart_in_cielab(vision):
+    linear = ((np.array([to_rgb(look(i)["color"]) for i in range(11)]) + 0.055) / 1.055) ** 2.4
+    to_xyz = [[0.434, 0.376, 0.190], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]]
+    x, y, z = np.cbrt(to_xyz @ (vision @ linear.T).clip(0, 1))
+    assert pdist(np.c_[116 * y, 500 * (x - y), 200 * (y - z)]).min() > 15
+
+
+def test_shortened_names_stay_apart_and_wide_letters_count_double():
+    assert len(set(labels(f"{'a' * 20}{middle}{'z' * 20}" for middle in "12"))) == 2
+    assert len(labels(["腫瘍" * 20])[0]) <= 13
 
 
 def test_criterion_curves_hold_the_criterion():

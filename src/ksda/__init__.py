@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ksda.evaluation.comparison import compare as compare
     from ksda.evaluation.ranking import rank as rank
     from ksda.persistence.model_file import load as load, save as save
+    from ksda.report.study import assess as assess
 
 # Loaded on first use, so that the command line starts without importing scikit-learn.
 _HOMES = {
@@ -29,6 +30,7 @@ _HOMES = {
     "estimators.lpp": ("LPP",),
     "estimators.smooth": ("SmoothNearestNeighbor",),
     "persistence.model_file": ("load", "save"),
+    "report.study": ("assess",),
     "evaluation.comparison": ("compare",),
     "evaluation.ranking": ("rank",),
 }

@@ -25,7 +25,7 @@ def test_demo_prints_accuracy_parameters_and_time_and_writes_a_report(tmp_path):
     output = output_of("demo")
     assert float(re.search(r"Held-out accuracy: +([\d.]+)%", output)[1]) > 97
     assert re.search(r"8 pixels high and 8 wide.*sigma [\d.]+.* [\d.]+ s", output, re.S)
-    assert (tmp_path / "ksda-demo.html").read_text().count("data:image/png") == 6
+    assert (tmp_path / "ksda-demo.html").read_text().count("data:image/svg+xml") == 6
 
 
 def test_fit_reports_what_it_read_and_found():
@@ -137,6 +137,12 @@ def test_large_parquet_uses_landmarks_locally_and_on_a_cluster():
         (["data.csv", "-o", "data.csv"], "already used"),
         (["data.csv", "-o", "nowhere/model.ksda"], "nowhere/model.ksda: No such file"),
         (["data.csv", "--groups", "label", "--target", "label"], "same column"),
+        (["data.csv", "--report", "r.pdf"], "name it like r.html"),
+        (["data.csv", "--export", "data.csv"], "is a file"),
+        (["data.csv", "--export", "out", "-o", "out/model.ksda", "--panel", 9], "the 4 columns"),
+        (["data.csv", "--export", "out", "-o", "out"], "already used"),
+        (["data.csv", "--positive", "ill"], "none of the classes"),
+        (["data.csv", "--effort", "lazy"], "effort must be"),
         (["data.csv", "--encoding", "klingon"], "none named"),
     ],
 )

@@ -10,9 +10,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import ksda
 from ksda.cli.output import check_outputs
 from ksda.tables.results import write_csv
-from tests.commands import error_from
+from tests.commands import error_from, write
+from tests.samples import blobs
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, pipes and signals")
 
@@ -69,3 +71,23 @@ def test_a_file_is_marked_for_excel_only_if_some_block_needs_it():
     assert path.read_bytes() == "prediction\ngut\nbösartig\n".encode("utf-8-sig")
     write_csv([plain, plain], path)
     assert path.read_bytes() == b"prediction\ngut\ngut\n"
+
+
+def test_the_files_that_hold_the_labels_are_not_overwritten():
+    for name in ("X.npy", "labels.npy", "sheet.csv", "metrics.csv"):
+        Path(name).touch()
+    assert "already used" in error_from(
+        "fit", "X.npy", "--target", "labels.npy", "-o", "labels.npy"
+    )
+    assert "already used" in error_from("fit", "metrics.csv", "--export", ".")
+
+
+def test_the_model_is_saved_though_the_reader_has_left():
+    X, y = blobs(30)
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "ksda", "fit", write("data.csv", X, label=y), "-o", "m.ksda"]
+    ended = subprocess.run(command, stdout=writing, stderr=writing, check=False)
+    os.close(writing)
+    assert ended.returncode == 0
+    assert ksda.load("m.ksda").score(pd.read_csv("data.csv"), y) > 0.9

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,13 +9,14 @@ import ksda
 from ksda.tables.formats import text
 from ksda.tables.results import inert
 from tests.commands import error_from, output_of, run, table_from, write
-from tests.samples import blobs
+from tests.samples import blobs, spectra
 
 X, y = blobs(60, gap=4)
 TRAINING = pd.DataFrame(X.round(4), columns=["Mass", "b", "c", "d"]).assign(site=list("pq") * 30)
 TRAINING.insert(0, "id", [f"{i:03}" for i in range(60)])
 TRAINING.insert(1, "label", np.array(["=1+1", "NA", "007"])[y])
 LABELS = np.array(["'=1+1", "NA", "007"])[y]
+TOWNS = [f"town {number}" for number in range(80)]
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +46,12 @@ def test_predictions_then_probabilities_then_the_novelty_flag(model, new):
         "probability_=1+1",
         "probability_NA",
         "novel",
+        "novelty",
     ]
     assert table.prediction[:59].tolist() == LABELS[:59].tolist()
     np.testing.assert_allclose(table.iloc[:, 1:4].sum(axis=1), 1)
     assert table.novel[59]
+    assert table.novelty.idxmax() == 59
     assert table.novel.mean() < 0.1
 
 
@@ -141,3 +146,59 @@ def test_a_model_without_names_loses_no_first_row_and_keeps_its_decimal_mark(tmp
     assert "skipped 1 empty row" in run("predict", model, path).stderr
     path.write_text("S1;3410;2;1\nS2;4410;2;1\n")
     assert table_from("predict", model, path, "--id", 1).prediction.tolist() == ["a", "b"]
+
+
+def test_every_id_is_copied_and_sets_and_reasons_are_those_of_python(model, new):
+    rows, fitted = TRAINING.assign(b=TRAINING.b + 0.5), ksda.load(model)
+    flags = ["--id", "id", "--id", "site", "--level", 0.8, "--explain", 2]
+    table = table_from("predict", model, new(rows), *flags)
+    assert list(table)[:3] == ["id", "site", "prediction"]
+    assert list(table)[-3:] == ["possible_classes", "reason_1", "reason_2"]
+    sets = [" | ".join(fitted.classes_[row]) for row in fitted.predict_set(rows, 0.8)]
+    assert table.possible_classes.tolist() == list(map(inert, sets))
+    reasons = pd.DataFrame(fitted.explain(rows), columns=fitted.feature_names_in_)
+    strongest = zip(reasons.idxmax(axis=1), reasons.max(axis=1), strict=True)
+    assert table.reason_1.tolist() == [f"{name} ({gain:+.2f})" for name, gain in strongest]
+    assert "between 0 and 1" in error_from("predict", model, new(rows), "--level", 90)
+    assert "5 reasons" in error_from("predict", model, new(rows), "--explain", 6)
+
+
+def test_a_curves_reasons_are_stretches(tmp_path):
+    X, y = spectra(41)
+    ksda.save(ksda.KSDA().fit(X, y), model := tmp_path / "model.ksda")
+    table = table_from("predict", model, write(tmp_path / "x.csv", X[:10]), "--explain", 1)
+    first, last = map(int, re.findall(r"\d+", table.reason_1.str[:-8].mode()[0]))
+    assert last - first == 4
+    assert abs(first + 2 - 80) <= 5
+
+
+@pytest.mark.parametrize("command", ["predict", "transform", "evaluate"])
+def test_training_rows_are_noticed_and_new_ones_are_not(model, new, command):
+    rows = TRAINING.assign(b=TRAINING.b + 0.001 * (TRAINING.index >= 20))
+    assert "20 of these 60 rows were seen" in run(command, model, new(rows[::-1])).stderr
+    assert "were seen" not in run(command, model, new(rows[20:])).stderr
+
+
+@pytest.mark.parametrize("kind", ["one column", "coarse", "many categories", "wide, with gaps"])
+def test_seen_rows_are_told_from_rows_that_are_merely_close(kind, tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "one column": random.normal(size=(400, 1)),
+            "coarse": random.integers(2, size=(400, 4)),
+            "many categories": {"x": random.normal(size=400), "town": np.tile(TOWNS, 5)},
+            "wide, with gaps": np.where(
+                random.random((60, 300)) < 0.1, np.nan, 1e6 * random.random((60, 300))
+            ),
+        }[kind]
+    ).rename(columns=lambda name: f"c{name}")
+    known, fresh = frame[: len(frame) * 3 // 5], frame[len(frame) * 3 // 5 :]
+    fitted = ksda.KSDA(effort="quick").fit(known, random.integers(2, size=len(known)))
+    ksda.save(fitted, model := tmp_path / "model.ksda")
+    for rows, warns in ((known, kind != "coarse"), (fresh, False)):
+        rows.to_csv(tmp_path / "x.csv", index=False)
+        result = run("predict", model, tmp_path / "x.csv")
+        assert result.exit_code == 0
+        assert (f"{len(rows)} of these" in result.stderr, "were seen" in result.stderr) == (
+            warns,
+        ) * 2

@@ -46,7 +46,7 @@ def test_neither_training_rows_nor_a_rare_class_are_novel():
 def test_prediction_sets_follow_the_formula_and_cover_every_class(model):
     X, y = blobs(3000, gap=1, seed=1)
     own = softmax(model._predictor.rule.logits(model.held_out_embedding_), axis=1)
-    floors = [np.sort(own[blobs(450)[1] == c, c])[15 - 1] for c in range(3)]  # 0.1 × 151
+    floors = [np.sort(own[blobs(450)[1] == c, c])[13:15].mean() for c in range(3)]  # 0.1 × 151
     sets = model.predict_set(X)
     np.testing.assert_array_equal(sets, model.predict_proba(X) >= floors)
     assert [sets[y == c, c].mean() for c in range(3)] == pytest.approx([0.9] * 3, abs=0.06)

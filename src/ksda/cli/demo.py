@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ksda.cli.fit import run
-from ksda.cli.output import check_outputs
+from ksda.cli.study import Outputs
 
 
 def demo(
@@ -19,13 +19,15 @@ def demo(
     from sklearn.datasets import load_digits
 
     from ksda import KSDA
+    from ksda.evaluation.analysis import Protocol
     from ksda.tables.dataset import Roles, read_dataset
 
-    check_outputs([report], [])
+    outputs = Outputs("Handwritten digits, 8 by 8 pixels", report)
+    outputs.check([])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "digits.csv"
         load_digits(as_frame=True).frame.rename(columns={"target": "digit"}).to_csv(
             path, index=False
         )
         data = read_dataset(path, Roles())
-    run(data, KSDA(), "Handwritten digits, 8 by 8 pixels", None, report)
+    run(data, KSDA(), Protocol(), outputs)

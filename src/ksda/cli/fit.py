@@ -1,18 +1,17 @@
 """`ksda fit`."""
 
-import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ksda.cli import options
-from ksda.cli.output import check_outputs, print_fields
+from ksda.cli import options, study
 
 if TYPE_CHECKING:
     from ksda.data.sheet import Hints
-    from ksda.evaluation.analysis import Analysis
+    from ksda.evaluation.analysis import Protocol
     from ksda.tables.dataset import Dataset, Roles
 
 
@@ -29,10 +28,16 @@ def fit(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL.ksda", help="Save the model.")
     ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots.")
+    report: study.Report = None,
+    export: study.Export = None,
+    as_json: study.AsJson = False,
+    positive: study.Positive = None,
+    repeats: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Deal the folds anew N times.")
+    ] = 1,
+    panel: Annotated[
+        int | None, typer.Option(metavar="K", min=1, help="Also test the best K columns alone.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
     permutations: Annotated[
         int, typer.Option(metavar="N", min=0, help="Test against N fits on shuffled labels.")
     ] = 0,
@@ -45,6 +50,7 @@ def fit(
     sample_shape: Annotated[
         str | None, _parameter("LIST", "A row's shape, such as 3,200 or 28,28.")
     ] = None,
+    effort: Annotated[str | None, _parameter("NAME", "normal, or quick to search less.")] = None,
     criterion: Annotated[
         str | None, _parameter("NAME", "homoscedastic, fisher, bregman or cv.")
     ] = None,
@@ -77,57 +83,36 @@ def fit(
 ) -> None:
     """Find out whether classes separate, how well and by which features, and save the model."""
     flags = dict(locals())
-    check_outputs([output, report], [data])
-    if output is not None and output.suffix.lower() in (".csv", ".xlsx", ".tsv", ".html"):
-        raise ValueError(f"--output is the model file, so name it like {output.stem}.ksda.")
+    outputs = study.Outputs(data.name, report, export, output, as_json)
+    outputs.check(study.files_read(data, roles, hints))
     if kernel == "precomputed":
         raise ValueError("--kernel precomputed works only from Python.")
     from ksda import KSDA
+    from ksda.evaluation.analysis import Protocol
     from ksda.tables.dataset import read_dataset
 
     given = {name: _value(flags[name]) for name in KSDA().get_params() if flags.get(name)}
-    dataset = read_dataset(data, roles, hints)
-    run(dataset, KSDA(**given), data.name, output, report, as_json, permutations, scheduler)
+    protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
+    run(read_dataset(data, roles, hints), KSDA(**given), protocol, outputs, scheduler)
 
 
 def run(
     data: "Dataset",
     model: Any,
-    title: str,
-    output: Path | None,
-    report: Path | None,
-    as_json: bool = False,
-    permutations: int = 0,
+    protocol: "Protocol",
+    outputs: study.Outputs,
     scheduler: str | None = None,
 ) -> None:
-    from ksda._utils.atomic import replacing
-    from ksda._utils.progress import Progress
     from ksda.cli.cluster import placer
     from ksda.evaluation.analysis import analyse
-    from ksda.persistence.model_file import save
-    from ksda.report import summary
+    from ksda.evaluation.cohort import Cohort
 
-    if not as_json:
-        print_fields(summary.what_was_read(data))
-    with placer(scheduler) as place, Progress(sys.stderr.isatty()) as progress:
-        analysis = analyse(data, model, permutations, place, progress)
-    if as_json:
-        typer.echo(json.dumps(_as_json(analysis), indent=2))
-    else:
-        print_fields(
-            summary.what_was_found(analysis) | {"Verdict": summary.verdict(analysis.assessment)}
-        )
-    if output is not None:
-        save(analysis.model, output)
-    if report is not None:
-        from ksda.report.page import render_page
-
-        with replacing(report) as file:
-            file.write(render_page(analysis, title).encode(errors="replace"))
-    if not as_json:
-        print_fields(
-            {name: str(path) for name, path in (("Model", output), ("Report", report)) if path}
-        )
+    outputs.show_data(data)
+    # A cluster holds one fold's rows at a time.
+    protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=sys.stderr.isatty())
+    with placer(scheduler) as place:
+        analysis = analyse(Cohort.of_file(data, replace(data.table, place=place)), model, protocol)
+    outputs.deliver(analysis, data)
 
 
 def _value(text: str) -> Any:
@@ -140,37 +125,3 @@ def _value(text: str) -> Any:
         except ValueError:
             continue
     return text
-
-
-def _as_json(analysis: "Analysis") -> dict[str, Any]:
-    data, model, test = analysis.data, analysis.model, analysis.assessment
-    return {
-        "rows": len(data.y),
-        "target": data.target,
-        "features": data.encoder.names,
-        "categories": data.encoder.categories,
-        "left_out": data.left_out,
-        "unlabelled_rows": data.n_unlabelled,
-        "filled": data.tally.missing,
-        "notes": data.notes,
-        "classes": analysis.classes,
-        "validation": test.method,
-        "accuracy": test.accuracy,
-        "accuracy_interval": test.interval,
-        "balanced_accuracy": test.balanced_accuracy,
-        "majority_baseline": test.majority_baseline,
-        "permutation_p_value": test.permutation_p_value,
-        "separation_found": test.separates,
-        "parameters": {
-            "kernel": model.kernel_,
-            "sigma": model.sigma_,
-            "alpha": model.alpha_,
-            "n_subclasses": model.n_subclasses_.tolist(),
-            "solver": model.solver_,
-        },
-        "structure": model.structure_,
-        "sample_shape": model.sample_shape_,
-        "members": analysis.members,
-        "feature_importances": analysis.importances,
-        "fit_seconds": analysis.fit_seconds,
-    }

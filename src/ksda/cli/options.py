@@ -43,7 +43,9 @@ Checkpoint = Annotated[
     ),
 ]
 
-Id = Annotated[str | None, column_option("Copy this column to the output.", "Columns", "--id")]
+Id = Annotated[
+    list[str] | None, column_option("Copy to the output. May be repeated.", "Columns", "--id")
+]
 
 
 def _roles(

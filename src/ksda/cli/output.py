@@ -56,9 +56,13 @@ def plain_messages() -> Iterator[None]:
 
 
 def check_outputs(
-    outputs: Sequence[Path | None], inputs: Sequence[Path | None], *, are_csv: bool = False
+    outputs: Sequence[Path | None],
+    inputs: Sequence[Path | None],
+    *,
+    are_csv: bool = False,
+    new_folder: Path | None = None,
 ) -> None:
-    """Find out before the work, not after it."""
+    """Find out before the work, not after it. `new_folder` will be made if it is absent."""
     taken = list(filter(None, inputs))
     for path in filter(None, outputs):
         if any(_is_same_file(path, other) for other in taken):
@@ -69,8 +73,12 @@ def check_outputs(
         if path.is_dir() or (path.exists() and not os.access(path, os.W_OK)):
             code = errno.EISDIR if path.is_dir() else errno.EACCES
             raise OSError(code, os.strerror(code), str(path))
-        if not is_stream(path):
-            _check_folder(path.resolve().parent, path)
+        folder = path.resolve().parent
+        is_to_come = (
+            new_folder and not folder.exists() and new_folder.resolve().is_relative_to(folder)
+        )
+        if not is_stream(path) and not is_to_come:
+            check_folder(folder, path)
 
 
 def _is_same_file(path: Path, other: Path) -> bool:
@@ -81,7 +89,7 @@ def _is_same_file(path: Path, other: Path) -> bool:
     return path.resolve() == other.resolve()
 
 
-def _check_folder(folder: Path, output: Path) -> None:
+def check_folder(folder: Path, output: Path) -> None:
     """Only an attempt shows whether a share or a read-only disk takes a new file."""
     try:
         TemporaryFile(dir=folder).close()

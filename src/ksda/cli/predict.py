@@ -1,8 +1,12 @@
 """`ksda predict` and `ksda transform`."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from ksda.cli import options
 from ksda.cli.output import check_outputs, note
@@ -11,6 +15,7 @@ if TYPE_CHECKING:
     from ksda.data.sheet import Hints
 
 Columns = dict[str, Any]
+Answer = Callable[[Any, Any], Columns]
 
 
 def predict(
@@ -18,10 +23,54 @@ def predict(
     model: options.Model,
     data: options.Data,
     output: options.CsvOutput = None,
-    id_column: options.Id = None,
+    id_columns: options.Id = None,
+    level: Annotated[
+        float | None,
+        typer.Option(metavar="0.9", help="Add the classes that cannot be ruled out at this level."),
+    ] = None,
+    explain: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Add each row's N strongest reasons.")
+    ] = 0,
 ) -> None:
     """Give each row a class, a probability for every class, and a flag if it is like none."""
-    _write_answers("predict", _predictions, model, data, output, id_column, hints)
+    check_outputs([output], [model, data, hints.metadata], are_csv=True)
+    fitted = load_model(model, "predict")
+    further: list[Answer] = []
+    if level is not None:
+        _require(fitted, "predict_set", "--level")
+        further.append(partial(_possible_classes, level))
+    if explain:
+        _require(fitted, "explain", "--explain")
+        further.append(partial(_reasons, explain))
+    _write_answers(fitted, _predictions, data, output, id_columns, hints, further)
+
+
+def transform(
+    hints: "Hints",
+    model: options.Model,
+    data: options.Data,
+    output: options.CsvOutput = None,
+    id_columns: options.Id = None,
+) -> None:
+    """Project each row onto the discriminant axes."""
+    check_outputs([output], [model, data, hints.metadata], are_csv=True)
+    _write_answers(load_model(model, "transform"), _axes, data, output, id_columns, hints)
+
+
+def load_model(path: Path, method: str) -> Any:
+    from ksda.persistence.model_file import load
+
+    model = load(path)
+    if not hasattr(model, method):
+        raise ValueError(
+            f"{path} holds a model of type {type(model).__name__}, which cannot {method}."
+        )
+    return model
+
+
+def _require(model: Any, method: str, flag: str) -> None:
+    if not hasattr(model, method):
+        raise ValueError(f"{flag} needs a kernel model with the default classifier.")
 
 
 def _predictions(model: Any, X: Any) -> Columns:
@@ -35,15 +84,15 @@ def _predictions(model: Any, X: Any) -> Columns:
     }
 
 
-def transform(
-    hints: "Hints",
-    model: options.Model,
-    data: options.Data,
-    output: options.CsvOutput = None,
-    id_column: options.Id = None,
-) -> None:
-    """Project each row onto the discriminant axes."""
-    _write_answers("transform", _axes, model, data, output, id_column, hints)
+def _possible_classes(level: float, model: Any, X: Any) -> Columns:
+    names = model.classes_.astype(str)
+    return {"possible_classes": [" | ".join(names[row]) for row in model.predict_set(X, level)]}
+
+
+def _reasons(count: int, model: Any, X: Any) -> Columns:
+    from ksda.report.reasons import leading_reasons
+
+    return leading_reasons(model, X, count)
 
 
 def _axes(model: Any, X: Any) -> Columns:
@@ -55,38 +104,37 @@ def _axes(model: Any, X: Any) -> Columns:
 
 
 def _write_answers(
-    method: str,
-    answer: Callable[[Any, Any], Columns],
-    model_path: Path,
+    model: Any,
+    answer: Answer,
     data: Path,
     output: Path | None,
-    id_column: str | None,
+    id_columns: list[str] | None,
     hints: "Hints",
+    further: Sequence[Answer] = (),
 ) -> None:
-    check_outputs([output], [model_path, data], are_csv=True)
     import pandas as pd
 
-    from ksda.persistence.model_file import load
+    from ksda.evaluation.seen_rows import SeenRows
     from ksda.representations.columns import ColumnEncoder
     from ksda.tables.new_rows import read_new_rows
     from ksda.tables.results import write_csv
 
-    model = load(model_path)
-    if not hasattr(model, method):
-        raise ValueError(
-            f"{model_path} holds a model of type {type(model).__name__}, which cannot {method}."
-        )
-
     def frames() -> Iterator[pd.DataFrame]:
-        n_rows = n_novel = 0
-        for X, carried in read_new_rows(data, ColumnEncoder.for_model(model), hints, id_column):
+        seen, n_novel = SeenRows(model), 0
+        for X, carried in read_new_rows(data, ColumnEncoder.for_model(model), hints, id_columns):
             columns = answer(model, X)
             if hasattr(model, "novelty_score"):
-                columns["novel"] = model.novelty_score(X) > model.novelty_threshold_
+                scores = model.novelty_score(X)
+                columns["novel"] = scores > model.novelty_threshold_
+                columns |= {"novelty": scores} if answer is _predictions else {}
                 n_novel += int(columns["novel"].sum())
-            n_rows += len(carried)
+            for more in further:
+                columns |= more(model, X)
+            seen.add(X)
             yield pd.concat([carried, pd.DataFrame(columns)], axis=1)
         if n_novel:
-            note(f"{n_novel:,} of {n_rows:,} rows are flagged as novel; 1 in 20 is usual.")
+            note(f"{n_novel:,} of {seen.n_rows:,} rows are flagged as novel; 1 in 20 is usual.")
+        for caution in seen.cautions():
+            warnings.warn(caution, stacklevel=2)
 
     write_csv(frames(), output)

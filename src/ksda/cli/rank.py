@@ -73,7 +73,7 @@ def rank(
     if plot is not None:
         from ksda import plots
         from ksda._utils.atomic import replacing
-        from ksda.report.figures import render
+        from ksda.report.canvas import render
 
         size = (8, 1.8 + 0.17 * len(rows))
         with replacing(plot) as file:

@@ -57,7 +57,9 @@ def find_copies(X: Floats, ranks: Indices | None = None) -> Indices | None:
         cells += np.log(len(shares))
         if len(shares) > _MOST_LEVELS or entropy > most:
             return ranks
-    return None if cells <= np.log(2 * len(first)) or np.median(counts) > 3 else ranks
+    # Chance repeats rows unevenly, with a variance of at least their mean. A protocol does not.
+    is_by_chance = np.median(counts) > 3 and counts.var() > counts.mean() / 4
+    return None if cells <= np.log(2 * len(first)) or is_by_chance else ranks
 
 
 def without_floods(X: Floats, labels: Indices | None) -> Mask:
@@ -75,7 +77,9 @@ def without_floods(X: Floats, labels: Indices | None) -> Mask:
     return np.asarray(~is_flood[distinct] | (turn < usual))
 
 
-def make_folds(labels: Indices, units: Indices, count: int, random: np.random.Generator) -> Indices:
+def make_folds(
+    labels: Indices, units: Indices, count: int, random: np.random.Generator, by_size: bool = True
+) -> Indices:
     """Each row's fold. Whole units are dealt in turn, class by class and the largest first.
 
     A unit that holds several classes is dealt with the rarest, which most needs spreading.
@@ -83,22 +87,25 @@ def make_folds(labels: Indices, units: Indices, count: int, random: np.random.Ge
     _, units, sizes = np.unique(units, return_inverse=True, return_counts=True)
     by_rarity = np.argsort(np.bincount(labels)[labels], kind="stable")
     strata = labels[by_rarity[np.unique(units[by_rarity], return_index=True)[1]]]
-    order = np.lexsort((random.random(len(sizes)), -sizes, strata))
+    order = np.lexsort((random.random(len(sizes)), -sizes * by_size, strata))
     return (np.argsort(order) % count)[units]
 
 
-def make_splits(y: NDArray[Any], units: NDArray[Any] | None, count: int) -> list[Split]:
+def make_splits(
+    y: NDArray[Any], units: NDArray[Any] | None, count: int, repeat: int = 0
+) -> list[Split]:
     """Training and test rows for up to `count` folds: fewer if the rows or units are too few."""
     labels = np.unique(y, return_inverse=True)[1]
     sizes = np.bincount(labels)
     if len(sizes) < 2 or np.sort(sizes)[-2] < 2:
         raise ValueError("Measuring accuracy needs at least two classes with two rows each.")
     if units is None:  # scikit-learn's own folds, so that its tools can check the figures
-        splitter = StratifiedKFold(int(min(count, sizes.max())), shuffle=True, random_state=0)
+        splitter = StratifiedKFold(int(min(count, sizes.max())), shuffle=True, random_state=repeat)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
             return list(splitter.split(labels, labels))
-    folds = make_folds(labels, units, count, np.random.default_rng(0))
+    # Units of unlike sizes, dealt in that order, would fall into the same folds in every repeat.
+    folds = make_folds(labels, units, count, np.random.default_rng(repeat), by_size=not repeat)
     if not folds.any():
         raise ValueError("Measuring accuracy by group needs at least two groups.")
     return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]

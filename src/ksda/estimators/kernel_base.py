@@ -133,8 +133,9 @@ class KernelDiscriminant(Discriminant):
         A row's values add up to the change in that class's log odds from the median training row.
         """
         check_is_fitted(self)
-        parts = Parts.of(self.structure_, self.sample_shape_, self._predictor)
-        return self._answer(lambda rows: explain(self._predictor, parts, rows), X)
+        predictor = self._predictor
+        parts = Parts.of(self.structure_, self.sample_shape_, predictor)
+        return self._answer(lambda rows: self._by_column(explain(predictor, parts, rows).T).T, X)
 
     @property
     def axis_importances_(self) -> Floats:

@@ -114,13 +114,15 @@ class PLSDA(ClassifierMixin, BaseEstimator):
         for train, test in _inner_folds(labels, groups):
             guesses = pls_scores(rows[train], targets[train])(rows[test]).argmax(axis=2)
             hits += (guesses == labels[test]).sum(axis=1)
-        self.n_components_ = int(hits.argmax()) + 1
+        self.n_components_, self.hits_ = int(hits.argmax()) + 1, hits.max()
         self._scores = pls_scores(rows, targets)
         return self
 
+    def class_scores(self, X: ArrayLike) -> Floats:
+        return np.asarray(self._scores(np.asarray(X, dtype=np.float64))[self.n_components_ - 1])
+
     def predict(self, X: ArrayLike) -> Any:
-        scores = self._scores(np.asarray(X, dtype=np.float64))[self.n_components_ - 1]
-        return self.classes_[scores.argmax(axis=1)]
+        return self.classes_[self.class_scores(X).argmax(axis=1)]
 
 
 def pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from ksda._utils.arrays import Indices
+from ksda._utils.arrays import Floats, Indices
 from ksda._utils.scratch import MOST_BYTES_IN_MEMORY
 from ksda.data.folds import find_copies
 
@@ -25,10 +25,16 @@ def copies(X: Any) -> Indices | None:
     return find_copies(rows)
 
 
-def fit_with_groups(model: Any, X: Any, y: NDArray[Any], groups: NDArray[Any] | None) -> Any:
-    """Hand the groups to every part of the model that tunes with them."""
+def fit_with_groups(
+    model: Any, X: Any, y: NDArray[Any], groups: NDArray[Any] | None, weights: Floats | None = None
+) -> Any:
+    """Hand the groups to every part of the model that tunes with them, and weights to its last."""
+    given = dict.fromkeys([] if groups is None else _takers(model), groups)
+    if weights is not None:
+        last = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+        given[f"{last}sample_weight"] = weights
     with config_context(enable_metadata_routing=False):
-        return model.fit(X, y, **dict.fromkeys([] if groups is None else _takers(model), groups))
+        return model.fit(X, y, **given)
 
 
 def _takers(model: Any) -> list[str]:

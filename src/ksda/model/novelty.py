@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ksda._utils.arrays import Floats, Indices, Mask, row_blocks
+from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda._utils.pickles import renaming
 from ksda.data.training_set import TrainingSet, class_quotas
 from ksda.kernels.functions import squared_euclidean
@@ -23,8 +23,6 @@ _FIRST_TILE = 128
 _FEWEST_PROBES = 3  # for a class to get units of its own
 # A twentieth of the first axis's spread, for classes with none of their own.
 _LEAST_UNIT = 0.05
-# Nearer than this, in reaches, is the same row but for rounding.
-_SAME_ROW = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +77,6 @@ class Novelty:
     def score(self, X: Floats, projected: Floats) -> Floats:
         strays = (cdist(projected, self.centres) / self.centre_unit).min(axis=1)
         return np.asarray(self._remoteness(self.scaling(X)) + strays)
-
-    def was_seen(self, X: Floats) -> Mask:
-        """Whether each row is one of the references."""
-        return np.asarray(self._remoteness(self.scaling(X)) < _SAME_ROW)
 
     def familiarity(self, X: Floats) -> Floats:
         """1 near the training rows, falling towards 0 far from them."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Ellipse
@@ -13,10 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
-from ksda.plots.style import colour, label, look, prepared
+from ksda.plots.style import (
+    MOST_IN_LEGEND,
+    area,
+    colour,
+    label,
+    labels as short_names,
+    look,
+    prepared,
+)
 
 _MOST_POINTS = 3000
-_MOST_IN_LEGEND = 12
+MOST_WITH_ELLIPSES = 20  # more would hide the rows
 _RADIUS_95 = 5.991**0.5
 _GRID = 200
 
@@ -41,25 +50,47 @@ def scores(
     n_axes = points.shape[1]
     if n_axes > 1 and not all(0 <= axis < n_axes for axis in axes):
         raise ValueError(f"axes={axes}, but the model has only {n_axes}, counted from 0.")
-    ax = prepared(ax)
-    titles = [
-        f"Axis {i + 1} ({share:.0%})" for i, share in enumerate(model.explained_variance_ratio_)
-    ]
-    if n_axes == 1:
-        _strips(ax, points[:, 0], labels, model.classes_)
+    ratios = model.explained_variance_ratio_
+    ax = projected(points, labels, model.classes_, ratios, axes=axes, ax=ax)
+    if n_axes > 1 and len(model.classes_) <= MOST_WITH_ELLIPSES:
+        for index in np.flatnonzero(model.n_subclasses_ > 1).tolist():
+            for subclass in np.unique(subclasses[labels == index]):
+                own = points[subclasses == subclass][:, list(axes)]
+                _centre(ax, own, index, 0.8)
+                _outline(ax, own, index, is_class=False)
+    return ax
+
+
+def projected(
+    points: Floats,
+    labels: Indices,
+    classes: Any,
+    ratios: Floats,
+    *,
+    axes: tuple[int, int] = (0, 1),
+    ax: Axes | None = None,
+) -> Axes:
+    """Any rows on the discriminant axes."""
+    ax, titles = prepared(ax), [f"Axis {i + 1} ({share:.0%})" for i, share in enumerate(ratios)]
+    if points.shape[1] == 1:
+        _strips(ax, points[:, 0], labels, classes)
         ax.set_xlabel(titles[0])
         return ax
-
     points = points[:, list(axes)]
-    _scatter(ax, points, labels, model.classes_)
-    for index in range(len(model.classes_)):
-        own = labels == index
-        _outline(ax, points[own], index, is_class=True)
-        if model.n_subclasses_[index] > 1:
-            for subclass in np.unique(subclasses[own]):
-                _outline(ax, points[subclasses == subclass], index, is_class=False)
+    _scatter(ax, points, labels, classes)
+    for index in np.unique(labels):
+        _centre(ax, points[labels == index], index, 2)
+        if len(classes) <= MOST_WITH_ELLIPSES:
+            _outline(ax, points[labels == index], index, is_class=True)
     ax.set(xlabel=titles[axes[0]], ylabel=titles[axes[1]])
     return ax
+
+
+def two_columns(
+    values: Floats, labels: Indices, classes: Any, names: Sequence[str], *, ax: Axes
+) -> None:
+    _scatter(prepared(ax), values, labels, classes)
+    ax.set(xlabel=label(names[0]), ylabel=label(names[1]))
 
 
 def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -106,7 +137,7 @@ def _some(points: Floats, n_classes: int) -> Floats:
 
 
 def _scatter(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -> None:
-    size = 18 if len(points) < 500 else 9
+    size = area(0.5 if len(points) < 500 else 0.25)
     dots = [
         ax.scatter(
             _some(points[labels == index, 0], len(classes)),
@@ -118,57 +149,54 @@ def _scatter(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -
         )
         for index in range(len(classes))
     ]
-    is_many = len(classes) > _MOST_IN_LEGEND
+    is_many = len(classes) > MOST_IN_LEGEND
     ax.legend(
         dots,
-        list(map(label, classes)),
+        short_names(classes),
         loc="upper left",
         bbox_to_anchor=(1, 1),
         frameon=False,
         markerscale=1.8,
         ncols=-(-len(classes) // 20),
-        fontsize=7 if is_many else None,
+        fontsize="small" if is_many else None,
         handletextpad=0.1,
         columnspacing=0.5,
     )
     if is_many:  # so many marks are hard to look up, so those that stand apart are named in place
         named = np.empty((0, 2))
-        extent = np.ptp(points, axis=0) * [0.12, 0.04]
+        names = short_names(classes)
+        extent = np.ptp(points, axis=0) * [0.03 + 0.013 * max(map(len, names)), 0.05]
         for index in np.unique(labels):
             centre = points[labels == index].mean(axis=0)
             if (np.abs(named - centre) > extent).any(axis=1).all():
                 named = np.vstack([named, centre])
                 halo = [withStroke(linewidth=2.5, foreground="white")]
                 ax.annotate(
-                    label(classes[index]),
+                    names[index],
                     centre,
                     (5, 5),
                     textcoords="offset points",
-                    fontsize=8,
+                    fontsize="small",
                     path_effects=halo,
                     zorder=4,
                 )
 
 
+def _centre(ax: Axes, points: Floats, index: int, size: float) -> None:
+    across, up = points.mean(axis=0)
+    ax.scatter(across, up, s=area(size), edgecolors="black", lw=0.6, zorder=3, **look(index))
+
+
 def _outline(ax: Axes, points: Floats, index: int, *, is_class: bool) -> None:
     centre = points.mean(axis=0)
-    ax.scatter(
-        centre[0],
-        centre[1],
-        s=70 if is_class else 30,
-        edgecolors="black",
-        linewidths=0.9,
-        zorder=3,
-        **look(index),
-    )
     if len(points) > 2:
         variances, directions = np.linalg.eigh(np.cov(points.T))
         height, width = 2 * _RADIUS_95 * np.sqrt(np.maximum(variances, 0))
         angle = float(np.degrees(np.arctan2(directions[1, 1], directions[0, 1])))
         line = (
-            {"linestyle": "-", "linewidth": 1.2}
+            {"linestyle": "-", "linewidth": 0.8 * rcParams["lines.linewidth"]}
             if is_class
-            else {"linestyle": "--", "linewidth": 0.8}
+            else {"linestyle": "--", "linewidth": 0.5 * rcParams["lines.linewidth"]}
         )
         ax.add_patch(
             Ellipse(centre, width, height, angle=angle, fill=False, color=colour(index), **line)
@@ -177,18 +205,18 @@ def _outline(ax: Axes, points: Floats, index: int, *, is_class: bool) -> None:
 
 def _strips(ax: Axes, values: Floats, labels: Indices, classes: Sequence[Any]) -> None:
     random = np.random.default_rng(0)
-    for index in range(len(classes)):
+    for index in np.unique(labels):
         own = values[labels == index]
         shown = _some(own, len(classes))
         ax.scatter(
             shown,
             index + random.uniform(-0.3, 0.3, len(shown)),
-            s=16,
+            s=area(0.45),
             alpha=0.65,
             linewidths=0,
             **look(index),
         )
         ax.plot(np.quantile(own, [0.025, 0.975]), [index, index], color="black", linewidth=1)
-        ax.scatter(own.mean(), index, s=70, edgecolors="black", zorder=3, **look(index))
-    ax.set_yticks(range(len(classes)), list(map(label, classes)))
+        ax.scatter(own.mean(), index, s=area(2), edgecolors="black", zorder=3, **look(index))
+    ax.set_yticks(range(len(classes)), short_names(classes))
     ax.set_ylim(len(classes) - 0.5, -0.5)

@@ -12,7 +12,7 @@ from ksda._utils.settings import MOST_SUBCLASSES
 from ksda._utils.workers import Workers
 from ksda.criteria import CRITERIA, block_summer
 from ksda.kernels.functions import Kernel
-from ksda.plots.style import colour, label, look, prepared
+from ksda.plots.style import colour, labels, look, prepared
 from ksda.tuning.bandwidth import starting_sigma
 
 
@@ -50,9 +50,9 @@ def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
         names = list(getattr(model, "feature_names_in_", [f"x{i}" for i in range(len(shares))]))
     leading, ax = np.argsort(-shares, kind="stable")[:top], prepared(ax)
     ax.barh(range(len(leading)), shares[leading], color=colour(0))
-    ax.set_yticks(range(len(leading)), [label(names[index]) for index in leading])
+    ax.set_yticks(range(len(leading)), labels(names[index] for index in leading))
     ax.set_ylim(len(leading) - 0.4, -0.6)
     ax.locator_params(axis="x", nbins=4)
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-    ax.set_xlabel("Share of the model's sensitivity")
+    ax.set_xlabel("Importance")
     return ax

@@ -1,128 +1,192 @@
-"""The report's plots, as PNG images."""
+"""The figures of a study, which the report and an export share."""
 
-import io
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ksda import plots
-from ksda.data.training_set import class_quotas
-from ksda.estimators.kda import KSDA
 from ksda.evaluation.analysis import Analysis
-from ksda.plots.style import colour, label, prepared
-from ksda.representations.scalings import ColumnStatistics
+from ksda.evaluation.new_batch import Validation
+from ksda.evaluation.results import Results
+from ksda.plots import curves, embedding, markers, quality
+from ksda.plots.style import MOST_IN_LEGEND, label
+from ksda.report.canvas import Canvas
 
-_ROWS = 1000
+_NO_CAUSE = "Correlated ones share their credit, and this does not show a cause."
 
 
-@dataclass(frozen=True)
-class Picture:
+class _Sketch(NamedTuple):
+    name: str
     title: str
     caption: str
-    png: bytes
+    paint: Callable[..., object]
+    aspect: float = 0.85
+    is_wide: bool = False
 
 
-def render(
-    draw: Callable[..., object], size: tuple[float, float] = (6.2, 4.5), kind: str = "png"
-) -> bytes:
-    figure, buffer = Figure(size, dpi=130, layout="constrained"), io.BytesIO()
-    draw(ax=figure.subplots())
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|constrained_layout")
-        figure.savefig(buffer, format=kind, bbox_inches="tight")
-    return buffer.getvalue()
+@dataclass(frozen=True, eq=False)
+class Picture:
+    name: str
+    title: str
+    caption: str
+    is_wide: bool
+    figure: Figure
+    canvas: Canvas
+
+    @cached_property
+    def svg(self) -> bytes:
+        return self.canvas.encode(self.figure, "svg")
+
+    @property
+    def pdf(self) -> bytes:
+        if letters := self.canvas.undrawable:
+            warnings.warn(
+                f"No installed font has {letters[:10]!r}, so the PDF figures show boxes there. "
+                "The SVG figures take their letters from the viewer's fonts.",
+                stacklevel=2,
+            )
+        return self.canvas.encode(self.figure, "pdf")
 
 
-def pictures(analysis: Analysis) -> Iterator[Picture]:
-    data, model, test = analysis.data, analysis.model, analysis.assessment
-    classes = model.classes_
-    shape = (
-        "Large marks are the class means, and bars cover 95% of a class."
-        if len(model.explained_variance_ratio_) == 1
-        else "Large marks are centres, ellipses hold about 95% of a class, and dashed ones are "
-        "subclasses. Classes that overlap here may part on later axes."
-    )
-    yield Picture(
-        "How the classes separate",
-        f"Each row is placed by a model that did not see its label. {shape}",
-        render(partial(plots.scores, model, data.y)),
-    )
-    yield Picture(
-        "Which classes are confused",
-        "Held-out rows by their true and their predicted class. The diagonal is right.",
-        render(partial(plots.confusion, classes[test.truth], classes[test.predicted])),
-    )
-    by_structure: dict[str, tuple[str, Callable[..., object]]] = {
-        "image": ("pixels", partial(_pixel_importances, model)),
-        "curve": ("readings", partial(_curve_importances, analysis)),
-        "table": ("features", partial(plots.importances, analysis.importances)),
-    }
-    parts, draw = by_structure[model.structure_]
-    yield Picture(
-        f"Which {parts} matter",
-        "How strongly the model responds to each. Correlated ones share their credit, and this "
-        "does not show a cause.",
-        render(draw),
-    )
-    if test.probabilities is not None:
-        yield Picture(
-            "Whether the probabilities can be trusted",
-            "Points on the dashed line mean that a 70% answer is right 70% of the time. "
-            "Points below it are overconfident.",
-            render(
-                partial(plots.calibration, classes[test.truth], test.probabilities, classes=classes)
-            ),
+def pictures(results: Results) -> Iterator[Picture]:
+    canvas = Canvas([*results.answers.classes, *results.cohort.columns])
+    sketches = [*_scores(results), *_predictions(results)]
+    if isinstance(results, Analysis) and len(results.importances):
+        sketches[1:1] = _importances(results)
+    if isinstance(results, Validation) and results.novelty is not None:
+        sketches.append(
+            _Sketch(
+                "novelty",
+                "How far the batch lies from the training rows",
+                "Of rows like the training rows, about 1 in 20 lies beyond the dashed line.",
+                partial(quality.novelty, results.novelty, results.model.novelty_threshold_),
+            )
         )
-    yield from _from_a_sample(analysis)
+    for each in sorted(sketches, key=lambda sketch: not sketch.is_wide):  # so the rest pair up
+        figure = canvas.draw(each.paint, each.aspect, is_wide=each.is_wide)
+        yield Picture(each.name, each.title, each.caption, each.is_wide, figure, canvas)
 
 
-def _from_a_sample(analysis: Analysis) -> Iterator[Picture]:
-    data, random = analysis.data, np.random.default_rng(0)
-    labels = np.searchsorted(analysis.model.classes_, data.y)
-    quotas = enumerate(class_quotas(np.bincount(labels), _ROWS))
-    rows = np.sort(
-        np.concatenate([random.permutation(np.flatnonzero(labels == c))[:n] for c, n in quotas])
-    )
-    X, y = data.encoder.fill(np.array(data.X[rows])), data.y[rows]
-    if not np.ptp(X, axis=0).any():
+def _has_many_classes(results: Results) -> bool:
+    return len(results.answers.classes) > MOST_IN_LEGEND
+
+
+def _scores(results: Results) -> Iterator[_Sketch]:
+    model, answers = results.model, results.answers
+    if not hasattr(model, "explained_variance_ratio_") or not results.members:
         return
-    shares = analysis.model.feature_importances_[data.encoder.source_places]
-    leading = np.argsort(-shares, kind="stable")[:2]
-    if len(leading) == 2 and np.ptp(X[:, leading], axis=0).all():
-        two = pd.DataFrame(X[:, leading], columns=[data.encoder.features[i] for i in leading])
-        yield Picture(
-            "The two leading features alone",
-            "Shading shows the class given by a separate model of just these two features.",
-            render(partial(plots.decision_regions, KSDA().fit(two, y), two, y)),
+    ratios: Any = model.explained_variance_ratio_
+    if isinstance(results, Validation):
+        source = "The batch's rows, on the axes that the model learned from its training rows."
+        points = np.asarray(model.transform(results.cohort.X))
+        paint = partial(embedding.projected, points, answers.truth, answers.classes, ratios)
+    else:
+        source = "Each row is placed by a model that did not see its label."
+        paint = partial(plots.scores, model, results.cohort.y)
+    if len(ratios) == 1:
+        key = "Large marks are the class means, and bars cover 95% of a class."
+    elif len(answers.classes) > embedding.MOST_WITH_ELLIPSES:
+        key = "Large marks are centres. So many classes part on later axes, if at all."
+    else:
+        key = "Large marks are centres, and ellipses hold about 95% of a class."
+        key += " Dashed ones are subclasses." * bool(
+            isinstance(results, Analysis) and model.n_subclasses_.max() > 1
         )
-    yield Picture(
-        "The kernel width",
-        "The homoscedastic criterion on standardised features. It peaks where classes, or their "
-        "subclasses, are alike in shape and far apart.",
-        render(partial(plots.criterion, ColumnStatistics(X).standard()(X), y)),
+        key += " Classes that overlap here may part on later axes." * (len(ratios) > 2)
+    is_wide = _has_many_classes(results)
+    aspect = 0.6 if is_wide else 0.8
+    yield _Sketch("scores", "How the classes separate", f"{source} {key}", paint, aspect, is_wide)
+
+
+def _predictions(results: Results) -> Iterator[_Sketch]:
+    answers, classes = results.answers, results.answers.classes
+    each_time = f" Each is counted in all {answers.n_repeats} repeats." * (answers.n_repeats > 1)
+    remarks = each_time + " Only some classes are named." * (len(classes) > quality.MOST_TICKS)
+    is_cramped = len(classes) > 5 and max(len(label(name)) for name in classes) > 12
+    yield _Sketch(
+        "confusion",
+        "Which classes are confused",
+        f"Held-out rows by their true and their predicted class. The diagonal is right.{remarks}",
+        partial(quality.confusion_counts, answers.confusion, classes),
+        0.7 if is_cramped and not _has_many_classes(results) else 0.9,
+        is_cramped or _has_many_classes(results),
+    )
+    if answers.probabilities is None:
+        return
+    if len(answers.ranked_classes):
+        shown = "Each class against all others."
+        if len(classes) == 2 and results.positive is not None:
+            shown = f"“{classes[results.positive]}” is the positive class."
+        elif _has_many_classes(results):
+            shown += " Those of lowest AUC are named, and the rest are grey."
+        marks = "Marks show where the predictions lie, with 95% intervals."
+        yield _Sketch(
+            "roc",
+            "Sensitivity against specificity",
+            f"{shown} {marks} Guessing follows the dashed line.",
+            partial(curves.roc, results),
+        )
+        yield _Sketch(
+            "precision_recall",
+            "Precision against sensitivity",
+            f"{shown} {marks} Precision holds only where the classes are as common as here.",
+            partial(curves.precision_recall, results),
+        )
+    yield _Sketch(
+        "calibration",
+        "Whether the probabilities can be trusted",
+        "Points on the dashed line mean that a 70% answer is right 70% of the time. "
+        "Points below it are overconfident.",
+        partial(quality.reliability, answers),
     )
 
 
-def _curve_importances(analysis: Analysis, ax: Axes) -> None:
-    shares, names = analysis.model.feature_importances_, analysis.data.encoder.columns
-    ax = prepared(ax)
-    ax.fill_between(range(len(shares)), 100 * shares, color=colour(0), linewidth=0.6)
-    for border in range(0, len(shares), analysis.model.sample_shape_[-1])[1:]:
-        ax.axvline(border - 0.5, color="grey", linewidth=0.8)
-    ticks = np.unique(np.linspace(0, len(shares) - 1, 6).astype(int))
-    ax.set_xticks(ticks, [label(names[tick]) for tick in ticks], rotation=30, ha="right")
-    ax.set(xlabel="Column", ylabel="Share of the model's sensitivity (%)", ylim=(0, None))
-
-
-def _pixel_importances(model: KSDA, ax: Axes) -> None:
-    shares = model.feature_importances_.reshape(*model.sample_shape_[:2], -1).sum(axis=2)
-    ax.figure.colorbar(
-        ax.imshow(shares, cmap="cividis"), ax=ax, label="Share of the model's sensitivity"
+def _importances(analysis: Analysis) -> Iterator[_Sketch]:
+    cohort, table, shape = analysis.cohort, analysis.importances, analysis.sample_shape
+    if analysis.structure == "image":
+        yield _Sketch(
+            "importances",
+            "Which pixels matter",
+            f"The mean image, and how strongly the model responds to each pixel. {_NO_CAUSE}",
+            partial(markers.over_an_image, table.sort_index(), cohort.class_means, shape),
+            float(np.clip(0.5 * shape[0] / shape[1] + 0.2, 0.4, 1)),
+        )
+        return
+    if analysis.structure == "curve":
+        yield _Sketch(
+            "importances",
+            "Which readings matter",
+            "The class means; their departures from the mean of all classes; and how strongly the "
+            f"model responds to each reading, with its range over the folds. {_NO_CAUSE}",
+            partial(
+                markers.along_a_curve, table.sort_index(), cohort.class_means, cohort.classes, shape
+            ),
+            0.5,
+            is_wide=True,
+        )
+        return
+    is_wide = any("…" in label(name) for name in table["column"].iloc[: markers.TOP])
+    yield _Sketch(
+        "importances",
+        "Which features matter",
+        f"How strongly the model responds to each, with its range over the folds. {_NO_CAUSE}",
+        partial(markers.ranked, table, is_wide=is_wide),
+        0.42 if is_wide else 0.85,
+        is_wide,
     )
-    ax.set_axis_off()
+    two = [place for place in table.index[:20] if cohort.numeric_features[place] >= 0][:2]
+    if len(two) == 2 and analysis.finding.separates and not _has_many_classes(analysis):
+        values = np.hstack([cohort.features_of([place]) for place in two])
+        names = [cohort.columns[place] for place in two]
+        yield _Sketch(
+            "leading_columns",
+            "The two leading numeric features alone",
+            "Their values as given. They were chosen on these rows, which flatters them.",
+            partial(embedding.two_columns, values, cohort.labels, cohort.classes, names),
+            0.8,
+        )

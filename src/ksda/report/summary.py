@@ -1,20 +1,23 @@
-"""An analysis in plain words, for the terminal and the page alike."""
+"""A study in plain words, for the terminal and the page alike."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ksda.data.sheet import listed
 from ksda.evaluation.analysis import Analysis
-from ksda.evaluation.assessment import Assessment
+from ksda.evaluation.metrics import Estimate, accuracy_gain, headline
+from ksda.evaluation.new_batch import Validation
+from ksda.evaluation.results import Results, Rival
+from ksda.evaluation.verdict import FEWEST_UNITS
+from ksda.tables.dataset import Dataset
 
 _FEATURES_SHOWN = 5
 _FEW_ROWS = 40
-# Below this ratio of errors to those of guessing, classes separate well; below the next, partly.
-_WELL, _PARTLY = 0.15, 0.6
 
 
-def what_was_read(data: Any) -> dict[str, str]:
+def what_was_read(data: Dataset) -> dict[str, str]:
     encoder = data.encoder
     names, counts = np.unique(data.y, return_counts=True)
     fields = {
@@ -37,31 +40,79 @@ def what_was_read(data: Any) -> dict[str, str]:
     return {name: text for name, text in fields.items() if text}
 
 
-def what_was_found(analysis: Analysis) -> dict[str, str]:
-    test, model = analysis.assessment, analysis.model
-    low, high = test.interval
-    fewest, most = model.n_subclasses_.min(), model.n_subclasses_.max()
-    leading = list(analysis.importances.items())[:_FEATURES_SHOWN]
+def what_was_found(results: Results, *, with_baseline: bool = False) -> dict[str, str]:
+    fields = performance(results)
+    if isinstance(results, Analysis):
+        if results.panel:
+            columns = listed(results.panel.table["column"].tolist(), 20)
+            fields[results.panel.rival.name] = f"{_scores(results.panel.rival)}: {columns}"
+        if with_baseline and results.baseline:
+            fields[results.baseline.name] = _scores(results.baseline)
+        if has_leading_columns(results):
+            leading = results.importances[:_FEATURES_SHOWN].to_numpy()
+            fields["Leading features"] = ", ".join(f"{row[0]} ({row[1]:.0%})" for row in leading)
+        fields |= what_was_fitted(results)
+    return fields | {"Verdict": results.finding.verdict}
+
+
+def performance(results: Results) -> dict[str, str]:
+    finding, chance = results.finding, 1 / np.count_nonzero(results.answers.class_rows)
     fields = {
-        "Held-out accuracy": f"{test.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})",
-        "Measured by": test.method,
-        "Balanced accuracy": f"{test.balanced_accuracy:.1%}, where chance is {_chance(test):.1%}",
-        "Majority baseline": f"{test.majority_baseline:.1%}",
-        "Permutation test": ""
-        if test.permutation_p_value is None
-        else f"p = {test.permutation_p_value:.3g}",
-        "Leading features": ", ".join(f"{name} ({share:.0%})" for name, share in leading)
-        if test.separates and model.structure_ != "image"  # no single pixel leads
-        else "",
-        "Rows taken as": _structure(model.structure_, model.sample_shape_),
-        "Chosen": "; ".join(map(_member, analysis.members)),
-        "Subclasses per class": str(most) if fewest == most else f"{fewest} to {most}",
-        "Time to tune and fit": f"{analysis.fit_seconds:.2f} s",
+        "Held-out accuracy": with_interval(results.estimate("accuracy")),
+        "Measured by": results.method,
+        "Balanced accuracy": f"{with_interval(results.estimate('balanced_accuracy'))}, "
+        f"where chance is {chance:.1%}",
+        "Majority baseline": f"{results.majority_baseline:.1%}",
+        "AUC": with_interval(results.estimate("auc"), ".3f"),
     }
+    if results.positive is not None:
+        fields["Positive class"] = str(results.answers.classes[results.positive])
+        for metric in ("sensitivity", "specificity", "precision"):
+            fields[metric.capitalize()] = with_interval(results.estimate(metric, results.positive))
+    if finding.permutation_p_value is not None:
+        fields["Permutation test"] = f"p = {finding.permutation_p_value:.3g}"
+    fields["Too small to judge"] = listed(finding.too_small, 40)
+    if isinstance(results, Validation) and results.n_novel is not None:
+        fields["Flagged as novel"] = f"{results.n_novel:,} rows, where 1 in 20 is usual"
     return {name: text for name, text in fields.items() if text}
 
 
-def _structure(name: str, shape: tuple[int, ...]) -> str:
+def what_was_fitted(results: Results) -> dict[str, str]:
+    model = results.model
+    if not results.members:
+        fields = {"Classifier": type(model).__name__}
+    else:
+        fewest, most = model.n_subclasses_.min(), model.n_subclasses_.max()
+        fields = {
+            "Rows taken as": describe_structure(model),
+            "Chosen": "; ".join(map(describe_member, results.members)),
+            "Subclasses per class": str(most) if fewest == most else f"{fewest} to {most}",
+        }
+    if isinstance(results, Analysis):
+        fields["Time to tune and fit"] = f"{results.fit_seconds:.2f} s"
+    return fields
+
+
+def with_interval(estimate: Estimate | None, style: str = ".1%") -> str:
+    if estimate is None:
+        return ""
+    value, low, high = (format(number, style) for number in estimate)
+    return f"{value} (95% interval {low} to {high})"
+
+
+def _scores(rival: Rival) -> str:
+    return f"accuracy {with_interval(headline(rival.answers)['accuracy'])}"
+
+
+def has_leading_columns(results: Analysis) -> bool:
+    """On noise they mean nothing, and in an image no single pixel leads."""
+    return (
+        results.finding.separates and len(results.importances) > 0 and results.structure != "image"
+    )
+
+
+def describe_structure(model: Any) -> str:
+    name, shape = model.structure_, model.sample_shape_
     if name == "image":
         colours = f", in {shape[2]} colours" if shape[2:] > (1,) else ""
         return f"images, {shape[0]} pixels high and {shape[1]} wide{colours}"
@@ -69,7 +120,7 @@ def _structure(name: str, shape: tuple[int, ...]) -> str:
     return f"curves of {channels}{shape[-1]:,} readings" if name == "curve" else "a table"
 
 
-def _member(member: dict[str, Any]) -> str:
+def describe_member(member: dict[str, Any]) -> str:
     width = "" if member["sigma"] is None else f", sigma {member['sigma']:.3g}"
     return (
         f"{member['weight']:.0%} {member['representation']} "
@@ -77,55 +128,57 @@ def _member(member: dict[str, Any]) -> str:
     )
 
 
-def verdict(test: Assessment) -> str:
-    if not test.separates:
-        return "No separation was found."
-    errors = (1 - test.balanced_accuracy) / (1 - _chance(test))
-    if errors < _WELL:
-        return "The classes separate well."
-    return (
-        "The classes separate in part."
-        if errors < _PARTLY
-        else "The classes differ, but overlap heavily."
+def explanation(results: Results) -> Iterator[str]:
+    accuracy, finding = headline(results.answers)["accuracy"], results.finding
+    rows = "rows that it had not seen" if isinstance(results, Analysis) else "this batch"
+    yield (
+        f"On {rows}, the model named the right class {accuracy.value:.1%} of the time. The true "
+        f"rate probably lies between {accuracy.low:.0%} and {accuracy.high:.0%}. Always naming "
+        f"the largest class would score {results.majority_baseline:.1%}."
     )
-
-
-def explanation(analysis: Analysis) -> list[str]:
-    test, names = analysis.assessment, list(analysis.classes)
-    sentences = [
-        f"On rows that it had not seen, the model named the right class {test.accuracy:.1%} of the "
-        f"time. The true rate probably lies between {test.interval[0]:.0%} and "
-        f"{test.interval[1]:.0%}. Always naming the largest class would score "
-        f"{test.majority_baseline:.1%}."
-    ]
-    if not test.separates:
-        sentences.append(
-            "Shuffled labels can do as well, so do not rely on this model, its pictures or its "
-            "leading features. More rows could still reveal a real difference."
+    if finding.too_small:
+        yield (
+            f"With under {FEWEST_UNITS} samples, these classes have no say in the verdict: "
+            f"{listed(finding.too_small)}."
         )
-        return sentences
-    if (wrong := test.truth != test.predicted).any():
-        pairs, counts = np.unique(
-            np.c_[test.truth, test.predicted][wrong], axis=0, return_counts=True
-        )
-        true, given = pairs[counts.argmax()]
-        sentences.append(
-            f"The commonest mistake is to take “{names[true]}” for “{names[given]}”: "
-            f"{counts.max():,} of its {np.sum(test.truth == true):,} tested rows."
-        )
-    if analysis.model.structure_ != "image":
-        sentences.append(
-            f"The model relies most on columns {', '.join(list(analysis.importances)[:3])}."
-        )
-    if len(test.truth) < _FEW_ROWS:
-        sentences.append("With so few rows, every figure here is rough.")
-    if analysis.data.groups is None:
-        sentences.append(
+    if not finding.separates:
+        if finding.level is not None:
+            yield (
+                "Shuffled labels can do as well, so do not rely on this model, its pictures or "
+                "its leading features. More rows could still reveal a real difference."
+            )
+        return
+    yield from _commonest_mistake(results)
+    if isinstance(results, Analysis):
+        if results.baseline:
+            yield _against(results, results.baseline)
+        if has_leading_columns(results):
+            columns = ", ".join(results.importances["column"].iloc[:3])
+            yield f"The model relies most on columns {columns}."
+    if len(results.cohort.y) < _FEW_ROWS:
+        yield "With so few rows, every figure here is rough."
+    if results.cohort.groups is None and isinstance(results, Analysis) and not results.cautions:
+        yield (
             "If several rows come from one subject or batch, these figures are too high: "
             "name that column in the groups option, and fit again."
         )
-    return sentences
 
 
-def _chance(test: Assessment) -> float:
-    return 1 / len(np.unique(test.truth))
+def _commonest_mistake(results: Results) -> Iterator[str]:
+    counts, names = results.answers.confusion, results.answers.classes
+    mistakes = counts - np.diag(np.diag(counts))
+    if mistakes.any():
+        true, given = np.unravel_index(mistakes.argmax(), mistakes.shape)
+        yield (
+            f"The commonest mistake is to take “{names[true]}” for “{names[given]}”, in "
+            f"{mistakes.max():,} of {counts[true].sum():,} tries."
+        )
+
+
+def _against(results: Results, rival: Rival) -> str:
+    gain = accuracy_gain(results.answers, rival.answers)
+    if gain.low > 0:
+        outcome = "so the model gained on it"
+    else:
+        outcome = "which is better" if gain.high < 0 else "so no gain over it was shown"
+    return f"{rival.name} scored {rival.answers.hits.mean():.1%} on the same folds, {outcome}."

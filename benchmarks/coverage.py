@@ -1,0 +1,112 @@
+"""By simulation: whether intervals, verdicts, prediction sets and panels keep their word."""
+
+import argparse
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.metrics import roc_auc_score
+
+import ksda
+from benchmarks.measure import show
+
+FRESH_ROWS = 3000
+
+
+@dataclass(frozen=True)
+class Case:
+    """Class k is shifted by `shift` SD in column k − 1. A subject's rows share most noise."""
+
+    sizes: tuple[int, ...]  # subjects in each class
+    shift: float
+    width: int = 10
+    rows_each: int = 1
+    repeats: int = 1
+    panel: int | None = None
+    share_of_runs: float = 1.0
+
+    def draw(self, random, sizes, rows_each):
+        groups = np.repeat(np.arange(sum(sizes)), rows_each)
+        y = np.repeat(np.arange(len(sizes)), sizes)[groups]
+        X = random.normal(size=(sum(sizes), self.width))[groups]
+        if self.rows_each > 1:
+            X = 0.9 * X + 0.19**0.5 * random.normal(size=X.shape)
+        X[y > 0, y[y > 0] - 1] += self.shift
+        return X, y, groups
+
+
+CASES = {
+    "noise, 50 rows": Case((25, 25), 0),
+    "noise, 50 × 2,000": Case((25, 25), 0, width=2000, share_of_runs=0.3),
+    "noise, 30 subjects × 3": Case((15, 15), 0, rows_each=3),
+    "noise, 50 rows, 3 repeats": Case((25, 25), 0, repeats=3, share_of_runs=0.5),
+    "weak, 60 rows": Case((30, 30), 1.2),
+    "weak, 60 rows, 3 repeats": Case((30, 30), 1.2, repeats=3, share_of_runs=0.5),
+    "weak, 40 subjects × 3": Case((20, 20), 1.5, rows_each=3),
+    "weak, 40 subjects × 3, 3 repeats": Case(
+        (20, 20), 1.5, rows_each=3, repeats=3, share_of_runs=0.4
+    ),
+    "strong, 3 classes, 90 rows": Case((30, 30, 30), 3),
+    "10% minority, 200 rows": Case((180, 20), 1.5, share_of_runs=0.5),
+    "panel of 10, 60 × 3,000 of noise": Case((30, 30), 0, width=3000, panel=10, share_of_runs=0.15),
+}
+
+
+def run(name, seed, effort):
+    case, start = CASES[name], time.process_time()
+    random = np.random.default_rng([seed, list(CASES).index(name)])
+    X, y, groups = case.draw(random, case.sizes, case.rows_each)
+    study = ksda.assess(
+        X,
+        y,
+        estimator=ksda.KSDA(effort=effort),
+        groups=groups if case.rows_each > 1 else None,
+        repeats=case.repeats,
+        panel=case.panel,
+        n_jobs=1,
+    )
+    found = {"case": name, "separated": study.verdict != "No separation was found."}
+    if case.panel:
+        scores = study.comparison.set_index(["model", "metric"])["value"]
+        found["panel accuracy"] = scores[f"Panel of {case.panel}", "accuracy"]
+
+    X, y, _ = case.draw(random, [FRESH_ROWS * n // sum(case.sizes) for n in case.sizes], 1)
+    probabilities, sets = study.model.predict_proba(X), study.model.predict_set(X, level=0.9)
+    classes = range(len(case.sizes))
+    truths = {
+        "accuracy": np.mean(probabilities.argmax(axis=1) == y),
+        "auc": np.mean([roc_auc_score(y == c, probabilities[:, c]) for c in classes]),
+    }
+    whole = study.metrics.query("`class` == ''").set_index("metric")
+    for metric, truth in truths.items():
+        low, high = whole.loc[metric, ["low", "high"]]
+        found |= {f"{metric} covered": low <= truth <= high, f"{metric} width": high - low}
+    found |= {f"set {c}": sets[y == c, c].mean() for c in classes}
+    return found | {"seconds": time.process_time() - start}
+
+
+def summarise(results):
+    runs = pd.DataFrame(results).groupby("case", sort=False)
+    table = 100 * runs.mean()
+    table["worst class's set"] = table.filter(regex=r"^set \d").min(axis=1)
+    table = table.filter(regex=r"^(?!set \d)").assign(
+        runs=runs.size(), seconds=runs["seconds"].sum()
+    )
+    show(table, digits=1)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200, help="for each of the quicker cases")
+    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--n-jobs", type=int, default=2)
+    given = parser.parse_args()
+    summarise(
+        Parallel(given.n_jobs)(
+            delayed(run)(name, seed, given.effort)
+            for name, case in CASES.items()
+            for seed in range(max(round(given.runs * case.share_of_runs), 1))
+        )
+    )

@@ -1,0 +1,88 @@
+"""What the commands that make a study share: their outputs."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ksda.cli.output import check_folder, check_outputs, print_fields, say
+from ksda.report.names import EXPORTED, check_report_name
+
+if TYPE_CHECKING:
+    from ksda.data.sheet import Hints
+    from ksda.evaluation.results import Results
+    from ksda.tables.dataset import Dataset, Roles
+
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots.")]
+Export = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Write tables, figures and a methods text.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+Positive = Annotated[
+    str | None, typer.Option(metavar="CLASS", help="The class to detect. Of two, the rarer.")
+]
+
+
+def files_read(data: Path, roles: "Roles", hints: "Hints") -> list[Path | None]:
+    has_label_file = (roles.target or "").lower().endswith(".npy")
+    return [data, hints.metadata, Path(roles.target or "") if has_label_file else None]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    title: str
+    report: Path | None
+    export: Path | None = None
+    model: Path | None = None
+    as_json: bool = False
+
+    def check(self, inputs: list[Path | None]) -> None:
+        files, folder = [self.model, self.report], self.export
+        if folder is not None:
+            if folder.exists() and not folder.is_dir():
+                raise ValueError(f"--export names a folder, but {folder} is a file.")
+            check_folder(next(path for path in (folder, *folder.parents) if path.exists()), folder)
+            files += [folder / name for name in EXPORTED]
+        check_outputs(files, [*inputs, folder], new_folder=folder)
+        if self.report is not None:
+            check_report_name(self.report)
+        if self.model and self.model.suffix.lower() in (".csv", ".xlsx", ".tsv", ".html"):
+            raise ValueError(f"--output is the model file, so name it like {self.model.stem}.ksda.")
+
+    def show_data(self, data: "Dataset") -> None:
+        from ksda.report import summary
+
+        if not self.as_json:
+            print_fields(summary.what_was_read(data))
+
+    def deliver(self, results: "Results", data: "Dataset") -> None:
+        from ksda.cli.as_json import as_json
+        from ksda.persistence.model_file import save
+        from ksda.report import summary
+        from ksda.report.study import Study
+
+        study = Study(results, self.title, summary.what_was_read(data))
+        with_baseline = bool(self.report or self.export)
+        try:  # whichever of these fails, the other is not lost
+            if self.export is not None:
+                self.export.mkdir(parents=True, exist_ok=True)
+            if self.model is not None:
+                save(results.model, self.model)
+        finally:
+            if self.as_json:
+                say(json.dumps(as_json(results, data, with_baseline), indent=2, allow_nan=False))
+            else:
+                print_fields(summary.what_was_found(results, with_baseline=with_baseline))
+        if self.report is not None:
+            study.report(self.report)
+        if self.export is not None:
+            study.export(self.export)
+        written: dict[str, Any] = {
+            "Model": self.model,
+            "Report": self.report,
+            "Export": self.export,
+        }
+        if not self.as_json:
+            print_fields({name: str(path) for name, path in written.items() if path})

@@ -1,0 +1,74 @@
+"""A model's answers for rows that it had not seen."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats, Indices, Mask, indicators
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One entry for each tested row in each repeat. `truth` and `predicted` index `classes`.
+
+    `units` numbers the sets of rows that are not independent. Classes that the model does not
+    know come last, and have no column of `probabilities`. `inflation` is how many times more a
+    mean of these answers varies than one of independent trials would.
+    """
+
+    classes: NDArray[Any]
+    rows: Indices
+    repeats: Indices
+    folds: Indices
+    units: Indices
+    truth: Indices
+    predicted: Indices
+    probabilities: Floats | None
+    inflation: float = 1.0
+
+    @property
+    def hits(self) -> Mask:
+        return np.asarray(self.truth == self.predicted)
+
+    @property
+    def n_repeats(self) -> int:
+        return int(self.repeats.max()) + 1
+
+    @cached_property
+    def scores(self) -> Floats:
+        """What ranks the rows for each class. A model without probabilities has only its labels."""
+        if self.probabilities is None:
+            return indicators(self.predicted, len(self.classes))
+        return self.probabilities
+
+    @cached_property
+    def class_rows(self) -> Floats:
+        """The distinct tested rows of each class."""
+        return np.bincount(self.truth, minlength=len(self.classes)) / self.n_repeats
+
+    @cached_property
+    def class_units(self) -> Indices:
+        count = len(self.classes)
+        return np.bincount(np.unique(self.units * count + self.truth) % count, minlength=count)
+
+    @property
+    def confusion(self) -> Indices:
+        """True × predicted classes."""
+        count = len(self.classes)
+        return np.bincount(self.truth * count + self.predicted, minlength=count**2).reshape(
+            count, -1
+        )
+
+    @property
+    def ranked_classes(self) -> Indices:
+        """Those with an ROC curve, which takes a score, rows of the class, and other rows."""
+        sizes = self.class_rows[: self.scores.shape[1]]
+        return np.flatnonzero((sizes > 0) & (sizes < self.class_rows.sum()))
+
+    def where(self, kept: Mask) -> Self:
+        names = ("rows", "repeats", "folds", "units", "truth", "predicted", "probabilities")
+        parts = {name: v[kept] for name in names if (v := getattr(self, name)) is not None}
+        return replace(self, **parts)

@@ -1,0 +1,73 @@
+"""The tool that a reader would have used instead, to be tested on the same folds."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.signal import savgol_filter
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from ksda._utils.arrays import Floats
+from ksda.evaluation.baselines import PLSDA
+from ksda.evaluation.cohort import Cohort
+
+_TREES, _MOST_ROWS_A_TREE = 200, 10_000
+# PLS-DA spends a component or more on each class, so among many it would be a straw man.
+_MOST_CLASSES_FOR_PLS, _MOST_ROWS_FOR_PLS, _WIDE = 10, 2500, 100
+
+
+def field_tool(cohort: Cohort, structure: str) -> tuple[str, str, Any]:
+    """Its name, how it is set up, and the estimator, which takes the cohort's features."""
+    n_rows, width = cohort.table.features.shape
+    is_wide = structure == "table" and width >= max(_WIDE, n_rows / 2)
+    suits_pls = len(cohort.classes) <= _MOST_CLASSES_FOR_PLS and n_rows <= _MOST_ROWS_FOR_PLS
+    is_plain = cohort.weights is None and not sparse.issparse(cohort.table.features)
+    if (is_wide or structure == "curve") and suits_pls and is_plain:
+        rows = "autoscaled columns" if is_wide else "raw, SNV or differentiated curves"
+        setup = f"on {rows}, tuned with up to 25 components by inner cross-validation"
+        return "PLS-DA", setup, PreparedPLSDA(is_curve=not is_wide)
+    most = _MOST_ROWS_A_TREE if n_rows > 2 * _MOST_ROWS_A_TREE else None
+    setup = f"with {_TREES} trees" + (f" of {most:,} rows each" if most else "")
+    return "Random forest", setup, RandomForestClassifier(_TREES, max_samples=most, random_state=0)
+
+
+def _snv(X: Floats) -> Floats:
+    return np.asarray((X - X.mean(axis=1, keepdims=True)) / (X.std(axis=1, keepdims=True) + 1e-300))
+
+
+def _derivative(order: int) -> Callable[[Floats], Floats]:
+    return lambda X: savgol_filter(X, 11, 2, deriv=order, mode="nearest")
+
+
+class PreparedPLSDA(ClassifierMixin, BaseEstimator):
+    """Inner folds choose the preprocessing too. Its probabilities only rank the rows."""
+
+    def __init__(self, is_curve: bool) -> None:
+        self.is_curve = is_curve
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        for_curves = map(FunctionTransformer, (None, _snv, _derivative(1), _derivative(2)))
+        tried = []
+        for step in for_curves if self.is_curve else [StandardScaler()]:
+            prepare = make_pipeline(SimpleImputer(strategy="mean", keep_empty_features=True), step)
+            rows = np.asarray(prepare.fit_transform(X))
+            # PLS does not notice a rotation, and is far faster within the span of a few wide rows.
+            basis = np.linalg.qr(rows.T)[0]
+            tried.append((PLSDA().fit(rows @ basis, y, groups), prepare, basis))
+        self.pls_, self.prepare_, self.basis_ = max(tried, key=lambda each: each[0].hits_)
+        self.classes_ = self.pls_.classes_
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        rows = np.asarray(self.prepare_.transform(X)) @ self.basis_
+        return np.asarray(softmax(self.pls_.class_scores(rows), axis=1))
+
+    def predict(self, X: ArrayLike) -> Any:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]

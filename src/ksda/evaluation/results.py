@@ -1,0 +1,103 @@
+"""What a test of a model found, whether by cross-validation or on a new batch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ksda.data.sheet import listed
+from ksda.evaluation.answers import Answers
+from ksda.evaluation.cohort import Cohort
+from ksda.evaluation.metrics import Estimate, metric_table
+from ksda.evaluation.verdict import Finding
+
+
+class Rival(NamedTuple):
+    """Another model on the same rows."""
+
+    name: str
+    setup: str
+    answers: Answers
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`positive` indexes the answers' classes. `cautions` are reasons to doubt the figures."""
+
+    cohort: Cohort
+    model: Any
+    answers: Answers
+    method: str
+    finding: Finding
+    positive: int | None
+    cautions: list[str]
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        return metric_table(self.answers)
+
+    def estimate(self, metric: str, label: int | None = None) -> Estimate | None:
+        """Of the whole, or of one class. None if it does not exist."""
+        name = "" if label is None else self.answers.classes.tolist()[label]
+        found = self._estimates.get((metric, name))
+        return None if found is None or np.isnan(found.value) else found
+
+    @cached_property
+    def _estimates(self) -> dict[tuple[str, Any], Estimate]:
+        return {(m, name): Estimate(*rest) for m, name, *rest in self.metrics.to_numpy().tolist()}
+
+    @cached_property
+    def held_out(self) -> pd.DataFrame:
+        answers, classes = self.answers, self.answers.classes
+        columns: dict[str, Any] = {
+            "repeat": answers.repeats,
+            "fold": answers.folds,
+            "true": classes[answers.truth],
+            "prediction": classes[answers.predicted],
+        }
+        if answers.probabilities is not None:
+            names = (f"probability_{name}" for name in classes)
+            columns |= zip(names, answers.probabilities.T, strict=False)
+        ids = {
+            f"{name}_id" if name in ("row", *columns) else name: values[answers.rows]
+            for name, values in list(self.cohort.ids.items())[:1]
+        }
+        return pd.DataFrame({"row": self.cohort.places[answers.rows], **ids, **columns})
+
+    @property
+    def structure(self) -> str:
+        return str(getattr(self.model, "structure_", "table"))
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return tuple(getattr(self.model, "sample_shape_", [len(self.cohort.columns)]))
+
+    @property
+    def majority_baseline(self) -> float:
+        return float(self.answers.class_rows.max() / self.answers.class_rows.sum())
+
+    @property
+    def members(self) -> list[dict[str, Any]]:
+        """The heaviest first. A kernel without a width has None for its sigma."""
+        return records(pd.DataFrame(getattr(self.model, "members_", {})))
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """With None for NaN, which JSON lacks."""
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    return [{str(name): value for name, value in row.items()} for row in rows]
+
+
+def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
+    """The named class. Of two, by default the rarer, or else the later."""
+    names = list(map(str, classes))
+    if positive is None:
+        return int(sizes[1] <= sizes[0]) if len(names) == 2 else None
+    for label, name in enumerate(classes.tolist()):
+        if str(positive) == names[label] or positive == name:
+            return label
+    raise ValueError(
+        f"The positive class {positive!r} is none of the classes: {listed(list(map(repr, names)))}."
+    )

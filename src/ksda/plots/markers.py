@@ -1,0 +1,90 @@
+"""A study's importances: ranked, along a curve, or over an image."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ksda._utils.arrays import Floats
+from ksda.plots.style import MOST_IN_LEGEND, colour, label, labels, prepared
+from ksda.plots.tuning import importances
+
+TOP = 15
+_LONGEST_IF_WIDE = 60
+_NUMBERED = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+)?)(\D*(?:-1)?)")
+
+
+def ranked(table: pd.DataFrame, *, is_wide: bool, ax: Axes) -> None:
+    table = table[:TOP]
+    importances(dict(zip(table["column"], table["importance"], strict=True)), top=TOP, ax=ax)
+    ax.hlines(range(len(table)), table["low"], table["high"], color="black", linewidth=0.8)
+    if is_wide:
+        ax.set_yticklabels(labels(table["column"], _LONGEST_IF_WIDE))
+
+
+def along_a_curve(
+    table: pd.DataFrame, means: Floats, classes: Any, shape: tuple[int, ...], *, ax: Axes
+) -> None:
+    """`table` is in the order of the columns, and `means` is classes × columns."""
+    top, middle, bottom = map(prepared, _split(ax, 3, 1, sharex=True))
+    names = table["column"].tolist()
+    places, unit = _readings(names) if len(shape) == 1 else (None, "")
+    across = np.arange(len(names)) if places is None else places
+    width = 0.9 if len(classes) <= MOST_IN_LEGEND else 0.4
+    departures = means - pd.DataFrame(means).mean().to_numpy()
+    lines = []
+    for index in range(len(classes)):
+        lines += top.plot(across, means[index], color=colour(index), linewidth=width)
+        middle.plot(across, departures[index], color=colour(index), linewidth=width)
+    if len(classes) <= MOST_IN_LEGEND:
+        top.legend(lines, labels(classes), frameon=False)
+    bottom.fill_between(across, 100 * table["low"], 100 * table["high"], color="#cccccc", lw=0)
+    bottom.plot(across, 100 * table["importance"], color="black", linewidth=0.8)
+    top.set_ylabel("Class mean")
+    middle.set_ylabel("Departure")
+    bottom.set(ylabel="Importance (%)", ylim=(0, None), xlim=across[[0, -1]], xlabel=unit)
+    if places is None:
+        ticks = np.unique(np.linspace(0, len(names) - 1, 5).astype(int))
+        bottom.set_xticks(ticks, [label(names[tick]) for tick in ticks])
+        bottom.set_xlabel("Column")
+    for border in range(shape[-1], len(names), shape[-1]):
+        for each in (top, middle, bottom):
+            each.axvline(border - 0.5, color="grey", linewidth=0.6)
+    top.figure.align_ylabels()
+
+
+def _readings(names: Sequence[str]) -> tuple[Floats | None, str]:
+    """The wavelengths or times in names such as 1650, nm_1650 or 1650 cm-1, and an axis title."""
+    found = [match.groups() for name in names if (match := _NUMBERED.fullmatch(name))]
+    if len(found) < len(names) or len({(before, after) for before, _, after in found}) > 1:
+        return None, ""
+    before, _, after = found[0]
+    places = np.array([float(number.replace(",", ".")) for _, number, _ in found])
+    places = np.abs(places) if before else places  # in band-12 the dash is no sign
+    if abs(np.sign(np.diff(places)).sum()) < len(places) - 1:
+        return None, ""
+    unit = f"{before} {after}".strip(" _.-()[]")
+    return places, f"Column ({label(unit)})" if unit not in ("", "x", "X") else "Column"
+
+
+def over_an_image(table: pd.DataFrame, means: Floats, shape: tuple[int, ...], *, ax: Axes) -> None:
+    left, right = _split(ax, 1, 2)
+    mean = pd.DataFrame(means).mean().to_numpy().reshape(*shape[:2], -1).mean(axis=2)
+    shares = 100 * table["importance"].to_numpy().reshape(*shape[:2], -1).sum(axis=2)
+    for each, values, colours, title in (
+        (left, mean, "gray", "Mean value"),
+        (right, shares, "cividis", "Importance (%)"),
+    ):
+        image = each.imshow(values, cmap=colours, interpolation="none")
+        bar = each.figure.colorbar(image, ax=each, location="bottom", label=title, shrink=0.85)
+        bar.ax.locator_params(nbins=3)
+        each.set_axis_off()
+
+
+def _split(ax: Axes, n_rows: int, n_columns: int, **options: Any) -> Any:
+    figure = ax.figure
+    ax.remove()
+    return figure.subplots(n_rows, n_columns, **options)

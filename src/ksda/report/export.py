@@ -1,0 +1,45 @@
+"""A study as files for a manuscript."""
+
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+from ksda._utils.atomic import replacing
+from ksda.data.sheet import listed
+from ksda.evaluation.analysis import Analysis
+from ksda.evaluation.results import Results
+from ksda.report.figures import Picture
+from ksda.report.methods import describe
+from ksda.report.names import EXPORTED
+from ksda.tables.results import write_csv
+
+
+def export(results: Results, pictures: list[Picture], folder: Path) -> None:
+    paragraph, references = describe(results)
+    captions = [f"{each.name}: {each.title}. {each.caption}" for each in pictures]
+    text = "\n\n".join(["METHODS", paragraph, "REFERENCES", *references, "FIGURES", *captions])
+    files = {"methods.txt": f"{text}\n".encode(errors="replace")}
+    for picture in pictures:
+        files |= {f"{picture.name}.svg": picture.svg, f"{picture.name}.pdf": picture.pdf}
+    tables = {f"{name}.csv": table for name, table in _tables(results).items()}
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        write_csv([table], folder / name)
+    for name, content in files.items():
+        with replacing(folder / name) as file:
+            file.write(content)
+    if stale := [n for n in EXPORTED if n not in {*files, *tables} and (folder / n).exists()]:
+        warnings.warn(f"{folder} still holds {listed(stale)}, from another study.", stacklevel=3)
+
+
+def _tables(results: Results) -> dict[str, pd.DataFrame]:
+    classes = results.answers.classes
+    confusion = pd.DataFrame(results.answers.confusion, columns=[f"predicted_{c}" for c in classes])
+    confusion.insert(0, "true", classes)
+    tables = {"metrics": results.metrics, "held_out": results.held_out, "confusion": confusion}
+    if isinstance(results, Analysis):
+        tables |= {"comparison": results.compared(), "importances": results.importances}
+        tables |= {"panel": results.panel.table} if results.panel else {}
+    return tables

@@ -1,0 +1,28 @@
+"""The files that a study writes. A command checks them before it imports anything slow."""
+
+from pathlib import Path
+
+_TABLES = ("metrics", "held_out", "confusion", "comparison", "importances", "panel")
+_FIGURES = (
+    "scores",
+    "confusion",
+    "roc",
+    "precision_recall",
+    "importances",
+    "leading_columns",
+    "calibration",
+    "novelty",
+)
+EXPORTED = (
+    "methods.txt",
+    *(f"{name}.csv" for name in _TABLES),
+    *(f"{name}.{kind}" for name in _FIGURES for kind in ("svg", "pdf")),
+)
+
+
+def check_report_name(path: Path) -> None:
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        raise ValueError(
+            f"The report is a web page, so name it like {path.stem}.html. A browser can print it "
+            "as a PDF, and an export holds each figure as one."
+        )

@@ -1,0 +1,95 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import ksda
+from tests.commands import error_from, output_of, run
+from tests.samples import blobs
+
+NAMES = np.array(["healthy", "ill"])
+
+
+def batch(seed, n_rows=80):
+    X, y = blobs(n_rows, 2, gap=1.5, seed=seed)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(sample_id=[f"S{i}" for i in range(n_rows)])
+    return pd.concat([pd.Series(NAMES[y], name="state"), frame], axis=1)
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    batch(0).to_csv(folder / "train.csv", index=False)
+    flags = ["--target", "state", "-o", folder / "model.ksda", "--json", "--panel", 2]
+    return folder / "model.ksda", json.loads(output_of("fit", folder / "train.csv", *flags))
+
+
+@pytest.fixture
+def arguments(fitted, tmp_path):
+    def arguments(frame):
+        frame.to_csv(tmp_path / "batch.csv", index=False)
+        return "evaluate", fitted[0], tmp_path / "batch.csv"
+
+    return arguments
+
+
+def test_the_command_computes_what_assess_does(fitted):
+    study = ksda.assess(batch(0)[list("abcd")], batch(0)["state"], panel=2)
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(fitted[1]["metrics"]), study.metrics, check_dtype=False
+    )
+    assert fitted[1]["panel"] == study.panel.to_dict("records")
+
+
+def test_a_new_batch_gets_the_models_own_answers_a_report_and_an_export(
+    fitted, arguments, tmp_path
+):
+    new, model, out = batch(1), ksda.load(fitted[0]), tmp_path / "out"
+    flags = ["--json", "--positive", "healthy", "--export", out, "--report", out / "report.html"]
+    result = run(*arguments(new.iloc[:, ::-1]), *flags)
+    found = json.loads(result.stdout)
+    assert (result.stderr, found["positive"], found["separation_found"]) == ("", "healthy", True)
+    assert found["accuracy"] == model.score(new, new["state"])
+    assert found["auc"] == pytest.approx(roc_auc_score(new["state"], model.decision_function(new)))
+    assert pd.read_csv(out / "held_out.csv")["sample_id"].equals(new["sample_id"])
+    assert "without refitting" in (out / "report.html").read_text(encoding="utf-8")
+    assert (out / "novelty.pdf").exists()
+
+
+def test_a_batch_in_other_units_gets_a_warning(arguments):
+    new = batch(1)
+    assert "far from the training rows" in run(*arguments(new.assign(b=new["b"] + 6))).stderr
+
+
+def test_an_unknown_class_counts_as_wrong_and_another_spelling_does_not(arguments):
+    new = batch(1)
+    expected = json.loads(output_of(*arguments(new), "--json"))
+    loud = json.loads(output_of(*arguments(new.assign(state=new["state"].str.upper())), "--json"))
+    assert loud["metrics"] == expected["metrics"]
+    result = run(*arguments(pd.concat([new, batch(2, 20).assign(state="blank")])), "--json")
+    assert "knows no class 'blank'" in result.stderr
+    assert json.loads(result.stdout)["accuracy"] == pytest.approx(0.8 * expected["accuracy"])
+    assert "none of the model's classes" in error_from(*arguments(new.assign(state="x")))
+    assert "'state'" in error_from(*arguments(new.drop(columns="state")))
+
+
+def test_a_batch_of_one_class_has_a_sensitivity_and_no_auc(arguments, tmp_path):
+    ill = batch(1).query("state == 'ill'")
+    flags = ["--positive", "ill", "--report", tmp_path / "report.html"]
+    printed = output_of(*arguments(ill), *flags)
+    assert re.search(r"Sensitivity: +\d.*cannot be judged", printed, re.S)
+    assert "AUC" not in printed
+
+
+def test_every_key_of_the_json_is_documented(fitted, arguments):
+    manual = (Path(__file__).parents[2] / "docs" / "json.md").read_text(encoding="utf-8")
+    found = fitted[1] | json.loads(output_of(*arguments(batch(1)), "--json"))
+    assert set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", manual, re.M)))) == set(
+        found
+    )
+    inner = [found[name][0] for name in ("metrics", "members", "panel", "comparison")]
+    assert all(f"`{key}`" in manual for each in [*inner, found["parameters"]] for key in each)

@@ -1,0 +1,114 @@
+"""Data that could fool a study's author, in either direction."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.neighbors import KNeighborsClassifier
+
+from ksda import KSDA, assess
+from tests.commands import run, write
+from tests.samples import blobs, subjects
+
+NEAREST, LDA, QUICK = KNeighborsClassifier(1), LinearDiscriminantAnalysis(), KSDA(effort="quick")
+NONE_FOUND = "No separation was found."
+
+
+def whole(study, metric="accuracy"):
+    return study.metrics.set_index(["metric", "class"]).loc[(metric, "")]
+
+
+def test_a_minority_that_is_ranked_well_but_seldom_predicted_separates():
+    X, y = np.random.default_rng(0).normal(size=(300, 5)), np.arange(300) < 30
+    X[y, 0] += 1.2
+    study = assess(X, y)
+    assert study.verdict != NONE_FOUND
+    assert study.held_out.query("true")["prediction"].mean() < 0.5
+
+
+def test_on_noise_the_interval_holds_chance_and_nothing_is_found():
+    draws = (np.random.default_rng(seed).normal(size=(50, 5)) for seed in range(80))
+    studies = [assess(X, np.arange(50) % 2, estimator=LDA, n_jobs=1) for X in draws]
+    for metric in ("accuracy", "auc"):
+        bounds = [whole(study, metric) for study in studies]
+        assert sum(not each.low <= 0.5 <= each.high for each in bounds) <= 5
+    assert sum(study.verdict != NONE_FOUND for study in studies) <= 4
+
+
+@pytest.mark.parametrize(("width", "jitter"), [(5, 0), (5, 1e-6), (2, 1e-6), (500, 1e-3)])
+def test_copies_and_near_copies_stay_in_one_fold(width, jitter):
+    random = np.random.default_rng(0)
+    X = np.tile(random.normal(size=(40, width)), (3, 1)) + jitter * random.normal(size=(120, width))
+    study = assess(X, np.arange(120) % 2, estimator=QUICK)
+    assert (study.held_out.groupby(np.arange(120) % 40)["fold"].nunique() == 1).all()
+    assert study.verdict == NONE_FOUND
+    assert "copies of a row kept together" in repr(study)
+
+
+def test_copies_of_a_few_bits_stay_in_one_fold():
+    X = np.tile(np.random.default_rng(0).integers(2, size=(40, 10)), (5, 1))
+    study = assess(X, np.arange(200) % 2, estimator=QUICK)
+    assert (study.held_out.groupby(np.arange(200) % 40)["fold"].nunique() == 1).all()
+    assert study.verdict == NONE_FOUND
+
+
+def test_noisy_replicates_get_a_warning_and_groups_settle_it():
+    X, y, groups = subjects()
+    with pytest.warns(UserWarning, match="cannot be trusted.*--groups"):
+        assess(X, y, estimator=NEAREST)
+    assert assess(X, y, estimator=NEAREST, groups=groups).verdict == NONE_FOUND
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])
+def test_ordinary_data_gets_no_warning(load):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        study = assess(*load(return_X_y=True, as_frame=True), estimator=LDA)
+    assert "near copies" not in repr(study)
+
+
+@pytest.mark.parametrize(("name", "prefix"), [("patient_id", "P"), ("subject", ""), ("who", "S")])
+def test_a_repeated_subject_column_is_named_with_the_flag(name, prefix, tmp_path):
+    X, y = blobs(60, 2)
+    names = {name: [f"{prefix}{100 + 2 * (row // 4) + label}" for row, label in enumerate(y)]}
+    path = write(tmp_path / "data.csv", X, **names, label=y)
+    assert f"--groups {name!r}" in run("fit", path, "--effort", "quick").stderr
+    assert not run("fit", path, "--effort", "quick", "--groups", name).stderr
+
+
+def test_classes_of_two_rows_are_named_and_have_no_say():
+    X, y = blobs(128, 2, gap=4)
+    y[:8] = np.repeat([2, 3, 4, 5], 2)
+    study = assess(X, y, estimator=QUICK)
+    assert study.verdict == "The classes separate well."
+    assert "Too small to judge: 2, 3, 4, 5" in repr(study)
+
+
+def test_many_rows_get_one_hold_out_unless_a_class_is_rare():
+    X, y = blobs(6000)
+    assert len(assess(X, y, estimator=LDA).held_out) == 1200
+    y[:30] = 3
+    assert assess(X, y, estimator=LDA).held_out["row"].tolist() == list(range(6000))
+
+
+def test_the_permutation_test_shuffles_whole_subjects():
+    assert "p = 0.05\n" in repr(assess(*blobs(gap=4), estimator=NEAREST, permutations=19))
+    X, y, groups = subjects()
+    assert assess(X, y, estimator=NEAREST, groups=groups, permutations=19).verdict == NONE_FOUND
+
+
+def test_ten_subjects_can_show_a_perfect_separation():
+    X, y, groups = subjects(10)
+    assert assess(X + 10 * y[:, None], y, estimator=NEAREST, groups=groups).verdict != NONE_FOUND
+
+
+def test_a_panel_is_chosen_inside_each_fold():
+    X, y = np.random.default_rng(0).normal(size=(60, 1000)), np.arange(60) % 2
+    study = assess(X, y, estimator=QUICK, panel=10)
+    panel = study.comparison.set_index(["model", "metric"]).loc[("Panel of 10", "accuracy")]
+    assert panel.low < 0.5 < panel.high
+    leaked = pd.DataFrame(X).add_prefix("x")[study.panel["column"]]
+    assert whole(assess(leaked, y, estimator=QUICK)).value > panel.value + 0.15

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,9 +165,7 @@ def test_a_curves_reasons_are_stretches(tmp_path):
     X, y = spectra(41)
     ksda.save(ksda.KSDA().fit(X, y), model := tmp_path / "model.ksda")
     table = table_from("predict", model, write(tmp_path / "x.csv", X[:10]), "--explain", 1)
-    first, last = map(int, re.findall(r"\d+", table.reason_1.str[:-8].mode()[0]))
-    assert last - first == 4
-    assert abs(first + 2 - 80) <= 5
+    assert set(table.reason_1.str[:-8]) <= {"76 to 80", "81 to 85"}
 
 
 @pytest.mark.parametrize("command", ["predict", "transform", "evaluate"])

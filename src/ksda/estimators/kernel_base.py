@@ -130,7 +130,8 @@ class KernelDiscriminant(Discriminant):
     def explain(self, X: ArrayLike) -> Any:
         """Rows × columns: how far each column moved the row towards its predicted class.
 
-        A row's values add up to the change in that class's log odds from the median training row.
+        A row's values add up to the change in that class's log odds from the median training row,
+        or for curves from the mean one.
         """
         check_is_fitted(self)
         predictor = self._predictor

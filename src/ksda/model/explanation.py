@@ -1,6 +1,6 @@
 """Why a row got its class: how much of its log odds each column brought.
 
-The median training row is turned into the row one part at a time, and each part is credited with
+A typical training row is turned into the row one part at a time, and each part is credited with
 the change that it makes. The mean of one order and its reverse is the Shapley value if no more
 than two parts act together, and always adds up to the whole change.
 """
@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 
 from ksda._utils.arrays import Floats, Indices
 from ksda.classifiers.calibrated import CalibratedClassifier
+from ksda.model.novelty import Novelty
 from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
 from ksda.representations.base import tents
@@ -22,16 +23,18 @@ from ksda.representations.base import tents
 _SINGLE_COLUMNS, _BLOCKS_OF_THE_REST = 96, 32
 _CURVE_WINDOWS, _IMAGE_WINDOWS_A_SIDE = 48, 8
 _BASELINE_DEGREE = 3
+_WILD = 10  # times as far from the median as is usual
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """`windows` is parts × columns, and sums to 1 over the parts.
+    """`start` is the typical row. `windows` is parts × columns, and sums to 1 over the parts.
 
     A curve's baseline moves as one further part, since a piece of it would look like a peak.
     `baselines` is an orthonormal basis of those, columns × terms.
     """
 
+    start: Floats
     windows: "sparse.csr_array"
     baselines: Floats | None = None
 
@@ -39,19 +42,32 @@ class Parts:
     def of(cls, structure: str, shape: tuple[int, ...], predictor: Predictor) -> Self:
         assert isinstance(predictor.projection, Projection)
         assert predictor.novelty is not None
-        width = len(predictor.novelty.scaling.centre)
+        median = predictor.novelty.scaling.centre
+        width = len(median)
         if structure == "table" or np.prod(shape) != width:
-            return cls(_by_importance(predictor.projection, width))
+            return cls(median, _by_importance(predictor.projection, width))
         if structure == "image":
             down, across = (tents(side, _IMAGE_WINDOWS_A_SIDE) for side in shape[:2])
             colours = np.ones((1, width // (shape[0] * shape[1])))
-            return cls(sparse.csr_array(np.kron(np.kron(down, across), colours)))
+            return cls(median, sparse.csr_array(np.kron(np.kron(down, across), colours)))
         channels = np.eye(width // shape[-1])
         windows = tents(shape[-1], max(_CURVE_WINDOWS // len(channels), 4))
         powers = np.vander(np.linspace(-1, 1, shape[-1]), _BASELINE_DEGREE + 1)
         return cls(
-            sparse.csr_array(np.kron(channels, windows)), np.kron(channels, np.linalg.qr(powers)[0])
+            _mean_curve(predictor.novelty),
+            sparse.csr_array(np.kron(channels, windows)),
+            np.kron(channels, np.linalg.qr(powers)[0]),
         )
+
+
+def _mean_curve(novelty: Novelty) -> Floats:
+    """Of the rows that are not wild. Medians would jump from row to row, and look like peaks."""
+    scaling, points = novelty.scaling, novelty.references[:: len(novelty.references) // 1000 + 1]
+    sizes = np.abs(points).max(axis=1)
+    rows = points[sizes <= _WILD * np.median(sizes)] / scaling.scale
+    if scaling.knee is not None:
+        rows = scaling.knee * np.sinh(rows / scaling.knee)
+    return np.asarray(scaling.centre + rows.mean(axis=0))
 
 
 def _by_importance(projection: Projection, width: int) -> "sparse.csr_array":
@@ -65,9 +81,8 @@ def _by_importance(projection: Projection, width: int) -> "sparse.csr_array":
 
 
 def explain(predictor: Predictor, parts: Parts, X: Floats) -> Floats:
-    rule, novelty = predictor.rule, predictor.novelty
+    rule = predictor.rule
     assert isinstance(rule, CalibratedClassifier)
-    assert novelty is not None
     logits = rule.logits(predictor.projection(X))
     is_chosen = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
 
@@ -75,7 +90,7 @@ def explain(predictor: Predictor, parts: Parts, X: Floats) -> Floats:
         logits = rule.logits(predictor.projection(rows))
         return np.asarray(logits[is_chosen] - logsumexp(np.where(is_chosen, -np.inf, logits), 1))
 
-    start = np.tile(novelty.scaling.centre, (len(X), 1))
+    start = np.tile(parts.start, (len(X), 1))
     detail, credits = X - start, np.zeros(X.shape)
     if parts.baselines is not None:
         baseline = detail @ parts.baselines @ parts.baselines.T
@@ -91,7 +106,7 @@ def explain(predictor: Predictor, parts: Parts, X: Floats) -> Floats:
             # Counting back from X keeps finished columns exact, which a tree's threshold needs.
             after = log_odds(np.where(moved > 0, X - (1 - moved) * detail, start))
             columns = np.flatnonzero(window)
-            # Within a part, the columns that differ from the median share the credit.
+            # Within a part, the columns that differ from the start share the credit.
             shares = window[columns] * ((detail[:, columns] != 0) + 1e-300)
             credits[:, columns] += (after - before)[:, None] / 2 * (shares / shares.sum(1)[:, None])
             before = after

@@ -112,7 +112,8 @@ def _statistics(results: Results) -> Iterator[str]:
         test = f"{SHUFFLES} shuffles of the labels against the held-out predictions"
     if finding.level is not None:
         yield (
-            f"Separation was judged by comparing the ranking of held-out rows with that of {test}, at "
+            f"Separation was judged by comparing the ranking of held-out rows with that of "
+            f"{test}, at "
             f"p ≤ {finding.level:.2g}."
         )
     if finding.too_small:

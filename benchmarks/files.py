@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import seconds, show
+from ksda.data.sheet import Hints
 from ksda.tables.dataset import Roles, read_dataset
 
 
@@ -34,6 +35,37 @@ def reading(path):
     show(pd.DataFrame(results).T)
 
 
+def turning(folder):
+    """60,000 genes in rows and 1,000 samples in columns."""
+    random, results = np.random.default_rng(0), {}
+    path, sheet = folder / "genes.tsv", folder / "samples.csv"
+    labels = pd.Series(random.choice(["case", "control"], 1000), name="Group").add_prefix("S")
+    labels.rename_axis("sample").to_csv(sheet)
+    header, label_row = (
+        "\t".join(row) + "\n" for row in (["gene", *labels.index], ["Group", *labels])
+    )
+    counts = np.array(list(map(str, range(5000))), dtype=object)
+    logs = np.array(["NA", *(f"{value:.3f}" for value in random.normal(8, 2, 999))], dtype=object)
+    for kind, cells in (("counts", counts), ("logs with NA", logs)):
+        rows = [f"G{row}\t" + "\t".join(random.choice(cells, 1000)) + "\n" for row in range(60_000)]
+        path.write_text("".join([header, *rows]))
+        # pandas always gets the table without a row of labels, which would slow it.
+        theirs = best_of(2, partial(pd.read_csv, sep="\t", index_col=0), path)
+        for where, lines, hints in (
+            ("metadata", [header, *rows], Hints(metadata=sheet)),
+            ("last row", [header, *rows, label_row], Hints()),
+        ):
+            path.write_text("".join(lines))
+            ours = best_of(2, read_dataset, path, Roles("Group"), hints)
+            results[kind, where] = {
+                "MB": path.stat().st_size / 1e6,
+                "pandas s": theirs,
+                "ksda s": ours,
+                "ratio": ours / theirs,
+            }
+    show(pd.DataFrame(results).T)
+
+
 def starting():
     run = partial(subprocess.run, check=True, capture_output=True)
     ours = best_of(5, run, [sys.executable, "-m", "ksda", "--help"])
@@ -44,4 +76,5 @@ def starting():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         reading(Path(scratch) / "table.csv")
+        turning(Path(scratch))
     starting()

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 from scipy.io import savemat
+from sklearn.datasets import dump_svmlight_file
 
 import ksda
 from ksda._utils.errors import InputError
@@ -26,6 +27,19 @@ from ksda.tables.new_rows import read_new_rows
 from tests.samples import blobs
 
 KINDS = ("csv", "xlsx", "parquet", "npy", "npz", "mat", "png", "ksda")
+_CASES = Path(__file__).parent / "tables" / "cases"
+# By kind: a laboratory's file, its target, and any metadata, which is then what gets damaged.
+LABORATORY = {
+    "csv.gz": ("clean.csv.gz", None, None),
+    "turned.csv": ("samples_in_columns.csv", "Group", None),
+    "limits.csv": ("below_limit_few.csv", None, None),
+    "geo.txt": ("series_matrix.txt", "Group", None),
+    "tab": ("orange.tab", None, None),
+    "arff": ("weka.arff", None, None),
+    "otu.tsv": ("otu_table.tsv", "Group", None),
+    "sheet.tsv": ("otu_metadata.tsv", "Group", "otu_table.tsv"),
+}
+KINDS += (*LABORATORY, "zip", "svm", "sparse.npz", "lists.parquet")
 _SCRAPS = [
     b",",
     b";",
@@ -96,6 +110,9 @@ def damage_json(text, random):
 
 
 def write_sample(path, kind):
+    if kind in LABORATORY:
+        path.write_bytes((_CASES / LABORATORY[kind][0]).read_bytes())
+        return
     X, y = blobs(12, n_features=3)
     frame = pd.DataFrame(X.round(2), columns=list("abc")).assign(site=list("pq") * 6, label=y)
     {
@@ -105,6 +122,18 @@ def write_sample(path, kind):
         "npy": lambda: np.save(path, np.c_[X, y]),
         "npz": lambda: np.savez(path, X=X, y=y),
         "mat": lambda: savemat(path, {"X": X, "y": y}),
+        "zip": lambda: frame.to_csv(path),
+        "svm": lambda: dump_svmlight_file(X.round(1), y, str(path)),
+        "sparse.npz": lambda: np.savez(
+            path,
+            y=y,
+            format="csr",
+            shape=X.shape,
+            data=X.ravel(),
+            indices=[0, 1, 2] * 12,
+            indptr=range(0, 37, 3),
+        ),
+        "lists.parquet": lambda: frame.assign(more=list(X)).to_parquet(path, compression=None),
         "png": lambda: [
             Image.new("L", (4, 4), 9).save(p) for p in (path, path.parents[1] / "b" / path.name)
         ],
@@ -120,14 +149,19 @@ def fuzz(kind, n_rounds, folder):
         (folder / name).mkdir()
     write_sample(path := folder / "a" / f"sample.{kind}", kind)
     source, good, counts = folder if kind == "png" else path, path.read_bytes(), Counter()
-    encoder = None if kind == "ksda" else read_dataset(source, Roles()).encoder
+    _, target, table = LABORATORY.get(kind, (None, None, None))
+    hints = Hints(metadata=_CASES / "otu_metadata.tsv" if kind == "otu.tsv" else table and path)
+    source, roles = _CASES / table if table else source, Roles(target)
+    encoder = None if kind == "ksda" else read_dataset(source, roles, hints).encoder
     readers = [
-        lambda: read_dataset(source, Roles()),
-        lambda: list(read_new_rows(source, encoder, Hints(), None)),
+        lambda: read_dataset(source, roles, hints),
+        lambda: list(read_new_rows(source, encoder, hints, None)),
     ]
     for seed in range(n_rounds):
         random = Random(seed)
-        is_inside = kind in ("xlsx", "npz", "ksda") and seed % 3  # past the zip's own checks
+        is_inside = (
+            kind.endswith(("xlsx", "npz", "zip", "ksda")) and seed % 3
+        )  # past the zip's own checks
         path.write_bytes(good if is_inside else damage(good, random))
         if is_inside:
             is_json = kind == "ksda" and seed % 3 == 1

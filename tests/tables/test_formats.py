@@ -1,20 +1,25 @@
 """The same table in every other format."""
 
+import struct
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy import sparse
 from scipy.io import savemat
+from sklearn.datasets import dump_svmlight_file
 
 from ksda._utils import scratch
 from ksda._utils.errors import InputError
 from ksda.data.sheet import Hints
 from ksda.tables.dataset import Roles, read_dataset
 from ksda.tables.formats import arrays, parquet
-from tests.samples import blobs
+from ksda.tables.new_rows import read_new_rows
+from tests.samples import blobs, documents
 
 X, y = blobs(30)
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(label=y)
@@ -131,3 +136,179 @@ def test_a_missing_extra_gets_its_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(InputError, match=r'pip install "\.\[formats\]"'):
         read_dataset(tmp_path / "data.xlsx", Roles())
+
+
+def read(path, **roles):
+    return read_dataset(path, Roles(**roles))
+
+
+def assert_same_rows(data):
+    np.testing.assert_allclose(data.X, X, rtol=1e-14)
+    np.testing.assert_array_equal(data.y, y)
+
+
+def test_a_stored_index_is_an_id_whatever_its_name(tmp_path):
+    FRAME.set_axis(pd.Index(np.arange(30) ** 2 / 7, name="scan")).to_parquet(tmp_path / "a.pq")
+    assert_same_rows(data := read(tmp_path / "a.pq"))
+    assert data.left_out == {"scan": "an ID"}
+
+
+def test_a_folder_of_parquet_parts(tmp_path):
+    for part in range(15):
+        FRAME[2 * part :][:2].to_parquet(tmp_path / f"part.{part}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert_same_rows(read(tmp_path))
+    FRAME.drop(columns="a").to_parquet(tmp_path / "part.15.parquet")
+    with pytest.raises(InputError, match=r"part\.15\.parquet has other columns"):
+        read(tmp_path)
+
+
+def test_a_folder_partitioned_by_class(tmp_path):
+    FRAME.to_parquet(tmp_path / "table.parquet", partition_cols=["label"])
+    data = read(tmp_path / "table.parquet")
+    np.testing.assert_array_equal(np.c_[data.X, data.y], FRAME.sort_values("label", kind="stable"))
+
+
+def test_a_column_of_lists_becomes_columns(tmp_path):
+    frame = pd.DataFrame({"a": X[:, 0], "label": y, "spectrum": list(X[:, 1:])})
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert_same_rows(data := read(tmp_path / "a.parquet"))
+    assert data.encoder.names == ["a", "spectrum_0", "spectrum_1", "spectrum_2"]
+    frame.assign(spectrum=[*X[1:], X[0, :2]]).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="'spectrum' holds lists of 4 and of 2"):
+        read(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_long_ids_with_gaps_keep_their_digits(suffix, tmp_path):
+    ids = [None if row == 4 else 10**17 + 1 + row for row in range(30)]
+    frame = FRAME.set_axis(pd.Index(ids, "Int64", name="tube"))
+    (frame.to_csv if suffix == ".csv" else frame.to_parquet)(tmp_path / f"a{suffix}")
+    assert_same_rows(data := read(tmp_path / f"a{suffix}"))
+    assert data.ids["tube"].tolist() == [str(number or "") for number in ids]
+
+
+def test_one_hot_labels_are_decoded(tmp_path):
+    np.savez(tmp_path / "a.npz", spectra=X, Y=np.eye(3)[y])
+    savemat(tmp_path / "a.mat", {"X": X.T, "targets": 2 * np.eye(3)[y].T - 1})
+    for name in ("a.npz", "a.mat"):
+        assert_same_rows(read(tmp_path / name))
+    np.savez(tmp_path / "a.npz", X=X, y=np.ones((30, 2)))
+    with pytest.raises(InputError, match="not one-hot"):
+        read(tmp_path / "a.npz")
+
+
+def test_matlab_objects_get_the_way_to_save_them(tmp_path):
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    def matrix(kind, *parts):
+        return element(14, element(6, struct.pack("<II", kind, 0)) + b"".join(parts))
+
+    handle = matrix(13, element(5, struct.pack("<ii", 1, 1)), element(1, b""), element(6, bytes(4)))
+    strings = matrix(17, *(element(1, word) for word in (b"y", b"MCOS", b"string")), handle)
+    savemat(path := tmp_path / "a.mat", {"X": X.round()})
+    path.write_bytes(path.read_bytes() + strings)
+    with pytest.raises(InputError, match=r"y = cellstr\(y\)"):
+        read(path)
+
+
+def test_formulas_without_a_saved_value_are_refused_on_the_sheet_that_is_read(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        FRAME.to_excel(book, sheet_name="values", index=False)
+        FRAME.assign(c="=A2+B2").to_excel(book, sheet_name="formulas", index=False)
+    assert_same_rows(read(path))
+    with pytest.raises(InputError, match="cell C2: the formula has no saved value"):
+        read_dataset(path, Roles(), Hints(sheet="formulas"))
+
+
+def test_merged_cells_in_ods(tmp_path):
+    def cell(value, more=""):
+        if value is None:
+            return "<table:covered-table-cell/>"
+        kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
+        text = f"<text:p>{value}</text:p>"
+        return f'<table:table-cell office:value-type="{kind}" {more}>{text}</table:table-cell>'
+
+    rows = [
+        cell("x") + cell("kind"),
+        cell(1.5) + cell("a", 'table:number-rows-spanned="2"'),
+        cell(2.5) + cell(None),
+        cell(4) + cell("b"),
+    ]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="one">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert read(tmp_path / "a.ods").y.tolist() == list("aab")
+
+
+def test_labels_merged_across_samples_in_columns(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["Sample", *"pqrs"],
+        ["kind", "a", None, "b"],
+        ["x", 1, 2, 3, 4],
+        ["z", 5, 5, 7, 1],
+    ):
+        book.active.append(row)
+    for cells in ("B2:C2", "D2:E2"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx", target="kind").y.tolist() == list("aabb")
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".png"])
+@pytest.mark.parametrize("orientation", [3, 6, 8])
+def test_rotated_images_are_set_upright(suffix, orientation, tmp_path):
+    pixels, exif = np.arange(24, dtype=np.uint8).reshape(4, 6), Image.Exif()
+    exif[274] = orientation
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        stored = np.rot90(pixels, {3: 2, 6: 1, 8: 3}[orientation])
+        Image.fromarray(stored).save(tmp_path / name / f"1{suffix}", exif=exif)
+    np.testing.assert_allclose(255 * read(tmp_path).X[0], pixels.ravel())
+
+
+def test_images_that_cannot_be_read_whole_are_refused_by_name(tmp_path):
+    page = Image.new("RGB", (4, 4))
+    page.save(path := tmp_path / "stack.tif", save_all=True, append_images=[page])
+    with pytest.raises(InputError, match=r"stack\.tif has 2 pages"):
+        read(tmp_path)
+    page.save(path)
+    deep = path.read_bytes().replace(struct.pack("<3H", 8, 8, 8), struct.pack("<3H", 16, 16, 16))
+    path.write_bytes(deep + bytes(48))
+    with pytest.raises(InputError, match=r"stack\.tif has 16-bit colour"):
+        read(tmp_path)
+
+
+def test_a_sparse_archive_stays_sparse(tmp_path):
+    matrix, labels = documents(20)
+    sparse.save_npz(tmp_path / "X.npz", matrix.tocoo())
+    np.save(tmp_path / "y.npy", labels)
+    data = read(tmp_path / "X.npz", target=str(tmp_path / "y.npy"))
+    assert ((matrix != data.X).nnz, data.y.tolist()) == (0, labels.tolist())
+    with pytest.raises(InputError, match=r"--target labels\.npy"):
+        read(tmp_path / "X.npz")
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_svmlight_columns_stay_in_place_in_the_next_file(first, tmp_path):
+    matrix, labels = documents(20, 50)
+    dump_svmlight_file(matrix.toarray(), labels, str(tmp_path / "train"), zero_based=not first)
+    data = read(tmp_path / "train")
+    assert ((matrix != data.X).nnz, data.y.tolist()) == (0, labels.tolist())
+    (tmp_path / "new.txt").write_text(f"0 {3 + first}:2 90:1\n")
+    with pytest.warns(UserWarning, match="left out 1 value"):
+        ((table, _),) = read_new_rows(tmp_path / "new.txt", data.encoder, Hints(), None)
+    np.testing.assert_array_equal(table.features.toarray(), 2 * np.eye(50)[[3]])

@@ -112,7 +112,7 @@ def test_flags_settle_what_the_file_cannot(read):
 def test_gaps_are_counted_and_filled_with_the_median(read, gap):
     data = read(CLEAN.replace("2.5", gap) + "9,9,\n")
     assert (dict(data.tally.missing), data.n_unlabelled) == ({"width": 1}, 1)
-    assert data.encoder.fill(data.X)[1].tolist() == [1.5, -3]
+    assert data.encoder.filling_from(data.X).fill(data.X)[1].tolist() == [1.5, -3]
 
 
 def test_text_columns_are_encoded(read):
@@ -152,7 +152,7 @@ def test_ids_dates_and_empty_columns_are_left_out_unless_kept(read):
         (CLEAN.replace("2.5", "2,5"), "row 3: found 4 cells"),
         (CLEAN.replace("2.5,", ""), "row 3: found 2 cells"),
         (CLEAN + ROWS * 99 + "1,2,a,b,c\n", "row 402: found 5 cells"),
-        (CLEAN.replace("höhe", "width"), "more than one column"),
+        (CLEAN.replace("höhe", "class"), "more than one column named 'class'"),
         (CLEAN.replace("007", "NA").replace("None", "NA"), "holds 1 class"),
         (table(note=lambda i: '"' if i in (2, 7) else "a"), "row 4: a quotation mark"),
         (table(level=lambda i: "lost" if i % 3 else i / 7), "row 3, column 'level': 'lost'"),
@@ -198,3 +198,28 @@ def test_a_row_of_dashes_under_the_header_is_not_a_sample(tmp_path):
     data = read_dataset(tmp_path / "ruled.csv", Roles())
     assert (data.X.tolist(), data.y.tolist()) == ([[1.5, 2], [3, 4.5]], ["x", "y"])
     assert "skipped row 2, which holds units" in data.notes
+
+
+def test_codes_late_in_a_long_file_stay_as_typed(read):
+    data = read("site,class\n" + "A1,a\nB1,b\n" * 150_000 + "01,a\n02,b\n" * 130_000)
+    assert data.encoder.categories == {"site": ["01", "02", "A1", "B1"]}
+
+
+@pytest.mark.parametrize("n_rows", [4, 900])
+@pytest.mark.parametrize("row", ["{};{}\n", '"{}",{}\n'])
+def test_a_german_column_with_grouped_digits(read, n_rows, row):
+    cells = ["mass", *["1.234"] * n_rows, "1.234,5"]
+    labels = ["class", *"ab" * n_rows]
+    data = read("".join(map(row.format, cells, labels)))
+    assert data.X[:, 0].tolist() == [1234] * n_rows + [1234.5]
+
+
+def test_spreadsheet_errors_are_no_classes(read):
+    data = read(CLEAN + "1,1,#DIV/0!\n2,2,#REF!\n")
+    assert (len(data.y), data.n_unlabelled) == (4, 2)
+
+
+@pytest.mark.parametrize("remark", ["dry, cold, late\nsee, also, log", "a, b\nc, d", "a\n\nb,,,,"])
+def test_a_quoted_cell_of_several_lines(read, remark):
+    content = f'x,remark,class\n1.5,"{remark}",a\n2,ok,b\n3,ok,a\n4,ok,\n7,ok,b\n'
+    assert read(content, ignore=["remark"]).X.tolist() == [[1.5], [2], [3], [7]]

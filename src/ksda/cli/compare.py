@@ -10,7 +10,7 @@ from ksda.cli.output import check_outputs, note, print_table, resumable
 
 if TYPE_CHECKING:
     from ksda.data.sheet import Hints
-    from ksda.tables.dataset import Roles
+    from ksda.tables.dataset import Dataset, Roles
 
 
 def compare(
@@ -36,20 +36,24 @@ def compare(
     n_jobs: options.Jobs = -1,
 ) -> None:
     """Cross-validate several methods on one or more data sets."""
-    check_outputs([output, checkpoint], data, are_csv=True)
+    check_outputs([output, checkpoint], [*data, hints.metadata], are_csv=True)
+    from ksda._utils.arrays import is_sparse
     from ksda.evaluation import comparison
     from ksda.report.summary import what_was_read
     from ksda.tables.dataset import read_dataset
+    from ksda.tables.formats.compressed import inner_name
     from ksda.tables.results import write_csv
 
     estimators = _estimators(methods.split(","), classifier, standardize)
-    stems, datasets = [path.stem for path in data], {}
-    for path in data:
+    stems, datasets = [inner_name(path).stem for path in data], {}
+    for path, stem in zip(data, stems, strict=True):
         found = read_dataset(path, roles, hints)
-        name = path.stem if stems.count(path.stem) == 1 else str(path)
-        datasets[name] = (found.X, found.y, found.groups)
+        name = stem if stems.count(stem) == 1 else str(path)
+        datasets[name] = (_with_indicators(found), found.y, found.groups, found.weights)
         said = [text for field, text in what_was_read(found).items() if field != "Columns used"]
-        note(f"{name}: {'; '.join(said)}")
+        note(f"{name}: {'; '.join(said)}".replace("\n", "\n  "))
+    if any(is_sparse(X) for X, *_ in datasets.values()):  # centring would make it dense
+        estimators = _estimators(methods.split(","), classifier, standardize, centre=False)
     with resumable(checkpoint, output) as memory:
         results = comparison.compare(
             estimators, datasets, cv=cv, n_jobs=n_jobs, checkpoint=memory, verbose=True
@@ -62,7 +66,19 @@ def compare(
         raise ValueError("Every fit failed.")
 
 
-def _estimators(asked: list[str], classifier: str, standardize: bool) -> dict[str, Any]:
+def _with_indicators(data: "Dataset") -> Any:
+    """Other libraries would take the numbers of categories for measurements."""
+    import numpy as np
+
+    if not (coded := data.encoder.coded_features):
+        return data.X
+    indicators = [data.X[:, [place]] == np.arange(count) for place, count in coded.items()]
+    return np.hstack([np.delete(data.X, list(coded), axis=1), *indicators])
+
+
+def _estimators(
+    asked: list[str], classifier: str, standardize: bool, *, centre: bool = True
+) -> dict[str, Any]:
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
@@ -80,9 +96,11 @@ def _estimators(asked: list[str], classifier: str, standardize: bool) -> dict[st
             names = known if name == "all" else chosen_names("method", [name], ["default", *known])
             models |= {each: make_method(each, classifier) for each in names}
     return {
-        name: make_pipeline(
+        name: model  # it deals with gaps and scales itself
+        if name in ("default", *DEFAULTS)
+        else make_pipeline(
             SimpleImputer(strategy="median", keep_empty_features=True),
-            *[StandardScaler()] * (standardize and name not in ("default", *DEFAULTS)),
+            *[StandardScaler(with_mean=centre)] * standardize,
             model,
         )
         for name, model in models.items()

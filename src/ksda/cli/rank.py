@@ -16,7 +16,7 @@ _COSTS = re.compile(r"error|loss|seconds|time", re.I)
 
 
 def rank(
-    hints: "Hints",
+    dialect: "Hints",
     scores: Annotated[
         Path, typer.Argument(help="Data sets by methods, or the output of compare or reproduce.")
     ],
@@ -45,7 +45,7 @@ def rank(
     from ksda.evaluation import ranking
     from ksda.tables.scores import read_scores
 
-    table = read_scores(scores, score, classifier, hints)
+    table = read_scores(scores, score, classifier, dialect)
     result = ranking.rank(
         table, higher_is_better=not lower_is_better, significance=significance, control=control
     )

@@ -1,17 +1,19 @@
 """What every kind of input looks like once it is open: named columns, in blocks of rows."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
 from ksda._utils.errors import InputError
 
 BLOCK_CELLS = 2**21
+_DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][-+]?\d+)?", re.ASCII)
 
 Picture = tuple[int, int, int]  # an image's height, width and channels
 
@@ -27,12 +29,23 @@ class Hints:
     sheet: str | None = None
     transpose: bool | None = None  # None to find out
     metadata: Path | None = None
+    join_on: str | None = None
+    labels: Path | None = None  # a .npy file, beside one that holds an array
     below_limit: str | None = None
     classes: Sequence[str] = ()
     drop_class: Sequence[str] = ()
     expected_names: Collection[str] | None = None  # empty for a model without names
+    expected_width: int | None = None
+    first_index: int | None = None
     usual_decimal: str | None = None
     picture: Picture | None = None
+
+
+class TypedRows(Protocol):
+    def __call__(
+        self, is_wanted: Callable[[int, str], bool], most: int | None = None
+    ) -> dict[int, list[str]]:
+        """By number, the cells of the rows that are wanted for their number and first word."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +74,8 @@ class Sheet:
     label_row: str | None = None  # the name of a row that looks like labels, were it turned
     repeated: frozenset[str] = frozenset()  # names that the file uses more than once
     matrix: Any = None  # a sparse X, whose columns the blocks then lack
-    row_as_typed: Callable[[int], list[str]] | None = None  # where a parser guesses the types
+    first_index: int | None = None  # from which svmlight counts its columns
+    typed_rows: TypedRows | None = None  # where a parser guesses the types
 
     @property
     def width(self) -> int:
@@ -77,19 +91,77 @@ class Sheet:
         if name.isdecimal() and 1 <= int(name) <= self.width:
             return int(name) - 1
         advice = "" if self.has_header or self.n_extras else " No header was found; see --header."
+        if flag == "--target" and not self.n_extras:
+            advice += " If the labels are in another file, give it with --metadata."
         raise InputError(
             f"{flag}: {self.path} has no column named {name!r}. "
             f"Its columns are {listed(self.names)}.{advice}"
         )
 
     def at(self, row: object, place: int) -> str:
+        if self.is_turned:
+            return f"{self.path}, row {self.names[place]!r}, column {row}"
         return f"{self.path}, row {row}, column {self.names[place]!r}"
+
+    def with_extras(self, extras: pd.DataFrame, usual_target: str | None) -> "Sheet":
+        """`extras` has a line for each row. A column of the same name gives way to its own."""
+        names, places = list(self.names), []
+        known = {plain(name): place for place, name in enumerate(names)}
+        for name in map(str, extras):
+            places.append(known.get(plain(name), len(names)))
+            names += [name] * (places[-1] == len(names))
+
+        def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
+            start = 0
+            for block in self.blocks([p for p in as_typed if p < len(self.names)], whole):
+                part = extras.iloc[start : start + len(block)].set_axis(block.index)
+                start += len(block)
+                block = block.drop(columns=places, errors="ignore")
+                yield pd.concat([block, part.set_axis(places, axis=1)], axis=1).sort_index(axis=1)
+
+        return replace(
+            self,
+            names=names,
+            blocks=blocks,
+            n_extras=len(names) - self.width,
+            usual_target=usual_target,
+            declared=self.declared | {place: "meta" for place in places if place < self.width},
+        )
+
+
+def told_apart(sheet: Sheet) -> Sheet:
+    """A name's second use becomes name.1, as pandas would read it."""
+    counts = Counter(filter(None, sheet.names))
+    if not (repeated := [name for name, count in counts.items() if count > 1]):
+        return sheet
+    names, taken, uses = [], set(counts), Counter[str]()
+    for name in sheet.names:
+        own = name
+        while name and uses[name] and own in taken:
+            own, uses[name] = f"{name}.{uses[name]}", uses[name] + 1
+        uses[name] = uses[name] or 1
+        taken.add(own)
+        names.append(own)
+    sheet.notes.append(
+        f"kept each column of the repeated name(s) {listed(repeated, 6)}, the second as "
+        f"{repeated[0]}.1; see --ignore"
+    )
+    return replace(sheet, names=names, repeated=frozenset(repeated))
 
 
 def plain(name: str) -> str:
     """A name without its letter case, stray spaces, underscores and final full stop."""
+    if name.isascii() and name.isalnum():
+        return name.lower()
     words = unicodedata.normalize("NFKC", name).replace("_", " ").split()
     return " ".join(words).casefold().removesuffix(".")
+
+
+def name_key(name: str) -> str:
+    """`plain`, and the same for 1100, 1100.0 and 1100,00."""
+    if _DECIMAL.fullmatch(name):
+        return f"{float(name.replace(',', '.')):.12g}"
+    return plain(name)
 
 
 def match_names(wanted: list[str], names: list[str], path: Path) -> list[int | None]:
@@ -97,12 +169,12 @@ def match_names(wanted: list[str], names: list[str], path: Path) -> list[int | N
     counts = Counter(names)
     exact, asked = {name: place for place, name in enumerate(names)}, set(wanted)
     alike: dict[str, list[int]] = {}
-    for place, name in enumerate(names):
+    for place, name in enumerate(() if asked <= exact.keys() else names):
         if name not in asked:
-            alike.setdefault(plain(name), []).append(place)
+            alike.setdefault(name_key(name), []).append(place)
     found: list[int | None] = []
     for name in wanted:
-        places = [exact[name]] * counts[name] if name in exact else alike.pop(plain(name), [])
+        places = [exact[name]] * counts[name] if name in exact else alike.pop(name_key(name), [])
         if len(places) > 1:
             raise InputError(f"{path} has more than one column named {name!r}. Rename them.")
         found.append(places[0] if places else None)

@@ -15,18 +15,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_consistent_length
+from sklearn.utils.validation import check_consistent_length, has_fit_parameter
 
 from ksda._utils import validation
-from ksda._utils.arrays import take_rows
+from ksda._utils.arrays import Floats, is_sparse, take_rows
 from ksda.data.folds import Split, make_splits
-from ksda.evaluation.fitting import balanced_accuracy, copies, fit_with_groups
+from ksda.estimators.inputs import standard_form
+from ksda.estimators.weights import weighted_rows
+from ksda.evaluation.fitting import copies, fit_with_groups
 from ksda.evaluation.jobs import Job, Outcome, run_jobs
 
 _SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
 
-Dataset = tuple[Any, NDArray[Any], NDArray[Any] | None]
+Dataset = tuple[Any, NDArray[Any], NDArray[Any] | None, Floats | None]
 
 
 def compare(
@@ -44,8 +47,9 @@ def compare(
     ----------
     estimators : dict of scikit-learn classifiers, by name
         Each fold fits a clone, so all tuning stays inside the fold.
-    datasets : dict of (X, y) or (X, y, groups), by name
+    datasets : dict of (X, y), (X, y, groups) or (X, y, groups, weights), by name
         With groups, folds hold whole groups out, and so does any estimator that takes them.
+        Weights count in fits and scores, and a method that takes none fails.
     cv : int or scikit-learn splitter
         A number means that many shuffled, stratified folds.
     n_jobs : int, optional
@@ -102,11 +106,12 @@ def compare(
 
 
 def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[Dataset, list[Split]]:
-    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
-        raise ValueError(f"Data set {name!r} must be (X, y) or (X, y, groups).")
-    X, y, groups = parts[0], parts[1], parts[2] if len(parts) == 3 else None
+    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3, 4):
+        raise ValueError(f"Data set {name!r} must be (X, y) or (X, y, groups), then any weights.")
+    X, y, groups, weights = (*parts, None, None)[:4]
     try:
-        X = X if hasattr(X, "shape") else np.asarray(X)
+        X = standard_form(X) if is_sparse(X) else X if hasattr(X, "shape") else np.asarray(X)
+        X, y, groups, weights = weighted_rows(X, y, groups, weights, is_gram=False)
         y = validation.label_column("y", y)
         validation.encode_classes(y)
         groups = None if groups is None else validation.label_column("groups", groups)
@@ -118,7 +123,7 @@ def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[Dataset, list[
         )
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
-    return (X, y, groups), splits
+    return (X, y, groups, weights), splits
 
 
 def _digest(value: object) -> str:
@@ -129,19 +134,23 @@ def _digest(value: object) -> str:
 
 
 def _score(model: Any, data: Dataset, split: Split) -> Outcome:
-    (X, y, groups), (train, test) = data, split
+    (X, y, groups, weights), (train, test) = data, split
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if weights is not None and not has_fit_parameter(last, "sample_weight"):
+        raise ValueError("It takes no weights.")
     X_train, X_test = take_rows(X, train), take_rows(X, test)
     if get_tags(model).input_tags.pairwise:
         X_train, X_test = (np.asarray(rows)[:, train] for rows in (X_train, X_test))
     start = time.perf_counter()
-    fitted = fit_with_groups(
-        clone(model), X_train, y[train], None if groups is None else groups[train]
-    )
+    further = (None if column is None else column[train] for column in (groups, weights))
+    fitted = fit_with_groups(clone(model), X_train, y[train], *further)
     middle = time.perf_counter()
     hits = np.ravel(fitted.predict(X_test)) == y[test]
+    counts = np.ones(len(test)) if weights is None else weights[test]
+    truth = np.unique(y[test], return_inverse=True)[1]
     scores = (
-        float(hits.mean()),
-        balanced_accuracy(np.unique(y[test], return_inverse=True)[1], hits),
+        float(np.average(hits, weights=counts)),
+        float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts))),
         middle - start,
         time.perf_counter() - middle,
     )

@@ -19,6 +19,7 @@ _ADDED: dict[int, dict[str, dict[str, Any]]] = {
             "ranges": None,
             "target": None,
             "is_turned": False,
+            "first_index": None,
             "kept_classes": (),
             "dropped_classes": (),
         },

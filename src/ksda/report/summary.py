@@ -22,7 +22,7 @@ def what_was_read(data: Dataset) -> dict[str, str]:
     names, counts = np.unique(data.y, return_counts=True)
     fields = {
         "Data": f"{len(data.y):,} rows, {len(encoder.names):,} features, target {data.target!r}",
-        "Read as": "; ".join(data.notes),
+        "Read as": "\n".join(data.notes),
         "Columns used": listed(encoder.names) if encoder.has_header else "",
         "Text columns": listed(
             [f"{name} ({len(known)} categories)" for name, known in encoder.categories.items()]

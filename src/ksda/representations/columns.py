@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda._utils.scratch import blocks_of
 from ksda.data import cells
 from ksda.data.sheet import Picture, Sheet, numbered, plain
@@ -44,6 +44,7 @@ class ColumnEncoder(Representation):
     ranges: Floats | None = None
     target: str | None = None
     is_turned: bool = False
+    first_index: int | None = None
     kept_classes: tuple[str, ...] = ()
     dropped_classes: tuple[str, ...] = ()
 
@@ -64,6 +65,7 @@ class ColumnEncoder(Representation):
             coded=tuple(n for n, known in categories.items() if len(known) > MOST_INDICATORS + 1),
             target=None if target is None else sheet.names[target],
             is_turned=sheet.is_turned,
+            first_index=sheet.first_index,
         )
 
     @classmethod
@@ -157,11 +159,12 @@ class ColumnEncoder(Representation):
     ) -> Floats:
         kinds = [dtype.kind for dtype in frame.dtypes]
         is_plain = np.array([kinds[place] in "biuf" for place in places], dtype=bool)
-        plain_part = frame.iloc[:, np.array(places, dtype=np.intp)[is_plain]]
-        X: Floats = np.array(plain_part.astype(np.float64))
-        if not is_plain.all():
-            X, parsed = np.zeros((len(frame), len(places)), order="F"), X
-            X[:, is_plain] = parsed
+        X: Floats = np.zeros((len(frame), len(places)))
+        sources, targets = np.array(places, dtype=np.intp)[is_plain], np.flatnonzero(is_plain)
+        for some in row_blocks(len(targets), max(2**20 // (len(frame) + 1), 64)):  # small copies
+            first, last = targets[some][[0, -1]]
+            run = slice(first, last + 1) if last - first < len(targets[some]) else targets[some]
+            X[:, run] = frame.iloc[:, sources[some]].astype(np.float64).to_numpy()
         for index in np.flatnonzero(~is_plain | np.isinf(X).any(axis=0)):
             place, rule = places[index], self.below_limit
             read = checked_numbers(frame[place], place, sheet, allows_below=rule is not None)
@@ -170,7 +173,7 @@ class ColumnEncoder(Representation):
                 ends = (np.nan, np.nan) if self.ranges is None else self.ranges[:, index]
                 X[read.below, index] = stand_ins(read.values[read.below], rule, *ends)
                 tally.below[self.names[index]] += int(read.below.sum())
-        gaps = np.isnan(X).sum(axis=0)
+        gaps = np.isnan(X).sum(axis=0, dtype=np.int32)
         tally.missing.update({self.names[i]: int(gaps[i]) for i in np.flatnonzero(gaps)})
         return X
 

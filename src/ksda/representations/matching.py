@@ -42,6 +42,10 @@ def locate(encoder: "ColumnEncoder", sheet: Sheet, *besides: int) -> list[int]:
 
 def _by_name(encoder: "ColumnEncoder", sheet: Sheet) -> list[int]:
     found = match_names(encoder.names, sheet.names, sheet.path)
+    needed = set(encoder.names)
+    for name in (sheet.names[place] for place in found if place is not None):
+        if name in sheet.repeated and f"{name}.1" not in needed:
+            raise InputError(f"{sheet.path} has more than one column named {name!r}. Rename them.")
     absent = [
         repr(name)
         for name, place in zip(encoder.names, found, strict=True)

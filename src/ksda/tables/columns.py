@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, Mask
 from ksda._utils.errors import InputError
 from ksda.data import cells
 from ksda.data.sheet import Sheet
@@ -35,7 +35,11 @@ _AN_ID, _UNNAMED = "an ID", "no name"
 
 def asked_roles(sheet: Sheet, roles: Roles) -> dict[int, str]:
     """By place: "categorical", "keep" or "ignore", as the user or else the format says."""
-    asked = {place: role for place, role in sheet.declared.items() if role == "categorical"}
+    asked = {
+        place: role
+        for place, role in sheet.declared.items()
+        if role == "categorical" and not _reason_by_name(sheet, place)
+    }
     for flag in ("keep", "categorical", "ignore"):
         for name in getattr(roles, flag):
             place = sheet.find(name, f"--{flag}")
@@ -78,10 +82,27 @@ def decide_kind(
     return _AN_ID if _numbers_the_rows(name, first_numbers) else None
 
 
+def may_be_no_features(start: Floats, n_rows: int) -> Mask:
+    """By their first few rows, the plain columns that could be empty or number the rows."""
+    if not len(start):
+        return np.zeros(start.shape[1], bool)
+    ordered = np.sort(np.where(np.isinf(start), np.nan, start), axis=0)
+    is_measured = (ordered % 1 > 0).any(axis=0) | (np.diff(ordered, axis=0) == 0).any(axis=0)
+    is_spread = (np.fmax.reduce(ordered) - ordered[0] > 1.25 * n_rows) & (ordered[0] < 10**5)
+    return np.asarray(~is_measured & ~is_spread)
+
+
 def ids_by_name(sheet: Sheet) -> set[int]:
     """The columns that must be read as typed, since a long ID would lose digits as a float."""
-    places = range(sheet.width) if sheet.may_hold_ids else sheet.declared
-    return {place for place in places if _reason_by_name(sheet, place)}
+    names = enumerate(sheet.names[: sheet.width] if sheet.may_hold_ids else ())
+    named = {
+        place for place, name in names if _NO_NAME.fullmatch(name) or is_named_like_an_id(name)
+    }
+    return named | {place for place, role in sheet.declared.items() if role in ("ID", "meta")}
+
+
+def is_named_like_an_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name) or _NUMBERING.fullmatch(name))
 
 
 def id_reason(sheet: Sheet, place: int, column: "pd.Series[Any]") -> str | None:
@@ -93,7 +114,7 @@ def id_reason(sheet: Sheet, place: int, column: "pd.Series[Any]") -> str | None:
 
 def _reason_by_name(sheet: Sheet, place: int) -> str | None:
     if (declared := sheet.declared.get(place)) in ("ID", "meta"):
-        return _AN_ID if declared == "ID" else "no feature, as the file says"
+        return _AN_ID if declared == "ID" else "declared as no feature"
     if not sheet.may_hold_ids:
         return None
     if _NO_NAME.fullmatch(sheet.names[place]):

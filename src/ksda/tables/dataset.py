@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ksda._utils import scratch
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda._utils.errors import InputError
-from ksda._utils.scratch import new_matrix
 from ksda.data import cells
 from ksda.data.sheet import Hints, Sheet, match_names
 from ksda.representations.base import Table
@@ -76,7 +76,7 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
             "Name any that looks like an ID, but is not, in --keep."
         )
     names = [sheet.names[place] for place in kinds]
-    match_names(names, names, sheet.path)  # refuses a name that is used twice
+    match_names(names, names, sheet.path)  # refuses several kept columns without a name
     encoder = replace(
         ColumnEncoder.of(sheet, kinds, labelling.target),
         below_limit=hints.below_limit or "half",
@@ -90,7 +90,7 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
     encoder = replace(encoder, ranges=measured_ranges(X))
     if tally.below:
         X, tally = scan.features(encoder, encoder.places)
-    return scan.dataset(X, tally, encoder.filling_from(X), left_out)
+    return scan.dataset(X, tally, encoder, left_out)
 
 
 def read_test_set(path: Path, encoder: ColumnEncoder, roles: Roles, hints: Hints) -> Dataset:
@@ -140,11 +140,14 @@ class _Scan:
         self.used: dict[Any, pd.Series[Any]] = dict(_rows(self._texts, self.is_used).items())
 
     def candidates(self) -> Iterator[tuple[int, Floats]]:
-        """Each possible feature, with its values in the first block if they are plain numbers."""
+        """Each possible feature, with its first block if that is numbers that are in doubt."""
         first, taken = self._first, self.labelling.places
-        is_plain = np.array([dtype.kind in "biuf" for dtype in first.dtypes])
+        is_plain = np.array([dtype.kind in "biuf" for dtype in first.dtypes], dtype=bool)
         is_plain &= self.sheet.may_hold_ids
-        rows = _rows(first, self.is_used[: len(first)]).iloc[:, is_plain]
+        used = np.flatnonzero(self.is_used[: len(first)])
+        start = first.iloc[used[:12]].iloc[:, is_plain].to_numpy(np.float64)
+        is_plain[is_plain] = columns.may_be_no_features(start, len(used))
+        rows = first.iloc[:, is_plain].iloc[used]
         values: dict[Any, Floats] = dict(zip(rows, rows.to_numpy(np.float64).T, strict=True))
         nothing = np.empty(0)
         for place in range(self.sheet.width):
@@ -155,7 +158,10 @@ class _Scan:
         sheet, tally = self.sheet, Tally()
         if sheet.matrix is not None:
             return sheet.matrix[self.is_used][:, places], tally
-        X, n_seen, n_kept = new_matrix(int(self.is_used.sum()), len(encoder.sources)), 0, 0
+        shape = int(self.is_used.sum()), len(encoder.sources)
+        if self.is_whole and 8 * shape[0] * shape[1] <= scratch.MOST_BYTES_IN_MEMORY:
+            return encoder.read(_rows(self._first, self.is_used), places, sheet, tally), tally
+        X, n_seen, n_kept = scratch.new_matrix(*shape), 0, 0
         for block in self._blocks():
             rows = _rows(block, self.is_used[n_seen : n_seen + len(block)])
             X[n_kept : n_kept + len(rows)] = encoder.read(rows, places, sheet, tally)
@@ -170,7 +176,7 @@ class _Scan:
             sheet.notes.append(f"read {tally.describe_below(encoder.below_limit)}")
         if weights is not None:
             sheet.notes.append(f"rows are weighted by {sheet.names[weights]!r}; see --weights")
-        ids = [place for place, role in sheet.declared.items() if role == "ID"]
+        ids = [p for p, role in sheet.declared.items() if role == "ID" and p in self.used]
         ids += [place for place, why in left_out.items() if columns.names_rows(why)]
         ids.sort(key=lambda place: place not in sheet.declared and not sheet.names[place])
         return Dataset(
@@ -193,7 +199,7 @@ class _Scan:
         blocks = self.sheet.blocks(self.as_typed, True)
         if (first := next(blocks, None)) is None:
             raise InputError(f"{self.sheet.path} has no rows of data.")
-        pairs = enumerate(first.dtypes)
+        pairs: Any = first.dtypes.items()
         places: list[Any] = [
             p for p, dtype in pairs if p in self.as_typed or dtype.kind not in "biuf"
         ]
@@ -205,7 +211,7 @@ class _Scan:
         column = self._texts[place]
         return (
             place not in self.as_typed
-            and self.sheet.row_as_typed is not None
+            and self.sheet.typed_rows is not None
             and pd.api.types.infer_dtype(column).startswith("mixed")
             and kind_of(column, place, self.sheet) is not None
         )

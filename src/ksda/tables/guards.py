@@ -17,10 +17,10 @@ MOST_WORKBOOK_CELLS = 10**8
 MOST_COLUMNS = 2 * 10**6
 
 
-def check_size(path: Path, n_bytes: int) -> None:
+def check_size(path: Path, n_bytes: int, verb: str = "holds") -> None:
     if n_bytes > MOST_FILE_BYTES:
         raise InputError(
-            f"{path} holds {decimal(n_bytes)}; the limit is {decimal(MOST_FILE_BYTES)}. "
+            f"{path} {verb} {decimal(n_bytes)}; the limit is {decimal(MOST_FILE_BYTES)}. "
             "Save it as Parquet or .npy, which are read in blocks."
         )
 

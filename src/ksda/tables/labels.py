@@ -19,6 +19,7 @@ from ksda.representations.numbers import checked_numbers
 
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_LINEAGE = re.compile(r"\b[dk]__|^(root|bacteria|archaea|eukaryota|fungi)(\(\d+\))?[;|]", re.I)
 _CONTROL = re.compile(
     r"(.*[ _.-])?([a-z]?qcs?|blanks?|blk|pool(ed|s)?|quality[ _-]?controls?|ntc)([ _.\d-].*)?", re.I
 )
@@ -90,6 +91,11 @@ def check_classes(labels: NDArray[Any], sheet: Sheet, target: int, *, is_named: 
         )
     n_single = sum(count == 1 and cells.is_number(name) for name, count in counts.items())
     is_measured = not is_named and n_single > max(5, len(counts) / 5)  # such as a sample's counts
+    if not is_named and all(map(_LINEAGE.search, list(counts)[:2])):
+        raise InputError(
+            f"{where} holds lineages, so each row seems to be a taxon and each column a sample. "
+            "Give the samples' labels with --metadata, or else name the labels with --target."
+        )
     if is_measured or len(counts) > max(20, len(labels) / 2) or max(map(len, counts)) > 1000:
         raise InputError(
             f"{where} has {len(counts)} different values in {len(labels)} rows, so it does not "

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from ksda._utils.errors import InputError
 from ksda.data.sheet import Sheet, listed
+from ksda.tables.turning import NAMES_FEATURES
 
-_NAMES_FEATURES = re.compile(
-    r"(otu|asv|feature|gene|probe|transcript|ensembl)[ _.-]?(id|name|symbol)|id_ref|otu|asv", re.I
-)
-_LINEAGE = re.compile(r"taxonomy|taxon|(consensus ?)?lineage", re.I)
+_LINEAGE = re.compile(r"taxonomy|consensus ?lineage", re.I)
+_LABELS = re.compile(r".*(class|label|target|type|category|function|family|status)|y|group", re.I)
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,8 @@ def find_labelling(sheet: Sheet, roles: Roles) -> Labelling:
         target = sheet.find(roles.target, "--target")
     else:
         target = _usual_target(sheet, {groups, weights})
+        if (name := sheet.names[target].rpartition(".")[0]) in sheet.repeated:
+            raise InputError(f"{sheet.path} has more than one column named {name!r}. Rename them.")
     for flag, place in (("--groups", groups), ("--weights", weights)):
         if place == target:
             raise InputError(f"--target and {flag} name the same column.")
@@ -86,7 +87,10 @@ def _usual_target(sheet: Sheet, taken: set[int | None]) -> int:
             f"{sheet.label_row!r}. Name that row, or else the labels' column, with --target; "
             "see also --transpose."
         )
-    if not free or _NAMES_FEATURES.fullmatch(sheet.names[0]) or _LINEAGE.fullmatch(sheet.names[-1]):
+    lists_features = NAMES_FEATURES.fullmatch(sheet.names[0]) and not _LABELS.fullmatch(
+        sheet.names[-1]
+    )
+    if not free or lists_features or _LINEAGE.fullmatch(sheet.names[-1]):
         raise InputError(
             f"{sheet.path} seems to have a sample in each column, and no labels. Give a file of "
             "sample IDs and labels with --metadata. If its rows are to be classified after all, "

@@ -12,6 +12,7 @@ from ksda.data import cells
 from ksda.data.sheet import Hints, listed, match_names
 from ksda.representations.numbers import checked_numbers
 from ksda.tables.opening import open_sheet
+from ksda.tables.turning import turned
 
 _NAMES = re.compile(r"|data.?sets?|data|sets?|tasks?|problems?|names?|years?|id|seed|run", re.I)
 
@@ -19,13 +20,15 @@ _NAMES = re.compile(r"|data.?sets?|data|sets?|tasks?|problems?|names?|years?|id|
 def read_scores(path: Path, score: str, classifier: str | None, hints: Hints) -> pd.DataFrame:
     """Data sets by methods; or, from a long table, the columns dataset, method and accuracy."""
     sheet = open_sheet(path, hints)
+    if hints.transpose and not sheet.is_turned:
+        sheet = turned(sheet)
     dataset, method, rule = match_names(["dataset", "method", "classifier"], sheet.names, path)
     keys = [place for place in (dataset, method, rule) if place is not None]
     blocks = list(sheet.blocks(keys, True))
     if not blocks:
         raise InputError(f"{path} has no rows of data.")
     frame = pd.concat(blocks)
-    for note in sheet.notes:
+    for note in (note for note in sheet.notes if not note.startswith("turned")):
         warnings.warn(f"{path}: {note}.", stacklevel=2)
     if dataset is None or method is None:
         values, wrong, *_ = cells.numbers(frame[0], sheet.decimal)

@@ -58,7 +58,8 @@ def load_protocol(name: str, paths: list[Path]) -> Protocol:
     parts = [read_dataset(path, Roles(groups_if_present="groups")) for path in paths]
     if any(part.encoder.features != parts[0].encoder.features for part in parts):
         raise ValueError(f"{paths[0]} and {paths[1]} do not have the same feature columns.")
-    X = np.vstack([parts[0].encoder.fill(part.X) for part in parts])
+    encoder = parts[0].encoder.filling_from(parts[0].X)
+    X = np.vstack([encoder.fill(part.X) for part in parts])
     labels = np.unique(np.concatenate([part.y for part in parts]), return_inverse=True)[1]
     if len(parts) == 1:
         groups = parts[0].groups

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", "
 # Pillow goes by content, and hands some other formats to outside programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _MOST_PIXELS = 64 * 64
+_ORIENTATION, _BITS_A_SAMPLE = 274, 258  # TIFF's and Exif's tags
 
 
 def open_images(path: Path, hints: Hints) -> Sheet:
@@ -59,6 +61,10 @@ def open_images(path: Path, hints: Hints) -> Sheet:
     )
 
 
+def files_in(folder: Path) -> list[Path]:
+    return [file for file in _visible_files(folder) if file.suffix.lower() in SUFFIXES]
+
+
 def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     for entry in folder.iterdir():
         if entry.name.startswith((".", "__MACOSX")):
@@ -74,17 +80,38 @@ def _usual_picture(files: list[Path]) -> Picture:
     sizes, is_grey = [], True
     for file in files:
         with parsing(file, "an image"), image.open(file, formats=_FORMATS) as opened:
-            sizes.append(opened.size)
+            # Pillow gives a TIFF's size as it is shown, and any other's as it is stored.
+            is_sideways = opened.format != "TIFF" and opened.getexif().get(_ORIENTATION, 1) > 4
+            sizes.append(opened.size[::-1] if is_sideways else opened.size)
             is_grey &= image.getmodebase(opened.mode) == "L"
     width, height = (median(lengths) for lengths in zip(*sizes, strict=True))
     shrink = min(1.0, (_MOST_PIXELS / (width * height)) ** 0.5)
     return max(1, round(height * shrink)), max(1, round(width * shrink)), 1 if is_grey else 3
 
 
+def _check_whole(opened: Any, file: Path) -> None:
+    """Pillow would give only the first page, and only the upper 8 bits of a colour."""
+    if opened.format != "MPO" and getattr(opened, "n_frames", 1) > 1:  # a camera's JPEG and preview
+        raise InputError(f"{file} has {opened.n_frames} pages. Save each as an image of its own.")
+    bits = getattr(opened, "tag_v2", {}).get(_BITS_A_SAMPLE, 8)
+    is_deep = np.max(bits) > 8 or any(";16B" in str(tile[3]) for tile in opened.tile)
+    if is_deep and opened.mode[0] not in "IF":
+        raise InputError(
+            f"{file} has 16-bit colour, of which only 8 bits could be read. Save it in 8-bit "
+            "colour or 16-bit grey, or all the images as one array in a .npy file."
+        )
+
+
 def _pixels(file: Path, picture: Picture) -> Floats:
     image, operations = require("PIL.Image", "formats"), require("PIL.ImageOps", "formats")
     height, width, channels = picture
-    with parsing(file, "an image"), image.open(file, formats=_FORMATS) as opened:
+    # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that lies on its side.
+    with (
+        parsing(file, "an image"),
+        file.open("rb") as content,
+        image.open(content, formats=_FORMATS) as opened,
+    ):
+        _check_whole(opened, file)
         upright = operations.exif_transpose(opened)
         if upright.has_transparency_data and upright.mode[0] not in "IF":
             upright = image.alpha_composite(

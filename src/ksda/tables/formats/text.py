@@ -1,11 +1,10 @@
 """CSV and its kin. The first rows settle the dialect, then pandas parses the rest."""
 
-import codecs
-import csv
+import re
 import sys
-from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -13,38 +12,62 @@ from typing import Any, TextIO
 import pandas as pd
 
 from ksda._utils.errors import InputError
-from ksda.data.cells import are_empty, as_text, decimal_mark, texts
+from ksda.data.cells import are_empty, as_text, decimal_mark, is_absent, is_number, texts
 from ksda.data.sheet import BLOCK_CELLS, Hints, Sheet
-from ksda.tables.formats.layout import HEAD_ROWS, REMARK, Layout, find_layout, without_margins
+from ksda.tables.formats import dialect
+from ksda.tables.formats.layout import HEAD_ROWS, Layout, find_layout
+from ksda.tables.formats.margins import REMARK, without_margins
 from ksda.tables.guards import check_size, parsing
 
-_DELIMITERS = "\t;|, "
-_HEAD_CHARACTERS = 2**18
-_LONGEST_LINE = 2**27
 _WIDE = 200
 _KIND = "a table of text"
+_LONG_CODE = re.compile(r"\d{16,}")  # a float would change it
+_USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 
 
-def open_text(path: Path, hints: Hints) -> Sheet:
+def open_text(path: Path, hints: Hints, n_skipped: int = 0) -> Sheet:
+    """The table is looked for after the first `n_skipped` lines."""
     with parsing(path, _KIND):
-        encoding = hints.encoding or _encoding(path)
-        with _open(path, encoding) as file:
-            lines = _first_lines(file, path)
-        delimiter = hints.delimiter or _delimiter(lines)
-        reader = _reader(lines, delimiter)
-        head, ends = [], [0]
+        encoding = hints.encoding or dialect.find_encoding(path)
+        with dialect.open_as(path, encoding) as file:
+            for _ in range(n_skipped):
+                file.readline()
+            lines = dialect.first_lines(file, path)
+        delimiter = hints.delimiter or dialect.find_delimiter(lines)
+        reader = dialect.split_rows(lines, delimiter)
+        head, ends = [], [n_skipped]
         for row in reader:
             head.append([as_text(cell) for cell in row])
-            ends.append(reader.line_num)
-    layout = find_layout(head, path, hints)
+            ends.append(n_skipped + reader.line_num)
+    is_quoted = all(line.startswith('"') for line in lines[-3:])
+    layout = find_layout(head, path, hints, may_split_numbers=delimiter == "," and not is_quoted)
     body = head[layout.start :]
-    decimal = hints.decimal or decimal_mark(islice(chain.from_iterable(body), 1000))
-    decimal = decimal or (hints.usual_decimal if delimiter != "," else None)
     room = max([layout.indent + len(layout.names), *map(len, body)]) + 1
-    table = _Table(path, encoding, delimiter, decimal, layout, ends[layout.start], room)
+    # Turned, every row of text is fetched as typed, so the parser may take these words for gaps.
+    gaps = _USUAL_GAPS if hints.transpose else [""]
+    first_line = ends[min(layout.start, len(head))]
+    table = _Table(path, encoding, delimiter, None, layout, first_line, room, gaps)
+    decimal = hints.decimal or table.find_decimal(list(islice(chain.from_iterable(body), 1000)))
+    table = replace(table, decimal=decimal or (hints.usual_decimal if delimiter != "," else None))
     return Sheet(
-        path, layout.names, layout.has_header, table.blocks, decimal=decimal, notes=layout.notes
+        path,
+        layout.names,
+        layout.has_header,
+        table.blocks,
+        usual_target=layout.usual_target,
+        decimal=table.decimal,
+        notes=layout.notes,
+        declared=_long_codes(body, layout) | layout.declared,
+        label_row=layout.label_row,
+        typed_rows=table.typed_rows,
     )
+
+
+def _long_codes(body: list[list[str]], layout: Layout) -> dict[int, str]:
+    rows = [row[layout.indent :][: len(layout.names)] for row in body]
+    places = {p for row in rows[:5] for p, cell in enumerate(row) if _LONG_CODE.fullmatch(cell)}
+    columns = {p: [row[p] for row in rows if p < len(row) and row[p]] for p in sorted(places)}
+    return {p: "ID" for p, cells in columns.items() if all(map(_LONG_CODE.fullmatch, cells))}
 
 
 @dataclass(frozen=True)
@@ -56,6 +79,7 @@ class _Table:
     layout: Layout
     first_line: int
     room: int  # pandas can drop surplus cells silently, so it gets a spare column to show them in
+    gaps: list[str]
 
     def blocks(self, as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
         if whole:
@@ -68,9 +92,43 @@ class _Table:
                 has_checked = True
             yield frame
 
+    def typed_rows(
+        self, is_wanted: Callable[[int, str], bool], most: int | None = None
+    ) -> dict[int, list[str]]:
+        indent, width, found = self.layout.indent, len(self.layout.names), {}
+        with self._records() as records:
+            for number, record in records:
+                name = as_text(record[:200].partition(self.delimiter)[0])
+                if not name or '"' in name or self.delimiter == " ":
+                    name = next(filter(None, self._cells(record[:200])), "")
+                if is_wanted(number, name):
+                    found[number] = (self._cells(record)[indent:] + [""] * width)[:width]
+                    if len(found) == most:
+                        break
+        return found
+
+    def find_decimal(self, cells: list[str]) -> str | None:
+        """Where the first cells are all like 1.234, a comma further down may settle it."""
+        mark = decimal_mark(cells)
+        if mark or not any("." in cell and is_number(cell) for cell in cells):
+            return mark
+        sign = '"' if self.delimiter == "," else ","
+        with self._records() as records:
+            rows = islice((record for _, record in records if sign in record), HEAD_ROWS)
+            return decimal_mark(islice(chain.from_iterable(map(self._cells, rows)), 10_000))
+
+    @contextmanager
+    def _records(self) -> Iterator[Iterator[tuple[int, str]]]:
+        with parsing(self.path, _KIND), dialect.open_as(self.path, self.encoding) as file:
+            lines = islice(file, self.first_line, None)
+            yield enumerate(dialect.records(lines, self.delimiter), self.layout.start + 1)
+
+    def _cells(self, record: str) -> list[str]:
+        return list(map(as_text, next(dialect.split_rows([record], self.delimiter), [])))
+
     def _frames(self, as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
         indent, stop = self.layout.indent, self.layout.indent + len(self.layout.names)
-        with _open(self.path, self.encoding) as file:
+        with dialect.open_as(self.path, self.encoding) as file:
             for _ in range(self.first_line):
                 file.readline()
             # A first row of full width tells pandas how many columns to expect.
@@ -87,7 +145,7 @@ class _Table:
                     # A dtype for some columns would double the time on a wide table.
                     converters={f"c{indent + place}": sys.intern for place in as_typed},
                     keep_default_na=False,
-                    na_values=[""],
+                    na_values=self.gaps,
                     skip_blank_lines=False,
                     skipinitialspace=True,
                     iterator=True,
@@ -107,8 +165,10 @@ class _Table:
                         raise InputError(
                             f"{self.path}, row {margin.index[0]}: a cell lies outside the table."
                         )
-                self._check_quotes(frame)
-                yield frame.iloc[:, indent:stop].set_axis(range(stop - indent), axis=1)
+                frame = frame.iloc[:, indent:stop].set_axis(range(stop - indent), axis=1)
+                if source.has_quotes and self.delimiter != " ":
+                    self._check_quotes(frame)
+                yield frame
 
     def _next(self, chunks: Any, n_rows: int | None) -> pd.DataFrame | None:
         with parsing(self.path, _KIND):
@@ -123,32 +183,39 @@ class _Table:
 
     def _check_quotes(self, frame: pd.DataFrame) -> None:
         """Two stray quotes turn all the rows between them into one cell."""
-        least = max(len(self.layout.names) - 1, 1)
         for place in [place for place, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]:
-            column = frame.iloc[:, place]
-            for cell in column.unique():
-                if (
-                    isinstance(cell, str)
-                    and "\n" in cell
-                    and cell.count(self.delimiter) >= least
-                    and self.delimiter != " "
-                ):
+            column = frame[place]
+            for cell in column.unique().tolist():
+                if isinstance(cell, str) and "\n" in cell and self._holds_rows(cell, place, frame):
                     raise InputError(
                         f"{self.path}, row {column.index[column == cell][0]}: a quotation mark "
                         "swallows the rows after it. Remove it, or close it on the same row."
                     )
 
+    def _holds_rows(self, cell: str, place: int, frame: pd.DataFrame) -> bool:
+        """Whether its lines would make rows of the table, with numbers in the right places."""
+        rows = [line.split(self.delimiter) for line in cell.split("\n")]
+        rows = [[""] * place + rows[0], *(row[self.layout.indent :] for row in rows[1:])]
+        if sum(map(len, rows)) - len(rows) - place < frame.shape[1] - 1:
+            return False
+        pairs = (pair for row in rows for pair in zip(row, frame.dtypes, strict=False))
+        among_numbers = [text.strip() for text, dtype in pairs if dtype.kind in "iuf"]
+        n_words = sum(not (is_number(text) or is_absent(text)) for text in among_numbers)
+        is_whole = all(len(row) >= frame.shape[1] or not any(row) for row in rows[:-1])
+        return is_whole and 10 * n_words <= len(among_numbers)
+
     def _check_lengths(self) -> None:
-        width = self.layout.indent + len(self.layout.names)
-        with parsing(self.path, _KIND), _open(self.path, self.encoding) as file:
-            rows = _reader(islice(file, self.first_line, None), self.delimiter)
-            for place, row in enumerate(rows, start=self.layout.start + 1):
-                is_short = (
-                    len(row) < width and "".join(row[1:]).strip() and not REMARK.match(row[0])
-                )
-                if is_short or "".join(row[width:]).strip():
+        width, delimiter = self.layout.indent + len(self.layout.names), self.delimiter
+        with self._records() as records:
+            for number, record in records:
+                is_plain = delimiter != " " and '"' not in record.partition(delimiter)[2]
+                if is_plain and record.count(delimiter) == width - 1:
+                    continue
+                row = self._cells(record)
+                is_short = len(row) < width and any(row[1:]) and not REMARK.match(row[0])
+                if is_short or any(row[width:]):
                     raise InputError(
-                        f"{self.path}, row {place}: found {len(row)} cells, but expected {width}."
+                        f"{self.path}, row {number}: found {len(row)} cells, but expected {width}."
                     )
 
 
@@ -156,81 +223,12 @@ class _Prefixed:
     """A text file with a made-up header before it."""
 
     def __init__(self, header: str, file: TextIO) -> None:
-        self._header, self._file = header, file
+        self._header, self._file, self.has_quotes = header, file, False
 
     def read(self, size: int = -1) -> str:
-        header, self._header = self._header, ""
-        return header or self._file.read(size)
+        text, self._header = self._header or self._file.read(size), ""
+        self.has_quotes |= '"' in text
+        return text
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._file)
-
-
-def _open(path: Path, encoding: str) -> TextIO:
-    # Windows-1252 leaves five bytes undefined.
-    return path.open(encoding=encoding, errors="replace" if encoding == "cp1252" else "strict")
-
-
-def _reader(lines: Any, delimiter: str) -> Any:
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
-def _first_lines(file: TextIO, path: Path) -> list[str]:
-    lines: list[str] = []
-    n_filled = size = 0
-    while (
-        n_filled < HEAD_ROWS
-        and (size < _HEAD_CHARACTERS or n_filled < 8)
-        and size < 2 * _LONGEST_LINE
-    ):
-        line = file.readline(_LONGEST_LINE)
-        if not line:
-            break
-        if len(line) == _LONGEST_LINE:
-            raise InputError(f"{path} has a line of over {_LONGEST_LINE:,} characters.")
-        lines.append(line)
-        size, n_filled = size + len(line), n_filled + bool(line.strip())
-    return lines
-
-
-def _encoding(path: Path) -> str:
-    decoder, encoding = codecs.getincrementaldecoder("utf-8")(), "utf-8-sig"
-    with path.open("rb") as file:
-        chunk = file.read(2**22)
-        if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
-        while chunk:
-            if b"\0" in chunk:
-                raise InputError(
-                    f"{path} is not plain text. If it is UTF-16, say so with --encoding utf-16-le; "
-                    "otherwise give it the suffix of its format, or save it as CSV."
-                )
-            try:
-                decoder.decode(chunk)
-            except UnicodeDecodeError:
-                encoding = "cp1252"
-            chunk = file.read(2**22)
-    return encoding
-
-
-def _delimiter(lines: list[str]) -> str:
-    """The one that splits the most lines alike."""
-    lines = [line for line in lines if line.strip()][:50]
-    if lines and lines[0].lower().startswith("sep=") and len(lines[0]) == 6:  # Excel's own hint
-        return lines[0][4]
-    best, most = ",", 0
-    for delimiter in _DELIMITERS:
-        if not any(delimiter in line for line in lines):
-            continue
-        try:
-            widths = Counter(len(row) for row in _reader(lines, delimiter) if len(row) > 1)
-        except csv.Error:  # a whole wide row in one cell
-            continue
-        count = max(widths.values(), default=0)
-        # Spaces also set words apart, so they must do clearly better than another delimiter.
-        is_padding = delimiter == " " and (best != "," or any(", " in line for line in lines[-3:]))
-        if count > most * (1.5 if is_padding else 1) and 5 * count >= len(lines):
-            best, most = delimiter, count
-    return best

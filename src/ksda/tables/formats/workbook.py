@@ -1,7 +1,5 @@
 """Excel and OpenDocument workbooks."""
 
-import re
-import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,24 +9,24 @@ import pandas as pd
 from ksda._utils.errors import InputError
 from ksda.data.cells import are_empty, as_text, decimal_mark, texts
 from ksda.data.sheet import Hints, Sheet, listed, plain
-from ksda.tables.formats.layout import HEAD_ROWS, find_layout, without_margins
-from ksda.tables.guards import MOST_WORKBOOK_CELLS, check_size, parsing, require
-
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
+from ksda.tables.formats.layout import HEAD_ROWS, find_layout
+from ksda.tables.formats.margins import without_margins
+from ksda.tables.formats.workbook_xml import check_extent, inspect_sheet
+from ksda.tables.guards import parsing, require
 
 
 def open_workbook(path: Path, hints: Hints) -> Sheet:
     calamine = require("python_calamine", "formats")
     with parsing(path, "a workbook"):
-        _check_extent(path)
+        check_extent(path)
         with path.open("rb") as file:
             book = calamine.CalamineWorkbook.from_filelike(file)
         name = _choose_sheet(book, path, hints.sheet)
-        grid = _grid(book.get_sheet_by_name(name))
+        grid = _grid(book.get_sheet_by_name(name), inspect_sheet(path, name), bool(hints.transpose))
     head = [[as_text(cell) for cell in row] for row in grid[:HEAD_ROWS]]
     layout = find_layout(head, path, hints)
     if len(book.sheet_names) > 1:
-        layout.notes.insert(0, f"sheet {name!r} of {len(book.sheet_names)}")
+        layout.notes.insert(0, f"sheet {name!r} of {len(book.sheet_names)}; see --sheet")
     stop = layout.indent + len(layout.names)
     body = grid[layout.start :]
     frame = pd.DataFrame(
@@ -51,9 +49,11 @@ def open_workbook(path: Path, hints: Hints) -> Sheet:
         layout.names,
         layout.has_header,
         blocks,
-        usual_target=_last_before_remarks(layout.names, frame),
+        usual_target=layout.usual_target or _last_before_remarks(layout.names, frame),
         decimal=decimal,
         notes=layout.notes,
+        declared=layout.declared,
+        label_row=layout.label_row,
     )
 
 
@@ -79,40 +79,16 @@ def _choose_sheet(book: Any, path: Path, wanted: str | None) -> str:
     return next(str(name) for name, size in sizes.items() if 3 * size >= max(sizes.values()))
 
 
-def _grid(sheet: Any) -> list[list[Any]]:
+def _grid(sheet: Any, more_merged: list[Any], is_turned: bool) -> list[list[Any]]:
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=False) if sheet.height else []
-    # A label merged down several rows belongs to each of them.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        if left == right and top < len(grid) and left < len(grid[top]):
+    # A label merged across several samples belongs to each of them.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or more_merged:
+        if top >= len(grid) or left >= len(grid[top]):
+            continue
+        if left == right:
             for row in grid[top + 1 : bottom + 1]:
                 row[left] = grid[top][left]
+        elif is_turned and top == bottom and any(grid[top][:left]):  # a title has no name before it
+            row = grid[top]
+            row[left : right + 1] = [row[left]] * len(row[left : right + 1])
     return grid
-
-
-def _check_extent(path: Path) -> None:
-    """The parser allocates the whole rectangle, so one far cell could exhaust the memory."""
-    check_size(path, path.stat().st_size)
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        check_size(path, sum(member.file_size for member in archive.infolist()))
-        for name in (name for name in archive.namelist() if "worksheets/" in name):
-            n_rows, n_columns, tail = 0, 0, b""
-            with archive.open(name) as member:
-                while chunk := member.read(2**22):
-                    cells, tail = _FILLED_CELL.findall(tail + chunk), chunk[-200:]
-                    n_rows = max([n_rows, *map(int, {row for _, row in cells})])
-                    n_columns = max(
-                        [n_columns, *map(_column_number, {letters for letters, _ in cells})]
-                    )
-                    if n_rows * n_columns > MOST_WORKBOOK_CELLS:
-                        raise InputError(
-                            f"{path} has a sheet of {n_rows:,} rows by {n_columns:,} columns, and "
-                            f"the limit is {MOST_WORKBOOK_CELLS:,} cells. Delete any stray cell."
-                        )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum(
-        (letter - ord("A") + 1) * int(26**power) for power, letter in enumerate(letters[::-1])
-    )

@@ -22,6 +22,7 @@ from ksda.data.blocks import LabelledRows
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
 from ksda.estimators.coordinates import for_coordinates, gradients
+from ksda.estimators.rare_class import with_rare_class_raised
 from ksda.estimators.weights import weighted_rows
 from ksda.model.explanation import Parts, explain
 from ksda.model.fit import Fit, fit_model
@@ -88,6 +89,8 @@ class KernelDiscriminant(Discriminant):
             classes = rows.classes
             validation.warn_if_mostly_distinct(len(classes), source.shape[0])
             settings = self._settings(X, source.shape[1], classes)
+            if validation.is_word(self.classifier, "auto") and settings.n_neighbors is None:
+                rows, settings = with_rare_class_raised(rows, settings)
             is_table = settings.structure == "table" or not (
                 settings.structure or settings.sample_shape
             )

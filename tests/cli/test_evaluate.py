@@ -93,3 +93,8 @@ def test_every_key_of_the_json_is_documented(fitted, arguments):
     )
     inner = [found[name][0] for name in ("metrics", "members", "panel", "comparison")]
     assert all(f"`{key}`" in manual for each in [*inner, found["parameters"]] for key in each)
+
+
+def test_the_positive_class_is_the_fits_whichever_is_rarer_in_the_batch(fitted, arguments):
+    new = batch(1).sort_values("state")[30:]
+    assert json.loads(output_of(*arguments(new), "--json"))["positive"] == fitted[1]["positive"]

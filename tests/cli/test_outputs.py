@@ -79,6 +79,10 @@ def test_the_files_that_hold_the_labels_are_not_overwritten():
     assert "already used" in error_from(
         "fit", "X.npy", "--target", "labels.npy", "-o", "labels.npy"
     )
+    for command in (["fit"], ["predict", "model.ksda"]):
+        assert "already used" in error_from(
+            *command, "X.npy", "--metadata", "sheet.csv", "-o", "sheet.csv"
+        )
     assert "already used" in error_from("fit", "metrics.csv", "--export", ".")
 
 

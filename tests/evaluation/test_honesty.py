@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from ksda import KSDA, assess
@@ -27,6 +29,20 @@ def test_a_minority_that_is_ranked_well_but_seldom_predicted_separates():
     study = assess(X, y)
     assert study.verdict != NONE_FOUND
     assert study.held_out.query("true")["prediction"].mean() < 0.5
+
+
+def test_a_minority_of_one_in_a_hundred_is_ranked_nearly_as_lda_ranks_it():
+    def draw(n_rows, seed, shift=2.9):
+        X, y = np.random.default_rng(seed).normal(size=(n_rows, 5)), np.arange(n_rows) % 100 == 0
+        return X + np.outer(y, [shift, 0, 0, 0, 0]), y
+
+    (X_new, y_new), gaps = draw(20_000, 9), []
+    for seed in range(3):
+        ours, lda = (clone(m).fit(*draw(1000, seed)).predict_proba(X_new) for m in (KSDA(), LDA))
+        gaps.append(roc_auc_score(y_new, lda[:, 1]) - roc_auc_score(y_new, ours[:, 1]))
+        assert ours[:, 1].mean() == pytest.approx(0.01, abs=0.007)
+    assert np.mean(gaps) < 0.03
+    assert not KSDA().fit(*draw(1000, 0, shift=0)).predict(X_new[:2000]).any()
 
 
 def test_on_noise_the_interval_holds_chance_and_nothing_is_found():
@@ -112,3 +128,10 @@ def test_a_panel_is_chosen_inside_each_fold():
     assert panel.low < 0.5 < panel.high
     leaked = pd.DataFrame(X).add_prefix("x")[study.panel["column"]]
     assert whole(assess(leaked, y, estimator=QUICK)).value > panel.value + 0.15
+
+
+def test_with_two_batches_each_tests_the_other():
+    batches = np.arange(60) // 30
+    study = assess(*blobs(60, gap=4), estimator=QUICK, groups=batches)
+    assert study.held_out.groupby(batches)["fold"].nunique().tolist() == [1, 1]
+    assert whole(study).value > 0.9

@@ -149,6 +149,12 @@ def test_the_report_says_whether_the_kernel_gained(study):
     assert re.search("PLS-DA scored.*gained on it", assess(wide, y, estimator=QUICK)._repr_html_())
 
 
+def test_the_baseline_is_not_hobbled_by_small_units():
+    X, y = blobs(40, 2, gap=4)
+    scores = assess(1e-12 * X, y, estimator=QUICK, cv=2).comparison.set_index(["model", "metric"])
+    assert scores.loc[("Random forest", "accuracy"), "value"] == 1
+
+
 def test_a_curves_figure_follows_its_wavelengths(tmp_path):
     X, y = spectra(40, 60, bump=3)
     frame = pd.DataFrame(X, columns=[f"{1700 - 10 * place} nm" for place in range(60)])

@@ -93,7 +93,7 @@ class Analysis(Results):
         """Fitted when first asked for, since only a report needs it."""
         if takes_gram(self.model):
             return None
-        name, setup, tool = field_tool(self.cohort, self.structure)
+        name, setup, tool = field_tool(self.cohort, self.structure, self.answers.class_units)
         numbers = replace(self.cohort, X=self.cohort.table.features)
         run = partial(_guesses, tool, numbers, self.design)
         guesses = _map(run, self.design.folds, self.protocol.n_jobs, self.protocol.verbose, name)

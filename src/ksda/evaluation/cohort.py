@@ -42,6 +42,9 @@ class Cohort:
         X = X if hasattr(X, "iloc") or sparse.issparse(X) else np.asanyarray(X)
         if X.ndim != 2:
             raise ValueError(f"X must have rows and columns, but its shape is {X.shape}.")
+        if isinstance(X, pd.DataFrame) and X.columns.has_duplicates:
+            twice = X.columns[X.columns.duplicated()][0]
+            raise ValueError(f"X has more than one column named {twice!r}. Rename them.")
         y = validation.label_column("y", y)
         groups = None if groups is None else validation.label_column("groups", groups)
         for name, column in (("y", y), ("groups", groups)):

@@ -14,28 +14,32 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, Indices
 from ksda.evaluation.baselines import PLSDA
 from ksda.evaluation.cohort import Cohort
 
 _TREES, _MOST_ROWS_A_TREE = 200, 10_000
 # PLS-DA spends a component or more on each class, so among many it would be a straw man.
 _MOST_CLASSES_FOR_PLS, _MOST_ROWS_FOR_PLS, _WIDE = 10, 2500, 100
+_FEWEST_UNITS_FOR_PLS = 4  # in two classes, for its inner folds
 
 
-def field_tool(cohort: Cohort, structure: str) -> tuple[str, str, Any]:
+def field_tool(cohort: Cohort, structure: str, class_units: Indices) -> tuple[str, str, Any]:
     """Its name, how it is set up, and the estimator, which takes the cohort's features."""
     n_rows, width = cohort.table.features.shape
     is_wide = structure == "table" and width >= max(_WIDE, n_rows / 2)
     suits_pls = len(cohort.classes) <= _MOST_CLASSES_FOR_PLS and n_rows <= _MOST_ROWS_FOR_PLS
-    is_plain = cohort.weights is None and not sparse.issparse(cohort.table.features)
-    if (is_wide or structure == "curve") and suits_pls and is_plain:
+    suits_pls &= bool(np.sort(class_units)[-2] >= _FEWEST_UNITS_FOR_PLS)
+    is_dense = not sparse.issparse(cohort.table.features)
+    if (is_wide or structure == "curve") and suits_pls and is_dense and cohort.weights is None:
         rows = "autoscaled columns" if is_wide else "raw, SNV or differentiated curves"
         setup = f"on {rows}, tuned with up to 25 components by inner cross-validation"
         return "PLS-DA", setup, PreparedPLSDA(is_curve=not is_wide)
     most = _MOST_ROWS_A_TREE if n_rows > 2 * _MOST_ROWS_A_TREE else None
     setup = f"with {_TREES} trees" + (f" of {most:,} rows each" if most else "")
-    return "Random forest", setup, RandomForestClassifier(_TREES, max_samples=most, random_state=0)
+    forest = RandomForestClassifier(_TREES, max_samples=most, random_state=0)
+    # Its trees work in single precision, and take steps under 1e-7 for none.
+    return "Random forest", setup, make_pipeline(StandardScaler(with_mean=is_dense), forest)
 
 
 def _snv(X: Floats) -> Floats:

@@ -76,6 +76,7 @@ def _points(features: Any) -> Floats:
         sketch = sparse.csr_array((random.normal(size=width), places), (width, _DIMENSIONS))
         return np.asarray(np.nan_to_num((features @ sketch).toarray()))
     parts = [pd.DataFrame(features[:, block], dtype=float) for block in column_blocks(features)]
+    parts = [part.where(np.isfinite(part)) for part in parts]  # the fit will say where those are
     spreads = [part.std().fillna(0) for part in parts]
     # Jitter on a column that is otherwise constant must stay small.
     floor = 1e-3 * np.quantile(np.concatenate(spreads), 0.75) or 1e-300

@@ -33,7 +33,7 @@ class Validation(Results):
 
 def validate(model: Any, cohort: Cohort, positive: object = None) -> Validation:
     classes, truth, cautions = _matched(model.classes_, cohort)
-    chosen = positive_class(positive, classes, np.bincount(truth, minlength=len(classes)))
+    chosen = positive_class(positive, classes, _training_sizes(model))
     (units, kind, doubts), rows = find_units(cohort), np.arange(len(truth))
     answers = Answers(
         classes,
@@ -60,6 +60,14 @@ def validate(model: Any, cohort: Cohort, positive: object = None) -> Validation:
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     return found
+
+
+def _training_sizes(model: Any) -> Indices:
+    """They choose the positive class, so that it is the one that the fit reported."""
+    if getattr(model, "held_out_embedding_", None) is None:
+        return np.zeros(len(model.classes_), np.intp)
+    owners = np.repeat(np.arange(len(model.classes_)), model.n_subclasses_)
+    return np.bincount(owners[model.subclass_labels_])
 
 
 def _matched(known: Any, cohort: Cohort) -> tuple[Any, Indices, list[str]]:

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from ksda._utils.arrays import Floats, Indices
+from ksda._utils.validation import lone_classes
 from ksda.data.folds import make_splits
 from ksda.evaluation.answers import Answers
 from ksda.evaluation.cohort import Cohort
@@ -85,6 +86,12 @@ class Design:
         model = clone(estimator)
         model.set_params(**_for_some_classes(model.get_params(deep=False), cohort, present))
         groups = None if self.tuning_groups is None else self.tuning_groups[fold.train]
+        labels = np.searchsorted(present, self.labels[fold.train])
+        if (
+            groups is not None
+            and lone_classes(np.unique(groups, return_inverse=True)[1], labels).all()
+        ):
+            groups = None  # as with two batches: tuning has none to hold out, but the test is fair
         weights = None if cohort.weights is None else cohort.weights[fold.train]
         X, y = _rows(model, cohort, fold.train, fold), cohort.classes[self.labels[fold.train]]
         return fit_with_groups(model, X, y, groups, weights)

@@ -94,7 +94,7 @@ def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
     """The named class. Of two, by default the rarer, or else the later."""
     names = list(map(str, classes))
     if positive is None:
-        return int(sizes[1] <= sizes[0]) if len(names) == 2 else None
+        return int(sizes[1] <= sizes[0]) if len(sizes) == 2 else None
     for label, name in enumerate(classes.tolist()):
         if str(positive) == names[label] or positive == name:
             return label

@@ -72,7 +72,7 @@ def _model(results: Results) -> Iterator[str]:
         f"of {'; '.join(map(describe_member, results.members))}."
     )
     if model.solver_ != "exact":
-        yield f"It was approximated by the {model.solver_} solver."
+        yield f"It was fitted by the approximate “{model.solver_}” solver."
 
 
 def _testing(results: Results) -> Iterator[str]:
@@ -107,13 +107,12 @@ def _statistics(results: Results) -> Iterator[str]:
             "training rows (after Nadeau and Bengio 2003)."
         )
     if finding.n_refits:
-        test = f"{finding.n_refits} repetitions of the whole test on shuffled labels"
+        test = f"repeating the whole test {finding.n_refits} times on shuffled labels"
     else:
-        test = f"{SHUFFLES} shuffles of the labels against the held-out predictions"
+        test = f"shuffling the labels {SHUFFLES} times against the held-out predictions"
     if finding.level is not None:
         yield (
-            f"Separation was judged by comparing the ranking of held-out rows with that of "
-            f"{test}, at "
+            f"The ranking of held-out rows was tested by {test}, and counted as separation at "
             f"p ≤ {finding.level:.2g}."
         )
     if finding.too_small:

@@ -57,9 +57,11 @@ def find_copies(X: Floats, ranks: Indices | None = None) -> Indices | None:
         cells += np.log(len(shares))
         if len(shares) > _MOST_LEVELS or entropy > most:
             return ranks
-    # Chance repeats rows unevenly, with a variance of at least their mean. A protocol does not.
-    is_by_chance = np.median(counts) > 3 and counts.var() > counts.mean() / 4
-    return None if cells <= np.log(2 * len(first)) or is_by_chance else ranks
+    # Chance repeats rows unevenly, with a variance of at least their mean. A protocol does not:
+    # it makes copies, unless it is a balanced design that leaves little of its grid unused.
+    are_replicates = counts.var() <= counts.mean() / 4 and entropy > np.log(2 * len(first)) + 2
+    is_coarse = cells <= np.log(2 * len(first)) or (np.median(counts) > 3 and not are_replicates)
+    return None if is_coarse else ranks
 
 
 def without_floods(X: Floats, labels: Indices | None) -> Mask:

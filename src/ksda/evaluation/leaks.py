@@ -75,8 +75,9 @@ def _points(features: Any) -> Floats:
         places = (np.arange(width), random.integers(_DIMENSIONS, size=width))
         sketch = sparse.csr_array((random.normal(size=width), places), (width, _DIMENSIONS))
         return np.asarray(np.nan_to_num((features @ sketch).toarray()))
-    parts = [pd.DataFrame(features[:, block], dtype=float) for block in column_blocks(features)]
-    parts = [part.where(np.isfinite(part)) for part in parts]  # the fit will say where those are
+    blocks = (features[:, block] for block in column_blocks(features))
+    # The fit will say where an infinity is.
+    parts = [pd.DataFrame(np.where(np.isinf(each), np.nan, each), dtype=float) for each in blocks]
     spreads = [part.std().fillna(0) for part in parts]
     # Jitter on a column that is otherwise constant must stay small.
     floor = 1e-3 * np.quantile(np.concatenate(spreads), 0.75) or 1e-300

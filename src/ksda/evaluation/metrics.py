@@ -68,7 +68,7 @@ def rate(answers: Answers, hits: Mask, among: Mask) -> Estimate:
         return _UNDEFINED
     value, count = float(hits[among].mean()), int(among.sum())
     n_rows = count / answers.n_repeats
-    n_units = min(len(np.unique(answers.units[among])), n_rows)
+    n_units = min(int(np.count_nonzero(np.bincount(answers.units[among]))), n_rows)
     return _share(answers, value, among * (hits - value) / count, n_units, n_rows)
 
 

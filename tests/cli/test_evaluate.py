@@ -68,8 +68,9 @@ def test_a_batch_in_other_units_gets_a_warning(arguments):
 def test_an_unknown_class_counts_as_wrong_and_another_spelling_does_not(arguments):
     new = batch(1)
     expected = json.loads(output_of(*arguments(new), "--json"))
-    loud = json.loads(output_of(*arguments(new.assign(state=new["state"].str.upper())), "--json"))
-    assert loud["metrics"] == expected["metrics"]
+    loud = run(*arguments(new.assign(state=new["state"].str.upper())), "--json")
+    assert json.loads(loud.stdout)["metrics"] == expected["metrics"]
+    assert "'ILL' for 'ill'" in loud.stderr
     result = run(*arguments(pd.concat([new, batch(2, 20).assign(state="blank")])), "--json")
     assert "knows no class 'blank'" in result.stderr
     assert json.loads(result.stdout)["accuracy"] == pytest.approx(0.8 * expected["accuracy"])

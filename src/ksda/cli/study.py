@@ -1,12 +1,14 @@
 """What the commands that make a study share: their outputs."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ksda._utils.progress import Progress
 from ksda.cli.output import check_folder, check_outputs, print_fields, say
 from ksda.report.names import EXPORTED, check_report_name
 
@@ -75,10 +77,11 @@ class Outputs:
                 say(json.dumps(as_json(results, data, with_baseline), indent=2, allow_nan=False))
             else:
                 print_fields(summary.what_was_found(results, with_baseline=with_baseline))
-        if self.report is not None:
-            study.report(self.report)
-        if self.export is not None:
-            study.export(self.export)
+        with Progress(with_baseline and sys.stderr.isatty()) as bar, bar.stage("Drawing"):
+            if self.report is not None:
+                study.report(self.report)
+            if self.export is not None:
+                study.export(self.export)
         written: dict[str, Any] = {
             "Model": self.model,
             "Report": self.report,

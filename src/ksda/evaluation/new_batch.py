@@ -78,6 +78,7 @@ def _matched(known: Any, cohort: Cohort) -> tuple[Any, Indices, list[str]]:
     for name in map(str, cohort.classes):
         if name not in names and spellings.count(_spelling(name)) == 1:
             numbers.append(spellings.index(_spelling(name)))
+            warnings.warn(f"Took the label {name!r} for {names[numbers[-1]]!r}.", stacklevel=2)
         else:
             names += [name] * (name not in names)
             numbers.append(names.index(name))

@@ -32,6 +32,11 @@ def xor(n_rows=300, n_noise=10, seed=0):
     return X, X[:, 0] * X[:, 1] > 0
 
 
+def checkerboard(n_rows, side=10, seed=0):
+    X = side * np.random.default_rng(seed).random((n_rows, 2))
+    return X, X.astype(int).sum(axis=1) % 2
+
+
 def subjects(n_subjects=30, n_each=8, seed=0):
     """Rows that give their subject away, with labels that are random by subject."""
     random = np.random.default_rng(seed)

@@ -21,12 +21,13 @@ def peak_bytes(action):
         tracemalloc.stop()
 
 
-def test_many_rows_switch_solver_and_keep_every_feature():
+@pytest.mark.parametrize(("asked", "solver"), [("auto", "local"), ("nystrom", "nystrom")])
+def test_many_rows_switch_solver_and_keep_every_feature(asked, solver):
     X, y = xor(12_000, n_noise=4)
     X_test, y_test = xor(3000, n_noise=4, seed=1)
-    model = KSDA(max_memory="300MB").fit(X, y)
+    model = KSDA(solver=asked, max_memory="300MB").fit(X, y)
     accuracy = model.score(X_test, y_test)
-    assert (model.solver_, accuracy > 0.98) == ("nystrom", True)
+    assert (model.solver_, accuracy > 0.98) == (solver, True)
     assert model.predict_proba(X_test).max(axis=1).mean() == pytest.approx(accuracy, abs=0.02)
     assert set(np.argsort(model.feature_importances_)[-2:]) == {0, 1}
     assert np.mean(model.novelty_score(X_test) > model.novelty_threshold_) < 0.1
@@ -103,10 +104,11 @@ def test_learned_scales_do_not_make_noise_look_predictable():
     assert roc_auc_score(y, model.held_out_embedding_[:, 0]) == pytest.approx(0.5, abs=0.1)
 
 
-def test_coarse_features_keep_their_label_frequencies():
+@pytest.mark.parametrize("solver", ["local", "nystrom"])
+def test_coarse_features_keep_their_label_frequencies(solver):
     random = np.random.default_rng(0)
-    cells, chances = random.integers(6, size=30_000), np.array([0.1, 0.9, 0.3, 0.7, 0.2, 0.8])
-    model = KDA().fit(np.eye(6)[cells], random.random(30_000) < chances[cells])
+    cells, chances = random.integers(6, size=12_000), np.array([0.1, 0.9, 0.3, 0.7, 0.2, 0.8])
+    model = KDA(solver=solver).fit(np.eye(6)[cells], random.random(12_000) < chances[cells])
     np.testing.assert_allclose(model.predict_proba(np.eye(6))[:, 1], chances, atol=0.05)
 
 
@@ -127,6 +129,7 @@ def test_a_memory_mapped_file_is_never_copied_whole(tmp_path):
         ((2600, 3, 5), {"max_memory": 140e6, "criterion": "homoscedastic"}, "exact"),
         ((300_000, 2, 3), {"max_memory": 90e6, "n_landmarks": 50, "n_subclasses": 10}, "nystrom"),
         ((4000, 300, 9), {"max_memory": 200e6, "n_landmarks": 100}, "nystrom"),
+        ((5000, 6, 120), {"max_memory": 220e6}, "local"),
         ((3000, 8, 40), {"max_memory": 30e6}, "nystrom"),
         ((12_000, 3, 30), {"max_memory": 300e6, "n_landmarks": 3000, "alpha": 1.0}, "nystrom"),
     ],
@@ -228,10 +231,10 @@ def test_a_fit_on_curves_stays_within_the_least_budget_that_it_accepts(landmarks
 
 
 def test_several_members_add_up_with_landmarks(monkeypatch):
-    def two(scorer, members, most):
+    def two(scorer, members, *_, **__):
         return {members[0]: 0.6, members[-1]: 0.4}
 
-    monkeypatch.setattr("ksda.tuning.ensemble.stack", two)
+    monkeypatch.setattr("ksda.tuning.search.HeldOutScorer.stack", two)
     X, y = blobs(150, gap=0.8)
     exact, nearly = (KDA(alpha=1.0, n_landmarks=m).fit(X, y) for m in (150, 149))
     assert len(nearly.members_["weight"]) == 2

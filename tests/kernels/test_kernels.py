@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from hypothesis import given, strategies as st
 
 from ksda.kernels import operations
 from ksda.kernels.functions import Kernel
@@ -14,9 +15,10 @@ def test_tiled_gram_matches_the_formula(name, workers, monkeypatch):
     X[7], X[:, 4] = X[500], X[:, 4].round()
     kernel, expected = Kernel(name, 1.7), naive.gram(X, X, 1.7, name)
     monkeypatch.setattr(operations, "TILE", 70)
+    monkeypatch.setattr(operations, "_ROWS_AT_ONCE", 250)
     pairwise, weights = operations.pairwise_square(kernel, X, X, workers), X[:, :2]
-    for given, is_pairwise in ((pairwise, True), (X, False)):
-        gram = operations.lower_gram(kernel, given, np.float64, workers, is_pairwise=is_pairwise)
+    for source, is_pairwise in ((pairwise, True), (X, False)):
+        gram = operations.lower_gram(kernel, source, np.float64, workers, is_pairwise=is_pairwise)
         np.testing.assert_allclose(gram, np.tril(expected), atol=1e-10)
     np.testing.assert_allclose(
         operations.gram(kernel, X, X, X[:, 0]), expected - X[:, 0], atol=1e-10
@@ -41,3 +43,17 @@ def test_gradient_matches_finite_differences(family):
     np.testing.assert_allclose(
         kernel.gradient(point, centres, coefficients), change @ coefficients / 2e-5, rtol=1e-3
     )
+
+
+@given(st.sampled_from(NAMES[:3]), st.integers(1, 70), st.integers(1, 11), st.floats(0.01, 100))
+def test_compiled_kernel_values_are_right_to_a_few_roundings(name, n_rows, width, sigma):
+    X, kernel = np.random.default_rng(n_rows).normal(size=(n_rows, width)), Kernel(name, sigma)
+    distances, expected = kernel.lower_pairwise(X), np.empty((n_rows, n_rows))
+    np.testing.assert_allclose(
+        np.tril(kernel.values(distances, expected)),
+        np.tril(naive.gram(X, X, sigma, name)),
+        atol=1e-8,
+    )
+    for dtype in (np.float32, np.float64):
+        kernel.lower_values(distances, values := np.empty(expected.shape, dtype))
+        np.testing.assert_allclose(values, np.tril(expected), rtol=0, atol=5 * np.finfo(dtype).eps)

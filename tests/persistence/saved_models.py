@@ -22,6 +22,7 @@ MODELS = {type(model).__name__.lower(): model for model in CLASSICAL} | {
     "kda": ksda.KDA(criterion="homoscedastic", classifier="linear_svm"),
     "knda": ksda.KNDA(3, classifier="smooth_nearest_neighbor"),
     "nystrom": ksda.KSDA(n_landmarks=9, n_subclasses=(1, 2, 1), priors=np.array([1.0, 2, 1])),
+    "local": ksda.KDA(solver="local"),
     "lpp": ksda.LPP(2),
 }
 
@@ -34,7 +35,7 @@ def answers(model, X):
     }
 
 
-def every_recipe(scorer, members, most):
+def every_recipe(scorer, members, *_, **__):
     """So that the fixtures hold each kind of representation."""
     by_kind = {type(member.representation.source): member for member in members}
     return dict.fromkeys(by_kind.values(), 1 / len(by_kind))
@@ -52,7 +53,7 @@ def write_fixtures(folder):
         ksda.save(model.fit(X, y), folder / f"{name}.ksda")
         rows[name] = X[:3].round(3).tolist()
     for name, (X, y) in {"curve": bursts(12, 32), "image": strokes(12, (9, 9))}.items():
-        with patch("ksda.tuning.ensemble.stack", every_recipe):
+        with patch("ksda.tuning.search.HeldOutScorer.stack", every_recipe):
             ksda.save(ksda.KDA(structure=name).fit(X, y), folder / f"{name}.ksda")
         rows[name] = X[:3].round(3).tolist()
     expected = {}

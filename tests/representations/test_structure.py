@@ -98,10 +98,10 @@ def test_stated_channels_work_and_the_importance_goes_to_the_one_that_matters():
 
 
 def test_a_colour_images_importance_goes_to_the_corner_that_matters(monkeypatch):
-    def only_gradients(scorer, members, most):
+    def only_gradients(scorer, members, *_, **__):
         return {next(m for m in members if m.representation.name == "gradient directions"): 1.0}
 
-    monkeypatch.setattr("ksda.tuning.ensemble.stack", only_gradients)
+    monkeypatch.setattr("ksda.tuning.search.HeldOutScorer.stack", only_gradients)
     X, y = strokes(shape=(9, 9, 3))
     images = gaussian_filter(
         np.random.default_rng(1).normal(size=(60, 20, 20, 3)), 0.9, axes=(1, 2)

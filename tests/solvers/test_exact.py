@@ -31,9 +31,10 @@ def test_held_out_scores_equal_real_refits_with_the_mean_of_all_rows(n_rows, n_u
     np.testing.assert_allclose(fit.held_out, expected, atol=1e-7)
 
 
-@pytest.mark.parametrize("sigma", [1.0, 20.0])
-def test_float32_ranks_candidates_closely_enough_at_its_smallest_ridge(sigma):
-    fits = [solve(*blobs(600, gap=0.7), None, 3e-4, t, sigma) for t in (np.float32, np.float64)]
+@pytest.mark.parametrize("sigma", [1.0, 4.0, 20.0])
+@pytest.mark.parametrize(("n_rows", "alpha"), [(600, 3e-4), (600, 3e-3), (120, 1e-4), (120, 1e-3)])
+def test_float32_ranks_candidates_closely_enough_at_its_smallest_ridges(n_rows, alpha, sigma):
+    fits = [solve(*blobs(n_rows, gap=0.7), None, alpha, t, sigma) for t in (np.float32, np.float64)]
     single, double = (((fit.held_out - data.class_indicators) ** 2).mean() for fit, data in fits)
     assert single != double
     assert single == pytest.approx(double, rel=3e-3)

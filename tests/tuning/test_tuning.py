@@ -16,7 +16,7 @@ from ksda.tuning.ensemble import _with_learned_scales
 from ksda.tuning.feature_scales import ScaleLearner, _sensitivities, scaled_by_f
 from ksda.tuning.search import MemberSearch
 from tests import naive
-from tests.samples import blobs, cache_of, halves, xor
+from tests.samples import blobs, bursts, cache_of, halves, spectra, strokes, xor
 
 
 def test_the_ridge_is_near_the_best_of_a_grid_of_real_refits():
@@ -39,7 +39,8 @@ def test_sensitivities_match_finite_differences_of_a_naive_fit():
     for step in 1e-5 * np.eye(4):
         above, below = (naive.gram(X + s, X, sigma, "exponential") for s in (step, -step))
         sizes.append(np.linalg.norm(((above - below) @ coefficients)[np.arange(41), y]))
-    found = _sensitivities(X / 2, np.arange(41), np.full(4, 2.0), targets)
+    data = SimpleNamespace(class_indicators=targets, row_weights=np.ones(41))
+    found = _sensitivities(X / 2, np.arange(41), np.full(4, 2.0), data)
     np.testing.assert_allclose(found, sizes / max(sizes), rtol=1e-4)
 
 
@@ -124,7 +125,7 @@ def test_a_sample_learns_strong_scales_only_for_a_clear_gain(is_sample, losses, 
     search = MemberSearch(cache, SimpleNamespace(sigma=None, alpha=None))
     search.scorer._loss = lambda _: next(scripted)
     start = search.start(ColumnStatistics(cache.data.X).robust(), Kernel("rbf"))
-    assert search.scorer([_with_learned_scales(search, start)]) == [chosen]
+    assert search.scorer([_with_learned_scales(search, cache, start)]) == [chosen]
 
 
 def test_scales_go_on_learning_while_nothing_has_been_found():
@@ -158,3 +159,21 @@ def test_a_width_chosen_on_a_sample_is_narrowed(workers):
         start = search.start(ColumnStatistics(cache.data.X).robust(), Kernel("rbf"))
         widths.append(search.tune(start).kernel.sigma)
     assert widths[1] == pytest.approx(policy.NARROWER * widths[0])
+
+
+def test_members_that_raced_on_a_sample_are_weighed_on_all_the_rows(monkeypatch):
+    def useless_first(scorer, members, *_, **__):
+        return {replace(members[0], alpha=1e3): 0.9, members[0]: 0.1}
+
+    monkeypatch.setattr("ksda.tuning.search.HeldOutScorer.stack", useless_first)
+    assert KDA().fit(*blobs(100)).alpha_ == 1e3
+    assert KDA().fit(*blobs(500)).alpha_ < 1e3
+
+
+@pytest.mark.parametrize("make", [lambda seed: blobs(seed=seed), spectra, bursts, strokes])
+def test_quick_tries_a_fraction_and_still_knows_each_structure(make):
+    (X, y), (X_test, y_test) = make(seed=0), make(seed=1)
+    quick, normal = (KSDA(effort=effort).fit(X, y) for effort in ("quick", "normal"))
+    assert 2 * len(quick.tuning_results_["alpha"]) < len(normal.tuning_results_["alpha"])
+    assert (len(quick.members_["weight"]), quick.structure_) == (1, normal.structure_)
+    assert quick.score(X_test, y_test) > 0.85

@@ -39,3 +39,16 @@ def test_an_indefinite_matrix_is_refused():
 def test_a_column_major_matrix_is_refused():
     with pytest.raises(ValueError, match="contiguous"):
         lapack.cholesky(np.eye(3, order="F"))
+
+
+@pytest.mark.parametrize("size", [1, 3, 64, 67, 128, 129, 300])
+def test_the_fused_inverse_matches_numpy(size):
+    root = np.random.default_rng(0).normal(size=(size, size))
+    matrix = root @ root.T / size + np.eye(size)
+    work = np.tril(matrix).astype(np.float32)
+    lapack.invert_cholesky(work)
+    np.testing.assert_allclose(work, np.linalg.inv(np.linalg.cholesky(matrix)), atol=1e-5)
+    product = lapack.multiply_by_square(work, root[:2])
+    np.testing.assert_allclose(product, root[:2] @ np.linalg.inv(matrix), atol=1e-4)
+    with pytest.raises(np.linalg.LinAlgError):
+        lapack.invert_cholesky(-np.eye(size, dtype=np.float32))

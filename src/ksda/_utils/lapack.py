@@ -9,12 +9,13 @@ transpose, which is why every call below says "upper".
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 
 import numpy as np
 
 from ksda._utils.arrays import Floats, row_blocks
+from ksda._utils.compiled import compiled
 
 _PREFIXES = {4: "s", 8: "d"}
 _RECURSION_FLOOR = 64
@@ -39,27 +40,32 @@ def _routine(library: str, name: str) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None)(_capsule_pointer(capsule, signature))
 
 
+@lru_cache(maxsize=4096, typed=True)
+def _scalar(value: bytes | int | float, itemsize: int) -> object:
+    """Fortran takes each number by reference. Making these anew costs small matrices dearly."""
+    if isinstance(value, bytes):
+        return value
+    real = ctypes.c_float if itemsize == 4 else ctypes.c_double
+    return ctypes.byref(ctypes.c_int(value) if isinstance(value, int) else real(value))
+
+
 def _call(library: str, name: str, *arguments: bytes | int | float | Floats) -> int:
     """Call a routine and return its status. An array also supplies its leading dimension."""
-    dtype = next(value.dtype for value in arguments if isinstance(value, np.ndarray))
-    real = ctypes.c_float if dtype == np.float32 else ctypes.c_double
-    passed: list[object] = []
+    last = arguments[-1]
+    assert isinstance(last, np.ndarray)
+    itemsize, passed = last.itemsize, list[object]()
     for value in arguments:
         if isinstance(value, np.ndarray):
-            if value.dtype != dtype or (value.shape[1] > 1 and value.strides[1] != dtype.itemsize):
+            (line, step), width = value.strides, value.shape[1]
+            if value.dtype != last.dtype or (width > 1 and step != itemsize):
                 raise ValueError("LAPACK needs arrays of one type with contiguous rows.")
-            leading = max(value.strides[0] // dtype.itemsize, value.shape[1])
-            passed += [ctypes.c_void_p(value.ctypes.data), ctypes.byref(ctypes.c_int(leading))]
-        elif isinstance(value, bytes):
-            passed.append(value)
+            passed += ctypes.c_void_p(value.ctypes.data), _scalar(max(line // itemsize, width), 0)
         else:
-            passed.append(
-                ctypes.byref(ctypes.c_int(value) if isinstance(value, int) else real(value))
-            )
+            passed.append(_scalar(value, itemsize))
     status = ctypes.c_int(0)
     if library == "lapack":
         passed.append(ctypes.byref(status))
-    _routine(library, _PREFIXES[dtype.itemsize] + name)(*passed)
+    _routine(library, _PREFIXES[itemsize] + name)(*passed)
     return status.value
 
 
@@ -110,6 +116,72 @@ def invert_lower(factor: Floats) -> None:
         _call("blas", "trmm", b"L", b"U", b"N", b"N", half, len(part), 1.0, top, part)
     for part in (corner[:, columns] for columns in row_blocks(half, _SLAB)):
         _call("blas", "trmm", b"R", b"U", b"N", b"N", part.shape[1], len(part), -1.0, bottom, part)
+
+
+def invert_cholesky(matrix: Floats) -> None:
+    """Overwrite a symmetric matrix's lower triangle with the inverse of its Cholesky factor.
+
+    Multiplying by the top half's inverse is faster than solving with its factor, but loses about
+    a digit more. So this is for float32 matrices that have one to spare.
+    """
+    size, half = len(matrix), (len(matrix) + 31) // 32 * 16
+    if size > _SLAB:
+        cholesky(matrix)
+        invert_lower(matrix)
+        return
+    if size <= 128:
+        if not _invert_small_cholesky(small := matrix.copy()):  # one layout, so one compilation
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        matrix[...] = small
+        return
+    top, corner, bottom = matrix[:half, :half], matrix[half:, :half], matrix[half:, half:]
+    invert_cholesky(top)
+    _call("blas", "trmm", b"L", b"U", b"T", b"N", half, size - half, 1.0, top, corner)
+    _call("blas", "syrk", b"U", b"T", size - half, half, -1.0, corner, 1.0, bottom)
+    invert_cholesky(bottom)
+    _call("blas", "trmm", b"L", b"U", b"N", b"N", half, size - half, 1.0, top, corner)
+    _call("blas", "trmm", b"R", b"U", b"N", b"N", half, size - half, -1.0, bottom, corner)
+
+
+@compiled
+def _invert_small_cholesky(matrix: Floats) -> bool:
+    """For float32 and up to 128 rows, in a third of LAPACK's time.
+
+    With W the inverse so far, and a the next row, l = Wa; W's next row is (−l'W, 1) / √(aᵢ − l'l).
+    Lines of W are padded with zeros, so that every loop has a whole number of vectors.
+    """
+    inverse = np.zeros((len(matrix) + 3, 128), np.float32)
+    given, line = np.zeros(128, np.float32), np.zeros(128, np.float32)
+    for i in range(len(matrix)):
+        for k in range(i):
+            given[k] = matrix[i, k]
+        line[:], pivot = 0, matrix[i, i]
+        for j in range(0, i, 4):
+            a = b = c = d = np.float32(0)
+            for k in range(64 if j < 64 else 128):
+                a += inverse[j, k] * given[k]
+                b += inverse[j + 1, k] * given[k]
+                c += inverse[j + 2, k] * given[k]
+                d += inverse[j + 3, k] * given[k]
+            for k in range(64 if j < 64 else 128):
+                first = a * inverse[j, k] + b * inverse[j + 1, k]
+                line[k] -= first + c * inverse[j + 2, k] + d * inverse[j + 3, k]
+            pivot -= a * a + b * b + c * c + d * d
+        if not pivot > 0:
+            return False
+        line[i], scale = 1, np.float32(1) / np.sqrt(pivot)
+        for k in range(i + 1):
+            matrix[i, k] = inverse[i, k] = line[k] * scale
+    return True
+
+
+def multiply_by_square(factor: Floats, vectors: Floats) -> Floats:
+    """L'L v for each row v of `vectors`."""
+    product = np.array(vectors, dtype=factor.dtype, order="C")
+    for operation in (b"T", b"N"):
+        sizes = len(factor), len(product)
+        _call("blas", "trmm", b"L", b"U", operation, b"N", *sizes, 1.0, factor, product)
+    return product
 
 
 def solve_lower(factor: Floats, vectors: Floats, *, transposed: bool = False) -> Floats:

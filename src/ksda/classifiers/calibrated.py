@@ -12,9 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from ksda._utils.arrays import Floats, Indices, indicators
 from ksda.subclasses.ordering import Partition
@@ -28,6 +25,7 @@ _KIND_RIDGE = 0.1
 _SCORE_FLOOR = 0.1
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
+_MOST_STEPS, _LEAST_GAIN = 100, 1e-6  # of Newton's method, in log-likelihood
 
 
 def _slopes(points: Floats, ideal: Floats, weights: Floats) -> Floats:
@@ -199,28 +197,37 @@ def _likeliest(
     """The kinds' weights followed by the offsets, by Newton's method; and the penalised loss."""
     count, weights = len(kinds), targets.sum(axis=1, keepdims=True)
     # The slight ridge settles the split between two kinds that say the same.
-    penalty = block_diag(_KIND_RIDGE * (np.eye(count) - 1 / count), offset_penalty)
+    penalty, flat = np.pad(offset_penalty, (count, 0)), kinds.reshape(count, -1)
+    penalty[:count, :count] = _KIND_RIDGE * (np.eye(count) - 1 / count)
 
-    def logs_at(parameters: Floats) -> Floats:
-        logits = np.tensordot(parameters[:count], kinds, 1) + parameters[count:] + log_shares
-        return np.asarray(log_softmax(logits, axis=1))
+    def evaluate(parameters: Floats) -> tuple[float, Floats]:
+        """The loss, and the probabilities."""
+        logits = (parameters[:count] @ flat).reshape(targets.shape)
+        logits += parameters[count:] + log_shares
+        logits -= logits.max(axis=1, keepdims=True)
+        odds = np.exp(logits)
+        totals = odds.sum(axis=1, keepdims=True)
+        loss = np.vdot(weights, np.log(totals)) - np.vdot(targets, logits)
+        return float(loss + parameters @ penalty @ parameters / 2), odds / totals
 
-    def objective(parameters: Floats) -> tuple[float, Floats]:
-        logs = logs_at(parameters)
-        errors = np.exp(logs) * weights - targets
-        gradient = np.append(np.tensordot(kinds, errors, 2), errors.sum(axis=0))
-        loss = parameters @ penalty @ parameters / 2 - np.vdot(targets, logs)
-        return float(loss), gradient + penalty @ parameters
-
-    def hessian(parameters: Floats) -> Floats:
-        probabilities = np.exp(logs_at(parameters))
-        weighted = probabilities * weights
-        centred = kinds - (probabilities * kinds).sum(axis=2, keepdims=True)
-        across = (weighted * centred).sum(axis=1)
-        own = np.tensordot(weighted * centred, centred, ((1, 2), (1, 2)))
-        offsets = np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
-        return np.asarray(np.block([[own, across], [across.T, offsets]]) + penalty)
-
-    start = np.append(np.full(count, 1 / count), np.zeros(len(log_shares)))
-    best = minimize(objective, start, jac=True, hess=hessian, method="trust-exact")
-    return best.x, float(best.fun)
+    parameters = np.append(np.full(count, 1 / count), np.zeros(len(log_shares)))
+    loss, probabilities = evaluate(parameters)
+    for _ in range(_MOST_STEPS):
+        weighted, hessian = probabilities * weights, penalty.copy()
+        errors = weighted - targets
+        gradient = np.append(flat @ errors.ravel(), errors.sum(axis=0)) + penalty @ parameters
+        centred = kinds - np.einsum("krc,rc->kr", kinds, probabilities)[:, :, None]
+        pulls = weighted * centred
+        hessian[:count, :count] += pulls.reshape(count, -1) @ centred.reshape(count, -1).T
+        hessian[:count, count:] += pulls.sum(axis=1)
+        hessian[count:, :count] = hessian[:count, count:].T
+        hessian[count:, count:] += np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
+        step = np.linalg.solve(hessian + 1e-9 * np.eye(len(hessian)), gradient)
+        while (
+            step @ gradient > _LEAST_GAIN and not (trial := evaluate(parameters - step))[0] < loss
+        ):
+            step /= 2
+        if not step @ gradient > _LEAST_GAIN:
+            return parameters - step, loss
+        parameters, (loss, probabilities) = parameters - step, trial
+    return parameters, loss

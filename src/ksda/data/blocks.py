@@ -1,5 +1,6 @@
 """The interface through which a large fit reads its rows, and the version for local arrays."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
@@ -14,6 +15,7 @@ from ksda._utils.workers import Workers
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 ClassCounts = tuple[NDArray[Any], Indices]
+_FEWEST_SHARED = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,8 +177,10 @@ def answer_in_blocks(answer: Callable[[Any, int], Any], X: Any, step: int, worke
         from ksda.data.distributed import map_rows
 
         return map_rows(X, answer_chunk, like=answer(np.zeros((1, X.shape[-1])), 0))
-    blocks = row_blocks(X.shape[0], step)
-    if len(blocks) == 1:
+    if X.shape[0] <= min(step, _FEWEST_SHARED):
         return answer(X, 0)
+    # An even number of equal blocks keeps two threads busy to the end.
+    count = 2 * math.ceil(X.shape[0] / (2 * step))
+    blocks = row_blocks(X.shape[0], math.ceil(X.shape[0] / count))
     answers = LocalBlocks(blocks, lambda b: answer(take_rows(X, b), b.start), X.shape[0], workers)
     return answers.stack(answer(take_rows(X, slice(1)), 0), "Predicting")

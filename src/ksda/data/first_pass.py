@@ -23,12 +23,14 @@ class Labeller:
     """Gives rows their class numbers, the keys of their units, their folds and weights.
 
     `dealt` holds the sampled units' keys and folds. Without it, equal rows need not stay together.
+    `row_folds` holds every row's fold instead, where they are known.
     """
 
     classes: NDArray[Any]
     salt: int
     dealt: tuple[Keys, Indices] | None = None
     row_weights: Floats | None = None
+    row_folds: Indices | None = None
 
     def weights(self, block: Block) -> Floats | None:
         rows = slice(block.start, block.start + len(block.y))
@@ -44,6 +46,8 @@ class Labeller:
 
     def folds(self, block: Block) -> Indices:
         """Sampled units keep their balanced folds, which matters when they are few; others draw."""
+        if self.row_folds is not None:
+            return self.row_folds[block.start : block.start + len(block.y)]
         if self.dealt is None:
             keys = scramble(block.start + np.arange(len(block.X)), self.salt)
             return (keys % N_FOLDS).astype(np.intp)

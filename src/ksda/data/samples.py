@@ -36,6 +36,29 @@ class Samples:
         return cls(data.sample(tuning_rows, random), data, data, data.holdout.weights)
 
     @classmethod
+    def within(
+        cls,
+        rows: LabelledRows,
+        data: TrainingSet,
+        tuning_rows: int,
+        calibration_rows: int,
+        random: np.random.Generator,
+    ) -> Self:
+        """Samples of rows that are all in memory, and all candidates."""
+        folds = data.folds[np.argsort(data.positions)]
+        labeller = Labeller(rows.classes, 0, row_weights=rows.weights, row_folds=folds)
+        tuning, calibration = (
+            data.sample(size, random) for size in (tuning_rows, calibration_rows)
+        )
+        # These factors undo the sample's favour to rare classes, and give copies one vote.
+        weights = calibration.holdout.weights
+        wanted, found = (
+            np.bincount(each.labels, each.holdout.weights) for each in (data, calibration)
+        )
+        factors = wanted / np.where(found > 0, found, 1) * found.sum() / (wanted.sum() or 1)
+        return cls(tuning, data, calibration, weights * factors[calibration.labels], labeller)
+
+    @classmethod
     def draw(
         cls,
         rows: LabelledRows,

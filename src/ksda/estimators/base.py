@@ -66,13 +66,19 @@ class Estimator(TakesAnyInput):
             return question(self._complete(X, 0))
         budget = parse_budget(getattr(self, "max_memory", "auto"))
         stays_sparse = self._has_coordinates and is_sparse(X)
-        step = rows_a_block(1 if stays_sparse else self.n_features_in_, budget, _BLOCK_ROWS)
+        step = rows_a_block(1 if stays_sparse else self.n_features_in_, budget, self._block_rows)
         has_own_rule = not isinstance(getattr(self, "classifier", ""), str)
         calls_user_code = has_own_rule or callable(getattr(self, "kernel_", None))
         with self._workers(self._threads(calls_user_code)) as workers:
             return answer_in_blocks(
                 lambda rows, start: question(self._complete(rows, start)), X, step, workers
             )
+
+    @property
+    def _block_rows(self) -> int:
+        """Each block fetches every cell that it touches, so cells want many rows at a time."""
+        projection = getattr(getattr(self, "_predictor", None), "projection", None)
+        return 16 * _BLOCK_ROWS if getattr(projection, "has_cells", False) else _BLOCK_ROWS
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):  # scikit-learn's own test is slow

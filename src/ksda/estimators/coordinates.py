@@ -36,4 +36,4 @@ def gradients(projection: Projection) -> Iterator[Floats]:
     """Coordinates × axes: the projection's Jacobian at some of the training rows."""
     (term,) = projection.expansions
     for row in np.unique(np.linspace(0, len(term.centres) - 1, _PROBES).astype(np.intp)):
-        yield term.kernel.gradient(term.centres[row], term.centres, term.coefficients)
+        yield term.gradient(term.centres[row])

@@ -26,7 +26,7 @@ class KSDA(KernelDiscriminant):
         (length,) or (channels, length) for curves; (height, width) or (height, width, colours)
         for images. X stays two-dimensional.
     effort : {"normal", "quick"}
-        "quick" searches far less, for use inside your own loops.
+        "quick" tries few candidates and keeps one, for use inside your own loops.
     criterion : {"auto", "homoscedastic", "fisher", "bregman", "cv"}
         "auto" stacks a few kernels, chosen by exact leave-one-out. A named criterion alone
         picks `sigma` and the subclasses, for an RBF kernel on unscaled features unless
@@ -45,8 +45,9 @@ class KSDA(KernelDiscriminant):
         "nearest_neighbor", "smooth_nearest_neighbor" or "linear_svm".
     priors : None, "uniform", or one number for each class
         A dictionary by label, or a list in sorted order. None uses the class frequencies.
-    solver : {"auto", "exact", "nystrom"}
-        "auto" is exact up to 10,000 rows, if that fits in `max_memory`.
+    solver : {"auto", "exact", "local", "nystrom"}
+        "auto" is exact up to 2,000 rows, local while the rows fit in `max_memory`, and Nyström
+        beyond. With settings of your own it is exact up to 10,000 rows, and then Nyström.
     n_landmarks : "auto" or int
         The rows that a Nyström solution is built from. More are slower and more accurate.
     max_memory : "auto", bytes, or a size such as "4GB"
@@ -68,7 +69,7 @@ class KSDA(KernelDiscriminant):
     kernel_, sigma_, alpha_, feature_scales_
         Those of the leading member.
     solver_, n_landmarks_
-        The solver that ran, and its landmarks: all the rows if it was exact.
+        The solver that ran, and its landmarks: all the rows for an exact or a local member.
     n_subclasses_ : array of shape (n_classes,)
     subclass_labels_ : array of shape (n_rows,)
         Each training row's subclass, numbered across all classes.

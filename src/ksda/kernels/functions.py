@@ -7,63 +7,45 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ksda._utils.arrays import Floats, KernelFunction
-from ksda._utils.compiled import compiled
+from ksda.kernels import loops
 
 # Shaving the norms by a few roundings makes equal rows exactly 0 apart. Otherwise a
 # square root would blow their rounding error up to 1e-8.
 _NORM_SHAVES = {4: 1.0 - 2.0**-20, 8: 1.0 - 2.0**-44}  # by the size of a float
 
 
-def squared_euclidean(rows: Floats, others: Floats) -> Floats:
-    if rows.shape[1] < len(others):
-        distances: Floats = (-2.0 * rows) @ others.T
+def squared_euclidean(rows: Floats, others: Floats, *, is_root: bool = False) -> Floats:
+    products: Floats = np.ascontiguousarray(rows @ others.T)
+    shave = _NORM_SHAVES[products.itemsize]
+    if others is rows:
+        left = right = shave * products.diagonal()
     else:
-        distances = rows @ others.T
-        distances *= -2.0
-    shave = _NORM_SHAVES[distances.itemsize]
-    distances += shave * np.einsum("ij,ij->i", rows, rows)[:, None]
-    distances += shave * np.einsum("ij,ij->i", others, others)
-    np.maximum(distances, 0.0, out=distances)
-    return distances
+        left, right = (shave * np.einsum("ij,ij->i", side, side) for side in (rows, others))
+    loops.products_to_distances(products, left, right, is_root)
+    return products
 
 
 def euclidean(rows: Floats, others: Floats) -> Floats:
-    distances = squared_euclidean(rows, others)
-    np.sqrt(distances, out=distances)
-    return distances
+    return squared_euclidean(rows, others, is_root=True)
 
 
-def manhattan(rows: Floats, others: Floats) -> Floats:
-    return _sum_over_features(
-        np.array(rows, order="C"), np.array(others.T, rows.dtype, order="C"), False
-    )
+def manhattan(rows: Floats, others: Floats, *, is_lower: bool = False) -> Floats:
+    return loops.absolute_differences(*_rows_and_columns(rows, others, rows.dtype), is_lower)
 
 
 def hamming(rows: Floats, others: Floats) -> Floats:
     """The share of the features that differ, which are compared in single precision."""
-    left, right = (np.array(side, np.float32, order="C") for side in (rows, others.T))
-    return np.asarray(_sum_over_features(left, right, True), rows.dtype) / len(right)
+    counts = loops.mismatches(*_rows_and_columns(rows, others, np.float32))
+    return np.asarray(np.divide(counts, rows.shape[1], dtype=rows.dtype))
 
 
-@compiled
-def _sum_over_features(rows: Floats, columns: Floats, counts: bool) -> Floats:
-    """Of absolute differences, or of whether there is one. The inner loops become vector code."""
-    if rows.shape[1] != len(columns):
+def _rows_and_columns(rows: Floats, others: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
+    if rows.shape[1] != others.shape[1]:
         raise ValueError("The rows and the centres have different numbers of features.")
-    sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
-    for i in range(len(rows)):
-        line = sums[i]
-        for k in range(len(columns)):
-            value, column = rows[i, k], columns[k]
-            if counts:
-                for j in range(len(line)):
-                    line[j] += np.float32(value != column[j])
-            else:
-                for j in range(len(line)):
-                    line[j] += abs(value - column[j])
-    return sums
+    return np.array(rows, dtype, order="C"), np.array(others.T, dtype, order="C")
 
 
 def typical_distance(distances: Floats) -> float:
@@ -135,6 +117,12 @@ class Kernel:
             return rows @ centres.T
         return _RADIAL[self.family][0](rows, centres)
 
+    def lower_pairwise(self, points: Floats) -> Floats:
+        """Of the points with themselves. Only the lower triangle is sure to be filled."""
+        if self.family == "laplacian":
+            return manhattan(points, points, is_lower=True)
+        return self.pairwise(points, points)
+
     def values(self, pairwise: Floats, out: Floats) -> Floats:
         """Turn a block from `pairwise` into kernel values. `out` may be that block."""
         if self.is_radial:
@@ -148,7 +136,17 @@ class Kernel:
 
     def __call__(self, rows: Floats, centres: Floats) -> Floats:
         block = self.pairwise(rows, centres)
-        return self.values(block, out=block)
+        if not (self.is_radial and block.dtype == np.float32):
+            return self.values(block, out=block)
+        loops.decay(block, self.rate, block.shape[1], block)
+        return block
+
+    def lower_values(self, pairwise: Floats, out: Floats, start: int = 0) -> None:
+        """Rows of a Gram matrix's lower triangle, from row `start` on, with zeros above it."""
+        if self.is_radial:
+            loops.decay(pairwise, self.rate, start, out)
+        else:
+            out[...] = np.tril(pairwise, start)
 
     def slopes(self, pairwise: Floats, values: Floats) -> Floats:
         """For a Euclidean kernel, the w for which the gradient of k(x_i, z_j) is w_ij (z_j − x_i).
@@ -157,9 +155,7 @@ class Kernel:
         """
         if self.power == 2:
             return 2 * self.rate * values
-        slopes = np.zeros_like(values)
-        np.divide(self.rate * values, pairwise, out=slopes, where=pairwise > 0)
-        return slopes
+        return np.asarray(self.rate * values / np.where(pairwise > 0, pairwise, np.inf))
 
     def gradient(self, point: Floats, centres: Floats, coefficients: Floats) -> Floats:
         """The Jacobian of x ↦ k(x, centres) · coefficients at one point, features by outputs."""

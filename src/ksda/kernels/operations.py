@@ -4,11 +4,13 @@ Each works through `TILE` centres at a time, on a block of rows that `rows_a_blo
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Precision, row_blocks
 from ksda._utils.workers import Workers
 from ksda.data.training_set import TrainingSet
-from ksda.kernels.functions import Kernel, squared_euclidean, without_noise
+from ksda.kernels import loops
+from ksda.kernels.functions import Kernel, squared_euclidean, typical_distance, without_noise
 from ksda.representations.base import Representation
 from ksda.representations.scalings import Represented, Scaling
 
@@ -18,7 +20,7 @@ FEW_ROWS = 2500
 # Up to this many values, the rows may be held under several scalings at once.
 FEW_VALUES = 2**23
 _ROWS_WORTH_THREADS = 200
-_STRIP_ROWS = 128
+_ROWS_AT_ONCE, _STRIP_ROWS = 600, 192
 _TIE_BITS = 20
 
 
@@ -48,15 +50,16 @@ def multiply(kernel: Kernel, points: Floats, centres: Floats, coefficients: Floa
 
 def pairwise_square(kernel: Kernel, points: Floats, centres: Floats, workers: Workers) -> Floats:
     """`Kernel.pairwise` of rows with themselves: half is computed, half mirrored."""
-    matrix = np.empty((len(points), len(points)))
+    if len(points) <= _ROWS_AT_ONCE:
+        return np.ascontiguousarray(kernel.pairwise(points, centres))
+    matrix = np.empty((len(points), len(points)), points.dtype)
 
     def fill(strip: slice) -> None:
         block = kernel.pairwise(points[strip], centres[: strip.stop])
         matrix[strip, : strip.stop] = block
         matrix[: strip.start, strip] = block[:, : strip.start].T
 
-    strips = row_blocks(len(points), _STRIP_ROWS)[::-1]
-    workers.map(fill, strips, parallel=len(strips) > 3)
+    workers.map(fill, row_blocks(len(points), _STRIP_ROWS)[::-1])
     return matrix
 
 
@@ -64,19 +67,38 @@ def lower_gram(
     kernel: Kernel, given: Floats, dtype: Precision, workers: Workers, *, is_pairwise: bool
 ) -> Floats:
     """The Gram matrix's lower triangle with zeros above, from points or their pairwise matrix."""
-    matrix = np.zeros((len(given), len(given)), dtype)
+    matrix = np.empty((len(given), len(given)), dtype)
 
     def fill(strip: slice) -> None:
         if is_pairwise:
-            block = given[strip, : strip.stop]
-            matrix[strip, : strip.stop] = kernel.values(block, out=np.empty(block.shape, dtype))
+            kernel.lower_values(given[strip], matrix[strip], strip.start)
         else:
+            matrix[strip, strip.stop :] = 0
             matrix[strip, : strip.stop] = gram(kernel, given[strip], given[: strip.stop])
-        matrix[strip, strip] *= np.tri(strip.stop - strip.start, dtype=dtype)
+            matrix[strip, strip] *= np.tri(strip.stop - strip.start, dtype=dtype)
 
-    strips = row_blocks(len(given), _STRIP_ROWS // 2 if is_pairwise else TILE // 2)[::-1]
-    workers.map(fill, strips, parallel=len(given) > 4 * _STRIP_ROWS)
+    workers.map(fill, row_blocks(len(given), _ROWS_AT_ONCE)[::-1])
     return matrix
+
+
+def add_cell_sums(
+    family: object,
+    points: Floats,
+    rows: Indices,
+    centres: Floats,
+    members: NDArray[np.int32],
+    factors: Floats,
+    coefficients: Floats,
+    sums: Floats,
+) -> None:
+    """`multiply` for some points and centres, in one pass. The last of the `sums` is Σ k⁴."""
+    form = family != "laplacian", family == "exponential"
+    loops.add_cell_sums(points, rows, centres, members, factors, coefficients, form, sums)
+
+
+def held_out_closeness(lower: Floats, units: Indices) -> Floats:
+    """Each row's Σ k⁴ over the rows of other units, from the Gram matrix's lower triangle."""
+    return loops.fourth_power_sums_apart(lower, units.astype(np.int32))
 
 
 def nearest_distances(points: Floats, centres: Floats, units: Floats) -> Floats:
@@ -119,6 +141,7 @@ class KernelCache:
         # Small fits are mostly Python, and large ones fill memory.
         self.worth_threads = _ROWS_WORTH_THREADS <= len(data) <= FEW_ROWS
         self._pairwise: dict[tuple[Scaling, str], Floats] = {}
+        self._typical: dict[tuple[Scaling, str], float] = {}
 
     def features(self, source: Representation | None) -> Floats:
         if self.is_wide and source is not None:
@@ -147,6 +170,12 @@ class KernelCache:
                 points = self.data.X if kernel.family == "precomputed" else centres
                 self._pairwise[key] = pairwise_square(kernel, points, centres, self.workers)
         return self._pairwise[key]
+
+    def typical_distance(self, scaling: Scaling, kernel: Kernel) -> float:
+        key = (scaling, str(kernel.family))
+        if key not in self._typical:
+            self._typical[key] = typical_distance(self.pairwise(scaling, kernel))
+        return self._typical[key]
 
     def forget(self, scaling: Scaling) -> None:
         for key in [key for key in self._pairwise if key[0] is scaling]:

@@ -54,6 +54,9 @@ class NonparametricSolver:
     tuning_rows: int
     n_landmarks: int
 
+    def growth(self, job: Job) -> None:
+        return None
+
     def most_members(self, job: Job) -> int:
         return 1
 

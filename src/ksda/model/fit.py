@@ -24,6 +24,7 @@ from ksda.subclasses.targets import Targets
 from ksda.tuning.ensemble import plan_ensemble
 from ksda.tuning.named import plan_by_criterion
 from ksda.tuning.plan import Plan
+from ksda.tuning.solving import solve_plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ def fit_model(job: Job, solver: Solver, random: np.random.Generator, workers: Wo
     with workers.progress.stage("Tuning"):
         job, structure = _with_structure(job, solver, samples.tuning.X)
         if settings.criterion is None:
-            plan = plan_ensemble(cache, settings, structure, solver.most_members(job), random)
+            plan = plan_ensemble(cache, job, structure, solver.most_members(job), random)
         else:
             plan = plan_by_criterion(cache, settings, random)
 
@@ -54,7 +55,7 @@ def fit_model(job: Job, solver: Solver, random: np.random.Generator, workers: Wo
         targets = _settled_targets(problem, plan)
         cache = KernelCache(samples.calibration, workers)
         problem = Problem(job, samples, targets, cache, random)
-    solutions = solver.solve(list(plan.weights), problem)
+    plan, solutions = solve_plan(plan, solver, problem)
     subspace = best_subspace(solutions, plan, problem)
 
     loadings = [weight * subspace.loadings for weight in plan.weights.values()]

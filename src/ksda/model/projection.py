@@ -7,9 +7,11 @@ import numpy as np
 
 from ksda._utils.arrays import Floats
 from ksda.representations.scalings import Represented
-from ksda.solvers.base import Expansion
+from ksda.solvers.base import Term
+from ksda.solvers.local.expansion import LocalExpansion
 
 _GRADIENT_PROBES = 200
+_SPREAD_ROWS = 10_001
 OCCLUSION_PROBES = 48
 
 
@@ -20,7 +22,7 @@ class Projection:
     `probes` holds a few training rows, if a member has no gradient along the columns.
     """
 
-    expansions: list[Expansion]
+    expansions: list[Term]
     probes: Floats | None = None
 
     def __call__(self, X: Floats) -> Floats:
@@ -29,14 +31,19 @@ class Projection:
         terms = (term(represented(term.representation)) for term in self.expansions)
         return sum(terms, next(terms))
 
+    @property
+    def has_cells(self) -> bool:
+        return any(isinstance(term, LocalExpansion) for term in self.expansions)
+
     @cached_property
     def sensitivities(self) -> Floats:
         """Columns × axes: how strongly each axis responds to each column, in no particular unit.
 
-        Members on the columns themselves are measured together. Each other member has a unit of
-        its own, so the maps are mixed by how far their members spread the rows.
+        Members on the columns themselves, with the same centres, are measured together. Each other
+        has a unit of its own, so the maps are mixed by how far their members spread the rows.
         """
         plain = [t for t in self.expansions if t.has_gradient and t.representation.source is None]
+        plain = [term for term in plain if len(term.centres) == len(plain[0].centres)]
         groups = [plain] * bool(plain) + [[term] for term in self.expansions if term not in plain]
         maps = [
             _by_gradients(group) if group[0].has_gradient else self._by_occlusion(group[0])
@@ -48,47 +55,48 @@ class Projection:
         )
         return sum(shares, next(shares))
 
-    def _by_occlusion(self, term: Expansion) -> Floats:
+    def _by_occlusion(self, term: Term) -> Floats:
         """The mean squared change when a part of each row is taken from another row."""
         assert self.probes is not None
         X, scaling = self.probes, term.representation
         others = X[np.random.default_rng(0).permutation(len(X))]
-        scores, total = term(scaling(X)), np.zeros((X.shape[1], len(term.intercept)))
+        scores, total = term(scaling(X)), np.zeros((X.shape[1], term.n_outputs))
         for window, changed in (scaling.source or scaling).occlusions(X, others):
             change = ((term(scaling(changed)) - scores) ** 2).mean(axis=0)
             total += np.outer(window / window.sum(), change)
         return total
 
 
-def _probes(term: Expansion) -> Floats:
+def _probes(term: Term) -> Floats:
     rows = np.linspace(0, len(term.centres) - 1, _GRADIENT_PROBES).astype(np.intp)
-    return term.centres.take(np.unique(rows), axis=0)
+    return term.centres.take(np.unique(rows), axis=0).astype(np.float64, copy=False)
 
 
-def _spread_of_scores(terms: list[Expansion]) -> float:
+def _spread_of_scores(terms: list[Term]) -> float:
     return float(
         np.linalg.norm(np.sum([term(_probes(term)) for term in terms], axis=0).std(axis=0))
     )
 
 
-def _by_gradients(terms: list[Expansion]) -> Floats:
+def _by_gradients(terms: list[Term]) -> Floats:
     """The squared change in each axis per standard deviation, over a sample of training rows."""
     spreads = [_spread_of_features(term)[:, None] for term in terms]
-    total = np.zeros((len(spreads[0]), len(terms[0].intercept)))
+    total = np.zeros((len(spreads[0]), terms[0].n_outputs))
     for points in zip(*map(_probes, terms), strict=True):
         gradient = sum(
-            spread * term.kernel.gradient(point, term.centres, term.coefficients)
+            spread * term.gradient(point)
             for term, spread, point in zip(terms, spreads, points, strict=True)
         )
         total += gradient**2
     return total
 
 
-def _spread_of_features(term: Expansion) -> Floats:
+def _spread_of_features(term: Term) -> Floats:
     """Each feature's standard deviation, with wild values clipped unless they were softened."""
-    if term.representation.knee is not None or len(term.centres) < 20:
-        return np.asarray(term.centres.std(axis=0))
-    share = 1 / len(term.centres) + 0.005
-    bounds = np.quantile(term.centres, [share, 1 - share], axis=0, method="nearest")
-    clipped = np.clip(term.centres, *bounds).std(axis=0)
-    return np.asarray(np.where(bounds[0] < bounds[1], clipped, term.centres.std(axis=0)))
+    centres = term.centres[:: len(term.centres) // _SPREAD_ROWS + 1]
+    if term.representation.knee is not None or len(centres) < 20:
+        return np.asarray(centres.std(axis=0))
+    share = 1 / len(centres) + 0.005
+    bounds = np.quantile(centres, [share, 1 - share], axis=0, method="nearest")
+    clipped = np.clip(centres, *bounds).std(axis=0)
+    return np.asarray(np.where(bounds[0] < bounds[1], clipped, centres.std(axis=0)))

@@ -29,6 +29,8 @@ from ksda.representations.base import Representation
 from ksda.representations.columns import ColumnEncoder
 from ksda.representations.scalings import Scaling
 from ksda.solvers.base import Expansion
+from ksda.solvers.local.expansion import LocalExpansion, Ridges
+from ksda.solvers.local.trees import Tree
 
 PARTS: dict[str, Any] = {
     "calibrated": CalibratedClassifier,
@@ -42,10 +44,13 @@ PARTS: dict[str, Any] = {
     "hyperplane": Hyperplane,
     "kernel": Kernel,
     "linear_map": LinearMap,
+    "local_expansion": LocalExpansion,
     "nearest": NearestPrototype,
     "novelty": Novelty,
     "predictor": Predictor,
     "projection": Projection,
+    "ridges": Ridges,
+    "tree": Tree,
     "view": Scaling,
 }
 ARRAY_KINDS = "biufUSMm"

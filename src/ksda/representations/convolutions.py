@@ -17,6 +17,7 @@ from ksda.representations.base import Examples
 from ksda.representations.curves import CurveRepresentation
 
 PEAKS = np.array(list(combinations(range(9), 3)))
+_MOST_OUTPUTS = 64  # that a quantile is taken of
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -45,14 +46,16 @@ class Convolutions(CurveRepresentation):
 
         shares = (np.arange(features.thresholds.size) * _GOLDEN_RATIO % 1).reshape(n_sets, -1)
         filters, weights = np.arange(len(PEAKS)), 3 * np.eye(9)[PEAKS].sum(axis=1) - 1
-        thresholds = []
+        marks = np.linspace(0, length - 1, min(length, _MOST_OUTPUTS)).astype(np.intp)
+        curves, thresholds = features.curves(examples.X[:: len(examples.X) // 256 + 1]), []
         for dilation, mix, share in zip(dilations, mixes, shares, strict=True):
-            curves = mix @ features.curves(examples.X[random.integers(len(examples.X), size=84)])
-            padded = np.pad(curves, ((0, 0), (4 * dilation, 4 * dilation)))
-            taps = np.lib.stride_tricks.sliding_window_view(padded, length, axis=1)[:, ::dilation]
-            outputs = np.sort(np.einsum("ft,ftl->fl", weights, taps), axis=1)
+            rows = random.integers(len(curves), size=len(PEAKS))
+            places = marks + dilation * np.arange(-4, 5)[:, None]
+            inside = (places >= 0) & (places < length)
+            taps = np.einsum("c,fctl->ftl", mix, curves[rows][:, :, places * inside]) * inside
+            outputs = np.sort((weights[:, None] @ taps)[:, 0], axis=1)
             # A little above the output itself, so that rounding decides no tie.
-            thresholds.append(outputs[filters, (share * length).astype(np.intp)] + 1e-4)
+            thresholds.append(outputs[filters, (share * len(marks)).astype(np.intp)] + 1e-4)
         return replace(features, thresholds=np.array(thresholds))
 
     def __call__(self, X: Floats) -> Floats:
@@ -70,9 +73,10 @@ class Convolutions(CurveRepresentation):
 def _shares_above(
     curves: Floats, mixes: Floats, dilations: Indices, thresholds: Floats, peaks: Indices
 ) -> Floats:
+    """An output is three times its peaks less all nine taps. Filters in turn share two peaks."""
     n_rows, n_channels, length = curves.shape
     shares = np.empty((n_rows, len(dilations), len(peaks)))
-    total = np.empty(length, np.float32)
+    total, shared, three = np.empty(length, np.float32), np.empty(length, np.float32), np.float32(3)
     for number, dilation in enumerate(dilations):
         margin = 4 * dilation
         padded = np.zeros(length + 2 * margin, np.float32)
@@ -89,12 +93,15 @@ def _shares_above(
                 for i in range(length):
                     total[i] += shifted[i]
             for kind in range(len(peaks)):
+                if peaks[kind, 2] == peaks[kind, 1] + 1:
+                    first = padded[peaks[kind, 0] * dilation :]
+                    second = padded[peaks[kind, 1] * dilation :]
+                    for i in range(length):
+                        shared[i] = three * (first[i] + second[i]) - total[i]
                 start = margin if (kind + number) % 2 and length > 2 * margin else 0
-                first = padded[start + peaks[kind, 0] * dilation :]
-                second = padded[start + peaks[kind, 1] * dilation :]
-                third = padded[start + peaks[kind, 2] * dilation :]
-                rest, threshold, count = total[start:], thresholds[number, kind], 0
+                third, rest = padded[start + peaks[kind, 2] * dilation :], shared[start:]
+                threshold, count = thresholds[number, kind], np.float32(0)
                 for i in range(length - 2 * start):
-                    count += np.float32(3) * (first[i] + second[i] + third[i]) - rest[i] > threshold
+                    count += np.float32(three * third[i] + rest[i] > threshold)
                 shares[row, number, kind] = count / (length - 2 * start)
     return shares

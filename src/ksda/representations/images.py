@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,10 +33,13 @@ class GradientDirections(Representation):
 
     def __call__(self, X: Floats) -> Floats:
         images = np.moveaxis(X.reshape(len(X), self.height, self.width, -1), 3, 1)
-        planes = np.ascontiguousarray(images, dtype=np.float64).reshape(-1, *images.shape[2:])
-        down, across = (self.pooling(length) for length in (self.height, self.width))
-        pooled = down @ _parts_pooled_across(planes, np.ascontiguousarray(across.T))
+        planes = images.reshape(-1, self.height, self.width).astype(np.float64, copy=False)
+        pooled = _pooled_parts(np.ascontiguousarray(planes), *self._poolings)
         return np.asarray(np.sqrt(np.sqrt(pooled)).reshape(len(X), -1))
+
+    @cached_property
+    def _poolings(self) -> tuple[Floats, Floats]:
+        return self.pooling(self.height), np.pad(self.pooling(self.width), ((0, 0), (0, 2)))
 
     def pooling(self, length: int) -> Floats:
         """Grid points × pixels along one side. The spread is Liu's: √2/π of the spacing."""
@@ -53,24 +57,39 @@ class GradientDirections(Representation):
 
 
 @compiled
-def _parts_pooled_across(planes: Floats, weights: Floats) -> Floats:
-    """Planes × directions × pixel rows × grid columns. Edge pixels are repeated outwards."""
+def _pooled_parts(planes: Floats, down: Floats, across: Floats) -> Floats:
+    """Planes × directions × grid rows × grid columns. Edge pixels are repeated outwards.
+
+    The framed plane is read as one line, so that the loops are long and have no branches. The
+    two values that this adds to each row of pixels have no weight in `across`.
+    """
     n_planes, height, width = planes.shape
-    pooled = np.zeros((n_planes, 8, height, weights.shape[1]))
+    step, size = width + 2, height * (width + 2)
+    pooled = np.empty((n_planes, 8, len(down), len(across)))
+    framed, parts = np.zeros(size + 2 * step + 2), np.empty((8, size))
+    x, y = np.empty(size), np.empty(size)
     for number in range(n_planes):
-        plane = planes[number]
-        for i in range(height):
-            above, here, below = plane[max(i - 1, 0)], plane[i], plane[min(i + 1, height - 1)]
+        for i in range(height + 2):
+            pixels, line = planes[number, min(max(i - 1, 0), height - 1)], framed[i * step :]
+            line[0], line[width + 1] = pixels[0], pixels[-1]
             for j in range(width):
-                left, right = max(j - 1, 0), min(j + 1, width - 1)
-                rising, falling = above[right] - below[left], below[right] - above[left]
-                x = rising + falling + 2 * (here[right] - here[left])
-                y = falling - rising + 2 * (below[j] - above[j])
-                straight, slanted = abs(abs(x) - abs(y)), 2**0.5 * min(abs(x), abs(y))
-                # Directions count eighths of a turn from x towards y.
-                axis = (0 if x > 0 else 4) if abs(x) > abs(y) else (2 if y > 0 else 6)
-                diagonal = (1 if x > 0 else 3) if y > 0 else (7 if x > 0 else 5)
-                for k in range(weights.shape[1]):
-                    pooled[number, axis, i, k] += straight * weights[j, k]
-                    pooled[number, diagonal, i, k] += slanted * weights[j, k]
+                line[j + 1] = pixels[j]
+        above, here, below = framed, framed[step:], framed[2 * step :]
+        for p in range(size):
+            rising, falling = above[p + 2] - below[p], below[p + 2] - above[p]
+            x[p] = rising + falling + 2 * (here[p + 2] - here[p])
+            y[p] = falling - rising + 2 * (below[p + 1] - above[p + 1])
+        # Directions count eighths of a turn from x towards y. Each pass turns by two.
+        for turn in range(0, 8, 2):
+            straight, slanted = parts[turn], parts[turn + 1]
+            for p in range(size):
+                straight[p] = max(x[p] - abs(y[p]), 0.0)
+                slanted[p] = 2**0.5 * max(min(x[p], y[p]), 0.0)
+                x[p], y[p] = y[p], -x[p]
+        sideways = across @ parts.reshape(8 * height, step).T
+        both = (sideways.reshape(-1, height) @ down.T).reshape(len(across), 8, len(down))
+        for turn in range(8):
+            for i in range(len(down)):
+                for j in range(len(across)):
+                    pooled[number, turn, i, j] = both[j, turn, i]
     return pooled

@@ -12,6 +12,7 @@ from ksda.representations.base import Representation
 
 # Squares of squares of anything outside this range leave float64.
 _LARGEST_SPREAD = 1e70
+_FEW_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +83,9 @@ class Represented:
         for seen, softened in self._softened:
             if seen.knee is scaling.knee and seen.centre is scaling.centre:
                 return softened * scaling.scale
-        self._softened.append((scaling, scaling.soften(self.features(scaling.source))))
-        return self(scaling)
+        softened = scaling.soften(self.features(scaling.source))
+        self._softened.append((scaling, softened))
+        return softened * scaling.scale
 
 
 class ColumnStatistics:
@@ -95,9 +97,13 @@ class ColumnStatistics:
 
     def __init__(self, features: Floats, source: Representation | None = None) -> None:
         self._features, self._source = features, source
-        self._centre, self._range, trimmed, self._deviation = np.hstack(
-            [_order_statistics(features[:, columns]) for columns in column_blocks(features)]
+        # Computed features are many, and each counts for little, so a few rows will do for them.
+        some = features if source is None else features[:: len(features) // _FEW_ROWS + 1]
+        self._centre, trimmed, self._deviation = np.hstack(
+            [_order_statistics(some[:, columns]) for columns in column_blocks(some)]
         )
+        self._range = np.ptp(features, axis=0)
+        self._deviation = np.where(self._deviation > 0, self._deviation, self._range)
         # A spread of a few roundings is a constant that was computed in different ways.
         self.varies: Mask = self._range > 4 * np.finfo(float).eps * np.abs(self._centre)
         self.varies &= self._range > _LARGEST_SPREAD**-2
@@ -164,11 +170,11 @@ class ColumnStatistics:
 
 
 def _order_statistics(features: Floats) -> Floats:
-    """Each column's median, range, trimmed range and median deviation."""
+    """Each column's median, trimmed range and median deviation."""
     ordered, n_rows = np.sort(features.T.copy(), axis=1), len(features)
     centre, trim = ordered[:, n_rows // 2], min(1 + n_rows // 200, (n_rows - 1) // 4)
     deviations = np.sort(np.abs(ordered - centre[:, None]), axis=1)
     # The median of the non-zero deviations: most of a sparse feature's are zero.
     middle = np.minimum(n_rows - (np.count_nonzero(deviations, axis=1) + 1) // 2, n_rows - 1)
-    ranges = [ordered[:, -1 - end] - ordered[:, end] for end in (0, trim)]
-    return np.array([centre, *ranges, deviations[np.arange(len(middle)), middle]])
+    trimmed = ordered[:, -1 - trim] - ordered[:, trim]
+    return np.array([centre, trimmed, deviations[np.arange(len(middle)), middle]])

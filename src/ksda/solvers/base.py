@@ -18,6 +18,7 @@ from ksda.data.samples import Samples
 from ksda.kernels.functions import Kernel
 from ksda.kernels.operations import KernelCache, multiply
 from ksda.representations.scalings import Scaling
+from ksda.solvers.local.expansion import LocalExpansion
 from ksda.subclasses.targets import Targets
 
 Way = TypeVar("Way", bound="Solver")
@@ -28,12 +29,15 @@ class Member:
     """One kernel ridge regression of the ensemble.
 
     If its representation was learned from the labels, `blind[f]` was learned without fold f.
+    Under a solver with `Growth`, it has either trees of local cells, or landmarks.
     """
 
     representation: Scaling
     kernel: Kernel
     alpha: float
     blind: tuple[Scaling, ...] = ()
+    n_trees: int = 0
+    n_landmarks: int = 0
 
     @property
     def held_out_members(self) -> list["Member"]:
@@ -69,14 +73,25 @@ class Expansion:
         """Along the caller's columns."""
         return self.representation.keeps_columns and self.kernel.family != "hamming"
 
+    @property
+    def n_outputs(self) -> int:
+        return len(self.intercept)
+
     def __call__(self, points: Floats) -> Floats:
         """At rows that are already represented."""
         return multiply(self.kernel, points, self.centres, self.coefficients) + self.intercept
+
+    def gradient(self, point: Floats) -> Floats:
+        """Features × outputs."""
+        return self.kernel.gradient(point, self.centres, self.coefficients)
 
     def times(self, matrix: Floats) -> Self:
         return replace(
             self, coefficients=self.coefficients @ matrix, intercept=self.intercept @ matrix
         )
+
+
+Term = Expansion | LocalExpansion
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +103,7 @@ class Solution:
     `eigenvalues` says that the scores are no regression, but discriminant axes already.
     """
 
-    expansion: Expansion
+    expansion: Term
     fitted: Floats
     held_out: Floats
     means: Floats
@@ -102,6 +117,7 @@ class Limits:
     """The sizes at which the default changes its ways. tuning/policy.py sets them."""
 
     exact_rows: int
+    float32_rows: int
     tuning_rows: tuple[int, int, int]
     calibration_rows: int
     landmarks: tuple[int, int, int]
@@ -110,6 +126,20 @@ class Limits:
     cheap_direct_pass: float
     members: tuple[int, int, int]
     features: int
+    local_rows: int
+    local_values: float
+    cell_rows: int
+    trees: int
+    first_landmarks: int
+    landmark_growth: int
+
+
+@dataclass(frozen=True)
+class Growth:
+    """A solver's room: rising numbers of landmarks, and the most features of a local member."""
+
+    landmarks: list[int]
+    widest: int
 
 
 @dataclass(frozen=True)
@@ -199,6 +229,10 @@ class Solver(Protocol):
     def name(self) -> str: ...
 
     def most_members(self, job: Job) -> int: ...
+
+    def growth(self, job: Job) -> Growth | None:
+        """None if it solves each member in one way only."""
+        return None
 
     def bytes(self, job: Job) -> float:
         """An upper bound on what the fit allocates, the caller's own arrays aside."""

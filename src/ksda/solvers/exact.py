@@ -1,32 +1,25 @@
-"""Kernel ridge on all rows by one Cholesky factorisation, with exact held-out predictions.
-
-An unpenalised intercept is the same as centring in feature space. With D the diagonal of α over
-each row's weight, and G = (K + D)⁻¹:
-
-    b = 1'GY / 1'G1        P = G − G11'G / 1'G1        A = PY
-
-The fit is K A + b, and its residual is DA. Refitting without the rows g leaves them the residual
-(P_gg)⁻¹ A_g. G is never formed: with W the inverse Cholesky factor, G = W'W.
-"""
+"""The solver for a few thousand rows: one kernel ridge on all of them, for each member."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Precision, indicators
 from ksda._utils.workers import Workers
 from ksda.data.folds import Holdout, merge_folds
 from ksda.data.samples import Samples
 from ksda.data.training_set import TrainingSet
 from ksda.kernels.operations import FEW_ROWS, FEW_VALUES, KernelCache, lower_gram
-from ksda.solvers.base import Expansion, Job, Member, Problem, Solution
+from ksda.solvers.base import Expansion, Job, Member, Problem, Solution, Solver
+from ksda.solvers.ridge import RidgeFit, fit_ridge, least_precision
 from ksda.subclasses.axes import subclass_means
 
 # Below this BLAS's threads gain little, and go on spinning afterwards at the pool's expense.
 _ROWS_WORTH_THREADS = 1500
+_ROWS_WORTH_FLOAT32 = 64
 
 
 def ways(job: Job, *, always: bool = False) -> Iterator["ExactSolver"]:
@@ -37,7 +30,7 @@ def ways(job: Job, *, always: bool = False) -> Iterator["ExactSolver"]:
 
 
 @dataclass(frozen=True)
-class ExactSolver:
+class ExactSolver(Solver):
     tuning_rows: int
     name = "exact"
 
@@ -60,7 +53,7 @@ class ExactSolver:
             fit = fits[member]
             held_out = [fits[blind].held_out for blind in member.held_out_members]
             return Solution(
-                fit.expansion(cache, member),
+                expansion_of(fit, cache, member),
                 fit.fitted,
                 merge_folds(held_out, cache.data.folds),
                 subclass_means(fit.fitted, segments, count, weights),
@@ -69,34 +62,38 @@ class ExactSolver:
 
         needed = list(dict.fromkeys(each for m in members for each in (m, *m.held_out_members)))
         parallel = cache.worth_threads and not cache.is_wide
-        solved = cache.workers.map(
-            partial(fit_member, cache, targets=targets), needed, parallel=parallel, label="Solving"
-        )
+        job = problem.job  # a model that the user specified is solved to full precision
+        may_round = job.settings.is_open and job.n_rows >= job.limits.float32_rows
+        fit = partial(fit_member, cache, targets=targets, may_round=may_round)
+        solved = cache.workers.map(fit, needed, parallel=parallel, label="Solving")
         fits = dict(zip(needed, solved, strict=True))
         return list(map(solution, members))
 
 
-@dataclass(frozen=True, eq=False)
-class RidgeFit:
-    """`held_out` holds each row's scores from a model fitted without the row's unit."""
-
-    coefficients: Floats
-    intercept: Floats
-    fitted: Floats
-    held_out: Floats
-
-    def expansion(self, cache: KernelCache, member: Member) -> Expansion:
-        scaling, kernel = member.representation, member.kernel
-        centres = cache.centres(scaling, kernel)
-        return Expansion(scaling, kernel, centres, self.coefficients, self.intercept)
+def expansion_of(fit: RidgeFit, cache: KernelCache, member: Member) -> Expansion:
+    scaling, kernel = member.representation, member.kernel
+    centres = cache.centres(scaling, kernel)
+    return Expansion(scaling, kernel, centres, fit.coefficients, fit.intercept)
 
 
-def fit_member(cache: KernelCache, member: Member, targets: Floats) -> RidgeFit:
+def fit_member(
+    cache: KernelCache, member: Member, targets: Floats, *, may_round: bool = False
+) -> RidgeFit:
     """`solve_ridge` for a member that must be solved: a failure is the user's to hear of."""
+    if may_round:
+        with suppress(np.linalg.LinAlgError):
+            return solve_ridge(cache, member, targets, precision_of(cache, member))
     try:
         return solve_ridge(cache, member, targets)
     except np.linalg.LinAlgError:
         raise member.not_positive_definite() from None
+
+
+def precision_of(cache: KernelCache, member: Member) -> Precision:
+    """float32 where it is safe, and saves time."""
+    if len(cache.data) < _ROWS_WORTH_FLOAT32:
+        return np.float64
+    return least_precision(member.kernel, member.alpha, cache.data.row_weights)
 
 
 def solve_ridge(
@@ -104,29 +101,12 @@ def solve_ridge(
 ) -> RidgeFit:
     """Raises LinAlgError when K + αI is not positive definite."""
     workers, holdout, weights = cache.workers, cache.data.holdout, cache.data.row_weights
-    ridges = member.alpha / weights
     pairwise = cache.pairwise(member.representation, member.kernel)
-    factor = lower_gram(member.kernel, pairwise, dtype, workers, is_pairwise=True)
-    factor.flat[:: len(factor) + 1] += ridges
-    with workers.lend_to_blas(len(factor) >= _ROWS_WORTH_THREADS):
-        lapack.cholesky(factor)
-        lapack.invert_lower(factor)
-    right: Floats = np.column_stack([targets, np.ones(len(targets))]).astype(dtype, copy=False)
-    solved = ((right.T @ factor.T) @ factor).T.astype(np.float64, copy=False)
-    inverse_ones = solved[:, -1]
-    total = inverse_ones.sum()
-    intercept = inverse_ones @ targets / total
-    coefficients = solved[:, :-1] - np.outer(inverse_ones, intercept)
-
-    diagonal = np.einsum("ij,ij->j", factor, factor) - inverse_ones**2 / total
-    residuals = coefficients / diagonal[:, None]
-    for rows in holdout.batches:
-        columns = factor[rows.min() :].T[rows]
-        ones = inverse_ones[rows]
-        blocks = columns @ columns.mT - ones[:, :, None] * (ones[:, None, :] / total)
-        residuals[rows] = np.linalg.solve(blocks, coefficients[rows])
-    held_out = with_common_mean(targets - residuals, targets, weights, holdout)
-    return RidgeFit(coefficients, intercept, targets - ridges[:, None] * coefficients, held_out)
+    gram = lower_gram(member.kernel, pairwise, dtype, workers, is_pairwise=True)
+    with workers.lend_to_blas(len(gram) >= _ROWS_WORTH_THREADS):
+        fit = fit_ridge(gram, member.alpha / weights, targets, holdout.batches)
+    held_out = with_common_mean(fit.held_out, targets, weights, holdout)
+    return RidgeFit(fit.coefficients, fit.intercept, fit.fitted, held_out)
 
 
 def with_common_mean(refits: Floats, targets: Floats, weights: Floats, holdout: Holdout) -> Floats:

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from ksda.solvers import exact
 from ksda.solvers.base import Job, Solver, Solvers
+from ksda.solvers.local import solver as local
 from ksda.solvers.nystrom import solver as nystrom
 
 # With solver="auto" they are asked in this order.
 SOLVERS: dict[str, Callable[[Job], Iterator[Solver]]] = {
+    "local": local.ways,
     "exact": exact.ways,
     "nystrom": nystrom.ways,
 }

@@ -1,6 +1,7 @@
 """What a solver regresses on: for each row, the indicator of a segment of its class."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -36,8 +37,13 @@ class Targets:
     def count(self) -> int:
         return len(self.divisions[0])
 
+    @cached_property
+    def classes(self) -> Indices:
+        """The class of each segment."""
+        return self.labels[np.unique(self.segments, return_index=True)[1]]
+
     def partition(self, division: Indices, segment_sizes: Floats) -> Partition:
-        classes = self.labels[np.unique(division[self.segments], return_index=True)[1]]
+        classes = self.classes[np.unique(division, return_index=True)[1]]
         return Partition(np.bincount(classes), np.bincount(division, segment_sizes))
 
     def extended(self, division: Indices, tuning: KernelCache, scaling: Scaling) -> Self:

@@ -6,70 +6,80 @@ from dataclasses import replace
 import numpy as np
 
 from ksda._utils.settings import Settings
-from ksda.data.folds import N_FOLDS
 from ksda.kernels.functions import Kernel
 from ksda.kernels.operations import KernelCache
-from ksda.representations.base import Examples, Representation
+from ksda.representations.base import Examples
 from ksda.representations.scalings import ColumnStatistics, Scaling
 from ksda.representations.structure import Structure
-from ksda.solvers.base import Member
+from ksda.solvers.base import Job, Member
 from ksda.subclasses.ordering import Ordering
 from ksda.subclasses.targets import Targets
 from ksda.tuning import policy
 from ksda.tuning.feature_scales import ScaleLearner, scaled_by_f
 from ksda.tuning.plan import Plan, Record, fixed_scaling
+from ksda.tuning.recipes import try_recipes
 from ksda.tuning.search import MemberSearch
-from ksda.tuning.stacking import stack
 
 
 def plan_ensemble(
     cache: KernelCache,
-    settings: Settings,
+    job: Job,
     structure: Structure,
     most_members: int,
     random: np.random.Generator,
 ) -> Plan:
-    data, search = cache.data, MemberSearch(cache, settings)
-    columns, asked = ColumnStatistics(data.X), settings.feature_scaling
+    """Candidates race on a sample of the rows. What needs the labels is learned from them all."""
+    data, columns, settings = cache.data, ColumnStatistics(cache.data.X), job.settings
+    racers = data.sample(policy.racing_rows(job.n_rows, settings.is_quick), random)
+    search = MemberSearch(cache if racers is data else KernelCache(racers, cache.workers), settings)
+    scorer, asked = search.scorer, settings.feature_scaling
     n_varying, is_fixed = int(columns.varies.sum()), asked in ("none", "standard")
-    members = _on_columns(search, columns, is_fixed)
+    members = (_quickly_on_columns if settings.is_quick else _on_columns)(search, columns)
 
     examples = Examples(data.X, data.labels, columns.varies, (), int(random.integers(2**31)))
-    for recipe in policy.RECIPES if settings.is_open and not settings.is_quick else ():
-        if recipe.structure in structure.shapes and n_varying in recipe.columns:
-            shaped = replace(examples, shape=structure.shapes[recipe.structure])
-            members += _from_recipe(search, recipe, shaped, search.scorer.best(members))
+    for name, shape in reversed(structure.shapes.items()) if settings.is_open else ():
+        (on_columns,) = scorer([scorer.best(members)])
+        recipes = [r for r in policy.RECIPES if r.structure == name and n_varying in r.columns]
+        recipes = [r for r in recipes if r.is_quick or not settings.is_quick]
+        members += try_recipes(search, recipes, replace(examples, shape=shape), data.folds, members)
+        if min(scorer(members)) < (1 - policy.STRUCTURE_GAIN) * on_columns:
+            break
 
-    parent = search.scorer.best(m for m in members if m.is_aligned)
+    parent = scorer.best(m for m in members if m.is_aligned)
     if settings.is_open and not settings.is_quick and n_varying >= policy.COLUMNS_FOR_F:
         members.append(_with_scales(search, parent, *scaled_by_f(cache, parent.representation)))
     if asked == "learned":
-        members = [_with_learned_scales(search, parent)]
+        members = [_with_learned_scales(search, cache, parent)]
     elif asked is None and not settings.is_quick and policy.LEARNING_ROUNDS and n_varying > 1:
-        members.append(_with_learned_scales(search, parent))
+        members.append(_with_learned_scales(search, cache, parent))
 
-    weights, record = stack(search.scorer, members, most_members), Record()
-    record.add_members(search.scorer.losses)
+    most = 1 if settings.is_quick else most_members
+    weights, record = (
+        scorer.stack(members, most, is_costly=most < policy.LIMITS.members[0]),
+        Record(),
+    )
+    record.add_members(scorer.losses)
     leader = next(iter(weights))
-    ordering = Ordering.of_rows(cache, leader.representation, leader.kernel, settings.n_subclasses)
-    if settings.n_subclasses is None:
+    counts = settings.n_subclasses
+    if counts is None and settings.is_quick:
+        counts = np.ones(job.n_classes, np.intp)
+    ordering = Ordering.of_rows(cache, leader.representation, leader.kernel, counts)
+    if counts is None:
         ordering = ordering.with_least_size(policy.ROWS_A_SUBCLASS)
-    partitions = ordering.candidates(settings.n_subclasses, settings.most_subclasses)
+    partitions = ordering.candidates(counts, settings.most_subclasses)
     novelty_scaling = fixed_scaling(columns, settings) if is_fixed else columns.ranged()
     luck = max(policy.LUCK, policy.LUCK_OF_ONE + 2 * math.log(len(members)))
-    return Plan(weights, Targets.of(ordering, partitions), novelty_scaling, record, luck)
+    targets, is_settled = Targets.of(ordering, partitions), not racers.is_sample
+    candidates = tuple(sorted(members, key=scorer.losses.__getitem__))
+    return Plan(weights, targets, novelty_scaling, record, luck, is_settled, candidates)
 
 
-def _on_columns(search: MemberSearch, columns: ColumnStatistics, is_fixed: bool) -> list[Member]:
+def _on_columns(search: MemberSearch, columns: ColumnStatistics) -> list[Member]:
     """Tune on the first scaling and carry the result to the others; tune again only a new best."""
-    settings, scorer = search.settings, search.scorer
-    is_narrow = columns.varies.sum() <= policy.WIDEST_FOR_LAPLACIAN
-    families = [settings.kernel] if settings.kernel else policy.KERNELS[bool(is_narrow)]
-    makers = [lambda c: fixed_scaling(c, settings)] if is_fixed else policy.SCALINGS
-    first, *others = (make(columns) for make in makers)
+    scorer, (first, *others) = search.scorer, _scalings(search.settings, columns)
     members: list[Member] = []
-    for family in families:
-        tuned = search.tune(search.start(first, Kernel(family)))
+    for kernel in _kernels(search.settings, columns):
+        tuned = search.tune(search.start(first, kernel))
         tried = [tuned, *(search.moved(tuned, scaling) for scaling in others)]
         best = scorer.best(tried)
         members += [search.tune(m) if m is best and m is not tuned else m for m in tried]
@@ -77,36 +87,23 @@ def _on_columns(search: MemberSearch, columns: ColumnStatistics, is_fixed: bool)
     return members
 
 
-def _from_recipe(
-    search: MemberSearch, recipe: policy.Recipe, examples: Examples, rival: Member
-) -> list[Member]:
-    """The recipe's member, unless its features are constant. Only a contender is tuned finely."""
-    cache, scorer = search.cache, search.scorer
+def _quickly_on_columns(search: MemberSearch, columns: ColumnStatistics) -> list[Member]:
+    """Each kernel at its natural width. The better gets its ridge tuned, and a second scaling."""
+    scorer, (first, *others) = search.scorer, _scalings(search.settings, columns)[:2]
+    best = scorer.best(search.start(first, kernel) for kernel in _kernels(search.settings, columns))
+    best = search.tune_ridge(best)
+    return [best, *(search.moved(best, scaling) for scaling in others)]
 
-    def without(fold: int) -> Representation | None:
-        rows = cache.data.folds != fold if cache.data.folds.any() else slice(None)
-        X, labels = examples.X[rows], examples.labels[rows]
-        return recipe.fit(replace(examples, X=X, labels=labels, seed=examples.seed + fold))
 
-    def scaled(source: Representation | None) -> Scaling:
-        statistics = ColumnStatistics(cache.features(source), source)
-        return replace(recipe.scaling(statistics), name=recipe.name)
+def _scalings(settings: Settings, columns: ColumnStatistics) -> list[Scaling]:
+    if settings.feature_scaling in ("none", "standard"):
+        return [fixed_scaling(columns, settings)]
+    return [make(columns) for make in policy.SCALINGS]
 
-    blind = cache.workers.map(without, range(N_FOLDS)) if recipe.join else []
-    scaling = scaled(recipe.join(blind) if recipe.join else recipe.fit(examples))
-    if not scaling.scale.any():
-        return []
-    start = search.start(scaling, Kernel(recipe.kernel), tuple(map(scaled, blind)))
-    kernel = start.kernel.with_sigma(start.kernel.sigma * recipe.width)
-    alphas = [start.alpha * alpha / policy.STARTING_ALPHA for alpha in recipe.alphas]
-    alphas = [search.settings.alpha] if search.settings.alpha else alphas
-    member = scorer.best(replace(start, kernel=kernel, alpha=alpha) for alpha in alphas)
-    loss, least = scorer([member, rival])
-    if not blind and loss < least * (1 + recipe.contends):
-        member = (search.tune if loss < least else search.tune_ridge)(member, is_near=True)
-    for each in member.blind:
-        cache.forget(each)
-    return [member]
+
+def _kernels(settings: Settings, columns: ColumnStatistics) -> list[Kernel]:
+    is_narrow = bool(columns.varies.sum() <= policy.WIDEST_FOR_LAPLACIAN)
+    return list(map(Kernel, [settings.kernel] if settings.kernel else policy.KERNELS[is_narrow]))
 
 
 def _with_scales(
@@ -124,9 +121,9 @@ def _with_scales(
     return member
 
 
-def _with_learned_scales(search: MemberSearch, parent: Member) -> Member:
+def _with_learned_scales(search: MemberSearch, cache: KernelCache, parent: Member) -> Member:
     """Learn scales for as long as held-out rows say that they help, or nothing else has."""
-    scorer, cache = search.scorer, search.cache
+    scorer = search.scorer
     learner, tried = ScaleLearner(cache, parent.representation), [parent]
     chance = cache.data.class_indicators.var(axis=0).sum()
     is_lost = scorer([parent])[0] > policy.NEAR_CHANCE * chance

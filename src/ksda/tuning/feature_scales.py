@@ -17,6 +17,7 @@ from ksda.data.training_set import TrainingSet
 from ksda.kernels.functions import Kernel, squared_euclidean, typical_distance
 from ksda.kernels.operations import KernelCache
 from ksda.representations.scalings import Scaling
+from ksda.solvers.ridge import least_precision
 from ksda.tuning import policy
 
 
@@ -30,6 +31,8 @@ class ScaleLearner:
     def advance(self, rounds: int) -> tuple[Scaling, tuple[Scaling, ...]]:
         """Return the scaling to predict with, which averages the folds', and the folds' own."""
         cache, data, points = self._cache, self._cache.data, self._cache.points(self._scaling)
+        if len(points) >= policy.LIMITS.float32_rows and _suits_float32(points, data):
+            points = points.astype(np.float32)
         probes = np.arange(0, len(points), max(1, len(points) // 64))
         spread = typical_distance(_squared_distances(points, probes, np.ones(points.shape[1])))
 
@@ -68,6 +71,11 @@ def scaled_by_f(cache: KernelCache, scaling: Scaling) -> tuple[Scaling, tuple[Sc
     return weighted(np.arange(len(data))), tuple(blind)
 
 
+def _suits_float32(points: Floats, data: TrainingSet) -> bool:
+    precision = least_precision(Kernel("exponential"), policy.LEARNING_ALPHA, data.row_weights)
+    return precision is np.float32 and bool(1e-3 < np.abs(points).max() < 1e3)
+
+
 def _scatters(points: Floats, targets: Floats) -> Floats:
     """Each feature's sum of squares between the classes, and within them."""
     centred = points - points.mean(axis=0)
@@ -90,6 +98,8 @@ def _sensitivities(points: Floats, rows: Indices, factors: Floats, data: Trainin
     targets, weights = data.class_indicators[rows], data.row_weights[rows]
     if len(rows) < 2:
         return unchanged
+    # Far smaller factors change nothing, and would make subnormal numbers in float32.
+    factors = np.maximum(factors / factors.max(), 1e-8).astype(points.dtype)
     kernel, distances = Kernel("exponential"), np.sqrt(_squared_distances(points, rows, factors))
     kernel = kernel.with_sigma(kernel.sigma_at(typical_distance(distances)))
     gram = kernel.values(distances, out=np.empty_like(distances))
@@ -102,9 +112,10 @@ def _sensitivities(points: Floats, rows: Indices, factors: Floats, data: Trainin
     ones = solved[:, -1]
     coefficients = solved[:, :-1] - np.outer(ones, ones @ centred / ones.sum())
 
-    slopes *= (np.sqrt(weights)[:, None] * (targets - 1 / targets.shape[1])) @ coefficients.T
+    own_class = np.sqrt(weights)[:, None] * (targets - 1 / targets.shape[1])
+    slopes *= own_class.astype(slopes.dtype) @ coefficients.T.astype(slopes.dtype)
     slopes.flat[:: len(slopes) + 1] -= slopes.sum(axis=1)
     blocks = _in_blocks(points, rows, factors)
     sizes = np.concatenate([np.linalg.norm(slopes @ block, axis=0) for block in blocks])
     # The floor keeps a feature that these rows happen not to vary in from vanishing for good.
-    return np.maximum(sizes / sizes.max(), 1e-3) if sizes.any() else unchanged
+    return np.maximum(sizes / sizes.max(), 1e-3, dtype=float) if sizes.any() else unchanged

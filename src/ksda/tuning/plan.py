@@ -41,9 +41,9 @@ class Record:
             for partition, value in zip(partitions, values, strict=True):
                 self._add("criterion", member, n_subclasses=partition.counts.max(), criterion=value)
 
-    def add_members(self, losses: dict[Member, float]) -> None:
+    def add_members(self, losses: dict[Member, float], stage: str = "ridge") -> None:
         for member, loss in losses.items():
-            self._add("ridge", member, held_out_loss=loss, member=member)
+            self._add(stage, member, held_out_loss=loss, member=member)
 
     def add_partition(self, leader: Member, partition: Partition, loss: object) -> None:
         self._add("subclasses", leader, n_subclasses=partition.counts.max(), held_out_loss=loss)
@@ -65,7 +65,7 @@ class Record:
 def _described(member: Member) -> dict[str, Any]:
     kernel = member.kernel
     return {
-        "feature_scaling": member.representation.name,
+        "feature_scaling": member.representation.name + ", local" * bool(member.n_trees),
         "kernel": "callable" if callable(kernel.family) else kernel.family,
         "sigma": kernel.sigma if kernel.is_radial else np.nan,
         "alpha": member.alpha,
@@ -74,13 +74,19 @@ def _described(member: Member) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`weights` lists the members, the leading one first."""
+    """`weights` lists the members, the leading one first.
+
+    Unless `is_settled`, the weights come from a sample, and all the rows should revise them.
+    `candidates` holds each member that was in the running, the best first.
+    """
 
     weights: dict[Member, float]
     targets: Targets
     novelty_scaling: Scaling
     record: Record
     luck: float = policy.LUCK
+    is_settled: bool = True
+    candidates: tuple[Member, ...] = ()
 
     @property
     def leader(self) -> Member:

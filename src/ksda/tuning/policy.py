@@ -45,6 +45,7 @@ class Recipe:
     contends: float = 0.15  # it is tuned finely if its loss is within this share of the best
     join: Callable[[Any], Representation] | None = None
     columns: range = range(2**62)
+    is_quick: bool = False  # whether effort="quick" tries it
 
 
 # A spectrum's chemistry lies in directions of little variance. So it wants a nearly linear kernel,
@@ -73,7 +74,7 @@ RECIPES = [
     _spectral("SNV", fit=partial(Derivative.fit, order=0, window=3), scaling=_as_they_are),
     # Narrow windows keep sharp peaks, and wide ones calm the noise, which each order raises.
     _spectral("first derivative, narrow", fit=partial(Derivative.fit, order=1, window=5)),
-    _spectral("first derivative", fit=partial(Derivative.fit, order=1, window=11)),
+    _spectral("first derivative", fit=partial(Derivative.fit, order=1, window=11), is_quick=True),
     _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
     # 2,520 features. Half as many lose 0.3 points on signals.
     Recipe("convolutions", "curve", partial(Convolutions.fit, n_sets=30)),
@@ -82,9 +83,16 @@ RECIPES = [
         "curve",
         partial(IntervalQuantiles.fit, depth=5),
         ColumnStatistics.robust,
+        is_quick=True,
     ),
     # A coarse grid forgives shifts, as objects need; a fine one keeps detail, as faces do.
-    Recipe("gradient directions", "image", partial(GradientDirections.fit, grid=7), _as_they_are),
+    Recipe(
+        "gradient directions",
+        "image",
+        partial(GradientDirections.fit, grid=7),
+        _as_they_are,
+        is_quick=True,
+    ),
     Recipe(
         "gradient directions, coarse",
         "image",
@@ -95,6 +103,21 @@ RECIPES = [
         "gradient directions, fine", "image", partial(GradientDirections.fit, grid=12), _as_they_are
     ),
 ]
+
+# A structure whose recipes lower the loss by this share is real, so simpler ones are not tried.
+STRUCTURE_GAIN = 0.15
+
+# --- The race ---
+
+RACING_ROWS, RACERS_A_ROOT_ROW = (300, 1_100), 13  # 411 of 1,000 rows cost tables no accuracy
+
+
+def racing_rows(n_rows: int, is_quick: bool) -> int:
+    """A good σ and α change little with the rows, and each candidate costs their cube."""
+    least, most = RACING_ROWS
+    wanted = min(max(int(RACERS_A_ROOT_ROW * n_rows**0.5), least), most) // (1 + is_quick)
+    return wanted if wanted < 0.75 * n_rows else n_rows
+
 
 # --- Kernels ---
 
@@ -115,9 +138,6 @@ ALPHA_RANGE = (1e-7, 1e3)  # from nearly interpolating to nearly constant
 ALPHA_STEPS = (8.0, 3.0)  # from scratch, and after a change of width
 ALPHA_GAIN = 0.002  # a step that gains less ends the walk: the curve has gone flat
 TIE = 1e-4  # losses closer than this share count as equal, however they were rounded
-# Ranking candidates needs few digits. float32 keeps them while α is at least this for each row,
-# and saves time from this many rows.
-FLOAT32_ALPHA, FLOAT32_ROWS = 5e-7, 200
 
 # --- Learned scales ---
 
@@ -146,6 +166,18 @@ LEAST_COSTLY_WEIGHTS = (0.3, 0.5)
 LUCK_OF_ONE = 1.1
 LUCK = 5.0  # the least, since even one member's σ and α are searched for
 
+# --- Local members and landmarks ---
+
+PILOT_CELLS = (12, 300)  # how many, and their rows: a candidate costs about one real cell
+LOCAL_SCALINGS = (6, 3)  # the most to try: normally, and when quick
+LOCAL_ALPHA, LEAST_LOCAL_ALPHA = 0.3, 1e-3  # float32 can solve a cell down to the least
+LOCAL_STEPS = ((1.0, 3.0), (2.0, 1.0), (1.0, 2.0))  # factors for the width and the ridge, by walk
+LEAST_LOCAL_WEIGHT = 0.3  # a second member takes half of the first one's trees
+# A global member of this weight gets more landmarks, while they lower the loss by this share.
+WEIGHT_TO_GROW, LANDMARK_GAIN = 0.25, 0.015
+LANDMARKS_A_FEATURE = 1.25  # to start with
+NEGLIGIBLE_GAIN = 0.003  # a member that lowers the loss by less is not worth its predictions
+
 # --- Subclasses ---
 
 ROWS_A_SUBCLASS = 10  # fewer give no stable mean
@@ -155,6 +187,7 @@ SUBCLASS_GAIN = 0.002  # in held-out log loss, beyond two standard errors: below
 
 LIMITS = Limits(
     exact_rows=10_000,  # a factorisation then takes seconds, and 1.6 GB
+    float32_rows=400,  # below this, the final solves take no time even in float64
     tuning_rows=(200, 1_000, 2_000),  # least, usual, most: each candidate costs their cube
     calibration_rows=5_000,  # enough to know a confidence to within 0.01
     landmarks=(100, 2_000, 10_000),  # least, most for one direct pass, most
@@ -163,4 +196,10 @@ LIMITS = Limits(
     cheap_direct_pass=1e11,  # multiplications that take seconds, whatever the landmarks
     members=(5, 2, 1),  # on small data, on large, and for a table with landmarks
     features=5_040,  # the most that a curve's or an image's recipes usually make
+    local_rows=2_000,  # where cells come to cost no more than the exact solver
+    local_values=1e8,  # of X and its scores, which the local solver holds in memory
+    cell_rows=1_000,  # for the same cost, more trees of such cells do as well as larger cells
+    trees=6,  # in all. Twice as many lower the loss by about 1%.
+    first_landmarks=500,  # enough to show whether a global member is wanted
+    landmark_growth=3,  # the steps before the last then cost little beside it
 )

@@ -9,12 +9,13 @@ import numpy as np
 from ksda._utils.arrays import Floats
 from ksda._utils.settings import Settings
 from ksda.data.folds import merge_folds
-from ksda.kernels.functions import Kernel, typical_distance
+from ksda.kernels.functions import Kernel
 from ksda.kernels.operations import FEW_ROWS, KernelCache
 from ksda.representations.scalings import Scaling
 from ksda.solvers.base import Member
-from ksda.solvers.exact import solve_ridge
+from ksda.solvers.exact import precision_of, solve_ridge
 from ksda.tuning import policy
+from ksda.tuning.stacking import squared_error, stack
 
 
 class HeldOutScorer:
@@ -28,6 +29,8 @@ class HeldOutScorer:
     def __call__(self, members: Iterable[Member]) -> list[float]:
         members, cache = list(members), self.cache
         new = [member for member in dict.fromkeys(members) if member not in self.losses]
+        if not new:
+            return [self.losses[member] for member in members]
         jobs = [each for member in new for each in member.held_out_members]
         if cache.worth_threads:  # here, so that two threads never compute the same distances
             for job in jobs:
@@ -51,21 +54,24 @@ class HeldOutScorer:
         losses = np.array(self(members))
         return members[int(np.argmax(losses <= losses.min() * (1 + policy.TIE)))]
 
+    def stack(
+        self, members: list[Member], most: int, *, is_costly: bool = False
+    ) -> dict[Member, float]:
+        data, scores = self.cache.data, {m: self.scores[m] for m in members if m in self.scores}
+        if not scores:
+            return {members[0]: 1.0}
+        return stack(scores, data.class_indicators, data.holdout.weights, most, is_costly=is_costly)
+
     def _held_out(self, member: Member) -> Floats | None:
-        data = self.cache.data
-        is_well_posed = member.kernel.is_radial and member.alpha >= policy.FLOAT32_ALPHA * len(data)
-        dtype = np.float32 if is_well_posed and len(data) >= policy.FLOAT32_ROWS else np.float64
+        cache, targets = self.cache, self.cache.data.class_indicators
         try:
-            return solve_ridge(self.cache, member, data.class_indicators, dtype).held_out
+            return solve_ridge(cache, member, targets, precision_of(cache, member)).held_out
         except np.linalg.LinAlgError:
             return None
 
     def _loss(self, scores: Floats) -> float:
         data = self.cache.data
-        if not data.holdout.weights.any():
-            return 1.0
-        errors = scores - data.class_indicators
-        return float(np.average((errors**2).sum(axis=1), weights=data.holdout.weights))
+        return squared_error(scores, data.class_indicators, data.holdout.weights)
 
 
 class MemberSearch:
@@ -161,7 +167,7 @@ class MemberSearch:
         return replace(member, kernel=kernel, alpha=alpha)
 
     def _natural_sigma(self, scaling: Scaling, kernel: Kernel) -> float:
-        return kernel.sigma_at(typical_distance(self.cache.pairwise(scaling, kernel)))
+        return kernel.sigma_at(self.cache.typical_distance(scaling, kernel))
 
     def _starting_alpha(self, scaling: Scaling, kernel: Kernel) -> float:
         return policy.STARTING_ALPHA * self._kernel_scale(scaling, kernel)

@@ -1,5 +1,7 @@
 """Weighing the members by how well their held-out scores, added up, give the classes."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.optimize import nnls
 from scipy.special import softmax
@@ -7,20 +9,31 @@ from scipy.special import softmax
 from ksda._utils.arrays import Floats
 from ksda.solvers.base import Member
 from ksda.tuning import policy
-from ksda.tuning.search import HeldOutScorer
 
 
-def stack(scorer: HeldOutScorer, members: list[Member], most: int) -> dict[Member, float]:
-    """Up to `most` members with their weights, the heaviest first."""
-    data = scorer.cache.data
-    members = [m for m in dict.fromkeys(members) if m in scorer.scores] or members[:1]
-    if len(members) == 1 or not data.holdout.weights.any():
+def squared_error(scores: Floats, targets: Floats, row_weights: Floats) -> float:
+    errors, total = scores - targets, row_weights.sum()
+    return float(row_weights @ np.einsum("ij,ij->i", errors, errors) / total) if total else 1.0
+
+
+def stack(
+    scores: Mapping[Member, Floats],
+    targets: Floats,
+    row_weights: Floats,
+    most: int,
+    *,
+    is_costly: bool = False,
+) -> dict[Member, float]:
+    """Up to `most` members with their weights, the heaviest first.
+
+    If `is_costly`, each further member must be worth a solve on many rows.
+    """
+    members, n_rows = list(scores), row_weights.sum()
+    if len(members) == 1 or not n_rows:
         return {members[0]: 1.0}
-    roots = np.sqrt(data.holdout.weights / data.holdout.weights.sum())[:, None]
-    errors = np.array(
-        [(roots * (scorer.scores[m] - data.class_indicators)).ravel() for m in members]
-    )
-    products, n_rows = errors @ errors.T, data.holdout.weights.sum()
+    roots = np.sqrt(row_weights / n_rows)[:, None]
+    errors = np.array([(roots * (each - targets)).ravel() for each in scores.values()])
+    products = errors @ errors.T
 
     def weights_of(kept: list[int]) -> Floats:
         weights = np.zeros(len(members))
@@ -28,7 +41,7 @@ def stack(scorer: HeldOutScorer, members: list[Member], most: int) -> dict[Membe
         return weights.round(2)  # so that rounding error in the scores does not reach the model
 
     weights = weights_of(list(range(len(members))))
-    if most < policy.LIMITS.members[0]:  # on large data, a member must be worth a whole solve
+    if is_costly:
         costs = [policy.LEAST_COSTLY_WEIGHTS[bool(member.blind)] for member in members]
         worth_it = [i for i, m in enumerate(members) if not m.blind or weights[i] >= costs[i]]
         weights = weights_of(worth_it or [int(weights.argmax())])

@@ -52,7 +52,7 @@ def float32_is_safe(X: Floats, member: Member, n_landmarks: int, n_rows: int) ->
     """Whether float32 resolves the kernel on landmarks like the rows of X."""
     if not member.kernel.is_radial:
         return False
-    probe = X[np.random.default_rng(0).permutation(len(X))[:_PROBE_ROWS]]
+    probe = _probe(X)
     single, double = (Landmarks.of(probe, member, dtype) for dtype in (np.float32, np.float64))
     gram = double.kernel(double.points, double.points)
     if np.abs(single.kernel(single.points, single.points) - gram).max() > 1e-3:
@@ -63,6 +63,16 @@ def float32_is_safe(X: Floats, member: Member, n_landmarks: int, n_rows: int) ->
     if member.alpha * n_landmarks / n_rows > jitter:
         return True
     return _typical_pivot(gram, n_landmarks) > _LEAST_PIVOT * jitter
+
+
+def unspanned_variance(X: Floats, member: Member, n_landmarks: int) -> float:
+    """How much of a radial kernel's variance at a row lies outside so many landmarks' span."""
+    probe = Landmarks.of(_probe(X), member, np.float64)
+    return _typical_pivot(probe.kernel(probe.points, probe.points), 2 * n_landmarks)
+
+
+def _probe(X: Floats) -> Floats:
+    return X[np.random.default_rng(0).permutation(len(X))[:_PROBE_ROWS]]
 
 
 def _jitter(dtype: np.dtype[np.floating], size: int) -> float:

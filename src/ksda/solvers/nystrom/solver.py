@@ -30,14 +30,18 @@ _CANDIDATES_A_LANDMARK = 3
 
 
 def ways(job: Job) -> Iterator[Solver]:
-    n, limits, asked = job.n_rows, job.limits, job.settings.n_landmarks
-    _, usual, most = limits.landmarks
-    wanted = min(limits.landmarks_a_root_row * math.sqrt(n), limits.kept_bytes / (4 * n), most)
-    landmarks = asked or max(int(round(wanted, -2)), usual)
+    n, asked = job.n_rows, job.settings.n_landmarks
+    landmarks = asked or wanted_landmarks(job)
     if landmarks >= n:  # the two solvers then give one answer, and the exact one is cheaper
         yield from exact.ways(job, always=True)
     if (asked or 0) < n:
-        yield from _ways_with(job, min(landmarks, n - 1), float32=True)
+        yield from ways_with(job, min(landmarks, n - 1))
+
+
+def wanted_landmarks(job: Job) -> int:
+    n, limits, (_, usual, most) = job.n_rows, job.limits, job.limits.landmarks
+    wanted = min(limits.landmarks_a_root_row * math.sqrt(n), limits.kept_bytes / (4 * n), most)
+    return max(int(round(wanted, -2)), usual)
 
 
 def landmark_counts(job: Job, first: int) -> Iterator[int]:
@@ -48,7 +52,7 @@ def landmark_counts(job: Job, first: int) -> Iterator[int]:
         yield (first := max(int(first * 0.8), least))
 
 
-def _ways_with(job: Job, landmarks: int, *, float32: bool) -> Iterator["NystromSolver"]:
+def ways_with(job: Job, landmarks: int, *, float32: bool = True) -> Iterator["NystromSolver"]:
     limits, is_asked = job.limits, job.settings.n_landmarks is not None
     most_rows = max(2**22 // job.n_features, 16)
     for m in landmark_counts(job, landmarks):
@@ -64,7 +68,7 @@ def _ways_with(job: Job, landmarks: int, *, float32: bool) -> Iterator["NystromS
 
 
 @dataclass(frozen=True)
-class NystromSolver:
+class NystromSolver(Solver):
     tuning_rows: int
     n_landmarks: int
     block_rows: int
@@ -108,7 +112,7 @@ class NystromSolver:
                 return self._solve_all(members, problem)
         # A kernel too smooth for float32 has few directions, and so needs few landmarks.
         landmarks = job.settings.n_landmarks or job.limits.landmarks[1]
-        solver = job.first_that_fits(_ways_with(job, landmarks, float32=False))
+        solver = job.first_that_fits(ways_with(job, landmarks, float32=False))
         return solver._solve_all(members, problem)
 
     def _sample_rows(self, job: Job) -> tuple[int, int]:
@@ -123,7 +127,7 @@ class NystromSolver:
         if samples.are_fresh:
             cache = KernelCache(samples.tuning, workers)
             fit = exact.fit_member(cache, members[0], samples.tuning.class_indicators)
-            pilot = fit.expansion(cache, members[0])
+            pilot = exact.expansion_of(fit, cache, members[0])
             del cache
         chosen = choose_landmarks(
             samples.candidates, self.n_landmarks, pilot, problem.random, workers

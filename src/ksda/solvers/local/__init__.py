@@ -1,0 +1,1 @@
+"""The solver for thousands to a million rows: exact fits in small cells, averaged over trees."""

@@ -27,7 +27,7 @@ FRAME = pd.DataFrame(COLUMNS)
 
 
 def by_hand(X):
-    return np.where(np.isnan(X), np.nanquantile(X, 0.5, axis=0, method="lower"), X)
+    return np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
 
 
 def answer(model, X):
@@ -57,8 +57,9 @@ def test_a_frame_is_its_medians_and_indicators_and_survives_saving(estimator, tm
         FRAME.astype({"site": "category"}).set_axis(np.arange(60)[::-1]),
         FRAME.astype(object),
         FRAME.to_numpy(),
+        FRAME.to_numpy().tolist(),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_every_form_of_a_table_gives_the_same_model(given):
     expected = KDA().fit(FRAME, y).predict_proba(FRAME)
@@ -77,7 +78,7 @@ def test_gaps_in_an_array_are_filled_from_the_training_rows_without_writing_to_i
     expected = KDA().fit(by_hand(GAPPY), y).predict_proba(by_hand(GAPPY))
     np.testing.assert_allclose(KDA().fit(given, y).predict_proba(given), expected)
     np.testing.assert_array_equal(given, GAPPY)
-    model, middle = KDA().fit(X, y), np.quantile(X, 0.5, axis=0, method="lower")
+    model, middle = KDA().fit(X, y), np.median(X, axis=0)
     np.testing.assert_allclose(model.transform(np.full((1, 3), np.nan)), model.transform([middle]))
 
 
@@ -89,6 +90,13 @@ def test_a_gap_can_be_the_evidence():
     assert model.score(noise[100:], labels[100:]) > 0.97
     assert model.feature_importances_.shape == (4,)
     assert model.feature_importances_[2] > 0.5
+
+
+def test_columns_that_lack_the_same_rows_share_one_flag():
+    labels = np.arange(100) % 2
+    gaps = np.c_[labels, labels, 1 - labels] == 1
+    filling, _ = Filling.fit(np.where(gaps, np.nan, 1.0), labels, None, {}, may_flag=True)
+    assert filling.flagged.tolist() == [0, 2]
 
 
 def test_gaps_are_flagged_as_a_g_test_says():

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from ksda._utils.errors import InputError
 from ksda.data.sheet import Hints
 from ksda.tables import guards
 from ksda.tables.dataset import Roles, read_dataset
-from ksda.tables.formats import text
+from ksda.tables.formats import long_rows, text_table
 from tests.commands import error_from, output_of, run, table_from
 
 CASES = Path(__file__).parent / "cases"
@@ -97,6 +97,14 @@ def test_a_compressed_file_is_limited_named_in_errors_and_cleaned_up(tmp_path, m
             read(path)
 
 
+@pytest.fixture(params=[3, 200])
+def either_parser(request, monkeypatch):
+    """That of long rows and the usual one, in small blocks."""
+    monkeypatch.setattr(long_rows, "_NARROWEST", request.param)
+    monkeypatch.setattr(long_rows, "_BATCH_CELLS", 25)
+    monkeypatch.setattr(text_table, "BLOCK_CELLS", 100)
+
+
 TURNED = CLEAN.T
 TURNED_FORMS = {
     "labels last.csv": lambda path: TURNED.to_csv(path),
@@ -112,6 +120,7 @@ TURNED_FORMS = {
     "annotated.tsv": lambda path: TURNED.assign(
         mz=[*range(100, 108), None], about=[*"abcdefgh", None]
     ).to_csv(path, sep="\t"),
+    "indexed.csv": lambda path: TURNED.reset_index(names="name").to_csv(path),
     "titled.csv": lambda path: path.write_text("Run 12\n\n" + TURNED.to_csv() + "\nBy Ann\n"),
     "book.xlsx": lambda path: TURNED.to_excel(path),
     "table.parquet": lambda path: TURNED.astype(str).to_parquet(path),
@@ -120,8 +129,7 @@ TURNED_FORMS = {
 
 @pytest.mark.parametrize("name", TURNED_FORMS)
 @pytest.mark.parametrize("transpose", [None, True])
-def test_samples_in_columns_are_turned(name, transpose, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_CELLS", 100)
+def test_samples_in_columns_are_turned(name, transpose, tmp_path, either_parser):
     TURNED_FORMS[name](tmp_path / name)
     data = read(tmp_path / name, transpose=transpose)
     assert_clean(data)
@@ -129,6 +137,7 @@ def test_samples_in_columns_are_turned(name, transpose, tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:The labels")
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(
         st.sampled_from(["1.5", "-2", "3e2", "", "NA", "<0.4", "n.d."]), min_size=8, max_size=8
@@ -136,7 +145,7 @@ def test_samples_in_columns_are_turned(name, transpose, tmp_path, monkeypatch):
     st.sampled_from([["007", "7"], ["NA", "None"], ["1", "2"], ["a b", "c,d"]]),
     st.integers(0, 3),
 )
-def test_a_turned_table_reads_as_the_upright_one(cells, classes, place):
+def test_a_turned_table_reads_as_the_upright_one(either_parser, cells, classes, place):
     frame = pd.DataFrame({"a": [*cells, "7", "8"], "b": np.arange(10) ** 2 / 4, "c": [*"uv"] * 5})
     frame.insert(place, "Group", classes * 5)
     frame.index = pd.Index([f"s{row}" for row in range(10)], name="Sample")
@@ -147,7 +156,16 @@ def test_a_turned_table_reads_as_the_upright_one(cells, classes, place):
     assert (turned.y.tolist(), turned.tally) == (upright.y.tolist(), upright.tally)
 
 
-def test_a_fault_in_a_turned_table_is_located_as_the_file_has_it(tmp_path):
+def test_the_rows_names_need_not_come_first(tmp_path):
+    path = saved(tmp_path, "a.csv", TURNED.assign(name=TURNED.index).to_csv(index=False))
+    assert_clean(read(path, transpose=True))
+    unnamed = read(saved(tmp_path, "b.csv", VALUES.T.to_csv(index=False)), metadata=SHEET)
+    assert_clean(unnamed, VALUES.set_axis(list("12345678"), axis=1))
+
+
+def test_a_fault_in_a_turned_table_is_located_as_the_file_has_it(tmp_path, either_parser):
+    with pytest.raises(InputError, match="row 3: found 40 cells"):
+        read(saved(tmp_path, "a.csv", TURNED.to_csv().replace("3.92,6.31", "3.92")))
     with pytest.raises(InputError, match=r"row 'm2', column 4: '6\.x'"):
         read(saved(tmp_path, "a.csv", TURNED.to_csv().replace("3.92,6.31", "3.92,6.x")))
 
@@ -178,7 +196,7 @@ def test_taxa_are_not_classified_under_any_names(tmp_path):
         read(saved(tmp_path, "table.tsv", content), None)
 
 
-def test_an_otu_table_is_turned_and_joined():
+def test_an_otu_table_is_turned_and_joined(either_parser):
     data = read("otu_table.tsv", metadata=CASES / "otu_metadata.tsv")
     counts = pd.read_csv(CASES / "otu_table.tsv", sep="\t", header=1, index_col=0)
     assert_clean(data, counts.drop(columns="taxonomy").T)
@@ -266,6 +284,7 @@ def test_repeated_names_are_told_apart():
         "info,a,a,a,a,b,b,b,b,info\nSample,{},Group",
         "Sample,a,,,,b,,,,Group\n,{},",
         ",a,,b,,c,d,e,f,\nSample,{},Group",
+        "Run 12\n\nSample,{},Group\n\nstring," + "continuous," * 8 + "discrete\n,,",
         "mS#Sample,{},cD#Group",
         "Sample,{},Group\ns,c,c,c,c,c,c,c,c,case control\nmeta,,,,,,,,,class",
     ],

@@ -75,9 +75,9 @@ def _unusable(value: float, row: int, column: object) -> ValueError:
     place = f"at row {row}, column {column} (counting from 0)"
     if np.isnan(value):
         return ValueError(
-            f"X contains NaN {place}. Gaps cannot be filled in a Gram matrix, a wide sparse "
-            "matrix or a Dask collection, nor by a model from one or from an older ksda. Fill "
-            "them first, for example with sklearn.impute.SimpleImputer."
+            f"X contains NaN {place}. Only the estimators fill gaps, and not if they were fitted "
+            "on a Gram matrix, a wide sparse matrix or a Dask collection, or by an older ksda. "
+            "Fill them first, for example with sklearn.impute.SimpleImputer."
         )
     what = "infinity" if np.isinf(value) else f"the huge value {value}"
     return ValueError(f"X contains {what} {place}. Correct it, or make it a gap with NaN.")

@@ -92,7 +92,7 @@ class Sheet:
             return int(name) - 1
         advice = "" if self.has_header or self.n_extras else " No header was found; see --header."
         if flag == "--target" and not self.n_extras:
-            advice += " If the labels are in another file, give it with --metadata."
+            advice += " See --metadata if the labels are in another file, and --transpose."
         raise InputError(
             f"{flag}: {self.path} has no column named {name!r}. "
             f"Its columns are {listed(self.names)}.{advice}"

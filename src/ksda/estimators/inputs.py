@@ -19,6 +19,9 @@ from ksda.representations.numbers import Tally, checked_numbers, measured_ranges
 
 def standard_form(X: Any) -> Any:
     """Polars' frames and arrays of text as pandas' frames; a sparse matrix as canonical CSR."""
+    rows = (row for row in X if isinstance(row, list | tuple)) if isinstance(X, list) else ()
+    if any(isinstance(cell, str) for row in rows for cell in row):
+        X = np.array(X, dtype=object)
     if is_sparse(X) and X.ndim == 2:
         X = sparse.csr_array(X)
         if not X.has_canonical_format:

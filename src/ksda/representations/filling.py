@@ -17,6 +17,7 @@ from ksda.representations.base import Representation
 _MEDIAN_ROWS, _SPARE_MEDIAN_ROWS = 20_000, 500
 # The chance that gaps which fall at random earn any column a flag, which would only add noise.
 _FLAG_LEVEL = 0.01
+_ALIKE = 0.8  # two columns' share of gaps in common, beyond which one flag serves both
 # A category's class shares are shrunk as if it had this many more rows of no particular class.
 _PRIOR_ROWS = 5
 _SHARE_FOLDS = 10
@@ -104,14 +105,15 @@ class Filling(Representation):
 
 
 def medians(X: Any, most_rows: int = _MEDIAN_ROWS) -> Floats:
-    """Each column's lower median among evenly spaced rows, or 0 if it has only gaps."""
+    """Each column's median among evenly spaced rows, or 0 if it has only gaps."""
     rows = as_numbers(take_rows(X, slice(None, None, X.shape[0] // most_rows + 1)))
     parts = []
     for columns in column_blocks(rows):
         ordered = np.sort(rows[:, columns].T.astype(np.float64, order="C"))
-        middle = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0) // 2
-        parts.append(ordered[np.arange(len(ordered)), middle])
-    return np.asarray(np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0))
+        last = np.maximum(np.count_nonzero(np.isfinite(ordered), axis=1) - 1, 0)
+        middles = ordered[np.arange(len(ordered)), [last // 2, (last + 1) // 2]]
+        parts.append(np.where(np.isfinite(middles), middles / 2, 0).sum(axis=0))
+    return np.concatenate(parts)
 
 
 def _floats(X: Any, rows: slice) -> Floats:
@@ -130,7 +132,25 @@ def _telling_gaps(X: Any, labels: Indices, blocks: Sequence[slice]) -> Indices:
     expected = observed.sum(axis=1, keepdims=True) * sizes / sizes.sum()
     statistics = 2 * (xlogy(observed, observed) - xlogy(observed, expected)).sum(axis=(0, 1))
     is_telling: Mask = chdtrc(len(sizes) - 1, statistics) * len(tested) < _FLAG_LEVEL
-    return tested[is_telling]
+    # A flag must also pay for a share in every class, by Schwarz's criterion.
+    is_telling &= statistics > (len(sizes) - 1) * np.log(len(labels))
+    strongest = tested[is_telling][np.argsort(-statistics[is_telling], kind="stable")]
+    return np.sort(_unlike_each_other(X, strongest))
+
+
+def _unlike_each_other(X: Any, features: Indices) -> Indices:
+    """Gaps in the same rows of several columns are one piece of evidence, and count once."""
+    rows = _floats(X, slice(None, None, X.shape[0] // _SPARE_MEDIAN_ROWS + 1))
+    gaps, kept = np.isnan(rows[:, features]).T, []
+    left = np.arange(len(features))
+    while len(left):
+        kept.append(first := left[0])
+        either, both = (
+            (gaps[left] | gaps[first]).sum(axis=1),
+            (gaps[left] & gaps[first]).sum(axis=1),
+        )
+        left = left[(both <= _ALIKE * either) & (left != first)]
+    return features[kept]
 
 
 def _shares(codes: Floats, n_categories: int, labels: Indices | None) -> Floats:

@@ -139,13 +139,22 @@ def _sample_columns(sheet: Sheet, first: pd.DataFrame) -> tuple[list[int], list[
     )
     if counts_up and not sheet.names[0] and are_words[1:2].any():  # an index, then the names
         described = [1, 0, *described]
-    elif sheet.has_header or is_word[:, names].any():
+    elif names in described or not _begins_with_a_sample(sheet, is_word[:, names]):
         described = [names, *described]
+    described.sort(key=lambda place: not NAMES_FEATURES.fullmatch(sheet.names[place]))
     described = list(dict.fromkeys(described))
     samples = sorted(set(range(len(sheet.names))) - set(described))
     if not samples:
         raise InputError(f"{sheet.path} has no column that could be a sample. See --transpose.")
     return samples, described
+
+
+def _begins_with_a_sample(sheet: Sheet, is_word: Mask) -> bool:
+    """The rows' names may be numbers too, but then their column is not named like the next."""
+    if not sheet.has_header:
+        return not is_word.any()
+    first, *others = (re.sub(r"\d+", "0", name) for name in sheet.names[:2])
+    return not _declared_id(sheet) and "0" in first and [first] == others and is_word.mean() < 0.5
 
 
 def _read_rows(

@@ -13,6 +13,7 @@ from ksda.tables.formats.orange import orange_header
 from ksda.tables.guards import MOST_COLUMNS
 
 HEAD_ROWS = 200
+_LONGEST_TITLE = 8  # rows, above a header of Orange's
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,11 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
         raise InputError(f"{path} is empty.")
     if (hints.header or 0) > filled[-1] + 1:
         raise InputError(f"--header: {path} has no row {hints.header} near its top.")
-    if hints.header != 0 and (orange := orange_header(head[filled[0] :], path)):
-        names, n_rows, declared, target = orange
-        return Layout(names, True, filled[0] + n_rows, 0, [], declared, target)
+    for above in range(min(len(filled), _LONGEST_TITLE) if hints.header != 0 else 0):
+        if orange := orange_header([head[place] for place in filled[above:][:3]], path):
+            names, n_rows, declared, target = orange
+            start = filled[above + n_rows - 1] + 1
+            return Layout(names, True, start, 0, _skipped(above), declared, target)
     first = hints.header - 1 if hints.header else _first_of_table(head, filled, hints)
     body = [head[place] for place in filled if place > first]
     if hints.header is None and not hints.transpose and _holds_families(head[first], body):
@@ -70,7 +73,7 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
     )
     names = top[indent:width] if has_header else numbered(width - indent)
     n_skipped = sum(place < first for place in filled)
-    notes = [f"skipped {n_skipped} row(s) above the table; see --header"] if n_skipped else []
+    notes = _skipped(n_skipped)
     if not has_header:
         notes.append("no header, so columns are numbered from 1")
     start, label_row = first + has_header, None
@@ -79,6 +82,10 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
         notes.append(f"skipped row {start}, which holds units")
         label_row = body[0][indent] if is_label_row(body[0][indent:width] or [""]) else None
     return Layout(names, has_header, start, indent, notes, label_row=label_row)
+
+
+def _skipped(n_rows: int) -> list[str]:
+    return [f"skipped {n_rows} row(s) above the table; see --header"] if n_rows else []
 
 
 def _top_row(head: Grid, first: int, body: Grid, may_split_numbers: bool) -> list[str]:

@@ -42,7 +42,7 @@ def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
         column = frame.iloc[rows, place] if len(rows) < len(frame) else frame.iloc[:, place]
         is_blank = are_empty(column)
         if not place:
-            is_blank = is_blank | np.array([cell.startswith("# ") for cell in texts(column)])
+            is_blank = is_blank | np.array([cell.startswith("# ") for cell in texts(column)], bool)
         rows = rows[is_blank]
         if not len(rows):
             return frame

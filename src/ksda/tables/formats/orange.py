@@ -1,6 +1,7 @@
 """Orange's headers, which give each column's type and role: in two more rows, or as in cD#name."""
 
 import re
+from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
 
@@ -17,12 +18,17 @@ Header = tuple[list[str], int, dict[int, str], str | None]
 
 
 def orange_header(head: Grid, path: Path) -> Header | None:
-    if len(head) > 2 and _has_three_rows(head[1], head[2], path):
+    """`head` holds three rows that are not empty, as that of the roles may be."""
+    if (
+        len(head) > 1
+        and len(head[0]) >= len(head[1])
+        and (n_rows := _count_rows(*head[1:], path=path))
+    ):
         columns = [
             (name, "d" if " " in kind else kind[:1], {role[0] for role in _roles(flags)})
-            for name, kind, flags in zip_longest(*head[:3], fillvalue="")
+            for name, kind, flags in zip_longest(*[*head[:n_rows], []][:3], fillvalue="")
         ]
-        return _header(columns[: len(head[0])], 3)
+        return _header(columns[: len(head[0])], n_rows)
     matches = [_PREFIX.fullmatch(name) for name in head[0]]
     if not any(match and match[2] and (match[1] or match[3]) for match in matches):
         return None
@@ -37,14 +43,15 @@ def _roles(flags: str) -> set[str]:
     return {word for word in re.split(r"(?<!\\) +", flags) if word and "=" not in word}
 
 
-def _has_three_rows(kinds: list[str], flags: list[str], path: Path) -> bool:
+def _count_rows(kinds: list[str], flags: Sequence[str] = (), *, path: Path) -> int:
     """A type can also be a list of the categories, with spaces between them."""
     if not all(kind in _TYPES or " " in kind for kind in kinds):
-        return False
+        return 0
     roles = set().union(*map(_roles, flags))
+    if not roles <= _ROLES:
+        return 2 if {"continuous", "discrete"} & set(kinds) and set(kinds) <= _TYPE_WORDS else 0
     is_spelled_out = _TYPE_WORDS & set(kinds) or roles & _ROLE_WORDS
-    is_plain_enough = is_spelled_out or (path.suffix.lower() == ".tab" and any(kinds))
-    return roles <= _ROLES and bool(is_plain_enough)
+    return 3 if flags and (is_spelled_out or path.suffix.lower() == ".tab") else 0
 
 
 def _header(columns: list[tuple[str, str, set[str]]], n_rows: int) -> Header:

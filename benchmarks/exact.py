@@ -21,7 +21,7 @@ def satellite(folder):
 
 def memory(_):
     X, y = make_classification(10_000, 20, n_informative=10, n_classes=3, random_state=0)
-    for model in (KSDA(criterion="homoscedastic"), KSDA()):
+    for model in (KSDA(criterion="homoscedastic"), KSDA(solver="exact"), KSDA()):
         matrices = allocated_bytes(model.fit, X, y) / (8 * len(X) ** 2)
         print(f"{model}, {model.solver_}: {matrices:.2f} n×n float64 matrices at 10,000 rows")
 

@@ -24,7 +24,7 @@ def measure(folder, kind, first_seed, methods):
         X = as_numbers(frame, train)
         for method, fit in methods.items():
             if not is_warm:  # imports and compilation are not timed
-                fit(kind, frame, X, y, groups, train[:200])
+                fit(kind, frame, X, y, groups, train)
             start = time.perf_counter()
             predict = fit(kind, frame, X, y, groups, train)
             seconds = time.perf_counter() - start

@@ -1,4 +1,4 @@
-"""The Nyström solver on large tables, on a memory-mapped file, and through Dask."""
+"""Large tables beside an SVC; the Nyström solver on a memory-mapped file, and through Dask."""
 
 import tempfile
 from pathlib import Path

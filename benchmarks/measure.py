@@ -1,6 +1,8 @@
 """Clocks, memory meters and tables."""
 
 import argparse
+import resource
+import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -35,7 +37,7 @@ def seconds(function, *arguments) -> float:
 def trial(model, X_train, X_test, y_train, y_test) -> dict[str, float]:
     fit_seconds = seconds(model.fit, X_train, y_train)
     start = time.perf_counter()
-    accuracy = 100 * np.mean(model.predict(X_test) == y_test)
+    accuracy = 100 * np.mean(np.ravel(model.predict(X_test)) == y_test)
     return {"accuracy": accuracy, "fit s": fit_seconds, "predict s": time.perf_counter() - start}
 
 
@@ -47,6 +49,12 @@ def allocated_bytes(function, *arguments) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def peak_gibibytes() -> float:
+    """The most that this process has held in memory."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 2 ** (30 if sys.platform == "darwin" else 20)
 
 
 def geometric_mean(values) -> float:

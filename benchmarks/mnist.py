@@ -1,21 +1,16 @@
-"""All of MNIST: beside a single SVC, against the landmark count, and against the machine's rate."""
+"""All of MNIST: beside a single SVC from two libraries, and against the landmark count."""
 
-import resource
 import sys
-from unittest.mock import patch
 
-import numpy as np
 import pandas as pd
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from benchmarks.measure import run_parts, seconds, show, trial
+from benchmarks.measure import peak_gibibytes, run_parts, show, trial
 from benchmarks.protocol import load
 from ksda import KSDA
-from ksda.solvers.nystrom import iterative
-from ksda.solvers.nystrom.equations import N_MODELS
 
 
 def mnist(folder):
@@ -27,43 +22,20 @@ def mnist(folder):
     return X, X_test, y, y_test
 
 
-def product_rate():
-    """The best float32 operations a second of a large matrix product."""
-    A, B = np.random.default_rng(0).random((2, 4000, 4000), dtype=np.float32)
-    return 2 * 4000**3 / min(seconds(np.matmul, A, B) for _ in range(4))
-
-
-def solver_operations(model, n_rows, n_steps):
-    """The matrix products of the Nyström solve. Tuning and sampling count as time, not as work."""
-    leader = model._predictor.projection.expansions[0]
-    m, d = model.n_landmarks_, np.count_nonzero(leader.representation.scale)
-    columns = N_MODELS * model.n_subclasses_.sum()
-    kernels, factors = 2 * n_rows * m * d + m * m * d, m**3
-    return kernels + factors + n_steps * columns * (4 * n_rows * m + 4 * m * m)
-
-
-def default(folder):
-    split, model = mnist(folder), KSDA()
-    with patch.object(iterative, "_settled", wraps=iterative._settled) as steps:
-        ours = trial(model, *split)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    rate, best = (
-        solver_operations(model, len(split[0]), steps.call_count) / ours["fit s"],
-        product_rate(),
-    )
-    print(f"{model.n_landmarks_} landmarks, {steps.call_count} steps, {ours}")
-    print(f"Peak memory of the process, data included: {peak / 2**30:.2f} GiB")
-    print(f"{rate / 1e9:.0f} of {best / 1e9:.0f} GFLOP/s: {rate / best:.0%}", flush=True)
-    return ours
-
-
 def beside_svc(folder):
-    ours = default(folder)
-    table = pd.DataFrame({"SVC": trial(SVC(C=10, cache_size=4000), *mnist(folder)), "KSDA": ours}).T
+    from sklearnex.svm import SVC as IntelSVC
+
+    X, X_test, y, y_test = split = mnist(folder)
+    KSDA().fit(X[:2500], y[:2500]).predict(X_test[:100])  # compilation is not timed
+    results = {"KSDA": trial(KSDA(), *split)}
+    print(f"Peak memory of the process, data included: {peak_gibibytes():.2f} GiB", flush=True)
+    results["KSDA, quick"] = trial(KSDA(effort="quick"), *split)
+    for name, kind in {"scikit-learn-intelex": IntelSVC, "libsvm": SVC}.items():
+        results[name] = trial(kind(C=10, cache_size=4000), X, X_test, y, y_test)
+        print(name, results[name], file=sys.stderr)
+    table = pd.DataFrame(results).T
     total = table["fit s"] + table["predict s"]
-    show(table.assign(faster=total["SVC"] / total))
+    show(table.assign(**{"times ours": total / total["KSDA"]}))
 
 
 def landmarks(folder):

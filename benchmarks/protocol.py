@@ -92,6 +92,8 @@ def best_svc(search):
 
 def warm_up(*models):
     """Start the rival's worker processes and finish everyone's imports before any timing."""
-    X, y = np.random.default_rng(0).normal(size=(100, 4)), np.arange(100) % 2
-    for model in (tuned_svc(4), *models):
-        model.fit(X, y)
+    X, y = np.random.default_rng(0).normal(size=(500, 12, 12)), np.arange(500) % 2
+    tuned_svc(4).fit(X[:100, 0, :4], y[:100])
+    for model in models:  # a table, curves and images, so that every loop is compiled
+        for rows in (X[:, 0], X.reshape(500, -1).cumsum(axis=1), X.cumsum(axis=1).cumsum(axis=2)):
+            model.fit(rows.reshape(500, -1), y)

@@ -20,6 +20,7 @@ def contenders(n_features, seed, with_others):
         "SVC": tuned_svc(n_features, seed),
         "KSDA_H": KSDA(criterion="homoscedastic"),
         "KSDA": KSDA(),
+        "quick": KSDA(effort="quick"),
         "KDA": KDA(),
     }
     others = {
@@ -57,7 +58,7 @@ def summarise(results):
     gains, speed = accuracy.sub(accuracy["SVC"], axis=0), times.rdiv(times["SVC"], axis=0)
     show(
         accuracy.assign(
-            **{"SVC s": times["SVC"], "KSDA x": speed["KSDA"], "KSDA_H x": speed["KSDA_H"]}
+            **{"SVC s": times["SVC"], "KSDA x": speed["KSDA"], "quick x": speed["quick"]}
         )
     )
     summary = {

@@ -1,0 +1,138 @@
+"""The three large tables beside CatBoost and a forest, and covertype from 1,000 rows up.
+
+Each fit runs alone in a new process, under a cap on memory and time.
+"""
+
+import multiprocessing
+import resource
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import train_test_split
+
+from benchmarks.measure import data_parser, peak_gibibytes, show, trial
+
+SETS = ("covertype", "sleep", "fars")
+SIZES = (
+    1000,
+    1400,
+    2000,
+    2001,
+    2800,
+    4000,
+    5000,
+    7000,
+    10_000,
+    10_001,
+    14_000,
+    20_000,
+    28_000,
+    40_000,
+)
+RIVAL_SIZES = (1000, 2000, 5000, 10_000, 20_000, 40_000)
+MOST_BYTES, MOST_SECONDS = 12 * 2**30, 1200
+PLOT = Path(__file__).parents[1] / "docs" / "figures" / "rows.png"
+
+
+def split_of(folder, name, method):
+    """CatBoost is told the categories. The others get them one-hot."""
+    frame = pd.read_parquet(folder / "field" / "large" / f"{name}.parquet")
+    y = pd.factorize(frame.pop("class"), sort=True)[0]
+    X = frame if method == "CatBoost" else pd.get_dummies(frame).to_numpy(float)
+    return train_test_split(X, y, train_size=0.8, stratify=y, random_state=0)
+
+
+def model_of(method, X):
+    if method == "CatBoost":
+        from catboost import CatBoostClassifier
+
+        text = list(X.select_dtypes(exclude=["number", "bool"]))
+        return CatBoostClassifier(
+            thread_count=2, verbose=0, allow_writing_files=False, cat_features=text
+        )
+    if method == "forest":
+        return RandomForestClassifier(200, n_jobs=2, random_state=0)
+    from ksda import KSDA
+
+    return KSDA(effort="quick") if method == "quick" else KSDA()
+
+
+def measure(folder, name, method, sizes, repeats):
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    if isinstance(method, Path):
+        sys.path.insert(0, str(method))
+    X, X_test, y, y_test = split_of(folder, name, method)
+    if method not in ("CatBoost", "forest"):  # imports and compilation are not timed
+        model_of(method, X).fit(X[:2500], y[:2500]).predict(X_test[:100])
+    results = []
+    for size in sizes:
+        split = X[:size], X_test, y[:size], y_test
+        runs = pd.DataFrame(trial(model_of(method, X), *split) for _ in range(repeats))
+        results.append({"rows": len(y[:size]), **runs.min(), "peak GiB": peak_gibibytes()})
+    return results
+
+
+def alone(folder, name, method, sizes=(None,), repeats=1):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        job = pool.apply_async(measure, (folder, name, method, sizes, repeats))
+        label = "release" if isinstance(method, Path) else method
+        results = [{"set": name, "method": label, **each} for each in job.get(MOST_SECONDS)]
+    print(*results, sep="\n", file=sys.stderr)
+    return results
+
+
+def tables(folder, methods):
+    results = pd.DataFrame(r for name in SETS for m in methods for r in alone(folder, name, m))
+    show(results.set_index(["set", "method"]))
+    show(results.groupby("method", sort=False)[["accuracy", "fit s", "predict s"]].mean())
+
+
+def sizes(folder, rivals):
+    ours = pd.DataFrame(alone(folder, "covertype", "KSDA", SIZES, repeats=2)).set_index("rows")
+    times = ours["fit s"]
+    doubled = [times.get(2 * rows, np.nan) / time for rows, time in times.items()]
+    show(ours.assign(**{"of slowest so far": times / times.cummax(), "doubling": doubled}))
+    if rivals:
+        theirs = [r for method in rivals for r in alone(folder, "covertype", method, RIVAL_SIZES)]
+        show(pd.DataFrame(theirs))
+        plot(pd.concat([ours.reset_index(), pd.DataFrame(theirs)]))
+
+
+def plot(results):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    panels = zip(
+        figure.subplots(1, 2), ("accuracy", "fit s"), ("Accuracy, %", "Seconds to fit"), strict=True
+    )
+    styles = {"KSDA": ("#0072b2", "o"), "CatBoost": ("#d55e00", "s"), "forest": ("#009e73", "^")}
+    for axes, column, label in panels:
+        for method, own in results.groupby("method", sort=False):
+            colour, marker = styles[method]
+            axes.plot(own["rows"], own[column], color=colour, marker=marker, ms=4, label=method)
+        axes.set(xscale="log", xlabel="Training rows of covertype", ylabel=label)
+        axes.set_xticks(RIVAL_SIZES, [f"{rows:,}" for rows in RIVAL_SIZES])
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    figure.axes[0].legend(frameon=False)
+    figure.savefig(PLOT, dpi=110)
+
+
+if __name__ == "__main__":
+    parser = data_parser(__doc__)
+    parser.add_argument("--only", choices=("tables", "sizes"))
+    parser.add_argument("--alone", action="store_true", help="skip the rivals")
+    parser.add_argument(
+        "--release", type=Path, help="the src folder of another version, to run too"
+    )
+    arguments = parser.parse_args()
+    rivals = [] if arguments.alone else ["CatBoost", "forest"]
+    if arguments.only != "sizes":
+        release = [arguments.release] if arguments.release else []
+        tables(arguments.data, ["KSDA", "quick", *release, *rivals])
+    if arguments.only != "tables":
+        sizes(arguments.data, rivals)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from ksda._utils.arrays import Floats, Indices, indicators
 from ksda.subclasses.ordering import Partition
@@ -150,6 +151,18 @@ class CalibratedClassifier:
         if self.score_map is not None:
             logits += self.score_weight * _log_scores(points, self.score_map)
         return np.asarray(logits)
+
+
+def likeliest_mix(scores: Floats, labels: Indices, weights: Floats) -> tuple[Floats, float]:
+    """Weights ≥ 0 for several sets of class scores, summed as logits; and the mean log loss."""
+    rows, scored = weights > 0, np.bincount(labels, weights) > 0
+    if scored.sum() < 2:
+        return np.ones(len(scores)), 0.0
+    scores, labels = scores[:, rows][:, :, scored], (np.cumsum(scored) - 1)[labels[rows]]
+    slopes, offsets = _calibrate(scores, labels, weights[rows], luck=1e-9)
+    logits = np.tensordot(slopes, scores, 1) + offsets + np.log(np.bincount(labels, weights[rows]))
+    losses = logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
+    return slopes, float(np.average(losses, weights=weights[rows]))
 
 
 def _log_scores(points: Floats, score_map: Floats) -> Floats:

@@ -108,6 +108,15 @@ class Samples:
         tuning = pool.sample(tuning_rows, random)
         return cls(tuning, candidates, calibration, weights, labeller, candidates is not distinct)
 
+    def with_fresh_candidates(self, n_landmarks: int, random: np.random.Generator) -> Self:
+        """Only rows that are not calibration rows, if those are enough and hold every class."""
+        data = self.candidates
+        rows = np.flatnonzero(~np.isin(data.positions, self.calibration.positions))
+        if len(rows) < 3 * n_landmarks or len(np.unique(data.labels[rows])) < len(data.class_sizes):
+            return self
+        some = np.sort(random.choice(rows, min(len(rows), 4 * n_landmarks), replace=False))
+        return replace(self, candidates=data.take(some), are_fresh=True)
+
     @property
     def tunes_on_all_rows(self) -> bool:
         return self.labeller is None and self.tuning is self.calibration

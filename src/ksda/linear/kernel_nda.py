@@ -54,7 +54,7 @@ class NonparametricSolver:
     tuning_rows: int
     n_landmarks: int
 
-    def growth(self, job: Job) -> None:
+    def growth(self, job: Job, leader: Member) -> None:
         return None
 
     def most_members(self, job: Job) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 from rich.filesize import decimal
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, indicators
 from ksda._utils.errors import MemoryBudgetError
 from ksda._utils.pickles import renaming
 from ksda._utils.settings import Settings
@@ -132,6 +132,8 @@ class Limits:
     trees: int
     first_landmarks: int
     landmark_growth: int
+    grown_values: float
+    blind_share: float
 
 
 @dataclass(frozen=True)
@@ -221,6 +223,10 @@ class Problem:
         is_known = self.samples.tunes_on_all_rows
         return self.targets.segments if is_known else self.targets(data.X, data.labels)
 
+    def class_scores(self, solution: Solution) -> Floats:
+        """The calibration rows' held-out scores, summed over each class's segments."""
+        return solution.held_out @ indicators(self.targets.classes, self.job.n_classes)
+
 
 class Solver(Protocol):
     """One way to run a fit, with its sizes settled."""
@@ -230,7 +236,7 @@ class Solver(Protocol):
 
     def most_members(self, job: Job) -> int: ...
 
-    def growth(self, job: Job) -> Growth | None:
+    def growth(self, job: Job, leader: Member) -> Growth | None:
         """None if it solves each member in one way only."""
         return None
 

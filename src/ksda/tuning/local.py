@@ -108,17 +108,19 @@ def local_members(
             1
         ]
 
-    members = sorted((pilot.start(s, rough(s), blinds[s]) for s in scalings), key=pilot.loss)
-    best, *others = members
-    tuned = pilot.tune(best)
-    width = tuned.kernel.sigma / best.kernel.sigma
-    members = [tuned] + [
-        replace(m, kernel=m.kernel.with_sigma(m.kernel.sigma * width), alpha=tuned.alpha)
-        for m in others[:2]
-    ]
+    def tuned_alike(starts: list[Member]) -> list[Member]:
+        """Tune the first, and give the others its ridge and its relative width."""
+        tuned = pilot.tune(starts[0])
+        width = tuned.kernel.sigma / starts[0].kernel.sigma
+        return [tuned] + [
+            replace(m, kernel=m.kernel.with_sigma(m.kernel.sigma * width), alpha=tuned.alpha)
+            for m in starts[1:]
+        ]
+
+    starts = sorted((pilot.start(s, rough(s), blinds[s]) for s in scalings), key=pilot.loss)
+    members = sorted(tuned_alike(starts), key=pilot.loss)
     if not is_quick:
-        best = min(members, key=pilot.loss)
-        members.append(pilot.tune(pilot.start(best.representation, "rbf", best.blind)))
+        members += tuned_alike([pilot.start(m.representation, "rbf", m.blind) for m in members[:2]])
     scores = {m: pilot.scores[m] for m in members if pilot.loss(m) < np.inf}
     if not scores:
         return []

@@ -174,7 +174,7 @@ LOCAL_ALPHA, LEAST_LOCAL_ALPHA = 0.3, 1e-3  # float32 can solve a cell down to t
 LOCAL_STEPS = ((1.0, 3.0), (2.0, 1.0), (1.0, 2.0))  # factors for the width and the ridge, by walk
 LEAST_LOCAL_WEIGHT = 0.3  # a second member takes half of the first one's trees
 # A global member of this weight gets more landmarks, while they lower the loss by this share.
-WEIGHT_TO_GROW, LANDMARK_GAIN = 0.25, 0.015
+WEIGHT_TO_GROW, LANDMARK_GAIN = 0.15, 0.015
 LANDMARKS_A_FEATURE = 1.25  # to start with
 NEGLIGIBLE_GAIN = 0.003  # a member that lowers the loss by less is not worth its predictions
 
@@ -202,4 +202,6 @@ LIMITS = Limits(
     trees=6,  # in all. Twice as many lower the loss by about 1%.
     first_landmarks=500,  # enough to show whether a global member is wanted
     landmark_growth=3,  # the steps before the last then cost little beside it
+    grown_values=2.4e8,  # of the kernel on landmarks, beside local members: a gigabyte
+    blind_share=0.55,  # of those landmarks, for a member that is solved again for each fold
 )

@@ -44,17 +44,17 @@ class LocalSolver:
     def most_members(self, job: Job) -> int:
         return 1
 
-    def growth(self, job: Job) -> Growth:
-        limits, first = job.limits, self._first_landmarks(job)
-        counts, most = [first], min(nystrom.wanted_landmarks(job), job.n_rows - 1)
-        while counts[-1] < most:
+    def growth(self, job: Job, leader: Member) -> Growth:
+        limits, n, counts = job.limits, job.n_rows, [self._first_landmarks(job)]
+        most = min(nystrom.wanted_landmarks(job), max(limits.grown_values / n, limits.landmarks[1]))
+        most = int(most * (limits.blind_share if leader.blind else 1))
+        while counts[-1] < min(most, n - 1):
             count = counts[-1] * limits.landmark_growth
             counts.append(count if count < most / 1.5 else most)
-        # A landmark solve that comes near the exact one costs more, since it solves each fold too.
-        costly = [m for m in counts[1:] if m > job.n_rows / 2.5 and self._may_be_exact(job)]
-        affordable = [m for m in counts[1:] if m not in costly and self._on_landmarks(job, m)]
-        affordable += [job.n_rows] * bool(costly)
-        return Growth([first, *affordable], int(limits.local_values // job.n_rows))
+        # So many landmarks cost as much as the exact solver, since they solve each fold too.
+        costly = [m for m in counts[1:] if m > n / 1.8 and self._may_be_exact(job)]
+        steps = [m for m in counts[1:] if m < n and m not in costly and self._on_landmarks(job, m)]
+        return Growth([counts[0], *steps, *[n] * bool(costly)], int(limits.local_values // n))
 
     def bytes(self, job: Job) -> float:
         ways = self._ways_on_landmarks(job, self._first_landmarks(job))
@@ -74,10 +74,9 @@ class LocalSolver:
             return replace(solution, embed=partial(np.matmul, held_out))
         job, solver = problem.job, self._on_landmarks(problem.job, member.n_landmarks)
         assert solver is not None
-        spare = replace(
-            job.settings, max_memory=int(job.settings.max_memory - self._own_bytes(job))
-        )
-        return solver.solve([member], replace(problem, job=replace(job, settings=spare)))[0]
+        job = replace(job, settings=replace(job.settings, max_memory=int(self._spare_bytes(job))))
+        samples = problem.samples.with_fresh_candidates(member.n_landmarks, problem.random)
+        return solver.solve([member], replace(problem, job=job, samples=samples))[0]
 
     def _in_cells(self, member: Member, problem: Problem) -> Solution:
         samples, workers, count = problem.samples, problem.cache.workers, problem.targets.count
@@ -101,17 +100,23 @@ class LocalSolver:
         return min(job.limits.first_landmarks, job.n_rows - 1)
 
     def _may_be_exact(self, job: Job) -> bool:
-        needed = self._own_bytes(job) + ExactSolver(self.tuning_rows).bytes(job)
-        return job.n_rows <= job.limits.exact_rows and needed <= job.settings.max_memory
+        has_room = ExactSolver(self.tuning_rows).bytes(job) <= self._spare_bytes(job)
+        return job.n_rows <= job.limits.exact_rows and has_room
 
     def _on_landmarks(self, job: Job, count: int) -> nystrom.NystromSolver | None:
         """A solver with just so many landmarks, if there is room for one."""
-        spare = job.settings.max_memory - self._own_bytes(job)
-        return next((w for w in self._ways_on_landmarks(job, count) if w.bytes(job) <= spare), None)
+        ways = list(self._ways_on_landmarks(job, count))
+        may_keep = 4 * count * job.n_rows <= job.limits.kept_bytes
+        if may_keep and count > job.limits.first_landmarks:  # float32 is twice as fast
+            ways.insert(0, nystrom.iterating(job, self.tuning_rows, count))
+        return next((way for way in ways if way.bytes(job) <= self._spare_bytes(job)), None)
 
     def _ways_on_landmarks(self, job: Job, count: int) -> Iterator[nystrom.NystromSolver]:
         for way in takewhile(lambda way: way.n_landmarks == count, nystrom.ways_with(job, count)):
             yield replace(way, tuning_rows=self.tuning_rows)
+
+    def _spare_bytes(self, job: Job) -> float:
+        return job.settings.max_memory - self._own_bytes(job)
 
     def _own_bytes(self, job: Job) -> float:
         limits, n = job.limits, job.n_rows

@@ -54,17 +54,25 @@ def landmark_counts(job: Job, first: int) -> Iterator[int]:
 
 def ways_with(job: Job, landmarks: int, *, float32: bool = True) -> Iterator["NystromSolver"]:
     limits, is_asked = job.limits, job.settings.n_landmarks is not None
-    most_rows = max(2**22 // job.n_features, 16)
     for m in landmark_counts(job, landmarks):
         for tuning_rows in job.tuning_sizes(min(m, job.n_rows // 4)):
             if m <= limits.landmarks[1] or job.n_rows * m * m <= limits.cheap_direct_pass:
                 for rows in (8192, 2048, 256):
-                    yield NystromSolver(tuning_rows, m, min(rows, most_rows))
+                    yield NystromSolver(tuning_rows, m, min(rows, _most_block_rows(job)))
             if m > limits.landmarks[1] or is_asked:
-                kept = NystromSolver(tuning_rows, m, min(TILE, most_rows), True, float32, True)
+                kept = replace(iterating(job, tuning_rows, m), is_float32=float32)
                 yield kept
                 if is_asked:  # recomputing the kernel at every step is many times slower
                     yield replace(kept, keeps_blocks=False)
+
+
+def iterating(job: Job, tuning_rows: int, landmarks: int) -> "NystromSolver":
+    """By conjugate gradients, on kept blocks in float32."""
+    return NystromSolver(tuning_rows, landmarks, min(TILE, _most_block_rows(job)), True, True, True)
+
+
+def _most_block_rows(job: Job) -> int:
+    return max(2**22 // job.n_features, 16)
 
 
 @dataclass(frozen=True)
@@ -111,7 +119,7 @@ class NystromSolver(Solver):
             with suppress(TooCoarse):  # left before the second try, so that its blocks are freed
                 return self._solve_all(members, problem)
         # A kernel too smooth for float32 has few directions, and so needs few landmarks.
-        landmarks = job.settings.n_landmarks or job.limits.landmarks[1]
+        landmarks = job.settings.n_landmarks or min(job.limits.landmarks[1], self.n_landmarks)
         solver = job.first_that_fits(ways_with(job, landmarks, float32=False))
         return solver._solve_all(members, problem)
 

@@ -18,9 +18,10 @@ from benchmarks.measure import data_parser, peak_gibibytes, show, trial
 SETS = ("covertype", "sleep", "fars")
 SIZES = (
     1000,
+    1200,
+    1201,
     1400,
     2000,
-    2001,
     2800,
     4000,
     5000,

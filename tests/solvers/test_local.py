@@ -7,6 +7,7 @@ from hypothesis import given, strategies as st
 from sklearn.metrics import recall_score, roc_auc_score
 
 from ksda import KDA, KSDA, load, save
+from ksda.classifiers.calibrated import likeliest_mix
 from ksda.kernels.functions import Kernel
 from ksda.representations.scalings import ColumnStatistics
 from ksda.solvers.base import Member
@@ -21,7 +22,7 @@ from tests.samples import blobs, cache_of, checkerboard, subjects, xor
 @pytest.fixture
 def small_cells(monkeypatch):
     """The local solver from 300 rows on, with every size scaled down."""
-    sizes = {"local_rows": 300, "cell_rows": 150, "first_landmarks": 30, "exact_rows": 500}
+    sizes = {"local_rows": (300, 300), "cell_rows": 150, "first_landmarks": 30, "exact_rows": 500}
     limits = replace(policy.LIMITS, tuning_rows=(200, 200, 200), landmarks=(20, 300, 300), **sizes)
     monkeypatch.setattr(policy, "LIMITS", limits)
     monkeypatch.setattr(policy, "PILOT_CELLS", (5, 100))
@@ -187,3 +188,14 @@ def test_cells_that_point_outside_the_rows_are_refused(workers):
     expansion = trees_of(member, cache_of(X, y, workers).data, workers, 10)[0]
     with pytest.raises(ValueError, match="cells are broken"):
         replace(expansion, centres=expansion.centres[:-1])
+
+
+def test_members_are_mixed_by_what_they_classify_and_not_by_their_scale():
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=2000)
+    faint = 0.1 * (np.eye(3)[labels] + 0.3 * random.normal(size=(2000, 3)))
+    bold = np.eye(3)[labels] + 0.45 * random.normal(size=(2000, 3))
+    slopes, loss = likeliest_mix(np.array([faint, bold, -bold]), labels, np.ones(2000))
+    # Under Gaussian noise, the right weight is a signal's size over its variance.
+    np.testing.assert_allclose(slopes[:2] - [0, slopes[2]], [0.1 / 0.03**2, 1 / 0.45**2], rtol=0.3)
+    assert loss < likeliest_mix(faint[None], labels, np.ones(2000))[1]

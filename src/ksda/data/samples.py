@@ -21,7 +21,8 @@ class Samples:
     """Rows to tune on, to choose landmarks among, and to calibrate on, with the latter's weights.
 
     `labeller` serves the rows that were not drawn, and is None if `calibration` holds them all.
-    If `are_fresh`, no calibration row is a tuning row or a candidate, scarce classes aside.
+    If `are_fresh`, no calibration row is a candidate, scarce classes aside. If `are_unseen`, few
+    or none are tuning rows, and so what was learned from those can be taken as blind.
     """
 
     tuning: TrainingSet
@@ -30,6 +31,7 @@ class Samples:
     weights: Floats
     labeller: Labeller | None = None
     are_fresh: bool = False
+    are_unseen: bool = False
 
     @classmethod
     def whole(cls, data: TrainingSet, tuning_rows: int, random: np.random.Generator) -> Self:
@@ -106,7 +108,9 @@ class Samples:
         factors = votes / votes.sum() * len(calibration) / calibration.class_sizes
         weights = calibration.holdout.weights * factors[calibration.labels]
         tuning = pool.sample(tuning_rows, random)
-        return cls(tuning, candidates, calibration, weights, labeller, candidates is not distinct)
+        are_fresh = candidates is not distinct
+        are_unseen = are_fresh or rows.source.shape[0] > 10 * len(tuning)
+        return cls(tuning, candidates, calibration, weights, labeller, are_fresh, are_unseen)
 
     def with_fresh_candidates(self, n_landmarks: int, random: np.random.Generator) -> Self:
         """Only rows that are not calibration rows, if those are enough and hold every class."""

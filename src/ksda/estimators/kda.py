@@ -46,8 +46,8 @@ class KSDA(KernelDiscriminant):
     priors : None, "uniform", or one number for each class
         A dictionary by label, or a list in sorted order. None uses the class frequencies.
     solver : {"auto", "exact", "local", "nystrom"}
-        "auto" is exact up to 2,000 rows, local while the rows fit in `max_memory`, and Nyström
-        beyond. With settings of your own it is exact up to 10,000 rows, and then Nyström.
+        "auto" is exact up to a thousand rows or two, local while they fit in `max_memory`, and
+        Nyström beyond. With settings of your own it is exact up to 10,000 rows, then Nyström.
     n_landmarks : "auto" or int
         The rows that a Nyström solution is built from. More are slower and more accurate.
     max_memory : "auto", bytes, or a size such as "4GB"

@@ -102,8 +102,9 @@ def _settled_targets(problem: Problem, plan: Plan) -> Targets:
     division, data = plan.targets.divisions[0], problem.samples.tuning
     if len(plan.targets.divisions) > 1:
         pilot = replace(problem, samples=Samples.whole(data, len(data), problem.random))
-        solutions = ExactSolver(len(data)).solve(list(plan.weights), pilot)
-        division = best_subspace(solutions, plan, pilot).division
+        alone = replace(plan, weights={plan.frugal_leader: 1.0})
+        solutions = ExactSolver(len(data)).solve([alone.leader], pilot)
+        division = best_subspace(solutions, alone, pilot).division
     return plan.targets.extended(division, problem.cache, plan.leader.representation)
 
 

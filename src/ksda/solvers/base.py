@@ -126,7 +126,8 @@ class Limits:
     cheap_direct_pass: float
     members: tuple[int, int, int]
     features: int
-    local_rows: int
+    local_rows: tuple[int, int]
+    narrow_features: int
     local_values: float
     cell_rows: int
     trees: int

@@ -70,7 +70,7 @@ def plan_ensemble(
     novelty_scaling = fixed_scaling(columns, settings) if is_fixed else columns.ranged()
     luck = max(policy.LUCK, policy.LUCK_OF_ONE + 2 * math.log(len(members)))
     targets, is_settled = Targets.of(ordering, partitions), not racers.is_sample
-    candidates = tuple(sorted(members, key=scorer.losses.__getitem__))
+    candidates = {m: scorer.losses[m] for m in sorted(members, key=scorer.losses.__getitem__)}
     return Plan(weights, targets, novelty_scaling, record, luck, is_settled, candidates)
 
 

@@ -28,6 +28,7 @@ def grow(
         problem.cache.workers,
         problem.job.settings.is_quick,
     )
+    leader = plan.frugal_leader
     candidates = [
         member
         for member in plan.candidates
@@ -39,10 +40,10 @@ def grow(
     local = solutions = dict(zip(members, solver.solve(members, problem), strict=True))
 
     # Fewer landmarks than features could not even follow a linear boundary.
-    least = policy.LANDMARKS_A_FEATURE * np.count_nonzero(plan.leader.representation.scale)
+    least = policy.LANDMARKS_A_FEATURE * np.count_nonzero(leader.representation.scale)
     counts, loss = [m for m in growth.landmarks if m >= least] or growth.landmarks[-1:], np.inf
     for count in counts[: 1 if is_quick else None]:
-        member = _on_landmarks(plan.leader, count, problem)
+        member = _on_landmarks(leader, count, problem)
         grown = local | {member: solver.solve([member], problem)[0]}
         before, (weights, loss) = loss, _mixed(grown, problem)
         solutions = grown if loss < before else solutions

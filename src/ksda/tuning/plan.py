@@ -1,6 +1,6 @@
 """The outcome of tuning: what to fit on all rows, and a record of what was tried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ class Plan:
     """`weights` lists the members, the leading one first.
 
     Unless `is_settled`, the weights come from a sample, and all the rows should revise them.
-    `candidates` holds each member that was in the running, the best first.
+    `candidates` holds each member that was in the running with its loss, the best first.
     """
 
     weights: dict[Member, float]
@@ -86,11 +86,20 @@ class Plan:
     record: Record
     luck: float = policy.LUCK
     is_settled: bool = True
-    candidates: tuple[Member, ...] = ()
+    candidates: dict[Member, float] = field(default_factory=dict)
 
     @property
     def leader(self) -> Member:
         return next(iter(self.weights))
+
+    @property
+    def frugal_leader(self) -> Member:
+        """One that saw the labels is solved again for each fold, so it needs a clear lead."""
+        costs = {
+            member: loss / (1 - policy.CLEAR_GAIN * bool(member.blind))
+            for member, loss in self.candidates.items()
+        }
+        return min(costs, key=costs.__getitem__, default=self.leader)
 
 
 def member_columns(weights: dict[Member, float]) -> dict[str, NDArray[Any]]:

@@ -9,7 +9,7 @@ from ksda.tuning.stacking import stack
 
 
 def solve_plan(plan: Plan, solver: Solver, problem: Problem) -> tuple[Plan, list[Solution]]:
-    if growth := solver.growth(problem.job, plan.leader):
+    if growth := solver.growth(problem.job, plan.frugal_leader):
         weights, solutions = grow(plan, growth, solver, problem)
     else:
         weights, members, samples = plan.weights, list(plan.weights), problem.samples

@@ -31,7 +31,8 @@ def ways(job: Job) -> Iterator["LocalSolver"]:
         return
     values = job.n_rows * (job.n_features + limits.trees * job.n_classes)
     stays_sparse = is_sparse(source.whole.X) and job.n_rows > limits.exact_rows
-    suits = job.n_rows > limits.local_rows and values <= limits.local_values and not stays_sparse
+    least = limits.local_rows[job.n_features > limits.narrow_features]
+    suits = job.n_rows > least and values <= limits.local_values and not stays_sparse
     if suits or settings.solver == "local":
         yield from map(LocalSolver, job.tuning_sizes(job.n_rows // 4))
 

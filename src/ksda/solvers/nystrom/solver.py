@@ -140,8 +140,7 @@ class NystromSolver(Solver):
         chosen = choose_landmarks(
             samples.candidates, self.n_landmarks, pilot, problem.random, workers
         )
-        if samples.are_fresh or problem.job.n_rows > 10 * len(samples.tuning):
-            # Next to no calibration row has helped to learn a representation.
+        if samples.are_unseen:
             members = [replace(member, blind=()) for member in members]
         return [self._solve(m, *chosen, problem, is_last=m is members[-1]) for m in members]
 

@@ -107,8 +107,8 @@ def test_learned_scales_do_not_make_noise_look_predictable():
 @pytest.mark.parametrize("solver", ["local", "nystrom"])
 def test_coarse_features_keep_their_label_frequencies(solver):
     random = np.random.default_rng(0)
-    cells, chances = random.integers(6, size=12_000), np.array([0.1, 0.9, 0.3, 0.7, 0.2, 0.8])
-    model = KDA(solver=solver).fit(np.eye(6)[cells], random.random(12_000) < chances[cells])
+    cells, chances = random.integers(6, size=30_000), np.array([0.1, 0.9, 0.3, 0.7, 0.2, 0.8])
+    model = KDA(solver=solver).fit(np.eye(6)[cells], random.random(30_000) < chances[cells])
     np.testing.assert_allclose(model.predict_proba(np.eye(6))[:, 1], chances, atol=0.05)
 
 

@@ -71,7 +71,7 @@ def fit(
         ),
     ] = None,
     priors: Annotated[str | None, _parameter("LIST", "uniform, or a list such as 0.2,0.8.")] = None,
-    solver: Annotated[str | None, _parameter("NAME", "exact or nystrom.")] = None,
+    solver: Annotated[str | None, _parameter("NAME", "exact, local or nystrom.")] = None,
     n_landmarks: Annotated[
         str | None, _parameter("N", "Rows that the Nystrom solver builds on.")
     ] = None,

@@ -91,3 +91,10 @@ def test_a_gain_is_paired():
     assert gain.value == pytest.approx(answers.hits[:20].sum() / 400)
     error = np.std(answers.hits - 1.0 * worse.hits) / 20
     assert gain.high - gain.low == pytest.approx(2 * 1.96 * error, rel=1e-3)
+
+
+def test_folds_that_differ_in_confidence_lower_the_auc_but_not_its_upper_end():
+    truth, folds = np.arange(100) % 2, np.arange(100) // 20
+    scores = 0.1 + 0.2 * folds + 0.01 * truth  # each fold ranks its own rows perfectly
+    area = headline(replace(answers_of(truth, np.c_[1 - scores, scores]), folds=folds))["auc"]
+    assert (area.value, area.high) == pytest.approx((0.6, 1))

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import rankdata
+from scipy.stats.contingency import crosstab
 
 from ksda._utils.arrays import Floats, Indices, Mask, indicators
 
@@ -43,6 +45,24 @@ class Answers:
         if self.probabilities is None:
             return indicators(self.predicted, len(self.classes))
         return self.probabilities
+
+    @cached_property
+    def scores_within_folds(self) -> Floats | None:
+        """Each score as its quantile in its fold, if every fold has two units of every class.
+
+        The folds' models differ in confidence, which blurs a ranking of all their scores together.
+        """
+        places = self.repeats * (self.folds.max() + 1) + self.folds
+        if not places.any():
+            return None
+        distinct = np.unique(np.c_[self.units, places, self.truth], axis=0)
+        if crosstab(distinct[:, 1], distinct[:, 2]).count.min() < 2:
+            return None
+        quantiles = np.empty(self.scores.shape)
+        for place in np.unique(places):
+            own = places == place
+            quantiles[own] = (rankdata(self.scores[own], axis=0) - 0.5) / own.sum()
+        return quantiles
 
     @cached_property
     def class_rows(self) -> Floats:

@@ -83,12 +83,25 @@ def balanced_accuracy(answers: Answers) -> Estimate:
 
 
 def auc(answers: Answers, labels: Indices) -> Estimate:
-    """The mean over these classes, each against all other rows. The influences are DeLong's."""
+    """The mean over these classes, each against all other rows.
+
+    Pooling the folds' scores tends to blur them, so the interval reaches as high as it would on
+    ranks within folds.
+    """
     if not len(labels):
         return _UNDEFINED
+    pooled = _auc(answers, answers.scores, labels)
+    if answers.scores_within_folds is None:
+        return pooled
+    sharp = _auc(answers, answers.scores_within_folds, labels)
+    return pooled._replace(high=max(pooled.high, sharp.high))
+
+
+def _auc(answers: Answers, by_class: Floats, labels: Indices) -> Estimate:
+    """The influences are DeLong's."""
     value, influences = 0.0, np.zeros(len(answers.truth))
     for label in labels:
-        scores, is_own = answers.scores[:, label], answers.truth == label
+        scores, is_own = by_class[:, label], answers.truth == label
         outranks = _placements(scores[is_own], scores[~is_own])
         is_outranked = 1 - _placements(scores[~is_own], scores[is_own])
         value += outranks.mean() / len(labels)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import rankdata
-from scipy.stats.contingency import crosstab
 
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.evaluation.answers import Answers
@@ -75,27 +74,10 @@ def _ranks(answers: Answers) -> tuple[Floats, Indices, Indices]:
     truth, random = answers.truth[by_repeat[0]], np.random.default_rng(0)
     members = (np.flatnonzero(truth == label) for label in np.unique(truth))
     kept = np.concatenate([random.permutation(own)[:_ROWS_A_CLASS_SHUFFLED] for own in members])
-    scores = np.pad(answers.scores, ((0, 0), (0, len(answers.classes) - answers.scores.shape[1])))
-    folds = answers.folds * _folds_hold_every_class(answers)
-    ranks = np.mean([_within(folds[rows], scores[rows]) for rows in by_repeat[:, kept]], axis=0)
+    scores = answers.scores if answers.scores_within_folds is None else answers.scores_within_folds
+    scores = np.pad(scores, ((0, 0), (0, len(answers.classes) - scores.shape[1])))
+    ranks = np.mean([rankdata(scores[rows], axis=0) for rows in by_repeat[:, kept]], axis=0)
     return ranks, truth[kept], np.unique(answers.units[by_repeat[0, kept]], return_inverse=True)[1]
-
-
-def _folds_hold_every_class(answers: Answers) -> bool:
-    """With two units or more, so that each fold alone can show a ranking."""
-    places = answers.repeats * (answers.folds.max() + 1) + answers.folds
-    firsts = np.unique(np.c_[answers.units, places, answers.truth], axis=0)
-    return bool(crosstab(firsts[:, 1], firsts[:, 2]).count.min() >= 2)
-
-
-def _within(folds: Indices, scores: Floats) -> Floats:
-    """Ranks within each fold, stretched over all rows. The folds' models differ in confidence,
-    which would blur a ranking of all their scores together."""
-    ranks = np.empty(scores.shape)
-    for fold in np.unique(folds):
-        own = folds == fold
-        ranks[own] = (rankdata(scores[own], axis=0) - 0.5) / own.mean() + 0.5
-    return ranks
 
 
 def _mean_auc(ranks: Floats, labels: Indices) -> float:

@@ -48,15 +48,17 @@ def turning(folder):
     logs = np.array(["NA", *(f"{value:.3f}" for value in random.normal(8, 2, 999))], dtype=object)
     for kind, cells in (("counts", counts), ("logs with NA", logs)):
         rows = [f"G{row}\t" + "\t".join(random.choice(cells, 1000)) + "\n" for row in range(60_000)]
-        path.write_text("".join([header, *rows]))
         # pandas always gets the table without a row of labels, which would slow it.
-        theirs = best_of(2, partial(pd.read_csv, sep="\t", index_col=0), path)
+        (plain := folder / "plain.tsv").write_text("".join([header, *rows]))
+        read_plain = partial(pd.read_csv, plain, sep="\t", index_col=0)
         for where, lines, hints in (
             ("metadata", [header, *rows], Hints(metadata=sheet)),
             ("last row", [header, *rows, label_row], Hints()),
         ):
             path.write_text("".join(lines))
-            ours = best_of(2, read_dataset, path, Roles("Group"), hints)
+            read = partial(read_dataset, path, Roles("Group"), hints)
+            # In turns, so that both meet the same load on the machine.
+            theirs, ours = np.min([(seconds(read_plain), seconds(read)) for _ in range(3)], axis=0)
             results[kind, where] = {
                 "MB": path.stat().st_size / 1e6,
                 "pandas s": theirs,

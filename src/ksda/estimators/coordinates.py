@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ksda._utils.arrays import Floats
+from ksda._utils.validation import is_word
 from ksda.model.projection import Projection
 from ksda.representations.sparse import WIDEST_AS_DENSE
 
@@ -28,7 +29,9 @@ def for_coordinates(given: dict[str, Any]) -> dict[str, Any]:
                 f"{WIDEST_AS_DENSE:,} columns is fitted by its inner products. Choose from "
                 f"{', '.join(map(repr, values))}, or pass X.toarray()."
             )
-    kernel = "rbf" if given["kernel"] == "auto" else given["kernel"]
+    # On word counts the exponential kernel is 0.6 points better. A width or criterion means rbf's.
+    is_open = all(is_word(given.get(name, "auto"), "auto") for name in ("sigma", "criterion"))
+    kernel = ("exponential" if is_open else "rbf") if given["kernel"] == "auto" else given["kernel"]
     return given | {"kernel": kernel, "feature_scaling": "none"}
 
 

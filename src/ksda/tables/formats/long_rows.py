@@ -15,7 +15,7 @@ import pandas as pd
 from ksda.tables.formats.dialect import split_rows
 
 _NARROWEST = 200
-_BATCH_CELLS = 2**18
+_BATCH_CELLS = 2**19  # 4 MiB, from which NumPy asks for huge pages
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class LongRows:
         text = "\n".join(["cell", *(middle for middle, _ in rows), ""]).replace(
             self.delimiter, "\n"
         )
+        options["skipinitialspace"] = " " in text  # it costs a third more
         cells = pd.read_csv(io.BytesIO(text.encode()), sep=self.delimiter, **options)["cell"]
         values = cells.to_numpy(np.float64 if cells.dtype.kind in "biuf" else object)
         around = pd.DataFrame([typed for _, typed in rows], dtype=object)

@@ -19,7 +19,7 @@ TILE = 1024
 FEW_ROWS = 2500
 # Up to this many values, the rows may be held under several scalings at once.
 FEW_VALUES = 2**23
-_ROWS_WORTH_THREADS = 200
+_ROWS_WORTH_THREADS, _VALUES_WORTH_THREADS = 200, 40_000
 _ROWS_AT_ONCE, _STRIP_ROWS = 600, 192
 _TIE_BITS = 20
 
@@ -140,6 +140,9 @@ class KernelCache:
         self.is_wide = data.X.size > FEW_VALUES
         # Small fits are mostly Python, and large ones fill memory.
         self.worth_threads = _ROWS_WORTH_THREADS <= len(data) <= FEW_ROWS
+        self.has_long_rows = (
+            len(data) <= FEW_ROWS and _VALUES_WORTH_THREADS < data.X.size <= FEW_VALUES
+        )
         self._pairwise: dict[tuple[Scaling, str], Floats] = {}
         self._typical: dict[tuple[Scaling, str], float] = {}
 
@@ -170,6 +173,15 @@ class KernelCache:
                 points = self.data.X if kernel.family == "precomputed" else centres
                 self._pairwise[key] = pairwise_square(kernel, points, centres, self.workers)
         return self._pairwise[key]
+
+    def prepare(self, wanted: list[tuple[Scaling, Kernel]]) -> None:
+        """Compute these matrices side by side, so that no two threads later compute the same."""
+        if self.worth_threads or self.has_long_rows:
+            by_key = {
+                (scaling, str(kernel.family)): (scaling, kernel) for scaling, kernel in wanted
+            }
+            new = [pair for key, pair in by_key.items() if key not in self._pairwise]
+            self.workers.map(lambda pair: self.pairwise(*pair), new, parallel=not self.is_wide)
 
     def typical_distance(self, scaling: Scaling, kernel: Kernel) -> float:
         key = (scaling, str(kernel.family))

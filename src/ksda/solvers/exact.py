@@ -62,6 +62,8 @@ class ExactSolver(Solver):
 
         needed = list(dict.fromkeys(each for m in members for each in (m, *m.held_out_members)))
         parallel = cache.worth_threads and not cache.is_wide
+        if parallel:
+            cache.prepare([(member.representation, member.kernel) for member in needed])
         job = problem.job  # a model that the user specified is solved to full precision
         may_round = job.settings.is_open and job.n_rows >= job.limits.float32_rows
         fit = partial(fit_member, cache, targets=targets, may_round=may_round)

@@ -31,47 +31,67 @@ def plan_ensemble(
     """Candidates race on a sample of the rows. What needs the labels is learned from them all."""
     data, columns, settings = cache.data, ColumnStatistics(cache.data.X), job.settings
     racers = data.sample(policy.racing_rows(job.n_rows, settings.is_quick), random)
-    search = MemberSearch(cache if racers is data else KernelCache(racers, cache.workers), settings)
-    scorer, asked = search.scorer, settings.feature_scaling
-    n_varying, is_fixed = int(columns.varies.sum()), asked in ("none", "standard")
-    members = (_quickly_on_columns if settings.is_quick else _on_columns)(search, columns)
+    # A race keeps so many of the rows that its widths need no narrowing, unless those are a sample.
+    race = KernelCache(replace(racers, is_sample=data.is_sample), cache.workers)
+    search = MemberSearch(cache if racers is data else race, settings)
+    members = _candidates(search, cache, columns, structure, int(random.integers(2**31)))
 
-    examples = Examples(data.X, data.labels, columns.varies, (), int(random.integers(2**31)))
+    scorer, record, most = search.scorer, Record(), 1 if settings.is_quick else most_members
+    weights = scorer.stack(members, most, is_costly=most < policy.LIMITS.members[0])
+    record.add_members(scorer.losses)
+    is_fixed = settings.feature_scaling in ("none", "standard")
+    return Plan(
+        weights,
+        _targets(cache, next(iter(weights)), job),
+        fixed_scaling(columns, settings) if is_fixed else columns.ranged(),
+        record,
+        luck=max(policy.LUCK, policy.LUCK_OF_ONE + 2 * math.log(len(members))),
+        is_settled=not racers.is_sample,
+        candidates={m: scorer.losses[m] for m in sorted(members, key=scorer.losses.__getitem__)},
+    )
+
+
+def _candidates(
+    search: MemberSearch,
+    cache: KernelCache,
+    columns: ColumnStatistics,
+    structure: Structure,
+    seed: int,
+) -> list[Member]:
+    data, settings, scorer = cache.data, search.settings, search.scorer
+    n_varying, is_thorough = int(columns.varies.sum()), not settings.is_quick
+    members = (_on_columns if is_thorough else _quickly_on_columns)(search, columns)
+
     for name, shape in reversed(structure.shapes.items()) if settings.is_open else ():
-        (on_columns,) = scorer([scorer.best(members)])
+        least, examples = (
+            min(scorer(members)),
+            Examples(data.X, data.labels, columns.varies, shape, seed),
+        )
         recipes = [r for r in policy.RECIPES if r.structure == name and n_varying in r.columns]
-        recipes = [r for r in recipes if r.is_quick or not settings.is_quick]
-        members += try_recipes(search, recipes, replace(examples, shape=shape), data.folds, members)
-        if min(scorer(members)) < (1 - policy.STRUCTURE_GAIN) * on_columns:
+        recipes = [recipe for recipe in recipes if is_thorough or recipe.is_quick]
+        members += try_recipes(search, recipes, examples, data.folds, members)
+        if min(scorer(members)) < (1 - policy.STRUCTURE_GAIN) * least:
             break
 
     parent = scorer.best(m for m in members if m.is_aligned)
-    if settings.is_open and not settings.is_quick and n_varying >= policy.COLUMNS_FOR_F:
+    if settings.feature_scaling == "learned":
+        return [_with_learned_scales(search, cache, parent)]
+    if is_thorough and settings.is_open and n_varying >= policy.COLUMNS_FOR_F:
         members.append(_with_scales(search, parent, *scaled_by_f(cache, parent.representation)))
-    if asked == "learned":
-        members = [_with_learned_scales(search, cache, parent)]
-    elif asked is None and not settings.is_quick and policy.LEARNING_ROUNDS and n_varying > 1:
+    if is_thorough and not settings.feature_scaling and policy.LEARNING_ROUNDS and n_varying > 1:
         members.append(_with_learned_scales(search, cache, parent))
+    return members
 
-    most = 1 if settings.is_quick else most_members
-    weights, record = (
-        scorer.stack(members, most, is_costly=most < policy.LIMITS.members[0]),
-        Record(),
-    )
-    record.add_members(scorer.losses)
-    leader = next(iter(weights))
-    counts = settings.n_subclasses
-    if counts is None and settings.is_quick:
+
+def _targets(cache: KernelCache, leader: Member, job: Job) -> Targets:
+    """The divisions into subclasses to choose among."""
+    counts = job.settings.n_subclasses
+    if counts is None and job.settings.is_quick:
         counts = np.ones(job.n_classes, np.intp)
     ordering = Ordering.of_rows(cache, leader.representation, leader.kernel, counts)
     if counts is None:
         ordering = ordering.with_least_size(policy.ROWS_A_SUBCLASS)
-    partitions = ordering.candidates(counts, settings.most_subclasses)
-    novelty_scaling = fixed_scaling(columns, settings) if is_fixed else columns.ranged()
-    luck = max(policy.LUCK, policy.LUCK_OF_ONE + 2 * math.log(len(members)))
-    targets, is_settled = Targets.of(ordering, partitions), not racers.is_sample
-    candidates = {m: scorer.losses[m] for m in sorted(members, key=scorer.losses.__getitem__)}
-    return Plan(weights, targets, novelty_scaling, record, luck, is_settled, candidates)
+    return Targets.of(ordering, ordering.candidates(counts, job.settings.most_subclasses))
 
 
 def _on_columns(search: MemberSearch, columns: ColumnStatistics) -> list[Member]:

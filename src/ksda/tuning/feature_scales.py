@@ -47,7 +47,9 @@ class ScaleLearner:
                 factors = factors * _sensitivities(points, rows, factors, data)
             return normalised(factors)
 
-        self._factors = cache.workers.map(learn, range(N_FOLDS), parallel=cache.worth_threads)
+        self._factors = cache.workers.map(
+            learn, range(N_FOLDS), parallel=cache.worth_threads or cache.has_long_rows
+        )
         every = (normalised(np.mean(self._factors, axis=0)), *self._factors)
         scalings = [self._scaling.weighted(factors, "learned") for factors in every]
         return scalings[0], tuple(scalings[1:])
@@ -67,8 +69,9 @@ def scaled_by_f(cache: KernelCache, scaling: Scaling) -> tuple[Scaling, tuple[Sc
             factors * (variances.sum() / (variances @ factors**2)) ** 0.5, "F-scaled"
         )
 
-    blind = (weighted(np.flatnonzero(data.folds != fold)) for fold in range(N_FOLDS))
-    return weighted(np.arange(len(data))), tuple(blind)
+    subsets = [np.flatnonzero(data.folds != fold) for fold in range(N_FOLDS + 1)]  # the last is all
+    *blind, whole = cache.workers.map(weighted, subsets, parallel=cache.has_long_rows)
+    return whole, tuple(blind)
 
 
 def _suits_float32(points: Floats, data: TrainingSet) -> bool:

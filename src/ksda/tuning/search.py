@@ -32,9 +32,7 @@ class HeldOutScorer:
         if not new:
             return [self.losses[member] for member in members]
         jobs = [each for member in new for each in member.held_out_members]
-        if cache.worth_threads:  # here, so that two threads never compute the same distances
-            for job in jobs:
-                cache.pairwise(job.representation, job.kernel)
+        cache.prepare([(job.representation, job.kernel) for job in jobs])
         scores = iter(cache.workers.map(self._held_out, jobs, parallel=cache.worth_threads))
         for member in new:
             by_fold = [next(scores) for _ in member.held_out_members]

@@ -119,6 +119,7 @@ def fit_trees(
             fitted.add(rows, fit.fitted, closeness + 1)
             held_out.add(rows, fit.held_out, closeness * is_blind[rows])
         all_ridges.append(ridges)
+    next(fits, None)  # completes the progress bar
     shares = np.bincount(segments, all_weights) / all_weights.sum()
     expansion = LocalExpansion(member.representation, member.kernel, points, all_ridges)
     return expansion, fitted.mean(), held_out.mean(otherwise=shares)

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 import ksda
-from ksda.tables.formats import text
+from ksda.tables.formats import text_table
 from ksda.tables.results import inert
 from tests.commands import error_from, output_of, run, table_from, write
 from tests.samples import blobs, spectra
@@ -74,7 +74,7 @@ def test_columns_are_matched_by_name_or_else_position(model, new, change, option
 def test_blocks_and_single_rows_change_nothing_and_ids_stay_as_typed(model, new, monkeypatch):
     expected = table_from("transform", model, new(TRAINING))
     pd.testing.assert_frame_equal(table_from("transform", model, new(TRAINING[:1])), expected[:1])
-    monkeypatch.setattr(text, "BLOCK_CELLS", 50)
+    monkeypatch.setattr(text_table, "BLOCK_CELLS", 50)
     pd.testing.assert_frame_equal(table_from("transform", model, new(TRAINING)), expected)
     lines = output_of("transform", model, new(TRAINING), "--id", "ID").splitlines()
     assert (lines[0][:16], lines[8][:4]) == ("id,axis_1,axis_2", "007,")
@@ -92,7 +92,7 @@ def test_an_error_names_its_place_and_leaves_the_earlier_output(model, new, tmp_
         "predict", model, new(TRAINING.drop(columns="c"))
     )
     assert "cannot be read as a ksda model" in error_from("predict", new(TRAINING), model)
-    monkeypatch.setattr(text, "BLOCK_CELLS", 50)
+    monkeypatch.setattr(text_table, "BLOCK_CELLS", 50)
     (output := tmp_path / "out.csv").write_text("earlier")
     typo = TRAINING.assign(d=[*TRAINING.d[:-1], "1.o"])
     assert "row 61, column 'd': '1.o'" in error_from("predict", model, new(typo), "-o", output)

@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
-from benchmarks.measure import data_parser, peak_gibibytes, show, trial
+from benchmarks.measure import data_parser, peak_gibibytes, seconds, show, trial
 
 SETS = ("covertype", "sleep", "fars")
 SIZES = (
@@ -34,7 +34,7 @@ SIZES = (
     40_000,
 )
 RIVAL_SIZES = (1000, 2000, 5000, 10_000, 20_000, 40_000)
-MOST_BYTES, MOST_SECONDS = 12 * 2**30, 1200
+MOST_BYTES, MOST_SECONDS = 12 * 2**30, 1800
 PLOT = Path(__file__).parents[1] / "docs" / "figures" / "rows.png"
 
 
@@ -71,8 +71,10 @@ def measure(folder, name, method, sizes, repeats):
     results = []
     for size in sizes:
         split = X[:size], X_test, y[:size], y_test
-        runs = pd.DataFrame(trial(model_of(method, X), *split) for _ in range(repeats))
-        results.append({"rows": len(y[:size]), **runs.min(), "peak GiB": peak_gibibytes()})
+        model = model_of(method, X)
+        best = pd.DataFrame(trial(model, *split) for _ in range(repeats)).min()
+        best["predict s"] = min(seconds(model.predict, X_test) for _ in range(3))
+        results.append({"rows": len(y[:size]), **best, "peak GiB": peak_gibibytes()})
     return results
 
 

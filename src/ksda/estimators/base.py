@@ -66,7 +66,7 @@ class Estimator(TakesAnyInput):
             return question(self._complete(X, 0))
         budget = parse_budget(getattr(self, "max_memory", "auto"))
         stays_sparse = self._has_coordinates and is_sparse(X)
-        step = rows_a_block(1 if stays_sparse else self.n_features_in_, budget, self._block_rows)
+        step = self._block_rows(1 if stays_sparse else self.n_features_in_, budget)
         has_own_rule = not isinstance(getattr(self, "classifier", ""), str)
         calls_user_code = has_own_rule or callable(getattr(self, "kernel_", None))
         with self._workers(self._threads(calls_user_code)) as workers:
@@ -74,11 +74,12 @@ class Estimator(TakesAnyInput):
                 lambda rows, start: question(self._complete(rows, start)), X, step, workers
             )
 
-    @property
-    def _block_rows(self) -> int:
+    def _block_rows(self, width: int, budget: int) -> int:
         """Each block fetches every cell that it touches, so cells want many rows at a time."""
         projection = getattr(getattr(self, "_predictor", None), "projection", None)
-        return 16 * _BLOCK_ROWS if getattr(projection, "has_cells", False) else _BLOCK_ROWS
+        if getattr(projection, "has_cells", False):
+            return rows_a_block(width, budget, 64 * _BLOCK_ROWS, least_width=128)
+        return rows_a_block(width, budget, _BLOCK_ROWS)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):  # scikit-learn's own test is slow

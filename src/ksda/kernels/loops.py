@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.compiled import compiled
 
+# A group of rows' values for a chunk of centres stays in the first cache.
+_GROUP, _CHUNK = 16, 256
+_LANES = 64  # a vector loop's stride, which leaves any remainder to slow code
+
 
 @compiled
 def absolute_differences(rows: Floats, columns: Floats, is_lower: bool) -> Floats:
@@ -106,21 +110,8 @@ def decay(distances: Floats, rate: float, diagonal: int, out: Floats) -> None:
 
 
 @compiled
-def fourth_power_sums(values: Floats) -> Floats:
-    """Of each line. The floor keeps the powers from being subnormal."""
-    sums, least = np.empty(len(values), values.dtype), values.dtype.type(1e-8)
-    for i in range(len(values)):
-        line, total = values[i], values.dtype.type(0)
-        for j in range(len(line)):
-            square = max(line[j], least) * max(line[j], least)
-            total += square * square
-        sums[i] = total
-    return sums
-
-
-@compiled
 def fourth_power_sums_apart(lower: Floats, units: NDArray[np.int32]) -> Floats:
-    """The same for a symmetric matrix's lower triangle, leaving out pairs within a unit."""
+    """Of each line of a symmetric matrix, from its lower triangle, less the pairs within a unit."""
     real = lower.dtype.type
     sums, least = np.zeros(len(lower), lower.dtype), real(1e-8)
     for i in range(len(lower)):
@@ -152,43 +143,73 @@ def add_cell_sums(
     most one-hot columns are, costs one subtraction for each row.
     """
     zero, (is_squared, is_root) = np.float32(0), form
-    for start in range(0, len(members), 256):
-        chunk = members[start : start + 256]
-        first, spread = centres[chunk[0]], np.zeros(len(factors), np.float32)
-        for member in chunk:
-            centre = centres[member]
-            for k in range(len(first)):
-                spread[k] += abs(centre[k] - first[k])
-        varying, constant = np.flatnonzero(spread * factors), factors * (spread == 0)
-        columns = np.empty((len(varying), len(chunk)), np.float32)
-        for k, feature in enumerate(varying):
-            for j, member in enumerate(chunk):
-                columns[k, j] = centres[member, feature] * factors[feature]
-        weights, own = (
-            coefficients[start : start + 256].T.copy(),
-            np.empty((1, len(varying)), np.float32),
-        )
-        for row in rows:
-            point, rest = points[row], zero
-            for k, feature in enumerate(varying):
-                own[0, k] = point[feature] * factors[feature]
-            for k in range(len(first)):
-                gap = abs(point[k] - first[k]) * constant[k]
-                rest += gap * gap if is_squared else gap
+    for start in range(0, len(members), _CHUNK):
+        chunk = members[start : start + _CHUNK]
+        first = centres[chunk[0]]
+        varying, columns = _varying_columns(centres, chunk, factors)
+        constant = factors.copy()
+        constant[varying] = 0
+        weights = np.zeros((coefficients.shape[1], columns.shape[1]), np.float32)
+        for output in range(len(weights)):
+            for j in range(len(chunk)):
+                weights[output, j] = coefficients[start + j, output]
+        for place in range(0, len(rows), _GROUP):
+            group = rows[place : place + _GROUP]
+            own = np.empty((len(group), len(varying)), np.float32)
+            for i, row in enumerate(group):
+                for k, feature in enumerate(varying):
+                    own[i, k] = points[row, feature] * factors[feature]
             values = (
                 squared_differences(own, columns)
                 if is_squared
                 else absolute_differences(own, columns, False)
             )
-            line = values[0]
-            for j in range(len(line)):
-                line[j] += rest
-            for j in range(len(line) if is_root else 0):
-                line[j] = np.sqrt(line[j])
-            decay(values, 0.5, len(line), values)
-            for output in range(len(weights)):
-                total = zero
+            for i, row in enumerate(group):
+                point, line, rest = points[row], values[i], zero
+                for k in range(len(first) if len(varying) < len(first) else 0):
+                    gap = abs(point[k] - first[k]) * constant[k]
+                    rest += gap * gap if is_squared else gap
                 for j in range(len(line)):
-                    total += line[j] * weights[output, j]
-                sums[row, output] += total
-            sums[row, -1] += fourth_power_sums(values)[0]
+                    line[j] += rest
+                for j in range(len(line) if is_root else 0):
+                    line[j] = np.sqrt(line[j])
+            decay(values, 0.5, values.shape[1], values)
+            _add_weighted_sums(values, weights, len(chunk), group, sums)
+
+
+@compiled
+def _varying_columns(
+    centres: Floats, chunk: NDArray[np.int32], factors: Floats
+) -> tuple[Indices, Floats]:
+    """The features that vary, and their scaled values as lines, padded to whole vectors."""
+    first, spread = centres[chunk[0]], np.zeros(len(factors), np.float32)
+    for member in chunk:
+        centre = centres[member]
+        for k in range(len(first)):
+            spread[k] += abs(centre[k] - first[k])
+    varying = np.flatnonzero(spread * factors)
+    columns = np.zeros((len(varying), -(-len(chunk) // _LANES) * _LANES), np.float32)
+    for k, feature in enumerate(varying):
+        for j, member in enumerate(chunk):
+            columns[k, j] = centres[member, feature] * factors[feature]
+    return varying, columns
+
+
+@compiled
+def _add_weighted_sums(
+    values: Floats, weights: Floats, count: int, rows: Indices, sums: Floats
+) -> None:
+    """Values past `count` are padding. The floor keeps the fourth powers from being subnormal."""
+    zero, least = np.float32(0), np.float32(1e-8)
+    for i, row in enumerate(rows):
+        line = values[i]
+        for output in range(len(weights)):
+            total = zero
+            for j in range(len(line)):
+                total += line[j] * weights[output, j]
+            sums[row, output] += total
+        total = zero
+        for j in range(len(line)):
+            square = max(line[j], least) * max(line[j], least)
+            total += square * square if j < count else zero
+        sums[row, -1] += total

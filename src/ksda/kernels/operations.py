@@ -24,10 +24,10 @@ _ROWS_AT_ONCE, _STRIP_ROWS = 600, 192
 _TIE_BITS = 20
 
 
-def rows_a_block(n_features: int, max_memory: int, most: int) -> int:
+def rows_a_block(n_features: int, max_memory: int, most: int, least_width: int = TILE // 2) -> int:
     """As many rows as keep a thread's temporaries to a small share of the budget."""
     values = min(max_memory // 256, 2**22)
-    return max(min(values // max(n_features, TILE // 2), most), 1)
+    return max(min(values // max(n_features, least_width), most), 1)
 
 
 def gram(kernel: Kernel, points: Floats, centres: Floats, offset: Floats | None = None) -> Floats:
@@ -43,8 +43,9 @@ def gram(kernel: Kernel, points: Floats, centres: Floats, offset: Floats | None 
 def multiply(kernel: Kernel, points: Floats, centres: Floats, coefficients: Floats) -> Floats:
     """`gram` times the coefficients, without the whole matrix."""
     product = np.zeros((len(points), coefficients.shape[1]))
-    for tile in row_blocks(len(centres), TILE):
-        product += kernel(points, centres[tile]) @ coefficients[tile]
+    for strip in row_blocks(len(points), TILE // 2):
+        for tile in row_blocks(len(centres), TILE):
+            product[strip] += kernel(points[strip], centres[tile]) @ coefficients[tile]
     return product
 
 
@@ -103,11 +104,12 @@ def held_out_closeness(lower: Floats, units: Indices) -> Floats:
 
 def nearest_distances(points: Floats, centres: Floats, units: Floats) -> Floats:
     """The least distance from each point to a centre, measured in that centre's unit."""
-    squares = [
-        (squared_euclidean(points, centres[tile]) / units[tile] ** 2).min(axis=1)
-        for tile in row_blocks(len(centres), TILE)
-    ]
-    return np.asarray(np.sqrt(np.min(squares, axis=0)))
+    least = np.full(len(points), np.inf)
+    for strip in row_blocks(len(points), TILE // 2):
+        for tile in row_blocks(len(centres), TILE):
+            squares = squared_euclidean(points[strip], centres[tile]) / units[tile] ** 2
+            least[strip] = np.minimum(least[strip], squares.min(axis=1))
+    return np.sqrt(least)
 
 
 def nearest_rows(rows: Floats, others: Floats | None, count: int) -> tuple[Indices, Floats]:

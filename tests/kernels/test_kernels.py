@@ -37,11 +37,11 @@ def test_tiled_nearest_distances_match_the_formula(monkeypatch):
 @pytest.mark.parametrize("family", [*NAMES, lambda A, B: (A @ B.T + 1) ** 2])
 def test_gradient_matches_finite_differences(family):
     random = np.random.default_rng(0)
-    centres, coefficients, point = (random.normal(size=size) for size in ((20, 3), (20, 2), 3))
+    centres, coefficients, points = (random.normal(size=s) for s in ((20, 3), (20, 2), (4, 3)))
     kernel, steps = Kernel(family, 1.3), 1e-5 * np.eye(3)
-    change = kernel(point + steps, centres) - kernel(point - steps, centres)
+    change = np.array([kernel(x + steps, centres) - kernel(x - steps, centres) for x in points])
     np.testing.assert_allclose(
-        kernel.gradient(point, centres, coefficients), change @ coefficients / 2e-5, rtol=1e-3
+        kernel.gradients(points, centres, coefficients), change @ coefficients / 2e-5, rtol=1e-3
     )
 
 

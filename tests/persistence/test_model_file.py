@@ -91,14 +91,18 @@ def test_files_and_pickles_of_every_release_open_whole(version, suffix, tmp_path
         if name != "own_classifier":
             save(model, tmp_path / name)
         again = load(tmp_path / name) if name != "own_classifier" else copy.deepcopy(model)
+        # Cells and representations sum in float32, in an order that depends on the processor.
+        within = {"abs": 1e-4} if name in ("local", "curve", "image") else {}
         for opened in (model, again):
             found = answers(opened, pd.DataFrame(expected["X"]))
             for method, values in expected["answers"].items():
                 assert found[method] == (
-                    values if method == "predict" else pytest.approx(np.array(values))
+                    values if method == "predict" else pytest.approx(np.array(values), **within)
                 )
             if "importances" in expected:
-                assert opened.feature_importances_ == pytest.approx(expected["importances"])
+                assert opened.feature_importances_ == pytest.approx(
+                    expected["importances"], **within
+                )
 
 
 @pytest.mark.parametrize(

@@ -102,9 +102,9 @@ def test_the_gradient_of_one_tree_matches_finite_differences(workers):
     X, y = blobs(100, gap=0.7)
     member = Member(ColumnStatistics(X).centred(), Kernel("rbf", 2.0), 0.3, n_trees=1)
     expansion = trees_of(member, cache_of(X, y, workers).data, workers, 50)[0]
-    point, steps = np.array([1.0, -1.0, 0.5, 2.0]), 1e-2 * np.eye(4)
-    change = expansion(point + steps) - expansion(point - steps)
-    np.testing.assert_allclose(expansion.gradient(point), change / 2e-2, atol=1e-3)
+    points, steps = np.array([[1.0, -1.0, 0.5, 2.0], [-1.0, 1.0, -0.5, -2.0]]), 1e-2 * np.eye(4)
+    change = np.array([expansion(point + steps) - expansion(point - steps) for point in points])
+    np.testing.assert_allclose(expansion.gradients(points), change / 2e-2, atol=1e-3)
 
 
 def test_local_members_follow_detail_that_landmarks_cannot(small_cells, tmp_path):

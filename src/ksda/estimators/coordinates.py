@@ -39,4 +39,4 @@ def gradients(projection: Projection) -> Iterator[Floats]:
     """Coordinates × axes: the projection's Jacobian at some of the training rows."""
     (term,) = projection.expansions
     for row in np.unique(np.linspace(0, len(term.centres) - 1, _PROBES).astype(np.intp)):
-        yield term.gradient(term.centres[row])
+        yield from term.gradients(term.centres[[row]])

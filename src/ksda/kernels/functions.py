@@ -157,22 +157,25 @@ class Kernel:
             return 2 * self.rate * values
         return np.asarray(self.rate * values / np.where(pairwise > 0, pairwise, np.inf))
 
-    def gradient(self, point: Floats, centres: Floats, coefficients: Floats) -> Floats:
-        """The Jacobian of x ↦ k(x, centres) · coefficients at one point, features by outputs."""
+    def gradients(self, points: Floats, centres: Floats, coefficients: Floats) -> Floats:
+        """The Jacobians of x ↦ k(x, centres) · coefficients: points × features × outputs."""
         if self.family == "linear":
-            return centres.T @ coefficients
+            return np.tile(centres.T @ coefficients, (len(points), 1, 1))
         if not self.is_radial:
             steps = 1e-5 * np.maximum(np.ptp(centres, axis=0), np.finfo(float).tiny ** 0.25)
             # Forward steps stay in the domain of kernels that need non-negative input.
-            change = self(point + np.diag(steps), centres) - self(point[None], centres)
-            return np.asarray(change @ coefficients / steps[:, None])
-        pairwise = self.pairwise(point[None], centres)[0]
+            changes = (self(x + np.diag(steps), centres) - self(x[None], centres) for x in points)
+            return np.array([change @ coefficients / steps[:, None] for change in changes])
+        pairwise = self.pairwise(points, centres)
         values = self.values(pairwise, out=np.empty_like(pairwise))
         if self.family == "laplacian":
-            weighted = self.rate * values[:, None] * coefficients
-            return np.asarray(np.sign(centres - point).T @ weighted)
-        weighted = self.slopes(pairwise, values)[:, None] * coefficients
-        return np.asarray(centres.T @ weighted - np.outer(point, weighted.sum(axis=0)))
+            pairs = zip(points, self.rate * values[:, :, None] * coefficients, strict=True)
+            return np.array([np.sign(centres - point).T @ weighted for point, weighted in pairs])
+        weighted = self.slopes(pairwise, values)[:, None] * coefficients.T
+        pulls = (
+            np.tensordot(weighted, centres, 1) - weighted.sum(axis=2)[..., None] * points[:, None]
+        )
+        return np.asarray(pulls.transpose(0, 2, 1))
 
 
 def _checked_call(function: KernelFunction, rows: Floats, centres: Floats) -> Floats:

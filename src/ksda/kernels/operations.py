@@ -109,7 +109,7 @@ def nearest_distances(points: Floats, centres: Floats, units: Floats) -> Floats:
         for tile in row_blocks(len(centres), TILE):
             squares = squared_euclidean(points[strip], centres[tile]) / units[tile] ** 2
             least[strip] = np.minimum(least[strip], squares.min(axis=1))
-    return np.sqrt(least)
+    return np.asarray(np.sqrt(least))
 
 
 def nearest_rows(rows: Floats, others: Floats | None, count: int) -> tuple[Indices, Floats]:

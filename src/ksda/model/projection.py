@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, row_blocks
 from ksda.representations.scalings import Represented
 from ksda.solvers.base import Term
 from ksda.solvers.local.expansion import LocalExpansion
 
-_GRADIENT_PROBES = 200
+_GRADIENT_PROBES, _GRADIENT_VALUES = 200, 2**18
 _SPREAD_ROWS = 10_001
 OCCLUSION_PROBES = 48
 
@@ -82,12 +82,13 @@ def _by_gradients(terms: list[Term]) -> Floats:
     """The squared change in each axis per standard deviation, over a sample of training rows."""
     spreads = [_spread_of_features(term)[:, None] for term in terms]
     total = np.zeros((len(spreads[0]), terms[0].n_outputs))
-    for points in zip(*map(_probes, terms), strict=True):
-        gradient = sum(
-            spread * term.gradient(point)
-            for term, spread, point in zip(terms, spreads, points, strict=True)
+    probes, size = list(map(_probes, terms)), max(terms[0].centres.shape) * terms[0].n_outputs
+    for block in row_blocks(len(probes[0]), _GRADIENT_VALUES // size):
+        gradients = sum(
+            spread * term.gradients(points[block])
+            for term, spread, points in zip(terms, spreads, probes, strict=True)
         )
-        total += gradient**2
+        total += np.square(gradients).sum(axis=0)
     return total
 
 

@@ -81,9 +81,9 @@ class Expansion:
         """At rows that are already represented."""
         return multiply(self.kernel, points, self.centres, self.coefficients) + self.intercept
 
-    def gradient(self, point: Floats) -> Floats:
-        """Features × outputs."""
-        return self.kernel.gradient(point, self.centres, self.coefficients)
+    def gradients(self, points: Floats) -> Floats:
+        """Points × features × outputs."""
+        return self.kernel.gradients(points, self.centres, self.coefficients)
 
     def times(self, matrix: Floats) -> Self:
         return replace(

@@ -96,15 +96,16 @@ class LocalExpansion:
             votes.add(slice(None), sums[:, :-1] + ridges.intercepts[cells], sums[:, -1])
         return votes.mean()
 
-    def gradient(self, point: Floats) -> Floats:
-        """Features × outputs, within the point's cells, which count alike here."""
-        kernel, total = self.kernel.with_sigma(1.0), np.zeros((len(point), self.n_outputs))
+    def gradients(self, points: Floats) -> Floats:
+        """Points × features × outputs, within each point's cells, which count alike here."""
+        kernel, total = self.kernel.with_sigma(1.0), np.zeros((*points.shape, self.n_outputs))
         for ridges in self.trees:
-            ((cell, _),) = ridges.tree.route(in_single(point[None]))
-            span, factors = ridges.tree.span(cell), ridges.factors.astype(np.float64)
-            offsets = (self.centres[ridges.tree.rows[span]] - point) * factors
-            own = kernel.gradient(np.zeros_like(point), offsets, ridges.coefficients[span])
-            total += factors[:, None] * own
+            factors = ridges.factors.astype(np.float64)
+            for cell, rows in ridges.tree.route(in_single(points)):
+                span = ridges.tree.span(cell)
+                centres = self.centres[ridges.tree.rows[span]] * factors
+                own = kernel.gradients(points[rows] * factors, centres, ridges.coefficients[span])
+                total[rows] += factors[:, None] * own
         return total / len(self.trees)
 
     def times(self, matrix: Floats) -> Self:

@@ -73,9 +73,9 @@ def _has_ids_on_top(opened: Opener, metadata: Metadata | None) -> bool:
         return False
     upright = opened(None)
     top = upright if upright.has_header else opened(True)
-    if not top.has_header or metadata.share_among(top.names[1:]) < 0.5:
+    if not top.has_header or not metadata.matches(top.names[1:]):
         return False
-    if metadata.share_among(row_names(upright, bool)) >= 0.5:
+    if metadata.matches(row_names(upright, bool)):
         raise InputError(
             f"The IDs in {metadata.path} match both the rows and the columns of {upright.path}. "
             "Give --transpose if each column is a sample, or else --no-transpose."

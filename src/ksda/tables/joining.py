@@ -54,14 +54,13 @@ class Metadata:
         named = [str(name) for name in frame if plain(str(name)) == plain(hints.join_on or "")]
         return cls(path, frame, named or keys, bool(named))
 
-    def share_among(self, names: Collection[str]) -> float:
-        """How well some column's IDs match these, as a share of whichever are fewer."""
-        given, shares = np.array(list(names), dtype=object), [0.0]
-        for key in self.keys:
-            rows = _rows_for(given, self.frame[key].to_numpy())
-            if (count := len(set(rows[rows >= 0]))) > 1 and self.is_key(key):
-                shares.append(count / min(len(set(given)), len(self.frame)))
-        return max(shares)
+    def matches(self, names: Collection[str]) -> bool:
+        """Whether some column's IDs match these, in half of whichever are fewer."""
+        given = np.array(list(names), dtype=object)
+        needed = max(min(len(set(given)), len(self.frame)) / 2, 2)
+        keys = (key for key in self.keys if self.frame[key].nunique() >= needed)
+        found = (_rows_for(given, self.frame[key].to_numpy()) for key in filter(self.is_key, keys))
+        return any(len(set(rows[rows >= 0])) >= needed for rows in found)
 
     def is_key(self, key: str) -> bool:
         """Numbers, such as ages or an index, can match by accident."""

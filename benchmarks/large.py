@@ -5,7 +5,9 @@ Each fit runs alone in a new process, under a cap on memory and time.
 
 import multiprocessing
 import resource
+import signal
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +65,7 @@ def model_of(method, X):
 
 def measure(folder, name, method, sizes, repeats):
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    signal.alarm(MOST_SECONDS)
     if isinstance(method, Path):
         sys.path.insert(0, str(method))
     X, X_test, y, y_test = split_of(folder, name, method)
@@ -79,10 +82,11 @@ def measure(folder, name, method, sizes, repeats):
 
 
 def alone(folder, name, method, sizes=(None,), repeats=1):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        job = pool.apply_async(measure, (folder, name, method, sizes, repeats))
+    # Not a multiprocessing.Pool: in its daemons, joblib would give the forest one core.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        job = pool.submit(measure, folder, name, method, sizes, repeats)
         label = "release" if isinstance(method, Path) else method
-        results = [{"set": name, "method": label, **each} for each in job.get(MOST_SECONDS)]
+        results = [{"set": name, "method": label, **each} for each in job.result()]
     print(*results, sep="\n", file=sys.stderr)
     return results
 
@@ -116,8 +120,8 @@ def plot(results):
         for method, own in results.groupby("method", sort=False):
             colour, marker = styles[method]
             axes.plot(own["rows"], own[column], color=colour, marker=marker, ms=4, label=method)
-        axes.set(xscale="log", xlabel="Training rows of covertype", ylabel=label)
-        axes.set_xticks(RIVAL_SIZES, [f"{rows:,}" for rows in RIVAL_SIZES])
+        axes.set(xscale="log", xlabel="Thousands of training rows", ylabel=label)
+        axes.set_xticks(RIVAL_SIZES, [rows // 1000 for rows in RIVAL_SIZES])
         axes.spines[["top", "right"]].set_visible(False)
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter("{x:g}")

@@ -124,11 +124,8 @@ def test_local_members_follow_detail_that_landmarks_cannot(small_cells, tmp_path
     assert model.predict_proba([[1e60, -1e30]]) == pytest.approx(0.5, abs=0.01)
 
 
-@pytest.mark.parametrize(
-    ("n_rows", "width", "most"), [(1000, 4, 30), (1000, 60, 300), (400, 80, 400)]
-)
-def test_landmarks_are_added_only_while_they_gain(n_rows, width, most, small_cells, monkeypatch):
-    """A linear boundary needs about a landmark for each column."""
+@pytest.fixture
+def landmarks_tried(small_cells, monkeypatch):
     counts, solve = [], LocalSolver._globally
 
     def counting(solver, member, problem):
@@ -136,10 +133,24 @@ def test_landmarks_are_added_only_while_they_gain(n_rows, width, most, small_cel
         return solve(solver, member, problem)
 
     monkeypatch.setattr(LocalSolver, "_globally", counting)
+    return counts
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "width", "most"), [(1000, 4, 30), (1000, 60, 300), (400, 80, 400)]
+)
+def test_landmarks_are_added_only_while_they_gain(n_rows, width, most, landmarks_tried):
+    """A linear boundary needs about a landmark for each column."""
     X = np.random.default_rng(0).normal(size=(n_rows, width))
     model = KDA().fit(X, y := X.sum(axis=1) > 0)
-    assert max(counts) == most
+    assert max(landmarks_tried) == most
     assert roc_auc_score(y, model.held_out_embedding_[:, 0]) > 0.9
+
+
+def test_no_landmarks_are_added_where_no_loss_is_left(landmarks_tried):
+    X, y = blobs(1000, n_classes=2, n_features=20, gap=3.0)
+    assert KDA().fit(X, y).score(X, y) == 1
+    assert landmarks_tried == [30]
 
 
 def test_neither_row_order_nor_threads_change_a_local_fit(small_cells):

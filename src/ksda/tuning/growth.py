@@ -47,8 +47,8 @@ def grow(
         grown = local | {member: solver.solve([member], problem)[0]}
         before, (weights, loss) = loss, _mixed(grown, problem)
         solutions = grown if loss < before else solutions
-        has_gained = loss < (1 - policy.LANDMARK_GAIN) * before
-        if not has_gained or weights.get(member, 0) < policy.WEIGHT_TO_GROW:
+        is_promising = policy.LOSS_TO_GROW < loss < (1 - policy.LANDMARK_GAIN) * before
+        if not is_promising or weights.get(member, 0) < policy.WEIGHT_TO_GROW:
             break
 
     truth = samples.calibration.class_indicators, samples.weights

@@ -175,6 +175,7 @@ LOCAL_STEPS = ((1.0, 3.0), (2.0, 1.0), (1.0, 2.0))  # factors for the width and 
 LEAST_LOCAL_WEIGHT = 0.3  # a second member takes half of the first one's trees
 # A global member of this weight gets more landmarks, while they lower the loss by this share.
 WEIGHT_TO_GROW, LANDMARK_GAIN = 0.15, 0.015
+LOSS_TO_GROW = 0.003  # below it the calibration rows hold too few errors to show a gain
 LANDMARKS_A_FEATURE = 1.25  # to start with
 NEGLIGIBLE_GAIN = 0.003  # a member that lowers the loss by less is not worth its predictions
 

@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from ksda import KDA, KSDA, assess
+from ksda.evaluation.results import positive_class
 from ksda.report.names import EXPORTED
 from tests.samples import blobs, spectra, xor
 
@@ -226,3 +227,17 @@ def test_progress_goes_to_standard_error(capsys):
     assess(*blobs(30), estimator=QUICK, verbose=True)
     printed = capsys.readouterr()
     assert (printed.out, bool(re.search("Testing.*100%", printed.err))) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("names", "sizes", "expected"),
+    [
+        (["case", "control"], [20, 20], "case"),
+        (["cancer", "Healthy"], [30, 10], "cancer"),
+        (["a", "b"], [10, 30], "a"),
+        (["a", "b"], [20, 20], "b"),
+        (["benign", "normal"], [10, 30], "benign"),
+    ],
+)
+def test_the_positive_class_is_not_the_controls(names, sizes, expected):
+    assert names[positive_class(None, np.array(names), sizes)] == expected

@@ -23,7 +23,7 @@ Export = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 Positive = Annotated[
-    str | None, typer.Option(metavar="CLASS", help="The class to detect. Of two, the rarer.")
+    str | None, typer.Option(metavar="CLASS", help="The class to detect, as opposed to controls.")
 ]
 
 

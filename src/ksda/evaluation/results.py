@@ -13,6 +13,8 @@ from ksda.evaluation.cohort import Cohort
 from ksda.evaluation.metrics import Estimate, metric_table
 from ksda.evaluation.verdict import Finding
 
+_NEGATIVES = {"control", "controls", "ctrl", "healthy", "normal", "benign", "negative", "neg"}
+
 
 class Rival(NamedTuple):
     """Another model on the same rows."""
@@ -91,10 +93,11 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
-    """The named class. Of two, by default the rarer, or else the later."""
+    """The named class. Of two, by default not the controls, or else the rarer, or the later."""
     names = list(map(str, classes))
     if positive is None:
-        return int(sizes[1] <= sizes[0]) if len(sizes) == 2 else None
+        ranks = [(name.casefold() in _NEGATIVES, n) for name, n in zip(names, sizes, strict=False)]
+        return int(ranks[1] <= ranks[0]) if len(sizes) == 2 else None
     for label, name in enumerate(classes.tolist()):
         if str(positive) == names[label] or positive == name:
             return label

@@ -52,7 +52,8 @@ def assess(
     cv, repeats : int
         The folds, and how often they are dealt anew.
     positive : label, optional
-        The class whose sensitivity and specificity lead. Of two, the rarer by default.
+        The class whose sensitivity and specificity lead. Of two, by default the one that is not
+        named as controls are, or else the rarer.
     permutations : int
         Repeat the whole test this often on shuffled labels, for a p-value.
     panel : int, optional

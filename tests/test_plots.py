@@ -6,7 +6,9 @@ from matplotlib.colors import to_rgb
 from scipy.spatial.distance import pdist
 
 from ksda import KDA, KSDA, criteria, plots
-from ksda.plots.style import labels, look
+from ksda.plots.embedding import two_columns
+from ksda.plots.names import labels
+from ksda.plots.style import look
 from tests.samples import blobs, xor
 
 
@@ -56,6 +58,35 @@ def test_the_first_eleven_colours_lie_apart_in_cielab(vision):
 def test_shortened_names_stay_apart_and_wide_letters_count_double():
     assert len(set(labels(f"{'a' * 20}{middle}{'z' * 20}" for middle in "12"))) == 2
     assert len(labels(["腫瘍" * 20])[0]) <= 13
+
+
+@pytest.mark.parametrize(
+    ("pattern", "parts", "last"),
+    [
+        ("Lactobacillus strain {} (dairy isolate)", range(11), "Lactobacillus strain 10…"),
+        ("Invasive ductal carcinoma, grade {}, untreated", "12", "Invasive ductal…grade 2…"),
+        ("Peripheral blood T cells, CD4{} and resting", "-+", "Peripheral blood T…CD4+…"),
+        ("a{}b", [" ", "  "], "a b'"),
+    ],
+)
+def test_shortened_names_keep_the_part_that_differs(pattern, parts, last):
+    assert labels(map(pattern.format, parts))[-1] == last
+
+
+def test_names_that_differ_in_two_places_keep_both():
+    names = [
+        f"{a} of the left kidney, stage {b}, untreated" for a in ("Cyst", "Mass") for b in "12"
+    ]
+    assert labels(names)[1::2] == ["Cyst of the…stage 2…", "Mass of the…stage 2…"]
+
+
+def test_two_long_axis_titles_keep_the_part_that_differs():
+    (X, y), ax = xor(n_noise=0), pyplot.subplots()[1]
+    names = [f"original_wavelet_LLH_glszm_{scan}_LargeAreaEmphasis" for scan in ("T1", "ADC")]
+    frame = pd.DataFrame(X, columns=names)
+    two_columns(X, y, [0, 1], names, ax=ax)
+    for each in (ax, plots.decision_regions(KDA().fit(frame, y), frame, y)):
+        assert ("_T1" in each.get_xlabel(), "_ADC" in each.get_ylabel()) == (True, True)
 
 
 def test_criterion_curves_hold_the_criterion():

@@ -11,7 +11,8 @@ from sklearn.metrics import average_precision_score, precision_recall_curve, roc
 from ksda._utils.arrays import Floats, Mask
 from ksda.evaluation.metrics import Estimate
 from ksda.evaluation.results import Results
-from ksda.plots.style import MOST_IN_LEGEND, colour, labels, look, prepared
+from ksda.plots.names import labels
+from ksda.plots.style import MOST_IN_LEGEND, colour, look, prepared
 
 _WORST_NAMED = 4
 _MOST_POINTS = 2000

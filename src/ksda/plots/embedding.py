@@ -14,20 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
-from ksda.plots.style import (
-    MOST_IN_LEGEND,
-    area,
-    colour,
-    label,
-    labels as short_names,
-    look,
-    prepared,
-)
+from ksda.plots.names import labels as short_names
+from ksda.plots.style import MOST_IN_LEGEND, area, colour, look, prepared
 
 _MOST_POINTS = 3000
 MOST_WITH_ELLIPSES = 20  # more would hide the rows
 _RADIUS_95 = 5.991**0.5
 _GRID = 200
+_LONGEST_TITLE = 32
 
 
 def scores(
@@ -90,7 +84,8 @@ def two_columns(
     values: Floats, labels: Indices, classes: Any, names: Sequence[str], *, ax: Axes
 ) -> None:
     _scatter(prepared(ax), values, labels, classes)
-    ax.set(xlabel=label(names[0]), ylabel=label(names[1]))
+    across, up = short_names(names, _LONGEST_TITLE)
+    ax.set(xlabel=across, ylabel=up)
 
 
 def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -120,7 +115,7 @@ def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None 
     image[is_edge] = to_rgba("#555555", 0.8)
     ax.imshow(image, origin="lower", extent=(across[0], across[-1], up[0], up[-1]), aspect="auto")
     _scatter(ax, points, labels, model.classes_)
-    titles = ["Feature 1", "Feature 2"] if names is None else list(map(label, names))
+    titles = ["Feature 1", "Feature 2"] if names is None else short_names(names, _LONGEST_TITLE)
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]], xlabel=titles[0], ylabel=titles[1])
     return ax
 

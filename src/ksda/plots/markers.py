@@ -9,7 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ksda._utils.arrays import Floats
-from ksda.plots.style import MOST_IN_LEGEND, colour, label, labels, prepared
+from ksda.plots.names import label, labels
+from ksda.plots.style import MOST_IN_LEGEND, colour, prepared
 from ksda.plots.tuning import importances
 
 TOP = 15
@@ -48,7 +49,7 @@ def along_a_curve(
     bottom.set(ylabel="Importance (%)", ylim=(0, None), xlim=across[[0, -1]], xlabel=unit)
     if places is None:
         ticks = np.unique(np.linspace(0, len(names) - 1, 5).astype(int))
-        bottom.set_xticks(ticks, [label(names[tick]) for tick in ticks])
+        bottom.set_xticks(ticks, labels(names[tick] for tick in ticks))
         bottom.set_xlabel("Column")
     for border in range(shape[-1], len(names), shape[-1]):
         for each in (top, middle, bottom):

@@ -12,7 +12,8 @@ from sklearn.utils.multiclass import unique_labels
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.evaluation.answers import Answers
 from ksda.evaluation.metrics import wilson
-from ksda.plots.style import MOST_IN_LEGEND, colour, labels, prepared
+from ksda.plots.names import labels
+from ksda.plots.style import MOST_IN_LEGEND, colour, prepared
 
 MOST_TICKS = 50
 

@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ksda.evaluation.ranking import Ranking
-from ksda.plots.style import colour, label, prepared
+from ksda.plots.names import labels
+from ksda.plots.style import colour, prepared
 
 
 def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
@@ -24,7 +25,7 @@ def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
         )
 
     top, half, reach = 1 + 0.45 * len(runs), -(-count // 2), max(count, 1 + gap)
-    for place, (name, value) in enumerate(ranks.items()):
+    for place, (name, value) in enumerate(zip(labels(ranks.index), values, strict=True)):
         is_left = place < half
         depth = top + (place if is_left else count - 1 - place)
         edge = 1 - 0.04 * reach if is_left else count + 0.04 * reach
@@ -32,7 +33,7 @@ def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
         ax.text(
             edge,
             depth,
-            f" {label(name)} ({value:.2f}) ",
+            f" {name} ({value:.2f}) ",
             ha="right" if is_left else "left",
             va="center",
         )

@@ -1,10 +1,7 @@
 """The look that the plots share."""
 
-from collections.abc import Iterable
 from typing import Any
-from unicodedata import east_asian_width
 
-import numpy as np
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 
@@ -17,7 +14,6 @@ COLOURS = (
 )
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">")
 MOST_IN_LEGEND = 12
-_LONGEST_LABEL, _END_KEPT = 24, 8  # in Latin letters
 
 
 def colour(index: int) -> str:
@@ -31,23 +27,6 @@ def look(index: int) -> dict[str, Any]:
 def area(share: float) -> float:
     """Of a mark, relative to the style's own."""
     return share * float(rcParams["lines.markersize"]) ** 2
-
-
-def label(name: object, longest: int = _LONGEST_LABEL) -> str:
-    """Short, and safe from being read as mathematics."""
-    text = "".join(filter(str.isprintable, " ".join(str(name).split())))
-    widths = np.cumsum([1 + (east_asian_width(letter) in "WF") for letter in text])
-    if len(text) and widths[-1] > longest:
-        start, end = np.searchsorted(widths, [longest - _END_KEPT, widths[-1] - _END_KEPT])
-        text = f"{text[:start]}…{text[end + 1 :]}"
-    return text.replace("$", r"\$")
-
-
-def labels(names: Iterable[object], longest: int = _LONGEST_LABEL) -> list[str]:
-    """Numbered, if shortening has made two alike."""
-    short = [label(name, longest) for name in names]
-    is_clear = len(set(short)) == len(short)
-    return short if is_clear else [f"{place + 1}. {text}" for place, text in enumerate(short)]
 
 
 def prepared(ax: Axes | None) -> Axes:

@@ -12,7 +12,8 @@ from ksda._utils.settings import MOST_SUBCLASSES
 from ksda._utils.workers import Workers
 from ksda.criteria import CRITERIA, block_summer
 from ksda.kernels.functions import Kernel
-from ksda.plots.style import colour, labels, look, prepared
+from ksda.plots.names import labels
+from ksda.plots.style import colour, look, prepared
 from ksda.tuning.bandwidth import starting_sigma
 
 

@@ -14,7 +14,8 @@ from ksda.evaluation.analysis import Analysis
 from ksda.evaluation.new_batch import Validation
 from ksda.evaluation.results import Results
 from ksda.plots import curves, embedding, markers, quality
-from ksda.plots.style import MOST_IN_LEGEND, label
+from ksda.plots.names import label, labels
+from ksda.plots.style import MOST_IN_LEGEND
 from ksda.report.canvas import Canvas
 
 _NO_CAUSE = "Correlated ones share their credit, and this does not show a cause."
@@ -107,7 +108,7 @@ def _predictions(results: Results) -> Iterator[_Sketch]:
     answers, classes = results.answers, results.answers.classes
     each_time = f" Each is counted in all {answers.n_repeats} repeats." * (answers.n_repeats > 1)
     remarks = each_time + " Only some classes are named." * (len(classes) > quality.MOST_TICKS)
-    is_cramped = len(classes) > 5 and max(len(label(name)) for name in classes) > 12
+    is_cramped = len(classes) > 5 and max(map(len, labels(classes))) > 12
     yield _Sketch(
         "confusion",
         "Which classes are confused",

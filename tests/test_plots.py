@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 from ksda import KDA, KSDA, criteria, plots
 from ksda.plots.embedding import two_columns
 from ksda.plots.names import labels
-from ksda.plots.style import look
+from ksda.plots.style import MOST_IN_LEGEND, look
 from tests.samples import blobs, xor
 
 
@@ -48,8 +48,9 @@ DEUTAN = [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]]
 
 
 @pytest.mark.parametrize("vision", [np.eye(3), PROTAN, DEUTAN], ids=["usual", "protan", "deutan"])
-def test_the_first_eleven_colours_lie_apart_in_cielab(vision):
-    linear = ((np.array([to_rgb(look(i)["color"]) for i in range(11)]) + 0.055) / 1.055) ** 2.4
+def test_the_colours_of_a_legend_lie_apart_in_cielab(vision):
+    colours = [to_rgb(look(index)["color"]) for index in range(MOST_IN_LEGEND)]
+    linear = ((np.array(colours) + 0.055) / 1.055) ** 2.4
     to_xyz = [[0.434, 0.376, 0.190], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]]
     x, y, z = np.cbrt(to_xyz @ (vision @ linear.T).clip(0, 1))
     assert pdist(np.c_[116 * y, 500 * (x - y), 200 * (y - z)]).min() > 15

@@ -21,22 +21,22 @@ _MOST_POINTS = 2000
 def roc(results: Results, *, ax: Axes | None = None) -> Axes:
     ax = prepared(ax)
     ax.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=0.8)
-    for label, name in _curves(ax, results, _roc_points).items():
+    for label, name, style in _curves(ax, results, _roc_points):
         specificity, area = results.estimate("specificity", label), results.estimate("auc", label)
         assert specificity is not None
         assert area is not None
         across = Estimate(1 - specificity.value, 1 - specificity.high, 1 - specificity.low)
         text = f"{name}: AUC {area.value:.2f} ({area.low:.2f} to {area.high:.2f})"
-        _mark(ax, label, text, across, results.estimate("sensitivity", label))
+        _mark(ax, style, text, across, results.estimate("sensitivity", label))
     return _finished(ax, "1 − specificity", "Sensitivity")
 
 
 def precision_recall(results: Results, *, ax: Axes | None = None) -> Axes:
     ax, answers = prepared(ax), results.answers
-    for label, name in _curves(ax, results, _precision_points).items():
+    for label, name, style in _curves(ax, results, _precision_points):
         area = average_precision_score(answers.truth == label, answers.scores[:, label])
         place = (results.estimate(metric, label) for metric in ("sensitivity", "precision"))
-        _mark(ax, label, f"{name}: average precision {area:.2f}", *place)
+        _mark(ax, style, f"{name}: average precision {area:.2f}", *place)
     return _finished(ax, "Sensitivity (recall)", "Precision")
 
 
@@ -56,8 +56,10 @@ def _thinned(points: Floats) -> Floats:
     return np.asarray(points[kept])
 
 
-def _curves(ax: Axes, results: Results, trace: Callable[[Mask, Floats], Floats]) -> dict[int, str]:
-    """Draw the classes' curves, and give the names of those in colour."""
+def _curves(
+    ax: Axes, results: Results, trace: Callable[[Mask, Floats], Floats]
+) -> list[tuple[int, str, int]]:
+    """Draw the classes' curves, and give the label, name and style of those in colour."""
     answers, positive = results.answers, results.positive
     shown = answers.ranked_classes.tolist()
     if len(answers.classes) == 2 and positive in shown:
@@ -67,20 +69,22 @@ def _curves(ax: Axes, results: Results, trace: Callable[[Mask, Floats], Floats])
         ax.add_collection(LineCollection(list(lines.values()), colors="#cccccc", linewidths=0.5))
         shown.sort(key=lambda label: (label != positive, results.estimate("auc", label)))
         shown = shown[:_WORST_NAMED]
-    for label in shown:
-        ax.plot(*lines[label].T, color=colour(label))
+    # Among many classes, a few that are picked out could share their own colours.
+    styles = range(len(shown)) if len(answers.classes) > MOST_IN_LEGEND else shown
+    for label, style in zip(shown, styles, strict=True):
+        ax.plot(*lines[label].T, color=colour(style))
     names = labels(answers.classes)
-    return {label: names[label] for label in shown}
+    return [(label, names[label], style) for label, style in zip(shown, styles, strict=True)]
 
 
-def _mark(ax: Axes, label: int, text: str, across: Estimate | None, up: Estimate | None) -> None:
-    ax.plot([], [], label=f" {text}", **look(label))  # a leading _ would hide it from the legend
+def _mark(ax: Axes, style: int, text: str, across: Estimate | None, up: Estimate | None) -> None:
+    ax.plot([], [], label=f" {text}", **look(style))  # a leading _ would hide it from the legend
     if across is not None and up is not None:
-        bars: Any = {"color": colour(label), "linewidth": 0.6, "alpha": 0.7}
+        bars: Any = {"color": colour(style), "linewidth": 0.6, "alpha": 0.7}
         ax.plot([across.low, across.high], [up.value] * 2, **bars)
         ax.plot([across.value] * 2, [up.low, up.high], **bars)
         edge: Any = {"markeredgecolor": "black", "markeredgewidth": 0.5}
-        ax.plot(across.value, up.value, zorder=3, **edge, **look(label))
+        ax.plot(across.value, up.value, zorder=3, **edge, **look(style))
 
 
 def _finished(ax: Axes, across: str, up: str) -> Axes:

@@ -30,7 +30,8 @@ def scores(
     """The training rows where they project when held out, with centres and 95% ellipses.
 
     `y` holds the training labels. Subclasses get dashed ellipses. A model with one axis gets a
-    strip for each class, with a bar over 95% of its rows.
+    strip for each class, with a bar over 95% of its rows. The kernels and axes were chosen on all
+    rows, so the gaps are a little flattering.
     """
     check_is_fitted(model)
     if getattr(model, "held_out_embedding_", None) is None:

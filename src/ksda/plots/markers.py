@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, Indices
 from ksda.plots.names import label, labels
-from ksda.plots.style import MOST_IN_LEGEND, colour, prepared
+from ksda.plots.style import MOST_IN_LEGEND, colour, look, prepared
 from ksda.plots.tuning import importances
 
 TOP = 15
 _LONGEST_IF_WIDE = 60
+_MARKS_A_LINE = 6
+_STEPS_IN_A_GAP = 5
 _NUMBERED = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+)?)(\D*(?:-1)?)")
 
 
@@ -33,17 +35,21 @@ def along_a_curve(
     top, middle, bottom = map(prepared, _split(ax, 3, 1, sharex=True))
     names = table["column"].tolist()
     places, unit = _readings(names) if len(shape) == 1 else (None, "")
-    across = np.arange(len(names)) if places is None else places
-    width = 0.9 if len(classes) <= MOST_IN_LEGEND else 0.4
+    across = np.arange(len(names), dtype=float) if places is None else places
+    gaps, shares = _gaps(across), 100 * table[["low", "high", "importance"]].to_numpy(float).T
+    across, means, (low, high, share) = (
+        np.insert(values, gaps, np.nan, axis=-1) for values in (across, means, shares)
+    )
     departures = means - pd.DataFrame(means).mean().to_numpy()
     lines = []
     for index in range(len(classes)):
-        lines += top.plot(across, means[index], color=colour(index), linewidth=width)
-        middle.plot(across, departures[index], color=colour(index), linewidth=width)
+        style = _line_style(index, len(classes), len(across))
+        lines += top.plot(across, means[index], **style)
+        middle.plot(across, departures[index], **style)
     if len(classes) <= MOST_IN_LEGEND:
         top.legend(lines, labels(classes), frameon=False)
-    bottom.fill_between(across, 100 * table["low"], 100 * table["high"], color="#cccccc", lw=0)
-    bottom.plot(across, 100 * table["importance"], color="black", linewidth=0.8)
+    bottom.fill_between(across, low, high, color="#cccccc", lw=0)
+    bottom.plot(across, share, color="black", linewidth=0.8)
     top.set_ylabel("Class mean")
     middle.set_ylabel("Departure")
     bottom.set(ylabel="Importance (%)", ylim=(0, None), xlim=across[[0, -1]], xlabel=unit)
@@ -55,6 +61,21 @@ def along_a_curve(
         for each in (top, middle, bottom):
             each.axvline(border - 0.5, color="grey", linewidth=0.6)
     top.figure.align_ylabels()
+
+
+def _gaps(places: Floats) -> Indices:
+    """The readings that follow a region that was cut out, where a line would invent values."""
+    steps = pd.Series(np.abs(np.diff(places)))
+    usual = steps.rolling(7, center=True, min_periods=1).median()  # the spacing may drift
+    return np.flatnonzero(steps > _STEPS_IN_A_GAP * usual) + 1
+
+
+def _line_style(index: int, n_classes: int, length: int) -> dict[str, Any]:
+    if n_classes > MOST_IN_LEGEND:
+        return {"color": colour(index), "linewidth": 0.4}
+    step = max(length // _MARKS_A_LINE, 1)
+    start = int(step * (index + 0.5) / n_classes)  # staggered, since the lines often coincide
+    return look(index) | {"linewidth": 0.9, "markersize": 3, "markevery": (start, step)}
 
 
 def _readings(names: Sequence[str]) -> tuple[Floats | None, str]:

@@ -104,7 +104,9 @@ def _reliability(confidence: Floats, hits: Mask, worth: float, ax: Axes | None) 
 
 def novelty(scores: Floats, threshold: float, *, ax: Axes | None = None) -> Axes:
     ax, ratios = prepared(ax), np.clip(scores / threshold, 0.1, 1e6)
-    edges = np.geomspace(min(ratios.min(), 0.3), max(ratios.max(), 3), 31)
+    low, high = np.log([min(ratios.min(), 0.3), max(ratios.max(), 3)])
+    step = (high - low) / 30  # counted from 1, so that no bar straddles the threshold
+    edges = np.exp(step * np.arange(np.floor(low / step - 1e-6), high / step + 1 + 1e-6))
     ax.stairs(np.histogram(ratios, edges)[0], edges, fill=True, color=colour(0))
     ax.axvline(1, color="black", linestyle="--")
     ax.set(xscale="log", xlabel="Novelty, as a multiple of its threshold", ylabel="Rows")

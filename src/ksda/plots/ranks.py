@@ -25,7 +25,7 @@ def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
         )
 
     top, half, reach = 1 + 0.45 * len(runs), -(-count // 2), max(count, 1 + gap)
-    for place, (name, value) in enumerate(zip(labels(ranks.index), values, strict=True)):
+    for place, (name, value) in enumerate(zip(labels(ranks.index), ranks.tolist(), strict=True)):
         is_left = place < half
         depth = top + (place if is_left else count - 1 - place)
         edge = 1 - 0.04 * reach if is_left else count + 0.04 * reach

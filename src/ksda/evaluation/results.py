@@ -53,7 +53,9 @@ class Results:
     @cached_property
     def held_out(self) -> pd.DataFrame:
         answers, classes = self.answers, self.answers.classes
-        columns: dict[str, Any] = {
+        groups = self.cohort.groups
+        columns: dict[str, Any] = {} if groups is None else {"group": groups[answers.rows]}
+        columns |= {
             "repeat": answers.repeats,
             "fold": answers.folds,
             "true": classes[answers.truth],
@@ -67,6 +69,18 @@ class Results:
             for name, values in list(self.cohort.ids.items())[:1]
         }
         return pd.DataFrame({"row": self.cohort.places[answers.rows], **ids, **columns})
+
+    def with_pixels(self, table: pd.DataFrame) -> pd.DataFrame:
+        """For images, a table indexed by the columns' places gains each pixel's place, from 1."""
+        if self.structure != "image" or np.prod(self.sample_shape) != len(table):
+            return table
+        down, across, *_ = np.unravel_index(table.index.to_numpy(), self.sample_shape)
+        return table.assign(pixel_row=down + 1, pixel_column=across + 1)
+
+    @property
+    def unknown_classes(self) -> list[str]:
+        """Those of a new batch that the model has no score for."""
+        return list(map(str, self.answers.classes[self.answers.scores.shape[1] :]))
 
     @property
     def structure(self) -> str:

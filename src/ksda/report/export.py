@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 import pandas as pd
+from matplotlib import get_cachedir
 
 from ksda._utils.atomic import replacing
 from ksda.data.sheet import listed
@@ -30,6 +31,13 @@ def export(results: Results, pictures: list[Picture], folder: Path) -> None:
     for name, content in files.items():
         with replacing(folder / name) as file:
             file.write(content)
+    if letters := pictures[0].canvas.undrawable:
+        warnings.warn(
+            f"No installed font has {letters[:10]!r}, so the PDF figures show boxes there. "
+            "The SVG figures take their letters from the viewer's fonts. After you install a font, "
+            f"clear Matplotlib's font cache: delete fontlist-*.json in {get_cachedir()}.",
+            stacklevel=3,
+        )
     if stale := [n for n in EXPORTED if n not in {*files, *tables} and (folder / n).exists()]:
         warnings.warn(f"{folder} still holds {listed(stale)}, from another study.", stacklevel=3)
 
@@ -40,6 +48,7 @@ def _tables(results: Results) -> dict[str, pd.DataFrame]:
     confusion.insert(0, "true", classes)
     tables = {"metrics": results.metrics, "held_out": results.held_out, "confusion": confusion}
     if isinstance(results, Analysis):
-        tables |= {"comparison": results.compared(), "importances": results.importances}
+        importances = results.with_pixels(results.importances)
+        tables |= {"comparison": results.compared(), "importances": importances}
         tables |= {"panel": results.panel.table} if results.panel else {}
     return tables

@@ -1,12 +1,12 @@
 """The figures of a study, which the report and an export share."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ksda import plots
@@ -19,6 +19,7 @@ from ksda.plots.style import MOST_IN_LEGEND
 from ksda.report.canvas import Canvas
 
 _NO_CAUSE = "Correlated ones share their credit, and this does not show a cause."
+_NO_SEPARATION = "No separation was found, so any gap here may be luck."
 
 
 class _Sketch(NamedTuple):
@@ -45,12 +46,6 @@ class Picture:
 
     @property
     def pdf(self) -> bytes:
-        if letters := self.canvas.undrawable:
-            warnings.warn(
-                f"No installed font has {letters[:10]!r}, so the PDF figures show boxes there. "
-                "The SVG figures take their letters from the viewer's fonts.",
-                stacklevel=2,
-            )
         return self.canvas.encode(self.figure, "pdf")
 
 
@@ -82,12 +77,16 @@ def _scores(results: Results) -> Iterator[_Sketch]:
     if not hasattr(model, "explained_variance_ratio_") or not results.members:
         return
     ratios: Any = model.explained_variance_ratio_
+    paint: Callable[..., object]
     if isinstance(results, Validation):
         source = "The batch's rows, on the axes that the model learned from its training rows."
         points = np.asarray(model.transform(results.cohort.X))
         paint = partial(embedding.projected, points, answers.truth, answers.classes, ratios)
     else:
-        source = "Each row is placed by a model that did not see its label."
+        source = (
+            "Each row is placed by a fit that left it out, but the kernels and axes were chosen "
+            "on all rows, which flatters the gaps."
+        )
         paint = partial(plots.scores, model, results.cohort.y)
     if len(ratios) == 1:
         key = "Large marks are the class means, and bars cover 95% of a class."
@@ -99,9 +98,17 @@ def _scores(results: Results) -> Iterator[_Sketch]:
             isinstance(results, Analysis) and model.n_subclasses_.max() > 1
         )
         key += " Classes that overlap here may part on later axes." * (len(ratios) > 2)
+    if not results.finding.separates and results.finding.level is not None:
+        source, paint = f"{_NO_SEPARATION} {source}", partial(_with_warning, paint)
     is_wide = _has_many_classes(results)
     aspect = 0.6 if is_wide else 0.8
     yield _Sketch("scores", "How the classes separate", f"{source} {key}", paint, aspect, is_wide)
+
+
+def _with_warning(paint: Callable[..., object], *, ax: Axes) -> None:
+    """In the figure itself, which may travel without its caption."""
+    paint(ax=ax)
+    ax.figure.suptitle(_NO_SEPARATION, fontsize="medium")
 
 
 def _predictions(results: Results) -> Iterator[_Sketch]:
@@ -125,6 +132,8 @@ def _predictions(results: Results) -> Iterator[_Sketch]:
             shown = f"“{classes[results.positive]}” is the positive class."
         elif _has_many_classes(results):
             shown += " Those of lowest AUC are named, and the rest are grey."
+        if results.unknown_classes:
+            shown += " Classes that the model does not know have no curve."
         marks = "Marks show where the predictions lie, with 95% intervals."
         yield _Sketch(
             "roc",
@@ -159,11 +168,12 @@ def _importances(analysis: Analysis) -> Iterator[_Sketch]:
         )
         return
     if analysis.structure == "curve":
+        unnamed = " So many classes are not named, and share colours." * _has_many_classes(analysis)
         yield _Sketch(
             "importances",
             "Which readings matter",
             "The class means; their departures from the mean of all classes; and how strongly the "
-            f"model responds to each reading, with its range over the folds. {_NO_CAUSE}",
+            f"model responds to each reading, with its range over the folds. {_NO_CAUSE}{unnamed}",
             partial(
                 markers.along_a_curve, table.sort_index(), cohort.class_means, cohort.classes, shape
             ),

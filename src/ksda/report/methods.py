@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from ksda.data.sheet import listed
 from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.evaluation.analysis import Analysis
 from ksda.evaluation.importances import MOST_CORRELATION
 from ksda.evaluation.results import Results
 from ksda.evaluation.verdict import FEWEST_UNITS, SHUFFLES
-from ksda.report.summary import describe_member, describe_structure
+from ksda.report.summary import counted, describe_member, describe_structure
 
 _REFERENCES = {
     "Ambroise and McLachlan 2002": "Ambroise C, McLachlan GJ (2002). Selection bias in gene "
@@ -47,10 +48,12 @@ def describe(results: Results) -> tuple[str, list[str]]:
 
 def _data(results: Results) -> Iterator[str]:
     cohort = results.cohort
-    groups = "" if cohort.groups is None else f" from {len(np.unique(cohort.groups)):,} groups"
+    rows = counted(len(cohort.y), "row")
+    if cohort.groups is not None:
+        rows += f" from {counted(len(np.unique(cohort.groups)), 'group')}"
     yield (
-        f"The data were {len(cohort.y):,} rows{groups}, with {len(cohort.columns):,} columns, in "
-        f"{len(cohort.classes)} classes."
+        f"The data were {rows}, with {counted(len(cohort.columns), 'column')}, in "
+        f"{counted(len(cohort.classes), 'class', 'es')}."
     )
     if isinstance(results.model, KernelDiscriminant) and cohort.n_gaps:
         yield f"The {cohort.n_gaps:,} missing values were filled with the training rows' medians."
@@ -89,9 +92,15 @@ def _testing(results: Results) -> Iterator[str]:
 
 def _statistics(results: Results) -> Iterator[str]:
     answers, finding = results.answers, results.finding
-    has_auc = answers.probabilities is not None
+    has_auc = results.estimate("auc") is not None
     yield "Metrics were computed from the pooled predictions for held-out rows."
-    if has_auc and len(answers.ranked_classes) > 2:
+    if has_auc and results.unknown_classes:
+        unknown = listed([f"“{name}”" for name in results.unknown_classes])
+        yield (
+            "The AUC is the unweighted mean over the batch's classes that the model knows, each "
+            f"against all others. Rows of {unknown} count only among those others."
+        )
+    elif has_auc and len(answers.classes) > 2:
         yield "The AUC is the unweighted mean over the classes, each against all others."
     if results.positive is not None:
         yield f"The positive class was “{answers.classes[results.positive]}”."

@@ -11,6 +11,7 @@ from ksda.evaluation.analysis import Analysis
 from ksda.evaluation.metrics import Estimate
 from ksda.evaluation.results import Results
 from ksda.report import summary
+from ksda.report.direction import isolator
 from ksda.report.figures import Picture
 from ksda.report.methods import describe
 
@@ -32,6 +33,7 @@ def render_page(results: Results, pictures: list[Picture], title: str, read: dic
         loader=PackageLoader("ksda.report", "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
+    environment.filters["isolated"] = isolator([*results.answers.classes, *results.cohort.columns])
     sections = {
         "Results": summary.performance(results),
         "The model": summary.what_was_fitted(results),

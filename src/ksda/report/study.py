@@ -98,8 +98,11 @@ class Study:
 
     @property
     def importances(self) -> pd.DataFrame:
-        """Each `column`'s `importance`, `low`, `high`, `highest_in` and `stability`."""
-        return self._analysis.importances.reset_index(drop=True)
+        """Each `column`'s `importance`, `low`, `high`, `highest_in` and `stability`.
+
+        Images also have `pixel_row` and `pixel_column`, counted from 1 at the top left.
+        """
+        return self._results.with_pixels(self._analysis.importances).reset_index(drop=True)
 
     @property
     def panel(self) -> pd.DataFrame | None:

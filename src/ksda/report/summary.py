@@ -65,6 +65,10 @@ def performance(results: Results) -> dict[str, str]:
         "Majority baseline": f"{results.majority_baseline:.1%}",
         "AUC": with_interval(results.estimate("auc"), ".3f"),
     }
+    if _has_one_class(results):  # guessing means nothing there
+        del fields["Balanced accuracy"], fields["Majority baseline"]
+    if fields["AUC"] and results.unknown_classes:
+        fields["AUC"] += ", over the classes that the model knows"
     if results.positive is not None:
         fields["Positive class"] = str(results.answers.classes[results.positive])
         for metric in ("sensitivity", "specificity", "precision"):
@@ -73,8 +77,16 @@ def performance(results: Results) -> dict[str, str]:
         fields["Permutation test"] = f"p = {finding.permutation_p_value:.3g}"
     fields["Too small to judge"] = listed(finding.too_small, 40)
     if isinstance(results, Validation) and results.n_novel is not None:
-        fields["Flagged as novel"] = f"{results.n_novel:,} rows, where 1 in 20 is usual"
+        fields["Flagged as novel"] = f"{counted(results.n_novel, 'row')}, where 1 in 20 is usual"
     return {name: text for name, text in fields.items() if text}
+
+
+def _has_one_class(results: Results) -> bool:
+    return bool(np.count_nonzero(results.answers.class_rows) == 1)
+
+
+def counted(count: int, noun: str, plural: str = "s") -> str:
+    return f"{count:,} {noun}{plural * (count != 1)}"
 
 
 def what_was_fitted(results: Results) -> dict[str, str]:
@@ -131,10 +143,11 @@ def describe_member(member: dict[str, Any]) -> str:
 def explanation(results: Results) -> Iterator[str]:
     accuracy, finding = headline(results.answers)["accuracy"], results.finding
     rows = "rows that it had not seen" if isinstance(results, Analysis) else "this batch"
+    guessing = f" Always naming the largest class would score {results.majority_baseline:.1%}."
     yield (
         f"On {rows}, the model named the right class {accuracy.value:.1%} of the time. The true "
-        f"rate probably lies between {accuracy.low:.0%} and {accuracy.high:.0%}. Always naming "
-        f"the largest class would score {results.majority_baseline:.1%}."
+        f"rate probably lies between {accuracy.low:.0%} and {accuracy.high:.0%}."
+        + ("" if _has_one_class(results) else guessing)
     )
     if finding.too_small:
         yield (

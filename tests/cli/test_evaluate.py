@@ -99,3 +99,13 @@ def test_every_key_of_the_json_is_documented(fitted, arguments):
 def test_the_positive_class_is_the_fits_whichever_is_rarer_in_the_batch(fitted, arguments):
     new = batch(1).sort_values("state")[30:]
     assert json.loads(output_of(*arguments(new), "--json"))["positive"] == fitted[1]["positive"]
+
+
+def test_the_fits_groups_and_positive_class_are_remembered(tmp_path):
+    data, model = tmp_path / "data.csv", tmp_path / "model.ksda"
+    batch(0).assign(donor=np.arange(80) // 4).to_csv(data, index=False)
+    flags = ["--groups", "donor", "--positive", "healthy"]
+    output_of("fit", data, "--target", "state", "--effort", "quick", "-o", model, *flags)
+    remembered, told = (run("evaluate", model, data, "--json", *f).stdout for f in ([], flags))
+    assert json.loads(remembered)["positive"] == "healthy"
+    assert json.loads(remembered)["metrics"] == json.loads(told)["metrics"]

@@ -95,7 +95,7 @@ def test_a_gap_can_be_the_evidence():
 def test_columns_that_lack_the_same_rows_share_one_flag():
     labels = np.arange(100) % 2
     gaps = np.c_[labels, labels, 1 - labels] == 1
-    filling, _ = Filling.fit(np.where(gaps, np.nan, 1.0), labels, None, {}, may_flag=True)
+    filling, _ = Filling.fit(np.where(gaps, np.nan, 1.0), labels, None, {}, range(0))
     assert filling.flagged.tolist() == [0, 2]
 
 
@@ -104,7 +104,7 @@ def test_gaps_are_flagged_as_a_g_test_says():
     is_gap = random.random((300, 30)) < 0.2 + np.outer(labels, np.linspace(0, 0.2, 30))
     tables = (pd.crosstab(column, labels) for column in is_gap.T)
     p_values = np.array([chi2_contingency(t, lambda_="log-likelihood").pvalue for t in tables])
-    filling, _ = Filling.fit(np.where(is_gap, np.nan, 1.0), labels, None, {}, may_flag=True)
+    filling, _ = Filling.fit(np.where(is_gap, np.nan, 1.0), labels, None, {}, range(0))
     assert 3 < len(filling.flagged) < 27
     np.testing.assert_array_equal(filling.flagged, np.flatnonzero(p_values < 0.01 / 30))
 
@@ -151,3 +151,21 @@ def test_rows_of_no_weight_teach_no_category_and_no_median():
     frame = pd.concat([FRAME, FRAME[:9].assign(site="west", a=99.0)])
     model = KDA().fit(frame, np.r_[y, y[:9]], sample_weight=np.arange(69) < 60)
     np.testing.assert_allclose(model.transform(FRAME), KDA().fit(FRAME, y).transform(FRAME))
+
+
+def test_columns_named_by_numbers_are_found_in_any_order():
+    X, y = blobs()
+    frame = pd.DataFrame(X).join(pd.Series(np.array(["u", "v"])[y % 2], name=4))
+    model = KSDA(effort="quick").fit(frame, y)
+    np.testing.assert_array_equal(model.transform(frame.iloc[:, ::-1]), model.transform(frame))
+
+
+@pytest.mark.parametrize(
+    ("step", "dtype"),
+    [(0.5, "category"), (0.5, str), (1, pd.CategoricalDtype(range(-20, 20), ordered=True))],
+)
+def test_measurements_stored_as_levels_stay_numbers(step, dtype):
+    X, y = blobs(gap=1)
+    numbers = pd.DataFrame(X.round().astype(int) * step, columns=list("abcd"))
+    typed, plain = (KSDA(effort="quick").fit(each, y) for each in (numbers.astype(dtype), numbers))
+    np.testing.assert_allclose(typed.transform(numbers + 0.1), plain.transform(numbers + 0.1))

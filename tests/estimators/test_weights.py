@@ -10,6 +10,7 @@ from hypothesis import given, strategies as st
 from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
+import ksda
 from ksda import KDA, KNDA, KSDA, RDA
 from ksda._utils.workers import Workers
 from ksda.kernels.functions import Kernel
@@ -137,3 +138,26 @@ def test_priors_by_label(kind):
     np.testing.assert_array_equal(found, kind(priors=[1, 2, 3]).fit(X, names).predict_proba(X))
     with pytest.raises(ValueError, match="no entry for the class 'c'"):
         kind(priors={"a": 1, "b": 2, "C": 3}).fit(X, names)
+
+
+def test_rows_of_little_weight_do_not_widen_the_prediction_sets():
+    X, y = blobs(200, 2)
+    is_wrong = np.arange(200) % 5 == 0
+    model = KSDA().fit(X, y ^ is_wrong, sample_weight=np.where(is_wrong, 1e-6, 1))
+    assert model.predict_set(X).sum(axis=1).mean() < 1.05
+
+
+def test_a_rule_or_an_estimator_that_cannot_use_weights_says_so():
+    (X, y), weights = blobs(), np.arange(1, 91)
+    with pytest.warns(UserWarning, match="counts every neighbour alike"):
+        KSDA(classifier="nearest_neighbor").fit(X, y, sample_weight=weights)
+    with pytest.raises(ValueError, match="takes no sample_weight"):
+        ksda.assess(X, y, estimator=ksda.SDA(), sample_weight=weights)
+    with pytest.raises(ValueError, match="no row of sample_weight 0"):
+        ksda.assess(X @ X.T, y, estimator=KSDA(kernel="precomputed"), sample_weight=weights - 1)
+
+
+def test_priors_in_a_series_go_by_its_index():
+    (X, y), priors = blobs(gap=0.5), {2: 0.9, 0: 0.05, 1: 0.05}
+    by_series, by_keys = (KSDA(priors=p).fit(X, y) for p in (pd.Series(priors), priors))
+    np.testing.assert_array_equal(by_series.predict_proba(X), by_keys.predict_proba(X))

@@ -11,6 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
+import ksda
 from ksda import KSDA, assess
 from tests.commands import run, write
 from tests.samples import blobs, subjects
@@ -135,3 +136,11 @@ def test_with_two_batches_each_tests_the_other():
     study = assess(*blobs(60, gap=4), estimator=QUICK, groups=batches)
     assert study.held_out.groupby(batches)["fold"].nunique().tolist() == [1, 1]
     assert whole(study).value > 0.9
+
+
+@pytest.mark.parametrize(("name", "width"), [("group", 2), ("oil", 20)])
+def test_a_numbered_specimen_among_the_features_is_named(name, width):
+    X, y = blobs(60, 2, width)
+    frame = pd.DataFrame(X).add_prefix("x").assign(**{name: 2 * (np.arange(60) // 6) + y})
+    with pytest.warns(UserWarning, match=f"--groups {name!r}"):
+        ksda.assess(frame, y, estimator=ksda.KSDA(effort="quick"))

@@ -101,3 +101,8 @@ def test_reasons_add_up_and_find_the_cause_in_every_structure(make, place):
 def test_sets_and_reasons_need_probabilities():
     assert not hasattr(KDA(classifier="nearest_mean"), "predict_set")
     assert not hasattr(KDA(kernel="precomputed"), "explain")
+
+
+def test_a_far_row_has_an_empty_set():
+    model = KSDA().fit(*blobs(300, gap=0.7))
+    assert not model.predict_set(np.full((1, 4), 1e3)).any()

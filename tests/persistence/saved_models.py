@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import ksda
 from ksda.cli import app
 from ksda.persistence.model_file import FORMAT_VERSION
-from tests.samples import CLASSICAL, blobs, bursts, strokes
+from tests.samples import CLASSICAL, blobs, bursts, spectra, strokes
 
 FOLDER = Path(__file__).parent / "models"
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "novelty_score")
@@ -56,6 +56,12 @@ def write_fixtures(folder):
         with patch("ksda.tuning.search.HeldOutScorer.stack", every_recipe):
             ksda.save(ksda.KDA(structure=name).fit(X, y), folder / f"{name}.ksda")
         rows[name] = X[:3].round(3).tolist()
+    X, y = spectra(12, 24)
+    frame = pd.DataFrame(X.round(3)).add_prefix("r").assign(site=list("pqq") * 4)
+    with patch("ksda.tuning.search.HeldOutScorer.stack", every_recipe):
+        model = ksda.KDA(effort="quick").fit(frame, y, sample_weight=np.arange(1, 13))
+    ksda.save(model, folder / "curve_and_site.ksda")
+    rows["curve_and_site"] = frame[:3].assign(r5=[None, 0.0, 1.0]).to_dict("list")
     expected = {}
     for name, given in rows.items():
         model = ksda.load(folder / f"{name}.ksda")

@@ -42,3 +42,14 @@ def row_blocks(n_rows: int, block_rows: int) -> list[slice]:
 def column_blocks(X: Floats) -> list[slice]:
     """Slices of columns small enough that a few copies of one cost little memory."""
     return row_blocks(X.shape[1], 2**20 // len(X))
+
+
+def known_medians(X: Floats) -> Floats:
+    """Each column's median, or 0 if it has only gaps. NumPy's nanmedian is many times slower."""
+    parts = []
+    for columns in column_blocks(X):
+        ordered = np.sort(X[:, columns].T.astype(np.float64, order="C"))
+        last = np.maximum(np.count_nonzero(np.isfinite(ordered), axis=1) - 1, 0)
+        middles = ordered[np.arange(len(ordered)), [last // 2, (last + 1) // 2]]
+        parts.append(np.where(np.isfinite(middles), middles / 2, 0).sum(axis=0))
+    return np.concatenate(parts)

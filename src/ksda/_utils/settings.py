@@ -22,6 +22,7 @@ class Settings:
     max_memory: int
     structure: str | None
     sample_shape: tuple[int, ...] | None
+    readings: range  # the features that a curve or an image would consist of
     is_quick: bool = False
     n_neighbors: int | None = None  # KNDA has them; the others do not
     most_subclasses: int = MOST_SUBCLASSES  # fewer where the budget has no room for them

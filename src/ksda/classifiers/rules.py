@@ -1,5 +1,6 @@
 """The classifiers that the `classifier` parameter names, behind one interface."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -57,6 +58,12 @@ def fit_rule(
     if classifier == "nearest_mean":
         present, first, numbers = np.unique(subclasses, return_index=True, return_inverse=True)
         return NearestPrototype(subclass_means(points, numbers, len(present)), labels[first])
+    if weights is not None and classifier.endswith("nearest_neighbor"):
+        warnings.warn(
+            f"sample_weight shapes the projection, but classifier={classifier!r} counts every "
+            "neighbour alike.",
+            stacklevel=2,
+        )
     if classifier == "nearest_neighbor":
         return NearestPrototype(points, labels)
     if classifier == "smooth_nearest_neighbor":

@@ -32,4 +32,5 @@ def evaluate(
     batch = read_test_set(data, ColumnEncoder.for_model(fitted), roles, hints)
     outputs.show_data(batch)
     batch.tally.warn_of_surprises(batch.encoder.below_limit)
+    positive = batch.encoder.positive if positive is None else positive
     outputs.deliver(validate(fitted, Cohort.of_file(batch, batch.table), positive), batch)

@@ -110,8 +110,10 @@ def run(
     outputs.show_data(data)
     # A cluster holds one fold's rows at a time.
     protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=sys.stderr.isatty())
+    positive = None if protocol.positive is None else str(protocol.positive)
     with placer(scheduler) as place:
-        analysis = analyse(Cohort.of_file(data, replace(data.table, place=place)), model, protocol)
+        table = replace(data.table, encoder=replace(data.encoder, positive=positive), place=place)
+        analysis = analyse(Cohort.of_file(data, table), model, protocol)
     outputs.deliver(analysis, data)
 
 

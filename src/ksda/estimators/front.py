@@ -4,6 +4,7 @@ An estimator keeps up to two parts for that. `_encoder` reads a table's text int
 `_front` completes the features, or gives wide sparse rows their coordinates.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ksda.estimators.inputs import as_table, has_text, standard_form
 from ksda.representations.base import Table
 from ksda.representations.columns import ColumnEncoder
 from ksda.representations.filling import Filling
+from ksda.representations.readings import readings_among
 from ksda.representations.scalings import Scaling
 from ksda.representations.sparse import WIDEST_AS_DENSE, SparseCoordinates
 
@@ -53,7 +55,7 @@ class TakesAnyInput(BaseEstimator):
             if len(groups) != len(y):
                 raise ValueError(f"groups has {len(groups)} entries, but X has {len(y)} rows.")
         table = X if isinstance(X, Table) else None
-        complete = self._learn_front(features, y, groups, has_shape=bool(table and table.shape))
+        complete = self._learn_front(features, y, groups)
         if table and not is_sparse(complete) and is_dask(complete := table.place(complete)):
             from ksda.data.distributed import DaskRows
 
@@ -73,7 +75,7 @@ class TakesAnyInput(BaseEstimator):
             self.feature_names_in_ = np.array(X.encoder.columns, dtype=object)
         return X.features
 
-    def _learn_front(self, features: Any, y: Any, groups: Any, *, has_shape: bool = False) -> Any:
+    def _learn_front(self, features: Any, y: Any, groups: Any) -> Any:
         """The training rows, as the numerical code takes them."""
         if self._takes_a_gram_matrix:
             return features
@@ -86,12 +88,16 @@ class TakesAnyInput(BaseEstimator):
                 keeps_distances="kernel" in given,
             )
             return complete
-        # A flag has no place in a picture, or among channels.
-        has_shape |= given.get("sample_shape") is not None
-        has_shape |= validation.is_word(given.get("structure"), "image")
         coded = self._encoder.coded_features if hasattr(self, "_encoder") else {}
-        self._front, complete = Filling.fit(features, y, groups, coded, may_flag=not has_shape)
+        self._front, complete = Filling.fit(features, y, groups, coded, self._find_readings())
         return complete
+
+    def _find_readings(self, size: int | None = None) -> range:
+        """The features that could form a curve or an image, whose size may be known."""
+        encoder = ColumnEncoder.for_model(self)
+        if size == encoder.n_numeric or not encoder.has_header:
+            return range(encoder.n_numeric)
+        return readings_among(encoder.names[: encoder.n_numeric])
 
     def _new_features(self, X: Any) -> Any:
         """X with its shape and names checked. Its values are checked block by block, when read."""
@@ -135,6 +141,12 @@ class TakesAnyInput(BaseEstimator):
         if front is None and hasattr(self, "_encoder") and self._encoder.fills is not None:
             front = Filling(self._encoder.fills)  # format 1 kept the medians there
         rows = validation.as_numbers(rows)
+        if front and np.isnan(rows[:, 0]).any() and (is_empty := np.isnan(rows).all(axis=1)).any():
+            warnings.warn(
+                f"Row {first_row + is_empty.argmax()} of X, counting from 0, has only gaps. It is "
+                "answered as a typical training row would be.",
+                stacklevel=2,
+            )
         return validation.numeric_block(front(rows) if front else rows, self._names, first_row)
 
     def _by_column(self, values: Floats, combine: np.ufunc = np.add) -> Floats:

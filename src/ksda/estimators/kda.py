@@ -62,7 +62,7 @@ class KSDA(KernelDiscriminant):
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
-    structure_, sample_shape_
+    structure_, sample_shape_, sample_columns_
         What a row was taken to be.
     members_ : dict of arrays
         Each member's representation, kernel, sigma, alpha and weight, for `pandas.DataFrame`.

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, is_dask
+from ksda._utils.arrays import Floats, Indices, is_dask
 from ksda._utils.settings import Settings
 from ksda._utils.workers import Workers
 from ksda.classifiers.calibrated import CalibratedClassifier
@@ -30,6 +30,7 @@ from ksda.model.predictor import Predictor
 from ksda.model.projection import Projection
 from ksda.model.subspace import Subspace
 from ksda.representations.base import Table
+from ksda.representations.columns import ColumnEncoder
 from ksda.representations.sparse import SparseCoordinates
 from ksda.representations.structure import suits
 from ksda.solvers.base import Job, Member, Solvers
@@ -53,6 +54,8 @@ class KernelDiscriminant(Discriminant):
     sample_shape: Sequence[int] | None = None
     effort: str = "normal"
     sample_shape_: tuple[int, ...]
+    _first_reading = 0
+    _row_weights: Floats | None = None
     # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
     __metadata_request__fit: ClassVar = {"groups": True}
 
@@ -88,7 +91,7 @@ class KernelDiscriminant(Discriminant):
                 rows = replace(LabelledRows.count(source, self._names, workers), weights=weights)
             classes = rows.classes
             validation.warn_if_mostly_distinct(len(classes), source.shape[0])
-            settings = self._settings(X, source.shape[1], classes)
+            settings = self._settings(X, classes)
             if validation.is_word(self.classifier, "auto") and settings.n_neighbors is None:
                 rows, settings = with_rare_class_raised(rows, settings)
             is_table = settings.structure == "table" or not (
@@ -101,7 +104,7 @@ class KernelDiscriminant(Discriminant):
             if isinstance(X, Table):  # its rows do not stay on the cluster, so nothing may be lazy
                 labels, held_out = np.asarray(fit.subclass_labels), np.asarray(fit.held_out)
                 fit = replace(fit, subclass_labels=labels, held_out=held_out)
-            self.solver_ = solver.name
+            self.solver_, self._row_weights = solver.name, weights
             self._store(fit, classes, settings)
             warn_if_fewer_axes(settings.n_components, self._n_features_out)
             warn_if_capped(settings.n_subclasses, self.n_subclasses_, classes)
@@ -126,8 +129,9 @@ class KernelDiscriminant(Discriminant):
             )
         owners = np.repeat(np.arange(len(self.classes_)), self.n_subclasses_)
         points, labels = self.held_out_embedding_, owners[np.asarray(self.subclass_labels_)]
-        floors = probability_floors(self._predictor.rule, np.asarray(points), labels, level)
-        return self.predict_proba(X) >= floors
+        rule = self._predictor.rule
+        floors = probability_floors(rule, np.asarray(points), labels, level, self._row_weights)
+        return self._ask(Predictor.plausibility, X) >= floors
 
     @available_if(_can_explain)
     def explain(self, X: ArrayLike) -> Any:
@@ -138,8 +142,17 @@ class KernelDiscriminant(Discriminant):
         """
         check_is_fitted(self)
         predictor = self._predictor
-        parts = Parts.of(self.structure_, self.sample_shape_, predictor)
+        parts = Parts.of(self.structure_, self.sample_shape_, self._first_reading, predictor)
         return self._answer(lambda rows: self._by_column(explain(predictor, parts, rows).T).T, X)
+
+    @property
+    def sample_columns_(self) -> Indices:
+        """The places in X of the columns that `sample_shape_` describes."""
+        check_is_fitted(self)
+        places = np.arange(math.prod(self.sample_shape_))
+        if self.structure_ == "table":
+            return places
+        return ColumnEncoder.for_model(self).source_places[self._first_reading + places]
 
     @property
     def axis_importances_(self) -> Floats:
@@ -167,13 +180,14 @@ class KernelDiscriminant(Discriminant):
         tags.input_tags.pairwise = not _sees_features(self)
         return tags
 
-    def _settings(self, X: Any, n_features: int, classes: NDArray[Any]) -> Settings:
+    def _settings(self, X: Any, classes: NDArray[Any]) -> Settings:
         given = self.get_params(deep=False)
         if self._has_coordinates:
             given = for_coordinates(given)
-        settings = parameters.resolve(given, n_features, classes, self._solvers)
         shape = X.shape if isinstance(X, Table) and self.sample_shape is None else None
-        if shape and math.prod(shape) == n_features and suits(shape, self.structure):
+        readings = self._find_readings(parameters.size_of(shape or self.sample_shape))
+        settings = parameters.resolve(given, readings, classes, self._solvers)
+        if shape and math.prod(shape) == len(readings) and suits(shape, self.structure):
             return replace(settings, sample_shape=shape)
         return settings
 
@@ -188,8 +202,9 @@ class KernelDiscriminant(Discriminant):
         self.sigma_ = leader.kernel.sigma if leader.kernel.is_radial else None
         self.alpha_ = leader.alpha
         self.feature_scales_ = self._column_scales(leader.representation)
-        self.structure_, shape = fit.structure.name, fit.structure.shape
-        self.sample_shape_ = shape if len(shape) > 1 else (self.n_features_in_,)
+        self.structure_, self._first_reading = fit.structure.name, settings.readings.start
+        is_table = self.structure_ == "table"
+        self.sample_shape_ = (self.n_features_in_,) if is_table else fit.structure.shape
         self.members_ = member_columns(fit.plan.weights)
         self.n_subclasses_ = subspace.partition.counts
         self.subclass_labels_ = fit.subclass_labels

@@ -29,7 +29,7 @@ _SCALINGS = ("auto", "none", "standard", "learned")
 
 
 def resolve(
-    parameters: dict[str, Any], n_features: int, classes: NDArray[Any], solvers: Collection[str]
+    parameters: dict[str, Any], readings: range, classes: NDArray[Any], solvers: Collection[str]
 ) -> Settings:
     criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA, "cv"))
     structure = one_of("structure", parameters["structure"], ("auto", "table", "curve", "image"))
@@ -78,9 +78,10 @@ def resolve(
         ),
         structure=None if structure == "auto" else structure,
         sample_shape=None,
+        readings=readings,
         is_quick=one_of("effort", parameters["effort"], ("normal", "quick")) == "quick",
     )
-    shape = _check_shape(parameters["sample_shape"], structure, n_features)
+    shape = _check_shape(parameters["sample_shape"], structure, len(readings))
     if settings.is_open:
         return replace(settings, sample_shape=shape)
     if structure in ("curve", "image") or (shape is not None and structure == "auto"):
@@ -91,18 +92,27 @@ def resolve(
     return replace(settings, structure="table")
 
 
-def _check_shape(value: Any, structure: str, n_features: int) -> tuple[int, ...] | None:
-    if value is None and structure != "curve":
-        return None
-    sides = np.ravel(np.asarray(n_features if value is None else value, dtype=object)).tolist()
+def size_of(shape: Any) -> int | None:
+    return None if shape is None else math.prod(_sides(shape))
+
+
+def _sides(value: Any) -> tuple[int, ...]:
+    sides = np.ravel(np.asarray(value, dtype=object)).tolist()
     if not (0 < len(sides) <= 3 and all(is_integer(side) and side > 0 for side in sides)):
         raise ValueError(
             f"sample_shape must be None, or up to three positive integers; got {value!r}."
         )
-    shape = tuple(map(int, sides))
+    return tuple(map(int, sides))
+
+
+def _check_shape(value: Any, structure: str, n_features: int) -> tuple[int, ...] | None:
+    if value is None and structure != "curve":
+        return None
+    shape = _sides(n_features if value is None else value)
     if math.prod(shape) != n_features:
         raise ValueError(
-            f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {n_features:,}."
+            f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {n_features:,} "
+            "that could be its readings."
         )
     if not suits(shape, structure):
         raise ValueError(
@@ -166,11 +176,17 @@ def generator(random_state: Any) -> np.random.Generator:
     )
 
 
+def is_by_label(priors: Any, classes: NDArray[Any]) -> bool:
+    """A dictionary, or a pandas series whose index names the classes."""
+    is_series = hasattr(priors, "iloc")
+    return isinstance(priors, Mapping) or (is_series and {*classes.tolist()} <= {*priors.index})
+
+
 def check_priors(priors: Any, classes: NDArray[Any]) -> Floats | None:
     if priors is None:
         return None
     n_classes, names = len(classes), classes.tolist()
-    if isinstance(priors, Mapping):
+    if is_by_label(priors, classes):
         if missing := [name for name in names if name not in priors]:
             raise ValueError(
                 f"priors has no entry for the class {missing[0]!r}. Its keys are {list(priors)}."

@@ -46,6 +46,8 @@ class Protocol:
     def check(self, estimator: Any, cohort: Cohort) -> None:
         if not is_classifier(estimator):
             raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
+        if takes_gram(estimator) and len(cohort.y) != len(cohort.columns):
+            raise ValueError("A Gram matrix must be square, and have no row of sample_weight 0.")
         if validation.positive_integer("cv", self.cv) < 2:
             raise ValueError("cv must be at least 2 folds.")
         validation.positive_integer("repeats", self.repeats)

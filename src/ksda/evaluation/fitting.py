@@ -1,5 +1,6 @@
 """Fitting and scoring any scikit-learn classifier inside an outer fold."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,11 @@ def fit_with_groups(
     """Hand the groups to every part of the model that tunes with them, and weights to its last."""
     given = dict.fromkeys([] if groups is None else _takers(model), groups)
     if weights is not None:
-        last = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+        name, final = model.steps[-1] if isinstance(model, Pipeline) else ("", model)
+        takes = signature(final.fit).parameters.values()
+        if not any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes):
+            raise ValueError(f"{final!r} takes no sample_weight. Choose another estimator.")
+        last = f"{name}__" if name else ""
         given[f"{last}sample_weight"] = weights
     with config_context(enable_metadata_routing=False):
         return model.fit(X, y, **given)

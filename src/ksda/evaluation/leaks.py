@@ -14,6 +14,7 @@ from ksda._utils.arrays import Floats, Indices, column_blocks
 from ksda._utils.scratch import MOST_BYTES_IN_MEMORY
 from ksda.data.folds import find_copies, row_ranks
 from ksda.evaluation.cohort import Cohort
+from ksda.representations.readings import readings_among
 
 _DIMENSIONS = 64  # a random projection to so many keeps distances to within about a quarter
 _NEIGHBOURS, _PROBES, _MOST_ROWS_LINKED = 50, 300, 50_000
@@ -26,7 +27,8 @@ _SUBJECT = re.compile(
     r"(subject|patient|participant|donor|animal|mouse|specimen|sample)([ _.-]?(no|nr|number)\.?)?",
     re.I,
 )
-_LEVELS_OF_A_SUBJECT = 10
+_BATCH = re.compile("group|batch|lot|plate|run", re.I)
+_LEVELS_OF_A_SUBJECT, _MOST_DISTINCT = 10, 0.7
 _ADVICE = "the figures cannot be trusted: name each row's sample in --groups (groups= in Python)."
 
 
@@ -120,14 +122,19 @@ class _Neighbours:
 def _subject_columns(cohort: Cohort) -> Iterator[str]:
     """IDs that repeat, and columns that name a subject but were taken as features."""
     suspects = [name for name, ids in cohort.ids.items() if _repeats(ids[ids != ""])]
-    categories = cohort.table.encoder.categories
+    encoder = cohort.table.encoder
+    numeric = encoder.names[: encoder.n_numeric]
+    readings = readings_among(numeric)
+    doubtful = {*numeric[: readings.start], *numeric[readings.stop :]}
+    doubtful |= {n for n, known in encoder.categories.items() if len(known) >= _LEVELS_OF_A_SUBJECT}
     for place, name in enumerate(cohort.columns):
         is_named = _SUBJECT.fullmatch(name) is not None
-        if is_named or len(categories.get(name, ())) >= _LEVELS_OF_A_SUBJECT:
+        if is_named or name in doubtful or _BATCH.fullmatch(name):
             codes = row_ranks(cohort.features_of([place]))
             n_values = len(np.unique(codes))
             lies_in_classes = len(set(zip(codes, cohort.labels, strict=True))) == n_values
-            is_many = n_values >= max(_LEVELS_OF_A_SUBJECT, 2 * len(cohort.classes))
+            fewest = max(_LEVELS_OF_A_SUBJECT, 2 * len(cohort.classes))
+            is_many = fewest <= n_values <= _MOST_DISTINCT * len(codes)
             if _repeats(codes) and (is_named or (lies_in_classes and is_many)):
                 suspects.append(name)
     for name in suspects:

@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.validation import lone_classes
 from ksda.data.folds import make_splits
+from ksda.estimators.parameters import is_by_label
 from ksda.evaluation.answers import Answers
 from ksda.evaluation.cohort import Cohort
 from ksda.evaluation.fitting import fit_with_groups
@@ -140,7 +141,7 @@ def _for_some_classes(given: dict[str, Any], cohort: Cohort, present: Indices) -
         return {}
     changed: dict[str, Any] = {}
     for name in ("priors", "n_subclasses"):
-        if isinstance(values := given.get(name, ()), dict):
+        if is_by_label(values := given.get(name, ()), cohort.classes):
             changed[name] = {label: values[label] for label in cohort.classes[present].tolist()}
         elif np.shape(values) == cohort.classes.shape:
             changed[name] = np.asarray(values)[present].tolist()

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
 from ksda._utils.arrays import Floats, Indices
@@ -39,24 +40,31 @@ class Parts:
     baselines: Floats | None = None
 
     @classmethod
-    def of(cls, structure: str, shape: tuple[int, ...], predictor: Predictor) -> Self:
+    def of(cls, structure: str, shape: tuple[int, ...], first: int, predictor: Predictor) -> Self:
+        """A curve or an image starts at column `first`. Each column beside it is a part."""
         assert isinstance(predictor.projection, Projection)
         assert predictor.novelty is not None
         median = predictor.novelty.scaling.centre
-        width = len(median)
-        if structure == "table" or np.prod(shape) != width:
+        width, size = len(median), int(np.prod(shape))
+        if structure == "table":
             return cls(median, _by_importance(predictor.projection, width))
+        ends = (first, width - first - size)
+
+        def among_others(windows: Floats) -> "sparse.csr_array":
+            blocks = [np.eye(ends[0]), windows, np.eye(ends[1])]
+            return sparse.csr_array(block_diag(*blocks))
+
         if structure == "image":
             down, across = (tents(side, _IMAGE_WINDOWS_A_SIDE) for side in shape[:2])
-            colours = np.ones((1, width // (shape[0] * shape[1])))
-            return cls(median, sparse.csr_array(np.kron(np.kron(down, across), colours)))
-        channels = np.eye(width // shape[-1])
+            colours = np.ones((1, size // (shape[0] * shape[1])))
+            return cls(median, among_others(np.kron(np.kron(down, across), colours)))
+        channels = np.eye(size // shape[-1])
         windows = tents(shape[-1], max(_CURVE_WINDOWS // len(channels), 4))
         powers = np.vander(np.linspace(-1, 1, shape[-1]), _BASELINE_DEGREE + 1)
         return cls(
             _mean_curve(predictor.novelty),
-            sparse.csr_array(np.kron(channels, windows)),
-            np.kron(channels, np.linalg.qr(powers)[0]),
+            among_others(np.kron(channels, windows)),
+            np.pad(np.kron(channels, np.linalg.qr(powers)[0]), (ends, (0, 0))),
         )
 
 
@@ -94,7 +102,9 @@ def explain(predictor: Predictor, parts: Parts, X: Floats) -> Floats:
     detail, credits = X - start, np.zeros(X.shape)
     if parts.baselines is not None:
         baseline = detail @ parts.baselines @ parts.baselines.T
-        credits += (log_odds(start + baseline) - log_odds(start))[:, None] / X.shape[1]
+        is_reading = parts.baselines.any(axis=1)
+        change = log_odds(start + baseline) - log_odds(start)
+        credits += np.outer(change, is_reading / is_reading.sum())
         start, detail = start + baseline, detail - baseline
 
     order = range(parts.windows.shape[0])

@@ -85,6 +85,7 @@ def fit_model(job: Job, solver: Solver, random: np.random.Generator, workers: Wo
 
 
 def _with_structure(job: Job, solver: Solver, X: Floats) -> tuple[Job, Structure]:
+    X = X[:, job.settings.readings.start : job.settings.readings.stop]
     structure = find_structure(X, job.settings.structure, job.settings.sample_shape)
     found = replace(job, is_table=structure.name == "table")
     if solver.bytes(found) <= job.settings.max_memory:

@@ -38,6 +38,11 @@ class Predictor:
             return np.exp(self._log_probabilities(self.rule, X))
         return self._ask("predict_proba", X)
 
+    def plausibility(self, X: Floats) -> Floats:
+        """The probabilities, except that far from the training rows no class is plausible."""
+        familiarity = 1 if self.novelty is None else self.novelty.familiarity(X)[:, None]
+        return self.predict_proba(X) * familiarity
+
     def decision_function(self, X: Floats) -> Floats:
         if not isinstance(self.rule, CalibratedClassifier):
             return self._ask("decision_function", X)

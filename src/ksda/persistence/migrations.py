@@ -22,6 +22,8 @@ _ADDED: dict[int, dict[str, dict[str, Any]]] = {
             "first_index": None,
             "kept_classes": (),
             "dropped_classes": (),
+            "groups": None,
+            "positive": None,
         },
         "projection": {"probes": None},
         "view": {"source": None},

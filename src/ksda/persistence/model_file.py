@@ -50,7 +50,16 @@ _ESTIMATORS = {
         SmoothNearestNeighbor,
     )
 }
-_PRIVATE = ("_predictor", "_projection", "_rule", "_encoder", "_front", "_n_features_out")
+_PRIVATE = (
+    "_predictor",
+    "_projection",
+    "_rule",
+    "_encoder",
+    "_front",
+    "_n_features_out",
+    "_first_reading",
+    "_row_weights",
+)
 _OUTPUT_CONFIG = "_sklearn_output_config"
 
 

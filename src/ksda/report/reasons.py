@@ -31,10 +31,13 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
 
 def _parts(model: Any) -> tuple[Indices, list[str]]:
     """Each column's part, and the parts' names."""
-    columns, shape = ColumnEncoder.for_model(model).columns, model.sample_shape_
-    if model.structure_ == "table" or np.prod(shape) != len(columns):
+    encoder, shape = ColumnEncoder.for_model(model), model.sample_shape_
+    columns = encoder.columns
+    if model.n_features_in_ != len(columns):  # a model of format 1 counts each category
+        return encoder.source_places, columns
+    if model.structure_ == "table":
         return np.arange(len(columns)), columns
-    places, owners = np.arange(len(columns)).reshape(shape), np.empty(len(columns), np.intp)
+    places, owners = model.sample_columns_.reshape(shape), np.empty(len(columns), np.intp)
     if model.structure_ == "curve":
         channels = places.reshape(-1, shape[-1])
         pieces = [line[cut] for line in channels for cut in _cuts(shape[-1], _STRETCHES)]
@@ -47,9 +50,10 @@ def _parts(model: Any) -> tuple[Indices, list[str]]:
             for rows in down
             for cols in across
         ]
-    for number, piece in enumerate(pieces):
+    others = np.setdiff1d(np.arange(len(columns)), places)
+    for number, piece in enumerate([*pieces, *others]):
         owners[piece] = number
-    return owners, names
+    return owners, names + [columns[place] for place in others]
 
 
 def _cuts(length: int, count: int) -> list[Indices]:

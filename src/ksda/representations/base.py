@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -24,8 +24,10 @@ class Representation(ABC):
     file stores, under the name of the class.
     """
 
-    # Whether feature j stands for column j, so that its scale and importance are the column's.
-    is_aligned: ClassVar[bool] = False
+    @property
+    def is_aligned(self) -> bool:
+        """Whether feature j stands for column j, whose scale and importance it then has."""
+        return False
 
     @abstractmethod
     def __call__(self, X: Any) -> Floats:

@@ -51,8 +51,11 @@ def categories_of(column: "pd.Series[Any]") -> list[str]:
 
 def _holds_levels(column: "pd.Series[Any]", read: cells.Numbers) -> bool:
     """Whether numerals were stored as text on purpose, and not for a gap's mark or a typo."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return True
+    has_fractions = not read.wrong.any() and (read.values[np.isfinite(read.values)] % 1).any()
+    if isinstance(dtype := column.dtype, pd.CategoricalDtype):
+        return not (dtype.categories.dtype.kind in "iuf" and (dtype.ordered or has_fractions))
+    if has_fractions:
+        return False
     if pd.api.types.infer_dtype(column) != "string" or read.below.any():
         return False
     texts = cells.texts(column)

@@ -47,6 +47,8 @@ class ColumnEncoder(Representation):
     first_index: int | None = None
     kept_classes: tuple[str, ...] = ()
     dropped_classes: tuple[str, ...] = ()
+    groups: str | None = None
+    positive: str | None = None
 
     @classmethod
     def of(cls, sheet: Sheet, kinds: dict[int, list[str] | None], target: int | None) -> Self:
@@ -150,7 +152,11 @@ class ColumnEncoder(Representation):
         sheet, tally = sheet_of(frame), Tally()
         if sheet.names == self.features != self.columns:
             return frame.to_numpy(dtype=np.float64, na_value=np.nan)
-        X = self.read(frame.set_axis(range(sheet.width), axis=1), locate(self, sheet), sheet, tally)
+        if sorted(sheet.names) == sorted(self.names):  # also where the names are numbers
+            places = pd.Index(sheet.names).get_indexer(pd.Index(self.names)).tolist()
+        else:
+            places = locate(self, sheet)
+        X = self.read(frame.set_axis(range(sheet.width), axis=1), places, sheet, tally)
         tally.warn_of_surprises(self.below_limit)
         return X
 

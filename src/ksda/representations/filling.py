@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from ksda._utils.arrays import Floats, Indices, Mask, column_blocks, row_blocks, take_rows
+from ksda._utils.arrays import Floats, Indices, Mask, known_medians, row_blocks, take_rows
 from ksda._utils.scratch import blocks_of, new_matrix
 from ksda._utils.validation import as_numbers, encode_classes
 from ksda.data.folds import find_copies, make_folds, row_ranks
 from ksda.representations.base import Representation
+from ksda.representations.bridging import Bridging
 
 # Rows looked at for the medians: where there are gaps, and where only new rows could have any.
 _MEDIAN_ROWS, _SPARE_MEDIAN_ROWS = 20_000, 500
@@ -29,7 +30,7 @@ def _no_features() -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class Filling(Representation):
-    """Gaps take `fills`. Further features follow the given ones, in this order:
+    """Gaps are bridged, or take `fills`. Further features follow the given ones, in this order:
 
     - for each feature in `coded`, which numbers a category and is itself zeroed, that category's
       line of `shares`: how much more of each class it held than the training rows at large;
@@ -40,10 +41,11 @@ class Filling(Representation):
     flagged: Indices = field(default_factory=_no_features)
     coded: Indices = field(default_factory=_no_features)
     shares: list[Floats] = field(default_factory=list)
+    bridging: Bridging | None = None
 
     @classmethod
     def fit(
-        cls, X: Any, y: Any, groups: Any, coded: dict[int, int], *, may_flag: bool
+        cls, X: Any, y: Any, groups: Any, coded: dict[int, int], readings: range
     ) -> tuple[Self, Any]:
         """Also gives the complete training rows, which are X itself if it needs nothing.
 
@@ -51,10 +53,12 @@ class Filling(Representation):
         """
         blocks = row_blocks(X.shape[0], 2**20 // X.shape[1])
         if not coded and not any(np.isnan(_floats(X, rows).min()) for rows in blocks):
-            return cls(medians(X, _SPARE_MEDIAN_ROWS)), X
+            return cls._of_gaps(X, _SPARE_MEDIAN_ROWS, readings), X
         labels = None if y is None else encode_classes(y)[1]
-        filling = cls(medians(X, _MEDIAN_ROWS), coded=np.array(list(coded), np.intp))
-        if labels is not None and may_flag:
+        filling = replace(
+            cls._of_gaps(X, _MEDIAN_ROWS, readings), coded=np.array(list(coded), np.intp)
+        )
+        if labels is not None:
             filling = replace(filling, flagged=_telling_gaps(X, labels, blocks))
         shares = [_shares(X[:, place], count, labels) for place, count in coded.items()]
         filling = replace(filling, shares=shares)
@@ -65,6 +69,11 @@ class Filling(Representation):
             filling._hide_own_labels(complete, X, labels, groups)
         return filling, complete
 
+    @classmethod
+    def _of_gaps(cls, X: Any, most_rows: int, readings: range) -> Self:
+        rows = _spaced_rows(X, most_rows)
+        return cls(fills := known_medians(rows), bridging=Bridging.fit(rows, fills, readings))
+
     @property
     def sources(self) -> Indices:
         """The given feature behind each complete one."""
@@ -74,8 +83,10 @@ class Filling(Representation):
         )
 
     def __call__(self, X: Floats) -> Floats:
-        gaps = np.isnan(X)
-        filled = np.where(gaps, self.fills, X) if gaps.any() else X
+        gaps, filled = np.isnan(X), X
+        if gaps.any():
+            filled = self.bridging(X) if self.bridging else X
+            filled = np.where(np.isnan(filled), self.fills, filled)
         if not len(self.flagged) and not len(self.coded):
             return filled
         looked_up = [
@@ -104,20 +115,17 @@ class Filling(Representation):
             start = stop
 
 
-def medians(X: Any, most_rows: int = _MEDIAN_ROWS) -> Floats:
-    """Each column's median among evenly spaced rows, or 0 if it has only gaps."""
-    rows = as_numbers(take_rows(X, slice(None, None, X.shape[0] // most_rows + 1)))
-    parts = []
-    for columns in column_blocks(rows):
-        ordered = np.sort(rows[:, columns].T.astype(np.float64, order="C"))
-        last = np.maximum(np.count_nonzero(np.isfinite(ordered), axis=1) - 1, 0)
-        middles = ordered[np.arange(len(ordered)), [last // 2, (last + 1) // 2]]
-        parts.append(np.where(np.isfinite(middles), middles / 2, 0).sum(axis=0))
-    return np.concatenate(parts)
+def medians(X: Any) -> Floats:
+    """Each column's median among evenly spaced rows."""
+    return known_medians(_spaced_rows(X, _MEDIAN_ROWS))
 
 
 def _floats(X: Any, rows: slice) -> Floats:
     return as_numbers(take_rows(X, rows))
+
+
+def _spaced_rows(X: Any, most: int) -> Floats:
+    return _floats(X, slice(None, None, X.shape[0] // most + 1))
 
 
 def _telling_gaps(X: Any, labels: Indices, blocks: Sequence[slice]) -> Indices:
@@ -140,7 +148,7 @@ def _telling_gaps(X: Any, labels: Indices, blocks: Sequence[slice]) -> Indices:
 
 def _unlike_each_other(X: Any, features: Indices) -> Indices:
     """Gaps in the same rows of several columns are one piece of evidence, and count once."""
-    rows = _floats(X, slice(None, None, X.shape[0] // _SPARE_MEDIAN_ROWS + 1))
+    rows = _spaced_rows(X, _SPARE_MEDIAN_ROWS)
     gaps, kept = np.isnan(rows[:, features]).T, []
     left = np.arange(len(features))
     while len(left):

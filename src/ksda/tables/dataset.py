@@ -82,6 +82,7 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
         below_limit=hints.below_limit or "half",
         kept_classes=choice.kept,
         dropped_classes=choice.dropped,
+        groups=None if labelling.groups is None else sheet.names[labelling.groups],
     )
     if sheet.matrix is not None:
         return scan.dataset(*scan.features(encoder, encoder.places), encoder, left_out)
@@ -100,6 +101,9 @@ def read_test_set(path: Path, encoder: ColumnEncoder, roles: Roles, hints: Hints
         roles = replace(roles, target=encoder.target)
     elif roles.target is None and sheet.width == encoder.width > encoder.target_place:
         roles = replace(roles, target=str(encoder.target_place + 1))
+    if roles.groups is None and encoder.has_header and encoder.groups in sheet.names:
+        roles = replace(roles, groups=encoder.groups)
+        sheet.notes.append(f"rows are grouped by {encoder.groups!r}, as in the fit; see --groups")
     labelling = find_labelling(sheet, roles)
     places = locate(encoder, sheet, *labelling.places)
     if labelling.target in places:

@@ -7,6 +7,7 @@ from ksda._utils.arrays import Indices
 from ksda.data.folds import N_FOLDS
 from ksda.kernels.functions import Kernel
 from ksda.representations.base import Examples, Representation
+from ksda.representations.readings import AmongOthers, only_readings
 from ksda.representations.scalings import ColumnStatistics, Scaling
 from ksda.solvers.base import Member
 from ksda.tuning import policy
@@ -62,7 +63,8 @@ def _first_guesses(
         return replace(recipe.scaling(statistics), name=recipe.name)
 
     blind = cache.workers.map(without, range(N_FOLDS)) if recipe.join else []
-    scaling = scaled(recipe.join(blind) if recipe.join else recipe.fit(examples))
+    readings = search.settings.readings
+    scaling = scaled(recipe.join(blind) if recipe.join else _fitted(recipe, examples, readings))
     if not scaling.scale.any():
         return []
     start = search.start(scaling, Kernel(recipe.kernel), tuple(map(scaled, blind)))
@@ -70,3 +72,10 @@ def _first_guesses(
     alphas = [start.alpha * alpha / policy.STARTING_ALPHA for alpha in recipe.alphas]
     alphas = [search.settings.alpha] if search.settings.alpha else alphas
     return [replace(start, kernel=kernel, alpha=alpha) for alpha in alphas]
+
+
+def _fitted(recipe: policy.Recipe, examples: Examples, readings: range) -> Representation | None:
+    if recipe.structure == "table" or len(readings) == examples.X.shape[1]:
+        return recipe.fit(examples)
+    source = recipe.fit(only_readings(examples, readings))
+    return source and AmongOthers.fit(source, examples.X, readings)

@@ -24,8 +24,9 @@ def ways(job: Job) -> Iterator["LocalSolver"]:
     is_open = settings.is_open and settings.alpha is None and settings.n_landmarks is None
     if settings.solver == "local" and not (is_open and isinstance(source, LocalRows)):
         raise ValueError(
-            "solver='local' needs rows that are not on Dask, and the default's search. Leave "
-            "criterion, kernel, sigma, alpha, feature_scaling and n_landmarks at 'auto'."
+            "solver='local' needs rows that are neither on Dask nor wide and sparse, and the "
+            "default's search. Leave criterion, kernel, sigma, alpha, feature_scaling and "
+            "n_landmarks at 'auto'."
         )
     if not (is_open and isinstance(source, LocalRows)):
         return

@@ -1,0 +1,91 @@
+"""Curves and images with gaps in them, and with other columns beside them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, strategies as st
+
+import ksda
+from ksda import KSDA
+from ksda.report.reasons import leading_reasons
+from ksda.representations.bridging import Bridging
+from ksda.representations.readings import readings_among
+from tests.samples import blobs, spectra, strokes
+
+BANDS = [f"{1100 + 2.5 * i:g}" for i in range(40)]
+
+
+def with_others(X, seed=0):
+    random, frame = np.random.default_rng(seed), pd.DataFrame(X).add_prefix("r")
+    frame.insert(0, "site", random.choice(["north", "south"], len(X)))
+    frame.insert(1, "age", random.uniform(20, 80, len(X)))
+    return frame.assign(mass=random.normal(7e4, 1e4, len(X)))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (BANDS, range(40)),
+        (["age", "bmi", *BANDS, "group"], range(2, 42)),
+        ([f"{axis}_{i}" for axis in "xyz" for i in range(10)] + ["t2d"], range(30)),
+        (["Intensity", *(f"Intensity.{i}" for i in range(1, 30))], range(30)),
+        (list("abcdefghijklmnopqrstuvwxyz"), range(26)),
+        ([], range(0)),
+    ],
+)
+def test_readings_are_told_by_their_names(names, expected):
+    assert readings_among(names) == expected
+
+
+@pytest.mark.parametrize(("make", "shape"), [(spectra, (120,)), (strokes, (14, 18))])
+def test_other_columns_leave_a_curve_or_an_image_whole(make, shape, tmp_path):
+    (X, y), (X_new, y_new) = make(), make(300, seed=1)
+    frame, new = with_others(1e-3 * X), with_others(1e-3 * X_new, seed=1)
+    ksda.save(KSDA().fit(frame, y), tmp_path / "model.ksda")
+    model = ksda.load(tmp_path / "model.ksda")
+    assert model.sample_shape_ == shape
+    assert model.sample_columns_.tolist() == list(range(2, 2 + X.shape[1]))
+    assert model.score(new, y_new) >= KSDA().fit(X, y).score(X_new, y_new) - 0.03
+    assert model.feature_importances_[[0, 1, -1]].sum() < 0.1
+    assert model.explain(new[:2]).shape == (2, frame.shape[1])
+    assert all(leading_reasons(model, new[:2], 1)["reason_1"])
+    assert KSDA(sample_shape=shape, effort="quick").fit(frame, y).sample_shape_ == shape
+
+
+def test_a_column_beside_a_curve_can_decide_the_class():
+    X, y = spectra(bump=0)
+    frame = with_others(X).assign(age=40 + 20 * y + np.linspace(0, 9, len(y)))
+    model = KSDA().fit(frame, y)
+    assert model.feature_importances_.argmax() == 1
+    assert leading_reasons(model, frame[1:2], 1)["reason_1"][0].startswith("age")
+
+
+@pytest.mark.parametrize("share_in_training", [0, 0.03])
+def test_gaps_in_curves_cost_next_to_nothing(share_in_training):
+    (X, y), (X_new, y_new), random = spectra(), spectra(300, seed=1), np.random.default_rng(0)
+    model = KSDA().fit(np.where(random.random(X.shape) < share_in_training, np.nan, X), y)
+    torn = np.where(random.random(X_new.shape) < 0.03, np.nan, X_new)
+    assert model.score(torn, y_new) >= KSDA().fit(X, y).score(X_new, y_new) - 0.03
+
+
+@given(st.sets(st.integers(2, 119), min_size=1, max_size=100))
+def test_a_bridged_gap_matches_the_formula(places):
+    X = spectra()[0]
+    medians = np.median(X, axis=0)
+    spreads, row = np.median(np.abs(X - medians), axis=0), X[:1].copy()
+    row[0, list(places)] = np.nan
+    scores = pd.Series(((row[0] - medians) / spreads)[2:]).interpolate(limit_direction="both")
+    expected = np.append(row[0, :2], medians[2:] + spreads[2:] * scores)
+    np.testing.assert_allclose(Bridging.fit(X, medians, range(2, 120))(row)[0], expected, atol=1e-9)
+
+
+def test_a_tables_gaps_are_not_bridged():
+    X = blobs(n_features=30)[0]
+    assert Bridging.fit(X, np.median(X, axis=0), range(30)) is None
+
+
+def test_a_row_of_nothing_but_gaps_gets_a_warning():
+    X, y = spectra()
+    model, X[1] = KSDA(effort="quick").fit(X, y), np.nan
+    with pytest.warns(UserWarning, match="Row 1 of X.*only gaps"):
+        assert np.isfinite(model.predict_proba(X[:3])).all()

@@ -89,3 +89,15 @@ def test_a_row_of_nothing_but_gaps_gets_a_warning():
     model, X[1] = KSDA(effort="quick").fit(X, y), np.nan
     with pytest.warns(UserWarning, match="Row 1 of X.*only gaps"):
         assert np.isfinite(model.predict_proba(X[:3])).all()
+
+
+@pytest.mark.parametrize("make", [spectra, strokes])
+def test_a_study_draws_the_readings_and_names_the_other_columns(make, tmp_path):
+    X, y = make(40)
+    study = ksda.assess(with_others(X), y, estimator=KSDA(effort="quick"), cv=2)
+    study.report(tmp_path / "report.html")
+    assert "Other columns, led by" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    if make is strokes:
+        pixels = study.importances.set_index("column")[["pixel_row", "pixel_column"]]
+        assert pixels.loc["r20"].tolist() == [2, 3]
+        assert pixels.loc["age"].isna().all()

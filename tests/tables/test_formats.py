@@ -117,7 +117,7 @@ def test_images_of_mixed_sizes_and_depths(tmp_path):
     assert (data.y.tolist(), data.encoder.picture, data.groups.tolist()) == (
         list("aab"),
         (8, 4, 1),
-        [0, 0, 1],
+        ["a", "a", "b/x"],
     )
     np.testing.assert_allclose(data.X, np.outer([1, 0.2, 0], np.ones(32)))
     (tmp_path / "b" / "4.png").write_text("not a picture")

@@ -210,7 +210,7 @@ def test_the_metadata_gives_groups_and_weights_but_no_features():
     ages = pd.read_csv(SHEET, sep="\t", index_col=0).age[CLEAN.index]
     assert_clean(data)
     assert data.weights.tolist() == ages.tolist()
-    assert data.groups.tolist() == pd.factorize(ages, sort=True)[0].tolist()
+    assert data.groups.tolist() == list(map(str, ages))
     assert "left out 1 sample(s) that only the metadata has" in notes(data)
 
 

@@ -96,7 +96,13 @@ class Analysis(Results):
         if takes_gram(self.model):
             return None
         name, setup, tool = field_tool(self.cohort, self.structure, self.answers.class_units)
-        numbers = replace(self.cohort, X=self.cohort.table.features)
+        X = self.cohort.table.features
+        if getattr(tool, "is_curve", False) and len(self.sample_columns) < X.shape[1]:
+            X, setup = (
+                self.cohort.features_of(self.sample_columns.tolist()),
+                f"{setup}, without the other columns",
+            )
+        numbers = replace(self.cohort, X=X)
         run = partial(_guesses, tool, numbers, self.design)
         guesses = _map(run, self.design.folds, self.protocol.n_jobs, self.protocol.verbose, name)
         return Rival(name, setup, self.design.answers(numbers, guesses))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ksda._utils.arrays import Indices
 from ksda.data.sheet import listed
 from ksda.evaluation.answers import Answers
 from ksda.evaluation.cohort import Cohort
@@ -72,10 +73,11 @@ class Results:
 
     def with_pixels(self, table: pd.DataFrame) -> pd.DataFrame:
         """For images, a table indexed by the columns' places gains each pixel's place, from 1."""
-        if self.structure != "image" or np.prod(self.sample_shape) != len(table):
+        if self.structure != "image":
             return table
-        down, across, *_ = np.unravel_index(table.index.to_numpy(), self.sample_shape)
-        return table.assign(pixel_row=down + 1, pixel_column=across + 1)
+        down, across = np.indices(self.sample_shape).reshape(len(self.sample_shape), -1)[:2] + 1
+        places = {"pixel_row": down, "pixel_column": across}
+        return table.join(pd.DataFrame(places, self.sample_columns, dtype="Int64"))
 
     @property
     def unknown_classes(self) -> list[str]:
@@ -85,6 +87,10 @@ class Results:
     @property
     def structure(self) -> str:
         return str(getattr(self.model, "structure_", "table"))
+
+    @property
+    def sample_columns(self) -> Indices:
+        return np.asarray(getattr(self.model, "sample_columns_", range(len(self.cohort.columns))))
 
     @property
     def sample_shape(self) -> tuple[int, ...]:

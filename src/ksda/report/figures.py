@@ -158,12 +158,22 @@ def _predictions(results: Results) -> Iterator[_Sketch]:
 
 def _importances(analysis: Analysis) -> Iterator[_Sketch]:
     cohort, table, shape = analysis.cohort, analysis.importances, analysis.sample_shape
+    readings, means = (
+        table.loc[analysis.sample_columns],
+        cohort.class_means[:, analysis.sample_columns],
+    )
+    remarks = _NO_CAUSE
+    if len(others := table.drop(readings.index)):
+        remarks += (
+            f" Other columns, led by “{others['column'].iloc[0]}”, have "
+            f"{others['importance'].sum():.0%} of the importance."
+        )
     if analysis.structure == "image":
         yield _Sketch(
             "importances",
             "Which pixels matter",
-            f"The mean image, and how strongly the model responds to each pixel. {_NO_CAUSE}",
-            partial(markers.over_an_image, table.sort_index(), cohort.class_means, shape),
+            f"The mean image, and how strongly the model responds to each pixel. {remarks}",
+            partial(markers.over_an_image, readings, means, shape),
             float(np.clip(0.5 * shape[0] / shape[1] + 0.2, 0.4, 1)),
         )
         return
@@ -173,10 +183,8 @@ def _importances(analysis: Analysis) -> Iterator[_Sketch]:
             "importances",
             "Which readings matter",
             "The class means; their departures from the mean of all classes; and how strongly the "
-            f"model responds to each reading, with its range over the folds. {_NO_CAUSE}{unnamed}",
-            partial(
-                markers.along_a_curve, table.sort_index(), cohort.class_means, cohort.classes, shape
-            ),
+            f"model responds to each reading, with its range over the folds. {remarks}{unnamed}",
+            partial(markers.along_a_curve, readings, means, cohort.classes, shape),
             0.5,
             is_wide=True,
         )

@@ -56,7 +56,10 @@ def _data(results: Results) -> Iterator[str]:
         f"{counted(len(cohort.classes), 'class', 'es')}."
     )
     if isinstance(results.model, KernelDiscriminant) and cohort.n_gaps:
-        yield f"The {cohort.n_gaps:,} missing values were filled with the training rows' medians."
+        how = "filled with the training rows' medians"
+        if getattr(getattr(results.model, "_front", None), "bridging", None):
+            how = f"interpolated from neighbouring readings, or else {how}"
+        yield f"The {cohort.n_gaps:,} missing values were {how}."
     if cohort.weights is not None and isinstance(results, Analysis):
         yield "Rows were weighted in fitting, and counted equally in testing."
 

@@ -31,7 +31,9 @@ def what_was_read(data: Dataset) -> dict[str, str]:
         "Unlabelled": f"{data.n_unlabelled:,} row(s) without a label, left out"
         if data.n_unlabelled
         else "",
-        "Filled": f"{data.tally.describe_missing()}, with the median" if data.tally.missing else "",
+        "Filled": f"{data.tally.describe_missing()}, from the training rows"
+        if data.tally.missing
+        else "",
         "Groups": "" if data.groups is None else f"{len(np.unique(data.groups)):,}",
         "Classes": listed(
             [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)], 40

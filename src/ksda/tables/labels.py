@@ -128,7 +128,7 @@ def read_groups(column: "pd.Series[Any]", place: int, sheet: Sheet) -> NDArray[A
         raise InputError(
             f"{sheet.at(row, place)}: the group is missing. Fill it, or remove the row."
         )
-    return np.asarray(pd.factorize(groups, sort=True)[0])
+    return groups
 
 
 def read_weights(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Floats:

@@ -39,19 +39,23 @@ def absolute_differences(rows: Floats, columns: Floats, is_lower: bool) -> Float
 
 @compiled
 def squared_differences(rows: Floats, columns: Floats) -> Floats:
-    """The same for squared Euclidean distances. Unlike a matrix product, it cancels no digits."""
+    """The same for squared Euclidean distances. Unlike a matrix product, it cancels no digits.
+
+    It is meant for a group of rows, which all use four features while those are in the first cache.
+    """
     sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
     whole = len(columns) - len(columns) % 4
-    for i in range(len(rows)):
-        line, row = sums[i], rows[i]
-        for k in range(0, whole, 4):
+    for k in range(0, whole, 4):
+        for i in range(len(rows)):
+            line, row = sums[i], rows[i]
             a, b, c, d = row[k], row[k + 1], row[k + 2], row[k + 3]
             for j in range(len(line)):
                 p, q = a - columns[k, j], b - columns[k + 1, j]
                 r, s = c - columns[k + 2, j], d - columns[k + 3, j]
                 line[j] += p * p + q * q + r * r + s * s
-        for k in range(whole, len(columns)):
-            a = row[k]
+    for k in range(whole, len(columns)):
+        for i in range(len(rows)):
+            line, a = sums[i], rows[i, k]
             for j in range(len(line)):
                 line[j] += (a - columns[k, j]) * (a - columns[k, j])
     return sums

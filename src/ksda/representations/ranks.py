@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, Mask, column_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, column_blocks
+from ksda._utils.compiled import compiled
 from ksda.representations.base import Examples, Representation
 
 _LEVELS = 24
@@ -26,11 +27,21 @@ class ColumnRanks(Representation):
         return cls(np.where(examples.varies, knots, np.inf))
 
     def __call__(self, X: Floats) -> Floats:
-        halves = np.zeros(X.shape, np.uint8)
-        for knots in self.knots:
-            halves += knots < X
-            halves += knots <= X
-        return halves / (2 * len(self.knots))
+        if self.knots.shape[1:] != X.shape[1:]:  # the compiled loop checks nothing
+            raise ValueError("The rows and the ranks have different numbers of columns.")
+        rows = np.array(X, dtype=np.float64, order="C")
+        return _half_ranks(rows, self.knots) / (2 * len(self.knots))
+
+
+@compiled
+def _half_ranks(X: Floats, knots: Floats) -> Indices:
+    halves = np.zeros(X.shape, np.intp)
+    for i in range(len(X)):
+        line, row = halves[i], X[i]
+        for level in range(len(knots)):
+            for k in range(len(row)):
+                line[k] += np.intp(knots[level, k] < row[k]) + np.intp(knots[level, k] <= row[k])
+    return halves
 
 
 @dataclass(frozen=True, eq=False)

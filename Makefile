@@ -17,6 +17,8 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry src
+	$(BIN)/deptry tests benchmarks examples --ignore DEP002,DEP004
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

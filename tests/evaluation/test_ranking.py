@@ -7,7 +7,6 @@ import scikit_posthocs
 from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import friedmanchisquare
-from statsmodels.stats.multitest import multipletests
 
 from ksda import plots, rank
 
@@ -48,7 +47,8 @@ def test_scipy_and_scikit_posthocs_agree():
     adjusted = pairs(scores, p_adjust="holm")[best]
     np.testing.assert_allclose(result.holm.adjusted_p_value, adjusted[result.holm.index])
     named = rank(scores, control=2).holm
-    expected = multipletests(pairs(scores)[2][named.index], method="holm")[1]
+    raw = pairs(scores)[2][named.index]
+    expected = [min(max(q * np.sum(raw >= q) for q in raw[raw <= p]), 1) for p in raw]
     np.testing.assert_allclose(named.adjusted_p_value, expected)
 
 

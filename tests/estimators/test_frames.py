@@ -169,3 +169,10 @@ def test_measurements_stored_as_levels_stay_numbers(step, dtype):
     numbers = pd.DataFrame(X.round().astype(int) * step, columns=list("abcd"))
     typed, plain = (KSDA(effort="quick").fit(each, y) for each in (numbers.astype(dtype), numbers))
     np.testing.assert_allclose(typed.transform(numbers + 0.1), plain.transform(numbers + 0.1))
+
+
+def test_a_table_of_nothing_but_text_fits_as_a_frame_and_as_a_file(tmp_path):
+    genotypes = pd.DataFrame({"snp1": np.array(["AA", "Aa", "aa"])[y], "site": SITES})
+    assert KSDA().fit(genotypes, y).score(genotypes, y) == 1
+    genotypes.assign(label=y).to_csv(tmp_path / "table.csv", index=False)
+    assert "100.0%" in output_of("fit", tmp_path / "table.csv", "--effort", "quick")

@@ -24,7 +24,7 @@ def new_matrix(n_rows: int, n_columns: int) -> Floats:
 
 
 def blocks_of(X: Floats) -> list[slice]:
-    return row_blocks(len(X), 2**21 // X.shape[1])
+    return row_blocks(len(X), 2**21 // max(X.shape[1], 1))
 
 
 def copy_rows(X: Floats, rows: Indices) -> Floats:

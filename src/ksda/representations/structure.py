@@ -36,7 +36,7 @@ def find_structure(X: Floats, name: str | None, shape: tuple[int, ...] | None) -
     """What the user did not say is found from X. Every guess keeps the simpler ones in play."""
     flat = (X.shape[1],)
     shapes: dict[str, tuple[int, ...]] = {"table": flat}
-    if name == "table":
+    if name == "table" or not X.shape[1]:
         return Structure(shapes)
     if name == "curve" or (name == "image" and shape):
         return Structure(shapes | {name: shape or flat})

@@ -118,7 +118,7 @@ def vectors(_):
     packed = re.compile(r"\bv(?:fn?m(?:add|sub)\d*|add|sub|mul|max|cmp\w*)p[sd]\b.*%([xyz]mm)")
     table = {}
     for loop in wanted:
-        code = loop.machine_code
+        code = loop.machine_code(use_cache=True)
         options = {key: code.targetoptions[key] for key in ("fastmath", "error_model")}
         if code.signatures:
             fresh = njit(code.signatures[0], **options)(code.py_func)

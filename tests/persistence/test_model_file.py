@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -73,7 +74,24 @@ def test_a_precomputed_kernel_and_frame_output_survive(path):
     pd.testing.assert_frame_equal(load(path).transform(K), model.transform(K))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+class Logistic(BaseEstimator):
+    """Stands in for a pickled `LogisticRegression`, which opens only in its own scikit-learn."""
+
+    def decision_function(self, points):
+        return points @ self.coef_.T + self.intercept_
+
+    def predict_proba(self, points):
+        return softmax(self.decision_function(points), axis=1)
+
+    def predict(self, points):
+        return self.classes_[self.decision_function(points).argmax(axis=1)]
+
+
+class Unpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        return Logistic if name == "LogisticRegression" else super().find_class(module, name)
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("suffix", [".ksda", ".pickle"])
 def test_files_and_pickles_of_every_release_open_whole(version, suffix, tmp_path):
@@ -82,7 +100,7 @@ def test_files_and_pickles_of_every_release_open_whole(version, suffix, tmp_path
         path = folder / f"{name}{suffix}"
         if name == "own_classifier" and suffix == ".ksda":
             continue
-        model = load(path) if suffix == ".ksda" else pickle.loads(path.read_bytes())
+        model = load(path) if suffix == ".ksda" else Unpickler(io.BytesIO(path.read_bytes())).load()
         assert all(hasattr(model, attribute) for attribute in expected["attributes"])
         if hasattr(model, "kernel_"):
             members = pd.DataFrame(model.members_)

@@ -214,7 +214,8 @@ def test_matlab_objects_get_the_way_to_save_them(tmp_path):
 
 
 def test_formulas_without_a_saved_value_are_refused_on_the_sheet_that_is_read(tmp_path):
-    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+    # XlsxWriter, which pandas prefers if it is installed, would save a value of 0.
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx", engine="openpyxl") as book:
         FRAME.to_excel(book, sheet_name="values", index=False)
         FRAME.assign(c="=A2+B2").to_excel(book, sheet_name="formulas", index=False)
     assert_same_rows(read(path))

@@ -1,5 +1,8 @@
+import runpy
 import subprocess
 import sys
+
+import pytest
 
 from ksda._utils.compiled import compiled
 
@@ -12,7 +15,25 @@ def test_a_loop_with_nowhere_to_be_cached_still_runs_and_calls_another():
         names,
     )
     assert names["quarter"](10.0) == 2.5
-    assert names["half"].machine_code.signatures
+
+
+@pytest.mark.parametrize("fault", ["index cut short", "code cut short", "cannot be written"])
+def test_a_damaged_cache_is_compiled_afresh(fault, tmp_path):
+    (script := tmp_path / "loops.py").write_text(
+        "from ksda._utils.compiled import compiled\n"
+        "@compiled\ndef half(x): return x / 2\n"
+        "@compiled\ndef quarter(x): return half(half(x))\n"
+    )
+    assert runpy.run_path(str(script))["quarter"](10.0) == 2.5
+    files = list(tmp_path.rglob("*.nbc" if fault == "code cut short" else "*.nbi"))
+    assert len(files) == 2
+    for file in files:
+        if fault == "cannot be written":
+            file.unlink()
+            file.mkdir()
+        else:
+            file.write_bytes(file.read_bytes()[:30])
+    assert runpy.run_path(str(script))["quarter"](10.0) == 2.5
 
 
 def test_numba_is_not_imported_before_a_loop_runs():

@@ -6,9 +6,10 @@ import threading
 
 import joblib
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from ksda import KDA
+from ksda._utils import workers as workers_module
 from ksda._utils.workers import Workers
 from tests.samples import blobs
 
@@ -56,6 +57,13 @@ def test_the_default_count_follows_the_blas_limit(three_blas_threads):
         assert workers.count == 2
 
 
+def test_the_environment_limits_threads_where_no_blas_is_seen(three_blas_threads, monkeypatch):
+    monkeypatch.setattr(workers_module, "_blas", lambda: ThreadpoolController().select(prefix=""))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with Workers() as workers:
+        assert workers.count == 1
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
 def test_taskset_and_ulimit_are_respected():
     code = """
@@ -65,7 +73,8 @@ from ksda._utils.workers import Workers
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 with Workers() as usual, Workers(-1) as every:
     print(usual.count, every.count)
-resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9, -1))
+hard = resource.getrlimit(resource.RLIMIT_AS)[1]  # it cannot be raised
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9, hard))
 print(round(parse_budget("auto") / 1e8))
 """
     free = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}

@@ -1,7 +1,8 @@
 """Loops that BLAS cannot do, compiled by Numba when they are first called."""
 
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
+from contextlib import suppress
+from functools import update_wrapper
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -10,30 +11,43 @@ Result = TypeVar("Result")
 
 
 class compiled(Generic[Arguments, Result]):
-    """A decorator. The loop's sums may be reordered, to be vectorised.
+    """A decorator that compiles a loop. Its sums may be reordered, so that they can be vectorised.
 
-    It may call only the compiled loops of its own file, since Numba's cache watches no other.
+    A loop may call only the compiled loops of its own file. Numba's cache notices changes to that
+    file alone, and would go on using an outdated copy of any other.
     """
 
     def __init__(self, loop: Callable[Arguments, Result]) -> None:
         self._loop: Any = loop
+        self._versions: dict[bool, Any] = {}
         update_wrapper(self, loop)
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
-        result: Result = self.machine_code(*arguments, **named)
+        result: Result
+        if False not in self._versions:
+            try:
+                result = self.machine_code(use_cache=True)(*arguments, **named)
+                return result
+            except MemoryError:
+                raise
+            except Exception:
+                # The cache may be cut short, on a full disk, or have no folder. Each fails in its
+                # own way, before the loop has run. Recompiling clears it for the next process.
+                with suppress(Exception):
+                    self._versions[True].recompile()
+        result = self.machine_code(use_cache=False)(*arguments, **named)
         return result
 
-    @cached_property
-    def machine_code(self) -> Any:
-        from numba import njit
+    def machine_code(self, *, use_cache: bool) -> Any:
+        """Numba's version of the loop, which calls Numba's versions of the other loops."""
+        if use_cache not in self._versions:
+            from numba import njit
 
-        code, names = self._loop.__code__, dict(self._loop.__globals__)
-        for name in code.co_names:
-            if isinstance(names.get(name), compiled):
-                names[name] = names[name].machine_code
-        liberties = {"reassoc", "contract", "nsz"}
-        options: Any = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
-        try:
-            return njit(cache=True, **options)(FunctionType(code, names))
-        except RuntimeError:  # neither the package's folder nor the user's cache can be written
-            return njit(**options)(FunctionType(code, names))
+            code, names = self._loop.__code__, dict(self._loop.__globals__)
+            for name in code.co_names:
+                if isinstance(names.get(name), compiled):
+                    names[name] = names[name].machine_code(use_cache=use_cache)
+            liberties = {"reassoc", "contract", "nsz"}
+            options: Any = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
+            self._versions[use_cache] = njit(cache=use_cache, **options)(FunctionType(code, names))
+        return self._versions[use_cache]

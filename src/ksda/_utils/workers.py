@@ -4,6 +4,7 @@ Mid-sized matrices use the cores best when each thread has its own matrix and BL
 thread. Only a factorisation too large to duplicate is handed to BLAS's threads.
 """
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -32,6 +33,12 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _threads_asked_for() -> list[int]:
+    """The limits in the environment, for a BLAS that threadpoolctl cannot see, such as Apple's."""
+    values = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"))
+    return [int(value) for value in values if value.isdecimal() and int(value)]
+
+
 def _mark_as_worker() -> None:
     _this_thread.is_worker = True
 
@@ -54,7 +61,7 @@ class Workers:
         if self._limits_blas:
             self._exits.callback(_turn_to_limit.release)
             counts = [library["num_threads"] for library in _blas().info()]
-            Workers._blas_threads = min([*counts, joblib.cpu_count()])
+            Workers._blas_threads = min([*(counts or _threads_asked_for()), joblib.cpu_count()])
             self._exits.enter_context(_blas().limit(limits=1))
         self.count = self._n_jobs or Workers._blas_threads
         if self.count < 0:

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from benchmarks.measure import data_parser, show
 from benchmarks.protocol import as_numbers, field_splits
 from ksda import KSDA
-from ksda.tuning import policy
+from ksda.auto import policy
 
 CURVES, TABLES = ("spectra", "signals"), ("omics", "tables")
 

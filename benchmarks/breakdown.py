@@ -14,8 +14,8 @@ from benchmarks.mnist import mnist
 from benchmarks.protocol import load, suite_splits
 from ksda import KSDA
 from ksda._utils import lapack
-from ksda.kernels import loops
-from ksda.solvers.nystrom import direct
+from ksda.core.kernels import loops
+from ksda.core.solvers.nystrom import direct
 
 # Each stage is the time inside these functions, by file and name.
 STAGES = {
@@ -53,9 +53,9 @@ def stage_shares(X, y):
 
 def operations(X, y):
     """Those of the factorisations and the distances' products. Other work counts only as time."""
-    from ksda.kernels import functions
-    from ksda.solvers import exact
-    from ksda.solvers.local import cells
+    from ksda.core.kernels import distances as functions
+    from ksda.core.solvers import exact
+    from ksda.core.solvers.local import solver as cells
 
     counts = []
 
@@ -107,7 +107,7 @@ def vectors(_):
     """Counts arithmetic on packed registers, in fresh code: the cached cannot be inspected."""
     from numba import njit
 
-    from ksda.representations import convolutions, images, ranks
+    from ksda.core.representations import convolutions, images, ranks
     from tests.samples import bursts, checkerboard, strokes
 
     for X, y in (bursts(), strokes(), checkerboard(2500)):

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import seconds, show
-from ksda.data.sheet import Hints
-from ksda.tables.dataset import Roles, read_dataset
+from ksda.inputs.files.reading import read_dataset
+from ksda.inputs.files.roles import Roles
+from ksda.inputs.sheet import Hints
 
 
 def best_of(count, function, *arguments):

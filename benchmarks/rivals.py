@@ -4,8 +4,8 @@ import numpy as np
 from scipy.signal import savgol_filter
 
 from benchmarks.protocol import text_columns
-from ksda.data.folds import make_splits
-from ksda.evaluation.baselines import pls_scores
+from ksda.study.baselines import pls_scores
+from ksda.study.splits import make_splits
 
 
 def _snv(X, _):

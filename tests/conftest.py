@@ -35,7 +35,7 @@ def workers():
 @pytest.fixture
 def iterate_beyond(monkeypatch):
     """Makes conjugate gradients run on small data: beyond so many landmarks, up to `most`."""
-    from ksda.tuning import policy
+    from ksda.auto import policy
 
     def lower(direct, most=10_000):
         limits = replace(policy.LIMITS, landmarks=(100, direct, most), cheap_direct_pass=0)

@@ -6,8 +6,6 @@ from scipy.ndimage import gaussian_filter
 from sklearn.model_selection import train_test_split
 
 from ksda import APAC, HLDA, NDA, RDA, SDA, GaussianMixtureClassifier, SmoothNearestNeighbor
-from ksda.data.training_set import TrainingSet
-from ksda.kernels.operations import KernelCache
 
 CLASSICAL = [
     SDA(),

@@ -6,9 +6,9 @@ from matplotlib.colors import to_rgb
 from scipy.spatial.distance import pdist
 
 from ksda import KDA, KSDA, criteria, plots
-from ksda.plots.embedding import two_columns
-from ksda.plots.names import labels
-from ksda.plots.style import MOST_IN_LEGEND, look
+from ksda.study.plots.embedding import two_columns
+from ksda.study.plots.names import labels
+from ksda.study.plots.style import MOST_IN_LEGEND, look
 from tests.samples import blobs, xor
 
 

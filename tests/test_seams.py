@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from ksda import KSDA, load, save
-from ksda.data.sheet import Sheet
-from ksda.representations.base import Representation
-from ksda.solvers.base import Expansion, Solution
-from ksda.solvers.exact import ExactSolver
-from ksda.solvers.select import SOLVERS
-from ksda.tables.dataset import Roles, read_dataset
-from ksda.tables.opening import READERS
-from ksda.tuning import policy
+from ksda.auto import policy
+from ksda.auto.routes.named import SOLVERS
+from ksda.core.representations.base import Representation
+from ksda.core.solvers.base import Expansion, Solution
+from ksda.core.solvers.exact import ExactSolver
+from ksda.inputs.files.opening import READERS
+from ksda.inputs.files.reading import read_dataset
+from ksda.inputs.files.roles import Roles
+from ksda.inputs.sheet import Sheet
 from tests import naive
 from tests.samples import blobs
 

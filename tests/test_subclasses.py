@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
-from ksda.kernels.functions import squared_euclidean
-from ksda.subclasses.ordering import Ordering, order_class
+from ksda.core.kernels.distances import squared_euclidean
+from ksda.core.subclasses.ordering import Ordering, order_class
 from tests import naive
 
 

@@ -7,32 +7,37 @@ from ksda.persistence.moved import serve_old_modules
 
 if TYPE_CHECKING:
     from ksda import criteria as criteria, plots as plots
-    from ksda.estimators.gaussian import (
+    from ksda.estimators.classical.density import (
         RDA as RDA,
         GaussianMixtureClassifier as GaussianMixtureClassifier,
     )
-    from ksda.estimators.kda import KDA as KDA, KSDA as KSDA
-    from ksda.estimators.knda import KNDA as KNDA
-    from ksda.estimators.linear import APAC as APAC, HLDA as HLDA, NDA as NDA, SDA as SDA
-    from ksda.estimators.lpp import LPP as LPP
-    from ksda.estimators.smooth import SmoothNearestNeighbor as SmoothNearestNeighbor
-    from ksda.evaluation.comparison import compare as compare
-    from ksda.evaluation.ranking import rank as rank
+    from ksda.estimators.classical.lpp import LPP as LPP
+    from ksda.estimators.classical.projections import (
+        APAC as APAC,
+        HLDA as HLDA,
+        NDA as NDA,
+        SDA as SDA,
+    )
+    from ksda.estimators.classical.smooth import SmoothNearestNeighbor as SmoothNearestNeighbor
+    from ksda.estimators.kernel import KDA as KDA, KNDA as KNDA, KSDA as KSDA
+    from ksda.inputs.files.reading import read as read
     from ksda.persistence.model_file import load as load, save as save
-    from ksda.report.study import assess as assess
+    from ksda.study.assess import assess as assess
+    from ksda.study.comparison import compare as compare
+    from ksda.study.ranking import rank as rank
 
 # Loaded on first use, so that the command line starts without importing scikit-learn.
 _HOMES = {
-    "estimators.gaussian": ("RDA", "GaussianMixtureClassifier"),
-    "estimators.kda": ("KDA", "KSDA"),
-    "estimators.knda": ("KNDA",),
-    "estimators.linear": ("APAC", "HLDA", "NDA", "SDA"),
-    "estimators.lpp": ("LPP",),
-    "estimators.smooth": ("SmoothNearestNeighbor",),
+    "estimators.classical.density": ("RDA", "GaussianMixtureClassifier"),
+    "estimators.classical.lpp": ("LPP",),
+    "estimators.classical.projections": ("APAC", "HLDA", "NDA", "SDA"),
+    "estimators.classical.smooth": ("SmoothNearestNeighbor",),
+    "estimators.kernel": ("KDA", "KNDA", "KSDA"),
+    "inputs.files.reading": ("read",),
     "persistence.model_file": ("load", "save"),
-    "report.study": ("assess",),
-    "evaluation.comparison": ("compare",),
-    "evaluation.ranking": ("rank",),
+    "study.assess": ("assess",),
+    "study.comparison": ("compare",),
+    "study.ranking": ("rank",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 _MODULES = ("criteria", "plots")

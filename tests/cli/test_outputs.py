@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import ksda
+from ksda._utils.csv_output import write_csv
 from ksda.cli.output import check_outputs
-from ksda.tables.results import write_csv
 from tests.commands import error_from, write
 from tests.samples import blobs
 

@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 import ksda
-from ksda.tables.formats import text_table
-from ksda.tables.results import inert
+from ksda._utils.csv_output import inert
+from ksda.inputs.formats import text_table
 from tests.commands import error_from, output_of, run, table_from, write
 from tests.samples import blobs, spectra
 

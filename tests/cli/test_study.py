@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ksda.evaluation.paper.datasets import Protocol
-from ksda.evaluation.paper.tables import is_as_good
+from ksda.study.paper.datasets import Protocol
+from ksda.study.paper.tables import is_as_good
 from tests.commands import error_from, output_of, run, write
 from tests.samples import blobs
 

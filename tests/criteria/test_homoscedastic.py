@@ -71,7 +71,7 @@ def test_search_is_as_good_as_a_dense_grid(kernel, seed):
 
 
 def test_a_search_that_ends_at_its_bound_warns(monkeypatch):
-    monkeypatch.setattr("ksda.tuning.named.starting_sigma", lambda *_: 1e4)
+    monkeypatch.setattr("ksda.auto.named.starting_sigma", lambda *_: 1e4)
     with pytest.warns(ConvergenceWarning, match="end of its search range"):
         assert KDA(criterion="homoscedastic").fit(*blobs()).sigma_ == pytest.approx(100)
 

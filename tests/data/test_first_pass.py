@@ -2,10 +2,10 @@ import numpy as np
 from hypothesis import given, strategies as st
 
 from ksda._utils.workers import Workers
-from ksda.data.blocks import Block, LabelledRows, LocalRows
-from ksda.data.first_pass import Labeller, draw_sample
-from ksda.data.keys import row_keys
-from ksda.data.training_set import class_quotas
+from ksda.auto.sampling import draw_sample
+from ksda.core.copies import row_keys
+from ksda.core.representations.on_block import Block
+from ksda.core.rows import class_quotas
 
 
 def first_pass(X, y, block_rows):

@@ -2,7 +2,9 @@ import numpy as np
 from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
-from ksda.data.folds import Holdout, find_copies, make_folds, make_splits, row_ranks
+from ksda.core.copies import row_ranks
+from ksda.core.folds import make_folds
+from ksda.study.splits import make_splits
 
 
 @given(arrays(float, (12, 3), elements=st.sampled_from([-1e9, -1.5, -0.0, 0.0, 1e-300, 2.0])))

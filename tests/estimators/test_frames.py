@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import ksda
 from ksda import KDA, KNDA, KSDA, LPP
-from ksda.representations.filling import Filling
+from ksda.inputs.completion.filling import Filling
 from tests.commands import output_of
 from tests.samples import CLASSICAL, blobs
 

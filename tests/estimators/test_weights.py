@@ -13,12 +13,10 @@ from sklearn.neighbors import KNeighborsClassifier
 import ksda
 from ksda import KDA, KNDA, KSDA, RDA
 from ksda._utils.workers import Workers
-from ksda.kernels.functions import Kernel
-from ksda.kernels.operations import KernelCache
-from ksda.representations.scalings import ColumnStatistics
-from ksda.solvers.base import Member
-from ksda.solvers.exact import solve_ridge
-from ksda.solvers.nystrom import iterative
+from ksda.core.kernels.base import Kernel
+from ksda.core.members import Member
+from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.solvers.nystrom import iterative
 from tests import naive
 from tests.samples import blobs, cache_of
 

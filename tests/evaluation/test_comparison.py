@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ksda import KDA, LPP, compare, rank
-from ksda.evaluation.fitting import fit_with_groups
-from ksda.evaluation.jobs import run_jobs
-from ksda.evaluation.methods import make_method
+from ksda.study.fitting import fit_with_groups
+from ksda.study.jobs import run_jobs
+from ksda.study.methods import make_method
 from tests.samples import blobs, subjects
 
 DATA = {"easy": blobs(gap=3), "hard": blobs(91, gap=0.6)}

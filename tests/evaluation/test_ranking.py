@@ -60,7 +60,7 @@ def test_few_data_sets_get_the_exact_p_value():
 def test_a_sampled_p_value_is_near_the_exact_one(monkeypatch):
     scores = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 4)) + np.arange(4) / 3)
     sampled = rank(scores).p_value
-    monkeypatch.setattr("ksda.evaluation.ranking._SHUFFLES", 24**4)
+    monkeypatch.setattr("ksda.study.ranking._SHUFFLES", 24**4)
     assert 0 < abs(rank(scores).p_value - sampled) < 0.01
 
 

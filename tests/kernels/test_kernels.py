@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from ksda.kernels import operations
-from ksda.kernels.functions import Kernel
+from ksda.core.kernels import operations
+from ksda.core.kernels.base import Kernel
 from tests import naive
 
 NAMES = ["rbf", "exponential", "laplacian", "linear"]

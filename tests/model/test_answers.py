@@ -9,9 +9,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from ksda import KDA, KSDA, SDA
-from ksda.classifiers.calibrated import CalibratedClassifier
-from ksda.subclasses.axes import Axes
-from ksda.subclasses.ordering import Partition
+from ksda.core.calibration import CalibratedClassifier
+from ksda.core.discriminant import Axes
+from ksda.core.subclasses.ordering import Partition
 from tests.samples import blobs, halves
 
 

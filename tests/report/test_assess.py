@@ -18,8 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from ksda import KDA, KSDA, assess
-from ksda.evaluation.results import positive_class
-from ksda.report.names import EXPORTED
+from ksda.study.report.names import EXPORTED
+from ksda.study.results import positive_class
 from tests.samples import blobs, spectra, xor
 
 QUICK = KSDA(effort="quick")

@@ -8,8 +8,8 @@ from matplotlib.text import Text
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from ksda import KDA, assess
-from ksda.plots import curves, markers, quality
-from ksda.report.canvas import Canvas
+from ksda.study.plots import curves, markers, quality
+from ksda.study.report.canvas import Canvas
 from tests.samples import blobs
 
 LINEAR = KDA(kernel="linear", alpha=1)

@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 
 from ksda import KDA, assess
-from ksda.evaluation.cohort import Cohort
-from ksda.evaluation.new_batch import validate
-from ksda.report import summary
-from ksda.report.direction import isolator
-from ksda.report.methods import describe
+from ksda.study.new_batch import validate
+from ksda.study.report import summary
+from ksda.study.report.direction import isolator
+from ksda.study.report.methods import describe
 from tests.samples import blobs
 
 LINEAR = KDA(kernel="linear", alpha=1)

@@ -9,14 +9,13 @@ from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage, signal
 
-from ksda.representations.base import Examples
-from ksda.representations.convolutions import Convolutions
-from ksda.representations.curves import Derivative
-from ksda.representations.forest import ForestLeaves
-from ksda.representations.images import GradientDirections
-from ksda.representations.quantiles import IntervalQuantiles
-from ksda.representations.ranks import ColumnRanks, RowRanks
-from ksda.tuning.policy import RECIPES
+from ksda.auto.policy import RECIPES
+from ksda.core.representations.convolutions import Convolutions
+from ksda.core.representations.curves import Derivative
+from ksda.core.representations.forest import ForestLeaves
+from ksda.core.representations.images import GradientDirections
+from ksda.core.representations.quantiles import IntervalQuantiles
+from ksda.core.representations.ranks import ColumnRanks, RowRanks
 from tests.samples import blobs
 
 TIED = arrays(float, (24, 4), elements=st.integers(-3, 3))

@@ -7,9 +7,9 @@ from hypothesis import given, strategies as st
 
 import ksda
 from ksda import KSDA
-from ksda.report.reasons import leading_reasons
-from ksda.representations.bridging import Bridging
-from ksda.representations.readings import readings_among
+from ksda.inputs.completion.bridging import Bridging
+from ksda.inputs.readings import readings_among
+from ksda.study.report.reasons import leading_reasons
 from tests.samples import blobs, spectra, strokes
 
 BANDS = [f"{1100 + 2.5 * i:g}" for i in range(40)]

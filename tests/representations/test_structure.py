@@ -10,7 +10,6 @@ from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 
 from ksda import KDA, KNDA, KSDA, load, save
-from ksda.representations.structure import find_structure
 from tests.samples import blobs, bursts, spectra, strokes
 
 
@@ -101,7 +100,7 @@ def test_a_colour_images_importance_goes_to_the_corner_that_matters(monkeypatch)
     def only_gradients(scorer, members, *_, **__):
         return {next(m for m in members if m.representation.name == "gradient directions"): 1.0}
 
-    monkeypatch.setattr("ksda.tuning.search.HeldOutScorer.stack", only_gradients)
+    monkeypatch.setattr("ksda.auto.search.HeldOutScorer.stack", only_gradients)
     X, y = strokes(shape=(9, 9, 3))
     images = gaussian_filter(
         np.random.default_rng(1).normal(size=(60, 20, 20, 3)), 0.9, axes=(1, 2)

@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given, strategies as st
 
 from ksda._utils.workers import Workers
-from ksda.kernels.functions import Kernel
-from ksda.representations.scalings import ColumnStatistics
-from ksda.solvers.base import Member
-from ksda.solvers.exact import solve_ridge
+from ksda.core.kernels.base import Kernel
+from ksda.core.members import Member
+from ksda.core.representations.scalings import ColumnStatistics
 from tests import naive
 from tests.samples import blobs, cache_of
 

@@ -7,14 +7,13 @@ from hypothesis import given, strategies as st
 from sklearn.metrics import recall_score, roc_auc_score
 
 from ksda import KDA, KSDA, load, save
-from ksda.classifiers.calibrated import likeliest_mix
-from ksda.kernels.functions import Kernel
-from ksda.representations.scalings import ColumnStatistics
-from ksda.solvers.base import Member
-from ksda.solvers.local.cells import fit_trees
-from ksda.solvers.local.solver import LocalSolver
-from ksda.solvers.local.trees import Tree
-from ksda.tuning import policy
+from ksda.auto import policy
+from ksda.core.calibration import likeliest_mix
+from ksda.core.kernels.base import Kernel
+from ksda.core.members import Member
+from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.solvers.local.solver import LocalSolver
+from ksda.core.solvers.local.trees import Tree
 from tests import naive
 from tests.samples import blobs, cache_of, checkerboard, subjects, xor
 

@@ -4,16 +4,15 @@ from hypothesis import given, strategies as st
 
 from ksda._utils.arrays import row_blocks
 from ksda._utils.workers import Workers
-from ksda.data.blocks import LocalBlocks
-from ksda.kernels.functions import Kernel
-from ksda.representations.scalings import ColumnStatistics
-from ksda.solvers.base import Member
-from ksda.solvers.nystrom import iterative
-from ksda.solvers.nystrom.direct import solve_directly
-from ksda.solvers.nystrom.equations import KernelBlock
-from ksda.solvers.nystrom.iterative import TooCoarse, solve_iteratively
-from ksda.solvers.nystrom.landmarks import Landmarks
-from ksda.solvers.nystrom.preconditioner import float32_is_safe
+from ksda.core.kernels.base import Kernel
+from ksda.core.members import Member
+from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.solvers.nystrom import iterative
+from ksda.core.solvers.nystrom.direct import solve_directly
+from ksda.core.solvers.nystrom.equations import KernelBlock
+from ksda.core.solvers.nystrom.iterative import TooCoarse, solve_iteratively
+from ksda.core.solvers.nystrom.landmarks import Landmarks
+from ksda.core.solvers.nystrom.preconditioner import float32_is_safe
 from tests import naive
 from tests.samples import blobs
 

@@ -15,10 +15,11 @@ from sklearn.datasets import dump_svmlight_file
 
 from ksda._utils import scratch
 from ksda._utils.errors import InputError
-from ksda.data.sheet import Hints
-from ksda.tables.dataset import Roles, read_dataset
-from ksda.tables.formats import arrays, parquet
-from ksda.tables.new_rows import read_new_rows
+from ksda.inputs.files.new_rows import read_new_rows
+from ksda.inputs.files.reading import read_dataset
+from ksda.inputs.files.roles import Roles
+from ksda.inputs.formats import arrays, parquet
+from ksda.inputs.sheet import Hints
 from tests.samples import blobs, documents
 
 X, y = blobs(30)

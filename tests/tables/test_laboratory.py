@@ -14,10 +14,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from ksda._utils.errors import InputError
-from ksda.data.sheet import Hints
-from ksda.tables import guards
-from ksda.tables.dataset import Roles, read_dataset
-from ksda.tables.formats import long_rows, text_table
+from ksda.inputs import guards
+from ksda.inputs.files.reading import read_dataset
+from ksda.inputs.files.roles import Roles
+from ksda.inputs.formats import long_rows, text_table
+from ksda.inputs.sheet import Hints
 from tests.commands import error_from, output_of, run, table_from
 
 CASES = Path(__file__).parent / "cases"

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, strategies as st
 
 from ksda._utils.errors import InputError
-from ksda.data import cells
-from ksda.data.sheet import Hints
-from ksda.tables import guards
-from ksda.tables.dataset import Roles, read_dataset
+from ksda.inputs import cells, guards
+from ksda.inputs.files.reading import read_dataset
+from ksda.inputs.files.roles import Roles
+from ksda.inputs.sheet import Hints
 
 HEADER, ROWS = "width,höhe,class\n", "1.5,2,NA\n2.5,-3,007\n4,1e3,NA\n0.25,7,None\n"
 CLEAN = HEADER + ROWS

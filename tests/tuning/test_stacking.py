@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, strategies as st
 from scipy.optimize import minimize
 
-from ksda.tuning import policy
-from ksda.tuning.stacking import simplex_weights
+from ksda.auto import policy
+from ksda.core.stacking import simplex_weights
 
 
 @given(st.integers(1, 6), st.integers(20, 2000))

@@ -8,13 +8,12 @@ from sklearn.datasets import load_digits, load_wine
 
 from ksda import KDA, KSDA
 from ksda._utils.arrays import indicators
-from ksda.kernels.functions import Kernel
-from ksda.kernels.operations import KernelCache
-from ksda.representations.scalings import ColumnStatistics
-from ksda.tuning import policy
-from ksda.tuning.ensemble import _with_learned_scales
-from ksda.tuning.feature_scales import ScaleLearner, _sensitivities, scaled_by_f
-from ksda.tuning.search import MemberSearch
+from ksda.auto import policy
+from ksda.auto.candidates import _with_learned_scales
+from ksda.auto.learned_scales import scaled_by_f
+from ksda.auto.search import MemberSearch
+from ksda.core.kernels.base import Kernel
+from ksda.core.representations.scalings import ColumnStatistics
 from tests import naive
 from tests.samples import blobs, bursts, cache_of, halves, spectra, strokes, xor
 
@@ -165,7 +164,7 @@ def test_members_that_raced_on_a_sample_are_weighed_on_all_the_rows(monkeypatch)
     def useless_first(scorer, members, *_, **__):
         return {replace(members[0], alpha=1e3): 0.9, members[0]: 0.1}
 
-    monkeypatch.setattr("ksda.tuning.search.HeldOutScorer.stack", useless_first)
+    monkeypatch.setattr("ksda.auto.search.HeldOutScorer.stack", useless_first)
     assert KDA().fit(*blobs(100)).alpha_ == 1e3
     assert KDA().fit(*blobs(500)).alpha_ < 1e3
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Shape = tuple[int, ...]
 Precision = type[np.float32] | type[np.float64]
 KernelFunction = Callable[[Floats, Floats], Floats]
 
@@ -29,7 +30,7 @@ def is_sparse(X: object) -> bool:
 
 
 def take_rows(X: Any, rows: slice | Indices) -> Any:
-    """Some rows of an array or a pandas frame."""
+    """Some rows of an array, a sparse matrix or a pandas frame."""
     return getattr(X, "iloc", X)[rows]
 
 

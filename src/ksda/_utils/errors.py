@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class MemoryBudgetError(MemoryError, ValueError):
     """A fit was refused, before allocating, because it would exceed `max_memory`."""
+
+
+class NoLabelsError(InputError):
+    """No column was named as the labels, and none looks like them."""

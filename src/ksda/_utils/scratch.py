@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,8 @@ def new_matrix(n_rows: int, n_columns: int) -> Floats:
         return np.memmap(file, np.float64, "w+", shape=(n_rows, n_columns))
 
 
-def blocks_of(X: Floats) -> list[slice]:
-    return row_blocks(len(X), 2**21 // max(X.shape[1], 1))
+def blocks_of(X: Any) -> list[slice]:
+    return row_blocks(X.shape[0], 2**21 // max(X.shape[1], 1))
 
 
 def copy_rows(X: Floats, rows: Indices) -> Floats:

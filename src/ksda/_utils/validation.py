@@ -1,7 +1,7 @@
 """Checks on what callers pass in. Each error says what is wrong, where, and what to do."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -54,12 +54,15 @@ def subclass_counts(value: Any, n_classes: int, otherwise: str = "") -> Indices:
     return np.array([min(count, 2**31) for count in np.broadcast_to(counts, n_classes)], np.intp)
 
 
-def check_finite(X: Floats, feature_names: Any = None, first_row: int = 0) -> None:
+def check_finite(
+    X: Floats, names: Callable[[], list[str] | None] = lambda: None, first_row: int = 0
+) -> None:
+    """`names` gives the columns' names. It is called only if there is a fault to report."""
     if X.dtype.kind != "f" or -_LARGEST_VALUE < float(X.min()) <= float(X.max()) < _LARGEST_VALUE:
         return
     usable = np.abs(X.astype(np.float64)) < _LARGEST_VALUE
     row, column = np.unravel_index(np.argmin(usable), X.shape)
-    where = repr(str(feature_names[column])) if feature_names is not None else int(column)
+    where = repr(known[column]) if (known := names()) else int(column)
     raise _unusable(X[row, column], first_row + int(row), where)
 
 
@@ -109,13 +112,6 @@ def check_frame(frame: Any) -> None:
             f"Column {name!r} of X holds {dtype} values that are not numbers. Drop it, or encode "
             "it, for example with sklearn.preprocessing.OneHotEncoder."
         )
-
-
-def numeric_block(X: Any, feature_names: Any, first_row: int) -> Floats:
-    """Check a block that scikit-learn's validation may not have seen."""
-    numbers = as_numbers(X)
-    check_finite(numbers, feature_names, first_row)
-    return numbers
 
 
 def label_column(name: str, values: ArrayLike, first_row: int = 0) -> NDArray[Any]:
@@ -215,15 +211,13 @@ def lone_classes(units: Indices, labels: Indices) -> Mask:
     return np.asarray(np.bincount(np.unique(units * n_classes + labels) % n_classes) == 1)
 
 
-def encode_groups(groups: ArrayLike, labels: Indices) -> Indices:
-    names, codes = encode("groups", label_column("groups", groups))
-    if len(codes) != len(labels):
-        raise ValueError(f"groups has {len(codes)} entries, but X has {len(labels)} rows.")
+def check_groups(codes: Indices, labels: Indices) -> None:
+    """`codes` numbers the groups."""
     alone = lone_classes(codes, labels)
     if alone.all():
         raise ValueError(
-            f"Each class lies within a single group (of {len(names)}), so holding a group out "
-            "leaves nothing to learn its class from. Give finer groups, or none."
+            f"Each class lies within a single group (of {len(np.unique(codes))}), so holding "
+            "a group out leaves nothing to learn its class from. Give finer groups, or none."
         )
     if (alone & (np.bincount(labels) > 1)).any():
         warnings.warn(
@@ -231,7 +225,6 @@ def encode_groups(groups: ArrayLike, labels: Indices) -> Indices:
             "at a time, so their probabilities may be too confident for new groups.",
             stacklevel=2,
         )
-    return codes
 
 
 def check_gram(X: Floats) -> None:

@@ -108,3 +108,6 @@ class Workers:
     def _serial(self) -> bool:
         # A task that waited on its own pool could deadlock it.
         return self.count == 1 or getattr(_this_thread, "is_worker", False)
+
+
+SERIAL = Workers(1)  # for callers that want no threads

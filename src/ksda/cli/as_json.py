@@ -2,24 +2,23 @@
 
 from typing import Any
 
-from ksda.evaluation.analysis import Analysis
-from ksda.evaluation.new_batch import Validation
-from ksda.evaluation.results import Results, records
-from ksda.tables.dataset import Dataset
+from ksda.inputs.dataset import Dataset
+from ksda.study.results import Results, records
 
 
 def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, Any]:
-    cohort, finding, names = results.cohort, results.finding, results.answers.classes.tolist()
-    found = {
-        "rows": len(cohort.y),
-        "target": data.target,
-        "features": data.encoder.names,
-        "categories": data.encoder.categories,
-        "left_out": data.left_out,
-        "unlabelled_rows": data.n_unlabelled,
-        "filled": data.tally.missing,
-        "notes": data.notes,
-        "classes": {str(name): int((cohort.y == name).sum()) for name in cohort.classes},
+    tested, finding, names = results.data, results.finding, results.answers.classes.tolist()
+    encoding, remarks = data.schema.encoding, data.remarks
+    found: dict[str, Any] = {
+        "rows": len(tested.y),
+        "target": data.schema.options.target,
+        "features": encoding.names,
+        "categories": encoding.categories,
+        "left_out": remarks.left_out,
+        "unlabelled_rows": remarks.n_unlabelled,
+        "filled": remarks.tally.missing,
+        "notes": remarks.notes,
+        "classes": {str(name): int((tested.y == name).sum()) for name in tested.classes},
         "validation": results.method,
     }
     for metric in ("accuracy", "balanced_accuracy", "auc"):
@@ -35,13 +34,12 @@ def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, A
         "too_small": finding.too_small,
         "cautions": results.cautions,
     }
-    if isinstance(results, Validation):
+    if results.is_new_batch:
         return found | {"novel_rows": results.n_novel}
-    assert isinstance(results, Analysis)
     return found | _of_a_fit(results, with_baseline)
 
 
-def _of_a_fit(analysis: Analysis, with_baseline: bool) -> dict[str, Any]:
+def _of_a_fit(analysis: Results, with_baseline: bool) -> dict[str, Any]:
     model, table, panel = analysis.model, analysis.importances, analysis.panel
     return {
         "permutation_p_value": analysis.finding.permutation_p_value,

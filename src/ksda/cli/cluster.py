@@ -8,16 +8,16 @@ import numpy as np
 
 from ksda._utils.arrays import Floats
 from ksda._utils.scratch import blocks_of
-from ksda.tables.guards import require
+from ksda.inputs.guards import require
 
 _SECONDS_TO_CONNECT = 10
 
 
 @contextmanager
-def placer(address: str | None) -> Iterator[Callable[[Floats], Any]]:
-    """A function that puts rows where they are to be fitted: on the cluster, if there is one."""
+def placer(address: str | None) -> Iterator[Callable[[Floats], Any] | None]:
+    """A function that puts rows on the cluster, or None if there is no cluster."""
     if address is None:
-        yield lambda X: X
+        yield None
         return
     distributed, array = require("distributed", "dask"), require("dask.array", "dask")
     try:

@@ -9,8 +9,9 @@ from ksda.cli import options
 from ksda.cli.output import check_outputs, note, print_table, resumable
 
 if TYPE_CHECKING:
-    from ksda.data.sheet import Hints
-    from ksda.tables.dataset import Dataset, Roles
+    from ksda.inputs.dataset import Dataset
+    from ksda.inputs.files.roles import Roles
+    from ksda.inputs.sheet import Hints
 
 
 def compare(
@@ -38,11 +39,11 @@ def compare(
     """Cross-validate several methods on one or more data sets."""
     check_outputs([output, checkpoint], [*data, hints.metadata], are_csv=True)
     from ksda._utils.arrays import is_sparse
-    from ksda.evaluation import comparison
-    from ksda.report.summary import what_was_read
-    from ksda.tables.dataset import read_dataset
-    from ksda.tables.formats.compressed import inner_name
-    from ksda.tables.results import write_csv
+    from ksda._utils.csv_output import write_csv
+    from ksda.inputs.files.reading import read_dataset
+    from ksda.inputs.formats.compressed import inner_name
+    from ksda.study import comparison
+    from ksda.study.report.summary import what_was_read
 
     estimators = _estimators(methods.split(","), classifier, standardize)
     stems, datasets = [inner_name(path).stem for path in data], {}
@@ -70,10 +71,10 @@ def _with_indicators(data: "Dataset") -> Any:
     """Other libraries would take the numbers of categories for measurements."""
     import numpy as np
 
-    if not (coded := data.encoder.coded_features):
-        return data.X
-    indicators = [data.X[:, [place]] == np.arange(count) for place, count in coded.items()]
-    return np.hstack([np.delete(data.X, list(coded), axis=1), *indicators])
+    if not (coded := data.schema.encoding.coded_features):
+        return data.features
+    indicators = [data.features[:, [place]] == np.arange(count) for place, count in coded.items()]
+    return np.hstack([np.delete(data.features, list(coded), axis=1), *indicators])
 
 
 def _estimators(
@@ -84,8 +85,8 @@ def _estimators(
     from sklearn.preprocessing import StandardScaler
 
     from ksda._utils.validation import one_of
-    from ksda.classifiers.rules import RULE_NAMES
-    from ksda.evaluation.methods import DEFAULTS, PAPER_METHODS, chosen_names, make_method
+    from ksda.core.classifiers.rules import RULE_NAMES
+    from ksda.study.methods import DEFAULTS, PAPER_METHODS, chosen_names, make_method
 
     one_of("--classifier", classifier, RULE_NAMES)
     known, models = [*DEFAULTS, *PAPER_METHODS, "plsda"], {}

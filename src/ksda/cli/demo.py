@@ -18,9 +18,10 @@ def demo(
     """Fit scikit-learn's handwritten digits, measure the accuracy, and write a report."""
     from sklearn.datasets import load_digits
 
-    from ksda import KSDA
-    from ksda.evaluation.analysis import Protocol
-    from ksda.tables.dataset import Roles, read_dataset
+    from ksda.estimators.kernel import KSDA
+    from ksda.inputs.files.reading import read_dataset
+    from ksda.inputs.files.roles import Roles
+    from ksda.study.analysis import Protocol
 
     outputs = Outputs("Handwritten digits, 8 by 8 pixels", report)
     outputs.check([])

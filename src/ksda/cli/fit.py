@@ -10,9 +10,10 @@ import typer
 from ksda.cli import options, study
 
 if TYPE_CHECKING:
-    from ksda.data.sheet import Hints
-    from ksda.evaluation.analysis import Protocol
-    from ksda.tables.dataset import Dataset, Roles
+    from ksda.inputs.dataset import Dataset
+    from ksda.inputs.files.roles import Roles
+    from ksda.inputs.sheet import Hints
+    from ksda.study.analysis import Protocol
 
 
 def _parameter(metavar: str, text: str) -> Any:
@@ -87,9 +88,9 @@ def fit(
     outputs.check(study.files_read(data, roles, hints))
     if kernel == "precomputed":
         raise ValueError("--kernel precomputed works only from Python.")
-    from ksda import KSDA
-    from ksda.evaluation.analysis import Protocol
-    from ksda.tables.dataset import read_dataset
+    from ksda.estimators.kernel import KSDA
+    from ksda.inputs.files.reading import read_dataset
+    from ksda.study.analysis import Protocol
 
     given = {name: _value(flags[name]) for name in KSDA().get_params() if flags.get(name)}
     protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
@@ -104,16 +105,18 @@ def run(
     scheduler: str | None = None,
 ) -> None:
     from ksda.cli.cluster import placer
-    from ksda.evaluation.analysis import analyse
-    from ksda.evaluation.cohort import Cohort
+    from ksda.study.analysis import analyse
+
+    pass
 
     outputs.show_data(data)
     # A cluster holds one fold's rows at a time.
     protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=sys.stderr.isatty())
     positive = None if protocol.positive is None else str(protocol.positive)
+    schema = replace(data.schema, options=replace(data.schema.options, positive=positive))
     with placer(scheduler) as place:
-        table = replace(data.table, encoder=replace(data.encoder, positive=positive), place=place)
-        analysis = analyse(Cohort.of_file(data, table), model, protocol)
+        rows = replace(data.weighted(data.weights), schema=schema, place=place)
+        analysis = analyse(rows, model, protocol)
     outputs.deliver(analysis, data)
 
 

@@ -1,6 +1,5 @@
 """Arguments and flags that several commands share."""
 
-import codecs
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
@@ -13,8 +12,8 @@ import typer
 from ksda.cli.output import plain_messages
 
 if TYPE_CHECKING:
-    from ksda.data.sheet import Hints
-    from ksda.tables.dataset import Roles
+    from ksda.inputs.files.roles import Roles
+    from ksda.inputs.sheet import Hints
 
 
 def column_option(text: str, panel: str = "Columns", *names: str) -> Any:
@@ -70,7 +69,7 @@ def _roles(
     ] = None,
     weights: Annotated[str | None, column_option("How much each row counts.")] = None,
 ) -> "Roles":
-    from ksda.tables.dataset import Roles
+    from ksda.inputs.files.roles import Roles
 
     return Roles(target, groups, ignore or (), keep or (), categorical or (), weights=weights)
 
@@ -94,19 +93,8 @@ def _dialect(
         ),
     ] = None,
 ) -> "Hints":
-    from ksda.data.sheet import Hints
+    from ksda.inputs.sheet import Hints
 
-    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-    if delimiter is not None and (
-        len(delimiter) != 1 or delimiter.isalnum() or delimiter in '"\r\n'
-    ):
-        raise ValueError(f'--delimiter must be one mark, or "tab"; got {delimiter!r}.')
-    if decimal not in (None, ".", ","):
-        raise ValueError(f'--decimal must be "." or ","; got {decimal!r}.')
-    try:
-        codecs.lookup(encoding or "utf-8")
-    except LookupError:
-        raise ValueError(f"--encoding: there is none named {encoding!r}.") from None
     return Hints(delimiter, decimal, encoding, header, sheet, transpose)
 
 
@@ -126,8 +114,6 @@ def _samples(
         list[str] | None, _sample_option("CLASS", "Leave out, such as QC. May be repeated.")
     ] = None,
 ) -> "Hints":
-    if below_limit not in (None, "half", "zero", "gap"):
-        raise ValueError(f"--below-limit must be half, zero or gap; got {below_limit!r}.")
     return replace(
         dialect,
         metadata=metadata,

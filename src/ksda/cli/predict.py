@@ -12,7 +12,7 @@ from ksda.cli import options
 from ksda.cli.output import check_outputs, note
 
 if TYPE_CHECKING:
-    from ksda.data.sheet import Hints
+    from ksda.inputs.sheet import Hints
 
 Columns = dict[str, Any]
 Answer = Callable[[Any, Any], Columns]
@@ -90,7 +90,7 @@ def _possible_classes(level: float, model: Any, X: Any) -> Columns:
 
 
 def _reasons(count: int, model: Any, X: Any) -> Columns:
-    from ksda.report.reasons import leading_reasons
+    from ksda.study.report.reasons import leading_reasons
 
     return leading_reasons(model, X, count)
 
@@ -114,14 +114,15 @@ def _write_answers(
 ) -> None:
     import pandas as pd
 
-    from ksda.evaluation.seen_rows import SeenRows
-    from ksda.representations.columns import ColumnEncoder
-    from ksda.tables.new_rows import read_new_rows
-    from ksda.tables.results import write_csv
+    from ksda.study.seen_rows import SeenRows
+
+    pass
+    from ksda._utils.csv_output import write_csv
+    from ksda.inputs.files.new_rows import read_new_rows
 
     def frames() -> Iterator[pd.DataFrame]:
         seen, n_novel = SeenRows(model), 0
-        for X, carried in read_new_rows(data, ColumnEncoder.for_model(model), hints, id_columns):
+        for X in read_new_rows(data, model._schema, hints, id_columns):
             columns = answer(model, X)
             if hasattr(model, "novelty_score"):
                 scores = model.novelty_score(X)
@@ -131,7 +132,7 @@ def _write_answers(
             for more in further:
                 columns |= more(model, X)
             seen.add(X)
-            yield pd.concat([carried, pd.DataFrame(columns)], axis=1)
+            yield pd.concat([X.origin, pd.DataFrame(columns)], axis=1)
         if n_novel:
             note(f"{n_novel:,} of {seen.n_rows:,} rows are flagged as novel; 1 in 20 is usual.")
         for caution in seen.cautions():

@@ -10,7 +10,7 @@ import typer
 from ksda.cli.output import check_outputs, note, print_fields, print_table
 
 if TYPE_CHECKING:
-    from ksda.data.sheet import Hints
+    from ksda.inputs.sheet import Hints
 
 _COSTS = re.compile(r"error|loss|seconds|time", re.I)
 
@@ -42,8 +42,8 @@ def rank(
     check_outputs([plot], [scores])
     if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot must end in .png, .svg or .pdf; got {plot.name}.")
-    from ksda.evaluation import ranking
-    from ksda.tables.scores import read_scores
+    from ksda.inputs.files.scores import read_scores
+    from ksda.study import ranking
 
     table = read_scores(scores, score, classifier, dialect)
     result = ranking.rank(
@@ -71,12 +71,10 @@ def rank(
         }
     )
     if plot is not None:
-        from ksda import plots
         from ksda._utils.atomic import replacing
-        from ksda.report.canvas import render
+        from ksda.study.plots.ranks import critical_difference
+        from ksda.study.report.canvas import render
 
         size = (8, 1.8 + 0.17 * len(rows))
         with replacing(plot) as file:
-            file.write(
-                render(partial(plots.critical_difference, result), size, plot.suffix[1:].lower())
-            )
+            file.write(render(partial(critical_difference, result), size, plot.suffix[1:].lower()))

@@ -11,7 +11,7 @@ from ksda.cli.output import check_outputs, note, print_table, resumable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ksda.evaluation.paper.tables import Results
+    from ksda.study.paper.tables import Results
 
 _METHODS_A_BLOCK = 8
 _KEY = """Accuracy in per cent: ours, then the published figure in brackets.
@@ -38,11 +38,11 @@ def reproduce(
 ) -> None:
     """Compute Tables S1 to S4 of the paper's supplement, beside the published figures."""
     check_outputs([output, checkpoint], [], are_csv=True)
-    from ksda.evaluation.methods import PAPER_METHODS, chosen_names
-    from ksda.evaluation.paper import tables
-    from ksda.evaluation.paper.cells import compute_cells
-    from ksda.evaluation.paper.datasets import DATASETS, find_files, load_protocol
-    from ksda.tables.results import write_csv
+    from ksda._utils.csv_output import write_csv
+    from ksda.study.methods import PAPER_METHODS, chosen_names
+    from ksda.study.paper import tables
+    from ksda.study.paper.cells import compute_cells
+    from ksda.study.paper.datasets import DATASETS, find_files, load_protocol
 
     known = [*PAPER_METHODS, "default"]
     names = known if methods is None else chosen_names("method", methods.split(","), known)
@@ -70,8 +70,8 @@ def reproduce(
 
 
 def _print(results: "Results") -> None:
-    from ksda.classifiers.rules import RULE_NAMES
-    from ksda.evaluation.paper import tables
+    from ksda.core.classifiers.rules import RULE_NAMES
+    from ksda.study.paper import tables
 
     typer.echo(_KEY)
     for number, rule in enumerate(RULE_NAMES, start=1):

@@ -10,12 +10,13 @@ import typer
 
 from ksda._utils.progress import Progress
 from ksda.cli.output import check_folder, check_outputs, print_fields, say
-from ksda.report.names import EXPORTED, check_report_name
+from ksda.study.report.names import EXPORTED, check_report_name
 
 if TYPE_CHECKING:
-    from ksda.data.sheet import Hints
-    from ksda.evaluation.results import Results
-    from ksda.tables.dataset import Dataset, Roles
+    from ksda.inputs.dataset import Dataset
+    from ksda.inputs.files.roles import Roles
+    from ksda.inputs.sheet import Hints
+    from ksda.study.results import Results
 
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots.")]
 Export = Annotated[
@@ -54,7 +55,7 @@ class Outputs:
             raise ValueError(f"--output is the model file, so name it like {self.model.stem}.ksda.")
 
     def show_data(self, data: "Dataset") -> None:
-        from ksda.report import summary
+        from ksda.study.report import summary
 
         if not self.as_json:
             print_fields(summary.what_was_read(data))
@@ -62,8 +63,8 @@ class Outputs:
     def deliver(self, results: "Results", data: "Dataset") -> None:
         from ksda.cli.as_json import as_json
         from ksda.persistence.model_file import save
-        from ksda.report import summary
-        from ksda.report.study import Study
+        from ksda.study.assess import Study
+        from ksda.study.report import summary
 
         study = Study(results, self.title, summary.what_was_read(data))
         with_baseline = bool(self.report or self.export)

@@ -1,1 +1,1 @@
-"""The public estimators: thin shells that validate, call the numerical code and store."""
+"""The public estimators: shells that build a `Dataset`, call the method, and store the result."""

@@ -2,99 +2,171 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import (
+    BaseEstimator,
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
 from sklearn.metrics import accuracy_score
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse
 from ksda._utils.memory import parse_budget
-from ksda._utils.progress import Progress
 from ksda._utils.workers import Workers
-from ksda.classifiers.rules import offers
-from ksda.data.blocks import answer_in_blocks
-from ksda.estimators import parameters
-from ksda.estimators.front import TakesAnyInput
-from ksda.kernels.operations import rows_a_block
-from ksda.model.predictor import Predictor
+from ksda.core.classifiers.rules import offers
+from ksda.core.kernels.operations import rows_a_block
+from ksda.core.model.novelty import Novelty
+from ksda.core.model.predictor import Predictor
+from ksda.core.solvers.base import Expansion
+from ksda.estimators.older import upgraded_state
+from ksda.inputs.arguments import as_dataset
+from ksda.inputs.dataset import Dataset
+from ksda.inputs.frames import standard_form
+from ksda.inputs.schema import Schema
+from ksda.inputs.sources.memory import answer_in_blocks, checked_block
+from ksda.inputs.training import completed
 
-_BLOCK_ROWS = 512
-_FEW_ROWS = 8
+_FEW_ROWS = 8  # starting threads would take longer than answering so many
 
 
-class Estimator(TakesAnyInput):
+class Estimator(BaseEstimator):
+    _schema: Schema
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded_state(state))
+
+    # --- Fitting ---
+
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """A failed or interrupted refit leaves the earlier model whole."""
         before = dict(vars(self))
-        for part in ("_encoder", "_front"):
-            self.__dict__.pop(part, None)
         try:
             yield
         except BaseException:
             self.__dict__ = before
             raise
 
-    def _all_rows(
-        self, X: Any, y: Any, groups: Any = None
-    ) -> tuple[Floats, NDArray[Any], Indices, Any]:
-        """X in memory, the classes, each row's class number, and any groups."""
-        whole = self._training_rows(X, y, groups).gather()
-        rows, (classes, labels) = self._numbers(whole.X), validation.encode_classes(whole.y)
-        validation.warn_if_mostly_distinct(len(classes), len(labels))
-        return rows, classes, labels, whole.groups
+    def _dataset(self, X: Any, y: Any, *further: Any, is_gram: bool = False) -> Dataset:
+        """`further` holds any groups and weights. Records the columns' number and names."""
+        if y is None and get_tags(self).target_tags.required:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        data = as_dataset(X, y, *further, is_gram=is_gram)
+        self.n_features_in_ = data.schema.n_columns
+        self.__dict__.pop("feature_names_in_", None)
+        if data.schema.encoding.has_header:
+            self.feature_names_in_ = np.array(data.schema.encoding.columns, dtype=object)
+        return data
 
-    def _numbers(self, X: Any) -> Floats:
-        return np.asarray(validation.numeric_block(X, self._names, 0), dtype=np.float64)
+    def _all_rows(self, X: Any, y: Any, groups: Any = None) -> tuple[Floats, Dataset]:
+        """For the estimators that hold every row: those rows, complete, and their data set."""
+        data = self._dataset(X, y, groups).computed()
+        if y is not None:
+            validation.check_classes(data.classes)
+            self.classes_ = data.classes
+            validation.warn_if_mostly_distinct(len(data.classes), data.n_rows)
+        self._schema, X = completed(
+            data, data.schema.readings(), may_weigh=True, keeps_distances=False
+        )
+        return np.asarray(checked_block(X, self._schema, 0), dtype=np.float64), data
+
+    # --- Answering ---
 
     def _answer(self, question: Callable[[Floats], Any], X: Any) -> Any:
-        """Check X, then put the question to it block by block."""
+        """Check X, then put the question to its complete rows, block by block."""
         self._check_fitted()
-        X = self._new_features(X)
-        if type(X) is np.ndarray and len(X) <= _FEW_ROWS:  # starting threads would take longer
-            return question(self._complete(X, 0))
-        budget = parse_budget(getattr(self, "max_memory", "auto"))
-        stays_sparse = self._has_coordinates and is_sparse(X)
-        step = self._block_rows(1 if stays_sparse else self.n_features_in_, budget)
-        has_own_rule = not isinstance(getattr(self, "classifier", ""), str)
-        calls_user_code = has_own_rule or callable(getattr(self, "kernel_", None))
-        with self._workers(self._threads(calls_user_code)) as workers:
+        schema = self._schema
+        if is_dask(X):
+            return self._answer_lazily(question, X)
+        X = self._features(X)
+        if X.shape[0] <= _FEW_ROWS:
+            return question(schema.complete(X, 0))
+        stays_sparse = is_sparse(X) and not schema.completion.keeps_columns
+        step = self._rows_at_once(1 if stays_sparse else X.shape[1])
+        with self._workers() as workers:
             return answer_in_blocks(
-                lambda rows, start: question(self._complete(rows, start)), X, step, workers
+                lambda rows, start: question(schema.complete(rows, start)), X, step, workers
             )
 
-    def _block_rows(self, width: int, budget: int) -> int:
-        """Each block fetches every cell that it touches, so cells want many rows at a time."""
-        projection = getattr(getattr(self, "_predictor", None), "projection", None)
-        if getattr(projection, "has_cells", False):
-            return rows_a_block(width, budget, 64 * _BLOCK_ROWS, least_width=128)
-        return rows_a_block(width, budget, _BLOCK_ROWS)
+    def _features(self, X: Any) -> Any:
+        """X with its shape and names checked. Its values are checked later, block by block."""
+        schema = self._schema
+        if isinstance(X, Dataset):
+            if X.schema.encoding.gives_features_of(schema.encoding):
+                return X.features
+            X = X.X
+        # scikit-learn's checks take longer than one row's answer, so the commonest X skips them.
+        is_usual = type(X) is np.ndarray and X.dtype.kind in "biuf" and len(X.shape) == 2 and X.size
+        if (
+            is_usual
+            and X.shape[1] == self.n_features_in_
+            and not (schema.encoding.has_header or schema.encoding.categories)
+        ):
+            return X
+        X = standard_form(X)
+        if isinstance(X, pd.DataFrame):
+            if schema.is_plain:
+                validate_data(self, X, reset=False, skip_check_array=True)
+            return schema.features(X)
+        X = schema.features(X)
+        if not schema.takes_columns_by_place:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return X
+
+    def _answer_lazily(self, question: Callable[[Floats], Any], X: Any) -> Any:
+        from ksda.inputs.sources.distributed import answer_lazily
+
+        schema = self._schema
+        if schema.takes_columns_by_place and any(schema.encoding.categories.values()):
+            raise ValueError("The model reads text columns, so X must be in memory.")
+        self._check_lazy_columns(X)
+
+        def answer(rows: Any, start: int) -> Any:
+            return question(schema.complete(schema.features_of_numbers(rows), start))
+
+        return answer_lazily(answer, X, self._rows_at_once(X.shape[-1]))
+
+    def _check_lazy_columns(self, X: Any) -> None:
+        """scikit-learn checks a Dask collection's width and names, on a row of zeros."""
+        zeros = pd.DataFrame(np.zeros((1, X.shape[-1])), columns=getattr(X, "columns", None))
+        validate_data(self, zeros, reset=False)
 
     def _check_fitted(self) -> None:
-        if not hasattr(self, "n_features_in_"):  # scikit-learn's own test is slow
+        if "_schema" not in vars(self):  # scikit-learn's own test is slow
             check_is_fitted(self)
 
-    def _threads(self, calls_user_code: bool) -> int | None:
-        n_jobs = parameters.check_n_jobs(getattr(self, "n_jobs", None))
-        # A user's kernel or classifier may not be safe to call from two threads, unless they say.
-        return 1 if n_jobs is None and calls_user_code else n_jobs
+    def _rows_at_once(self, width: int) -> int:
+        return rows_a_block(width, parse_budget("auto"), Expansion.rows_at_once)
 
-    @contextmanager
-    def _workers(self, n_jobs: int | None) -> Iterator[Workers]:
-        progress = Progress(parameters.check_verbose(getattr(self, "verbose", False)))
-        with progress, Workers(n_jobs, progress) as workers:
-            yield workers
+    def _workers(self) -> AbstractContextManager[Workers]:
+        return Workers(1 if self._calls_user_code else None)
+
+    @property
+    def _calls_user_code(self) -> bool:
+        """A user's kernel or classifier may not be safe to call from two threads at once."""
+        return False
+
+    @property
+    def _novelty(self) -> Novelty | None:
+        return None
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -102,13 +174,14 @@ class Classifier(ClassifierMixin, Estimator):
         """The share of rows whose class is predicted correctly."""
         if not is_dask(X):
             return float(super().score(X, y, sample_weight))
-        from ksda.data.distributed import DaskRows, compute
+        from ksda.inputs.sources.distributed import aligned, compute
 
-        rows = DaskRows(X, y, sample_weight)  # one graph, so that rows keep their labels
-        with warnings.catch_warnings():  # the names were lost with the frame, so check them here
-            self._new_features(X)
+        self._check_fitted()
+        self._check_lazy_columns(X)
+        rows, y, weights = aligned(X, y, sample_weight)  # one graph, so that rows keep their labels
+        with warnings.catch_warnings():  # the names, checked above, were lost with the frame
             warnings.filterwarnings("ignore", "X does not have valid feature names")
-            predicted, truth, weights = compute(self.predict(rows.X), rows.y, rows.groups)
+            predicted, truth, weights = compute(self.predict(rows), y, weights)
         truth = validation.label_column("y", truth)
         weights = None if weights is None else weights.astype(float)
         return float(accuracy_score(truth, predicted, sample_weight=weights))
@@ -142,6 +215,10 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
     def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         self._check_fitted()
         return self._answer(partial(method, self._predictor), X)
+
+    @property
+    def _calls_user_code(self) -> bool:
+        return not isinstance(self.classifier, str)
 
 
 def warn_if_fewer_axes(asked: int | None, n_axes: int) -> None:

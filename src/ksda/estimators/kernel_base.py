@@ -1,9 +1,9 @@
-"""What the kernel estimators share: scikit-learn's interface over `ksda.model`."""
+"""What the kernel estimators share: scikit-learn's interface over `ksda.auto`."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,51 +11,64 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, is_dask
-from ksda._utils.settings import Settings
+from ksda._utils.arrays import Floats, Indices, KernelFunction, is_dask, is_sparse
+from ksda._utils.memory import parse_budget
+from ksda._utils.progress import Progress
+from ksda._utils.validation import is_word
 from ksda._utils.workers import Workers
-from ksda.classifiers.calibrated import CalibratedClassifier
-from ksda.classifiers.nearest import NearestPrototype
-from ksda.classifiers.rules import RULE_NAMES, Rule, fit_rule, offers
-from ksda.classifiers.sets import probability_floors
-from ksda.data.blocks import LabelledRows
+from ksda.auto.fit import Fit, fit_model, with_rare_class_raised
+from ksda.auto.job import Job
+from ksda.auto.plan import member_columns
+from ksda.auto.routes.base import Routes
+from ksda.auto.routes.named import SOLVERS, choose_route
+from ksda.auto.settings import Settings
+from ksda.core.classifiers.base import Rule
+from ksda.core.classifiers.nearest import NearestPrototype
+from ksda.core.classifiers.rules import RULE_NAMES, fit_rule, offers
+from ksda.core.classifiers.sets import probability_floors
+from ksda.core.kernels.operations import rows_a_block
+from ksda.core.model.explanation import Parts, explain
+from ksda.core.model.novelty import Novelty
+from ksda.core.model.predictor import Predictor
+from ksda.core.streams import Source
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
-from ksda.estimators.coordinates import for_coordinates, gradients
-from ksda.estimators.rare_class import with_rare_class_raised
-from ksda.estimators.weights import weighted_rows
-from ksda.model.explanation import Parts, explain
-from ksda.model.fit import Fit, fit_model
-from ksda.model.predictor import Predictor
-from ksda.model.projection import Projection
-from ksda.model.subspace import Subspace
-from ksda.representations.base import Table
-from ksda.representations.columns import ColumnEncoder
-from ksda.representations.sparse import SparseCoordinates
-from ksda.representations.structure import suits
-from ksda.solvers.base import Job, Member, Solvers
-from ksda.solvers.select import SOLVERS, select_solver
-from ksda.tuning import policy
-from ksda.tuning.plan import member_columns
+from ksda.inputs.dataset import Dataset
+from ksda.inputs.sources.memory import checked_block
+from ksda.inputs.training import completed, source_of
 
 
 def _sees_features(estimator: Any) -> bool:
-    return not validation.is_word(estimator.kernel, "precomputed")
+    return not is_word(estimator.kernel, "precomputed")
 
 
 def _can_explain(estimator: Any) -> bool:
-    return _sees_features(estimator) and validation.is_word(estimator.classifier, "auto")
+    return _sees_features(estimator) and is_word(estimator.classifier, "auto")
 
 
+@dataclass(eq=False, repr=False)
 class KernelDiscriminant(Discriminant):
-    _solvers: ClassVar[Solvers] = SOLVERS
-    # For pickles from before these parameters.
+    n_components: int | None = None
+    _: KW_ONLY
     structure: str = "auto"
     sample_shape: Sequence[int] | None = None
     effort: str = "normal"
-    sample_shape_: tuple[int, ...]
-    _first_reading = 0
-    _row_weights: Floats | None = None
+    criterion: str = "auto"
+    kernel: str | KernelFunction = "auto"
+    sigma: float | str = "auto"
+    alpha: float | str = "auto"
+    feature_scaling: str = "auto"
+    classifier: Any = "auto"
+    priors: ArrayLike | Mapping[Any, float] | None = None
+    solver: str = "auto"
+    n_landmarks: int | str = "auto"
+    max_memory: int | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: bool = False
+
+    _solvers: ClassVar[Routes] = SOLVERS
+    _row_weights = cast("Floats | None", None)  # a model of format 1 has none
     # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
     __metadata_request__fit: ClassVar = {"groups": True}
 
@@ -83,28 +96,17 @@ class KernelDiscriminant(Discriminant):
         with self._fitting():
             parameters.check_classifier(self.classifier, ("auto", *RULE_NAMES))
             random = parameters.generator(self.random_state)
-            X, y, groups, weights = weighted_rows(
-                X, y, groups, sample_weight, is_gram=not _sees_features(self)
-            )
-            source = self._training_rows(X, y, groups)
-            with Workers(self._threads(callable(self.kernel))) as workers:
-                rows = replace(LabelledRows.count(source, self._names, workers), weights=weights)
-            classes = rows.classes
-            validation.warn_if_mostly_distinct(len(classes), source.shape[0])
-            settings = self._settings(X, classes)
-            if validation.is_word(self.classifier, "auto") and settings.n_neighbors is None:
-                rows, settings = with_rare_class_raised(rows, settings)
-            is_table = settings.structure == "table" or not (
-                settings.structure or settings.sample_shape
-            )
-            job = Job(rows, settings, policy.LIMITS, workers.count, is_table)
-            job, solver = select_solver(job, self._solvers)
+            data = self._dataset(X, y, groups, sample_weight, is_gram=not _sees_features(self))
+            source, classes, settings = self._prepare(data)
+            with self._workers() as workers:
+                n_threads = workers.count
+            job, route = choose_route(Job.of(source, settings, n_threads), self._solvers)
             with self._workers(job.n_threads) as workers:
-                fit = fit_model(job, solver, random, workers)
-            if isinstance(X, Table):  # its rows do not stay on the cluster, so nothing may be lazy
+                fit = fit_model(job, route, random, workers)
+            if not is_dask(data.features):  # its rows do not stay on any cluster that fitted them
                 labels, held_out = np.asarray(fit.subclass_labels), np.asarray(fit.held_out)
                 fit = replace(fit, subclass_labels=labels, held_out=held_out)
-            self.solver_, self._row_weights = solver.name, weights
+            self.solver_, self._row_weights = route.name, data.weights
             self._store(fit, classes, settings)
             warn_if_fewer_axes(settings.n_components, self._n_features_out)
             warn_if_capped(settings.n_subclasses, self.n_subclasses_, classes)
@@ -141,18 +143,22 @@ class KernelDiscriminant(Discriminant):
         or for curves from the mean one.
         """
         check_is_fitted(self)
-        predictor = self._predictor
-        parts = Parts.of(self.structure_, self.sample_shape_, self._first_reading, predictor)
-        return self._answer(lambda rows: self._by_column(explain(predictor, parts, rows).T).T, X)
+        schema, projection, rule = self._schema, self._predictor.projection, self._predictor.rule
+        parts = Parts.of(schema.blocks[0], projection, self._predictor.novelty)
+
+        def by_column(rows: Floats) -> Floats:
+            credits = explain(projection, rule, parts, rows)
+            return schema.by_column(schema.completion.by_feature(credits.T)).T
+
+        return self._answer(by_column, X)
 
     @property
     def sample_columns_(self) -> Indices:
         """The places in X of the columns that `sample_shape_` describes."""
         check_is_fitted(self)
-        places = np.arange(math.prod(self.sample_shape_))
         if self.structure_ == "table":
-            return places
-        return ColumnEncoder.for_model(self).source_places[self._first_reading + places]
+            return np.arange(self.n_features_in_)
+        return self._schema.encoding.source_places[self._schema.blocks[0].columns]
 
     @property
     def axis_importances_(self) -> Floats:
@@ -169,91 +175,101 @@ class KernelDiscriminant(Discriminant):
         state = super().__getstate__()
         return {name: None if is_dask(value) else value for name, value in state.items()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "tuning_results_" in state and "members_" not in state:  # from format 1
-            self.structure_, self.sample_shape_ = "table", (self.n_features_in_,)
-            self.members_ = _members_of_format_1(state)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = not _sees_features(self)
+        tags.input_tags.sparse = tags.input_tags.allow_nan = _sees_features(self)
         return tags
 
-    def _settings(self, X: Any, classes: NDArray[Any]) -> Settings:
-        given = self.get_params(deep=False)
-        if self._has_coordinates:
-            given = for_coordinates(given)
-        shape = X.shape if isinstance(X, Table) and self.sample_shape is None else None
-        readings = self._find_readings(parameters.size_of(shape or self.sample_shape))
+    def _prepare(self, data: Dataset) -> tuple[Source, NDArray[Any], Settings]:
+        """Learn the schema. Gives the complete rows, their classes, and what the user asked for."""
+        given, schema, X = self.get_params(deep=False), data.schema, data.features
+        readings = parameters.readings_for(given, schema)
+        if _sees_features(self):
+            # These parameters refer to the caller's own units, which weighing would change.
+            may_weigh = all(
+                is_word(given[n], "auto") for n in ("feature_scaling", "criterion", "sigma")
+            )
+            schema, X = completed(data, readings, may_weigh=may_weigh, keeps_distances=True)
+        elif is_sparse(X):
+            raise TypeError("With kernel='precomputed', X must be dense, and not sparse.")
+        else:
+            validation.check_gram(checked_block(data.computed().features, schema, 0))
+        self._schema, (source, classes) = schema, source_of(data, X)
+        validation.warn_if_mostly_distinct(len(classes), data.n_rows)
+        given = schema.completion.allowed(given)
         settings = parameters.resolve(given, readings, classes, self._solvers)
-        if shape and math.prod(shape) == len(readings) and suits(shape, self.structure):
-            return replace(settings, sample_shape=shape)
-        return settings
+        if is_word(self.classifier, "auto") and settings.n_neighbors is None:
+            source, settings = with_rare_class_raised(source, settings)
+        return source, classes, settings
 
     def _store(self, fit: Fit, classes: NDArray[Any], settings: Settings) -> None:
         subspace, leader = fit.subspace, fit.plan.leader
-        rule = self._fit_rule(subspace, classes, settings.priors)
-        self._predictor = Predictor(classes, fit.projection, rule, fit.novelty)
-        self._n_features_out = len(subspace.variance_ratios)
+        schema = self._schema = self._schema.with_block(fit.block)
+        rule = self._fit_rule(fit, classes, settings.priors)
+        self._predictor: Any = Predictor(classes, fit.projection, rule, fit.novelty)
+        self._n_features_out = len(subspace.axes.ratios)
         self.classes_ = classes
-        self.n_landmarks_ = len(fit.projection.expansions[0].centres)
-        self.kernel_ = leader.kernel.family
-        self.sigma_ = leader.kernel.sigma if leader.kernel.is_radial else None
+        self.n_landmarks_ = len(fit.projection.terms[0].expansion.centres)
+        self.kernel_ = leader.kernel.parameter
+        self.sigma_ = leader.kernel.width
         self.alpha_ = leader.alpha
-        self.feature_scales_ = self._column_scales(leader.representation)
-        self.structure_, self._first_reading = fit.structure.name, settings.readings.start
-        is_table = self.structure_ == "table"
-        self.sample_shape_ = (self.n_features_in_,) if is_table else fit.structure.shape
+        scales, ones = schema.completion.scales(leader.scaling), np.ones(schema.n_columns)
+        # A column of several features gets the largest of their scales.
+        self.feature_scales_ = ones if scales is None else schema.by_column(scales, np.maximum)
+        self.structure_ = fit.block.structure
+        self.sample_shape_ = (schema.n_columns,) if self.structure_ == "table" else fit.block.shape
         self.members_ = member_columns(fit.plan.weights)
         self.n_subclasses_ = subspace.partition.counts
         self.subclass_labels_ = fit.subclass_labels
-        self.explained_variance_ratio_ = subspace.variance_ratios
+        self.explained_variance_ratio_ = subspace.axes.ratios
         self.held_out_embedding_ = fit.held_out
         self.novelty_threshold_ = fit.novelty.threshold if fit.novelty else None
         self.tuning_results_ = fit.plan.record.columns(fit.plan.weights)
 
-    def _fit_rule(
-        self, subspace: Subspace, classes: NDArray[Any], priors: Floats | None
-    ) -> CalibratedClassifier | Rule:
-        partition, calibrated = subspace.partition, subspace.calibrated
-        if validation.is_word(self.classifier, "auto"):
-            return calibrated if priors is None else replace(calibrated, priors=priors)
-        if validation.is_word(self.classifier, "nearest_mean"):  # these means are over all rows
+    def _fit_rule(self, fit: Fit, classes: NDArray[Any], priors: Floats | None) -> Rule:
+        subspace, partition = fit.subspace, fit.subspace.partition
+        if is_word(self.classifier, "auto"):
+            return (
+                subspace.calibrated
+                if priors is None
+                else replace(subspace.calibrated, priors=priors)
+            )
+        if is_word(self.classifier, "nearest_mean"):  # these means are over all rows
             return NearestPrototype(subspace.centres, partition.classes)
         shares = np.bincount(partition.classes, partition.shares)
         emphasis = None if priors is None else priors / shares
-        points, labels = subspace.fitted, subspace.labels
-        return fit_rule(
-            self.classifier,
-            points,
-            labels,
-            subspace.subclasses,
-            classes,
-            emphasis,
-            subspace.weights,
-        )
+        rows = subspace.fitted, subspace.labels, subspace.subclasses
+        return fit_rule(self.classifier, *rows, classes, emphasis, fit.weights)
 
     def _sensitivities(self) -> Floats:
         check_is_fitted(self)
         if self.kernel_ == "precomputed":
             raise AttributeError("Importances need the features, which a precomputed kernel hides.")
-        assert isinstance(self._predictor.projection, Projection)
-        if isinstance(front := getattr(self, "_front", None), SparseCoordinates):
-            return front.sensitivities(gradients(self._predictor.projection))
-        return self._by_column(self._predictor.projection.sensitivities)
+        schema = self._schema
+        return schema.by_column(schema.completion.sensitivities(self._predictor.projection))
+
+    def _rows_at_once(self, width: int) -> int:
+        most = max(term.expansion.rows_at_once for term in self._predictor.projection.terms)
+        return rows_a_block(width, parse_budget(self.max_memory), most)
+
+    @contextmanager
+    def _workers(self, n_threads: int | None = None) -> Iterator[Workers]:
+        usual = 1 if self._calls_user_code else None
+        n_jobs = n_threads or parameters.check_n_jobs(self.n_jobs) or usual
+        progress = Progress(parameters.check_verbose(self.verbose))
+        with progress, Workers(n_jobs, progress) as workers:
+            yield workers
+
+    @property
+    def _calls_user_code(self) -> bool:
+        return callable(self.kernel) or super()._calls_user_code
+
+    @property
+    def _novelty(self) -> Novelty | None:
+        return self._predictor.novelty  # type: ignore[no-any-return]
 
 
 def _shares(squares: Floats) -> Floats:
     totals = squares.sum(axis=0)
     return np.asarray(squares / np.where(totals > 0, totals, 1.0))
-
-
-def _members_of_format_1(state: dict[str, Any]) -> dict[str, NDArray[Any]]:
-    tried, expansions = state["tuning_results_"], state["_predictor"].projection.expansions
-    kept = np.argsort(-np.nan_to_num(tried["weight"]), kind="stable")[: len(expansions)]
-    if len(expansions) == 1:  # its ridge may have been given, and so never recorded
-        (term,) = expansions
-        return member_columns({Member(term.representation, term.kernel, state["alpha_"]): 1.0})
-    names = ("kernel", "sigma", "alpha", "weight")
-    return {"representation": tried["feature_scaling"][kept]} | {n: tried[n][kept] for n in names}

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, Shape
 from ksda._utils.memory import parse_budget
-from ksda._utils.settings import Settings
 from ksda._utils.validation import (
     is_integer,
     is_word,
@@ -21,22 +20,25 @@ from ksda._utils.validation import (
     positive_number,
     subclass_counts,
 )
-from ksda.criteria import CRITERIA
-from ksda.kernels.functions import KERNEL_NAMES
-from ksda.representations.structure import LEAST_READINGS, suits
+from ksda.auto import policy
+from ksda.auto.settings import Settings
+from ksda.auto.structure import suits
+from ksda.core.criteria.named import CRITERIA
+from ksda.core.kernels.named import KERNELS, kernel_for
+from ksda.core.representations.on_block import Block
+from ksda.inputs.schema import Schema
 
 _SCALINGS = ("auto", "none", "standard", "learned")
 
 
 def resolve(
-    parameters: dict[str, Any], readings: range, classes: NDArray[Any], solvers: Collection[str]
+    parameters: dict[str, Any], readings: Block, classes: NDArray[Any], solvers: Collection[str]
 ) -> Settings:
     criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA, "cv"))
-    structure = one_of("structure", parameters["structure"], ("auto", "table", "curve", "image"))
     scaling = one_of("feature_scaling", parameters["feature_scaling"], _SCALINGS)
     kernel = parameters["kernel"]
     if not callable(kernel):
-        one_of("kernel", kernel, ("auto", *KERNEL_NAMES), "a function of two matrices")
+        one_of("kernel", kernel, ("auto", *KERNELS), "a function of two matrices")
     sigma, alpha = (positive_or_auto(name, parameters[name]) for name in ("sigma", "alpha"))
     if kernel == "precomputed" and scaling not in ("auto", "none"):
         raise ValueError(
@@ -61,7 +63,7 @@ def resolve(
 
     settings = Settings(
         criterion=None if criterion == "auto" else criterion,
-        kernel=None if kernel == "auto" else kernel,
+        kernel=None if kernel == "auto" else kernel_for(kernel),
         sigma=sigma,
         alpha=alpha,
         n_subclasses=check_n_subclasses(parameters.get("n_subclasses", 1), len(classes)),
@@ -76,24 +78,37 @@ def resolve(
             if "n_neighbors" in parameters
             else None
         ),
-        structure=None if structure == "auto" else structure,
-        sample_shape=None,
         readings=readings,
         is_quick=one_of("effort", parameters["effort"], ("normal", "quick")) == "quick",
     )
-    shape = _check_shape(parameters["sample_shape"], structure, len(readings))
     if settings.is_open:
-        return replace(settings, sample_shape=shape)
-    if structure in ("curve", "image") or (shape is not None and structure == "auto"):
+        return settings
+    structure = parameters["structure"]
+    if structure != "table" and (structure != "auto" or parameters["sample_shape"] is not None):
         raise ValueError(
             "structure and sample_shape need the default's search. Leave criterion, kernel, sigma "
             "and feature_scaling at 'auto', or take the rows as a table."
         )
-    return replace(settings, structure="table")
+    return replace(settings, readings=replace(readings, structure="table"))
 
 
-def size_of(shape: Any) -> int | None:
-    return None if shape is None else math.prod(_sides(shape))
+def readings_for(parameters: dict[str, Any], schema: Schema) -> Block:
+    """The columns that could be a curve or an image, with what the user or the data say of them."""
+    structure = one_of("structure", parameters["structure"], ("auto", "table", "curve", "image"))
+    if parameters["sample_shape"] is None:
+        for block in schema.blocks:  # the shape that came with the data, unless it does not suit
+            if suits(block.shape, structure):
+                return replace(block, structure=structure)
+        readings = schema.readings(is_declared=structure in ("curve", "image"))
+        if structure != "curve":
+            return replace(readings, structure=structure)
+        shape = readings.shape
+    else:
+        shape = _sides(parameters["sample_shape"])
+        readings = schema.readings(math.prod(shape), is_declared=True)
+    _check_shape(shape, structure, readings.size)
+    is_curve = structure == "auto" and len(shape) == 1
+    return Block("curve" if is_curve else structure, readings.start, shape)
 
 
 def _sides(value: Any) -> tuple[int, ...]:
@@ -105,10 +120,7 @@ def _sides(value: Any) -> tuple[int, ...]:
     return tuple(map(int, sides))
 
 
-def _check_shape(value: Any, structure: str, n_features: int) -> tuple[int, ...] | None:
-    if value is None and structure != "curve":
-        return None
-    shape = _sides(n_features if value is None else value)
+def _check_shape(shape: Shape, structure: str, n_features: int) -> None:
     if math.prod(shape) != n_features:
         raise ValueError(
             f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {n_features:,} "
@@ -117,10 +129,9 @@ def _check_shape(value: Any, structure: str, n_features: int) -> tuple[int, ...]
     if not suits(shape, structure):
         raise ValueError(
             f"sample_shape={shape} does not suit structure={structure!r}. A curve is (length,) or "
-            f"(channels, length), with at least {LEAST_READINGS} readings. An image is (height, "
-            "width) or (height, width, colours), with up to four colours."
+            f"(channels, length), with at least {policy.LEAST_READINGS} readings. An image is "
+            "(height, width) or (height, width, colours), with up to four colours."
         )
-    return shape
 
 
 def positive_or_auto(name: str, value: object) -> float | None:

@@ -1,40 +1,55 @@
-"""Bringing the parts of an older model file up to the current format."""
+"""Making today's parts from those that formats 1 and 2 stored, in a model file or a pickle.
+
+A field that was added to a part needs nothing here, as long as it has a default.
+"""
 
 from typing import Any
 
-# By the format that made the change, then by part.
+from ksda.core.kernels.named import kernel_for
+from ksda.inputs.completion.base import Completion
+from ksda.inputs.completion.filling import Filling
+from ksda.inputs.schema import Schema
+from ksda.persistence.parts import checked_part, field_types
+
+# The parts that have only been renamed, by their names in a model file.
 _RENAMED = {
-    2: {
-        "expansion": {"view": "representation"},
-        "linear_map": {"view": "scaling"},
-        "novelty": {"view": "scaling"},
-    }
+    "AmongOthers": "OnBlock",
+    "calibrated": "CalibratedClassifier",
+    "duels": "OneVsOne",
+    "evidence": "Evidence",
+    "facets": "BoundaryHyperplanes",
+    "gaussian": "Gaussian",
+    "gaussian_rule": "GaussianRule",
+    "hyperplane": "Hyperplane",
+    "linear_map": "LinearMap",
+    "nearest": "NearestPrototype",
+    "novelty": "Novelty",
+    "predictor": "Predictor",
+    "ridges": "Ridges",
+    "tree": "Tree",
+    "view": "Scaling",
 }
-_ADDED: dict[int, dict[str, dict[str, Any]]] = {
-    2: {
-        "calibrated": {"score_map": None, "score_weight": 0.0},
-        "encoder": {
-            "coded": (),
-            "below_limit": None,
-            "ranges": None,
-            "target": None,
-            "is_turned": False,
-            "first_index": None,
-            "kept_classes": (),
-            "dropped_classes": (),
-            "groups": None,
-            "positive": None,
-        },
-        "projection": {"probes": None},
-        "view": {"source": None},
-    }
-}
-FORMAT_VERSION = max(_ADDED)
 
 
-def upgraded(part: str, fields: dict[str, Any], version: int) -> dict[str, Any]:
-    for later in range(version + 1, FORMAT_VERSION + 1):
-        names = _RENAMED[later].get(part, {})
-        fields = {names.get(name, name): value for name, value in fields.items()}
-        fields |= _ADDED[later].get(part, {})
-    return fields
+def upgraded_part(kind: str, old: dict[str, Any]) -> Any:
+    """`kind` is the part's name in a model file of those formats, and `old` holds its fields."""
+    if "view" in old:  # format 1's word for a scaling
+        old = old | {"representation": old["view"], "scaling": old["view"]}
+    if kind == "kernel":
+        return kernel_for(old["family"]).with_sigma(old["sigma"])
+    if kind in ("expansion", "local_expansion"):
+        expansion = _with("KernelExpansion" if kind == "expansion" else "LocalExpansion", old)
+        return _with("Term", old | {"expansion": expansion})
+    if kind == "projection":
+        return _with("Projection", old | {"terms": old["expansions"]})
+    if kind == "encoder":
+        listed = {"listed_names": old["names"], "listed_places": old["places"]}
+        # Format 1 kept the medians here. Later they were in a part of their own.
+        completion = Completion() if old.get("fills") is None else Filling(old["fills"])
+        return Schema(_with("Encoding", old | listed), (), completion, _with("FileOptions", old))
+    return _with(_RENAMED.get(kind, kind), old)
+
+
+def _with(name: str, values: dict[str, Any]) -> Any:
+    """The part, from whichever of the values are its fields."""
+    return checked_part(name, {key: values[key] for key in field_types(name) if key in values})

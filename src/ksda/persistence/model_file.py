@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from rich.filesize import decimal
 from sklearn.base import BaseEstimator, is_classifier
@@ -18,17 +19,17 @@ from sklearn.utils.validation import check_is_fitted
 from ksda._utils.arrays import is_dask
 from ksda._utils.atomic import replacing
 from ksda._utils.errors import InputError
-from ksda.estimators.gaussian import RDA, GaussianMixtureClassifier
-from ksda.estimators.kda import KDA, KSDA
-from ksda.estimators.knda import KNDA
-from ksda.estimators.linear import APAC, HLDA, NDA, SDA
-from ksda.estimators.lpp import LPP
-from ksda.estimators.smooth import SmoothNearestNeighbor
+from ksda.estimators.classical.density import RDA, GaussianMixtureClassifier
+from ksda.estimators.classical.lpp import LPP
+from ksda.estimators.classical.projections import APAC, HLDA, NDA, SDA
+from ksda.estimators.classical.smooth import SmoothNearestNeighbor
+from ksda.estimators.kernel import KDA, KNDA, KSDA
+from ksda.estimators.older import upgraded_state
+from ksda.inputs.dataset import Dataset
+from ksda.inputs.guards import MOST_COLUMNS, parsing
 from ksda.persistence import codec
-from ksda.persistence.migrations import FORMAT_VERSION
-from ksda.representations.base import Table
-from ksda.tables.guards import MOST_COLUMNS, parsing
 
+FORMAT_VERSION = 3
 MOST_MODEL_BYTES = 16 * 10**9
 _MOST_JSON_BYTES = 256 * 10**6
 # Our own files are not compressed, so this only limits files that were packed again.
@@ -50,16 +51,7 @@ _ESTIMATORS = {
         SmoothNearestNeighbor,
     )
 }
-_PRIVATE = (
-    "_predictor",
-    "_projection",
-    "_rule",
-    "_encoder",
-    "_front",
-    "_n_features_out",
-    "_first_reading",
-    "_row_weights",
-)
+_PRIVATE = ("_schema", "_predictor", "_projection", "_rule", "_n_features_out", "_row_weights")
 _OUTPUT_CONFIG = "_sklearn_output_config"
 
 
@@ -180,16 +172,14 @@ def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
         for part in ("parameters", "state")
     )
     model: Any = _ESTIMATORS[manifest["estimator"]](**parameters)
-    if not all(map(_is_state, state)) or not 0 < state["n_features_in_"] <= MOST_COLUMNS * 100:
+    if not 0 < state["n_features_in_"] <= MOST_COLUMNS * 100:
         raise ValueError("its attributes are wrong")
-    model.__setstate__(vars(model) | state)
-    encoder, width = state.get("_encoder"), model.n_features_in_
-    # Format 1 had no front, and counted a table's features in place of its columns.
-    if encoder and width != len(encoder.names if "_front" in state else encoder.sources):
-        raise ValueError("its columns do not match its features")
+    state = upgraded_state(state)
+    schema = state["_schema"]
+    if not all(map(_is_state, state)) or schema.n_columns != state["n_features_in_"]:
+        raise ValueError("its attributes are wrong")
+    vars(model).update(state)
     # A trial row shows that the parts fit together.
-    row = np.zeros((1, len(encoder.sources) if encoder else width))
-    (model.predict if is_classifier(model) else model.transform)(
-        Table(row, encoder) if encoder else row
-    )
+    row = Dataset(np.zeros((1, schema.encoding.n_features)), schema, pd.DataFrame())
+    (model.predict if is_classifier(model) else model.transform)(row)
     return model if manifest["output"] is None else model.set_output(transform=manifest["output"])

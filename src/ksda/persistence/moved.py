@@ -1,34 +1,78 @@
 """Names that a released version had in another module, so that its pickles still open.
 
-Each old module is made when something first imports it.
+Each old module is made when something first imports it. Never remove a line from the two tables.
 """
 
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
-# Old module: {old name: where it is now}. Never remove a line.
+# Classes that are as they were. By old module: where they are now, and their names.
 MOVED = {
-    "classifiers.duels": {
-        "Duels": "classifiers.one_vs_one.OneVsOne",
-        "Hyperplane": "classifiers.one_vs_one.Hyperplane",
-    },
-    "classifiers.facets": {"Facets": "classifiers.boundary.BoundaryHyperplanes"},
-    "compute.memory": {"MemoryBudgetError": "_utils.errors.MemoryBudgetError"},
-    "io.encoder": {"Encoder": "representations.columns.ColumnEncoder"},
-    "io.guards": {"InputError": "_utils.errors.InputError"},
-    "solvers.members": {"Expansion": "solvers.base.Expansion"},
-    "study.ranking": {"Ranking": "evaluation.ranking.Ranking"},
-    "views": {"View": "representations.scalings.Scaling"},
+    "classifiers.rules": ("core.classifiers.rules", "ExternalClassifier"),
+    "compute.memory": ("_utils.errors", "MemoryBudgetError"),
+    "estimators.gaussian": ("estimators.classical.density", "RDA GaussianMixtureClassifier"),
+    "estimators.kda": ("estimators.kernel", "KSDA KDA"),
+    "estimators.knda": ("estimators.kernel", "KNDA"),
+    "estimators.linear": ("estimators.classical.projections", "APAC HLDA NDA SDA"),
+    "estimators.lpp": ("estimators.classical.lpp", "LPP"),
+    "estimators.smooth": ("estimators.classical.smooth", "SmoothNearestNeighbor"),
+    "evaluation.ranking": ("study.ranking", "Ranking"),
+    "io.guards": ("_utils.errors", "InputError"),
 }
+# Parts, which are upgraded as those in a model file are. By old module: each class's old name,
+# followed by its name in a model file if that was another.
+OLD_PARTS = {
+    "classifiers.boundary": "BoundaryHyperplanes",
+    "classifiers.calibrated": "CalibratedClassifier Evidence",
+    "classifiers.duels": "Duels:duels Hyperplane",
+    "classifiers.facets": "Facets:facets",
+    "classifiers.nearest": "NearestPrototype",
+    "classifiers.one_vs_one": "Hyperplane OneVsOne",
+    "io.encoder": "Encoder:encoder",
+    "kernels.functions": "Kernel:kernel",
+    "linear.gaussians": "Gaussian GaussianRule",
+    "linear.span": "LinearMap",
+    "model.novelty": "Novelty",
+    "model.predictor": "Predictor",
+    "model.projection": "Projection:projection",
+    "representations.bridging": "Bridging",
+    "representations.columns": "ColumnEncoder:encoder",
+    "representations.convolutions": "Convolutions",
+    "representations.curves": "Derivative",
+    "representations.filling": "Filling",
+    "representations.forest": "ForestLeaves",
+    "representations.images": "GradientDirections",
+    "representations.quantiles": "IntervalQuantiles",
+    "representations.ranks": "ColumnRanks RowRanks",
+    "representations.readings": "AmongOthers",
+    "representations.scalings": "Scaling",
+    "representations.sparse": "SparseCoordinates",
+    "solvers.base": "Expansion:expansion",
+    "solvers.local.expansion": "LocalExpansion:local_expansion Ridges",
+    "solvers.local.trees": "Tree",
+    "solvers.members": "Expansion:expansion",
+    "views": "View:view",
+}
+
+
+class _OldPart:
+    """pickle makes an empty object and hands it its fields. It then turns into the new part."""
+
+    kind: str
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        part = import_module("ksda.persistence.migrations").upgraded_part(self.kind, fields)
+        self.__dict__, self.__class__ = vars(part), type(part)
 
 
 class _OldModules:
     """An import finder and loader. It comes last, so it is asked only for what does not exist."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if any(f"ksda.{old}.".startswith(f"{name}.") for old in MOVED):
+        if any(f"ksda.{old}.".startswith(f"{name}.") for old in (*MOVED, *OLD_PARTS)):
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         return None
 
@@ -36,9 +80,12 @@ class _OldModules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        for name, home in MOVED.get(module.__name__.removeprefix("ksda."), {}).items():
-            path, _, new_name = home.rpartition(".")
-            setattr(module, name, getattr(import_module(f"ksda.{path}"), new_name))
+        old = module.__name__.removeprefix("ksda.")
+        home, names = MOVED.get(old, ("", ""))
+        for name in names.split():
+            setattr(module, name, getattr(import_module(f"ksda.{home}"), name))
+        for name, _, kind in (each.partition(":") for each in OLD_PARTS.get(old, "").split()):
+            setattr(module, name, type(name, (_OldPart,), {"kind": kind or name}))
 
 
 def serve_old_modules() -> None:

@@ -1,0 +1,145 @@
+"""The default: kernels on several representations, stacked by their held-out scores."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ksda.auto import policy
+from ksda.auto.cache import DistanceCache
+from ksda.auto.job import Job
+from ksda.auto.learned_scales import scaled_by_f, scaled_by_gradients
+from ksda.auto.plan import Plan, Record, fixed_scaling
+from ksda.auto.recipes import try_recipes
+from ksda.auto.search import MemberSearch
+from ksda.core.kernels.named import KERNELS
+from ksda.core.members import Member
+from ksda.core.representations.cross_fitted import CrossFitted
+from ksda.core.representations.on_block import Block
+from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.subclasses.targets import Targets
+
+
+def plan_default(
+    cache: DistanceCache,
+    job: Job,
+    blocks: list[Block],
+    most_members: int,
+    random: np.random.Generator,
+) -> Plan:
+    """Candidates are screened on a sample of the rows. What needs labels learns from them all."""
+    rows, columns, settings = cache.rows, ColumnStatistics(cache.rows.X), job.settings
+    screened = rows.sample(policy.screening_rows(job.n_rows, settings.is_quick), random)
+    own = DistanceCache(replace(screened, is_sample=rows.is_sample), cache.workers)
+    search = MemberSearch(cache if screened is rows else own, settings)
+    members = _candidates(search, cache, columns, blocks, int(random.integers(2**31)))
+    scorer, record, most = search.scorer, Record(), 1 if settings.is_quick else most_members
+    weights = scorer.stack(members, most, is_costly=most < policy.MOST_MEMBERS)
+    record.add_members(scorer.losses)
+    is_fixed = settings.feature_scaling in ("none", "standard")
+    return Plan(
+        weights,
+        _targets(cache, next(iter(weights)), job),
+        fixed_scaling(columns, settings) if is_fixed else columns.ranged(),
+        record,
+        {member: scorer.loss(member) for member in sorted(members, key=scorer.loss)},
+        were_screened=screened.is_sample,
+    )
+
+
+def _candidates(
+    search: MemberSearch,
+    cache: DistanceCache,
+    columns: ColumnStatistics,
+    blocks: list[Block],
+    seed: int,
+) -> list[Member]:
+    settings, scorer = search.settings, search.scorer
+    n_varying, is_thorough = int(columns.varies.sum()), not settings.is_quick
+    members = _on_columns(search, columns)
+    for block in reversed(blocks) if settings.is_open else ():
+        least = min(scorer(members))
+        recipes = [
+            recipe
+            for recipe in policy.RECIPES
+            if recipe.structure == block.structure
+            and n_varying in recipe.columns
+            and (is_thorough or recipe.is_quick)
+        ]
+        members += try_recipes(search, recipes, cache.rows, block, seed, members)
+        if min(scorer(members)) < (1 - policy.CLEAR_GAIN) * least:
+            break
+
+    # Scales are learned for the best member that still has one feature for each column.
+    parent = scorer.best(m for m in members if m.scaling.keeps_columns and not m.sees_labels)
+    if settings.feature_scaling == "learned":
+        return [_with_learned_scales(search, cache, parent)]
+    if is_thorough and settings.is_open and n_varying >= policy.COLUMNS_FOR_F:
+        members.append(_with_scales(search, parent, scaled_by_f(cache, parent.scaling)))
+    if is_thorough and not settings.feature_scaling and policy.LEARNING_ROUNDS and n_varying > 1:
+        members.append(_with_learned_scales(search, cache, parent))
+    return members
+
+
+def _targets(cache: DistanceCache, leader: Member, job: Job) -> Targets:
+    """The divisions into subclasses to choose among."""
+    counts = job.settings.n_subclasses
+    if counts is None and job.settings.is_quick:
+        counts = np.ones(job.n_classes, np.intp)
+    ordering = cache.ordering(leader, counts)
+    if counts is None:
+        ordering = ordering.with_least_size(policy.ROWS_A_SUBCLASS)
+    return Targets.of(ordering, ordering.candidates(counts, job.most_subclasses))
+
+
+def _on_columns(search: MemberSearch, columns: ColumnStatistics) -> list[Member]:
+    """Each kernel on the columns themselves, under a few scalings."""
+    settings, scorer = search.settings, search.scorer
+    is_fixed = settings.feature_scaling in ("none", "standard")
+    first, *others = (
+        [fixed_scaling(columns, settings)] if is_fixed else [s(columns) for s in policy.SCALINGS]
+    )
+    usual = [KERNELS["rbf"], policy.rough_kernel(int(columns.varies.sum()))]
+    kernels = [settings.kernel] if settings.kernel else usual
+    if settings.is_quick:  # only the better kernel gets its ridge tuned, and one more scaling
+        best = search.tune_ridge(scorer.best(search.start(first, kernel) for kernel in kernels))
+        return [best, *(search.moved(best, scaling) for scaling in others[:1])]
+
+    # A kernel is tuned on the first scaling, and tuned again only on another that proves better.
+    # The next kernel tries no scaling but the first and that one.
+    members: list[Member] = []
+    for kernel in kernels:
+        tuned = search.tune(search.start(first, kernel))
+        tried = [tuned, *(search.moved(tuned, scaling) for scaling in others)]
+        best = scorer.best(tried)
+        members += [search.tune(m) if m is best and m is not tuned else m for m in tried]
+        others = [scaling for scaling in others if scaling is best.scaling]
+    return members
+
+
+def _with_scales(search: MemberSearch, parent: Member, scales: CrossFitted) -> Member:
+    """The parent under scales from the labels. So different a space may want its own σ and α."""
+    member = search.moved(parent, scales)
+    if member.kernel.width and search.settings.alpha is None:
+        member = replace(member, alpha=min(member.alpha, policy.MOST_INHERITED_ALPHA))
+    before, after = search.scorer([parent, member])
+    if after < (1 - policy.CLEAR_GAIN) * before:
+        member = search.tune(member)
+    search.cache.forget(scales.by_fold)
+    return member
+
+
+def _with_learned_scales(search: MemberSearch, cache: DistanceCache, parent: Member) -> Member:
+    """Learn scales for as long as held-out rows say that they help, or nothing else has helped."""
+    scorer, tried = search.scorer, [parent]
+    guessing = cache.rows.class_indicators.var(axis=0).sum()
+    has_found_nothing = scorer.loss(parent) > policy.NEAR_CHANCE * guessing
+    goes_on = has_found_nothing and parent.scaling.n_used >= policy.COLUMNS_TO_HIDE_IN
+    for scales in scaled_by_gradients(cache, parent.scaling):
+        tried.append(_with_scales(search, tried[-1], scales))
+        before, after = scorer(tried[-2:])
+        if after > (1 - policy.LEARNING_GAIN) * before and not goes_on:
+            break
+    # Later rounds drop weak features. If there are more rows than these, those could use them.
+    best = scorer.best(tried[1:])
+    mildest, least = scorer([tried[1], best])
+    return tried[1] if cache.rows.is_sample and least > (1 - policy.CLEAR_GAIN) * mildest else best

@@ -1,0 +1,119 @@
+"""One fit, from a source of rows to a discriminant subspace."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.workers import Workers
+from ksda.auto import policy
+from ksda.auto.cache import DistanceCache
+from ksda.auto.candidates import plan_default
+from ksda.auto.job import Job
+from ksda.auto.named import plan_by_criterion
+from ksda.auto.plan import Plan
+from ksda.auto.routes.base import Route, Task
+from ksda.auto.samples import Samples
+from ksda.auto.settings import Settings
+from ksda.auto.structure import find_blocks
+from ksda.auto.subspace import best_subspace
+from ksda.core.kernels.operations import rows_a_block
+from ksda.core.model.novelty import Novelty
+from ksda.core.model.projection import Projection
+from ksda.core.model.subspace import Subspace
+from ksda.core.representations.on_block import Block
+from ksda.core.streams import Batch, Source
+from ksda.core.subclasses.targets import Targets
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`subclass_labels` and `held_out` follow the caller's rows, and may be Dask arrays."""
+
+    block: Block  # what a row was taken to be
+    plan: Plan
+    subspace: Subspace
+    weights: Floats | None  # of the subspace's rows
+    projection: Projection
+    novelty: Novelty | None
+    subclass_labels: Any
+    held_out: Any
+
+
+def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Workers) -> Fit:
+    samples = route.read(job, random, workers)
+    cache = DistanceCache(samples.tuning, workers)
+    with workers.progress.stage("Tuning"):
+        job, blocks = _with_blocks(job, route, samples.tuning.X)
+        if job.settings.criterion is None:
+            plan = plan_default(cache, job, blocks, route.most_members(job), random)
+        else:
+            plan = plan_by_criterion(cache, job, random)
+
+    task, rows = Task(job, samples, plan.targets, cache, random), samples.calibration
+    if not samples.tunes_on_all_rows:
+        targets, cache = _settled_targets(task, plan), DistanceCache(rows, workers)
+        task = Task(job, samples, targets, cache, random)
+    weights, by_member = route.fit(plan, task)
+    plan, solved = replace(plan, weights=weights), [by_member[member] for member in weights]
+    subspace = best_subspace(solved, plan, task)
+
+    parts = [(by_member[m], weight * subspace.axes.loadings) for m, weight in weights.items()]
+    projection = Projection.of([scores.term.times(matrix) for scores, matrix in parts], rows.X)
+    novelty = None
+    if not job.settings.has_gram_matrix:
+        novelty = Novelty.fit(rows, plan.novelty_scaling, subspace)
+    embeddings = (scores.embed(matrix) for scores, matrix in parts)
+    held_out = sum(embeddings, next(embeddings))
+    if samples.tunes_on_all_rows:
+        labels = subspace.subclasses[np.argsort(rows.positions)]
+    else:
+        step = rows_a_block(job.n_features, job.settings.max_memory, 8192)
+        found = job.source.batches(step, workers).map(partial(_subclasses, task.targets))
+        labels = found.stack(subspace.subclasses, "Subclass labels")
+    return Fit(blocks[-1], plan, subspace, rows.weights, projection, novelty, labels, held_out)
+
+
+def with_rare_class_raised(source: Source, settings: Settings) -> tuple[Source, Settings]:
+    """Weigh a rare class up, and let the priors give the probabilities its true frequency back.
+
+    This is only for two classes, and only if the caller has set neither weights nor a kernel.
+    """
+    sizes = source.class_sizes
+    is_rare = int(sizes.min()) in policy.RARE_ROWS and sizes.min() < policy.RARE_SHARE * sizes.sum()
+    is_free = settings.is_open and source.weights is None and len(sizes) == 2
+    if not (is_rare and is_free) or source.labels is None:
+        return source, settings
+    weights = ((sizes.max() / sizes) ** policy.RARE_POWER)[source.labels]
+    priors = sizes / sizes.sum() if settings.priors is None else settings.priors
+    return replace(source, weights=weights / weights.mean()), replace(settings, priors=priors)
+
+
+def _with_blocks(job: Job, route: Route, X: Floats) -> tuple[Job, list[Block]]:
+    blocks = find_blocks(X, job.settings.readings)
+    found, name = replace(job, is_table=len(blocks) == 1), blocks[-1].structure
+    if route.bytes(found) <= job.settings.max_memory:
+        return found, blocks
+    warnings.warn(
+        f"Each row looks like a {name}, but max_memory leaves no room for that, so X is "
+        f"taken as a table. Raise max_memory, or say structure={name!r} to make room.",
+        stacklevel=4,
+    )
+    return job, blocks[:1]
+
+
+def _settled_targets(task: Task, plan: Plan) -> Targets:
+    """On many rows each further target is costly, so the tuning rows choose the subclasses."""
+    division, rows = plan.targets.divisions[0], task.samples.tuning
+    if len(plan.targets.divisions) > 1:
+        alone = replace(plan, weights={plan.best_for_its_cost: 1.0})
+        trial = replace(task, samples=Samples.in_memory(rows, len(rows), len(rows), task.random))
+        division = best_subspace(trial.solve_in_memory([alone.leader]), alone, trial).division
+    return plan.targets.extended(division, rows.X, plan.leader.scaling)
+
+
+def _subclasses(targets: Targets, batch: Batch) -> Indices:
+    return targets(batch.X, batch.labels)

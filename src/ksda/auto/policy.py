@@ -1,0 +1,225 @@
+"""Every number that the default chooses without looking at the data, each with its reason.
+
+docs/benchmarks.md measures what the parts add. Change one only on seeds from 100 up.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ksda._utils.arrays import Floats, Indices, Shape
+from ksda.core.kernels.base import Kernel
+from ksda.core.kernels.named import KERNELS
+from ksda.core.representations.base import Representation
+from ksda.core.representations.convolutions import Convolutions
+from ksda.core.representations.curves import Derivative
+from ksda.core.representations.forest import ForestLeaves
+from ksda.core.representations.images import GradientDirections
+from ksda.core.representations.quantiles import IntervalQuantiles
+from ksda.core.representations.ranks import ColumnRanks, RowRanks
+from ksda.core.representations.scalings import ColumnStatistics, Scaling
+
+# --- Telling a table from a curve from an image ---
+
+VALUES_LOOKED_AT = 2**19  # correlations over so many are steady, and cost next to nothing
+SHORTEST_CURVE, SHORTEST_SIDE = 16, 6  # fewer columns can look smooth by chance
+LEAST_READINGS = 8  # for a curve that the user declares: its filters need that many
+CURVE_SMOOTHNESS = 0.7  # neighbours must differ by under this share of what distant columns do
+# A pixel and the one below it must differ by under this share of what the columns between do.
+IMAGE_SMOOTHNESS = 0.6
+
+# --- Representations ---
+
+# Tables in mixed units want the first, sparse counts the second, and pixels or spectra the third.
+SCALINGS = (ColumnStatistics.robust, ColumnStatistics.ranged, ColumnStatistics.original)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A member to try on a block of this `structure`. A table's are tried on every X."""
+
+    name: str
+    structure: str
+    # From X, the labels, a row's shape and a seed. None stands for the columns themselves.
+    fit: Callable[[Floats, Indices, Shape, int], Representation] | None
+    scaling: Callable[[ColumnStatistics], Scaling] = ColumnStatistics.standard
+    kernel: Kernel = KERNELS["rbf"]
+    width: float = 1.0  # a multiple of the σ at which typical rows have a kernel value of 1/e
+    alphas: tuple[float, ...] = (0.2, 0.01)  # the best of these starts the search for the ridge
+    margin: float = 0.15  # it is tuned further only if its loss is within this share of the best
+    sees_labels: bool = False  # if so, it is cross-fitted
+    columns: range = range(2**62)  # how many varying columns X may have
+    is_quick: bool = False  # whether effort="quick" tries it
+
+
+# A spectrum's chemistry lies in directions of little variance. So it wants a nearly linear kernel,
+# and a ridge so small that a search from above would stop early: the loss is flat on the way.
+_spectral = partial(Recipe, structure="curve", width=2.0, alphas=(1e-1, 1e-3, 1e-5, 1e-7))
+_unscaled = ColumnStatistics.centred
+# On a table most members come close to the best, so tuning them all would gain little for its time.
+_ranks = partial(Recipe, structure="table", scaling=_unscaled, margin=-0.03)
+_gradients = partial(Recipe, structure="image", scaling=_unscaled)
+
+RECIPES = [
+    _ranks("column ranks", fit=ColumnRanks.fit, width=2.8),
+    # Ranks within a row mean something only among many columns of one kind.
+    _ranks("row ranks", fit=RowRanks.fit, columns=range(60, 2**62)),
+    # Among more columns than this, a few random cuts seldom find one that matters.
+    Recipe(
+        "forest leaves",
+        "table",
+        partial(ForestLeaves.fit, n_trees=40, most_tries=32),
+        _unscaled,
+        KERNELS["hamming"],
+        alphas=(0.15, 1.5),
+        sees_labels=True,
+        columns=range(1000),
+    ),
+    _spectral("linear", fit=None, kernel=KERNELS["linear"]),  # absorbances add up
+    _spectral("SNV", fit=partial(Derivative.fit, order=0, window=3), scaling=_unscaled),
+    # Narrow windows keep sharp peaks, and wide ones calm the noise, which each order raises.
+    _spectral("first derivative, narrow", fit=partial(Derivative.fit, order=1, window=5)),
+    _spectral("first derivative", fit=partial(Derivative.fit, order=1, window=11), is_quick=True),
+    _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
+    # 2,520 features. Half as many lose 0.3 points on signals.
+    Recipe("convolutions", "curve", partial(Convolutions.fit, n_sets=30)),
+    Recipe(
+        "interval quantiles",
+        "curve",
+        partial(IntervalQuantiles.fit, depth=5),
+        ColumnStatistics.robust,
+        is_quick=True,
+    ),
+    # A coarse grid forgives shifts, as objects need; a fine one keeps detail, as faces do.
+    _gradients("gradient directions", fit=partial(GradientDirections.fit, grid=7), is_quick=True),
+    _gradients("gradient directions, coarse", fit=partial(GradientDirections.fit, grid=4)),
+    _gradients("gradient directions, fine", fit=partial(GradientDirections.fit, grid=12)),
+]
+MOST_FEATURES = 5_040  # that a curve's or an image's recipes usually make, for the memory budget
+
+# A loss that falls by this share is a real gain, and no accident of the rows. A structure that
+# gains so much ends the search through simpler ones, and new scales earn a new search for σ and α.
+CLEAR_GAIN = 0.15
+
+
+def screening_rows(n_rows: int, is_quick: bool) -> int:
+    """The rows on which candidates are compared, before the best are solved on all of them.
+
+    A good σ and α change little with the number of rows, and each candidate costs its cube.
+    Screening on 411 of 1,000 rows cost tables no accuracy.
+    """
+    wanted = min(max(int(13 * n_rows**0.5), 300), 1_100) // (1 + is_quick)
+    return wanted if wanted < 0.75 * n_rows else n_rows
+
+
+# --- Kernels and ridges. A ridge is a multiple of the kernel's size, which is 1 if it is radial ---
+
+NARROW = 100  # features. Manhattan distances are no matrix product, and are slow beyond this.
+
+
+def rough_kernel(n_features: int) -> Kernel:
+    """A kernel with a cusp, tried beside the RBF: the largest single gain on tables."""
+    return KERNELS["laplacian" if n_features <= NARROW else "exponential"]
+
+
+WIDTH_STEPS = range(-4, 5)  # the doublings of σ that a search may reach
+# All the rows can follow a narrower kernel than a sample of them can. So a sample's choice is
+# narrowed by this factor, if that costs it less than this share.
+NARROWER, NARROWER_LOSS = 0.7, 0.03
+STARTING_ALPHA = 0.2  # typical of noisy tables
+ALPHA_RANGE = (1e-7, 1e3)  # from nearly interpolating to nearly constant
+ALPHA_STEPS = (8.0, 3.0)  # factors: from scratch, and from a ridge that is already near the best
+STEP_GAIN = 0.002  # a step that gains less ends a search, since the loss has gone flat
+TIE = 1e-4  # losses closer than this share count as equal, however they were rounded
+
+# --- Scales that are learned from the labels ---
+
+COLUMNS_FOR_F = 60  # among fewer, the rounds below find those that matter just as well
+F_FLOOR = 0.1  # of the median variance, so that a feature that barely varies cannot win by chance
+LEARNING_ROUNDS = (2, 3, 6)  # between checks on held-out rows, which cost more than a round
+LEARNING_ALPHA = 0.1  # smooth enough for the gradients to mean something
+LEARNING_GAIN = 0.03  # a stage that gains less ends the learning
+# Features that matter only together take several rounds to show among many others. So all rounds
+# run if the loss is above this share of guessing's, and there are this many features.
+NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
+MOST_INHERITED_ALPHA = 3.0  # a ridge that gave up on the old scales would hide the new ones' gain
+
+# --- Stacking and calibration ---
+
+# The pull towards weights by each member's own loss, in rows' worth of squared error. Without it
+# small tables lose 0.2 points; with nothing but it, signals lose 0.3.
+STACK_PULL = 30.0
+MOST_MEMBERS, MOST_COSTLY_MEMBERS = 5, 2  # on small data, and where each solve takes seconds
+LEAST_WEIGHT = 0.05  # less is not worth its cost at prediction
+# On large data a further member costs a solve, and a cross-fitted one a solve for each fold.
+LEAST_COSTLY_WEIGHT, LEAST_CROSS_FITTED_WEIGHT = 0.3, 0.5
+
+
+def chance_gain(n_candidates: int) -> float:
+    """Twice the log-likelihood that tuning gains on pure noise, which calibration discounts.
+
+    One fixed model gains about 1.1, and the best of k about 2 log k more. Even a single candidate
+    has had its σ and α searched for, so the gain is never taken to be under 5.
+    """
+    return max(5.0, 1.1 + 2 * math.log(n_candidates))
+
+
+# --- A rare class, of two ---
+
+# With a 1% minority, the squared error is decided far out in the tail, and the other rows' scores
+# are mostly noise: the AUC is 0.90 where LDA's is 0.98. So such a class is given more weight.
+RARE_SHARE = 0.05
+RARE_ROWS = range(5, 201)  # fewer are too few to lean on, and more need no help
+RARE_POWER = 0.7  # of the classes' ratio. Full balance ranks no better, and costs more accuracy.
+
+# --- Subclasses ---
+
+ROWS_A_SUBCLASS = 10  # fewer give no stable mean
+SUBCLASS_GAIN = 0.002  # in held-out log loss, beyond two standard errors: below it none shows
+
+# --- The named criteria ---
+
+CV_FOLDS, CV_ROWS = 5, 1_000  # each fold refits every width, so more rows would take minutes
+CV_WIDTHS = (1.0, 2.0, 0.5, 4.0, 0.25, 8.0, 0.125)  # times σ0, the nearest first to win a tie
+
+# --- Sizes ---
+
+FEW_ROWS = 2_500  # up to this, several n×n matrices may be held at once
+FEW_VALUES = 2**23  # up to this, the rows may be held under several scalings at once
+# Smaller fits spend their time in Python, where threads only get in each other's way.
+ROWS_WORTH_THREADS, VALUES_WORTH_THREADS = 200, 40_000
+EXACT_ROWS = 10_000  # a factorisation then takes seconds, and 1.6 GB
+FLOAT32_ROWS = 400  # below this, the final solves take no time even in float64
+TUNING_ROWS = (200, 1_000, 2_000)  # least, usual, most: each candidate costs their cube
+CALIBRATION_ROWS = 5_000  # enough to know a confidence to within 0.01
+LEAST_FRESH_ROWS = 1_000  # with fewer set aside for it, calibration would suffer
+NEIGHBOUR_ROWS = 10_000  # KNDA's search for neighbours is quadratic, so it samples beyond this
+
+# --- Landmarks ---
+
+LANDMARKS = (100, 2_000, 10_000)  # least, most for one direct pass, most
+LANDMARKS_A_ROOT_ROW = 40  # about √n landmarks keep the exact solver's rate of learning
+CANDIDATES_A_LANDMARK = 3  # to choose the hardest rows among
+PROBE_ROWS = 800  # their Gram matrix shows how landmarks crowd, and factorises at once
+KEPT_BYTES = 3e9  # of kernel blocks, since recomputing them at each step is far slower
+CHEAP_DIRECT_PASS = 1e11  # multiplications that take seconds, whatever the landmarks
+
+# --- Local members, and the global one beside them ---
+
+LOCAL_ROWS = (1_200, 2_500)  # narrow and wide: where cells get cheaper than the exact solver
+LOCAL_VALUES = 1e8  # of X and its scores, which the local solver holds in memory
+CELL_ROWS = 1_000  # for the same cost, more trees of such cells do as well as larger cells
+TREES = 6  # in all. Twice as many lower the loss by about 1%.
+TRIAL_CELLS = (12, 300)  # how many, and their rows: a candidate costs about one real cell
+LOCAL_SCALINGS = (6, 3)  # the most to try: normally, and when quick
+LOCAL_ALPHA, LEAST_LOCAL_ALPHA = 0.3, 1e-3  # float32 can solve a cell down to the least
+FIRST_LANDMARKS = 500  # enough to show whether a global member is wanted
+LANDMARKS_A_FEATURE = 1.25  # fewer landmarks than features cannot follow even a linear boundary
+LANDMARK_GROWTH = 3  # the steps before the last then cost little beside it
+GROWN_VALUES = 2.4e8  # of the kernel on landmarks, beside local members: a gigabyte
+CROSS_FITTED_SHARE = 0.55  # of those landmarks, for a member that is solved again for each fold
+# A global member of this weight gets more landmarks, while they lower the loss by this share.
+WEIGHT_TO_GROW, LANDMARK_GAIN = 0.15, 0.015
+LOSS_TO_GROW = 0.003  # below it the calibration rows hold too few errors to show a gain
+NEGLIGIBLE_GAIN = 0.003  # a member that lowers the loss by less is not worth its predictions

@@ -1,0 +1,1 @@
+"""Routes: the ways to read the rows and solve the members, within a memory budget."""

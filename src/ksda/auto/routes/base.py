@@ -1,0 +1,164 @@
+"""The interface of a route, what it is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+from rich.filesize import decimal
+
+from ksda._utils.arrays import Floats, Indices, indicators, row_blocks
+from ksda._utils.errors import MemoryBudgetError
+from ksda._utils.workers import Workers
+from ksda.auto.cache import DistanceCache
+from ksda.auto.job import Job
+from ksda.auto.plan import Plan
+from ksda.auto.samples import Samples
+from ksda.auto.scoring import stack
+from ksda.auto.settings import Settings
+from ksda.core.discriminant import Axes, subclass_means
+from ksda.core.members import Member, solve_members
+from ksda.core.model.projection import Term
+from ksda.core.representations.scalings import LazyFeatures
+from ksda.core.rows import Rows
+from ksda.core.subclasses.ordering import Partition
+from ksda.core.subclasses.targets import Targets
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A solved member. `fitted` and `held_out` are its scores on the calibration rows.
+
+    `means` is its mean score in each segment, and `sizes` the segments' weights, over all rows.
+    `embed(matrix)` gives all rows' held-out scores times the matrix, in the caller's order.
+    """
+
+    term: Term
+    fitted: Floats
+    held_out: Floats
+    means: Floats
+    sizes: Floats
+    embed: Callable[[Floats], Any]
+
+    def axes(
+        self, merge: Floats, centres: Floats, partition: Partition, settings: Settings
+    ) -> tuple[Axes, Floats]:
+        """The axes, and where on them each subclass would lie if the regression were perfect.
+
+        `merge` adds the segments' scores up to the subclasses', whose mean scores are `centres`.
+        """
+        axes = Axes.fit(centres @ merge, self.fitted @ merge, partition, settings.priors)
+        axes = axes.leading(settings.n_components)
+        return replace(axes, loadings=merge @ axes.loadings), axes.loadings
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What the members are to be solved on. `cache` holds the calibration rows."""
+
+    job: Job
+    samples: Samples
+    targets: Targets
+    cache: DistanceCache
+    random: np.random.Generator
+
+    def segments_of(self, rows: Rows) -> Indices:
+        """Each row's target."""
+        if rows is self.samples.tuning:
+            return self.targets.segments
+        blocks = row_blocks(len(rows), 4096)
+        return np.concatenate([self.targets(rows.X[block], rows.labels[block]) for block in blocks])
+
+    @cached_property
+    def segments(self) -> Indices:
+        return self.segments_of(self.samples.calibration)
+
+    def class_scores(self, scores: Scores) -> Floats:
+        """The calibration rows' held-out scores, summed over each class's segments."""
+        return scores.held_out @ indicators(self.targets.classes, self.job.n_classes)
+
+    def solve_in_memory(self, members: list[Member], *, parallel: bool = False) -> list[Scores]:
+        """Each member by its own solver, where the candidates are all the rows."""
+        rows, count, workers = self.samples.candidates, self.targets.count, self.cache.workers
+        is_cached = rows is self.cache.rows
+        features_under = self.cache.points if is_cached else partial(LazyFeatures, X=rows.X)
+        segments = self.segments if is_cached else self.segments_of(rows)
+        solutions = solve_members(
+            members,
+            features_under,
+            indicators(segments, count),
+            rows.folds,
+            workers,
+            parallel=parallel,
+        )
+        places = np.argsort(rows.positions)  # of the caller's rows among ours
+        some = places[np.searchsorted(rows.positions[places], self.samples.calibration.positions)]
+        weights = rows.folds.weights
+        return [
+            Scores(
+                Term(member.scaling, solution.expansion),
+                solution.fitted[some],
+                solution.held_out[some],
+                subclass_means(solution.fitted, segments, count, weights),
+                np.bincount(segments, weights).astype(np.float64),
+                partial(np.matmul, solution.held_out[places]),
+            )
+            for member, solution in zip(members, solutions, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Route(ABC):
+    """One way to run a fit, with its sizes settled. `name` is the estimator's `solver_`."""
+
+    name: str
+    tuning_rows: int
+
+    def most_members(self, job: Job) -> int:
+        return 1
+
+    @abstractmethod
+    def bytes(self, job: Job) -> float:
+        """An upper bound on what the fit allocates, the caller's own arrays aside."""
+
+    @abstractmethod
+    def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples: ...
+
+    @abstractmethod
+    def solve(self, members: list[Member], task: Task) -> list[Scores]: ...
+
+    def fit(self, plan: Plan, task: Task) -> tuple[dict[Member, float], dict[Member, Scores]]:
+        """Solve the plan on all the rows. Gives the final weights, and the solved members."""
+        members, samples = list(plan.weights), task.samples
+        solved = dict(zip(members, self.solve(members, task), strict=True))
+        if not plan.were_screened:
+            return plan.weights, solved
+        scores = {member: task.class_scores(each) for member, each in solved.items()}
+        targets = samples.calibration.class_indicators
+        return stack(scores, targets, samples.votes, len(members)), solved
+
+
+# By the name that users give: the routes that could run a job, the best first.
+Routes = Mapping[str, Callable[[Job], Iterable[Route]]]
+SomeRoute = TypeVar("SomeRoute", bound=Route)
+
+
+def first_that_fits(routes: Iterable[SomeRoute], job: Job) -> SomeRoute:
+    needs, settings = [], job.settings
+    for route in routes:
+        needs.append(route.bytes(job))
+        if needs[-1] <= settings.max_memory:
+            return route
+    if settings.has_gram_matrix:
+        advice = ", or pass the features and a kernel so that solver='nystrom' can run"
+    elif settings.solver == "exact":
+        advice = ", or use solver='auto' or 'nystrom'"
+    else:
+        advice = "" if settings.n_landmarks is None else ", or lower n_landmarks"
+    raise MemoryBudgetError(
+        f"Fitting {job.n_rows:,} rows of {job.n_features:,} features in {job.n_classes:,} "
+        f"classes needs about {decimal(int(min(needs)))}, but max_memory is "
+        f"{decimal(settings.max_memory)}. Raise max_memory{advice}."
+    )

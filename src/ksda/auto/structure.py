@@ -1,0 +1,110 @@
+"""Telling a table from a curve from an image, by how alike columns are at each distance apart."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from ksda._utils.arrays import Floats, Shape
+from ksda.auto import policy
+from ksda.core.representations.on_block import Block
+
+
+def find_blocks(X: Floats, readings: Block) -> list[Block]:
+    """Each way of seeing a row that is worth trying, from the whole table to the likeliest.
+
+    What the user did not say about the `readings` is found from X. A guess keeps the simpler ways
+    in the list, so that a wrong guess costs only time.
+    """
+    name, shape = readings.structure, readings.shape
+    shapes: dict[str, Shape] = {}
+    if name == "curve" or (name == "image" and len(shape) > 1):
+        shapes[name] = shape
+    elif name == "auto" and len(shape) > 1:  # two numbers could be a curve's or an image's
+        shapes |= {"curve": shape} if suits(shape, "curve") else {}
+        shapes |= {"image": shape} if len(shape) == 3 or _could_be_image(*shape) else {}
+    elif name != "table" and readings.size:
+        step = max(len(X) // max(policy.VALUES_LOOKED_AT // readings.size, 16), 1)
+        rows = _standardised(X[::step, readings.columns])
+        picture = _picture(rows)
+        shapes |= {"curve": shape} if name == "auto" and (picture or _is_curve(rows)) else {}
+        shapes |= {"image": picture} if picture else {}
+    if name == "image" and not shapes:
+        raise ValueError(
+            f"structure='image', but no width shows in the {readings.size} columns of X. "
+            "Give sample_shape=(height, width)."
+        )
+    found = [replace(readings, structure=name, shape=shape) for name, shape in shapes.items()]
+    return [Block("table", 0, (X.shape[1],)), *found]
+
+
+def suits(shape: tuple[int, ...], name: str) -> bool:
+    """Whether rows of this shape can have the structure, which may be "auto"."""
+    is_curve = len(shape) < 3 and shape[-1] >= policy.LEAST_READINGS
+    is_image = 1 < len(shape) < 4 and min(shape[:2]) > 1 and (len(shape) == 2 or shape[2] <= 4)
+    guessed = is_curve or (is_image and (len(shape) == 3 or _could_be_image(*shape)))
+    return {"curve": is_curve, "image": is_image, "auto": guessed, "table": True}[name]
+
+
+def _could_be_image(height: int, width: int) -> bool:
+    return min(height, width) >= policy.SHORTEST_SIDE and max(height, width) <= 8 * min(
+        height, width
+    )
+
+
+def _standardised(X: Floats) -> Floats:
+    """Wild values are clipped, and constant columns become 0."""
+    low, high = np.quantile(X, [0.01, 0.99], axis=0, method="nearest")
+    rows = (X.clip(low, high) - low) / np.where(high > low, high - low, 1.0)
+    rows -= rows.mean(axis=0)
+    return np.asarray(rows / np.where(high > low, rows.std(axis=0), 1.0))
+
+
+def _unlikeness(rows: Floats) -> Floats:
+    """At each lag, one less the mean correlation of the varying columns that lie so far apart."""
+    size = next_fast_len(2 * rows.shape[1])
+    products, pairs = (
+        irfft(np.mean(np.abs(rfft(values, size)) ** 2, axis=0), size)[: rows.shape[1]]
+        for values in (rows, 1.0 * np.any(rows, axis=0, keepdims=True))
+    )
+    return np.asarray(1 - products / np.maximum(pairs, 1))
+
+
+def _is_curve(rows: Floats) -> bool:
+    if rows.shape[1] < policy.SHORTEST_CURVE:
+        return False
+    gaps = _unlikeness(rows)
+    return bool(gaps[1] < policy.CURVE_SMOOTHNESS * np.median(gaps[1 : len(gaps) // 2]))
+
+
+def _picture(rows: Floats) -> tuple[int, ...] | None:
+    if (
+        rows.shape[1] % 3 == 0
+        and rows.shape[1] >= 3 * policy.SHORTEST_SIDE**2
+        and _has_colours(rows)
+    ):
+        sides = _sides(_standardised(rows.reshape(len(rows), -1, 3).mean(axis=2)))
+        if sides is not None:
+            return (*sides, 3)
+    return _sides(rows)
+
+
+def _has_colours(rows: Floats) -> bool:
+    """Either the same colour is the nearest kin, or every third step is to another pixel."""
+    gaps, steps = _unlikeness(rows), (np.diff(rows, append=rows[:, -1:]) ** 2).mean(axis=0)
+    red_green, green_blue, blue_red = np.median(steps.reshape(-1, 3), axis=0)
+    return bool(gaps[3] < min(gaps[1:3]) or blue_red > 1.2 * max(red_green, green_blue))
+
+
+def _sides(rows: Floats) -> tuple[int, int] | None:
+    """The width is the divisor at which columns become alike again."""
+    size = rows.shape[1]
+    widths = [w for w in range(1, size // 2) if size % w == 0 and _could_be_image(size // w, w)]
+    if not widths:
+        return None
+    gaps = _unlikeness(rows)
+    dips = [w for w in widths if gaps[w] < min(gaps[w - 1], gaps[w + 1])]
+    width = min(dips, key=lambda w: gaps[w], default=None)
+    if width is None or max(gaps[1], gaps[width]) > policy.IMAGE_SMOOTHNESS * gaps[1:width].max():
+        return None
+    return size // width, width

@@ -1,0 +1,14 @@
+"""The method, on plain arrays. It makes no choices: its callers give every width and ridge.
+
+To learn the method, read in this order:
+
+1. `kernels/base.py`: how alike two rows are.
+2. `subclasses/ordering.py`: how each class is cut into subclasses.
+3. `criteria/homoscedasticity.py`: the paper's criterion for the kernel's width.
+4. `solvers/ridge.py`: a kernel ridge regression on the subclasses, with exact held-out scores.
+5. `discriminant.py`: from that regression to the discriminant axes.
+6. `calibration.py`: from held-out projections to probabilities.
+
+examples/ksda_from_core.py puts the first five together. `representations/`, `members.py` and
+`stacking.py` then add up several such regressions, each on its own view of the rows.
+"""

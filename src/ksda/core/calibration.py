@@ -1,0 +1,272 @@
+"""Calibrated class probabilities, fitted on held-out projections.
+
+Each subclass is a Gaussian, all with one covariance. A centre is not the mean of the held-out
+rows: it is the subclass's regression target, shrunk by a factor that is kept positive. So noise
+can weaken the evidence for a class but never reverse it.
+
+A rare class lies far out, where it can own that covariance and blur the common classes. So the
+logarithms of the classes' regression scores are a second kind of evidence, and both are weighed.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp
+
+from ksda._utils.arrays import Floats, Indices, indicators
+from ksda.core.classifiers.base import Rule
+from ksda.core.subclasses.ordering import Partition
+
+_OFFSET_SPREAD = 0.5
+_LEAST_SLOPE = 1e-3
+_SLOPE_CAUTION = 50.0
+_LEAST_TRUST = 0.01
+_FAR_LOGIT_RANGE = 20.0
+_KIND_RIDGE = 0.1
+# Scores below about this count as nearly 0, where a logarithm would run away.
+_SCORE_FLOOR = 0.1
+# With fewer held-out rows than this, a calibration would be noise.
+_FEWEST_ROWS = 4
+_MOST_STEPS, _LEAST_GAIN = 100, 1e-6  # of Newton's method, in log-likelihood
+
+
+def _slopes(points: Floats, ideal: Floats, weights: Floats) -> Floats:
+    """How much of its ideal position a row keeps along each axis.
+
+    The axes were picked to differ in just this, so their slopes are pulled towards the common
+    one unless they differ by well over their standard errors.
+    """
+    sizes = np.maximum(weights @ ideal**2, 1e-300)
+    slopes = weights @ (points * ideal) / sizes
+    common = slopes @ sizes / sizes.sum()
+    noise = _SLOPE_CAUTION * np.average((points - slopes * ideal) ** 2, 0, weights) / sizes
+    signal = np.mean((slopes - common) ** 2)
+    kept = signal / (signal + noise + 1e-300)
+    return np.asarray(np.maximum(common + kept * (slopes - common), _LEAST_SLOPE))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Each class's log density at a point, up to a term that all classes share."""
+
+    directions: Floats  # axes × subclasses
+    thresholds: Floats
+    first_subclasses: Indices
+
+    @classmethod
+    def fit(
+        cls,
+        points: Floats,
+        subclasses: Indices,
+        weights: Floats,
+        ideals: Floats,
+        partition: Partition,
+    ) -> Self:
+        if points.shape[1] >= len(ideals):  # axes beyond the centres' span would only fit noise
+            basis = np.linalg.svd(ideals, full_matrices=False)[2][: len(ideals) - 1].T
+            within = cls.fit(points @ basis, subclasses, weights, ideals @ basis, partition)
+            return replace(within, directions=basis @ within.directions)
+        centres = ideals * _slopes(points, ideals[subclasses], weights)
+        residuals = points - centres[subclasses]
+        covariance = (residuals.T * weights) @ residuals / weights.sum()
+        n_axes = len(covariance)
+        shrinkage = min(1.0, 3 * (n_axes + 1) / weights.sum())
+        variance = np.trace(covariance) / n_axes + 1e-6 * np.mean(centres**2) + 1e-300
+        covariance = (1 - shrinkage) * covariance + shrinkage * variance * np.eye(n_axes)
+
+        directions = np.linalg.solve(covariance, centres.T)
+        first = np.cumsum(partition.counts) - partition.counts
+        mass = np.bincount(subclasses, weights, len(ideals)) + 0.5  # so that copies count once
+        shares = mass / np.add.reduceat(mass, first)[partition.classes]
+        return cls(directions, np.log(shares) - 0.5 * (centres * directions.T).sum(axis=1), first)
+
+    def __call__(self, points: Floats) -> Floats:
+        by_subclass = points @ self.directions + self.thresholds
+        if by_subclass.shape[1] == len(self.first_subclasses):
+            return np.asarray(by_subclass)
+        return np.asarray(np.logaddexp.reduceat(by_subclass, self.first_subclasses, axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedClassifier(Rule):
+    """logit = sharpness · evidence + score_weight · log score + offset + log prior.
+
+    A point with a 1 appended, times `score_map`, gives each class's regression score.
+    """
+
+    evidence: Evidence
+    sharpness: float
+    offsets: Floats
+    priors: Floats
+    score_map: Floats | None = None
+    score_weight: float = 0.0
+
+    @classmethod
+    def fit(
+        cls,
+        held_out: Floats,
+        fitted: Floats,
+        subclasses: Indices,
+        weights: Floats,
+        ideals: Floats,
+        partition: Partition,
+        chance_gain: float,
+    ) -> Self:
+        """`ideals` is where each subclass would project if the regression were perfect.
+
+        `chance_gain` is twice the log-likelihood that tuning could have gained on pure noise.
+        """
+        labels = partition.classes[subclasses]
+        mass = np.bincount(labels, weights)
+        rows, scored = weights > 0, mass > 0
+        if rows.sum() < _FEWEST_ROWS or scored.sum() < max(2, len(scored) / 2):
+            return cls._uncalibrated(fitted, subclasses, ideals, partition)
+        evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition)
+
+        # A class of one row cannot be held out. It takes the others' sharpness, and its own share.
+        offsets, renumbered = np.zeros(len(scored)), np.cumsum(scored) - 1
+        by_class = indicators(partition.classes, len(scored))
+        score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))])) @ by_class
+        kinds = np.array([evidence(held_out[rows]), _log_scores(held_out[rows], score_map)])
+        (sharpness, score_weight), offsets[scored] = _calibrate(
+            kinds[:, :, scored], renumbered[labels[rows]], weights[rows], chance_gain
+        )
+        mass[~scored] = mass.sum() / partition.sizes.sum()
+        priors = mass / mass.sum()
+        return cls(evidence, float(sharpness), offsets, priors, score_map, float(score_weight))
+
+    @classmethod
+    def _uncalibrated(
+        cls, fitted: Floats, subclasses: Indices, ideals: Floats, partition: Partition
+    ) -> Self:
+        """Follow the training rows' own projections, with about two-to-one confidence."""
+        evidence = Evidence.fit(fitted, subclasses, np.ones(len(fitted)), ideals, partition)
+        count = len(partition.counts)
+        margin = float(np.ptp(evidence(fitted), axis=1).mean())
+        return cls(
+            evidence, np.log(2) / (margin or 1.0), np.zeros(count), np.full(count, 1 / count)
+        )
+
+    def logits(self, points: Floats) -> Floats:
+        logits = self.sharpness * self.evidence(points) + self.offsets + np.log(self.priors)
+        if self.score_map is not None:
+            logits += self.score_weight * _log_scores(points, self.score_map)
+        return np.asarray(logits)
+
+    def predict(self, points: Floats) -> Indices:
+        return np.asarray(self.logits(points).argmax(axis=1))
+
+    def predict_proba(self, points: Floats, familiarity: Floats | float = 1.0) -> Floats:
+        return np.exp(self.log_probabilities(points, familiarity))
+
+    def decision_function(self, points: Floats, familiarity: Floats | float = 1.0) -> Floats:
+        logs = self.log_probabilities(points, familiarity)
+        return logs[:, 1] - logs[:, 0] if len(self.priors) == 2 else logs
+
+    def log_probabilities(self, points: Floats, familiarity: Floats | float = 1.0) -> Floats:
+        """Far from the training rows the classes become equally likely, but keep their order."""
+        logits = self.logits(points)
+        is_beaten = np.arange(logits.shape[1]) != logits.argmax(axis=1)[:, None]
+        # An unbounded kernel's logits would outgrow any fading, so they are capped too.
+        excess = np.ptp(logits, axis=1) * (1 - familiarity) / _FAR_LOGIT_RANGE
+        logits *= (familiarity / np.maximum(excess, 1))[:, None]
+        # Rounding must not turn the lead that `predict` sees into a tie.
+        logits = np.minimum(logits - logits.max(axis=1, keepdims=True), -1e-14 * is_beaten)
+        return np.asarray(log_softmax(logits, axis=1))
+
+
+def likeliest_mix(scores: Floats, labels: Indices, weights: Floats) -> tuple[Floats, float]:
+    """Weights ≥ 0 for several sets of class scores, summed as logits; and the mean log loss."""
+    rows, scored = weights > 0, np.bincount(labels, weights) > 0
+    if scored.sum() < 2:
+        return np.ones(len(scores)), 0.0
+    scores, labels = scores[:, rows][:, :, scored], (np.cumsum(scored) - 1)[labels[rows]]
+    slopes, offsets = _calibrate(scores, labels, weights[rows], chance_gain=1e-9)
+    logits = np.tensordot(slopes, scores, 1) + offsets + np.log(np.bincount(labels, weights[rows]))
+    losses = logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
+    return slopes, float(np.average(losses, weights=weights[rows]))
+
+
+def _log_scores(points: Floats, score_map: Floats) -> Floats:
+    """asinh: like a logarithm on large scores, and defined on negative ones too."""
+    return np.asarray(np.arcsinh((points @ score_map[:-1] + score_map[-1]) / _SCORE_FLOOR))
+
+
+def _calibrate(
+    kinds: Floats, labels: Indices, weights: Floats, chance_gain: float
+) -> tuple[Floats, Floats]:
+    """The likeliest weight of each kind of evidence, and the likeliest offset of each class.
+
+    Both are shrunk towards 0 if they explain the labels little better than chance could.
+    """
+    n_kinds, n_classes, total = len(kinds), kinds.shape[2], weights.sum()
+    shares = np.bincount(labels, weights) / total
+    log_shares = np.log(shares)
+    # One row's worth of doubt keeps the weights finite when the classes separate perfectly.
+    targets = (total * indicators(labels, n_classes) + shares) / (total + 1) * weights[:, None]
+    kinds = kinds - kinds.mean(axis=2, keepdims=True)
+    units = np.sqrt((kinds**2).mean(axis=2) @ weights / total)
+    units[units == 0] = 1.0
+    kinds /= units[:, None, None]
+    # The offsets may lean freely along the log class shares, but only a little otherwise.
+    spread = _OFFSET_SPREAD**2 * np.eye(n_classes) + 100 * np.outer(log_shares, log_shares)
+
+    kept = np.arange(n_kinds)
+    while len(kept):  # a kind that would count against its class is left out
+        found, loss = _likeliest(kinds[kept], targets, log_shares, np.linalg.inv(spread))
+        if found[: len(kept)].min() > _LEAST_SLOPE:
+            break
+        kept = np.delete(kept, found[: len(kept)].argmin())
+    else:
+        return _LEAST_TRUST * _LEAST_SLOPE * np.eye(n_kinds)[0] / units, np.zeros(n_classes)
+    deviance = -2 * float(targets.sum(axis=0) @ log_shares)
+    # A handful of rows could not gain the usual margin even by separating perfectly.
+    chance_gain = min(chance_gain, deviance / 5)
+    # Squared, since discounting clear evidence would hand borderline rows to the largest class.
+    trust = max(1 - (chance_gain / max(deviance - 2 * loss, chance_gain)) ** 2, _LEAST_TRUST)
+    slopes, offsets = np.zeros(n_kinds), found[len(kept) :]
+    slopes[kept] = found[: len(kept)]
+    return trust * slopes / units, trust * (offsets - offsets.mean())
+
+
+def _likeliest(
+    kinds: Floats, targets: Floats, log_shares: Floats, offset_penalty: Floats
+) -> tuple[Floats, float]:
+    """The kinds' weights followed by the offsets, by Newton's method; and the penalised loss."""
+    count, weights = len(kinds), targets.sum(axis=1, keepdims=True)
+    # The slight ridge settles the split between two kinds that say the same.
+    penalty, flat = np.pad(offset_penalty, (count, 0)), kinds.reshape(count, -1)
+    penalty[:count, :count] = _KIND_RIDGE * (np.eye(count) - 1 / count)
+
+    def evaluate(parameters: Floats) -> tuple[float, Floats]:
+        """The loss, and the probabilities."""
+        logits = (parameters[:count] @ flat).reshape(targets.shape)
+        logits += parameters[count:] + log_shares
+        logits -= logits.max(axis=1, keepdims=True)
+        odds = np.exp(logits)
+        totals = odds.sum(axis=1, keepdims=True)
+        loss = np.vdot(weights, np.log(totals)) - np.vdot(targets, logits)
+        return float(loss + parameters @ penalty @ parameters / 2), odds / totals
+
+    parameters = np.append(np.full(count, 1 / count), np.zeros(len(log_shares)))
+    loss, probabilities = evaluate(parameters)
+    for _ in range(_MOST_STEPS):
+        weighted, hessian = probabilities * weights, penalty.copy()
+        errors = weighted - targets
+        gradient = np.append(flat @ errors.ravel(), errors.sum(axis=0)) + penalty @ parameters
+        centred = kinds - np.einsum("krc,rc->kr", kinds, probabilities)[:, :, None]
+        pulls = weighted * centred
+        hessian[:count, :count] += pulls.reshape(count, -1) @ centred.reshape(count, -1).T
+        hessian[:count, count:] += pulls.sum(axis=1)
+        hessian[count:, :count] = hessian[:count, count:].T
+        hessian[count:, count:] += np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
+        step = np.linalg.solve(hessian + 1e-9 * np.eye(len(hessian)), gradient)
+        while (
+            step @ gradient > _LEAST_GAIN and not (trial := evaluate(parameters - step))[0] < loss
+        ):
+            step /= 2
+        if not step @ gradient > _LEAST_GAIN:
+            return parameters - step, loss
+        parameters, (loss, probabilities) = parameters - step, trial
+    return parameters, loss

@@ -1,0 +1,1 @@
+"""Criteria that score a kernel width and a division into subclasses."""

@@ -1,0 +1,1 @@
+"""Kernels, the distances behind them, and the operations that solvers need from them."""

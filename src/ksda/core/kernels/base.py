@@ -1,0 +1,100 @@
+"""The interface of a kernel."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ksda._utils.arrays import Floats, Indices, KernelFunction
+
+
+@dataclass(frozen=True)
+class Kernel(ABC):
+    """A similarity k(x, z) between rows, whose Gram matrices are positive semi-definite.
+
+    A kernel is computed in two steps: `pairwise` does the costly part, which does not depend on
+    the width σ, and `values` turns that into k. A search for σ then repeats only the second step.
+
+    A kernel without a width needs only a `name` and `pairwise`, which is then k itself. One with a
+    width extends `RadialKernel`. The fields of a subclass are what a model file stores.
+    """
+
+    name: ClassVar[str]
+    power: ClassVar[int] = 0  # k depends on `pairwise` / σ^power
+    has_gradient: ClassVar[bool] = True
+    may_centre: ClassVar[bool] = True  # whether moving all rows alike leaves a fit as it is
+    # `loops.add_cell_sums` knows three distances. For those, this says whether the differences
+    # are squared, and whether the root of their sum is taken. Cells take no other kernel.
+    form_in_cells: ClassVar[tuple[bool, bool] | None] = None
+
+    @abstractmethod
+    def pairwise(self, rows: Floats, centres: Floats) -> Floats:
+        """Rows × centres: the part of k that does not depend on σ."""
+
+    def values(self, pairwise: Floats, out: Floats) -> Floats:
+        """Turn a block from `pairwise` into kernel values. `out` may be that block."""
+        out[...] = pairwise
+        return out
+
+    def __call__(self, rows: Floats, centres: Floats) -> Floats:
+        """Rows × centres of kernel values."""
+        return self.pairwise(rows, centres)
+
+    def centres(self, features: Floats, positions: Indices) -> Floats:
+        """Training rows in the form of the second argument. `positions` are their row numbers."""
+        return features
+
+    def gradients(self, points: Floats, centres: Floats, coefficients: Floats) -> Floats:
+        """The Jacobians of x ↦ k(x, centres) · coefficients: points × features × outputs."""
+        steps = 1e-5 * np.maximum(np.ptp(centres, axis=0), np.finfo(float).tiny ** 0.25)
+        # Forward steps stay in the domain of kernels that need non-negative input.
+        changes = (self(x + np.diag(steps), centres) - self(x[None], centres) for x in points)
+        return np.array([change @ coefficients / steps[:, None] for change in changes])
+
+    @property
+    def parameter(self) -> str | KernelFunction:
+        """The value of an estimator's `kernel` that asks for this one."""
+        return self.name
+
+    @property
+    def width(self) -> float | None:
+        """σ, if the kernel has one."""
+        return None
+
+    def with_sigma(self, sigma: float) -> Self:
+        return self
+
+    def widened(self, factor: float) -> Self:
+        return self.with_sigma(factor * (self.width or 1.0))
+
+    def sigma_at(self, distance: float) -> float:
+        """The σ at which rows with this `pairwise` value have a kernel value of 1/e."""
+        return 1.0
+
+    def with_unit_width(self) -> tuple[float, Self]:
+        """A factor and a kernel of width 1, which gives our values on rows times that factor."""
+        return 1.0, self
+
+    def size(self, pairwise: Floats) -> float:
+        """The size of typical kernel values, which a ridge is measured against."""
+        spreads = np.abs(np.diag(pairwise) - 2 * pairwise.mean(axis=1) + pairwise.mean())
+        return float(np.median(spreads[spreads > 0])) if spreads.any() else 1.0
+
+    def distances(self, pairwise: Floats) -> Floats:
+        """From a square `pairwise`, values that rank pairs of rows by their distance."""
+        distances = np.diag(pairwise)[:, None] - 2 * pairwise
+        distances += np.diag(pairwise)
+        return np.asarray(np.maximum(distances, 0.0, out=distances))
+
+    def lower_pairwise(self, points: Floats) -> Floats:
+        """`pairwise` of the points with themselves. Only its lower triangle need be filled."""
+        return self.pairwise(points, points)
+
+    def lower_values(self, pairwise: Floats, out: Floats, start: int = 0) -> None:
+        """Rows of a Gram matrix's lower triangle, from row `start` on, with zeros above it."""
+        out[:, : pairwise.shape[1]], out[:, pairwise.shape[1] :] = np.tril(pairwise, start), 0
+
+    def values_and_slopes(self, pairwise: Floats, out: Floats, *, may_round: bool) -> None:
+        """For the criteria: k less any constant in out[0], and dk / d log σ in out[1]."""
+        out[0], out[1] = pairwise, 0.0

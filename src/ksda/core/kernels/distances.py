@@ -1,0 +1,58 @@
+"""Distances between rows. The rows should be centred, or squaring them would lose digits."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ksda._utils.arrays import Floats
+from ksda.core.kernels import loops
+
+# Shaving the norms by a few roundings makes equal rows exactly 0 apart. Otherwise a
+# square root would blow their rounding error up to 1e-8.
+_NORM_SHAVES = {4: 1.0 - 2.0**-20, 8: 1.0 - 2.0**-44}  # by the size of a float
+
+
+def squared_euclidean(rows: Floats, others: Floats, *, is_root: bool = False) -> Floats:
+    products: Floats = np.ascontiguousarray(rows @ others.T)
+    shave = _NORM_SHAVES[products.itemsize]
+    if others is rows:
+        left = right = shave * products.diagonal()
+    else:
+        left, right = (shave * np.einsum("ij,ij->i", side, side) for side in (rows, others))
+    loops.products_to_distances(products, left, right, is_root)
+    return products
+
+
+def manhattan(rows: Floats, others: Floats, *, is_lower: bool = False) -> Floats:
+    return loops.absolute_differences(*_rows_and_columns(rows, others, rows.dtype), is_lower)
+
+
+def hamming(rows: Floats, others: Floats) -> Floats:
+    """The share of the features that differ, which are compared in single precision."""
+    counts = loops.mismatches(*_rows_and_columns(rows, others, np.float32))
+    return np.asarray(np.divide(counts, rows.shape[1], dtype=rows.dtype))
+
+
+def _rows_and_columns(rows: Floats, others: Floats, dtype: DTypeLike) -> tuple[Floats, Floats]:
+    if rows.shape[1] != others.shape[1]:
+        raise ValueError("The rows and the centres have different numbers of features.")
+    return np.array(rows, dtype, order="C"), np.array(others.T, dtype, order="C")
+
+
+def typical_distance(distances: Floats) -> float:
+    """The median positive distance, from a regular sample of a square matrix.
+
+    Neither a wild row nor a mass of identical rows moves it.
+    """
+    step = max(1, len(distances) // 64)
+    for block in (distances[::step, ::step], distances[:1]):
+        positive = block[block > 0]
+        if positive.size:
+            middle = positive.size // 2
+            return float(np.partition(positive, middle)[middle])
+    return 1.0
+
+
+def without_noise(distances: Floats, bits: int) -> Floats:
+    """Keep only the leading bits, so that row order and not rounding error breaks ties."""
+    mantissas, exponents = np.frexp(distances)
+    return np.asarray(np.ldexp(np.rint(np.ldexp(mantissas, bits)), exponents - bits))

@@ -1,0 +1,219 @@
+"""The compiled loops behind the kernels. Each inner loop runs along one line, as vector code.
+
+They check no bounds, so their callers must. Constants are given the arrays' own type, since
+float32 would otherwise be widened and lose half of its speed.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.compiled import compiled
+
+# A group of rows' values for a chunk of centres stays in the first cache.
+_GROUP, _CHUNK = 16, 256
+_LANES = 64  # a vector loop's stride, which leaves any remainder to slow code
+
+
+@compiled
+def absolute_differences(rows: Floats, columns: Floats, is_lower: bool) -> Floats:
+    """Rows × centres of Manhattan distances, from centres that are the columns of `columns`.
+
+    Four features a pass spare three of four stores. `is_lower` leaves the upper triangle at 0.
+    """
+    sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
+    whole = len(columns) - len(columns) % 4
+    for i in range(len(rows)):
+        line, row, count = sums[i], rows[i], i + 1 if is_lower else columns.shape[1]
+        for k in range(0, whole, 4):
+            a, b, c, d = row[k], row[k + 1], row[k + 2], row[k + 3]
+            for j in range(count):
+                first = abs(a - columns[k, j]) + abs(b - columns[k + 1, j])
+                line[j] += first + abs(c - columns[k + 2, j]) + abs(d - columns[k + 3, j])
+        for k in range(whole, len(columns)):
+            a = row[k]
+            for j in range(count):
+                line[j] += abs(a - columns[k, j])
+    return sums
+
+
+@compiled
+def squared_differences(rows: Floats, columns: Floats) -> Floats:
+    """The same for squared Euclidean distances. Unlike a matrix product, it cancels no digits.
+
+    It is meant for a group of rows, which all use four features while those are in the first cache.
+    """
+    sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
+    whole = len(columns) - len(columns) % 4
+    for k in range(0, whole, 4):
+        for i in range(len(rows)):
+            line, row = sums[i], rows[i]
+            a, b, c, d = row[k], row[k + 1], row[k + 2], row[k + 3]
+            for j in range(len(line)):
+                p, q = a - columns[k, j], b - columns[k + 1, j]
+                r, s = c - columns[k + 2, j], d - columns[k + 3, j]
+                line[j] += p * p + q * q + r * r + s * s
+    for k in range(whole, len(columns)):
+        for i in range(len(rows)):
+            line, a = sums[i], rows[i, k]
+            for j in range(len(line)):
+                line[j] += (a - columns[k, j]) * (a - columns[k, j])
+    return sums
+
+
+@compiled
+def mismatches(rows: Floats, columns: Floats) -> Floats:
+    """Rows × centres: how many features differ."""
+    counts = np.zeros((len(rows), columns.shape[1]), np.float32)
+    for i in range(len(rows)):
+        line = counts[i]
+        for k in range(len(columns)):
+            value, column = rows[i, k], columns[k]
+            for j in range(len(line)):
+                line[j] += np.float32(value != column[j])
+    return counts
+
+
+@compiled
+def products_to_distances(products: Floats, left: Floats, right: Floats, is_root: bool) -> None:
+    """Overwrite x·z with ‖x‖² + ‖z‖² − 2x·z, or its root, given those squared norms."""
+    zero = products.dtype.type(0)
+    for i in range(len(products)):
+        line, norm = products[i], left[i]
+        for j in range(len(line)):
+            line[j] = max(norm + right[j] - (line[j] + line[j]), zero)
+        if is_root:
+            for j in range(len(line)):
+                line[j] = np.sqrt(line[j])
+
+
+@compiled
+def decay(distances: Floats, rate: float, diagonal: int, out: Floats) -> None:
+    """out = exp(−rate · distances) up to `diagonal` places right of the diagonal, and 0 beyond.
+
+    With u = eᵗ − 1, e²ᵗ − 1 = u(2 + u). So a short series for a fraction of the exponent, doubled a
+    few times, is right to a few roundings of 1. That suits a Gram matrix, not a tiny value.
+    """
+    real, doublings = out.dtype.type, 4 if np.finfo(out.dtype).bits == 32 else 7
+    one, two, step, least = real(1), real(2), -rate / 2**doublings, real(-40 / 2**doublings)
+    terms = real(1 / 2), real(1 / 6), real(1 / 24), real(1 / 120), real(1 / 720), real(1 / 5040)
+    # Zeros would lead a factorisation to subnormal numbers, which are very slow.
+    floor = real(np.finfo(out.dtype).eps ** 1.5)
+    for i in range(len(out)):
+        line, given, count = out[i], distances[i], min(i + diagonal + 1, out.shape[1])
+        for j in range(count):
+            line[j] = distances.dtype.type(step) * given[j]
+        for j in range(count):
+            t = max(line[j], least)
+            u = terms[2] + t * (terms[3] + t * (terms[4] + t * terms[5]))
+            u = t * (one + t * (terms[0] + t * (terms[1] + t * u)))
+            for _ in range(doublings):
+                u *= two + u
+            line[j] = max(one + u, floor)
+        line[count:] = 0
+
+
+@compiled
+def fourth_power_sums_apart(lower: Floats, units: NDArray[np.int32]) -> Floats:
+    """Of each line of a symmetric matrix, from its lower triangle, less the pairs within a unit."""
+    real = lower.dtype.type
+    sums, least = np.zeros(len(lower), lower.dtype), real(1e-8)
+    for i in range(len(lower)):
+        line, unit, total = lower[i], units[i], real(0)
+        for j in range(i):
+            square = max(line[j], least) * max(line[j], least)
+            power = square * square * real(units[j] != unit)
+            total += power
+            sums[j] += power
+        sums[i] += total
+    return sums
+
+
+@compiled
+def add_cell_sums(
+    points: Floats,
+    rows: Indices,
+    centres: Floats,
+    members: NDArray[np.int32],
+    factors: Floats,
+    coefficients: Floats,
+    form: tuple[bool, bool],
+    sums: Floats,
+) -> None:
+    """Add k(points[rows], centres[members]) · coefficients to `sums[rows]`, and then Σ k⁴.
+
+    Features are multiplied by `factors`, and σ is 1. `form` says whether differences are squared,
+    and whether their sum's root is taken. A feature that is constant in a chunk of centres, as
+    most one-hot columns are, costs one subtraction for each row.
+    """
+    zero, (is_squared, is_root) = np.float32(0), form
+    for start in range(0, len(members), _CHUNK):
+        chunk = members[start : start + _CHUNK]
+        first = centres[chunk[0]]
+        varying, columns = _varying_columns(centres, chunk, factors)
+        constant = factors.copy()
+        constant[varying] = 0
+        weights = np.zeros((coefficients.shape[1], columns.shape[1]), np.float32)
+        for output in range(len(weights)):
+            for j in range(len(chunk)):
+                weights[output, j] = coefficients[start + j, output]
+        for place in range(0, len(rows), _GROUP):
+            group = rows[place : place + _GROUP]
+            own = np.empty((len(group), len(varying)), np.float32)
+            for i, row in enumerate(group):
+                for k, feature in enumerate(varying):
+                    own[i, k] = points[row, feature] * factors[feature]
+            values = (
+                squared_differences(own, columns)
+                if is_squared
+                else absolute_differences(own, columns, False)
+            )
+            for i, row in enumerate(group):
+                point, line, rest = points[row], values[i], zero
+                for k in range(len(first) if len(varying) < len(first) else 0):
+                    gap = abs(point[k] - first[k]) * constant[k]
+                    rest += gap * gap if is_squared else gap
+                for j in range(len(line)):
+                    line[j] += rest
+                for j in range(len(line) if is_root else 0):
+                    line[j] = np.sqrt(line[j])
+            decay(values, 0.5, values.shape[1], values)
+            _add_weighted_sums(values, weights, len(chunk), group, sums)
+
+
+@compiled
+def _varying_columns(
+    centres: Floats, chunk: NDArray[np.int32], factors: Floats
+) -> tuple[Indices, Floats]:
+    """The features that vary, and their scaled values as lines, padded to whole vectors."""
+    first, spread = centres[chunk[0]], np.zeros(len(factors), np.float32)
+    for member in chunk:
+        centre = centres[member]
+        for k in range(len(first)):
+            spread[k] += abs(centre[k] - first[k])
+    varying = np.flatnonzero(spread * factors)
+    columns = np.zeros((len(varying), -(-len(chunk) // _LANES) * _LANES), np.float32)
+    for k, feature in enumerate(varying):
+        for j, member in enumerate(chunk):
+            columns[k, j] = centres[member, feature] * factors[feature]
+    return varying, columns
+
+
+@compiled
+def _add_weighted_sums(
+    values: Floats, weights: Floats, count: int, rows: Indices, sums: Floats
+) -> None:
+    """Values past `count` are padding. The floor keeps the fourth powers from being subnormal."""
+    zero, least = np.float32(0), np.float32(1e-8)
+    for i, row in enumerate(rows):
+        line = values[i]
+        for output in range(len(weights)):
+            total = zero
+            for j in range(len(line)):
+                total += line[j] * weights[output, j]
+            sums[row, output] += total
+        total = zero
+        for j in range(len(line)):
+            square = max(line[j], least) * max(line[j], least)
+            total += square * square if j < count else zero
+        sums[row, -1] += total

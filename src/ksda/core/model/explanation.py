@@ -1,0 +1,119 @@
+"""Why a row got its class: how much of its log odds each column brought.
+
+A typical training row is turned into the row one part at a time, and each part is credited with
+the change that it makes. The mean of one order and its reverse is the Shapley value if no more
+than two parts act together, and always adds up to the whole change.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+from scipy.special import logsumexp
+
+from ksda._utils.arrays import Floats, Indices
+from ksda.core.calibration import CalibratedClassifier
+from ksda.core.model.novelty import Novelty
+from ksda.core.model.projection import Projection
+from ksda.core.representations.base import tents
+from ksda.core.representations.on_block import Block
+
+# Each part costs two predictions.
+_SINGLE_COLUMNS, _BLOCKS_OF_THE_REST = 96, 32
+_CURVE_WINDOWS, _IMAGE_WINDOWS_A_SIDE = 48, 8
+_BASELINE_DEGREE = 3
+_WILD = 10  # times as far from the median as is usual
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """`start` is the typical row. `windows` is parts × columns, and sums to 1 over the parts.
+
+    A curve's baseline moves as one further part, since a piece of it would look like a peak.
+    `baselines` is an orthonormal basis of those, columns × terms.
+    """
+
+    start: Floats
+    windows: "sparse.csr_array"
+    baselines: Floats | None = None
+
+    @classmethod
+    def of(cls, block: Block, projection: Projection, novelty: Novelty) -> Self:
+        """`block` is the curve or the image, or the whole table. Each other column is a part."""
+        median, shape, size = novelty.scaling.centre, block.shape, block.size
+        if block.structure == "table":
+            return cls(median, _by_importance(projection, len(median)))
+        ends = (block.start, len(median) - block.start - size)
+
+        def among_others(windows: Floats) -> "sparse.csr_array":
+            blocks = [np.eye(ends[0]), windows, np.eye(ends[1])]
+            return sparse.csr_array(block_diag(*blocks))
+
+        if block.structure == "image":
+            down, across = (tents(side, _IMAGE_WINDOWS_A_SIDE) for side in shape[:2])
+            colours = np.ones((1, size // (shape[0] * shape[1])))
+            return cls(median, among_others(np.kron(np.kron(down, across), colours)))
+        channels = np.eye(size // shape[-1])
+        windows = tents(shape[-1], max(_CURVE_WINDOWS // len(channels), 4))
+        powers = np.vander(np.linspace(-1, 1, shape[-1]), _BASELINE_DEGREE + 1)
+        return cls(
+            _mean_curve(novelty),
+            among_others(np.kron(channels, windows)),
+            np.pad(np.kron(channels, np.linalg.qr(powers)[0]), (ends, (0, 0))),
+        )
+
+
+def _mean_curve(novelty: Novelty) -> Floats:
+    """Of the rows that are not wild. Medians would jump from row to row, and look like peaks."""
+    scaling, points = novelty.scaling, novelty.references[:: len(novelty.references) // 1000 + 1]
+    sizes = np.abs(points).max(axis=1)
+    rows = points[sizes <= _WILD * np.median(sizes)] / scaling.scale
+    if scaling.knee is not None:
+        rows = scaling.knee * np.sinh(rows / scaling.knee)
+    return np.asarray(scaling.centre + rows.mean(axis=0))
+
+
+def _by_importance(projection: Projection, width: int) -> "sparse.csr_array":
+    """The leading columns one by one, and the rest of a wide table in blocks."""
+    parts: Indices = np.arange(width)
+    if width > _SINGLE_COLUMNS + _BLOCKS_OF_THE_REST:
+        ranks = np.argsort(np.argsort(-projection.sensitivities.sum(axis=1), kind="stable"))
+        blocks = (ranks - _SINGLE_COLUMNS) * _BLOCKS_OF_THE_REST // (width - _SINGLE_COLUMNS)
+        parts = np.where(ranks < _SINGLE_COLUMNS, ranks, _SINGLE_COLUMNS + blocks)
+    return sparse.csr_array((np.ones(width), (parts, np.arange(width))))
+
+
+def explain(projection: Projection, rule: CalibratedClassifier, parts: Parts, X: Floats) -> Floats:
+    """Rows × columns: what each column added to the log odds of the row's predicted class."""
+    logits = rule.logits(projection(X))
+    is_chosen = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
+
+    def log_odds(rows: Floats) -> Floats:
+        logits = rule.logits(projection(rows))
+        return np.asarray(logits[is_chosen] - logsumexp(np.where(is_chosen, -np.inf, logits), 1))
+
+    start = np.tile(parts.start, (len(X), 1))
+    detail, credits = X - start, np.zeros(X.shape)
+    if parts.baselines is not None:
+        baseline = detail @ parts.baselines @ parts.baselines.T
+        is_reading = parts.baselines.any(axis=1)
+        change = log_odds(start + baseline) - log_odds(start)
+        credits += np.outer(change, is_reading / is_reading.sum())
+        start, detail = start + baseline, detail - baseline
+
+    order = range(parts.windows.shape[0])
+    for path in (order, order[::-1]):
+        moved, before = np.zeros(X.shape[1]), log_odds(start)
+        for part in path:
+            window = parts.windows[[part]].toarray()[0]
+            moved += window
+            # Counting back from X keeps finished columns exact, which a tree's threshold needs.
+            after = log_odds(np.where(moved > 0, X - (1 - moved) * detail, start))
+            columns = np.flatnonzero(window)
+            # Within a part, the columns that differ from the start share the credit.
+            shares = window[columns] * ((detail[:, columns] != 0) + 1e-300)
+            credits[:, columns] += (after - before)[:, None] / 2 * (shares / shares.sum(1)[:, None])
+            before = after
+    return credits

@@ -1,0 +1,125 @@
+"""How unlike the known classes a row is."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda.core.discriminant import subclass_means
+from ksda.core.kernels.distances import squared_euclidean
+from ksda.core.kernels.operations import TILE, nearest_distances
+from ksda.core.model.subspace import Subspace
+from ksda.core.representations.scalings import Scaling
+from ksda.core.rows import Rows, class_quotas
+
+_FAMILIAR_SHARE = 0.95
+_PROBES = 500
+_VALUES_KEPT_IN_FULL = 2**23
+# Confidence starts to fade at this remoteness.
+_FADE_FROM = 2.0
+_FIRST_TILE = 128
+_FEWEST_PROBES = 3  # for a class to get units of its own
+# A twentieth of the first axis's spread, for classes with none of their own.
+_LEAST_UNIT = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """The sum of two distances, each in units of its 95th percentile over held-out rows.
+
+    Remoteness, the distance to the nearest training row, catches what the kernels cannot see.
+    The distance to the nearest subclass in the subspace catches rows between the classes.
+    """
+
+    scaling: Scaling
+    references: Floats
+    reaches: Floats  # the unit of remoteness around each reference
+    centres: Floats
+    centre_unit: float | Floats  # around each centre
+    threshold: float
+
+    @classmethod
+    def fit(cls, data: Rows, scaling: Scaling, subspace: Subspace) -> Self:
+        scaling = scaling.noticing_constants()
+        units = data.folds.units
+        # Wide rows are costly to keep. Half the precision is ample, if they are in a sane unit.
+        is_single = data.X.size > _VALUES_KEPT_IN_FULL and scaling.name != "none"
+        points = np.empty(data.X.shape, np.float32 if is_single else np.float64)
+        for rows in row_blocks(len(points), 2**20 // data.X.shape[1]):
+            points[rows] = scaling(data.X[rows])
+        counted = np.arange(len(data))
+        if data.units_are_copies:
+            counted = np.sort(np.unique(units, return_index=True)[1])
+        probes = _probes(counted, data.labels[counted])
+        probed = points if len(probes) == len(points) else points[probes]
+        squared = np.full(len(probes), np.inf)
+        smallest_step = np.inf
+        for tile in row_blocks(len(points), TILE):
+            distances = squared_euclidean(probed, points[tile])
+            distances[units[probes, None] == units[tile]] = np.inf
+            squared = np.minimum(squared, distances.min(axis=1))
+            smallest_step = float(distances.min(where=distances > 0, initial=smallest_step))
+        # On coarse features most rows have a twin; one step on their grid is no surprise either.
+        reference_unit = max(float(np.quantile(squared, _FAMILIAR_SHARE)), smallest_step) ** 0.5
+        # A class that is sparser than the rest is not strange for that.
+        reaches, labels = np.full(len(data.class_sizes), reference_unit), data.labels[probes]
+        for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
+            reaches[label] = max(reference_unit, 1.5 * np.median(squared[labels == label]) ** 0.5)
+
+        remoteness = np.sqrt(squared) / reaches[labels]
+        centres, centre_units, threshold = _fit_centres(subspace, probes, remoteness)
+        return cls(scaling, points, reaches[data.labels], centres, centre_units, threshold)
+
+    def score(self, X: Floats, projected: Floats) -> Floats:
+        strays = (cdist(projected, self.centres) / self.centre_unit).min(axis=1)
+        return np.asarray(self._remoteness(self.scaling(X)) + strays)
+
+    def familiarity(self, X: Floats) -> Floats:
+        """1 near the training rows, falling towards 0 far from them."""
+        points, few = self.scaling(X), slice(None, None, len(self.references) // _FIRST_TILE + 1)
+        # Any reference within reach settles the answer, and a few are enough for most rows.
+        remoteness = nearest_distances(points, self.references[few].copy(), self.reaches[few])
+        if few.step > 1 and (is_open := remoteness > _FADE_FROM).any():
+            remoteness[is_open] = self._remoteness(points[is_open])
+        return np.asarray(1 / (1 + np.clip(remoteness - _FADE_FROM, 0, 1e3) ** 2))
+
+    def _remoteness(self, points: Floats) -> Floats:
+        return nearest_distances(points, self.references, self.reaches)
+
+
+def _probes(rows: Indices, labels: Indices) -> Indices:
+    """Evenly spaced rows of each class, so that a rare one has enough to be judged by."""
+    sizes = np.bincount(labels)
+    return np.concatenate(
+        [
+            rows[labels == label][np.arange(quota) * sizes[label] // max(quota, 1)]
+            for label, quota in enumerate(class_quotas(sizes, _PROBES))
+        ]
+    )
+
+
+def _fit_centres(
+    subspace: Subspace, probes: Indices, remoteness: Floats
+) -> tuple[Floats, Floats, float]:
+    """The centres, the unit of distance around each, and the threshold on the score."""
+    held_out_centres = subclass_means(subspace.held_out, subspace.subclasses, len(subspace.centres))
+    # Rows that the model has seen project further out than held-out ones, and are no stranger.
+    centres = np.vstack([held_out_centres, subspace.centres])
+    owners, labels = np.tile(subspace.partition.classes, 2), subspace.labels[probes]
+    strays = cdist(subspace.held_out[probes], centres)
+    unit = max(float(np.quantile(strays.min(axis=1), _FAMILIAR_SHARE)), _LEAST_UNIT)
+    scores = remoteness + strays.min(axis=1) / unit
+    threshold = max(float(np.quantile(scores, _FAMILIAR_SHARE)), 1.0)
+
+    # A rare or loose class strays further. It gets the unit that keeps as many of its own rows in.
+    units, room = np.full(len(centres), unit), np.maximum(threshold - remoteness, threshold / 10)
+    for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
+        own, is_owner = labels == label, owners == label
+        needs = strays[own] / room[own, None]
+        fits_another = needs[:, ~is_owner].min(axis=1) <= unit
+        needed = np.where(fits_another, 0, needs[:, is_owner].min(axis=1))
+        margin = 1 + 2 / own.sum()  # a few rows do not show how far the next may stray
+        units[is_owner] = max(unit, margin * np.quantile(needed, _FAMILIAR_SHARE, method="weibull"))
+    return centres, units, threshold

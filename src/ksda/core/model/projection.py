@@ -1,0 +1,149 @@
+"""The fitted map from rows to the discriminant subspace, and how it responds to each column."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ksda._utils.arrays import Floats, row_blocks
+from ksda.core.representations.scalings import Represented, Scaling
+from ksda.core.solvers.base import Expansion
+
+_GRADIENT_PROBES, _GRADIENT_VALUES = 200, 2**18
+_SPREAD_ROWS = 10_001
+_OCCLUSION_PROBES = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One member's part of the projection."""
+
+    representation: Scaling
+    expansion: Expansion
+
+    def __call__(self, X: Floats) -> Floats:
+        return self.expansion(self.representation(X))
+
+    @property
+    def has_gradient(self) -> bool:
+        """Along the caller's own columns."""
+        return self.representation.keeps_columns and self.expansion.kernel.has_gradient
+
+    def times(self, matrix: Floats) -> Self:
+        return replace(self, expansion=self.expansion.times(matrix))
+
+    def some_centres(self, count: int = _GRADIENT_PROBES) -> Floats:
+        """Evenly spaced training rows, as features."""
+        centres = self.expansion.centres
+        rows = np.unique(np.linspace(0, len(centres) - 1, count).astype(np.intp))
+        return centres.take(rows, axis=0).astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMap:
+    """The projection of the linear methods: x ↦ (scaling(x) − mean) · matrix."""
+
+    scaling: Scaling
+    mean: Floats
+    matrix: Floats
+
+    def __call__(self, X: Floats) -> Floats:
+        return (self.scaling(X) - self.mean) @ self.matrix
+
+    def times(self, matrix: Floats) -> Self:
+        return replace(self, matrix=self.matrix @ matrix)
+
+    def centred_on(self, point: Floats) -> Self:
+        """For a matrix with orthonormal columns."""
+        return replace(self, mean=self.mean + self.matrix @ point)
+
+
+@dataclass(eq=False)
+class Projection:
+    """The sum of the members' terms, the leading one first.
+
+    `probes` holds a few training rows, if a member has no gradient along the columns.
+    """
+
+    terms: list[Term]
+    probes: Floats | None = None
+
+    @classmethod
+    def of(cls, terms: list[Term], X: Floats) -> Self:
+        """X holds training rows, of which a few are kept if they will be needed."""
+        if all(term.has_gradient for term in terms):
+            return cls(terms)
+        return cls(terms, X[:: len(X) // _OCCLUSION_PROBES + 1].copy())
+
+    def __call__(self, X: Floats) -> Floats:
+        """Project one block of rows."""
+        represented = Represented(X)
+        parts = (term.expansion(represented(term.representation)) for term in self.terms)
+        return sum(parts, next(parts))
+
+    @cached_property
+    def sensitivities(self) -> Floats:
+        """Columns × axes: how strongly each axis responds to each column, in no particular unit.
+
+        Members that see the columns themselves, at the same centres, are measured together: their
+        gradients add up. Any other member's response has a unit of its own. So each response is
+        scaled to a sum of 1, and then weighed by how far its members spread the rows.
+        """
+        plain = [t for t in self.terms if t.has_gradient and t.representation.source is None]
+        plain = [t for t in plain if len(t.expansion.centres) == len(plain[0].expansion.centres)]
+        groups = [plain] * bool(plain) + [[term] for term in self.terms if term not in plain]
+        maps = [
+            _by_gradients(group) if group[0].has_gradient else self._by_occlusion(group[0])
+            for group in groups
+        ]
+        shares = (
+            found / (found.sum() or 1.0) * _spread_of_scores(group)
+            for found, group in zip(maps, groups, strict=True)
+        )
+        return sum(shares, next(shares))
+
+    def _by_occlusion(self, term: Term) -> Floats:
+        """The mean squared change when a part of each row is taken from another row."""
+        assert self.probes is not None
+        X, scaling = self.probes, term.representation
+        others = X[np.random.default_rng(0).permutation(len(X))]
+        scores = term(X)
+        total = np.zeros((X.shape[1], scores.shape[1]))
+        for window, changed in (scaling.source or scaling).occlusions(X, others):
+            change = ((term(changed) - scores) ** 2).mean(axis=0)
+            total += np.outer(window / window.sum(), change)
+        return total
+
+
+def _spread_of_scores(terms: list[Term]) -> float:
+    scores = np.sum([term.expansion(term.some_centres()) for term in terms], axis=0)
+    return float(np.linalg.norm(scores.std(axis=0)))
+
+
+def _by_gradients(terms: list[Term]) -> Floats:
+    """The squared change in each axis per standard deviation, over a sample of training rows."""
+    spreads = [_spread_of_features(term)[:, None] for term in terms]
+    probes, first = [term.some_centres() for term in terms], terms[0].expansion
+    n_axes = first(probes[0][:1]).shape[1]
+    total = np.zeros((len(spreads[0]), n_axes))
+    for block in row_blocks(
+        len(probes[0]), _GRADIENT_VALUES // (max(first.centres.shape) * n_axes)
+    ):
+        gradients = sum(
+            spread * term.expansion.gradients(points[block])
+            for term, spread, points in zip(terms, spreads, probes, strict=True)
+        )
+        total += np.square(gradients).sum(axis=0)
+    return total
+
+
+def _spread_of_features(term: Term) -> Floats:
+    """Each feature's standard deviation, with wild values clipped unless they were softened."""
+    centres = term.expansion.centres[:: len(term.expansion.centres) // _SPREAD_ROWS + 1]
+    if term.representation.knee is not None or len(centres) < 20:
+        return np.asarray(centres.std(axis=0))
+    share = 1 / len(centres) + 0.005
+    bounds = np.quantile(centres, [share, 1 - share], axis=0, method="nearest")
+    clipped = np.clip(centres, *bounds).std(axis=0)
+    return np.asarray(np.where(bounds[0] < bounds[1], clipped, centres.std(axis=0)))

@@ -1,0 +1,81 @@
+"""Blocks of columns, and a representation that sees only one of them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ksda._utils.arrays import Floats, Indices, Shape
+from ksda.core.representations.base import Occlusion, Representation, swapped
+
+_ROWS_FOR_SPREAD = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive columns that together form one thing: a "table", a "curve" or an "image".
+
+    A curve's `axis` holds the wavelength or the time of each reading, in `unit`, if that is known.
+    """
+
+    structure: str
+    start: int
+    shape: Shape
+    axis: Floats | None = None
+    unit: str = ""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class OnBlock(Representation):
+    """`source` sees the columns from `start` to `stop`.
+
+    Each other column, such as an age beside a spectrum, is passed on as one more feature. It is
+    scaled to vary as much as a typical one of the source's features.
+    """
+
+    source: Representation
+    start: int
+    stop: int
+    centres: Floats
+    scales: Floats
+
+    @classmethod
+    def fit(cls, source: Representation, X: Floats, block: Block) -> Representation:
+        """Gives the source itself if the block is the whole of X."""
+        if block.size == X.shape[1]:
+            return source
+        others = np.delete(X, block.columns, axis=1)
+        some = X[:: len(X) // _ROWS_FOR_SPREAD + 1, block.columns]
+        typical = np.sqrt(source(some).var(axis=0).mean())
+        spreads = np.where(np.ptp(others, axis=0) > 0, others.std(axis=0), np.inf)
+        return cls(source, block.start, block.columns.stop, others.mean(axis=0), typical / spreads)
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.source.is_aligned
+
+    def __call__(self, X: Floats) -> Floats:
+        others = (X[:, self._others] - self.centres) * self.scales
+        features = self.source(X[:, self.start : self.stop])
+        return np.hstack([others[:, : self.start], features, others[:, self.start :]])
+
+    def occlusions(self, X: Floats, others: Floats) -> Iterator[Occlusion]:
+        part, ends = slice(self.start, self.stop), (self.start, X.shape[1] - self.stop)
+        for window, changed in self.source.occlusions(X[:, part], others[:, part]):
+            yield np.pad(window, ends), np.hstack([X[:, : self.start], changed, X[:, self.stop :]])
+        for column in self._others:
+            yield swapped(X, others, column)
+
+    @property
+    def _others(self) -> Indices:
+        places = np.arange(len(self.centres))
+        return places + (self.stop - self.start) * (places >= self.start)

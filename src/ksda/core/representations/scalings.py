@@ -1,0 +1,210 @@
+"""Scalings: the last step of every representation, which centres and weighs each feature."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ksda._utils.arrays import Floats, Mask, column_blocks
+from ksda.core.representations.base import Representation
+
+# Squares of squares of anything outside this range leave float64.
+_LARGEST_SPREAD = 1e70
+_FEW_ROWS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling(Representation):
+    """z = scale · soften(x − centre), where soften(u) = knee · asinh(u / knee).
+
+    x is the row, or its features under `source`. Softening leaves values well inside the knee
+    alone and grows like a logarithm beyond it, so that a heavy tail or a wild value cannot
+    dominate the distances.
+    """
+
+    name: str
+    centre: Floats
+    scale: Floats
+    knee: Floats | None = None
+    source: Representation | None = None
+
+    sees_labels: ClassVar[bool] = False
+
+    @property
+    def whole(self) -> Self:
+        return self
+
+    @property
+    def by_fold(self) -> tuple[Self]:
+        """One scaling serves every fold. Compare `CrossFitted`."""
+        return (self,)
+
+    @property
+    def n_used(self) -> int:
+        return int(np.count_nonzero(self.scale))
+
+    @property
+    def keeps_columns(self) -> bool:
+        """Whether feature j stands for column j."""
+        return self.source is None or self.source.is_aligned
+
+    def __call__(self, X: Floats) -> Floats:
+        points = self.soften(X if self.source is None else self.source.in_blocks(X))
+        points *= self.scale
+        return points
+
+    def soften(self, features: Floats, columns: slice = slice(None)) -> Floats:
+        points = np.subtract(features[:, columns], self.centre[columns], dtype=float, order="C")
+        if self.knee is not None:
+            points /= self.knee[columns]
+            np.arcsinh(points, out=points)
+            points *= self.knee[columns]
+        return np.asarray(points)
+
+    def noticing_constants(self) -> Self:
+        """Treat the features that this scaling ignores like a typical one of the others."""
+        used = self.scale != 0
+        if used.all():
+            return self
+        knee = None if self.knee is None else np.where(used, self.knee, np.median(self.knee[used]))
+        return replace(
+            self, scale=np.where(used, self.scale, np.median(self.scale[used])), knee=knee
+        )
+
+    def rescaled(self, factors: Floats | float, name: str | None = None) -> Self:
+        return replace(self, name=name or self.name, scale=self.scale * factors)
+
+    def weighted(self, factors: Floats, how: str) -> Self:
+        """With further factors that come from the labels. `how` is added to the name."""
+        return self.rescaled(factors, how if self.source is None else f"{self.name}, {how}")
+
+
+@dataclass(frozen=True, eq=False)
+class LazyFeatures:
+    """Can be sliced like the matrix `scaling(X)`, but computes only the rows that are asked for."""
+
+    scaling: Scaling
+    X: Floats
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.X), len(self.scaling.scale)
+
+    def __getitem__(self, rows: slice) -> Floats:
+        return self.scaling(self.X[rows])
+
+
+class Represented:
+    """Some rows under any scaling. Those that differ only in scale share the costly steps."""
+
+    def __init__(self, X: Floats) -> None:
+        self._X = X
+        self._features: dict[Representation | None, Floats] = {None: X}
+        self._softened: list[tuple[Scaling, Floats]] = []
+
+    def features(self, source: Representation | None, run: Callable[..., Any] = map) -> Floats:
+        if source is not None and source not in self._features:
+            self._features[source] = source.in_blocks(self._X, run)
+        return self._features[source]
+
+    def __call__(self, scaling: Scaling) -> Floats:
+        for seen, softened in self._softened:
+            if seen.knee is scaling.knee and seen.centre is scaling.centre:
+                return softened * scaling.scale
+        softened = scaling.soften(self.features(scaling.source))
+        self._softened.append((scaling, softened))
+        return softened * scaling.scale
+
+
+class ColumnStatistics:
+    """Order statistics of each feature, and the scalings that they define.
+
+    Every scaling is centred on a value that occurs in the data. That keeps distances between
+    integer rows exact, and a large offset from costing precision.
+    """
+
+    def __init__(self, features: Floats, source: Representation | None = None) -> None:
+        self._features, self._source = features, source
+        # Computed features are many, and each counts for little, so a few rows will do for them.
+        some = features if source is None else features[:: len(features) // _FEW_ROWS + 1]
+        self._centre, trimmed, self._deviation = np.hstack(
+            [_order_statistics(some[:, columns]) for columns in column_blocks(some)]
+        )
+        self._range = np.ptp(features, axis=0)
+        self._deviation = np.where(self._deviation > 0, self._deviation, self._range)
+        # A spread of a few roundings is a constant that was computed in different ways.
+        self.varies: Mask = self._range > 4 * np.finfo(float).eps * np.abs(self._centre)
+        self.varies &= self._range > _LARGEST_SPREAD**-2
+        self._trimmed_range = np.where(self.varies, np.where(trimmed > 0, trimmed, self._range), 1)
+        if source is None:
+            self._check_range()
+        else:  # computed features carry the rounding errors of the largest
+            self.varies &= self._range > 1e-9 * self._range.max()
+
+    def untouched(self) -> Scaling:
+        return replace(self.centred(), centre=np.zeros_like(self._centre))
+
+    def centred(self) -> Scaling:
+        return Scaling("none", self._centre, np.ones_like(self._centre), None, self._source)
+
+    def standard(self) -> Scaling:
+        scaling = self.centred()
+        return scaling.rescaled(self._inverse(self._variances(scaling) ** 0.5), "standard")
+
+    def robust(self) -> Scaling:
+        """Soften from about one robust standard deviation, then standardise."""
+        scaling = replace(self.centred(), knee=np.where(self.varies, 1.5 * self._deviation, 1.0))
+        return scaling.rescaled(self._inverse(self._variances(scaling) ** 0.5), "robust")
+
+    def ranged(self) -> Scaling:
+        """Give each feature the same range. Rarely active features stay quiet."""
+        return self._comparable("range", self._inverse(self._trimmed_range))
+
+    def original(self) -> Scaling:
+        """Keep the features' own units, as suits pixels and spectra."""
+        return self._comparable("original", self.varies.astype(float))
+
+    @cached_property
+    def _wild_only(self) -> tuple[Scaling, Floats]:
+        """A scaling that softens only wild values, and the features' variances under it."""
+        scaling = replace(self.centred(), knee=3 * self._trimmed_range)
+        return scaling, self._variances(scaling)
+
+    def _comparable(self, name: str, scale: Floats) -> Scaling:
+        """Bring the mean variance to 1, as standardising does."""
+        scaling, variances = self._wild_only
+        mean_variance = np.sum(variances * scale * scale) / max(self.varies.sum(), 1) or 1.0
+        return scaling.rescaled(scale / mean_variance**0.5, name)
+
+    def _variances(self, scaling: Scaling) -> Floats:
+        blocks = column_blocks(self._features)
+        return np.concatenate([scaling.soften(self._features, b).var(axis=0) for b in blocks])
+
+    def _inverse(self, spread: Floats) -> Floats:
+        return np.where(self.varies, 1 / np.where(self.varies, spread, 1.0), 0.0)
+
+    def _check_range(self) -> None:
+        widest = int(np.argmax(self._range))
+        if not (self._range > 4 * np.finfo(float).eps * np.abs(self._centre)).any():
+            raise ValueError(
+                "All rows of X are equal, so nothing separates the classes. "
+                "At least one feature must vary."
+            )
+        if not 1 / _LARGEST_SPREAD < self._range[widest] < _LARGEST_SPREAD:
+            raise ValueError(
+                f"Column {widest} of X spans {self._range[widest]:.3g}, too extreme to square. "
+                "Rescale X, or remove the value if it stands for a missing one."
+            )
+
+
+def _order_statistics(features: Floats) -> Floats:
+    """Each column's median, trimmed range and median deviation."""
+    ordered, n_rows = np.sort(features.T.copy(), axis=1), len(features)
+    centre, trim = ordered[:, n_rows // 2], min(1 + n_rows // 200, (n_rows - 1) // 4)
+    deviations = np.sort(np.abs(ordered - centre[:, None]), axis=1)
+    # The median of the non-zero deviations: most of a sparse feature's are zero.
+    middle = np.minimum(n_rows - (np.count_nonzero(deviations, axis=1) + 1) // 2, n_rows - 1)
+    trimmed = ordered[:, -1 - trim] - ordered[:, trim]
+    return np.array([centre, trimmed, deviations[np.arange(len(middle)), middle]])

@@ -1,0 +1,98 @@
+"""The interface of a solver.
+
+A solver does kernel ridge regression with an intercept. Given targets Y, weights w and a ridge α,
+it finds the f in the kernel's feature space, and the b, that minimise
+
+    Σ_i w_i ‖Y_i − f(x_i) − b‖² + α ‖f‖²
+
+That is all that discriminant analysis needs: see core/discriminant.py.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Protocol, Self
+
+from ksda._utils.arrays import Floats
+from ksda._utils.workers import SERIAL, Workers
+from ksda.core.folds import Folds
+from ksda.core.kernels.base import Kernel
+from ksda.core.kernels.operations import multiply
+
+
+class Features(Protocol):
+    """Rows × features: an array, or anything whose rows can be sliced as an array's can."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion(ABC):
+    """A fitted function of the features, built from kernel values with some training rows."""
+
+    kernel: Kernel
+    centres: Floats
+
+    rows_at_once: ClassVar[int] = 512  # the most that it is worth answering in one call
+
+    @abstractmethod
+    def __call__(self, points: Floats) -> Floats:
+        """Points × outputs."""
+
+    @abstractmethod
+    def gradients(self, points: Floats) -> Floats:
+        """Points × features × outputs."""
+
+    @abstractmethod
+    def times(self, matrix: Floats) -> Self:
+        """The function whose outputs are these, multiplied by the matrix."""
+
+
+@dataclass(frozen=True, eq=False)
+class KernelExpansion(Expansion):
+    """The function x ↦ k(x, centres) · coefficients + intercept."""
+
+    coefficients: Floats
+    intercept: Floats
+
+    def __call__(self, points: Floats) -> Floats:
+        return multiply(self.kernel, points, self.centres, self.coefficients) + self.intercept
+
+    def gradients(self, points: Floats) -> Floats:
+        return self.kernel.gradients(points, self.centres, self.coefficients)
+
+    def times(self, matrix: Floats) -> Self:
+        return replace(
+            self, coefficients=self.coefficients @ matrix, intercept=self.intercept @ matrix
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`fitted` holds the training rows' scores. `held_out` holds those of fits without them."""
+
+    expansion: Expansion
+    fitted: Floats
+    held_out: Floats
+
+
+class Solver(ABC):
+    suffix: ClassVar[str] = ""  # for the names in `members_`
+
+    @abstractmethod
+    def solve(
+        self,
+        kernel: Kernel,
+        features: Features,
+        targets: Floats,
+        alpha: float,
+        folds: Folds,
+        workers: Workers = SERIAL,
+    ) -> Solution:
+        """`targets` is rows × outputs, with a single 1 in each row.
+
+        No row's held-out score may depend on the target of any row in its unit. Raises
+        LinAlgError if the Gram matrix plus the ridge is not positive definite.
+        """

@@ -1,0 +1,135 @@
+"""An exact kernel ridge in every cell of a few random trees.
+
+No cell's fit depends on another's, and the trees never see the labels. So a row's held-out score
+within its cell is its held-out score under the tree, and the cost is linear in the rows.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats, Mask, Precision, row_blocks
+from ksda._utils.workers import SERIAL, Workers
+from ksda.core.folds import Folds
+from ksda.core.kernels import loops
+from ksda.core.kernels.base import Kernel
+from ksda.core.solvers.base import Features, Solution, Solver
+from ksda.core.solvers.local.expansion import LocalExpansion, Ridges, Votes, in_single
+from ksda.core.solvers.local.trees import Tree
+from ksda.core.solvers.ridge import RidgeFit, fit_ridge, in_least_precision
+
+_BLOCK_VALUES = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class LocalSolver(Solver):
+    """Cuts the rows into cells of at most `cell_rows`, in `n_trees` different ways.
+
+    Cross-fitted scales would need a whole solve for each fold. Here the folds take turns over the
+    trees instead: `fold_scales[f]` multiplies the features to give fold f's. A row that
+    `taught_scales` then counts as held out only in the trees of its own fold.
+    """
+
+    n_trees: int
+    cell_rows: int
+    seed: int = 0
+    fold_scales: Floats | None = None
+    taught_scales: Mask | None = None
+
+    suffix = ", local"
+
+    def solve(
+        self,
+        kernel: Kernel,
+        features: Features,
+        targets: Floats,
+        alpha: float,
+        folds: Folds,
+        workers: Workers = SERIAL,
+    ) -> Solution:
+        points, (n_rows, n_outputs) = single_points(features, workers), targets.shape
+        factor, unit_kernel = kernel.with_unit_width()
+        n_cells, factors = math.ceil(n_rows / self.cell_rows), self._factors(points, factor)
+        turns = np.arange(self.n_trees) % len(factors)
+        trees = workers.map(
+            lambda number: Tree.grow(points, factors[turns[number]], n_cells, self.seed + number),
+            range(self.n_trees),
+        )
+
+        def solve_cell(place: int) -> tuple[RidgeFit, Floats]:
+            number, cell = divmod(place, n_cells)
+            rows = trees[number].rows[trees[number].span(cell)]
+            pairwise = unit_kernel.lower_pairwise(cell_points(points, rows, factors[turns[number]]))
+            return fit_cell(unit_kernel, pairwise, targets[rows], alpha, folds.take(rows))
+
+        places = range(len(trees) * n_cells)
+        solved = workers.stream(solve_cell, places)
+        fits = iter(workers.progress.track(solved, len(places), "Solving cells"))
+        fitted, held_out, all_ridges = Votes(n_rows, n_outputs), Votes(n_rows, n_outputs), []
+        for tree, turn in zip(trees, turns, strict=True):
+            coefficients = np.empty((n_rows, n_outputs), np.float32)
+            ridges = Ridges(tree, factors[turn], coefficients, np.empty((n_cells, n_outputs)))
+            is_fair = np.ones(n_rows, bool) if self.taught_scales is None else ~self.taught_scales
+            is_fair |= folds.numbers == turn
+            for cell, (fit, closeness) in zip(range(n_cells), fits, strict=False):
+                span = tree.span(cell)
+                coefficients[span], ridges.intercepts[cell] = fit.coefficients, fit.intercept
+                fitted.add(rows := tree.rows[span], fit.fitted, closeness + 1)
+                held_out.add(rows, fit.held_out, closeness * is_fair[rows])
+            all_ridges.append(ridges)
+        next(fits, None)  # completes the progress bar
+        shares = folds.weights @ targets / folds.weights.sum()
+        expansion = LocalExpansion(kernel, points, all_ridges)
+        return Solution(expansion, fitted.mean(), held_out.mean(otherwise=shares))
+
+    def _factors(self, points: Floats, common: float) -> Floats:
+        """For each fold's turn, what brings the features to units of σ."""
+        scales = np.ones((1, points.shape[1])) if self.fold_scales is None else self.fold_scales
+        # Far smaller features change nothing, and would make subnormal numbers.
+        sizes = scales * np.maximum(points.max(axis=0), -points.min(axis=0))
+        is_tiny = (sizes > 0) & (sizes < 1e-9 * sizes.max())
+        return np.where(is_tiny, 0, common * scales).astype(np.float32)
+
+
+def single_points(features: Features, workers: Workers) -> Floats:
+    """All the features in float32, without a copy in float64."""
+    points = np.empty(features.shape, np.float32)
+
+    def fill(rows: slice) -> None:
+        points[rows] = in_single(features[rows])
+
+    workers.map(fill, row_blocks(len(points), min(_BLOCK_VALUES // points.shape[1], 4096)))
+    return points
+
+
+def cell_points(points: Floats, rows: NDArray[np.integer], factors: Floats) -> Floats:
+    """A cell's rows as offsets from one of them, since a far origin would cost float32 its digits.
+
+    Features that are constant in the cell are left out.
+    """
+    own = points.take(rows, axis=0)
+    own -= own[len(own) // 2].copy()
+    own *= factors
+    varying = np.flatnonzero(own.any(axis=0))
+    return own if len(varying) == own.shape[1] else own.take(varying, axis=1)
+
+
+def fit_cell(
+    kernel: Kernel, pairwise: Floats, targets: Floats, alpha: float, folds: Folds
+) -> tuple[RidgeFit, Floats]:
+    """The fit, and each row's closeness to the other units. Reads `pairwise`'s lower triangle.
+
+    In a cell of one unit nothing can be held out: the closeness is 0, and the scores mean nothing.
+    """
+    shared_units = [] if (folds.units == folds.units[0]).all() else folds.shared_units
+
+    def fit(dtype: Precision) -> tuple[RidgeFit, Floats]:
+        kernel.lower_values(pairwise, gram := np.empty(pairwise.shape, dtype))
+        closeness = loops.fourth_power_sums_apart(gram, folds.units.astype(np.int32))
+        if (targets == targets[0]).all():
+            return RidgeFit(np.zeros_like(targets), targets[0], targets, targets), closeness
+        return fit_ridge(gram, alpha / folds.weights, targets, shared_units), closeness
+
+    return in_least_precision(fit, kernel, alpha, folds)

@@ -1,0 +1,97 @@
+"""Kernel ridge by one Cholesky factorisation, with exact held-out predictions.
+
+An unpenalised intercept is the same as centring in feature space. With D the diagonal of α over
+each row's weight, and G = (K + D)⁻¹:
+
+    b = 1'GY / 1'G1        P = G − G11'G / 1'G1        A = PY
+
+The fit is K A + b, and its residual is DA. Refitting without the rows g leaves them the residual
+(P_gg)⁻¹ A_g. G is never formed: with W the inverse Cholesky factor, G = W'W.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from ksda._utils import lapack
+from ksda._utils.arrays import Floats, Indices, Precision
+from ksda.core.folds import Folds
+from ksda.core.kernels.base import Kernel
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeFit:
+    """`held_out` holds each row's scores from a model fitted without the row's unit."""
+
+    coefficients: Floats
+    intercept: Floats
+    fitted: Floats
+    held_out: Floats
+
+
+def least_precision(kernel: Kernel, alpha: float, weights: Floats) -> Precision:
+    """float32 where it is safe, and where there are rows enough for it to save time."""
+    is_safe = kernel.width and alpha / weights.max() >= _least_float32_ridge(len(weights))
+    return np.float32 if is_safe and len(weights) >= 64 else np.float64
+
+
+def in_least_precision(
+    fit: Callable[[Precision], Result], kernel: Kernel, alpha: float, folds: Folds
+) -> Result:
+    """Call `fit` with `least_precision`, and again with float64 if rounding made it fail."""
+    if least_precision(kernel, alpha, folds.weights) is np.float32:
+        with suppress(np.linalg.LinAlgError):
+            return fit(np.float32)
+    return fit(np.float64)
+
+
+def _least_float32_ridge(n_rows: int) -> float:
+    """Down to this, float32 keeps nearly three digits of the held-out error."""
+    return 5e-7 * max(n_rows, 200)
+
+
+def fit_ridge(gram: Floats, ridges: Floats, targets: Floats, units: list[Indices]) -> RidgeFit:
+    """Overwrites `gram`, a lower triangle with zeros above. `units` are `Folds.shared_units`.
+
+    Raises LinAlgError when K + D is not positive definite.
+    """
+    factor = gram
+    factor.reshape(-1)[:: len(factor) + 1] += ridges
+    if factor.itemsize == 4 and ridges.min() >= 10 * _least_float32_ridge(len(factor)):
+        lapack.invert_cholesky(factor)
+    else:
+        lapack.cholesky(factor)
+        lapack.invert_lower(factor)
+    solved = lapack.multiply_by_square(factor, np.vstack([targets.T, np.ones(len(targets))])).T
+    coefficients, intercept, inverse_ones = _with_intercept(solved, targets)
+    total = inverse_ones.sum()
+
+    diagonal = np.einsum("ij,ij->j", factor, factor) - inverse_ones**2 / total
+    residuals = coefficients / diagonal[:, None]
+    for rows in units:
+        columns = factor[rows.min() :].T[rows]
+        ones = inverse_ones[rows]
+        blocks = columns @ columns.mT - ones[:, :, None] * (ones[:, None, :] / total)
+        residuals[rows] = np.linalg.solve(blocks, coefficients[rows])
+    fitted = targets - ridges[:, None] * coefficients
+    return RidgeFit(coefficients, intercept, fitted, targets - residuals)
+
+
+def ridge_coefficients(gram: Floats, ridges: Floats, targets: Floats) -> Floats:
+    """A alone, which takes half the work. Overwrites `gram`."""
+    gram.flat[:: len(gram) + 1] += ridges
+    lapack.cholesky(gram)
+    solved = lapack.solve_cholesky(gram, np.column_stack([targets, np.ones(len(targets))]))
+    return _with_intercept(solved, targets)[0]
+
+
+def _with_intercept(solved: Floats, targets: Floats) -> tuple[Floats, Floats, Floats]:
+    """A, b and G1, from the columns of GY followed by G1."""
+    inverse_ones = solved[:, -1].astype(np.float64)
+    intercept = inverse_ones @ targets / inverse_ones.sum()
+    return solved[:, :-1] - inverse_ones[:, None] * intercept, intercept, inverse_ones

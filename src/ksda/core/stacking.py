@@ -1,0 +1,39 @@
+"""Weighing the members by how well their held-out scores, added up, give the classes."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import softmax
+
+from ksda._utils.arrays import Floats
+
+
+def squared_error(scores: Floats, targets: Floats, row_weights: Floats) -> float:
+    errors, total = scores - targets, row_weights.sum()
+    return float(row_weights @ np.einsum("ij,ij->i", errors, errors) / total) if total else 1.0
+
+
+def error_products(scores: Iterable[Floats], targets: Floats, row_weights: Floats) -> Floats:
+    """Members × members: the mean products of their errors. The diagonal holds their losses."""
+    roots = np.sqrt(row_weights / row_weights.sum())[:, None]
+    errors = np.array([(roots * (each - targets)).ravel() for each in scores])
+    return np.asarray(errors @ errors.T)
+
+
+def simplex_weights(products: Floats, n_rows: float, strength: float) -> Floats:
+    """The w ≥ 0 with Σw = 1 that minimises w'Pw + λ‖w − v‖², in units of the least loss.
+
+    P holds the mean products of the members' errors, so w'Pw is the squared error of their sum.
+    Few rows cannot tell how members complement each other. So w is pulled towards v, which goes
+    by each member's own loss: v ∝ exp(−√n × its excess over the least). λ is `strength` / n.
+
+    As Σw = 1, the whole is w'R'Rw for some R, and w ∝ the u ≥ 0 that minimises ‖Ru − R⁻ᵀ1‖².
+    """
+    losses, identity = np.diag(products) + 1e-9, np.eye(len(products))
+    by_loss = softmax(-(n_rows**0.5) * losses / losses.min())
+    departure = identity - by_loss[:, None]
+    pull = strength / n_rows * departure.T @ departure
+    root = np.linalg.cholesky((products + 1e-9 * identity) / losses.min() + pull + 1e-6 * identity)
+    weights = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
+    return np.asarray(weights / weights.sum())

@@ -1,0 +1,104 @@
+"""Reading rows a block at a time, when there are too many to hold."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.workers import Workers
+from ksda.core.copies import Keys
+from ksda.core.rows import Rows
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Stream(Protocol[Item]):
+    """One item for each block of rows. Nothing is computed until a result is asked for.
+
+    Work is described by `map` and `reduce`, and not by a loop, so that it can run wherever the
+    blocks are: in this process's threads, or on a cluster.
+    """
+
+    def map(self, function: Callable[[Item], Result]) -> "Stream[Result]": ...
+
+    def kept(self, label: str) -> "Stream[Item]":
+        """Compute the items and hold them where they were made, for repeated passes."""
+
+    def reduce(self, combine: Callable[[Item, Item], Item], label: str | None = None) -> Item:
+        """Combine all items into one. `combine` must not change its arguments."""
+
+    def stack(self, like: NDArray[Any], label: str) -> Any:
+        """Join items that have a line for each row, with the type and trailing shape of `like`."""
+
+
+@dataclass(frozen=True, eq=False)
+class LocalStream(Stream[Item]):
+    """The items are `function` of each of the `parts`, computed by this process's threads."""
+
+    parts: Sequence[Any]
+    function: Callable[[Any], Item]
+    n_rows: int
+    workers: Workers
+
+    def map(self, function: Callable[[Item], Result]) -> Stream[Result]:
+        return LocalStream(
+            self.parts, lambda part: function(self.function(part)), self.n_rows, self.workers
+        )
+
+    def kept(self, label: str) -> Stream[Item]:
+        return LocalStream(list(self._items(label)), lambda item: item, self.n_rows, self.workers)
+
+    def reduce(self, combine: Callable[[Item, Item], Item], label: str | None = None) -> Item:
+        return reduce(combine, self._items(label))
+
+    def stack(self, like: NDArray[Any], label: str | None) -> NDArray[Any]:
+        stacked, start = np.empty((self.n_rows, *like.shape[1:]), like.dtype), 0
+        for item in map(np.asarray, self._items(label)):
+            stacked[start : start + len(item)] = item
+            start += len(item)
+        return stacked
+
+    def _items(self, label: str | None) -> Iterable[Item]:
+        items = self.workers.stream(self.function, self.parts)
+        return self.workers.progress.track(items, len(self.parts), label) if label else items
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Consecutive rows of a `Source`, from row `start` on. `groups` holds a hash of each name."""
+
+    X: Floats
+    labels: Indices
+    groups: Keys | None
+    weights: Floats | None
+    start: int
+
+
+@dataclass(frozen=True, eq=False)
+class Source(ABC):
+    """All the training rows, as finite numbers, wherever they are kept."""
+
+    shape: tuple[int, int]
+    labels: Indices | None  # each row's class number, if those are all in this process
+    class_sizes: Indices
+    weights: Floats | None  # with a mean of 1
+    has_groups: bool
+    is_sparse: bool
+
+    @property
+    def is_remote(self) -> bool:
+        return self.labels is None
+
+    @abstractmethod
+    def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:
+        """All the rows at once. See `Rows.arrange`."""
+
+    @abstractmethod
+    def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
+        """The rows in their own order, at most `n_rows` at a time."""

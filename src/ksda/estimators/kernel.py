@@ -1,0 +1,120 @@
+"""Kernel discriminant analysis: with subclasses, without them, and by neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from ksda.auto.routes.base import Routes
+from ksda.auto.routes.nonparametric import nonparametric_routes
+from ksda.estimators.kernel_base import KernelDiscriminant
+
+
+@dataclass(eq=False, repr=False)
+class KSDA(KernelDiscriminant):
+    """Kernel subclass discriminant analysis: a nonlinear classifier and projection.
+
+    With no arguments it chooses representations, kernels, ridges and subclasses from raw tables,
+    curves or images. A value that you give is never tuned.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; all by default. Prediction uses only those kept.
+    structure : {"auto", "table", "curve", "image"}
+        What a row is. "auto" tells from X, but means "table" if you name a `criterion`, `kernel`,
+        `sigma` or `feature_scaling`.
+    sample_shape : tuple, optional
+        (length,) or (channels, length) for curves; (height, width) or (height, width, colours)
+        for images. X stays two-dimensional.
+    effort : {"normal", "quick"}
+        "quick" tries few candidates and keeps one, for use inside your own loops.
+    criterion : {"auto", "homoscedastic", "fisher", "bregman", "cv"}
+        "auto" stacks a few kernels, chosen by exact leave-one-out. A named criterion alone
+        picks `sigma` and the subclasses, for an RBF kernel on unscaled features unless
+        `kernel` or `feature_scaling` says otherwise.
+    kernel : {"auto", "rbf", "exponential", "laplacian", "hamming", "linear", "precomputed"}
+        Or a callable that takes two matrices and returns a value for each pair of rows.
+    sigma : "auto" or float
+        The width of a radial kernel, in the units of the scaled features.
+    alpha : "auto" or float
+        The ridge added to the Gram matrix.
+    n_subclasses : "auto", int, or one int for each class
+        Capped so that every subclass keeps two rows.
+    feature_scaling : {"auto", "none", "standard", "learned"}
+    classifier : str or classifier
+        The rule in the subspace: "auto" for calibrated probabilities, "nearest_mean",
+        "nearest_neighbor", "smooth_nearest_neighbor" or "linear_svm".
+    priors : None, "uniform", or one number for each class
+        A dictionary by label, or a list in sorted order. None uses the class frequencies.
+    solver : {"auto", "exact", "local", "nystrom"}
+        "auto" is exact up to a thousand rows or two, local while they fit in `max_memory`, and
+        Nyström beyond. With settings of your own it is exact up to 10,000 rows, then Nyström.
+    n_landmarks : "auto" or int
+        The rows that a Nyström solution is built from. More are slower and more accurate.
+    max_memory : "auto", bytes, or a size such as "4GB"
+        What a fit may allocate. "auto" is half of the machine's or the container's memory.
+    n_jobs : int, optional
+        Threads; by default as many as BLAS may use.
+    random_state : int, generator or None
+        Seeds the subsamples and folds.
+    verbose : bool
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    structure_, sample_shape_, sample_columns_
+        What a row was taken to be.
+    members_ : dict of arrays
+        Each member's representation, kernel, sigma, alpha and weight, for `pandas.DataFrame`.
+    kernel_, sigma_, alpha_, feature_scales_
+        Those of the leading member.
+    solver_, n_landmarks_
+        The solver that ran, and its landmarks: all the rows for an exact or a local member.
+    n_subclasses_ : array of shape (n_classes,)
+    subclass_labels_ : array of shape (n_rows,)
+        Each training row's subclass, numbered across all classes.
+    explained_variance_ratio_ : array of shape (n_axes,)
+    feature_importances_ : array of shape (n_features,)
+    axis_importances_ : array of shape (n_features, n_axes)
+    held_out_embedding_ : array of shape (n_rows, n_axes)
+        Where each training row projects when it is left out. Plot this rather than
+        `transform` of the training rows, which flatters the model.
+    novelty_threshold_ : float
+        The `novelty_score` that 5% of held-out training rows exceed.
+    tuning_results_ : dict of arrays
+        What was tried, ready for `pandas.DataFrame`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> KSDA().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    n_subclasses: int | Sequence[int] | str = field(default="auto", kw_only=True)
+
+
+class KDA(KernelDiscriminant):
+    """Kernel discriminant analysis: `KSDA` with one subclass a class.
+
+    It has at most one axis fewer than there are classes. The parameters and attributes are
+    those of `KSDA`, without `n_subclasses`.
+    """
+
+
+@dataclass(eq=False, repr=False)
+class KNDA(KernelDiscriminant):
+    """Kernel nonparametric discriminant analysis: `NDA` in a kernel's feature space.
+
+    The parameters and attributes are those of `KSDA`, with `n_neighbors` in place of
+    `n_subclasses`: that many rows of each other class give a row its local mean.
+
+    It uses one kernel, and keeps at most 100 axes unless `n_components` asks for more. Beyond
+    2,000 rows it uses landmarks, and beyond 10,000 it learns from a sample.
+    """
+
+    n_neighbors: int = field(default=5, kw_only=True)
+
+    _solvers: ClassVar[Routes] = dict.fromkeys(("exact", "nystrom"), nonparametric_routes)

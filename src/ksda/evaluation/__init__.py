@@ -1,1 +1,0 @@
-"""Measuring how well models do. Returns data, draws nothing."""

@@ -1,0 +1,139 @@
+"""From the arguments of `fit` or `assess` to a `Dataset`."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ksda._utils import validation
+from ksda._utils.arrays import Indices, is_dask, take_rows
+from ksda.core.representations.on_block import Block
+from ksda.inputs import ids
+from ksda.inputs.dataset import Dataset, Remarks
+from ksda.inputs.encoding import Encoding
+from ksda.inputs.frames import frame_numbers, has_text, sheet_of, standard_form
+from ksda.inputs.scan import Scan
+from ksda.inputs.schema import Schema
+from ksda.inputs.sheet import listed
+from ksda.inputs.weights import weighted_rows
+
+
+def as_dataset(
+    X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None, *, is_gram: bool = False
+) -> Dataset:
+    """X may be a `Dataset` already, as in a study. A Gram matrix is read as nothing but numbers."""
+    if isinstance(X, Dataset):
+        if (
+            y is X.y
+            and sample_weight is X.weights
+            and (groups is None or groups is X.kept_together)
+        ):
+            return X if X.weights is None else X.weighted(X.weights)
+        X = X.X
+    if is_dask(X):
+        return _of_dask(X, y, groups, sample_weight)
+    X = standard_form(X)
+    kept, weights = weighted_rows(sample_weight, X.shape[0])
+    if is_gram and kept is not None:
+        raise ValueError(
+            "With kernel='precomputed' no sample_weight may be zero. Remove those rows and "
+            "their columns from the Gram matrix."
+        )
+    y, groups = (_column(*each, X.shape[0], kept) for each in (("y", y), ("groups", groups)))
+    # Rows without weight go first, so that they teach no category.
+    rows = X if kept is None else take_rows(X, kept)
+    data = _of_frame(rows, is_gram) if isinstance(rows, pd.DataFrame) else _of_array(rows)
+    origin = data.origin if kept is None else data.origin.set_axis(kept)
+    return replace(data, origin=origin, y=y, groups=groups, weights=weights, given=rows)
+
+
+def _column(name: str, values: Any, n_rows: int, kept: Indices | None) -> NDArray[Any] | None:
+    if values is None:
+        return None
+    if (length := len(np.atleast_1d(values))) != n_rows:
+        raise ValueError(
+            f"{name} has {length} entries, but X has {n_rows} rows: "
+            "inconsistent numbers of samples."
+        )
+    if kept is not None:  # a row without weight needs no label
+        values = np.asarray(values, object if isinstance(values, list | tuple) else None)[kept]
+    return validation.label_column(name, values)
+
+
+def _of_array(X: Any, names: Sequence[str] | None = None) -> Dataset:
+    blocks = (Block("auto", 0, X.shape[1:]),) if X.ndim > 2 else ()
+    features = X.reshape(len(X), -1) if blocks else X
+    schema = Schema(Encoding.of_numbers(features.shape[1], names), blocks, is_plain=True)
+    return Dataset(features, schema, pd.DataFrame(index=pd.RangeIndex(X.shape[0])))
+
+
+def _of_frame(frame: pd.DataFrame, is_gram: bool) -> Dataset:
+    """A frame is read as a file is, except that a column that is left out keeps its place."""
+    sheet = sheet_of(frame)
+    scan, kept = (
+        Scan(replace(sheet, may_hold_ids=sheet.may_hold_ids and not is_gram), set()),
+        frame.attrs.get("keep", ()),
+    )
+    roles = (
+        {p: "keep" for p, name in enumerate(sheet.names) if kept is True or name in _names(kept)}
+        if kept
+        else {}
+    )
+    kinds, left_out = scan.kinds(roles)
+    if not kinds:  # then what looked like IDs must be the measurements
+        scan = Scan(replace(sheet, may_hold_ids=False), set())
+        kinds, left_out = scan.kinds(roles)
+    reasons = {scan.name(place): why for place, why in left_out.items()}
+    described = listed([f"{name!r} ({why})" for name, why in reasons.items()])
+    if not kinds:
+        raise ValueError(f"X has no column of numbers or categories, only {described}.")
+
+    if not left_out and not has_text(frame):
+        data = _of_array(frame_numbers(frame), sheet.names if sheet.has_header else None)
+    else:
+        if twice := sorted({repr(name) for name in frame.columns[frame.columns.duplicated()]}):
+            raise ValueError(f"X has more than one column named {listed(twice)}. Rename them.")
+        if left_out:
+            advice = 'To use one all the same, list it in X.attrs["keep"].'
+            warnings.warn(f"Left out of X: {described}. {advice}", stacklevel=2)
+        every = dict(sorted((kinds | {place: [] for place in left_out}).items()))
+        encoding, features, tally = scan.learn(
+            replace(Encoding.of(sheet, every, None), below_limit="half")
+        )
+        tally.warn_of_surprises("half")
+        data = Dataset(np.ascontiguousarray(features), Schema(encoding), scan.origin(left_out))
+    id_names = [name for name, why in reasons.items() if ids.names_rows(why)]
+    if frame.index.name is not None or frame.index.inferred_type == "string":
+        id_names.insert(0, str(frame.index.name or "id"))
+        data.origin[id_names[0]] = frame.index.to_numpy()
+    return replace(data, id_names=tuple(id_names), remarks=Remarks(reasons))
+
+
+def _names(given: Any) -> list[str]:
+    return [given] if isinstance(given, str) else list(map(str, given))
+
+
+def _of_dask(X: Any, y: Any, groups: Any, sample_weight: Any) -> Dataset:
+    from ksda.inputs.sources import distributed
+
+    if sample_weight is not None and distributed.has_no_fixed_order(X):
+        raise ValueError(
+            "X was shuffled, sorted or merged lazily, so its rows could part from their "
+            "weights. Call .persist() on the frame, and take X, y and sample_weight from that."
+        )
+    names = list(getattr(X, "columns", [None]))
+    if suspects := [repr(name) for name in names if isinstance(name, str) and ids.is_id(name)]:
+        warnings.warn(
+            f"Every column of a Dask frame is a feature, but {listed(suspects)} may be IDs. "
+            "Drop any that are.",
+            stacklevel=2,
+        )
+    arrays = distributed.aligned(X, y, groups)
+    kept, weights = weighted_rows(sample_weight, len(arrays[0]))
+    features, y, groups = arrays if kept is None else distributed.aligned(*arrays, kept)
+    data = _of_array(features, names if all(isinstance(name, str) for name in names) else None)
+    return replace(data, y=y, groups=groups, weights=weights)

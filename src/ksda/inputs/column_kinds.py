@@ -1,0 +1,82 @@
+"""Deciding what a training table's column holds: numbers, categories, or no feature at all."""
+
+import re
+from collections import Counter
+from datetime import date, time, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.errors import InputError
+from ksda.inputs import cells
+from ksda.inputs.sheet import Sheet
+
+MOST_INDICATORS = 100  # a column with more categories is described by their class shares
+_MOST_LEVELS = 20
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?( .*)?")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
+FREE_TEXT = "an ID or free text"
+
+# A column's categories, or the reason to leave it out, or None if it holds numbers.
+Kind = list[str] | str | None
+
+
+def kind_of(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Kind:
+    """By its cells alone."""
+    first = column.dropna().iloc[:50]
+    if column.dtype.kind in "mM" or 2 * sum(map(_is_date, first)) > len(first):
+        return "dates or times"
+    read = cells.numbers(column, sheet.decimal)
+    numbers = read.values[np.isfinite(read.values) & ~read.below]
+    if not read.wrong.any() and not len(numbers):
+        if len(set(cells.texts(column[read.below]))) > 1:  # ranges, such as <5 and <10
+            return categories_of(column)
+        return "always below the limit" if read.below.any() else "empty"
+    # Many different numbers beside a word or two are measurements too, with a fault to report.
+    is_varied = len(np.unique(numbers)) > 3 * len(set(cells.texts(column[read.wrong])))
+    is_numeric = len(numbers) >= read.wrong.sum() or is_varied or column.dtype.kind in "biuf"
+    if is_numeric and not (sheet.is_frame and _holds_levels(column, read)):
+        return None
+    counts = Counter(cells.texts(column))
+    n_filled, distinct = len(column) - counts[""], len(counts) - ("" in counts)
+    if distinct > MOST_INDICATORS or distinct > max(0.7 * n_filled, 2):
+        _refuse_units(counts, place, sheet)
+    return FREE_TEXT if distinct > max(0.7 * n_filled, 2) else sorted(counts)
+
+
+def categories_of(column: "pd.Series[Any]") -> list[str]:
+    return sorted(set(cells.texts(column)))
+
+
+def _holds_levels(column: "pd.Series[Any]", read: cells.Numbers) -> bool:
+    """Whether numerals were stored as text on purpose, and not for a gap's mark or a typo."""
+    has_fractions = not read.wrong.any() and (read.values[np.isfinite(read.values)] % 1).any()
+    if isinstance(dtype := column.dtype, pd.CategoricalDtype):
+        return not (dtype.categories.dtype.kind in "iuf" and (dtype.ordered or has_fractions))
+    if has_fractions:
+        return False
+    if pd.api.types.infer_dtype(column) != "string" or read.below.any():
+        return False
+    texts = cells.texts(column)
+    has_marks = (np.isnan(read.values) & ~read.wrong & (texts != "")).any()
+    if has_marks and not read.wrong.any():
+        return False
+    has_typo = read.wrong.sum() == 1
+    return len(set(texts)) <= min(_MOST_LEVELS, len(texts) / 3) and not has_typo
+
+
+def _is_date(cell: object) -> bool:
+    if isinstance(cell, str):
+        return _DATE.fullmatch(cell.strip()) is not None
+    return isinstance(cell, date | time | timedelta)
+
+
+def _refuse_units(counts: Counter[str], place: int, sheet: Sheet) -> None:
+    units = Counter(match[1] for text in counts if (match := _WITH_UNIT.fullmatch(text)))
+    for unit, count in units.most_common(1):
+        if count > len(counts) / 2:
+            raise InputError(
+                f"{sheet.path}, column {sheet.names[place]!r}: its numbers end in {unit!r}. "
+                "Move that to the header, or leave the column out (--ignore)."
+            )

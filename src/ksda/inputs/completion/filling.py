@@ -1,0 +1,206 @@
+"""From features with gaps and category numbers to complete rows, as the training rows taught."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import chdtrc, xlogy
+
+from ksda._utils.arrays import Floats, Indices, Mask, known_medians, row_blocks, take_rows
+from ksda._utils.scratch import blocks_of, new_matrix
+from ksda._utils.validation import as_numbers
+from ksda.core.copies import row_ranks
+from ksda.core.folds import make_folds
+from ksda.core.representations.on_block import Block
+from ksda.inputs.completion.base import Completion
+from ksda.inputs.completion.bridging import Bridging
+
+# Rows looked at for the medians: where there are gaps, and where only new rows could have any.
+_MEDIAN_ROWS, _SPARE_MEDIAN_ROWS = 20_000, 500
+# The chance that gaps which fall at random earn any column a flag, which would only add noise.
+_FLAG_LEVEL = 0.01
+_ALIKE = 0.8  # two columns' share of gaps in common, beyond which one flag serves both
+# A category's class shares are shrunk as if it had this many more rows of no particular class.
+_PRIOR_ROWS = 5
+_SHARE_FOLDS = 10
+
+
+def _no_features() -> Indices:
+    return np.empty(0, np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Filling(Completion):
+    """Gaps are bridged, or take `fills`. Further features follow the given ones, in this order:
+
+    - for each feature in `coded`, which numbers a category and is itself zeroed, that category's
+      line of `shares`: how much more of each class it held than the training rows at large;
+    - for each feature in `flagged`, 1 where it had a gap.
+    """
+
+    fills: Floats
+    flagged: Indices = field(default_factory=_no_features)
+    coded: Indices = field(default_factory=_no_features)
+    shares: list[Floats] = field(default_factory=list)
+    bridging: Bridging | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        X: Any,
+        labels: Indices | None,
+        units: Callable[[], Indices],
+        coded: dict[int, int],
+        readings: Block,
+    ) -> tuple[Self, Any]:
+        """Also gives the complete training rows, which are X itself if it needs nothing.
+
+        `coded` holds the number of categories, by feature. `units` is called only if it is needed.
+        """
+        blocks = row_blocks(X.shape[0], 2**20 // X.shape[1])
+        needs_nothing = not coded and not any(np.isnan(_floats(X, rows).min()) for rows in blocks)
+        some = _spaced_rows(X, _SPARE_MEDIAN_ROWS if needs_nothing else _MEDIAN_ROWS)
+        fills = known_medians(some)
+        filling = cls(fills, bridging=Bridging.fit(some, fills, readings.columns))
+        if needs_nothing:
+            return filling, X
+        filling = replace(
+            filling,
+            flagged=_no_features() if labels is None else _telling_gaps(X, labels, units(), blocks),
+            coded=np.array(list(coded), np.intp),
+            shares=[_shares(X[:, place], count, labels) for place, count in coded.items()],
+        )
+        complete = new_matrix(X.shape[0], len(filling.sources))
+        for rows in blocks_of(complete):
+            complete[rows] = filling._filled(_floats(X, rows))
+        if coded and labels is not None:
+            filling._cross_fit_shares(complete, X, labels, units())
+        return filling, complete
+
+    @property
+    def sources(self) -> Indices:
+        """The given feature behind each complete one."""
+        repeats = [shares.shape[1] for shares in self.shares]
+        return np.concatenate(
+            [np.arange(len(self.fills)), np.repeat(self.coded, repeats), self.flagged]
+        )
+
+    @property
+    def gap_rule(self) -> str:
+        bridged = "interpolated from neighbouring readings, or else " if self.bridging else ""
+        return bridged + super().gap_rule
+
+    def by_feature(self, values: Floats, combine: np.ufunc = np.add) -> Floats:
+        totals = np.zeros((len(self.fills), *values.shape[1:]))
+        combine.at(totals, self.sources, values)
+        return totals
+
+    def repeatable(self, width: int) -> Indices:
+        # A training row's class shares came from the other folds, and a new row's from them all.
+        return np.flatnonzero(~np.isin(self.sources, self.coded))
+
+    def __call__(self, features: Any, first_row: int = 0) -> Floats:
+        X = as_numbers(features)
+        if np.isnan(X[:, 0]).any() and (is_empty := np.isnan(X).all(axis=1)).any():
+            warnings.warn(
+                f"Row {first_row + is_empty.argmax()} of X, counting from 0, has only gaps. It is "
+                "answered as a typical training row would be.",
+                stacklevel=2,
+            )
+        return self._filled(X)
+
+    def _filled(self, X: Floats) -> Floats:
+        gaps, filled = np.isnan(X), X
+        if gaps.any():
+            filled = self.bridging(X) if self.bridging else X
+            filled = np.where(np.isnan(filled), self.fills, filled)
+        if not len(self.flagged) and not len(self.coded):
+            return filled
+        looked_up = [
+            shares[np.nan_to_num(X[:, place], nan=-1).astype(np.intp)]
+            for place, shares in zip(self.coded, self.shares, strict=True)
+        ]
+        complete = np.hstack([filled, *looked_up, gaps[:, self.flagged]], dtype=np.float64)
+        complete[:, self.coded] = 0
+        return complete
+
+    def _cross_fit_shares(
+        self, complete: Floats, X: Floats, labels: Indices, units: Indices
+    ) -> None:
+        """A training row's shares come from the other folds, or a rare category would leak it."""
+        # Units are numbered as they appear among the sorted rows, so the rows' order cannot matter.
+        order = np.lexsort((labels, row_ranks(X)))
+        firsts = np.unique(units[order], return_index=True, return_inverse=True)
+        units = firsts[1][firsts[2]][np.argsort(order)]
+        folds = make_folds(labels, units, _SHARE_FOLDS, np.random.default_rng(0))
+        start = len(self.fills)
+        for place, shares in zip(self.coded, self.shares, strict=True):
+            codes, stop = X[:, place], start + shares.shape[1]
+            for fold in np.unique(folds):
+                others = _shares(np.where(folds == fold, np.nan, codes), len(shares) - 1, labels)
+                own = np.nan_to_num(codes[folds == fold], nan=-1).astype(np.intp)
+                complete[folds == fold, start:stop] = others[own]
+            start = stop
+
+
+def _floats(X: Any, rows: slice) -> Floats:
+    return as_numbers(take_rows(X, rows))
+
+
+def _spaced_rows(X: Any, most: int) -> Floats:
+    return _floats(X, slice(None, None, X.shape[0] // most + 1))
+
+
+def _telling_gaps(X: Any, labels: Indices, units: Indices, blocks: Sequence[slice]) -> Indices:
+    """The features whose gaps are commoner in some classes, by a G-test with Bonferroni's bound.
+
+    The replicates of a subject tend to share their gaps. Counted one by one, they would make a
+    chance pattern look certain. So a unit's rows in one class count as a single row together.
+    """
+    _, pairs, counts = np.unique(units * (labels.max() + 1) + labels, False, True, True)
+    weights = 1 / counts[pairs]
+    sizes = np.bincount(labels, weights)[:, None]
+    gaps = np.zeros((len(sizes), X.shape[1]))
+    for rows in blocks:
+        row, column = np.nonzero(np.isnan(_floats(X, rows)))
+        np.add.at(gaps, (labels[rows][row], column), weights[rows][row])
+    tested = np.flatnonzero(gaps.any(axis=0))
+    observed = np.array([gaps[:, tested], np.maximum(sizes - gaps[:, tested], 0)])
+    expected = observed.sum(axis=1, keepdims=True) * sizes / sizes.sum()
+    statistics = 2 * (xlogy(observed, observed) - xlogy(observed, expected)).sum(axis=(0, 1))
+    is_telling: Mask = chdtrc(len(sizes) - 1, statistics) * len(tested) < _FLAG_LEVEL
+    # A flag must also pay for a share in every class, by Schwarz's criterion.
+    is_telling &= statistics > (len(sizes) - 1) * np.log(sizes.sum())
+    strongest = tested[is_telling][np.argsort(-statistics[is_telling], kind="stable")]
+    return np.sort(_unlike_each_other(X, strongest))
+
+
+def _unlike_each_other(X: Any, features: Indices) -> Indices:
+    """Gaps in the same rows of several columns are one piece of evidence, and count once."""
+    rows = _spaced_rows(X, _SPARE_MEDIAN_ROWS)
+    gaps, kept = np.isnan(rows[:, features]).T, []
+    left = np.arange(len(features))
+    while len(left):
+        kept.append(first := left[0])
+        either, both = (
+            (gaps[left] | gaps[first]).sum(axis=1),
+            (gaps[left] & gaps[first]).sum(axis=1),
+        )
+        left = left[(both <= _ALIKE * either) & (left != first)]
+    return features[kept]
+
+
+def _shares(codes: Floats, n_categories: int, labels: Indices | None) -> Floats:
+    """A line for each category, then zeros for an unseen one. Without labels, its frequency."""
+    is_known = ~np.isnan(codes)
+    known = codes[is_known].astype(np.intp)
+    sizes = np.bincount(known, minlength=n_categories + 1)[:, None]
+    if labels is None:
+        return sizes / len(codes)
+    priors = np.bincount(labels) / len(labels)
+    counts = np.zeros((n_categories + 1, len(priors)))
+    np.add.at(counts, (known, labels[is_known]), 1)
+    excess = (counts - sizes * priors) / (sizes + _PRIOR_ROWS)
+    return excess[:, 1:] if len(priors) == 2 else excess

@@ -1,0 +1,182 @@
+"""How a table's columns become features: numbers with NaN in their gaps, and categories."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda.inputs import cells
+from ksda.inputs.column_kinds import MOST_INDICATORS
+from ksda.inputs.numbers import Tally, checked_numbers, stand_ins
+from ksda.inputs.sheet import Sheet, numbered, plain
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The numeric columns come first among the features, then one feature for each category.
+
+    A column without any categories was left out. One in `coded` has so many that its single
+    feature numbers them instead. `ranges` holds the numeric columns' least and greatest training
+    values, which the rule for values `below_limit` may need.
+
+    Where there are no names, columns are found by position. For that, `width` counts all the
+    training table's columns, and `target_place` is where its labels stood. An array lists no names
+    and no places, since there could be millions.
+    """
+
+    width: int
+    target_place: int
+    has_header: bool = False
+    listed_names: list[str] = field(default_factory=list)
+    listed_places: list[int] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    coded: tuple[str, ...] = ()
+    below_limit: str | None = None
+    ranges: Floats | None = None
+
+    @classmethod
+    def of(cls, sheet: Sheet, kinds: dict[int, list[str] | None], target: int | None) -> Self:
+        """`kinds` holds, by place, each column's categories, or None for numbers."""
+        places = sorted(kinds, key=lambda place: kinds[place] is not None)
+        categories = {sheet.names[p]: known for p, known in kinds.items() if known is not None}
+        coded = tuple(n for n, known in categories.items() if len(known) > MOST_INDICATORS + 1)
+        names, target = [sheet.names[p] for p in places], sheet.width if target is None else target
+        return cls(sheet.width, target, sheet.has_header, names, places, categories, coded)
+
+    @classmethod
+    def of_numbers(cls, width: int, names: Sequence[str] | None = None) -> Self:
+        return cls(width, width, names is not None, [] if names is None else list(names))
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The numeric columns first."""
+        return self.listed_names or numbered(self.width)
+
+    @cached_property
+    def places(self) -> list[int]:
+        return self.listed_places or list(range(self.width))
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.listed_names) or self.width
+
+    @property
+    def columns(self) -> list[str]:
+        """The names in the table's own order."""
+        return [self.names[index] for index in np.argsort(self.places)]
+
+    @property
+    def n_numeric(self) -> int:
+        return self.n_columns - len(self.categories)
+
+    @property
+    def n_features(self) -> int:
+        return len(self._owners)
+
+    @property
+    def source_places(self) -> Indices:
+        """For each feature, its column's place in `columns`."""
+        places = self.listed_places or np.arange(self.width)
+        return np.argsort(np.argsort(places))[self._owners]
+
+    @property
+    def features(self) -> list[str]:
+        features = self.names[: self.n_numeric]
+        for name, known in self.categories.items():
+            features += [name] if name in self.coded else [f"{name}={value}" for value in known]
+        return features
+
+    @property
+    def coded_features(self) -> dict[int, int]:
+        """By the place of each feature that numbers categories, how many there are."""
+        places = (np.searchsorted(self._owners, self.names.index(name)) for name in self.coded)
+        return {int(p): len(self.categories[n]) for p, n in zip(places, self.coded, strict=True)}
+
+    @property
+    def _owners(self) -> Indices:
+        """For each feature, its column's place in `names`."""
+        widths = [1 if n in self.coded else len(known) for n, known in self.categories.items()]
+        return np.repeat(np.arange(self.n_columns), [1] * self.n_numeric + widths)
+
+    def gives_features_of(self, other: Self) -> bool:
+        ours, theirs = ((e.n_columns, e.listed_names, e.categories) for e in (self, other))
+        return ours == theirs
+
+    def as_frame(self, features: Floats) -> pd.DataFrame:
+        """The columns again, from their features."""
+        numeric = self.n_numeric
+        parts = [pd.DataFrame(features[:, :numeric])]
+        for index, (name, known) in enumerate(self.categories.items(), start=numeric):
+            own = features[:, self._owners == index]
+            codes = own[:, 0].astype(np.intp) if name in self.coded else own.argmax(axis=1)
+            values = pd.Categorical.from_codes(codes, pd.Index(known))
+            parts.append(pd.DataFrame({index: values.remove_categories([""] * ("" in known))}))
+        frame = pd.concat(parts, axis=1).iloc[:, np.argsort(self.places)]
+        return frame.set_axis(self.columns if self.has_header else range(self.n_columns), axis=1)
+
+    def narrowed(self, columns: Sequence[int]) -> Self:
+        """For a table of only these columns, which are counted as in `columns`."""
+        kept = set(np.argsort(self.places)[list(columns)].tolist())
+        names = [name for index, name in enumerate(self.names) if index in kept]
+        return replace(
+            self.of_numbers(len(names), names),
+            has_header=self.has_header,
+            categories={name: known for name, known in self.categories.items() if name in names},
+            coded=tuple(name for name in self.coded if name in names),
+        )
+
+    def read(self, frame: pd.DataFrame, places: list[int], sheet: Sheet, tally: Tally) -> Floats:
+        """The features of one block, with NaN where a number is missing."""
+        parts = [self._numbers(frame, places[: self.n_numeric], sheet, tally)]
+        pairs = zip(places[self.n_numeric :], self.categories.items(), strict=True)
+        for place, (name, known) in pairs:
+            if not known:
+                continue
+            codes, values = pd.factorize(cells.texts(frame[place]))
+            matches = _category_numbers(values, known)[codes]
+            if (matches < 0).any():
+                tally.unseen.setdefault(name, Counter()).update(values[codes[matches < 0]])
+            if name in self.coded:
+                parts.append(np.where(matches < 0, np.nan, matches)[:, None])
+            else:
+                parts.append((matches[:, None] == np.arange(len(known))).astype(np.float64))
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _numbers(
+        self, frame: pd.DataFrame, places: list[int], sheet: Sheet, tally: Tally
+    ) -> Floats:
+        kinds = [dtype.kind for dtype in frame.dtypes]
+        is_plain = np.array([kinds[place] in "biuf" for place in places], dtype=bool)
+        X: Floats = np.zeros((len(frame), len(places)))
+        sources, targets = np.array(places, dtype=np.intp)[is_plain], np.flatnonzero(is_plain)
+        for some in row_blocks(len(targets), max(2**20 // (len(frame) + 1), 64)):  # small copies
+            first, last = targets[some][[0, -1]]
+            run = slice(first, last + 1) if last - first < len(targets[some]) else targets[some]
+            X[:, run] = frame.iloc[:, sources[some]].astype(np.float64).to_numpy()
+        for index in np.flatnonzero(~is_plain | np.isinf(X).any(axis=0)):
+            place, rule = places[index], self.below_limit
+            read = checked_numbers(frame[place], place, sheet, allows_below=rule is not None)
+            X[:, index] = read.values
+            if rule is not None and read.below.any():
+                ends = (np.nan, np.nan) if self.ranges is None else self.ranges[:, index]
+                X[read.below, index] = stand_ins(read.values[read.below], rule, *ends)
+                tally.below[self.names[index]] += int(read.below.sum())
+        gaps = np.isnan(X).sum(axis=0, dtype=np.int32)
+        tally.missing.update({self.names[i]: int(gaps[i]) for i in np.flatnonzero(gaps)})
+        return X
+
+
+def _category_numbers(values: Any, known: list[str]) -> Indices:
+    """Genotypes such as Aa and AA differ only in case, so case is ignored only as a last resort."""
+    exact = {value: number for number, value in enumerate(known)}
+    alike: dict[str, int] = {}
+    if any(value not in exact for value in values):
+        for number, spelling in enumerate(map(plain, known)):
+            alike[spelling] = -1 if spelling in alike else number
+    found = [exact[value] if value in exact else alike.get(plain(value), -1) for value in values]
+    return np.array(found, dtype=np.intp)

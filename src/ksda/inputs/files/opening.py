@@ -1,0 +1,63 @@
+"""Choosing the reader for a path."""
+
+import errno
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from ksda._utils.errors import InputError
+from ksda.inputs.formats import arff, arrays, geo, images, parquet, svmlight, text, workbook
+from ksda.inputs.formats.compressed import inner_name, unpacked
+from ksda.inputs.sheet import Hints, Sheet
+
+Reader = Callable[[Path, Hints], Sheet]
+
+READERS: dict[str, Reader] = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), workbook.open_workbook),
+    **dict.fromkeys(parquet.SUFFIXES, parquet.open_parquet),
+    **dict.fromkeys(images.SUFFIXES, images.open_images),
+    **dict.fromkeys((".svm", ".svmlight", ".libsvm"), svmlight.open_svmlight),
+    ".arff": arff.open_arff,
+    ".npy": arrays.open_npy,
+    ".npz": arrays.open_npz,
+    ".mat": arrays.open_matlab,
+}
+# Text formats that come under any suffix, by how they begin.
+_OPENINGS: dict[str, Reader] = {
+    r"\s*!(Series|Sample)_": geo.open_geo,
+    r"(?i)\s*(%.*\n\s*)*@relation\b": arff.open_arff,
+    r"(#.*\n)*([-+.\d]+ *\n)*[-+.\d]+( +(qid|\d+):[-+.\deE]+)+ *(#|\n|[\d:]*$)": (
+        svmlight.open_svmlight
+    ),
+}
+
+
+def readable(path: Path) -> Path:
+    """A folder, or a file that can be read many times, and is unpacked if it was compressed."""
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    if path.is_dir():
+        return path
+    if not path.is_file():
+        raise InputError(f"{path} is a pipe or a device, which cannot be read twice. Give a file.")
+    return unpacked(path)
+
+
+def reader_for(path: Path) -> Reader:
+    """For a `readable` path."""
+    if path.is_dir():
+        is_table = parquet.parts_in(path) and not images.files_in(path)
+        return parquet.open_parquet if is_table else images.open_images
+    if reader := READERS.get(inner_name(path).suffix.lower()):
+        return reader
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = file.read(2**16)
+    found = (reader for opening, reader in _OPENINGS.items() if re.match(opening, start))
+    return next(found, text.open_text)
+
+
+def open_sheet(path: Path, hints: Hints) -> Sheet:
+    """As the file has it. `arranging` turns and joins."""
+    path = readable(path)
+    return reader_for(path)(path, hints)

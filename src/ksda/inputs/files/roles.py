@@ -1,0 +1,119 @@
+"""Which columns hold the labels, the groups and the weights."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ksda._utils.errors import InputError, NoLabelsError
+from ksda.inputs.ids import reason_by_name
+from ksda.inputs.sheet import Sheet, listed
+from ksda.inputs.turning import NAMES_FEATURES
+
+_LINEAGE = re.compile(r"taxonomy|consensus ?lineage", re.I)
+_LABELS = re.compile(r".*(class|label|target|type|category|function|family|status)|y|group", re.I)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns that the user named."""
+
+    target: str | None = None
+    groups: str | None = None
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    groups_if_present: str | None = None
+    weights: str | None = None
+    has_labels: bool = True
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """The places of the columns that describe a row, and are no features."""
+
+    target: int | None
+    groups: int | None
+    weights: int | None
+
+    @property
+    def places(self) -> set[int]:
+        return {place for place in (self.target, self.groups, self.weights) if place is not None}
+
+
+def find_labelling(sheet: Sheet, roles: Roles) -> Labelling:
+    if len(sheet.names) < 2 and roles.has_labels:
+        raise InputError(
+            f"{sheet.path} has only one column. If its cells are set apart by something unusual, "
+            "give --delimiter."
+        )
+    group_name = roles.groups or (
+        roles.groups_if_present if roles.groups_if_present in sheet.names else None
+    )
+    groups = None if group_name is None else sheet.find(group_name, "--groups")
+    weights = next((place for place, role in sheet.declared.items() if role == "weight"), None)
+    if roles.weights is not None:
+        weights = sheet.find(roles.weights, "--weights")
+    if not roles.has_labels:
+        return Labelling(None, groups, weights)
+    if roles.target is not None:
+        target = sheet.find(roles.target, "--target")
+    else:
+        target = _usual_target(sheet, {groups, weights})
+        if (name := sheet.names[target].rpartition(".")[0]) in sheet.repeated:
+            raise InputError(f"{sheet.path} has more than one column named {name!r}. Rename them.")
+    for flag, place in (("--groups", groups), ("--weights", weights)):
+        if place == target:
+            raise InputError(f"--target and {flag} name the same column.")
+    return Labelling(target, groups, weights)
+
+
+def _usual_target(sheet: Sheet, taken: set[int | None]) -> int:
+    """The one that the format names, or else the last."""
+    usual = None if sheet.usual_target is None else sheet.find(sheet.usual_target, "--target")
+    if usual is not None and usual not in taken:
+        return usual
+    free = [place for place in range(len(sheet.names)) if place not in taken]
+    extras = [sheet.names[place] for place in free if place >= sheet.width]
+    if len(extras) > 1:
+        raise InputError(f"Name the labels in {sheet.path} with --target: {listed(extras)}.")
+    if extras:
+        return free[-1]
+    if sheet.matrix is not None:
+        raise NoLabelsError(f"{sheet.path} holds no labels. Give them with --target labels.npy.")
+    if sheet.is_turned and sheet.has_header:
+        raise NoLabelsError(
+            f"Name the row of {sheet.path} that holds the labels with --target, or give a file "
+            "that holds them with --metadata."
+        )
+    if sheet.label_row is not None:
+        raise InputError(
+            f"{sheet.path} seems to have a sample in each column, and labels in the row "
+            f"{sheet.label_row!r}. Name that row, or else the labels' column, with --target; "
+            "see also --transpose."
+        )
+    lists_features = NAMES_FEATURES.fullmatch(sheet.names[0]) and not _LABELS.fullmatch(
+        sheet.names[-1]
+    )
+    if not free or lists_features or _LINEAGE.fullmatch(sheet.names[-1]):
+        raise InputError(
+            f"{sheet.path} seems to have a sample in each column, and no labels. Give a file of "
+            "sample IDs and labels with --metadata. If its rows are to be classified after all, "
+            "name the labels with --target."
+        )
+    return free[-1]
+
+
+def asked_roles(sheet: Sheet, roles: Roles) -> dict[int, str]:
+    """By place: "categorical", "keep" or "ignore", as the user or else the format says."""
+    asked = {
+        place: role
+        for place, role in sheet.declared.items()
+        if role == "categorical" and not reason_by_name(sheet, place)
+    }
+    for flag in ("keep", "categorical", "ignore"):
+        for name in getattr(roles, flag):
+            place = sheet.find(name, f"--{flag}")
+            if place >= sheet.width and flag != "ignore":
+                raise InputError(f"--{flag}: {name!r} describes the samples, and is no feature.")
+            asked[place] = flag
+    return asked

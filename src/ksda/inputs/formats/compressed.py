@@ -1,0 +1,92 @@
+"""Compressed files, unpacked once into a temporary folder, since a table is read several times."""
+
+import bz2
+import gzip
+import lzma
+import re
+import shutil
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ksda._utils.errors import InputError
+from ksda.inputs.guards import check_size, parsing
+from ksda.inputs.sheet import listed
+
+# By how a file begins, since a browser may unpack a download and keep its name.
+_OPENERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_SUFFIXES = (".gz", ".gzip", ".bgz", ".bz2", ".xz", ".zip")
+_KIND = "a compressed file"
+
+
+class _Unpacked(type(Path())):  # type: ignore[misc]
+    """Opens as the temporary file, and prints as the user's own."""
+
+    original: Path
+
+    def __fspath__(self) -> str:
+        return str(super().__str__())
+
+    def __str__(self) -> str:
+        return str(vars(self).get("original") or super().__str__())
+
+
+def inner_name(path: Path) -> Path:
+    """Such as table.csv, for table.csv.gz."""
+    return path.with_suffix("") if path.suffix.lower() in _SUFFIXES else path
+
+
+def unpacked(path: Path) -> Path:
+    """The path itself, unless it is compressed. The copy lasts as long as the result is held."""
+    with _opened(path) as (source, name):
+        if source is None:
+            return path
+        folder = tempfile.mkdtemp(prefix="ksda-")
+        copy = _Unpacked(folder, "table" + re.sub(r"[^.\w]", "", Path(name).suffix[:20]))
+        copy.original = path
+        weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)
+        with copy.open("wb") as file:
+            while chunk := source.read(2**22):
+                check_size(path, file.tell() + len(chunk), "unpacks to at least")
+                file.write(chunk)
+    return copy
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, str]]:
+    with path.open("rb") as file:
+        start = file.read(10)
+    opener = next((each for magic, each in _OPENERS.items() if re.match(magic, start)), None)
+    if isinstance(path, _Unpacked) or not (opener or path.suffix.lower() == ".zip"):
+        yield None, ""
+    elif opener:
+        with parsing(path, _KIND), opener(path) as source:
+            yield source, inner_name(path).name
+    else:
+        with parsing(path, _KIND), zipfile.ZipFile(path) as archive:
+            member = _only_member(archive, path)
+            with archive.open(member) as source:
+                yield source, member.filename
+
+
+def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
+    members = [
+        member
+        for member in archive.infolist()
+        if not member.is_dir() and not re.search(r"(^|/)(\.[^./]|__MACOSX)", member.filename)
+    ]
+    if len(members) != 1:
+        names = listed([member.filename for member in members], 6)
+        raise InputError(f"{path} holds {len(members)} files ({names}), not one. Unpack it first.")
+    check_size(path, members[0].file_size, "unpacks to")
+    if members[0].compress_type not in (0, zipfile.ZIP_DEFLATED):  # others are inflated whole
+        raise InputError(f"{path} is compressed in an unusual way. Unpack it first.")
+    return members[0]

@@ -1,0 +1,68 @@
+"""Orange's headers, which give each column's type and role: in two more rows, or as in cD#name."""
+
+import re
+from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
+
+from ksda.inputs.formats.header import Grid
+
+_TYPE_WORDS = {"continuous", "numeric", "discrete", "string", "text", "time"}
+_TYPES = _TYPE_WORDS | {"", "c", "n", "d", "s", "t"}
+_ROLE_WORDS = {"class", "meta", "ignore", "weight"}
+_ROLES = _ROLE_WORDS | {"c", "m", "i", "w"}
+_PREFIX = re.compile(r"(?=[^#])([cmiw]?)([CDST]?)([cmiw]?)#(.+)")
+
+# The names, the number of rows that they take, what is declared of columns, and the target.
+Header = tuple[list[str], int, dict[int, str], str | None]
+
+
+def orange_header(head: Grid, path: Path) -> Header | None:
+    """`head` holds three rows that are not empty, as that of the roles may be."""
+    if (
+        len(head) > 1
+        and len(head[0]) >= len(head[1])
+        and (n_rows := _count_rows(*head[1:], path=path))
+    ):
+        columns = [
+            (name, "d" if " " in kind else kind[:1], {role[0] for role in _roles(flags)})
+            for name, kind, flags in zip_longest(*[*head[:n_rows], []][:3], fillvalue="")
+        ]
+        return _header(columns[: len(head[0])], n_rows)
+    matches = [_PREFIX.fullmatch(name) for name in head[0]]
+    if not any(match and match[2] and (match[1] or match[3]) for match in matches):
+        return None
+    columns = [
+        (match[4], match[2].lower(), {match[1], match[3]}) if match else (name, "", set())
+        for name, match in zip(head[0], matches, strict=True)
+    ]
+    return _header(columns, 1)
+
+
+def _roles(flags: str) -> set[str]:
+    return {word for word in re.split(r"(?<!\\) +", flags) if word and "=" not in word}
+
+
+def _count_rows(kinds: list[str], flags: Sequence[str] = (), *, path: Path) -> int:
+    """A type can also be a list of the categories, with spaces between them."""
+    if not all(kind in _TYPES or " " in kind for kind in kinds):
+        return 0
+    roles = set().union(*map(_roles, flags))
+    if not roles <= _ROLES:
+        return 2 if {"continuous", "discrete"} & set(kinds) and set(kinds) <= _TYPE_WORDS else 0
+    is_spelled_out = _TYPE_WORDS & set(kinds) or roles & _ROLE_WORDS
+    return 3 if flags and (is_spelled_out or path.suffix.lower() == ".tab") else 0
+
+
+def _header(columns: list[tuple[str, str, set[str]]], n_rows: int) -> Header:
+    declared, targets = {}, [name for name, _, roles in columns if "c" in roles]
+    for place, (name, kind, roles) in enumerate(columns):
+        if "w" in roles:
+            declared[place] = "weight"
+        elif kind == "s" and not roles & {"i", "c"} and "ID" not in declared.values():
+            declared[place] = "ID"
+        elif roles & {"m", "i"} or name in targets or kind in ("s", "t"):
+            declared[place] = "meta"
+        elif kind == "d":
+            declared[place] = "categorical"
+    return [name for name, _, _ in columns], n_rows, declared, next(iter(targets), None)

@@ -1,0 +1,221 @@
+"""The rows of a text file whose dialect and layout are known."""
+
+import csv
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from ksda._utils.errors import InputError
+from ksda.inputs.cells import are_empty, as_text, decimal_mark, is_absent, is_number, texts
+from ksda.inputs.formats import dialect
+from ksda.inputs.formats.layout import HEAD_ROWS, Layout
+from ksda.inputs.formats.long_rows import LongRows
+from ksda.inputs.formats.margins import REMARK, without_margins
+from ksda.inputs.guards import check_size, parsing
+from ksda.inputs.sheet import BLOCK_CELLS
+
+_WIDE = 200
+KIND = "a table of text"
+_USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
+
+
+@dataclass(frozen=True)
+class TextTable:
+    path: Path
+    encoding: str
+    delimiter: str
+    decimal: str | None
+    layout: Layout
+    first_line: int
+    room: int  # pandas can drop surplus cells silently, so it gets a spare column to show them in
+    is_turned: bool
+
+    def blocks(self, as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
+        if whole:
+            check_size(self.path, self.path.stat().st_size)
+        has_checked = False
+        frames = self._turned_frames(as_typed) if self.is_turned else self._frames(as_typed, whole)
+        for frame in without_margins(frames, self.layout.notes):
+            # pandas pads a short row, whose cells may all be in the wrong columns.
+            if not has_checked and are_empty(frame.iloc[:, -1]).any():
+                self._check_lengths()
+                has_checked = True
+            yield frame
+
+    def typed_rows(
+        self, is_wanted: Callable[[int, str], bool], most: int | None = None
+    ) -> dict[int, list[str]]:
+        indent, width, found = self.layout.indent, len(self.layout.names), {}
+        for number, record in self._records():
+            if is_wanted(number, self._name_of(record[:200])):
+                found[number] = (self._cells(record)[indent:] + [""] * width)[:width]
+                if len(found) == most:
+                    break
+        return found
+
+    def find_decimal(self, cells: list[str]) -> str | None:
+        """Where the first cells are all like 1.234, a comma further down may settle it."""
+        mark = decimal_mark(cells)
+        if mark or not any("." in cell and is_number(cell) for cell in cells):
+            return mark
+        sign = '"' if self.delimiter == "," else ","
+        rows = islice((record for _, record in self._records() if sign in record), HEAD_ROWS)
+        return decimal_mark(islice(chain.from_iterable(map(self._cells, rows)), 10_000))
+
+    def _records(self) -> Iterator[tuple[int, str]]:
+        with dialect.open_as(self.path, self.encoding) as file:
+            records = dialect.records(islice(file, self.first_line, None), self.delimiter)
+            try:
+                yield from enumerate(records, self.layout.start + 1)
+            except (UnicodeError, csv.Error) as error:
+                raise InputError(f"{self.path} cannot be read as {KIND}: {error}.") from None
+
+    def _name_of(self, record: str) -> str:
+        """Its first cell that is not empty, nor an unnamed index before a word."""
+        name = as_text(record.partition(self.delimiter)[0])
+        if name[:1].isalpha() and self.delimiter != " ":
+            return name
+        name, second, *_ = *filter(None, self._cells(record)), "", ""
+        is_index = name.isdecimal() and not any(self.layout.names[:1])
+        return second if is_index and not (is_number(second) or is_absent(second)) else name
+
+    def _cells(self, record: str) -> list[str]:
+        try:
+            return list(map(as_text, next(dialect.split_rows([record], self.delimiter), [])))
+        except csv.Error as error:
+            raise InputError(f"{self.path} cannot be read as {KIND}: {error}.") from None
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {
+            "decimal": "," if self.decimal == "," != self.delimiter else ".",
+            "keep_default_na": False,
+            # Turned, every row of text is fetched again as typed, so no word is lost as a gap.
+            "na_values": _USUAL_GAPS if self.is_turned else [""],
+            "skip_blank_lines": False,
+            "skipinitialspace": True,
+        }
+
+    def _turned_frames(self, as_typed: Collection[int]) -> Iterator[pd.DataFrame]:
+        width = len(self.layout.names)
+        first = [record for _, record in islice(self._records(), 9)]
+        if self.layout.indent or not (
+            parser := LongRows.of(self.delimiter, width, as_typed, first)
+        ):
+            yield from self._frames(as_typed, False)
+            return
+        for batch in parser.batches(self._records()):
+            with parsing(self.path, KIND):
+                frame = parser.frame(batch, **self._options)
+            if frame is None:
+                self._check_lengths(batch.items())
+                rows = [(self._cells(row) + [""] * width)[:width] for row in batch.values()]
+                self._check_quotes(frame := pd.DataFrame(rows, list(batch), dtype=object))
+            yield frame
+
+    def _frames(self, as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
+        indent, stop = self.layout.indent, self.layout.indent + len(self.layout.names)
+        with dialect.open_as(self.path, self.encoding) as file:
+            for _ in range(self.first_line):
+                file.readline()
+            # A first row of full width tells pandas how many columns to expect.
+            source: Any = _Prefixed(
+                self.delimiter.join(f"c{i}" for i in range(self.room)) + "\n", file
+            )
+            with parsing(self.path, KIND):
+                chunks = pd.read_csv(
+                    source,
+                    sep=r"\s+" if self.delimiter == " " else self.delimiter,
+                    header=0,
+                    index_col=False,
+                    # A dtype for some columns would double the time on a wide table.
+                    converters={f"c{indent + place}": sys.intern for place in as_typed},
+                    iterator=True,
+                    **self._options,
+                )
+            n_rows = self.layout.start
+            while (
+                frame := self._next(chunks, None if whole else BLOCK_CELLS // self.room + 1)
+            ) is not None:
+                if self.room > _WIDE:
+                    frame = frame.copy()  # joins the columns into blocks, which slice far faster
+                frame.index = pd.RangeIndex(n_rows + 1, n_rows + 1 + len(frame))
+                n_rows += len(frame)
+                for place in (*range(indent), *range(stop, self.room)):
+                    margin = frame.iloc[:, place].dropna()
+                    if (texts(margin) != "").any():
+                        self._check_lengths()
+                        raise InputError(
+                            f"{self.path}, row {margin.index[0]}: a cell lies outside the table."
+                        )
+                frame = frame.iloc[:, indent:stop].set_axis(range(stop - indent), axis=1)
+                if source.has_quotes and self.delimiter != " ":
+                    self._check_quotes(frame)
+                yield frame
+
+    def _next(self, chunks: Any, n_rows: int | None) -> pd.DataFrame | None:
+        with parsing(self.path, KIND):
+            try:
+                frame: pd.DataFrame = chunks.read(n_rows)
+            except StopIteration:
+                return None
+            except pd.errors.ParserError:
+                self._check_lengths()
+                raise
+        return frame
+
+    def _check_quotes(self, frame: pd.DataFrame) -> None:
+        """Two stray quotes turn all the rows between them into one cell."""
+        for place in [place for place, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]:
+            column = frame[place]
+            for cell in column.unique().tolist():
+                if isinstance(cell, str) and "\n" in cell and self._holds_rows(cell, place, frame):
+                    raise InputError(
+                        f"{self.path}, row {column.index[column == cell][0]}: a quotation mark "
+                        "swallows the rows after it. Remove it, or close it on the same row."
+                    )
+
+    def _holds_rows(self, cell: str, place: int, frame: pd.DataFrame) -> bool:
+        """Whether its lines would make rows of the table, with numbers in the right places."""
+        rows = [line.split(self.delimiter) for line in cell.split("\n")]
+        rows = [[""] * place + rows[0], *(row[self.layout.indent :] for row in rows[1:])]
+        if sum(map(len, rows)) - len(rows) - place < frame.shape[1] - 1:
+            return False
+        pairs = (pair for row in rows for pair in zip(row, frame.dtypes, strict=False))
+        among_numbers = [text.strip() for text, dtype in pairs if dtype.kind in "iuf"]
+        n_words = sum(not (is_number(text) or is_absent(text)) for text in among_numbers)
+        is_whole = all(len(row) >= frame.shape[1] or not any(row) for row in rows[:-1])
+        return is_whole and 10 * n_words <= len(among_numbers)
+
+    def _check_lengths(self, some: Iterable[tuple[int, str]] = ()) -> None:
+        width, delimiter = self.layout.indent + len(self.layout.names), self.delimiter
+        for number, record in some or self._records():
+            is_plain = delimiter != " " and '"' not in record.partition(delimiter)[2]
+            if is_plain and record.count(delimiter) == width - 1:
+                continue
+            row = self._cells(record)
+            is_short = len(row) < width and any(row[1:]) and not REMARK.match(row[0])
+            if is_short or any(row[width:]):
+                raise InputError(
+                    f"{self.path}, row {number}: found {len(row)} cells, but expected {width}."
+                )
+
+
+class _Prefixed:
+    """A text file with a made-up header before it."""
+
+    def __init__(self, header: str, file: TextIO) -> None:
+        self._header, self._file, self.has_quotes = header, file, False
+
+    def read(self, size: int = -1) -> str:
+        text, self._header = self._header or self._file.read(size), ""
+        self.has_quotes |= '"' in text
+        return text
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._file)

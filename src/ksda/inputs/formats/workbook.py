@@ -1,0 +1,94 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ksda._utils.errors import InputError
+from ksda.inputs.cells import are_empty, as_text, decimal_mark, texts
+from ksda.inputs.formats.layout import HEAD_ROWS, find_layout
+from ksda.inputs.formats.margins import without_margins
+from ksda.inputs.formats.workbook_xml import check_extent, inspect_sheet
+from ksda.inputs.guards import parsing, require
+from ksda.inputs.sheet import Hints, Sheet, listed, plain
+
+
+def open_workbook(path: Path, hints: Hints) -> Sheet:
+    calamine = require("python_calamine", "formats")
+    with parsing(path, "a workbook"):
+        check_extent(path)
+        with path.open("rb") as file:
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        name = _choose_sheet(book, path, hints.sheet)
+        grid = _grid(book.get_sheet_by_name(name), inspect_sheet(path, name), bool(hints.transpose))
+    head = [[as_text(cell) for cell in row] for row in grid[:HEAD_ROWS]]
+    layout = find_layout(head, path, hints)
+    if len(book.sheet_names) > 1:
+        layout.notes.insert(0, f"sheet {name!r} of {len(book.sheet_names)}; see --sheet")
+    stop = layout.indent + len(layout.names)
+    body = grid[layout.start :]
+    frame = pd.DataFrame(
+        body, range(layout.start + 1, len(grid) + 1), range(len(grid[0])), dtype=object
+    )
+    if any(
+        (texts(frame[place]) != "").any()
+        for place in (*range(layout.indent), *range(stop, len(grid[0])))
+    ):
+        layout.notes.append("skipped cells beside the table")
+    frame = frame.iloc[:, layout.indent : stop].set_axis(range(len(layout.names)), axis=1)
+    words = (cell for row in body[:HEAD_ROWS] for cell in row if isinstance(cell, str))
+
+    def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
+        return without_margins([frame], layout.notes)
+
+    decimal = hints.decimal or decimal_mark(words)
+    return Sheet(
+        path,
+        layout.names,
+        layout.has_header,
+        blocks,
+        usual_target=layout.usual_target or _last_before_remarks(layout.names, frame),
+        decimal=decimal,
+        notes=layout.notes,
+        declared=layout.declared,
+        label_row=layout.label_row,
+    )
+
+
+def _last_before_remarks(names: list[str], frame: pd.DataFrame) -> str | None:
+    """The name before an unnamed column from which on nothing lies below the header."""
+    stop = len(names)
+    while stop and are_empty(frame[stop - 1]).all():
+        stop -= 1
+    return (names[stop - 1] or None) if 0 < stop < len(names) and not names[stop] else None
+
+
+def _choose_sheet(book: Any, path: Path, wanted: str | None) -> str:
+    """Unless one is named: the first visible sheet with at least a third of the largest's cells."""
+    if wanted is not None:
+        for name in book.sheet_names:
+            if plain(name) == plain(wanted):
+                return str(name)
+        raise InputError(
+            f"--sheet: {path} has no sheet {wanted!r}, only {listed(book.sheet_names)}."
+        )
+    shown = [entry.name for entry in book.sheets_metadata if str(entry.visible).endswith("Visible")]
+    sizes = {name: (sheet := book.get_sheet_by_name(name)).height * sheet.width for name in shown}
+    return next(str(name) for name, size in sizes.items() if 3 * size >= max(sizes.values()))
+
+
+def _grid(sheet: Any, more_merged: list[Any], is_turned: bool) -> list[list[Any]]:
+    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False) if sheet.height else []
+    # A label merged across several samples belongs to each of them.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or more_merged:
+        if top >= len(grid) or left >= len(grid[top]):
+            continue
+        if left == right:
+            for row in grid[top + 1 : bottom + 1]:
+                row[left] = grid[top][left]
+        elif is_turned and top == bottom and any(grid[top][:left]):  # a title has no name before it
+            row = grid[top]
+            row[left : right + 1] = [row[left]] * len(row[left : right + 1])
+    return grid

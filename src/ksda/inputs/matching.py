@@ -1,0 +1,50 @@
+"""Finding a model's columns in another table."""
+
+import warnings
+
+import numpy as np
+
+from ksda._utils.errors import InputError
+from ksda.inputs.encoding import Encoding
+from ksda.inputs.sheet import Sheet, listed, match_names
+
+
+def locate(encoding: Encoding, sheet: Sheet, *besides: int) -> list[int]:
+    """Each column's place: by name if both have names, else by position, passing over `besides`."""
+    if encoding.has_header and sheet.has_header:
+        return _by_name(encoding, sheet)
+    n_needed, places = len(encoding.names), list(range(sheet.width))
+    if len(others := [place for place in places if place not in besides]) == n_needed:
+        places = others
+    if len(places) == n_needed:
+        found = [places[rank] for rank in np.argsort(np.argsort(encoding.places))]
+    elif len(places) == encoding.width:
+        found = encoding.places
+    elif len(places) == encoding.width - 1 and encoding.target_place < encoding.width:
+        found = [place - (place > encoding.target_place) for place in encoding.places]
+    else:
+        raise InputError(
+            f"{sheet.path} has {sheet.width} column(s), but the model needs {n_needed}. "
+            "They are matched by position, as the file or the model has no column names."
+        )
+    if encoding.has_header:
+        warnings.warn(
+            f"{sheet.path} has no column names, so they were matched by position.", stacklevel=2
+        )
+    return found
+
+
+def _by_name(encoding: Encoding, sheet: Sheet) -> list[int]:
+    found = match_names(encoding.names, sheet.names, sheet.path)
+    needed = set(encoding.names)
+    for name in (sheet.names[place] for place in found if place is not None):
+        if name in sheet.repeated and f"{name}.1" not in needed:
+            raise InputError(f"{sheet.path} has more than one column named {name!r}. Rename them.")
+    absent = [
+        repr(name)
+        for name, place in zip(encoding.names, found, strict=True)
+        if place is None and encoding.categories.get(name) != []  # one that was left out
+    ]
+    if absent:
+        raise InputError(f"{sheet.path} lacks column(s) that the model needs: {listed(absent)}.")
+    return [place or 0 for place in found]

@@ -1,0 +1,103 @@
+"""A table's numeric columns as floats: with gaps, and with values below a detection limit."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Floats
+from ksda._utils.errors import InputError
+from ksda._utils.scratch import blocks_of
+from ksda.inputs import cells
+from ksda.inputs.sheet import Sheet, listed
+
+# By the choice of --below-limit.
+BELOW_LIMIT = {
+    "half": "half the stated limit, else just under the column's training values",
+    "zero": "zero",
+    "gap": "gaps",
+}
+_A_LITTLE = 0.05  # of a column's range
+
+
+@dataclass
+class Tally:
+    """What had to be made up while reading."""
+
+    missing: Counter[str] = field(default_factory=Counter)
+    unseen: dict[str, Counter[str]] = field(default_factory=dict)
+    below: Counter[str] = field(default_factory=Counter)
+
+    def warn(self, below_limit: str | None = None) -> None:
+        if self.missing:
+            warnings.warn(f"Filled {self.describe_missing()} from the training rows.", stacklevel=2)
+        self.warn_of_surprises(below_limit)
+
+    def warn_of_surprises(self, below_limit: str | None) -> None:
+        if self.below and below_limit:
+            warnings.warn(f"Read {self.describe_below(below_limit)}.", stacklevel=3)
+        for name, counts in self.unseen.items():
+            warnings.warn(
+                f"Column {name!r} has {counts.total()} cell(s) with a category unseen in training: "
+                f"{listed(list(map(repr, counts)), 6)}. They count as none of the known ones.",
+                stacklevel=3,
+            )
+
+    def describe_missing(self) -> str:
+        return f"{self.missing.total()} missing value(s) in {_by_column(self.missing)}"
+
+    def describe_below(self, below_limit: str) -> str:
+        return (
+            f"{self.below.total()} value(s) below the detection limit in {_by_column(self.below)} "
+            f"as {BELOW_LIMIT[below_limit]}; see --below-limit"
+        )
+
+
+def _by_column(counts: Counter[str]) -> str:
+    return listed([f"{name} ({count})" for name, count in counts.items()], 8)
+
+
+def checked_numbers(
+    column: "pd.Series[Any]",
+    place: int,
+    sheet: Sheet,
+    advice: str = "",
+    *,
+    allows_below: bool = False,
+) -> cells.Numbers:
+    read = cells.numbers(column, sheet.decimal)
+    wrong = read.wrong if allows_below else read.wrong | read.below
+    for faults, problem in (
+        (wrong, f"is not a finite number. Correct it{advice}"),
+        (read.unsure, 'could be a decimal or thousands. Give --decimal "," or --decimal "."'),
+    ):
+        if faults.any():
+            row = int(faults.argmax())
+            text = cells.as_text(column.iloc[row])[:60]
+            raise InputError(f"{sheet.at(column.index[row], place)}: {text!r} {problem}.")
+    return read
+
+
+def measured_ranges(X: Floats) -> Floats:
+    """The smallest and the largest value of each column, as two rows."""
+    blocks = blocks_of(X)
+    lowest = np.fmin.reduce([np.fmin.reduce(X[rows]) for rows in blocks])
+    return np.array([lowest, np.fmax.reduce([np.fmax.reduce(X[rows]) for rows in blocks])])
+
+
+def stand_ins(limits: Floats, rule: str, lowest: float, highest: float) -> Floats:
+    """For cells below the `limits`, which are NaN where unstated and −∞ for the log of zero."""
+    if rule == "gap":
+        return np.full(len(limits), np.nan)
+    # On a log scale, half of a value or zero could lie anywhere among the others.
+    a_little_under = lowest - _A_LITTLE * ((highest - lowest) or 1)
+    if rule == "zero":
+        values = np.zeros(len(limits))
+    else:
+        unstated = lowest / 2 if lowest >= 0 else a_little_under
+        stated = np.where(limits > 0, limits / 2, np.fmin(limits, a_little_under))
+        values = np.where(np.isnan(limits), unstated, stated)
+    return np.where(np.isneginf(limits), a_little_under, values)

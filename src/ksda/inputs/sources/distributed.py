@@ -1,0 +1,266 @@
+"""Rows held by Dask. The same block functions run wherever the user's scheduler puts them.
+
+Everything is an ordinary task graph, with nothing scattered, so the scheduler can recompute
+whatever a lost worker held. This module is imported only when Dask input arrives.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, Self
+
+import dask
+import dask.array
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Indices, row_blocks, take_rows
+from ksda._utils.progress import Progress
+from ksda._utils.validation import label_column
+from ksda._utils.workers import Workers
+from ksda.core.rows import Rows
+from ksda.core.streams import Batch, Item, Result, Source, Stream
+from ksda.inputs.schema import Schema
+from ksda.inputs.sources.memory import MemorySource, checked_block, group_keys
+from ksda.inputs.units import find_units
+
+# Each task returns landmark-sized sums however few rows it has, so tiny chunks are merged.
+_LEAST_CHUNK_ROWS = 2000
+_FAN_IN = 4
+
+Step = Callable[[Any], Any]
+compute = dask.compute
+
+
+def as_matrix(X: Any) -> Any:
+    """A two-dimensional Dask array of known shape, each chunk holding whole rows."""
+    X = _as_array(X)
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"X must have rows and columns; got a Dask array of shape {X.shape}.")
+    sizes = [0]
+    for size in X.chunks[0]:
+        if sizes[-1] >= _LEAST_CHUNK_ROWS and size:
+            sizes.append(0)
+        sizes[-1] += size
+    return X.rechunk((tuple(sizes), -1))
+
+
+def answer_lazily(answer: Callable[[Any, int], Any], X: Any, step: int) -> Any:
+    """One lazy answer a row. `answer` takes up to `step` rows, and the number of the first."""
+
+    def function(chunk: Any, start: int) -> Any:
+        blocks = row_blocks(len(chunk), step)
+        return np.concatenate([answer(take_rows(chunk, b), start + b.start) for b in blocks])
+
+    like = answer(np.zeros((1, X.shape[-1])), 0)
+    if has_no_fixed_order(X):
+        return _lazy_frames().map_with_index(X, function, like)
+    X = as_matrix(X)
+    shared = _shared(function)
+    starts = np.cumsum([0, *X.chunks[0][:-1]]).tolist()
+    parts = [
+        dask.delayed(_apply)(shared, chunk, start)
+        for chunk, start in zip(X.to_delayed().ravel(), starts, strict=True)
+    ]
+    return _join(parts, X.chunks[0], like)
+
+
+@dataclass(frozen=True, eq=False)
+class DaskStream(Stream[Item]):
+    """Each part is a lazy list of sources, one for each block of a chunk."""
+
+    parts: list[Any]
+    sizes: tuple[int, ...]
+    steps: tuple[Step, ...]
+    progress: Progress
+
+    def map(self, function: Callable[[Item], Result]) -> Stream[Result]:
+        return DaskStream(self.parts, self.sizes, (*self.steps, function), self.progress)
+
+    def kept(self, label: str) -> Stream[Item]:
+        with self.progress.stage(label):
+            return replace(self, parts=list(dask.persist(*self._each(list))), steps=())
+
+    def reduce(self, combine: Callable[[Item, Item], Item], label: str | None = None) -> Item:
+        totals = self._each(partial(reduce, combine))
+        shared = _shared(partial(reduce, combine))
+        while len(totals) > 1:
+            batches = row_blocks(len(totals), _FAN_IN)
+            totals = [dask.delayed(_apply)(shared, totals[batch]) for batch in batches]
+        with (self.progress if label else Progress()).stage(label or ""):
+            total: Item = totals[0].compute()
+        return total
+
+    def stack(self, like: NDArray[Any], label: str) -> Any:
+        return _join(self._each(_concatenate), self.sizes, like)
+
+    def _each(self, finish: Step) -> list[Any]:
+        shared = _shared(partial(_run_chunk, self.steps, finish))
+        return [dask.delayed(_apply)(shared, part) for part in self.parts]
+
+
+@dataclass(frozen=True, eq=False)
+class DaskSource(Source):
+    """X, y and any groups are arrays from `aligned`."""
+
+    X: Any
+    y: Any
+    groups: Any
+    classes: NDArray[Any]
+    schema: Schema
+
+    @classmethod
+    def of(cls, X: Any, y: Any, groups: Any, weights: Floats | None, schema: Schema) -> Self:
+        """Reads the labels, to count the classes."""
+        starts = np.cumsum([0, *X.chunks[0][:-1]]).tolist()
+        counts = compute(*map(dask.delayed(_count), y.to_delayed(), starts))
+        classes, labels = validation.encode("y", np.concatenate([names for names, _ in counts]))
+        validation.check_classes(classes)
+        sizes = np.bincount(labels, np.concatenate([n for _, n in counts])).astype(np.intp)
+        described = X.shape, None, sizes, weights, groups is not None, False
+        return cls(*described, X, y, groups, classes, schema)
+
+    def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:
+        X, y, groups = compute(self.X, self.y, self.groups)
+        labels = np.searchsorted(self.classes, label_column("y", y))
+        groups = None if groups is None else label_column("groups", groups)
+        described = self.shape, labels, self.class_sizes, self.weights, self.has_groups, False
+        local = MemorySource(
+            *described, X, groups, partial(find_units, X, labels, groups), self.schema
+        )
+        return local.rows(random, canonical=canonical)
+
+    def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
+        sizes = self.X.chunks[0]
+        starts = np.cumsum([0, *sizes[:-1]]).tolist()
+        none = [None] * len(sizes)
+        groups = none if self.groups is None else self.groups.to_delayed()
+        weights = none if self.weights is None else np.split(self.weights, starts[1:])
+        split = _shared(partial(_batches, self.classes, self.schema, n_rows))
+        columns = self.X.to_delayed().ravel(), self.y.to_delayed(), groups, weights, starts
+        parts = [dask.delayed(_apply)(split, *chunk) for chunk in zip(*columns, strict=True)]
+        return DaskStream(parts, sizes, (), workers.progress)
+
+
+def aligned(X: Any, y: Any, groups: Any, kept: Indices | None = None) -> tuple[Any, Any, Any]:
+    """Dask arrays with the same chunks of rows, or of the `kept` rows only.
+
+    The labels and the groups may be Dask collections or local arrays, and the groups may be None.
+    """
+    given = {"X": X, "y": _as_series(y), "groups": _as_series(groups)}
+    if _is_frame(X):
+        partners = [n for n, p in given.items() if _is_frame(p) and p.npartitions == X.npartitions]
+        given.update(zip(partners, _frames_as_arrays([given[n] for n in partners]), strict=True))
+    X = as_matrix(given.pop("X"))
+    chosen = X if kept is None else as_matrix(X[kept])
+
+    def column(name: str, values: Any) -> Any:
+        if values is None:
+            return None
+        if not dask.is_dask_collection(values):
+            values = dask.array.from_array(label_column(name, values), chunks=-1)
+        if (values := _as_array(values)).shape not in ((len(X),), (len(X), 1)):
+            raise ValueError(f"{name} has shape {values.shape}, but X has {len(X)} rows.")
+        values = values[:, 0] if values.ndim == 2 else values
+        return (values if kept is None else values[kept]).rechunk((chosen.chunks[0],))
+
+    return chosen, column("y", given["y"]), column("groups", given["groups"])
+
+
+def has_no_fixed_order(X: Any) -> bool:
+    """Dask's local shuffle, which merging and sorting use too, orders rows anew on each run."""
+    steps = X.optimize(fuse=False).expr.walk() if _is_frame(X) else ()
+    return any(type(step).__name__ == "DiskShuffle" for step in steps)
+
+
+def _lazy_frames() -> Any:
+    """Dask's frames need more packages than its arrays, so they are imported only for a frame."""
+    from ksda.inputs.sources import lazy_frames
+
+    return lazy_frames
+
+
+def _as_series(labels: Any) -> Any:
+    is_one_column = _is_frame(labels) and labels.ndim == 2 and len(labels.columns) == 1
+    return labels[labels.columns[0]] if is_one_column else labels
+
+
+def _as_array(collection: Any) -> Any:
+    if _is_frame(collection):
+        return _frames_as_arrays([collection])[0]
+    if np.isnan(collection.shape).any():
+        return collection.copy().compute_chunk_sizes()
+    return collection
+
+
+def _frames_as_arrays(frames: list[Any]) -> list[Any]:
+    partitions, sizes = _lazy_frames().lazy_partitions(frames)
+    return [
+        _join(
+            parts,
+            sizes,
+            np.empty((0, len(frame.columns))) if frame.ndim == 2 else np.empty(0, object),
+        )
+        for frame, parts in zip(frames, partitions, strict=True)
+    ]
+
+
+def _is_frame(collection: Any) -> bool:
+    return hasattr(collection, "to_dask_array")
+
+
+def _shared(function: Callable[..., Any]) -> Any:
+    """One graph node, so that the landmarks inside a function travel once to each worker."""
+    return dask.delayed(function, pure=False, traverse=False)
+
+
+def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _count(y: Any, start: int) -> tuple[NDArray[Any], Indices]:
+    classes, labels = validation.encode("y", label_column("y", y, start))
+    validation.check_label_type(classes)
+    return classes, np.bincount(labels)
+
+
+def _batches(
+    classes: NDArray[Any],
+    schema: Schema,
+    n_rows: int,
+    X: Any,
+    y: Any,
+    groups: Any,
+    weights: Any,
+    start: int,
+) -> list[Batch]:
+    labels = np.searchsorted(classes, label_column("y", y, start))
+    keys = None if groups is None else group_keys(label_column("groups", groups, start))
+    return [
+        Batch(
+            checked_block(X[rows], schema, start + rows.start),
+            labels[rows],
+            None if keys is None else keys[rows],
+            None if weights is None else weights[rows],
+            start + rows.start,
+        )
+        for rows in row_blocks(len(X), n_rows)
+    ]
+
+
+def _run_chunk(steps: tuple[Step, ...], finish: Step, sources: list[Any]) -> Any:
+    return finish(reduce(lambda item, step: step(item), steps, source) for source in sources)
+
+
+def _concatenate(arrays: Any) -> Any:
+    return np.concatenate(list(arrays))
+
+
+def _join(parts: list[Any], sizes: tuple[int, ...], like: NDArray[Any]) -> Any:
+    return dask.array.concatenate(
+        [
+            dask.array.from_delayed(part, (size, *like.shape[1:]), like.dtype)
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+    )

@@ -1,0 +1,72 @@
+"""Rows in this process: an array, a file mapped into memory, a large frame or a sparse matrix."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pandas.util import hash_array
+
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Indices, row_blocks, take_rows
+from ksda._utils.workers import Workers
+from ksda.core.copies import Keys
+from ksda.core.rows import Rows
+from ksda.core.streams import Batch, LocalStream, Source, Stream
+from ksda.inputs.schema import Schema
+from ksda.inputs.units import Units
+
+_FEWEST_SHARED = 1024  # rows, below which starting threads takes longer than answering
+
+
+@dataclass(frozen=True, eq=False)
+class MemorySource(Source):
+    """X is never copied whole to make batches. `units` is called only if all rows are gathered."""
+
+    labels: Indices
+    X: Any
+    groups: NDArray[Any] | None
+    units: Callable[[], Units]
+    schema: Schema
+
+    def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:
+        X = np.asarray(checked_block(self.X, self.schema, 0), dtype=np.float64)
+        numbers, kind, _ = self.units()
+        if kind == "groups":
+            validation.check_groups(numbers, self.labels)
+        options: Any = {"weights": self.weights, "canonical": canonical}
+        return Rows.arrange(
+            X, self.labels, numbers, random, units_are_copies=kind != "groups", **options
+        )
+
+    def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
+        def batch(rows: slice) -> Batch:
+            X = checked_block(take_rows(self.X, rows), self.schema, rows.start)
+            groups = None if self.groups is None else group_keys(self.groups[rows])
+            weights = None if self.weights is None else self.weights[rows]
+            return Batch(X, self.labels[rows], groups, weights, rows.start)
+
+        return LocalStream(row_blocks(self.shape[0], n_rows), batch, self.shape[0], workers)
+
+
+def checked_block(X: Any, schema: Schema, first_row: int) -> Floats:
+    numbers = validation.as_numbers(X)
+    validation.check_finite(numbers, lambda: schema.feature_names, first_row)
+    return numbers
+
+
+def group_keys(groups: NDArray[Any]) -> Keys:
+    return np.asarray(hash_array(groups.astype(object) if groups.dtype.kind in "US" else groups))
+
+
+def answer_in_blocks(answer: Callable[[Any, int], Any], X: Any, step: int, workers: Workers) -> Any:
+    """One answer a row. `answer` takes some rows and the number of the first."""
+    if X.shape[0] <= min(step, _FEWEST_SHARED):
+        return answer(X, 0)
+    # An even number of equal blocks keeps two threads busy to the end.
+    count = 2 * math.ceil(X.shape[0] / (2 * step))
+    blocks = row_blocks(X.shape[0], math.ceil(X.shape[0] / count))
+    answers = LocalStream(blocks, lambda b: answer(take_rows(X, b), b.start), X.shape[0], workers)
+    return answers.stack(answer(take_rows(X, slice(1)), 0), "Predicting")

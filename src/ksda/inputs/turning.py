@@ -1,0 +1,210 @@
+"""Turning a table that has a sample in each column."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Floats, Mask
+from ksda._utils.errors import InputError
+from ksda.inputs import cells
+from ksda.inputs.guards import MOST_COLUMNS, check_size
+from ksda.inputs.sheet import Sheet, listed, numbered
+
+NAMES_FEATURES = re.compile(
+    r"(otu|asv|feature|gene|probe|transcript|ensembl)[ _.-]?(id|name|symbol)|id_ref|otu|asv", re.I
+)
+# Numbers that describe a feature, as peak tables and featureCounts give them.
+_ANNOTATION = re.compile(
+    r"(row |average )?(m/?z(med|min|max)?|rt(med|min|max)?|retention[ _.]?time|mass)( ?\(.*\))?|"
+    r"(gene[ _.]?)?length|start|end|chr(omosome)?|strand|entrez.*",
+    re.I,
+)
+_SWAPPED_MARKS = str.maketrans(",.", ".,")
+_ROWS_LOOKED_AT = 60
+
+
+def row_names(sheet: Sheet, is_wanted: Callable[[str], bool]) -> list[str]:
+    """Those that are wanted, among the names that the columns would have if it were turned."""
+    found = [sheet.names[0]] if sheet.has_header else []
+    if sheet.typed_rows is not None:
+
+        def collect(number: int, name: str) -> bool:
+            found.append(name)
+            return False
+
+        sheet.typed_rows(collect)
+    else:
+        place = _declared_id(sheet)
+        for block in sheet.blocks({place}, False):
+            found += cells.texts(block[place]).tolist()
+    return list(filter(is_wanted, found))
+
+
+def turned(sheet: Sheet) -> Sheet:
+    """The header becomes a column of IDs, and the rows' names the header. It is held in memory."""
+    if sheet.typed_rows is not None:
+        check_size(sheet.path, sheet.path.stat().st_size)
+    if (first := next(_first_rows(sheet), None)) is None:
+        raise InputError(f"{sheet.path} has no rows of data.")
+    samples, described = _sample_columns(sheet, first)
+    names, numbers, parts, words = _read_rows(sheet, samples, described)
+    n_ids = int(sheet.has_header)
+
+    @cache
+    def typed(rows: frozenset[int]) -> dict[int, Any]:
+        if sheet.typed_rows is None or not rows:
+            return words
+        wanted = {numbers[row] for row in rows}
+        found = sheet.typed_rows(lambda number, _: number in wanted)
+        return {row: np.array(found[numbers[row]], dtype=object)[samples] for row in rows}
+
+    def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
+        rows = {place - n_ids for place in as_typed if n_ids <= place < n_ids + len(numbers)}
+        texts = typed(frozenset({*words, *rows}))
+        ids = [np.array([[sheet.names[place] for place in samples]], dtype=object)] * n_ids
+        runs = [*ids, *_runs(parts, texts)]
+        frames = [pd.DataFrame(run.T, dtype=run.dtype, copy=False) for run in runs]
+        yield pd.concat(frames, axis=1, ignore_index=True).set_axis(pd.Index(samples) + 1)
+
+    corner = sheet.names[described[0]] if described else ""
+    id_names = ["sample" if not corner or NAMES_FEATURES.fullmatch(corner) else corner] * n_ids
+    notes = [*sheet.notes, "turned, as each column is a sample; see --no-transpose"]
+    if others := [sheet.names[place] or f"column {place + 1}" for place in described[1:]]:
+        notes.append(f"left out {listed(others)}: no sample, but a description of the features")
+    labels = [names[row] for row, texts in words.items() if _could_be_labels(texts)]
+    return Sheet(
+        sheet.path,
+        [*id_names, *names],
+        bool(described),
+        blocks,
+        usual_target=labels[0] if described and len(labels) == 1 else None,
+        decimal=sheet.decimal,
+        notes=notes,
+        declared=dict.fromkeys(range(n_ids), "ID"),
+        is_turned=True,
+    )
+
+
+def _runs(parts: list[Floats], texts: dict[int, Any]) -> Iterator[Any]:
+    """The rows in order, in runs of numbers, which are not copied, and of text."""
+    start = 0
+    for part in parts:
+        for is_text, run in groupby(range(start, start + len(part)), texts.__contains__):
+            rows = list(run)
+            if is_text:
+                yield np.array([texts[row] for row in rows], dtype=object)
+            else:
+                yield part[rows[0] - start : rows[-1] + 1 - start]
+        start += len(part)
+
+
+def _declared_id(sheet: Sheet) -> int:
+    """Parquet keeps the rows' names after the columns."""
+    ids = [place for place, role in sheet.declared.items() if role == "ID"]
+    return ids[0] if ids and sheet.typed_rows is None else 0
+
+
+def _first_rows(sheet: Sheet) -> Iterator[pd.DataFrame]:
+    if sheet.typed_rows is None:
+        yield from (block[:_ROWS_LOOKED_AT] for block in sheet.blocks((), False))
+    elif rows := sheet.typed_rows(lambda _, name: bool(name), _ROWS_LOOKED_AT):
+        yield pd.DataFrame(list(rows.values()), dtype=object)
+
+
+def _sample_columns(sheet: Sheet, first: pd.DataFrame) -> tuple[list[int], list[int]]:
+    """The samples' places, and those that describe the features, with their names' first."""
+    _, is_word = _as_numbers(first, sheet.decimal)
+    for row, place in zip(*np.nonzero(is_word), strict=True):
+        text = cells.as_text(first.iat[row, place])
+        is_word[row, place] = not (cells.is_absent(text) or cells.is_number(text))
+    # Words in a row of numbers. In a table of genotypes, no row is one.
+    among_numbers = is_word[is_word.mean(axis=1) <= 0.5]
+    are_words = 2 * among_numbers.sum(axis=0) > len(among_numbers)
+    described = [
+        place
+        for place, name in enumerate(sheet.names)
+        if are_words[place]
+        or _ANNOTATION.fullmatch(name)
+        or (not name and cells.are_empty(first[place]).all())
+    ]
+    names = _declared_id(sheet)
+    counts_up = list(cells.texts(first[0])) in (
+        numbered(len(first)),
+        [*map(str, range(len(first)))],
+    )
+    if counts_up and not sheet.names[0] and are_words[1:2].any():  # an index, then the names
+        described = [1, 0, *described]
+    elif names in described or not _begins_with_a_sample(sheet, is_word[:, names]):
+        described = [names, *described]
+    described.sort(key=lambda place: not NAMES_FEATURES.fullmatch(sheet.names[place]))
+    described = list(dict.fromkeys(described))
+    samples = sorted(set(range(len(sheet.names))) - set(described))
+    if not samples:
+        raise InputError(f"{sheet.path} has no column that could be a sample. See --transpose.")
+    return samples, described
+
+
+def _begins_with_a_sample(sheet: Sheet, is_word: Mask) -> bool:
+    """The rows' names may be numbers too, but then their column is not named like the next."""
+    if not sheet.has_header:
+        return not is_word.any()
+    first, *others = (re.sub(r"\d+", "0", name) for name in sheet.names[:2])
+    return not _declared_id(sheet) and "0" in first and [first] == others and is_word.mean() < 0.5
+
+
+def _read_rows(
+    sheet: Sheet, samples: list[int], described: list[int]
+) -> tuple[list[str], list[int], list[Floats], dict[int, Any]]:
+    """Each row's name, number in the file and values, and by place the rows that hold words."""
+    names: list[str] = []
+    numbers: list[int] = []
+    parts = []
+    words: dict[int, Any] = {}
+    for block in sheet.blocks(described, False):
+        body = block.iloc[:, samples]
+        values, is_word = _as_numbers(body, sheet.decimal)
+        rows = np.flatnonzero(is_word.any(axis=1))
+        words |= dict(
+            zip((rows + len(numbers)).tolist(), body.iloc[rows].to_numpy(object), strict=True)
+        )
+        own = np.full(len(block), "", dtype=object)
+        for place in described:  # a row of labels may have its name further along
+            own = np.where(own == "", cells.texts(block[place]), own)
+        names += own.tolist()
+        numbers += block.index.tolist()
+        parts.append(values)
+        if len(numbers) > MOST_COLUMNS:
+            raise InputError(f"{sheet.path} has over {MOST_COLUMNS:,} rows, too many to turn.")
+        check_size(sheet.path, 8 * len(numbers) * len(samples), "turned would take at least")
+    if not parts:
+        raise InputError(f"{sheet.path} has no rows of data.")
+    return names if described else numbered(len(names)), numbers, parts, words
+
+
+def _as_numbers(frame: pd.DataFrame, decimal: str | None) -> tuple[Floats, Mask]:
+    """The plain numbers, and where there is anything else. `cells.numbers` reads that later."""
+    is_plain = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
+    is_word = np.zeros(frame.shape, bool)
+    if is_plain.all():
+        return frame.to_numpy(np.float64), is_word
+    values = np.empty(frame.shape)
+    values[:, is_plain] = frame.iloc[:, is_plain].to_numpy(np.float64)
+    others = frame.iloc[:, ~is_plain].to_numpy(object, na_value="")
+    flat = others.ravel()
+    if decimal == ",":
+        flat = np.array(
+            [c.translate(_SWAPPED_MARKS) if type(c) is str else c for c in flat], object
+        )
+    values[:, ~is_plain] = pd.to_numeric(flat, errors="coerce").reshape(others.shape)
+    is_word[:, ~is_plain] = np.isnan(values[:, ~is_plain]) & (others != "")
+    return values, is_word
+
+
+def _could_be_labels(row: Any) -> bool:
+    distinct = {text for text in map(cells.as_text, set(row)) if not cells.is_absent(text)}
+    return 1 < len(distinct) <= len(row) / 2 and not any(map(cells.is_number, distinct))

@@ -1,0 +1,136 @@
+"""Finding the rows that must be held out together, because each would give the others away."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Indices, known_medians, row_blocks, take_rows
+from ksda._utils.scratch import MOST_BYTES_IN_MEMORY, blocks_of
+from ksda.core.copies import repeats_are_natural, row_keys
+from ksda.core.kernels.distances import squared_euclidean
+from ksda.inputs.completion.sparse import is_wide_sparse
+
+MOST_ROWS_LINKED = 50_000  # pairing up near copies compares every row with every other
+_DIMENSIONS = 64  # a random projection to so many keeps distances to within about a quarter
+_NEIGHBOURS, _PROBES = 50, 128
+# A row's nearest few are near copies if the next row is this many times further away. Chance does
+# that to 1 row in 30 on a single column, and to 1 in 900 on two; so a tenth of the rows must.
+_COPY_GAP, _COPY_SHARE = 30.0, 0.1
+# Replicates with real noise are only suspected, since a class can have small clusters by nature.
+_REPLICATE_GAP, _REPLICATE_SHARE = 3.0, 0.6
+ADVICE = "the figures cannot be trusted: name each row's sample in --groups (groups= in Python)."
+
+
+class Units(NamedTuple):
+    """The rows of a unit share a number. `doubt` is a caution, if some may have been missed."""
+
+    numbers: Indices
+    kind: str  # "groups", "copies", "near copies", or "" if each row is a unit
+    doubt: str = ""
+
+
+def can_link(features: Any) -> bool:
+    """Whether the rows are few enough to be searched for near copies."""
+    return bool(features.shape[0] <= MOST_ROWS_LINKED and 8 * features.size <= MOST_BYTES_IN_MEMORY)
+
+
+def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> Units:
+    """The user's groups if there are any, or else the copies and near copies of each row."""
+    if groups is not None:
+        return Units(validation.encode("groups", groups)[1], "groups")
+    matrix = sketch(features) if is_wide_sparse(features) else features
+    blocks = (validation.as_numbers(take_rows(matrix, rows)) for rows in blocks_of(matrix))
+    keys = np.concatenate([row_keys(np.where(np.isnan(b), np.nan, b)) for b in blocks])
+    _, first, distinct, counts = np.unique(keys, True, True, True)
+
+    units = Units(np.arange(len(keys)), "")
+    if len(first) < len(keys):
+        if not repeats_are_natural(validation.as_numbers(take_rows(matrix, first[:2000])), counts):
+            units = Units(distinct, "copies")
+        elif (share := np.mean(counts[distinct] > 1)) > 0.5:
+            doubt = (
+                f"{share:.0%} of the rows equal another row. The columns take so few values that "
+                f"new rows should repeat them too. But if these are one sample's repeats, {ADVICE}"
+            )
+            units = units._replace(doubt=doubt)
+    if not can_link(features) or len(first) < 3:
+        return units
+
+    # The distinct rows are in the order of their keys, so the first few are a random sample.
+    points, labels = sketch(features)[first], labels[first]
+    probes = np.arange(min(_PROBES, len(points)))
+    distances, numbers = _nearest(points, probes)
+    # A larger cluster is no sample's copies, but the class itself or a subclass.
+    largest = np.bincount(labels)[labels] // 3
+    sizes = _cluster_sizes(distances, largest[probes], _COPY_GAP)
+    if np.mean(sizes > 1) >= _COPY_SHARE:
+        usual = float(np.median(distances[sizes > 1, 1]))
+        return Units(_clusters(points, largest, usual)[distinct], "near copies")
+    has_twin = _cluster_sizes(distances, largest[probes], _REPLICATE_GAP) > 1
+    if np.mean(has_twin & (labels[numbers[:, 1]] == labels[probes])) > _REPLICATE_SHARE:
+        doubt = f"Most rows lie in small, tight clusters. If those are replicates, {ADVICE}"
+        return units._replace(doubt=units.doubt or doubt)
+    return units
+
+
+def sketch(features: Any) -> Floats:
+    """The rows standardised, and folded into a few dimensions that nearly keep their distances."""
+    width, random = features.shape[1], np.random.default_rng(0)
+    factors = random.normal(size=width) if width > _DIMENSIONS else np.ones(width)
+    places = np.arange(width), np.arange(width) % _DIMENSIONS
+    if is_wide_sparse(features):
+        return np.asarray(np.nan_to_num((features @ sparse.csr_array((factors, places))).toarray()))
+
+    def offsets(origin: Floats) -> Iterator[Floats]:
+        for rows in blocks_of(features):
+            block = validation.as_numbers(take_rows(features, rows)) - origin
+            yield np.where(np.isfinite(block), block, 0)
+
+    with np.errstate(all="ignore"):  # the fit will say where an extreme value is
+        origin = known_medians(validation.as_numbers(take_rows(features, slice(5))))
+        sums = sum(np.array([b.sum(axis=0), np.einsum("ij,ij->j", b, b)]) for b in offsets(origin))
+        mean, square = np.divide(sums, features.shape[0])
+        spreads = np.sqrt(np.maximum(square - mean**2, 0))
+        # Jitter on a column that is otherwise constant must stay small.
+        spreads += 1e-3 * np.quantile(spreads, 0.75) or 1e-300
+        folding = sparse.csr_array((factors / spreads, places))
+        points = np.vstack([block @ folding for block in offsets(origin + mean)])
+    return np.asarray(np.nan_to_num(points).clip(-1e100, 1e100))
+
+
+def _nearest(points: Floats, rows: Indices) -> tuple[Floats, Indices]:
+    """The distances and the numbers of each row's nearest, itself first."""
+    count, parts = min(_NEIGHBOURS, len(points)), []
+    for block in row_blocks(len(rows), 2**19 // len(points)):
+        squares = squared_euclidean(points[rows[block]], points)
+        squares[np.arange(len(squares)), rows[block]] = -1
+        numbers = np.argpartition(squares, count - 1, axis=1)[:, :count]
+        squares = np.take_along_axis(squares, numbers, axis=1)
+        parts.append((np.sort(squares), np.take_along_axis(numbers, squares.argsort(), axis=1)))
+    squares, numbers = map(np.vstack, zip(*parts, strict=True))
+    return np.sqrt(np.maximum(squares, 0)), numbers
+
+
+def _cluster_sizes(distances: Floats, largest: Indices, gap: float) -> Indices:
+    """How many rows lie before the last leap in distance, the row itself included."""
+    sizes = np.arange(1, distances.shape[1])
+    leaps = (distances[:, 1:] > gap * distances[:, :-1]) & (sizes <= largest[:, None])
+    return np.asarray((leaps * sizes).max(axis=1, initial=1))
+
+
+def _clusters(points: Floats, largest: Indices, usual: float) -> Indices:
+    """Link each row to those before its leap, and to any at the `usual` distance of near copies.
+
+    Where rows are crowded, a copy shows no leap, and only the second rule finds it.
+    """
+    distances, numbers = _nearest(points, rows := np.arange(len(points)))
+    sizes = _cluster_sizes(distances, largest, _COPY_GAP)
+    is_linked = (np.arange(numbers.shape[1]) < sizes[:, None]) | (distances <= 3 * usual)
+    ends = np.repeat(rows, is_linked.sum(axis=1)), numbers[is_linked]
+    links = sparse.csr_array((np.ones(len(ends[0])), ends), (len(rows), len(rows)))
+    return connected_components(links, directed=False)[1].astype(np.intp)

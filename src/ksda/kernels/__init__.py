@@ -1,1 +1,0 @@
-"""Distances, kernels and the operations on them: the hot loops."""

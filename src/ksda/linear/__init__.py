@@ -1,1 +1,0 @@
-"""The classical methods: linear projections over one eigenproblem, and Gaussian models."""

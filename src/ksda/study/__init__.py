@@ -1,0 +1,1 @@
+"""Measuring how well models do. plots/ and report/ then show the results."""

@@ -1,0 +1,68 @@
+"""A data set column by column, as a study describes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Indices, indicators, is_sparse
+from ksda._utils.scratch import blocks_of
+from ksda.inputs.dataset import Dataset
+from ksda.inputs.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    data: Dataset
+
+    @cached_property
+    def names(self) -> list[str]:
+        given, encoding = self.data.given, self.data.schema.encoding
+        if given is None:
+            return encoding.columns
+        unnamed = (f"x{place}" for place in range(encoding.n_columns))
+        return list(map(str, getattr(given, "columns", unnamed)))
+
+    @cached_property
+    def numeric_features(self) -> Indices:
+        """For each column, its place among the features, or −1 if it holds categories."""
+        encoding, places = self.data.schema.encoding, np.full(len(self.names), -1)
+        places[encoding.source_places[: encoding.n_numeric]] = np.arange(encoding.n_numeric)
+        return places
+
+    @cached_property
+    def n_gaps(self) -> int:
+        features = self.data.features
+        if is_sparse(features):
+            return int(np.isnan(features.data).sum())
+        return sum(int(np.isnan(features[rows]).sum()) for rows in blocks_of(features))
+
+    @cached_property
+    def class_means(self) -> Floats:
+        """Classes × columns. NaN for categories, and where a class has only gaps."""
+        features, members = self.data.features, indicators(self.data.labels, len(self.data.classes))
+        sums: Any
+        if is_sparse(features):
+            sums, counts = members.T @ features, members.sum(axis=0)[:, None]
+        else:
+            blocks = blocks_of(features)
+            sums = sum(members[rows].T @ np.nan_to_num(features[rows]) for rows in blocks)
+            counts = sum(members[rows].T @ ~np.isnan(features[rows]) for rows in blocks)
+        means = sums / np.where(counts > 0, counts, np.nan)
+        return np.where(self.numeric_features < 0, np.nan, means[:, self.numeric_features])
+
+    def features_of(self, columns: Sequence[int]) -> Floats:
+        """Those of a few columns, as a dense matrix."""
+        places = np.flatnonzero(np.isin(self.data.schema.encoding.source_places, columns))
+        return np.asarray(validation.as_numbers(self.data.features[:, places]), dtype=np.float64)
+
+    def narrowed(self, columns: Sequence[int]) -> Dataset:
+        """The same rows, with the same units, but only a few of their columns."""
+        data, schema = self.data, Schema(self.data.schema.encoding.narrowed(columns))
+        features = self.features_of(columns)
+        return replace(
+            data, features=features, schema=schema, given=None, known_units=data.units, place=None
+        )

@@ -1,0 +1,171 @@
+"""Cross-validating several classifiers on several data sets."""
+
+import os
+import pickle
+import time
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, is_sparse, take_rows
+from ksda.inputs.dataset import Dataset
+from ksda.inputs.units import Units
+from ksda.study.fitting import fit_with_groups, study_dataset
+from ksda.study.jobs import Outcome, Trial, run_jobs
+from ksda.study.splits import Split, make_splits
+
+_SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
+
+_Parts = tuple[Any, NDArray[Any], NDArray[Any] | None, Floats | None]
+
+
+def compare(
+    estimators: Mapping[str, Any],
+    datasets: Mapping[str, tuple[Any, ...]],
+    *,
+    cv: Any = 5,
+    n_jobs: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    verbose: bool = False,
+) -> pd.DataFrame:
+    """Cross-validate every classifier on every data set, on the same folds.
+
+    Parameters
+    ----------
+    estimators : dict of scikit-learn classifiers, by name
+        Each fold fits a clone, so all tuning stays inside the fold.
+    datasets : dict of (X, y), (X, y, groups) or (X, y, groups, weights), by name
+        With groups, folds hold whole groups out, and so does any estimator that takes them.
+        Weights count in fits and scores, and a method that takes none fails.
+    cv : int or scikit-learn splitter
+        A number means that many shuffled, stratified folds.
+    n_jobs : int, optional
+        Folds to run at once, through joblib.
+    checkpoint : path, optional
+        A file that remembers finished folds, so that the same call resumes where it stopped.
+    verbose : bool
+        Show progress on standard error.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `dataset`, `method` and `fold`, with `accuracy`, `balanced_accuracy`,
+        `fit_seconds`, `predict_seconds` and `error`. A failed fold has only its error.
+    """
+    for what, given in (("estimators", estimators), ("datasets", datasets)):
+        if not isinstance(given, Mapping) or not given:
+            raise ValueError(f"{what} must be a dictionary by name, with at least one entry.")
+    for name, estimator in estimators.items():
+        if isinstance(estimator, type) or not hasattr(estimator, "predict"):
+            raise ValueError(
+                f"Estimator {name!r} must be a classifier instance; got {estimator!r}."
+            )
+    if not (hasattr(cv, "split") and hasattr(cv, "get_n_splits")) and not (
+        validation.is_integer(cv) and cv > 1
+    ):
+        raise ValueError(f"cv must be 2 or more, or a scikit-learn splitter; got {cv!r}.")
+
+    jobs: dict[str, Trial] = {}
+    rows = []
+    models = {name: clone(estimator) for name, estimator in estimators.items()}
+    digest = _digest if checkpoint is not None else id
+    for dataset, parts in datasets.items():
+        data, splits = _prepare(dataset, parts, cv)
+        source = digest((data, splits))
+        for method, model in models.items():
+            for fold, split in enumerate(splits):
+                jobs[f"{dataset!r} {method!r} {fold} {source} {digest(model)}"] = partial(
+                    _score, model, data, split
+                )
+                rows.append({"dataset": dataset, "method": method, "fold": fold})
+    outcomes = run_jobs(jobs, n_jobs, None if checkpoint is None else Path(checkpoint), verbose)
+    results = pd.DataFrame(
+        [row | outcome for row, outcome in zip(rows, outcomes.values(), strict=True)],
+        columns=["dataset", "method", "fold", *_SCORES, "error"],
+    )
+    for failure in (
+        results.dropna(subset="error").drop_duplicates(["dataset", "method"]).itertuples()
+    ):
+        warnings.warn(
+            f"{failure.method!s} failed on {failure.dataset!s}. {failure.error!s}", stacklevel=2
+        )
+    return results
+
+
+def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[_Parts, list[Split]]:
+    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3, 4):
+        raise ValueError(f"Data set {name!r} must be (X, y) or (X, y, groups), then any weights.")
+    X: Any
+    X, y, groups, weights = (*parts, None, None)[:4]
+    try:
+        X = X if hasattr(X, "shape") else np.asarray(X)
+        data = _read(X, y, groups, weights)
+        validation.check_classes(data.classes)
+        X = X.tocsr() if is_sparse(X) else X
+        X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
+        y, groups, weights = data.y, data.groups, data.weights
+        splits = (
+            make_splits(y, data.units.numbers if data.units.kind else None, cv)
+            if validation.is_integer(cv)
+            else list(cv.split(X, y, groups))
+        )
+    except ValueError as error:
+        raise ValueError(f"Data set {name!r}: {error}") from None
+    return (X, y, groups, weights), splits
+
+
+def _read(X: Any, y: Any, groups: Any, weights: Any) -> Dataset:
+    """Only for its labels and its units. The estimators get X as it is."""
+    with warnings.catch_warnings(action="ignore"), suppress(TypeError, ValueError):
+        return study_dataset(X, y, groups, weights)
+    # A pipeline may know how to read what we cannot, such as documents. No copies are found then.
+    stand_in = study_dataset(np.arange(X.shape[0])[:, None], y, groups, weights)
+    return replace(
+        stand_in, known_units=None if groups is not None else Units(np.arange(stand_in.n_rows), "")
+    )
+
+
+def _digest(value: object) -> str:
+    try:
+        return str(joblib.hash((value, version("ksda"), version("scikit-learn"))))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return os.urandom(16).hex()  # what cannot be recognised again is run again
+
+
+def _score(model: Any, data: _Parts, split: Split) -> Outcome:
+    (X, y, groups, weights), (train, test) = data, split
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if weights is not None and not has_fit_parameter(last, "sample_weight"):
+        raise ValueError("It takes no weights.")
+    X_train, X_test = take_rows(X, train), take_rows(X, test)
+    if get_tags(model).input_tags.pairwise:
+        X_train, X_test = (np.asarray(rows)[:, train] for rows in (X_train, X_test))
+    start = time.perf_counter()
+    further = (None if column is None else column[train] for column in (groups, weights))
+    fitted = fit_with_groups(clone(model), X_train, y[train], *further)
+    middle = time.perf_counter()
+    hits = np.ravel(fitted.predict(X_test)) == y[test]
+    counts = np.ones(len(test)) if weights is None else weights[test]
+    truth = np.unique(y[test], return_inverse=True)[1]
+    scores = (
+        float(np.average(hits, weights=counts)),
+        float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts))),
+        middle - start,
+        time.perf_counter() - middle,
+    )
+    return dict(zip(_SCORES, scores, strict=True))

@@ -1,0 +1,78 @@
+"""Fitting and scoring any scikit-learn classifier inside an outer fold."""
+
+from dataclasses import replace
+from importlib import import_module
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse
+from ksda.estimators.base import Estimator
+from ksda.inputs.arguments import as_dataset
+from ksda.inputs.dataset import Dataset
+
+
+def study_dataset(X: Any, y: Any, groups: Any, weights: Any, *, is_gram: bool = False) -> Dataset:
+    """A study takes rows at random again and again, so it holds them all in memory."""
+    if any(map(is_dask, (X, y, groups, weights))):  # computed together, so that they stay paired
+        X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
+    data = as_dataset(X, y, groups, weights, is_gram=is_gram)
+    return (
+        data
+        if is_sparse(data.features)
+        else replace(data, features=validation.as_numbers(data.features))
+    )
+
+
+def takes_gram(estimator: Any) -> bool:
+    return bool(get_tags(estimator).input_tags.pairwise)
+
+
+def shares_dataset(estimator: Any) -> bool:
+    """Our own estimators take the study's `Dataset`, units and all. Others get the caller's X."""
+    return isinstance(estimator, Estimator) and not takes_gram(estimator)
+
+
+def fit_on(model: Any, data: Dataset) -> Any:
+    X = data if shares_dataset(model) else data.X
+    return fit_with_groups(model, X, data.y, data.kept_together, data.weights)
+
+
+def fit_with_groups(
+    model: Any, X: Any, y: NDArray[Any], groups: NDArray[Any] | None, weights: Floats | None = None
+) -> Any:
+    """Hand the groups to every part of the model that tunes with them, and weights to its last."""
+    given = dict.fromkeys([] if groups is None else _takers(model), groups)
+    if weights is not None:
+        name, final = model.steps[-1] if isinstance(model, Pipeline) else ("", model)
+        takes = signature(final.fit).parameters.values()
+        if not any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes):
+            raise ValueError(f"{final!r} takes no sample_weight. Choose another estimator.")
+        last = f"{name}__" if name else ""
+        given[f"{last}sample_weight"] = weights
+    with config_context(enable_metadata_routing=False):
+        return model.fit(X, y, **given)
+
+
+def _takers(model: Any) -> list[str]:
+    if isinstance(model, Pipeline):
+        steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
+        return [f"{name}__{taker}" for name, step in steps for taker in _takers(step)]
+    splits_by_group = get_routing_for_object(getattr(model, "cv", None)).consumes(
+        "split", ["groups"]
+    )
+    return ["groups"] if splits_by_group or has_fit_parameter(model, "groups") else []
+
+
+def balanced_accuracy(truth: Indices, hits: NDArray[Any]) -> float:
+    """The mean accuracy over the classes that occur."""
+    sizes = np.bincount(truth)
+    return float(np.mean(np.bincount(truth, hits)[sizes > 0] / sizes[sizes > 0]))

@@ -1,0 +1,70 @@
+"""Which columns a model relies on, how surely, and a panel of the best few."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Floats
+from ksda.study.columns import Columns
+
+COLUMNS = ["column", "importance", "low", "high", "highest_in", "stability"]
+_TOP = 10
+# Neighbouring wavelengths share their credit, and would fill a panel with one peak.
+MOST_CORRELATION = 0.9
+_CANDIDATES_A_PLACE = 50
+_ROWS_CORRELATED = 2000
+
+
+def shares_of(model: Any, columns: Columns) -> Floats | None:
+    """The model's importances, if it has one for each column."""
+    try:
+        shares = np.asarray(model.feature_importances_)
+    except (AttributeError, ValueError):
+        return None
+    return shares if len(shares) == len(columns.names) else None
+
+
+def importance_table(columns: Columns, whole: Floats, by_fold: Floats) -> pd.DataFrame:
+    """The largest first, indexed by each column's place.
+
+    `whole` is from the fit on all rows, and `by_fold` is folds × columns. The interval spans
+    them all. A jackknife's would reach from 0 to 1, as soon as two folds choose unlike members.
+    """
+    ranks = np.argsort(np.argsort(-by_fold, kind="stable"))
+    means = columns.class_means
+    differs = np.fmax.reduce(means) > np.fmin.reduce(means)
+    highest = columns.data.classes.astype(object)[np.nan_to_num(means, nan=-np.inf).argmax(axis=0)]
+    values = (
+        columns.names,
+        whole,
+        np.minimum(by_fold.min(axis=0), whole),
+        np.maximum(by_fold.max(axis=0), whole),
+        np.where(differs, highest, ""),
+        np.mean((ranks < _TOP) & (by_fold > 0), axis=0),
+    )
+    table = pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def choose_panel(columns: Columns, rows: Any, shares: Floats, size: int) -> list[int]:
+    """The most important columns, less any that nearly repeats an earlier one on these rows."""
+    ranked = np.argsort(-shares, kind="stable")[: size * _CANDIDATES_A_PLACE].tolist()
+    numeric = sorted(
+        (c for c in ranked if columns.numeric_features[c] >= 0),
+        key=columns.numeric_features.__getitem__,
+    )
+    values = pd.DataFrame(
+        columns.features_of(numeric)[rows[:: len(rows) // _ROWS_CORRELATED + 1]], columns=numeric
+    )
+    standard = ((values - values.mean()) / values.std(ddof=0)).fillna(0) / len(values) ** 0.5
+    chosen: list[int] = []
+    repeated: set[int] = set()
+    for _ in range(size):
+        left = [column for column in ranked if column not in chosen]
+        chosen.append(next((column for column in left if column not in repeated), left[0]))
+        if chosen[-1] in standard:
+            repeated.update(
+                standard.columns[np.abs(standard[chosen[-1]] @ standard) > MOST_CORRELATION]
+            )
+    return chosen

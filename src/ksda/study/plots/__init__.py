@@ -1,0 +1,1 @@
+"""Plots. They only draw: every figure that they show is computed elsewhere."""

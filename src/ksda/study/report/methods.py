@@ -1,0 +1,145 @@
+"""A methods paragraph, written from what was run."""
+
+import platform
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+
+from ksda.estimators.kernel_base import KernelDiscriminant
+from ksda.inputs.sheet import listed
+from ksda.study.importances import MOST_CORRELATION
+from ksda.study.report.summary import counted, describe_member, describe_structure
+from ksda.study.results import Results
+from ksda.study.verdict import FEWEST_UNITS, SHUFFLES
+
+_REFERENCES = {
+    "Ambroise and McLachlan 2002": "Ambroise C, McLachlan GJ (2002). Selection bias in gene "
+    "extraction on the basis of microarray gene-expression data. PNAS 99:6562-6566.",
+    "Barker and Rayens 2003": "Barker M, Rayens W (2003). Partial least squares for "
+    "discrimination. Journal of Chemometrics 17:166-173.",
+    "Breiman 2001": "Breiman L (2001). Random forests. Machine Learning 45:5-32.",
+    "DeLong et al. 1988": "DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas "
+    "under two or more correlated receiver operating characteristic curves: a nonparametric "
+    "approach. Biometrics 44:837-845.",
+    "Nadeau and Bengio 2003": "Nadeau C, Bengio Y (2003). Inference for the generalization error. "
+    "Machine Learning 52:239-281.",
+    "Wilson 1927": "Wilson EB (1927). Probable inference, the law of succession, and statistical "
+    "inference. Journal of the American Statistical Association 22:209-212.",
+    "You et al. 2011": "You D, Hamsici OC, Martinez AM (2011). Kernel optimization in "
+    "discriminant analysis. IEEE Transactions on Pattern Analysis and Machine Intelligence.",
+}
+
+
+def describe(results: Results) -> tuple[str, list[str]]:
+    """The paragraph, and the works that it cites."""
+    parts = [_data(results), _model(results), _testing(results), _statistics(results)]
+    if not results.is_new_batch:
+        parts.append(_further_analyses(results))
+    packages = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "numpy", "scipy"))
+    software = f"ksda {version('ksda')}, Python {platform.python_version()}, {packages}"
+    sentences = [sentence for part in parts for sentence in part]
+    paragraph = " ".join([*sentences, f"The software was {software}."])
+    return paragraph, [entry for key, entry in _REFERENCES.items() if key in paragraph]
+
+
+def _data(results: Results) -> Iterator[str]:
+    data = results.data
+    rows = counted(len(data.y), "row")
+    if data.groups is not None:
+        rows += f" from {counted(len(np.unique(data.groups)), 'group')}"
+    yield (
+        f"The data were {rows}, with {counted(len(results.columns.names), 'column')}, in "
+        f"{counted(len(data.classes), 'class', 'es')}."
+    )
+    if isinstance(results.model, KernelDiscriminant) and results.columns.n_gaps:
+        how = results.model._schema.completion.gap_rule
+        yield f"The {results.columns.n_gaps:,} missing values were {how}."
+    if data.weights is not None and not results.is_new_batch:
+        yield "Rows were weighted in fitting, and counted equally in testing."
+
+
+def _model(results: Results) -> Iterator[str]:
+    model: Any = results.model
+    with config_context(print_changed_only=True):
+        call = " ".join(model.__repr__(N_CHAR_MAX=10_000).split())
+    if not isinstance(model, KernelDiscriminant):
+        yield f"The classifier was {call}."
+        return
+    seed = f", with random seed {model.random_state}" if isinstance(model.random_state, int) else ""
+    yield f"The classifier was kernel discriminant analysis (You et al. 2011), as {call}{seed}."
+    yield (
+        f"Fitted on all training rows, it took them as {describe_structure(model)}, and consisted "
+        f"of {'; '.join(map(describe_member, results.members))}."
+    )
+    if model.solver_ != "exact":
+        yield f"It was fitted by the approximate “{model.solver_}” solver."
+
+
+def _testing(results: Results) -> Iterator[str]:
+    if results.is_new_batch:
+        yield f"It was tested, without refitting, on {results.method}."
+        return
+    repeats = results.answers.n_repeats
+    yield (
+        f"It was tested by {results.method}. Folds were stratified by class, and dealt with "
+        f"{'seed 0' if repeats == 1 else f'seeds 0 to {repeats - 1}'}. The whole fit, with any "
+        "scaling and tuning, was repeated on the training rows of each fold."
+    )
+
+
+def _statistics(results: Results) -> Iterator[str]:
+    answers, finding = results.answers, results.finding
+    has_auc = results.estimate("auc") is not None
+    yield "Metrics were computed from the pooled predictions for held-out rows."
+    if has_auc and results.unknown_classes:
+        unknown = listed([f"“{name}”" for name in results.unknown_classes])
+        yield (
+            "The AUC is the unweighted mean over the batch's classes that the model knows, each "
+            f"against all others. Rows of {unknown} count only among those others."
+        )
+    elif has_auc and len(answers.classes) > 2:
+        yield "The AUC is the unweighted mean over the classes, each against all others."
+    if results.positive is not None:
+        yield f"The positive class was “{answers.classes[results.positive]}”."
+    unit = "rows" if len(np.unique(answers.units)) == len(np.unique(answers.rows)) else "groups"
+    yield (
+        "The 95% intervals are score intervals (Wilson 1927) at the sample size that matches the "
+        f"variance over {unit}"
+        + (", taken for the AUC from placement values (DeLong et al. 1988)." if has_auc else ".")
+    )
+    if answers.inflation > 1:
+        yield (
+            f"That variance was multiplied by {answers.inflation:.3g}, because folds share "
+            "training rows (after Nadeau and Bengio 2003)."
+        )
+    if finding.n_refits:
+        test = f"repeating the whole test {finding.n_refits} times on shuffled labels"
+    else:
+        test = f"shuffling the labels {SHUFFLES} times against the held-out predictions"
+    if finding.level is not None:
+        yield (
+            f"The ranking of held-out rows was tested by {test}, and counted as separation at "
+            f"p ≤ {finding.level:.2g}."
+        )
+    if finding.too_small:
+        yield f"Classes with fewer than {FEWEST_UNITS} {unit} took no part in that."
+
+
+def _further_analyses(analysis: Results) -> Iterator[str]:
+    if isinstance(analysis.model, KernelDiscriminant) and len(analysis.importances):
+        yield (
+            "A column's importance is its share of the projection's squared sensitivity, with its "
+            "range over the fits on all rows and in each fold."
+        )
+    if analysis.panel:
+        yield (
+            f"A panel of the {len(analysis.panel.table)} most important columns, passing over any "
+            f"that correlated above {MOST_CORRELATION} with one already taken, was chosen and "
+            "fitted inside each fold (Ambroise and McLachlan 2002)."
+        )
+    if baseline := analysis.baseline:
+        source = "Barker and Rayens 2003" if baseline.name == "PLS-DA" else "Breiman 2001"
+        yield f"{baseline.name} ({source}), {baseline.setup}, was tested on the same folds."

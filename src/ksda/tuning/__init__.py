@@ -1,1 +1,0 @@
-"""Choosing kernels, widths, ridges, feature scales and subclasses from the data."""

@@ -54,7 +54,7 @@ def as_dataset(
 def _column(name: str, values: Any, n_rows: int, kept: Indices | None) -> NDArray[Any] | None:
     if values is None:
         return None
-    if (length := len(np.atleast_1d(values))) != n_rows:
+    if (length := len(np.atleast_1d(np.asarray(values)))) != n_rows:
         raise ValueError(
             f"{name} has {length} entries, but X has {n_rows} rows: "
             "inconsistent numbers of samples."

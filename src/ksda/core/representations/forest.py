@@ -48,7 +48,9 @@ class ForestLeaves(Representation):
         values = np.ascontiguousarray(X[:, used].T)
         tries = min(int(4 * len(used) ** 0.5), most_tries)
         roots, places, cuts, lower = _grow(values, labels, n_trees, tries, seed)
-        return cls(roots, np.where(places < 0, -1, used[places]), cuts, lower)
+        # A leaf's place is −1, which picks the −1 at the end. If no column varies, as can happen
+        # among the rows outside one fold, every tree is a single leaf.
+        return cls(roots, np.append(used, -1)[places], cuts, lower)
 
     def __call__(self, X: Floats) -> Floats:
         if self.columns.max() >= X.shape[1]:

@@ -61,7 +61,9 @@ class RadialKernel(Kernel):
 
     def values_and_slopes(self, pairwise: Floats, out: Floats, *, may_round: bool) -> None:
         # At a large σ every k is nearly 1, and the criteria's sums would cancel. So k − 1 is used.
-        exponents = np.multiply(pairwise, -self.rate, dtype=np.float32 if may_round else np.float64)
+        exponents = np.empty(pairwise.shape, np.float32 if may_round else np.float64)
+        # Only the product is rounded: in extreme units, each factor is beyond float32's range.
+        np.multiply(pairwise, -self.rate, out=exponents)
         np.expm1(np.maximum(exponents, -60.0, out=exponents), out=out[0])
         np.add(out[0], 1.0, out=out[1])
         exponents *= -self.power

@@ -84,6 +84,6 @@ def _beside(ours: str, published: float | None) -> str:
 
 
 def _published(what: str, rule: str) -> pd.DataFrame:
-    with files("ksda.evaluation.paper").joinpath(f"published_{what}.csv").open("rb") as file:
+    with files("ksda.study.paper").joinpath(f"published_{what}.csv").open("rb") as file:
         figures = pd.read_csv(file)
     return figures[figures["classifier"] == rule]

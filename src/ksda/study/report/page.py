@@ -29,7 +29,7 @@ class Listing(NamedTuple):
 
 def render_page(results: Results, pictures: list[Picture], title: str, read: dict[str, str]) -> str:
     environment = Environment(
-        loader=PackageLoader("ksda.report", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("ksda.study.report", "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
     environment.filters["isolated"] = isolator([*results.answers.classes, *results.columns.names])

@@ -68,7 +68,7 @@ def homoscedastic(K, parts):
 
 
 def ridge(K, targets, alpha):
-    """Coefficients and intercept from the bordered system."""
+    """Coefficients and intercept from the bordered system. Each row may have its own `alpha`."""
     ones = np.ones((len(K), 1))
     system = np.block([[K + alpha * np.eye(len(K)), ones], [ones.T, np.zeros((1, 1))]])
     solution = np.linalg.solve(system, np.vstack([targets, np.zeros(targets.shape[1])]))

@@ -46,7 +46,7 @@ class Axes:
 
     @classmethod
     def fit(
-        cls, means: Floats, fitted: Floats, partition: Partition, priors: Floats | None
+        cls, means: Floats, fitted: Floats, partition: Partition, priors: Floats | None = None
     ) -> Self:
         """`fitted` holds training rows' regression scores, `means` their mean in each subclass."""
         factor = between_factor(partition, priors)

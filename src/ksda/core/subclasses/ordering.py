@@ -128,7 +128,9 @@ class Ordering:
         sizes[np.cumsum(counts) - counts + counts // 2] += self.class_sizes % counts
         return Partition(counts, sizes)
 
-    def candidates(self, n_subclasses: Indices | None, most: int) -> list[Partition]:
+    def candidates(
+        self, n_subclasses: Indices | None = None, most: int = MOST_SUBCLASSES
+    ) -> list[Partition]:
         """The one partition asked for, or the distinct ones for up to `most` subclasses a class."""
         if n_subclasses is not None:
             return [self.cut(n_subclasses)]

@@ -2,7 +2,6 @@ import numpy as np
 from hypothesis import given, strategies as st
 from scipy.optimize import minimize
 
-from ksda.auto import policy
 from ksda.core.stacking import simplex_weights
 
 
@@ -17,17 +16,17 @@ def test_weights_minimise_the_penalised_error(count, n_rows):
 
     def objective(weights):
         pull = np.sum((weights - by_loss / by_loss.sum()) ** 2)
-        return np.mean((weights @ errors) ** 2) / losses.min() + policy.STACK_PULL / n_rows * pull
+        return np.mean((weights @ errors) ** 2) / losses.min() + 30 / n_rows * pull
 
     total = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
     best = minimize(
         objective, np.ones(count) / count, bounds=[(0, 1)] * count, constraints=total, tol=1e-12
     )
     np.testing.assert_allclose(
-        simplex_weights(errors @ errors.T / n_rows, n_rows), best.x, atol=2e-3
+        simplex_weights(errors @ errors.T / n_rows, n_rows, 30), best.x, atol=2e-3
     )
 
 
 def test_a_worse_member_that_errs_the_other_way_gets_weight():
-    assert simplex_weights(np.array([[1.0, -0.5], [-0.5, 2.0]]), 1000)[1] > 0.3
-    assert simplex_weights(np.array([[1.0, 1.4], [1.4, 2.0]]), 1000)[1] == 0
+    assert simplex_weights(np.array([[1.0, -0.5], [-0.5, 2.0]]), 1000, 30)[1] > 0.3
+    assert simplex_weights(np.array([[1.0, 1.4], [1.4, 2.0]]), 1000, 30)[1] == 0

@@ -4,14 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
-from sklearn.exceptions import ConvergenceWarning
 
-from ksda import KDA, KSDA
+from ksda import KSDA
+from ksda._utils.workers import SERIAL
+from ksda.core.criteria.bandwidth import search_bandwidth
+from ksda.core.criteria.homoscedasticity import homoscedasticity
+from ksda.core.criteria.of_labelled_rows import block_summer
+from ksda.core.kernels.radial import RBF
 from ksda.criteria import homoscedastic
 from tests import naive
 from tests.samples import blobs
 
-REFERENCE = pd.read_csv(Path(__file__).parents[1] / "reference" / "homoscedastic.csv")
+REFERENCE = pd.read_csv(Path(__file__).parents[2] / "reference" / "homoscedastic.csv")
 
 
 def training_rows(folder, name):
@@ -70,10 +74,14 @@ def test_search_is_as_good_as_a_dense_grid(kernel, seed):
         assert np.nanmax(fixed.tuning_results_["criterion"]) <= chosen.criterion * (1 + 1e-4)
 
 
-def test_a_search_that_ends_at_its_bound_warns(monkeypatch):
-    monkeypatch.setattr("ksda.auto.named.starting_sigma", lambda *_: 1e4)
-    with pytest.warns(ConvergenceWarning, match="end of its search range"):
-        assert KDA(criterion="homoscedastic").fit(*blobs()).sigma_ == pytest.approx(100)
+@pytest.mark.parametrize("unit", [1e-25, 1.0, 1e25])
+def test_the_search_finds_the_same_peak_in_any_unit_and_says_when_it_is_out_of_reach(unit):
+    X, y = blobs()
+    summer, _ = block_summer(unit * X, y, [1], SERIAL)
+    near, far = (search_bandwidth(summer, homoscedasticity, RBF(unit * s)) for s in (1, 1e4))
+    assert homoscedastic(X, y, near.kernel.width / unit)[1] == pytest.approx(0, abs=1e-4)
+    assert (near.at_bound, far.at_bound) == (False, True)
+    assert far.kernel.width / unit == pytest.approx(100)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from ksda.core.kernels import operations
-from ksda.core.kernels.base import Kernel
+from ksda.core.kernels.named import KERNELS, kernel_for
 from tests import naive
 
 NAMES = ["rbf", "exponential", "laplacian", "linear"]
@@ -13,13 +13,14 @@ NAMES = ["rbf", "exponential", "laplacian", "linear"]
 def test_tiled_gram_matches_the_formula(name, workers, monkeypatch):
     X = np.random.default_rng(0).normal(size=(600, 5))
     X[7], X[:, 4] = X[500], X[:, 4].round()
-    kernel, expected = Kernel(name, 1.7), naive.gram(X, X, 1.7, name)
+    kernel, expected = KERNELS[name].with_sigma(1.7), naive.gram(X, X, 1.7, name)
     monkeypatch.setattr(operations, "TILE", 70)
     monkeypatch.setattr(operations, "_ROWS_AT_ONCE", 250)
     pairwise, weights = operations.pairwise_square(kernel, X, X, workers), X[:, :2]
-    for source, is_pairwise in ((pairwise, True), (X, False)):
-        gram = operations.lower_gram(kernel, source, np.float64, workers, is_pairwise=is_pairwise)
-        np.testing.assert_allclose(gram, np.tril(expected), atol=1e-10)
+    np.testing.assert_allclose(kernel.values(pairwise, pairwise), expected, atol=1e-10)
+    for rows in (X, X[:200]):
+        gram = operations.lower_gram(kernel, rows, rows, np.float64, workers)
+        np.testing.assert_allclose(gram, np.tril(expected[: len(rows), : len(rows)]), atol=1e-10)
     np.testing.assert_allclose(
         operations.gram(kernel, X, X, X[:, 0]), expected - X[:, 0], atol=1e-10
     )
@@ -34,20 +35,19 @@ def test_tiled_nearest_distances_match_the_formula(monkeypatch):
     np.testing.assert_allclose(operations.nearest_distances(points, centres, units), expected)
 
 
-@pytest.mark.parametrize("family", [*NAMES, lambda A, B: (A @ B.T + 1) ** 2])
-def test_gradient_matches_finite_differences(family):
-    random = np.random.default_rng(0)
-    centres, coefficients, points = (random.normal(size=s) for s in ((20, 3), (20, 2), (4, 3)))
-    kernel, steps = Kernel(family, 1.3), 1e-5 * np.eye(3)
-    change = np.array([kernel(x + steps, centres) - kernel(x - steps, centres) for x in points])
-    np.testing.assert_allclose(
-        kernel.gradients(points, centres, coefficients), change @ coefficients / 2e-5, rtol=1e-3
-    )
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(lambda A, B: A.sum(axis=1), "returned shape"), (lambda A, B: np.nan * A @ B.T, "NaN")],
+)
+def test_a_kernel_function_that_misbehaves_is_refused(function, message):
+    with pytest.raises(ValueError, match=message):
+        kernel_for(function)(np.eye(3), np.eye(3))
 
 
 @given(st.sampled_from(NAMES[:3]), st.integers(1, 70), st.integers(1, 11), st.floats(0.01, 100))
 def test_compiled_kernel_values_are_right_to_a_few_roundings(name, n_rows, width, sigma):
-    X, kernel = np.random.default_rng(n_rows).normal(size=(n_rows, width)), Kernel(name, sigma)
+    X = np.random.default_rng(n_rows).normal(size=(n_rows, width))
+    kernel = KERNELS[name].with_sigma(sigma)
     distances, expected = kernel.lower_pairwise(X), np.empty((n_rows, n_rows))
     np.testing.assert_allclose(
         np.tril(kernel.values(distances, expected)),

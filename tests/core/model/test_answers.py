@@ -9,9 +9,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from ksda import KDA, KSDA, SDA
-from ksda.core.calibration import CalibratedClassifier
-from ksda.core.discriminant import Axes
-from ksda.core.subclasses.ordering import Partition
 from tests.samples import blobs, halves
 
 
@@ -85,19 +82,3 @@ def test_your_own_classifiers_predict_decides(estimator):
     chances = model.predict_proba(X)[:, 1]
     assert np.any((chances > 0.5) & (chances < 0.9))
     np.testing.assert_array_equal(model.predict(X), chances >= 0.9)
-
-
-def test_rare_classes_do_not_blur_the_common_ones():
-    """Their scores say nothing, or point the wrong way, yet lie far out on the axes."""
-    random, sizes = np.random.default_rng(0), np.array([4, 300, 400, 300, 4])
-    y, partition = np.repeat(range(5), sizes), Partition(np.ones(5, int), sizes)
-    targets, means = np.eye(5)[y], sizes / sizes.sum()
-    scores = random.normal(size=targets.shape) * [0.005, 0.2, 0.2, 0.2, 0.005]
-    scores += 0.3 * (targets - means) * (sizes > 4) - 0.02 * targets * [0, 0, 0, 0, 1]
-    scores[:, 1:4] -= scores.sum(axis=1, keepdims=True) / 3
-    scores += means
-    ideals = Axes.fit(np.eye(5) - means, targets - means, partition, None).loadings
-    points = scores @ ideals
-    rule = CalibratedClassifier.fit(points, points, y, np.ones(len(y)), ideals, partition, 5.0)
-    ours, plain = (np.mean(s.argmax(axis=1) == y) for s in (rule.logits(points), scores))
-    assert ours > plain - 0.01

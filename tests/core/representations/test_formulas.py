@@ -9,7 +9,6 @@ from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage, signal
 
-from ksda.auto.policy import RECIPES
 from ksda.core.representations.convolutions import Convolutions
 from ksda.core.representations.curves import Derivative
 from ksda.core.representations.forest import ForestLeaves
@@ -22,8 +21,9 @@ TIED = arrays(float, (24, 4), elements=st.integers(-3, 3))
 
 
 def examples(X, shape=(), labels=None):
+    """The first arguments of any `fit`."""
     labels = np.arange(len(X)) % 2 if labels is None else labels
-    return Examples(X, labels, np.ptp(X, axis=0) > 0, shape, seed=0)
+    return X, labels, shape, 0
 
 
 def walks(*shape):
@@ -37,8 +37,8 @@ def mean_ranks(values):
 @given(TIED)
 def test_ranks_count_smaller_values_and_half_of_the_ties(X):
     X[0], X[1] = -4, 4
-    np.testing.assert_allclose(ColumnRanks.fit(examples(X))(X).T, list(map(mean_ranks, X.T)))
-    np.testing.assert_allclose(RowRanks.fit(examples(X))(X) - 1 / 8, list(map(mean_ranks, X)))
+    np.testing.assert_allclose(ColumnRanks.fit(*examples(X))(X).T, list(map(mean_ranks, X.T)))
+    np.testing.assert_allclose(RowRanks.fit(*examples(X))(X) - 1 / 8, list(map(mean_ranks, X)))
 
 
 @given(TIED, TIED, st.sampled_from("CF"))
@@ -62,7 +62,7 @@ def test_derivatives_are_savitzky_and_golays_of_the_snv(order, window):
     if order:
         inside = signal.savgol_filter(expected, window, 2, order)[..., window // 2 : -(window // 2)]
         expected = np.pad(inside, [(0, 0), (0, 0), (window // 2,) * 2], mode="edge")
-    found = Derivative.fit(examples(X, (2, 40)), order, window)(X)
+    found = Derivative.fit(*examples(X, (2, 40)), order, window)(X)
     np.testing.assert_allclose(found, expected.reshape(5, -1), atol=1e-10)
 
 
@@ -70,7 +70,7 @@ def test_derivatives_are_savitzky_and_golays_of_the_snv(order, window):
 @given(st.integers(8, 70), st.integers(1, 3))
 def test_convolutions_are_shares_of_outputs_above_thresholds(length, n_channels):
     X = walks(3, n_channels, length)
-    features = Convolutions.fit(examples(X, (n_channels, length)), n_sets=3)
+    features = Convolutions.fit(*examples(X, (n_channels, length)), n_sets=3)
     expected = []
     for number, (dilation, mix) in enumerate(zip(features.dilations, features.mixes, strict=True)):
         for kind, peaks in enumerate(combinations(range(9), 3)):
@@ -88,7 +88,7 @@ def test_convolutions_are_shares_of_outputs_above_thresholds(length, n_channels)
 @given(st.integers(8, 90))
 def test_interval_quantiles_match_their_definition(length):
     X = walks(2, length)
-    features = IntervalQuantiles.fit(examples(X, (length,)), depth=2)
+    features = IntervalQuantiles.fit(*examples(X, (length,)), depth=2)
     curve, expected = features.curves(X)[0, 0], []
     slope = np.convolve(np.pad(np.diff(curve), 2, mode="edge"), np.ones(5) / 5, "valid")
     for series in (curve, slope, np.diff(curve, 2), np.abs(np.fft.rfft(curve))):
@@ -120,11 +120,10 @@ def test_gradient_directions_match_their_definition(image):
     np.testing.assert_allclose(found[0] ** 4, np.moveaxis(expected, 0, 2).ravel(), atol=1e-9)
 
 
-def test_joined_forests_send_rows_down_their_trees_to_nearly_pure_leaves():
+def test_a_forest_sends_rows_down_its_trees_to_nearly_pure_leaves():
     X, _ = blobs(200, n_features=6)
     y = (X[:, 4] > np.median(X[:, 4])).astype(np.intp)
-    parts = [ForestLeaves.fit(replace(examples(X, (), y), seed=seed), 5, 8) for seed in (0, 1)]
-    forest = ForestLeaves.joined(parts)
+    forest = ForestLeaves.fit(*examples(X, (), y), n_trees=10, most_tries=8)
 
     def leaf(row, node):
         if forest.columns[node] < 0:
@@ -133,28 +132,15 @@ def test_joined_forests_send_rows_down_their_trees_to_nearly_pure_leaves():
 
     leaves = forest(X)
     np.testing.assert_array_equal(leaves, [[leaf(row, root) for root in forest.roots] for row in X])
-    np.testing.assert_array_equal(leaves[:, 5:] - len(parts[0].columns), parts[1](X))
     shares = [y[tree == own].mean() for tree in leaves.T for own in tree]
     assert np.mean(np.abs(shares - np.tile(y, 10))) < 0.05
     assert np.bincount(forest.columns[forest.roots]).argmax() == 4
 
 
 def test_trees_that_would_walk_out_of_their_arrays_are_refused():
-    forest = ForestLeaves.fit(examples(*blobs()[:1]), 2, 4)
+    forest = ForestLeaves.fit(*examples(*blobs()[:1]), 2, 4)
     for broken in ({"lower": 0 * forest.lower}, {"roots": forest.roots + 10**6}):
         with pytest.raises(ValueError, match="broken"):
             replace(forest, **broken)
     with pytest.raises(ValueError, match="more columns"):
         forest(np.zeros((1, 1)))
-
-
-@pytest.mark.parametrize(
-    "recipe", [r for r in RECIPES if r.name != "linear"], ids=lambda recipe: recipe.name
-)
-def test_a_row_gets_the_same_features_alone_and_a_flat_or_wild_one_gets_finite_ones(recipe):
-    X = walks(140, 64)
-    X.flags.writeable = False
-    features = recipe.fit(examples(X, (8, 8) if recipe.structure == "image" else (64,)))
-    np.testing.assert_allclose(features.in_blocks(X)[-1], features(X[-1:])[0], atol=1e-9)
-    assert np.isfinite(features(np.array([np.zeros(64), 1e99 * X[0]]))).all()
-    assert features(X.astype(np.uint8)).shape == features(X).shape

@@ -9,12 +9,11 @@ from ksda._utils import lapack
 def test_routines_match_numpy_and_leave_the_upper_triangle(size, dtype, tolerance):
     root = np.random.default_rng(0).normal(size=(size, size))
     matrix = root @ root.T / size + np.eye(size)
-    work = matrix.astype(dtype)
+    work = (matrix - np.eye(size)).astype(dtype)
     expected = np.linalg.cholesky(matrix)
 
-    lapack.cholesky(work)
+    solved = lapack.solve_ridged(work, np.ones(size), root[:, :3])
     np.testing.assert_allclose(np.tril(work), expected, atol=tolerance)
-    solved = lapack.solve_cholesky(work, root[:, :3])
     np.testing.assert_allclose(solved, np.linalg.solve(matrix, root[:, :3]), atol=tolerance)
     lapack.invert_lower(work)
     np.testing.assert_allclose(np.tril(work), np.linalg.inv(expected), atol=tolerance)

@@ -15,14 +15,15 @@ KernelFunction = Callable[[Floats, Floats], Floats]
 
 
 def indicators(labels: Indices, count: int) -> Floats:
-    """One row a label, with a 1 in that label's column."""
+    """Labels × count: each row has a 1 in its label's column, and 0 elsewhere."""
     matrix = np.zeros((len(labels), count))
     matrix[np.arange(len(labels)), labels] = 1.0
     return matrix
 
 
 def is_dask(collection: object) -> bool:
-    return hasattr(collection, "__dask_graph__") and not hasattr(collection, "variable")  # xarray
+    # An xarray has Dask's methods even when it is in memory. Only it has a `variable`.
+    return hasattr(collection, "__dask_graph__") and not hasattr(collection, "variable")
 
 
 def is_sparse(X: object) -> bool:

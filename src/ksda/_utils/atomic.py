@@ -6,7 +6,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,7 +35,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     draft = target.with_name(f".ksda-{secrets.token_hex(6)}.tmp")
     try:
-        with _removed_if_terminated(draft):
+        with _removed_afterwards(draft):
             with draft.open("xb") as file:
                 yield file
                 file.flush()
@@ -47,28 +47,29 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         if error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 @contextmanager
-def _removed_if_terminated(draft: Path) -> Iterator[None]:
-    """These signals end Python without running `finally`. They still end it, a moment later."""
+def _removed_afterwards(draft: Path) -> Iterator[None]:
+    """Remove the file however the block ends.
 
-    def end(number: int, _: object) -> None:
+    SIGTERM and SIGHUP end Python without running any `finally`. So they are caught, and raised
+    again once the file is gone.
+    """
+
+    def remove() -> None:
         with suppress(OSError):
             draft.unlink()
+
+    def end(number: int, _: object) -> None:
+        remove()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
     fatal = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
-    may_handle = threading.current_thread() is threading.main_thread()
-    taken = [each for each in fatal if may_handle and signal.getsignal(each) == signal.SIG_DFL]
-    for each in taken:
-        signal.signal(each, end)
-    try:
+    with ExitStack() as exits:
+        for each in fatal if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(each) == signal.SIG_DFL:
+                exits.callback(signal.signal, each, signal.signal(each, end))
+        exits.callback(remove)
         yield
-    finally:
-        for each in taken:
-            signal.signal(each, signal.SIG_DFL)

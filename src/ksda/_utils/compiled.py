@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import update_wrapper
 from types import FunctionType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -23,20 +23,18 @@ class compiled(Generic[Arguments, Result]):
         update_wrapper(self, loop)
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
-        result: Result
         if False not in self._versions:
             try:
-                result = self.machine_code(use_cache=True)(*arguments, **named)
-                return result
+                return cast(Result, self.machine_code(use_cache=True)(*arguments, **named))
             except MemoryError:
                 raise
             except Exception:
-                # The cache may be cut short, on a full disk, or have no folder. Each fails in its
-                # own way, before the loop has run. Recompiling clears it for the next process.
+                # Numba's cache may be damaged, be on a full disk, or have no folder. Each raises
+                # a different error, before the loop has run. Recompiling clears the cache for the
+                # next process, and this one goes on without it.
                 with suppress(Exception):
                     self._versions[True].recompile()
-        result = self.machine_code(use_cache=False)(*arguments, **named)
-        return result
+        return cast(Result, self.machine_code(use_cache=False)(*arguments, **named))
 
     def machine_code(self, *, use_cache: bool) -> Any:
         """Numba's version of the loop, which calls Numba's versions of the other loops."""

@@ -29,8 +29,9 @@ def write_csv(frames: Iterable[pd.DataFrame], path: Path | None) -> None:
             stream.writelines(_encoded(frames))
             stream.flush()
         return
-    # Excel takes a file for UTF-8 only if a mark leads it. Plain ASCII is spared that mark, which
-    # some programs read as part of the first name; and any block may be the first to need it.
+    # Excel reads a file as UTF-8 only if it starts with a byte order mark. But some programs take
+    # that mark for part of the first name, so a file of plain ASCII gets none. Only the last block
+    # settles which it is, so the text waits in a temporary file.
     with replacing(path) as file, TemporaryFile(dir=path.resolve().parent) as body:
         is_ascii = True
         for block in _encoded(frames):

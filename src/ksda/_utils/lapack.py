@@ -42,7 +42,10 @@ def _routine(library: str, name: str) -> Callable[..., None]:
 
 @lru_cache(maxsize=4096, typed=True)
 def _scalar(value: bytes | int | float, itemsize: int) -> object:
-    """Fortran takes each number by reference. Making these anew costs small matrices dearly."""
+    """A number as Fortran takes it, by reference.
+
+    They are cached because, for a small matrix, making them takes longer than the routine itself.
+    """
     if isinstance(value, bytes):
         return value
     real = ctypes.c_float if itemsize == 4 else ctypes.c_double
@@ -69,8 +72,9 @@ def _call(library: str, name: str, *arguments: bytes | int | float | Floats) -> 
     return status.value
 
 
-def cholesky(matrix: Floats) -> None:
-    """Overwrite a symmetric matrix's lower triangle with L, where matrix = L L'."""
+def cholesky(matrix: Floats, ridge: Floats | float = 0.0) -> None:
+    """Overwrite a symmetric matrix's lower triangle with L, where L L' = matrix + diag(ridge)."""
+    matrix.flat[:: len(matrix) + 1] += ridge
     start = 0
     while start < len(matrix):
         stop = len(matrix) if len(matrix) - start <= _SLAB else start + _PANEL
@@ -118,14 +122,15 @@ def invert_lower(factor: Floats) -> None:
         _call("blas", "trmm", b"R", b"U", b"N", b"N", part.shape[1], len(part), -1.0, bottom, part)
 
 
-def invert_cholesky(matrix: Floats) -> None:
+def invert_cholesky(matrix: Floats, *, may_round: bool = True) -> None:
     """Overwrite a symmetric matrix's lower triangle with the inverse of its Cholesky factor.
 
-    Multiplying by the top half's inverse is faster than solving with its factor, but loses about
-    a digit more. So this is for float32 matrices that have one to spare.
+    With `may_round`, the matrix is halved, and the top half's inverse is used for the rest. That is
+    faster than solving with its factor, but loses about a digit more. So it is for float32
+    matrices that have one to spare.
     """
     size, half = len(matrix), (len(matrix) + 31) // 32 * 16
-    if size > _SLAB:
+    if size > _SLAB or not may_round:
         cholesky(matrix)
         invert_lower(matrix)
         return
@@ -145,10 +150,13 @@ def invert_cholesky(matrix: Floats) -> None:
 
 @compiled
 def _invert_small_cholesky(matrix: Floats) -> bool:
-    """For float32 and up to 128 rows, in a third of LAPACK's time.
+    """`invert_cholesky` for float32 and up to 128 rows, in a third of LAPACK's time.
 
-    With W the inverse so far, and a the next row, l = Wa; W's next row is (−l'W, 1) / √(aᵢ − l'l).
-    Lines of W are padded with zeros, so that every loop has a whole number of vectors.
+    The inverse W grows by a row at a time. Let a be row i of the matrix left of the diagonal, d its
+    diagonal entry, and l = Wa. Row i of W is then (−l'W, 1) / √(d − l'l). The rows of W are padded
+    with zeros, so that every loop has a whole number of vectors.
+
+    Returns whether the matrix was positive definite.
     """
     inverse = np.zeros((len(matrix) + 3, 128), np.float32)
     given, line = np.zeros(128, np.float32), np.zeros(128, np.float32)
@@ -187,15 +195,14 @@ def multiply_by_square(factor: Floats, vectors: Floats) -> Floats:
 def solve_lower(factor: Floats, vectors: Floats, *, transposed: bool = False) -> Floats:
     """Solve L x = v, or L'x = v, for each row v of `vectors`."""
     solved = np.array(vectors, dtype=factor.dtype, order="C")
-    operation = b"N" if transposed else b"T"
-    _call(
-        "blas", "trsm", b"L", b"U", operation, b"N", len(factor), len(solved), 1.0, factor, solved
-    )
+    operation, sizes = b"N" if transposed else b"T", (len(factor), len(solved))
+    _call("blas", "trsm", b"L", b"U", operation, b"N", *sizes, 1.0, factor, solved)
     return solved
 
 
-def solve_cholesky(factor: Floats, right: Floats) -> Floats:
-    """Solve L L' x = right, for L from `cholesky`."""
-    columns = np.array(right.T, dtype=factor.dtype, order="C")
-    _call("lapack", "potrs", b"U", len(factor), len(columns), factor, columns)
+def solve_ridged(matrix: Floats, ridge: Floats | float, right: Floats) -> Floats:
+    """Solve (matrix + diag(ridge)) x = right. The matrix is overwritten by its `cholesky`."""
+    cholesky(matrix, ridge)
+    columns = np.array(right.T, dtype=matrix.dtype, order="C")
+    _call("lapack", "potrs", b"U", len(matrix), len(columns), matrix, columns)
     return columns.T

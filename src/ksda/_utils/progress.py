@@ -1,8 +1,8 @@
 """Progress bars on standard error, or silence."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self, TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     import rich.progress
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 
-class Progress:
+class Progress(AbstractContextManager["Progress"]):
     """One line for each stage of a fit. Use it as a context manager."""
 
     def __init__(self, verbose: bool = False) -> None:
@@ -26,9 +26,6 @@ class Progress:
                 console=console.Console(stderr=True),
                 redirect_stdout=False,
             )
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._display is not None and self._display.tasks:

@@ -12,6 +12,7 @@ MOST_BYTES_IN_MEMORY = 2**29
 
 
 def new_matrix(n_rows: int, n_columns: int) -> Floats:
+    """An unfilled matrix. A large one is backed by a temporary file, which goes when it does."""
     size = 8 * n_rows * n_columns
     if size <= MOST_BYTES_IN_MEMORY:
         return np.empty((n_rows, n_columns))
@@ -25,6 +26,7 @@ def new_matrix(n_rows: int, n_columns: int) -> Floats:
 
 
 def blocks_of(X: Any) -> list[slice]:
+    """Slices of rows that are small enough to copy, even if X is on disk or sparse."""
     return row_blocks(X.shape[0], 2**21 // max(X.shape[1], 1))
 
 

@@ -32,7 +32,8 @@ def divide(
 ) -> Floats:
     """Solve L x = v, or L'x = v, for each row v of `vectors`.
 
-    With few vectors the cost is reading L. By panels, each thread reads only its share.
+    With few vectors, the time goes into reading L from memory. So L is cut into panels of rows,
+    and each thread reads only a piece of each panel.
     """
     solved, panels = vectors.astype(factor.dtype), row_blocks(len(factor), _PANEL)
 

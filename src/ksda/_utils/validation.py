@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -102,12 +103,10 @@ def check_frame(frame: Any) -> None:
     for place, (name, dtype) in enumerate(frame.dtypes.items()):
         if dtype.kind in "biufc":
             continue
-        try:
-            if dtype.kind not in "mM":
+        if dtype.kind not in "mM":  # dates and durations would turn into numbers without complaint
+            with suppress(TypeError, ValueError):
                 frame.iloc[:1000, place].astype(np.float64)
                 continue
-        except (TypeError, ValueError):
-            pass
         raise ValueError(
             f"Column {name!r} of X holds {dtype} values that are not numbers. Drop it, or encode "
             "it, for example with sklearn.preprocessing.OneHotEncoder."
@@ -115,7 +114,7 @@ def check_frame(frame: Any) -> None:
 
 
 def label_column(name: str, values: ArrayLike, first_row: int = 0) -> NDArray[Any]:
-    """One label a row, with none missing."""
+    """The values as a vector with a label for each row. A missing label is an error."""
     column = np.asarray(values)
     if column.dtype.kind == "U" and isinstance(values, list | tuple):
         as_given = np.asarray(values, dtype=object)
@@ -191,18 +190,14 @@ def _target_type(classes: NDArray[Any]) -> str:
     return str(type_of_target(np.tile(classes, 3), input_name="y"))
 
 
-def encode_classes(y: ArrayLike) -> tuple[NDArray[Any], Indices]:
-    classes, labels = encode("y", label_column("y", y))
-    check_classes(classes)
-    return classes, labels
-
-
 def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[Any], Indices]:
     """Return X as floats, the classes, and each row's class number."""
     rows = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
     check_finite(rows)
     check_consistent_length(rows, y)
-    return rows, *encode_classes(y)
+    classes, labels = encode("y", label_column("y", y))
+    check_classes(classes)
+    return rows, classes, labels
 
 
 def lone_classes(units: Indices, labels: Indices) -> Mask:
@@ -212,7 +207,7 @@ def lone_classes(units: Indices, labels: Indices) -> Mask:
 
 
 def check_groups(codes: Indices, labels: Indices) -> None:
-    """`codes` numbers the groups."""
+    """Refuse or warn of groups that hold a whole class. `codes` is each row's group number."""
     alone = lone_classes(codes, labels)
     if alone.all():
         raise ValueError(

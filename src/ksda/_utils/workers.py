@@ -22,9 +22,10 @@ from ksda._utils.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_this_thread = threading.local()
-# BLAS's thread count is process-wide, and only the thread that lowered it can restore it. So one
-# pool at a time limits it. No pool ever waits for that turn, which also keeps a fork from hanging.
+_THREAD_NAME = "ksda-worker"
+# BLAS has one thread count for the whole process, and only the thread that lowered it can restore
+# it. So only the pool that holds this lock limits it. A pool that finds the lock taken goes on
+# without it. Waiting could hang a forked process, in which the lock's holder no longer exists.
 _turn_to_limit = threading.Lock()
 
 
@@ -39,16 +40,13 @@ def _threads_asked_for() -> list[int]:
     return [int(value) for value in values if value.isdecimal() and int(value)]
 
 
-def _mark_as_worker() -> None:
-    _this_thread.is_worker = True
-
-
 class Workers:
     """The threads of one fit or prediction. Use it as a context manager."""
 
     _blas_threads = 1  # what BLAS was allowed before it was last limited
 
     def __init__(self, n_jobs: int | None = None, progress: Progress | None = None) -> None:
+        """With no `n_jobs`, there are as many threads as BLAS was allowed. −1 means every core."""
         self.progress = progress or Progress()
         self._n_jobs = n_jobs
         self._pool: ThreadPoolExecutor | None = None
@@ -77,7 +75,7 @@ class Workers:
             yield from map(function, items)
             return
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.count, initializer=_mark_as_worker)
+            self._pool = ThreadPoolExecutor(self.count, thread_name_prefix=_THREAD_NAME)
             self._exits.callback(self._pool.shutdown, cancel_futures=True)
         pending: deque[Future[Result]] = deque()
         for item in items:
@@ -107,7 +105,7 @@ class Workers:
     @property
     def _serial(self) -> bool:
         # A task that waited on its own pool could deadlock it.
-        return self.count == 1 or getattr(_this_thread, "is_worker", False)
+        return self.count == 1 or threading.current_thread().name.startswith(_THREAD_NAME)
 
 
 SERIAL = Workers(1)  # for callers that want no threads

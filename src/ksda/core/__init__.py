@@ -10,5 +10,10 @@ To learn the method, read in this order:
 6. `calibration.py`: from held-out projections to probabilities.
 
 examples/ksda_from_core.py puts the first five together. `representations/`, `members.py` and
-`stacking.py` then add up several such regressions, each on its own view of the rows.
+`stacking.py` then add up several such regressions, each on its own features of the rows. `model/`
+is what a fitted estimator keeps, and `classifiers/` holds the rules that can end it.
+
+Some words are used throughout. A *centre* is a training row that new rows are compared with. A
+*unit* is a set of rows that are held out together, such as one subject's. A row's *held-out score*
+comes from a fit that did not see its unit. In a formula, ' is the transpose.
 """

@@ -1,11 +1,13 @@
 """Calibrated class probabilities, fitted on held-out projections.
 
-Each subclass is a Gaussian, all with one covariance. A centre is not the mean of the held-out
-rows: it is the subclass's regression target, shrunk by a factor that is kept positive. So noise
-can weaken the evidence for a class but never reverse it.
+Each subclass is taken to be a Gaussian, all with one covariance. Its centre is not the mean of its
+held-out rows, which on noise could land on the wrong side. It is the subclass's *ideal* position,
+where a perfect regression would put it, shrunk by a positive factor. So noise can weaken the
+evidence for a class, but never reverse it.
 
-A rare class lies far out, where it can own that covariance and blur the common classes. So the
-logarithms of the classes' regression scores are a second kind of evidence, and both are weighed.
+The axes stretch the direction of a rare class. Its noise can then dominate the shared covariance,
+and blur the common classes. So the logarithms of the classes' regression scores are a second kind
+of evidence. A logistic regression on the held-out rows weighs the two kinds.
 """
 
 from dataclasses import dataclass, replace
@@ -18,11 +20,11 @@ from ksda._utils.arrays import Floats, Indices, indicators
 from ksda.core.classifiers.base import Rule
 from ksda.core.subclasses.ordering import Partition
 
-_OFFSET_SPREAD = 0.5
+_OFFSET_SPREAD = 0.5  # the standard deviation of the prior on each class's offset
 _LEAST_SLOPE = 1e-3
-_SLOPE_CAUTION = 50.0
-_LEAST_TRUST = 0.01
-_FAR_LOGIT_RANGE = 20.0
+_SLOPE_CAUTION = 50.0  # multiplies the squared standard error of an axis's own slope
+_LEAST_TRUST = 0.01  # the share of the evidence that is kept even if it looks like chance
+_FAR_LOGIT_RANGE = 20.0  # caps the spread of the logits of a row far from the training rows
 _KIND_RIDGE = 0.1
 # Scores below about this count as nearly 0, where a logarithm would run away.
 _SCORE_FLOOR = 0.1
@@ -34,8 +36,8 @@ _MOST_STEPS, _LEAST_GAIN = 100, 1e-6  # of Newton's method, in log-likelihood
 def _slopes(points: Floats, ideal: Floats, weights: Floats) -> Floats:
     """How much of its ideal position a row keeps along each axis.
 
-    The axes were picked to differ in just this, so their slopes are pulled towards the common
-    one unless they differ by well over their standard errors.
+    The axes were sorted by nearly this quantity, so their slopes differ even by chance. Each is
+    therefore pulled towards the common slope, unless they differ by well over their errors.
     """
     sizes = np.maximum(weights @ ideal**2, 1e-300)
     slopes = weights @ (points * ideal) / sizes
@@ -115,16 +117,21 @@ class CalibratedClassifier(Rule):
     ) -> Self:
         """`ideals` is where each subclass would project if the regression were perfect.
 
+        `held_out` and `fitted` are rows × axes, and `weights` says how much each row counts.
         `chance_gain` is twice the log-likelihood that tuning could have gained on pure noise.
         """
         labels = partition.classes[subclasses]
         mass = np.bincount(labels, weights)
         rows, scored = weights > 0, mass > 0
         if rows.sum() < _FEWEST_ROWS or scored.sum() < max(2, len(scored) / 2):
-            return cls._uncalibrated(fitted, subclasses, ideals, partition)
+            # Follow the training rows' own projections instead, with about two-to-one confidence.
+            evidence = Evidence.fit(fitted, subclasses, np.ones(len(fitted)), ideals, partition)
+            margin, count = float(np.ptp(evidence(fitted), axis=1).mean()) or 1.0, len(mass)
+            return cls(evidence, np.log(2) / margin, np.zeros(count), np.full(count, 1 / count))
         evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition)
 
-        # A class of one row cannot be held out. It takes the others' sharpness, and its own share.
+        # A class of one row cannot be held out, so it is left out of the calibration. It gets no
+        # offset, and the prior of a single row.
         offsets, renumbered = np.zeros(len(scored)), np.cumsum(scored) - 1
         by_class = indicators(partition.classes, len(scored))
         score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))])) @ by_class
@@ -135,18 +142,6 @@ class CalibratedClassifier(Rule):
         mass[~scored] = mass.sum() / partition.sizes.sum()
         priors = mass / mass.sum()
         return cls(evidence, float(sharpness), offsets, priors, score_map, float(score_weight))
-
-    @classmethod
-    def _uncalibrated(
-        cls, fitted: Floats, subclasses: Indices, ideals: Floats, partition: Partition
-    ) -> Self:
-        """Follow the training rows' own projections, with about two-to-one confidence."""
-        evidence = Evidence.fit(fitted, subclasses, np.ones(len(fitted)), ideals, partition)
-        count = len(partition.counts)
-        margin = float(np.ptp(evidence(fitted), axis=1).mean())
-        return cls(
-            evidence, np.log(2) / (margin or 1.0), np.zeros(count), np.full(count, 1 / count)
-        )
 
     def logits(self, points: Floats) -> Floats:
         logits = self.sharpness * self.evidence(points) + self.offsets + np.log(self.priors)
@@ -198,18 +193,21 @@ def _calibrate(
 ) -> tuple[Floats, Floats]:
     """The likeliest weight of each kind of evidence, and the likeliest offset of each class.
 
-    Both are shrunk towards 0 if they explain the labels little better than chance could.
+    `kinds` is kinds × rows × classes. The weights and the offsets are both shrunk towards 0 if
+    they explain the labels little better than chance could.
     """
     n_kinds, n_classes, total = len(kinds), kinds.shape[2], weights.sum()
     shares = np.bincount(labels, weights) / total
     log_shares = np.log(shares)
-    # One row's worth of doubt keeps the weights finite when the classes separate perfectly.
+    # If the classes separated perfectly, the weights would grow without end. So the targets are
+    # softened, as if there were one more row whose class was drawn at random.
     targets = (total * indicators(labels, n_classes) + shares) / (total + 1) * weights[:, None]
     kinds = kinds - kinds.mean(axis=2, keepdims=True)
     units = np.sqrt((kinds**2).mean(axis=2) @ weights / total)
     units[units == 0] = 1.0
     kinds /= units[:, None, None]
-    # The offsets may lean freely along the log class shares, but only a little otherwise.
+    # The prior covariance of the offsets. They may freely strengthen or weaken the effect of the
+    # classes' sizes, but may favour a single class only a little.
     spread = _OFFSET_SPREAD**2 * np.eye(n_classes) + 100 * np.outer(log_shares, log_shares)
 
     kept = np.arange(n_kinds)
@@ -221,9 +219,10 @@ def _calibrate(
     else:
         return _LEAST_TRUST * _LEAST_SLOPE * np.eye(n_kinds)[0] / units, np.zeros(n_classes)
     deviance = -2 * float(targets.sum(axis=0) @ log_shares)
-    # A handful of rows could not gain the usual margin even by separating perfectly.
+    # With a handful of rows, even a perfect separation would gain less than `chance_gain`.
     chance_gain = min(chance_gain, deviance / 5)
-    # Squared, since discounting clear evidence would hand borderline rows to the largest class.
+    # The ratio is squared so that clear evidence keeps nearly its full weight. Any less would let
+    # the priors give the borderline rows to the largest class.
     trust = max(1 - (chance_gain / max(deviance - 2 * loss, chance_gain)) ** 2, _LEAST_TRUST)
     slopes, offsets = np.zeros(n_kinds), found[len(kept) :]
     slopes[kept] = found[: len(kept)]
@@ -235,7 +234,7 @@ def _likeliest(
 ) -> tuple[Floats, float]:
     """The kinds' weights followed by the offsets, by Newton's method; and the penalised loss."""
     count, weights = len(kinds), targets.sum(axis=1, keepdims=True)
-    # The slight ridge settles the split between two kinds that say the same.
+    # If two kinds say the same, any split of weight between them fits. A slight ridge picks one.
     penalty, flat = np.pad(offset_penalty, (count, 0)), kinds.reshape(count, -1)
     penalty[:count, :count] = _KIND_RIDGE * (np.eye(count) - 1 / count)
 
@@ -262,11 +261,11 @@ def _likeliest(
         hessian[count:, :count] = hessian[:count, count:].T
         hessian[count:, count:] += np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
         step = np.linalg.solve(hessian + 1e-9 * np.eye(len(hessian)), gradient)
-        while (
-            step @ gradient > _LEAST_GAIN and not (trial := evaluate(parameters - step))[0] < loss
-        ):
+        while step @ gradient > _LEAST_GAIN:  # halve the step until it lowers the loss
+            if (trial := evaluate(parameters - step))[0] < loss:
+                break
             step /= 2
-        if not step @ gradient > _LEAST_GAIN:
+        else:
             return parameters - step, loss
         parameters, (loss, probabilities) = parameters - step, trial
     return parameters, loss

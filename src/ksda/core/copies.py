@@ -10,6 +10,8 @@ from ksda._utils.arrays import Floats, Indices, Mask, row_blocks
 Keys = NDArray[np.uint64]
 
 _MOST_LEVELS = 20  # a column with more values than this is a measurement, and not a coarse scale
+# A row floods the data if it is repeated this many times as often as a typical row, and makes up
+# more than one row in this many.
 _FLOOD = 20
 
 
@@ -33,7 +35,7 @@ def row_keys(X: NDArray[Any], salt: int = 0) -> Keys:
 
 
 def row_ranks(X: Floats) -> Indices:
-    """Number the distinct rows in dictionary order, which shifting and scaling X preserve."""
+    """Number the distinct rows in dictionary order. Shifting or scaling X changes no number."""
     bits = np.add(X, 0.0, dtype=np.float64, order="C").view(np.int64)  # + 0.0 unifies ±0
     blocks = row_blocks(len(X), 2**20 // X.shape[1])
     for rows in blocks:  # with these bits flipped, big-endian floats sort as their bytes do
@@ -55,19 +57,20 @@ def repeats_are_natural(distinct: Floats, counts: Indices) -> bool:
 
     `counts` says how often each distinct row occurs. `distinct` holds them, or a sample of them.
     """
-    # Two estimates of how many rows the columns could make, as logarithms: one from the values'
-    # frequencies, and one from their number. Both are compared with twice the rows that exist.
+    # Two estimates of how many distinct rows the columns could make, as logarithms. `cells` goes by
+    # the number of values in each column, and `entropy` also by how often each occurs. Both are
+    # compared with `seen`, the logarithm of twice the distinct rows that there are.
     entropy = cells = 0.0
     seen = np.log(2 * len(counts))
     for column in distinct.T:
         shares = np.unique(column, return_counts=True)[1] / len(column)
         entropy -= float(shares @ np.log(shares))
         cells += np.log(len(shares))
-        # One-hot columns depend on each other, which can double the entropy but no more.
+        # Adding the columns' entropies overstates that of one-hot columns, by up to twice.
         if len(shares) > _MOST_LEVELS or entropy > 2 * seen:
             return False
-    # Chance repeats rows unevenly. Rows that are all repeated equally often, on a grid that they
-    # leave mostly empty, were measured that often on purpose.
+    # Chance repeats some rows more than others. If all are repeated about equally often, although
+    # most possible rows never occur, then each sample was measured that often on purpose.
     are_replicates = counts.var() <= counts.mean() / 4 and entropy > seen + 2
     return bool(cells <= seen or (np.median(counts) > 3 and not are_replicates))
 

@@ -1,8 +1,17 @@
 """From kernel ridge regression on subclass indicators to the discriminant axes.
 
-The between-subclass scatter is Φ B B' Φ'. Maximising it against the total scatter plus αI gives
-the axes A V, where (K_c + αI) A = B and V holds the eigenvectors of the small matrix B' K_c A.
-B is the subclass indicators times a small matrix, so a regression on those is all that is needed.
+A good axis spreads the subclasses of different classes apart, relative to the spread of all the
+rows. Let Φ hold the n rows in feature space as columns, and let p_s be subclass s's share of them.
+Let e_s be its indicator divided by its size, so that Φ e_s is its mean. The scatter between the
+subclasses is then Φ B B' Φ', where
+
+    B B' = Σ p_s p_t (e_s − e_t)(e_s − e_t)'        over pairs of subclasses of different classes
+
+Maximising that against the total scatter plus αI gives the axes Φ A V. Here (K_c + αI) A = B for
+the centred Gram matrix K_c, and V holds the eigenvectors of the small matrix B' K_c A.
+
+The equation for A is a kernel ridge regression on B, and B is the subclass indicators times a small
+matrix. So a regression on the indicators is all that is needed, and no n × n eigenproblem.
 """
 
 from dataclasses import dataclass
@@ -17,12 +26,13 @@ _NEGLIGIBLE = 1e-10
 
 
 def between_factor(partition: Partition, priors: Floats | None) -> Floats:
-    """The row of B for a member of each subclass."""
+    """The small matrix, subclasses × (subclasses − 1), that turns the indicators into B."""
     shares = partition.shares
     if priors is not None:
         shares = shares * (priors / np.bincount(partition.classes, shares))[partition.classes]
     links = np.outer(shares, shares) * (partition.classes[:, None] != partition.classes)
-    # Σ p_s p_t (e_s − e_t)(e_s − e_t)' is a graph Laplacian, whose one null vector is constant.
+    # The sum over pairs is the Laplacian matrix of a graph with these links. Its first eigenvalue
+    # is 0, and the other eigenvectors give its square root.
     values, vectors = np.linalg.eigh(np.diag(links.sum(axis=1)) - links)
     return np.asarray(vectors[:, 1:] * np.sqrt(values[1:]) / partition.sizes[:, None])
 
@@ -30,6 +40,7 @@ def between_factor(partition: Partition, priors: Floats | None) -> Floats:
 def subclass_means(
     values: Floats, subclasses: Indices, count: int, weights: Floats | None = None
 ) -> Floats:
+    """Subclasses × columns: the mean of the rows of `values` in each of `count` subclasses."""
     membership = indicators(subclasses, count) * (1.0 if weights is None else weights[:, None])
     return np.asarray(membership.T @ values / membership.sum(axis=0)[:, None])
 
@@ -48,7 +59,10 @@ class Axes:
     def fit(
         cls, means: Floats, fitted: Floats, partition: Partition, priors: Floats | None = None
     ) -> Self:
-        """`fitted` holds training rows' regression scores, `means` their mean in each subclass."""
+        """`fitted` holds training rows' regression scores, `means` their mean in each subclass.
+
+        The first axis gets a variance of 1 on those rows. `priors` replaces the classes' shares.
+        """
         factor = between_factor(partition, priors)
         scores, means = fitted @ factor, means @ factor
         small = (factor.T * partition.sizes) @ means
@@ -65,7 +79,11 @@ class Axes:
 
 
 def axis_signs(means: Floats, partition: Partition) -> Floats:
-    """Put the first class whose mean is off-centre on the negative side; failing that, subclass."""
+    """A factor of ±1 for each axis, since an eigenvector's own sign is arbitrary.
+
+    It puts the first class whose mean is not about 0 on the negative side. If the classes' means
+    are all about 0 on an axis, the subclasses' `means` decide in the same way.
+    """
     membership = indicators(partition.classes, len(partition.counts)).T * partition.sizes
     candidates = np.vstack([membership @ means / membership.sum(axis=1)[:, None], means])
     first = np.argmax(np.abs(candidates) >= 1e-3 * np.abs(candidates).max(axis=0), axis=0)

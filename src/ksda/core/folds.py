@@ -1,6 +1,6 @@
 """Which rows are held out together, and the folds that they are dealt into.
 
-A *unit* is a set of rows that leave together: a group, the copies of a row, or a single row.
+A *unit* is a set of rows that are held out together: a group, the copies of a row, or a single row.
 """
 
 from dataclasses import dataclass
@@ -31,6 +31,7 @@ class Folds:
 
     @classmethod
     def of_single_rows(cls, n_rows: int) -> Self:
+        """For rows that are all independent, and count alike."""
         rows = np.arange(n_rows)
         return cls(rows, rows % N_FOLDS, np.ones(n_rows), rows)
 
@@ -41,7 +42,10 @@ class Folds:
 
     @cached_property
     def shared_units(self) -> list[Indices]:
-        """The units of more than one row, as matrices with one unit's rows on each line."""
+        """The units of more than one row, in batches of equal size that can be solved together.
+
+        Each batch is a matrix, with the numbers of one unit's rows on each line.
+        """
         sizes = np.bincount(self.units)[self.units]
         order = np.argsort(self.units, kind="stable")
         batches = []
@@ -52,7 +56,10 @@ class Folds:
 
 
 def splitting_lone_classes(units: Indices, labels: Indices) -> Indices:
-    """A class within one unit would vanish with it, so each of its rows becomes a unit."""
+    """Make a unit of each row of any class that lies wholly within one unit.
+
+    Holding that unit out would leave no rows to learn the class from.
+    """
     alone = lone_classes(units, labels)[labels]
     units = np.where(alone, units.max() + 1 + np.arange(len(units)), units)
     return np.unique(units, return_inverse=True)[1]
@@ -73,10 +80,10 @@ def make_folds(
 
 
 def merge_folds(scores: list[Floats], folds: Indices) -> Floats:
-    """Take each row from the scores that were made without its fold, unless one set serves all."""
+    """Take each row of fold f from `scores[f]`. A single matrix of scores serves every fold."""
     return scores[0] if len(scores) == 1 else np.choose(folds[:, None], scores)
 
 
 def sparing_classes(held: Mask, labels: Indices) -> Mask:
-    """The held-out rows, less those of any class that would vanish with them."""
+    """The `held` rows, except those of a class that would have no rows left to train on."""
     return np.asarray(held & (np.bincount(labels, ~held)[labels] > 0))

@@ -1,16 +1,19 @@
 """Nonparametric discriminant analysis in a kernel's feature space.
 
-It is no regression, so it has no solver: its result is the discriminant axes themselves.
+The rows get explicit coordinates in that space, within the span of some landmark rows, and the
+linear method then runs on those. A pivoted Cholesky factorisation gives the same span as kernel
+PCA, at a tenth of the cost. No regression is involved, so this needs no `Solver`.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import svd
+from scipy.linalg.lapack import dpstrf
 
-from ksda._utils.arrays import Floats, row_blocks
+from ksda._utils import lapack
+from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda._utils.workers import Workers
-from ksda.core.kernels.coordinates import Coordinates
 from ksda.core.kernels.operations import gram
 from ksda.core.members import Member
 from ksda.core.model.projection import Term
@@ -25,6 +28,8 @@ _ROWS_WORTH_THREADS = 600
 
 @dataclass(frozen=True, eq=False)
 class KernelNDA:
+    """The settings of the method. `nonparametric.py` says what they do."""
+
     n_neighbors: int
     n_components: int | None
     priors: Floats | None
@@ -37,11 +42,12 @@ class KernelNDA:
         features, own = scaling(rows.X), scaling(landmarks.X)
         centres = kernel.centres(own, landmarks.positions)
         with member.explaining_failure():
-            coordinates = Coordinates.of(gram(kernel, own, centres))
-        strips = row_blocks(len(rows), _STRIP_ROWS)
-        points = np.vstack(
-            workers.map(lambda s: coordinates(gram(kernel, features[s], centres)), strips)
-        )
+            pivots, factor = _pivoted_cholesky(gram(kernel, own, centres))
+
+        def coordinates(strip: slice) -> Floats:
+            return lapack.solve_lower(factor, gram(kernel, features[strip], centres)[:, pivots])
+
+        points = np.vstack(workers.map(coordinates, row_blocks(len(rows), _STRIP_ROWS)))
         usable = rows.is_outside_floods
         labels, mean = rows.labels[usable], points.mean(axis=0, where=usable[:, None])
         points -= mean
@@ -55,17 +61,30 @@ class KernelNDA:
                 weights=rows.folds.weights[usable],
                 priors=self.priors,
             )
-        expansion = KernelExpansion(kernel, centres, coordinates.coefficients(axes), -mean @ axes)
+        coefficients = np.zeros((len(centres), axes.shape[1]))
+        coefficients[pivots] = lapack.solve_lower(factor, axes.T, transposed=True).T
+        expansion = KernelExpansion(kernel, centres, coefficients, -mean @ axes)
         return Term(scaling, expansion), points @ axes, values
+
+
+def _pivoted_cholesky(matrix: Floats) -> tuple[Indices, Floats]:
+    """The rows that span the feature space, and the Cholesky factor of their Gram matrix."""
+    size = max(float(np.diag(matrix).max()), 1e-300)
+    factor, order, rank, _ = dpstrf(matrix, tol=1e-12 * size, lower=1)
+    order, factor = order - 1, np.tril(factor[:, :rank])
+    unspanned = np.diag(matrix)[order[rank:]] - (factor[rank:] ** 2).sum(axis=1)
+    if not rank or (unspanned < -1e-4 * size).any():
+        raise np.linalg.LinAlgError("The Gram matrix is not positive semi-definite.")
+    return order[:rank], np.ascontiguousarray(factor[:rank])
 
 
 def rotation(own: Floats, fitted: Floats, rows: Rows, centres: Floats) -> Floats:
     """The matrix that turns one fold's axes onto the full fit's, judged by the rows that both saw.
 
-    `own` and `fitted` hold those rows on each set of axes. The full fit has seen the held-out rows,
-    so its class `centres` lean towards them, and a free rotation could pass their labels on. So
-    the span of the fold's own centres is laid on that of the full fit's, and only what is left of
-    the axes is matched row by row.
+    `own` and `fitted` hold those rows on each set of axes. Matching them row by row would be
+    simplest. But the full fit has seen the held-out rows, so that could pass their labels on.
+    So the fold's class means are first turned onto the full fit's, which are `centres`. Only the
+    axes that those means do not span are matched row by row.
     """
     roots = np.sqrt(np.bincount(rows.labels, rows.folds.weights))[:, None]
     means = class_means(own, rows.labels, rows.weights)
@@ -73,9 +92,8 @@ def rotation(own: Floats, fitted: Floats, rows: Rows, centres: Floats) -> Floats
     rank = min(int(np.sum(strengths > 1e-10 * strengths[0])), len(centres) - 1)
     turn = left[:, :rank] @ right[:rank]
     if rank < len(strengths):
-        inner, _, outer = svd(
-            (own @ left[:, rank:]).T @ fitted @ right[rank:].T, full_matrices=False
-        )
+        matches = (own @ left[:, rank:]).T @ fitted @ right[rank:].T
+        inner, _, outer = svd(matches, full_matrices=False)
         turn += left[:, rank:] @ inner @ outer @ right[rank:]
     turned = own @ turn
     return np.asarray(turn * np.vdot(turned, fitted) / max(np.vdot(turned, turned), 1e-300))

@@ -19,7 +19,15 @@ from ksda.core.solvers.exact import ExactSolver
 
 @dataclass(frozen=True)
 class Member:
-    """One kernel ridge regression. A model adds up the scores of a few.
+    """One kernel ridge regression. A model is a weighted sum of the scores of a few.
+
+    For X of n rows × columns, the representation r gives n × features, and the member's scores are
+
+        kernel(r(X), centres) · A + b        (n × outputs)
+
+    The `solver` finds the centres, A and b from the training rows, with the ridge `alpha`. The
+    local solver has one such sum in each cell. A member only describes the regression, and is
+    hashable, so that a search can remember its result. `solve_members` gives its `Solution`.
 
     `block` holds the columns that the representation is meant for, or None if that is all of them.
     """
@@ -46,7 +54,10 @@ class Member:
 
     @contextmanager
     def explaining_failure(self) -> Iterator[None]:
-        """For a solve that must succeed, so that a failure is the user's to hear of."""
+        """Turn a failed factorisation into an error that tells the user what to change.
+
+        A search does without this, since it can simply pass over a candidate that fails.
+        """
         try:
             yield
         except np.linalg.LinAlgError:
@@ -65,7 +76,10 @@ def solve_members(
     *,
     parallel: bool = False,
 ) -> list[Solution]:
-    """A cross-fitted member is solved once for new rows, and once more for each fold's scores."""
+    """Each member's solution. `features_under(scaling)` gives the training rows' features.
+
+    A cross-fitted member is solved once for new rows, and once more for each fold's scores.
+    """
 
     def solve(member: Member) -> Solution:
         features, solver = features_under(member.scaling), member.solver
@@ -75,10 +89,7 @@ def solve_members(
     needed = list(dict.fromkeys(each for member in members for each in (member, *member.by_fold)))
     solutions = workers.map(solve, needed, parallel=parallel, label="Solving")
     solved = dict(zip(needed, solutions, strict=True))
-    return [
-        replace(
-            solved[member],
-            held_out=merge_folds([solved[each].held_out for each in member.by_fold], folds.numbers),
-        )
-        for member in members
-    ]
+    for member in members:
+        held_out = merge_folds([solved[each].held_out for each in member.by_fold], folds.numbers)
+        solved[member] = replace(solved[member], held_out=held_out)
+    return [solved[member] for member in members]

@@ -1,4 +1,8 @@
-"""Nonparametric discriminant analysis (Fukunaga and Mantock)."""
+"""Nonparametric discriminant analysis (Fukunaga and Mantock).
+
+Its scatter between the classes compares each row with its nearest neighbours in the other classes,
+and not with their means. So the axes follow the boundary, whatever the shapes of the classes.
+"""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -7,7 +11,8 @@ from ksda._utils.arrays import Floats, Indices
 from ksda.core.kernels.operations import nearest_rows
 from ksda.core.scatter import leading_axes, ridged, within_scatter
 
-# Unless more are asked for. The scatter has full rank, which in feature space is the row count.
+# The most axes to keep, unless more are asked for. This scatter has full rank, so in a kernel's
+# feature space there would be about as many axes as rows.
 MOST_AXES = 100
 
 
@@ -27,11 +32,8 @@ def nonparametric_axes(
     Neighbours are found among `places`, which are the points themselves by default.
     """
     weights = np.ones(len(points)) if weights is None else weights
-    emphasis = (
-        weights if priors is None else weights * (priors / np.bincount(labels, weights))[labels]
-    )
     places = points if places is None else places
-    between = _between_scatter(points, places, labels, n_neighbors, weights, emphasis)
+    between = _between_scatter(points, places, labels, n_neighbors, weights, priors)
     within = within_scatter(points, labels, weights)
     within = ridged(within, max(ridge, 1e-14 * np.trace(within)))
     axes, values = leading_axes(between, within, most or max(MOST_AXES, int(labels.max())))
@@ -45,13 +47,14 @@ def _between_scatter(
     labels: Indices,
     n_neighbors: int,
     weights: Floats,
-    emphasis: Floats,
+    priors: Floats | None,
 ) -> Floats:
     """Σ w (x − M)(x − M)' / n, with M the mean of x's neighbours in another class.
 
     w = min(r, r') / (r + r') compares the distances to the last neighbour in x's own class and in
     the other. It is ½ on the boundary between them, and falls away from it.
     """
+    emphasis = 1.0 if priors is None else (priors / np.bincount(labels, weights))[labels]
     members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     own_reach = np.full(len(points), np.nan)
     for rows in members:
@@ -66,18 +69,11 @@ def _between_scatter(
         nearness = np.divide(
             np.minimum(own, reach), own + reach, out=np.full(len(own), 0.5), where=own > 0
         )
-        nearness *= emphasis[others]
-        count, pulls = found.shape[1], weights[rows[found]]
-        averager = csr_array(
-            (
-                (pulls / pulls.sum(axis=1, keepdims=True)).ravel(),
-                rows[found].ravel(),
-                np.arange(0, found.size + 1, count),
-            ),
-            shape=(len(others), len(points)),
-        )
+        nearness *= (weights * emphasis)[others]
+        shares = weights[rows[found]] / weights[rows[found]].sum(axis=1, keepdims=True)
+        entries = shares.ravel(), rows[found].ravel(), np.arange(0, found.size + 1, found.shape[1])
         gaps = points[others]
-        gaps -= averager @ points
+        gaps -= csr_array(entries, shape=(len(others), len(points))) @ points
         gaps *= np.sqrt(nearness)[:, None]
         scatter += gaps.T @ gaps
     return scatter / len(points)

@@ -27,7 +27,11 @@ def class_quotas(class_sizes: Indices, size: int) -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`units` gives one number to rows that leave together: a group, or the copies of a sample."""
+    """Training rows, sorted by class. Each array has a line for each row.
+
+    `units` gives one number to rows that are held out together. They are the caller's groups, or,
+    if `units_are_copies`, the copies of one sample.
+    """
 
     X: Floats
     labels: Indices
@@ -90,17 +94,19 @@ class Rows:
         votes[self.class_sizes[self.labels] == 1] = 0.0
         if self.weights is None or not votes.any():
             return votes
-        # Uneven weights leave less evidence: as much as Kish's effective number of rows.
+        # Rows with uneven weights say less than as many equal ones. So the votes are scaled to
+        # sum to the number of equal rows that would say as much (Kish's effective sample size).
         votes *= self.weights
         return np.asarray(votes * votes.sum() / (votes @ self.weights))
 
     @cached_property
     def is_outside_floods(self) -> Mask:
+        """Marks all rows but the surplus copies of one that is repeated very often."""
         copies = self.units if self.units_are_copies else np.arange(len(self))
         return without_floods(copies, self.labels)
 
     def mean_and_error(self, values: Floats) -> tuple[float, float]:
-        """The mean of a value for each row, by their votes, and its standard error over units."""
+        """The mean of the rows' values, weighed by `votes`, and its standard error over units."""
         mean = float(np.average(values, weights=self.votes))
         by_unit = np.bincount(self.folds.units, self.votes * (values - mean))
         return mean, float(np.linalg.norm(by_unit) / self.votes.sum())

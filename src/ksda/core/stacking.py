@@ -10,6 +10,7 @@ from ksda._utils.arrays import Floats
 
 
 def squared_error(scores: Floats, targets: Floats, row_weights: Floats) -> float:
+    """A member's loss: the weighted mean, over the rows, of ‖scores − targets‖²."""
     errors, total = scores - targets, row_weights.sum()
     return float(row_weights @ np.einsum("ij,ij->i", errors, errors) / total) if total else 1.0
 
@@ -25,10 +26,12 @@ def simplex_weights(products: Floats, n_rows: float, strength: float) -> Floats:
     """The w ≥ 0 with Σw = 1 that minimises w'Pw + λ‖w − v‖², in units of the least loss.
 
     P holds the mean products of the members' errors, so w'Pw is the squared error of their sum.
-    Few rows cannot tell how members complement each other. So w is pulled towards v, which goes
-    by each member's own loss: v ∝ exp(−√n × its excess over the least). λ is `strength` / n.
+    With few rows P is noisy, and the best w for it would not be the best on new rows. So w is
+    pulled towards v, which needs only each member's own loss: v ∝ exp(−√n × loss / least loss).
+    λ is `strength` / n, so the pull fades as the number of rows n grows.
 
-    As Σw = 1, the whole is w'R'Rw for some R, and w ∝ the u ≥ 0 that minimises ‖Ru − R⁻ᵀ1‖².
+    Since Σw = 1, the whole objective can be written as w'R'Rw. Its minimum is in proportion to the
+    u ≥ 0 that minimises ‖Ru − R⁻ᵀ1‖², which is a non-negative least squares problem.
     """
     losses, identity = np.diag(products) + 1e-9, np.eye(len(products))
     by_loss = softmax(-(n_rows**0.5) * losses / losses.min())

@@ -34,7 +34,10 @@ class Stream(Protocol[Item]):
         """Combine all items into one. `combine` must not change its arguments."""
 
     def stack(self, like: NDArray[Any], label: str) -> Any:
-        """Join items that have a line for each row, with the type and trailing shape of `like`."""
+        """Join items that are arrays, with a line for each row, into one array.
+
+        It has the type of `like`, and its shape but for the number of lines.
+        """
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """The smooth nearest-neighbour rule for two classes (Pujol and Masip, 2009).
 
-Each Gabriel pair's bisector gives a rule h_p(x) = ±1. With A_lp = h_p(x_l) and w0 uniform, their
-weights are w = (A'A + λ²I)⁻¹(A'y + λ²w0).
+Take each pair p of rows from the two classes with no third row between them (see gabriel.py). The
+plane halfway between them gives a rule h_p(x) = ±1, and the score is Σ w_p h_p(x). With labels
+y = ±1, A_lp = h_p(x_l) and equal weights w0, the weights are w = (A'A + λ²I)⁻¹(A'y + λ²w0).
 """
 
 from dataclasses import dataclass, replace
@@ -65,17 +66,16 @@ def _weights(votes: Floats, targets: Floats, penalties: list[float]) -> Floats:
     residuals = targets - votes @ uniform
     is_dual = len(votes) < votes.shape[1]
     gram, right = (votes @ votes.T, residuals) if is_dual else (votes.T @ votes, residuals @ votes)
-    solutions = []
-    for penalty in penalties:
-        factor = gram.copy()
-        factor.flat[:: len(gram) + 1] += max(penalty, 1e-12 * np.trace(gram))
-        lapack.cholesky(factor)
-        solutions.append(lapack.solve_cholesky(factor, right[:, None])[:, 0])
-    return np.asarray(uniform + (np.array(solutions) @ votes if is_dual else solutions))
+    ridges = np.maximum(penalties, 1e-12 * np.trace(gram))
+    solutions = np.hstack([lapack.solve_ridged(gram.copy(), r, right[:, None]) for r in ridges]).T
+    return np.asarray(uniform + (solutions @ votes if is_dual else solutions))
 
 
 def _best_penalty(votes: Floats, targets: Floats, pairs: Indices) -> float:
-    """A fold's rows leave together with the rules that they made, which would vouch for them."""
+    """The λ² with the fewest errors in cross-validation.
+
+    A rule is always right about the two rows that made it, so it is held out with either of them.
+    """
     penalties = [float(factor * (targets @ targets)) for factor in _PENALTIES]
     errors = np.zeros(len(penalties))
     folds = np.arange(len(votes)) % _FOLDS

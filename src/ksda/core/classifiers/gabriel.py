@@ -1,7 +1,8 @@
 """Pairs of rows from two classes whose diameter sphere holds no third row.
 
-Row z lies inside the sphere of (a, b) when (a − z)'(b − z) < 0. Nearly every pair is spoilt by a
-near neighbour of one of its ends, so only the few that survive those meet all the rows.
+Row z lies inside the sphere of (a, b) when (a − z)'(b − z) < 0. Testing every pair against every
+row would take cubic time. But if a sphere holds a row, it nearly always holds a near neighbour of a
+or b. So those are tested first, and only the few pairs that pass are tested against all the rows.
 """
 
 import numpy as np
@@ -40,7 +41,7 @@ def gabriel_pairs(points: Floats, n_first: int, most: int) -> Indices:
 def _shortlist(
     points: Floats, n_first: int, neighbours: Indices, most: int
 ) -> tuple[Indices, Floats]:
-    """The shortest pairs that no neighbour of either end spoils, and their squared lengths."""
+    """The shortest pairs whose sphere holds no neighbour of an end, and their squared lengths."""
     later = points[n_first:]
     later_steps = [_steps(later, third) for third in points[neighbours[n_first:].T]]
     pairs, lengths = np.empty((0, 2), np.intp), np.empty(0)
@@ -62,6 +63,6 @@ def _shortlist(
 
 
 def _steps(ends: Floats, thirds: Floats) -> tuple[Floats, Floats]:
-    """(a − z)'(b − z) is step'b − offset."""
+    """For ends a and third rows z, the step and offset with (a − z)'(b − z) = step'b − offset."""
     steps = ends - thirds
     return steps, np.einsum("ij,ij->i", steps, thirds)

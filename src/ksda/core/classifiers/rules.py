@@ -77,10 +77,8 @@ def fit_rule(
 
 def smooth_rule(points: Floats, labels: Indices, smoothing: float | None, most: int) -> OneVsOne:
     sides = [points[labels == label] for label in range(labels.max() + 1)]
-    return OneVsOne(
-        len(sides),
-        [BoundaryHyperplanes.fit(*two, smoothing, most) for two in combinations(sides, 2)],
-    )
+    rules = (BoundaryHyperplanes.fit(*two, smoothing, most) for two in combinations(sides, 2))
+    return OneVsOne(len(sides), list(rules))
 
 
 def offers(classifier: Any, method: str) -> bool:

@@ -1,7 +1,6 @@
 """Class-conditional conformal prediction, from the training rows' held-out projections."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -11,23 +10,21 @@ from ksda.core.classifiers.base import Rule
 _MOST_ROWS_A_CLASS = 10_000
 
 
-def check_level(level: Any) -> float:
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
-    return float(level)
-
-
 def probability_floors(
     rule: Rule, held_out: Floats, labels: Indices, level: float, weights: Floats | None = None
 ) -> Floats:
     """For each class, the probability below which it is ruled out.
 
-    That lies midway between the ⌊(1 − level)(n + 1)⌋-th smallest that its own n rows gave it and
-    the one below, or at 0 if n is too few. The half step makes up for the tuning, which has seen
-    those rows' scores: without it, classes of 25 rows are covered 2 points too seldom.
-    Weighted rows count as the fewer equal ones that would be as informative.
+    Take the held-out probabilities that the class's own n rows gave it, in order. The floor lies
+    midway between number ⌊(1 − level)(n + 1)⌋ and the one before, or at 0 if n is too few for that.
+
+    The usual floor would be half a step higher. But the tuning has seen these rows' scores, which
+    flatters them: with that floor, classes of 25 rows were covered 2 points too seldom. Rows with
+    uneven weights count as the smaller number of equal rows that would say as much.
     """
-    miss, floors = 1 - check_level(level), np.zeros(labels.max() + 1)
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
+    miss, floors = 1 - float(level), np.zeros(labels.max() + 1)
     for label in range(len(floors)):
         rows = np.flatnonzero(labels == label)
         rows = rows[:: len(rows) // _MOST_ROWS_A_CLASS + 1]

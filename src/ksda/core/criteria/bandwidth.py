@@ -1,7 +1,8 @@
 """The search for the σ and the subclasses that maximise a criterion.
 
-One pass gives the value and the slope for every partition, so all are searched together: cubics
-through neighbouring passes predict the peaks, and the next pass goes to the most promising.
+One pass over the Gram matrix, at one σ, gives the criterion's value and slope for every partition.
+So all the partitions are searched together. A cubic through each two neighbouring passes predicts
+any peak between them, and the next pass goes to the highest peak that is predicted.
 """
 
 import math
@@ -17,14 +18,16 @@ from ksda.core.kernels.base import Kernel
 from ksda.core.kernels.distances import typical_distance
 from ksda.core.subclasses.ordering import Partition
 
-_STARTS = (0.12, 0.5, 1.5)
+_STARTS = (0.12, 0.5, 1.5)  # multiples of the starting σ: a criterion can have several peaks
 _REACH = math.log(100)
-_STEP = math.log(4)
+_STEP = math.log(4)  # outwards, while the criterion still rises at an end of the passes so far
 _MOST_PASSES = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Bandwidth:
+    """The best width and partition. `at_bound` says that the search ended at its limit."""
+
     kernel: Kernel
     partition: Partition
     at_bound: bool
@@ -32,7 +35,7 @@ class Bandwidth:
 
 
 def starting_sigma(pairwise: Floats, kernel: Kernel) -> float:
-    """σ0 from the mean distance, unless a few wild rows dominate that mean."""
+    """The paper's first σ, from the mean distance. If outliers rule that, the median is used."""
     by_mean = kernel.sigma_at(float(pairwise.mean()))
     by_median = kernel.sigma_at(typical_distance(pairwise))
     return by_mean if 0 < by_mean < 10 * by_median else by_median
@@ -77,12 +80,9 @@ def search_bandwidth(
 
     # Of equal values, as when no subclass has any spread, take the σ nearest the start.
     best = max(passes, key=lambda offset: (passes[offset][:, 0].max(), -abs(offset)))
-    return Bandwidth(
-        kernel_at(best),
-        summer.partitions[passes[best][:, 0].argmax()],
-        abs(best) > _REACH - 2 * tolerance,
-        {kernel_at(offset): passes[offset][:, 0] for offset in sorted(passes)},
-    )
+    partition = summer.partitions[passes[best][:, 0].argmax()]
+    tried = {kernel_at(offset): passes[offset][:, 0] for offset in sorted(passes)}
+    return Bandwidth(kernel_at(best), partition, abs(best) > _REACH - 2 * tolerance, tried)
 
 
 def _prospects(curve: list[tuple[float, float, float]]) -> list[tuple[float, float]]:

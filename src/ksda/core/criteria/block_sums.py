@@ -1,15 +1,17 @@
 """The sums over blocks of the Gram matrix from which the criteria are built.
 
-For subclasses s and t, with centring matrices J:
+For subclasses s and t, of n_s and n_t rows, K_st is their block and J_s centres n_s rows:
 
     T_st = ‖J_s K_st J_t‖² = Σk² − Σ(row sums)²/n_t − Σ(column sums)²/n_s + (Σk)²/(n_s n_t)
     d_st = mean(K_ss) − 2 mean(K_st) + mean(K_tt)
 
-Every partition's runs are unions of a few common segments, so one pass that sums by segment
-serves them all.
+T_st is the trace of the product of their scatter matrices in feature space, and d_st the squared
+distance between their means. The subclasses of every partition are made of the same few segments
+(see `common_segments`), so one pass that sums by segment serves all the partitions.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,7 +20,7 @@ from ksda._utils.arrays import Floats
 from ksda._utils.workers import SERIAL, Workers
 from ksda.core.criteria.segment_sums import SegmentSums
 from ksda.core.kernels.base import Kernel
-from ksda.core.subclasses.ordering import Ordering, Partition
+from ksda.core.subclasses.ordering import Ordering, Partition, common_segments
 
 # T_st is a difference of sums of size Σk², so anything this much smaller is rounding error.
 _NOISE = 1e-13
@@ -27,12 +29,12 @@ _SUMS_WORTH_THREADS = 200_000
 
 @dataclass(frozen=True, eq=False)
 class BlockSums:
-    """Matrices over pairs of subclasses. Index 0 holds values, index 1 derivatives in log σ."""
+    """Arrays of 2 × subclasses × subclasses: the values, and then their derivatives in log σ."""
 
     partition: Partition
     scatter_products: Floats  # T
     mean_distances: Floats  # d
-    variances: Floats  # mean(diag K_ss) − mean(K_ss), a vector over subclasses
+    variances: Floats  # mean(diag K_ss) − mean(K_ss), as 2 × subclasses
 
     @property
     def between_scatter(self) -> Floats:
@@ -42,7 +44,7 @@ class BlockSums:
 
 
 class BlockSummer:
-    """Computes `BlockSums` at any σ for a fixed set of partitions."""
+    """Computes `BlockSums` at any σ for some partitions, from the rows' square `pairwise`."""
 
     def __init__(
         self,
@@ -53,34 +55,27 @@ class BlockSummer:
     ) -> None:
         self.partitions = partitions
         self._workers = workers
-        # A radial kernel's distances have a zero diagonal, as has the k − 1 that is summed.
+        # The diagonal of what is summed. For a kernel without a width, `pairwise` is k itself. For
+        # a radial one, the distances and the k − 1 that is summed both have zeros there.
         self._diagonal = np.diag(pairwise)[ordering.rows]
-        starts = np.unique(np.concatenate([partition.starts for partition in partitions]))
+        starts, divisions = common_segments(partitions)
         self._segment_sums = SegmentSums(pairwise, ordering.rows, starts, workers)
-        self._mergers = [
-            csr_array(
-                (
-                    np.ones(len(starts)),
-                    np.arange(len(starts)),
-                    np.append(np.searchsorted(starts, partition.starts), len(starts)),
-                )
-            )
-            for partition in partitions
-        ]
+        # Multiplying by one of these adds up the segments of each subclass.
+        ones, segments = np.ones(len(starts)), np.arange(len(starts))
+        self._mergers = [csr_array((ones, (subclasses, segments))) for subclasses in divisions]
 
     def __call__(self, kernel: Kernel, *, quick: bool = False) -> list[BlockSums]:
+        """The sums for each partition. `quick` rounds the kernel's values to float32."""
         row_sums, squares = self._segment_sums(kernel, quick=quick)
-        return self._workers.map(
-            lambda index: _merge(
-                self.partitions[index], self._mergers[index], row_sums, squares, self._diagonal
-            ),
-            range(len(self.partitions))[::-1],
-            parallel=row_sums.size > _SUMS_WORTH_THREADS,
-        )[::-1]
+        merge = partial(_merge, row_sums, squares, self._diagonal)
+        # The last partition has the most subclasses and takes longest, so it is started first.
+        cuts = list(zip(self.partitions, self._mergers, strict=True))[::-1]
+        parallel = row_sums.size > _SUMS_WORTH_THREADS
+        return self._workers.map(lambda cut: merge(*cut), cuts, parallel=parallel)[::-1]
 
 
 def _merge(
-    partition: Partition, merger: csr_array, row_sums: Floats, squares: Floats, diagonal: Floats
+    row_sums: Floats, squares: Floats, diagonal: Floats, partition: Partition, merger: csr_array
 ) -> BlockSums:
     sizes, starts = partition.sizes, partition.starts
     first_segments = merger.indptr[:-1]

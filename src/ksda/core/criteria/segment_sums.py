@@ -1,5 +1,7 @@
 """One pass over half of a Gram matrix, in cache-sized tiles, summing by segments of rows."""
 
+from functools import partial
+
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, indicators, row_blocks
@@ -32,11 +34,8 @@ class SegmentSums:
             rows = pairwise[order[self._strips[index]]]
             return [rows.take(order[columns], axis=1) for columns in self._strips[: index + 1]]
 
+        self._parallel = len(self._strips) > 2
         self._tiles = workers.map(gather, range(len(self._strips)), parallel=self._parallel)
-
-    @property
-    def _parallel(self) -> bool:
-        return len(self._strips) > 2
 
     def __call__(self, kernel: Kernel, *, quick: bool) -> tuple[Floats, Floats]:
         """Return (row sums, squares).
@@ -50,10 +49,7 @@ class SegmentSums:
         row_sums = np.zeros(self._shape)
         squares = np.zeros((2, self._shape[0], self._shape[0]))
         indices = range(len(self._strips))[::-1]
-
-        def sum_strip(index: int) -> tuple[Floats, Floats]:
-            return self._sum_strip(index, kernel, quick)
-
+        sum_strip = partial(self._sum_strip, kernel=kernel, quick=quick)
         run = self._workers.stream if self._parallel else map
         for index, (across, down) in zip(indices, run(sum_strip, indices), strict=True):
             strip, segments = self._strips[index], self._segments[index]
@@ -67,7 +63,10 @@ class SegmentSums:
         return row_sums, squares
 
     def _sum_strip(self, index: int, kernel: Kernel, quick: bool) -> tuple[Floats, Floats]:
-        """Sum one strip of tiles along its rows and, standing in for its mirror image, down."""
+        """Sum one strip of the lower triangle along its rows, and down its columns.
+
+        The matrix is symmetric, so the sums down are those along the rows of the upper triangle.
+        """
         strip, own = self._strips[index], self._membership[index]
         across = np.zeros((2, self._shape[0], strip.stop - strip.start))
         down = np.empty((4, len(own), strip.stop))

@@ -6,12 +6,13 @@ from numpy.typing import DTypeLike
 from ksda._utils.arrays import Floats
 from ksda.core.kernels import loops
 
-# Shaving the norms by a few roundings makes equal rows exactly 0 apart. Otherwise a
-# square root would blow their rounding error up to 1e-8.
+# Equal rows should be exactly 0 apart, since a square root would turn a rounding error of 1e-16
+# into 1e-8. So the norms are made a few roundings too small, and negative distances become 0.
 _NORM_SHAVES = {4: 1.0 - 2.0**-20, 8: 1.0 - 2.0**-44}  # by the size of a float
 
 
 def squared_euclidean(rows: Floats, others: Floats, *, is_root: bool = False) -> Floats:
+    """Rows × others of ‖x − z‖², by one matrix product. With `is_root`, of ‖x − z‖."""
     products: Floats = np.ascontiguousarray(rows @ others.T)
     shave = _NORM_SHAVES[products.itemsize]
     if others is rows:
@@ -41,7 +42,7 @@ def _rows_and_columns(rows: Floats, others: Floats, dtype: DTypeLike) -> tuple[F
 def typical_distance(distances: Floats) -> float:
     """The median positive distance, from a regular sample of a square matrix.
 
-    Neither a wild row nor a mass of identical rows moves it.
+    Unlike a mean, it is moved neither by an outlier nor by many identical rows.
     """
     step = max(1, len(distances) // 64)
     for block in (distances[::step, ::step], distances[:1]):

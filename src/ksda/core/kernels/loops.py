@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.compiled import compiled
 
-# A group of rows' values for a chunk of centres stays in the first cache.
+# So many rows are compared with so many centres at a time, which fits the fastest CPU cache.
 _GROUP, _CHUNK = 16, 256
-_LANES = 64  # a vector loop's stride, which leaves any remainder to slow code
+# A vectorised loop takes this many values a step, and any that are left over one by one, slowly.
+_LANES = 64
 
 
 @compiled
 def absolute_differences(rows: Floats, columns: Floats, is_lower: bool) -> Floats:
     """Rows × centres of Manhattan distances, from centres that are the columns of `columns`.
 
-    Four features a pass spare three of four stores. `is_lower` leaves the upper triangle at 0.
+    Each pass adds four features, so that the sums are written a quarter as often. `is_lower`
+    leaves the upper triangle at 0.
     """
     sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
     whole = len(columns) - len(columns) % 4
@@ -41,7 +43,7 @@ def absolute_differences(rows: Floats, columns: Floats, is_lower: bool) -> Float
 def squared_differences(rows: Floats, columns: Floats) -> Floats:
     """The same for squared Euclidean distances. Unlike a matrix product, it cancels no digits.
 
-    It is meant for a group of rows, which all use four features while those are in the first cache.
+    It is meant for a few rows. They all use the centres' next four features while those are cached.
     """
     sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
     whole = len(columns) - len(columns) % 4
@@ -91,8 +93,9 @@ def products_to_distances(products: Floats, left: Floats, right: Floats, is_root
 def decay(distances: Floats, rate: float, diagonal: int, out: Floats) -> None:
     """out = exp(−rate · distances) up to `diagonal` places right of the diagonal, and 0 beyond.
 
-    With u = eᵗ − 1, e²ᵗ − 1 = u(2 + u). So a short series for a fraction of the exponent, doubled a
-    few times, is right to a few roundings of 1. That suits a Gram matrix, not a tiny value.
+    This is an exponential that the compiler can vectorise. A short series gives u = eᵗ − 1 for a
+    small fraction t of the exponent, and e²ᵗ − 1 = u(2 + u) then doubles t a few times. The error
+    is a few roundings of 1. That is ample for a Gram matrix, but a tiny value keeps few digits.
     """
     real, doublings = out.dtype.type, 4 if np.finfo(out.dtype).bits == 32 else 7
     one, two, step, least = real(1), real(2), -rate / 2**doublings, real(-40 / 2**doublings)
@@ -115,7 +118,7 @@ def decay(distances: Floats, rate: float, diagonal: int, out: Floats) -> None:
 
 @compiled
 def fourth_power_sums_apart(lower: Floats, units: NDArray[np.int32]) -> Floats:
-    """Of each line of a symmetric matrix, from its lower triangle, less the pairs within a unit."""
+    """Each row's Σ k⁴ over the rows of other units, from a Gram matrix's lower triangle."""
     real = lower.dtype.type
     sums, least = np.zeros(len(lower), lower.dtype), real(1e-8)
     for i in range(len(lower)):
@@ -140,7 +143,9 @@ def add_cell_sums(
     form: tuple[bool, bool],
     sums: Floats,
 ) -> None:
-    """Add k(points[rows], centres[members]) · coefficients to `sums[rows]`, and then Σ k⁴.
+    """Add k(points[rows], centres[members]) · coefficients to `sums[rows]`.
+
+    `sums` has one more column than there are outputs, and Σ k⁴ is added to that.
 
     Features are multiplied by `factors`, and σ is 1. `form` says whether differences are squared,
     and whether their sum's root is taken. A feature that is constant in a chunk of centres, as

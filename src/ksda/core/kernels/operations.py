@@ -17,7 +17,7 @@ _TIE_BITS = 20
 
 
 def rows_a_block(n_features: int, max_memory: int, most: int) -> int:
-    """As many rows as keep a thread's temporaries to a small share of the budget."""
+    """How many rows to take at once, so that a thread uses a small share of `max_memory` bytes."""
     values = min(max_memory // 256, 2**22)
     return max(min(values // max(n_features, TILE // 8), most), 1)
 
@@ -61,19 +61,20 @@ def lower_gram(
 ) -> Floats:
     """The Gram matrix's lower triangle, with zeros above. `centres` are the same rows."""
     matrix = np.empty((len(points), len(points)), dtype)
+    if len(points) <= _ROWS_AT_ONCE:  # in one piece, BLAS sees that the product is symmetric
+        kernel.lower_values(kernel.pairwise(points, centres), matrix)
+        return matrix
 
     def fill(strip: slice) -> None:
-        is_whole = len(points) <= _ROWS_AT_ONCE  # BLAS then sees that the product is symmetric
-        own, earlier = (points, centres) if is_whole else (points[strip], centres[: strip.stop])
-        kernel.lower_values(kernel.pairwise(own, earlier), matrix[strip], strip.start)
+        block = kernel.pairwise(points[strip], centres[: strip.stop])
+        kernel.lower_values(block, matrix[strip], strip.start)
 
-    step = len(points) if len(points) <= _ROWS_AT_ONCE else _STRIP_ROWS
-    workers.map(fill, row_blocks(len(points), step)[::-1])
+    workers.map(fill, row_blocks(len(points), _STRIP_ROWS)[::-1])
     return matrix
 
 
 def nearest_distances(points: Floats, centres: Floats, units: Floats) -> Floats:
-    """The least distance from each point to a centre, measured in that centre's unit."""
+    """Each point's least distance to a centre, as a multiple of that centre's entry in `units`."""
     least = np.full(len(points), np.inf)
     for strip in row_blocks(len(points), TILE // 2):
         for tile in row_blocks(len(centres), TILE):
@@ -92,6 +93,7 @@ def nearest_rows(rows: Floats, others: Floats | None, count: int) -> tuple[Indic
     found, squares = np.empty((len(rows), count), np.intp), np.empty((len(rows), count))
     if not count:
         return found, squares
+    # Distances are rounded, and then raised by less than a rounding step the later the row is.
     lateness = 1 + np.arange(len(among)) / (len(among) * 2.0 ** (_TIE_BITS + 1))
     for strip in row_blocks(len(rows), 2 * TILE**2 // len(among)):
         distances = squared_euclidean(rows[strip], among)

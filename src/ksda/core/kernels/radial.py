@@ -14,7 +14,7 @@ from ksda.core.kernels.distances import hamming, manhattan, squared_euclidean
 
 @dataclass(frozen=True)
 class RadialKernel(Kernel):
-    """A subclass gives the distance, as `pairwise`."""
+    """k = exp(−rate · distance), with rate = 1 / (2 σ^power). `pairwise` is the distance."""
 
     sigma: float = 1.0
 

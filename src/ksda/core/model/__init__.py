@@ -1,1 +1,1 @@
-"""One fit from start to end, and the fitted model."""
+"""The fitted model: its projection, its predictions, its novelty score and its explanations."""

@@ -1,8 +1,9 @@
 """Why a row got its class: how much of its log odds each column brought.
 
 A typical training row is turned into the row one part at a time, and each part is credited with
-the change that it makes. The mean of one order and its reverse is the Shapley value if no more
-than two parts act together, and always adds up to the whole change.
+the change that it makes. That depends on the order of the parts, so one order and its reverse are
+averaged. The credits always add up to the whole change. If no more than two parts ever act
+together, they are the Shapley values.
 """
 
 from dataclasses import dataclass
@@ -20,19 +21,19 @@ from ksda.core.model.projection import Projection
 from ksda.core.representations.base import tents
 from ksda.core.representations.on_block import Block
 
-# Each part costs two predictions.
+# Each part costs two predictions, so their number is limited.
 _SINGLE_COLUMNS, _BLOCKS_OF_THE_REST = 96, 32
 _CURVE_WINDOWS, _IMAGE_WINDOWS_A_SIDE = 48, 8
 _BASELINE_DEGREE = 3
-_WILD = 10  # times as far from the median as is usual
+_OUTLYING = 10  # times as far from the median as is usual
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
     """`start` is the typical row. `windows` is parts × columns, and sums to 1 over the parts.
 
-    A curve's baseline moves as one further part, since a piece of it would look like a peak.
-    `baselines` is an orthonormal basis of those, columns × terms.
+    A curve's baseline is changed all at once, as one further part, since changing a piece of it
+    would make a false peak. `baselines` is an orthonormal basis of polynomials, columns × terms.
     """
 
     start: Floats
@@ -48,8 +49,7 @@ class Parts:
         ends = (block.start, len(median) - block.start - size)
 
         def among_others(windows: Floats) -> "sparse.csr_array":
-            blocks = [np.eye(ends[0]), windows, np.eye(ends[1])]
-            return sparse.csr_array(block_diag(*blocks))
+            return sparse.csr_array(block_diag(np.eye(ends[0]), windows, np.eye(ends[1])))
 
         if block.structure == "image":
             down, across = (tents(side, _IMAGE_WINDOWS_A_SIDE) for side in shape[:2])
@@ -58,18 +58,18 @@ class Parts:
         channels = np.eye(size // shape[-1])
         windows = tents(shape[-1], max(_CURVE_WINDOWS // len(channels), 4))
         powers = np.vander(np.linspace(-1, 1, shape[-1]), _BASELINE_DEGREE + 1)
-        return cls(
-            _mean_curve(novelty),
-            among_others(np.kron(channels, windows)),
-            np.pad(np.kron(channels, np.linalg.qr(powers)[0]), (ends, (0, 0))),
-        )
+        baselines = np.pad(np.kron(channels, np.linalg.qr(powers)[0]), (ends, (0, 0)))
+        return cls(_mean_curve(novelty), among_others(np.kron(channels, windows)), baselines)
 
 
 def _mean_curve(novelty: Novelty) -> Floats:
-    """Of the rows that are not wild. Medians would jump from row to row, and look like peaks."""
+    """The mean of the training curves, without the outliers.
+
+    A median would take each reading from another curve, and its jumps would look like peaks.
+    """
     scaling, points = novelty.scaling, novelty.references[:: len(novelty.references) // 1000 + 1]
     sizes = np.abs(points).max(axis=1)
-    rows = points[sizes <= _WILD * np.median(sizes)] / scaling.scale
+    rows = points[sizes <= _OUTLYING * np.median(sizes)] / scaling.scale
     if scaling.knee is not None:
         rows = scaling.knee * np.sinh(rows / scaling.knee)
     return np.asarray(scaling.centre + rows.mean(axis=0))
@@ -109,7 +109,8 @@ def explain(projection: Projection, rule: CalibratedClassifier, parts: Parts, X:
         for part in path:
             window = parts.windows[[part]].toarray()[0]
             moved += window
-            # Counting back from X keeps finished columns exact, which a tree's threshold needs.
+            # Subtracting from X leaves a finished column exactly as it is in X. A rounding error
+            # there could put it on the other side of a tree's threshold.
             after = log_odds(np.where(moved > 0, X - (1 - moved) * detail, start))
             columns = np.flatnonzero(window)
             # Within a part, the columns that differ from the start share the credit.

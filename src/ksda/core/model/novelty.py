@@ -15,13 +15,14 @@ from ksda.core.representations.scalings import Scaling
 from ksda.core.rows import Rows, class_quotas
 
 _FAMILIAR_SHARE = 0.95
-_PROBES = 500
+_PROBES = 500  # the training rows whose distances set the units
 _VALUES_KEPT_IN_FULL = 2**23
 # Confidence starts to fade at this remoteness.
 _FADE_FROM = 2.0
-_FIRST_TILE = 128
+_FIRST_TILE = 128  # references that `familiarity` tries before the rest
 _FEWEST_PROBES = 3  # for a class to get units of its own
-# A twentieth of the first axis's spread, for classes with none of their own.
+# The unit around a centre is at least this, even if the class has no spread. The first axis has a
+# standard deviation of 1.
 _LEAST_UNIT = 0.05
 
 
@@ -29,8 +30,9 @@ _LEAST_UNIT = 0.05
 class Novelty:
     """The sum of two distances, each in units of its 95th percentile over held-out rows.
 
-    Remoteness, the distance to the nearest training row, catches what the kernels cannot see.
-    The distance to the nearest subclass in the subspace catches rows between the classes.
+    The first is a row's *remoteness*: its distance to the nearest training row, or *reference*. It
+    catches a row that is odd in a way that the projection ignores. The second is the distance from
+    the row's projection to the nearest subclass centre. It catches a row between the classes.
     """
 
     scaling: Scaling
@@ -44,7 +46,7 @@ class Novelty:
     def fit(cls, data: Rows, scaling: Scaling, subspace: Subspace) -> Self:
         scaling = scaling.noticing_constants()
         units = data.folds.units
-        # Wide rows are costly to keep. Half the precision is ample, if they are in a sane unit.
+        # Many values are kept in float32, to halve the model. Unscaled ones may not fit its range.
         is_single = data.X.size > _VALUES_KEPT_IN_FULL and scaling.name != "none"
         points = np.empty(data.X.shape, np.float32 if is_single else np.float64)
         for rows in row_blocks(len(points), 2**20 // data.X.shape[1]):
@@ -61,9 +63,10 @@ class Novelty:
             distances[units[probes, None] == units[tile]] = np.inf
             squared = np.minimum(squared, distances.min(axis=1))
             smallest_step = float(distances.min(where=distances > 0, initial=smallest_step))
-        # On coarse features most rows have a twin; one step on their grid is no surprise either.
+        # If the features take few values, most rows have an exact twin, and the unit would be 0.
+        # So it is at least the smallest distance between rows that differ.
         reference_unit = max(float(np.quantile(squared, _FAMILIAR_SHARE)), smallest_step) ** 0.5
-        # A class that is sparser than the rest is not strange for that.
+        # A class whose rows lie further apart gets a larger unit, or all of it would seem novel.
         reaches, labels = np.full(len(data.class_sizes), reference_unit), data.labels[probes]
         for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
             reaches[label] = max(reference_unit, 1.5 * np.median(squared[labels == label]) ** 0.5)
@@ -74,30 +77,27 @@ class Novelty:
 
     def score(self, X: Floats, projected: Floats) -> Floats:
         strays = (cdist(projected, self.centres) / self.centre_unit).min(axis=1)
-        return np.asarray(self._remoteness(self.scaling(X)) + strays)
+        return np.asarray(
+            nearest_distances(self.scaling(X), self.references, self.reaches) + strays
+        )
 
     def familiarity(self, X: Floats) -> Floats:
         """1 near the training rows, falling towards 0 far from them."""
         points, few = self.scaling(X), slice(None, None, len(self.references) // _FIRST_TILE + 1)
-        # Any reference within reach settles the answer, and a few are enough for most rows.
+        # One near reference makes the answer 1. So a few are tried first, and most rows stop there.
         remoteness = nearest_distances(points, self.references[few].copy(), self.reaches[few])
         if few.step > 1 and (is_open := remoteness > _FADE_FROM).any():
-            remoteness[is_open] = self._remoteness(points[is_open])
+            remoteness[is_open] = nearest_distances(points[is_open], self.references, self.reaches)
         return np.asarray(1 / (1 + np.clip(remoteness - _FADE_FROM, 0, 1e3) ** 2))
-
-    def _remoteness(self, points: Floats) -> Floats:
-        return nearest_distances(points, self.references, self.reaches)
 
 
 def _probes(rows: Indices, labels: Indices) -> Indices:
     """Evenly spaced rows of each class, so that a rare one has enough to be judged by."""
     sizes = np.bincount(labels)
-    return np.concatenate(
-        [
-            rows[labels == label][np.arange(quota) * sizes[label] // max(quota, 1)]
-            for label, quota in enumerate(class_quotas(sizes, _PROBES))
-        ]
-    )
+    probes = []
+    for label, quota in enumerate(class_quotas(sizes, _PROBES)):
+        probes.append(rows[labels == label][np.arange(quota) * sizes[label] // max(quota, 1)])
+    return np.concatenate(probes)
 
 
 def _fit_centres(
@@ -105,7 +105,8 @@ def _fit_centres(
 ) -> tuple[Floats, Floats, float]:
     """The centres, the unit of distance around each, and the threshold on the score."""
     held_out_centres = subclass_means(subspace.held_out, subspace.subclasses, len(subspace.centres))
-    # Rows that the model has seen project further out than held-out ones, and are no stranger.
+    # Rows that the model was fitted on project further out than held-out ones. Neither kind is
+    # novel, so each subclass gets a centre for both.
     centres = np.vstack([held_out_centres, subspace.centres])
     owners, labels = np.tile(subspace.partition.classes, 2), subspace.labels[probes]
     strays = cdist(subspace.held_out[probes], centres)
@@ -113,7 +114,8 @@ def _fit_centres(
     scores = remoteness + strays.min(axis=1) / unit
     threshold = max(float(np.quantile(scores, _FAMILIAR_SHARE)), 1.0)
 
-    # A rare or loose class strays further. It gets the unit that keeps as many of its own rows in.
+    # The rows of a rare or a widely spread class lie further from their centres. Such a class gets
+    # a larger unit, under which the usual share of its own rows is below the threshold.
     units, room = np.full(len(centres), unit), np.maximum(threshold - remoteness, threshold / 10)
     for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
         own, is_owner = labels == label, owners == label

@@ -27,7 +27,7 @@ class Term:
 
     @property
     def has_gradient(self) -> bool:
-        """Along the caller's own columns."""
+        """Whether it can be differentiated along the columns of X, and not only its features."""
         return self.representation.keeps_columns and self.expansion.kernel.has_gradient
 
     def times(self, matrix: Floats) -> Self:
@@ -55,7 +55,7 @@ class LinearMap:
         return replace(self, matrix=self.matrix @ matrix)
 
     def centred_on(self, point: Floats) -> Self:
-        """For a matrix with orthonormal columns."""
+        """The map that gives 0 where this one gives `point`. The matrix must be orthonormal."""
         return replace(self, mean=self.mean + self.matrix @ point)
 
 
@@ -86,9 +86,10 @@ class Projection:
     def sensitivities(self) -> Floats:
         """Columns × axes: how strongly each axis responds to each column, in no particular unit.
 
-        Members that see the columns themselves, at the same centres, are measured together: their
-        gradients add up. Any other member's response has a unit of its own. So each response is
-        scaled to a sum of 1, and then weighed by how far its members spread the rows.
+        Members that work on the columns themselves, with the same centres, form one group, since
+        their gradients can be added. Every other member is a group of its own. The groups'
+        responses are in different units. So each is scaled to a sum of 1, and then weighed by how
+        much the group's scores vary among the training rows.
         """
         plain = [t for t in self.terms if t.has_gradient and t.representation.source is None]
         plain = [t for t in plain if len(t.expansion.centres) == len(plain[0].expansion.centres)]
@@ -127,9 +128,8 @@ def _by_gradients(terms: list[Term]) -> Floats:
     probes, first = [term.some_centres() for term in terms], terms[0].expansion
     n_axes = first(probes[0][:1]).shape[1]
     total = np.zeros((len(spreads[0]), n_axes))
-    for block in row_blocks(
-        len(probes[0]), _GRADIENT_VALUES // (max(first.centres.shape) * n_axes)
-    ):
+    rows_at_once = _GRADIENT_VALUES // (max(first.centres.shape) * n_axes)
+    for block in row_blocks(len(probes[0]), rows_at_once):
         gradients = sum(
             spread * term.expansion.gradients(points[block])
             for term, spread, points in zip(terms, spreads, probes, strict=True)
@@ -139,7 +139,7 @@ def _by_gradients(terms: list[Term]) -> Floats:
 
 
 def _spread_of_features(term: Term) -> Floats:
-    """Each feature's standard deviation, with wild values clipped unless they were softened."""
+    """Each feature's standard deviation, with outliers clipped unless they were softened."""
     centres = term.expansion.centres[:: len(term.expansion.centres) // _SPREAD_ROWS + 1]
     if term.representation.knee is not None or len(centres) < 20:
         return np.asarray(centres.std(axis=0))

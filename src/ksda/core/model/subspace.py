@@ -15,7 +15,8 @@ from ksda.core.subclasses.ordering import Partition
 class Subspace:
     """The `axes` turn the regression's scores into projections, and `centres` are the subclasses'.
 
-    `subclasses`, `fitted` and `held_out` have a line for each calibration row.
+    `division` is one of `Targets.divisions`. `subclasses`, `fitted` and `held_out` have a line for
+    each row that the classifier was calibrated on.
     """
 
     division: Indices

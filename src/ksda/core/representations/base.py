@@ -8,17 +8,26 @@ import numpy as np
 
 from ksda._utils.arrays import Floats, Mask, row_blocks
 
-# How much of each column was disturbed, and the disturbed rows.
+# One way to hide a part of some rows: how much of each column is replaced, from 0 to 1, and the
+# rows as they then are.
 Occlusion = tuple[Floats, Floats]
 
 
 class Representation(ABC):
     """A fitted map from the rows of one block of columns to vectors of features.
 
+    It turns X, of n rows × d columns, into n × f finite features, where f is fixed by the fit. A
+    member's kernel then compares two rows x and z as k(r(x), r(z)).
+
     A subclass is a frozen dataclass of numbers, strings and arrays. Those fields are what a model
     file stores, under the name of the class. It is usually made by a class method
-    `fit(X, labels, shape, seed)`, where `shape` is that of one row of X as a curve or an image.
-    If that uses the labels, see `CrossFitted`.
+
+        fit(X, labels, shape, seed)
+
+    Here `labels` holds the n class numbers, and the same `seed` gives the same result. `shape` is
+    that of one row, and its product is d: (readings,) or (channels, readings) for a curve, and
+    (height, width) or (height, width, colours) for an image. The rows may all be equal. If `fit`
+    uses the labels, see `CrossFitted`.
     """
 
     @property
@@ -51,7 +60,10 @@ def swapped(X: Floats, others: Floats, column: int) -> Occlusion:
 
 
 def blended(X: Floats, others: Floats, window: Floats) -> Occlusion:
-    """Fade into the other rows' detail within a window, keeping each row's own level there."""
+    """Within a window, replace each row's detail by that of the other row.
+
+    The row keeps its own mean level there, since a step at the window's edge would be a new shape.
+    """
     change = others - X
     change -= (change @ window / window.sum())[:, None]
     return window, X + window * change
@@ -64,6 +76,6 @@ def tents(length: int, count: int) -> Floats:
 
 
 def varying_columns(X: Floats) -> Mask:
-    """A spread of only a few roundings is a constant that was computed in different ways."""
+    """Marks the columns that vary by more than rounding errors could explain."""
     low, high = X.min(axis=0), X.max(axis=0)
     return np.asarray(high - low > 4 * np.finfo(float).eps * np.maximum(high, -low))

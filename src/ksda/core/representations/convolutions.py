@@ -16,7 +16,7 @@ from ksda._utils.compiled import compiled
 from ksda.core.representations.curves import CurveRepresentation
 
 PEAKS = np.array(list(combinations(range(9), 3)))
-_MOST_OUTPUTS = 64  # that a quantile is taken of
+_MOST_OUTPUTS = 64  # of a filter along one curve, among which its threshold is chosen
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -53,7 +53,7 @@ class Convolutions(CurveRepresentation):
             inside = (places >= 0) & (places < length)
             taps = np.einsum("c,fctl->ftl", mix, curves[rows][:, :, places * inside]) * inside
             outputs = np.sort((weights[:, None] @ taps)[:, 0], axis=1)
-            # A little above the output itself, so that rounding decides no tie.
+            # Equal outputs are common. Just above them, rounding cannot put some on each side.
             thresholds.append(outputs[filters, (share * len(marks)).astype(np.intp)] + 1e-4)
         return replace(features, thresholds=np.array(thresholds))
 
@@ -72,7 +72,12 @@ class Convolutions(CurveRepresentation):
 def _shares_above(
     curves: Floats, mixes: Floats, dilations: Indices, thresholds: Floats, peaks: Indices
 ) -> Floats:
-    """An output is three times its peaks less all nine taps. Filters in turn share two peaks."""
+    """Rows × sets × filters: the share of each filter's outputs that exceed its threshold.
+
+    The *peaks* are a filter's three taps of 2. Its output is three times the values under those,
+    less the sum under all nine taps. Consecutive filters mostly share their first two peaks, so
+    that part of the output is computed once for them all.
+    """
     n_rows, n_channels, length = curves.shape
     shares = np.empty((n_rows, len(dilations), len(peaks)))
     total, shared, three = np.empty(length, np.float32), np.empty(length, np.float32), np.float32(3)

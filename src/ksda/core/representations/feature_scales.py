@@ -49,7 +49,8 @@ def gradient_sizes(
     slopes = kernel.slopes(distances, gram)
     coefficients = ridge_coefficients(gram, alpha / weights, targets)
 
-    # Row i's gradient is Σ_j slopes_ij (x_j − x_i), so the diagonal takes the x_i terms.
+    # Row i's gradient is Σ_j slopes_ij (x_j − x_i). Putting −Σ_j slopes_ij on the diagonal makes
+    # that a single matrix product with the rows.
     own_class = np.sqrt(weights)[:, None] * (targets - 1 / targets.shape[1])
     slopes *= own_class.astype(slopes.dtype) @ coefficients.T.astype(slopes.dtype)
     slopes.flat[:: len(slopes) + 1] -= slopes.sum(axis=1)

@@ -1,7 +1,7 @@
-"""The leaves of a forest: rows are alike when the trees cannot part them.
+"""The leaves of a forest: rows are alike if many trees put them in the same leaf.
 
-It follows thresholds and ignores useless columns, as distances cannot. The trees are extremely
-randomised (Geurts, Ernst and Wehenkel, 2006), and each grows on a bootstrap sample.
+Unlike a distance, this can follow a sharp threshold and ignore useless columns. The trees are
+extremely randomised (Geurts, Ernst and Wehenkel, 2006), and each grows on a bootstrap sample.
 """
 
 from collections.abc import Iterator
@@ -70,7 +70,8 @@ def _grow(
 ) -> tuple[Indices, Indices, Floats, Indices]:
     """Split each mixed node by the purest (by Gini) of `tries` random cuts.
 
-    A cut lies at a random point between two of the node's rows, so a wild value draws few.
+    A cut lies at a random point between two of the node's rows. If it were drawn from the column's
+    whole range, one outlier would attract most of the cuts.
     """
     np.random.seed(seed)  # noqa: NPY002  # Numba's own generator, one for each thread
     random = np.random.random

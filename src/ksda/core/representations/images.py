@@ -60,8 +60,9 @@ class GradientDirections(Representation):
 def _pooled_parts(planes: Floats, down: Floats, across: Floats) -> Floats:
     """Planes × directions × grid rows × grid columns. Edge pixels are repeated outwards.
 
-    The framed plane is read as one line, so that the loops are long and have no branches. The
-    two values that this adds to each row of pixels have no weight in `across`.
+    Each plane gets a frame of one pixel, and is then read as a single line, so that the loops are
+    long and have no branches. That adds two meaningless gradients to each row of pixels, and
+    `across` gives those a weight of 0.
     """
     n_planes, height, width = planes.shape
     step, size = width + 2, height * (width + 2)

@@ -50,7 +50,7 @@ class OnBlock(Representation):
 
     @classmethod
     def fit(cls, source: Representation, X: Floats, block: Block) -> Representation:
-        """Gives the source itself if the block is the whole of X."""
+        """Wrap a source that was fitted on the block. If that is all of X, it needs no wrapper."""
         if block.size == X.shape[1]:
             return source
         others = np.delete(X, block.columns, axis=1)

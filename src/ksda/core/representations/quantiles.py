@@ -47,7 +47,7 @@ class IntervalQuantiles(CurveRepresentation):
 
 
 def intervals(length: int, depth: int) -> Iterator[tuple[int, int]]:
-    """Equal parts, and as many again that straddle their borders."""
+    """The whole, its halves, its quarters and so on; and each size again, shifted by a half."""
     for level in range(min(depth, max(length.bit_length() - 1, 1))):
         marks = [mark * length // 2 ** (level + 1) for mark in range(2 ** (level + 1) + 1)]
         yield from pairwise(marks[::2])

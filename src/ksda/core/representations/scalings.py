@@ -20,7 +20,7 @@ class Scaling(Representation):
     """z = scale · soften(x − centre), where soften(u) = knee · asinh(u / knee).
 
     x is the row, or its features under `source`. Softening leaves values well inside the knee
-    alone and grows like a logarithm beyond it, so that a heavy tail or a wild value cannot
+    alone and grows like a logarithm beyond it, so that a heavy tail or an outlier cannot
     dominate the distances.
     """
 
@@ -64,14 +64,17 @@ class Scaling(Representation):
         return np.asarray(points)
 
     def noticing_constants(self) -> Self:
-        """Treat the features that this scaling ignores like a typical one of the others."""
+        """Give the features whose scale is 0 the median scale of the others.
+
+        They were constant in training, so they say nothing of the class. But a new row that differs
+        in one is novel.
+        """
         used = self.scale != 0
         if used.all():
             return self
         knee = None if self.knee is None else np.where(used, self.knee, np.median(self.knee[used]))
-        return replace(
-            self, scale=np.where(used, self.scale, np.median(self.scale[used])), knee=knee
-        )
+        scale = np.where(used, self.scale, np.median(self.scale[used]))
+        return replace(self, scale=scale, knee=knee)
 
     def rescaled(self, factors: Floats | float, name: str | None = None) -> Self:
         return replace(self, name=name or self.name, scale=self.scale * factors)
@@ -97,7 +100,11 @@ class LazyFeatures:
 
 
 class Represented:
-    """Some rows under any scaling. Those that differ only in scale share the costly steps."""
+    """Gives one X's features under any `Scaling`, and remembers the costly steps.
+
+    Scalings with one source share its features. Those that differ only in `scale` also share the
+    softened values.
+    """
 
     def __init__(self, X: Floats) -> None:
         self._X = X
@@ -127,14 +134,15 @@ class ColumnStatistics:
 
     def __init__(self, features: Floats, source: Representation | None = None) -> None:
         self._features, self._source = features, source
-        # Computed features are many, and each counts for little, so a few rows will do for them.
+        # A source makes many features, so an error in one's median matters little, and a few rows
+        # are enough to find it.
         some = features if source is None else features[:: len(features) // _FEW_ROWS + 1]
         self._centre, trimmed, self._deviation = np.hstack(
             [_order_statistics(some[:, columns]) for columns in column_blocks(some)]
         )
         self._range = np.ptp(features, axis=0)
         self._deviation = np.where(self._deviation > 0, self._deviation, self._range)
-        # A spread of a few roundings is a constant that was computed in different ways.
+        # A column that varies by only a few rounding errors is a constant.
         self.varies: Mask = self._range > 4 * np.finfo(float).eps * np.abs(self._centre)
         self.varies &= self._range > _LARGEST_SPREAD**-2
         self._trimmed_range = np.where(self.varies, np.where(trimmed > 0, trimmed, self._range), 1)
@@ -144,6 +152,7 @@ class ColumnStatistics:
             self.varies &= self._range > 1e-9 * self._range.max()
 
     def untouched(self) -> Scaling:
+        """Change nothing, as a kernel that depends on the origin needs."""
         return replace(self.centred(), centre=np.zeros_like(self._centre))
 
     def centred(self) -> Scaling:
@@ -154,12 +163,12 @@ class ColumnStatistics:
         return scaling.rescaled(self._inverse(self._variances(scaling) ** 0.5), "standard")
 
     def robust(self) -> Scaling:
-        """Soften from about one robust standard deviation, then standardise."""
+        """Soften values beyond about one robust standard deviation, and then standardise."""
         scaling = replace(self.centred(), knee=np.where(self.varies, 1.5 * self._deviation, 1.0))
         return scaling.rescaled(self._inverse(self._variances(scaling) ** 0.5), "robust")
 
     def ranged(self) -> Scaling:
-        """Give each feature the same range. Rarely active features stay quiet."""
+        """Give each feature the same range. Standardising would magnify one that is mostly 0."""
         return self._comparable("range", self._inverse(self._trimmed_range))
 
     def original(self) -> Scaling:
@@ -167,14 +176,14 @@ class ColumnStatistics:
         return self._comparable("original", self.varies.astype(float))
 
     @cached_property
-    def _wild_only(self) -> tuple[Scaling, Floats]:
-        """A scaling that softens only wild values, and the features' variances under it."""
+    def _outliers_only(self) -> tuple[Scaling, Floats]:
+        """A scaling that softens only outliers, and the features' variances under it."""
         scaling = replace(self.centred(), knee=3 * self._trimmed_range)
         return scaling, self._variances(scaling)
 
     def _comparable(self, name: str, scale: Floats) -> Scaling:
         """Bring the mean variance to 1, as standardising does."""
-        scaling, variances = self._wild_only
+        scaling, variances = self._outliers_only
         mean_variance = np.sum(variances * scale * scale) / max(self.varies.sum(), 1) or 1.0
         return scaling.rescaled(scale / mean_variance**0.5, name)
 

@@ -43,7 +43,7 @@ class Expansion(ABC):
 
     @abstractmethod
     def gradients(self, points: Floats) -> Floats:
-        """Points × features × outputs."""
+        """Each output's derivative along each feature, as points × features × outputs."""
 
     @abstractmethod
     def times(self, matrix: Floats) -> Self:
@@ -71,7 +71,11 @@ class KernelExpansion(Expansion):
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`fitted` holds the training rows' scores. `held_out` holds those of fits without them."""
+    """`expansion` is the fitted function f + b. The other two are rows × outputs.
+
+    `fitted` holds the training rows' scores under that function. `held_out` holds each row's
+    scores under a fit that did not see the row's unit.
+    """
 
     expansion: Expansion
     fitted: Floats
@@ -79,6 +83,8 @@ class Solution:
 
 
 class Solver(ABC):
+    """One way to minimise Σ_i w_i ‖Y_i − f(x_i) − b‖² + α ‖f‖², exactly or nearly."""
+
     suffix: ClassVar[str] = ""  # for the names in `members_`
 
     @abstractmethod
@@ -91,8 +97,13 @@ class Solver(ABC):
         folds: Folds,
         workers: Workers = SERIAL,
     ) -> Solution:
-        """`targets` is rows × outputs, with a single 1 in each row.
+        """Fit n rows. `features` is n × d, `targets` is Y, and w is `folds.weights`.
 
-        No row's held-out score may depend on the target of any row in its unit. Raises
-        LinAlgError if the Gram matrix plus the ridge is not positive definite.
+        Y is n × outputs, with a single 1 in each row and 0 elsewhere. No argument is written.
+
+        A row's held-out score must not depend on the targets of its own unit, except through the
+        mean of all the targets (see `exact.with_common_mean`). A solver may hold out each unit by
+        itself, or the unit's whole fold.
+
+        Raises LinAlgError if the Gram matrix plus the ridge is not positive definite.
         """

@@ -12,7 +12,8 @@ from ksda.core.kernels.operations import lower_gram
 from ksda.core.solvers.base import Features, KernelExpansion, Solution, Solver
 from ksda.core.solvers.ridge import RidgeFit, fit_ridge, in_least_precision
 
-# Below this BLAS's threads gain little, and go on spinning afterwards at the pool's expense.
+# On fewer rows, BLAS's own threads gain little. They also keep their cores busy for a while after
+# each call, which slows our threads.
 _ROWS_WORTH_THREADS = 1500
 
 

@@ -1,12 +1,13 @@
 """Kernel ridge by one Cholesky factorisation, with exact held-out predictions.
 
-An unpenalised intercept is the same as centring in feature space. With D the diagonal of α over
-each row's weight, and G = (K + D)⁻¹:
+K is the n × n Gram matrix and Y the targets. The fit is K A + b, with coefficients A and an
+intercept b. The intercept has no penalty, which is the same as centring the rows in feature space.
+With D the diagonal matrix of α over each row's weight, and G = (K + D)⁻¹:
 
     b = 1'GY / 1'G1        P = G − G11'G / 1'G1        A = PY
 
-The fit is K A + b, and its residual is DA. Refitting without the rows g leaves them the residual
-(P_gg)⁻¹ A_g. G is never formed: with W the inverse Cholesky factor, G = W'W.
+The residuals are DA. A refit without the rows g would leave those rows the residuals (P_gg)⁻¹ A_g,
+so no refit is needed. G is never formed: with W the inverse of the Cholesky factor, G = W'W.
 """
 
 from collections.abc import Callable
@@ -51,22 +52,22 @@ def in_least_precision(
 
 
 def _least_float32_ridge(n_rows: int) -> float:
-    """Down to this, float32 keeps nearly three digits of the held-out error."""
+    """With a ridge of at least this, float32 keeps nearly three digits of the held-out error."""
     return 5e-7 * max(n_rows, 200)
 
 
 def fit_ridge(gram: Floats, ridges: Floats, targets: Floats, units: list[Indices]) -> RidgeFit:
-    """Overwrites `gram`, a lower triangle with zeros above. `units` are `Folds.shared_units`.
+    """Fit the targets, and find the held-out scores. `ridges` is the diagonal of D.
+
+    `gram` is the lower triangle of K with zeros above, and is overwritten. `units` lists the rows
+    that are held out together, as `Folds.shared_units` does. Any other row is held out alone.
 
     Raises LinAlgError when K + D is not positive definite.
     """
     factor = gram
     factor.reshape(-1)[:: len(factor) + 1] += ridges
-    if factor.itemsize == 4 and ridges.min() >= 10 * _least_float32_ridge(len(factor)):
-        lapack.invert_cholesky(factor)
-    else:
-        lapack.cholesky(factor)
-        lapack.invert_lower(factor)
+    may_round = factor.itemsize == 4 and ridges.min() >= 10 * _least_float32_ridge(len(factor))
+    lapack.invert_cholesky(factor, may_round=may_round)
     solved = lapack.multiply_by_square(factor, np.vstack([targets.T, np.ones(len(targets))])).T
     coefficients, intercept, inverse_ones = _with_intercept(solved, targets)
     total = inverse_ones.sum()
@@ -83,10 +84,8 @@ def fit_ridge(gram: Floats, ridges: Floats, targets: Floats, units: list[Indices
 
 
 def ridge_coefficients(gram: Floats, ridges: Floats, targets: Floats) -> Floats:
-    """A alone, which takes half the work. Overwrites `gram`."""
-    gram.flat[:: len(gram) + 1] += ridges
-    lapack.cholesky(gram)
-    solved = lapack.solve_cholesky(gram, np.column_stack([targets, np.ones(len(targets))]))
+    """Only the coefficients A, which take half the work of `fit_ridge`. Overwrites `gram`."""
+    solved = lapack.solve_ridged(gram, ridges, np.column_stack([targets, np.ones(len(targets))]))
     return _with_intercept(solved, targets)[0]
 
 

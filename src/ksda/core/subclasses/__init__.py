@@ -1,1 +1,1 @@
-"""Cutting classes into subclasses, and the axes that part them."""
+"""Cutting classes into subclasses, and making a regression's targets from those."""

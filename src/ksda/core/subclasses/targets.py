@@ -9,7 +9,7 @@ import numpy as np
 from ksda._utils.arrays import Floats, Indices
 from ksda.core.kernels.distances import squared_euclidean
 from ksda.core.representations.scalings import Scaling
-from ksda.core.subclasses.ordering import Ordering, Partition
+from ksda.core.subclasses.ordering import Ordering, Partition, common_segments
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +20,9 @@ class Targets:
     output for each segment, and the score of a subclass is the sum of its segments' scores. Each
     of `divisions` gives the subclass of every segment, under one way of cutting.
 
-    `segments` and `labels` are those of the tuning rows. Once the targets are `extended`, any other
-    row joins the segment of the nearest tuning row of its class.
+    `segments` and `labels` have an entry for each of the *tuning rows*, the sample that was ordered
+    and cut. Once the targets are `extended`, any other row joins the segment of the nearest tuning
+    row of its class.
     """
 
     segments: Indices
@@ -31,9 +32,8 @@ class Targets:
 
     @classmethod
     def of(cls, ordering: Ordering, partitions: list[Partition]) -> Self:
-        starts = np.unique(np.concatenate([partition.starts for partition in partitions]))
+        starts, divisions = common_segments(partitions)
         common = Partition(np.array([len(starts)]), np.diff(starts, append=len(ordering.rows)))
-        divisions = [np.searchsorted(p.starts, starts, side="right") - 1 for p in partitions]
         return cls(ordering.labels(common), ordering.labels(ordering.cut(1)), divisions)
 
     @property

@@ -1,7 +1,8 @@
 """A local member's fitted function: a weighted mean, over trees, of the ridge in the row's cell.
 
-A cut may part a row from its neighbours. So a tree's vote is the cube of the row's *closeness*
-there, Σ k⁴ over the cell's rows. Three such trees do as well as six that vote alike.
+A row near the edge of its cell has lost some of its neighbours to the next cell, so that tree
+should count for less. The row's *closeness* to a cell is Σ k⁴ over the cell's rows, and each
+tree's vote is the cube of that. Three trees weighed so do as well as six that count equally.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from ksda.core.kernels import loops
 from ksda.core.solvers.base import Expansion
 from ksda.core.solvers.local.trees import Tree
 
-# Clipping here keeps the squares of a wild row within float32.
+# Clipping here keeps the squares of an extreme row within float32.
 _FARTHEST = 1e12
 
 
@@ -24,7 +25,7 @@ def in_single(points: Floats) -> Floats:
 
 
 class Votes:
-    """Sums for each row's weighted mean score."""
+    """Adds up the trees' scores for each row, weighed by the row's closeness in each tree."""
 
     def __init__(self, n_rows: int, n_outputs: int) -> None:
         self._sums, self._totals = np.zeros((n_rows, n_outputs)), np.zeros((n_rows, 1))
@@ -41,7 +42,10 @@ class Votes:
 
 @dataclass(frozen=True, eq=False)
 class Ridges:
-    """One tree's cells. `factors` brings the member's features to this tree's, in units of σ."""
+    """The fitted ridges of all the cells of one tree.
+
+    Features are first multiplied by `factors`, which hold 1 / σ and any scales of this tree's own.
+    """
 
     tree: Tree
     factors: Floats
@@ -94,7 +98,7 @@ class LocalExpansion(Expansion):
         return votes.mean()
 
     def gradients(self, points: Floats) -> Floats:
-        """Points × features × outputs, within each point's cells, which count alike here."""
+        """Points × features × outputs. The votes are ignored: this is the trees' plain mean."""
         kernel, total = self.kernel.with_sigma(1.0), np.zeros((*points.shape, self.n_outputs))
         for ridges in self.trees:
             factors = ridges.factors.astype(np.float64)

@@ -1,7 +1,7 @@
 """An exact kernel ridge in every cell of a few random trees.
 
-No cell's fit depends on another's, and the trees never see the labels. So a row's held-out score
-within its cell is its held-out score under the tree, and the cost is linear in the rows.
+No cell's fit depends on another's, and the trees never see the labels. So holding a row out needs
+only its own cell, and the cost grows in proportion to the number of rows.
 """
 
 import math
@@ -27,9 +27,12 @@ _BLOCK_VALUES = 2**18
 class LocalSolver(Solver):
     """Cuts the rows into cells of at most `cell_rows`, in `n_trees` different ways.
 
-    Cross-fitted scales would need a whole solve for each fold. Here the folds take turns over the
-    trees instead: `fold_scales[f]` multiplies the features to give fold f's. A row that
-    `taught_scales` then counts as held out only in the trees of its own fold.
+    Feature scales that were learned from the labels must be cross-fitted, which would take a whole
+    solve for each fold. Here the trees take the folds in turn instead. A tree of fold f multiplies
+    the features by `fold_scales[f]`, to get the scales that were learned without that fold.
+
+    `taught_scales` marks the rows that the scales were learned from. Such a row gets its held-out
+    score only from the trees of its own fold, since the other trees' scales have seen its label.
     """
 
     n_trees: int
@@ -58,34 +61,35 @@ class LocalSolver(Solver):
             range(self.n_trees),
         )
 
-        def solve_cell(place: int) -> tuple[RidgeFit, Floats]:
-            number, cell = divmod(place, n_cells)
+        def solve_cell(place: tuple[int, ...]) -> tuple[RidgeFit, Floats]:
+            number, cell = place
             rows = trees[number].rows[trees[number].span(cell)]
             pairwise = unit_kernel.lower_pairwise(cell_points(points, rows, factors[turns[number]]))
             return fit_cell(unit_kernel, pairwise, targets[rows], alpha, folds.take(rows))
 
-        places = range(len(trees) * n_cells)
+        places = list(np.ndindex(len(trees), n_cells))
         solved = workers.stream(solve_cell, places)
-        fits = iter(workers.progress.track(solved, len(places), "Solving cells"))
+        fits = workers.progress.track(solved, len(places), "Solving cells")
         fitted, held_out, all_ridges = Votes(n_rows, n_outputs), Votes(n_rows, n_outputs), []
         for tree, turn in zip(trees, turns, strict=True):
             coefficients = np.empty((n_rows, n_outputs), np.float32)
-            ridges = Ridges(tree, factors[turn], coefficients, np.empty((n_cells, n_outputs)))
-            is_fair = np.ones(n_rows, bool) if self.taught_scales is None else ~self.taught_scales
-            is_fair |= folds.numbers == turn
-            for cell, (fit, closeness) in zip(range(n_cells), fits, strict=False):
-                span = tree.span(cell)
-                coefficients[span], ridges.intercepts[cell] = fit.coefficients, fit.intercept
-                fitted.add(rows := tree.rows[span], fit.fitted, closeness + 1)
-                held_out.add(rows, fit.held_out, closeness * is_fair[rows])
-            all_ridges.append(ridges)
-        next(fits, None)  # completes the progress bar
+            intercepts = np.empty((n_cells, n_outputs))
+            all_ridges.append(Ridges(tree, factors[turn], coefficients, intercepts))
+        taught = np.zeros(n_rows, bool) if self.taught_scales is None else self.taught_scales
+        for (number, cell), (fit, closeness) in zip(places, fits, strict=True):
+            ridges, span = all_ridges[number], trees[number].span(cell)
+            ridges.coefficients[span], ridges.intercepts[cell] = fit.coefficients, fit.intercept
+            # The 1 is the row's kernel value with itself, which `closeness` leaves out.
+            fitted.add(rows := trees[number].rows[span], fit.fitted, closeness + 1)
+            is_fair = ~taught[rows] | (folds.numbers[rows] == turns[number])
+            held_out.add(rows, fit.held_out, closeness * is_fair)
+        # A row that no tree could hold out gets the mean of the targets.
         shares = folds.weights @ targets / folds.weights.sum()
         expansion = LocalExpansion(kernel, points, all_ridges)
         return Solution(expansion, fitted.mean(), held_out.mean(otherwise=shares))
 
     def _factors(self, points: Floats, common: float) -> Floats:
-        """For each fold's turn, what brings the features to units of σ."""
+        """Folds × features: the multipliers for each fold's trees. `common` is 1 / σ."""
         scales = np.ones((1, points.shape[1])) if self.fold_scales is None else self.fold_scales
         # Far smaller features change nothing, and would make subnormal numbers.
         sizes = scales * np.maximum(points.max(axis=0), -points.min(axis=0))

@@ -1,12 +1,11 @@
 """Random trees that cut the rows into compact cells of equal size.
 
-The shape of a tree follows from its number of cells. The cells from `first` up to `stop` are
-parted at `middle`, halfway between, by the plane numbered `middle` − 1.
+A tree stores no links, because its shape follows from its number of cells. A node holds the cells
+from `first` up to `stop`. It splits them at `middle`, halfway between, by plane `middle` − 1.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -16,7 +15,8 @@ from ksda._utils.arrays import Floats, Indices
 from ksda._utils.compiled import compiled
 
 _SAMPLED_ROWS = 128
-# Fully settled means would give every tree the same planes, and then no gain from averaging.
+# Steps of 2-means clustering for each plane. If it ran until it settled, every tree would get the
+# same planes, and averaging the trees would gain nothing.
 _MEANS_STEPS = 2
 
 
@@ -28,8 +28,12 @@ class Tree:
 
     @classmethod
     def grow(cls, points: Floats, factors: Floats, n_cells: int, seed: int) -> Self:
-        """Each plane is normal to the line between two means, found under the features' factors."""
-        # Rows come sorted by class. Unshuffled, equal ones would be parted by their labels.
+        """Split the rows again and again, each time across the line between two cluster means.
+
+        The clusters are found among a sample of the node's points, multiplied by `factors`.
+        """
+        # Rows come sorted by class. Without a shuffle, a plane through a run of equal rows would
+        # send one class to each side, and the cells would then give the labels away.
         random = np.random.default_rng(seed)
         rows = random.permutation(len(points)).astype(np.int32)
         normals = np.empty((n_cells - 1, points.shape[1]), points.dtype)
@@ -63,14 +67,12 @@ class Tree:
     def route(self, points: Floats) -> Iterator[tuple[int, Indices]]:
         """Each cell that some of the points fall in, with their numbers."""
         cells = _cells(points, self.normals, self.offsets)
-        order, ends = np.argsort(cells), np.cumsum(np.bincount(cells)).tolist()
-        for cell, (start, stop) in enumerate(pairwise([0, *ends])):
-            if stop > start:
-                yield cell, order[start:stop]
+        order, present = np.argsort(cells), np.flatnonzero(sizes := np.bincount(cells))
+        return zip(present.tolist(), np.split(order, np.cumsum(sizes[present])), strict=False)
 
 
 def _between_two_means(points: Floats) -> Floats:
-    """A unit vector, or zeros if the points are equal. The first point seeds one mean."""
+    """The unit vector between the means of two clusters, or zeros if the points are all equal."""
     points = points - points.mean(axis=0)
     direction = points[0] - points[np.argmax((points != points[0]).any(axis=1))]
     for _ in range(_MEANS_STEPS):
@@ -81,7 +83,7 @@ def _between_two_means(points: Floats) -> Floats:
 
 @compiled
 def _height(point: Floats, normal: Floats) -> float:
-    """Not by BLAS, whose rounding would let a row's cell depend on the rows beside it."""
+    """A dot product. BLAS rounds differently in a batch, which could change a row's cell."""
     total = np.float32(0)
     for k in range(len(normal)):
         total += point[k] * normal[k]

@@ -1,5 +1,6 @@
 """The Nyström equations by one pass in float64: for few landmarks, or rows costly to reread."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,8 @@ from ksda.core.solvers.nystrom.equations import TRAINS_ON, KernelBlock, NystromF
 from ksda.core.solvers.nystrom.landmarks import Landmarks
 from ksda.core.streams import Stream
 
-# K'K squares the condition number, so its diagonal is raised by about its rounding error.
+# K'K squares the condition number, so rounding can leave it short of positive definite. These
+# shares of its trace are added to its diagonal, the smallest first, until it can be factorised.
 _JITTERS = (1e-16, 1e-14, 1e-12, 1e-10)
 
 Moments = tuple[Sums, Floats]
@@ -35,18 +37,15 @@ def solve_directly(
             size = np.trace(matrix) + np.trace(penalty)
             matrix -= np.outer(sums.model_rows[model] * means[model], means[model])
             matrix += penalty
-            matrix.flat[:: len(matrix) + 1] += jitter * size
-            try:
-                lapack.cholesky(matrix)
-            except np.linalg.LinAlgError:
-                continue
-            return lapack.solve_cholesky(matrix, right_sides[model].T).T
+            with suppress(np.linalg.LinAlgError):
+                return lapack.solve_ridged(matrix, jitter * size, right_sides[model].T).T
         raise np.linalg.LinAlgError("The landmarks' Gram matrix is not positive definite.")
 
     return NystromFit.of(np.array(workers.map(solve, range(len(TRAINS_ON)))), sums), sums
 
 
 def _moments(n_subclasses: int, block: KernelBlock) -> Moments:
+    """One block's sums, and its part of K'K for each fold."""
     products = np.empty((N_FOLDS, block.values.shape[1], block.values.shape[1]))
     for fold in range(N_FOLDS):
         values = block.values[block.folds == fold]

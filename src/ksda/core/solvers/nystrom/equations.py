@@ -1,11 +1,14 @@
 """Kernel ridge restricted to m landmark rows, from blocks of the n×m kernel matrix K.
 
-It minimises ‖Y − K A − 1b‖² + α tr(A' K_mm A), that is, with J the centring matrix:
+It minimises ‖Y − K A − 1b‖² + α tr(A' K_mm A), where K_mm is the landmarks' own Gram matrix.
+With J the matrix that centres columns, that means solving
 
     (K'JK + α K_mm) A = K'JY
 
-Rows with weights count in each sum by those.
-The same passes solve for all rows (model 0) and for all rows but fold f (model f + 1).
+If the rows have weights, each counts by its weight in every sum.
+
+Reading the rows is the costly part, so each pass serves several *models* at once. Model 0 is fitted
+on all the rows. Model f + 1 is fitted without fold f, and gives that fold's held-out scores.
 """
 
 from dataclasses import dataclass
@@ -23,6 +26,8 @@ TRAINS_ON = np.vstack([np.ones(N_FOLDS), 1 - np.eye(N_FOLDS)])
 
 @dataclass(frozen=True, eq=False)
 class KernelBlock:
+    """Some rows of K. `subclasses` says in which column each row's target has its 1."""
+
     values: Floats
     subclasses: Indices
     folds: Indices
@@ -44,15 +49,15 @@ class Sums:
         cells = indicators(block.folds * n_subclasses + block.subclasses, N_FOLDS * n_subclasses)
         cells = block.weighted(cells)
         totals = (cells.T.astype(block.values.dtype) @ block.values).astype(np.float64)
-        return cls(
-            cells.sum(axis=0).reshape(N_FOLDS, -1), totals.reshape(N_FOLDS, n_subclasses, -1)
-        )
+        counts = cells.sum(axis=0).reshape(N_FOLDS, n_subclasses)
+        return cls(counts, totals.reshape(*counts.shape, -1))
 
     def __add__(self, other: Self) -> Self:
         return type(self)(self.counts + other.counts, self.totals + other.totals)
 
     @property
     def model_rows(self) -> Floats:
+        """How many rows each model is fitted on."""
         return np.asarray(np.maximum(TRAINS_ON @ self.counts.sum(axis=1), 1))
 
     @property
@@ -81,10 +86,8 @@ class NystromFit:
 
     @classmethod
     def of(cls, coefficients: Floats, sums: Sums) -> Self:
-        return cls(
-            coefficients,
-            sums.target_means - np.einsum("jsm,jm->js", coefficients, sums.kernel_means),
-        )
+        mean_scores = np.einsum("jsm,jm->js", coefficients, sums.kernel_means)
+        return cls(coefficients, sums.target_means - mean_scores)
 
     def times(self, matrix: Floats) -> Self:
         return type(self)(matrix.T @ self.coefficients, self.intercepts @ matrix)

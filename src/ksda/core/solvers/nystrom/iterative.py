@@ -1,6 +1,7 @@
 """The Nyström equations by preconditioned conjugate gradients: for many landmarks.
 
-K'K is never formed, which is what lets float32 serve.
+Each step multiplies by K and then by K'. The matrix K'K, which float32 could not hold precisely
+enough, is never formed.
 """
 
 import operator
@@ -22,7 +23,8 @@ from ksda.core.streams import Stream
 TOLERANCE = 5e-3
 _MOST_STEPS = 100
 _MOST_FLOAT32_STEPS = 45
-# The squared error that the steps claim may be off by this share of itself, and of the first.
+# The steps keep a running estimate of the squared error, and in float32 it is checked at the end.
+# It may be off by the first share of the true error, plus the second share of the starting error.
 _DRIFT, _NEGLIGIBLE = 0.1, 1e-3
 
 
@@ -44,7 +46,8 @@ def solve_iteratively(
     means = np.repeat(sums.kernel_means, n_subclasses, axis=0)
     rows = np.repeat(sums.model_rows, n_subclasses)[:, None]
 
-    # The unknowns are u = (L M)' A, for which the system matrix is close to the identity.
+    # With L and M from `preconditioner`, the unknowns are u = (L M)' A,
+    # for which the system matrix is close to the identity.
     def apply(direction: Floats) -> Floats:
         whitened = divide(inner, direction, transposed=True)
         coefficients = divide(outer, whitened, transposed=True)
@@ -95,14 +98,17 @@ def solve_iteratively(
 
 
 def _squared_errors(fit: NystromFit, block: KernelBlock) -> Floats:
-    """The full model's, for each subclass."""
+    """One block's squared error under the model of all the rows, for each subclass."""
     misses = block.values @ fit.coefficients[0].T.astype(block.values.dtype) + fit.intercepts[0]
     misses[np.arange(len(misses)), block.subclasses] -= 1
     return np.asarray(block.weighted(misses**2).sum(axis=0))
 
 
 def _settled(gains: Floats, errors: Floats) -> bool:
-    """Each subclass counts alike, so that a rare one is solved as well as a common one."""
+    """Whether the last step gained little for every model.
+
+    Each subclass counts alike in that, so that a rare one is solved as well as a common one.
+    """
     shares = gains / np.maximum(errors, 1e-300)
     return bool(shares.reshape(N_MODELS, -1).mean(axis=1).max() < TOLERANCE)
 

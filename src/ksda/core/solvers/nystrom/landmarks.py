@@ -16,8 +16,9 @@ from ksda.core.kernels.base import Kernel
 class Landmarks:
     """Gives the kernel values between any rows and the landmarks, less `offset`.
 
-    The offset nearly centres them, so that sums over many rows cancel little. Features are first
-    multiplied by `factor`, to units of σ, in which any data is within the range of float32.
+    The offset is about each landmark's mean kernel value. Without it, centring a sum over many
+    rows would subtract two large numbers and lose digits. Features are first multiplied by
+    `factor`, which is 1 / σ, so that data in any unit fits the range of float32.
     `shares` is in proportion to the number of rows that each landmark stands for.
     """
 
@@ -36,9 +37,6 @@ class Landmarks:
         offset = kernel(points[:: max(1, len(points) // 256)], points).mean(axis=0).astype(dtype)
         shares = np.ones(len(points)) if shares is None else shares
         return cls(factor, kernel, points, offset, shares)
-
-    def __len__(self) -> int:
-        return len(self.points)
 
     def __call__(self, features: Floats) -> Floats:
         points = _scaled(features, self.factor, self.points.dtype)

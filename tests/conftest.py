@@ -1,5 +1,4 @@
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -38,7 +37,7 @@ def iterate_beyond(monkeypatch):
     from ksda.auto import policy
 
     def lower(direct, most=10_000):
-        limits = replace(policy.LIMITS, landmarks=(100, direct, most), cheap_direct_pass=0)
-        monkeypatch.setattr(policy, "LIMITS", limits)
+        monkeypatch.setattr(policy, "LANDMARKS", (100, direct, most))
+        monkeypatch.setattr(policy, "CHEAP_DIRECT_PASS", 0)
 
     return lower

@@ -47,12 +47,6 @@ def halves(X, y):
     return train_test_split(X, y, test_size=0.5, stratify=y, random_state=100)
 
 
-def cache_of(X, y, workers, groups=None):
-    """Rows sorted by class, as tuning and the exact solver take them."""
-    data = TrainingSet.arrange(X, y.astype(int), groups, np.random.default_rng(0), canonical=True)
-    return KernelCache(data, workers)
-
-
 def spectra(n_rows=80, length=120, bump=1.0, seed=0):
     """Classes differ by a bump at two thirds of the length, under a far larger baseline."""
     random, places = np.random.default_rng(seed), np.linspace(0, 1, length)

@@ -1,16 +1,20 @@
-"""A new solver, representation or file format is one class or function, and a line in a table."""
+"""A new kernel, solver, representation or file format is one file, and a line in a table."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from ksda import KSDA, load, save
 from ksda.auto import policy
+from ksda.auto.routes.exact import whole_routes
 from ksda.auto.routes.named import SOLVERS
+from ksda.core.kernels.named import KERNELS
+from ksda.core.kernels.radial import RadialKernel
 from ksda.core.representations.base import Representation
-from ksda.core.solvers.base import Expansion, Solution
-from ksda.core.solvers.exact import ExactSolver
+from ksda.core.solvers.base import KernelExpansion, Solution, Solver
 from ksda.inputs.files.opening import READERS
 from ksda.inputs.files.reading import read_dataset
 from ksda.inputs.files.roles import Roles
@@ -19,33 +23,42 @@ from tests import naive
 from tests.samples import blobs
 
 
-class NaiveSolver(ExactSolver):
-    """It borrows the exact solver's way of reading rows, and solves by the formulas."""
-
-    name = "naive"
-
-    def solve(self, members, problem):
-        return [self._solve(member, problem) for member in members]
-
-    def _solve(self, member, problem):
-        data, segments = problem.samples.calibration, problem.segments
-        points, targets = member.representation(data.X), np.eye(problem.targets.count)[segments]
-        K, sizes = member.kernel(points, points), np.bincount(segments)
-        expansion = Expansion(
-            member.representation, member.kernel, points, *naive.ridge(K, targets, member.alpha)
-        )
-        held_out = naive.refits(K, targets, member.alpha, data.holdout.units)
+class NaiveSolver(Solver):
+    def solve(self, kernel, features, targets, alpha, folds, workers=None):
+        points = features[:]
+        K = kernel(points, points)
+        expansion = KernelExpansion(kernel, points, *naive.ridge(K, targets, alpha))
+        held_out = naive.refits(K, targets, alpha, folds.units)
         held_out += (targets - targets.mean(axis=0)) / (len(K) - 1)
-        fitted = expansion(points)
-        return Solution(expansion, fitted, held_out, targets.T @ fitted / sizes[:, None], sizes)
+        return Solution(expansion, expansion(points), held_out)
 
 
 def test_a_toy_solver_plugs_in(monkeypatch):
-    monkeypatch.setitem(SOLVERS, "naive", lambda job: iter([NaiveSolver(job.n_rows)]))
+    monkeypatch.setitem(SOLVERS, "naive", partial(whole_routes, "naive", NaiveSolver()))
     X, y = blobs(60, gap=1)
     toy, exact = (KSDA(solver=s, feature_scaling="standard").fit(X, y) for s in ("naive", "exact"))
     assert toy.solver_ == "naive"
     np.testing.assert_allclose(toy.predict_proba(X), exact.predict_proba(X), atol=1e-5)
+
+
+class Chebyshev(RadialKernel):
+    """On one column, the largest difference is the same as the sum of the differences."""
+
+    name = "chebyshev"
+
+    def pairwise(self, rows, centres):
+        return naive.cdist(rows, centres, "chebyshev")
+
+
+@pytest.mark.parametrize("settings", [{}, {"criterion": "homoscedastic"}, {"n_landmarks": 20}])
+def test_a_toy_kernel_plugs_in_and_is_saved(settings, monkeypatch, tmp_path):
+    monkeypatch.setitem(KERNELS, "chebyshev", Chebyshev())
+    X, y = blobs(60, n_features=1)
+    toy, known = (KSDA(kernel=name, **settings).fit(X, y) for name in ("chebyshev", "laplacian"))
+    save(toy, tmp_path / "model")
+    assert load(tmp_path / "model").kernel_ == "chebyshev"
+    found = load(tmp_path / "model").predict_proba(X)
+    np.testing.assert_allclose(found, known.predict_proba(X), atol=1e-4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +74,7 @@ def test_a_toy_representation_plugs_in_and_is_saved(monkeypatch, tmp_path):
     y = np.sin(200 * X[:, 0]) > 0
     assert KSDA().fit(X[:200], y[:200]).score(X[200:], y[200:]) < 0.7
     monkeypatch.setattr(
-        policy, "RECIPES", [policy.Recipe("waves", "table", lambda _: Waves(200.0))]
+        policy, "RECIPES", [policy.Recipe("waves", "table", lambda *_: Waves(200.0))]
     )
     for solver in ("exact", "nystrom"):
         landmarks = {"n_landmarks": 50} if solver == "nystrom" else {}
@@ -79,4 +92,4 @@ def test_a_toy_file_format_plugs_in(monkeypatch, tmp_path):
     monkeypatch.setitem(READERS, ".json", open_json)
     pd.DataFrame({"a": [0.5, 1.5, 2.5], "kind": list("xyx")}).to_json(tmp_path / "rows.json")
     data = read_dataset(tmp_path / "rows.json", Roles())
-    assert (data.X.tolist(), data.y.tolist()) == ([[0.5], [1.5], [2.5]], list("xyx"))
+    assert (data.features.tolist(), data.y.tolist()) == ([[0.5], [1.5], [2.5]], list("xyx"))

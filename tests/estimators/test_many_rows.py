@@ -211,10 +211,18 @@ def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch, 
     assert model.score(X, y) > 0.95
 
 
-def test_very_wide_rows_allocate_at_most_four_times_their_size():
-    X, y = blobs(100, n_classes=2, n_features=200_000, gap=0.05)
-    model = KSDA(n_jobs=2)
-    assert peak_bytes(lambda: model.fit(X, y)) < 4 * X.nbytes
+@pytest.mark.parametrize(
+    ("settings", "width", "times"),
+    [
+        ({}, 90_000, 4),
+        ({"structure": "curve", "effort": "quick"}, 90_000, 4),
+        ({"structure": "curve"}, 10_000, 35),
+    ],
+)
+def test_wide_rows_allocate_what_the_manual_says(settings, width, times):
+    X, y = blobs(100, n_classes=2, n_features=width, gap=0.05)
+    model = KSDA(n_jobs=2, **settings)
+    assert peak_bytes(lambda: model.fit(X, y)) < times * X.nbytes
 
 
 @pytest.mark.parametrize("landmarks", ["auto", 100])
@@ -234,7 +242,7 @@ def test_several_members_add_up_with_landmarks(monkeypatch):
     def two(scorer, members, *_, **__):
         return {members[0]: 0.6, members[-1]: 0.4}
 
-    monkeypatch.setattr("ksda.auto.search.HeldOutScorer.stack", two)
+    monkeypatch.setattr("ksda.auto.scoring.Scorer.stack", two)
     X, y = blobs(150, gap=0.8)
     exact, nearly = (KDA(alpha=1.0, n_landmarks=m).fit(X, y) for m in (150, 149))
     assert len(nearly.members_["weight"]) == 2

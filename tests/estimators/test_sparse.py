@@ -37,9 +37,34 @@ def test_a_narrow_matrix_gives_the_dense_answer(estimator, form):
 def test_coordinates_keep_distances_to_the_training_rows(seed, n_rows):
     random = np.random.default_rng(seed)
     X = sparse.csr_array(random.normal(size=(20, 30)) * (random.random((20, 30)) < 0.3))
-    front, train = SparseCoordinates.fit(X[:n_rows], may_weigh=False, keeps_distances=True)
+    coordinates, train = SparseCoordinates.fit(X[:n_rows], may_weigh=False, keeps_distances=True)
     expected = cdist(X.toarray(), X[:n_rows].toarray())
-    np.testing.assert_allclose(cdist(front(X), train), expected, atol=1e-6)
+    np.testing.assert_allclose(cdist(coordinates(X), train), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [8, 40])
+def test_a_sampled_basis_places_each_row_within_the_span_of_the_others(width, monkeypatch):
+    monkeypatch.setattr("ksda.inputs.completion.sparse._MOST_BASIS_ROWS", 12)
+    X = np.random.default_rng(0).normal(size=(20, width))
+    fitted, found = SparseCoordinates.fit(
+        sparse.csr_array(X), may_weigh=False, keeps_distances=True
+    )
+    basis = fitted.values.reshape(12, width)
+    for row, coordinates in zip(X, found, strict=True):
+        others = basis[(basis != row).any(axis=1)].T
+        inside = others @ np.linalg.lstsq(others, row)[0]
+        expected = np.append(basis @ inside @ fitted.axes, np.linalg.norm(row - inside))
+        np.testing.assert_allclose(coordinates, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [101, 103])
+def test_sets_cover_new_rows_when_the_basis_is_a_sample(seed, monkeypatch):
+    monkeypatch.setattr("ksda.inputs.completion.sparse._MOST_BASIS_ROWS", 600)
+    random = np.random.default_rng(seed)
+    X = sparse.csr_array(random.random((1700, 1100)) * (random.random((1700, 1100)) < 0.02))
+    y = random.integers(2, size=1700)
+    sets = KDA().fit(X[:700], y[:700]).predict_set(X[700:])
+    assert sets[np.arange(1000), y[700:]].mean() == pytest.approx(0.9, abs=0.04)
 
 
 def test_counts_become_tf_idf():

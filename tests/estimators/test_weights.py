@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -12,13 +10,12 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ksda
 from ksda import KDA, KNDA, KSDA, RDA
-from ksda._utils.workers import Workers
-from ksda.core.kernels.base import Kernel
-from ksda.core.members import Member
-from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.folds import Folds
+from ksda.core.kernels.radial import RBF
+from ksda.core.solvers.exact import ExactSolver
 from ksda.core.solvers.nystrom import iterative
 from tests import naive
-from tests.samples import blobs, cache_of
+from tests.samples import blobs
 
 X, y = blobs(120, gap=1)
 COUNTS = np.random.default_rng(0).integers(0, 4, len(y))
@@ -29,19 +26,14 @@ MODELS = [KSDA(), KDA(n_landmarks=30), KNDA(), KDA(classifier="linear_svm", sigm
 def test_the_exact_solver_counts_a_weight_as_repeats(seed, has_groups):
     rows, labels = blobs(24, seed=seed)
     counts = np.random.default_rng(seed).integers(1, 5, 24)
-    with Workers(1) as workers:
-        data = cache_of(rows, labels, workers, np.arange(24) // 2 if has_groups else None).data
-        member = Member(ColumnStatistics(data.X).centred(), Kernel("rbf", 2.0), 0.3)
-        cache = KernelCache(replace(data, weights=1.0 * counts), workers)
-        fit = solve_ridge(cache, member, data.class_indicators)
+    units = np.arange(24) // 2 if has_groups else np.arange(24)
+    folds, targets = Folds(units, units % 3, 1.0 * counts, np.arange(24)), np.eye(3)[labels]
+    fit = ExactSolver().solve(RBF(2.0), rows, targets, 0.3, folds)
     repeated = np.repeat(np.arange(24), counts)
-    K, targets = (
-        naive.gram(data.X[repeated], data.X[repeated], 2.0),
-        data.class_indicators[repeated],
-    )
+    K, targets = naive.gram(rows[repeated], rows[repeated], 2.0), targets[repeated]
     coefficients, intercept = naive.ridge(K, targets, 0.3)
     np.testing.assert_allclose(fit.fitted[repeated], K @ coefficients + intercept, atol=1e-9)
-    units = data.holdout.units[repeated]
+    units = units[repeated]
     others = np.array([targets[units != unit].mean(axis=0) for unit in units])
     expected = naive.refits(K, targets, 0.3, units) + targets.mean(axis=0) - others
     np.testing.assert_allclose(fit.held_out[repeated], expected, atol=1e-9)
@@ -54,9 +46,12 @@ def test_nystrom_minimises_the_weighted_error(is_iterative, iterate_beyond, monk
         monkeypatch.setattr(iterative, "TOLERANCE", 1e-7)
     settings = {"feature_scaling": "none", "sigma": 1.0, "alpha": 0.5, "n_landmarks": 30}
     model, weights = KDA(**settings).fit(X, y, sample_weight=COUNTS + 1), COUNTS + 1
-    (term,) = model._predictor.projection.expansions
-    K, rows = naive.gram(term.representation(X), term.centres, 1.0), np.repeat(range(120), weights)
-    among = naive.gram(term.centres, term.centres, 1.0)
+    (term,) = model._predictor.projection.terms
+    K, rows = (
+        naive.gram(term.representation(X), term.expansion.centres, 1.0),
+        np.repeat(range(120), weights),
+    )
+    among = naive.gram(term.expansion.centres, term.expansion.centres, 1.0)
     coefficients, _ = naive.nystrom(K[rows], among, np.eye(3)[y[rows]], 0.5 * weights.mean())
     basis = np.column_stack([K @ coefficients, np.ones(120)])
     projected = model.transform(X)
@@ -151,7 +146,7 @@ def test_a_rule_or_an_estimator_that_cannot_use_weights_says_so():
         KSDA(classifier="nearest_neighbor").fit(X, y, sample_weight=weights)
     with pytest.raises(ValueError, match="takes no sample_weight"):
         ksda.assess(X, y, estimator=ksda.SDA(), sample_weight=weights)
-    with pytest.raises(ValueError, match="no row of sample_weight 0"):
+    with pytest.raises(ValueError, match="no sample_weight may be zero"):
         ksda.assess(X @ X.T, y, estimator=KSDA(kernel="precomputed"), sample_weight=weights - 1)
 
 

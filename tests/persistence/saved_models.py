@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import ksda
 from ksda.cli import app
 from ksda.persistence.model_file import FORMAT_VERSION
-from tests.samples import CLASSICAL, blobs, bursts, spectra, strokes
+from tests.samples import CLASSICAL, blobs, bursts, documents, spectra, strokes
 
 FOLDER = Path(__file__).parent / "models"
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "novelty_score")
@@ -37,7 +37,7 @@ def answers(model, X):
 
 def every_recipe(scorer, members, *_, **__):
     """So that the fixtures hold each kind of representation."""
-    by_kind = {type(member.representation.source): member for member in members}
+    by_kind = {type(member.scaling.source): member for member in members}
     return dict.fromkeys(by_kind.values(), 1 / len(by_kind))
 
 
@@ -53,15 +53,27 @@ def write_fixtures(folder):
         ksda.save(model.fit(X, y), folder / f"{name}.ksda")
         rows[name] = X[:3].round(3).tolist()
     for name, (X, y) in {"curve": bursts(12, 32), "image": strokes(12, (9, 9))}.items():
-        with patch("ksda.auto.search.HeldOutScorer.stack", every_recipe):
+        with patch("ksda.auto.scoring.Scorer.stack", every_recipe):
             ksda.save(ksda.KDA(structure=name).fit(X, y), folder / f"{name}.ksda")
         rows[name] = X[:3].round(3).tolist()
     X, y = spectra(12, 24)
     frame = pd.DataFrame(X.round(3)).add_prefix("r").assign(site=list("pqq") * 4)
-    with patch("ksda.auto.search.HeldOutScorer.stack", every_recipe):
+    with patch("ksda.auto.scoring.Scorer.stack", every_recipe):
         model = ksda.KDA(effort="quick").fit(frame, y, sample_weight=np.arange(1, 13))
     ksda.save(model, folder / "curve_and_site.ksda")
     rows["curve_and_site"] = frame[:3].assign(r5=[None, 0.0, 1.0]).to_dict("list")
+    X, y = blobs(40, n_features=2)
+    frame = pd.DataFrame(X.round(2), columns=list("ab")).assign(
+        name=[f"s{row}" for row in range(40)],
+        town=pd.Categorical([f"t{row % 30}" for row in range(40)]),
+        b=lambda frame: frame.b.where(y != 1),
+    )
+    ksda.save(ksda.KDA(effort="quick").fit(frame, y), folder / "frame.ksda")
+    rows["frame"] = frame[:4].astype(object).where(frame[:4].notna(), None).to_dict("list")
+    X, y = documents(16, 1100)
+    with patch("ksda.inputs.completion.sparse._MOST_BASIS_ROWS", 12):
+        ksda.save(ksda.KDA().fit(X, y), folder / "sparse.ksda")
+    rows["sparse"] = X[:2].toarray().astype(int).tolist()
     expected = {}
     for name, given in rows.items():
         model = ksda.load(folder / f"{name}.ksda")

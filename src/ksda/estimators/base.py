@@ -171,7 +171,30 @@ class Estimator(BaseEstimator):
 
 class Classifier(ClassifierMixin, Estimator):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The share of rows whose class is predicted correctly."""
+        """The share of rows whose class is predicted correctly.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+        y : array of shape (n_rows,)
+            Their true classes.
+        sample_weight : array of shape (n_rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KSDA().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.85
+        True
+        """
         if not is_dask(X):
             return float(super().score(X, y, sample_weight))
         from ksda.inputs.sources.distributed import aligned, compute
@@ -195,21 +218,99 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
     """A projection, and a classifier in its subspace."""
 
     def transform(self, X: ArrayLike) -> Any:
-        """Project rows onto the discriminant axes."""
+        """Project rows onto the discriminant axes.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows, n_axes)
+            The axes that separate the classes best come first.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KSDA(n_components=2).fit(X, y).transform(X).shape
+        (150, 2)
+        """
         return self._ask(Predictor.transform, X)
 
     def predict(self, X: ArrayLike) -> Any:
-        """The class of each row."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Labels of the type that `fit` was given.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KSDA().fit(X, y).predict(X[[0, 60, 120]]).tolist()
+        [0, 1, 2]
+        """
         return self._ask(Predictor.predict, X)
 
     @available_if(_classifier_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Any:
-        """The probability of each class, in the order of `classes_`."""
+        """Estimate the probability of each class.
+
+        With the default classifier, they are calibrated on rows that were held out.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            In the order of `classes_`. Each row sums to 1.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KSDA().fit(X, y).predict_proba(X[:1]).round().tolist()
+        [[1.0, 0.0, 0.0]]
+        """
         return self._ask(Predictor.predict_proba, X)
 
     @available_if(_classifier_has("decision_function"))
     def decision_function(self, X: ArrayLike) -> Any:
-        """The classifier's scores. Ours are log probabilities, or for two classes the log odds."""
+        """Give the classifier's score for each class.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes), or (n_rows,) for two classes
+            With the default classifier, log probabilities, or the second class's log odds.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KSDA().fit(X, y).decision_function(X[:2]).argmax(axis=1).tolist()
+        [0, 0]
+        """
         return self._ask(Predictor.decision_function, X)
 
     def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:

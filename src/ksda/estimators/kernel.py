@@ -25,7 +25,7 @@ class KSDA(KernelDiscriminant):
         `sigma` or `feature_scaling`.
     sample_shape : tuple, optional
         (length,) or (channels, length) for curves; (height, width) or (height, width, colours)
-        for images. X stays two-dimensional.
+        for images. Needed only if X is flat and its shape is not found.
     effort : {"normal", "quick"}
         "quick" tries few candidates and keeps one, for use inside your own loops.
     criterion : {"auto", "homoscedastic", "fisher", "bregman", "cv"}
@@ -87,6 +87,7 @@ class KSDA(KernelDiscriminant):
 
     Examples
     --------
+    >>> from ksda import KSDA
     >>> from sklearn.datasets import load_wine
     >>> X, y = load_wine(return_X_y=True)
     >>> KSDA().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
@@ -99,8 +100,27 @@ class KSDA(KernelDiscriminant):
 class KDA(KernelDiscriminant):
     """Kernel discriminant analysis: `KSDA` with one subclass a class.
 
-    It has at most one axis fewer than there are classes. The parameters and attributes are
-    those of `KSDA`, without `n_subclasses`.
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep. By default all are kept, which is one fewer than the classes.
+    structure, sample_shape, effort, criterion, kernel, sigma, alpha, feature_scaling
+        As for `KSDA`.
+    classifier, priors, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
+        As for `KSDA`.
+
+    Attributes
+    ----------
+    classes_, members_, held_out_embedding_, feature_importances_
+        These and the others are as for `KSDA`.
+
+    Examples
+    --------
+    >>> from ksda import KDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> KDA().fit(X, y).transform(X).shape
+    (150, 2)
     """
 
 
@@ -108,11 +128,32 @@ class KDA(KernelDiscriminant):
 class KNDA(KernelDiscriminant):
     """Kernel nonparametric discriminant analysis: `NDA` in a kernel's feature space.
 
-    The parameters and attributes are those of `KSDA`, with `n_neighbors` in place of
-    `n_subclasses`: that many rows of each other class give a row its local mean.
+    It uses one kernel. Beyond 2,000 rows it uses landmarks, and beyond 10,000 it learns from a
+    sample.
 
-    It uses one kernel, and keeps at most 100 axes unless `n_components` asks for more. Beyond
-    2,000 rows it uses landmarks, and beyond 10,000 it learns from a sample.
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; by default up to 100.
+    n_neighbors : int, default 5
+        That many rows of each other class give a row its local mean.
+    structure, sample_shape, effort, criterion, kernel, sigma, alpha, feature_scaling
+        As for `KSDA`.
+    classifier, priors, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
+        As for `KSDA`.
+
+    Attributes
+    ----------
+    classes_, members_, held_out_embedding_, feature_importances_
+        These and the others are as for `KSDA`.
+
+    Examples
+    --------
+    >>> from ksda import KNDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> KNDA(n_components=3).fit(X, y).transform(X).shape
+    (150, 3)
     """
 
     n_neighbors: int = field(default=5, kw_only=True)

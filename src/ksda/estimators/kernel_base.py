@@ -83,15 +83,29 @@ class KernelDiscriminant(Discriminant):
 
         Parameters
         ----------
-        X : array, data frame or sparse matrix of shape (n_rows, n_features)
-            May hold text and gaps. May be memory-mapped or a Dask collection.
-            A square Gram matrix if `kernel="precomputed"`.
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            May hold text and gaps, and may be memory-mapped or a Dask collection. An array with
+            more dimensions holds a curve or an image in each row. If `kernel="precomputed"`, X is
+            a square Gram matrix.
         y : array of shape (n_rows,)
             Class labels.
         groups : array of shape (n_rows,), optional
             The subject of each row. Tuning and calibration then hold whole subjects out.
         sample_weight : array of shape (n_rows,), optional
             How much each row counts, relative to the others. A row of weight 0 is left out.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KSDA().fit(X, y).classes_.tolist()
+        [0, 1, 2]
         """
         with self._fitting():
             parameters.check_classifier(self.classifier, ("auto", *RULE_NAMES))
@@ -114,14 +128,52 @@ class KernelDiscriminant(Discriminant):
 
     @available_if(_sees_features)
     def novelty_score(self, X: ArrayLike) -> Any:
-        """Higher for stranger rows. Above `novelty_threshold_`, suspect an unknown class."""
+        """Measure how unlike the known classes each row is.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Higher for stranger rows. Above `novelty_threshold_`, suspect an unknown class.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = KSDA().fit(X[:100], y[:100])
+        >>> bool(model.novelty_score([[1.0, 9.0, 9.0, 9.0]])[0] > model.novelty_threshold_)
+        True
+        """
         return self._ask(Predictor.novelty_score, X)
 
     @available_if(lambda estimator: offers(estimator.classifier, "predict_proba"))
     def predict_set(self, X: ArrayLike, level: float = 0.9) -> Any:
-        """Rows × classes: True for the classes that cannot be ruled out.
+        """Find the classes that cannot be ruled out for each row.
 
-        About `level` of each class's rows have their own class in their set.
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+        level : float, default 0.9
+            About this share of each class's rows have their own class in their set.
+
+        Returns
+        -------
+        array of bool, of shape (n_rows, n_classes)
+            True for each class that is still possible, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KSDA().fit(X, y).predict_set(X[:1], level=0.95).tolist()
+        [[True, False, False]]
         """
         check_is_fitted(self)
         if self.held_out_embedding_ is None:
@@ -137,10 +189,26 @@ class KernelDiscriminant(Discriminant):
 
     @available_if(_can_explain)
     def explain(self, X: ArrayLike) -> Any:
-        """Rows × columns: how far each column moved the row towards its predicted class.
+        """Measure how far each column moved each row towards its predicted class.
 
-        A row's values add up to the change in that class's log odds from the median training row,
-        or for curves from the mean one.
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows, n_columns)
+            A row's values add up to the change in that class's log odds from the median training
+            row, or for curves from the mean one.
+
+        Examples
+        --------
+        >>> from ksda import KSDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> KSDA().fit(X, y).explain(X[:3]).shape
+        (3, 4)
         """
         check_is_fitted(self)
         schema, projection, rule = self._schema, self._predictor.projection, self._predictor.rule

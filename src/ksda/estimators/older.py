@@ -4,6 +4,7 @@ Model files and pickles both pass through here. persistence/migrations.py deals 
 inside the attributes.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -17,11 +18,27 @@ from ksda.inputs.encoding import Encoding
 from ksda.inputs.schema import Schema
 
 
+class OldPart(ABC):
+    """What an old pickle holds in place of a part whose class has changed since."""
+
+    @abstractmethod
+    def upgraded(self) -> Any: ...
+
+
+def upgraded_parts(value: Any) -> Any:
+    """The value, with today's part in place of each old one within it."""
+    if type(value) is dict:
+        return {key: upgraded_parts(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(upgraded_parts, value))
+    return value.upgraded() if isinstance(value, OldPart) else value
+
+
 def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
     """In those formats the schema was spread over `_encoder`, `_front` and `_first_reading`."""
     if "_schema" in state or "n_features_in_" not in state:
         return state
-    state, width = dict(state), state["n_features_in_"]
+    state, width = upgraded_parts(state), state["n_features_in_"]
     if "tuning_results_" in state and "members_" not in state:  # format 1 knew only tables
         state |= {"structure_": "table", "sample_shape_": (width,), "members_": _members(state)}
     plain = Schema(Encoding.of_numbers(width, state.get("feature_names_in_")), is_plain=True)

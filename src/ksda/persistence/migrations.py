@@ -6,6 +6,7 @@ A field that was added to a part needs nothing here, as long as it has a default
 from typing import Any
 
 from ksda.core.kernels.named import kernel_for
+from ksda.estimators.older import OldPart, upgraded_parts
 from ksda.inputs.completion.base import Completion
 from ksda.inputs.completion.filling import Filling
 from ksda.inputs.schema import Schema
@@ -29,6 +30,15 @@ _RENAMED = {
     "tree": "Tree",
     "view": "Scaling",
 }
+
+
+class PickledPart(OldPart):
+    """moved.py makes a subclass under each old name, for pickle to put the old fields in."""
+
+    kind: str
+
+    def upgraded(self) -> Any:
+        return upgraded_part(self.kind, upgraded_parts(vars(self)))
 
 
 def upgraded_part(kind: str, old: dict[str, Any]) -> Any:

@@ -58,8 +58,27 @@ _OUTPUT_CONFIG = "_sklearn_output_config"
 def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted ksda estimator to a file. Any earlier file stays whole until this one is.
 
-    A kernel model's file contains training rows. What the format cannot hold, such as your own
-    kernel function or classifier, is refused with a ValueError.
+    Parameters
+    ----------
+    model : estimator
+        One of ksda's own. A kernel model's file contains training rows.
+    path : str or path
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    ValueError
+        If the format cannot hold a part, such as your own kernel function or classifier.
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ksda.save(ksda.KSDA().fit(X, y), "iris.ksda")
     """
     if type(model) not in _ESTIMATORS.values():
         raise ValueError(f"Only ksda's own estimators can be saved, not a {type(model).__name__}.")
@@ -102,7 +121,27 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` or `ksda fit` wrote. Loading never runs code from the file."""
+    """Read a model that `save` or `ksda fit` wrote. Loading never runs code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+        A file from this release or any earlier one.
+
+    Returns
+    -------
+    estimator
+        Fitted, and giving the same answers as when it was saved.
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ksda.save(ksda.KSDA().fit(X, y), "iris.ksda")
+    >>> ksda.load("iris.ksda").predict(X[:2]).tolist()
+    [0, 0]
+    """
     path = Path(path)
     with parsing(path, "a ksda model"), zipfile.ZipFile(path) as archive:
         _check_sizes(path, archive)

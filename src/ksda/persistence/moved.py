@@ -7,7 +7,6 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 # Classes that are as they were. By old module: where they are now, and their names.
 MOVED = {
@@ -58,16 +57,6 @@ OLD_PARTS = {
 }
 
 
-class _OldPart:
-    """pickle makes an empty object and hands it its fields. It then turns into the new part."""
-
-    kind: str
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        part = import_module("ksda.persistence.migrations").upgraded_part(self.kind, fields)
-        self.__dict__, self.__class__ = vars(part), type(part)
-
-
 class _OldModules:
     """An import finder and loader. It comes last, so it is asked only for what does not exist."""
 
@@ -85,7 +74,8 @@ class _OldModules:
         for name in names.split():
             setattr(module, name, getattr(import_module(f"ksda.{home}"), name))
         for name, _, kind in (each.partition(":") for each in OLD_PARTS.get(old, "").split()):
-            setattr(module, name, type(name, (_OldPart,), {"kind": kind or name}))
+            migrations = import_module("ksda.persistence.migrations")  # too slow for the top
+            setattr(module, name, type(name, (migrations.PickledPart,), {"kind": kind or name}))
 
 
 def serve_old_modules() -> None:

@@ -133,7 +133,7 @@ class Route(ABC):
         """Solve the plan on all the rows. Gives the final weights, and the solved members."""
         members, samples = list(plan.weights), task.samples
         solved = dict(zip(members, self.solve(members, task), strict=True))
-        if not plan.were_screened:
+        if len(members) == 1 or not plan.were_screened:
             return plan.weights, solved
         scores = {member: task.class_scores(each) for member, each in solved.items()}
         targets = samples.calibration.class_indicators

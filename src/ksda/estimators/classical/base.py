@@ -14,10 +14,7 @@ from ksda.core.model.projection import LinearMap
 from ksda.core.scatter import class_means
 from ksda.core.subclasses.ordering import Ordering
 from ksda.estimators import parameters
-from ksda.estimators.base import (
-    Discriminant,
-    warn_if_fewer_axes,
-)
+from ksda.estimators.base import Discriminant, warn_if_fewer_axes
 from ksda.estimators.classical.screening import usable_rows
 from ksda.estimators.classical.span import Span
 
@@ -34,7 +31,28 @@ class FoundAxes:
 
 class LinearDiscriminant(Discriminant):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit the projection and its classifier."""
+        """Fit the projection and its classifier.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            May hold text and gaps.
+        y : array of shape (n_rows,)
+            Class labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from ksda import SDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> SDA().fit(X, y).classes_.tolist()
+        [0, 1, 2]
+        """
         with self._fitting():
             parameters.check_classifier(self.classifier, RULE_NAMES)
             count = parameters.check_n_components(self.n_components)

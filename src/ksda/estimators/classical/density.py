@@ -11,9 +11,7 @@ from ksda._utils.arrays import Floats, Indices
 from ksda.core.folds import make_folds
 from ksda.core.rows import Rows
 from ksda.estimators import parameters
-from ksda.estimators.base import (
-    Classifier,
-)
+from ksda.estimators.base import Classifier
 from ksda.estimators.classical.mixtures import fit_mixtures
 from ksda.estimators.classical.regularised import (
     POOLINGS,
@@ -29,11 +27,49 @@ _MOST_COMPONENTS = 10
 
 class _DensityClassifier(Classifier):
     def predict(self, X: ArrayLike) -> Any:
-        """The class of each row."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows,)
+            Labels of the type that `fit` was given.
+
+        Examples
+        --------
+        >>> from ksda import RDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> RDA().fit(X, y).predict(X[[0, 60, 120]]).tolist()
+        [0, 1, 2]
+        """
         return self._answer(lambda rows: self.classes_[self._rule.predict(rows)], X)
 
     def predict_proba(self, X: ArrayLike) -> Any:
-        """The model's own posterior probabilities. They are not calibrated."""
+        """Give the model's own posterior probabilities, which are not calibrated.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+            In the order of `classes_`. Each row sums to 1.
+
+        Examples
+        --------
+        >>> from ksda import RDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> RDA().fit(X, y).predict_proba(X[:1]).round().tolist()
+        [[1.0, 0.0, 0.0]]
+        """
         return self._answer(lambda rows: self._rule.predict_proba(rows), X)
 
     def _priors(self, labels: Indices) -> Floats:
@@ -53,9 +89,23 @@ class RDA(_DensityClassifier):
     shrinkage : "auto" or float
         Friedman's γ: 1 makes every covariance spherical.
     priors : None, "uniform", or one number for each class
+        None uses the class frequencies.
     random_state : int, generator or None
         Seeds the five folds that choose each "auto", which stop once 500 rows are tested.
-        The choices are `pooling_` and `shrinkage_`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    pooling_, shrinkage_ : float
+        The values that were used.
+
+    Examples
+    --------
+    >>> from ksda import RDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> RDA().fit(X, y).score(X, y) > 0.9
+    True
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -66,7 +116,30 @@ class RDA(_DensityClassifier):
     random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """With `groups`, the folds hold whole subjects out."""
+        """Choose any "auto" by cross-validation, and fit each class's Gaussian.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            May hold text and gaps.
+        y : array of shape (n_rows,)
+            Class labels.
+        groups : array of shape (n_rows,), optional
+            The subject of each row. The folds then hold whole subjects out.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from ksda import RDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> RDA(pooling=1.0).fit(X, y).pooling_
+        1.0
+        """
         with self._fitting():
             pooling = parameters.share_or_auto("pooling", self.pooling)
             shrinkage = parameters.share_or_auto("shrinkage", self.shrinkage)
@@ -100,11 +173,24 @@ class GaussianMixtureClassifier(_DensityClassifier):
     ----------
     n_components : "auto" or int
         Gaussians in each class. "auto" tries 1 to 10, and takes the minimum description length.
-        The counts are in `n_components_`.
     priors : "uniform", None, or one number for each class
         "uniform" is the maximum-likelihood rule, and None uses the class frequencies.
     random_state : int, generator or None
         Seeds EM's start.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    n_components_ : array of shape (n_classes,)
+        The Gaussians in each class.
+
+    Examples
+    --------
+    >>> from ksda import GaussianMixtureClassifier
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> GaussianMixtureClassifier(2).fit(X, y).n_components_.tolist()
+    [2, 2, 2]
     """
 
     n_components: int | str = "auto"
@@ -113,7 +199,28 @@ class GaussianMixtureClassifier(_DensityClassifier):
     random_state: Any = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit each class's mixture."""
+        """Fit each class's mixture.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            May hold text and gaps.
+        y : array of shape (n_rows,)
+            Class labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from ksda import GaussianMixtureClassifier
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> GaussianMixtureClassifier(1).fit(X, y).classes_.tolist()
+        [0, 1, 2]
+        """
         with self._fitting():
             count = parameters.count_or_auto("n_components", self.n_components)
             sizes = range(count or 1, (count or _MOST_COMPONENTS) + 1)

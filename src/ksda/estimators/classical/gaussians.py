@@ -36,14 +36,16 @@ class GaussianRule:
     components: list[Gaussian]
     priors: Floats
 
-    def predict_proba(self, X: Floats) -> Floats:
-        points, outside = in_span(self.basis, X)
-        logs = np.full((len(X), len(self.priors)), -np.inf)
+    def log_joint(self, points: Floats, outside: Floats) -> Floats:
+        """Rows × classes: the log of each class's prior times its density. See `in_span`."""
+        logs = np.full((len(points), len(self.priors)), -np.inf)
         for part in self.components:
-            logs[:, part.label] = np.logaddexp(
-                logs[:, part.label], part.log_density(points, outside)
-            )
-        return np.asarray(softmax(logs + np.log(self.priors), axis=1))
+            density = part.log_density(points, outside)
+            logs[:, part.label] = np.logaddexp(logs[:, part.label], density)
+        return np.asarray(logs + np.log(self.priors))
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return np.asarray(softmax(self.log_joint(*in_span(self.basis, X)), axis=1))
 
     def predict(self, X: Floats) -> Indices:
         return np.asarray(self.predict_proba(X).argmax(axis=1))

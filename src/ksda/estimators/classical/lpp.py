@@ -11,10 +11,7 @@ from ksda._utils import validation
 from ksda.core.copies import row_ranks
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.estimators import parameters
-from ksda.estimators.base import (
-    Estimator,
-    warn_if_fewer_axes,
-)
+from ksda.estimators.base import Estimator, warn_if_fewer_axes
 from ksda.estimators.classical.base import components
 from ksda.estimators.classical.locality import locality_axes
 from ksda.estimators.classical.screening import usable_rows
@@ -33,6 +30,19 @@ class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Each row is linked to this many.
     sigma : "auto" or float
         A link weighs exp(−distance² / 2σ²). "auto" sets 2σ² to the links' mean squared length.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_axes, n_features)
+        The axes, in the features' own units.
+
+    Examples
+    --------
+    >>> from ksda import LPP
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LPP(2).fit_transform(X).shape
+    (150, 2)
     """
 
     n_components: int | None = None
@@ -41,7 +51,27 @@ class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     sigma: float | str = "auto"
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Find the axes. `y` is ignored."""
+        """Find the axes.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            May hold text and gaps.
+        y : ignored
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from ksda import LPP
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> LPP(2).fit(X).components_.shape
+        (2, 4)
+        """
         with self._fitting():
             count = parameters.check_n_components(self.n_components)
             n_neighbors = validation.positive_integer("n_neighbors", self.n_neighbors)
@@ -64,5 +94,23 @@ class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self
 
     def transform(self, X: ArrayLike) -> Any:
-        """Project rows onto the axes."""
+        """Project rows onto the axes.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows, n_axes)
+
+        Examples
+        --------
+        >>> from ksda import LPP
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> LPP(2).fit(X).transform(X[:5]).shape
+        (5, 2)
+        """
         return self._answer(lambda rows: self._projection(rows), X)

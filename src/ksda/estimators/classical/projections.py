@@ -1,9 +1,4 @@
-"""The supervised linear projections.
-
-Each is a classifier and a transformer. `n_components` is the number of axes to keep, all by
-default. `classifier` is "nearest_mean", "nearest_neighbor", "smooth_nearest_neighbor",
-"linear_svm" or a scikit-learn classifier.
-"""
+"""The supervised linear projections. Each is a classifier and a transformer."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -17,9 +12,7 @@ from ksda.core.nonparametric import nonparametric_axes
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.core.subclasses.ordering import MOST_SUBCLASSES, Ordering
 from ksda.estimators import parameters
-from ksda.estimators.base import (
-    warn_if_capped,
-)
+from ksda.estimators.base import warn_if_capped
 from ksda.estimators.classical.base import FoundAxes, LinearDiscriminant
 from ksda.estimators.classical.pairwise import chernoff_axes, pairwise_accuracy_axes
 from ksda.estimators.classical.span import Span
@@ -30,8 +23,33 @@ from ksda.estimators.classical.subclass import most_stable, subclass_axes
 class SDA(LinearDiscriminant):
     """Subclass discriminant analysis (Zhu and Martinez, 2006): LDA for classes with several modes.
 
-    `n_subclasses` is "auto" for the authors' stability criterion, an integer, or one for each
-    class. The result is in `n_subclasses_` and `subclass_labels_`.
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; all by default.
+    n_subclasses : "auto", int, or one int for each class
+        "auto" uses the authors' stability criterion.
+    classifier : str or classifier, default "nearest_mean"
+        The rule in the subspace. The others are "nearest_neighbor", "smooth_nearest_neighbor",
+        "linear_svm" and any scikit-learn classifier.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    components_ : array of shape (n_axes, n_features)
+        The axes, in the features' own units.
+    explained_variance_ratio_ : array of shape (n_axes,)
+    n_subclasses_ : array of shape (n_classes,)
+    subclass_labels_ : array of shape (n_rows,)
+        Each training row's subclass, or -1 if the row was left out.
+
+    Examples
+    --------
+    >>> from ksda import SDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SDA(n_subclasses=2).fit(X, y).n_subclasses_.tolist()
+    [2, 2, 2]
     """
 
     n_components: int | None = None
@@ -58,9 +76,33 @@ class SDA(LinearDiscriminant):
 class NDA(LinearDiscriminant):
     """Nonparametric discriminant analysis (Fukunaga and Mantock): axes across the boundary.
 
-    `n_neighbors` rows of each other class give a row its local mean. `alpha` is added to the
-    within-class sums of squares, as in `KNDA`; "auto" makes them invertible, and shrinks them if
-    the rows are few. Without `n_components`, at most 100 axes are kept.
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; by default up to 100.
+    n_neighbors : int, default 5
+        That many rows of each other class give a row its local mean.
+    alpha : "auto" or float
+        Added to the within-class sums of squares, as in `KNDA`. "auto" makes them invertible, and
+        shrinks them if the rows are few.
+    classifier : str or classifier, default "nearest_mean"
+        The rule in the subspace. The others are "nearest_neighbor", "smooth_nearest_neighbor",
+        "linear_svm" and any scikit-learn classifier.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    components_ : array of shape (n_axes, n_features)
+        The axes, in the features' own units.
+    explained_variance_ratio_ : array of shape (n_axes,)
+
+    Examples
+    --------
+    >>> from ksda import NDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> NDA(n_components=2).fit(X, y).score(X, y) > 0.9
+    True
     """
 
     n_components: int | None = None
@@ -75,20 +117,41 @@ class NDA(LinearDiscriminant):
         span = Span.of(X, standardise=alpha is None, labels=labels if alpha is None else None)
         ridge = span.ridge(labels) if alpha is None else alpha / len(X)
         places = ColumnStatistics(X).centred()(X)
-        return FoundAxes(
-            span,
-            *nonparametric_axes(
-                span.points, labels, count, ridge, self.n_components, places=places
-            ),
+        found = nonparametric_axes(
+            span.points, labels, count, ridge, self.n_components, places=places
         )
+        return FoundAxes(span, *found)
 
 
 @dataclass(eq=False, repr=False)
 class HLDA(LinearDiscriminant):
     """Heteroscedastic LDA (Loog and Duin, 2004): also finds axes where only the spreads differ.
 
-    `shrinkage`, from 0 to 1, pulls each class's covariance towards the pooled one. "auto" is
-    d / (d + the class's rows).
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; all by default.
+    shrinkage : "auto" or float
+        From 0 to 1. It pulls each class's covariance towards the pooled one. With d features,
+        "auto" is d / (d + the class's rows).
+    classifier : str or classifier, default "nearest_mean"
+        The rule in the subspace. The others are "nearest_neighbor", "smooth_nearest_neighbor",
+        "linear_svm" and any scikit-learn classifier.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    components_ : array of shape (n_axes, n_features)
+        The axes, in the features' own units.
+    explained_variance_ratio_ : array of shape (n_axes,)
+
+    Examples
+    --------
+    >>> from ksda import HLDA
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> HLDA(n_components=2).fit(X, y).score(X, y) > 0.9
+    True
     """
 
     n_components: int | None = None
@@ -107,6 +170,29 @@ class APAC(LinearDiscriminant):
     """The approximate pairwise accuracy criterion (Loog, Duin and Haeb-Umbach, 2001).
 
     It is LDA, except that a class far from the others cannot take the leading axes.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; all by default.
+    classifier : str or classifier, default "nearest_mean"
+        The rule in the subspace. The others are "nearest_neighbor", "smooth_nearest_neighbor",
+        "linear_svm" and any scikit-learn classifier.
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    components_ : array of shape (n_axes, n_features)
+        The axes, in the features' own units.
+    explained_variance_ratio_ : array of shape (n_axes,)
+
+    Examples
+    --------
+    >>> from ksda import APAC
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> APAC(n_components=2).fit(X, y).score(X, y) > 0.9
+    True
     """
 
     n_components: int | None = None

@@ -3,7 +3,7 @@
 C_i = ((1 − λ) n_i S_i + λ n S_W) / ((1 − λ) n_i + λ n)        R_i = (1 − γ) C_i + γ (tr C_i / d) I
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,15 +27,7 @@ def fit_regularised(
     X: Floats, labels: Indices, pooling: float, shrinkage: float, priors: Floats
 ) -> GaussianRule:
     span = Span.of(X, standardise=False)
-    components = []
-    for label, (mean, axes, variances) in enumerate(_spectra(span.points, labels, pooling)):
-        inside, outside, n_outside = _shrunk(span, variances, shrinkage)
-        part = Gaussian.of(label, 1.0, mean, axes, inside)
-        log_scale = part.log_scale - n_outside * float(np.log(outside)) / 2
-        # Unshrunk, nothing lies outside the span in any class, so it cannot tell them apart.
-        precision = 1 / outside if shrinkage and n_outside else 0.0
-        components.append(replace(part, outside_precision=precision, log_scale=log_scale))
-    return GaussianRule(span.basis, components, priors)
+    return _rule(span, _spectra(span.points, labels, pooling), shrinkage, priors)
 
 
 def best_regularisation(
@@ -58,21 +50,12 @@ def best_regularisation(
             continue
         n_tested += int(held.sum())
         span = Span.of(X[~held], standardise=False)
-        points, beyond = in_span(span.basis, X[held])
+        inside = in_span(span.basis, X[held])
         for row, pooling in enumerate(poolings):
-            costs = np.empty((len(shrinkages), len(priors), len(points)))
-            for label, (mean, axes, variances) in enumerate(
-                _spectra(span.points, labels[~held], pooling)
-            ):
-                squares = ((points - mean) @ axes) ** 2
-                for column, shrinkage in enumerate(shrinkages):
-                    inside, outside, n_outside = _shrunk(span, variances, shrinkage)
-                    volume = np.log(inside).sum() + n_outside * np.log(outside)
-                    costs[column, label] = squares @ (1 / inside) + volume
-                    if shrinkage and n_outside:
-                        costs[column, label] += beyond / outside
-            choices = (costs - 2 * np.log(priors)[:, None]).argmin(axis=1)
-            hits[row] += (choices == labels[held]) @ emphasis[held]
+            spectra = list(_spectra(span.points, labels[~held], pooling))
+            for column, shrinkage in enumerate(shrinkages):
+                choices = _rule(span, spectra, shrinkage, priors).log_joint(*inside).argmax(axis=1)
+                hits[row, column] += (choices == labels[held]) @ emphasis[held]
     row, column = divmod(int(hits.round(9).argmax()), len(shrinkages))
     return poolings[row], shrinkages[column]
 
@@ -89,8 +72,17 @@ def _spectra(points: Floats, labels: Indices, pooling: float) -> Iterator[Spectr
         yield mean, axes, np.maximum(variances, 0.0)
 
 
-def _shrunk(span: Span, variances: Floats, shrinkage: float) -> tuple[Floats, float, int]:
-    """The variances inside the span, the one outside it, and how many directions have that."""
-    floor = _FLOOR * float(np.mean(span.points[:, 0] ** 2))
-    common = shrinkage * float(variances.sum()) / span.n_features + floor
-    return (1 - shrinkage) * variances + common, common, span.n_features - len(variances)
+def _rule(
+    span: Span, spectra: Iterable[Spectrum], shrinkage: float, priors: Floats
+) -> GaussianRule:
+    components, floor = [], _FLOOR * float(np.mean(span.points[:, 0] ** 2))
+    for label, (mean, axes, variances) in enumerate(spectra):
+        # Shrinking adds this variance in every direction, also those outside the rows' span.
+        common = shrinkage * float(variances.sum()) / span.n_features + floor
+        part = Gaussian.of(label, 1.0, mean, axes, (1 - shrinkage) * variances + common)
+        n_outside = span.n_features - len(variances)
+        log_scale = part.log_scale - n_outside * float(np.log(common)) / 2
+        # Without it, no class varies outside the span, so nothing there can tell them apart.
+        precision = 1 / common if shrinkage and n_outside else 0.0
+        components.append(replace(part, outside_precision=precision, log_scale=log_scale))
+    return GaussianRule(span.basis, components, priors)

@@ -1,4 +1,4 @@
-"""Setting aside the rows that would own a covariance matrix."""
+"""Setting aside the rows that would dominate a covariance matrix: wild and much repeated ones."""
 
 import warnings
 
@@ -28,7 +28,7 @@ def _tame(X: Floats, labels: Indices) -> Mask:
     reach = np.where(high > low, _WILD * (high - low), np.inf)
     tame: Mask = np.asarray((np.abs(X - middle) < reach).all(axis=1))
     tame |= np.bincount(labels, tame)[labels] == 0
-    # More than a few are the data's nature.
+    # If more than a few rows are wild, the data have heavy tails, and all rows are kept.
     return tame if np.sum(~tame) <= max(1, _MOST_WILD_SHARE * len(X)) else np.ones_like(tame)
 
 

@@ -3,6 +3,10 @@
 With B the weighted training rows and BB' = UΛU', a row x gets the coordinates Λ^(−1/2) U' B x,
 and last the length of what is left of it. So its inner product with each training row is exact,
 and so is its distance. Those are all that a linear or a radial kernel sees.
+
+With very many rows, B is a sample of them. Its rows would then be the only ones with nothing left
+over, and their held-out scores would say little about new rows. So each of them is placed as a new
+row would be: within the span of the others.
 """
 
 from dataclasses import dataclass
@@ -55,6 +59,7 @@ class SparseCoordinates(Completion):
     columns: NDArray[np.integer[Any]]
     starts: NDArray[np.integer[Any]]
     axes: Floats
+    is_sample: bool = False  # whether there were more training rows than B has
 
     keeps_columns = False
 
@@ -70,13 +75,15 @@ class SparseCoordinates(Completion):
             raise ValueError("X holds only zeros, so nothing separates the classes.")
         are_counts = may_weigh and bool((X.data >= 0).all() and (X.data % 1 == 0).all())
         weights = _weights(X, are_counts) if may_weigh else np.ones(X.shape[1])
-        basis = _weighted(X[_basis_rows(X)], weights, are_counts)
+        distinct = _distinct_rows(X)
+        basis = _weighted(X[distinct[:_MOST_BASIS_ROWS]], weights, are_counts)
         variances, axes = linalg.eigh((basis @ basis.T).toarray(), driver="evd", overwrite_a=True)
         count = int(np.sum(variances > _NEGLIGIBLE * variances[-1]))
         if not keeps_distances:
             count = min(count, max(min(len(variances) // 4, 200), 2))
         axes = np.ascontiguousarray(axes[:, ::-1][:, :count] / variances[::-1][:count] ** 0.5)
-        fitted = cls(weights, are_counts, basis.data, basis.indices, basis.indptr, axes)
+        is_sample = keeps_distances and len(distinct) > _MOST_BASIS_ROWS
+        fitted = cls(weights, are_counts, basis.data, basis.indices, basis.indptr, axes, is_sample)
         coordinates = new_matrix(X.shape[0], count + 1)
         for rows in row_blocks(X.shape[0], _BLOCK_ROWS):
             coordinates[rows] = fitted(X[rows])
@@ -86,8 +93,10 @@ class SparseCoordinates(Completion):
         X = sparse.csr_array(features if is_sparse(features) else validation.as_numbers(features))
         check_sparse(X, first_row)
         rows = _weighted(X, self.weights, self.are_counts)
-        inside = (rows @ self._basis_by_column).toarray() @ self.axes
-        squares = rows.power(2).sum(axis=1)
+        products, squares = (rows @ self._basis_by_column).toarray(), rows.power(2).sum(axis=1)
+        inside = products @ self.axes
+        if self.is_sample:
+            self._leave_out_own_directions(inside, products, squares)
         left = squares - np.einsum("ij,ij->i", inside, inside)
         return np.column_stack([inside, np.sqrt(left * (left > 100 * _NEGLIGIBLE * squares))])
 
@@ -125,6 +134,18 @@ class SparseCoordinates(Completion):
         result[used] = variances[used, None] * total
         return result
 
+    def _leave_out_own_directions(self, inside: Floats, products: Floats, squares: Floats) -> None:
+        """Row i of `axes` is at right angles to all other rows of B, unless those span row i."""
+        distances = squares[:, None] + self._basis_squares - 2 * products
+        own = self.axes[distances.argmin(axis=1)]
+        is_in_basis = distances.min(axis=1) <= _NEGLIGIBLE * squares
+        is_alone = is_in_basis & np.isclose(np.sum(inside * own, axis=1), 1)
+        inside[is_alone] -= own[is_alone] / np.sum(own[is_alone] ** 2, axis=1, keepdims=True)
+
+    @cached_property
+    def _basis_squares(self) -> Any:
+        return self._basis_by_column.power(2).sum(axis=0)
+
     @cached_property
     def _basis_by_column(self) -> Any:
         shape = (len(self.starts) - 1, len(self.weights))
@@ -158,7 +179,7 @@ def _weighted(X: Any, weights: Floats, are_counts: bool) -> Any:
     return rows
 
 
-def _basis_rows(X: Any) -> Any:
-    """Distinct rows, chosen and ordered by their content, so that their own order cannot matter."""
+def _distinct_rows(X: Any) -> Any:
+    """Their places, ordered by their content, so that the order they came in cannot matter."""
     keys = scramble((X @ np.random.default_rng(0).random(X.shape[1])).view(np.uint64))
-    return np.unique(keys, return_index=True)[1][:_MOST_BASIS_ROWS]
+    return np.unique(keys, return_index=True)[1]

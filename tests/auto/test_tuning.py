@@ -1,21 +1,23 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, strategies as st
 from sklearn.datasets import load_digits, load_wine
 
 from ksda import KDA, KSDA
 from ksda._utils.arrays import indicators
 from ksda.auto import policy
-from ksda.auto.candidates import _with_learned_scales
-from ksda.auto.learned_scales import scaled_by_f
-from ksda.auto.search import MemberSearch
-from ksda.core.kernels.base import Kernel
+from ksda.auto.cache import DistanceCache
+from ksda.auto.learned_scales import scaled_by_f, scaled_by_gradients
+from ksda.auto.scoring import Scorer
+from ksda.auto.search import line_search
+from ksda.core.representations.feature_scales import gradient_sizes
 from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.rows import Rows
 from tests import naive
-from tests.samples import blobs, bursts, cache_of, halves, spectra, strokes, xor
+from tests.samples import blobs, bursts, halves, spectra, strokes, xor
 
 
 def test_the_ridge_is_near_the_best_of_a_grid_of_real_refits():
@@ -29,7 +31,12 @@ def test_the_ridge_is_near_the_best_of_a_grid_of_real_refits():
     assert loss(model.alpha_) < 1.01 * min(map(loss, np.logspace(-4, 2, 19)))
 
 
-def test_sensitivities_match_finite_differences_of_a_naive_fit():
+def cache_of(X, y, workers):
+    rows = Rows.arrange(X, y.astype(int), np.arange(len(y)), np.random.default_rng(0))
+    return DistanceCache(rows, workers)
+
+
+def test_gradient_sizes_match_finite_differences_of_a_naive_fit():
     X, y = blobs(41)
     targets, distances = indicators(y, 3), naive.cdist(X, X)
     sigma = np.sort(distances[distances > 0])[41 * 20] / 2
@@ -38,22 +45,35 @@ def test_sensitivities_match_finite_differences_of_a_naive_fit():
     for step in 1e-5 * np.eye(4):
         above, below = (naive.gram(X + s, X, sigma, "exponential") for s in (step, -step))
         sizes.append(np.linalg.norm(((above - below) @ coefficients)[np.arange(41), y]))
-    data = SimpleNamespace(class_indicators=targets, row_weights=np.ones(41))
-    found = _sensitivities(X / 2, np.arange(41), np.full(4, 2.0), data)
+    found = gradient_sizes(X / 2, np.arange(41), np.full(4, 2.0), targets, np.ones(41), 0.1)
     np.testing.assert_allclose(found, sizes / max(sizes), rtol=1e-4)
 
 
-def test_blind_scales_do_not_depend_on_their_folds_labels(workers):
+@pytest.mark.parametrize("learn", [scaled_by_f, lambda *given: next(scaled_by_gradients(*given))])
+def test_cross_fitted_scales_do_not_depend_on_their_folds_labels(learn, workers):
     X, y = xor(90)
-    data = cache_of(X, y, workers).data
-    labels = np.where(data.folds == 0, 1 - data.labels, data.labels)
-    flipped = replace(data, labels=labels)
+    rows = cache_of(X, y, workers).rows
+    flipped = replace(rows, labels=np.where(rows.fold_numbers == 0, 1 - rows.labels, rows.labels))
     first, second = (
-        ScaleLearner(KernelCache(rows, workers), ColumnStatistics(X).robust()).advance(2)[1]
-        for rows in (data, flipped)
+        learn(DistanceCache(each, workers), ColumnStatistics(X).robust()).by_fold
+        for each in (rows, flipped)
     )
     np.testing.assert_array_equal(first[0].scale, second[0].scale)
     assert not np.allclose(first[1].scale, second[1].scale)
+
+
+@given(st.floats(-3.5, 3.5), st.sampled_from([1, 2]))
+def test_a_line_search_finds_the_bottom_of_a_bowl(bottom, at_once):
+    class Bowl(Scorer):
+        """A candidate is its own step, and its error grows with its distance from the bottom."""
+
+        def held_out(self, steps):
+            return [np.array([[1.0, step - bottom]]) for step in steps]
+
+    scorer = Bowl(np.zeros((1, 2)), np.ones(1))
+    scorer.at_once = at_once
+    found = line_search(scorer, lambda step: step, range(-5, 6))
+    assert found == pytest.approx(bottom, abs=0.13)
 
 
 @pytest.mark.parametrize("criterion", ["auto", "homoscedastic"])
@@ -110,61 +130,34 @@ def test_many_rows_are_tuned_on_a_sample_that_keeps_rare_classes():
     assert model.predict([[30.0] * 4]) == [2]
 
 
-@pytest.mark.parametrize(
-    ("is_sample", "losses", "chosen"),
-    [
-        (False, [1, 0.9, 0.86, 0.82], 0.82),
-        (True, [1, 0.9, 0.86, 0.82], 0.9),
-        (True, [1, 0.9, 0.8, 0.7], 0.7),
-    ],
-)
-def test_a_sample_learns_strong_scales_only_for_a_clear_gain(is_sample, losses, chosen, workers):
-    cache, scripted = cache_of(*blobs(60), workers), iter(losses)
-    cache.data.is_sample = is_sample
-    search = MemberSearch(cache, SimpleNamespace(sigma=None, alpha=None))
-    search.scorer._loss = lambda _: next(scripted)
-    start = search.start(ColumnStatistics(cache.data.X).robust(), Kernel("rbf"))
-    assert search.scorer([_with_learned_scales(search, cache, start)]) == [chosen]
-
-
 def test_scales_go_on_learning_while_nothing_has_been_found():
     assert KDA().fit(*xor(600, n_noise=60, seed=1)).score(*xor(n_noise=60, seed=2)) > 0.8
 
 
 def test_f_scales_follow_the_f_statistic_of_the_rows_outside_their_fold(workers):
     cache = cache_of(*blobs(90, n_features=6), workers)
-    data, parent = cache.data, ColumnStatistics(cache.data.X).standard()
-    whole, blind = scaled_by_f(cache, parent)
-    for scaling, rows in ((whole, data.folds >= 0), (blind[1], data.folds != 1)):
+    data, parent = cache.rows, ColumnStatistics(cache.rows.X).standard()
+    scales, folds = scaled_by_f(cache, parent), data.fold_numbers
+    for scaling, rows in ((scales.whole, folds >= 0), (scales.by_fold[1], folds != 1)):
         points, y = parent(data.X)[rows], data.labels[rows]
         within = np.diag(naive.within(points, y))
-        ratios = scaling.scale / parent.scale / ((points.var(axis=0) - within) / (within + 0.1))
+        statistics = (points.var(axis=0) - within) / (within + 0.1)
+        ratios = scaling.scale / parent.scale / (statistics + 1e-9)
         np.testing.assert_allclose(ratios, ratios[0], rtol=1e-6)
 
 
 def test_a_forest_is_scored_only_by_trees_that_never_saw_the_row(monkeypatch):
-    monkeypatch.setattr(policy, "RECIPES", [r for r in policy.RECIPES if r.join])
+    monkeypatch.setattr(policy, "RECIPES", [r for r in policy.RECIPES if r.sees_labels])
     X, y = np.random.default_rng(0).normal(size=(200, 5)), np.arange(200) % 2
     tried = pd.DataFrame(KDA().fit(X, y).tuning_results_)
     assert tried.query("feature_scaling == 'forest leaves'").held_out_loss.min() > 0.48
 
 
-def test_a_width_chosen_on_a_sample_is_narrowed(workers):
-    widths = []
-    for is_sample in (False, True):
-        cache = cache_of(*blobs(150, gap=0.8), workers)
-        cache.data.is_sample = is_sample
-        search = MemberSearch(cache, SimpleNamespace(sigma=None, alpha=None))
-        start = search.start(ColumnStatistics(cache.data.X).robust(), Kernel("rbf"))
-        widths.append(search.tune(start).kernel.sigma)
-    assert widths[1] == pytest.approx(policy.NARROWER * widths[0])
-
-
-def test_members_that_raced_on_a_sample_are_weighed_on_all_the_rows(monkeypatch):
+def test_members_screened_on_a_sample_are_weighed_on_all_the_rows(monkeypatch):
     def useless_first(scorer, members, *_, **__):
         return {replace(members[0], alpha=1e3): 0.9, members[0]: 0.1}
 
-    monkeypatch.setattr("ksda.auto.search.HeldOutScorer.stack", useless_first)
+    monkeypatch.setattr("ksda.auto.scoring.Scorer.stack", useless_first)
     assert KDA().fit(*blobs(100)).alpha_ == 1e3
     assert KDA().fit(*blobs(500)).alpha_ < 1e3
 

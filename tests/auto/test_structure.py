@@ -10,12 +10,18 @@ from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 
 from ksda import KDA, KNDA, KSDA, load, save
+from ksda.auto.structure import find_blocks
+from ksda.core.representations.on_block import Block
 from tests.samples import blobs, bursts, spectra, strokes
 
 
-def found(X, name=None, shape=None):
-    structure = find_structure(X, name, shape)
-    return structure.name, structure.shape
+def blocks(X, structure="auto", shape=None):
+    return find_blocks(X, Block(structure, 0, shape or X.shape[1:]))
+
+
+def found(*given):
+    likeliest = blocks(*given)[-1]
+    return likeliest.structure, likeliest.shape
 
 
 @settings(max_examples=25)
@@ -38,9 +44,9 @@ def test_tables_curves_and_digits_are_told_apart():
 
 def test_a_guess_keeps_the_simpler_structures_in_play_and_a_statement_does_not():
     X = strokes()[0]
-    assert list(find_structure(X, None, None).shapes) == ["table", "curve", "image"]
-    assert list(find_structure(X, "image", None).shapes) == ["table", "image"]
-    assert found(X, None, (2, 126)) == ("curve", (2, 126))
+    assert [block.structure for block in blocks(X)] == ["table", "curve", "image"]
+    assert [block.structure for block in blocks(X, "image")] == ["table", "image"]
+    assert found(X, "auto", (2, 126)) == ("curve", (2, 126))
     assert found(X, "curve", (14, 18)) == ("curve", (14, 18))
 
 
@@ -98,9 +104,9 @@ def test_stated_channels_work_and_the_importance_goes_to_the_one_that_matters():
 
 def test_a_colour_images_importance_goes_to_the_corner_that_matters(monkeypatch):
     def only_gradients(scorer, members, *_, **__):
-        return {next(m for m in members if m.representation.name == "gradient directions"): 1.0}
+        return {next(m for m in members if m.scaling.name == "gradient directions"): 1.0}
 
-    monkeypatch.setattr("ksda.auto.search.HeldOutScorer.stack", only_gradients)
+    monkeypatch.setattr("ksda.auto.scoring.Scorer.stack", only_gradients)
     X, y = strokes(shape=(9, 9, 3))
     images = gaussian_filter(
         np.random.default_rng(1).normal(size=(60, 20, 20, 3)), 0.9, axes=(1, 2)

@@ -156,3 +156,10 @@ def test_the_ridge_for_few_rows_is_ledoit_and_wolfs():
     shrinkage = ledoit_wolf_shrinkage(residuals, assume_centered=True)
     expected = shrinkage / (1 - shrinkage) * np.mean(residuals**2)
     assert Span.of(X, standardise=True).ridge(y) == pytest.approx(expected)
+
+
+def test_sda_finds_a_few_shifted_columns_among_thousands():
+    random, y = np.random.default_rng(0), np.arange(280) % 2
+    X = random.normal(size=(280, 15_000))
+    X[:, :20] += 3 * y[:, None]
+    assert SDA().fit(X[:80], y[:80]).score(X[80:], y[80:]) > 0.98

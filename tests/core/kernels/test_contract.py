@@ -2,13 +2,17 @@
 
 import numpy as np
 import pytest
+from sklearn.gaussian_process.kernels import Matern
 
 from ksda.core.kernels.named import KERNELS, kernel_for
 
 X = np.random.default_rng(0).normal(size=(30, 4)).round(1)
 X[7] = X[20]
 GRAM = np.exp(X @ X.T / 4)
-EVERY = {**KERNELS, "callable": kernel_for(lambda A, B: (A @ B.T + 1) ** 2)}
+EVERY = KERNELS | {
+    "function": kernel_for(lambda A, B: (A @ B.T + 1) ** 2),
+    "unhashable object": kernel_for(Matern(2.0)),
+}
 
 
 def cases(is_wanted=lambda kernel: True):

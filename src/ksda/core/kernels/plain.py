@@ -1,6 +1,6 @@
 """Kernels without a width: the linear one, and those that the caller supplies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,7 +39,8 @@ class Precomputed(Kernel):
 class CallableKernel(Kernel):
     """The caller's own function of two matrices."""
 
-    function: KernelFunction
+    # Members are hashed, but some callables cannot be, such as scikit-learn's kernel objects.
+    function: KernelFunction = field(hash=False)
 
     name, may_centre = "callable", False
 

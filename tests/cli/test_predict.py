@@ -102,7 +102,8 @@ def test_an_error_names_its_place_and_leaves_the_earlier_output(model, new, tmp_
 def test_python_and_the_command_line_share_models(model, new, tmp_path):
     loaded = ksda.load(model)
     assert loaded.score(TRAINING, TRAINING.label) == 1
-    assert not hasattr(loaded.fit(X, y), "_encoder")
+    assert not hasattr(loaded.fit(X, y), "feature_names_in_")  # a refit forgets the file
+    assert loaded.score(X, y) == 1
     ksda.save(apac := ksda.APAC().fit(X, y), path := tmp_path / "apac.ksda")
     assert table_from("predict", path, write(tmp_path / "x.csv", X)).to_dict("list") == {
         "prediction": apac.predict(X).tolist()

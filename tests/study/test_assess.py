@@ -160,7 +160,7 @@ def test_a_curves_figure_follows_its_wavelengths(tmp_path):
     X, y = spectra(40, 60, bump=3)
     frame = pd.DataFrame(X, columns=[f"{1700 - 10 * place} nm" for place in range(60)])
     found = assess(frame, y, estimator=QUICK)
-    figure = next(each.figure for each in found._pictures if each.name == "importances")
+    figure = found._gallery.figures["importances"]
     means, _, shares = figure.axes
     np.testing.assert_allclose(means.lines[1].get_ydata(), X[y == 1].mean(axis=0))
     np.testing.assert_allclose(shares.lines[0].get_ydata(), 100 * found.model.feature_importances_)
@@ -171,11 +171,10 @@ def test_long_names_stay_inside_every_figure():
     X, y = blobs(60, 4)
     names = np.array([f"{'Wide name ' * 5}{letter}{' of a class' * 3}" for letter in "ABCD"])
     frame = pd.DataFrame(X, columns=[f"{'MEASUREMENT ' * 6}{number}" for number in range(4)])
-    for picture in assess(frame, names[y], estimator=QUICK)._pictures:
-        figure = picture.figure
+    for name, figure in assess(frame, names[y], estimator=QUICK)._gallery.figures.items():
         drawn = figure.get_tightbbox()
-        assert drawn.min.min() >= 0, picture.name
-        assert (drawn.max <= figure.get_size_inches()).all(), picture.name
+        assert drawn.min.min() >= 0, name
+        assert (drawn.max <= figure.get_size_inches()).all(), name
         assert not any(
             legend.get_window_extent().overlaps(ax.get_tightbbox())
             for legend in figure.legends
@@ -221,6 +220,18 @@ def test_rows_without_weight_are_neither_fitted_nor_tested():
 def test_a_mistake_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         assess(*blobs(), **options)
+
+
+@pytest.mark.parametrize(("names", "twice"), [(list("aabc"), "a"), ([1, "1", "b", "c"], "1")])
+def test_columns_of_one_name_are_refused(names, twice):
+    X, y = blobs()
+    with pytest.raises(ValueError, match=f"more than one column named '{twice}'"):
+        assess(pd.DataFrame(X, columns=names), y)
+
+
+def test_missing_labels_are_named():
+    with pytest.raises(ValueError, match="y is None"):
+        assess(blobs()[0], None)
 
 
 def test_progress_goes_to_standard_error(capsys):

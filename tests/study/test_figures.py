@@ -8,6 +8,7 @@ from matplotlib.text import Text
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from ksda import KDA, assess
+from ksda.core.representations.on_block import Block
 from ksda.study.plots import curves, markers, quality
 from ksda.study.report.canvas import Canvas
 from tests.samples import blobs
@@ -17,12 +18,14 @@ LINEAR = KDA(kernel="linear", alpha=1)
 
 @pytest.mark.parametrize("gap", [0, 4])
 def test_the_scores_figure_warns_where_no_separation_was_found(gap):
-    pictures = assess(*blobs(40, 2, gap=gap), estimator=LINEAR, cv=2)._pictures
-    scores = next(each for each in pictures if each.name == "scores")
+    gallery = assess(*blobs(40, 2, gap=gap), estimator=LINEAR, cv=2)._gallery
+    scores = next(each for each in gallery.pictures if each.name == "scores")
     assert "chosen on all rows" in scores.caption
-    for text in (scores.caption, scores.svg.decode()):
+    for text in (scores.caption, gallery.svgs["scores"].decode()):
         assert ("No separation was found" in text) == (gap == 0)
-    texts = [text for each in pictures for text in each.figure.findobj(Text) if text.get_text()]
+    texts = [
+        text for each in gallery.figures.values() for text in each.findobj(Text) if text.get_text()
+    ]
     assert {round(text.get_fontsize(), 1) for text in texts} == {7, 5.8}  # as the manual says
 
 
@@ -41,7 +44,8 @@ def test_the_few_named_curves_differ_in_colour(plot):
 def along(places, n_classes=3):
     table = pd.DataFrame({"column": list(map(str, places)), "importance": 1, "low": 0, "high": 2})
     means, figure = np.ones((n_classes, len(places))), Figure()
-    markers.along_a_curve(table, means, range(n_classes), (len(places),), ax=figure.subplots())
+    block = Block("curve", 0, (len(places),), np.array(places, dtype=float))
+    markers.along_a_curve(table, means, range(n_classes), block, ax=figure.subplots())
     return figure.axes
 
 
@@ -65,7 +69,7 @@ def test_class_means_differ_in_their_markers_or_the_caption_says_that_they_are_u
     assert [line.get_marker() for line in along(range(20))[0].lines] == ["o", "s", "^"]
     X, y = np.random.default_rng(0).normal(size=(52, 20)), np.arange(52) % 13
     model = KDA(effort="quick", structure="curve")
-    pictures = assess(X, y, estimator=model, cv=2)._pictures
+    pictures = assess(X, y, estimator=model, cv=2)._gallery.pictures
     assert "not named" in next(each.caption for each in pictures if each.name == "importances")
 
 

@@ -8,6 +8,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -144,3 +145,24 @@ def test_a_numbered_specimen_among_the_features_is_named(name, width):
     frame = pd.DataFrame(X).add_prefix("x").assign(**{name: 2 * (np.arange(60) // 6) + y})
     with pytest.warns(UserWarning, match=f"--groups {name!r}"):
         ksda.assess(frame, y, estimator=ksda.KSDA(effort="quick"))
+
+
+def noise_sorted_by_class():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
+    return X.assign(sample_id=range(60)), np.arange(60) // 30
+
+
+def test_a_frames_id_is_no_feature_and_names_the_held_out_rows():
+    with pytest.warns(UserWarning, match="Left out of X: 'sample_id'"):
+        study = assess(*noise_sorted_by_class(), estimator=QUICK)
+    assert study.verdict == NONE_FOUND
+    assert study.held_out["sample_id"].tolist() == list(map(str, range(60)))
+
+
+def test_another_librarys_estimator_gets_the_id_with_a_caution_and_so_does_its_panel():
+    forest = RandomForestClassifier(10, random_state=0)
+    with pytest.warns(UserWarning, match="given all of X, with 'sample_id'") as caught:
+        study = assess(*noise_sorted_by_class(), estimator=forest, panel=1, cv=2)
+    assert not any("Left out" in str(each.message) for each in caught)
+    assert study.panel["column"].tolist() == ["sample_id"]
+    assert study._results.panel_answers.hits.mean() > 0.9

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from ksda import KDA, assess
+from ksda.study.fitting import study_dataset
 from ksda.study.new_batch import validate
 from ksda.study.report import summary
 from ksda.study.report.direction import isolator
@@ -19,7 +20,7 @@ LINEAR = KDA(kernel="linear", alpha=1)
 def batch_of(labels):
     X, y = blobs(60, 2)
     model = KDA(kernel="linear", alpha=1).fit(X[:40], np.array(["a", "b"])[y[:40]])
-    return validate(model, Cohort.of_arguments(X[40:], np.resize(labels, 20), None, None))
+    return validate(model, study_dataset(X[40:], np.resize(labels, 20), None, None))
 
 
 def test_the_auc_says_that_it_omits_an_unknown_class():
@@ -47,7 +48,7 @@ def test_right_to_left_names_keep_their_order_and_wide_figures_scroll_on_screen(
     ranked = ", ".join(f"<bdi>{name}</bdi>" for name in study.importances["column"][:3])
     assert f"relies most on columns {ranked}." in page
     assert re.search(r"@media screen {.*\.plot { overflow-x: auto.*\.wide img { min-width", page)
-    assert page.count('<div class="plot"><img') == len(study._pictures)
+    assert page.count('<div class="plot"><img') == len(study._gallery.pictures)
 
 
 def test_isolation_escapes_html_and_covers_names_that_it_was_not_given():

@@ -7,6 +7,7 @@ from ksda.study.results import Results, records
 
 
 def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, Any]:
+    """`data` is as it was read. The results' own data set lacks any rows of weight 0."""
     tested, finding, names = results.data, results.finding, results.answers.classes.tolist()
     encoding, remarks = data.schema.encoding, data.remarks
     found: dict[str, Any] = {
@@ -36,13 +37,9 @@ def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, A
     }
     if results.is_new_batch:
         return found | {"novel_rows": results.n_novel}
-    return found | _of_a_fit(results, with_baseline)
-
-
-def _of_a_fit(analysis: Results, with_baseline: bool) -> dict[str, Any]:
-    model, table, panel = analysis.model, analysis.importances, analysis.panel
-    return {
-        "permutation_p_value": analysis.finding.permutation_p_value,
+    model, table, panel = results.model, results.importances, results.panel
+    return found | {
+        "permutation_p_value": finding.permutation_p_value,
         "parameters": {
             "kernel": model.kernel_,
             "sigma": model.sigma_,
@@ -52,9 +49,9 @@ def _of_a_fit(analysis: Results, with_baseline: bool) -> dict[str, Any]:
         },
         "structure": model.structure_,
         "sample_shape": model.sample_shape_,
-        "members": analysis.members,
+        "members": results.members,
         "feature_importances": dict(zip(table["column"], table["importance"], strict=True)),
-        "panel": panel and records(panel.table),
-        "comparison": records(analysis.compared(with_baseline=with_baseline)),
-        "fit_seconds": analysis.fit_seconds,
+        "panel": None if panel is None else records(panel),
+        "comparison": records(results.compared(with_baseline=with_baseline)),
+        "fit_seconds": results.fit_seconds,
     }

@@ -25,7 +25,8 @@ def placer(address: str | None) -> Iterator[Callable[[Floats], Any] | None]:
     except (OSError, ValueError, RuntimeError):
         raise ValueError(f"--scheduler: no Dask scheduler answers at {address}.") from None
 
-    held: list[Any] = []  # the cluster frees a block when its future goes
+    # The cluster frees a block as soon as nothing refers to its future, so these are kept.
+    held: list[Any] = []
 
     def place(X: Floats) -> Any:
         # Sent block by block, so the workers need no access to the file.

@@ -10,13 +10,11 @@ from ksda.cli.output import check_outputs, note, print_table, resumable
 
 if TYPE_CHECKING:
     from ksda.inputs.dataset import Dataset
-    from ksda.inputs.files.roles import Roles
-    from ksda.inputs.sheet import Hints
 
 
 def compare(
-    roles: "Roles",
-    hints: "Hints",
+    roles: "options.Roles",
+    hints: "options.Hints",
     data: Annotated[list[Path], typer.Argument(help="One or more data sets.")],
     methods: Annotated[
         str,
@@ -38,14 +36,19 @@ def compare(
 ) -> None:
     """Cross-validate several methods on one or more data sets."""
     check_outputs([output, checkpoint], [*data, hints.metadata], are_csv=True)
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     from ksda._utils.arrays import is_sparse
     from ksda._utils.csv_output import write_csv
     from ksda.inputs.files.reading import read_dataset
     from ksda.inputs.formats.compressed import inner_name
     from ksda.study import comparison
+    from ksda.study.methods import DEFAULTS
     from ksda.study.report.summary import what_was_read
 
-    estimators = _estimators(methods.split(","), classifier, standardize)
+    models = _models(methods.split(","), classifier)
     stems, datasets = [inner_name(path).stem for path in data], {}
     for path, stem in zip(data, stems, strict=True):
         found = read_dataset(path, roles, hints)
@@ -53,8 +56,14 @@ def compare(
         datasets[name] = (_with_indicators(found), found.y, found.groups, found.weights)
         said = [text for field, text in what_was_read(found).items() if field != "Columns used"]
         note(f"{name}: {'; '.join(said)}".replace("\n", "\n  "))
-    if any(is_sparse(X) for X, *_ in datasets.values()):  # centring would make it dense
-        estimators = _estimators(methods.split(","), classifier, standardize, centre=False)
+    centre = not any(is_sparse(X) for X, *_ in datasets.values())  # centring would make X dense
+    steps = [SimpleImputer(strategy="median", keep_empty_features=True)]
+    steps += [StandardScaler(with_mean=centre)] if standardize else []
+    # The default models fill gaps and choose a scaling themselves.
+    estimators = {
+        name: model if name in ("default", *DEFAULTS) else make_pipeline(*steps, model)
+        for name, model in models.items()
+    }
     with resumable(checkpoint, output) as memory:
         results = comparison.compare(
             estimators, datasets, cv=cv, n_jobs=n_jobs, checkpoint=memory, verbose=True
@@ -68,7 +77,11 @@ def compare(
 
 
 def _with_indicators(data: "Dataset") -> Any:
-    """Other libraries would take the numbers of categories for measurements."""
+    """The features, with an indicator column for each category.
+
+    A text column with very many categories is read as one column of category numbers. Other
+    libraries' classifiers would mistake those numbers for measurements.
+    """
     import numpy as np
 
     if not (coded := data.schema.encoding.coded_features):
@@ -77,13 +90,7 @@ def _with_indicators(data: "Dataset") -> Any:
     return np.hstack([np.delete(data.features, list(coded), axis=1), *indicators])
 
 
-def _estimators(
-    asked: list[str], classifier: str, standardize: bool, *, centre: bool = True
-) -> dict[str, Any]:
-    from sklearn.impute import SimpleImputer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
+def _models(asked: list[str], classifier: str) -> dict[str, Any]:
     from ksda._utils.validation import one_of
     from ksda.core.classifiers.rules import RULE_NAMES
     from ksda.study.methods import DEFAULTS, PAPER_METHODS, chosen_names, make_method
@@ -96,16 +103,7 @@ def _estimators(
         else:
             names = known if name == "all" else chosen_names("method", [name], ["default", *known])
             models |= {each: make_method(each, classifier) for each in names}
-    return {
-        name: model  # it deals with gaps and scales itself
-        if name in ("default", *DEFAULTS)
-        else make_pipeline(
-            SimpleImputer(strategy="median", keep_empty_features=True),
-            *[StandardScaler(with_mean=centre)] * standardize,
-            model,
-        )
-        for name, model in models.items()
-    }
+    return models
 
 
 def _scikit_learn_classifier(name: str) -> Any:
@@ -124,17 +122,14 @@ def _summary(rows: Any) -> Any:
 
     table = {}
     for method, folds in rows.groupby("method", sort=False):
-        n_failed = int(folds["error"].notna().sum())
-        table[method] = (
-            [f"failed in {n_failed} of {len(folds)} folds", "", "", ""]
-            if n_failed
-            else [
-                f"{folds['accuracy'].mean():.1%}",
-                f"{100 * folds['accuracy'].std():.1f}",
-                f"{folds['balanced_accuracy'].mean():.1%}",
-                f"{folds['fit_seconds'].mean():.2f}",
-            ]
-        )
-    return pd.DataFrame.from_dict(
-        table, "index", columns=["accuracy", "s.d. of folds", "balanced", "seconds a fit"]
-    )
+        if n_failed := int(folds["error"].notna().sum()):
+            table[method] = [f"failed in {n_failed} of {len(folds)} folds", "", "", ""]
+            continue
+        table[method] = [
+            f"{folds['accuracy'].mean():.1%}",
+            f"{100 * folds['accuracy'].std():.1f}",
+            f"{folds['balanced_accuracy'].mean():.1%}",
+            f"{folds['fit_seconds'].mean():.2f}",
+        ]
+    header = ["accuracy", "s.d. of folds", "balanced", "seconds a fit"]
+    return pd.DataFrame.from_dict(table, "index", columns=header)

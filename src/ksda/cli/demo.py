@@ -27,8 +27,7 @@ def demo(
     outputs.check([])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "digits.csv"
-        load_digits(as_frame=True).frame.rename(columns={"target": "digit"}).to_csv(
-            path, index=False
-        )
+        digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
+        digits.to_csv(path, index=False)
         data = read_dataset(path, Roles())
     run(data, KSDA(), Protocol(), outputs)

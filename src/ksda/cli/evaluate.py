@@ -1,18 +1,12 @@
 """`ksda evaluate`."""
 
-from typing import TYPE_CHECKING
-
 from ksda.cli import options, study
 from ksda.cli.predict import load_model
 
-if TYPE_CHECKING:
-    from ksda.inputs.files.roles import Roles
-    from ksda.inputs.sheet import Hints
-
 
 def evaluate(
-    roles: "Roles",
-    hints: "Hints",
+    roles: "options.Roles",
+    hints: "options.Hints",
     model: options.Model,
     data: options.Data,
     report: study.Report = None,
@@ -23,11 +17,8 @@ def evaluate(
     """Test a saved model on a new batch of labelled rows."""
     outputs = study.Outputs(f"{model.name} on {data.name}", report, export, as_json=as_json)
     outputs.check([model, *study.files_read(data, roles, hints)])
-    pass
-    from ksda.study.new_batch import validate
-
-    pass
     from ksda.inputs.files.reading import read_test_set
+    from ksda.study.new_batch import validate
 
     fitted = load_model(model, "predict")
     batch = read_test_set(data, fitted._schema, roles, hints)

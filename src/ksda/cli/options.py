@@ -1,7 +1,6 @@
 """Arguments and flags that several commands share."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -11,24 +10,9 @@ import typer
 
 from ksda.cli.output import plain_messages
 
-if TYPE_CHECKING:
-    from ksda.inputs.files.roles import Roles
-    from ksda.inputs.sheet import Hints
-
-
-def column_option(text: str, panel: str = "Columns", *names: str) -> Any:
-    return typer.Option(*names, metavar="COLUMN", help=text, rich_help_panel=panel)
-
-
-def _file_option(metavar: str, text: str, **more: Any) -> Any:
-    return typer.Option(
-        metavar=metavar, help=text, rich_help_panel="If the file is misread", **more
-    )
-
-
-def _sample_option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Samples")
-
+if TYPE_CHECKING:  # these import pandas, which --help must not wait for
+    from ksda.inputs.files.roles import Roles as Roles
+    from ksda.inputs.sheet import Hints as Hints
 
 Model = Annotated[Path, typer.Argument(help="A model file from ksda fit or ksda.save.")]
 Data = Annotated[
@@ -47,114 +31,116 @@ Checkpoint = Annotated[
         metavar="FILE", help="Remember finished fits here, to resume later. --output does so too."
     ),
 ]
-
 Id = Annotated[
-    list[str] | None, column_option("Copy to the output. May be repeated.", "Columns", "--id")
+    list[str] | None,
+    typer.Option(
+        "--id",
+        metavar="COLUMN",
+        help="Copy to the output. May be repeated.",
+        rich_help_panel="Columns",
+    ),
 ]
 
 
-def _roles(
-    target: Annotated[
-        str | None, column_option("The class labels. By default the last column.")
-    ] = None,
-    groups: Annotated[
-        str | None, column_option("Subjects or batches, to be held out whole.")
-    ] = None,
-    ignore: Annotated[list[str] | None, column_option("Leave out. May be repeated.")] = None,
-    keep: Annotated[
-        list[str] | None, column_option("Use, though it looks like an ID. May be repeated.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, column_option("Read as categories. May be repeated.")
-    ] = None,
-    weights: Annotated[str | None, column_option("How much each row counts.")] = None,
-) -> "Roles":
+def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:
+    """Optional flags that --help shows under one title. Each is given as (type, metavar, help)."""
+    parameters = []
+    for name, (kind, metavar, text) in flags.items():
+        least = 0 if kind is int else None
+        option = typer.Option(metavar=metavar, help=text, rich_help_panel=title, min=least)
+        parameter = Parameter(name, Parameter.KEYWORD_ONLY, default=None)
+        parameters.append(parameter.replace(annotation=Annotated[kind | None, option]))
+    return parameters
+
+
+_COLUMNS = _panel(
+    "Columns",
+    target=(str, "COLUMN", "The class labels. By default the last column."),
+    groups=(str, "COLUMN", "Subjects or batches, to be held out whole."),
+    ignore=(list[str], "COLUMN", "Leave out. May be repeated."),
+    keep=(list[str], "COLUMN", "Use, though it looks like an ID. May be repeated."),
+    categorical=(list[str], "COLUMN", "Read as categories. May be repeated."),
+    weights=(str, "COLUMN", "How much each row counts."),
+)
+_SAMPLES = _panel(
+    "Samples",
+    metadata=(Path, "FILE", "A second table, of sample IDs, labels and groups."),
+    join_on=(str, "COLUMN", "The IDs that --metadata is joined by."),
+    below_limit=(str, "RULE", "For cells such as <LOD: half, zero or gap."),
+    classes=(list[str], "A,B", "Use only these classes."),
+    drop_class=(list[str], "CLASS", "Leave out, such as QC. May be repeated."),
+)
+_DIALECT = _panel(
+    "If the file is misread",
+    sheet=(str, "NAME", "The workbook's sheet."),
+    header=(int, "ROW", "The row of column names; 0 for none."),
+    delimiter=(str, "CHAR", 'What sets cells apart, or "tab".'),
+    decimal=(str, "CHAR", 'The decimal mark, "." or ",".'),
+    encoding=(str, "NAME", "Such as utf-8 or cp1251."),
+    transpose=(bool, None, "Whether rows and columns are to be swapped."),
+)
+# The parameters of KSDA. Most take a word as well as a number, so all are read as text.
+_MODEL = _panel(
+    "Model (chosen for you by default)",
+    structure=(str, "NAME", "What a row is: table, curve or image."),
+    sample_shape=(str, "LIST", "A row's shape, such as 3,200 or 28,28."),
+    effort=(str, "NAME", "normal, or quick to search less."),
+    criterion=(str, "NAME", "homoscedastic, fisher, bregman or cv."),
+    kernel=(str, "NAME", "rbf, exponential, laplacian, hamming or linear."),
+    sigma=(str, "NUMBER", "The kernel's width."),
+    alpha=(str, "NUMBER", "The ridge."),
+    n_subclasses=(str, "N", "For all classes, or a list such as 1,3,2."),
+    n_components=(str, "N", "Axes to keep."),
+    feature_scaling=(str, "NAME", "none, standard or learned."),
+    classifier=(
+        str,
+        "NAME",
+        "nearest_mean, nearest_neighbor, smooth_nearest_neighbor or linear_svm.",
+    ),
+    priors=(str, "LIST", "uniform, or a list such as 0.2,0.8."),
+    solver=(str, "NAME", "exact, local or nystrom."),
+    n_landmarks=(str, "N", "Rows that the Nystrom solver builds on."),
+    max_memory=(str, "SIZE", "Such as 4GB."),
+    n_jobs=(str, "N", "Threads."),
+    random_state=(str, "SEED", "Seeds the model's samples and folds."),
+)
+
+
+def _roles(**given: Any) -> "Roles":
     from ksda.inputs.files.roles import Roles
 
-    return Roles(target, groups, ignore or (), keep or (), categorical or (), weights=weights)
+    return Roles(**given)
 
 
-def _dialect(
-    sheet: Annotated[str | None, _file_option("NAME", "The workbook's sheet.")] = None,
-    header: Annotated[
-        int | None, _file_option("ROW", "The row of column names; 0 for none.", min=0)
-    ] = None,
-    delimiter: Annotated[
-        str | None, _file_option("CHAR", 'What sets cells apart, or "tab".')
-    ] = None,
-    decimal: Annotated[str | None, _file_option("CHAR", 'The decimal mark, "." or ",".')] = None,
-    encoding: Annotated[str | None, _file_option("NAME", "Such as utf-8 or cp1251.")] = None,
-    transpose: Annotated[
-        bool | None,
-        typer.Option(
-            "--transpose/--no-transpose",
-            help="Whether rows and columns are to be swapped.",
-            rich_help_panel="If the file is misread",
-        ),
-    ] = None,
-) -> "Hints":
+def _hints(**given: Any) -> "Hints":
     from ksda.inputs.sheet import Hints
 
-    return Hints(delimiter, decimal, encoding, header, sheet, transpose)
+    return Hints(**given)
 
 
-def _samples(
-    dialect: "Hints",
-    metadata: Annotated[
-        Path | None, _sample_option("FILE", "A second table, of sample IDs, labels and groups.")
-    ] = None,
-    join_on: Annotated[
-        str | None, _sample_option("COLUMN", "The IDs that --metadata is joined by.")
-    ] = None,
-    below_limit: Annotated[
-        str | None, _sample_option("RULE", "For cells such as <LOD: half, zero or gap.")
-    ] = None,
-    classes: Annotated[list[str] | None, _sample_option("A,B", "Use only these classes.")] = None,
-    drop_class: Annotated[
-        list[str] | None, _sample_option("CLASS", "Leave out, such as QC. May be repeated.")
-    ] = None,
-) -> "Hints":
-    return replace(
-        dialect,
-        metadata=metadata,
-        join_on=join_on,
-        below_limit=below_limit,
-        classes=classes or (),
-        drop_class=drop_class or (),
-    )
-
-
-# By a command's parameter, the function that makes it. Its own parameters are flags, or bundles.
-_BUNDLES: dict[str, Callable[..., object]] = {
-    "roles": _roles,
-    "hints": _samples,
-    "dialect": _dialect,
+# A command that has a parameter of one of these names gets all the flags beside it. Those that the
+# user gives are passed to the function, and its result becomes the parameter's value.
+_BUNDLES: dict[str, tuple[list[Parameter], Callable[..., object]]] = {
+    "parameters": (_MODEL, dict),
+    "roles": (_COLUMNS, _roles),
+    "hints": (_SAMPLES + _DIALECT, _hints),
+    "dialect": (_DIALECT, _hints),
 }
 
 
-def _flags(function: Callable[..., object]) -> list[Parameter]:
-    own = signature(function).parameters
-    shared = [flag for name in own if name in _BUNDLES for flag in _flags(_BUNDLES[name])]
-    return [parameter for name, parameter in own.items() if name not in _BUNDLES] + shared
-
-
-def _call(function: Callable[..., object], given: dict[str, Any]) -> object:
-    names = signature(function).parameters
-    return function(
-        **{
-            name: _call(_BUNDLES[name], given) if name in _BUNDLES else given[name]
-            for name in names
-        }
-    )
-
-
 def as_command(function: Callable[..., None]) -> Callable[..., None]:
-    """Report mistakes plainly, and spell any parameter in `_BUNDLES` out as its flags."""
+    """What Typer runs: it reports mistakes plainly, and has the flags of the function's bundles."""
+    own = dict(signature(function).parameters)
+    bundles = {name: bundle for name, bundle in _BUNDLES.items() if own.pop(name, None)}
 
     @wraps(function, assigned=("__name__", "__doc__"))
     def command(**given: Any) -> None:
         with plain_messages():
-            _call(function, given)
+            for name, (flags, make) in bundles.items():
+                values = {flag.name: given.pop(flag.name) for flag in flags}
+                given[name] = make(**{key: v for key, v in values.items() if v is not None})
+            function(**given)
 
-    command.__signature__ = Signature(_flags(function))  # type: ignore[attr-defined]
+    shared = [flag for flags, _ in bundles.values() for flag in flags]
+    command.__signature__ = Signature([*own.values(), *shared])  # type: ignore[attr-defined]
     return command

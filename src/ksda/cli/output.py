@@ -21,7 +21,10 @@ _NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".npy", ".npz", ".mat", ".ksda"
 
 
 def say(message: object, *, err: bool = False) -> None:
-    """A reader that has left, as `| head` does, must not stop the files from being written."""
+    """Print a line, and carry on if nobody reads it.
+
+    A program such as `head` closes the pipe early. The model and report must still be written.
+    """
     try:
         typer.echo(message, err=err)
     except BrokenPipeError:
@@ -35,7 +38,7 @@ def note(message: object) -> None:
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Show a user's mistakes and any warnings as short lines on standard error."""
-    if hasattr(sys.stdout, "reconfigure"):  # a label need not fit the terminal's encoding
+    if hasattr(sys.stdout, "reconfigure"):  # the terminal may lack some letters of a label
         sys.stdout.reconfigure(errors="replace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
@@ -43,15 +46,11 @@ def plain_messages() -> Iterator[None]:
             yield
         except BrokenPipeError:
             raise  # Typer ends quietly, as after `| head`
-        except OSError as error:
-            note(
-                f"Error: {error.filename}: {error.strerror}."
-                if error.filename
-                else f"Error: {error}"
-            )
-            raise typer.Exit(1) from None
-        except (ValueError, MemoryError) as error:
-            note(f"Error: {str(error) or 'Out of memory.'}")
+        except (OSError, ValueError, MemoryError) as error:
+            message = str(error) or "Out of memory."
+            if isinstance(error, OSError) and error.filename:
+                message = f"{error.filename}: {error.strerror}."
+            note(f"Error: {message}")
             raise typer.Exit(1) from None
 
 
@@ -62,7 +61,10 @@ def check_outputs(
     are_csv: bool = False,
     new_folder: Path | None = None,
 ) -> None:
-    """Find out before the work, not after it. `new_folder` will be made if it is absent."""
+    """Refuse an output that would overwrite an input or cannot be written, before the work starts.
+
+    `new_folder` is one that the command will make, so it need not exist yet.
+    """
     taken = list(filter(None, inputs))
     for path in filter(None, outputs):
         if any(_is_same_file(path, other) for other in taken):
@@ -90,7 +92,7 @@ def _is_same_file(path: Path, other: Path) -> bool:
 
 
 def check_folder(folder: Path, output: Path) -> None:
-    """Only an attempt shows whether a share or a read-only disk takes a new file."""
+    """Try to make a file there, since permissions can mislead on network and read-only disks."""
     try:
         TemporaryFile(dir=folder).close()
     except OSError as error:
@@ -99,7 +101,11 @@ def check_folder(folder: Path, output: Path) -> None:
 
 @contextmanager
 def resumable(checkpoint: Path | None, output: Path | None) -> Iterator[Path | None]:
-    """The checkpoint to use. One that goes with an output file lasts until that is written."""
+    """The checkpoint file to use, if any.
+
+    If the user names an output but no checkpoint, one is kept beside the output, and is deleted
+    once the command has succeeded.
+    """
     if checkpoint is not None or output is None or is_stream(output):
         yield checkpoint
         return

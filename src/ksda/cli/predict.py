@@ -1,25 +1,20 @@
 """`ksda predict` and `ksda transform`."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ksda.cli import options
 from ksda.cli.output import check_outputs, note
 
-if TYPE_CHECKING:
-    from ksda.inputs.sheet import Hints
-
 Columns = dict[str, Any]
-Answer = Callable[[Any, Any], Columns]
 
 
 def predict(
-    hints: "Hints",
+    hints: "options.Hints",
     model: options.Model,
     data: options.Data,
     output: options.CsvOutput = None,
@@ -34,19 +29,26 @@ def predict(
 ) -> None:
     """Give each row a class, a probability for every class, and a flag if it is like none."""
     check_outputs([output], [model, data, hints.metadata], are_csv=True)
+    from ksda.study.report.reasons import leading_reasons
+
     fitted = load_model(model, "predict")
-    further: list[Answer] = []
-    if level is not None:
-        _require(fitted, "predict_set", "--level")
-        further.append(partial(_possible_classes, level))
-    if explain:
-        _require(fitted, "explain", "--explain")
-        further.append(partial(_reasons, explain))
-    _write_answers(fitted, _predictions, data, output, id_columns, hints, further)
+    if level is not None and not hasattr(fitted, "predict_set"):
+        raise ValueError("--level needs a kernel model with the default classifier.")
+    if explain and not hasattr(fitted, "explain"):
+        raise ValueError("--explain needs a kernel model with the default classifier.")
+
+    def answer(X: Any) -> Columns:
+        columns = _predictions(fitted, X) | _novelty(fitted, X)
+        if level is not None:
+            names, sets = fitted.classes_.astype(str), fitted.predict_set(X, level)
+            columns["possible_classes"] = [" | ".join(names[row]) for row in sets]
+        return columns | (leading_reasons(fitted, X, explain) if explain else {})
+
+    _write_answers(fitted, answer, data, output, id_columns, hints)
 
 
 def transform(
-    hints: "Hints",
+    hints: "options.Hints",
     model: options.Model,
     data: options.Data,
     output: options.CsvOutput = None,
@@ -54,7 +56,17 @@ def transform(
 ) -> None:
     """Project each row onto the discriminant axes."""
     check_outputs([output], [model, data, hints.metadata], are_csv=True)
-    _write_answers(load_model(model, "transform"), _axes, data, output, id_columns, hints)
+    import numpy as np
+
+    fitted = load_model(model, "transform")
+
+    def answer(X: Any) -> Columns:
+        axes = np.asarray(fitted.transform(X)).T
+        columns = {f"axis_{n}": axis for n, axis in enumerate(axes, start=1)} | _novelty(fitted, X)
+        columns.pop("novelty", None)  # only the flag goes with the axes
+        return columns
+
+    _write_answers(fitted, answer, data, output, id_columns, hints)
 
 
 def load_model(path: Path, method: str) -> Any:
@@ -68,71 +80,44 @@ def load_model(path: Path, method: str) -> Any:
     return model
 
 
-def _require(model: Any, method: str, flag: str) -> None:
-    if not hasattr(model, method):
-        raise ValueError(f"{flag} needs a kernel model with the default classifier.")
-
-
 def _predictions(model: Any, X: Any) -> Columns:
     if not hasattr(model, "predict_proba"):
         return {"prediction": model.predict(X)}
     probabilities = model.predict_proba(X)
-    names = (f"probability_{name}" for name in model.classes_)
-    return {
-        "prediction": model.classes_[probabilities.argmax(axis=1)],
-        **dict(zip(names, probabilities.T, strict=True)),
-    }
+    by_class = zip(model.classes_, probabilities.T, strict=True)
+    columns = {f"probability_{name}": column for name, column in by_class}
+    return {"prediction": model.classes_[probabilities.argmax(axis=1)], **columns}
 
 
-def _possible_classes(level: float, model: Any, X: Any) -> Columns:
-    names = model.classes_.astype(str)
-    return {"possible_classes": [" | ".join(names[row]) for row in model.predict_set(X, level)]}
-
-
-def _reasons(count: int, model: Any, X: Any) -> Columns:
-    from ksda.study.report.reasons import leading_reasons
-
-    return leading_reasons(model, X, count)
-
-
-def _axes(model: Any, X: Any) -> Columns:
-    import numpy as np
-
-    return {
-        f"axis_{place + 1}": axis for place, axis in enumerate(np.asarray(model.transform(X)).T)
-    }
+def _novelty(model: Any, X: Any) -> Columns:
+    if not hasattr(model, "novelty_score"):  # only the kernel models have one
+        return {}
+    scores = model.novelty_score(X)
+    return {"novel": scores > model.novelty_threshold_, "novelty": scores}
 
 
 def _write_answers(
     model: Any,
-    answer: Answer,
+    answer: Callable[[Any], Columns],
     data: Path,
     output: Path | None,
     id_columns: list[str] | None,
-    hints: "Hints",
-    further: Sequence[Answer] = (),
+    hints: "options.Hints",
 ) -> None:
+    """Read, answer and write a block of rows at a time, so that any size of file fits in memory."""
     import pandas as pd
 
-    from ksda.study.seen_rows import SeenRows
-
-    pass
     from ksda._utils.csv_output import write_csv
     from ksda.inputs.files.new_rows import read_new_rows
+    from ksda.study.seen_rows import SeenRows
 
     def frames() -> Iterator[pd.DataFrame]:
         seen, n_novel = SeenRows(model), 0
         for X in read_new_rows(data, model._schema, hints, id_columns):
-            columns = answer(model, X)
-            if hasattr(model, "novelty_score"):
-                scores = model.novelty_score(X)
-                columns["novel"] = scores > model.novelty_threshold_
-                columns |= {"novelty": scores} if answer is _predictions else {}
-                n_novel += int(columns["novel"].sum())
-            for more in further:
-                columns |= more(model, X)
+            answers = pd.DataFrame(answer(X))
+            n_novel += sum(answers.get("novel", ()))
             seen.add(X)
-            yield pd.concat([X.origin, pd.DataFrame(columns)], axis=1)
+            yield pd.concat([X.origin, answers], axis=1)
         if n_novel:
             note(f"{n_novel:,} of {seen.n_rows:,} rows are flagged as novel; 1 in 20 is usual.")
         for caution in seen.cautions():

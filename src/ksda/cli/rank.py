@@ -3,20 +3,18 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from ksda.cli import options
 from ksda.cli.output import check_outputs, note, print_fields, print_table
-
-if TYPE_CHECKING:
-    from ksda.inputs.sheet import Hints
 
 _COSTS = re.compile(r"error|loss|seconds|time", re.I)
 
 
 def rank(
-    dialect: "Hints",
+    dialect: "options.Hints",
     scores: Annotated[
         Path, typer.Argument(help="Data sets by methods, or the output of compare or reproduce.")
     ],
@@ -54,7 +52,8 @@ def rank(
     rows = result.mean_ranks.map("{:.3f}".format).to_frame("mean rank")
     holm, against = result.holm, control or "the best"
     rows[f"Holm's p against {against}"] = holm["adjusted_p_value"].map("{:.3g}".format)
-    differ = result.p_value < significance  # Holm's test only follows that one up
+    # Holm's test is a follow-up, so it counts only if Friedman's test found a difference.
+    differ = result.p_value < significance
     rows[f"worse than {against}"] = (holm["significant"] & (holm["z"] > 0) & differ).map(
         {True: "yes", False: "not shown"}
     )

@@ -4,18 +4,17 @@ import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ksda._utils.progress import Progress
+from ksda.cli import options
 from ksda.cli.output import check_folder, check_outputs, print_fields, say
 from ksda.study.report.names import EXPORTED, check_report_name
 
 if TYPE_CHECKING:
     from ksda.inputs.dataset import Dataset
-    from ksda.inputs.files.roles import Roles
-    from ksda.inputs.sheet import Hints
     from ksda.study.results import Results
 
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots.")]
@@ -28,13 +27,16 @@ Positive = Annotated[
 ]
 
 
-def files_read(data: Path, roles: "Roles", hints: "Hints") -> list[Path | None]:
+def files_read(data: Path, roles: "options.Roles", hints: "options.Hints") -> list[Path | None]:
+    """Every file that a command may read, so that no output overwrites one."""
     has_label_file = (roles.target or "").lower().endswith(".npy")
     return [data, hints.metadata, Path(roles.target or "") if has_label_file else None]
 
 
 @dataclass(frozen=True)
 class Outputs:
+    """Where the results of a study go. `title` heads the report."""
+
     title: str
     report: Path | None
     export: Path | None = None
@@ -68,7 +70,8 @@ class Outputs:
 
         study = Study(results, self.title, summary.what_was_read(data))
         with_baseline = bool(self.report or self.export)
-        try:  # whichever of these fails, the other is not lost
+        # The model is saved first, and the results are printed even if saving fails.
+        try:
             if self.export is not None:
                 self.export.mkdir(parents=True, exist_ok=True)
             if self.model is not None:
@@ -83,10 +86,6 @@ class Outputs:
                 study.report(self.report)
             if self.export is not None:
                 study.export(self.export)
-        written: dict[str, Any] = {
-            "Model": self.model,
-            "Report": self.report,
-            "Export": self.export,
-        }
+        written = {"Model": self.model, "Report": self.report, "Export": self.export}
         if not self.as_json:
             print_fields({name: str(path) for name, path in written.items() if path})

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
 from ksda._utils import validation
@@ -23,14 +22,11 @@ from ksda.inputs.sheet import listed
 from ksda.study.columns import Columns
 from ksda.study.field_tools import field_tool
 from ksda.study.fitting import fit_on, shares_dataset, takes_gram
-from ksda.study.importances import choose_panel, importance_table, shares_of
+from ksda.study.importances import choose_panel, importance_table, panel_table, shares_of
 from ksda.study.leaks import leak_cautions
 from ksda.study.outer_folds import Design, Fold, Guesses, try_fold
-from ksda.study.results import Panel, Results, Rival, positive_class
+from ksda.study.results import Baseline, Results, positive_class
 from ksda.study.verdict import judge, ranking_score, shuffled
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -61,6 +57,7 @@ class Protocol:
 
 
 def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
+    """Fit the estimator on all rows, then again in each fold to measure it."""
     columns = Columns(data)
     validation.check_classes(data.classes)
     protocol.check(estimator, columns)
@@ -81,76 +78,53 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
         seconds, shares = time.perf_counter() - start, shares_of(model, columns)
     if protocol.panel and shares is None:
         raise ValueError("A panel needs a model with one importance for each column.")
-    n_jobs = _folds_at_once(estimator, data, protocol)
+    run = partial(_map, _folds_at_once(estimator, data, protocol), protocol.verbose)
 
-    test = partial(_test_fold, estimator, columns, protocol.panel)
-    tested = _map(test, design.folds, n_jobs, protocol.verbose, "Testing")
-    answers = design.answers(data, [each.guesses for each in tested])
+    def test(fold: Fold) -> tuple[Guesses, Floats | None]:
+        fitted, guesses = try_fold(estimator, data, fold)
+        return guesses, shares_of(fitted, columns)
+
+    guesses, by_fold = zip(*run("Testing", test, design.folds), strict=True)
+    answers = design.answers(data, guesses)
     permute = partial(_score_on_shuffled_labels, estimator, data, protocol)
-    by_chance = _map(permute, range(protocol.permutations), n_jobs, protocol.verbose, "Permuting")
+    finding = judge(answers, run("Permuting", permute, range(protocol.permutations)))
 
-    found = Results(
-        columns, model, answers, design.method, judge(answers, by_chance), positive, cautions
-    )
+    found = Results(columns, model, answers, design.method, finding, positive, cautions)
     if shares is not None:
-        importances = importance_table(columns, shares, np.array([t.shares for t in tested]))
-        panel = _panel(columns, design, shares, tested) if protocol.panel else None
-        found = replace(found, importances=importances, panel=panel)
-    return replace(
-        found, fit_seconds=seconds, fit_baseline=partial(_baseline, found, design, protocol)
-    )
+        found = replace(found, importances=importance_table(columns, shares, np.array(by_fold)))
+    if shares is not None and (size := protocol.panel):
+        test_panel = partial(_test_panel, estimator, columns, size)
+        tested = run("Testing the panel", test_panel, list(zip(design.folds, by_fold, strict=True)))
+        picks, guesses = zip(*tested, strict=True)
+        panel = panel_table(columns, shares, picks)
+        found = replace(found, panel=panel, panel_answers=design.answers(data, guesses))
+    fit_baseline = partial(_baseline, found, design, protocol)
+    return replace(found, fit_seconds=seconds, fit_baseline=fit_baseline)
 
 
-class _Tested(NamedTuple):
-    guesses: Guesses
-    shares: Floats | None
-    panel: list[int]
-    panel_guesses: Guesses | None
-
-
-def _test_fold(estimator: Any, columns: Columns, size: int | None, fold: Fold) -> _Tested:
-    model, guesses = try_fold(estimator, columns.data, fold)
-    shares = shares_of(model, columns)
-    if size is None or shares is None:
-        return _Tested(guesses, shares, [], None)
-    chosen, small = choose_panel(columns, fold.train, shares, size), clone(estimator)
-    if "structure" in small.get_params(deep=False):
+def _test_panel(
+    estimator: Any, columns: Columns, size: int, job: tuple[Fold, Floats]
+) -> tuple[list[int], Guesses]:
+    """Choose a panel from one fold's own importances, so that its test rows have no influence."""
+    (fold, shares), small = job, clone(estimator)
+    chosen = choose_panel(columns, fold.train, shares, size)
+    if "structure" in small.get_params(deep=False):  # a few readings are no longer a curve
         small.set_params(structure="table", sample_shape=None)
-    return _Tested(guesses, shares, chosen, try_fold(small, columns.narrowed(chosen), fold)[1])
+    return chosen, try_fold(small, columns.narrowed(chosen), fold)[1]
 
 
-def _panel(columns: Columns, design: Design, shares: Floats, tested: list[_Tested]) -> Panel:
-    chosen = choose_panel(columns, np.arange(columns.data.n_rows), shares, len(tested[0].panel))
-    table = pd.DataFrame(
-        {
-            "column": [columns.names[column] for column in chosen],
-            "stability": [np.mean([column in each.panel for each in tested]) for column in chosen],
-        }
-    )
-    answers = design.answers(columns.data, [t.panel_guesses for t in tested if t.panel_guesses])
-    return Panel(table, Rival(f"Panel of {len(chosen)}", "chosen inside each fold", answers))
-
-
-def _baseline(results: Results, design: Design, protocol: Protocol) -> Rival | None:
+def _baseline(results: Results, design: Design, protocol: Protocol) -> Baseline | None:
     if takes_gram(results.model):
         return None
     data, readings = results.data, results.sample_columns
     name, setup, tool = field_tool(data, results.structure, results.answers.class_units)
     X = data.features
     if name == "PLS-DA" and results.structure == "curve" and len(readings) < X.shape[1]:
-        X, setup = (
-            results.columns.features_of(readings.tolist()),
-            f"{setup}, without the other columns",
-        )
-    numbers = replace(data, given=X, known_units=data.units)
-    guesses = _map(
-        lambda fold: try_fold(tool, numbers, fold)[1],
-        design.folds,
-        protocol.n_jobs,
-        protocol.verbose,
-        name,
-    )
-    return Rival(name, setup, design.answers(data, guesses))
+        X = results.columns.features_of(readings.tolist())
+        setup += ", without the other columns"
+    test = partial(try_fold, tool, replace(data, given=X, known_units=data.units))
+    guesses = _map(protocol.n_jobs, protocol.verbose, name, lambda f: test(f)[1], design.folds)
+    return Baseline(name, setup, design.answers(data, guesses))
 
 
 def _score_on_shuffled_labels(
@@ -159,33 +133,28 @@ def _score_on_shuffled_labels(
     labels = shuffled(data.labels, data.units.numbers, np.random.default_rng(seed))
     data = replace(data, y=data.classes[labels], known_units=data.units)
     design = Design.of(data, protocol.cv, protocol.repeats)
-    return ranking_score(
-        design.answers(data, [try_fold(estimator, data, f)[1] for f in design.folds])
-    )
+    guesses = [try_fold(estimator, data, fold)[1] for fold in design.folds]
+    return ranking_score(design.answers(data, guesses))
 
 
 def _folds_at_once(estimator: Any, data: Dataset, protocol: Protocol) -> int | None:
-    """A large fit has use for every core itself, and two at once would double the memory."""
+    """Large fits run one at a time: each uses every core, and two would double the memory."""
     given, features = estimator.get_params(), data.features
     is_large = features.shape[0] > policy.FEW_ROWS or features.size > policy.FEW_VALUES
     if is_large or given.get("max_memory", "auto") != "auto":
         return 1
-    # A user's own function may not be safe to call from two threads, unless they say.
+    # A user's own kernel function may not be thread-safe, so it gets threads only on request.
     return protocol.n_jobs or (1 if callable(given.get("kernel")) else given.get("n_jobs"))
 
 
 def _map(
-    job: Callable[[Item], Result],
-    items: Sequence[Item],
-    n_jobs: int | None,
-    verbose: bool,
-    label: str,
-) -> list[Result]:
+    n_jobs: int | None, verbose: bool, label: str, job: Callable[[Any], Any], items: Sequence[Any]
+) -> list[Any]:
     if not items:
         return []
     with warnings.catch_warnings(), Progress(verbose) as progress:
-        warnings.simplefilter("ignore")  # the fit on all rows gives the same ones
-        if n_jobs == 1:  # outside a pool, a fit may lend its cores to BLAS
+        warnings.simplefilter("ignore")  # the fit on all rows has given the same warnings
+        if n_jobs == 1:  # a pool would limit BLAS to one thread, which slows a large fit
             return list(progress.track(map(job, items), len(items), label))
         with Workers(n_jobs, progress) as workers:
             return workers.map(job, items, label=label)

@@ -16,9 +16,9 @@ from ksda._utils.arrays import Floats, Indices, Mask, indicators
 class Answers:
     """One entry for each tested row in each repeat. `truth` and `predicted` index `classes`.
 
-    `units` numbers the sets of rows that are not independent. Classes that the model does not
-    know come last, and have no column of `probabilities`. `inflation` is how many times more a
-    mean of these answers varies than one of independent trials would.
+    Rows that are not independent, such as those of one subject, share a number in `units`. Classes
+    that the model does not know come last, and have no column of `probabilities`. Variances are
+    multiplied by `inflation`, which allows for the folds sharing their training rows.
     """
 
     classes: NDArray[Any]
@@ -48,9 +48,9 @@ class Answers:
 
     @cached_property
     def scores_within_folds(self) -> Floats | None:
-        """Each score as its quantile in its fold, if every fold has two units of every class.
+        """Each score as its quantile in its own fold, which makes the folds' models comparable.
 
-        The folds' models differ in confidence, which blurs a ranking of all their scores together.
+        None if there is only one fold, or if some fold has fewer than two units of some class.
         """
         places = self.repeats * (self.folds.max() + 1) + self.folds
         if not places.any():
@@ -66,7 +66,7 @@ class Answers:
 
     @cached_property
     def class_rows(self) -> Floats:
-        """The distinct tested rows of each class."""
+        """How many rows of each class were tested, not counting repeats."""
         return np.bincount(self.truth, minlength=len(self.classes)) / self.n_repeats
 
     @cached_property
@@ -78,13 +78,13 @@ class Answers:
     def confusion(self) -> Indices:
         """True × predicted classes."""
         count = len(self.classes)
-        return np.bincount(self.truth * count + self.predicted, minlength=count**2).reshape(
-            count, -1
-        )
+        pairs = self.truth * count + self.predicted
+        return np.bincount(pairs, minlength=count**2).reshape(count, count)
 
     @property
     def ranked_classes(self) -> Indices:
-        """Those with an ROC curve, which takes a score, rows of the class, and other rows."""
+        """The classes that have an ROC curve: the model scores them, and some rows are in them
+        and some are not."""
         sizes = self.class_rows[: self.scores.shape[1]]
         return np.flatnonzero((sizes > 0) & (sizes < self.class_rows.sum()))
 

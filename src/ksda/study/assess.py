@@ -1,6 +1,7 @@
 """`ksda.assess`, and the study that it returns."""
 
 import os
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
@@ -14,13 +15,13 @@ from sklearn.base import is_classifier
 from ksda._utils.atomic import replacing
 from ksda.estimators.kernel import KSDA
 from ksda.study.analysis import Protocol, analyse
-from ksda.study.fitting import study_dataset, takes_gram
+from ksda.study.fitting import shares_dataset, study_dataset, takes_gram
 from ksda.study.report import summary
 from ksda.study.report.names import check_report_name
 from ksda.study.results import Results
 
 if TYPE_CHECKING:
-    from ksda.study.report.figures import Picture
+    from ksda.study.report.figures import Gallery
 
 
 def assess(
@@ -43,40 +44,97 @@ def assess(
     Parameters
     ----------
     X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+        Whatever `KSDA.fit` takes. A frame is read as a file is: it may hold text and gaps, and
+        ksda's own estimators leave out its columns of IDs and dates, with a warning.
     y : array of shape (n_rows,)
+        Class labels.
     estimator : classifier, optional
         `KSDA()` by default. It is cloned, and fitted afresh in each fold.
     groups : array of shape (n_rows,), optional
         Each row's subject or batch. These are held out whole.
     sample_weight : array of shape (n_rows,), optional
-        For the fits. The metrics count every row once, but for those of weight 0.
+        How much each row counts in the fits. The metrics count every row once, except that rows
+        of weight 0 are left out.
     cv, repeats : int
-        The folds, and how often they are dealt anew.
+        The number of folds, and how often to repeat them with the rows shuffled anew.
     positive : label, optional
-        The class whose sensitivity and specificity lead. Of two, by default the one that is not
-        named as controls are, or else the rarer.
+        The class whose sensitivity and specificity lead. With two classes, the default is the one
+        that is not called "control", "healthy" or the like, or else the rarer one.
     permutations : int
         Repeat the whole test this often on shuffled labels, for a p-value.
     panel : int, optional
-        Also test the best so many columns, chosen inside each fold.
+        Also test a model of only this many columns, which are chosen inside each fold.
     n_jobs : int, optional
         Folds to fit at once.
     verbose : bool
         Show progress on standard error.
+
+    Returns
+    -------
+    Study
+        With the `verdict`, the fitted `model`, tables such as `metrics` and `importances`, and the
+        methods `report` and `export`.
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> study = ksda.assess(X, y, estimator=ksda.KSDA(effort="quick"), cv=3)
+    >>> study.verdict
+    'The classes separate well.'
+    >>> accuracy = study.metrics.set_index("metric").loc["accuracy"]
+    >>> bool(accuracy["low"] < accuracy["value"] and accuracy["value"] > 0.9)
+    True
     """
     protocol = Protocol(cv, repeats, positive, permutations, panel, n_jobs, verbose)
     estimator = KSDA() if estimator is None else estimator
     if not is_classifier(estimator):
         raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
-    if y is None:
-        raise ValueError("y is None, but a study needs each row's label.")
-    data = study_dataset(X, y, groups, sample_weight, is_gram=takes_gram(estimator))
+    # Reading warns of the columns that it leaves out, but other estimators are given them all.
+    with warnings.catch_warnings(action=None if shares_dataset(estimator) else "ignore"):
+        data = study_dataset(X, y, groups, sample_weight, is_gram=takes_gram(estimator))
     return Study(analyse(data, estimator, protocol))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """How well a model does on rows that it has not seen. A notebook shows it as the report."""
+    """How well a model does on rows that it has not seen. `ksda.assess` returns one.
+
+    Printing it gives a summary, and a notebook shows it as the report.
+
+    Attributes
+    ----------
+    verdict : str
+        Whether the classes separate, as a sentence.
+    model : estimator
+        Fitted on all rows.
+    metrics : DataFrame
+        Accuracy, AUC and the like, for all rows and for each class, with 95% intervals.
+    held_out : DataFrame
+        The answer for each row, from a model that had not seen it.
+    importances : DataFrame
+        How much the model relies on each column. Empty if the model does not say.
+    panel : DataFrame or None
+        The few best columns, if `assess` was asked for a panel.
+    comparison : DataFrame
+        The model beside any panel, and beside PLS-DA or a random forest on the same folds.
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> study = ksda.assess(X, y, estimator=ksda.KDA(effort="quick"), cv=2, panel=2)
+    >>> list(study.metrics)
+    ['metric', 'class', 'value', 'low', 'high']
+    >>> list(study.held_out)[:5]
+    ['row', 'repeat', 'fold', 'true', 'prediction']
+    >>> len(study.importances), len(study.panel)
+    (4, 2)
+    >>> study.comparison["model"].unique().tolist()
+    ['KDA', 'Panel of 2', 'Random forest']
+    """
 
     _results: Results
     _title: str = "A study"
@@ -89,7 +147,7 @@ class Study:
 
     @property
     def model(self) -> Any:
-        """Fitted on all rows."""
+        """The estimator, fitted on all rows."""
         return self._results.model
 
     @property
@@ -108,13 +166,13 @@ class Study:
 
         Images also have `pixel_row` and `pixel_column`, counted from 1 at the top left.
         """
-        return self._results.with_pixels(self._results.importances).reset_index(drop=True)
+        return self._results.importances_with_pixels.reset_index(drop=True)
 
     @property
     def panel(self) -> pd.DataFrame | None:
         """Each `column` of the panel, and the share of folds that chose it too: `stability`."""
         panel = self._results.panel
-        return None if panel is None else panel.table.copy()
+        return None if panel is None else panel.copy()
 
     @property
     def comparison(self) -> pd.DataFrame:
@@ -122,24 +180,58 @@ class Study:
         return self._results.compared()
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
+        """Write the verdict, figures and tables as one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : path
+            Such as "report.html". A file of that name is replaced.
+
+        Examples
+        --------
+        >>> import ksda
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> study = ksda.assess(*load_iris(return_X_y=True), estimator=RidgeClassifier(), cv=2)
+        >>> study.report("report.html")
+        >>> from pathlib import Path
+        >>> study.verdict in Path("report.html").read_text(encoding="utf-8")
+        True
+        """
         check_report_name(Path(path))
         page = self._page().encode(errors="replace")
         with replacing(Path(path)) as file:
             file.write(page)
 
     def export(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables as CSV, the figures as SVG and PDF, and a methods paragraph."""
+        """Write the tables as CSV, the figures as SVG and PDF, and a methods paragraph.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if need be. Files of an earlier export are replaced, and any others stay.
+
+        Examples
+        --------
+        >>> import ksda
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> study = ksda.assess(*load_iris(return_X_y=True), estimator=RidgeClassifier(), cv=2)
+        >>> study.export("results")
+        >>> from pathlib import Path
+        >>> sorted(path.stem for path in Path("results").glob("*.csv"))
+        ['comparison', 'confusion', 'held_out', 'importances', 'metrics']
+        """
         from ksda.study.report.export import export
 
-        export(self._results, self._pictures, Path(folder))
+        export(self._results, self._gallery, Path(folder))
 
     def __repr__(self) -> str:
         found = summary.what_was_found(self._results)
         return "\n".join(f"{name}: {text}" for name, text in found.items())
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles out of the notebook.
+        # An iframe keeps the page's styles out of the notebook.
         size = "width: 100%; height: 50rem; border: 0"
         return (
             f'<iframe title="ksda report" style="{size}" srcdoc="{escape(self._page())}"></iframe>'
@@ -148,10 +240,10 @@ class Study:
     def _page(self) -> str:
         from ksda.study.report.page import render_page
 
-        return render_page(self._results, self._pictures, self._title, self._read)
+        return render_page(self._results, self._gallery, self._title, self._read)
 
     @cached_property
-    def _pictures(self) -> "list[Picture]":
-        from ksda.study.report.figures import pictures
+    def _gallery(self) -> "Gallery":
+        from ksda.study.report.figures import Gallery  # Matplotlib is slow to import
 
-        return list(pictures(self._results))
+        return Gallery(self._results)

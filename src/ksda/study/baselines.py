@@ -23,7 +23,7 @@ from ksda.study.splits import Split, make_splits
 
 _DIMENSIONS = (1, 2, 3, 5, 8, 13, 21, 34, 55, 100)
 _MOST_COMPONENTS = 25
-# Beyond this, one of the five folds ranks the candidates well enough.
+# With more rows than this, one fold of the five is enough to choose among the candidates.
 _ROWS_FOR_ALL_FOLDS = 1500
 
 
@@ -66,7 +66,7 @@ class TunedProjection(ClassifierMixin, BaseEstimator):
         self.projection_ = candidates[best].fit(rows, labels)
         self.n_components_ = _DIMENSIONS[dimension]
         points = np.asarray(self.projection_.transform(rows))[:, : self.n_components_]
-        # As for the other methods: a linear SVM learns nothing from tiny coordinates.
+        # Scale the first axis to unit spread, since a linear SVM learns nothing from tiny values.
         self.scale_ = 1 / (float(points[:, 0].std()) or 1.0)
         self.rule_ = fit_rule(self.classifier, points * self.scale_, labels, labels, self.classes_)
         return self
@@ -93,7 +93,7 @@ def _candidates(method: str, X: Floats) -> list[Any]:
 
 
 def _hits(model: Any, X: Floats, labels: Indices, fold: Split) -> Indices:
-    """Correct answers for each of `_DIMENSIONS`, which are nested and so need one fit."""
+    """The right answers with each number of axes. One fit serves all, by dropping later axes."""
     train, test = fold
     fitted = clone(model).fit(X[train], labels[train])
     known, new = (np.asarray(fitted.transform(X[rows])) for rows in fold)
@@ -126,8 +126,12 @@ class PLSDA(ClassifierMixin, BaseEstimator):
 
 
 def pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:
-    """From rows to their scores with 1, 2, … components, which are nested and so need one fit."""
-    rank = np.linalg.matrix_rank(X[: _MOST_COMPONENTS + 1] - X[0])  # a few rows usually settle it
+    """Fit PLS once. The function returned gives components × rows × classes of scores.
+
+    A model with fewer components is the start of one with more, so one fit serves every count.
+    """
+    # There can be no more components than the rank. The first rows usually show that it is enough.
+    rank = np.linalg.matrix_rank(X[: _MOST_COMPONENTS + 1] - X[0])
     count = _MOST_COMPONENTS if rank == _MOST_COMPONENTS else np.linalg.matrix_rank(X - X[0])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # further components may have nothing left to explain
@@ -137,6 +141,5 @@ def pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:
 
 def _nested_scores(model: Any, means: Floats, X: Floats) -> Floats:
     terms = np.asarray(model.transform(X)).T[:, :, None] * model.y_loadings_.T[:, None, :]
-    return np.asarray(
-        means + np.cumsum(terms, axis=0)[np.arange(_MOST_COMPONENTS).clip(max=len(terms) - 1)]
-    )
+    lasts = np.arange(_MOST_COMPONENTS).clip(max=len(terms) - 1)
+    return np.asarray(means + np.cumsum(terms, axis=0)[lasts])

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators, is_sparse
@@ -16,6 +17,8 @@ from ksda.inputs.schema import Schema
 
 @dataclass(frozen=True, eq=False)
 class Columns:
+    """A column is one of the user's. A text column becomes several of the model's features."""
+
     data: Dataset
 
     @cached_property
@@ -55,14 +58,17 @@ class Columns:
         return np.where(self.numeric_features < 0, np.nan, means[:, self.numeric_features])
 
     def features_of(self, columns: Sequence[int]) -> Floats:
-        """Those of a few columns, as a dense matrix."""
+        """The features of a few columns, as a dense matrix in the data set's own order."""
         places = np.flatnonzero(np.isin(self.data.schema.encoding.source_places, columns))
         return np.asarray(validation.as_numbers(self.data.features[:, places]), dtype=np.float64)
 
     def narrowed(self, columns: Sequence[int]) -> Dataset:
         """The same rows, with the same units, but only a few of their columns."""
-        data, schema = self.data, Schema(self.data.schema.encoding.narrowed(columns))
-        features = self.features_of(columns)
+        data, features = self.data, self.features_of(columns)
+        schema = Schema(data.schema.encoding.narrowed(columns))
+        # Another library's estimator gets the caller's own columns, as it did when given them all.
+        is_frame = isinstance(data.given, pd.DataFrame)
+        given = data.given.iloc[:, sorted(columns)] if is_frame else features
         return replace(
-            data, features=features, schema=schema, given=None, known_units=data.units, place=None
+            data, features=features, schema=schema, given=given, known_units=data.units, place=None
         )

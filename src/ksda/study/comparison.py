@@ -66,6 +66,22 @@ def compare(
     DataFrame
         A row for each `dataset`, `method` and `fold`, with `accuracy`, `balanced_accuracy`,
         `fit_seconds`, `predict_seconds` and `error`. A failed fold has only its error.
+
+    See Also
+    --------
+    rank : Test whether the methods differ over the data sets.
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.dummy import DummyClassifier
+    >>> methods = {"KDA": ksda.KDA(effort="quick"), "guess": DummyClassifier()}
+    >>> results = ksda.compare(methods, {"wine": load_wine(return_X_y=True)}, cv=2)
+    >>> results[["dataset", "method", "fold"]].values.tolist()
+    [['wine', 'KDA', 0], ['wine', 'KDA', 1], ['wine', 'guess', 0], ['wine', 'guess', 1]]
+    >>> results.groupby("method")["accuracy"].mean().idxmax()
+    'KDA'
     """
     for what, given in (("estimators", estimators), ("datasets", datasets)):
         if not isinstance(given, Mapping) or not given:
@@ -75,9 +91,8 @@ def compare(
             raise ValueError(
                 f"Estimator {name!r} must be a classifier instance; got {estimator!r}."
             )
-    if not (hasattr(cv, "split") and hasattr(cv, "get_n_splits")) and not (
-        validation.is_integer(cv) and cv > 1
-    ):
+    is_splitter = hasattr(cv, "split") and hasattr(cv, "get_n_splits")
+    if not is_splitter and not (validation.is_integer(cv) and cv > 1):
         raise ValueError(f"cv must be 2 or more, or a scikit-learn splitter; got {cv!r}.")
 
     jobs: dict[str, Trial] = {}
@@ -89,21 +104,17 @@ def compare(
         source = digest((data, splits))
         for method, model in models.items():
             for fold, split in enumerate(splits):
-                jobs[f"{dataset!r} {method!r} {fold} {source} {digest(model)}"] = partial(
-                    _score, model, data, split
-                )
+                key = f"{dataset!r} {method!r} {fold} {source} {digest(model)}"
+                jobs[key] = partial(_score, model, data, split)
                 rows.append({"dataset": dataset, "method": method, "fold": fold})
     outcomes = run_jobs(jobs, n_jobs, None if checkpoint is None else Path(checkpoint), verbose)
     results = pd.DataFrame(
         [row | outcome for row, outcome in zip(rows, outcomes.values(), strict=True)],
         columns=["dataset", "method", "fold", *_SCORES, "error"],
     )
-    for failure in (
-        results.dropna(subset="error").drop_duplicates(["dataset", "method"]).itertuples()
-    ):
-        warnings.warn(
-            f"{failure.method!s} failed on {failure.dataset!s}. {failure.error!s}", stacklevel=2
-        )
+    failures = results.dropna(subset="error").drop_duplicates(["dataset", "method"])
+    for dataset, method, error in failures[["dataset", "method", "error"]].to_numpy():
+        warnings.warn(f"{method} failed on {dataset}. {error}", stacklevel=2)
     return results
 
 
@@ -113,38 +124,36 @@ def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[_Parts, list[S
     X: Any
     X, y, groups, weights = (*parts, None, None)[:4]
     try:
-        X = X if hasattr(X, "shape") else np.asarray(X)
+        X = X if hasattr(X, "shape") else np.atleast_1d(X)
         data = _read(X, y, groups, weights)
         validation.check_classes(data.classes)
         X = X.tocsr() if is_sparse(X) else X
         X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
         y, groups, weights = data.y, data.groups, data.weights
-        splits = (
-            make_splits(y, data.units.numbers if data.units.kind else None, cv)
-            if validation.is_integer(cv)
-            else list(cv.split(X, y, groups))
-        )
+        if validation.is_integer(cv):
+            splits = make_splits(y, data.units.numbers if data.units.kind else None, cv)
+        else:
+            splits = list(cv.split(X, y, groups))
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
     return (X, y, groups, weights), splits
 
 
 def _read(X: Any, y: Any, groups: Any, weights: Any) -> Dataset:
-    """Only for its labels and its units. The estimators get X as it is."""
+    """Check the labels, and find the rows that must share a fold. Estimators get X as it is."""
     with warnings.catch_warnings(action="ignore"), suppress(TypeError, ValueError):
         return study_dataset(X, y, groups, weights)
-    # A pipeline may know how to read what we cannot, such as documents. No copies are found then.
-    stand_in = study_dataset(np.arange(X.shape[0])[:, None], y, groups, weights)
-    return replace(
-        stand_in, known_units=None if groups is not None else Units(np.arange(stand_in.n_rows), "")
-    )
+    # X is something that only the user's pipeline can read, such as documents. Row numbers stand
+    # in for it, so no copies are found.
+    data = study_dataset(np.arange(X.shape[0])[:, None], y, groups, weights)
+    return replace(data, known_units=Units(np.arange(data.n_rows), "")) if groups is None else data
 
 
 def _digest(value: object) -> str:
     try:
         return str(joblib.hash((value, version("ksda"), version("scikit-learn"))))
     except (pickle.PicklingError, AttributeError, TypeError):
-        return os.urandom(16).hex()  # what cannot be recognised again is run again
+        return os.urandom(16).hex()  # it cannot be hashed, so no checkpoint will ever match it
 
 
 def _score(model: Any, data: _Parts, split: Split) -> Outcome:
@@ -162,10 +171,7 @@ def _score(model: Any, data: _Parts, split: Split) -> Outcome:
     hits = np.ravel(fitted.predict(X_test)) == y[test]
     counts = np.ones(len(test)) if weights is None else weights[test]
     truth = np.unique(y[test], return_inverse=True)[1]
-    scores = (
-        float(np.average(hits, weights=counts)),
-        float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts))),
-        middle - start,
-        time.perf_counter() - middle,
-    )
+    accuracy = float(np.average(hits, weights=counts))
+    balanced = float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts)))
+    scores = accuracy, balanced, middle - start, time.perf_counter() - middle
     return dict(zip(_SCORES, scores, strict=True))

@@ -1,6 +1,7 @@
 """The tool that a reader would have used instead, to be tested on the same folds."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,9 +21,9 @@ from ksda.inputs.dataset import Dataset
 from ksda.study.baselines import PLSDA
 
 _TREES, _MOST_ROWS_A_TREE = 200, 10_000
-# PLS-DA spends a component or more on each class, so among many it would be a straw man.
+# PLS-DA needs a component or more for each class, so with many classes it is no fair rival.
 _MOST_CLASSES_FOR_PLS, _MOST_ROWS_FOR_PLS, _WIDE = 10, 2500, 100
-_FEWEST_UNITS_FOR_PLS = 4  # in two classes, for its inner folds
+_FEWEST_UNITS_FOR_PLS = 4  # its inner folds need at least two classes with so many units
 
 
 def field_tool(data: Dataset, structure: str, class_units: Indices) -> tuple[str, str, Any]:
@@ -39,29 +40,31 @@ def field_tool(data: Dataset, structure: str, class_units: Indices) -> tuple[str
     most = _MOST_ROWS_A_TREE if n_rows > 2 * _MOST_ROWS_A_TREE else None
     setup = f"with {_TREES} trees" + (f" of {most:,} rows each" if most else "")
     forest = RandomForestClassifier(_TREES, max_samples=most, random_state=0)
-    # Its trees work in single precision, and take steps under 1e-7 for none.
+    # The trees treat values within 1e-7 of each other as equal, so tiny units must be scaled up.
     return "Random forest", setup, make_pipeline(StandardScaler(with_mean=is_dense), forest)
 
 
 def _derivative(order: int) -> Callable[[Floats], Floats]:
-    return lambda X: savgol_filter(X, 11, 2, deriv=order, mode="nearest")
+    return partial(savgol_filter, window_length=11, polyorder=2, deriv=order, mode="nearest")
 
 
 class PreparedPLSDA(ClassifierMixin, BaseEstimator):
-    """Inner folds choose the preprocessing too. Its probabilities only rank the rows."""
+    """PLS-DA whose preprocessing is also chosen by inner cross-validation.
+
+    Its probabilities are not calibrated. They serve only to rank the rows, for the AUC.
+    """
 
     def __init__(self, is_curve: bool) -> None:
         self.is_curve = is_curve
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        for_curves = map(
-            FunctionTransformer, (None, standard_normal_variate, _derivative(1), _derivative(2))
-        )
+        for_curves = (None, standard_normal_variate, _derivative(1), _derivative(2))
         tried = []
-        for step in for_curves if self.is_curve else [StandardScaler()]:
+        for step in map(FunctionTransformer, for_curves) if self.is_curve else [StandardScaler()]:
             prepare = make_pipeline(SimpleImputer(strategy="mean", keep_empty_features=True), step)
             rows = np.asarray(prepare.fit_transform(X))
-            # PLS does not notice a rotation, and is far faster within the span of a few wide rows.
+            # Rotating the rows does not change what PLS finds. Rotated into their own span, wide
+            # rows have far fewer columns, which makes it much faster.
             basis = np.linalg.qr(rows.T)[0]
             tried.append((PLSDA().fit(rows @ basis, y, groups), prepare, basis))
         self.pls_, self.prepare_, self.basis_ = max(tried, key=lambda each: each[0].hits_)

@@ -5,7 +5,7 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
-import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.pipeline import Pipeline
@@ -14,22 +14,24 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse
+from ksda._utils.arrays import Floats, is_dask, is_sparse
 from ksda.estimators.base import Estimator
 from ksda.inputs.arguments import as_dataset
 from ksda.inputs.dataset import Dataset
 
 
 def study_dataset(X: Any, y: Any, groups: Any, weights: Any, *, is_gram: bool = False) -> Dataset:
-    """A study takes rows at random again and again, so it holds them all in memory."""
+    """The caller's arguments, in memory, since every fold picks rows from all over the data."""
+    if y is None:
+        raise ValueError("y is None, but a study needs each row's label.")
+    if isinstance(X, pd.DataFrame) and (twice := X.columns[X.columns.duplicated()].tolist()):
+        raise ValueError(f"X has more than one column named {twice[0]!r}. Rename them.")
     if any(map(is_dask, (X, y, groups, weights))):  # computed together, so that they stay paired
         X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
     data = as_dataset(X, y, groups, weights, is_gram=is_gram)
-    return (
-        data
-        if is_sparse(data.features)
-        else replace(data, features=validation.as_numbers(data.features))
-    )
+    if is_sparse(data.features):
+        return data
+    return replace(data, features=validation.as_numbers(data.features))
 
 
 def takes_gram(estimator: Any) -> bool:
@@ -49,30 +51,23 @@ def fit_on(model: Any, data: Dataset) -> Any:
 def fit_with_groups(
     model: Any, X: Any, y: NDArray[Any], groups: NDArray[Any] | None, weights: Floats | None = None
 ) -> Any:
-    """Hand the groups to every part of the model that tunes with them, and weights to its last."""
-    given = dict.fromkeys([] if groups is None else _takers(model), groups)
+    """Fit, giving the groups to every step that takes them, and the weights to the last step."""
+    given = dict.fromkeys([] if groups is None else _group_keywords(model), groups)
     if weights is not None:
         name, final = model.steps[-1] if isinstance(model, Pipeline) else ("", model)
         takes = signature(final.fit).parameters.values()
         if not any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes):
             raise ValueError(f"{final!r} takes no sample_weight. Choose another estimator.")
-        last = f"{name}__" if name else ""
-        given[f"{last}sample_weight"] = weights
+        given[f"{name}__sample_weight" if name else "sample_weight"] = weights
     with config_context(enable_metadata_routing=False):
         return model.fit(X, y, **given)
 
 
-def _takers(model: Any) -> list[str]:
+def _group_keywords(model: Any) -> list[str]:
+    """The keywords of `fit` that pass groups on to the model, its steps or its splitter."""
     if isinstance(model, Pipeline):
         steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
-        return [f"{name}__{taker}" for name, step in steps for taker in _takers(step)]
-    splits_by_group = get_routing_for_object(getattr(model, "cv", None)).consumes(
-        "split", ["groups"]
-    )
-    return ["groups"] if splits_by_group or has_fit_parameter(model, "groups") else []
-
-
-def balanced_accuracy(truth: Indices, hits: NDArray[Any]) -> float:
-    """The mean accuracy over the classes that occur."""
-    sizes = np.bincount(truth)
-    return float(np.mean(np.bincount(truth, hits)[sizes > 0] / sizes[sizes > 0]))
+        return [f"{name}__{word}" for name, step in steps for word in _group_keywords(step)]
+    routing = get_routing_for_object(getattr(model, "cv", None))
+    takes_groups = routing.consumes("split", ["groups"]) or has_fit_parameter(model, "groups")
+    return ["groups"] if takes_groups else []

@@ -1,16 +1,18 @@
 """Which columns a model relies on, how surely, and a panel of the best few."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, Indices
 from ksda.study.columns import Columns
 
 COLUMNS = ["column", "importance", "low", "high", "highest_in", "stability"]
 _TOP = 10
-# Neighbouring wavelengths share their credit, and would fill a panel with one peak.
+# A panel skips a column that correlates more than this with one already chosen. Otherwise the
+# neighbouring wavelengths of a single peak could fill it.
 MOST_CORRELATION = 0.9
 _CANDIDATES_A_PLACE = 50
 _ROWS_CORRELATED = 2000
@@ -26,10 +28,11 @@ def shares_of(model: Any, columns: Columns) -> Floats | None:
 
 
 def importance_table(columns: Columns, whole: Floats, by_fold: Floats) -> pd.DataFrame:
-    """The largest first, indexed by each column's place.
+    """A row for each column, the most important first. The index is the column's place in X.
 
-    `whole` is from the fit on all rows, and `by_fold` is folds × columns. The interval spans
-    them all. A jackknife's would reach from 0 to 1, as soon as two folds choose unlike members.
+    `whole` is from the fit on all rows, and `by_fold` is folds × columns. `low` and `high` are the
+    range over all those fits. A jackknife interval would be useless: it reaches from 0 to 1 as soon
+    as two folds choose different kernels.
     """
     ranks = np.argsort(np.argsort(-by_fold, kind="stable"))
     means = columns.class_means
@@ -47,16 +50,13 @@ def importance_table(columns: Columns, whole: Floats, by_fold: Floats) -> pd.Dat
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
-def choose_panel(columns: Columns, rows: Any, shares: Floats, size: int) -> list[int]:
-    """The most important columns, less any that nearly repeats an earlier one on these rows."""
+def choose_panel(columns: Columns, rows: Indices, shares: Floats, size: int) -> list[int]:
+    """The most important columns, skipping any that nearly repeats a chosen one on these rows."""
     ranked = np.argsort(-shares, kind="stable")[: size * _CANDIDATES_A_PLACE].tolist()
-    numeric = sorted(
-        (c for c in ranked if columns.numeric_features[c] >= 0),
-        key=columns.numeric_features.__getitem__,
-    )
-    values = pd.DataFrame(
-        columns.features_of(numeric)[rows[:: len(rows) // _ROWS_CORRELATED + 1]], columns=numeric
-    )
+    # `features_of` keeps the table's order, so the labels must be in that order too.
+    numeric = sorted(column for column in ranked if columns.numeric_features[column] >= 0)
+    sample = rows[:: len(rows) // _ROWS_CORRELATED + 1]
+    values = pd.DataFrame(columns.features_of(numeric)[sample], columns=numeric)
     standard = ((values - values.mean()) / values.std(ddof=0)).fillna(0) / len(values) ** 0.5
     chosen: list[int] = []
     repeated: set[int] = set()
@@ -64,7 +64,13 @@ def choose_panel(columns: Columns, rows: Any, shares: Floats, size: int) -> list
         left = [column for column in ranked if column not in chosen]
         chosen.append(next((column for column in left if column not in repeated), left[0]))
         if chosen[-1] in standard:
-            repeated.update(
-                standard.columns[np.abs(standard[chosen[-1]] @ standard) > MOST_CORRELATION]
-            )
+            correlations = np.abs(standard[chosen[-1]] @ standard)
+            repeated.update(standard.columns[correlations > MOST_CORRELATION])
     return chosen
+
+
+def panel_table(columns: Columns, shares: Floats, picks: Sequence[list[int]]) -> pd.DataFrame:
+    """The panel chosen on all rows, and the share of the folds' `picks` that hold each column."""
+    chosen = choose_panel(columns, np.arange(columns.data.n_rows), shares, len(picks[0]))
+    rows = [(columns.names[c], np.mean([c in picked for picked in picks])) for c in chosen]
+    return pd.DataFrame(rows, columns=["column", "stability"])

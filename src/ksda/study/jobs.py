@@ -24,7 +24,7 @@ def run_jobs(
     verbose: bool = False,
     label: str = "Fitting",
 ) -> dict[str, Outcome]:
-    """A key must identify its job's inputs, because the checkpoint remembers outcomes by key."""
+    """Each job's outcome. A key must identify the job's inputs, since a checkpoint goes by keys."""
     outcomes = {} if checkpoint is None else _remembered(checkpoint)
     waiting = {key: job for key, job in jobs.items() if key not in outcomes}
     notices: dict[str, None] = {}
@@ -57,20 +57,21 @@ def _remembered(checkpoint: Path) -> dict[str, Outcome]:
 
 
 def _finish(jobs: dict[str, Trial], n_jobs: int | None) -> Iterator[tuple[str, Outcome, list[str]]]:
-    waiting, is_hunting = dict(jobs), False
+    waiting, is_isolating = dict(jobs), False
     while waiting:
-        # A dead worker takes its pool along. Jobs then go singly until the culprit shows itself.
-        keys = list(waiting)[:1] if is_hunting else list(waiting)
+        # When a worker process dies, the whole pool fails, and we cannot tell which job killed it.
+        # So jobs then run one at a time until it happens again, and that job is marked as failed.
+        keys = list(waiting)[:1] if is_isolating else list(waiting)
         pool = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
         try:
             for result in pool(delayed(_attempt)(key, waiting[key]) for key in keys):
                 del waiting[result[0]]
                 yield result
         except BrokenExecutor:
-            if is_hunting:
+            if is_isolating:
                 del waiting[keys[0]]
                 yield keys[0], {"error": "Its process died, perhaps for lack of memory."}, []
-            is_hunting = not is_hunting
+            is_isolating = not is_isolating
 
 
 def _attempt(key: str, job: Trial) -> tuple[str, Outcome, list[str]]:

@@ -1,4 +1,4 @@
-"""Signs that rows will give each other away across folds, though no groups say so."""
+"""Signs that several rows come from one subject, though the user gave no groups."""
 
 import re
 from collections.abc import Iterator
@@ -36,9 +36,10 @@ def leak_cautions(columns: Columns) -> list[str]:
 
 
 def _doubt_of_many_rows(data: Dataset) -> str:
-    """Too many to search for near copies, so only a slice through them is searched.
+    """A caution about near copies, for a table that is too long to be searched for them whole.
 
-    A random sample would seldom hold both a row and its copy, but in a slice they lie together.
+    Only a part is searched. A random sample would seldom hold both a row and its copy, so the rows
+    are sorted along one direction, which puts copies side by side, and the first are taken.
     """
     if units.can_link(data.features) or 8 * data.features.size > MOST_BYTES_IN_MEMORY:
         return ""
@@ -67,6 +68,7 @@ def _possible_subjects(columns: Columns) -> Iterator[str]:
         ):
             codes = row_ranks(columns.features_of([place]))
             n_values = len(np.unique(codes))
+            # A subject's rows all have one label, and there are many subjects but fewer than rows.
             lies_in_classes = len(set(zip(codes, data.labels, strict=True))) == n_values
             fewest = max(_LEVELS_OF_A_SUBJECT, 2 * len(data.classes))
             is_many = fewest <= n_values <= _MOST_DISTINCT * len(codes)

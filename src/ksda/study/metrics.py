@@ -1,11 +1,14 @@
 """Accuracy, AUC and the like, each with a 95% interval.
 
-Every metric is close to a sum of one influence for each answer. Summing those within each unit
-gives the variance that resampling whole units would. A row's repeats share its unit, so they add
-no rows. A share then gets Wilson's interval, at the sample size that has this variance.
+Each answer has an influence: roughly, how far it moves the metric. Summing the influences within
+each unit (a group, or a row and its copies) gives the variance that a bootstrap of whole units
+would find. A row's repeats all lie in its unit, so repeating the folds does not count as more data.
+
+A metric between 0 and 1 then gets Wilson's interval, for the number of independent trials that
+would have the same variance: its effective sample size.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,17 +31,13 @@ _UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 
 def metric_table(answers: Answers) -> pd.DataFrame:
-    rows = [(metric, name, *estimate) for metric, name, estimate in _estimates(answers)]
-    return pd.DataFrame(rows, columns=["metric", "class", *Estimate._fields])
-
-
-def _estimates(answers: Answers) -> Iterator[tuple[str, object, Estimate]]:
-    yield from ((metric, "", estimate) for metric, estimate in headline(answers).items())
+    whole = headline(answers)
     if answers.probabilities is not None and answers.truth.max() < answers.probabilities.shape[1]:
-        yield "log_loss", "", log_loss(answers)
+        whole["log_loss"] = log_loss(answers)
+    rows = [(metric, "", *estimate) for metric, estimate in whole.items()]
     for label, name in enumerate(answers.classes.tolist()):
-        for metric, estimate in of_class(answers, label).items():
-            yield metric, name, estimate
+        rows += [(metric, name, *estimate) for metric, estimate in of_class(answers, label).items()]
+    return pd.DataFrame(rows, columns=["metric", "class", *Estimate._fields])
 
 
 def headline(answers: Answers) -> dict[str, Estimate]:
@@ -85,8 +84,9 @@ def balanced_accuracy(answers: Answers) -> Estimate:
 def auc(answers: Answers, labels: Indices) -> Estimate:
     """The mean over these classes, each against all other rows.
 
-    Pooling the folds' scores tends to blur them, so the interval reaches as high as it would on
-    ranks within folds.
+    Each fold has its own model, and some are more confident than others. Ranking all their scores
+    together therefore understates the AUC. The interval's upper end is raised to what ranking
+    within each fold gives.
     """
     if not len(labels):
         return _UNDEFINED
@@ -98,7 +98,7 @@ def auc(answers: Answers, labels: Indices) -> Estimate:
 
 
 def _auc(answers: Answers, by_class: Floats, labels: Indices) -> Estimate:
-    """The influences are DeLong's."""
+    """The variance comes from DeLong's placement values."""
     value, influences = 0.0, np.zeros(len(answers.truth))
     for label in labels:
         scores, is_own = by_class[:, label], answers.truth == label
@@ -109,7 +109,7 @@ def _auc(answers: Answers, by_class: Floats, labels: Indices) -> Estimate:
             influences[side] += (shares - shares.mean()) / len(shares) / len(labels)
 
     def size(counts: Floats | Indices) -> float:
-        """That of a share which varies as this AUC does on noise, by Mann and Whitney's formula."""
+        """The effective sample size of this AUC on pure noise, by Mann and Whitney's variance."""
         own, total = counts[labels], counts.sum()
         pairs = len(labels) * max(len(labels) - 1, 1)  # one class's scores follow from the others'
         return float(pairs / np.sum((total + 1) / (3 * own * (total - own))))
@@ -141,13 +141,14 @@ def accuracy_gain(answers: Answers, rival: Answers) -> Estimate:
 
 
 def _around(answers: Answers, values: Floats, moved: Callable[[float], float]) -> Estimate:
+    """An interval for the mean of the values. `moved` gives the point a step away from it."""
     variance, quantile = _spread(answers, (values - values.mean()) / len(values))
     half = quantile * (variance * answers.inflation) ** 0.5
     return Estimate(moved(0), moved(-half), moved(half))
 
 
 def _spread(answers: Answers, influences: Floats) -> tuple[float, float]:
-    """The variance of their sum over units, and how many standard errors reach 97.5%."""
+    """The metric's variance, and how many standard errors a 95% interval reaches either way."""
     variance = float(np.sum(np.bincount(answers.units, influences) ** 2))
     count = int(np.count_nonzero(np.bincount(answers.units)))
     if count * answers.n_repeats == len(answers.units):
@@ -158,11 +159,17 @@ def _spread(answers: Answers, influences: Floats) -> tuple[float, float]:
 def _share(
     answers: Answers, value: float, influences: Floats, least: float, most: float
 ) -> Estimate:
-    """`least` is the sample size if each unit errs as one, and `most` if no two rows do."""
+    """Wilson's interval for a metric between 0 and 1, at its effective sample size.
+
+    That size is `least` if all the rows of a unit are right or wrong together, and `most` if they
+    are independent.
+    """
     variance, quantile = _spread(answers, influences)
-    # A few mistakes cannot show that rows err apart, so one unit's worth is assumed to err as one.
-    doubt = 1 / least
-    size = min((value * (1 - value) + doubt) / (variance + doubt / least), most)
+    # With few mistakes, the variance cannot show whether the rows of a unit fail together. To be
+    # safe, add the variance of one more unit whose rows are all wrong. With many mistakes this
+    # hardly matters, and with none the effective size becomes `least`.
+    one_unit = 1 / least
+    size = min((value * (1 - value) + one_unit) / (variance + one_unit / least), most)
     return Estimate(value, *wilson(value, size / answers.inflation, quantile))
 
 

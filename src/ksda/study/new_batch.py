@@ -17,7 +17,8 @@ from ksda.study.results import Results, positive_class
 from ksda.study.seen_rows import SeenRows
 from ksda.study.verdict import judge
 
-# One row in twenty is flagged on average, but a threshold from few rows can flag four.
+# The novelty threshold should flag 1 row in 20. If it was set from few training rows it can flag
+# as many as 1 in 5, so a batch gets a caution only if clearly more than that are flagged.
 _NOVEL_BY_CHANCE = 0.2
 
 
@@ -25,16 +26,9 @@ def validate(model: Any, data: Dataset, positive: object = None) -> Results:
     classes, truth, cautions = _matched(model.classes_, data)
     chosen = positive_class(positive, classes, _training_sizes(model))
     columns, kind, rows = Columns(data), data.units.kind, np.arange(len(truth))
-    answers = Answers(
-        classes,
-        rows,
-        0 * rows,
-        0 * rows,
-        data.units.numbers,
-        truth,
-        np.searchsorted(model.classes_, model.predict(data)),
-        model.predict_proba(data) if hasattr(model, "predict_proba") else None,
-    )
+    predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
+    chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
+    answers = Answers(classes, rows, zeros, zeros, data.units.numbers, truth, predicted, chances)
     seen = SeenRows(model)
     seen.add(data)
     cautions += seen.cautions() + leak_cautions(columns)
@@ -54,7 +48,7 @@ def validate(model: Any, data: Dataset, positive: object = None) -> Results:
 
 
 def _training_sizes(model: Any) -> Indices:
-    """They choose the positive class, so that it is the one that the fit reported."""
+    """The training rows in each class. With these, the positive class is the same as the fit's."""
     if getattr(model, "held_out_embedding_", None) is None:
         return np.zeros(len(model.classes_), np.intp)
     owners = np.repeat(np.arange(len(model.classes_)), model.n_subclasses_)
@@ -62,7 +56,11 @@ def _training_sizes(model: Any) -> Indices:
 
 
 def _matched(known: Any, data: Dataset) -> tuple[Any, Indices, list[str]]:
-    """The model's classes and then any others, each row's number among them, and a caution."""
+    """Match the batch's labels to the model's classes, allowing for case and for "1.0" against "1".
+
+    Gives the model's classes followed by any unknown ones, each row's place among those, and a
+    caution if there are unknown ones.
+    """
     names = list(map(str, known))
     spellings = [_spelling(name) for name in names]
     numbers = []

@@ -16,7 +16,7 @@ from ksda.study.answers import Answers
 from ksda.study.fitting import fit_on, shares_dataset, takes_gram
 from ksda.study.splits import make_splits
 
-# One fold measures accuracy well enough with this many rows, and this many units in every class.
+# With this many rows, and this many units in every class, one fold measures accuracy well enough.
 _ROWS_FOR_ONE_FOLD, _UNITS_A_CLASS_FOR_ONE_FOLD = 5000, 1000
 _KEPT_TOGETHER = {
     "": "",
@@ -38,6 +38,8 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """The folds of every repeat. `method` describes them in words."""
+
     folds: list[Fold]
     method: str
 
@@ -59,23 +61,16 @@ class Design:
             folds, method = folds[:1], f"a hold-out of {len(folds[0].test):,} rows"
         return cls(folds, method + _KEPT_TOGETHER[kind])
 
-    @property
-    def n_folds(self) -> int:
-        return self.folds[-1].number + 1
-
-    @property
-    def inflation(self) -> float:
-        """Each fold's test rows train the others, so their luck counts twice. This is Nadeau and
-        Bengio's correction (2003) for one repeat: 1/K + 1/(K − 1) in place of 1/K."""
-        return 1.0 if self.n_folds == 1 else 1 + self.n_folds / (self.n_folds - 1)
-
     def answers(self, data: Dataset, by_fold: Sequence[Guesses]) -> Answers:
-        """In the order of the repeats, then of the rows."""
+        """The folds' guesses together, sorted by repeat and then by row."""
         rows = np.concatenate([fold.test for fold in self.folds])
         sizes = [len(fold.test) for fold in self.folds]
         repeats, numbers = np.repeat([fold[:2] for fold in self.folds], sizes, axis=0).T
         predicted, probabilities = zip(*by_fold, strict=True)
-        order = np.lexsort((rows, repeats))
+        order, count = np.lexsort((rows, repeats)), int(numbers.max()) + 1
+        # Each fold's test rows also train the other folds, so the folds' errors are correlated.
+        # Nadeau and Bengio (2003) allow for that with 1/K + 1/(K − 1) in place of 1/K.
+        inflation = 1.0 if count == 1 else 1 + count / (count - 1)
         return Answers(
             data.classes,
             rows[order],
@@ -85,7 +80,7 @@ class Design:
             data.labels[rows][order],
             np.concatenate(predicted)[order],
             None if probabilities[0] is None else np.vstack(probabilities)[order],
-            self.inflation,
+            inflation,
         )
 
 
@@ -98,13 +93,14 @@ def try_fold(estimator: Any, data: Dataset, fold: Fold) -> tuple[Any, Guesses]:
             "least two groups."
         )
     model.set_params(**_for_some_classes(model.get_params(deep=False), data.classes, present))
-    if shares_dataset(model):  # it has no use for the caller's X, which need not be copied
+    if shares_dataset(model):  # it reads only the features, so do not copy the caller's X too
         data = replace(data, given=None, known_units=data.units)
     train, test = data.take(fold.train), data.take(fold.test)
     if takes_gram(model):
         train, test = (replace(each, given=each.features[:, fold.train]) for each in (train, test))
     if lone_classes(train.units.numbers, train.labels).all():
-        # As with two batches: tuning has none to hold out, but the test is still fair.
+        # Each class has only one group left, as happens when there are two batches. Tuning cannot
+        # hold a group out then, so it ignores the groups. The test rows are still from other ones.
         train = replace(train, groups=None, known_units=None)
     model, X = fit_on(model, train), test if shares_dataset(model) else test.X
 
@@ -118,7 +114,7 @@ def try_fold(estimator: Any, data: Dataset, fold: Fold) -> tuple[Any, Guesses]:
 def _for_some_classes(
     given: dict[str, Any], classes: NDArray[Any], present: Indices
 ) -> dict[str, Any]:
-    """A tiny class can be missing from a fold, and must then be missing from these too."""
+    """The parameters that have a value for each class, without the classes that a fold lacks."""
     if len(present) == len(classes):
         return {}
     changed: dict[str, Any] = {}

@@ -14,7 +14,8 @@ from scipy import stats
 from ksda._utils.arrays import Floats
 from ksda.core.kernels.distances import without_noise
 
-# Up to this many, the F distribution is too rough.
+# With up to this many data sets the F distribution is a poor approximation, so a permutation test
+# gives the p-value.
 _FEW_DATA_SETS = 12
 _SHUFFLES = 50_000
 
@@ -36,6 +37,16 @@ class Ranking:
     holm : DataFrame
         Each other method against the best, or against the `control`: `z`, `p_value`,
         `adjusted_p_value`, `significant`.
+
+    Examples
+    --------
+    >>> import ksda, pandas as pd
+    >>> scores = pd.DataFrame({"a": [0.9] * 8, "b": [0.8] * 8, "c": [0.7] * 8})
+    >>> ranking = ksda.rank(scores)
+    >>> round(ranking.critical_difference, 2)
+    1.17
+    >>> ranking.holm["significant"].to_dict()
+    {'b': False, 'c': True}
     """
 
     mean_ranks: "pd.Series[float]"
@@ -66,21 +77,43 @@ def rank(
     control : a method's name, optional
         One that you chose before seeing the scores. Without it the others are compared with the
         best, and Holm's test corrects for all pairs, since any method could have come first.
+
+    Returns
+    -------
+    Ranking
+        With `mean_ranks`, Friedman's `p_value`, Nemenyi's `critical_difference` and `holm`.
+
+    See Also
+    --------
+    ksda.plots.critical_difference : Draw the result.
+
+    Examples
+    --------
+    >>> import ksda, pandas as pd
+    >>> scores = pd.DataFrame(
+    ...     {"forest": [0.91, 0.80, 0.75, 0.66], "tree": [0.85, 0.82, 0.70, 0.61]},
+    ...     index=["wine", "pima", "sonar", "glass"],
+    ... )
+    >>> ranking = ksda.rank(scores)
+    >>> ranking.mean_ranks.to_dict()
+    {'forest': 1.25, 'tree': 1.75}
+    >>> ranking.p_value  # four data sets are too few to show a difference
+    0.625
     """
     if not (isinstance(significance, Real) and 1e-6 <= significance < 1):
         raise ValueError(f"significance must lie between 1e-6 and 1; got {significance!r}.")
     table = _checked(pd.DataFrame(scores))
     n, k = table.shape
-    # Means of the same folds in another order can differ in their last bit.
+    # Equal scores can differ in their last bit after averaging. Rounding keeps them tied.
     values = without_noise(table.to_numpy(), 42)
     ranks = stats.rankdata(-values if higher_is_better else values, axis=1)
-    means = pd.Series(ranks.mean(axis=0), table.columns, name="mean_rank").sort_values(
-        kind="stable"
-    )
+    means = pd.Series(ranks.mean(axis=0), table.columns, name="mean_rank")
+    means = means.sort_values(kind="stable")
     friedman = 12 * n / (k * (k + 1)) * float(((means - (k + 1) / 2) ** 2).sum())
     slack = n * (k - 1) - friedman
     iman_davenport = (n - 1) * friedman / slack if slack > 1e-9 else math.inf
-    if slack <= 1e-9:  # F would claim certainty; this is the exact chance of n identical orders
+    if slack <= 1e-9:
+        # Every data set gives the same order. F would give p = 0, so use the exact chance of that.
         p_value = math.exp((1 - n) * math.lgamma(k + 1))
     elif n <= _FEW_DATA_SETS:
         p_value = _permutation_p_value(ranks)
@@ -95,7 +128,10 @@ def rank(
 
 
 def _permutation_p_value(ranks: Floats) -> float:
-    """How often reordering each data set's ranks spreads their sums as much: exact, or sampled."""
+    """How often shuffling each data set's ranks sets the methods as far apart as they are.
+
+    Every possible shuffle is tried if there are few enough. Otherwise they are sampled.
+    """
     sums, random, k = ranks[:1], np.random.default_rng(0), ranks.shape[1]
     is_exact = math.factorial(k) ** (len(ranks) - 1) <= _SHUFFLES
     for row in ranks[1:]:
@@ -113,7 +149,7 @@ def _holm(places: "pd.Series[float]", control: Any) -> pd.DataFrame:
         raise ValueError(f"control must be one of {list(places.index)}; got {control!r}.")
     name = places.index[0] if control is None else control
     z = places.drop(name) - places[name]
-    # The pairs with the best come first.
+    # Without a control, correct for all pairs. Those that include the best method come first.
     gaps = [b - a for a, b in combinations(places, 2)] if control is None else z
     raw = 2 * stats.norm.sf(np.abs(gaps))
     order = np.argsort(raw, kind="stable")
@@ -122,25 +158,19 @@ def _holm(places: "pd.Series[float]", control: Any) -> pd.DataFrame:
     return pd.DataFrame({"z": z, **columns})
 
 
-def mean_scores(results: pd.DataFrame, score: str = "accuracy") -> pd.DataFrame:
-    """Data sets by methods, from a row for each fold. One failed fold leaves its cell missing."""
-    by_cell = results.groupby(["dataset", "method"], sort=False)[score]
-    means = by_cell.mean().where(by_cell.count() == by_cell.size()).unstack()
-    return pd.DataFrame(means, results["dataset"].unique(), results["method"].unique())
-
-
 def _checked(scores: pd.DataFrame) -> pd.DataFrame:
     if {"dataset", "method", "accuracy"} <= set(scores.columns):
-        scores = mean_scores(scores)
+        # A row for each fold, as `compare` gives. One failed fold leaves its cell missing.
+        by_cell = scores.groupby(["dataset", "method"], sort=False)["accuracy"]
+        means = by_cell.mean().where(by_cell.count() == by_cell.size()).unstack()
+        scores = pd.DataFrame(means, scores["dataset"].unique(), scores["method"].unique())
     if min(scores.shape) < 2:
         raise ValueError(
             "Ranking needs at least two data sets (rows) and two methods (columns); "
             f"got {scores.shape[0]} and {scores.shape[1]}."
         )
-    if scores.columns.has_duplicates:
-        raise ValueError(
-            f"Two methods are named {scores.columns[scores.columns.duplicated()][0]!r}."
-        )
+    if twice := scores.columns[scores.columns.duplicated()].tolist():
+        raise ValueError(f"Two methods are named {twice[0]!r}.")
     numbers: pd.DataFrame = scores.apply(pd.to_numeric, errors="coerce").astype(float)
     for row, column in np.argwhere(~np.isfinite(numbers.to_numpy()))[:1]:
         value = scores.iloc[row, column]

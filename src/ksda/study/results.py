@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices
-from ksda.inputs import cells
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed
 from ksda.study.answers import Answers
@@ -21,24 +20,21 @@ from ksda.study.verdict import Finding
 _NEGATIVES = {"control", "controls", "ctrl", "healthy", "normal", "benign", "negative", "neg"}
 
 
-class Rival(NamedTuple):
-    """Another model on the same rows."""
+class Baseline(NamedTuple):
+    """The field's usual tool, tested on the same folds. `setup` says how it was tuned, in words."""
 
     name: str
     setup: str
     answers: Answers
 
 
-class Panel(NamedTuple):
-    """`table` has the columns chosen on all rows, and the share of folds that chose each too."""
-
-    table: pd.DataFrame
-    rival: Rival
-
-
 @dataclass(frozen=True, eq=False)
 class Results:
-    """`positive` indexes the answers' classes. `cautions` are reasons to doubt the figures."""
+    """Everything that the terminal, the JSON, the report and an export show.
+
+    `method` says how the model was tested, in words. `positive` is the positive class's place in
+    `answers.classes`. `cautions` are reasons to doubt the figures.
+    """
 
     columns: Columns
     model: Any
@@ -47,11 +43,13 @@ class Results:
     finding: Finding
     positive: int | None
     cautions: list[str]
-    # A cross-validation has the next four, and a test on a new batch the last two.
+    # Only after a cross-validation:
     importances: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
-    panel: Panel | None = None
+    panel: pd.DataFrame | None = None
+    panel_answers: Answers | None = None
     fit_seconds: float | None = None
-    fit_baseline: Callable[[], Rival | None] | None = None
+    fit_baseline: Callable[[], Baseline | None] | None = None
+    # Only after a test on a new batch:
     is_new_batch: bool = False
     novelty: Floats | None = None
 
@@ -60,7 +58,7 @@ class Results:
         return self.columns.data
 
     @cached_property
-    def baseline(self) -> Rival | None:
+    def baseline(self) -> Baseline | None:
         """The field's usual tool. Only a report needs it, so it is fitted when first asked for."""
         return self.fit_baseline() if self.fit_baseline else None
 
@@ -70,11 +68,19 @@ class Results:
             return None
         return int(np.sum(self.novelty > self.model.novelty_threshold_))
 
+    def rivals(self, *, with_baseline: bool = True) -> dict[str, Answers]:
+        """The answers of any panel and of the baseline, by name."""
+        found = {}
+        if self.panel is not None and self.panel_answers:
+            found[f"Panel of {len(self.panel)}"] = self.panel_answers
+        if with_baseline and self.baseline:
+            found[self.baseline.name] = self.baseline.answers
+        return found
+
     def compared(self, *, with_baseline: bool = True) -> pd.DataFrame:
-        """A rival's `accuracy_gain` is how much more often the model is right than it is."""
+        """The model beside its rivals. `accuracy_gain` is the model's accuracy less the rival's."""
         found = {type(self.model).__name__: headline(self.answers)}
-        rivals = self.panel and self.panel.rival, self.baseline if with_baseline else None
-        for name, _, answers in filter(None, rivals):
+        for name, answers in self.rivals(with_baseline=with_baseline).items():
             gain = accuracy_gain(self.answers, answers)
             found[name] = headline(answers) | {"accuracy_gain": gain}
         rows = [(name, m, *each) for name, own in found.items() for m, each in own.items()]
@@ -85,7 +91,7 @@ class Results:
         return metric_table(self.answers)
 
     def estimate(self, metric: str, label: int | None = None) -> Estimate | None:
-        """Of the whole, or of one class. None if it does not exist."""
+        """A metric of all rows, or of the class at this place. None if it is undefined."""
         name = "" if label is None else self.answers.classes.tolist()[label]
         found = self._estimates.get((metric, name))
         return None if found is None or np.isnan(found.value) else found
@@ -108,25 +114,25 @@ class Results:
         if answers.probabilities is not None:
             names = (f"probability_{name}" for name in classes)
             columns |= zip(names, answers.probabilities.T, strict=False)
-        ids = {
-            f"{name}_id" if name in ("row", *columns) else name: cells.texts(
-                self.data.origin[name]
-            )[answers.rows]
-            for name in self.data.id_names[:1]
-        }
-        return pd.DataFrame({"row": self.data.origin.index[answers.rows], **ids, **columns})
+        if (ids := self.data.ids) is not None:
+            name = self.data.id_names[0]
+            name += "_id" if name in ("row", *columns) else ""
+            columns = {name: ids[answers.rows], **columns}
+        return pd.DataFrame({"row": self.data.origin.index[answers.rows], **columns})
 
-    def with_pixels(self, table: pd.DataFrame) -> pd.DataFrame:
-        """For images, a table indexed by the columns' places gains each pixel's place, from 1."""
+    @property
+    def importances_with_pixels(self) -> pd.DataFrame:
+        """For images, the importances gain each pixel's row and column, counted from 1."""
         if self.structure != "image":
-            return table
-        down, across = np.indices(self.sample_shape).reshape(len(self.sample_shape), -1)[:2] + 1
+            return self.importances
+        shape = self.model.sample_shape_
+        down, across = np.indices(shape).reshape(len(shape), -1)[:2] + 1
         places = {"pixel_row": down, "pixel_column": across}
-        return table.join(pd.DataFrame(places, self.sample_columns, dtype="Int64"))
+        return self.importances.join(pd.DataFrame(places, self.sample_columns, dtype="Int64"))
 
     @property
     def unknown_classes(self) -> list[str]:
-        """Those of a new batch that the model has no score for."""
+        """The classes in a new batch that the model was not trained on."""
         return list(map(str, self.answers.classes[self.answers.scores.shape[1] :]))
 
     @property
@@ -136,10 +142,6 @@ class Results:
     @property
     def sample_columns(self) -> Indices:
         return np.asarray(getattr(self.model, "sample_columns_", range(len(self.columns.names))))
-
-    @property
-    def sample_shape(self) -> tuple[int, ...]:
-        return tuple(getattr(self.model, "sample_shape_", [len(self.columns.names)]))
 
     @property
     def majority_baseline(self) -> float:
@@ -152,13 +154,17 @@ class Results:
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """With None for NaN, which JSON lacks."""
+    """A dictionary for each row. NaN becomes None, since JSON has no NaN."""
     rows = table.astype(object).where(table.notna(), None).to_dict("records")
     return [{str(name): value for name, value in row.items()} for row in rows]
 
 
 def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
-    """The named class. Of two, by default not the controls, or else the rarer, or the later."""
+    """The place among `classes` of the one that the user named as positive.
+
+    If none was named and there are two classes, it is the one that is not named like a control
+    group. Failing that it is the rarer one, and in a tie the second.
+    """
     names = list(map(str, classes))
     if positive is None:
         ranks = [(name.casefold() in _NEGATIVES, n) for name, n in zip(names, sizes, strict=False)]

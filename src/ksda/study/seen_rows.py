@@ -8,13 +8,15 @@ from ksda._utils.arrays import Floats, row_blocks
 from ksda.core.copies import Keys, repeats_are_natural, row_keys
 from ksda.inputs.dataset import Dataset
 
-_GRID = 2.0**-20  # of the usual distance between neighbours: the same row, but for rounding
+# Rows are compared after rounding to this fraction of the usual distance between neighbours. That
+# absorbs the error of writing a row to a file, and keeps different rows apart.
+_GRID = 2.0**-20
 
 
 class SeenRows:
-    """Counts them by their keys, which takes no distances.
+    """Counts the new rows that equal a training row. It compares hashes, so it is fast.
 
-    Only a kernel model keeps rows: all of them, or on large data a few thousand.
+    Only a kernel model keeps its training rows: all of them, or on large data a few thousand.
     """
 
     def __init__(self, model: Any) -> None:
@@ -38,7 +40,8 @@ class SeenRows:
         if not self._n_seen or not len(self._compared):
             return []
         _, first, ranks, counts = np.unique(self._known, True, True, True)
-        # Where coarse columns repeat rows by nature, new rows equal old ones as often as those do.
+        # If the columns take few values, new rows equal training rows by chance, about as often as
+        # training rows equal each other. Then only a count well above that is worth a caution.
         is_coarse = repeats_are_natural(self._novelty.references[first][:, self._compared], counts)
         by_chance = np.mean(counts[ranks] > 1) if is_coarse else 0
         if by_chance > 0.9 or (by_chance and self._n_seen <= self.n_rows * (1 + by_chance) / 2):

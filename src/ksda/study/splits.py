@@ -26,7 +26,8 @@ def make_splits(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
             return list(splitter.split(labels, labels))
-    # Units of unlike sizes, dealt in that order, would fall into the same folds in every repeat.
+    # Dealing the units in order of size balances the folds best, but gives the same folds each
+    # time. So only the first repeat does that.
     folds = make_folds(labels, units, count, np.random.default_rng(repeat), by_size=not repeat)
     if not folds.any():
         raise ValueError("Measuring accuracy by group needs at least two groups.")

@@ -1,32 +1,35 @@
-"""Whether the classes separate: whether held-out rows are ranked better than by luck."""
+"""Whether the classes separate: whether held-out rows are ranked better than by chance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import rankdata
 
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.study.answers import Answers
-from ksda.study.fitting import balanced_accuracy
+from ksda.study.metrics import balanced_accuracy
 
 SHUFFLES = 999
 _ROWS_A_CLASS_SHUFFLED = 2000
 LEVEL = 0.05
-# Folds share training rows, so luck reaches further than a test on independent predictions allows.
-# At this level about 3% of studies of noise pass.
+# The shuffle test assumes independent predictions, but folds share training rows, so at 0.05 it
+# would too often find separation in noise. At this stricter level about 3% of such studies pass.
 _LEVEL_ACROSS_FOLDS = 0.003
 _FEW_UNITS = 16
-FEWEST_UNITS = 5  # for a class to have a say
-# Below this ratio of errors to those of guessing, classes separate well; below the next, partly.
+FEWEST_UNITS = 5  # a smaller class is left out of the verdict
+# The error rate as a share of that of guessing. Below the first, the classes separate well; below
+# the second, in part.
 _WELL, _PARTLY = 0.15, 0.6
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`level` is the p-value at which separation counts as found. `too_small` had no say.
+    """The verdict, and how it was reached.
 
-    `n_refits` counts the whole tests on shuffled labels, if those decided.
+    `level` is the p-value at or below which separation counts as found. `too_small` names the
+    classes that were left out. `n_refits` is how often the whole study was repeated on shuffled
+    labels, or 0 if that test did not decide the verdict.
     """
 
     verdict: str
@@ -38,7 +41,7 @@ class Finding:
 
 
 def judge(answers: Answers, by_chance: Sequence[float] = ()) -> Finding:
-    """`by_chance` holds `ranking_score` for each whole test on shuffled labels."""
+    """`by_chance` holds the `ranking_score` of each repeat of the study on shuffled labels."""
     is_judged = _judged_classes(answers)
     too_small = [str(name) for name in answers.classes[~is_judged & (answers.class_rows > 0)]]
     if is_judged.sum() < 2:
@@ -55,13 +58,13 @@ def judge(answers: Answers, by_chance: Sequence[float] = ()) -> Finding:
 
 
 def ranking_score(answers: Answers) -> float:
-    """The mean AUC of the classes that have a say."""
+    """The mean AUC of the classes that are large enough to judge."""
     ranks, truth, _ = _ranks(answers.where(_judged_classes(answers)[answers.truth]))
     return _mean_auc(ranks, truth)
 
 
 def _judged_classes(answers: Answers) -> Mask:
-    """Those with enough units, unless most rows are in smaller classes."""
+    """The classes with enough units. If most rows are in smaller classes, all are judged."""
     is_large = answers.class_units >= FEWEST_UNITS
     if is_large.sum() >= 2 and 2 * answers.class_rows[is_large].sum() >= answers.class_rows.sum():
         return is_large
@@ -87,6 +90,7 @@ def _mean_auc(ranks: Floats, labels: Indices) -> float:
 
 
 def _beats_shuffles(answers: Answers) -> tuple[bool, float]:
+    """Whether the scores suit the true labels better than shuffled ones, and the level used."""
     (ranks, truth, units), random = _ranks(answers), np.random.default_rng(0)
 
     def p_value(ranks: Floats) -> float:
@@ -94,20 +98,23 @@ def _beats_shuffles(answers: Answers) -> tuple[bool, float]:
         return _p_value(_mean_auc(ranks, truth), by_chance)
 
     level = LEVEL if answers.inflation == 1 else _LEVEL_ACROSS_FOLDS
-    if units.max() + 1 < _FEW_UNITS:  # even perfect predictions might not reach a strict level
+    # With few units even perfect predictions might not reach the strict level, so it is eased.
+    if units.max() + 1 < _FEW_UNITS:
         perfect = rankdata(truth[:, None] == np.arange(ranks.shape[1]), axis=0)
         level = min(max(2 * p_value(perfect), level), LEVEL)
     return p_value(ranks) <= level, level
 
 
 def _how_well(answers: Answers) -> str:
-    """By balanced accuracy, also with the classes' shares divided out: a rare one seldom wins."""
+    """Grade the separation by the balanced accuracy.
+
+    A rare class is seldom the most probable one, even if it is ranked well. So the probabilities
+    are also divided by the class sizes, and the better of the two results counts.
+    """
     sizes = answers.class_rows[: answers.scores.shape[1]]
     evened = (answers.scores / np.where(sizes > 0, sizes, np.inf)).argmax(axis=1)
-    best = max(
-        balanced_accuracy(answers.truth, answers.truth == each)
-        for each in (answers.predicted, evened)
-    )
+    adjusted = replace(answers, predicted=evened)
+    best = max(balanced_accuracy(each).value for each in (answers, adjusted))
     errors = (1 - best) / (1 - 1 / np.count_nonzero(answers.class_rows))
     if errors < _WELL:
         return "The classes separate well."
@@ -117,7 +124,11 @@ def _how_well(answers: Answers) -> str:
 
 
 def shuffled(labels: Indices, units: Indices, random: np.random.Generator) -> Indices:
-    """Units of a single class swap labels whole. Within any other, the rows do."""
+    """Shuffle the labels in a way that respects the units.
+
+    Units whose rows all have one label swap labels with each other. In a unit with several labels,
+    the rows swap among themselves.
+    """
     if len(np.unique(units)) == len(units):
         return random.permutation(labels)
     of_unit = np.zeros(units.max() + 1, np.intp)
@@ -127,9 +138,8 @@ def shuffled(labels: Indices, units: Indices, random: np.random.Generator) -> In
     if is_pure.all():
         return of_unit[units]
     within = np.empty_like(labels)
-    within[np.argsort(units, kind="stable")] = labels[
-        np.lexsort((random.random(len(units)), units))
-    ]
+    in_random_order = np.lexsort((random.random(len(units)), units))
+    within[np.argsort(units, kind="stable")] = labels[in_random_order]
     return np.where(is_pure[units], of_unit[units], within)
 
 

@@ -47,7 +47,7 @@ def compute_cells(
     n_jobs: int | None,
     checkpoint: Path | None,
 ) -> dict[str, Cell]:
-    """`effort` is "full", "cheap", or "auto" for the full protocol where it matters most."""
+    """`effort` is "full", "cheap", or "auto", which is full only for `_ALWAYS_IN_FULL`."""
     source = joblib.hash((full.X, full.labels, full.groups, version("ksda")))
     batches: dict[bool, dict[str, Trial]] = {False: {}, True: {}}
     plans = {}
@@ -76,6 +76,8 @@ def compute_cells(
 def _model(method: str, protocol: Protocol, n_rows: int) -> tuple[Any, str]:
     model, shortcuts = make_method(method), [protocol.shortcut]
     if method in KERNEL_METHODS:
+        # The paper's method is exact, so use the exact solver whenever its matrices fit in memory:
+        # about 2.6 of rows × rows, or 16 for KNDA.
         budget, is_knda = int(1.7 * parse_budget("auto")), method.startswith("knda")
         if is_knda and protocol.shortcut and n_rows > _CHEAP_LANDMARKS:
             model.set_params(n_landmarks=_CHEAP_LANDMARKS)

@@ -23,7 +23,7 @@ _CHEAP_FOLDS = 10
 
 @dataclass(frozen=True, eq=False)
 class Protocol:
-    """`shortcut` says how it falls short of the paper's, if it does."""
+    """A data set and its folds. `shortcut` says how they are cheaper than the paper's, if so."""
 
     X: Floats
     labels: Indices
@@ -32,7 +32,7 @@ class Protocol:
     shortcut: str = ""
 
     def cheaper(self, *, for_kernels: bool) -> Self:
-        """At most ten folds, and fewer training rows the more folds there are."""
+        """At most ten folds, and a cap on the training rows, which is lower for kernel methods."""
         splits, shortcuts = self.splits, []
         if len(splits) > _CHEAP_FOLDS:
             splits = make_splits(self.labels, self.groups, _CHEAP_FOLDS)

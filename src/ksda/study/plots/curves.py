@@ -69,7 +69,7 @@ def _curves(
         ax.add_collection(LineCollection(list(lines.values()), colors="#cccccc", linewidths=0.5))
         shown.sort(key=lambda label: (label != positive, results.estimate("auc", label)))
         shown = shown[:_WORST_NAMED]
-    # Among many classes, a few that are picked out could share their own colours.
+    # Colours repeat among many classes, so the few that are named take the first colours instead.
     styles = range(len(shown)) if len(answers.classes) > MOST_IN_LEGEND else shown
     for label, style in zip(shown, styles, strict=True):
         ax.plot(*lines[label].T, color=colour(style))

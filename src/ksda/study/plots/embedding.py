@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Ellipse
 from matplotlib.patheffects import withStroke
@@ -22,6 +24,7 @@ MOST_WITH_ELLIPSES = 20  # more would hide the rows
 _RADIUS_95 = 5.991**0.5
 _GRID = 200
 _LONGEST_TITLE = 32
+_EDGE = to_rgba("#555555", 0.8)  # where two decision regions meet
 
 
 def scores(
@@ -29,18 +32,40 @@ def scores(
 ) -> Axes:
     """The training rows where they project when held out, with centres and 95% ellipses.
 
-    `y` holds the training labels. Subclasses get dashed ellipses. A model with one axis gets a
-    strip for each class, with a bar over 95% of its rows. The kernels and axes were chosen on all
-    rows, so the gaps are a little flattering.
+    Subclasses get dashed ellipses. A model with one axis gets a strip for each class, with a bar
+    over 95% of its rows. The kernels and axes were chosen on all rows, so the gaps are a little
+    flattering.
+
+    Parameters
+    ----------
+    model : fitted KSDA, KDA or KNDA
+    y : array of shape (n_rows,)
+        The labels that the model was fitted on, in the same order.
+    axes : pair of int
+        The discriminant axes to show, counted from 0.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = ksda.plots.scores(ksda.KDA(effort="quick").fit(X, y), y)
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['0', '1', '2']
     """
     check_is_fitted(model)
     if getattr(model, "held_out_embedding_", None) is None:
         raise ValueError("This plot needs held_out_embedding_, which KSDA, KDA and KNDA have.")
     points, subclasses = np.asarray(model.held_out_embedding_), np.asarray(model.subclass_labels_)
     labels = _numbered(model.classes_, y)
-    if not np.array_equal(
-        labels, np.repeat(np.arange(len(model.classes_)), model.n_subclasses_)[subclasses]
-    ):
+    owners = np.repeat(np.arange(len(model.classes_)), model.n_subclasses_)
+    if not np.array_equal(labels, owners[subclasses]):
         raise ValueError("y must hold the labels that the model was fitted on, in the same order.")
     n_axes = points.shape[1]
     if n_axes > 1 and not all(0 <= axis < n_axes for axis in axes):
@@ -52,7 +77,7 @@ def scores(
             for subclass in np.unique(subclasses[labels == index]):
                 own = points[subclasses == subclass][:, list(axes)]
                 _centre(ax, own, index, 0.8)
-                _outline(ax, own, index, is_class=False)
+                _outline(ax, own, index, "--", 0.5)
     return ax
 
 
@@ -76,7 +101,7 @@ def projected(
     for index in np.unique(labels):
         _centre(ax, points[labels == index], index, 2)
         if len(classes) <= MOST_WITH_ELLIPSES:
-            _outline(ax, points[labels == index], index, is_class=True)
+            _outline(ax, points[labels == index], index, "-", 0.8)
     ax.set(xlabel=titles[axes[0]], ylabel=titles[axes[1]])
     return ax
 
@@ -90,7 +115,32 @@ def two_columns(
 
 
 def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """The class that a model of two features gives each point, under the rows X."""
+    """The class that a model of two features gives each point, under the rows X.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Any that was fitted on two numeric features.
+    X : array or data frame of shape (n_rows, 2)
+        The rows to draw. They also set the plot's range.
+    y : array of shape (n_rows,)
+        Their labels.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(60, noise=0.1, random_state=0)
+    >>> ax = ksda.plots.decision_regions(ksda.KDA(kernel="rbf").fit(X, y), X, y)
+    >>> ax.get_xlabel()
+    'Feature 1'
+    """
     check_is_fitted(model)
     points = np.asarray(X, dtype=np.float64)
     if model.n_features_in_ != 2 or points.shape[1:] != (2,):
@@ -98,22 +148,16 @@ def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None 
             "Decision regions need a model fitted on two features, and X with those two."
         )
     labels, ax = _numbered(model.classes_, y), prepared(ax)
-    # A wild value would squeeze everything else into a corner.
+    # The range ignores outliers, which would squeeze everything else into a corner.
     low, high = np.quantile(points, [0.005, 0.995], axis=0, method="nearest")
     margin = np.where(high > low, 0.08 * (high - low), 1.0)
     across, up = np.linspace(low - margin, high + margin, _GRID).T
     grid: Any = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     names = getattr(model, "feature_names_in_", None)
-    if names is not None:
-        import pandas as pd
-
-        grid = pd.DataFrame(grid, columns=names)
+    grid = grid if names is None else pd.DataFrame(grid, columns=names)
     regions = _numbered(model.classes_, model.predict(grid)).reshape(_GRID, _GRID)
     image = np.array([to_rgba(colour(index), 0.2) for index in range(len(model.classes_))])[regions]
-    is_edge = (np.diff(regions, axis=0, append=regions[-1:]) != 0) | (
-        np.diff(regions, axis=1, append=regions[:, -1:]) != 0
-    )
-    image[is_edge] = to_rgba("#555555", 0.8)
+    image[:-1][np.diff(regions, axis=0) != 0] = image[:, :-1][np.diff(regions) != 0] = _EDGE
     ax.imshow(image, origin="lower", extent=(across[0], across[-1], up[0], up[-1]), aspect="auto")
     _scatter(ax, points, labels, model.classes_)
     titles = ["Feature 1", "Feature 2"] if names is None else short_names(names, _LONGEST_TITLE)
@@ -128,27 +172,19 @@ def _numbered(classes: NDArray[Any], y: ArrayLike) -> Indices:
     return np.searchsorted(classes, column)
 
 
-def _some(points: Floats, n_classes: int) -> Floats:
-    return points[:: len(points) * n_classes // _MOST_POINTS + 1]
+def _dots(ax: Axes, points: Floats, index: int, n_classes: int, size: float) -> PathCollection:
+    """One class's rows. Of very many, only some are drawn, which keeps the file small."""
+    across, up = points[:: len(points) * n_classes // _MOST_POINTS + 1].T
+    return ax.scatter(across, up, s=area(size), alpha=0.65, linewidths=0, **look(index))
 
 
 def _scatter(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -> None:
-    size = area(0.5 if len(points) < 500 else 0.25)
-    dots = [
-        ax.scatter(
-            _some(points[labels == index, 0], len(classes)),
-            _some(points[labels == index, 1], len(classes)),
-            s=size,
-            alpha=0.65,
-            linewidths=0,
-            **look(index),
-        )
-        for index in range(len(classes))
-    ]
+    size, names = 0.5 if len(points) < 500 else 0.25, short_names(classes)
+    dots = [_dots(ax, points[labels == i], i, len(classes), size) for i in range(len(classes))]
     is_many = len(classes) > MOST_IN_LEGEND
     ax.legend(
         dots,
-        short_names(classes),
+        names,
         loc="upper left",
         bbox_to_anchor=(1, 1),
         frameon=False,
@@ -158,24 +194,20 @@ def _scatter(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -
         handletextpad=0.1,
         columnspacing=0.5,
     )
-    if is_many:  # so many marks are hard to look up, so those that stand apart are named in place
-        named = np.empty((0, 2))
-        names = short_names(classes)
-        extent = np.ptp(points, axis=0) * [0.03 + 0.013 * max(map(len, names)), 0.05]
-        for index in np.unique(labels):
-            centre = points[labels == index].mean(axis=0)
-            if (np.abs(named - centre) > extent).any(axis=1).all():
-                named = np.vstack([named, centre])
-                halo = [withStroke(linewidth=2.5, foreground="white")]
-                ax.annotate(
-                    names[index],
-                    centre,
-                    (5, 5),
-                    textcoords="offset points",
-                    fontsize="small",
-                    path_effects=halo,
-                    zorder=4,
-                )
+    if is_many:
+        _name_centres(ax, points, labels, names)
+
+
+def _name_centres(ax: Axes, points: Floats, labels: Indices, names: list[str]) -> None:
+    """A long legend is hard to search, so name each class at its centre, where there is room."""
+    extent = np.ptp(points, axis=0) * [0.03 + 0.013 * max(map(len, names)), 0.05]
+    halo, named = [withStroke(linewidth=2.5, foreground="white")], np.empty((0, 2))
+    style: Any = {"fontsize": "small", "path_effects": halo, "zorder": 4}
+    for index in np.unique(labels):
+        centre = points[labels == index].mean(axis=0)
+        if (np.abs(named - centre) > extent).any(axis=1).all():
+            named = np.vstack([named, centre])
+            ax.annotate(names[index], centre, (5, 5), textcoords="offset points", **style)
 
 
 def _centre(ax: Axes, points: Floats, index: int, size: float) -> None:
@@ -183,35 +215,23 @@ def _centre(ax: Axes, points: Floats, index: int, size: float) -> None:
     ax.scatter(across, up, s=area(size), edgecolors="black", lw=0.6, zorder=3, **look(index))
 
 
-def _outline(ax: Axes, points: Floats, index: int, *, is_class: bool) -> None:
-    centre = points.mean(axis=0)
+def _outline(ax: Axes, points: Floats, index: int, style: str, thickness: float) -> None:
+    """The ellipse that would hold 95% of these points if they were Gaussian."""
     if len(points) > 2:
         variances, directions = np.linalg.eigh(np.cov(points.T))
         height, width = 2 * _RADIUS_95 * np.sqrt(np.maximum(variances, 0))
         angle = float(np.degrees(np.arctan2(directions[1, 1], directions[0, 1])))
-        line = (
-            {"linestyle": "-", "linewidth": 0.8 * rcParams["lines.linewidth"]}
-            if is_class
-            else {"linestyle": "--", "linewidth": 0.5 * rcParams["lines.linewidth"]}
-        )
-        ax.add_patch(
-            Ellipse(centre, width, height, angle=angle, fill=False, color=colour(index), **line)
-        )
+        ellipse = Ellipse(points.mean(axis=0), width, height, angle=angle, fill=False, ls=style)
+        ellipse.set(color=colour(index), linewidth=thickness * rcParams["lines.linewidth"])
+        ax.add_patch(ellipse)
 
 
 def _strips(ax: Axes, values: Floats, labels: Indices, classes: Sequence[Any]) -> None:
     random = np.random.default_rng(0)
     for index in np.unique(labels):
         own = values[labels == index]
-        shown = _some(own, len(classes))
-        ax.scatter(
-            shown,
-            index + random.uniform(-0.3, 0.3, len(shown)),
-            s=area(0.45),
-            alpha=0.65,
-            linewidths=0,
-            **look(index),
-        )
+        heights = index + random.uniform(-0.3, 0.3, len(own))  # spread out, so that they all show
+        _dots(ax, np.column_stack([own, heights]), index, len(classes), 0.45)
         ax.plot(np.quantile(own, [0.025, 0.975]), [index, index], color="black", linewidth=1)
         ax.scatter(own.mean(), index, s=area(2), edgecolors="black", zorder=3, **look(index))
     ax.set_yticks(range(len(classes)), short_names(classes))

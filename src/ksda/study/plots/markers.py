@@ -62,7 +62,7 @@ def along_a_curve(
 
 
 def _gaps(places: Floats) -> Indices:
-    """The readings that follow a region that was cut out, where a line would invent values."""
+    """The first reading after each region that was cut out. A line across it would be invented."""
     steps = pd.Series(np.abs(np.diff(places)))
     usual = steps.rolling(7, center=True, min_periods=1).median()  # the spacing may drift
     return np.flatnonzero(steps > _STEPS_IN_A_GAP * usual) + 1

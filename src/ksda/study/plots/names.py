@@ -9,7 +9,8 @@ import numpy as np
 
 _LONGEST, _END_KEPT = 24, 8  # in Latin letters
 _SPACERS = " _,("
-_SMALL = r"[^\W\d_A-Z\u2e80-\uffff]"  # a capital starts a word, and an East Asian letter is one
+# A letter that continues a word. A capital starts a new word, and an East Asian letter is a word.
+_SMALL = r"[^\W\d_A-Z\u2e80-\uffff]"
 # A number stays with the word that it counts, as in "grade 2", and a sign too, as in "CD4+".
 _WORD = re.compile(
     rf"[{_SPACERS}]{{0,3}}(?:(?:"
@@ -24,7 +25,7 @@ def label(name: object) -> str:
 
 
 def labels(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
-    """Short, unlike each other, and safe from being read as mathematics."""
+    """The names made short but still distinct, with "$" escaped so that it starts no formula."""
     texts = ["".join(filter(str.isprintable, " ".join(str(name).split()))) for name in names]
     short = texts
     if any(_width(text) > longest for text in texts):
@@ -35,14 +36,18 @@ def labels(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
             return labels(texts, longest + _END_KEPT)
     seen: Counter[str] = Counter()
     marked = []
-    for text in short:  # an apostrophe parts names that differ only in what cannot be seen
+    # Names that differ only in spaces or unprintable characters are told apart by apostrophes.
+    for text in short:
         marked.append(text.replace("$", r"\$") + "'" * seen[text])
         seen[text] += 1
     return marked
 
 
 def _shortened(words: tuple[str, ...], starts: Counter[tuple[str, ...]], longest: int) -> str:
-    """Keeps the words at which this name parts from others, and then what fits of its start."""
+    """Keep the words at which this name first differs from others, then what fits of its start.
+
+    `starts` counts the names that begin with each sequence of words.
+    """
     text, places = "".join(words), range(len(words))
     if _width(text) <= longest:
         return text

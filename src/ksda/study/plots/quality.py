@@ -19,7 +19,27 @@ MOST_TICKS = 50
 
 
 def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """Each true class's rows, by the class that they were given."""
+    """Each true class's rows, by the class that they were given.
+
+    Parameters
+    ----------
+    y, predicted : array of shape (n_rows,)
+        The true and the predicted labels. Use rows that the model was not fitted on, such as the
+        `true` and `prediction` columns of a study's `held_out`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> ax = ksda.plots.confusion(["a", "a", "a", "b"], ["a", "a", "b", "b"])
+    >>> [text.get_text() for text in ax.texts]
+    ['2', '1', '1']
+    """
     return confusion_counts(confusion_matrix(y, predicted), unique_labels(y, predicted), ax=ax)
 
 
@@ -31,16 +51,8 @@ def confusion_counts(counts: Indices, classes: Any, *, ax: Axes | None = None) -
     if len(classes) <= MOST_IN_LEGEND:
         size = "small" if len(classes) * len(str(counts.max())) <= 30 else "xx-small"
         for row, column in np.argwhere(counts):
-            ink = "white" if shares[row, column] > 0.35 else "black"
-            ax.text(
-                column,
-                row,
-                str(counts[row, column]),
-                ha="center",
-                va="center",
-                color=ink,
-                fontsize=size,
-            )
+            count, ink = counts[row, column], "white" if shares[row, column] > 0.35 else "black"
+            ax.text(column, row, str(count), ha="center", va="center", color=ink, fontsize=size)
     else:
         marks = np.array([0, 0.05, 0.25, 0.5, 1])
         bar = ax.figure.colorbar(image, ax=ax, label="Share of the true class", shrink=0.8)
@@ -63,7 +75,28 @@ def calibration(
 ) -> Axes:
     """How often the chosen class is right, against the probability that it was given.
 
-    `classes` names the columns of `probabilities`; by default they are y's sorted labels.
+    Parameters
+    ----------
+    y : array of shape (n_rows,)
+        The true labels of rows that the model was not fitted on.
+    probabilities : array of shape (n_rows, n_classes)
+        As `predict_proba` gives them.
+    classes : array of shape (n_classes,), optional
+        The label of each column, such as a model's `classes_`. By default y's labels, sorted.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> probabilities = [[0.9, 0.1], [0.9, 0.1], [0.4, 0.6], [0.1, 0.9]]
+    >>> ax = ksda.plots.calibration(["a", "a", "a", "b"], probabilities)
+    >>> ax.get_ylabel()
+    'Share that were right'
     """
     truth, table = np.asarray(y), np.asarray(probabilities, dtype=np.float64)
     names = np.unique(truth) if classes is None else np.asarray(classes)
@@ -76,7 +109,7 @@ def calibration(
 
 
 def reliability(answers: Answers, *, ax: Axes | None = None) -> Axes:
-    """The same for a study, whose repeats and replicates are no further evidence."""
+    """`calibration` for a study. Its intervals count each unit once, however many rows it has."""
     confidence = answers.scores[np.arange(len(answers.predicted)), answers.predicted]
     worth = len(np.unique(answers.units)) / len(confidence)
     return _reliability(confidence, answers.hits, worth, ax)
@@ -92,12 +125,8 @@ def _reliability(confidence: Floats, hits: Mask, worth: float, ax: Axes | None) 
         ax.plot([place, place], [low, high], color=colour(0), linewidth=1)
         first = "Observed, with a 95% interval" if index == bins.min() else None
         ax.plot(place, hits[own].mean(), "o", color=colour(0), label=first, clip_on=False)
-    ax.set(
-        xlim=(0, 1.02),
-        ylim=(0, 1.02),
-        xlabel="Probability of the chosen class",
-        ylabel="Share that were right",
-    )
+    ax.set(xlim=(0, 1.02), xlabel="Probability of the chosen class")
+    ax.set(ylim=(0, 1.02), ylabel="Share that were right")
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
 
@@ -105,7 +134,8 @@ def _reliability(confidence: Floats, hits: Mask, worth: float, ax: Axes | None) 
 def novelty(scores: Floats, threshold: float, *, ax: Axes | None = None) -> Axes:
     ax, ratios = prepared(ax), np.clip(scores / threshold, 0.1, 1e6)
     low, high = np.log([min(ratios.min(), 0.3), max(ratios.max(), 3)])
-    step = (high - low) / 30  # counted from 1, so that no bar straddles the threshold
+    # The bars are laid out from the threshold, so that none has rows from both sides of it.
+    step = (high - low) / 30
     edges = np.exp(step * np.arange(np.floor(low / step - 1e-6), high / step + 1 + 1e-6))
     ax.stairs(np.histogram(ratios, edges)[0], edges, fill=True, color=colour(0))
     ax.axvline(1, color="black", linestyle="--")

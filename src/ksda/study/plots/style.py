@@ -6,9 +6,9 @@ from typing import Any
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 
-# Okabe and Ito's colours for the colour-blind, less the yellow that fades on white; then five that
-# lie far from those, with either kind of red-green blindness too. Twelve colours against ten
-# markers tell 120 classes apart.
+# The first seven are Okabe and Ito's colours for colour-blind readers, without their yellow, which
+# fades on white. The other five stay distinct from those under both kinds of red-green blindness.
+# Cycling twelve colours against ten markers gives 120 classes a look of their own.
 COLOURS = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#333333"),
     *("#882200", "#99CC77", "#2233AA", "#0088FF", "#7700FF"),
@@ -22,12 +22,13 @@ def colour(index: int) -> str:
 
 
 def look(index: int) -> dict[str, Any]:
-    shift = index // math.lcm(len(COLOURS), len(MARKERS))  # where the pairs would repeat
+    # The pairs of colour and marker would repeat after 60 classes, so the markers then move on.
+    shift = index // math.lcm(len(COLOURS), len(MARKERS))
     return {"color": colour(index), "marker": MARKERS[(index + shift) % len(MARKERS)]}
 
 
 def area(share: float) -> float:
-    """Of a mark, relative to the style's own."""
+    """The area for `scatter` of a mark that is this share of the style's usual one."""
     return share * float(rcParams["lines.markersize"]) ** 2
 
 

@@ -23,7 +23,30 @@ def criterion(
 ) -> Axes:
     """A criterion against the RBF width, for one to five subclasses, on up to 1,000 rows of X.
 
-    `name` is "homoscedastic", "fisher" or "bregman". The best point is ringed.
+    The best point is ringed.
+
+    Parameters
+    ----------
+    X : array of shape (n_rows, n_features)
+        Numbers, which are used as they are, without scaling.
+    y : array of shape (n_rows,)
+        Class labels.
+    name : {"homoscedastic", "fisher", "bregman"}
+        The criterion.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> ax = ksda.plots.criterion(*load_iris(return_X_y=True), name="fisher")
+    >>> ax.get_ylabel(), len(ax.lines)
+    ('Fisher criterion', 5)
     """
     measure, kernel = CRITERIA[validation.one_of("name", name, CRITERIA)], RBF()
     with Workers() as workers:
@@ -43,7 +66,28 @@ def criterion(
 
 
 def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
-    """The leading features of a fitted model, or of a dictionary from names to importances."""
+    """The leading features of a fitted model, or of a dictionary from names to importances.
+
+    Parameters
+    ----------
+    model : fitted estimator or dict
+        Anything with `feature_importances_`, or each feature's share by name.
+    top : int
+        How many features to show.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> ax = ksda.plots.importances({"age": 0.2, "mass": 0.7, "height": 0.1}, top=2)
+    >>> [tick.get_text() for tick in ax.get_yticklabels()]
+    ['mass', 'age']
+    """
     top = validation.positive_integer("top", top)
     if isinstance(model, Mapping):
         names, shares = list(model), np.array(list(model.values()))

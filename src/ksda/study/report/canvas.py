@@ -42,9 +42,9 @@ class Canvas:
             figure = Figure((width, aspect * width), dpi=144, layout="constrained")
             paint(ax=figure.subplots())
             _legend_below(figure)
-            for _ in range(2):  # ticks change with the first layout
+            for _ in range(2):  # the first layout changes the ticks, so a second is needed
                 figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-            figure.set_layout_engine(None)  # or each format would lay it out and draw it twice
+            figure.set_layout_engine(None)  # or saving would redo the layout for each format
         return figure
 
     def encode(self, figure: Figure, kind: str) -> bytes:
@@ -71,7 +71,7 @@ def _quietly() -> Iterator[None]:
 
 
 def _legend_below(figure: Figure) -> None:
-    """There it covers nothing, and the figure grows by its height, however long the names are."""
+    """Move the legend below the plot, where it covers nothing, and grow the figure to fit it."""
     old = next((ax.get_legend() for ax in figure.axes if ax.get_legend()), None)
     if old is None:
         return
@@ -95,7 +95,7 @@ def _legend_below(figure: Figure) -> None:
 
 
 def _fonts_for(text: str) -> tuple[list[str], str]:
-    """The installed families that hold what the usual font lacks, and what none holds."""
+    """Installed fonts for the letters that the usual font lacks, and the letters that none has."""
     usual = font_manager.findfont(font_manager.FontProperties(family=["sans-serif"]))
     lacking = _lacking(usual, {letter for letter in text if letter.isprintable()})
     installed = {
@@ -105,7 +105,7 @@ def _fonts_for(text: str) -> tuple[list[str], str]:
     }
     families = []
     for name in sorted(installed, key=lambda name: ("Sans" not in name, "Mono" in name, name)):
-        if lacking and "LastResort" not in name.replace(" ", ""):  # that one has only boxes
+        if lacking and "LastResort" not in name.replace(" ", ""):  # that font draws only boxes
             rest = _lacking(installed[name], lacking)
             families += [name] * (rest != lacking)
             lacking = rest

@@ -11,7 +11,10 @@ _PHRASE = f"[{_LETTERS}]+(?:[ _][{_LETTERS}]+)*"
 
 
 def isolator(names: Iterable[object]) -> Callable[[str], Markup]:
-    """Makes HTML of a text, in which these names and any other such phrase each stand apart."""
+    """A function that escapes a text for HTML, and wraps its right-to-left parts in <bdi>.
+
+    Each of `names` is wrapped whole, even if it also holds digits or brackets.
+    """
     turning = sorted(filter(_TURNS_TEXT.search, map(str, names)), key=len, reverse=True)
     whole = "|".join(map(re.escape, turning))
     pattern = re.compile(rf"((?<!\w)(?:{whole})(?!\w)|{_PHRASE})" if whole else f"({_PHRASE})")

@@ -9,19 +9,19 @@ from matplotlib import get_cachedir
 from ksda._utils.atomic import replacing
 from ksda._utils.csv_output import write_csv
 from ksda.inputs.sheet import listed
-from ksda.study.report.figures import Picture
+from ksda.study.report.figures import Gallery
 from ksda.study.report.methods import describe
 from ksda.study.report.names import EXPORTED
 from ksda.study.results import Results
 
 
-def export(results: Results, pictures: list[Picture], folder: Path) -> None:
+def export(results: Results, gallery: Gallery, folder: Path) -> None:
     paragraph, references = describe(results)
-    captions = [f"{each.name}: {each.title}. {each.caption}" for each in pictures]
+    captions = [f"{each.name}: {each.title}. {each.caption}" for each in gallery.pictures]
     text = "\n\n".join(["METHODS", paragraph, "REFERENCES", *references, "FIGURES", *captions])
     files = {"methods.txt": f"{text}\n".encode(errors="replace")}
-    for picture in pictures:
-        files |= {f"{picture.name}.svg": picture.svg, f"{picture.name}.pdf": picture.pdf}
+    files |= {f"{name}.svg": content for name, content in gallery.svgs.items()}
+    files |= {f"{name}.pdf": content for name, content in gallery.encoded("pdf").items()}
     tables = {f"{name}.csv": table for name, table in _tables(results).items()}
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -30,7 +30,7 @@ def export(results: Results, pictures: list[Picture], folder: Path) -> None:
     for name, content in files.items():
         with replacing(folder / name) as file:
             file.write(content)
-    if letters := pictures[0].canvas.undrawable:
+    if letters := gallery.canvas.undrawable:
         warnings.warn(
             f"No installed font has {letters[:10]!r}, so the PDF figures show boxes there. "
             "The SVG figures take their letters from the viewer's fonts. After you install a font, "
@@ -47,7 +47,6 @@ def _tables(results: Results) -> dict[str, pd.DataFrame]:
     confusion.insert(0, "true", classes)
     tables = {"metrics": results.metrics, "held_out": results.held_out, "confusion": confusion}
     if not results.is_new_batch:
-        importances = results.with_pixels(results.importances)
-        tables |= {"comparison": results.compared(), "importances": importances}
-        tables |= {"panel": results.panel.table} if results.panel else {}
+        tables |= {"comparison": results.compared(), "importances": results.importances_with_pixels}
+        tables |= {} if results.panel is None else {"panel": results.panel}
     return tables

@@ -128,18 +128,18 @@ def _statistics(results: Results) -> Iterator[str]:
         yield f"Classes with fewer than {FEWEST_UNITS} {unit} took no part in that."
 
 
-def _further_analyses(analysis: Results) -> Iterator[str]:
-    if isinstance(analysis.model, KernelDiscriminant) and len(analysis.importances):
+def _further_analyses(results: Results) -> Iterator[str]:
+    if isinstance(results.model, KernelDiscriminant) and len(results.importances):
         yield (
             "A column's importance is its share of the projection's squared sensitivity, with its "
             "range over the fits on all rows and in each fold."
         )
-    if analysis.panel:
+    if results.panel is not None:
         yield (
-            f"A panel of the {len(analysis.panel.table)} most important columns, passing over any "
+            f"A panel of the {len(results.panel)} most important columns, passing over any "
             f"that correlated above {MOST_CORRELATION} with one already taken, was chosen and "
             "fitted inside each fold (Ambroise and McLachlan 2002)."
         )
-    if baseline := analysis.baseline:
+    if baseline := results.baseline:
         source = "Barker and Rayens 2003" if baseline.name == "PLS-DA" else "Breiman 2001"
         yield f"{baseline.name} ({source}), {baseline.setup}, was tested on the same folds."

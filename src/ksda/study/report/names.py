@@ -1,4 +1,4 @@
-"""The files that a study writes. A command checks them before it imports anything slow."""
+"""The names of the files that a study writes. Commands check these before any slow import."""
 
 from pathlib import Path
 

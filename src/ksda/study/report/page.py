@@ -10,13 +10,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ksda.study.metrics import Estimate
 from ksda.study.report import summary
 from ksda.study.report.direction import isolator
-from ksda.study.report.figures import Picture
+from ksda.study.report.figures import Gallery
 from ksda.study.report.methods import describe
 from ksda.study.results import Results
 
 _COLUMNS_LISTED = 15
 
-# A text, or a figure and its interval.
+# A table's cell: a text, or a figure with its interval in small print below it.
 Cell = str | tuple[str, str]
 
 
@@ -27,7 +27,7 @@ class Listing(NamedTuple):
     rows: list[list[Cell]]
 
 
-def render_page(results: Results, pictures: list[Picture], title: str, read: dict[str, str]) -> str:
+def render_page(results: Results, gallery: Gallery, title: str, read: dict[str, str]) -> str:
     environment = Environment(
         loader=PackageLoader("ksda.study.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -44,7 +44,7 @@ def render_page(results: Results, pictures: list[Picture], title: str, read: dic
         verdict=results.finding.verdict,
         cautions=results.cautions,
         explanation=list(summary.explanation(results)),
-        pictures=pictures,
+        gallery=gallery,
         sections={name: fields for name, fields in sections.items() if fields},
         listings=list(_listings(results)),
         methods=methods,
@@ -54,61 +54,47 @@ def render_page(results: Results, pictures: list[Picture], title: str, read: dic
 
 
 def _listings(results: Results) -> Iterator[Listing]:
-    if not results.is_new_batch:
-        yield _comparison(results)
-        if results.panel:
-            yield Listing(
-                "The panel",
-                "Chosen on all rows. It was measured with each fold's own choice.",
-                ["Column", "Folds that chose it"],
-                [[name, f"{share:.0%}"] for name, share in results.panel.table.to_numpy()],
-            )
-        if summary.has_leading_columns(results):
-            yield _importances(results)
-    yield _classes(results)
-
-
-def _comparison(analysis: Results) -> Listing:
-    styles = {"accuracy": ".1%", "auc": ".3f", "accuracy_gain": "+.1%"}
     rows: list[list[Cell]] = []
-    for name, own in analysis.compared().groupby("model", sort=False):
-        found = {metric: Estimate(*rest) for _, metric, *rest in own.to_numpy()}
-        rows.append([str(name), *(_cell(found.get(m), style) for m, style in styles.items())])
-    return Listing(
-        "Beside simpler models",
-        "On the same folds, with 95% intervals. A gain whose interval spans 0 may be luck.",
-        ["Model", "Accuracy", "AUC", "Gain over it"],
-        rows,
-    )
-
-
-def _importances(analysis: Results) -> Listing:
-    return Listing(
-        "The leading columns",
-        "With their range over the folds. One that few folds rank highly may not come up again.",
-        ["Column", "Importance", "Highest in", "Folds in top ten"],
-        [
-            [name, _cell(Estimate(*estimate)), str(highest), f"{stability:.0%}"]
-            for name, *estimate, highest, stability in analysis.importances.to_numpy()[
-                :_COLUMNS_LISTED
-            ]
-        ],
-    )
-
-
-def _classes(results: Results) -> Listing:
+    if not results.is_new_batch:
+        styles = {"accuracy": ".1%", "auc": ".3f", "accuracy_gain": "+.1%"}
+        for name, own in results.compared().groupby("model", sort=False):
+            found = {metric: Estimate(*rest) for _, metric, *rest in own.to_numpy()}
+            rows.append([str(name), *(_cell(found.get(m), style) for m, style in styles.items())])
+        yield Listing(
+            "Beside simpler models",
+            "On the same folds, with 95% intervals. A gain whose interval spans 0 may be luck.",
+            ["Model", "Accuracy", "AUC", "Gain over it"],
+            rows,
+        )
+    if results.panel is not None:
+        yield Listing(
+            "The panel",
+            "Chosen on all rows. It was measured with each fold's own choice.",
+            ["Column", "Folds that chose it"],
+            [[name, f"{share:.0%}"] for name, share in results.panel.to_numpy()],
+        )
+    if summary.has_leading_columns(results):
+        leading = results.importances[:_COLUMNS_LISTED].to_numpy()
+        yield Listing(
+            "The leading columns",
+            "With their range over the folds. One that few folds rank highly may not come up "
+            "again.",
+            ["Column", "Importance", "Highest in", "Folds in top ten"],
+            [
+                [name, _cell(Estimate(*estimate)), str(highest), f"{stability:.0%}"]
+                for name, *estimate, highest, stability in leading
+            ],
+        )
     styles = {"sensitivity": ".0%", "specificity": ".0%", "precision": ".0%", "auc": ".2f"}
-    return Listing(
+    rows = []
+    for label, name in enumerate(results.answers.classes):
+        cells = [_cell(results.estimate(metric, label), style) for metric, style in styles.items()]
+        rows.append([(str(name), f"{results.answers.class_rows[label]:,.0f} rows"), *cells])
+    yield Listing(
         "Classes",
         "Each against all others, with its tested rows and 95% intervals.",
         ["Class", "Sensitivity", "Specificity", "Precision", "AUC"],
-        [
-            [
-                (str(name), f"{results.answers.class_rows[label]:,.0f} rows"),
-                *(_cell(results.estimate(m, label), style) for m, style in styles.items()),
-            ]
-            for label, name in enumerate(results.answers.classes)
-        ],
+        rows,
     )
 
 

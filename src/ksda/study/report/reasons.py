@@ -7,12 +7,16 @@ from scipy import sparse
 
 from ksda._utils.arrays import Indices
 
-# Neighbouring readings or pixels say the same, and one alone says little.
+# One reading or pixel says little, and its neighbours say the same. So a curve is cut into
+# stretches and an image into patches, and each of those is one reason.
 _STRETCHES, _PATCHES_A_SIDE = 24, 4
 
 
 def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
-    """Such as "mass (+1.20)": a part, and what it added to the log odds. Empty if it added none."""
+    """The columns `reason_1` and so on, with a text such as "mass (+1.20)" for each row.
+
+    The number is what that part added to the log odds. The text is empty if it added nothing.
+    """
     owners, names = _parts(model)
     if count > len(names):
         raise ValueError(f"--explain {count} is more than this model's {len(names)} reasons.")
@@ -29,7 +33,7 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
 
 
 def _parts(model: Any) -> tuple[Indices, list[str]]:
-    """Each column's part, and the parts' names."""
+    """The number of the part that each column belongs to, and the parts' names."""
     encoding, shape = model._schema.encoding, model.sample_shape_
     columns = encoding.columns
     if model._schema.counts_features:

@@ -8,7 +8,7 @@ import numpy as np
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed
 from ksda.study.metrics import Estimate, accuracy_gain, headline
-from ksda.study.results import Results, Rival
+from ksda.study.results import Baseline, Results
 from ksda.study.verdict import FEWEST_UNITS
 
 _FEATURES_SHOWN = 5
@@ -18,14 +18,14 @@ _FEW_ROWS = 40
 def what_was_read(data: Dataset) -> dict[str, str]:
     encoding, remarks = data.schema.encoding, data.remarks
     names, counts = np.unique(data.y, return_counts=True)
+    texts = [f"{name} ({len(known)} categories)" for name, known in encoding.categories.items()]
+    classes = [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)]
     fields = {
         "Data": f"{len(data.y):,} rows, {len(encoding.names):,} features, "
         f"target {data.schema.options.target!r}",
         "Read as": "\n".join(remarks.notes),
         "Columns used": listed(encoding.names) if encoding.has_header else "",
-        "Text columns": listed(
-            [f"{name} ({len(known)} categories)" for name, known in encoding.categories.items()]
-        ),
+        "Text columns": listed(texts),
         "Left out": listed([f"{name} ({why})" for name, why in remarks.left_out.items()], 40),
         "Unlabelled": f"{remarks.n_unlabelled:,} row(s) without a label, left out"
         if remarks.n_unlabelled
@@ -34,9 +34,7 @@ def what_was_read(data: Dataset) -> dict[str, str]:
         if remarks.tally.missing
         else "",
         "Groups": "" if data.groups is None else f"{len(np.unique(data.groups)):,}",
-        "Classes": listed(
-            [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)], 40
-        ),
+        "Classes": listed(classes, 40),
     }
     return {name: text for name, text in fields.items() if text}
 
@@ -44,11 +42,10 @@ def what_was_read(data: Dataset) -> dict[str, str]:
 def what_was_found(results: Results, *, with_baseline: bool = False) -> dict[str, str]:
     fields = performance(results)
     if not results.is_new_batch:
-        if results.panel:
-            columns = listed(results.panel.table["column"].tolist(), 20)
-            fields[results.panel.rival.name] = f"{_scores(results.panel.rival)}: {columns}"
-        if with_baseline and results.baseline:
-            fields[results.baseline.name] = _scores(results.baseline)
+        for name, answers in results.rivals(with_baseline=with_baseline).items():
+            fields[name] = f"accuracy {with_interval(headline(answers)['accuracy'])}"
+            if results.panel is not None and answers is results.panel_answers:
+                fields[name] += f": {listed(results.panel['column'].tolist(), 20)}"
         if has_leading_columns(results):
             leading = results.importances[:_FEATURES_SHOWN].to_numpy()
             fields["Leading features"] = ", ".join(f"{row[0]} ({row[1]:.0%})" for row in leading)
@@ -66,7 +63,7 @@ def performance(results: Results) -> dict[str, str]:
         "Majority baseline": f"{results.majority_baseline:.1%}",
         "AUC": with_interval(results.estimate("auc"), ".3f"),
     }
-    if _has_one_class(results):  # guessing means nothing there
+    if _has_one_class(results):  # with one class, guessing is always right
         del fields["Balanced accuracy"], fields["Majority baseline"]
     if fields["AUC"] and results.unknown_classes:
         fields["AUC"] += ", over the classes that the model knows"
@@ -113,15 +110,10 @@ def with_interval(estimate: Estimate | None, style: str = ".1%") -> str:
     return f"{value} (95% interval {low} to {high})"
 
 
-def _scores(rival: Rival) -> str:
-    return f"accuracy {with_interval(headline(rival.answers)['accuracy'])}"
-
-
 def has_leading_columns(results: Results) -> bool:
-    """On noise they mean nothing, and in an image no single pixel leads."""
-    return (
-        results.finding.separates and len(results.importances) > 0 and results.structure != "image"
-    )
+    """Whether to name any. On noise they mean nothing, and no single pixel of an image matters."""
+    has_any = len(results.importances) > 0 and results.structure != "image"
+    return results.finding.separates and has_any
 
 
 def describe_structure(model: Any) -> str:
@@ -189,7 +181,7 @@ def _commonest_mistake(results: Results) -> Iterator[str]:
         )
 
 
-def _against(results: Results, rival: Rival) -> str:
+def _against(results: Results, rival: Baseline) -> str:
     gain = accuracy_gain(results.answers, rival.answers)
     if gain.low > 0:
         outcome = "so the model gained on it"

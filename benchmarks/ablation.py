@@ -1,7 +1,6 @@
 """What each part of the default adds, on splits other than the reported ones."""
 
 import warnings
-from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -22,14 +21,14 @@ def without(*words):
 
 # Each changes these constants of the policy, and is run on these kinds of data.
 VARIANTS = {
-    "the default": ({"LUCK": policy.LUCK}, CURVES + TABLES),
+    "the default": (without(), CURVES + TABLES),
     "no SNV or derivatives": (without("SNV", "derivative"), CURVES),
     "no convolutions": (without("convolutions"), CURVES),
     "no interval quantiles": (without("quantiles"), CURVES),
     "no ranks": (without("ranks"), TABLES),
     "no forest": (without("forest"), TABLES),
     "no scales from labels": ({"LEARNING_ROUNDS": (), "COLUMNS_FOR_F": np.inf}, CURVES + TABLES),
-    "one member": ({"LIMITS": replace(policy.LIMITS, members=(1, 1, 1))}, CURVES + TABLES),
+    "one member": ({"MOST_MEMBERS": 1}, CURVES + TABLES),
     "the columns alone": ({"RECIPES": []}, CURVES + TABLES),
 }
 

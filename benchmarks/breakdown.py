@@ -14,19 +14,24 @@ from benchmarks.mnist import mnist
 from benchmarks.protocol import load, suite_splits
 from ksda import KSDA
 from ksda._utils import lapack
-from ksda.core.kernels import loops
+from ksda.core.kernels import loops, radial
+from ksda.core.solvers import exact
+from ksda.core.solvers.local import solver as cells
 from ksda.core.solvers.nystrom import direct
 
 # Each stage is the time inside these functions, by file and name.
 STAGES = {
-    "Reading and ordering the rows": [("exact", "read"), ("solver", "read")],
-    "Racing kernels on the columns": [("ensemble", "_on_columns")],
-    "Representations, with their race": [("recipes", "try_recipes")],
-    "Learning scales": [("ensemble", "_with_learned_scales"), ("feature_scales", "scaled_by_f")],
-    "Exact solves on all rows": [("exact", "solve")],
-    "Tuning in cells": [("local", "local_members")],
-    "Solving cells": [("solver", "_in_cells")],
-    "Solving on landmarks": [("solver", "_globally")],
+    "Reading the rows": [
+        ("exact", "read"),
+        ("local", "read"),
+        ("units", "find_units"),
+    ],
+    "Screening kernels on the columns": [("candidates", "_on_columns")],
+    "Representations, with their screening": [("recipes", "try_recipes")],
+    "Learning scales": [("candidates", "_with_learned_scales"), ("learned_scales", "scaled_by_f")],
+    "Solving, exactly or in cells": [("base", "solve_in_memory")],
+    "Tuning in cells": [("cell_search", "local_members")],
+    "Solving on landmarks": [("nystrom", "solve")],
     "Calibration and novelty": [("subspace", "best_subspace"), ("novelty", "fit")],
 }
 
@@ -53,16 +58,12 @@ def stage_shares(X, y):
 
 def operations(X, y):
     """Those of the factorisations and the distances' products. Other work counts only as time."""
-    from ksda.core.kernels import distances as functions
-    from ksda.core.solvers import exact
-    from ksda.core.solvers.local import solver as cells
-
     counts = []
 
     def counted(function, count):
         return lambda *given, **named: counts.append(count(*given)) or function(*given, **named)
 
-    def distances(_, rows, centres):
+    def distances(rows, centres):
         return (1 if rows is centres else 2) * rows.size * len(centres)
 
     factorise = counted(exact.fit_ridge, lambda gram, *_: 2 * len(gram) ** 3 / 3)
@@ -71,7 +72,7 @@ def operations(X, y):
         patch.object(exact, "fit_ridge", factorise),
         patch.object(cells, "fit_ridge", factorise),
         patch.object(direct, "_moments", moments),
-        patch.object(functions.Kernel, "pairwise", counted(functions.Kernel.pairwise, distances)),
+        patch.object(radial, "squared_euclidean", counted(radial.squared_euclidean, distances)),
     ):
         KSDA().fit(X, y)
     return sum(counts)

@@ -38,7 +38,7 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
     """In those formats the schema was spread over `_encoder`, `_front` and `_first_reading`."""
     if "_schema" in state or "n_features_in_" not in state:
         return state
-    state, width = upgraded_parts(state), state["n_features_in_"]
+    state, width = dict(upgraded_parts(state)), state["n_features_in_"]
     if "tuning_results_" in state and "members_" not in state:  # format 1 knew only tables
         state |= {"structure_": "table", "sample_shape_": (width,), "members_": _members(state)}
     plain = Schema(Encoding.of_numbers(width, state.get("feature_names_in_")), is_plain=True)

@@ -64,7 +64,11 @@ class RadialKernel(Kernel):
         exponents = np.empty(pairwise.shape, np.float32 if may_round else np.float64)
         # Only the product is rounded: in extreme units, each factor is beyond float32's range.
         np.multiply(pairwise, -self.rate, out=exponents)
-        np.expm1(np.maximum(exponents, -60.0, out=exponents), out=out[0])
+        np.maximum(exponents, -60.0, out=exponents)
+        if may_round:  # expm1 has no vector code on many processors, and is then far slower
+            np.subtract(np.exp(exponents), 1.0, out=out[0], dtype=np.float64)
+        else:
+            np.expm1(exponents, out=out[0])
         np.add(out[0], 1.0, out=out[1])
         exponents *= -self.power
         out[1] *= exponents

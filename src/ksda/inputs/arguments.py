@@ -16,9 +16,10 @@ from ksda.inputs import ids
 from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import frame_numbers, has_text, sheet_of, standard_form
+from ksda.inputs.readings import readings_among
 from ksda.inputs.scan import Scan
 from ksda.inputs.schema import Schema
-from ksda.inputs.sheet import listed
+from ksda.inputs.sheet import as_names, listed
 from ksda.inputs.weights import weighted_rows
 
 
@@ -27,11 +28,8 @@ def as_dataset(
 ) -> Dataset:
     """X may be a `Dataset` already, as in a study. A Gram matrix is read as nothing but numbers."""
     if isinstance(X, Dataset):
-        if (
-            y is X.y
-            and sample_weight is X.weights
-            and (groups is None or groups is X.kept_together)
-        ):
+        has_own_groups = groups is None or groups is X.kept_together
+        if y is X.y and sample_weight is X.weights and has_own_groups:
             return X if X.weights is None else X.weighted(X.weights)
         X = X.X
     if is_dask(X):
@@ -44,7 +42,7 @@ def as_dataset(
             "their columns from the Gram matrix."
         )
     y, groups = (_column(*each, X.shape[0], kept) for each in (("y", y), ("groups", groups)))
-    # Rows without weight go first, so that they teach no category.
+    # Rows of zero weight are dropped before encoding, so that their categories are not learned.
     rows = X if kept is None else take_rows(X, kept)
     data = _of_frame(rows, is_gram) if isinstance(rows, pd.DataFrame) else _of_array(rows)
     origin = data.origin if kept is None else data.origin.set_axis(kept)
@@ -73,20 +71,20 @@ def _of_array(X: Any, names: Sequence[str] | None = None) -> Dataset:
 
 def _of_frame(frame: pd.DataFrame, is_gram: bool) -> Dataset:
     """A frame is read as a file is, except that a column that is left out keeps its place."""
-    sheet = sheet_of(frame)
-    scan, kept = (
-        Scan(replace(sheet, may_hold_ids=sheet.may_hold_ids and not is_gram), set()),
-        frame.attrs.get("keep", ()),
-    )
-    roles = (
-        {p: "keep" for p, name in enumerate(sheet.names) if kept is True or name in _names(kept)}
-        if kept
-        else {}
-    )
-    kinds, left_out = scan.kinds(roles)
-    if not kinds:  # then what looked like IDs must be the measurements
-        scan = Scan(replace(sheet, may_hold_ids=False), set())
-        kinds, left_out = scan.kinds(roles)
+    sheet, keep = sheet_of(frame), frame.attrs.get("keep", ())
+    kept = set(sheet.names if keep is True else as_names(keep))
+    roles = {place: "keep" for place, name in enumerate(sheet.names) if name in kept}
+    # If every column looks like an ID, then those must be the measurements after all.
+    for may_hold_ids in (sheet.may_hold_ids and not is_gram, False):
+        scan = Scan(replace(sheet, may_hold_ids=may_hold_ids), set())
+        kinds, left_out = scan.kinds(roles, ())
+        if kinds:
+            break
+    # A reading that has only gaps, such as a dead pixel, stays so that the image keeps its shape.
+    readings = readings_among(sheet.names) if left_out else range(0)
+    for place in [p for p, why in left_out.items() if why == "empty" and p in readings]:
+        kinds[place] = None
+        del left_out[place]
     reasons = {scan.name(place): why for place, why in left_out.items()}
     described = listed([f"{name!r} ({why})" for name, why in reasons.items()])
     if not kinds:
@@ -101,9 +99,7 @@ def _of_frame(frame: pd.DataFrame, is_gram: bool) -> Dataset:
             advice = 'To use one all the same, list it in X.attrs["keep"].'
             warnings.warn(f"Left out of X: {described}. {advice}", stacklevel=2)
         every = dict(sorted((kinds | {place: [] for place in left_out}).items()))
-        encoding, features, tally = scan.learn(
-            replace(Encoding.of(sheet, every, None), below_limit="half")
-        )
+        encoding, features, tally = scan.learn(every, None, "half")
         tally.warn_of_surprises("half")
         data = Dataset(np.ascontiguousarray(features), Schema(encoding), scan.origin(left_out))
     id_names = [name for name, why in reasons.items() if ids.names_rows(why)]
@@ -111,10 +107,6 @@ def _of_frame(frame: pd.DataFrame, is_gram: bool) -> Dataset:
         id_names.insert(0, str(frame.index.name or "id"))
         data.origin[id_names[0]] = frame.index.to_numpy()
     return replace(data, id_names=tuple(id_names), remarks=Remarks(reasons))
-
-
-def _names(given: Any) -> list[str]:
-    return [given] if isinstance(given, str) else list(map(str, given))
 
 
 def _of_dask(X: Any, y: Any, groups: Any, sample_weight: Any) -> Dataset:

@@ -117,14 +117,14 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 class Numbers(NamedTuple):
-    """A column read as numbers. A cell that is `below` a detection limit has that as its value.
+    """A column read as numbers. The value of a cell that is `below` a detection limit is the limit.
 
-    That is NaN if the limit is not stated, and −∞ for the logarithm of zero.
+    It is NaN if the cell does not state the limit, and −∞ for the logarithm of zero.
     """
 
     values: Floats
-    wrong: Mask  # no number
-    unsure: Mask  # needs a decimal mark to be read
+    wrong: Mask  # the cell is not a number
+    unsure: Mask  # like 1,234, which cannot be read until the decimal mark is known
     below: Mask
 
 

@@ -20,10 +20,11 @@ FREE_TEXT = "an ID or free text"
 
 # A column's categories, or the reason to leave it out, or None if it holds numbers.
 Kind = list[str] | str | None
+Kinds = dict[int, list[str] | None]  # by place, for the columns that are used
 
 
 def kind_of(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Kind:
-    """By its cells alone."""
+    """What the column holds, judged by its cells. ids.py also considers its name."""
     first = column.dropna().iloc[:50]
     if column.dtype.kind in "mM" or 2 * sum(map(_is_date, first)) > len(first):
         return "dates or times"
@@ -33,7 +34,8 @@ def kind_of(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Kind:
         if len(set(cells.texts(column[read.below]))) > 1:  # ranges, such as <5 and <10
             return categories_of(column)
         return "always below the limit" if read.below.any() else "empty"
-    # Many different numbers beside a word or two are measurements too, with a fault to report.
+    # A column of many different numbers and a word or two holds measurements, even if most cells
+    # hold the word. Calling it numeric makes the reader report that word as a fault.
     is_varied = len(np.unique(numbers)) > 3 * len(set(cells.texts(column[read.wrong])))
     is_numeric = len(numbers) >= read.wrong.sum() or is_varied or column.dtype.kind in "biuf"
     if is_numeric and not (sheet.is_frame and _holds_levels(column, read)):
@@ -50,7 +52,10 @@ def categories_of(column: "pd.Series[Any]") -> list[str]:
 
 
 def _holds_levels(column: "pd.Series[Any]", read: cells.Numbers) -> bool:
-    """Whether numerals were stored as text on purpose, and not for a gap's mark or a typo."""
+    """Whether a frame's numerals are categories, such as the answers "1" to "5".
+
+    pandas also stores measurements as text, if one cell holds a typo or a mark such as "?".
+    """
     has_fractions = not read.wrong.any() and (read.values[np.isfinite(read.values)] % 1).any()
     if isinstance(dtype := column.dtype, pd.CategoricalDtype):
         return not (dtype.categories.dtype.kind in "iuf" and (dtype.ordered or has_fractions))
@@ -73,6 +78,7 @@ def _is_date(cell: object) -> bool:
 
 
 def _refuse_units(counts: Counter[str], place: int, sheet: Sheet) -> None:
+    """Measurements such as "5 mg" would otherwise be left out as free text."""
     units = Counter(match[1] for text in counts if (match := _WITH_UNIT.fullmatch(text)))
     for unit, count in units.most_common(1):
         if count > len(counts) / 2:

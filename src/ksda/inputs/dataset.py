@@ -66,8 +66,8 @@ class Dataset:
     id_names: tuple[str, ...] = ()  # the origin's columns that are IDs, the likeliest first
     remarks: Remarks = field(default_factory=Remarks)
     given: Any = None  # the caller's own X
-    known_units: Units | None = None  # if they were found among more rows than these
-    place: Callable[[Floats], Any] | None = None  # sends complete rows to a cluster
+    known_units: Units | None = None  # for a subset, the units that were found in the whole
+    place: Callable[[Floats], Any] | None = None  # moves the complete rows to a cluster, if any
 
     def __repr__(self) -> str:
         return f"<Dataset of {self.n_rows:,} rows and {self.schema.n_columns:,} columns>"
@@ -83,7 +83,7 @@ class Dataset:
         encoding, features = self.schema.encoding, self.features
         if encoding.has_header or encoding.categories:
             frame = encoding.as_frame(validation.as_numbers(features))
-            frame.attrs["keep"] = True  # what looked like an ID is gone, and the rest is wanted
+            frame.attrs["keep"] = True  # the IDs are gone already, so `fit` must drop no more
             return frame
         shapes = [block.shape for block in self.schema.blocks]
         return features.reshape(-1, *shapes[0]) if shapes else features
@@ -111,21 +111,23 @@ class Dataset:
 
     @cached_property
     def units(self) -> Units:
-        """The rows that leave together. Whatever sees the labels must respect these."""
+        """The rows that must be held out together. Any step that uses the labels respects these."""
         return self.known_units or find_units(self.features, self.labels, self.groups)
 
     @property
     def kept_together(self) -> NDArray[Any] | None:
-        """The groups or near copies, for a reader that can find only exact copies by itself."""
+        """What to pass on as `groups`: the user's own, or else the near copies.
+
+        Exact copies need no groups, since even a fit that reads in blocks can tell them by a hash.
+        """
         if self.groups is not None or not can_link(self.features):
             return self.groups  # type: ignore[no-any-return]
         return self.units.numbers if self.units.kind == "near copies" else None
 
     def take(self, rows: Indices) -> Self:
         """Some of the rows, with the units that were found among all."""
-        return replace(
-            self._take(rows), known_units=self.units._replace(numbers=self.units.numbers[rows])
-        )
+        units = self.units._replace(numbers=self.units.numbers[rows])
+        return replace(self._take(rows), known_units=units)
 
     def computed(self) -> Self:
         """In this process's memory, if it was held by Dask."""
@@ -144,8 +146,6 @@ class Dataset:
     def _take(self, rows: Indices) -> Self:
         is_array = isinstance(self.features, np.ndarray)
         features = copy_rows(self.features, rows) if is_array else take_rows(self.features, rows)
-        parts = {
-            name: getattr(self, name) for name in ("origin", "y", "groups", "weights", "given")
-        }
+        parts = {name: vars(self)[name] for name in ("origin", "y", "groups", "weights", "given")}
         taken = {name: take_rows(part, rows) for name, part in parts.items() if part is not None}
         return replace(self, features=features, known_units=None, **taken)

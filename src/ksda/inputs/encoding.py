@@ -11,7 +11,7 @@ import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.inputs import cells
-from ksda.inputs.column_kinds import MOST_INDICATORS
+from ksda.inputs.column_kinds import MOST_INDICATORS, Kinds
 from ksda.inputs.numbers import Tally, checked_numbers, stand_ins
 from ksda.inputs.sheet import Sheet, numbered, plain
 
@@ -20,13 +20,16 @@ from ksda.inputs.sheet import Sheet, numbered, plain
 class Encoding:
     """The numeric columns come first among the features, then one feature for each category.
 
-    A column without any categories was left out. One in `coded` has so many that its single
-    feature numbers them instead. `ranges` holds the numeric columns' least and greatest training
-    values, which the rule for values `below_limit` may need.
+    A column in `coded` has too many categories for that. It has one feature, which holds the
+    category's number until the completion replaces it. A column with an empty list of categories
+    has no features: it was left out of a frame, but still counts among the caller's columns.
+
+    `ranges` holds the numeric columns' least and greatest training values, which the rule for
+    values `below_limit` may need.
 
     Where there are no names, columns are found by position. For that, `width` counts all the
-    training table's columns, and `target_place` is where its labels stood. An array lists no names
-    and no places, since there could be millions.
+    training table's columns, and `target_place` is where its labels stood. For an array, the lists
+    of names and places stay empty, since there could be millions of columns.
     """
 
     width: int
@@ -40,8 +43,8 @@ class Encoding:
     ranges: Floats | None = None
 
     @classmethod
-    def of(cls, sheet: Sheet, kinds: dict[int, list[str] | None], target: int | None) -> Self:
-        """`kinds` holds, by place, each column's categories, or None for numbers."""
+    def of(cls, sheet: Sheet, kinds: Kinds, target: int | None) -> Self:
+        """For these columns of a training table, whose labels are at the place `target`."""
         places = sorted(kinds, key=lambda place: kinds[place] is not None)
         categories = {sheet.names[p]: known for p, known in kinds.items() if known is not None}
         coded = tuple(n for n, known in categories.items() if len(known) > MOST_INDICATORS + 1)
@@ -54,7 +57,7 @@ class Encoding:
 
     @cached_property
     def names(self) -> list[str]:
-        """The numeric columns first."""
+        """The columns' names in the order of their features, with the numeric ones first."""
         return self.listed_names or numbered(self.width)
 
     @cached_property
@@ -154,13 +157,16 @@ class Encoding:
         is_plain = np.array([kinds[place] in "biuf" for place in places], dtype=bool)
         X: Floats = np.zeros((len(frame), len(places)))
         sources, targets = np.array(places, dtype=np.intp)[is_plain], np.flatnonzero(is_plain)
-        for some in row_blocks(len(targets), max(2**20 // (len(frame) + 1), 64)):  # small copies
+        # A few columns at a time, so that the temporary copies stay small.
+        for some in row_blocks(len(targets), max(2**20 // (len(frame) + 1), 64)):
             first, last = targets[some][[0, -1]]
             run = slice(first, last + 1) if last - first < len(targets[some]) else targets[some]
             X[:, run] = frame.iloc[:, sources[some]].astype(np.float64).to_numpy()
+        rule = self.below_limit
+        advice = "" if rule or sheet.is_frame else ", or see --below-limit"
         for index in np.flatnonzero(~is_plain | np.isinf(X).any(axis=0)):
-            place, rule = places[index], self.below_limit
-            read = checked_numbers(frame[place], place, sheet, allows_below=rule is not None)
+            place = places[index]
+            read = checked_numbers(frame[place], place, sheet, advice, allows_below=bool(rule))
             X[:, index] = read.values
             if rule is not None and read.below.any():
                 ends = (np.nan, np.nan) if self.ranges is None else self.ranges[:, index]

@@ -1,6 +1,6 @@
 """A caller's X, in one of three forms: a pandas frame, a NumPy array or a sparse matrix."""
 
-from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +63,8 @@ def frame_numbers(frame: pd.DataFrame) -> Any:
 
 def sheet_of(frame: pd.DataFrame) -> Sheet:
     """A caller's frame, described as a file would be."""
-    names = [
-        name if isinstance(name, str) else cells.as_text(name) for name in frame.columns.tolist()
-    ]
-    is_named = any(isinstance(name, str) for name in frame.columns.tolist())
-
-    def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
-        yield frame.set_axis(range(len(names)), axis=1)
-
-    return Sheet(Path("X"), names, is_named, blocks, may_hold_ids=is_named, is_frame=True)
+    given = frame.columns.tolist()
+    names = [name if isinstance(name, str) else cells.as_text(name) for name in given]
+    is_named = any(isinstance(name, str) for name in given)
+    sheet = Sheet(Path("X"), names, is_named, may_hold_ids=is_named, is_frame=True)
+    return replace(sheet, blocks=lambda *_: iter([frame.set_axis(range(len(names)), axis=1)]))

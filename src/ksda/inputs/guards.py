@@ -36,7 +36,11 @@ def require(module: str, extra: str) -> Any:
 
 @contextmanager
 def parsing(path: Path, kind: str) -> Iterator[None]:
-    """Parsers fail on damaged files in ways without number, Rust's panics among them."""
+    """Turn any failure of a parser into an error that names the file.
+
+    A damaged file can raise nearly anything. A parser written in Rust even panics, which is not an
+    `Exception`.
+    """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -8,13 +8,7 @@ import pandas as pd
 
 from ksda._utils.arrays import Floats, Mask
 from ksda.inputs import cells
-from ksda.inputs.column_kinds import (
-    FREE_TEXT,
-    MOST_INDICATORS,
-    Kind,
-    categories_of,
-    kind_of,
-)
+from ksda.inputs.column_kinds import FREE_TEXT, MOST_INDICATORS, Kind, categories_of, kind_of
 from ksda.inputs.numbers import checked_numbers
 from ksda.inputs.sheet import Sheet
 
@@ -39,7 +33,11 @@ def decide_kind(
     first_numbers: Floats,
     is_whole: bool,
 ) -> Kind:
-    """Plain numbers come not as `column` but as their first block, which may be the whole."""
+    """What a column holds, by its name, its cells and the `role` that the user gave it.
+
+    A column of plain numbers may be too long to hold. So `column` is then None, and `first_numbers`
+    holds its first block. `is_whole` says whether that block is all there is.
+    """
     name, is_doubted = sheet.names[place], sheet.may_hold_ids and role is None
     if role == "ignore":
         return "ignored"
@@ -55,11 +53,8 @@ def decide_kind(
         if role is not None:
             return categories_of(column) if isinstance(kind, str) else kind
         is_declared = sheet.is_frame and (column.dtype == "category" or not is_doubted)
-        if (
-            isinstance(kind, list)
-            and (count := len(kind) - ("" in kind)) > MOST_INDICATORS
-            and not is_declared
-        ):
+        count = len(kind) - ("" in kind) if isinstance(kind, list) else 0
+        if count > MOST_INDICATORS and not is_declared:
             is_id = 2 * count > np.sum(~cells.are_empty(column))
             unless = "" if sheet.is_frame else " without --categorical"
             return FREE_TEXT if is_id else f"{count} categories, too many{unless}"
@@ -72,7 +67,10 @@ def decide_kind(
 
 
 def may_be_no_features(start: Floats, n_rows: int) -> Mask:
-    """By their first few rows, the plain columns that could be empty or number the rows."""
+    """Marks the columns of numbers that could be empty or IDs, judged by their first few rows.
+
+    This quick test clears nearly every column of a wide table, so that few need a closer look.
+    """
     if not len(start):
         return np.zeros(start.shape[1], bool)
     ordered = np.sort(np.where(np.isinf(start), np.nan, start), axis=0)
@@ -90,12 +88,19 @@ def ids_by_name(sheet: Sheet) -> set[int]:
     return named | {place for place, role in sheet.declared.items() if role in ("ID", "meta")}
 
 
+def long_codes(sheet: Sheet, first: pd.DataFrame) -> dict[Any, str]:
+    """Integers of 16 digits or more are IDs, here as in a text file. A float cannot hold them."""
+    integers = first[:200].select_dtypes(["int64", "uint64"]) if sheet.may_hold_ids else first[[]]
+    return dict.fromkeys(integers.columns[integers.astype(float).min() >= 10**15], _AN_ID)
+
+
 def is_id(name: str) -> bool:
-    """Whether the name alone says so."""
+    """Whether the name alone shows that a column is an ID, as sample_id does."""
     return bool(_ID.fullmatch(name))
 
 
 def is_named_like_an_id(name: str) -> bool:
+    """This includes names such as "number" or "sample", for which the values must decide."""
     return bool(_ID.fullmatch(name) or _NUMBERING.fullmatch(name))
 
 
@@ -122,7 +127,11 @@ def names_rows(reason: str) -> bool:
 
 
 def _numbers_the_rows(name: str, values: Any) -> bool:
-    """Distinct whole numbers: named like a numbering, with few gaps, or long and ever rising."""
+    """Whether a column of numbers is an ID. Its values must be whole and distinct.
+
+    That is enough under a name such as "number". Otherwise they must also count up with few values
+    skipped, in any order, or be long serial numbers that mostly rise.
+    """
     first, last = float(values[0]), float(values[-1])
     if first % 1 > 0 or last % 1 > 0:
         return False
@@ -134,10 +143,7 @@ def _numbers_the_rows(name: str, values: Any) -> bool:
             return False
         # Measurements that the file is sorted by would not share their leading digits.
         is_serial = values[0] >= 10**5 and np.ptp(values) < values[0] / 10
-        if np.ptp(values) > 1.25 * len(values) and not (is_serial and _mostly_rises(values)):
+        mostly_rises = np.mean(np.diff(values) > 0) > 0.9
+        if np.ptp(values) > 1.25 * len(values) and not (is_serial and mostly_rises):
             return False
     return len(np.unique(values)) == len(values)
-
-
-def _mostly_rises(values: Floats) -> bool:
-    return bool(np.mean(np.diff(values) > 0) > 0.9)

@@ -10,7 +10,12 @@ from ksda.inputs.sheet import Sheet, listed, match_names
 
 
 def locate(encoding: Encoding, sheet: Sheet, *besides: int) -> list[int]:
-    """Each column's place: by name if both have names, else by position, passing over `besides`."""
+    """The place in the sheet of each column that the model needs.
+
+    If either lacks names, columns are matched by position. The sheet may then hold just the model's
+    columns, or those and the ones at `besides`, or all of the training table's with or without its
+    labels.
+    """
     if encoding.has_header and sheet.has_header:
         return _by_name(encoding, sheet)
     n_needed, places = len(encoding.names), list(range(sheet.width))
@@ -43,7 +48,7 @@ def _by_name(encoding: Encoding, sheet: Sheet) -> list[int]:
     absent = [
         repr(name)
         for name, place in zip(encoding.names, found, strict=True)
-        if place is None and encoding.categories.get(name) != []  # one that was left out
+        if place is None and encoding.categories.get(name) != []  # a left-out one may be absent
     ]
     if absent:
         raise InputError(f"{sheet.path} lacks column(s) that the model needs: {listed(absent)}.")

@@ -89,10 +89,14 @@ def measured_ranges(X: Floats) -> Floats:
 
 
 def stand_ins(limits: Floats, rule: str, lowest: float, highest: float) -> Floats:
-    """For cells below the `limits`, which are NaN where unstated and −∞ for the log of zero."""
+    """The values to use for cells that are below their detection `limits`.
+
+    A limit is NaN if the cell did not state it, and −∞ if the cell held the logarithm of zero.
+    """
     if rule == "gap":
         return np.full(len(limits), np.nan)
-    # On a log scale, half of a value or zero could lie anywhere among the others.
+    # A column with negative values may be on a log scale, where half a value is no lower than the
+    # rest. Such a column uses a value just under its smallest.
     a_little_under = lowest - _A_LITTLE * ((highest - lowest) or 1)
     if rule == "zero":
         values = np.zeros(len(limits))

@@ -11,24 +11,25 @@ from numpy.typing import NDArray
 
 from ksda._utils import scratch
 from ksda._utils.arrays import Floats, Mask
-from ksda._utils.errors import InputError
 from ksda.inputs import cells, ids
-from ksda.inputs.column_kinds import Kind, kind_of
+from ksda.inputs.column_kinds import Kind, Kinds, kind_of
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.numbers import Tally, measured_ranges
 from ksda.inputs.sheet import Sheet
 
 
 class Scan:
-    """A first pass: the first block, and all rows of the columns that are not plain numbers.
+    """What one pass over a sheet finds, which is enough to decide what each column holds.
 
-    `texts` holds those columns, by place, and `used` the same without the rows that are left out.
+    It keeps the first block, and all rows of the columns that are not plain numbers. `texts` holds
+    those columns by place, and `used` holds the same without the rows that are left out.
     """
 
     def __init__(self, sheet: Sheet, as_typed: set[int]) -> None:
         self.sheet, self._as_typed = sheet, as_typed | ids.ids_by_name(sheet)
         self._read()
-        # A parser types a long file piece by piece, and so reads codes such as 01 as numbers.
+        # pandas guesses a long file's types piece by piece. A piece in which every code looks like
+        # a number turns 01 into 1, so such a column is read again as text.
         if mixed := set(filter(self._has_lost_codes, self.texts)):
             self._as_typed |= mixed
             self._read()
@@ -38,29 +39,32 @@ class Scan:
         self.is_used = is_used
         self.used: dict[Any, pd.Series[Any]] = dict(_rows(self.texts, is_used).items())
 
-    def kinds(
-        self, roles: dict[int, str], taken: Collection[int] = ()
-    ) -> tuple[dict[int, list[str] | None], dict[int, str]]:
-        """By place: each feature's categories, or None for numbers; and why others are left out.
+    def kinds(self, roles: dict[int, str], taken: Collection[int]) -> tuple[Kinds, dict[int, str]]:
+        """The columns to use, and by place the reason to leave out each of the others.
 
-        `roles` holds what the user said of columns. The `taken` ones hold labels and the like.
+        `roles` holds what the user said of columns. The `taken` ones hold the labels, the groups or
+        the weights.
         """
         sheet, counters = self.sheet, self._possible_counters()
         found: dict[int, Kind] = {place: None for place in range(sheet.width) if place not in taken}
         for place in sorted(found.keys() & {*self.used, *counters, *roles}):
             given = roles.get(place), self.used.get(place), counters.get(place, np.empty(0))
             found[place] = ids.decide_kind(sheet, place, *given, self._is_whole)
+        codes = ids.long_codes(sheet, self._first)
+        found |= {place: codes[place] for place in (codes.keys() & found.keys()) - roles.keys()}
         kinds = {place: kind for place, kind in found.items() if not isinstance(kind, str)}
         return kinds, {place: kind for place, kind in found.items() if isinstance(kind, str)}
 
-    def learn(self, encoding: Encoding) -> tuple[Encoding, Any, Tally]:
-        """The training rows' features, and the encoding with the ranges of their columns.
+    def learn(self, kinds: Kinds, target: int | None, rule: str) -> tuple[Encoding, Any, Tally]:
+        """The encoding of these columns, and the training rows' features.
 
-        What stands in for a value below a limit depends on the measured ones, so they come first.
+        A value below a detection limit is replaced by the `rule`, which needs its column's range.
+        So such cells are first read as gaps, and if there were any, the rows are read again.
         """
+        encoding = Encoding.of(self.sheet, kinds, target)
         X, tally = self.features(replace(encoding, below_limit="gap"), encoding.places)
-        if self.sheet.matrix is None:
-            encoding = replace(encoding, ranges=measured_ranges(X))
+        ranges = measured_ranges(X) if self.sheet.matrix is None else None
+        encoding = replace(encoding, below_limit=rule, ranges=ranges)
         return encoding, *(self.features(encoding, encoding.places) if tally.below else (X, tally))
 
     def features(self, encoding: Encoding, places: list[int]) -> tuple[Any, Tally]:
@@ -97,9 +101,8 @@ class Scan:
         return dict(zip(rows, rows.to_numpy(np.float64, na_value=np.nan).T, strict=True))
 
     def _read(self) -> None:
-        blocks = self.sheet.blocks(self._as_typed, True)
-        if (first := next(blocks, None)) is None:
-            raise InputError(f"{self.sheet.path} has no rows of data.")
+        blocks = self.sheet.read(self._as_typed, whole=True)
+        first = next(blocks)
         pairs: Any = first.dtypes.items()
         places = [p for p, dtype in pairs if p in self._as_typed or dtype.kind not in "biuf"]
         parts = [first[places], *(block[places].copy() for block in blocks)]

@@ -49,7 +49,8 @@ class Schema:
     blocks: tuple[Block, ...] = ()
     completion: Completion = field(default_factory=Completion)
     options: FileOptions = field(default_factory=FileOptions)
-    # Numbers alone, from Python. New rows' names and order are checked as scikit-learn does it.
+    # Whether it was fitted from Python on nothing but numbers. The names and the order of new
+    # columns are then checked as scikit-learn does it, and are not matched up.
     is_plain: bool = False
     # A model of format 1 has an importance for each category, and not one for each column.
     counts_features: bool = False
@@ -72,7 +73,8 @@ class Schema:
     def readings(self, size: int | None = None, *, is_declared: bool = False) -> Block:
         """The features that could form a curve or an image, as a flat block of no structure yet.
 
-        The user may have given its `size`, or have declared that there is one.
+        Names decide which they are. But all numeric columns are taken if the user gave just that
+        `size`, or declared that there is a structure and the names show none.
         """
         encoding, places = self.encoding, range(self.encoding.n_numeric)
         if encoding.has_header and size != len(places):
@@ -81,7 +83,7 @@ class Schema:
         return Block("auto", places.start, (len(places),))
 
     def with_block(self, block: Block) -> Self:
-        """With what a fit took a row to be, and a curve's axis if its names give one."""
+        """With a row's structure recorded. A curve gets an axis if its columns' names give one."""
         if block.structure == "curve" and len(block.shape) == 1 and self.encoding.has_header:
             axis, unit = axis_of(self.encoding.names[block.columns])
             block = replace(block, axis=axis, unit=unit)
@@ -133,12 +135,9 @@ class Schema:
 
     def _flattened(self, X: Floats) -> Floats:
         """The same values in another arrangement would be read as nonsense, so that is refused."""
-        for block in self.blocks:
-            if len(block.shape) > 1 and np.squeeze(X[0]).shape != tuple(
-                n for n in block.shape if n > 1
-            ):
+        for shape in (block.shape for block in self.blocks if len(block.shape) > 1):
+            if np.squeeze(X[0]).shape != tuple(n for n in shape if n > 1):
                 raise ValueError(
-                    f"Each sample in X has the shape {X.shape[1:]}, "
-                    f"but the model's have {block.shape}."
+                    f"Each sample in X has the shape {X.shape[1:]}, but the model's have {shape}."
                 )
         return X.reshape(len(X), -1)

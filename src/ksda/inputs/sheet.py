@@ -6,8 +6,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import pandas as pd
 
@@ -35,6 +36,7 @@ class Hints:
     below_limit: str | None = None
     classes: Sequence[str] = ()
     drop_class: Sequence[str] = ()
+    # The rest come from a fitted model, and describe the file that it was fitted on.
     expected_names: Collection[str] | None = None  # empty for a model without names
     expected_width: int | None = None
     first_index: int | None = None
@@ -51,33 +53,37 @@ class Hints:
             raise ValueError(f'--decimal must be "." or ","; got {self.decimal!r}.')
         if self.below_limit not in (None, "half", "zero", "gap"):
             raise ValueError(f"--below-limit must be half, zero or gap; got {self.below_limit!r}.")
+        if (self.header or 0) < 0:
+            raise ValueError(f"--header must be a row's number, or 0 for none; got {self.header}.")
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"--encoding: there is none named {self.encoding!r}.") from None
 
 
-class TypedRows(Protocol):
-    def __call__(
-        self, is_wanted: Callable[[int, str], bool], most: int | None = None
-    ) -> dict[int, list[str]]:
-        """By number, the cells of the rows that are wanted for their number and first word."""
+# Yields the number and the cells, as typed, of each row of a text file that passes a test of its
+# number and its name. The other rows are never split into cells, which saves most of the time.
+TypedRows = Callable[[Callable[[int, str], bool]], Iterator[tuple[int, list[str]]]]
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """`blocks(as_typed, whole)` yields frames with numbered columns, indexed by row number.
+    """An open table. A column is known by its place, which counts from 0.
 
-    The columns in `as_typed` are not turned into numbers. With `whole`, a source whose types could
-    change from block to block yields just one. The last `n_extras` columns are never features.
+    `blocks(as_typed, whole)` yields frames whose columns are places, and whose index holds the row
+    numbers for messages. The columns in `as_typed` stay text. With `whole`, a format whose types
+    could change from block to block yields just one block.
+
+    The last `n_extras` columns describe the samples and are never features. They come from a sample
+    sheet, say, or from the folder that an image lies in.
     """
 
     path: Path
     names: list[str]
     has_header: bool
-    blocks: Callable[[Collection[int], bool], Iterator[pd.DataFrame]]
+    blocks: Callable[[Collection[int], bool], Iterator[pd.DataFrame]] = lambda *_: iter(())
     n_extras: int = 0
-    usual_target: str | None = None
+    usual_target: str | None = None  # the column that holds the labels, if the format says
     decimal: str | None = None
     picture: Picture | None = None
     shape: tuple[int, ...] | None = None  # of one row, if the file gives it several dimensions
@@ -85,17 +91,28 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     # What the format says of a column: "ID", "meta", "categorical" or "weight".
     declared: dict[int, str] = field(default_factory=dict)
-    is_frame: bool = False  # a caller's own, in which text is text by choice, as it is not in CSV
+    is_frame: bool = False  # a caller's frame, whose column types were chosen and not guessed
     is_turned: bool = False  # whether the file has a sample in each column
-    label_row: str | None = None  # the name of a row that looks like labels, were it turned
+    label_row: str | None = None  # a row that looks like the labels of samples in columns
     repeated: frozenset[str] = frozenset()  # names that the file uses more than once
     matrix: Any = None  # a sparse X, whose columns the blocks then lack
-    first_index: int | None = None  # from which svmlight counts its columns
-    typed_rows: TypedRows | None = None  # where a parser guesses the types
+    first_index: int | None = None  # whether an svmlight file counts its columns from 0 or 1
+    typed_rows: TypedRows | None = None  # only for text files, whose parser guesses the types
 
     @property
     def width(self) -> int:
         return len(self.names) - self.n_extras
+
+    def read(self, as_typed: Collection[int] = (), whole: bool = False) -> Iterator[pd.DataFrame]:
+        """The same as `blocks`, but a table without rows is refused."""
+        blocks = self.blocks(as_typed, whole)
+        if (first := next(blocks, None)) is None:
+            raise InputError(f"{self.path} has no rows of data.")
+        return chain([first], blocks)
+
+    def columns(self, places: list[int]) -> pd.DataFrame:
+        """All rows of a few columns, as typed. They are copied, so that each block can be freed."""
+        return pd.concat([block[places].copy() for block in self.read(places)])
 
     def find(self, name: str, flag: str) -> int:
         """A column by its name, in any letter case, or failing that by its number from 1."""
@@ -120,7 +137,7 @@ class Sheet:
         return f"{self.path}, row {row}, column {self.names[place]!r}"
 
     def with_extras(self, extras: pd.DataFrame, usual_target: str | None) -> "Sheet":
-        """`extras` has a line for each row. A column of the same name gives way to its own."""
+        """With more columns that describe the rows. Each replaces any column of the same name."""
         names, places = list(self.names), []
         known = {plain(name): place for place, name in enumerate(names)}
         for name in map(str, extras):
@@ -174,7 +191,7 @@ def plain(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """`plain`, and the same for 1100, 1100.0 and 1100,00."""
+    """Like `plain`, but it also gives 1100, 1100.0 and 1100,00 one spelling."""
     if _DECIMAL.fullmatch(name):
         return f"{float(name.replace(',', '.')):.12g}"
     return plain(name)
@@ -202,6 +219,11 @@ def listed(names: Collection[str], most: int = 12) -> str:
     if len(shown) > most:
         shown = [*shown[: most - 3], "...", *shown[-2:]]
     return ", ".join(shown)
+
+
+def as_names(given: Any) -> list[str]:
+    """Wherever a caller may give a list of names, a single name will do."""
+    return list(map(str, given if pd.api.types.is_list_like(given) else [given]))
 
 
 def numbered(width: int) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -29,19 +29,17 @@ _ROWS_LOOKED_AT = 60
 
 
 def row_names(sheet: Sheet, is_wanted: Callable[[str], bool]) -> list[str]:
-    """Those that are wanted, among the names that the columns would have if it were turned."""
+    """The wanted ones among the rows' names, which turning would make the columns' names."""
     found = [sheet.names[0]] if sheet.has_header else []
     if sheet.typed_rows is not None:
 
         def collect(number: int, name: str) -> bool:
             found.append(name)
-            return False
+            return False  # so that no row is split into cells
 
-        sheet.typed_rows(collect)
+        list(sheet.typed_rows(collect))
     else:
-        place = _declared_id(sheet)
-        for block in sheet.blocks({place}, False):
-            found += cells.texts(block[place]).tolist()
+        found += cells.texts(sheet.columns([_declared_id(sheet)]).iloc[:, 0]).tolist()
     return list(filter(is_wanted, found))
 
 
@@ -49,9 +47,7 @@ def turned(sheet: Sheet) -> Sheet:
     """The header becomes a column of IDs, and the rows' names the header. It is held in memory."""
     if sheet.typed_rows is not None:
         check_size(sheet.path, sheet.path.stat().st_size)
-    if (first := next(_first_rows(sheet), None)) is None:
-        raise InputError(f"{sheet.path} has no rows of data.")
-    samples, described = _sample_columns(sheet, first)
+    samples, described = _sample_columns(sheet, _first_rows(sheet))
     names, numbers, parts, words = _read_rows(sheet, samples, described)
     n_ids = int(sheet.has_header)
 
@@ -60,7 +56,7 @@ def turned(sheet: Sheet) -> Sheet:
         if sheet.typed_rows is None or not rows:
             return words
         wanted = {numbers[row] for row in rows}
-        found = sheet.typed_rows(lambda number, _: number in wanted)
+        found = dict(sheet.typed_rows(lambda number, _: number in wanted))
         return {row: np.array(found[numbers[row]], dtype=object)[samples] for row in rows}
 
     def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
@@ -91,7 +87,7 @@ def turned(sheet: Sheet) -> Sheet:
 
 
 def _runs(parts: list[Floats], texts: dict[int, Any]) -> Iterator[Any]:
-    """The rows in order, in runs of numbers, which are not copied, and of text."""
+    """The rows in order, as matrices of either numbers or text. The numbers are not copied."""
     start = 0
     for part in parts:
         for is_text, run in groupby(range(start, start + len(part)), texts.__contains__):
@@ -104,25 +100,28 @@ def _runs(parts: list[Floats], texts: dict[int, Any]) -> Iterator[Any]:
 
 
 def _declared_id(sheet: Sheet) -> int:
-    """Parquet keeps the rows' names after the columns."""
+    """The column of the rows' names. That is the first, but Parquet stores an index last."""
     ids = [place for place, role in sheet.declared.items() if role == "ID"]
     return ids[0] if ids and sheet.typed_rows is None else 0
 
 
-def _first_rows(sheet: Sheet) -> Iterator[pd.DataFrame]:
-    if sheet.typed_rows is None:
-        yield from (block[:_ROWS_LOOKED_AT] for block in sheet.blocks((), False))
-    elif rows := sheet.typed_rows(lambda _, name: bool(name), _ROWS_LOOKED_AT):
-        yield pd.DataFrame(list(rows.values()), dtype=object)
+def _first_rows(sheet: Sheet) -> pd.DataFrame:
+    named = sheet.typed_rows(lambda _, name: bool(name)) if sheet.typed_rows else iter(())
+    rows = [row for _, row in islice(named, _ROWS_LOOKED_AT)]
+    return pd.DataFrame(rows, dtype=object) if rows else next(sheet.read())[:_ROWS_LOOKED_AT]
 
 
 def _sample_columns(sheet: Sheet, first: pd.DataFrame) -> tuple[list[int], list[int]]:
-    """The samples' places, and those that describe the features, with their names' first."""
+    """The places of the columns that are samples, and of those that describe the features.
+
+    The second list begins with the column of the features' names.
+    """
     _, is_word = _as_numbers(first, sheet.decimal)
     for row, place in zip(*np.nonzero(is_word), strict=True):
         text = cells.as_text(first.iat[row, place])
         is_word[row, place] = not (cells.is_absent(text) or cells.is_number(text))
-    # Words in a row of numbers. In a table of genotypes, no row is one.
+    # A column describes the features if it has words in rows that are mostly numbers. A table of
+    # genotypes has no such rows, so its samples are not mistaken for descriptions.
     among_numbers = is_word[is_word.mean(axis=1) <= 0.5]
     are_words = 2 * among_numbers.sum(axis=0) > len(among_numbers)
     described = [
@@ -133,10 +132,8 @@ def _sample_columns(sheet: Sheet, first: pd.DataFrame) -> tuple[list[int], list[
         or (not name and cells.are_empty(first[place]).all())
     ]
     names = _declared_id(sheet)
-    counts_up = list(cells.texts(first[0])) in (
-        numbered(len(first)),
-        [*map(str, range(len(first)))],
-    )
+    index = list(cells.texts(first[0]))
+    counts_up = index in (numbered(len(index)), ["0", *numbered(len(index) - 1)])
     if counts_up and not sheet.names[0] and are_words[1:2].any():  # an index, then the names
         described = [1, 0, *described]
     elif names in described or not _begins_with_a_sample(sheet, is_word[:, names]):
@@ -150,7 +147,7 @@ def _sample_columns(sheet: Sheet, first: pd.DataFrame) -> tuple[list[int], list[
 
 
 def _begins_with_a_sample(sheet: Sheet, is_word: Mask) -> bool:
-    """The rows' names may be numbers too, but then their column is not named like the next."""
+    """Whether the first column is a sample, as S1 is beside S2, and not the rows' names."""
     if not sheet.has_header:
         return not is_word.any()
     first, *others = (re.sub(r"\d+", "0", name) for name in sheet.names[:2])
@@ -160,18 +157,20 @@ def _begins_with_a_sample(sheet: Sheet, is_word: Mask) -> bool:
 def _read_rows(
     sheet: Sheet, samples: list[int], described: list[int]
 ) -> tuple[list[str], list[int], list[Floats], dict[int, Any]]:
-    """Each row's name, number in the file and values, and by place the rows that hold words."""
+    """The rows' names, their numbers in the file, and their values in blocks.
+
+    Last come the cells of the rows that hold words, by each row's place.
+    """
     names: list[str] = []
     numbers: list[int] = []
     parts = []
     words: dict[int, Any] = {}
-    for block in sheet.blocks(described, False):
+    for block in sheet.read(described):
         body = block.iloc[:, samples]
         values, is_word = _as_numbers(body, sheet.decimal)
         rows = np.flatnonzero(is_word.any(axis=1))
-        words |= dict(
-            zip((rows + len(numbers)).tolist(), body.iloc[rows].to_numpy(object), strict=True)
-        )
+        places = (rows + len(numbers)).tolist()
+        words.update(zip(places, body.iloc[rows].to_numpy(object), strict=True))
         own = np.full(len(block), "", dtype=object)
         for place in described:  # a row of labels may have its name further along
             own = np.where(own == "", cells.texts(block[place]), own)
@@ -181,8 +180,6 @@ def _read_rows(
         if len(numbers) > MOST_COLUMNS:
             raise InputError(f"{sheet.path} has over {MOST_COLUMNS:,} rows, too many to turn.")
         check_size(sheet.path, 8 * len(numbers) * len(samples), "turned would take at least")
-    if not parts:
-        raise InputError(f"{sheet.path} has no rows of data.")
     return names if described else numbered(len(names)), numbers, parts, words
 
 
@@ -197,9 +194,8 @@ def _as_numbers(frame: pd.DataFrame, decimal: str | None) -> tuple[Floats, Mask]
     others = frame.iloc[:, ~is_plain].to_numpy(object, na_value="")
     flat = others.ravel()
     if decimal == ",":
-        flat = np.array(
-            [c.translate(_SWAPPED_MARKS) if type(c) is str else c for c in flat], object
-        )
+        swapped = [c.translate(_SWAPPED_MARKS) if type(c) is str else c for c in flat]
+        flat = np.array(swapped, object)
     values[:, ~is_plain] = pd.to_numeric(flat, errors="coerce").reshape(others.shape)
     is_word[:, ~is_plain] = np.isnan(values[:, ~is_plain]) & (others != "")
     return values, is_word

@@ -18,10 +18,12 @@ from ksda.inputs.completion.sparse import is_wide_sparse
 MOST_ROWS_LINKED = 50_000  # pairing up near copies compares every row with every other
 _DIMENSIONS = 64  # a random projection to so many keeps distances to within about a quarter
 _NEIGHBOURS, _PROBES = 50, 128
-# A row's nearest few are near copies if the next row is this many times further away. Chance does
-# that to 1 row in 30 on a single column, and to 1 in 900 on two; so a tenth of the rows must.
+# A row's nearest few are its near copies if the next row is 30 times further away. By chance, that
+# is true of 1 row in 30 if there is one column, and of 1 in 900 if there are two. So near copies
+# are believed only if at least a tenth of the rows have them.
 _COPY_GAP, _COPY_SHARE = 30.0, 0.1
-# Replicates with real noise are only suspected, since a class can have small clusters by nature.
+# Replicates with real noise show a smaller gap. They only earn a caution, and are not held out
+# together, because a class can have small clusters by nature.
 _REPLICATE_GAP, _REPLICATE_SHARE = 3.0, 0.6
 ADVICE = "the figures cannot be trusted: name each row's sample in --groups (groups= in Python)."
 
@@ -65,7 +67,7 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
     points, labels = sketch(features)[first], labels[first]
     probes = np.arange(min(_PROBES, len(points)))
     distances, numbers = _nearest(points, probes)
-    # A larger cluster is no sample's copies, but the class itself or a subclass.
+    # A cluster that holds over a third of its class is a subclass, and not one sample's copies.
     largest = np.bincount(labels)[labels] // 3
     sizes = _cluster_sizes(distances, largest[probes], _COPY_GAP)
     if np.mean(sizes > 1) >= _COPY_SHARE:
@@ -96,7 +98,7 @@ def sketch(features: Any) -> Floats:
         sums = sum(np.array([b.sum(axis=0), np.einsum("ij,ij->j", b, b)]) for b in offsets(origin))
         mean, square = np.divide(sums, features.shape[0])
         spreads = np.sqrt(np.maximum(square - mean**2, 0))
-        # Jitter on a column that is otherwise constant must stay small.
+        # Without this floor, standardising would blow up the noise on a nearly constant column.
         spreads += 1e-3 * np.quantile(spreads, 0.75) or 1e-300
         folding = sparse.csr_array((factors / spreads, places))
         points = np.vstack([block @ folding for block in offsets(origin + mean)])
@@ -117,16 +119,17 @@ def _nearest(points: Floats, rows: Indices) -> tuple[Floats, Indices]:
 
 
 def _cluster_sizes(distances: Floats, largest: Indices, gap: float) -> Indices:
-    """How many rows lie before the last leap in distance, the row itself included."""
+    """Each row's cluster: how many neighbours, itself included, lie before the last wide gap."""
     sizes = np.arange(1, distances.shape[1])
     leaps = (distances[:, 1:] > gap * distances[:, :-1]) & (sizes <= largest[:, None])
     return np.asarray((leaps * sizes).max(axis=1, initial=1))
 
 
 def _clusters(points: Floats, largest: Indices, usual: float) -> Indices:
-    """Link each row to those before its leap, and to any at the `usual` distance of near copies.
+    """A number for each row, which it shares with its near copies.
 
-    Where rows are crowded, a copy shows no leap, and only the second rule finds it.
+    A row is linked to its cluster, and also to any row at about the `usual` distance of near
+    copies. Where rows are crowded no gap shows, and only the second rule finds the copies.
     """
     distances, numbers = _nearest(points, rows := np.arange(len(points)))
     sizes = _cluster_sizes(distances, largest, _COPY_GAP)

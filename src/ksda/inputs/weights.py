@@ -6,7 +6,8 @@ import numpy as np
 
 from ksda._utils.arrays import Floats, Indices
 
-# Lighter rows than this, relative to the mean, would swamp a factorisation with their ridges.
+# A row's ridge is divided by its weight. A weight under this share of the mean is raised to it,
+# because so large a ridge would ruin the precision of the factorisation.
 _LIGHTEST = 1e-12
 
 

@@ -29,7 +29,7 @@ class Completion:
         return values
 
     def scales(self, scaling: Scaling) -> Floats | None:
-        """A member's scale for each feature, or None if its own are not tied to those."""
+        """A scaling's factor for each feature, or None if it mixes the features together."""
         return self.by_feature(scaling.scale, np.maximum) if scaling.keeps_columns else None
 
     def sensitivities(self, projection: Projection) -> Floats:

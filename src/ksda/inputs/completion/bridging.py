@@ -8,13 +8,18 @@ import numpy as np
 from ksda._utils.arrays import Floats, Mask, known_medians
 
 _FEWEST_READINGS, _READINGS_TRIED = 16, 256
-_MOST_ERROR = 0.5  # of the neighbours' guess, as a share of the median's
-_WILD, _ABSURD = 5, 1e12  # in spreads: an error counts up to the first, a reading up to the second
+_MOST_ERROR = 0.5  # the neighbours must guess a reading with under this share of the median's error
+_WILD = 5  # errors are capped at so many spreads, so that one outlier cannot decide
+_ABSURD = 1e12  # a reading so many spreads from its median is no guide to its neighbours
 
 
 @dataclass(frozen=True, eq=False)
 class Bridging:
-    """From column `start` on, a gap lies as many `spreads` from its median as its neighbours do."""
+    """Linear interpolation along each row, over the readings that begin at column `start`.
+
+    It works on scores: a reading's distance from its column's median, in that column's `spreads`.
+    So a gap at a peak that all rows share is filled with a peak.
+    """
 
     start: int
     medians: Floats
@@ -26,9 +31,8 @@ class Bridging:
         if (size := readings.stop - readings.start) < _FEWEST_READINGS:
             return None
         spare = max(size - _READINGS_TRIED, 0) // 2
-        scores = cls._of(X, medians, slice(readings.start + spare, readings.stop - spare))._scores(
-            X
-        )
+        middle = slice(readings.start + spare, readings.stop - spare)
+        scores = cls._of(X, medians, middle)._scores(X)
         errors = np.abs(scores[:, 1:-1] - (scores[:, :-2] + scores[:, 2:]) / 2)
         is_known = ~np.isnan(errors)
         by_neighbours, by_medians = (
@@ -52,8 +56,7 @@ class Bridging:
         return X
 
     def _scores(self, X: Floats) -> Floats:
+        readings = X[:, self.start : self.start + len(self.medians)]
         with np.errstate(all="ignore"):  # an infinity is reported later, with its place
-            scores = (
-                X[:, self.start : self.start + len(self.medians)] - self.medians
-            ) / self.spreads
+            scores = (readings - self.medians) / self.spreads
         return np.where(np.abs(scores) < _ABSURD, scores, np.nan)

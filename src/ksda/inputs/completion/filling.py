@@ -17,11 +17,13 @@ from ksda.core.representations.on_block import Block
 from ksda.inputs.completion.base import Completion
 from ksda.inputs.completion.bridging import Bridging
 
-# Rows looked at for the medians: where there are gaps, and where only new rows could have any.
+# How many rows the medians come from. Fewer will do if the training rows have no gaps, since the
+# medians are then only kept in case a new row has one.
 _MEDIAN_ROWS, _SPARE_MEDIAN_ROWS = 20_000, 500
-# The chance that gaps which fall at random earn any column a flag, which would only add noise.
+# A flag is a feature that marks a column's gaps. If the gaps fall at random it only adds noise, and
+# this is the chance that any column gets one all the same.
 _FLAG_LEVEL = 0.01
-_ALIKE = 0.8  # two columns' share of gaps in common, beyond which one flag serves both
+_ALIKE = 0.8  # two columns that share more of their gaps than this get one flag between them
 # A category's class shares are shrunk as if it had this many more rows of no particular class.
 _PRIOR_ROWS = 5
 _SHARE_FOLDS = 10
@@ -33,11 +35,14 @@ def _no_features() -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class Filling(Completion):
-    """Gaps are bridged, or take `fills`. Further features follow the given ones, in this order:
+    """A gap is interpolated if there is a `bridging`, and otherwise takes its value in `fills`.
 
-    - for each feature in `coded`, which numbers a category and is itself zeroed, that category's
-      line of `shares`: how much more of each class it held than the training rows at large;
-    - for each feature in `flagged`, 1 where it had a gap.
+    Further features follow the given ones, in this order:
+
+    - Target encoding for each feature in `coded`, which holds a category's number and is itself set
+      to 0. The category's line of `shares` says how much commoner each class was in that category
+      than in all the training rows.
+    - A flag for each feature in `flagged`, which is 1 where that had a gap.
     """
 
     fills: Floats
@@ -57,7 +62,8 @@ class Filling(Completion):
     ) -> tuple[Self, Any]:
         """Also gives the complete training rows, which are X itself if it needs nothing.
 
-        `coded` holds the number of categories, by feature. `units` is called only if it is needed.
+        `coded` holds the number of categories, by feature. `units` gives each row's unit. That can
+        take a search for copies, so it is called only if it is needed.
         """
         blocks = row_blocks(X.shape[0], 2**20 // X.shape[1])
         needs_nothing = not coded and not any(np.isnan(_floats(X, rows).min()) for rows in blocks)
@@ -171,7 +177,7 @@ def _telling_gaps(X: Any, labels: Indices, units: Indices, blocks: Sequence[slic
     expected = observed.sum(axis=1, keepdims=True) * sizes / sizes.sum()
     statistics = 2 * (xlogy(observed, observed) - xlogy(observed, expected)).sum(axis=(0, 1))
     is_telling: Mask = chdtrc(len(sizes) - 1, statistics) * len(tested) < _FLAG_LEVEL
-    # A flag must also pay for a share in every class, by Schwarz's criterion.
+    # With many classes that test is too easily passed, so Schwarz's criterion (BIC) must agree.
     is_telling &= statistics > (len(sizes) - 1) * np.log(sizes.sum())
     strongest = tested[is_telling][np.argsort(-statistics[is_telling], kind="stable")]
     return np.sort(_unlike_each_other(X, strongest))
@@ -184,16 +190,17 @@ def _unlike_each_other(X: Any, features: Indices) -> Indices:
     left = np.arange(len(features))
     while len(left):
         kept.append(first := left[0])
-        either, both = (
-            (gaps[left] | gaps[first]).sum(axis=1),
-            (gaps[left] & gaps[first]).sum(axis=1),
-        )
+        either = (gaps[left] | gaps[first]).sum(axis=1)
+        both = (gaps[left] & gaps[first]).sum(axis=1)
         left = left[(both <= _ALIKE * either) & (left != first)]
     return features[kept]
 
 
 def _shares(codes: Floats, n_categories: int, labels: Indices | None) -> Floats:
-    """A line for each category, then zeros for an unseen one. Without labels, its frequency."""
+    """A line of class shares for each category, and a last line of zeros for an unseen one.
+
+    Without labels, a category's line holds its frequency instead.
+    """
     is_known = ~np.isnan(codes)
     known = codes[is_known].astype(np.intp)
     sizes = np.bincount(known, minlength=n_categories + 1)[:, None]

@@ -13,7 +13,8 @@ from ksda.inputs.schema import Schema
 from ksda.inputs.sheet import Hints, Sheet, match_names, name_key, told_apart
 from ksda.inputs.turning import row_names, turned
 
-# The file as it is saved, opened in the belief that its samples are in columns, or are not.
+# Opens the file without turning it. The argument says whether to expect samples in columns, which
+# changes how the header is found.
 Opener = Callable[[bool | None], Sheet]
 
 
@@ -69,7 +70,7 @@ def open_for_model(
 
 
 def _is_grid(sheet: Sheet) -> bool:
-    """Unlike arrays, which their reader turns, and images."""
+    """Whether it is a table of cells. Arrays are turned by their own reader, and images never."""
     return sheet.may_hold_ids
 
 
@@ -103,7 +104,7 @@ def _has_target_row(opened: Opener, roles: Roles) -> bool:
 
 
 def _suits_model_turned(opened: Opener, schema: Schema) -> bool:
-    """As the training file was, unless this one fits only the other way."""
+    """Whether to turn a new file. It follows the training file, unless only the other way fits."""
     upright, encoding, was_turned = opened(None), schema.encoding, schema.options.is_turned
     if not encoding.has_header or not _is_grid(upright):
         widths = (len(encoding.names), encoding.width, encoding.width - 1)

@@ -27,12 +27,12 @@ Texts = NDArray[Any]
 
 @dataclass(frozen=True, eq=False)
 class Metadata:
-    """All its cells are text. `keys` are the columns that could hold the IDs."""
+    """A sample sheet, with every cell as text. `keys` are the columns that could hold the IDs."""
 
     path: Path
     frame: pd.DataFrame
     keys: list[str]
-    is_key_named: bool
+    is_key_named: bool  # by --join-on
 
     @classmethod
     def read(cls, path: Path, hints: Hints) -> Self:
@@ -41,13 +41,10 @@ class Metadata:
             frame = geo.read_samples(path, own)[0]
         else:
             sheet = told_apart(reader(path, own))
-            if not (blocks := list(sheet.blocks(range(len(sheet.names)), True))):
-                raise InputError(f"{path} has no rows of data.")
-            # Numbers for names would be taken for the data's own.
+            # Without a header the names are 1, 2 and so on, which the data file may use too.
             names = [name * sheet.has_header for name in sheet.names]
-            names = [name or f"column {place + 1}" for place, name in enumerate(names)]
-            frame = pd.concat(blocks)
-            frame = frame.rename(columns=dict(enumerate(names)))
+            frame = pd.concat(sheet.read(range(len(names)), whole=True))
+            frame = frame.rename(columns={p: n or f"column {p + 1}" for p, n in enumerate(names)})
         frame = pd.DataFrame({name: cells.texts(frame[name]) for name in frame}, dtype=object)
         frame = frame[~frame.iloc[:, 0].str.startswith("#q2:")]  # QIIME's row of types
         keys = sorted(map(str, frame), key=lambda name: -frame[name].nunique())[:_MOST_KEYS]
@@ -55,7 +52,7 @@ class Metadata:
         return cls(path, frame, named or keys, bool(named))
 
     def matches(self, names: Collection[str]) -> bool:
-        """Whether some column's IDs match these, in half of whichever are fewer."""
+        """Whether these names are the IDs in some column. Half of the shorter list must match."""
         given = np.array(list(names), dtype=object)
         needed = max(min(len(set(given)), len(self.frame)) / 2, 2)
         keys = (key for key in self.keys if self.frame[key].nunique() >= needed)
@@ -63,7 +60,7 @@ class Metadata:
         return any(len(set(rows[rows >= 0])) >= needed for rows in found)
 
     def is_key(self, key: str) -> bool:
-        """Numbers, such as ages or an index, can match by accident."""
+        """Whether to trust a match. Numbers, such as ages or an index, can match by accident."""
         if self.is_key_named or not all(map(cells.is_number, filter(None, self.frame[key][:50]))):
             return True
         is_first = key == self.frame.columns[0] and not key.startswith("column ")
@@ -96,7 +93,10 @@ def joined(sheet: Sheet, metadata: Metadata, hints: Hints, named: Collection[str
 
 
 def _best_pair(sheet: Sheet, metadata: Metadata, asked: str | None) -> tuple[int, str, Indices]:
-    """The data's column of IDs, the metadata's, and each sample's row there or else −1."""
+    """The two columns of IDs that match best, and each sample's row in the metadata, or −1.
+
+    Text under a name like an ID's is preferred, and after that the pair with the most matches.
+    """
     ours, found = _possible_ids(sheet, metadata, asked), []
     for place, texts in ours.items():
         name = sheet.names[place]
@@ -109,10 +109,8 @@ def _best_pair(sheet: Sheet, metadata: Metadata, asked: str | None) -> tuple[int
             rows = _rows_for(texts, metadata.frame[key].to_numpy())
             count = len(set(rows[rows >= 0]))
             if count > 1 and 2 * count >= min(len(set(texts)), len(metadata.frame)):
-                is_named = is_id or is_named_like_an_id(key)
-                found.append(
-                    ((not are_numbers and is_named, count, not are_numbers), place, key, rows)
-                )
+                is_named = not are_numbers and (is_id or is_named_like_an_id(key))
+                found.append(((is_named, count, not are_numbers), place, key, rows))
     if not found:
         some = next((texts[:3].tolist() for texts in ours.values()), ["none"])
         theirs = metadata.frame[metadata.keys[0]][:3].tolist()
@@ -132,9 +130,7 @@ def _best_pair(sheet: Sheet, metadata: Metadata, asked: str | None) -> tuple[int
 
 
 def _possible_ids(sheet: Sheet, metadata: Metadata, asked: str | None) -> dict[int, Texts]:
-    if (first := next(sheet.blocks((), False), None)) is None:
-        raise InputError(f"{sheet.path} has no rows of data.")
-    kinds: dict[Any, str] = {place: dtype.kind for place, dtype in first.dtypes.items()}
+    kinds: dict[Any, str] = {p: dtype.kind for p, dtype in next(sheet.read()).dtypes.items()}
     if asked and (not metadata.is_key_named or plain(asked) in map(plain, sheet.names)):
         places = [sheet.find(asked, "--join-on")]
     else:
@@ -146,12 +142,12 @@ def _possible_ids(sheet: Sheet, metadata: Metadata, asked: str | None) -> dict[i
         ]
         places += [0] * (metadata.is_key_named and sheet.has_header)
     places = [place for place in dict.fromkeys(places) if place in kinds][:_MOST_KEYS]
-    columns = pd.concat([block[places].copy() for block in sheet.blocks(places, False)])
+    columns = sheet.columns(places)
     return {place: cells.texts(columns[place]) for place in places}
 
 
 def _rows_for(wanted: Texts, ids: Texts) -> Indices:
-    """Exact matches, then those that differ only as programs respell IDs, where that is certain."""
+    """Each wanted ID's row, or −1. Another spelling counts if only one on each side has it."""
     exact = {text: row for row, text in enumerate(ids) if text}
     unmatched = {text for text in wanted if text and text not in exact}
     spare = exact.keys() - set(wanted) if unmatched else set()

@@ -34,8 +34,8 @@ class Choice:
 
     @classmethod
     def asked(cls, hints: Hints, labels: NDArray[Any], sheet: Sheet) -> "Choice":
-        """By the flags, each spelled as in the file."""
-        known = [name for name in pd.unique(labels) if name.lower() not in _NO_LABEL]
+        """What --classes and --drop-class ask for, with each class spelled as in the file."""
+        known = list(pd.unique(labels[_are_labels(labels)]))
         return cls(
             _find_classes(hints.classes, known, f"--classes: {sheet.path}"),
             _find_classes(hints.drop_class, known, f"--drop-class: {sheet.path}"),
@@ -58,27 +58,33 @@ def _find_classes(asked: Sequence[str], known: list[str], where: str) -> tuple[s
     return tuple(found)
 
 
-def choose_rows(labels: NDArray[Any], choice: Choice, notes: list[str]) -> tuple[Mask, int]:
-    """The rows to use, and how many have no label."""
-    codes, names = pd.factorize(labels)
-    has_label = np.array([name.lower() not in _NO_LABEL for name in names], bool)[codes]
+def choose_rows(labels: NDArray[Any], choice: Choice, notes: list[str]) -> Mask:
+    """The rows that have a wanted label. What was left out is added to the notes."""
+    has_label = _are_labels(labels)
     is_used = has_label & choice.allows(labels)
     if unwanted := Counter(labels[has_label & ~is_used]):
-        flag = "--classes" if choice.kept else "--drop-class"
-        notes.append(
-            f"left out {unwanted.total()} row(s) of class {listed(unwanted)}, as {flag} asks"
-        )
+        flag, count = "--classes" if choice.kept else "--drop-class", unwanted.total()
+        notes.append(f"left out {count} row(s) of class {listed(unwanted)}, as {flag} asks")
     if not choice.kept:
         for name in filter(_CONTROL.fullmatch, pd.unique(labels[is_used])):
             notes.append(
                 f"class {name!r} looks like quality controls or blanks; "
                 f"--drop-class {name} leaves it out"
             )
-    return is_used, int(np.sum(~has_label))
+    return is_used
+
+
+def count_unlabelled(column: "pd.Series[Any]") -> int:
+    return int(np.sum(~_are_labels(cells.texts(column))))
+
+
+def _are_labels(texts: NDArray[Any]) -> Mask:
+    codes, names = pd.factorize(texts)
+    return np.array([name.lower() not in _NO_LABEL for name in names], bool).take(codes)
 
 
 def check_classes(labels: NDArray[Any], sheet: Sheet, target: int, *, is_named: bool) -> None:
-    """That the column can be trained on. One that the user did not name is doubted more."""
+    """Refuse a column that is not class labels. The test is stricter if the user named none."""
     counts, refusal = Counter(labels), InputError if is_named else NoLabelsError
     where = f"Column {sheet.names[target]!r} of {sheet.path}"
     if sheet.picture is not None and len(counts) < 2:
@@ -111,12 +117,10 @@ def _spelling(label: str) -> object:
     return cells.number(label, ".") if cells.is_number(label) and "," not in label else plain(label)
 
 
-def typed_labels(labels: NDArray[Any]) -> NDArray[Any]:
+def read_labels(column: "pd.Series[Any]") -> NDArray[Any]:
     """Text as typed, or integers if every label prints as one."""
-    codes, names = pd.factorize(labels)
-    if all(map(_INTEGER.fullmatch, names)):
-        return np.array([int(name) for name in names])[codes]
-    return np.array(list(names))[codes]
+    codes, names = pd.factorize(cells.texts(column))
+    return np.array(list(map(int, names) if all(map(_INTEGER.fullmatch, names)) else names))[codes]
 
 
 def read_groups(column: "pd.Series[Any]", place: int, sheet: Sheet) -> NDArray[Any]:

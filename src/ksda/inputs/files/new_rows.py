@@ -16,9 +16,9 @@ from ksda.inputs.files.roles import Roles
 from ksda.inputs.matching import locate
 from ksda.inputs.numbers import Tally
 from ksda.inputs.schema import Schema
-from ksda.inputs.sheet import Hints, Sheet, match_names
+from ksda.inputs.sheet import Hints, Sheet, as_names, match_names
 
-# Notes on what changes which rows get an answer.
+# How the notes begin that bear on which rows get an answer, or on what is read from them.
 _WORTH_A_WARNING = ("skipped", "sheet", "turned", "joined", "left out", "took")
 
 
@@ -30,14 +30,14 @@ def read_new_rows(
     encoding = schema.encoding
     if sheet.has_header and not encoding.has_header and hints.header is None:
         sheet.notes.append("skipped any header, as the model has no column names; see --header")
-    named = [id_columns] if isinstance(id_columns, str) else id_columns or []
-    ids = [sheet.find(name, "--id") for name in named]
-    if not ids and (sheet.picture or sheet.is_turned):  # their order is not plain to see
+    ids = [sheet.find(name, "--id") for name in as_names(id_columns or ())]
+    # With images or samples in columns, the user could not tell which answer is whose.
+    if not ids and (sheet.picture or sheet.is_turned):
         ids = [place for place, role in sheet.declared.items() if role == "ID"][:1]
     places = locate(encoding, sheet, *ids)
     is_wanted = _wanted_rows(sheet, schema, hints)
-    tally, n_rows, first = Tally(), 0, None
-    for frame in sheet.blocks({*ids, *places[encoding.n_numeric :]}, False):
+    tally, n_rows, first = Tally(), 0, 0
+    for frame in sheet.read({*ids, *places[encoding.n_numeric :]}):
         rows = np.arange(n_rows, n_rows + len(frame))
         n_rows, first, last = n_rows + len(frame), first or frame.index[0], frame.index[-1]
         if is_wanted is not None:
@@ -50,8 +50,6 @@ def read_new_rows(
             X = sheet.matrix[rows][:, places]
         carried = {sheet.names[place] or "id": cells.texts(frame[place]) for place in ids}
         yield Dataset(X, schema, pd.DataFrame(carried, range(len(frame))))
-    if first is None:
-        raise InputError(f"{path} has no rows of data.")
     if (n_empty := last - first + 1 - n_rows) > 0 and not sheet.is_turned:
         sheet.notes.append(f"skipped {n_empty} empty row(s); --id shows what each answer is for")
     for note in dict.fromkeys(sheet.notes):
@@ -64,16 +62,13 @@ def _wanted_rows(sheet: Sheet, schema: Schema, hints: Hints) -> np.ndarray | Non
     """Every row gets an answer, unless this command's own flags leave classes out."""
     if not hints.classes and not hints.drop_class:
         return None
-    (target,) = match_names(
-        [schema.options.target or sheet.usual_target or ""], sheet.names, sheet.path
-    )
-    if target is None or not sheet.names[target]:
+    name = schema.options.target or sheet.usual_target
+    if not name or (target := match_names([name], sheet.names, sheet.path)[0]) is None:
         raise InputError(
             f"--classes and --drop-class need the labels that the model was fitted on, which "
             f"{sheet.path} lacks. Leave the flags out, or give --metadata."
         )
-    blocks = [cells.texts(block[target]) for block in sheet.blocks({target}, False)]
-    labels = np.concatenate([np.empty(0, object), *blocks])
+    labels = cells.texts(sheet.columns([target])[target])
     is_wanted = Choice.asked(hints, labels, sheet).allows(labels)
     if not is_wanted.any():
         raise InputError(f"--classes and --drop-class leave no rows of {sheet.path}.")

@@ -1,7 +1,5 @@
 """Choosing the reader for a path."""
 
-import errno
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -35,8 +33,7 @@ _OPENINGS: dict[str, Reader] = {
 
 def readable(path: Path) -> Path:
     """A folder, or a file that can be read many times, and is unpacked if it was compressed."""
-    if not path.exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    path.stat()  # raises the usual error if there is no such file
     if path.is_dir():
         return path
     if not path.is_file():
@@ -45,7 +42,7 @@ def readable(path: Path) -> Path:
 
 
 def reader_for(path: Path) -> Reader:
-    """For a `readable` path."""
+    """For a path that `readable` gave. The suffix decides, or else how the file begins."""
     if path.is_dir():
         is_table = parquet.parts_in(path) and not images.files_in(path)
         return parquet.open_parquet if is_table else images.open_images
@@ -55,9 +52,3 @@ def reader_for(path: Path) -> Reader:
         start = file.read(2**16)
     found = (reader for opening, reader in _OPENINGS.items() if re.match(opening, start))
     return next(found, text.open_text)
-
-
-def open_sheet(path: Path, hints: Hints) -> Sheet:
-    """As the file has it. `arranging` turns and joins."""
-    path = readable(path)
-    return reader_for(path)(path, hints)

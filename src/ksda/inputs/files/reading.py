@@ -8,21 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ksda._utils.errors import InputError, NoLabelsError
 from ksda.core.representations.on_block import Block
 from ksda.inputs import cells, ids
 from ksda.inputs.dataset import Dataset, Remarks
-from ksda.inputs.encoding import Encoding
 from ksda.inputs.files import labels
 from ksda.inputs.files.arranging import open_for_model, open_labelled
 from ksda.inputs.files.roles import Labelling, Roles, asked_roles, find_labelling
 from ksda.inputs.matching import locate
+from ksda.inputs.numbers import Tally
 from ksda.inputs.scan import Scan
 from ksda.inputs.schema import FileOptions, Schema
-from ksda.inputs.sheet import Hints, listed, match_names
+from ksda.inputs.sheet import Hints, as_names, match_names
 
 
 def read(
@@ -35,9 +32,16 @@ def read(
     keep: Sequence[str] = (),
     categorical: Sequence[str] = (),
     metadata: str | os.PathLike[str] | None = None,
+    join_on: str | None = None,
     classes: Sequence[str] = (),
     drop_class: Sequence[str] = (),
-    **options: Any,
+    below_limit: str | None = None,
+    sheet: str | None = None,
+    header: int | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    transpose: bool | None = None,
 ) -> Dataset:
     """Read a file or a folder as the command line does. Its flags are the keywords.
 
@@ -54,11 +58,20 @@ def read(
         Columns to leave out, to use though they look like IDs, and to read as categories.
     metadata : path, optional
         A sample sheet, which is joined by the samples' IDs.
+    join_on : str, optional
+        The column of those IDs, if the reader cannot tell.
     classes, drop_class : str or list of str
         The classes to use, if not all, and those to leave out.
-    **options
-        `join_on`, `below_limit`, `sheet`, `header`, `delimiter`, `decimal`, `encoding` and
-        `transpose`, as the manual's page on data files describes them.
+    below_limit : {"half", "zero", "gap"}, optional
+        What a cell such as `<LOD` becomes. By default it is half the limit.
+    sheet : str, optional
+        The name of a workbook's sheet.
+    header : int, optional
+        The row of column names, counting from 1, or 0 if there is none.
+    delimiter, decimal, encoding : str, optional
+        What sets a text file's cells apart, its decimal mark and its encoding.
+    transpose : bool, optional
+        Whether each column is a sample. Like the options before it, this is found out by default.
 
     Returns
     -------
@@ -77,47 +90,29 @@ def read(
     >>> ksda.KSDA().fit(data.X, data.y).classes_.tolist()
     [0, 1, 2]
     """
-
-    def many(names: Any) -> list[str]:
-        return list(map(str, np.atleast_1d(np.asarray(names, dtype=object))))
-
-    if unknown := options.keys() - set(_OPTIONS):
-        raise TypeError(
-            f"read() has no keyword {unknown.pop()!r}. Its options are {listed(_OPTIONS)}."
-        )
-    sheet_path = None if metadata is None else Path(metadata)
-    hints = Hints(
-        metadata=sheet_path, classes=many(classes), drop_class=many(drop_class), **options
+    path, sheet_path = Path(path), None if metadata is None else Path(metadata)
+    target_name, groups, weights, sheet, join_on = (
+        None if name is None or name is False else str(name)
+        for name in (target, groups, weights, sheet, join_on)
     )
-    name, groups, weights = (
-        None if n is None or n is False else str(n) for n in (target, groups, weights)
+    hints = Hints(delimiter, decimal, encoding, header, sheet, transpose, sheet_path, join_on)
+    hints = replace(
+        hints, below_limit=below_limit, classes=as_names(classes), drop_class=as_names(drop_class)
     )
-    roles = Roles(name, groups, many(ignore), many(keep), many(categorical), weights=weights)
+    ignore, keep, categorical = map(as_names, (ignore, keep, categorical))
+    roles = Roles(target_name, groups, ignore, keep, categorical, weights=weights)
     try:
-        data = read_dataset(Path(path), replace(roles, has_labels=target is not False), hints)
+        data = read_dataset(path, replace(roles, has_labels=target is not False), hints)
     except NoLabelsError as error:
-        data = read_dataset(Path(path), replace(roles, has_labels=False), hints)
+        data = read_dataset(path, replace(roles, has_labels=False), hints)
         data.remarks.notes.append(f"read without labels. {str(error).removesuffix('.')}")
     remarks = data.remarks
     said = [*remarks.notes, *(f"left out {name} ({why})" for name, why in remarks.left_out.items())]
-    said += [f"left out {remarks.n_unlabelled:,} row(s) without a label"] * bool(
-        remarks.n_unlabelled
-    )
+    if remarks.n_unlabelled:
+        said.append(f"left out {remarks.n_unlabelled:,} row(s) without a label")
     if said:
         warnings.warn(f"{path}: {'; '.join(said)}.", stacklevel=2)
     return data
-
-
-_OPTIONS = (
-    "join_on",
-    "below_limit",
-    "sheet",
-    "header",
-    "delimiter",
-    "decimal",
-    "encoding",
-    "transpose",
-)
 
 
 def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Dataset:
@@ -126,11 +121,11 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
     sheet, roles = open_labelled(path, roles, hints)
     labelling, asked = find_labelling(sheet, roles), asked_roles(sheet, roles)
     scan = Scan(sheet, labelling.places | {p for p, role in asked.items() if role == "categorical"})
-    y, n_unlabelled, choice, target = None, 0, labels.Choice(), labelling.target
+    choice, target = labels.Choice(), labelling.target
     if target is not None:
-        choice = labels.Choice.asked(hints, cells.texts(scan.texts[target]), sheet)
-        y, n_unlabelled = _choose_rows(scan, target, choice)
-        labels.check_classes(y, sheet, target, is_named=roles.target is not None)
+        choice = labels.Choice.asked(hints, texts := cells.texts(scan.texts[target]), sheet)
+        scan.use_rows(labels.choose_rows(texts, choice, sheet.notes))
+        labels.check_classes(texts[scan.is_used], sheet, target, is_named=roles.target is not None)
 
     kinds, left_out = scan.kinds(asked, labelling.places)
     if not kinds:
@@ -141,8 +136,7 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
         )
     names = [sheet.names[place] for place in kinds]
     match_names(names, names, sheet.path)  # refuses several kept columns without a name
-    encoding = replace(Encoding.of(sheet, kinds, target), below_limit=hints.below_limit or "half")
-    encoding, features, tally = scan.learn(encoding)
+    encoding, features, tally = scan.learn(kinds, target, hints.below_limit or "half")
     options = FileOptions(
         target=None if target is None else sheet.names[target],
         groups=None if labelling.groups is None else sheet.names[labelling.groups],
@@ -154,13 +148,10 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
         picture=sheet.picture,
     )
     shape = sheet.picture or sheet.shape
-    is_whole = shape is not None and math.prod(shape) == encoding.n_numeric
-    schema = Schema(
-        encoding, (Block("auto", 0, shape),) if shape and is_whole else (), options=options
-    )
-    return _dataset(
-        scan, labelling, schema, features, y, left_out, Remarks({}, [], n_unlabelled, tally)
-    )
+    schema = Schema(encoding, options=options)
+    if shape and math.prod(shape) == encoding.n_numeric:  # else --ignore has broken the shape
+        schema = schema.with_block(Block("auto", 0, shape))
+    return _dataset(scan, labelling, schema, left_out, features, tally)
 
 
 def read_test_set(path: Path, schema: Schema, roles: Roles, hints: Hints) -> Dataset:
@@ -183,63 +174,41 @@ def read_test_set(path: Path, schema: Schema, roles: Roles, hints: Hints) -> Dat
             "Name the labels with --target, or give --metadata."
         )
     scan = Scan(sheet, labelling.places | set(places[encoding.n_numeric :]))
-    asked = labels.Choice.asked(hints, cells.texts(scan.texts[target]), sheet)
+    asked = labels.Choice.asked(hints, texts := cells.texts(scan.texts[target]), sheet)
     remembered = labels.Choice(options.kept_classes, options.dropped_classes + asked.dropped)
-    y, n_unlabelled = _choose_rows(scan, target, asked if asked.kept else remembered)
-    if not len(y):
+    scan.use_rows(labels.choose_rows(texts, asked if asked.kept else remembered, sheet.notes))
+    if not scan.is_used.any():
         raise InputError(f"{path} has no rows with a label to test on. See --target.")
-    others = sorted(
-        {place for place in scan.used if place < sheet.width} - {*places, *labelling.places}
-    )
+    others = sorted({p for p in scan.used if p < sheet.width} - {*places, *labelling.places})
     left_out = {p: why for p in others if (why := ids.id_reason(sheet, p, scan.used[p]))}
-    features, tally = scan.features(encoding, places)
     schema = replace(schema, options=replace(options, target=sheet.names[target]))
-    return _dataset(
-        scan, labelling, schema, features, y, left_out, Remarks({}, [], n_unlabelled, tally)
-    )
-
-
-def _choose_rows(scan: Scan, target: int, choice: labels.Choice) -> tuple[NDArray[Any], int]:
-    """Leave out the rows that have no label, or an unwanted one. Gives the rest's, and a count."""
-    texts = cells.texts(scan.texts[target])
-    is_used, n_unlabelled = labels.choose_rows(texts, choice, scan.sheet.notes)
-    scan.use_rows(is_used)
-    return texts[is_used], n_unlabelled
+    return _dataset(scan, labelling, schema, left_out, *scan.features(encoding, places))
 
 
 def _dataset(
-    scan: Scan,
-    labelling: Labelling,
-    schema: Schema,
-    features: Any,
-    y: NDArray[Any] | None,
-    left_out: dict[int, str],
-    remarks: Remarks,
+    scan: Scan, labelling: Labelling, schema: Schema, left_out: dict[int, str], X: Any, tally: Tally
 ) -> Dataset:
-    sheet, groups, weights = scan.sheet, labelling.groups, labelling.weights
-    if remarks.tally.below and schema.encoding.below_limit:
-        sheet.notes.append(f"read {remarks.tally.describe_below(schema.encoding.below_limit)}")
+    """Add to the features X all that the sheet says of its rows."""
+    sheet, (target, groups, weights) = scan.sheet, labelling
+    if tally.below and schema.encoding.below_limit:
+        sheet.notes.append(f"read {tally.describe_below(schema.encoding.below_limit)}")
     if weights is not None:
         sheet.notes.append(f"rows are weighted by {sheet.names[weights]!r}; see --weights")
-    remarks.notes.extend(dict.fromkeys(sheet.notes))
-    remarks.left_out.update({scan.name(place): why for place, why in left_out.items()})
+    reasons = {scan.name(place): why for place, why in left_out.items()}
+    n_unlabelled = 0 if target is None else labels.count_unlabelled(scan.texts[target])
 
     named = [place for place, role in sheet.declared.items() if role == "ID" and place in scan.used]
     named += [place for place, why in left_out.items() if ids.names_rows(why)]
+    # A column without a name is most likely a row number, so any other ID comes before it.
     named.sort(key=lambda place: place not in sheet.declared and not sheet.names[place])
-    described = [
-        *named,
-        *(p for p in left_out if p in scan.used),
-        *range(sheet.width, len(sheet.names)),
-    ]
-    origin = scan.origin(place for place in dict.fromkeys(described) if place != labelling.target)
+    others = [*(p for p in left_out if p in scan.used), *range(sheet.width, len(sheet.names))]
     return Dataset(
-        features,
+        X,
         schema,
-        origin,
-        None if y is None else labels.typed_labels(y),
+        scan.origin(place for place in dict.fromkeys(named + others) if place != target),
+        None if target is None else labels.read_labels(scan.used[target]),
         None if groups is None else labels.read_groups(scan.used[groups], groups, sheet),
         None if weights is None else labels.read_weights(scan.used[weights], weights, sheet),
-        tuple(dict.fromkeys(scan.name(place) for place in named if place != labelling.target)),
-        remarks,
+        tuple(dict.fromkeys(scan.name(place) for place in named if place != target)),
+        Remarks(reasons, list(dict.fromkeys(sheet.notes)), n_unlabelled, tally),
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ksda._utils.errors import InputError, NoLabelsError
 from ksda.inputs.ids import reason_by_name
@@ -27,8 +28,7 @@ class Roles:
     has_labels: bool = True
 
 
-@dataclass(frozen=True)
-class Labelling:
+class Labelling(NamedTuple):
     """The places of the columns that describe a row, and are no features."""
 
     target: int | None
@@ -37,7 +37,7 @@ class Labelling:
 
     @property
     def places(self) -> set[int]:
-        return {place for place in (self.target, self.groups, self.weights) if place is not None}
+        return {place for place in self if place is not None}
 
 
 def find_labelling(sheet: Sheet, roles: Roles) -> Labelling:
@@ -46,10 +46,8 @@ def find_labelling(sheet: Sheet, roles: Roles) -> Labelling:
             f"{sheet.path} has only one column. If its cells are set apart by something unusual, "
             "give --delimiter."
         )
-    group_name = roles.groups or (
-        roles.groups_if_present if roles.groups_if_present in sheet.names else None
-    )
-    groups = None if group_name is None else sheet.find(group_name, "--groups")
+    usual = roles.groups_if_present if roles.groups_if_present in sheet.names else None
+    groups = sheet.find(name, "--groups") if (name := roles.groups or usual) else None
     weights = next((place for place, role in sheet.declared.items() if role == "weight"), None)
     if roles.weights is not None:
         weights = sheet.find(roles.weights, "--weights")
@@ -91,10 +89,9 @@ def _usual_target(sheet: Sheet, taken: set[int | None]) -> int:
             f"{sheet.label_row!r}. Name that row, or else the labels' column, with --target; "
             "see also --transpose."
         )
-    lists_features = NAMES_FEATURES.fullmatch(sheet.names[0]) and not _LABELS.fullmatch(
-        sheet.names[-1]
-    )
-    if not free or lists_features or _LINEAGE.fullmatch(sheet.names[-1]):
+    first, last = sheet.names[0], sheet.names[-1]
+    lists_features = NAMES_FEATURES.fullmatch(first) and not _LABELS.fullmatch(last)
+    if not free or lists_features or _LINEAGE.fullmatch(last):
         raise InputError(
             f"{sheet.path} seems to have a sample in each column, and no labels. Give a file of "
             "sample IDs and labels with --metadata. If its rows are to be classified after all, "

@@ -24,16 +24,14 @@ Lines = Iterator[tuple[int, str]]
 def open_arff(path: Path, hints: Hints) -> Sheet:
     check_size(path, path.stat().st_size)
     with parsing(path, "ARFF"):
-        encoding = hints.encoding or dialect.find_encoding(path)
-        with dialect.open_as(path, encoding) as file:
+        with dialect.open_as(path, hints.encoding or dialect.find_encoding(path)) as file:
             stripped = enumerate(map(str.strip, file), start=1)
             lines = ((number, line) for number, line in stripped if line and line[0] != "%")
             names, kinds = _attributes(lines)
             rows = list(_rows(lines, kinds, path))
         frame = pd.DataFrame(rows, range(len(rows)), range(len(names)), dtype=object)
         frame = frame.mask(frame == "?", "")
-        columns = {place: _typed(frame[place], kind) for place, kind in enumerate(kinds)}
-        frame = pd.DataFrame(columns)
+        frame = pd.DataFrame({p: _typed(frame[p], kind) for p, kind in enumerate(kinds)})
     nominal = [place for place, kind in enumerate(kinds) if kind.startswith("{")]
     called_class = [place for place in nominal if names[place].lower() == "class"]
     dates = [place for place, kind in enumerate(kinds) if kind.lower().startswith("date")]
@@ -92,6 +90,6 @@ def _unquoted(word: str) -> str:
 
 def _typed(column: "pd.Series[str]", kind: str) -> "pd.Series[str] | pd.Series[float]":
     if kind.lower().startswith(_NUMERIC):
-        with suppress(ValueError):  # the cell is then named like any other that is no number
+        with suppress(ValueError):  # the column stays text, and its bad cell is reported later
             return pd.to_numeric(column.mask(column == "", np.nan))
     return column

@@ -65,7 +65,7 @@ def _sparse_matrix(path: Path, arrays: Arrays) -> Any:
     else:
         parts = (arrays["data"], arrays["indices"], arrays["indptr"])
         matrix = sparse.csr_array(parts, tuple(arrays["shape"]))
-    if hasattr(matrix, "check_format"):  # SciPy's loops trust the indices
+    if hasattr(matrix, "check_format"):  # a damaged index could crash SciPy
         matrix.check_format()
     matrix = sparse.csr_array(matrix)
     matrix.sum_duplicates()
@@ -145,7 +145,7 @@ def sheet_of_arrays(path: Path, arrays: Arrays, hints: Hints) -> Sheet:
 
 
 def _decoded(one_hot: NDArray[Any], shape: tuple[int, ...], where: str) -> NDArray[Any]:
-    """Each sample's class. MATLAB's networks have the samples in columns, here too."""
+    """Each sample's class, from one-hot labels. MATLAB often has a sample in each column."""
     for marks in (one_hot, one_hot.T):
         is_coded = len(marks) in shape and np.isin(marks, (-1, 0, 1)).all()
         if is_coded and ((marks == 1).sum(axis=1) == 1).all():

@@ -8,8 +8,6 @@ import shutil
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +22,7 @@ _OPENERS: dict[bytes, Any] = {
     rb"\xfd7zXZ": lzma.open,
 }
 _SUFFIXES = (".gz", ".gzip", ".bgz", ".bz2", ".xz", ".zip")
-_KIND = "a compressed file"
+_HIDDEN = re.compile(r"(^|/)(\.[^./]|__MACOSX)")
 
 
 class _Unpacked(type(Path())):  # type: ignore[misc]
@@ -46,11 +44,15 @@ def inner_name(path: Path) -> Path:
 
 def unpacked(path: Path) -> Path:
     """The path itself, unless it is compressed. The copy lasts as long as the result is held."""
-    with _opened(path) as (source, name):
-        if source is None:
-            return path
+    with path.open("rb") as file:
+        start = file.read(10)
+    opener = next((each for magic, each in _OPENERS.items() if re.match(magic, start)), None)
+    if isinstance(path, _Unpacked) or not (opener or path.suffix.lower() == ".zip"):
+        return path
+    with parsing(path, "a compressed file"), (opener or _open_only_member)(path) as source:
+        suffix = (inner_name(path) if opener else Path(source.name)).suffix
         folder = tempfile.mkdtemp(prefix="ksda-")
-        copy = _Unpacked(folder, "table" + re.sub(r"[^.\w]", "", Path(name).suffix[:20]))
+        copy = _Unpacked(folder, "table" + re.sub(r"[^.\w]", "", suffix[:20]))
         copy.original = path
         weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)
         with copy.open("wb") as file:
@@ -60,33 +62,16 @@ def unpacked(path: Path) -> Path:
     return copy
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, str]]:
-    with path.open("rb") as file:
-        start = file.read(10)
-    opener = next((each for magic, each in _OPENERS.items() if re.match(magic, start)), None)
-    if isinstance(path, _Unpacked) or not (opener or path.suffix.lower() == ".zip"):
-        yield None, ""
-    elif opener:
-        with parsing(path, _KIND), opener(path) as source:
-            yield source, inner_name(path).name
-    else:
-        with parsing(path, _KIND), zipfile.ZipFile(path) as archive:
-            member = _only_member(archive, path)
-            with archive.open(member) as source:
-                yield source, member.filename
-
-
-def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
-    members = [
-        member
-        for member in archive.infolist()
-        if not member.is_dir() and not re.search(r"(^|/)(\.[^./]|__MACOSX)", member.filename)
-    ]
-    if len(members) != 1:
-        names = listed([member.filename for member in members], 6)
-        raise InputError(f"{path} holds {len(members)} files ({names}), not one. Unpack it first.")
-    check_size(path, members[0].file_size, "unpacks to")
-    if members[0].compress_type not in (0, zipfile.ZIP_DEFLATED):  # others are inflated whole
-        raise InputError(f"{path} is compressed in an unusual way. Unpack it first.")
-    return members[0]
+def _open_only_member(path: Path) -> Any:
+    """The one file in a zip archive. It stays readable after the archive is closed."""
+    with zipfile.ZipFile(path) as archive:
+        files = [member for member in archive.infolist() if not member.is_dir()]
+        files = [member for member in files if not _HIDDEN.search(member.filename)]
+        if (count := len(files)) != 1:
+            names = listed([member.filename for member in files], 6)
+            raise InputError(f"{path} holds {count} files ({names}), not one. Unpack it first.")
+        check_size(path, files[0].file_size, "unpacks to")
+        # zipfile unpacks the other methods all at once, which would evade the limit on size.
+        if files[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError(f"{path} is compressed in an unusual way. Unpack it first.")
+        return archive.open(files[0])

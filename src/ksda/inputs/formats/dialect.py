@@ -65,7 +65,7 @@ def find_encoding(path: Path) -> str:
 
 
 def find_delimiter(lines: list[str]) -> str:
-    """The one that splits the most lines alike."""
+    """The delimiter that splits the most lines into the same number of cells."""
     lines = [line for line in lines if line.strip()][:50]
     if lines and lines[0].lower().startswith("sep=") and len(lines[0]) == 6:  # Excel's own hint
         return lines[0][4]
@@ -86,7 +86,7 @@ def find_delimiter(lines: list[str]) -> str:
 
 
 def records(lines: Iterator[str], delimiter: str) -> Iterator[str]:
-    """Each row's text, unsplit, which is far quicker. A quoted cell may run over several lines."""
+    """Each row's text, not split into cells, since that is slow. A row may span several lines."""
 
     def running_on(taken: list[str]) -> Iterator[str]:
         yield taken[0]

@@ -31,7 +31,9 @@ def open_geo(path: Path, hints: Hints) -> Sheet:
         ) from None
     ids = next(sheet.blocks((), True))[0]
     samples = samples.drop_duplicates(_ACCESSION).set_index(_ACCESSION).reindex(ids)
-    notes = [note for note in sheet.notes if "below the table" not in note]  # its closing line
+    notes = [
+        note for note in sheet.notes if "below the table" not in note
+    ]  # that is GEO's end mark
     varied = [name for name in samples if name not in _LINES and samples[name].nunique() > 1]
     target = varied[0] if len(varied) == 1 else None
     return replace(sheet, notes=notes).with_extras(samples, str(target) if target else None)
@@ -56,7 +58,7 @@ def read_samples(path: Path, hints: Hints) -> tuple[pd.DataFrame, int]:
 
 
 def _note_line(name: str, cells: list[str], columns: dict[str, dict[int, str]]) -> None:
-    """Cell by cell, since a sample that lacks a characteristic has its others shifted up."""
+    """Each cell names its own characteristic. A line can mix several, if some sample lacks one."""
     for place, cell in enumerate(cells):
         key, colon, value = cell.partition(":")
         if name.startswith("characteristics") and colon:

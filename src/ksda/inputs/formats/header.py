@@ -11,10 +11,13 @@ Grid = list[list[str]]
 
 
 def is_header(top: list[str], body: Grid, hints: Hints) -> bool:
+    """Whether the `top` row holds names, judged by how its cells differ from those below."""
     expected = set(map(name_key, hints.expected_names or ()))
     if expected and 2 * len(expected & set(map(name_key, top))) > len(expected):
         return True
     places = sorted({*range(len(top))[:_COLUMNS_LOOKED_AT], *range(len(top))[-5:]})
+    # Counts of the top cells that are words over numbers, words that occur again below, words that
+    # do not, and words that do not although their column has very few different values.
     words = repeats = news = strangers = 0
     values = []
     for place in places:
@@ -23,7 +26,7 @@ def is_header(top: list[str], body: Grid, hints: Hints) -> bool:
         if not cell or (is_absent(cell) and below):
             continue
         if is_number(cell):
-            values.append(number(cell, ".") or number(cell, ",") or 0.0)
+            values.append(_value(cell))
         elif 2 * sum(map(is_number, below[:20])) >= len(below[:20]):
             words += bool(below) or not expected
         elif cell in below:
@@ -48,19 +51,21 @@ def is_header(top: list[str], body: Grid, hints: Hints) -> bool:
     return not repeats and ((in_order and news > 0) or has_stranger or is_regular)
 
 
+def _value(cell: str) -> float:
+    return number(cell, ".") or number(cell, ",") or 0.0
+
+
 def _all_in_order(body: Grid, places: list[int]) -> bool:
     """Whether the next row rises or falls steadily too, as smooth measurements can."""
     if not body:
         return True
     cells = [body[0][place] for place in places if place < len(body[0])]
-    steps = np.diff(
-        [number(cell, ".") or number(cell, ",") or 0.0 for cell in cells if is_number(cell)]
-    )
+    steps = np.diff([_value(cell) for cell in cells if is_number(cell)])
     return bool(len(steps) and steps[0] and np.allclose(steps, steps[0], rtol=0.02))
 
 
 def is_units_row(body: Grid) -> bool:
-    """Words, or nothing but dashes, over several columns of numbers, and no number among them."""
+    """Whether the first row has no number, but words or dashes over several columns of numbers."""
     if len(body) < 2 or any(map(is_number, body[0])):
         return False
     pairs = zip(body[0], body[1], strict=False)
@@ -71,7 +76,7 @@ def is_units_row(body: Grid) -> bool:
 
 
 def names_samples(top: list[str]) -> bool:
-    """For a table with a sample in each column, whose IDs may be numbers."""
+    """Whether the top row holds the IDs of samples in columns, although those may be numbers."""
     are_numbered = all(map(str.isdecimal, top[1:])) and len(set(top[1:])) == len(top) - 1
     return not top[0] or (are_numbered and not top[0].isdecimal())
 

@@ -14,7 +14,8 @@ from ksda.inputs.guards import check_size, parsing, require
 from ksda.inputs.sheet import BLOCK_CELLS, Hints, Picture, Sheet, numbered
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
-# Pillow goes by content, and hands some other formats to outside programs.
+# Pillow picks a format by content and not by suffix, and runs outside programs for some. So only
+# these are allowed.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _MOST_PIXELS = 64 * 64
 _ORIENTATION, _BITS_A_SAMPLE = 274, 258  # TIFF's and Exif's tags
@@ -28,9 +29,8 @@ def open_images(path: Path, hints: Hints) -> Sheet:
         raise InputError(f"{path} is a folder with no images ({', '.join(SUFFIXES)}) in it.")
     picture = hints.picture or _usual_picture(files)
     width = int(np.prod(picture))
-    notes = [
-        f"images at {picture[1]}x{picture[0]} pixels, in {'grey' if picture[2] == 1 else 'colour'}"
-    ]
+    tone = "grey" if picture[2] == 1 else "colour"
+    notes = [f"images at {picture[1]}x{picture[0]} pixels, in {tone}"]
     if len(files) < len(found):
         notes.append(f"skipped {len(found) - len(files)} file(s) of other kinds")
 
@@ -114,9 +114,8 @@ def _pixels(file: Path, picture: Picture) -> Floats:
         _check_whole(opened, file)
         upright = operations.exif_transpose(opened)
         if upright.has_transparency_data and upright.mode[0] not in "IF":
-            upright = image.alpha_composite(
-                image.new("RGBA", upright.size, "white"), upright.convert("RGBA")
-            )
+            white = image.new("RGBA", upright.size, "white")
+            upright = image.alpha_composite(white, upright.convert("RGBA"))
         # Converting a deep image to bytes would clip it.
         brightest = {"I": 65535, "F": 1}.get(upright.mode[0], 255)
         mode = "F" if brightest != 255 else "L" if channels == 1 else "RGB"

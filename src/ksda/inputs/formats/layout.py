@@ -1,40 +1,39 @@
 """Finding the table in a grid of cells: past any title, with or without a header."""
 
-from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from ksda._utils.errors import InputError
 from ksda.inputs.cells import is_number
 from ksda.inputs.formats.header import Grid, is_header, is_label_row, is_units_row, names_samples
 from ksda.inputs.formats.orange import orange_header
 from ksda.inputs.guards import MOST_COLUMNS
-from ksda.inputs.sheet import Hints, numbered
+from ksda.inputs.sheet import Hints, Sheet, numbered
 
 HEAD_ROWS = 200
 _LONGEST_TITLE = 8  # rows, above a header of Orange's
 
 
-@dataclass(frozen=True)
-class Layout:
-    """`start` counts the rows before the data, and `indent` the empty columns to its left.
+class Layout(NamedTuple):
+    """Where a table lies in its grid. The `sheet` has its names and notes, but no rows yet."""
 
-    The other fields are a `Sheet`'s.
-    """
+    sheet: Sheet
+    start: int  # the rows above the data
+    indent: int  # the empty columns to its left
 
-    names: list[str]
-    has_header: bool
-    start: int
-    indent: int
-    notes: list[str]
-    declared: dict[int, str] = field(default_factory=dict)
-    usual_target: str | None = None
-    label_row: str | None = None
+    @property
+    def stop(self) -> int:
+        return self.indent + self.sheet.width
 
 
 def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool = False) -> Layout:
-    """`head` holds the first rows, as stripped text. A comma as delimiter `may_split_numbers`."""
+    """`head` holds the first rows, as stripped text.
+
+    `may_split_numbers` says that the delimiter is a comma, so that rows which are longer than the
+    header could be due to decimal commas.
+    """
     filled = [place for place, row in enumerate(head) if any(row)]
     if not filled:
         raise InputError(f"{path} is empty.")
@@ -42,17 +41,15 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
         raise InputError(f"--header: {path} has no row {hints.header} near its top.")
     for above in range(min(len(filled), _LONGEST_TITLE) if hints.header != 0 else 0):
         if orange := orange_header([head[place] for place in filled[above:][:3]], path):
-            names, n_rows, declared, target = orange
-            start = filled[above + n_rows - 1] + 1
-            return Layout(names, True, start, 0, _skipped(above), declared, target)
+            sheet, n_rows = orange
+            sheet.notes.extend(_skipped(above))
+            return Layout(sheet, filled[above + n_rows - 1] + 1, 0)
     first = hints.header - 1 if hints.header else _first_of_table(head, filled, hints)
     body = [head[place] for place in filled if place > first]
     if hints.header is None and not hints.transpose and _holds_families(head[first], body):
         first, body = filled[filled.index(first) + 1], body[1:]
     top = _top_row(head, first, body, may_split_numbers)
-    width = _extent(top)
-    if body:
-        width = max(width, int(median(map(_extent, body))))
+    width = max(_extent(top), int(median(map(_extent, body))) if body else 0)
     if hints.header is None:
         has_header = is_header(top, body, hints) or bool(hints.transpose and names_samples(top))
     else:
@@ -66,11 +63,8 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
             f"{path}, row {first + 1}: the header has {len(top)} names, but the rows have {width} "
             "cells. Check --header and --delimiter, and quote any decimal commas."
         )
-    indent = (
-        min(next(i for i, cell in enumerate(row) if cell) for row in (top, *body) if any(row))
-        if any(top)
-        else 0
-    )
+    indents = (next(i for i, cell in enumerate(row) if cell) for row in (top, *body) if any(row))
+    indent = min(indents) if any(top) else 0
     names = top[indent:width] if has_header else numbered(width - indent)
     n_skipped = sum(place < first for place in filled)
     notes = _skipped(n_skipped)
@@ -81,7 +75,7 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
         start = filled[n_skipped + 1] + 1
         notes.append(f"skipped row {start}, which holds units")
         label_row = body[0][indent] if is_label_row(body[0][indent:width] or [""]) else None
-    return Layout(names, has_header, start, indent, notes, label_row=label_row)
+    return Layout(Sheet(path, names, has_header, notes=notes, label_row=label_row), start, indent)
 
 
 def _skipped(n_rows: int) -> list[str]:
@@ -96,7 +90,7 @@ def _top_row(head: Grid, first: int, body: Grid, may_split_numbers: bool) -> lis
     # In a header of two rows, a column that belongs to no family may be named in the upper one.
     if len(above) == len(top) and _extent(above) > 2 and above.count("") < len(above) - 1:
         top = [name or upper for name, upper in zip(top, above, strict=True)]
-    # R leaves out the name of its first column.
+    # R's header is one cell short, because its first column, of row names, has no name.
     is_one_short = all(len(row) > len(top) for row in body) and (
         bool(body) and median(map(_extent, body)) == max(map(_extent, body)) == len(top) + 1
     )
@@ -104,7 +98,7 @@ def _top_row(head: Grid, first: int, body: Grid, may_split_numbers: bool) -> lis
 
 
 def _holds_families(top: list[str], body: Grid) -> bool:
-    """Whether the words below tell the columns apart better than the top row does."""
+    """Whether the top row only names families of columns, whose own names are in the next."""
     if len(body) < 2:
         return False
     pairs = zip_longest(top, body[0], body[1], fillvalue="")
@@ -114,10 +108,12 @@ def _holds_families(top: list[str], body: Grid) -> bool:
 
 
 def _extent(row: list[str]) -> int:
+    """The row's length without the empty cells at its end."""
     return next((place for place in range(len(row), 0, -1) if row[place - 1]), 0)
 
 
 def _names_rows(body: Grid, may_split_numbers: bool) -> bool:
+    """Whether the first column holds a name or a number for each row."""
     firsts = [row[0] for row in body]
     are_whole = all(map(str.isdecimal, firsts))
     counts_up = are_whole and all(int(a[:18]) + 1 == int(b[:18]) for a, b in pairwise(firsts))

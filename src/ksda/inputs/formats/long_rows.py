@@ -1,6 +1,7 @@
-"""Parsing rows of many numbers as one long column, which gives a matrix at once.
+"""A fast parser for wide tables that are to be turned.
 
-pandas makes an array of every column, and a table that is to be turned needs its rows.
+pandas makes a separate array for each column, which is slow for thousands of them. So here every
+cell goes on a line of its own. pandas parses that single column, which is then reshaped.
 """
 
 import io
@@ -15,7 +16,7 @@ import pandas as pd
 from ksda.inputs.formats.dialect import split_rows
 
 _NARROWEST = 200
-_BATCH_CELLS = 2**19  # 4 MiB, from which NumPy asks for huge pages
+_BATCH_CELLS = 2**19  # 4 MiB of floats, the size at which NumPy starts to use huge memory pages
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,9 @@ class LongRows:
         rows = [row for row in map(self._split, batch.values()) if row is not None]
         if len(rows) < len(batch):
             return None
-        text = "\n".join(["cell", *(middle for middle, _ in rows), ""]).replace(
-            self.delimiter, "\n"
-        )
-        options["skipinitialspace"] = " " in text  # it costs a third more
+        text = "\n".join(["cell", *(middle for middle, _ in rows), ""])
+        text = text.replace(self.delimiter, "\n")
+        options["skipinitialspace"] = " " in text  # skipping spaces takes a third longer
         cells = pd.read_csv(io.BytesIO(text.encode()), sep=self.delimiter, **options)["cell"]
         values = cells.to_numpy(np.float64 if cells.dtype.kind in "biuf" else object)
         around = pd.DataFrame([typed for _, typed in rows], dtype=object)

@@ -17,18 +17,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.errors import InputError
-from ksda.inputs.cells import as_text
 from ksda.inputs.guards import check_size, parsing
 
 _KIND = "a MATLAB file"
-UNREADABLE = "objects of MATLAB's own"  # among the arrays' names, if the file holds any
+UNREADABLE = "objects of MATLAB's own"  # the name of a dummy array, which shows that there were any
 
 
 def read_matlab(path: Path) -> dict[str, NDArray[Any]]:
     check_size(path, path.stat().st_size)
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, path], capture_output=True, check=False
-    )
+    command = [sys.executable, "-P", "-m", __name__, os.fspath(path)]
+    done = subprocess.run(command, capture_output=True, check=False)
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().splitlines()
         reason = said[-1] if said else f"{path} cannot be read as {_KIND}: it is damaged."
@@ -54,9 +52,11 @@ def _load(path: Path) -> dict[str, Any]:
                 continue
             array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
             if array.dtype == object and array.size in array.shape:  # a cell array of labels
+                from ksda.inputs.cells import as_text  # it imports pandas, which is slow to start
+
                 array = np.array(["".join(map(as_text, np.ravel(cell))) for cell in array.ravel()])
             if array.dtype.kind in "biufU" and not name.startswith("__"):
-                arrays[f"_{name}"] = array  # clear of np.savez's own arguments
+                arrays[f"_{name}"] = array  # the prefix avoids np.savez's own argument names
     return arrays
 
 

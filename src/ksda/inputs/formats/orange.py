@@ -6,6 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ksda.inputs.formats.header import Grid
+from ksda.inputs.sheet import Sheet
 
 _TYPE_WORDS = {"continuous", "numeric", "discrete", "string", "text", "time"}
 _TYPES = _TYPE_WORDS | {"", "c", "n", "d", "s", "t"}
@@ -13,22 +14,19 @@ _ROLE_WORDS = {"class", "meta", "ignore", "weight"}
 _ROLES = _ROLE_WORDS | {"c", "m", "i", "w"}
 _PREFIX = re.compile(r"(?=[^#])([cmiw]?)([CDST]?)([cmiw]?)#(.+)")
 
-# The names, the number of rows that they take, what is declared of columns, and the target.
-Header = tuple[list[str], int, dict[int, str], str | None]
 
+def orange_header(head: Grid, path: Path) -> tuple[Sheet, int] | None:
+    """The columns that such a header declares, and how many rows it takes.
 
-def orange_header(head: Grid, path: Path) -> Header | None:
-    """`head` holds three rows that are not empty, as that of the roles may be."""
-    if (
-        len(head) > 1
-        and len(head[0]) >= len(head[1])
-        and (n_rows := _count_rows(*head[1:], path=path))
-    ):
+    `head` holds up to three rows. Empty rows are not among them, though the roles' row may be one.
+    """
+    could_be_types = len(head) > 1 and len(head[0]) >= len(head[1])
+    if could_be_types and (n_rows := _count_rows(*head[1:], path=path)):
         columns = [
             (name, "d" if " " in kind else kind[:1], {role[0] for role in _roles(flags)})
             for name, kind, flags in zip_longest(*[*head[:n_rows], []][:3], fillvalue="")
         ]
-        return _header(columns[: len(head[0])], n_rows)
+        return _sheet(path, columns[: len(head[0])]), n_rows
     matches = [_PREFIX.fullmatch(name) for name in head[0]]
     if not any(match and match[2] and (match[1] or match[3]) for match in matches):
         return None
@@ -36,7 +34,7 @@ def orange_header(head: Grid, path: Path) -> Header | None:
         (match[4], match[2].lower(), {match[1], match[3]}) if match else (name, "", set())
         for name, match in zip(head[0], matches, strict=True)
     ]
-    return _header(columns, 1)
+    return _sheet(path, columns), 1
 
 
 def _roles(flags: str) -> set[str]:
@@ -44,7 +42,8 @@ def _roles(flags: str) -> set[str]:
 
 
 def _count_rows(kinds: list[str], flags: Sequence[str] = (), *, path: Path) -> int:
-    """A type can also be a list of the categories, with spaces between them."""
+    """How many rows the header takes, or 0 if these rows are not Orange's types and roles."""
+    # A type can also be a list of the categories, with spaces between them.
     if not all(kind in _TYPES or " " in kind for kind in kinds):
         return 0
     roles = set().union(*map(_roles, flags))
@@ -54,7 +53,8 @@ def _count_rows(kinds: list[str], flags: Sequence[str] = (), *, path: Path) -> i
     return 3 if flags and (is_spelled_out or path.suffix.lower() == ".tab") else 0
 
 
-def _header(columns: list[tuple[str, str, set[str]]], n_rows: int) -> Header:
+def _sheet(path: Path, columns: list[tuple[str, str, set[str]]]) -> Sheet:
+    """Each column has a name, the first letter of its type, and those of its roles."""
     declared, targets = {}, [name for name, _, roles in columns if "c" in roles]
     for place, (name, kind, roles) in enumerate(columns):
         if "w" in roles:
@@ -65,4 +65,5 @@ def _header(columns: list[tuple[str, str, set[str]]], n_rows: int) -> Header:
             declared[place] = "meta"
         elif kind == "d":
             declared[place] = "categorical"
-    return [name for name, _, _ in columns], n_rows, declared, next(iter(targets), None)
+    names = [name for name, _, _ in columns]
+    return Sheet(path, names, True, usual_target=next(iter(targets), None), declared=declared)

@@ -26,9 +26,8 @@ def open_svmlight(path: Path, hints: Hints) -> Sheet:
     matrix.resize((matrix.shape[0], width or matrix.shape[1]))
     if matrix.nnz < n_values:
         notes.append(f"left out {n_values - matrix.nnz} value(s) at indices that the model lacks")
-    arrays = {"X": sparse.csr_array(matrix), "label": labels} | (
-        {"qid": queries} if len(queries) else {}
-    )
+    # If the file has no query IDs, that vector is empty, and so is passed over.
+    arrays = {"X": sparse.csr_array(matrix), "label": labels, "qid": queries}
     sheet = sheet_of_arrays(path, arrays, replace(hints, transpose=False))
     names = [*map(str, range(first, first + sheet.width)), *sheet.names[sheet.width :]]
     return replace(sheet, names=names, notes=notes, first_index=first)

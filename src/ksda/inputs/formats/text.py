@@ -32,29 +32,18 @@ def open_text(path: Path, hints: Hints, n_skipped: int = 0) -> Sheet:
     is_quoted = all(line.startswith('"') for line in lines[-3:])
     layout = find_layout(head, path, hints, may_split_numbers=delimiter == "," and not is_quoted)
     body = head[layout.start :]
-    room = max([layout.indent + len(layout.names), *map(len, body)]) + 1
-    first_line = ends[min(layout.start, len(head))]
-    table = TextTable(
-        path, encoding, delimiter, None, layout, first_line, room, bool(hints.transpose)
-    )
+    room = max([layout.stop, *map(len, body)]) + 1
+    first_line, is_turned = ends[min(layout.start, len(head))], bool(hints.transpose)
+    table = TextTable(path, encoding, delimiter, None, layout, first_line, room, is_turned)
     decimal = hints.decimal or table.find_decimal(list(islice(chain.from_iterable(body), 1000)))
     table = replace(table, decimal=decimal or (hints.usual_decimal if delimiter != "," else None))
-    return Sheet(
-        path,
-        layout.names,
-        layout.has_header,
-        table.blocks,
-        usual_target=layout.usual_target,
-        decimal=table.decimal,
-        notes=layout.notes,
-        declared=_long_codes(body, layout) | layout.declared,
-        label_row=layout.label_row,
-        typed_rows=table.typed_rows,
-    )
+    sheet = replace(layout.sheet, declared=_long_codes(body, layout) | layout.sheet.declared)
+    return replace(sheet, blocks=table.blocks, decimal=table.decimal, typed_rows=table.typed_rows)
 
 
 def _long_codes(body: list[list[str]], layout: Layout) -> dict[int, str]:
-    rows = [row[layout.indent :][: len(layout.names)] for row in body]
+    """Columns of such long numbers are IDs, and must stay text."""
+    rows = [row[layout.indent : layout.stop] for row in body]
     places = {p for row in rows[:5] for p, cell in enumerate(row) if _LONG_CODE.fullmatch(cell)}
     columns = {p: [row[p] for row in rows if p < len(row) and row[p]] for p in sorted(places)}
     return {p: "ID" for p, cells in columns.items() if all(map(_LONG_CODE.fullmatch, cells))}

@@ -32,7 +32,9 @@ class TextTable:
     decimal: str | None
     layout: Layout
     first_line: int
-    room: int  # pandas can drop surplus cells silently, so it gets a spare column to show them in
+    # The columns that pandas is told to expect. It can drop a row's surplus cells silently, so it
+    # gets one more than the table has, in which they show up.
+    room: int
     is_turned: bool
 
     def blocks(self, as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
@@ -40,26 +42,20 @@ class TextTable:
             check_size(self.path, self.path.stat().st_size)
         has_checked = False
         frames = self._turned_frames(as_typed) if self.is_turned else self._frames(as_typed, whole)
-        for frame in without_margins(frames, self.layout.notes):
+        for frame in without_margins(frames, self.layout.sheet.notes):
             # pandas pads a short row, whose cells may all be in the wrong columns.
             if not has_checked and are_empty(frame.iloc[:, -1]).any():
                 self._check_lengths()
                 has_checked = True
             yield frame
 
-    def typed_rows(
-        self, is_wanted: Callable[[int, str], bool], most: int | None = None
-    ) -> dict[int, list[str]]:
-        indent, width, found = self.layout.indent, len(self.layout.names), {}
+    def typed_rows(self, is_wanted: Callable[[int, str], bool]) -> Iterator[tuple[int, list[str]]]:
         for number, record in self._records():
             if is_wanted(number, self._name_of(record[:200])):
-                found[number] = (self._cells(record)[indent:] + [""] * width)[:width]
-                if len(found) == most:
-                    break
-        return found
+                yield number, self._padded_cells(record)
 
     def find_decimal(self, cells: list[str]) -> str | None:
-        """Where the first cells are all like 1.234, a comma further down may settle it."""
+        """The decimal mark. Cells like 1.234 fit either, so later rows are searched for a comma."""
         mark = decimal_mark(cells)
         if mark or not any("." in cell and is_number(cell) for cell in cells):
             return mark
@@ -76,12 +72,12 @@ class TextTable:
                 raise InputError(f"{self.path} cannot be read as {KIND}: {error}.") from None
 
     def _name_of(self, record: str) -> str:
-        """Its first cell that is not empty, nor an unnamed index before a word."""
+        """A row's name is its first filled cell, or its second if the first is only an index."""
         name = as_text(record.partition(self.delimiter)[0])
         if name[:1].isalpha() and self.delimiter != " ":
             return name
         name, second, *_ = *filter(None, self._cells(record)), "", ""
-        is_index = name.isdecimal() and not any(self.layout.names[:1])
+        is_index = name.isdecimal() and not any(self.layout.sheet.names[:1])
         return second if is_index and not (is_number(second) or is_absent(second)) else name
 
     def _cells(self, record: str) -> list[str]:
@@ -90,23 +86,26 @@ class TextTable:
         except csv.Error as error:
             raise InputError(f"{self.path} cannot be read as {KIND}: {error}.") from None
 
+    def _padded_cells(self, record: str) -> list[str]:
+        stop = self.layout.stop
+        return (self._cells(record) + [""] * stop)[self.layout.indent : stop]
+
     @property
     def _options(self) -> dict[str, Any]:
         return {
             "decimal": "," if self.decimal == "," != self.delimiter else ".",
             "keep_default_na": False,
-            # Turned, every row of text is fetched again as typed, so no word is lost as a gap.
+            # A class may be called NA, so only an empty cell is a gap. A table that is to be turned
+            # can afford more, because its rows of text are fetched again as typed.
             "na_values": _USUAL_GAPS if self.is_turned else [""],
             "skip_blank_lines": False,
             "skipinitialspace": True,
         }
 
     def _turned_frames(self, as_typed: Collection[int]) -> Iterator[pd.DataFrame]:
-        width = len(self.layout.names)
         first = [record for _, record in islice(self._records(), 9)]
-        if self.layout.indent or not (
-            parser := LongRows.of(self.delimiter, width, as_typed, first)
-        ):
+        parser = LongRows.of(self.delimiter, self.layout.sheet.width, as_typed, first)
+        if self.layout.indent or not parser:
             yield from self._frames(as_typed, False)
             return
         for batch in parser.batches(self._records()):
@@ -114,19 +113,18 @@ class TextTable:
                 frame = parser.frame(batch, **self._options)
             if frame is None:
                 self._check_lengths(batch.items())
-                rows = [(self._cells(row) + [""] * width)[:width] for row in batch.values()]
+                rows = list(map(self._padded_cells, batch.values()))
                 self._check_quotes(frame := pd.DataFrame(rows, list(batch), dtype=object))
             yield frame
 
     def _frames(self, as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
-        indent, stop = self.layout.indent, self.layout.indent + len(self.layout.names)
+        indent, stop = self.layout.indent, self.layout.stop
         with dialect.open_as(self.path, self.encoding) as file:
             for _ in range(self.first_line):
                 file.readline()
             # A first row of full width tells pandas how many columns to expect.
-            source: Any = _Prefixed(
-                self.delimiter.join(f"c{i}" for i in range(self.room)) + "\n", file
-            )
+            header = self.delimiter.join(f"c{i}" for i in range(self.room))
+            source: Any = _Prefixed(header + "\n", file)
             with parsing(self.path, KIND):
                 chunks = pd.read_csv(
                     source,
@@ -138,10 +136,8 @@ class TextTable:
                     iterator=True,
                     **self._options,
                 )
-            n_rows = self.layout.start
-            while (
-                frame := self._next(chunks, None if whole else BLOCK_CELLS // self.room + 1)
-            ) is not None:
+            n_rows, step = self.layout.start, None if whole else BLOCK_CELLS // self.room + 1
+            while (frame := self._next(chunks, step)) is not None:
                 if self.room > _WIDE:
                     frame = frame.copy()  # joins the columns into blocks, which slice far faster
                 frame.index = pd.RangeIndex(n_rows + 1, n_rows + 1 + len(frame))
@@ -181,7 +177,7 @@ class TextTable:
                     )
 
     def _holds_rows(self, cell: str, place: int, frame: pd.DataFrame) -> bool:
-        """Whether its lines would make rows of the table, with numbers in the right places."""
+        """Whether a cell's lines would make rows of the table, with numbers where they belong."""
         rows = [line.split(self.delimiter) for line in cell.split("\n")]
         rows = [[""] * place + rows[0], *(row[self.layout.indent :] for row in rows[1:])]
         if sum(map(len, rows)) - len(rows) - place < frame.shape[1] - 1:
@@ -193,7 +189,7 @@ class TextTable:
         return is_whole and 10 * n_words <= len(among_numbers)
 
     def _check_lengths(self, some: Iterable[tuple[int, str]] = ()) -> None:
-        width, delimiter = self.layout.indent + len(self.layout.names), self.delimiter
+        width, delimiter = self.layout.stop, self.delimiter
         for number, record in some or self._records():
             is_plain = delimiter != " " and '"' not in record.partition(delimiter)[2]
             if is_plain and record.count(delimiter) == width - 1:

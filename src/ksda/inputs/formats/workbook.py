@@ -1,13 +1,13 @@
 """Excel and OpenDocument workbooks."""
 
-from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ksda._utils.errors import InputError
-from ksda.inputs.cells import are_empty, as_text, decimal_mark, texts
+from ksda.inputs.cells import are_empty, as_text, decimal_mark
 from ksda.inputs.formats.layout import HEAD_ROWS, find_layout
 from ksda.inputs.formats.margins import without_margins
 from ksda.inputs.formats.workbook_xml import check_extent, inspect_sheet
@@ -24,41 +24,28 @@ def open_workbook(path: Path, hints: Hints) -> Sheet:
         name = _choose_sheet(book, path, hints.sheet)
         grid = _grid(book.get_sheet_by_name(name), inspect_sheet(path, name), bool(hints.transpose))
     head = [[as_text(cell) for cell in row] for row in grid[:HEAD_ROWS]]
-    layout = find_layout(head, path, hints)
+    sheet, start, indent = layout = find_layout(head, path, hints)
     if len(book.sheet_names) > 1:
-        layout.notes.insert(0, f"sheet {name!r} of {len(book.sheet_names)}; see --sheet")
-    stop = layout.indent + len(layout.names)
-    body = grid[layout.start :]
-    frame = pd.DataFrame(
-        body, range(layout.start + 1, len(grid) + 1), range(len(grid[0])), dtype=object
-    )
-    if any(
-        (texts(frame[place]) != "").any()
-        for place in (*range(layout.indent), *range(stop, len(grid[0])))
-    ):
-        layout.notes.append("skipped cells beside the table")
-    frame = frame.iloc[:, layout.indent : stop].set_axis(range(len(layout.names)), axis=1)
+        sheet.notes.insert(0, f"sheet {name!r} of {len(book.sheet_names)}; see --sheet")
+    body, places = grid[start:], range(len(grid[0]))
+    frame = pd.DataFrame(body, range(start + 1, len(grid) + 1), places, dtype=object)
+    if not all(are_empty(frame[p]).all() for p in (*places[:indent], *places[layout.stop :])):
+        sheet.notes.append("skipped cells beside the table")
+    frame = frame.iloc[:, indent : layout.stop].set_axis(range(sheet.width), axis=1)
     words = (cell for row in body[:HEAD_ROWS] for cell in row if isinstance(cell, str))
-
-    def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
-        return without_margins([frame], layout.notes)
-
-    decimal = hints.decimal or decimal_mark(words)
-    return Sheet(
-        path,
-        layout.names,
-        layout.has_header,
-        blocks,
-        usual_target=layout.usual_target or _last_before_remarks(layout.names, frame),
-        decimal=decimal,
-        notes=layout.notes,
-        declared=layout.declared,
-        label_row=layout.label_row,
+    return replace(
+        sheet,
+        blocks=lambda *_: without_margins([frame], sheet.notes),
+        usual_target=sheet.usual_target or _last_before_remarks(sheet.names, frame),
+        decimal=hints.decimal or decimal_mark(words),
     )
 
 
 def _last_before_remarks(names: list[str], frame: pd.DataFrame) -> str | None:
-    """The name before an unnamed column from which on nothing lies below the header."""
+    """The table's true last column, if a remark stands further right in the header's row.
+
+    Such a remark is set off by a column without a name, and has no cells below it.
+    """
     stop = len(names)
     while stop and are_empty(frame[stop - 1]).all():
         stop -= 1
@@ -88,7 +75,7 @@ def _grid(sheet: Any, more_merged: list[Any], is_turned: bool) -> list[list[Any]
         if left == right:
             for row in grid[top + 1 : bottom + 1]:
                 row[left] = grid[top][left]
-        elif is_turned and top == bottom and any(grid[top][:left]):  # a title has no name before it
+        elif is_turned and top == bottom and any(grid[top][:left]):  # else it is a title
             row = grid[top]
             row[left : right + 1] = [row[left]] * len(row[left : right + 1])
     return grid

@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,7 +17,7 @@ _UNSAVED = re.compile(
 )
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
-Corner = tuple[int, int]
+Merged = tuple[tuple[int, int], tuple[int, int]]  # the top left and the bottom right cell
 
 
 def check_extent(path: Path) -> None:
@@ -39,7 +40,7 @@ def check_extent(path: Path) -> None:
                     )
 
 
-def inspect_sheet(path: Path, name: str) -> list[tuple[Corner, Corner]]:
+def inspect_sheet(path: Path, name: str) -> list[Merged]:
     """Refuses formulas that have no saved value. Gives the merged ranges, if it is an .ods."""
     if not zipfile.is_zipfile(path):
         return []
@@ -61,7 +62,7 @@ def _unsaved(path: Path, where: str) -> InputError:
 
 
 def _chunks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
-    """They overlap, so that no cell is only seen in halves."""
+    """The file in pieces. They overlap, so that every cell is whole in at least one."""
     tail = b""
     with archive.open(name) as member:
         while chunk := member.read(2**22):
@@ -70,9 +71,7 @@ def _chunks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
 
 
 def _column_number(letters: bytes) -> int:
-    return sum(
-        (letter - ord("A") + 1) * int(26**power) for power, letter in enumerate(letters[::-1])
-    )
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
 
 
 def _xlsx_members(archive: zipfile.ZipFile, name: str) -> list[str]:
@@ -86,9 +85,7 @@ def _xlsx_members(archive: zipfile.ZipFile, name: str) -> list[str]:
     return [member for member in archive.namelist() if member.endswith(targets)]
 
 
-def _inspect_ods(
-    archive: zipfile.ZipFile, name: str, path: Path
-) -> Iterator[tuple[Corner, Corner]]:
+def _inspect_ods(archive: zipfile.ZipFile, name: str, path: Path) -> Iterator[Merged]:
     def count(element: ElementTree.Element, what: str) -> int:
         return int(element.get(f"{_TABLE}number-{what}", 1))
 

@@ -7,6 +7,8 @@ whatever a lost worker held. This module is imported only when Dask input arrive
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import accumulate
+from operator import call
 from typing import Any, Self
 
 import dask
@@ -22,12 +24,13 @@ from ksda._utils.workers import Workers
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Item, Result, Source, Stream
 from ksda.inputs.schema import Schema
-from ksda.inputs.sources.memory import MemorySource, checked_block, group_keys
+from ksda.inputs.sources.memory import MemorySource, batch_of
 from ksda.inputs.units import find_units
 
-# Each task returns landmark-sized sums however few rows it has, so tiny chunks are merged.
+# A task's result is a matrix of sums, which is as large for ten rows as for a million. So tiny
+# chunks are merged.
 _LEAST_CHUNK_ROWS = 2000
-_FAN_IN = 4
+_FAN_IN = 4  # results that one task combines
 
 Step = Callable[[Any], Any]
 compute = dask.compute
@@ -57,18 +60,13 @@ def answer_lazily(answer: Callable[[Any, int], Any], X: Any, step: int) -> Any:
     if has_no_fixed_order(X):
         return _lazy_frames().map_with_index(X, function, like)
     X = as_matrix(X)
-    shared = _shared(function)
-    starts = np.cumsum([0, *X.chunks[0][:-1]]).tolist()
-    parts = [
-        dask.delayed(_apply)(shared, chunk, start)
-        for chunk, start in zip(X.to_delayed().ravel(), starts, strict=True)
-    ]
+    parts = list(map(_task(function), X.to_delayed().ravel(), _starts(X.chunks[0])))
     return _join(parts, X.chunks[0], like)
 
 
 @dataclass(frozen=True, eq=False)
 class DaskStream(Stream[Item]):
-    """Each part is a lazy list of sources, one for each block of a chunk."""
+    """Each part is a lazy list with an item for each batch of one chunk, before the `steps`."""
 
     parts: list[Any]
     sizes: tuple[int, ...]
@@ -84,10 +82,9 @@ class DaskStream(Stream[Item]):
 
     def reduce(self, combine: Callable[[Item, Item], Item], label: str | None = None) -> Item:
         totals = self._each(partial(reduce, combine))
-        shared = _shared(partial(reduce, combine))
+        merge = _task(partial(reduce, combine))
         while len(totals) > 1:
-            batches = row_blocks(len(totals), _FAN_IN)
-            totals = [dask.delayed(_apply)(shared, totals[batch]) for batch in batches]
+            totals = [merge(totals[some]) for some in row_blocks(len(totals), _FAN_IN)]
         with (self.progress if label else Progress()).stage(label or ""):
             total: Item = totals[0].compute()
         return total
@@ -96,13 +93,12 @@ class DaskStream(Stream[Item]):
         return _join(self._each(_concatenate), self.sizes, like)
 
     def _each(self, finish: Step) -> list[Any]:
-        shared = _shared(partial(_run_chunk, self.steps, finish))
-        return [dask.delayed(_apply)(shared, part) for part in self.parts]
+        return list(map(_task(partial(_run_chunk, self.steps, finish)), self.parts))
 
 
 @dataclass(frozen=True, eq=False)
 class DaskSource(Source):
-    """X, y and any groups are arrays from `aligned`."""
+    """Training rows that Dask holds. X, y and any groups are arrays from `aligned`."""
 
     X: Any
     y: Any
@@ -113,8 +109,7 @@ class DaskSource(Source):
     @classmethod
     def of(cls, X: Any, y: Any, groups: Any, weights: Floats | None, schema: Schema) -> Self:
         """Reads the labels, to count the classes."""
-        starts = np.cumsum([0, *X.chunks[0][:-1]]).tolist()
-        counts = compute(*map(dask.delayed(_count), y.to_delayed(), starts))
+        counts = compute(*map(dask.delayed(_count), y.to_delayed(), _starts(X.chunks[0])))
         classes, labels = validation.encode("y", np.concatenate([names for names, _ in counts]))
         validation.check_classes(classes)
         sizes = np.bincount(labels, np.concatenate([n for _, n in counts])).astype(np.intp)
@@ -126,21 +121,18 @@ class DaskSource(Source):
         labels = np.searchsorted(self.classes, label_column("y", y))
         groups = None if groups is None else label_column("groups", groups)
         described = self.shape, labels, self.class_sizes, self.weights, self.has_groups, False
-        local = MemorySource(
-            *described, X, groups, partial(find_units, X, labels, groups), self.schema
-        )
+        units = partial(find_units, X, labels, groups)
+        local = MemorySource(*described, X, groups, units, self.schema)
         return local.rows(random, canonical=canonical)
 
     def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
         sizes = self.X.chunks[0]
-        starts = np.cumsum([0, *sizes[:-1]]).tolist()
-        none = [None] * len(sizes)
+        starts, none = _starts(sizes), [None] * len(sizes)
         groups = none if self.groups is None else self.groups.to_delayed()
         weights = none if self.weights is None else np.split(self.weights, starts[1:])
-        split = _shared(partial(_batches, self.classes, self.schema, n_rows))
-        columns = self.X.to_delayed().ravel(), self.y.to_delayed(), groups, weights, starts
-        parts = [dask.delayed(_apply)(split, *chunk) for chunk in zip(*columns, strict=True)]
-        return DaskStream(parts, sizes, (), workers.progress)
+        split = _task(partial(_batches, self.classes, self.schema, n_rows))
+        chunks = self.X.to_delayed().ravel(), self.y.to_delayed(), groups, weights
+        return DaskStream(list(map(split, starts, *chunks)), sizes, (), workers.progress)
 
 
 def aligned(X: Any, y: Any, groups: Any, kept: Indices | None = None) -> tuple[Any, Any, Any]:
@@ -169,7 +161,7 @@ def aligned(X: Any, y: Any, groups: Any, kept: Indices | None = None) -> tuple[A
 
 
 def has_no_fixed_order(X: Any) -> bool:
-    """Dask's local shuffle, which merging and sorting use too, orders rows anew on each run."""
+    """Whether X was shuffled, merged or sorted locally. Dask then reorders it on each run."""
     steps = X.optimize(fuse=False).expr.walk() if _is_frame(X) else ()
     return any(type(step).__name__ == "DiskShuffle" for step in steps)
 
@@ -196,27 +188,24 @@ def _as_array(collection: Any) -> Any:
 
 def _frames_as_arrays(frames: list[Any]) -> list[Any]:
     partitions, sizes = _lazy_frames().lazy_partitions(frames)
-    return [
-        _join(
-            parts,
-            sizes,
-            np.empty((0, len(frame.columns))) if frame.ndim == 2 else np.empty(0, object),
-        )
-        for frame, parts in zip(frames, partitions, strict=True)
-    ]
+    likes = [np.empty((0, len(f.columns))) if f.ndim == 2 else np.empty(0, object) for f in frames]
+    return [_join(parts, sizes, like) for parts, like in zip(partitions, likes, strict=True)]
 
 
 def _is_frame(collection: Any) -> bool:
     return hasattr(collection, "to_dask_array")
 
 
-def _shared(function: Callable[..., Any]) -> Any:
-    """One graph node, so that the landmarks inside a function travel once to each worker."""
-    return dask.delayed(function, pure=False, traverse=False)
+def _task(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A lazy version of the function, which is stored once in the graph however often it is called.
+
+    The function may hold large arrays, such as the landmarks. They travel once to each worker.
+    """
+    return partial(dask.delayed(call), dask.delayed(function, pure=False, traverse=False))
 
 
-def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
+def _starts(sizes: tuple[int, ...]) -> list[int]:
+    return list(accumulate(sizes[:-1], initial=0))
 
 
 def _count(y: Any, start: int) -> tuple[NDArray[Any], Indices]:
@@ -225,28 +214,13 @@ def _count(y: Any, start: int) -> tuple[NDArray[Any], Indices]:
     return classes, np.bincount(labels)
 
 
-def _batches(
-    classes: NDArray[Any],
-    schema: Schema,
-    n_rows: int,
-    X: Any,
-    y: Any,
-    groups: Any,
-    weights: Any,
-    start: int,
-) -> list[Batch]:
+def _batches(classes: Any, schema: Schema, n_rows: int, start: int, *chunk: Any) -> list[Batch]:
+    """Cut into batches the chunk that begins at row `start`."""
+    X, y, groups, weights = chunk
     labels = np.searchsorted(classes, label_column("y", y, start))
-    keys = None if groups is None else group_keys(label_column("groups", groups, start))
-    return [
-        Batch(
-            checked_block(X[rows], schema, start + rows.start),
-            labels[rows],
-            None if keys is None else keys[rows],
-            None if weights is None else weights[rows],
-            start + rows.start,
-        )
-        for rows in row_blocks(len(X), n_rows)
-    ]
+    groups = None if groups is None else label_column("groups", groups, start)
+    parts = X, labels, groups, weights
+    return [batch_of(parts, schema, start, rows) for rows in row_blocks(len(X), n_rows)]
 
 
 def _run_chunk(steps: tuple[Step, ...], finish: Step, sources: list[Any]) -> Any:
@@ -258,9 +232,7 @@ def _concatenate(arrays: Any) -> Any:
 
 
 def _join(parts: list[Any], sizes: tuple[int, ...], like: NDArray[Any]) -> Any:
-    return dask.array.concatenate(
-        [
-            dask.array.from_delayed(part, (size, *like.shape[1:]), like.dtype)
-            for part, size in zip(parts, sizes, strict=True)
-        ]
-    )
+    """One Dask array from lazy parts, with the type and the trailing shape of `like`."""
+    shapes = [(size, *like.shape[1:]) for size in sizes]
+    arrays = map(partial(dask.array.from_delayed, dtype=like.dtype), parts, shapes)
+    return dask.array.concatenate(list(arrays))

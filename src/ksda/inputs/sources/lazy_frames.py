@@ -1,6 +1,7 @@
 """Dask data frames as lazy NumPy partitions."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import dask
@@ -18,11 +19,7 @@ def lazy_partitions(frames: list[Any]) -> tuple[list[list[Any]], tuple[int, ...]
     the copies can order rows differently. So the frames pass through a single graph.
     """
     bundles = dask.dataframe.map_partitions(
-        _bundle,
-        *frames,
-        meta=(None, object),
-        align_dataframes=False,
-        enforce_metadata=False,
+        _bundle, *frames, meta=(None, object), align_dataframes=False, enforce_metadata=False
     ).to_delayed(optimize_graph=False)
     sizes = dask.compute(*map(dask.delayed(_size), bundles))
     unbundle = dask.delayed(_unbundle)
@@ -48,14 +45,8 @@ def _bundle(first: Any, *others: Any) -> "pd.Series[Any]":
                 "The partitions of X and of its labels do not hold the same rows in the same "
                 "order. Take them from one frame, after calling .persist() on it."
             )
-    return pd.Series([_Parts(first, *others)], dtype=object)
-
-
-class _Parts:
-    """Opaque to pandas, which would try to unpack a list of frames."""
-
-    def __init__(self, *parts: Any) -> None:
-        self.parts = parts
+    # pandas would try to unpack a plain list of frames.
+    return pd.Series([SimpleNamespace(parts=(first, *others))], dtype=object)
 
 
 def _size(bundle: "pd.Series[Any]") -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,12 @@ from pandas.util import hash_array
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, row_blocks, take_rows
 from ksda._utils.workers import Workers
-from ksda.core.copies import Keys
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, LocalStream, Source, Stream
 from ksda.inputs.schema import Schema
 from ksda.inputs.units import Units
 
-_FEWEST_SHARED = 1024  # rows, below which starting threads takes longer than answering
+_FEWEST_SHARED = 1024  # for fewer rows, starting threads takes longer than answering
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +42,27 @@ class MemorySource(Source):
         )
 
     def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
-        def batch(rows: slice) -> Batch:
-            X = checked_block(take_rows(self.X, rows), self.schema, rows.start)
-            groups = None if self.groups is None else group_keys(self.groups[rows])
-            weights = None if self.weights is None else self.weights[rows]
-            return Batch(X, self.labels[rows], groups, weights, rows.start)
-
+        batch = partial(batch_of, (self.X, self.labels, self.groups, self.weights), self.schema, 0)
         return LocalStream(row_blocks(self.shape[0], n_rows), batch, self.shape[0], workers)
+
+
+def batch_of(parts: tuple[Any, ...], schema: Schema, first_row: int, rows: slice) -> Batch:
+    """Some rows of X, the labels, the groups and the weights, which all begin at `first_row`."""
+    X, labels, groups, weights = (_some(part, rows) for part in parts)
+    if groups is not None:
+        groups = hash_array(groups.astype(object) if groups.dtype.kind in "US" else groups)
+    start = first_row + rows.start
+    return Batch(checked_block(X, schema, start), labels, groups, weights, start)
+
+
+def _some(part: Any, rows: slice) -> Any:
+    return None if part is None else take_rows(part, rows)
 
 
 def checked_block(X: Any, schema: Schema, first_row: int) -> Floats:
     numbers = validation.as_numbers(X)
     validation.check_finite(numbers, lambda: schema.feature_names, first_row)
     return numbers
-
-
-def group_keys(groups: NDArray[Any]) -> Keys:
-    return np.asarray(hash_array(groups.astype(object) if groups.dtype.kind in "US" else groups))
 
 
 def answer_in_blocks(answer: Callable[[Any, int], Any], X: Any, step: int, workers: Workers) -> Any:

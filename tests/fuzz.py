@@ -153,10 +153,10 @@ def fuzz(kind, n_rounds, folder):
     _, target, table = LABORATORY.get(kind, (None, None, None))
     hints = Hints(metadata=_CASES / "otu_metadata.tsv" if kind == "otu.tsv" else table and path)
     source, roles = _CASES / table if table else source, Roles(target)
-    encoder = None if kind == "ksda" else read_dataset(source, roles, hints).encoder
+    schema = None if kind == "ksda" else read_dataset(source, roles, hints).schema
     readers = [
         lambda: read_dataset(source, roles, hints),
-        lambda: list(read_new_rows(source, encoder, hints, None)),
+        lambda: list(read_new_rows(source, schema, hints, None)),
     ]
     for seed in range(n_rounds):
         random = Random(seed)

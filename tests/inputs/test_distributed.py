@@ -149,6 +149,19 @@ def test_scores_and_predictions_of_a_locally_shuffled_frame_stay_with_their_rows
     assert np.mean(np.asarray(predicted) == np.asarray(truth)) > 0.98
 
 
+@pytest.mark.parametrize("are_weights_lazy", [True, False])
+def test_a_frame_from_many_parquet_parts_with_rows_of_no_weight(are_weights_lazy, tmp_path):
+    frame = pd.DataFrame(X[:600]).add_prefix("x").assign(kind=y[:600], weight=np.arange(600) % 7)
+    features = list(frame.columns[:-2])
+    with dask.config.set(scheduler="threads"):
+        dd.from_pandas(frame, npartitions=20).to_parquet(tmp_path)
+        lazy = dd.read_parquet(tmp_path)
+        weights = (lazy if are_weights_lazy else frame).weight
+        model = KDA(effort="quick").fit(lazy[features], lazy.kind, sample_weight=weights)
+    expected = KDA(effort="quick").fit(frame[features], frame.kind, sample_weight=frame.weight)
+    np.testing.assert_allclose(*(m.predict_proba(frame[features]) for m in (model, expected)))
+
+
 def test_curves_are_stacked_on_a_cluster_as_they_are_locally():
     rows, labels = bursts(300)
     lazy, model = da.from_array(rows, chunks=100), KDA(n_landmarks=60)

@@ -4,16 +4,16 @@ from hypothesis import given, strategies as st
 from ksda._utils.workers import Workers
 from ksda.auto.sampling import draw_sample
 from ksda.core.copies import row_keys
-from ksda.core.representations.on_block import Block
 from ksda.core.rows import class_quotas
+from ksda.inputs.arguments import as_dataset
+from ksda.inputs.training import source_of
 
 
 def first_pass(X, y, block_rows):
     with Workers(1) as workers:
-        source = LocalRows(Block(X, y, None, 0))
-        rows, blocks = LabelledRows.count(source, None, workers), source.blocks(block_rows, workers)
-        classes, counts = rows.classes, rows.class_sizes
-        return counts, *draw_sample(blocks, Labeller(classes, 5), class_quotas(counts, 30), None)
+        source, _ = source_of(as_dataset(X, y), X)
+        batches, counts = source.batches(block_rows, workers), source.class_sizes
+        return counts, *draw_sample(batches, class_quotas(counts, 30), salt=5)
 
 
 @given(st.integers(1, 300), st.integers(0, 99))

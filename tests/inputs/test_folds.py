@@ -4,6 +4,8 @@ from hypothesis.extra.numpy import arrays
 
 from ksda.core.copies import row_ranks
 from ksda.core.folds import make_folds
+from ksda.core.rows import Rows
+from ksda.inputs.arguments import as_dataset
 from ksda.study.splits import make_splits
 
 
@@ -19,8 +21,8 @@ def test_copies_are_told_from_the_repeats_of_coarse_features():
     wide_copies = np.repeat(random.integers(2, size=(50, 40)), 5, axis=0).astype(float)
     binary = random.integers(2, size=(100, 4)).astype(float)
     one_hot = np.eye(15)[random.integers(15, size=200)]
-    verdicts = [find_copies(X) is None for X in (copies, wide_copies, binary, one_hot)]
-    assert verdicts == [False, False, True, True]
+    kinds = [as_dataset(X).units.kind for X in (copies, wide_copies, binary, one_hot)]
+    assert kinds == ["copies", "copies", "", ""]
 
 
 def test_folds_keep_units_whole_and_classes_spread():
@@ -33,7 +35,8 @@ def test_folds_keep_units_whole_and_classes_spread():
 
 def test_copies_share_a_vote_unless_they_are_their_whole_class():
     units, labels = np.array([0, 0, 1, 2, 2, 3]), np.array([0, 0, 0, 1, 1, 2])
-    assert Holdout.of(units, labels, are_copies=True).weights.tolist() == [0.5, 0.5, 1, 1, 1, 0]
+    rows = Rows.arrange(units[:, None] * 1.0, labels, units, np.random.default_rng(0))
+    assert rows.votes.tolist() == [0.5, 0.5, 1, 1, 1, 0]
 
 
 @given(st.integers(0, 999))

@@ -44,7 +44,7 @@ WRITERS = {
 def test_every_format_gives_the_same_rows(tmp_path, name):
     WRITERS[name](tmp_path / name)
     data = read_dataset(tmp_path / name, Roles())
-    np.testing.assert_allclose(data.X, X, rtol=1e-14)
+    np.testing.assert_allclose(data.features, X, rtol=1e-14)
     np.testing.assert_array_equal(data.y, y)
 
 
@@ -55,15 +55,15 @@ def test_large_input_goes_to_disk_in_blocks(tmp_path, name, monkeypatch):
         monkeypatch.setattr(source, "BLOCK_CELLS", 35)
     WRITERS[name](tmp_path / name)
     data = read_dataset(tmp_path / name, Roles())
-    assert isinstance(data.X, np.memmap)
-    np.testing.assert_array_equal(np.c_[data.X, data.y], FRAME)
+    assert isinstance(data.features, np.memmap)
+    np.testing.assert_array_equal(np.c_[data.features, data.y], FRAME)
 
 
 def test_labels_can_be_a_second_npy_file(tmp_path):
     np.save(tmp_path / "X.npy", X)
     np.save(tmp_path / "y.npy", y)
     data = read_dataset(tmp_path / "X.npy", Roles(str(tmp_path / "y.npy")))
-    np.testing.assert_array_equal(np.c_[data.X, data.y], FRAME)
+    np.testing.assert_array_equal(np.c_[data.features, data.y], FRAME)
 
 
 def test_a_remark_beside_the_header_is_not_the_target(tmp_path):
@@ -73,9 +73,9 @@ def test_a_remark_beside_the_header_is_not_the_target(tmp_path):
         book.active.append(row)
     book.save(tmp_path / "remark.xlsx")
     data = read_dataset(tmp_path / "remark.xlsx", Roles())
-    assert (data.target, data.encoder.names) == ("label", list("abcd"))
+    assert (data.schema.options.target, data.schema.encoding.names) == ("label", list("abcd"))
     named = read_dataset(tmp_path / "remark.xlsx", Roles("label", ignore=["checked in May"]))
-    assert named.left_out["checked in May"] == "ignored"
+    assert named.remarks.left_out["checked in May"] == "ignored"
 
 
 def test_a_workbook_with_notes_a_title_and_merged_labels(tmp_path):
@@ -95,8 +95,8 @@ def test_a_workbook_with_notes_a_title_and_merged_labels(tmp_path):
     sheet.merge_cells("A4:A5")
     book.save(path := tmp_path / "book.xlsx")
     data = read_dataset(path, Roles("kind"))
-    assert (data.y.tolist(), data.encoder.names) == (list("aabb"), ["400", "410"])
-    np.testing.assert_array_equal(data.X, [[1, 2.5], [3, np.nan], [5, 6], [2, 1]])
+    assert (data.y.tolist(), data.schema.encoding.names) == (list("aabb"), ["400", "410"])
+    np.testing.assert_array_equal(data.features, [[1, 2.5], [3, np.nan], [5, 6], [2, 1]])
     with pytest.raises(InputError, match="no sheet 'Results', only Sheet, Data"):
         read_dataset(path, Roles(), Hints(sheet="Results"))
     sheet["XFD1000000"] = 1
@@ -115,12 +115,12 @@ def test_images_of_mixed_sizes_and_depths(tmp_path):
         Image.fromarray(np.full((size, size // 2), value)).save(tmp_path / name)
     (tmp_path / "a" / "Thumbs.db").write_text("")
     data = read_dataset(tmp_path, Roles(groups="folder"))
-    assert (data.y.tolist(), data.encoder.picture, data.groups.tolist()) == (
+    assert (data.y.tolist(), data.schema.options.picture, data.groups.tolist()) == (
         list("aab"),
         (8, 4, 1),
         ["a", "a", "b/x"],
     )
-    np.testing.assert_allclose(data.X, np.outer([1, 0.2, 0], np.ones(32)))
+    np.testing.assert_allclose(data.features, np.outer([1, 0.2, 0], np.ones(32)))
     (tmp_path / "b" / "4.png").write_text("not a picture")
     with pytest.raises(InputError, match=r"4\.png cannot be read as an image"):
         read_dataset(tmp_path, Roles())
@@ -144,14 +144,14 @@ def read(path, **roles):
 
 
 def assert_same_rows(data):
-    np.testing.assert_allclose(data.X, X, rtol=1e-14)
+    np.testing.assert_allclose(data.features, X, rtol=1e-14)
     np.testing.assert_array_equal(data.y, y)
 
 
 def test_a_stored_index_is_an_id_whatever_its_name(tmp_path):
     FRAME.set_axis(pd.Index(np.arange(30) ** 2 / 7, name="scan")).to_parquet(tmp_path / "a.pq")
     assert_same_rows(data := read(tmp_path / "a.pq"))
-    assert data.left_out == {"scan": "an ID"}
+    assert data.remarks.left_out == {"scan": "an ID"}
 
 
 def test_a_folder_of_parquet_parts(tmp_path):
@@ -167,14 +167,16 @@ def test_a_folder_of_parquet_parts(tmp_path):
 def test_a_folder_partitioned_by_class(tmp_path):
     FRAME.to_parquet(tmp_path / "table.parquet", partition_cols=["label"])
     data = read(tmp_path / "table.parquet")
-    np.testing.assert_array_equal(np.c_[data.X, data.y], FRAME.sort_values("label", kind="stable"))
+    np.testing.assert_array_equal(
+        np.c_[data.features, data.y], FRAME.sort_values("label", kind="stable")
+    )
 
 
 def test_a_column_of_lists_becomes_columns(tmp_path):
     frame = pd.DataFrame({"a": X[:, 0], "label": y, "spectrum": list(X[:, 1:])})
     frame.to_parquet(tmp_path / "a.parquet")
     assert_same_rows(data := read(tmp_path / "a.parquet"))
-    assert data.encoder.names == ["a", "spectrum_0", "spectrum_1", "spectrum_2"]
+    assert data.schema.encoding.names == ["a", "spectrum_0", "spectrum_1", "spectrum_2"]
     frame.assign(spectrum=[*X[1:], X[0, :2]]).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(InputError, match="'spectrum' holds lists of 4 and of 2"):
         read(tmp_path / "a.parquet")
@@ -186,7 +188,7 @@ def test_long_ids_with_gaps_keep_their_digits(suffix, tmp_path):
     frame = FRAME.set_axis(pd.Index(ids, "Int64", name="tube"))
     (frame.to_csv if suffix == ".csv" else frame.to_parquet)(tmp_path / f"a{suffix}")
     assert_same_rows(data := read(tmp_path / f"a{suffix}"))
-    assert data.ids["tube"].tolist() == [str(number or "") for number in ids]
+    assert data.ids.tolist() == [str(number or "") for number in ids]
 
 
 def test_one_hot_labels_are_decoded(tmp_path):
@@ -279,7 +281,7 @@ def test_rotated_images_are_set_upright(suffix, orientation, tmp_path):
         (tmp_path / name).mkdir()
         stored = np.rot90(pixels, {3: 2, 6: 1, 8: 3}[orientation])
         Image.fromarray(stored).save(tmp_path / name / f"1{suffix}", exif=exif)
-    np.testing.assert_allclose(255 * read(tmp_path).X[0], pixels.ravel())
+    np.testing.assert_allclose(255 * read(tmp_path).features[0], pixels.ravel())
 
 
 def test_images_that_cannot_be_read_whole_are_refused_by_name(tmp_path):
@@ -299,7 +301,7 @@ def test_a_sparse_archive_stays_sparse(tmp_path):
     sparse.save_npz(tmp_path / "X.npz", matrix.tocoo())
     np.save(tmp_path / "y.npy", labels)
     data = read(tmp_path / "X.npz", target=str(tmp_path / "y.npy"))
-    assert ((matrix != data.X).nnz, data.y.tolist()) == (0, labels.tolist())
+    assert ((matrix != data.features).nnz, data.y.tolist()) == (0, labels.tolist())
     with pytest.raises(InputError, match=r"--target labels\.npy"):
         read(tmp_path / "X.npz")
 
@@ -309,8 +311,8 @@ def test_svmlight_columns_stay_in_place_in_the_next_file(first, tmp_path):
     matrix, labels = documents(20, 50)
     dump_svmlight_file(matrix.toarray(), labels, str(tmp_path / "train"), zero_based=not first)
     data = read(tmp_path / "train")
-    assert ((matrix != data.X).nnz, data.y.tolist()) == (0, labels.tolist())
+    assert ((matrix != data.features).nnz, data.y.tolist()) == (0, labels.tolist())
     (tmp_path / "new.txt").write_text(f"0 {3 + first}:2 90:1\n")
     with pytest.warns(UserWarning, match="left out 1 value"):
-        ((table, _),) = read_new_rows(tmp_path / "new.txt", data.encoder, Hints(), None)
+        (table,) = read_new_rows(tmp_path / "new.txt", data.schema, Hints(), None)
     np.testing.assert_array_equal(table.features.toarray(), 2 * np.eye(50)[[3]])

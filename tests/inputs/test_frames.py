@@ -8,8 +8,7 @@ from scipy.stats import chi2_contingency
 from sklearn.base import clone
 
 import ksda
-from ksda import KDA, KNDA, KSDA, LPP
-from ksda.inputs.completion.filling import Filling
+from ksda import KDA, KNDA, KSDA, LPP, SDA
 from tests.commands import output_of
 from tests.samples import CLASSICAL, blobs
 
@@ -28,6 +27,11 @@ FRAME = pd.DataFrame(COLUMNS)
 
 def by_hand(X):
     return np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
+
+
+def flagged(is_gap, labels):
+    values = np.random.default_rng(1).normal(size=is_gap.shape)
+    return SDA().fit(np.where(is_gap, np.nan, values), labels)._schema.completion.flagged
 
 
 def answer(model, X):
@@ -79,7 +83,9 @@ def test_gaps_in_an_array_are_filled_from_the_training_rows_without_writing_to_i
     np.testing.assert_allclose(KDA().fit(given, y).predict_proba(given), expected)
     np.testing.assert_array_equal(given, GAPPY)
     model, middle = KDA().fit(X, y), np.median(X, axis=0)
-    np.testing.assert_allclose(model.transform(np.full((1, 3), np.nan)), model.transform([middle]))
+    with pytest.warns(UserWarning, match="only gaps"):
+        empty = model.transform(np.full((1, 3), np.nan))
+    np.testing.assert_allclose(empty, model.transform([middle]))
 
 
 def test_a_gap_can_be_the_evidence():
@@ -95,8 +101,7 @@ def test_a_gap_can_be_the_evidence():
 def test_columns_that_lack_the_same_rows_share_one_flag():
     labels = np.arange(100) % 2
     gaps = np.c_[labels, labels, 1 - labels] == 1
-    filling, _ = Filling.fit(np.where(gaps, np.nan, 1.0), labels, None, {}, range(0))
-    assert filling.flagged.tolist() == [0, 2]
+    assert flagged(gaps, labels).tolist() == [0, 2]
 
 
 def test_gaps_are_flagged_as_a_g_test_says():
@@ -104,9 +109,9 @@ def test_gaps_are_flagged_as_a_g_test_says():
     is_gap = random.random((300, 30)) < 0.2 + np.outer(labels, np.linspace(0, 0.2, 30))
     tables = (pd.crosstab(column, labels) for column in is_gap.T)
     p_values = np.array([chi2_contingency(t, lambda_="log-likelihood").pvalue for t in tables])
-    filling, _ = Filling.fit(np.where(is_gap, np.nan, 1.0), labels, None, {}, range(0))
-    assert 3 < len(filling.flagged) < 27
-    np.testing.assert_array_equal(filling.flagged, np.flatnonzero(p_values < 0.01 / 30))
+    found = flagged(is_gap, labels)
+    assert 3 < len(found) < 27
+    np.testing.assert_array_equal(found, np.flatnonzero(p_values < 0.01 / 30))
 
 
 @pytest.mark.filterwarnings("ignore:Column 'town' has")
@@ -116,8 +121,8 @@ def test_many_categories_take_few_features_and_leak_no_labels(is_telling):
     towns = random.integers(150, size=900)
     labels = towns % 2 if is_telling else random.integers(2, size=900)
     frame = pd.DataFrame({"town": [f"t{town}" for town in towns], "x": random.normal(size=900)})
-    model = KDA().fit(frame[:500], labels[:500])
-    assert len(model._front.sources) == 3
+    model = KDA().fit(frame[:500].astype({"town": "category"}), labels[:500])
+    assert len(model._schema.completion.sources) == 3
     if is_telling:
         assert model.score(frame[500:], labels[500:]) > 0.9
     else:
@@ -135,6 +140,28 @@ def test_each_of_the_callers_columns_has_one_importance():
     assert model.feature_importances_[[0, 4]].tolist() == [0, 0]
     assert (model.feature_scales_.shape, model.axis_importances_.shape) == ((5,), (5, 2))
     assert model.score(frame.drop(columns=["name", "day"]), y) == 1
+
+
+@pytest.mark.parametrize(
+    "column",
+    [{"sample_id": np.arange(260)}, {"batch": [f"b{row // 2}" for row in range(260)]}],
+    ids=["an integer ID", "130 categories"],
+)
+def test_a_column_that_follows_the_order_of_sorted_noise_is_no_evidence(column):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(260, 5))).add_prefix("x")
+    labels, model = np.repeat([0, 1], 130), KDA(effort="quick")
+    with pytest.warns(UserWarning, match=repr(*column)) as said:
+        study = ksda.assess(noise.assign(**column), labels, estimator=model, cv=2)
+    assert str(said[0].message).startswith("Left out of X")
+    without = ksda.assess(noise, labels, estimator=model, cv=2)
+    pd.testing.assert_frame_equal(study.metrics, without.metrics)
+
+
+@pytest.mark.parametrize("keep", ["well_id", ["well_id"], pd.Index(["well_id", "a"]), True])
+def test_a_column_that_looks_like_an_id_can_be_kept(keep):
+    frame = FRAME.assign(well_id=100 * y + np.arange(60))
+    frame.attrs["keep"] = keep
+    assert KDA(effort="quick").fit(frame, y).feature_importances_[-1] > 0
 
 
 def test_new_rows_with_surprises():

@@ -21,7 +21,7 @@ from ksda.inputs.formats import long_rows, text_table
 from ksda.inputs.sheet import Hints
 from tests.commands import error_from, output_of, run, table_from
 
-CASES = Path(__file__).parent / "cases"
+CASES = Path(__file__).parents[1] / "tables" / "cases"
 CLEAN = pd.read_csv(CASES / "clean.csv", index_col="Sample")
 VALUES = CLEAN.drop(columns="Group")
 SHEET = CASES / "sample_sheet.tsv"
@@ -32,13 +32,13 @@ def read(path, target="Group", **hints):
 
 
 def assert_clean(data, values=VALUES):
-    np.testing.assert_allclose(data.X, values, rtol=1e-12)
+    np.testing.assert_allclose(data.features, values, rtol=1e-12)
     assert data.y.tolist() == CLEAN.Group.tolist()
-    assert data.encoder.names == list(values)
+    assert data.schema.encoding.names == list(values)
 
 
 def notes(data):
-    return "\n".join(data.notes)
+    return "\n".join(data.remarks.notes)
 
 
 def saved(folder, name, content):
@@ -134,7 +134,7 @@ def test_samples_in_columns_are_turned(name, transpose, tmp_path, either_parser)
     TURNED_FORMS[name](tmp_path / name)
     data = read(tmp_path / name, transpose=transpose)
     assert_clean(data)
-    assert "turned, as each column is a sample; see --no-transpose" in data.notes
+    assert "turned, as each column is a sample; see --no-transpose" in data.remarks.notes
 
 
 @pytest.mark.filterwarnings("ignore:The labels")
@@ -153,8 +153,8 @@ def test_a_turned_table_reads_as_the_upright_one(either_parser, cells, classes, 
     with tempfile.TemporaryDirectory() as folder:
         upright = read(saved(Path(folder), "a.csv", frame.to_csv()))
         turned = read(saved(Path(folder), "b.csv", frame.T.to_csv()))
-    np.testing.assert_array_equal(turned.X, upright.X)
-    assert (turned.y.tolist(), turned.tally) == (upright.y.tolist(), upright.tally)
+    np.testing.assert_array_equal(turned.features, upright.features)
+    assert (turned.y.tolist(), turned.remarks.tally) == (upright.y.tolist(), upright.remarks.tally)
 
 
 def test_the_rows_names_need_not_come_first(tmp_path):
@@ -202,7 +202,7 @@ def test_an_otu_table_is_turned_and_joined(either_parser):
     counts = pd.read_csv(CASES / "otu_table.tsv", sep="\t", header=1, index_col=0)
     assert_clean(data, counts.drop(columns="taxonomy").T)
     assert "left out taxonomy" in notes(data)
-    assert data.ids["sample"].tolist() == list(CLEAN.index)
+    assert data.ids.tolist() == list(CLEAN.index)
 
 
 def test_the_metadata_gives_groups_and_weights_but_no_features():
@@ -260,8 +260,8 @@ def test_a_doubtful_join_stops(tmp_path):
 def test_samples_that_the_metadata_lacks_are_left_out_and_its_labels_prevail(tmp_path):
     labels = CLEAN.Group[3:].str.upper()
     data = read("clean.csv", metadata=saved(tmp_path, "sheet.csv", labels.to_csv()))
-    assert (data.y.tolist(), data.n_unlabelled) == (labels.tolist(), 3)
-    np.testing.assert_array_equal(data.X, VALUES[3:])
+    assert (data.y.tolist(), data.remarks.n_unlabelled) == (labels.tolist(), 3)
+    np.testing.assert_array_equal(data.features, VALUES[3:])
 
 
 def test_a_series_without_a_table_serves_as_metadata(tmp_path):
@@ -303,8 +303,10 @@ def test_arff_with_quotes_gaps_and_sparse_rows(tmp_path):
     )
     data = read(saved(tmp_path, "table.txt", content), None)
     assert data.y.tolist() == ["a, b", "it's", "it's", "a, b"]
-    assert data.encoder.features == ["höhe cm", "dose=0", "dose=1"]
-    np.testing.assert_array_equal(data.X, [[1.5, 0, 1], [np.nan, 1, 0], [0, 1, 0], [4, 0, 1]])
+    assert data.schema.encoding.features == ["höhe cm", "dose=0", "dose=1"]
+    np.testing.assert_array_equal(
+        data.features, [[1.5, 0, 1], [np.nan, 1, 0], [0, 1, 0], [4, 0, 1]]
+    )
 
 
 @pytest.mark.parametrize("name", ["below_limit_few.csv", "below_limit_most.csv"])

@@ -29,7 +29,8 @@ def with_others(X, seed=0):
         (["age", "bmi", *BANDS, "group"], range(2, 42)),
         ([f"{axis}_{i}" for axis in "xyz" for i in range(10)] + ["t2d"], range(30)),
         (["Intensity", *(f"Intensity.{i}" for i in range(1, 30))], range(30)),
-        (list("abcdefghijklmnopqrstuvwxyz"), range(26)),
+        (list("abcdefghijklmnopqrstuvwxyz"), range(0)),
+        (["PC1", "PC2", "PC3", "PC4", *BANDS], range(4, 44)),
         ([], range(0)),
     ],
 )
@@ -50,6 +51,29 @@ def test_other_columns_leave_a_curve_or_an_image_whole(make, shape, tmp_path):
     assert model.explain(new[:2]).shape == (2, frame.shape[1])
     assert all(leading_reasons(model, new[:2], 1)["reason_1"])
     assert KSDA(sample_shape=shape, effort="quick").fit(frame, y).sample_shape_ == shape
+
+
+def test_a_few_numbered_columns_are_not_part_of_the_curve_beside_them():
+    X, y = spectra(length=64)
+    scores = np.random.default_rng(0).normal(size=(len(X), 4))
+    names = ["PC1", "PC2", "PC3", "PC4", *map(str, range(1100, 1228, 2))]
+    model = KSDA(effort="quick").fit(pd.DataFrame(np.c_[scores, X], columns=names), y)
+    assert (model.structure_, model.sample_columns_.tolist()) == ("curve", list(range(4, 68)))
+
+
+def test_columns_named_as_molecules_are_a_table_however_alike_their_neighbours_are():
+    X, y = spectra(length=60)
+    chains = [f"{length}:{bonds}" for length in range(30, 40, 2) for bonds in range(4)]
+    names = [f"{kind} {chain}" for kind in ("CE", "PC", "PE") for chain in chains]
+    assert KSDA(effort="quick").fit(X, y).structure_ == "curve"
+    assert KSDA(effort="quick").fit(pd.DataFrame(X, columns=names), y).structure_ == "table"
+
+
+def test_a_pixel_that_has_only_gaps_leaves_an_image_whole():
+    X, y = strokes(30)
+    frame = pd.DataFrame(X).add_prefix("p").assign(p0=np.nan, sample_id=range(30))
+    with pytest.warns(UserWarning, match=r"Left out of X: 'sample_id' \(an ID\)\."):
+        assert KSDA(sample_shape=(14, 18), effort="quick").fit(frame, y).structure_ == "image"
 
 
 def test_a_column_beside_a_curve_can_decide_the_class():
@@ -76,12 +100,12 @@ def test_a_bridged_gap_matches_the_formula(places):
     row[0, list(places)] = np.nan
     scores = pd.Series(((row[0] - medians) / spreads)[2:]).interpolate(limit_direction="both")
     expected = np.append(row[0, :2], medians[2:] + spreads[2:] * scores)
-    np.testing.assert_allclose(Bridging.fit(X, medians, range(2, 120))(row)[0], expected, atol=1e-9)
+    np.testing.assert_allclose(Bridging.fit(X, medians, slice(2, 120))(row)[0], expected, atol=1e-9)
 
 
 def test_a_tables_gaps_are_not_bridged():
     X = blobs(n_features=30)[0]
-    assert Bridging.fit(X, np.median(X, axis=0), range(30)) is None
+    assert Bridging.fit(X, np.median(X, axis=0), slice(0, 30)) is None
 
 
 def test_a_row_of_nothing_but_gaps_gets_a_warning():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
+from ksda import KDA
 from ksda._utils.errors import InputError
 from ksda.inputs import cells, guards
 from ksda.inputs.files.reading import read_dataset
@@ -77,15 +78,15 @@ def table(n_rows=12, **columns):
 )
 def test_ordinary_variants_read_alike(read, content):
     data = read(content, target=" Class")
-    assert data.encoder.names == ["width", "höhe"]
+    assert data.schema.encoding.names == ["width", "höhe"]
     assert data.y.tolist() == ["NA", "007", "NA", "None"]
-    np.testing.assert_array_equal(data.X, VALUES)
+    np.testing.assert_array_equal(data.features, VALUES)
 
 
 def test_a_file_without_a_header_is_read_by_position(read):
-    np.testing.assert_array_equal(read(ROWS + ROWS).X, VALUES * 2)
+    np.testing.assert_array_equal(read(ROWS + ROWS).features, VALUES * 2)
     first = read("a,1,2\nb,3,4\na,5,6\n", target="1")
-    assert (first.y.tolist(), first.encoder.names) == (["a", "b", "a"], ["2", "3"])
+    assert (first.y.tolist(), first.schema.encoding.names) == (["a", "b", "a"], ["2", "3"])
     assert read("1,2,3,0\n2,4,6,1\n5,1,1,0\n").y.tolist() == [0, 1, 0]
     assert len(read("x,s,a\ny,s,b\nx,t,a\nx,t,b\n").y) == 4
 
@@ -93,26 +94,28 @@ def test_a_file_without_a_header_is_read_by_position(read):
 @pytest.mark.parametrize("header", ["400,410,420,class", "0,1,2,class", "0,1,2,3"])
 def test_numbers_can_be_names(read, header):
     data = read(f"{header}\n1,7,3,0\n3,4,9,1\n8,2,2,0\n")
-    assert data.encoder.names == header.split(",")[:3]
+    assert data.schema.encoding.names == header.split(",")[:3]
 
 
 def test_flags_settle_what_the_file_cannot(read):
     content = "a;b;class\n1,234;1;x\n2,500;5;y\n"
     with pytest.raises(InputError, match=r"row 2, column 'a': '1,234'.*--decimal"):
         read(content)
-    assert read(content, Hints(decimal=",")).X[0, 0] == 1.234
-    assert read(content, Hints(decimal=".")).X[0, 0] == 1234
+    assert read(content, Hints(decimal=",")).features[0, 0] == 1.234
+    assert read(content, Hints(decimal=".")).features[0, 0] == 1234
     assert read(
         "вес:class\n1:a\n5:b\n".encode("cp1251"), Hints(":", encoding="cp1251")
-    ).encoder.names == ["вес"]
-    assert read("p,q,r\n" + CLEAN, Hints(header=2)).encoder.names == ["width", "höhe"]
+    ).schema.encoding.names == ["вес"]
+    assert read("p,q,r\n" + CLEAN, Hints(header=2)).schema.encoding.names == ["width", "höhe"]
 
 
 @pytest.mark.parametrize("gap", ["", "?", "n/a", "NA", " - ", "#N/A"])
 def test_gaps_are_counted_and_filled_with_the_median(read, gap):
     data = read(CLEAN.replace("2.5", gap) + "9,9,\n")
-    assert (dict(data.tally.missing), data.n_unlabelled) == ({"width": 1}, 1)
-    assert data.encoder.filling_from(data.X).fill(data.X)[1].tolist() == [1.5, -3]
+    assert (dict(data.remarks.tally.missing), data.remarks.n_unlabelled) == ({"width": 1}, 1)
+    model = KDA().fit(data.X, data.y)
+    filled = model.transform(data.X.fillna(1.5))
+    np.testing.assert_allclose(model.transform(data.X), filled)
 
 
 def test_text_columns_are_encoded(read):
@@ -122,8 +125,16 @@ def test_text_columns_are_encoded(read):
         ),
         categorical=["dose"],
     )
-    assert data.encoder.features == ["ok", "x", "gene=", "gene=AA", "gene=Aa", "dose=0", "dose=1"]
-    assert data.X[1].tolist() == [0, 0.25, 0, 0, 1, 0, 1]
+    assert data.schema.encoding.features == [
+        "ok",
+        "x",
+        "gene=",
+        "gene=AA",
+        "gene=Aa",
+        "dose=0",
+        "dose=1",
+    ]
+    assert data.features[1].tolist() == [0, 0.25, 0, 0, 1, 0, 1]
 
 
 def test_ids_dates_and_empty_columns_are_left_out_unless_kept(read):
@@ -136,8 +147,8 @@ def test_ids_dates_and_empty_columns_are_left_out_unless_kept(read):
         lipid=lambda i: 7 * i,
         ID1=lambda i: i / 3,
     )
-    assert list(read(content).left_out) == ["count", "SampleID", "name", "day", "blank"]
-    assert read(content, keep=["count"]).encoder.names == ["count", "lipid", "ID1", "x"]
+    assert list(read(content).remarks.left_out) == ["count", "SampleID", "name", "day", "blank"]
+    assert read(content, keep=["count"]).schema.encoding.names == ["count", "lipid", "ID1", "x"]
 
 
 @pytest.mark.parametrize(
@@ -179,13 +190,13 @@ def test_grouped_digits_read_back(cents, marks):
 
 def test_a_counter_with_gaps_is_still_an_id(read):
     assert list(
-        read(table(30, animal=lambda i: i + i // 9).replace(";b\n", ";\n", 1)).left_out
+        read(table(30, animal=lambda i: i + i // 9).replace(";b\n", ";\n", 1)).remarks.left_out
     ) == ["animal"]
 
 
 def test_a_label_seen_only_in_the_first_row_marks_a_header(read):
     content = table(30, b=lambda i: i % 7, c=lambda i: i % 5).replace("b;c;x", "450;600;280")
-    assert read(content).encoder.names == ["450", "600", "280"]
+    assert read(content).schema.encoding.names == ["450", "600", "280"]
 
 
 def test_labels_that_look_alike_warn(read):
@@ -196,13 +207,13 @@ def test_labels_that_look_alike_warn(read):
 def test_a_row_of_dashes_under_the_header_is_not_a_sample(tmp_path):
     (tmp_path / "ruled.csv").write_text("a,b,kind\n-,-,-\n1.5,2,x\n3,4.5,y\n")
     data = read_dataset(tmp_path / "ruled.csv", Roles())
-    assert (data.X.tolist(), data.y.tolist()) == ([[1.5, 2], [3, 4.5]], ["x", "y"])
-    assert "skipped row 2, which holds units" in data.notes
+    assert (data.features.tolist(), data.y.tolist()) == ([[1.5, 2], [3, 4.5]], ["x", "y"])
+    assert "skipped row 2, which holds units" in data.remarks.notes
 
 
 def test_codes_late_in_a_long_file_stay_as_typed(read):
     data = read("site,class\n" + "A1,a\nB1,b\n" * 150_000 + "01,a\n02,b\n" * 130_000)
-    assert data.encoder.categories == {"site": ["01", "02", "A1", "B1"]}
+    assert data.schema.encoding.categories == {"site": ["01", "02", "A1", "B1"]}
 
 
 @pytest.mark.parametrize("n_rows", [4, 900])
@@ -211,15 +222,15 @@ def test_a_german_column_with_grouped_digits(read, n_rows, row):
     cells = ["mass", *["1.234"] * n_rows, "1.234,5"]
     labels = ["class", *"ab" * n_rows]
     data = read("".join(map(row.format, cells, labels)))
-    assert data.X[:, 0].tolist() == [1234] * n_rows + [1234.5]
+    assert data.features[:, 0].tolist() == [1234] * n_rows + [1234.5]
 
 
 def test_spreadsheet_errors_are_no_classes(read):
     data = read(CLEAN + "1,1,#DIV/0!\n2,2,#REF!\n")
-    assert (len(data.y), data.n_unlabelled) == (4, 2)
+    assert (len(data.y), data.remarks.n_unlabelled) == (4, 2)
 
 
 @pytest.mark.parametrize("remark", ["dry, cold, late\nsee, also, log", "a, b\nc, d", "a\n\nb,,,,"])
 def test_a_quoted_cell_of_several_lines(read, remark):
     content = f'x,remark,class\n1.5,"{remark}",a\n2,ok,b\n3,ok,a\n4,ok,\n7,ok,b\n'
-    assert read(content, ignore=["remark"]).X.tolist() == [[1.5], [2], [3], [7]]
+    assert read(content, ignore=["remark"]).features.tolist() == [[1.5], [2], [3], [7]]

@@ -28,7 +28,7 @@ from ksda.inputs.sheet import Hints
 from tests.samples import blobs
 
 KINDS = ("csv", "xlsx", "parquet", "npy", "npz", "mat", "png", "ksda")
-_CASES = Path(__file__).parent / "tables" / "cases"
+_CASES = Path(__file__).parent / "inputs" / "cases"
 # By kind: a laboratory's file, its target, and any metadata, which is then what gets damaged.
 LABORATORY = {
     "csv.gz": ("clean.csv.gz", None, None),

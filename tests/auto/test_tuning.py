@@ -62,8 +62,8 @@ def test_cross_fitted_scales_do_not_depend_on_their_folds_labels(learn, workers)
     assert not np.allclose(first[1].scale, second[1].scale)
 
 
-@given(st.floats(-3.5, 3.5), st.sampled_from([1, 2]))
-def test_a_line_search_finds_the_bottom_of_a_bowl(bottom, at_once):
+@given(st.floats(-3.5, 3.5), st.sampled_from([1, 2]), st.integers(-4, 0), st.integers(0, 4))
+def test_a_line_search_goes_down_a_bowl_but_not_beyond_its_range(bottom, at_once, low, high):
     class Bowl(Scorer):
         """A candidate is its own step, and its error grows with its distance from the bottom."""
 
@@ -72,8 +72,10 @@ def test_a_line_search_finds_the_bottom_of_a_bowl(bottom, at_once):
 
     scorer = Bowl(np.zeros((1, 2)), np.ones(1))
     scorer.at_once = at_once
-    found = line_search(scorer, lambda step: step, range(-5, 6))
-    assert found == pytest.approx(bottom, abs=0.13)
+    found = line_search(scorer, lambda step: step, range(low, high + 1))
+    assert low <= min(scorer.losses) <= max(scorer.losses) <= high
+    is_inside = low + 0.51 < bottom < high - 0.51
+    assert found == pytest.approx(np.clip(bottom, low, high), abs=0.13 if is_inside else 0.51)
 
 
 @pytest.mark.parametrize("criterion", ["auto", "homoscedastic"])

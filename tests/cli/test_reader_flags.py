@@ -14,7 +14,7 @@ import ksda
 from tests.commands import error_from, output_of, run, table_from
 from tests.samples import documents
 
-CASES = Path(__file__).parents[1] / "tables" / "cases"
+CASES = Path(__file__).parents[1] / "inputs" / "cases"
 JOINED = [CASES / "otu_table.tsv", "--metadata", CASES / "otu_metadata.tsv"]
 
 

@@ -21,7 +21,7 @@ from ksda.inputs.formats import long_rows, text_table
 from ksda.inputs.sheet import Hints
 from tests.commands import error_from, output_of, run, table_from
 
-CASES = Path(__file__).parents[1] / "tables" / "cases"
+CASES = Path(__file__).parents[1] / "inputs" / "cases"
 CLEAN = pd.read_csv(CASES / "clean.csv", index_col="Sample")
 VALUES = CLEAN.drop(columns="Group")
 SHEET = CASES / "sample_sheet.tsv"

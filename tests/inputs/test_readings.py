@@ -125,3 +125,11 @@ def test_a_study_draws_the_readings_and_names_the_other_columns(make, tmp_path):
         pixels = study.importances.set_index("column")[["pixel_row", "pixel_column"]]
         assert pixels.loc["r20"].tolist() == [2, 3]
         assert pixels.loc["age"].isna().all()
+
+
+def test_a_declared_reading_is_not_taken_for_a_row_counter():
+    X, y = spectra(40, 16)
+    frame = pd.DataFrame(X).add_prefix("r").assign(r0=np.arange(40))
+    model = KSDA(sample_shape=(2, 8), effort="quick")
+    assert model.fit(frame, y).sample_columns_.tolist() == list(range(16))
+    assert ksda.assess(frame, y, estimator=model).model.sample_shape_ == (2, 8)

@@ -1,7 +1,5 @@
 """The default: kernels on several representations, stacked by their held-out scores."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ksda.auto import policy
@@ -29,8 +27,9 @@ def plan_default(
     """Candidates are screened on a sample of the rows. What needs labels learns from them all."""
     rows, columns, settings = cache.rows, ColumnStatistics(cache.rows.X), job.settings
     screened = rows.sample(policy.screening_rows(job.n_rows, settings.is_quick), random)
-    own = DistanceCache(replace(screened, is_sample=rows.is_sample), cache.workers)
-    search = MemberSearch(cache if screened is rows else own, settings)
+    search = MemberSearch(
+        cache if screened is rows else DistanceCache(screened, cache.workers), settings
+    )
     members = _candidates(search, cache, columns, blocks, int(random.integers(2**31)))
     scorer, record, most = search.scorer, Record(), 1 if settings.is_quick else most_members
     weights = scorer.stack(members, most, is_costly=most < policy.MOST_MEMBERS)
@@ -42,7 +41,7 @@ def plan_default(
         fixed_scaling(columns, settings) if is_fixed else columns.ranged(),
         record,
         {member: scorer.loss(member) for member in sorted(members, key=scorer.loss)},
-        were_screened=screened.is_sample,
+        were_screened=len(screened) < job.n_rows,
     )
 
 
@@ -119,8 +118,6 @@ def _on_columns(search: MemberSearch, columns: ColumnStatistics) -> list[Member]
 def _with_scales(search: MemberSearch, parent: Member, scales: CrossFitted) -> Member:
     """The parent under scales from the labels. So different a space may want its own σ and α."""
     member = search.moved(parent, scales)
-    if member.kernel.width and search.settings.alpha is None:
-        member = replace(member, alpha=min(member.alpha, policy.MOST_INHERITED_ALPHA))
     before, after = search.scorer([parent, member])
     if after < (1 - policy.CLEAR_GAIN) * before:
         member = search.tune(member)
@@ -139,7 +136,4 @@ def _with_learned_scales(search: MemberSearch, cache: DistanceCache, parent: Mem
         before, after = scorer(tried[-2:])
         if after > (1 - policy.LEARNING_GAIN) * before and not goes_on:
             break
-    # Later rounds drop weak features. If there are more rows than these, those could use them.
-    best = scorer.best(tried[1:])
-    mildest, least = scorer([tried[1], best])
-    return tried[1] if cache.rows.is_sample and least > (1 - policy.CLEAR_GAIN) * mildest else best
+    return scorer.best(tried[1:])

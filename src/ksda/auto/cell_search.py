@@ -14,7 +14,7 @@ from ksda._utils.workers import Workers
 from ksda.auto import policy
 from ksda.auto.samples import Samples
 from ksda.auto.scoring import Scorer
-from ksda.auto.search import best_ridge, line_search, widened
+from ksda.auto.search import best_ridge, best_width
 from ksda.core.folds import N_FOLDS
 from ksda.core.kernels.base import Kernel
 from ksda.core.kernels.distances import typical_distance
@@ -103,8 +103,7 @@ def _tuned_alike(scorer: Scorer, starts: list[Member]) -> list[Member]:
     """Tune the first, and give the others its ridge and its relative width."""
     least, most, step = policy.LEAST_LOCAL_ALPHA, policy.ALPHA_RANGE[1], policy.ALPHA_STEPS[1]
     first = best_ridge(scorer, starts[0], step, least, most)
-    along = partial(widened, first, power=first.kernel.power, least_alpha=least)
-    tuned = line_search(scorer, lambda step: along(2**step), policy.WIDTH_STEPS)
+    tuned = best_width(scorer, first, first.kernel.power, least)
     tuned = best_ridge(scorer, tuned, step, least, most)
     factor = (tuned.kernel.width or 1.0) / (first.kernel.width or 1.0)
     return [replace(m, kernel=m.kernel.widened(factor), alpha=tuned.alpha) for m in starts]
@@ -128,10 +127,8 @@ def _trial_cells(
 ) -> list[Indices]:
     """Cells from all over a tree. The more mixed its classes, the likelier a cell is taken."""
     rows, (count, size) = samples.candidates, policy.TRIAL_CELLS
-    points, n_cells = (
-        single_points(LazyFeatures(scaling, rows.X), workers),
-        max(len(rows) // size, 1),
-    )
+    points = single_points(LazyFeatures(scaling, rows.X), workers)
+    n_cells = max(len(rows) // size, 1)
     tree = Tree.grow(points, np.ones(1, np.float32), n_cells, int(random.integers(2**31)))
     cells = [tree.rows[tree.span(cell)].astype(np.intp) for cell in range(n_cells)]
     mixing = [1.001 - np.sum((np.bincount(rows.labels[c]) / len(c)) ** 2) for c in cells]

@@ -106,7 +106,7 @@ def _with_blocks(job: Job, route: Route, X: Floats) -> tuple[Job, list[Block]]:
 
 
 def _settled_targets(task: Task, plan: Plan) -> Targets:
-    """On many rows each further target is costly, so the tuning rows choose the subclasses."""
+    """Choose the subclasses on the tuning rows, since solving for every choice on all is costly."""
     division, rows = plan.targets.divisions[0], task.samples.tuning
     if len(plan.targets.divisions) > 1:
         alone = replace(plan, weights={plan.best_for_its_cost: 1.0})

@@ -47,7 +47,6 @@ class Recipe:
     kernel: Kernel = KERNELS["rbf"]
     width: float = 1.0  # a multiple of the σ at which typical rows have a kernel value of 1/e
     alphas: tuple[float, ...] = (0.2, 0.01)  # the best of these starts the search for the ridge
-    margin: float = 0.15  # it is tuned further only if its loss is within this share of the best
     sees_labels: bool = False  # if so, it is cross-fitted
     columns: range = range(2**62)  # how many varying columns X may have
     is_quick: bool = False  # whether effort="quick" tries it
@@ -57,8 +56,7 @@ class Recipe:
 # and a ridge so small that a search from above would stop early: the loss is flat on the way.
 _spectral = partial(Recipe, structure="curve", width=2.0, alphas=(1e-1, 1e-3, 1e-5, 1e-7))
 _unscaled = ColumnStatistics.centred
-# On a table most members come close to the best, so tuning them all would gain little for its time.
-_ranks = partial(Recipe, structure="table", scaling=_unscaled, margin=-0.03)
+_ranks = partial(Recipe, structure="table", scaling=_unscaled)
 _gradients = partial(Recipe, structure="image", scaling=_unscaled)
 
 RECIPES = [
@@ -78,8 +76,7 @@ RECIPES = [
     ),
     _spectral("linear", fit=None, kernel=KERNELS["linear"]),  # absorbances add up
     _spectral("SNV", fit=partial(Derivative.fit, order=0, window=3), scaling=_unscaled),
-    # Narrow windows keep sharp peaks, and wide ones calm the noise, which each order raises.
-    _spectral("first derivative, narrow", fit=partial(Derivative.fit, order=1, window=5)),
+    # Each order raises the noise, which a wider window calms.
     _spectral("first derivative", fit=partial(Derivative.fit, order=1, window=11), is_quick=True),
     _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
     # 2,520 features. Half as many lose 0.3 points on signals.
@@ -124,9 +121,6 @@ def rough_kernel(n_features: int) -> Kernel:
 
 
 WIDTH_STEPS = range(-4, 5)  # the doublings of σ that a search may reach
-# All the rows can follow a narrower kernel than a sample of them can. So a sample's choice is
-# narrowed by this factor, if that costs it less than this share.
-NARROWER, NARROWER_LOSS = 0.7, 0.03
 STARTING_ALPHA = 0.2  # typical of noisy tables
 ALPHA_RANGE = (1e-7, 1e3)  # from nearly interpolating to nearly constant
 ALPHA_STEPS = (8.0, 3.0)  # factors: from scratch, and from a ridge that is already near the best
@@ -143,7 +137,6 @@ LEARNING_GAIN = 0.03  # a stage that gains less ends the learning
 # Features that matter only together take several rounds to show among many others. So all rounds
 # run if the loss is above this share of guessing's, and there are this many features.
 NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
-MOST_INHERITED_ALPHA = 3.0  # a ridge that gave up on the old scales would hide the new ones' gain
 
 # --- Stacking and calibration ---
 

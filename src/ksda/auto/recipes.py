@@ -24,7 +24,7 @@ def try_recipes(
     seed: int,
     rivals: list[Member],
 ) -> list[Member]:
-    """A member for each recipe whose features vary. Only one that nears the best is tuned further.
+    """A member for each recipe whose features vary. Only one that leads is tuned further.
 
     The representations are fitted on `rows`, which may be more than the search's own.
     """
@@ -33,15 +33,13 @@ def try_recipes(
     # Cross-fitting shares out its own work, and very wide rows leave room for one recipe at a time.
     is_shared = not (cache.is_wide or any(recipe.sees_labels for recipe in recipes))
     all_guesses = cache.workers.map(prepare, recipes, parallel=is_shared)
-    for recipe, guesses in zip(recipes, all_guesses, strict=True):
-        if not guesses:
-            continue
+    for guesses in filter(None, all_guesses):
         member = scorer.best(guesses)
         loss, least = scorer([member, scorer.best(rivals + members)])
         if member.sees_labels:  # each further try would cost a solve for every fold
             cache.forget(member.representation.by_fold)
-        elif loss < least * (1 + recipe.margin) and not search.settings.is_quick:
-            member = (search.tune if loss < least else search.tune_ridge)(member, is_near=True)
+        elif loss < least and not search.settings.is_quick:
+            member = search.tune(member, is_near=True)
         members.append(member)
     return members
 

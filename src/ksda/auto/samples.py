@@ -67,7 +67,7 @@ class Samples:
             X, sample.labels, units, random, units_are_copies=not source.has_groups, weights=weights
         )
         folds = np.empty(len(keys), dtype=np.intp)
-        folds[units] = distinct.fold_numbers  # a class within one group was dealt row by row
+        folds[units] = distinct.fold_numbers  # now a unit has one fold, even if it is a whole class
         distinct = replace(distinct, fold_numbers=folds[units])
         folds_of = partial(folds_by_key, keys, folds, salt)
 

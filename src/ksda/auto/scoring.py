@@ -70,11 +70,8 @@ class ExactScorer(Scorer):
         for member in members:
             by_fold = [next(scores) for _ in member.by_fold]
             solved = [each for each in by_fold if each is not None]
-            yield (
-                merge_folds(solved, cache.rows.fold_numbers)
-                if len(solved) == len(by_fold)
-                else None
-            )
+            is_solved = len(solved) == len(by_fold)
+            yield merge_folds(solved, cache.rows.fold_numbers) if is_solved else None
 
     def _solve(self, member: Member) -> Floats | None:
         cache, kernel, folds = self.cache, member.kernel, self.cache.rows.folds

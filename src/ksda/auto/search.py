@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from ksda.auto import policy
 from ksda.auto.cache import DistanceCache
@@ -19,21 +18,24 @@ def line_search(scorer: Scorer, at: Callable[[float], Member], steps: range) -> 
     """The best of the candidates `at(step)`, found by going downhill from step 0.
 
     It takes whole `steps` for as long as they gain, and then tries the lowest point of a parabola
-    through the best and its two neighbours.
+    through the best and its two neighbours. It never goes beyond `steps`.
     """
+
+    def allowed(*wanted: int) -> list[Member]:
+        return [at(step) for step in wanted if step == 0 or step in steps]
+
     if scorer.at_once > 1:
-        scorer([at(-1), at(1)] if at(0) in scorer.losses else [at(0), at(-1)])
-    here, below = scorer([at(0), at(-1)])
-    direction = -1 if below < here * (1 - policy.TIE) else 1
+        scorer(allowed(-1, 1) if at(0) in scorer.losses else allowed(0, -1))
+    direction = 1 if scorer.best(allowed(0, -1)) == at(0) else -1
     best = min(direction, 0)
     while best + direction in steps:
         if at(best + direction) not in scorer.losses:
-            scorer(at(best + direction * ahead) for ahead in range(1, scorer.at_once + 1))
+            scorer(allowed(*(best + direction * (1 + ahead) for ahead in range(scorer.at_once))))
         here, further = scorer([at(best), at(best + direction)])
         if math.isfinite(here) and not further < here * (1 - policy.STEP_GAIN):
             break
         best += direction
-    around = [at(step) for step in (best, best - 1, best + 1) if at(step) in scorer.losses]
+    around = [member for member in allowed(best, best - 1, best + 1) if member in scorer.losses]
     if len(around) == 3:
         middle, below, above = scorer(around)
         curvature = below - 2 * middle + above
@@ -50,10 +52,17 @@ def best_ridge(scorer: Scorer, start: Member, factor: float, least: float, most:
     return line_search(scorer, lambda step: replace(start, alpha=start.alpha * factor**step), steps)
 
 
-def widened(member: Member, factor: float, power: int, least_alpha: float) -> Member:
-    """Good settings lie along a valley, in which a wider kernel needs a smaller ridge."""
-    alpha = max(member.alpha / factor**power, min(least_alpha, member.alpha))
-    return replace(member, kernel=member.kernel.widened(factor), alpha=alpha)
+def best_width(scorer: Scorer, start: Member, power: int, least_alpha: float) -> Member:
+    """Search σ in doublings, and divide α by that factor to the `power` as it goes.
+
+    Good settings lie along a valley, in which a wider kernel needs a smaller ridge.
+    """
+
+    def at(step: float) -> Member:
+        alpha = max(start.alpha / 2 ** (step * power), min(least_alpha, start.alpha))
+        return replace(start, kernel=start.kernel.widened(2**step), alpha=alpha)
+
+    return line_search(scorer, at, policy.WIDTH_STEPS)
 
 
 class MemberSearch:
@@ -84,14 +93,8 @@ class MemberSearch:
         if self.settings.alpha is None and member.kernel.power == 1:
             return member
         power = 0 if self.settings.alpha else member.kernel.power
-        along = partial(widened, power=power, least_alpha=policy.ALPHA_RANGE[0])
-        resized = line_search(self.scorer, lambda step: along(member, 2**step), policy.WIDTH_STEPS)
-        member = member if resized == member else self.tune_ridge(resized, is_near=True)
-        if not self.cache.rows.is_sample:
-            return member
-        narrower = along(member, policy.NARROWER)
-        here, there = self.scorer([member, narrower])
-        return narrower if there < here * (1 + policy.NARROWER_LOSS) else member
+        resized = best_width(self.scorer, member, power, policy.ALPHA_RANGE[0])
+        return member if resized == member else self.tune_ridge(resized, is_near=True)
 
     def with_best_ridge(self, member: Member) -> Member:
         """For a member whose ridge is not yet even a guess."""

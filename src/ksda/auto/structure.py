@@ -11,10 +11,10 @@ from ksda.core.representations.on_block import Block
 
 
 def find_blocks(X: Floats, readings: Block) -> list[Block]:
-    """Each way of seeing a row that is worth trying, from the whole table to the likeliest.
+    """The structures that are worth trying, from the whole row as a table to the likeliest.
 
-    What the user did not say about the `readings` is found from X. A guess keeps the simpler ways
-    in the list, so that a wrong guess costs only time.
+    What the user did not say about the `readings` is found from X. A guess keeps the simpler
+    structures in the list, so that a wrong guess costs only time.
     """
     name, shape = readings.structure, readings.shape
     shapes: dict[str, Shape] = {}
@@ -47,9 +47,8 @@ def suits(shape: tuple[int, ...], name: str) -> bool:
 
 
 def _could_be_image(height: int, width: int) -> bool:
-    return min(height, width) >= policy.SHORTEST_SIDE and max(height, width) <= 8 * min(
-        height, width
-    )
+    shorter, longer = sorted((height, width))
+    return shorter >= policy.SHORTEST_SIDE and longer <= 8 * shorter
 
 
 def _standardised(X: Floats) -> Floats:
@@ -78,11 +77,8 @@ def _is_curve(rows: Floats) -> bool:
 
 
 def _picture(rows: Floats) -> tuple[int, ...] | None:
-    if (
-        rows.shape[1] % 3 == 0
-        and rows.shape[1] >= 3 * policy.SHORTEST_SIDE**2
-        and _has_colours(rows)
-    ):
+    n_pixels, spare = divmod(rows.shape[1], 3)
+    if not spare and n_pixels >= policy.SHORTEST_SIDE**2 and _has_colours(rows):
         sides = _sides(_standardised(rows.reshape(len(rows), -1, 3).mean(axis=2)))
         if sides is not None:
             return (*sides, 3)
@@ -90,7 +86,11 @@ def _picture(rows: Floats) -> tuple[int, ...] | None:
 
 
 def _has_colours(rows: Floats) -> bool:
-    """Either the same colour is the nearest kin, or every third step is to another pixel."""
+    """Whether red, green and blue take turns.
+
+    If so, either columns three apart are more alike than neighbours, since they have the same
+    colour, or every third step is larger than the others, since it goes to another pixel.
+    """
     gaps, steps = _unlikeness(rows), (np.diff(rows, append=rows[:, -1:]) ** 2).mean(axis=0)
     red_green, green_blue, blue_red = np.median(steps.reshape(-1, 3), axis=0)
     return bool(gaps[3] < min(gaps[1:3]) or blue_red > 1.2 * max(red_green, green_blue))

@@ -40,7 +40,6 @@ class Rows:
     fold_numbers: Indices
     units_are_copies: bool
     weights: Floats | None = None  # None if the rows count alike
-    is_sample: bool = False  # whether there are more rows than these
 
     @classmethod
     def arrange(
@@ -129,5 +128,4 @@ class Rows:
             self.fold_numbers[rows],
             self.units_are_copies,
             None if self.weights is None else self.weights[rows],
-            self.is_sample or len(rows) < len(self),
         )

@@ -91,12 +91,15 @@ class Source(ABC):
     labels: Indices | None  # each row's class number, if those are all in this process
     class_sizes: Indices
     weights: Floats | None  # with a mean of 1
-    has_groups: bool
     is_sparse: bool
 
     @property
     def is_remote(self) -> bool:
         return self.labels is None
+
+    @property
+    @abstractmethod
+    def has_groups(self) -> bool: ...
 
     @abstractmethod
     def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:

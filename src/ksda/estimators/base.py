@@ -63,13 +63,13 @@ class Estimator(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _dataset(self, X: Any, y: Any, *further: Any, is_gram: bool = False) -> Dataset:
-        """`further` holds any groups and weights. Records the columns' number and names."""
+    def _dataset(self, X: Any, y: Any, *further: Any, **options: Any) -> Dataset:
+        """Takes the arguments of `as_dataset`, and records the columns' number and names."""
         if y is None and get_tags(self).target_tags.required:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        data = as_dataset(X, y, *further, is_gram=is_gram)
+        data = as_dataset(X, y, *further, **options)
         self.n_features_in_ = data.schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if data.schema.encoding.has_header:

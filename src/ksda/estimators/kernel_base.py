@@ -110,7 +110,14 @@ class KernelDiscriminant(Discriminant):
         with self._fitting():
             parameters.check_classifier(self.classifier, ("auto", *RULE_NAMES))
             random = parameters.generator(self.random_state)
-            data = self._dataset(X, y, groups, sample_weight, is_gram=not _sees_features(self))
+            data = self._dataset(
+                X,
+                y,
+                groups,
+                sample_weight,
+                is_gram=not _sees_features(self),
+                n_readings=parameters.declared_readings(self.sample_shape),
+            )
             source, classes, settings = self._prepare(data)
             with self._workers() as workers:
                 n_threads = workers.count

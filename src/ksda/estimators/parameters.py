@@ -111,6 +111,10 @@ def readings_for(parameters: dict[str, Any], schema: Schema) -> Block:
     return Block("curve" if is_curve else structure, readings.start, shape)
 
 
+def declared_readings(sample_shape: Any) -> int:
+    return 0 if sample_shape is None else math.prod(_sides(sample_shape))
+
+
 def _sides(value: Any) -> tuple[int, ...]:
     sides = np.ravel(np.asarray(value, dtype=object)).tolist()
     if not (0 < len(sides) <= 3 and all(is_integer(side) and side > 0 for side in sides)):

@@ -24,9 +24,19 @@ from ksda.inputs.weights import weighted_rows
 
 
 def as_dataset(
-    X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None, *, is_gram: bool = False
+    X: Any,
+    y: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    *,
+    is_gram: bool = False,
+    n_readings: int = 0,
 ) -> Dataset:
-    """X may be a `Dataset` already, as in a study. A Gram matrix is read as nothing but numbers."""
+    """X may be a `Dataset` already, as in a study.
+
+    No column is taken for an ID if X is a Gram matrix, or if it has only the `n_readings` that the
+    user has declared.
+    """
     if isinstance(X, Dataset):
         has_own_groups = groups is None or groups is X.kept_together
         if y is X.y and sample_weight is X.weights and has_own_groups:
@@ -44,7 +54,8 @@ def as_dataset(
     y, groups = (_column(*each, X.shape[0], kept) for each in (("y", y), ("groups", groups)))
     # Rows of zero weight are dropped before encoding, so that their categories are not learned.
     rows = X if kept is None else take_rows(X, kept)
-    data = _of_frame(rows, is_gram) if isinstance(rows, pd.DataFrame) else _of_array(rows)
+    has_no_ids = is_gram or n_readings == X.shape[1]
+    data = _of_frame(rows, has_no_ids) if isinstance(rows, pd.DataFrame) else _of_array(rows)
     origin = data.origin if kept is None else data.origin.set_axis(kept)
     return replace(data, origin=origin, y=y, groups=groups, weights=weights, given=rows)
 
@@ -69,13 +80,13 @@ def _of_array(X: Any, names: Sequence[str] | None = None) -> Dataset:
     return Dataset(features, schema, pd.DataFrame(index=pd.RangeIndex(X.shape[0])))
 
 
-def _of_frame(frame: pd.DataFrame, is_gram: bool) -> Dataset:
+def _of_frame(frame: pd.DataFrame, has_no_ids: bool) -> Dataset:
     """A frame is read as a file is, except that a column that is left out keeps its place."""
     sheet, keep = sheet_of(frame), frame.attrs.get("keep", ())
     kept = set(sheet.names if keep is True else as_names(keep))
     roles = {place: "keep" for place, name in enumerate(sheet.names) if name in kept}
     # If every column looks like an ID, then those must be the measurements after all.
-    for may_hold_ids in (sheet.may_hold_ids and not is_gram, False):
+    for may_hold_ids in (sheet.may_hold_ids and not has_no_ids, False):
         scan = Scan(replace(sheet, may_hold_ids=may_hold_ids), set())
         kinds, left_out = scan.kinds(roles, ())
         if kinds:

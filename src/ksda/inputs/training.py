@@ -3,10 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from ksda._utils import validation
 from ksda._utils.arrays import is_dask, is_sparse
 from ksda.core.representations.on_block import Block
 from ksda.core.streams import Source
@@ -39,17 +37,11 @@ def completed(
 
 def source_of(data: Dataset, X: Any) -> tuple[Source, NDArray[Any]]:
     """The complete rows X as a source, wherever they are to be fitted; and the classes."""
-    y, groups = data.y, data.groups if is_dask(X) else data.kept_together
-    if data.place is not None and not is_sparse(X):
-        X = data.place(X)
-    if is_dask(X):
-        from ksda.inputs.sources import distributed
+    placed = X if data.place is None or is_sparse(X) else data.place(X)
+    if not is_dask(placed):
+        return MemorySource.of(data, X), data.classes
+    from ksda.inputs.sources.distributed import DaskSource, aligned
 
-        remote = distributed.DaskSource.of(
-            *distributed.aligned(X, y, groups), data.weights, data.schema
-        )
-        return remote, remote.classes
-    validation.check_classes(data.classes)
-    sizes = np.bincount(data.labels)
-    described = X.shape, data.labels, sizes, data.weights, groups is not None, is_sparse(X)
-    return MemorySource(*described, X, groups, lambda: data.units, data.schema), data.classes
+    groups = data.groups if is_dask(X) else data.kept_together
+    remote = DaskSource.of(*aligned(placed, data.y, groups), data.weights, data.schema)
+    return remote, remote.classes

@@ -15,7 +15,7 @@ from sklearn.base import is_classifier
 from ksda._utils.atomic import replacing
 from ksda.estimators.kernel import KSDA
 from ksda.study.analysis import Protocol, analyse
-from ksda.study.fitting import shares_dataset, study_dataset, takes_gram
+from ksda.study.fitting import shares_dataset, study_dataset
 from ksda.study.report import summary
 from ksda.study.report.names import check_report_name
 from ksda.study.results import Results
@@ -93,7 +93,7 @@ def assess(
         raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
     # Reading warns of the columns that it leaves out, but other estimators are given them all.
     with warnings.catch_warnings(action=None if shares_dataset(estimator) else "ignore"):
-        data = study_dataset(X, y, groups, sample_weight, is_gram=takes_gram(estimator))
+        data = study_dataset(X, y, groups, sample_weight, estimator)
     return Study(analyse(data, estimator, protocol))
 
 

@@ -16,11 +16,12 @@ from sklearn.utils.validation import has_fit_parameter
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_dask, is_sparse
 from ksda.estimators.base import Estimator
+from ksda.estimators.parameters import declared_readings
 from ksda.inputs.arguments import as_dataset
 from ksda.inputs.dataset import Dataset
 
 
-def study_dataset(X: Any, y: Any, groups: Any, weights: Any, *, is_gram: bool = False) -> Dataset:
+def study_dataset(X: Any, y: Any, groups: Any, weights: Any, estimator: Any = None) -> Dataset:
     """The caller's arguments, in memory, since every fold picks rows from all over the data."""
     if y is None:
         raise ValueError("y is None, but a study needs each row's label.")
@@ -28,7 +29,9 @@ def study_dataset(X: Any, y: Any, groups: Any, weights: Any, *, is_gram: bool = 
         raise ValueError(f"X has more than one column named {twice[0]!r}. Rename them.")
     if any(map(is_dask, (X, y, groups, weights))):  # computed together, so that they stay paired
         X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
-    data = as_dataset(X, y, groups, weights, is_gram=is_gram)
+    is_gram = estimator is not None and takes_gram(estimator)
+    shape = estimator.get_params().get("sample_shape") if shares_dataset(estimator) else None
+    data = as_dataset(X, y, groups, weights, is_gram=is_gram, n_readings=declared_readings(shape))
     if is_sparse(data.features):
         return data
     return replace(data, features=validation.as_numbers(data.features))

@@ -85,3 +85,11 @@ def test_cells_that_point_outside_the_rows_are_refused():
     expansion = solve(LocalSolver(1, 10), RBF(), *blobs(30)).expansion
     with pytest.raises(ValueError, match="cells are broken"):
         replace(expansion, centres=expansion.centres[:-1])
+
+
+def test_a_cell_of_tight_clusters_far_apart_is_solved():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    targets = np.eye(2)[(X[:, 0] > 0).astype(int)]
+    X[:, 1] += 1000 * (np.arange(300) % 3)
+    found = LocalSolver(1, 300, 0).solve(RBF(2.0), X, targets, 1e-3, Folds.of_single_rows(300))
+    assert np.mean(found.held_out.argmax(axis=1) == targets.argmax(axis=1)) > 0.9

@@ -17,11 +17,8 @@ from ksda.core.solvers.exact import ExactSolver
 
 def exact_routes(job: Job, *, always: bool = False) -> Iterator[Route]:
     settings, n = job.settings, job.n_rows
-    if (
-        always
-        or settings.solver == "exact"
-        or (not settings.n_landmarks and n <= policy.EXACT_ROWS)
-    ):
+    is_usual = not settings.n_landmarks and n <= policy.EXACT_ROWS
+    if always or is_usual or settings.solver == "exact":
         # A model that the user has specified is solved to full precision.
         solver = ExactSolver(may_round=settings.is_open and n >= policy.FLOAT32_ROWS)
         yield from whole_routes("exact", solver, job)
@@ -29,9 +26,8 @@ def exact_routes(job: Job, *, always: bool = False) -> Iterator[Route]:
 
 def whole_routes(name: str, solver: Solver, job: Job) -> Iterator[Route]:
     """For any solver that needs no more memory than the exact one."""
-    for tuning_rows in (
-        [job.n_rows] if job.settings.criterion else job.tuning_sizes(job.n_rows // 4)
-    ):
+    sizes = [job.n_rows] if job.settings.criterion else job.tuning_sizes(job.n_rows // 4)
+    for tuning_rows in sizes:
         yield WholeRoute(name, tuning_rows, solver)
 
 

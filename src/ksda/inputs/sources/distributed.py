@@ -14,6 +14,7 @@ from typing import Any, Self
 import dask
 import dask.array
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils import validation
@@ -23,9 +24,9 @@ from ksda._utils.validation import label_column
 from ksda._utils.workers import Workers
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Item, Result, Source, Stream
+from ksda.inputs.dataset import Dataset
 from ksda.inputs.schema import Schema
 from ksda.inputs.sources.memory import MemorySource, batch_of
-from ksda.inputs.units import find_units
 
 # A task's result is a matrix of sums, which is as large for ten rows as for a million. So tiny
 # chunks are merged.
@@ -113,17 +114,16 @@ class DaskSource(Source):
         classes, labels = validation.encode("y", np.concatenate([names for names, _ in counts]))
         validation.check_classes(classes)
         sizes = np.bincount(labels, np.concatenate([n for _, n in counts])).astype(np.intp)
-        described = X.shape, None, sizes, weights, groups is not None, False
-        return cls(*described, X, y, groups, classes, schema)
+        return cls(X.shape, None, sizes, weights, False, X, y, groups, classes, schema)
+
+    @property
+    def has_groups(self) -> bool:
+        return self.groups is not None
 
     def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:
-        X, y, groups = compute(self.X, self.y, self.groups)
-        labels = np.searchsorted(self.classes, label_column("y", y))
-        groups = None if groups is None else label_column("groups", groups)
-        described = self.shape, labels, self.class_sizes, self.weights, self.has_groups, False
-        units = partial(find_units, X, labels, groups)
-        local = MemorySource(*described, X, groups, units, self.schema)
-        return local.rows(random, canonical=canonical)
+        origin = pd.DataFrame(index=pd.RangeIndex(self.shape[0]))
+        data = Dataset(self.X, self.schema, origin, self.y, self.groups, self.weights).computed()
+        return MemorySource.of(data, data.features).rows(random, canonical=canonical)
 
     def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
         sizes = self.X.chunks[0]

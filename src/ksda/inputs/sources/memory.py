@@ -4,36 +4,43 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pandas.util import hash_array
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, row_blocks, take_rows
+from ksda._utils.arrays import Floats, Indices, is_sparse, row_blocks, take_rows
 from ksda._utils.workers import Workers
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, LocalStream, Source, Stream
+from ksda.inputs.dataset import Dataset
 from ksda.inputs.schema import Schema
-from ksda.inputs.units import Units
 
 _FEWEST_SHARED = 1024  # for fewer rows, starting threads takes longer than answering
 
 
 @dataclass(frozen=True, eq=False)
 class MemorySource(Source):
-    """X is never copied whole to make batches. `units` is called only if all rows are gathered."""
+    """X holds the data set's complete rows. It is never copied whole to make batches."""
 
     labels: Indices
     X: Any
-    groups: NDArray[Any] | None
-    units: Callable[[], Units]
-    schema: Schema
+    data: Dataset
+
+    @classmethod
+    def of(cls, data: Dataset, X: Any) -> Self:
+        validation.check_classes(data.classes)
+        sizes = np.bincount(data.labels)
+        return cls(X.shape, data.labels, sizes, data.weights, is_sparse(X), X, data)
+
+    @property
+    def has_groups(self) -> bool:
+        return self.data.kept_together is not None
 
     def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:
-        X = np.asarray(checked_block(self.X, self.schema, 0), dtype=np.float64)
-        numbers, kind, _ = self.units()
+        X = np.asarray(checked_block(self.X, self.data.schema, 0), dtype=np.float64)
+        numbers, kind, _ = self.data.units
         if kind == "groups":
             validation.check_groups(numbers, self.labels)
         options: Any = {"weights": self.weights, "canonical": canonical}
@@ -42,7 +49,8 @@ class MemorySource(Source):
         )
 
     def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
-        batch = partial(batch_of, (self.X, self.labels, self.groups, self.weights), self.schema, 0)
+        parts = self.X, self.labels, self.data.kept_together, self.weights
+        batch = partial(batch_of, parts, self.data.schema, 0)
         return LocalStream(row_blocks(self.shape[0], n_rows), batch, self.shape[0], workers)
 
 

@@ -64,8 +64,13 @@ class LocalSolver(Solver):
         def solve_cell(place: tuple[int, ...]) -> tuple[RidgeFit, Floats]:
             number, cell = place
             rows = trees[number].rows[trees[number].span(cell)]
-            pairwise = unit_kernel.lower_pairwise(cell_points(points, rows, factors[turns[number]]))
-            return fit_cell(unit_kernel, pairwise, targets[rows], alpha, folds.take(rows))
+            own = cell_points(points, rows, factors[turns[number]])
+            given = targets[rows], alpha, folds.take(rows)
+            try:
+                return fit_cell(unit_kernel, unit_kernel.lower_pairwise(own), *given)
+            except np.linalg.LinAlgError:
+                # In a cell that is many widths across, float32 loses the smallest distances.
+                return fit_cell(unit_kernel, unit_kernel.lower_pairwise(own.astype(float)), *given)
 
         places = list(np.ndindex(len(trees), n_cells))
         solved = workers.stream(solve_cell, places)

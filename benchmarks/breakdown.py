@@ -108,14 +108,13 @@ def vectors(_):
     """Counts arithmetic on packed registers, in fresh code: the cached cannot be inspected."""
     from numba import njit
 
-    from ksda.core.representations import convolutions, images, ranks
+    from ksda.core.representations import convolutions, images
     from tests.samples import bursts, checkerboard, strokes
 
     for X, y in (bursts(), strokes(), checkerboard(2500)):
         KSDA().fit(X, y).predict(X)
     wanted = [each for each in vars(loops).values() if isinstance(each, loops.compiled)]
     wanted += [lapack._invert_small_cholesky, convolutions._shares_above, images._pooled_parts]
-    wanted += [ranks._half_ranks]
     packed = re.compile(r"\bv(?:fn?m(?:add|sub)\d*|add|sub|mul|max|cmp\w*)p[sd]\b.*%([xyz]mm)")
     table = {}
     for loop in wanted:

@@ -17,7 +17,7 @@ from ksda.core.representations.curves import Derivative
 from ksda.core.representations.forest import ForestLeaves
 from ksda.core.representations.images import GradientDirections
 from ksda.core.representations.quantiles import IntervalQuantiles
-from ksda.core.representations.ranks import ColumnRanks, RowRanks
+from ksda.core.representations.ranks import RowRanks
 from ksda.core.representations.scalings import ColumnStatistics, Scaling
 
 # --- Telling a table from a curve from an image ---
@@ -56,13 +56,11 @@ class Recipe:
 # and a ridge so small that a search from above would stop early: the loss is flat on the way.
 _spectral = partial(Recipe, structure="curve", width=2.0, alphas=(1e-1, 1e-3, 1e-5, 1e-7))
 _unscaled = ColumnStatistics.centred
-_ranks = partial(Recipe, structure="table", scaling=_unscaled)
 _gradients = partial(Recipe, structure="image", scaling=_unscaled)
 
 RECIPES = [
-    _ranks("column ranks", fit=ColumnRanks.fit, width=2.8),
     # Ranks within a row mean something only among many columns of one kind.
-    _ranks("row ranks", fit=RowRanks.fit, columns=range(60, 2**62)),
+    Recipe("row ranks", "table", RowRanks.fit, _unscaled, columns=range(60, 2**62)),
     # Among more columns than this, a few random cuts seldom find one that matters.
     Recipe(
         "forest leaves",

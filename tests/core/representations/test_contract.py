@@ -24,7 +24,7 @@ forest = partial(ForestLeaves.fit, n_trees=5, most_tries=8)
 
 
 def scaled_ranks(X, labels, shape, seed):
-    source = ColumnRanks.fit(X, labels, shape, seed)
+    source = RowRanks.fit(X, labels, shape, seed)
     return ColumnStatistics(source(X), source).robust()
 
 
@@ -39,7 +39,7 @@ def curve_among_columns(X, labels, shape, seed):
 
 
 FITS = {
-    "column ranks": (ColumnRanks.fit, (64,)),
+    "column ranks": (lambda X, *_: ColumnRanks(X[:24]), (64,)),
     "row ranks": (RowRanks.fit, (64,)),
     "forest": (forest, (64,)),
     "SNV": (partial(Derivative.fit, order=0, window=3), (64,)),

@@ -37,7 +37,6 @@ def mean_ranks(values):
 @given(TIED)
 def test_ranks_count_smaller_values_and_half_of_the_ties(X):
     X[0], X[1] = -4, 4
-    np.testing.assert_allclose(ColumnRanks.fit(*examples(X))(X).T, list(map(mean_ranks, X.T)))
     np.testing.assert_allclose(RowRanks.fit(*examples(X))(X) - 1 / 8, list(map(mean_ranks, X)))
 
 
@@ -46,12 +45,6 @@ def test_column_ranks_of_new_rows_count_the_knots_below(knots, X, order):
     X = np.array(1.5 * X, np.float32, order=order)
     expected = [((knots < row) + 0.5 * (knots == row)).mean(axis=0) for row in X]
     np.testing.assert_array_equal(ColumnRanks(knots)(X), expected)
-
-
-@pytest.mark.parametrize("shape", [(24, 3), (24, 5), (4,)])
-def test_column_ranks_refuse_knots_of_another_width(shape):
-    with pytest.raises(ValueError, match="different numbers of columns"):
-        ColumnRanks(np.zeros(shape))(np.zeros((2, 4)))
 
 
 @pytest.mark.parametrize(("order", "window"), [(0, 3), (1, 5), (1, 11), (2, 9)])

@@ -29,7 +29,8 @@ def with_others(X, seed=0):
         (["age", "bmi", *BANDS, "group"], range(2, 42)),
         ([f"{axis}_{i}" for axis in "xyz" for i in range(10)] + ["t2d"], range(30)),
         (["Intensity", *(f"Intensity.{i}" for i in range(1, 30))], range(30)),
-        (list("abcdefghijklmnopqrstuvwxyz"), range(0)),
+        (list("abcdefghijklmnopqrstuvwxyz"), range(26)),
+        ([f"pre{i}" for i in range(15)] + [f"post{i}" for i in range(33)], range(48)),
         (["PC1", "PC2", "PC3", "PC4", *BANDS], range(4, 44)),
         ([], range(0)),
     ],
@@ -133,3 +134,19 @@ def test_a_declared_reading_is_not_taken_for_a_row_counter():
     model = KSDA(sample_shape=(2, 8), effort="quick")
     assert model.fit(frame, y).sample_columns_.tolist() == list(range(16))
     assert ksda.assess(frame, y, estimator=model).model.sample_shape_ == (2, 8)
+
+
+def test_a_declared_size_takes_in_a_small_family_of_names():
+    X, y = spectra(40, 48)
+    names = [f"pre{i}" for i in range(5)] + [f"post{i}" for i in range(43)]
+    frame = pd.DataFrame(X, columns=names).assign(age=X[:, 0])
+    assert KSDA(sample_shape=(48,), effort="quick").fit(frame, y).sample_shape_ == (48,)
+
+
+def test_samples_in_another_arrangement_are_refused_even_by_a_table():
+    X, y = blobs(n_features=24)
+    model = KSDA(kernel="rbf").fit(X.reshape(-1, 3, 8), y)
+    assert model.sample_shape_ == (24,)
+    assert model.explain(X[:2].reshape(-1, 3, 8)).shape == (2, 24)
+    with pytest.raises(ValueError, match=r"shape \(8, 3\), but the model's have \(3, 8\)"):
+        model.predict(X.reshape(-1, 8, 3))

@@ -61,3 +61,18 @@ def test_near_copies_give_sets_that_cover_and_new_rows_that_are_not_novel(twin):
     model = KSDA(effort="quick").fit(np.r_[rows, twins], np.tile(y[:150], 2))
     assert model.predict_set(new)[np.arange(1000), y[150:]].mean() == pytest.approx(0.9, abs=0.05)
     assert np.mean(model.novelty_score(new) > model.novelty_threshold_) < 0.1
+
+
+@pytest.mark.parametrize(("n_levels", "n_factors"), [(4, 2), (2, 4)])
+def test_the_set_points_of_an_experiment_are_no_near_copies(n_levels, n_factors):
+    random = np.random.default_rng(0)
+    levels = random.integers(n_levels, size=(500, n_factors))
+    X, y = levels + 0.003 * random.normal(size=levels.shape), levels.sum(axis=1) % 2
+    chances = KDA().fit(X[:200], y[:200]).predict_proba(X[200:])
+    assert chances[np.arange(300), y[200:]].min() > 0.9
+
+
+def test_large_clusters_are_held_out_whole_with_a_warning():
+    X, y, _ = replicates(1, 0.01)
+    with pytest.warns(UserWarning, match="240 rows lie in 30 tight clusters"):
+        KDA(effort="quick").fit(X, y)

@@ -38,7 +38,9 @@ def kind_of(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Kind:
     # hold the word. Calling it numeric makes the reader report that word as a fault.
     is_varied = len(np.unique(numbers)) > 3 * len(set(cells.texts(column[read.wrong])))
     is_numeric = len(numbers) >= read.wrong.sum() or is_varied or column.dtype.kind in "biuf"
-    if is_numeric and not (sheet.is_frame and _holds_levels(column, read)):
+    # In a file numerals are numbers, unless words are common among them, as in 2, 3, 4 and 5more.
+    is_scale = not is_varied and read.wrong.mean() >= 0.1 and not (numbers % 1).any()
+    if is_numeric and not ((sheet.is_frame or is_scale) and _holds_levels(column, read)):
         return None
     counts = Counter(cells.texts(column))
     n_filled, distinct = len(column) - counts[""], len(counts) - ("" in counts)
@@ -52,7 +54,7 @@ def categories_of(column: "pd.Series[Any]") -> list[str]:
 
 
 def _holds_levels(column: "pd.Series[Any]", read: cells.Numbers) -> bool:
-    """Whether a frame's numerals are categories, such as the answers "1" to "5".
+    """Whether numerals are categories, such as the answers "1" to "5".
 
     pandas also stores measurements as text, if one cell holds a typo or a mark such as "?".
     """

@@ -41,7 +41,9 @@ def decide_kind(
     name, is_doubted = sheet.names[place], sheet.may_hold_ids and role is None
     if role == "ignore":
         return "ignored"
-    if role is None and (reason := reason_by_name(sheet, place)):
+    reason = reason_by_name(sheet, place) if role is None else None
+    # A saved index has no name, but neither have the measurements under a merged heading.
+    if reason and not (reason == _UNNAMED and sheet.is_frame and _has_fractions(column)):
         return reason
     if column is not None:
         kind = categories_of(column) if role == "categorical" else kind_of(column, place, sheet)
@@ -124,6 +126,18 @@ def reason_by_name(sheet: Sheet, place: int) -> str | None:
 def names_rows(reason: str) -> bool:
     """Whether a column that was left out for this reason may name the samples or their subjects."""
     return reason in (_AN_ID, _UNNAMED, FREE_TEXT) or "too many" in reason
+
+
+def _has_fractions(column: "pd.Series[Any] | None") -> bool:
+    values = pd.Series() if column is None else pd.to_numeric(column, errors="coerce")
+    return bool((values[np.isfinite(values)] % 1).any())
+
+
+def ranks_among(found: dict[int, Kind], sheet: Sheet) -> set[int]:
+    """A table has a row counter or two. If more columns look like one, they hold ranks."""
+    counters = {place for place, kind in found.items() if kind == _AN_ID}
+    counters -= ids_by_name(sheet) if counters else set()
+    return counters if len(counters) > 2 else set()
 
 
 def _numbers_the_rows(name: str, values: Any) -> bool:

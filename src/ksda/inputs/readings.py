@@ -15,21 +15,25 @@ _NOT_LETTERS = re.compile(r"[\W\d_]+")
 _NUMBERED = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+)?)(\D*(?:-1)?)")
 
 
-def readings_among(names: Sequence[str]) -> range:
+def readings_among(names: Sequence[str], least_share: float = 0.25) -> range:
     """The columns that could be the readings of a curve or an image.
 
     Readings are numbered, so their names share their letters: nm1100, nm1102 and so on. A curve of
-    several channels has several such families, of about one size. A much smaller family, such as
-    PC1 to PC4, stands beside the readings, as does a column with a name of its own.
+    several channels has several such families, of about one size. A family with under
+    `least_share` of the largest one's columns, such as PC1 to PC4, stands beside the readings. So
+    does a column with a name of its own.
     """
-    stems = [
-        name if ":" in name and _CHAIN.search(name) else _NOT_LETTERS.sub("", name)
-        for name in names
-    ]
+    stems = list(map(_family, names))
     sizes = Counter(stems)
-    least = max(max(sizes.values(), default=0) / 2, _LEAST_RUN)
+    least = max(max(sizes.values(), default=0) * least_share, _LEAST_RUN)
     places = [place for place, stem in enumerate(stems) if sizes[stem] >= least]
     return range(places[0], places[-1] + 1) if places else range(0)
+
+
+def _family(name: str) -> str:
+    if len(name) <= 2 and name.isalpha():  # a spreadsheet's A to Z, AA and so on
+        return "A"
+    return name if ":" in name and _CHAIN.search(name) else _NOT_LETTERS.sub("", name)
 
 
 def axis_of(names: Sequence[str]) -> tuple[Floats | None, str]:

@@ -50,6 +50,7 @@ class Scan:
         for place in sorted(found.keys() & {*self.used, *counters, *roles}):
             given = roles.get(place), self.used.get(place), counters.get(place, np.empty(0))
             found[place] = ids.decide_kind(sheet, place, *given, self._is_whole)
+        found |= dict.fromkeys(ids.ranks_among(found, sheet))
         codes = ids.long_codes(sheet, self._first)
         found |= {place: codes[place] for place in (codes.keys() & found.keys()) - roles.keys()}
         kinds = {place: kind for place, kind in found.items() if not isinstance(kind, str)}

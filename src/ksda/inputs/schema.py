@@ -1,5 +1,6 @@
 """What a sample is. It is learned once from the training rows, and stored with the model."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from ksda.inputs.frames import frame_numbers, has_text, sheet_of
 from ksda.inputs.matching import locate
 from ksda.inputs.numbers import Tally
 from ksda.inputs.readings import axis_of, readings_among
-from ksda.inputs.sheet import Picture
+from ksda.inputs.sheet import Picture, listed
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ class Schema:
         """
         encoding, places = self.encoding, range(self.encoding.n_numeric)
         if encoding.has_header and size != len(places):
-            named = readings_among(encoding.names[: len(places)])
+            named = readings_among(names := encoding.names[: len(places)])
+            if size not in (None, len(named)):  # then the small families must count too
+                named = readings_among(names, least_share=0)
             places = places if is_declared and not named else named
         return Block("auto", places.start, (len(places),))
 
@@ -87,6 +90,8 @@ class Schema:
         if block.structure == "curve" and len(block.shape) == 1 and self.encoding.has_header:
             axis, unit = axis_of(self.encoding.names[block.columns])
             block = replace(block, axis=axis, unit=unit)
+        elif block.structure == "table" and self.blocks and self.blocks[0].size == block.size:
+            block = replace(block, shape=self.blocks[0].shape)  # new rows must come in it too
         return replace(self, blocks=(block,))
 
     def features(self, X: Any) -> Any:
@@ -98,6 +103,12 @@ class Schema:
             return self._flattened(X)
         # An array may hold the features themselves, or else the columns in their order.
         are_features = X.shape[1] == encoding.n_features != encoding.n_columns
+        if are_features and self.takes_columns_by_place and not any(encoding.categories.values()):
+            warnings.warn(
+                f"X has {X.shape[1]} of the {encoding.n_columns} columns that fit saw, and no "
+                f"names. They are taken as those that the model uses: {listed(encoding.features)}.",
+                stacklevel=2,
+            )
         if are_features or not self.takes_columns_by_place:
             return X
         return self._of_frame(pd.DataFrame(validation.as_numbers(X)))

@@ -72,7 +72,13 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
     sizes = _cluster_sizes(distances, largest[probes], _COPY_GAP)
     if np.mean(sizes > 1) >= _COPY_SHARE:
         usual = float(np.median(distances[sizes > 1, 1]))
-        return Units(_clusters(points, largest, usual)[distinct], "near copies")
+        clusters = _clusters(points, largest, usual)
+        if not _lie_on_a_grid(points, clusters):
+            return Units(clusters[distinct], "near copies")
+        doubt = (
+            f"The rows lie in tight clusters, at a few settings. If those are replicates, {ADVICE}"
+        )
+        return units._replace(doubt=doubt)
     has_twin = _cluster_sizes(distances, largest[probes], _REPLICATE_GAP) > 1
     if np.mean(has_twin & (labels[numbers[:, 1]] == labels[probes])) > _REPLICATE_SHARE:
         doubt = f"Most rows lie in small, tight clusters. If those are replicates, {ADVICE}"
@@ -105,10 +111,21 @@ def sketch(features: Any) -> Floats:
     return np.asarray(np.nan_to_num(points).clip(-1e100, 1e100))
 
 
+def _lie_on_a_grid(points: Floats, clusters: Indices) -> bool:
+    """Whether the clusters are set points of coarse columns, which new rows will be near too.
+
+    Each cluster's mean is rounded to the size of the noise, and then judged as an exact repeat is.
+    """
+    sizes = np.bincount(clusters)
+    means = np.column_stack([np.bincount(clusters, column) / sizes for column in points.T])
+    noise = np.linalg.norm(points - means[clusters], axis=1)[sizes[clusters] > 1]
+    return repeats_are_natural(np.round(means / (10 * np.median(noise) or 1e-300)), sizes)
+
+
 def _nearest(points: Floats, rows: Indices) -> tuple[Floats, Indices]:
     """The distances and the numbers of each row's nearest, itself first."""
     count, parts = min(_NEIGHBOURS, len(points)), []
-    for block in row_blocks(len(rows), 2**19 // len(points)):
+    for block in row_blocks(len(rows), max(2**19 // len(points), 64)):
         squares = squared_euclidean(points[rows[block]], points)
         squares[np.arange(len(squares)), rows[block]] = -1
         numbers = np.argpartition(squares, count - 1, axis=1)[:, :count]

@@ -1,6 +1,7 @@
 """Rows in this process: an array, a file mapped into memory, a large frame or a sparse matrix."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -41,6 +42,13 @@ class MemorySource(Source):
     def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:
         X = np.asarray(checked_block(self.X, self.data.schema, 0), dtype=np.float64)
         numbers, kind, _ = self.data.units
+        if kind == "near copies" and len(numbers) > 3 * (count := len(np.unique(numbers))):
+            warnings.warn(
+                f"The {len(numbers):,} rows lie in {count:,} tight clusters, and each is held out "
+                "whole, as one sample's repeats. If new rows will lie in these same clusters, give "
+                "each row a group of its own: groups=numpy.arange(len(y)).",
+                stacklevel=2,
+            )
         if kind == "groups":
             validation.check_groups(numbers, self.labels)
         options: Any = {"weights": self.weights, "canonical": canonical}

@@ -6,7 +6,7 @@ from ksda.cli.predict import load_model
 
 def evaluate(
     roles: "options.Roles",
-    hints: "options.Hints",
+    new_hints: "options.Hints",
     model: options.Model,
     data: options.Data,
     report: study.Report = None,
@@ -16,12 +16,12 @@ def evaluate(
 ) -> None:
     """Test a saved model on a new batch of labelled rows."""
     outputs = study.Outputs(f"{model.name} on {data.name}", report, export, as_json=as_json)
-    outputs.check([model, *study.files_read(data, roles, hints)])
+    outputs.check([model, *study.files_read(data, roles, new_hints)])
     from ksda.inputs.files.reading import read_test_set
     from ksda.study.new_batch import validate
 
     fitted = load_model(model, "predict")
-    batch = read_test_set(data, fitted._schema, roles, hints)
+    batch = read_test_set(data, fitted._schema, roles, new_hints)
     outputs.show_data(batch)
     batch.remarks.tally.warn_of_surprises(batch.schema.encoding.below_limit)
     positive = batch.schema.options.positive if positive is None else positive

@@ -67,8 +67,14 @@ _SAMPLES = _panel(
     metadata=(Path, "FILE", "A second table, of sample IDs, labels and groups."),
     join_on=(str, "COLUMN", "The IDs that --metadata is joined by."),
     below_limit=(str, "RULE", "For cells such as <LOD: half, zero or gap."),
+    missing=(list[str], "WORD", "Another word or code for a gap. May be repeated."),
+    long=(str, "SAMPLE,FEATURE,VALUE", "The columns of a table with a row for each measurement."),
+    columns=(str, "TEXT", 'What the sample columns are called, such as "LFQ intensity".'),
     classes=(list[str], "A,B", "Use only these classes."),
     drop_class=(list[str], "CLASS", "Leave out, such as QC. May be repeated."),
+)
+_NEW_ROWS = _panel(
+    "Samples", absent=(str, "RULE", "For the model's columns that the file lacks: zero or gap.")
 )
 _DIALECT = _panel(
     "If the file is misread",
@@ -124,6 +130,7 @@ _BUNDLES: dict[str, tuple[list[Parameter], Callable[..., object]]] = {
     "parameters": (_MODEL, dict),
     "roles": (_COLUMNS, _roles),
     "hints": (_SAMPLES + _DIALECT, _hints),
+    "new_hints": (_SAMPLES + _NEW_ROWS + _DIALECT, _hints),
     "dialect": (_DIALECT, _hints),
 }
 

@@ -14,7 +14,7 @@ Columns = dict[str, Any]
 
 
 def predict(
-    hints: "options.Hints",
+    new_hints: "options.Hints",
     model: options.Model,
     data: options.Data,
     output: options.CsvOutput = None,
@@ -28,7 +28,7 @@ def predict(
     ] = 0,
 ) -> None:
     """Give each row a class, a probability for every class, and a flag if it is like none."""
-    check_outputs([output], [model, data, hints.metadata], are_csv=True)
+    check_outputs([output], [model, data, new_hints.metadata], are_csv=True)
     from ksda.study.report.reasons import leading_reasons
 
     fitted = load_model(model, "predict")
@@ -44,18 +44,18 @@ def predict(
             columns["possible_classes"] = [" | ".join(names[row]) for row in sets]
         return columns | (leading_reasons(fitted, X, explain) if explain else {})
 
-    _write_answers(fitted, answer, data, output, id_columns, hints)
+    _write_answers(fitted, answer, data, output, id_columns, new_hints)
 
 
 def transform(
-    hints: "options.Hints",
+    new_hints: "options.Hints",
     model: options.Model,
     data: options.Data,
     output: options.CsvOutput = None,
     id_columns: options.Id = None,
 ) -> None:
     """Project each row onto the discriminant axes."""
-    check_outputs([output], [model, data, hints.metadata], are_csv=True)
+    check_outputs([output], [model, data, new_hints.metadata], are_csv=True)
     import numpy as np
 
     fitted = load_model(model, "transform")
@@ -66,7 +66,7 @@ def transform(
         columns.pop("novelty", None)  # only the flag goes with the axes
         return columns
 
-    _write_answers(fitted, answer, data, output, id_columns, hints)
+    _write_answers(fitted, answer, data, output, id_columns, new_hints)
 
 
 def load_model(path: Path, method: str) -> Any:

@@ -32,6 +32,9 @@ class FileOptions:
     is_turned: bool = False
     first_index: int | None = None
     picture: Picture | None = None
+    long: str | None = None
+    columns: str | None = None
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,6 +36,10 @@ class Hints:
     below_limit: str | None = None
     classes: Sequence[str] = ()
     drop_class: Sequence[str] = ()
+    long: str | None = None  # SAMPLE,FEATURE,VALUE: the columns of a row for each measurement
+    columns: str | None = None  # text that the wanted sample columns have in their names
+    missing: Sequence[str] = ()  # further words or codes for a gap
+    absent: str | None = None  # what a column is if the model needs it and the file lacks it
     # The rest come from a fitted model, and describe the file that it was fitted on.
     expected_names: Collection[str] | None = None  # empty for a model without names
     expected_width: int | None = None
@@ -53,6 +57,8 @@ class Hints:
             raise ValueError(f'--decimal must be "." or ","; got {self.decimal!r}.')
         if self.below_limit not in (None, "half", "zero", "gap"):
             raise ValueError(f"--below-limit must be half, zero or gap; got {self.below_limit!r}.")
+        if self.absent not in (None, "zero", "gap"):
+            raise ValueError(f"--absent must be zero or gap; got {self.absent!r}.")
         if (self.header or 0) < 0:
             raise ValueError(f"--header must be a row's number, or 0 for none; got {self.header}.")
         try:
@@ -96,6 +102,8 @@ class Sheet:
     label_row: str | None = None  # a row that looks like the labels of samples in columns
     repeated: frozenset[str] = frozenset()  # names that the file uses more than once
     matrix: Any = None  # a sparse X, whose columns the blocks then lack
+    # A `Trace` or a `Photo` for each row. A sheet of traces has no columns but its extras.
+    samples: Sequence[Any] | None = None
     first_index: int | None = None  # whether an svmlight file counts its columns from 0 or 1
     typed_rows: TypedRows | None = None  # only for text files, whose parser guesses the types
 

@@ -36,6 +36,9 @@ def read(
     classes: Sequence[str] = (),
     drop_class: Sequence[str] = (),
     below_limit: str | None = None,
+    missing: Sequence[str] = (),
+    long: str | Sequence[str] | None = None,
+    columns: str | None = None,
     sheet: str | None = None,
     header: int | None = None,
     delimiter: str | None = None,
@@ -64,6 +67,13 @@ def read(
         The classes to use, if not all, and those to leave out.
     below_limit : {"half", "zero", "gap"}, optional
         What a cell such as `<LOD` becomes. By default it is half the limit.
+    missing : str or list of str
+        Further words or codes for a gap, such as "Filtered" or -9999.
+    long : str or list of str, optional
+        For a table with a row for each measurement: its columns of samples, features and values.
+        For recordings the feature is the time, and there is a column of values for each channel.
+    columns : str, optional
+        Text that the wanted sample columns have in their names, such as "LFQ intensity".
     sheet : str, optional
         The name of a workbook's sheet.
     header : int, optional
@@ -97,7 +107,13 @@ def read(
     )
     hints = Hints(delimiter, decimal, encoding, header, sheet, transpose, sheet_path, join_on)
     hints = replace(
-        hints, below_limit=below_limit, classes=as_names(classes), drop_class=as_names(drop_class)
+        hints,
+        below_limit=below_limit,
+        classes=as_names(classes),
+        drop_class=as_names(drop_class),
+        missing=as_names(missing),
+        long=None if long is None else ",".join(as_names(long)),
+        columns=columns,
     )
     ignore, keep, categorical = map(as_names, (ignore, keep, categorical))
     roles = Roles(target_name, groups, ignore, keep, categorical, weights=weights)
@@ -146,6 +162,9 @@ def read_dataset(path: Path, roles: Roles, hints: Hints | None = None) -> Datase
         is_turned=sheet.is_turned,
         first_index=sheet.first_index,
         picture=sheet.picture,
+        long=hints.long,
+        columns=hints.columns,
+        missing=tuple(hints.missing),
     )
     shape = sheet.picture or sheet.shape
     schema = Schema(encoding, options=options)

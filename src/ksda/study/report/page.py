@@ -67,14 +67,16 @@ def _listings(results: Results) -> Iterator[Listing]:
             rows,
         )
     if results.panel is not None:
+        panel = results.panel[["column", "stability"]].to_numpy()
         yield Listing(
             "The panel",
             "Chosen on all rows. It was measured with each fold's own choice.",
             ["Column", "Folds that chose it"],
-            [[name, f"{share:.0%}"] for name, share in results.panel.to_numpy()],
+            [[name, f"{share:.0%}"] for name, share in panel],
         )
     if summary.has_leading_columns(results):
-        leading = results.importances[:_COLUMNS_LISTED].to_numpy()
+        shown = ["column", "importance", "low", "high", "highest_in", "stability"]
+        leading = results.importances[:_COLUMNS_LISTED][shown].to_numpy()
         yield Listing(
             "The leading columns",
             "With their range over the folds. One that few folds rank highly may not come up "

@@ -47,7 +47,7 @@ def what_was_found(results: Results, *, with_baseline: bool = False) -> dict[str
             if results.panel is not None and answers is results.panel_answers:
                 fields[name] += f": {listed(results.panel['column'].tolist(), 20)}"
         if has_leading_columns(results):
-            leading = results.importances[:_FEATURES_SHOWN].to_numpy()
+            leading = results.importances[:_FEATURES_SHOWN][["column", "importance"]].to_numpy()
             fields["Leading features"] = ", ".join(f"{row[0]} ({row[1]:.0%})" for row in leading)
         fields |= what_was_fitted(results)
     return fields | {"Verdict": results.finding.verdict}

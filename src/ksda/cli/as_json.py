@@ -32,8 +32,10 @@ def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, A
         "metrics": records(results.metrics.astype({"class": str})),
         "separation_found": finding.separates,
         "verdict": finding.verdict,
+        "p_value": finding.p_value,
         "too_small": finding.too_small,
         "cautions": results.cautions,
+        "checks": records(results.check_table),
     }
     if results.is_new_batch:
         return found | {"novel_rows": results.n_novel}

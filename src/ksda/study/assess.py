@@ -8,6 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
@@ -16,6 +17,7 @@ from ksda._utils.atomic import replacing
 from ksda.estimators.kernel import KSDA
 from ksda.study.analysis import Protocol, analyse
 from ksda.study.fitting import shares_dataset, study_dataset
+from ksda.study.origin import with_sheet
 from ksda.study.report import summary
 from ksda.study.report.names import check_report_name
 from ksda.study.results import Results
@@ -30,6 +32,7 @@ def assess(
     *,
     estimator: Any = None,
     groups: ArrayLike | None = None,
+    sheet: pd.DataFrame | None = None,
     sample_weight: ArrayLike | None = None,
     cv: int = 5,
     repeats: int = 1,
@@ -52,6 +55,9 @@ def assess(
         `KSDA()` by default. It is cloned, and fitted afresh in each fold.
     groups : array of shape (n_rows,), optional
         Each row's subject or batch. These are held out whole.
+    sheet : data frame of n_rows rows, optional
+        What else is known of each row, such as its subject, batch or site, in the order of X. It is
+        never a feature. The result is checked against each of its columns.
     sample_weight : array of shape (n_rows,), optional
         How much each row counts in the fits. The metrics count every row once, except that rows
         of weight 0 are left out.
@@ -94,6 +100,8 @@ def assess(
     # Reading warns of the columns that it leaves out, but other estimators are given them all.
     with warnings.catch_warnings(action=None if shares_dataset(estimator) else "ignore"):
         data = study_dataset(X, y, groups, sample_weight, estimator)
+    if sheet is not None:
+        data = with_sheet(data, sheet, len(np.asarray(y)))
     return Study(analyse(data, estimator, protocol))
 
 
@@ -113,6 +121,8 @@ class Study:
         Accuracy, AUC and the like, for all rows and for each class, with 95% intervals.
     held_out : DataFrame
         The answer for each row, from a model that had not seen it.
+    checks : DataFrame
+        The subjects, batches and the like that could have produced the result. Empty if none.
     importances : DataFrame
         How much the model relies on each column. Empty if the model does not say.
     panel : DataFrame or None
@@ -159,6 +169,11 @@ class Study:
     def held_out(self) -> pd.DataFrame:
         """The answer for each row in each repeat, from a model that had not seen it."""
         return self._results.held_out.copy()
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """Each suspect `column`, the `finding`, and the `accuracy_held_out` by its values."""
+        return self._results.check_table
 
     @property
     def importances(self) -> pd.DataFrame:

@@ -28,12 +28,28 @@ class Baseline(NamedTuple):
     answers: Answers
 
 
+@dataclass(frozen=True)
+class Check:
+    """Something about the samples' origin that could have produced the result.
+
+    `finding` is "repeats" or "goes with the class". `accuracy_held_out` is the accuracy with each
+    of the column's values held out whole, or None if that cannot be done. `caution` says all this
+    in a few sentences, with the flag to use.
+    """
+
+    column: str
+    finding: str
+    accuracy_held_out: float | None
+    caution: str
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     """Everything that the terminal, the JSON, the report and an export show.
 
     `method` says how the model was tested, in words. `positive` is the positive class's place in
-    `answers.classes`. `cautions` are reasons to doubt the figures.
+    `answers.classes`. `cautions` are reasons to doubt the figures, and include those of the
+    `checks`. `parts` holds the answers that parts of the data give alone, by name.
     """
 
     columns: Columns
@@ -43,7 +59,9 @@ class Results:
     finding: Finding
     positive: int | None
     cautions: list[str]
+    checks: list[Check] = field(default_factory=list)
     # Only after a cross-validation:
+    parts: dict[str, Answers] = field(default_factory=dict)
     importances: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
     panel: pd.DataFrame | None = None
     panel_answers: Answers | None = None
@@ -69,8 +87,8 @@ class Results:
         return int(np.sum(self.novelty > self.model.novelty_threshold_))
 
     def rivals(self, *, with_baseline: bool = True) -> dict[str, Answers]:
-        """The answers of any panel and of the baseline, by name."""
-        found = {}
+        """The answers of any parts, of any panel and of the baseline, by name."""
+        found = dict(self.parts)
         if self.panel is not None and self.panel_answers:
             found[f"Panel of {len(self.panel)}"] = self.panel_answers
         if with_baseline and self.baseline:
@@ -85,6 +103,12 @@ class Results:
             found[name] = headline(answers) | {"accuracy_gain": gain}
         rows = [(name, m, *each) for name, own in found.items() for m, each in own.items()]
         return pd.DataFrame(rows, columns=["model", "metric", *Estimate._fields])
+
+    @property
+    def check_table(self) -> pd.DataFrame:
+        rows = [(each.column, each.finding, each.accuracy_held_out) for each in self.checks]
+        table = pd.DataFrame(rows, columns=["column", "finding", "accuracy_held_out"])
+        return table.astype({"accuracy_held_out": float})
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

@@ -16,6 +16,7 @@ LEVEL = 0.05
 # The shuffle test assumes independent predictions, but folds share training rows, so at 0.05 it
 # would too often find separation in noise. At this stricter level about 3% of such studies pass.
 _LEVEL_ACROSS_FOLDS = 0.003
+_NEAR_MISS = 0.1  # a p-value up to this is worded as a hint, though it is no finding
 _FEW_UNITS = 16
 FEWEST_UNITS = 5  # a smaller class is left out of the verdict
 # The error rate as a share of that of guessing. Below the first, the classes separate well; below
@@ -29,7 +30,8 @@ class Finding:
 
     `level` is the p-value at or below which separation counts as found. `too_small` names the
     classes that were left out. `n_refits` is how often the whole study was repeated on shuffled
-    labels, or 0 if that test did not decide the verdict.
+    labels, or 0 if that test did not decide the verdict. `p_value` is that of the test which did.
+    `is_reversed` says that a new batch's rows are ranked clearly worse than by chance.
     """
 
     verdict: str
@@ -38,23 +40,36 @@ class Finding:
     too_small: list[str]
     permutation_p_value: float | None = None
     n_refits: int = 0
+    p_value: float | None = None
+    is_reversed: bool = False
+
+    @property
+    def is_near_miss(self) -> bool:
+        """Whether shuffled labels seldom do as well, though too often to claim a separation."""
+        return not self.separates and self.p_value is not None and self.p_value <= _NEAR_MISS
 
 
-def judge(answers: Answers, by_chance: Sequence[float] = ()) -> Finding:
+def judge(
+    answers: Answers, by_chance: Sequence[float] = (), *, is_new_batch: bool = False
+) -> Finding:
     """`by_chance` holds the `ranking_score` of each repeat of the study on shuffled labels."""
     is_judged = _judged_classes(answers)
     too_small = [str(name) for name in answers.classes[~is_judged & (answers.class_rows > 0)]]
     if is_judged.sum() < 2:
         return Finding("With one class, separation cannot be judged.", False, None, too_small)
-    p_value = _p_value(ranking_score(answers), by_chance) if by_chance else None
+    of_refits = _p_value(ranking_score(answers), by_chance) if by_chance else None
     answers = answers.where(is_judged[answers.truth])
     n_refits = len(by_chance) if 1 / (len(by_chance) + 1) <= LEVEL else 0
-    if p_value is not None and n_refits:
-        separates, level = p_value <= LEVEL, LEVEL
+    if of_refits is not None and n_refits:
+        p_value, p_of_worse, level = of_refits, 1.0, LEVEL
     else:
-        separates, level = _beats_shuffles(answers)
+        p_value, p_of_worse, level = _against_shuffles(answers)
+    # Cross-validation often ranks noise worse than chance, so only a new batch can show a reversal.
+    separates, is_reversed = p_value <= level, is_new_batch and p_of_worse <= LEVEL / 2
     verdict = _how_well(answers) if separates else "No separation was found."
-    return Finding(verdict, separates, level, too_small, p_value, n_refits)
+    if is_reversed:
+        verdict = "The rows are ranked the wrong way round: the labels may be reversed."
+    return Finding(verdict, separates, level, too_small, of_refits, n_refits, p_value, is_reversed)
 
 
 def ranking_score(answers: Answers) -> float:
@@ -89,20 +104,21 @@ def _mean_auc(ranks: Floats, labels: Indices) -> float:
     return float(np.mean((sums / sizes - (sizes + 1) / 2) / (len(labels) - sizes)))
 
 
-def _beats_shuffles(answers: Answers) -> tuple[bool, float]:
-    """Whether the scores suit the true labels better than shuffled ones, and the level used."""
+def _against_shuffles(answers: Answers) -> tuple[float, float, float]:
+    """How often shuffled labels suit the scores as well, and as badly; and the level to use."""
     (ranks, truth, units), random = _ranks(answers), np.random.default_rng(0)
 
-    def p_value(ranks: Floats) -> float:
+    def p_values(ranks: Floats) -> tuple[float, float]:
         by_chance = [_mean_auc(ranks, shuffled(truth, units, random)) for _ in range(SHUFFLES)]
-        return _p_value(_mean_auc(ranks, truth), by_chance)
+        score = _mean_auc(ranks, truth)
+        return _p_value(score, by_chance), _p_value(-score, [-other for other in by_chance])
 
     level = LEVEL if answers.inflation == 1 else _LEVEL_ACROSS_FOLDS
     # With few units even perfect predictions might not reach the strict level, so it is eased.
     if units.max() + 1 < _FEW_UNITS:
         perfect = rankdata(truth[:, None] == np.arange(ranks.shape[1]), axis=0)
-        level = min(max(2 * p_value(perfect), level), LEVEL)
-    return p_value(ranks) <= level, level
+        level = min(max(2 * p_values(perfect)[0], level), LEVEL)
+    return *p_values(ranks), level
 
 
 def _how_well(answers: Answers) -> str:

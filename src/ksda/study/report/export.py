@@ -13,6 +13,7 @@ from ksda.study.report.figures import Gallery
 from ksda.study.report.methods import describe
 from ksda.study.report.names import EXPORTED
 from ksda.study.results import Results
+from ksda.study.samples import sample_table
 
 
 def export(results: Results, gallery: Gallery, folder: Path) -> None:
@@ -46,6 +47,7 @@ def _tables(results: Results) -> dict[str, pd.DataFrame]:
     confusion = pd.DataFrame(results.answers.confusion, columns=[f"predicted_{c}" for c in classes])
     confusion.insert(0, "true", classes)
     tables = {"metrics": results.metrics, "held_out": results.held_out, "confusion": confusion}
+    tables |= {"samples": sample_table(results), "checks": results.check_table}
     if not results.is_new_batch:
         tables |= {"comparison": results.compared(), "importances": results.importances_with_pixels}
         tables |= {} if results.panel is None else {"panel": results.panel}

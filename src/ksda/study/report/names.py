@@ -2,7 +2,16 @@
 
 from pathlib import Path
 
-_TABLES = ("metrics", "held_out", "confusion", "comparison", "importances", "panel")
+_TABLES = (
+    "metrics",
+    "held_out",
+    "samples",
+    "checks",
+    "confusion",
+    "comparison",
+    "importances",
+    "panel",
+)
 _FIGURES = (
     "scores",
     "confusion",

@@ -15,6 +15,7 @@ from ksda._utils.errors import InputError
 MOST_FILE_BYTES = 4 * 10**9
 MOST_WORKBOOK_CELLS = 10**8
 MOST_COLUMNS = 2 * 10**6
+MOST_FILES = 10**6  # in a folder
 
 
 def check_size(path: Path, n_bytes: int, verb: str = "holds") -> None:
@@ -22,6 +23,15 @@ def check_size(path: Path, n_bytes: int, verb: str = "holds") -> None:
         raise InputError(
             f"{path} {verb} {decimal(n_bytes)}; the limit is {decimal(MOST_FILE_BYTES)}. "
             "Save it as Parquet or .npy, which are read in blocks."
+        )
+
+
+def check_samples(path: Path, n_bytes: int) -> None:
+    """For spectra, recordings and sounds, which are all held in memory."""
+    if n_bytes > MOST_FILE_BYTES:
+        raise InputError(
+            f"{path} holds at least {decimal(n_bytes)} of readings; the limit is "
+            f"{decimal(MOST_FILE_BYTES)}. Give fewer or shorter samples."
         )
 
 

@@ -5,7 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ksda._utils.errors import InputError
-from ksda.inputs.formats import arff, arrays, geo, images, parquet, svmlight, text, workbook
+from ksda.inputs.formats import (
+    arff,
+    arrays,
+    folders,
+    geo,
+    images,
+    parquet,
+    svmlight,
+    text,
+    workbook,
+)
 from ksda.inputs.formats.compressed import inner_name, unpacked
 from ksda.inputs.sheet import Hints, Sheet
 
@@ -14,7 +24,7 @@ Reader = Callable[[Path, Hints], Sheet]
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), workbook.open_workbook),
     **dict.fromkeys(parquet.SUFFIXES, parquet.open_parquet),
-    **dict.fromkeys(images.SUFFIXES, images.open_images),
+    **dict.fromkeys(images.SUFFIXES, folders.open_samples),
     **dict.fromkeys((".svm", ".svmlight", ".libsvm"), svmlight.open_svmlight),
     ".arff": arff.open_arff,
     ".npy": arrays.open_npy,
@@ -43,12 +53,24 @@ def readable(path: Path) -> Path:
 
 def reader_for(path: Path) -> Reader:
     """For a path that `readable` gave. The suffix decides, or else how the file begins."""
-    if path.is_dir():
-        is_table = parquet.parts_in(path) and not images.files_in(path)
-        return parquet.open_parquet if is_table else images.open_images
+    if path.is_dir() or folders.trace_reader(path):
+        return folders.open_samples
     if reader := READERS.get(inner_name(path).suffix.lower()):
         return reader
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         start = file.read(2**16)
     found = (reader for opening, reader in _OPENINGS.items() if re.match(opening, start))
-    return next(found, text.open_text)
+    return next(found, _open_text)
+
+
+def _open_text(path: Path, hints: Hints) -> Sheet:
+    """For a model of spectra or recordings, a file of a few columns is one sample."""
+    if hints.sample_kind in ("spectrum", "recording") and hints.long is None:
+        with path.open("rb") as file:
+            file.seek(path.stat().st_size // 2)
+            file.readline()
+            line = file.readline(2**16)
+        n_cells = len(re.findall(rb"[^\s;,]+(?:,\d+(?![.\d,]))?", line.replace(b"\0", b"")))
+        if n_cells <= (3 if hints.sample_kind == "spectrum" else (hints.expected_width or 0) // 2):
+            return folders.open_samples(path, hints)
+    return text.open_text(path, hints)

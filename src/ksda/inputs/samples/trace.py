@@ -13,7 +13,7 @@ class Trace:
     """`values` is channels × readings, with NaN in any gap. NumPy takes a trace as that array.
 
     A spectrum has one channel, and an `axis` that rises or falls strictly. A recording's `axis`
-    holds its rising times, if the file gave any. A sound has a `rate` instead, in readings a second.
+    holds its rising times, if the file gave any. A sound has a `rate` instead, in hertz.
     """
 
     values: Floats
@@ -23,6 +23,7 @@ class Trace:
     rate: float | None = None
     channels: tuple[str, ...] = ()  # their names, if the file gave any
     name: str = ""  # its file or its ID, for messages
+    quantity: str = ""  # "absorbance", "transmittance" or "reflectance", if a spectrum's file says
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,0 +1,74 @@
+"""JCAMP-DX, the open format for spectra."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ksda._utils.arrays import Floats
+from ksda._utils.errors import InputError
+from ksda.inputs.formats.traces import spectrum
+from ksda.inputs.guards import check_samples, parsing, require
+from ksda.inputs.samples.trace import Trace
+
+SUFFIXES = (".jdx", ".dx", ".jcm", ".jcamp")
+
+Block = dict[str, list[str]]
+
+
+def read_jcamp(path: Path) -> list[Trace]:
+    library = require("nmrglue.fileio.jcampdx", "instruments")
+    with parsing(path, "JCAMP-DX"):
+        if b"##END" not in path.read_bytes().upper().rpartition(b"##XY")[2]:
+            raise ValueError("it has no ##END line, and may be cut short")
+        found, decoded = library.read(os.fspath(path))
+        # The library decodes only an NMR spectrum unasked. Other blocks are listed by their type.
+        blocks = [block for key in found if key.startswith("_datatype_") for block in found[key]]
+        blocks = [block for block in blocks if "XYDATA" in block or "XYPOINTS" in block]
+        traces = [_trace(path, block, _values(library, path, block)) for block in blocks]
+        if decoded is not None and "NTUPLES" not in found:
+            traces.insert(0, _trace(path, found, decoded))
+    if not traces:
+        raise InputError(
+            f"{path} holds no spectrum as XYDATA or XYPOINTS. Peak tables and NTUPLES are not "
+            "read; export the spectrum as two columns of text."
+        )
+    return traces
+
+
+def _values(library: Any, path: Path, block: Block) -> Floats:
+    """The readings. Where the file gives each one's position too, those are a first row."""
+    form, _, table = (block.get("XYDATA") or block["XYPOINTS"])[0].partition("\n")
+    if "XY..XY" in form:
+        pairs = np.array(re.split(r"[\s,;]+", table.strip(" ,;\n")), float).reshape(-1, 2)
+        return (pairs * [_number(block, "XFACTOR", 1), _number(block, "YFACTOR", 1)]).T
+    # A few characters can ask for billions of repeats.
+    check_samples(path, 8 * sum(10 ** len(count) for count in re.findall(r"[S-Zs]\d*", table)))
+    if "?" in table or (values := library.getdataarray(block | {"YFACTOR": ["1"]})) is None:
+        raise ValueError("its table has a gap, or a character that does not belong")
+    return np.asarray(values * _number(block, "YFACTOR", 1))
+
+
+def _number(block: Block, label: str, default: float | None = None) -> float:
+    if label not in block:
+        if default is None:
+            raise ValueError(f"it has no ##{label}")
+        return default
+    return float(block[label][0].replace(",", ".").replace(" ", ""))
+
+
+def _trace(path: Path, block: Block, values: Floats) -> Trace:
+    if values.shape[-1] != (count := _number(block, "NPOINTS")):
+        raise ValueError(f"it states {count:.0f} points, but holds {values.shape[-1]}")
+    if values.ndim == 2:
+        axis, values = values
+    else:
+        axis = np.linspace(_number(block, "FIRSTX"), _number(block, "LASTX"), len(values))
+    # The header's figures are rounded, and were taken before the readings were.
+    slack = 0.01 * np.abs(values).max() + abs(_number(block, "YFACTOR", 0))
+    if abs(values[0] - _number(block, "FIRSTY", values[0])) > slack:
+        raise ValueError("its first reading is not the ##FIRSTY of its header")
+    unit, quantity = (block.get(label, [""])[0] for label in ("XUNITS", "YUNITS"))
+    return spectrum(path, axis, values, unit, quantity)

@@ -1,0 +1,38 @@
+"""Bruker's OPUS files, whose suffix counts the measurements: .0, .1 and so on."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from ksda._utils.errors import InputError
+from ksda.inputs.formats.traces import spectrum
+from ksda.inputs.guards import parsing, require
+from ksda.inputs.samples.trace import Trace
+
+# A file also holds the steps that led to its result. The first of these that it has is read; the
+# last is the sample's single-channel spectrum.
+_RESULTS = ("a", "atr", "t", "r", "km", "logr", "ra", "e", "pas", "sm")
+_UNITS = {"WN": "cm-1", "MI": "um"}
+
+
+def is_opus(path: Path) -> bool:
+    """Other files have a number for a suffix too, so the first bytes decide."""
+    if not path.suffix[1:].isdecimal():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\n\n\xfe\xfe"
+
+
+def read_opus(path: Path) -> list[Trace]:
+    library = require("brukeropus", "instruments")
+    with parsing(path, "an OPUS file"):
+        file = library.read_opus(os.fspath(path))
+        # The library passes over a damaged block, and another spectrum would then take its place.
+        if file.unmatched_data_status_blocks or file.parse_error_blocks:
+            raise ValueError("some of its blocks are damaged")
+        if (key := next((key for key in _RESULTS if key in file.all_data_keys), None)) is None:
+            raise InputError(f"{path} holds no spectrum, or only an interferogram.")
+        data = getattr(file, key)
+        unit = _UNITS.get(data.params.dxu, "")
+        return [spectrum(path, data.x, row, unit, data.label) for row in np.atleast_2d(data.y)]

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ksda._utils.errors import InputError
 from ksda.inputs.formats.traces import spectrum
 from ksda.inputs.guards import parsing, require
 from ksda.inputs.samples.trace import Trace
@@ -28,11 +27,12 @@ def read_opus(path: Path) -> list[Trace]:
     library = require("brukeropus", "instruments")
     with parsing(path, "an OPUS file"):
         file = library.read_opus(os.fspath(path))
-        # The library passes over a damaged block, and another spectrum would then take its place.
-        if file.unmatched_data_status_blocks or file.parse_error_blocks:
-            raise ValueError("some of its blocks are damaged")
-        if (key := next((key for key in _RESULTS if key in file.all_data_keys), None)) is None:
-            raise InputError(f"{path} holds no spectrum, or only an interferogram.")
+        # The library passes over a damaged block. Another spectrum must not take its place.
+        passed = [*file.unmatched_data_blocks, *file.parse_error_blocks]
+        lost = [block.get_data_key() for block in passed if block.is_data()]
+        key = next((key for key in _RESULTS if key in [*file.all_data_keys, *lost]), None)
+        if key not in file.all_data_keys:
+            raise ValueError("it is damaged, or holds only an interferogram")
         data = getattr(file, key)
         unit = _UNITS.get(data.params.dxu, "")
         return [spectrum(path, data.x, row, unit, data.label) for row in np.atleast_2d(data.y)]

@@ -28,6 +28,6 @@ def _check_blocks(path: Path) -> None:
         while start + _BLOCK.size <= end:
             file.seek(start)
             (size,) = _BLOCK.unpack(file.read(_BLOCK.size))
-            if not _BLOCK.size <= size <= end - start:
-                raise ValueError("it is damaged or cut short")
+            if size < _BLOCK.size:
+                raise ValueError("it is damaged")
             start += size

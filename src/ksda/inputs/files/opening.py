@@ -65,12 +65,14 @@ def reader_for(path: Path) -> Reader:
 
 def _open_text(path: Path, hints: Hints) -> Sheet:
     """For a model of spectra or recordings, a file of a few columns is one sample."""
-    if hints.sample_kind in ("spectrum", "recording") and hints.long is None:
+    if vars(hints).get("sample_kind") in ("spectrum", "recording") and hints.long is None:
         with path.open("rb") as file:
             file.seek(path.stat().st_size // 2)
             file.readline()
             line = file.readline(2**16)
         n_cells = len(re.findall(rb"[^\s;,]+(?:,\d+(?![.\d,]))?", line.replace(b"\0", b"")))
-        if n_cells <= (3 if hints.sample_kind == "spectrum" else (hints.expected_width or 0) // 2):
+        if n_cells <= (
+            3 if vars(hints).get("sample_kind") == "spectrum" else (hints.expected_width or 0) // 2
+        ):
             return folders.open_samples(path, hints)
     return text.open_text(path, hints)

@@ -105,7 +105,7 @@ def _may_be_trace(file: Path, hints: Hints) -> bool:
 
 def _are_the_samples(pictures: list[Path], others: list[Path], root: Path, hints: Hints) -> bool:
     """Images are the samples, unless they can only be a few plots beside other files."""
-    if hints.picture or hints.sample_kind:
+    if hints.picture or vars(hints).get("sample_kind"):
         return hints.picture is not None or not others
 
     def span_classes(files: list[Path]) -> bool:
@@ -126,7 +126,7 @@ def _read_traces(root: Path, files: list[Path], hints: Hints, notes: list[str]) 
     guards.check_samples(root, sum(map(sound.decoded_size, sounds)))
     if (
         any(file.parent != root for file in files)
-        and hints.sample_kind is None
+        and vars(hints).get("sample_kind") is None
         and not hints.metadata
     ):
         texts = [file for file in texts if file.parent != root]  # these have no class

@@ -49,9 +49,11 @@ def read_texts(
         if found[file].left_out and not layouts[file] & usual:  # a sample sheet has varied text
             del found[file]
     kept = list(found.values())
-    if hints.sample_kind == "spectrum" or (hints.sample_kind is None and are_spectra(kept)):
+    if vars(hints).get("sample_kind") == "spectrum" or (
+        vars(hints).get("sample_kind") is None and are_spectra(kept)
+    ):
         return [Sample(each.path, each.as_spectrum(), each.constants) for each in kept]
-    return _recordings(kept, hints.sample_kind is not None, notes)
+    return _recordings(kept, vars(hints).get("sample_kind") is not None, notes)
 
 
 def _recordings(files: list[Columns], is_for_model: bool, notes: list[str]) -> list[Sample]:

@@ -19,12 +19,12 @@ from ksda.auto import policy
 from ksda.estimators.parameters import check_n_jobs
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed
+from ksda.study.checks import checked
 from ksda.study.columns import Columns
 from ksda.study.field_tools import field_tool
 from ksda.study.fitting import fit_on, shares_dataset, takes_gram
 from ksda.study.importances import choose_panel, importance_table, panel_table, shares_of
-from ksda.study.leaks import leak_cautions
-from ksda.study.outer_folds import Design, Fold, Guesses, try_fold
+from ksda.study.outer_folds import Design, Fold, Guesses, fold_novelty, try_fold
 from ksda.study.results import Baseline, Results, positive_class
 from ksda.study.verdict import judge, ranking_score, shuffled
 
@@ -62,15 +62,13 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
     validation.check_classes(data.classes)
     protocol.check(estimator, columns)
     positive = positive_class(protocol.positive, data.classes, np.bincount(data.labels))
-    design, cautions = Design.of(data, protocol.cv, protocol.repeats), leak_cautions(columns)
+    design, cautions = Design.of(data, protocol.cv, protocol.repeats), []
     if data.given is not None and data.remarks.left_out and not shares_dataset(estimator):
         names = listed(list(map(repr, data.remarks.left_out)))
         cautions.append(
             f"{type(estimator).__name__} is given all of X, with {names}. "
             "An ID or a date among its features can make the figures too high."
         )
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=3)
 
     start = time.perf_counter()
     with Progress(protocol.verbose) as progress, progress.stage("Fitting all rows"):
@@ -80,16 +78,21 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
         raise ValueError("A panel needs a model with one importance for each column.")
     run = partial(_map, _folds_at_once(estimator, data, protocol), protocol.verbose)
 
-    def test(fold: Fold) -> tuple[Guesses, Floats | None]:
+    def test(fold: Fold) -> tuple[Guesses, Floats | None, Floats | None]:
         fitted, guesses = try_fold(estimator, data, fold)
-        return guesses, shares_of(fitted, columns)
+        return guesses, shares_of(fitted, columns), fold_novelty(fitted, data, fold)
 
-    guesses, by_fold = zip(*run("Testing", test, design.folds), strict=True)
+    guesses, by_fold, novelty = zip(*run("Testing", test, design.folds), strict=True)
     answers = design.answers(data, guesses)
     permute = partial(_score_on_shuffled_labels, estimator, data, protocol)
     finding = judge(answers, run("Permuting", permute, range(protocol.permutations)))
 
     found = Results(columns, model, answers, design.method, finding, positive, cautions)
+    found = checked(found, estimator, run)
+    for caution in found.cautions:
+        warnings.warn(caution, stacklevel=3)
+    if novelty[0] is not None:
+        found = replace(found, novelty=np.concatenate(novelty)[design.order])
     if shares is not None:
         found = replace(found, importances=importance_table(columns, shares, np.array(by_fold)))
     if shares is not None and (size := protocol.panel):

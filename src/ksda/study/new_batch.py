@@ -11,8 +11,8 @@ from ksda._utils.arrays import Indices
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed, plain
 from ksda.study.answers import Answers
+from ksda.study.checks import repeat_cautions
 from ksda.study.columns import Columns
-from ksda.study.leaks import leak_cautions
 from ksda.study.results import Results, positive_class
 from ksda.study.seen_rows import SeenRows
 from ksda.study.verdict import judge
@@ -31,9 +31,10 @@ def validate(model: Any, data: Dataset, positive: object = None) -> Results:
     answers = Answers(classes, rows, zeros, zeros, data.units.numbers, truth, predicted, chances)
     seen = SeenRows(model)
     seen.add(data)
-    cautions += seen.cautions() + leak_cautions(columns)
+    cautions += seen.cautions() + repeat_cautions(columns)
     method = f"a batch of {len(rows):,} rows" + (f", with intervals over {kind}" if kind else "")
-    novelty = model.novelty_score(data) if hasattr(model, "novelty_score") else None
+    has_novelty = hasattr(model, "novelty_score")
+    novelty = model.novelty_score(data) / model.novelty_threshold_ if has_novelty else None
     found = Results(columns, model, answers, method, judge(answers), chosen, cautions)
     found = replace(found, is_new_batch=True, novelty=novelty)
     if found.n_novel and binom.sf(found.n_novel - 1, len(rows), _NOVEL_BY_CHANCE) < 0.05:

@@ -61,13 +61,19 @@ class Design:
             folds, method = folds[:1], f"a hold-out of {len(folds[0].test):,} rows"
         return cls(folds, method + _KEPT_TOGETHER[kind])
 
+    @property
+    def order(self) -> Indices:
+        """Sorts the folds' test rows, taken one fold after another, by repeat and then by row."""
+        repeats = np.concatenate([np.full(len(fold.test), fold.repeat) for fold in self.folds])
+        return np.lexsort((np.concatenate([fold.test for fold in self.folds]), repeats))
+
     def answers(self, data: Dataset, by_fold: Sequence[Guesses]) -> Answers:
         """The folds' guesses together, sorted by repeat and then by row."""
         rows = np.concatenate([fold.test for fold in self.folds])
         sizes = [len(fold.test) for fold in self.folds]
         repeats, numbers = np.repeat([fold[:2] for fold in self.folds], sizes, axis=0).T
         predicted, probabilities = zip(*by_fold, strict=True)
-        order, count = np.lexsort((rows, repeats)), int(numbers.max()) + 1
+        order, count = self.order, int(numbers.max()) + 1
         # Each fold's test rows also train the other folds, so the folds' errors are correlated.
         # Nadeau and Bengio (2003) allow for that with 1/K + 1/(K − 1) in place of 1/K.
         inflation = 1.0 if count == 1 else 1 + count / (count - 1)
@@ -109,6 +115,14 @@ def try_fold(estimator: Any, data: Dataset, fold: Fold) -> tuple[Any, Guesses]:
         probabilities = np.zeros((len(fold.test), len(data.classes)))
         probabilities[:, np.searchsorted(data.classes, model.classes_)] = model.predict_proba(X)
     return model, (predicted, probabilities)
+
+
+def fold_novelty(model: Any, data: Dataset, fold: Fold) -> Floats | None:
+    """The test rows' novelty as a multiple of the fold's threshold, if the model has one."""
+    if not shares_dataset(model) or getattr(model, "novelty_threshold_", None) is None:
+        return None
+    test = replace(data, given=None, known_units=data.units).take(fold.test)
+    return np.asarray(model.novelty_score(test) / model.novelty_threshold_)
 
 
 def _for_some_classes(

@@ -60,6 +60,8 @@ class Results:
     positive: int | None
     cautions: list[str]
     checks: list[Check] = field(default_factory=list)
+    # For each of the answers, the row's novelty as a multiple of its model's threshold.
+    novelty: Floats | None = None
     # Only after a cross-validation:
     parts: dict[str, Answers] = field(default_factory=dict)
     importances: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
@@ -69,7 +71,6 @@ class Results:
     fit_baseline: Callable[[], Baseline | None] | None = None
     # Only after a test on a new batch:
     is_new_batch: bool = False
-    novelty: Floats | None = None
 
     @property
     def data(self) -> Dataset:
@@ -82,9 +83,9 @@ class Results:
 
     @property
     def n_novel(self) -> int | None:
-        if self.novelty is None:
+        if self.novelty is None or not self.is_new_batch:
             return None
-        return int(np.sum(self.novelty > self.model.novelty_threshold_))
+        return int(np.sum(self.novelty > 1))
 
     def rivals(self, *, with_baseline: bool = True) -> dict[str, Answers]:
         """The answers of any parts, of any panel and of the baseline, by name."""

@@ -132,12 +132,12 @@ def _predictions(results: Results) -> Iterator[Picture]:
             "Points below it are overconfident.",
             partial(quality.reliability, answers),
         )
-    if results.novelty is not None:
+    if results.is_new_batch and results.novelty is not None:
         yield Picture(
             "novelty",
             "How far the batch lies from the training rows",
             "Of rows like the training rows, about 1 in 20 lies beyond the dashed line.",
-            partial(quality.novelty, results.novelty, results.model.novelty_threshold_),
+            partial(quality.novelty, results.novelty, 1),
         )
 
 

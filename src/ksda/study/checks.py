@@ -1,0 +1,238 @@
+"""Checking a result against the study's design: its subjects, batches, dates and totals.
+
+`suspects` finds what could have produced the result. Here each suspect is held out whole, to
+measure what is left without it, and the outcome is put into words.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import recall_score
+
+from ksda._utils.arrays import Indices
+from ksda._utils.scratch import MOST_BYTES_IN_MEMORY
+from ksda.estimators.kernel_base import KernelDiscriminant
+from ksda.inputs import units
+from ksda.inputs.dataset import Dataset
+from ksda.inputs.sheet import listed
+from ksda.study.columns import Columns
+from ksda.study.origin import Trait, traits_of
+from ksda.study.outer_folds import Fold, try_fold
+from ksda.study.results import Check, Results
+from ksda.study.splits import make_splits
+from ksda.study.stand_in import StandIn
+from ksda.study.suspects import Reason, Suspect, find_suspects
+from ksda.study.totals import row_totals, with_equal_totals
+
+# The refits may cost this share of the study's own fits. One with effort="quick" costs about a
+# third of a normal one.
+_BUDGET, _QUICK_COST = 0.5, 1 / 3
+# A few large batches need five folds, to leave enough to learn from. Many small sets need three.
+_MOST_FOLDS, _FEWEST_FOLDS, _MANY_SETS = 5, 3, 15
+_MOST_CONFINED = 0.25  # the share of rows whose class may lie wholly within one set
+_LEAD_KEPT = 0.85  # a result holds if it keeps this share of its lead over guessing
+
+Run = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
+class Retest(NamedTuple):
+    """The accuracy without a suspect's help, whether the result holds, and what was fitted."""
+
+    accuracy: float
+    holds: bool
+    by: str
+
+
+def checked(results: Results, estimator: Any, run: Run) -> Results:
+    """The results with their checks and cautions, and a verdict that allows for those.
+
+    `run(label, job, items)` does a job for each item, as the study's own folds are run.
+    """
+    columns, data, finding = results.columns, results.data, results.finding
+    traits, total = traits_of(columns), None
+    if results.structure == "table" and (totals := row_totals(columns)) is not None:
+        traits.append(total := Trait("total", np.arange(data.n_rows), totals))
+    suspects = find_suspects(traits, data, StandIn(data) if finding.separates else None)
+
+    tester, checks, retests = _Tester.of(results, estimator, run), [], []
+    for suspect in suspects:
+        is_total = suspect.trait is total
+        retests.append(retest := tester.retest(suspect, is_total))
+        caution = _of_totals(retest) if is_total else _caution(suspect, retest, results)
+        kind = "goes with the class" if suspect.reason is Reason.CONFOUNDER else "repeats"
+        accuracy = None if retest is None else retest.accuracy
+        checks += [Check(n, kind, accuracy, caution) for n in (suspect.trait.name, *suspect.twins)]
+    cautions = [*dict.fromkeys(check.caution for check in checks), *_of_copies(data, suspects)]
+    if suspects and finding.separates:
+        finding = replace(finding, verdict=_verdict(finding.verdict, suspects, retests))
+    return replace(results, checks=checks, cautions=results.cautions + cautions, finding=finding)
+
+
+def repeat_cautions(columns: Columns) -> list[str]:
+    """For a new batch, where nothing is refitted: signs that its rows are not independent."""
+    found = find_suspects(traits_of(columns), columns.data, None)
+    subjects = [each for each in found if each.reason is Reason.SUBJECT]
+    return [
+        f"The column {name!r} repeats its values. If it names a subject, the intervals are too "
+        f"narrow: {_groups_flag(name)}."
+        for name in (each.trait.name for each in subjects)
+    ] + _of_copies(columns.data, subjects)
+
+
+@dataclass(eq=False)
+class _Tester:
+    """Refits the estimator while `fits_left` lasts. A stand-in measures any further suspects."""
+
+    results: Results
+    estimator: Any
+    name: str
+    fits_left: int
+    run: Run
+
+    @classmethod
+    def of(cls, results: Results, estimator: Any, run: Run) -> "_Tester":
+        budget = _BUDGET * (1 + results.answers.n_repeats * (results.answers.folds.max() + 1))
+        if isinstance(estimator, KernelDiscriminant) and estimator.effort != "quick":
+            quick = clone(estimator).set_params(effort="quick")
+            return cls(results, quick, "a quick refit", round(budget / _QUICK_COST), run)
+        return cls(results, estimator, "a refit", round(budget), run)
+
+    def retest(self, suspect: Suspect, is_total: bool) -> Retest | None:
+        """None if the suspect cannot be held out."""
+        columns, data, sets = self.results.columns, self.results.data, suspect.sets
+        own_units = data.units.numbers
+        if is_total and suspect.trait.amounts is not None:
+            data, sets = with_equal_totals(columns, suspect.trait.amounts), own_units
+        elif _confined_share(data.labels, sets) > _MOST_CONFINED:
+            return None
+        else:
+            if suspect.trait.place is not None and len(columns.names) > 1:  # as --groups would
+                others = np.delete(np.arange(len(columns.names)), suspect.trait.place)
+                data = columns.narrowed(others.tolist())
+            data = replace(data, groups=sets, known_units=units.Units(sets, "groups"))
+        n_sets = len(np.unique(sets))
+        count = _FEWEST_FOLDS if n_sets >= _MANY_SETS else min(n_sets, _MOST_FOLDS)
+        if self.fits_left < min(count, _FEWEST_FOLDS):
+            return self._by_stand_in(data, sets)
+        splits = make_splits(data.labels, sets, min(count, self.fits_left))
+        # A group that straddles two sets must not be trained on while it is tested.
+        folds = [
+            Fold(0, number, train[~np.isin(own_units[train], own_units[test])], test)
+            for number, (train, test) in enumerate(splits)
+        ]
+        self.fits_left -= len(folds)
+        label, guess = f"Checking {suspect.trait.name!r}", partial(self._guess, data)
+        try:
+            predicted = np.concatenate(self.run(label, guess, folds))
+        except ValueError:  # what is left of a class is too little for this estimator
+            return self._by_stand_in(data, sets)
+        truth = data.labels[np.concatenate([fold.test for fold in folds])]
+        answers = self.results.answers
+        return _retest(truth, predicted, _lead(answers.truth, answers.predicted), self.name)
+
+    def _guess(self, data: Dataset, fold: Fold) -> Indices:
+        return try_fold(self.estimator, data, fold)[1][0]
+
+    def _by_stand_in(self, data: Dataset, sets: Indices) -> Retest:
+        usual = StandIn(self.results.data)
+        apart, rows = usual if data.features is usual.data.features else StandIn(data), usual.rows
+        before = usual.scores(usual.data.units.numbers[rows]).argmax(axis=1)
+        after = apart.scores(sets[rows]).argmax(axis=1)
+        return _retest(usual.labels, after, _lead(usual.labels, before), "a simpler model")
+
+
+def _confined_share(labels: Indices, sets: Indices) -> float:
+    """The share of rows whose class could not be learned without their own set."""
+    n_sets = np.bincount(np.unique(np.c_[labels, sets], axis=0)[:, 0])
+    return float(np.mean(n_sets[labels] == 1))
+
+
+def _lead(truth: Indices, predicted: Indices) -> float:
+    """The balanced accuracy less that of guessing."""
+    present = np.unique(truth)
+    return float(recall_score(truth, predicted, labels=present, average="macro") - 1 / len(present))
+
+
+def _retest(truth: Indices, predicted: Indices, usual_lead: float, by: str) -> Retest:
+    holds = _lead(truth, predicted) >= _LEAD_KEPT * usual_lead > 0
+    return Retest(float(np.mean(truth == predicted)), holds, by)
+
+
+def _verdict(verdict: str, suspects: list[Suspect], retests: list[Retest | None]) -> str:
+    names = [repr(suspect.trait.name) for suspect in suspects]
+    failed = [n for n, each in zip(names, retests, strict=True) if not (each and each.holds)]
+    if failed:
+        return f"The classes seem to differ, but that may be due to {listed(failed, 4)}."
+    return f"{verdict.removesuffix('.')}, also after allowing for {listed(names, 4)}."
+
+
+def _caution(suspect: Suspect, retest: Retest | None, results: Results) -> str:
+    name, flag = suspect.trait.name, _groups_flag(suspect.trait.name)
+    column = f"The column {name!r}"
+    if suspect.twins:
+        column += f" (like {listed(list(map(repr, suspect.twins)), 4)})"
+    found, advice = {
+        Reason.SUBJECT: (
+            "repeats its values",
+            f"If it names a subject, rows of one subject vouch for each other: {flag}.",
+        ),
+        Reason.CONFOUNDER: (
+            "goes with the class",
+            f"If it is a batch, a site or a date, {flag}. If it follows from the class, as a "
+            "tumour's stage does, this is to be expected.",
+        ),
+        Reason.CARRIER: (
+            "repeats its values, and the classes differ in another way within each",
+            f"If it is a batch or a site, expect that figure in a new one, and {flag}.",
+        ),
+    }[suspect.reason]
+    if retest is None:
+        return (
+            f"{column} {found}. It cannot be held out as --groups would, because a class has only "
+            "one of its values. So its effect and that of the class cannot be told apart."
+        )
+    if suspect.ranges and not suspect.trait.is_handling:
+        advice = f"To see what the measurements add to it, give --covariates {name!r}."
+    held = "each quarter of its range" if suspect.ranges else "each of its values"
+    return (
+        f"{column} {found}. With {held} held out whole, {retest.by} scores {retest.accuracy:.0%}, "
+        f"against {results.answers.hits.mean():.0%} here. {advice}"
+    )
+
+
+def _of_totals(retest: Retest | None) -> str:
+    assert retest is not None  # totals can always be made equal
+    return (
+        "The rows' totals go with the class, as when one class was sequenced deeper or loaded more "
+        f"heavily. With the totals made equal, {retest.by} scores {retest.accuracy:.0%}. Unless "
+        'the total itself is of interest, give --normalize total (normalize="total" in Python).'
+    )
+
+
+def _groups_flag(name: str) -> str:
+    return f"give --groups {name!r} (groups= in Python)"
+
+
+def _of_copies(data: Dataset, suspects: list[Suspect]) -> list[str]:
+    """A caution about rows that look like replicates, unless a column has said whose they are."""
+    if data.groups is not None or any(each.reason is Reason.SUBJECT for each in suspects):
+        return []
+    return list(filter(None, [data.units.doubt or _doubt_of_many_rows(data)]))
+
+
+def _doubt_of_many_rows(data: Dataset) -> str:
+    """A caution about near copies, for a table that is too long to be searched for them whole.
+
+    Only a part is searched. A random sample would seldom hold both a row and its copy, so the rows
+    are sorted along one direction, which puts copies side by side, and the first are taken.
+    """
+    if units.can_link(data.features) or 8 * data.features.size > MOST_BYTES_IN_MEMORY:
+        return ""
+    rows = np.argsort(units.sketch(data.features).sum(axis=1))[: units.MOST_ROWS_LINKED // 10]
+    found = units.find_units(data.features[rows], data.labels[rows], None)
+    too_many = f"Many rows are near copies, too many to pair up. So {units.ADVICE}"
+    return too_many if found.kind == "near copies" else found.doubt

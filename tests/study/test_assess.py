@@ -50,7 +50,8 @@ def folder(study, tmp_path_factory):
 
 def test_the_frames_have_their_columns(study):
     assert list(study.metrics) == ["metric", "class", "value", "low", "high"]
-    assert " ".join(study.importances) == "column importance low high highest_in stability"
+    released = "column importance low high highest_in stability"
+    assert " ".join(study.importances) == f"{released} effect p_value q_value"
     assert " ".join(study.held_out) == (
         "row scan repeat fold true prediction probability_bösartig probability_healthy"
     )
@@ -138,7 +139,8 @@ def test_the_report_describes_the_fitted_model_and_a_notebook_shows_it(study, tm
     for member in pd.DataFrame(study.model.members_).itertuples():
         assert f"{member.weight:.0%} {member.representation} ({member.kernel} kernel" in page
     assert "kernel width" not in page
-    assert html.unescape(re.search(r'srcdoc="(.*)"', study._repr_html_(), re.S)[1]) == page
+    framed = html.unescape(re.search(r'srcdoc="(.*)"', study._repr_html_(), re.S)[1])
+    assert framed == page + '<base href="about:srcdoc">'
     with pytest.raises(ValueError, match="web page"):
         study.report(tmp_path / "report.pdf")
 

@@ -99,7 +99,7 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
         test_panel = partial(_test_panel, estimator, columns, size)
         tested = run("Testing the panel", test_panel, list(zip(design.folds, by_fold, strict=True)))
         picks, guesses = zip(*tested, strict=True)
-        panel = panel_table(columns, shares, picks)
+        panel = panel_table(columns, found.importances, picks)
         found = replace(found, panel=panel, panel_answers=design.answers(data, guesses))
     fit_baseline = partial(_baseline, found, design, protocol)
     return replace(found, fit_seconds=seconds, fit_baseline=fit_baseline)

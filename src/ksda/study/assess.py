@@ -21,6 +21,7 @@ from ksda.study.origin import with_sheet
 from ksda.study.report import summary
 from ksda.study.report.names import check_report_name
 from ksda.study.results import Results
+from ksda.study.samples import sample_table
 
 if TYPE_CHECKING:
     from ksda.study.report.figures import Gallery
@@ -123,6 +124,8 @@ class Study:
         The answer for each row, from a model that had not seen it.
     checks : DataFrame
         The subjects, batches and the like that could have produced the result. Empty if none.
+    samples : DataFrame
+        Each sample's answer, and whether it is an outlier or its label is in doubt.
     importances : DataFrame
         How much the model relies on each column. Empty if the model does not say.
     panel : DataFrame or None
@@ -176,16 +179,28 @@ class Study:
         return self._results.check_table
 
     @property
+    def samples(self) -> pd.DataFrame:
+        """Each sample's `true` class, `prediction`, `probability`, `novelty` and `flag`.
+
+        The worst come first.
+        """
+        return sample_table(self._results)
+
+    @property
     def importances(self) -> pd.DataFrame:
         """Each `column`'s `importance`, `low`, `high`, `highest_in` and `stability`.
 
+        `effect`, `p_value` and `q_value` are from a rank test of the column by itself.
         Images also have `pixel_row` and `pixel_column`, counted from 1 at the top left.
         """
         return self._results.importances_with_pixels.reset_index(drop=True)
 
     @property
     def panel(self) -> pd.DataFrame | None:
-        """Each `column` of the panel, and the share of folds that chose it too: `stability`."""
+        """Each `column` of the panel, and the share of folds that chose it too: `stability`.
+
+        `highest_in`, `effect`, `p_value` and `q_value` are as in `importances`.
+        """
         panel = self._results.panel
         return None if panel is None else panel.copy()
 
@@ -235,7 +250,7 @@ class Study:
         >>> study.export("results")
         >>> from pathlib import Path
         >>> sorted(path.stem for path in Path("results").glob("*.csv"))
-        ['comparison', 'confusion', 'held_out', 'importances', 'metrics']
+        ['checks', 'comparison', 'confusion', 'held_out', 'importances', 'metrics', 'samples']
         """
         from ksda.study.report.export import export
 
@@ -248,9 +263,9 @@ class Study:
     def _repr_html_(self) -> str:
         # An iframe keeps the page's styles out of the notebook.
         size = "width: 100%; height: 50rem; border: 0"
-        return (
-            f'<iframe title="ksda report" style="{size}" srcdoc="{escape(self._page())}"></iframe>'
-        )
+        # Without a base, the page's links to its own sections would load the notebook.
+        page = escape(self._page() + '<base href="about:srcdoc">')
+        return f'<iframe title="ksda report" style="{size}" srcdoc="{page}"></iframe>'
 
     def _page(self) -> str:
         from ksda.study.report.page import render_page

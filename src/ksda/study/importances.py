@@ -8,8 +8,11 @@ import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices
 from ksda.study.columns import Columns
+from ksda.study.single_features import rank_tests
 
-COLUMNS = ["column", "importance", "low", "high", "highest_in", "stability"]
+_OF_THE_MODEL = ["column", "importance", "low", "high", "highest_in", "stability"]
+_TESTS = ["effect", "p_value", "q_value"]
+COLUMNS = _OF_THE_MODEL + _TESTS
 _TOP = 10
 # A panel skips a column that correlates more than this with one already chosen. Otherwise the
 # neighbouring wavelengths of a single peak could fill it.
@@ -37,16 +40,17 @@ def importance_table(columns: Columns, whole: Floats, by_fold: Floats) -> pd.Dat
     ranks = np.argsort(np.argsort(-by_fold, kind="stable"))
     means = columns.class_means
     differs = np.fmax.reduce(means) > np.fmin.reduce(means)
-    highest = columns.data.classes.astype(object)[np.nan_to_num(means, nan=-np.inf).argmax(axis=0)]
+    highest = np.nan_to_num(means, nan=-np.inf).argmax(axis=0)
     values = (
         columns.names,
         whole,
         np.minimum(by_fold.min(axis=0), whole),
         np.maximum(by_fold.max(axis=0), whole),
-        np.where(differs, highest, ""),
+        np.where(differs, columns.data.classes.astype(object)[highest], ""),
         np.mean((ranks < _TOP) & (by_fold > 0), axis=0),
     )
-    table = pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+    table = pd.DataFrame(dict(zip(_OF_THE_MODEL, values, strict=True)))
+    table = table.join(rank_tests(columns, highest))
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
@@ -69,8 +73,12 @@ def choose_panel(columns: Columns, rows: Indices, shares: Floats, size: int) -> 
     return chosen
 
 
-def panel_table(columns: Columns, shares: Floats, picks: Sequence[list[int]]) -> pd.DataFrame:
+def panel_table(
+    columns: Columns, importances: pd.DataFrame, picks: Sequence[list[int]]
+) -> pd.DataFrame:
     """The panel chosen on all rows, and the share of the folds' `picks` that hold each column."""
+    shares = importances["importance"].sort_index().to_numpy()
     chosen = choose_panel(columns, np.arange(columns.data.n_rows), shares, len(picks[0]))
-    rows = [(columns.names[c], np.mean([c in picked for picked in picks])) for c in chosen]
-    return pd.DataFrame(rows, columns=["column", "stability"])
+    table = importances.loc[chosen, ["column", "stability", "highest_in", *_TESTS]]
+    stability = [np.mean([column in picked for picked in picks]) for column in chosen]
+    return table.assign(stability=stability).reset_index(drop=True)

@@ -153,7 +153,9 @@ class Results:
         shape = self.model.sample_shape_
         down, across = np.indices(shape).reshape(len(shape), -1)[:2] + 1
         places = {"pixel_row": down, "pixel_column": across}
-        return self.importances.join(pd.DataFrame(places, self.sample_columns, dtype="Int64"))
+        table = self.importances.join(pd.DataFrame(places, self.sample_columns, dtype="Int64"))
+        known = table.columns.drop(list(places)).tolist()
+        return table[[*known[:6], *places, *known[6:]]]  # where earlier releases had them
 
     @property
     def unknown_classes(self) -> list[str]:

@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 from ksda._utils.arrays import Floats, Mask
 
 _MARKS = ("", "?", "-", "--", "\u2013", "\u2014", ".")
-_WORDS = ("na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>")
+_WORDS = (
+    *("na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>", "no data", "not available"),
+    *("not measured", "filtered", "undetermined", "no ct", "no cq"),
+)
 SPREADSHEET_ERRORS = frozenset(
     ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?", "#spill!", "#calc!")
 ) | {"#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#error!", "err:502"}
@@ -34,10 +37,18 @@ _FIGURE = r"-?[\d.,]*\d(e[-+]?\d+)?"
 _UNIT = r"( ?[a-z\u00b5\u03bc]+/[a-z]+| ?pp[mbt])?"
 _BELOW = re.compile(
     rf"{_LESS}(?P<bare>{_FIGURE}){_UNIT}( ?\(?{_LIMIT}\)?)?|"
-    rf"({_LESS}{_LIMIT}|{_UNSEEN})( ?[(=:]? ?<? ?(?P<limit>{_FIGURE}){_UNIT}\)?)?"
+    rf"({_LESS}{_LIMIT}|{_UNSEEN}|oor ?<)( ?[(=:]? ?<? ?(?P<limit>{_FIGURE}){_UNIT}\)?)?"
 )
+_MORE = r"(>=?|\u2265|\uff1e|above|over|(more|greater) than) ?"
+_UPPER_LIMIT = rf"(u\.?l\.?(o\.?)?[dql]\.?|max|range|{_LIMIT})"
+_ABOVE = re.compile(
+    rf"{_MORE}(?P<bare>{_FIGURE}){_UNIT}( ?\(?{_UPPER_LIMIT}\)?)?|"
+    rf"({_MORE}{_UPPER_LIMIT}|alo?q|oor ?>)( ?[(=:]? ?>? ?(?P<limit>{_FIGURE}){_UNIT}\)?)?"
+)
+# No number or limit is this long. A cell that lists thousands of IDs is then never searched.
+_LONGEST_NUMBER = 400
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
+_PLAIN = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d+)?", re.ASCII)
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
 # By decimal mark: digits in groups of three, set apart by the other mark, a space or an apostrophe.
 _GROUPED = {
@@ -84,6 +95,8 @@ def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[Any], list[Any]]:
 
 def number(text: str, decimal: str) -> float | None:
     """None if the text is no number under this decimal mark. A missing value is NaN."""
+    if len(text := text.strip()) > _LONGEST_NUMBER:
+        return None
     text = " ".join(text.lower().replace("\u2212", "-").split()).removeprefix("'")
     if text in MISSING:
         return math.nan
@@ -110,14 +123,14 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     votes: Counter[str] = Counter()
     for text in cells:
         if "," in text or "." in text:
-            text = text.lstrip("<\u2264= ")
+            text = text.lstrip("<\u2264>\u2265= ")
             marks = [mark for mark in ".," if number(text, mark) is not None]
             votes.update(marks if len(marks) == 1 else [])
     return votes.most_common(1)[0][0] if votes else None
 
 
 class Numbers(NamedTuple):
-    """A column read as numbers. The value of a cell that is `below` a detection limit is the limit.
+    """A column read as numbers. The value of a cell `below` or `above` a limit is the limit.
 
     It is NaN if the cell does not state the limit, and −∞ for the logarithm of zero.
     """
@@ -126,44 +139,51 @@ class Numbers(NamedTuple):
     wrong: Mask  # the cell is not a number
     unsure: Mask  # like 1,234, which cannot be read until the decimal mark is known
     below: Mask
+    above: Mask
 
 
 def numbers(column: "pd.Series[Any]", decimal: str | None) -> Numbers:
     """The column's own cells settle the decimal mark if they can, and `decimal` otherwise."""
     if column.dtype.kind in "biuf":
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-        return Numbers(values, values == np.inf, np.zeros(len(values), bool), values == -np.inf)
+        none = np.zeros(len(values), bool)
+        return Numbers(values, values == np.inf, none, values == -np.inf, none)
     codes, cells = _distinct(column)
     words = [cell for cell in cells if isinstance(cell, str)]
     has_commas = any("," in word for word in words)
     mark = (decimal_mark(words[:2000]) if has_commas or decimal == "," else None) or decimal
     read = [_value(cell, mark or ".") for cell in cells]
-    below = np.zeros(len(cells), bool)
-    for place in [place for place, value in enumerate(read) if value is None]:
-        read[place] = detection_limit(as_text(cells[place]), mark or ".")
-        below[place] = read[place] is not None
+    below, above = np.zeros((2, len(cells)), bool)
+    for side, pattern in ((below, _BELOW), (above, _ABOVE)):
+        for place in [place for place, value in enumerate(read) if value is None]:
+            read[place] = detection_limit(as_text(cells[place]), mark or ".", pattern)
+            side[place] = read[place] is not None
     values = np.array(read, dtype=np.float64)
     wrong = np.array([value is None for value in read], dtype=bool) | (values == np.inf)
     unsure = np.zeros(len(cells), bool)
     if has_commas and mark is None:
         unsure = np.array([isinstance(cell, str) and "," in cell for cell in cells]) & ~wrong
-    return Numbers(values[codes], wrong[codes], unsure[codes], (below | (values == -np.inf))[codes])
+    below |= values == -np.inf
+    return Numbers(values[codes], wrong[codes], unsure[codes], below[codes], above[codes])
 
 
-def detection_limit(text: str, decimal: str) -> float | None:
-    """The limit that a cell says its value is below, as `Numbers` has it, or else None."""
+def detection_limit(text: str, decimal: str, side: re.Pattern[str] = _BELOW) -> float | None:
+    """The limit that a cell says its value is beyond, as `Numbers` has it, or else None."""
+    if len(text) > _LONGEST_NUMBER:
+        return None
     text = " ".join(text.lower().replace("\u2212", "-").split())
     if text in _LOG_OF_ZERO:
         return -math.inf
-    if (match := _BELOW.fullmatch(text)) is None:
+    if (match := side.fullmatch(text)) is None:
         return None
     stated = match["bare"] or match["limit"]
     return number(stated, decimal) if stated else math.nan
 
 
 def is_absent(text: str) -> bool:
-    """Whether a cell stands in for a number: as a gap, or as a value below a detection limit."""
-    return text.lower() in MISSING or any(detection_limit(text, m) is not None for m in ".,")
+    """Whether a cell stands in for a number: as a gap, or as a value beyond a limit."""
+    limits = (detection_limit(text, mark, side) for side in (_BELOW, _ABOVE) for mark in ".,")
+    return text.lower() in MISSING or any(limit is not None for limit in limits)
 
 
 def _value(cell: Any, decimal: str) -> float | None:

@@ -26,12 +26,12 @@ Kinds = dict[int, list[str] | None]  # by place, for the columns that are used
 def kind_of(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Kind:
     """What the column holds, judged by its cells. ids.py also considers its name."""
     first = column.dropna().iloc[:50]
-    if column.dtype.kind in "mM" or 2 * sum(map(_is_date, first)) > len(first):
+    if column.dtype.kind in "mM" or 2 * sum(map(is_date, first)) > len(first):
         return "dates or times"
     read = cells.numbers(column, sheet.decimal)
-    numbers = read.values[np.isfinite(read.values) & ~read.below]
+    numbers = read.values[np.isfinite(read.values) & ~read.below & ~read.above]
     if not read.wrong.any() and not len(numbers):
-        if len(set(cells.texts(column[read.below]))) > 1:  # ranges, such as <5 and <10
+        if read.above.any() or len(set(cells.texts(column[read.below]))) > 1:  # such as <5 and <10
             return categories_of(column)
         return "always below the limit" if read.below.any() else "empty"
     # A column of many different numbers and a word or two holds measurements, even if most cells
@@ -39,7 +39,7 @@ def kind_of(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Kind:
     is_varied = len(np.unique(numbers)) > 3 * len(set(cells.texts(column[read.wrong])))
     is_numeric = len(numbers) >= read.wrong.sum() or is_varied or column.dtype.kind in "biuf"
     # In a file numerals are numbers, unless words are common among them, as in 2, 3, 4 and 5more.
-    is_scale = not is_varied and read.wrong.mean() >= 0.1 and not (numbers % 1).any()
+    is_scale = not is_varied and (read.wrong | read.above).mean() >= 0.1 and not (numbers % 1).any()
     if is_numeric and not ((sheet.is_frame or is_scale) and _holds_levels(column, read)):
         return None
     counts = Counter(cells.texts(column))
@@ -58,6 +58,7 @@ def _holds_levels(column: "pd.Series[Any]", read: cells.Numbers) -> bool:
 
     pandas also stores measurements as text, if one cell holds a typo or a mark such as "?".
     """
+    is_word = read.wrong | read.above  # a scale may end in >3
     has_fractions = not read.wrong.any() and (read.values[np.isfinite(read.values)] % 1).any()
     if isinstance(dtype := column.dtype, pd.CategoricalDtype):
         return not (dtype.categories.dtype.kind in "iuf" and (dtype.ordered or has_fractions))
@@ -66,14 +67,14 @@ def _holds_levels(column: "pd.Series[Any]", read: cells.Numbers) -> bool:
     if pd.api.types.infer_dtype(column) != "string" or read.below.any():
         return False
     texts = cells.texts(column)
-    has_marks = (np.isnan(read.values) & ~read.wrong & (texts != "")).any()
-    if has_marks and not read.wrong.any():
+    has_marks = (np.isnan(read.values) & ~is_word & (texts != "")).any()
+    if has_marks and not is_word.any():
         return False
     has_typo = read.wrong.sum() == 1
     return len(set(texts)) <= min(_MOST_LEVELS, len(texts) / 3) and not has_typo
 
 
-def _is_date(cell: object) -> bool:
+def is_date(cell: object) -> bool:
     if isinstance(cell, str):
         return _DATE.fullmatch(cell.strip()) is not None
     return isinstance(cell, date | time | timedelta)

@@ -24,8 +24,8 @@ class Encoding:
     category's number until the completion replaces it. A column with an empty list of categories
     has no features: it was left out of a frame, but still counts among the caller's columns.
 
-    `ranges` holds the numeric columns' least and greatest training values, which the rule for
-    values `below_limit` may need.
+    `ranges` holds the numeric columns' least and greatest training values, which stand in for a
+    limit that a cell does not state. `below_limit` is the rule for values under a lower one.
 
     Where there are no names, columns are found by position. For that, `width` counts all the
     training table's columns, and `target_place` is where its labels stood. For an array, the lists
@@ -162,16 +162,19 @@ class Encoding:
             first, last = targets[some][[0, -1]]
             run = slice(first, last + 1) if last - first < len(targets[some]) else targets[some]
             X[:, run] = frame.iloc[:, sources[some]].astype(np.float64).to_numpy()
-        rule = self.below_limit
+        X, rule = sheet.without_codes(X), self.below_limit
         advice = "" if rule or sheet.is_frame else ", or see --below-limit"
         for index in np.flatnonzero(~is_plain | np.isinf(X).any(axis=0)):
             place = places[index]
-            read = checked_numbers(frame[place], place, sheet, advice, allows_below=bool(rule))
-            X[:, index] = read.values
+            read = checked_numbers(frame[place], place, sheet, advice, allows_limits=bool(rule))
+            X[:, index] = sheet.without_codes(read.values)
+            ends = (np.nan, np.nan) if self.ranges is None else self.ranges[:, index]
             if rule is not None and read.below.any():
-                ends = (np.nan, np.nan) if self.ranges is None else self.ranges[:, index]
                 X[read.below, index] = stand_ins(read.values[read.below], rule, *ends)
                 tally.below[self.names[index]] += int(read.below.sum())
+            if read.above.any():
+                X[read.above, index] = np.nan_to_num(read.values[read.above], nan=ends[1])
+                tally.above[self.names[index]] += int(read.above.sum())
         gaps = np.isnan(X).sum(axis=0, dtype=np.int32)
         tally.missing.update({self.names[i]: int(gaps[i]) for i in np.flatnonzero(gaps)})
         return X

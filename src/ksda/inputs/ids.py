@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Mask
-from ksda.inputs import cells
+from ksda.inputs import cells, known_names
 from ksda.inputs.column_kinds import FREE_TEXT, MOST_INDICATORS, Kind, categories_of, kind_of
 from ksda.inputs.numbers import checked_numbers
 from ksda.inputs.sheet import Sheet
@@ -23,6 +23,10 @@ _NUMBERING = re.compile(
     re.I,
 )
 _AN_ID, _UNNAMED = "an ID", "no name"
+_NO_FEATURES = {
+    "a counter's summary of unassigned reads": known_names.COUNTER_SUMMARY,
+    "a record of the sample's origin": known_names.ORIGIN,
+}
 
 
 def decide_kind(
@@ -50,7 +54,7 @@ def decide_kind(
         if kind is None:
             flags = ", or name the column in --categorical or --ignore"
             advice = ', or give the column the dtype "category"' if sheet.is_frame else flags
-            values = checked_numbers(column, place, sheet, advice, allows_below=True).values
+            values = checked_numbers(column, place, sheet, advice, allows_limits=True).values
             return _AN_ID if is_doubted and _numbers_the_rows(name, values) else None
         if role is not None:
             return categories_of(column) if isinstance(kind, str) else kind
@@ -85,7 +89,9 @@ def ids_by_name(sheet: Sheet) -> set[int]:
     """The columns that must be read as typed, since a long ID would lose digits as a float."""
     names = enumerate(sheet.names[: sheet.width] if sheet.may_hold_ids else ())
     named = {
-        place for place, name in names if _NO_NAME.fullmatch(name) or is_named_like_an_id(name)
+        place
+        for place, name in names
+        if _NO_NAME.fullmatch(name) or is_named_like_an_id(name) or _known_reason(name)
     }
     return named | {place for place, role in sheet.declared.items() if role in ("ID", "meta")}
 
@@ -120,7 +126,11 @@ def reason_by_name(sheet: Sheet, place: int) -> str | None:
         return None
     if _NO_NAME.fullmatch(sheet.names[place]):
         return _UNNAMED
-    return _AN_ID if _ID.fullmatch(sheet.names[place]) else None
+    return _AN_ID if _ID.fullmatch(sheet.names[place]) else _known_reason(sheet.names[place])
+
+
+def _known_reason(name: str) -> str | None:
+    return next((why for why, pattern in _NO_FEATURES.items() if pattern.fullmatch(name)), None)
 
 
 def names_rows(reason: str) -> bool:

@@ -51,5 +51,27 @@ def _by_name(encoding: Encoding, sheet: Sheet) -> list[int]:
         if place is None and encoding.categories.get(name) != []  # a left-out one may be absent
     ]
     if absent:
-        raise InputError(f"{sheet.path} lacks column(s) that the model needs: {listed(absent)}.")
+        message = f"{sheet.path} lacks column(s) that the model needs: {listed(absent)}."
+        if not sheet.is_frame and len(absent) < len(found):
+            message += (
+                f" That is {len(absent):,} of {len(found):,}. Give --absent zero if they were "
+                "looked for and not found, as with taxa, or --absent gap if they were not measured."
+            )
+        raise InputError(message)
     return [place or 0 for place in found]
+
+
+def with_absent_columns(sheet: Sheet, encoding: Encoding, rule: str) -> Sheet:
+    """With zeros or gaps for the model's columns that the sheet lacks. A category is never zero."""
+    if not (encoding.has_header and sheet.has_header):
+        return sheet
+    found = zip(encoding.names, match_names(encoding.names, sheet.names, sheet.path), strict=True)
+    absent = [n for n, place in found if place is None and encoding.categories.get(n) != []]
+    if not 0 < len(absent) < len(encoding.names):  # a file that has none of them is the wrong file
+        return sheet
+    sheet.notes.append(
+        f"took {len(absent):,} of the model's {len(encoding.names):,} columns as "
+        f"{'zero' if rule == 'zero' else 'gaps'}, as the file lacks them: {listed(absent, 6)}"
+    )
+    value = 0.0 if rule == "zero" else np.nan
+    return sheet.with_constants({n: np.nan if n in encoding.categories else value for n in absent})

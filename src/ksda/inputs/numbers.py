@@ -1,5 +1,6 @@
-"""A table's numeric columns as floats: with gaps, and with values below a detection limit."""
+"""A table's numeric columns as floats: with gaps, and with values beyond a limit."""
 
+import shlex
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ class Tally:
     missing: Counter[str] = field(default_factory=Counter)
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
     below: Counter[str] = field(default_factory=Counter)
+    above: Counter[str] = field(default_factory=Counter)
 
     def warn(self, below_limit: str | None = None) -> None:
         if self.missing:
@@ -39,6 +41,8 @@ class Tally:
     def warn_of_surprises(self, below_limit: str | None) -> None:
         if self.below and below_limit:
             warnings.warn(f"Read {self.describe_below(below_limit)}.", stacklevel=3)
+        if self.above:
+            warnings.warn(f"Read {self.describe_above()}.", stacklevel=3)
         for name, counts in self.unseen.items():
             warnings.warn(
                 f"Column {name!r} has {counts.total()} cell(s) with a category unseen in training: "
@@ -55,6 +59,12 @@ class Tally:
             f"as {BELOW_LIMIT[below_limit]}; see --below-limit"
         )
 
+    def describe_above(self) -> str:
+        return (
+            f"{self.above.total()} value(s) above the upper limit in {_by_column(self.above)} "
+            "as the stated limit, else the column's largest training value"
+        )
+
 
 def _by_column(counts: Counter[str]) -> str:
     return listed([f"{name} ({count})" for name, count in counts.items()], 8)
@@ -66,10 +76,10 @@ def checked_numbers(
     sheet: Sheet,
     advice: str = "",
     *,
-    allows_below: bool = False,
+    allows_limits: bool = False,
 ) -> cells.Numbers:
     read = cells.numbers(column, sheet.decimal)
-    wrong = read.wrong if allows_below else read.wrong | read.below
+    wrong = read.wrong if allows_limits else read.wrong | read.below | read.above
     for faults, problem in (
         (wrong, f"is not a finite number. Correct it{advice}"),
         (read.unsure, 'could be a decimal or thousands. Give --decimal "," or --decimal "."'),
@@ -77,6 +87,8 @@ def checked_numbers(
         if faults.any():
             row = int(faults.argmax())
             text = cells.as_text(column.iloc[row])[:60]
+            if faults is wrong and allows_limits and not sheet.is_frame:
+                problem += f". If it marks a gap, give --missing {shlex.quote(text)}"
             raise InputError(f"{sheet.at(column.index[row], place)}: {text!r} {problem}.")
     return read
 

@@ -14,6 +14,8 @@ from ksda._utils.arrays import Floats, Mask
 from ksda.inputs import cells, ids
 from ksda.inputs.column_kinds import Kind, Kinds, kind_of
 from ksda.inputs.encoding import Encoding
+from ksda.inputs.gap_marks import warn_of_codes
+from ksda.inputs.long_signs import check_not_long
 from ksda.inputs.numbers import Tally, measured_ranges
 from ksda.inputs.sheet import Sheet
 
@@ -46,6 +48,10 @@ class Scan:
         the weights.
         """
         sheet, counters = self.sheet, self._possible_counters()
+        if sheet.may_hold_ids and sheet.has_header and not sheet.is_frame:
+            check_not_long(
+                sheet, _rows(self._first, self.is_used[: len(self._first)]), taken, roles
+            )
         found: dict[int, Kind] = {place: None for place in range(sheet.width) if place not in taken}
         for place in sorted(found.keys() & {*self.used, *counters, *roles}):
             given = roles.get(place), self.used.get(place), counters.get(place, np.empty(0))
@@ -59,14 +65,20 @@ class Scan:
     def learn(self, kinds: Kinds, target: int | None, rule: str) -> tuple[Encoding, Any, Tally]:
         """The encoding of these columns, and the training rows' features.
 
-        A value below a detection limit is replaced by the `rule`, which needs its column's range.
-        So such cells are first read as gaps, and if there were any, the rows are read again.
+        A value beyond a limit is replaced, by the `rule` if it is below. That needs its column's
+        range. So such cells are first read as gaps, and if there were any, the rows are read again.
         """
         encoding = Encoding.of(self.sheet, kinds, target)
         X, tally = self.features(replace(encoding, below_limit="gap"), encoding.places)
         ranges = measured_ranges(X) if self.sheet.matrix is None else None
         encoding = replace(encoding, below_limit=rule, ranges=ranges)
-        return encoding, *(self.features(encoding, encoding.places) if tally.below else (X, tally))
+        if ranges is not None and self.sheet.may_hold_ids and not self.sheet.is_frame:
+            warn_of_codes(X, ranges, self.sheet)
+        if tally.below or tally.above:
+            X, tally = self.features(encoding, encoding.places)
+        if tally.above:
+            self.sheet.notes.append(f"read {tally.describe_above()}")
+        return encoding, X, tally
 
     def features(self, encoding: Encoding, places: list[int]) -> tuple[Any, Tally]:
         sheet, tally = self.sheet, Tally()
@@ -97,9 +109,10 @@ class Scan:
         first, used = self._first, np.flatnonzero(self.is_used[: len(self._first)])
         is_plain = np.array([dtype.kind in "biuf" for dtype in first.dtypes], dtype=bool)
         start = first.iloc[used[:12]].iloc[:, is_plain].to_numpy(np.float64, na_value=np.nan)
-        is_plain[is_plain] = ids.may_be_no_features(start, len(used))
+        is_plain[is_plain] = ids.may_be_no_features(self.sheet.without_codes(start), len(used))
         rows = first.iloc[:, is_plain].iloc[used]
-        return dict(zip(rows, rows.to_numpy(np.float64, na_value=np.nan).T, strict=True))
+        values = self.sheet.without_codes(rows.to_numpy(np.float64, na_value=np.nan))
+        return dict(zip(rows, values.T, strict=True))
 
     def _read(self) -> None:
         blocks = self.sheet.read(self._as_typed, whole=True)

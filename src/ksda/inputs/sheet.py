@@ -10,8 +10,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from ksda._utils.arrays import Floats
 from ksda._utils.errors import InputError
 
 BLOCK_CELLS = 2**21
@@ -46,6 +49,7 @@ class Hints:
     first_index: int | None = None
     usual_decimal: str | None = None
     picture: Picture | None = None
+    sample_kind: str | None = None  # "spectrum", "recording" or "sound", if its samples are such
 
     def __post_init__(self) -> None:
         if self.delimiter in ("tab", r"\t"):
@@ -59,6 +63,8 @@ class Hints:
             raise ValueError(f"--below-limit must be half, zero or gap; got {self.below_limit!r}.")
         if self.absent not in (None, "zero", "gap"):
             raise ValueError(f"--absent must be zero or gap; got {self.absent!r}.")
+        if self.columns is not None and not self.columns.strip():
+            raise ValueError("--columns must be some text that the sample columns' names hold.")
         if (self.header or 0) < 0:
             raise ValueError(f"--header must be a row's number, or 0 for none; got {self.header}.")
         try:
@@ -99,6 +105,9 @@ class Sheet:
     declared: dict[int, str] = field(default_factory=dict)
     is_frame: bool = False  # a caller's frame, whose column types were chosen and not guessed
     is_turned: bool = False  # whether the file has a sample in each column
+    is_pivoted: bool = False  # whether the file has a row for each measurement
+    family: str | None = None  # text that sets the file's sample columns apart from its others
+    gap_codes: tuple[float, ...] = ()  # numbers that stand for a gap among the features
     label_row: str | None = None  # a row that looks like the labels of samples in columns
     repeated: frozenset[str] = frozenset()  # names that the file uses more than once
     matrix: Any = None  # a sparse X, whose columns the blocks then lack
@@ -139,6 +148,11 @@ class Sheet:
             f"Its columns are {listed(self.names)}.{advice}"
         )
 
+    def without_codes(self, values: Floats) -> Floats:
+        if not self.gap_codes:
+            return values
+        return np.where(np.isin(values, self.gap_codes), np.nan, values)
+
     def at(self, row: object, place: int) -> str:
         if self.is_turned:
             return f"{self.path}, row {self.names[place]!r}, column {row}"
@@ -167,6 +181,33 @@ class Sheet:
             n_extras=len(names) - self.width,
             usual_target=usual_target,
             declared=self.declared | {place: "meta" for place in places if place < self.width},
+        )
+
+    def with_constants(self, constants: dict[str, float]) -> "Sheet":
+        """With more feature columns, each of which holds one value in every row."""
+        width, count, values = self.width, len(constants), np.array(list(constants.values()))
+        moved = {place: place + count for place in range(width, len(self.names))}
+
+        def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
+            own = [p - count * (p >= width) for p in as_typed if not width <= p < width + count]
+            for block in self.blocks(own, whole):
+                parts = [block.rename(columns=moved)]
+                if self.matrix is None:
+                    cells = np.tile(values, (len(block), 1))
+                    parts.append(pd.DataFrame(cells, block.index, range(width, width + count)))
+                yield pd.concat(parts, axis=1).sort_index(axis=1)
+
+        matrix = self.matrix
+        if matrix is not None:
+            added = sparse.kron(np.ones((matrix.shape[0], 1)), sparse.csr_array(values[None]))
+            matrix = sparse.csr_array(sparse.hstack([matrix, added]))
+        return replace(
+            self,
+            names=[*self.names[:width], *constants, *self.names[width:]],
+            blocks=blocks,
+            declared={moved.get(place, place): role for place, role in self.declared.items()},
+            matrix=matrix,
+            typed_rows=None,
         )
 
 

@@ -11,19 +11,12 @@ import pandas as pd
 
 from ksda._utils.arrays import Floats, Mask
 from ksda._utils.errors import InputError
-from ksda.inputs import cells
+from ksda.inputs import cells, decoys
+from ksda.inputs.families import Family
 from ksda.inputs.guards import MOST_COLUMNS, check_size
+from ksda.inputs.known_names import ANNOTATION, FEATURE_NAMES
 from ksda.inputs.sheet import Sheet, listed, numbered
 
-NAMES_FEATURES = re.compile(
-    r"(otu|asv|feature|gene|probe|transcript|ensembl)[ _.-]?(id|name|symbol)|id_ref|otu|asv", re.I
-)
-# Numbers that describe a feature, as peak tables and featureCounts give them.
-_ANNOTATION = re.compile(
-    r"(row |average )?(m/?z(med|min|max)?|rt(med|min|max)?|retention[ _.]?time|mass)( ?\(.*\))?|"
-    r"(gene[ _.]?)?length|start|end|chr(omosome)?|strand|entrez.*",
-    re.I,
-)
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 _ROWS_LOOKED_AT = 60
 
@@ -43,34 +36,53 @@ def row_names(sheet: Sheet, is_wanted: Callable[[str], bool]) -> list[str]:
     return list(filter(is_wanted, found))
 
 
-def turned(sheet: Sheet) -> Sheet:
-    """The header becomes a column of IDs, and the rows' names the header. It is held in memory."""
+def turned(
+    sheet: Sheet,
+    family: Family | None = None,
+    gap_words: Collection[str] = (),
+    wanted: Collection[str] = (),
+) -> Sheet:
+    """The header becomes a column of IDs, and the rows' names the header. It is held in memory.
+
+    If a `family` is given, only its columns are samples. Rows that are marked as decoys are left
+    out, unless their names are `wanted`.
+    """
     if sheet.typed_rows is not None:
         check_size(sheet.path, sheet.path.stat().st_size)
-    samples, described = _sample_columns(sheet, _first_rows(sheet))
-    names, numbers, parts, words = _read_rows(sheet, samples, described)
+    if family is None:
+        samples, described = _sample_columns(sheet, _first_rows(sheet), gap_words)
+        sample_ids = [sheet.names[place] for place in samples]
+    else:
+        samples, described = list(family.samples), _beside(family, sheet, _first_rows(sheet))
+        sample_ids = list(family.samples.values())
+    names, numbers, parts, words = _read_rows(sheet, samples, described, set(wanted))
     n_ids = int(sheet.has_header)
 
     @cache
     def typed(rows: frozenset[int]) -> dict[int, Any]:
         if sheet.typed_rows is None or not rows:
             return words
-        wanted = {numbers[row] for row in rows}
-        found = dict(sheet.typed_rows(lambda number, _: number in wanted))
+        needed = {numbers[row] for row in rows}
+        found = dict(sheet.typed_rows(lambda number, _: number in needed))
         return {row: np.array(found[numbers[row]], dtype=object)[samples] for row in rows}
 
     def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
         rows = {place - n_ids for place in as_typed if n_ids <= place < n_ids + len(numbers)}
         texts = typed(frozenset({*words, *rows}))
-        ids = [np.array([[sheet.names[place] for place in samples]], dtype=object)] * n_ids
+        ids = [np.array([sample_ids], dtype=object)] * n_ids
         runs = [*ids, *_runs(parts, texts)]
         frames = [pd.DataFrame(run.T, dtype=run.dtype, copy=False) for run in runs]
         yield pd.concat(frames, axis=1, ignore_index=True).set_axis(pd.Index(samples) + 1)
 
-    corner = sheet.names[described[0]] if described else ""
-    id_names = ["sample" if not corner or NAMES_FEATURES.fullmatch(corner) else corner] * n_ids
+    corner = sheet.names[described[0]] if described and family is None else ""
+    id_names = ["sample" if not corner or FEATURE_NAMES.fullmatch(corner) else corner] * n_ids
     notes = [*sheet.notes, "turned, as each column is a sample; see --no-transpose"]
-    if others := [sheet.names[place] or f"column {place + 1}" for place in described[1:]]:
+    others = [sheet.names[place] or f"column {place + 1}" for place in described[1:]]
+    if family is not None:
+        example = f"{sheet.names[samples[0]]!r} for {sample_ids[0]!r}"
+        notes.append(f"took {len(samples):,} columns as samples, such as {example}; see --columns")
+        notes += [f"left out {len(others):,} other column(s): {listed(others, 6)}"] * bool(others)
+    elif others:
         notes.append(f"left out {listed(others)}: no sample, but a description of the features")
     labels = [names[row] for row, texts in words.items() if _could_be_labels(texts)]
     return Sheet(
@@ -83,6 +95,7 @@ def turned(sheet: Sheet) -> Sheet:
         notes=notes,
         declared=dict.fromkeys(range(n_ids), "ID"),
         is_turned=True,
+        family=(family and family.text) or None,
     )
 
 
@@ -111,15 +124,29 @@ def _first_rows(sheet: Sheet) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object) if rows else next(sheet.read())[:_ROWS_LOOKED_AT]
 
 
-def _sample_columns(sheet: Sheet, first: pd.DataFrame) -> tuple[list[int], list[int]]:
+def _beside(family: Family, sheet: Sheet, first: pd.DataFrame) -> list[int]:
+    """The places of the other columns, beginning with the first that could name the features."""
+
+    def rank(place: int) -> tuple[bool, bool]:
+        repeats = 2 * len(set(cells.texts(first[place]))) <= len(first)
+        return repeats, not FEATURE_NAMES.fullmatch(sheet.names[place])
+
+    places = dict.fromkeys([_declared_id(sheet), *range(len(sheet.names))])
+    return sorted((place for place in places if place not in family.samples), key=rank)
+
+
+def _sample_columns(
+    sheet: Sheet, first: pd.DataFrame, gap_words: Collection[str]
+) -> tuple[list[int], list[int]]:
     """The places of the columns that are samples, and of those that describe the features.
 
     The second list begins with the column of the features' names.
     """
     _, is_word = _as_numbers(first, sheet.decimal)
+    gaps = {word.strip().casefold() for word in gap_words}
     for row, place in zip(*np.nonzero(is_word), strict=True):
-        text = cells.as_text(first.iat[row, place])
-        is_word[row, place] = not (cells.is_absent(text) or cells.is_number(text))
+        text = cells.as_text(first.iat[row, place]).casefold()
+        is_word[row, place] = not (text in gaps or cells.is_absent(text) or cells.is_number(text))
     # A column describes the features if it has words in rows that are mostly numbers. A table of
     # genotypes has no such rows, so its samples are not mistaken for descriptions.
     among_numbers = is_word[is_word.mean(axis=1) <= 0.5]
@@ -128,9 +155,9 @@ def _sample_columns(sheet: Sheet, first: pd.DataFrame) -> tuple[list[int], list[
         place
         for place, name in enumerate(sheet.names)
         if are_words[place]
-        or _ANNOTATION.fullmatch(name)
+        or ANNOTATION.fullmatch(name)
         or (not name and cells.are_empty(first[place]).all())
-    ]
+    ] + decoys.marker_columns(sheet)
     names = _declared_id(sheet)
     index = list(cells.texts(first[0]))
     counts_up = index in (numbered(len(index)), ["0", *numbered(len(index) - 1)])
@@ -138,7 +165,7 @@ def _sample_columns(sheet: Sheet, first: pd.DataFrame) -> tuple[list[int], list[
         described = [1, 0, *described]
     elif names in described or not _begins_with_a_sample(sheet, is_word[:, names]):
         described = [names, *described]
-    described.sort(key=lambda place: not NAMES_FEATURES.fullmatch(sheet.names[place]))
+    described.sort(key=lambda place: not FEATURE_NAMES.fullmatch(sheet.names[place]))
     described = list(dict.fromkeys(described))
     samples = sorted(set(range(len(sheet.names))) - set(described))
     if not samples:
@@ -155,7 +182,7 @@ def _begins_with_a_sample(sheet: Sheet, is_word: Mask) -> bool:
 
 
 def _read_rows(
-    sheet: Sheet, samples: list[int], described: list[int]
+    sheet: Sheet, samples: list[int], described: list[int], wanted: set[str]
 ) -> tuple[list[str], list[int], list[Floats], dict[int, Any]]:
     """The rows' names, their numbers in the file, and their values in blocks.
 
@@ -165,21 +192,28 @@ def _read_rows(
     numbers: list[int] = []
     parts = []
     words: dict[int, Any] = {}
+    markers, dropped = [p for p in decoys.marker_columns(sheet) if p in described], []
     for block in sheet.read(described):
+        own = np.full(len(block), "", dtype=object)
+        for place in described:  # a row of labels may have its name further along
+            if (own == "").any():
+                own = np.where(own == "", cells.texts(block[place]), own)
+        if (is_decoy := decoys.are_decoys(block, own, markers, wanted)).any():
+            dropped += own[is_decoy].tolist()
+            block, own = block[~is_decoy], own[~is_decoy]
         body = block.iloc[:, samples]
         values, is_word = _as_numbers(body, sheet.decimal)
         rows = np.flatnonzero(is_word.any(axis=1))
         places = (rows + len(numbers)).tolist()
         words.update(zip(places, body.iloc[rows].to_numpy(object), strict=True))
-        own = np.full(len(block), "", dtype=object)
-        for place in described:  # a row of labels may have its name further along
-            own = np.where(own == "", cells.texts(block[place]), own)
         names += own.tolist()
         numbers += block.index.tolist()
         parts.append(values)
         if len(numbers) > MOST_COLUMNS:
             raise InputError(f"{sheet.path} has over {MOST_COLUMNS:,} rows, too many to turn.")
         check_size(sheet.path, 8 * len(numbers) * len(samples), "turned would take at least")
+    if dropped:
+        sheet.notes.append(decoys.describe(dropped))
     return names if described else numbered(len(names)), numbers, parts, words
 
 

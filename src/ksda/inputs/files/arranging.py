@@ -1,4 +1,4 @@
-"""Opening a file so that each row is a sample: turned where need be, and joined to its metadata."""
+"""Opening a file so that each row is a sample: turned or pivoted, and joined to its metadata."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,8 +9,12 @@ from ksda._utils.errors import InputError
 from ksda.inputs.files.joining import Metadata, joined
 from ksda.inputs.files.opening import readable, reader_for
 from ksda.inputs.files.roles import Roles
+from ksda.inputs.files.sample_columns import choose_family
+from ksda.inputs.gap_marks import with_gap_marks
+from ksda.inputs.matching import with_absent_columns
+from ksda.inputs.pivoting import has_columns_of, pivoted
 from ksda.inputs.schema import Schema
-from ksda.inputs.sheet import Hints, Sheet, match_names, name_key, told_apart
+from ksda.inputs.sheet import Hints, Sheet, name_key, told_apart
 from ksda.inputs.turning import row_names, turned
 
 # Opens the file without turning it. The argument says whether to expect samples in columns, which
@@ -30,23 +34,28 @@ def open_labelled(
     if hints.join_on is not None and metadata is None:
         raise InputError("--join-on needs a second file to join. Give it with --metadata.")
     opened = cache(lambda transpose: reader(path, replace(hints, transpose=transpose)))
+    flags = (roles.target or (schema and schema.options.target), roles.groups, roles.weights)
+    named = [name for name in flags if isinstance(name, str)]
+    wanted = {*roles.keep, *(hints.expected_names or ())}
 
-    turn = hints.transpose
-    if turn is None and not opened(None).is_turned:
-        if schema is not None:
-            turn = _suits_model_turned(opened, schema) or None
-        elif _is_grid(opened(None)):
-            turn = _has_ids_on_top(opened, metadata) or _has_target_row(opened, roles) or None
-    sheet = opened(turn)
-    if turn and not sheet.is_turned:
-        if not _is_grid(sheet):
-            raise InputError(f"--transpose: {path} cannot have its samples in columns.")
-        sheet = turned(sheet)
+    if _is_long(opened, hints, schema):
+        sheet = opened(None)
+        if not _is_grid(sheet) or sheet.is_turned or hints.transpose:
+            raise InputError(f"--long needs {path} as a table with a row for each measurement.")
+        sheet = pivoted(with_gap_marks(sheet, hints.missing), hints, named, wanted)
+    else:
+        turn = _should_turn(opened, roles, hints, metadata, schema)
+        sheet = opened(turn)
+        if turn and not sheet.is_turned:
+            if not _is_grid(sheet):
+                flag = "--transpose" if hints.transpose else "--columns"
+                raise InputError(f"{flag}: {path} cannot have its samples in columns.")
+            family = choose_family(sheet, hints, metadata, schema and schema.options.columns)
+            sheet = turned(sheet, family, hints.missing, wanted)
     sheet = told_apart(sheet)
     if metadata is not None:
-        named = (roles.target or (schema and schema.options.target), roles.groups, roles.weights)
-        sheet = joined(sheet, metadata, hints, [name for name in named if isinstance(name, str)])
-    return sheet, roles
+        sheet = joined(sheet, metadata, hints, named)
+    return with_gap_marks(sheet, hints.missing), roles
 
 
 def open_for_model(
@@ -60,18 +69,48 @@ def open_for_model(
         first_index=options.first_index,
         picture=options.picture,
         usual_decimal="," if options.decimal == "," else None,
+        long=hints.long or options.long,
+        missing=tuple(dict.fromkeys((*options.missing, *hints.missing))),
     )
     sheet, roles = open_labelled(path, roles, hints, schema)
     if (options.picture is None) != (sheet.picture is None):
         was = "was not" if options.picture is None else "was"
         raise InputError(f"The model {was} fitted on images, so it cannot read {sheet.path}.")
+    if hints.absent is not None and sheet.samples is None:
+        sheet = with_absent_columns(sheet, encoding, hints.absent)
     encoding = replace(encoding, below_limit=hints.below_limit or encoding.below_limit)
     return sheet, roles, replace(schema, encoding=encoding)
 
 
 def _is_grid(sheet: Sheet) -> bool:
     """Whether it is a table of cells. Arrays are turned by their own reader, and images never."""
-    return sheet.may_hold_ids
+    return sheet.may_hold_ids and sheet.samples is None
+
+
+def _is_long(opened: Opener, hints: Hints, schema: Schema | None) -> bool:
+    """A model remembers --long, but the next file may be wide already."""
+    if hints.long is None or schema is None or hints.long != schema.options.long:
+        return hints.long is not None
+    if hints.transpose or not _is_grid(sheet := opened(None)):
+        return False
+    is_wide = sheet.has_header and 2 * _n_found(schema, sheet.names) > schema.encoding.n_columns
+    return not is_wide and has_columns_of(sheet, hints.long)
+
+
+def _should_turn(
+    opened: Opener, roles: Roles, hints: Hints, metadata: Metadata | None, schema: Schema | None
+) -> bool | None:
+    if hints.columns is not None:
+        if hints.transpose is False:
+            raise InputError("--columns chooses samples in columns, so --no-transpose cannot hold.")
+        return True
+    if hints.transpose is not None or opened(None).is_turned or opened(None).samples is not None:
+        return hints.transpose
+    if schema is not None:
+        return _suits_model_turned(opened, schema, hints) or None
+    if not _is_grid(opened(None)):
+        return None
+    return _has_ids_on_top(opened, metadata) or _has_target_row(opened, roles) or None
 
 
 def _has_ids_on_top(opened: Opener, metadata: Metadata | None) -> bool:
@@ -79,8 +118,12 @@ def _has_ids_on_top(opened: Opener, metadata: Metadata | None) -> bool:
         return False
     upright = opened(None)
     top = upright if upright.has_header else opened(True)
-    if not top.has_header or not metadata.matches(top.names[1:]):
+    if not top.has_header:
         return False
+    if not metadata.matches(top.names[1:]):
+        # The names of an upright table's features may hold its IDs too, as distances to them do.
+        has_families = bool(metadata.families(top.names, allows_numbers=False))
+        return has_families and not metadata.matches(row_names(upright, bool))
     if metadata.matches(row_names(upright, bool)):
         raise InputError(
             f"The IDs in {metadata.path} match both the rows and the columns of {upright.path}. "
@@ -103,7 +146,13 @@ def _has_target_row(opened: Opener, roles: Roles) -> bool:
     return len(row_names(opened(True), lambda name: name_key(name) == key)) == 1
 
 
-def _suits_model_turned(opened: Opener, schema: Schema) -> bool:
+def _n_found(schema: Schema, names: list[str]) -> int:
+    """How many of the model's columns are among these names."""
+    keys = set(map(name_key, names))
+    return sum(name_key(name) in keys for name in schema.encoding.names)
+
+
+def _suits_model_turned(opened: Opener, schema: Schema, hints: Hints) -> bool:
     """Whether to turn a new file. It follows the training file, unless only the other way fits."""
     upright, encoding, was_turned = opened(None), schema.encoding, schema.options.is_turned
     if not encoding.has_header or not _is_grid(upright):
@@ -115,8 +164,8 @@ def _suits_model_turned(opened: Opener, schema: Schema) -> bool:
         return other.width in widths or upright.width not in widths
 
     def holds_most(names: list[str]) -> bool:
-        found = match_names(encoding.names, list(dict.fromkeys(names)), upright.path)
-        return 2 * found.count(None) < len(found)
+        # With --absent, the file may rightly lack most of the model's columns.
+        return _n_found(schema, names) > (1 if hints.absent else len(encoding.names) / 2)
 
     fits_upright = upright.has_header and holds_most(upright.names)
     if fits_upright and not was_turned:

@@ -1,28 +1,25 @@
 """Labels and groups from a second file, joined by the samples' IDs and never by their order."""
 
-import re
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from ksda._utils.arrays import Indices
 from ksda._utils.errors import InputError
 from ksda.inputs import cells
+from ksda.inputs.families import Family, families_of
+from ksda.inputs.files.id_spellings import Texts, are_numerals, rows_for, rows_within, stems
 from ksda.inputs.files.opening import readable, reader_for
 from ksda.inputs.formats import geo
 from ksda.inputs.ids import is_named_like_an_id
 from ksda.inputs.sheet import Hints, Sheet, listed, plain, told_apart
 
-_FILE_NAME = re.compile(r".*[/\\]|\.(bam|cel|mzml|mzxml|cdf|raw|spc|png|jpe?g|tiff?|bmp)$", re.I)
 _MOST_KEYS = 30  # columns tried on each side
-
-Texts = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +53,25 @@ class Metadata:
         given = np.array(list(names), dtype=object)
         needed = max(min(len(set(given)), len(self.frame)) / 2, 2)
         keys = (key for key in self.keys if self.frame[key].nunique() >= needed)
-        found = (_rows_for(given, self.frame[key].to_numpy()) for key in filter(self.is_key, keys))
+        found = (rows_for(given, self.frame[key].to_numpy()) for key in filter(self.is_key, keys))
         return any(len(set(rows[rows >= 0])) >= needed for rows in found)
+
+    def families(self, names: list[str], *, allows_numbers: bool) -> list[Family]:
+        """The families of columns that hold the IDs of whichever key fits best.
+
+        A number is found in many a feature's name, such as gene_1, so it counts only if allowed.
+        """
+        found = [
+            families_of(names, stems(self.frame[key]))
+            for key in filter(self.is_key, self.keys)
+            if 2 * self.frame[key].nunique() >= min(len(names), len(self.frame))
+            and (allows_numbers or not are_numerals(self.frame[key].to_numpy()))
+        ]
+        return max(found, key=lambda own: max((len(f.samples) for f in own), default=0), default=[])
 
     def is_key(self, key: str) -> bool:
         """Whether to trust a match. Numbers, such as ages or an index, can match by accident."""
-        if self.is_key_named or not all(map(cells.is_number, filter(None, self.frame[key][:50]))):
+        if self.is_key_named or not are_numerals(self.frame[key].to_numpy()):
             return True
         is_first = key == self.frame.columns[0] and not key.startswith("column ")
         return is_first or is_named_like_an_id(key)
@@ -77,11 +87,20 @@ def joined(sheet: Sheet, metadata: Metadata, hints: Hints, named: Collection[str
             f"{metadata.path} has different rows for the ID {twice.iloc[0]!r} in {key!r}. "
             "Keep one, or name another column in --join-on."
         )
-    extras = frame.drop(columns=key).reset_index(drop=True).reindex(rows)
-    sole = str(extras.columns[0]) if extras.shape[1] == 1 else None
-    # The data's own column of the same name stands, unless it is to be the labels or the groups.
-    own, asked = set(map(plain, sheet.names)), set(map(plain, [*named, sole or ""]))
-    extras = extras[[name for name in extras if plain(str(name)) not in own - asked]]
+    extras = frame.reset_index(drop=True).reindex(rows)
+    others = [str(name) for name in extras if name != key]
+    sole = others[0] if len(others) == 1 else None
+    asked = set(map(plain, [*named, sole or ""]))
+    if (own_name := plain(sheet.names[place])) in map(plain, others) and sheet.is_turned:
+        sheet = replace(sheet, names=[key if p == place else n for p, n in enumerate(sheet.names)])
+        own_name = plain(key)
+    # The key adds nothing to the data's IDs, unless it names a subject with several samples.
+    is_shared = len(set(rows[rows >= 0])) < np.sum(rows >= 0)
+    if own_name == plain(key) or not (is_shared or plain(key) in asked):
+        extras = extras.drop(columns=key)
+    extras, namesakes = _without_namesakes(extras, sheet, asked)
+    free = [name for name in extras if name != key and name not in namesakes]
+    target = sole or (str(free[0]) if len(free) == 1 and not sheet.n_extras else None)
     notes = [f"joined {metadata.path} by its column {key!r}; see --join-on"]
     if n_spare := ids[ids != ""].nunique() - distinct[key].nunique():
         spare = ids[~ids.isin(distinct[key]) & (ids != "")].unique().tolist()
@@ -89,7 +108,30 @@ def joined(sheet: Sheet, metadata: Metadata, hints: Hints, named: Collection[str
     if n_alone := int(np.sum(rows < 0)):
         notes.append(f"joined nothing to {n_alone} sample(s) that the metadata lacks")
     sheet.notes.extend(notes)
-    return replace(sheet, declared={place: "ID"} | sheet.declared).with_extras(extras, sole)
+    sheet = replace(sheet, declared={place: "ID"} | sheet.declared).with_extras(extras, target)
+    if key in extras and key in sheet.names[sheet.width :]:
+        return replace(sheet, declared=sheet.declared | {sheet.names.index(key): "ID"})
+    return sheet
+
+
+def _without_namesakes(
+    extras: pd.DataFrame, sheet: Sheet, asked: set[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The data's own column of the same name stands, unless it is to be the labels or the groups.
+
+    The metadata's is then kept under a new name if it says something else. Those names come second.
+    """
+    own = {plain(name): p for p, name in enumerate(sheet.names) if plain(name) not in asked}
+    places = {str(name): own[plain(str(name))] for name in extras if plain(str(name)) in own}
+    is_read = {name: p for name, p in places.items() if sheet.matrix is None or p >= sheet.width}
+    columns = sheet.columns(sorted(set(is_read.values()))) if is_read else pd.DataFrame()
+    same = [
+        name
+        for name, place in is_read.items()
+        if ((cells.texts(columns[place]) == cells.texts(extras[name])) | extras[name].isna()).all()
+    ]
+    renamed = {name: f"{name} (metadata)" for name in places if name not in same}
+    return extras.drop(columns=same).rename(columns=renamed), list(renamed.values())
 
 
 def _best_pair(sheet: Sheet, metadata: Metadata, asked: str | None) -> tuple[int, str, Indices]:
@@ -97,27 +139,32 @@ def _best_pair(sheet: Sheet, metadata: Metadata, asked: str | None) -> tuple[int
 
     Text under a name like an ID's is preferred, and after that the pair with the most matches.
     """
-    ours, found = _possible_ids(sheet, metadata, asked), []
-    for place, texts in ours.items():
-        name = sheet.names[place]
-        are_numbers = all(map(cells.is_number, filter(None, texts[:50])))
-        is_id = sheet.declared.get(place) == "ID" or is_named_like_an_id(name)
-        for key in metadata.keys:
+    ours = _possible_ids(sheet, metadata, asked)
+
+    def pairs(match: Callable[[Texts, Texts], Indices]) -> Iterator[tuple[Any, int, str, Indices]]:
+        for (place, texts), key in product(ours.items(), metadata.keys):
+            name, are_numbers = sheet.names[place], are_numerals(texts)
+            is_id = sheet.declared.get(place) == "ID" or is_named_like_an_id(name)
             is_alike = plain(name) == plain(key)
             if are_numbers and not (is_alike or asked or (is_id and metadata.is_key(key))):
                 continue
-            rows = _rows_for(texts, metadata.frame[key].to_numpy())
+            rows = match(texts, metadata.frame[key].to_numpy())
             count = len(set(rows[rows >= 0]))
             if count > 1 and 2 * count >= min(len(set(texts)), len(metadata.frame)):
                 is_named = not are_numbers and (is_id or is_named_like_an_id(key))
-                found.append(((is_named, count, not are_numbers), place, key, rows))
+                yield (is_named, count, not are_numbers), place, key, rows
+
+    found = list(pairs(rows_for))
+    # A folder's classes match those of its sheet, but that does not join the samples.
+    if all(_is_coarse(metadata.frame[key]) for _, _, key, _ in found):
+        found = list(pairs(rows_within)) or found
     if not found:
         some = next((texts[:3].tolist() for texts in ours.values()), ["none"])
         theirs = metadata.frame[metadata.keys[0]][:3].tolist()
         raise InputError(
             f"Too few IDs of {sheet.path} ({listed(some)}, ...) are in {metadata.path} "
             f"({listed(theirs)}, ...). Each needs a column of the same sample IDs; "
-            "see --join-on and --transpose."
+            "see --join-on, --transpose and --columns."
         )
     best = [entry[1:] for entry in found if entry[0] == max(entry[0] for entry in found)]
     if any((rows != best[0][2]).any() for _, _, rows in best):
@@ -146,20 +193,5 @@ def _possible_ids(sheet: Sheet, metadata: Metadata, asked: str | None) -> dict[i
     return {place: cells.texts(columns[place]) for place in places}
 
 
-def _rows_for(wanted: Texts, ids: Texts) -> Indices:
-    """Each wanted ID's row, or −1. Another spelling counts if only one on each side has it."""
-    exact = {text: row for row, text in enumerate(ids) if text}
-    unmatched = {text for text in wanted if text and text not in exact}
-    spare = exact.keys() - set(wanted) if unmatched else set()
-    ours, theirs = ({text: _respelled(text) for text in side} for side in (unmatched, spare))
-    counts = Counter([*ours.values(), *theirs.values()])
-    loose = {spelling: exact[text] for text, spelling in theirs.items() if counts[spelling] == 2}
-    return np.array(
-        [exact.get(text, loose.get(ours.get(text, "?"), -1)) for text in wanted], np.intp
-    )
-
-
-def _respelled(text: str) -> str:
-    """R writes 1-a as X1.a, Excel drops leading zeros, and instruments add a folder or a suffix."""
-    text = re.sub(r"[\W_]+", ".", _FILE_NAME.sub("", text).casefold())
-    return re.sub(r"^x?0*(?=\d)", "", text)
+def _is_coarse(ids: "pd.Series[Any]") -> bool:
+    return 2 * ids.nunique() <= len(ids)

@@ -1,10 +1,12 @@
 """A file's labels, groups and weights, and which of its rows are used."""
 
 import re
+import shlex
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,13 @@ _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _LINEAGE = re.compile(r"\b[dk]__|^(root|bacteria|archaea|eukaryota|fungi)(\(\d+\))?[;|]", re.I)
 _CONTROL = re.compile(
-    r"(.*[ _.-])?([a-z]?qcs?|blanks?|blk|pool(ed|s)?|quality[ _-]?controls?|ntc)([ _.\d-].*)?", re.I
+    r"(.*[ _.-])?([a-z]?qcs?|blanks?|blk|pool(ed|s)?|quality[ _-]?controls?|ntc)([ _.\d-].*)?",
+    re.I | re.S,
+)
+_UNKNOWN = re.compile(
+    r"n[./]?a\.?|nan|null|<na>|-+|-9+|-?999+|unknown|unk|undetermined|no data|missing(: .*)?|"
+    r"not[ _]?(available|applicable|provided|collected|reported|recorded|known|determined)",
+    re.I,
 )
 
 
@@ -66,11 +74,11 @@ def choose_rows(labels: NDArray[Any], choice: Choice, notes: list[str]) -> Mask:
         flag, count = "--classes" if choice.kept else "--drop-class", unwanted.total()
         notes.append(f"left out {count} row(s) of class {listed(unwanted)}, as {flag} asks")
     if not choice.kept:
-        for name in filter(_CONTROL.fullmatch, pd.unique(labels[is_used])):
-            notes.append(
-                f"class {name!r} looks like quality controls or blanks; "
-                f"--drop-class {name} leaves it out"
-            )
+        doubts = {"quality controls or blanks": _CONTROL, "a missing label": _UNKNOWN}
+        for name, (what, pattern) in product(pd.unique(labels[is_used]), doubts.items()):
+            if pattern.fullmatch(name.strip("[]")):
+                flag = f"--drop-class {shlex.quote(name)}"
+                notes.append(f"class {name!r} looks like {what}; {flag} leaves it out")
     return is_used
 
 
@@ -87,8 +95,12 @@ def check_classes(labels: NDArray[Any], sheet: Sheet, target: int, *, is_named: 
     """Refuse a column that is not class labels. The test is stricter if the user named none."""
     counts, refusal = Counter(labels), InputError if is_named else NoLabelsError
     where = f"Column {sheet.names[target]!r} of {sheet.path}"
-    if sheet.picture is not None and len(counts) < 2:
-        raise refusal(f"{sheet.path} needs a subfolder of images for each of two or more classes.")
+    is_of_files = sheet.picture is not None or (sheet.samples is not None and not sheet.is_pivoted)
+    if is_of_files and sheet.names[target] == "class" and len(counts) < 2:
+        raise refusal(
+            f"{sheet.path} needs a subfolder of {'images' if sheet.picture else 'files'} for each "
+            "of two or more classes, or a table of their labels in --metadata."
+        )
     if len(counts) < 2:
         raise InputError(
             f"{where} holds {len(counts)} class(es), and two are needed. See --target."
@@ -104,7 +116,8 @@ def check_classes(labels: NDArray[Any], sheet: Sheet, target: int, *, is_named: 
         raise refusal(
             f"{where} has {len(counts)} different values in {len(labels)} rows, so it does not "
             "look like class labels. Name those with --target. See --metadata if they are in "
-            "another file, and --transpose if each column is a sample."
+            "another file, --transpose if each column is a sample, and --long if each row is one "
+            "measurement."
         )
     spellings = Counter(map(_spelling, counts))
     if alike := [repr(name) for name in counts if spellings[_spelling(name)] > 1]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ksda._utils.errors import InputError, NoLabelsError
 from ksda.inputs.ids import reason_by_name
+from ksda.inputs.known_names import FEATURE_NAMES
 from ksda.inputs.sheet import Sheet, listed
-from ksda.inputs.turning import NAMES_FEATURES
 
 _LINEAGE = re.compile(r"taxonomy|consensus ?lineage", re.I)
 _LABELS = re.compile(r".*(class|label|target|type|category|function|family|status)|y|group", re.I)
@@ -41,7 +41,7 @@ class Labelling(NamedTuple):
 
 
 def find_labelling(sheet: Sheet, roles: Roles) -> Labelling:
-    if len(sheet.names) < 2 and roles.has_labels:
+    if len(sheet.names) < 2 and roles.has_labels and sheet.samples is None:
         raise InputError(
             f"{sheet.path} has only one column. If its cells are set apart by something unusual, "
             "give --delimiter."
@@ -71,11 +71,16 @@ def _usual_target(sheet: Sheet, taken: set[int | None]) -> int:
     if usual is not None and usual not in taken:
         return usual
     free = [place for place in range(len(sheet.names)) if place not in taken]
-    extras = [sheet.names[place] for place in free if place >= sheet.width]
+    extras = [place for place in free if place >= sheet.width and sheet.declared.get(place) != "ID"]
     if len(extras) > 1:
-        raise InputError(f"Name the labels in {sheet.path} with --target: {listed(extras)}.")
+        names = [sheet.names[place] for place in extras]
+        raise InputError(f"Name the labels in {sheet.path} with --target: {listed(names)}.")
     if extras:
-        return free[-1]
+        return extras[0]
+    if sheet.is_pivoted or sheet.samples is not None:
+        raise NoLabelsError(
+            f"{sheet.path} holds no labels for its samples. Give a table of them with --metadata."
+        )
     if sheet.matrix is not None:
         raise NoLabelsError(f"{sheet.path} holds no labels. Give them with --target labels.npy.")
     if sheet.is_turned and sheet.has_header:
@@ -90,7 +95,7 @@ def _usual_target(sheet: Sheet, taken: set[int | None]) -> int:
             "see also --transpose."
         )
     first, last = sheet.names[0], sheet.names[-1]
-    lists_features = NAMES_FEATURES.fullmatch(first) and not _LABELS.fullmatch(last)
+    lists_features = FEATURE_NAMES.fullmatch(first) and not _LABELS.fullmatch(last)
     if not free or lists_features or _LINEAGE.fullmatch(last):
         raise InputError(
             f"{sheet.path} seems to have a sample in each column, and no labels. Give a file of "

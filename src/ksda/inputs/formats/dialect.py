@@ -21,6 +21,8 @@ def open_as(path: Path, encoding: str) -> TextIO:
 
 
 def split_rows(lines: Any, delimiter: str) -> Any:
+    # MaxQuant lists a protein's spectra in one cell, which can pass Python's usual limit.
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

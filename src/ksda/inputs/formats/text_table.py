@@ -2,8 +2,9 @@
 
 import csv
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -21,7 +22,7 @@ from ksda.inputs.sheet import BLOCK_CELLS
 
 _WIDE = 200
 KIND = "a table of text"
-_USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
+_USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A", "Filtered"]
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,16 @@ class TextTable:
     # gets one more than the table has, in which they show up.
     room: int
     is_turned: bool
+    gap_words: Sequence[str] = ()
 
     def blocks(self, as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
         if whole:
             check_size(self.path, self.path.stat().st_size)
-        has_checked = False
         frames = self._turned_frames(as_typed) if self.is_turned else self._frames(as_typed, whole)
         for frame in without_margins(frames, self.layout.sheet.notes):
             # pandas pads a short row, whose cells may all be in the wrong columns.
-            if not has_checked and are_empty(frame.iloc[:, -1]).any():
+            if are_empty(frame.iloc[:, -1]).any():
                 self._check_lengths()
-                has_checked = True
             yield frame
 
     def typed_rows(self, is_wanted: Callable[[int, str], bool]) -> Iterator[tuple[int, list[str]]]:
@@ -97,7 +97,7 @@ class TextTable:
             "keep_default_na": False,
             # A class may be called NA, so only an empty cell is a gap. A table that is to be turned
             # can afford more, because its rows of text are fetched again as typed.
-            "na_values": _USUAL_GAPS if self.is_turned else [""],
+            "na_values": [*_USUAL_GAPS, *self.gap_words] if self.is_turned else [""],
             "skip_blank_lines": False,
             "skipinitialspace": True,
         }
@@ -112,7 +112,7 @@ class TextTable:
             with parsing(self.path, KIND):
                 frame = parser.frame(batch, **self._options)
             if frame is None:
-                self._check_lengths(batch.items())
+                self._check_lengths()
                 rows = list(map(self._padded_cells, batch.values()))
                 self._check_quotes(frame := pd.DataFrame(rows, list(batch), dtype=object))
             yield frame
@@ -188,18 +188,41 @@ class TextTable:
         is_whole = all(len(row) >= frame.shape[1] or not any(row) for row in rows[:-1])
         return is_whole and 10 * n_words <= len(among_numbers)
 
-    def _check_lengths(self, some: Iterable[tuple[int, str]] = ()) -> None:
-        width, delimiter = self.layout.stop, self.delimiter
-        for number, record in some or self._records():
+    def _check_lengths(self) -> None:
+        """Refuse rows of the wrong length, unless a turned table only omits its trailing gaps.
+
+        A lone short row in a table without empty cells has more likely lost one from its middle.
+        """
+        short, notes = self._short_rows, self.layout.sheet.notes
+        if len(short) == 1 and not any(self.delimiter * 2 in text for _, text in self._records()):
+            raise self._wrong_length(*next(iter(short.items())))
+        n_cells = len(short) * self.layout.stop - sum(short.values())
+        note = f"took {n_cells:,} cell(s) absent from the ends of {len(short):,} row(s) as gaps"
+        if short and note not in notes:
+            notes.append(note)
+
+    @cached_property
+    def _short_rows(self) -> dict[int, int]:
+        """By its number, the length of each row that may be padded. Any other fault is refused."""
+        width, delimiter, short = self.layout.stop, self.delimiter, {}
+        for number, record in self._records():
             is_plain = delimiter != " " and '"' not in record.partition(delimiter)[2]
             if is_plain and record.count(delimiter) == width - 1:
                 continue
             row = self._cells(record)
-            is_short = len(row) < width and any(row[1:]) and not REMARK.match(row[0])
-            if is_short or any(row[width:]):
-                raise InputError(
-                    f"{self.path}, row {number}: found {len(row)} cells, but expected {width}."
-                )
+            if any(row[width:]):
+                raise self._wrong_length(number, len(row))
+            if len(row) < width and any(row[1:]) and not REMARK.match(row[0]):
+                if not record.endswith("\n"):
+                    raise self._wrong_length(number, len(row), " The file seems to be cut off.")
+                if not self.is_turned or delimiter == " ":
+                    raise self._wrong_length(number, len(row))
+                short[number] = len(row)
+        return short
+
+    def _wrong_length(self, number: int, length: int, advice: str = "") -> InputError:
+        found = f"found {length} cells, but expected {self.layout.stop}"
+        return InputError(f"{self.path}, row {number}: {found}.{advice}")
 
 
 class _Prefixed:

@@ -6,7 +6,7 @@ Names that have the same text around their IDs form a family.
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple
 
 _WORD = re.compile(r"[^\W_]+")
@@ -123,8 +123,8 @@ def _grouped(finds: Collection[_Find], level: int, may_repeat: bool) -> Iterator
 
 def _family(group: list[_Find], unclaimed: dict[int, str]) -> Family:
     """It includes the names that have its text, but an ID that was not among those looked for."""
-    start = commonprefix([find.before for find in group])
-    end = commonprefix([find.after[::-1] for find in group])[::-1]
+    start = _shared_start([find.before for find in group])
+    end = _shared_start([find.after[::-1] for find in group])[::-1]
     samples = {find.place: find.sample for find in group}
     text = max(start, end, key=len)
     for place, name in unclaimed.items() if _WORD.search(text) else ():
@@ -132,3 +132,9 @@ def _family(group: list[_Find], unclaimed: dict[int, str]) -> Family:
             samples[place] = name[len(start) : len(name) - len(end)]
     bare = text.strip(_PUNCTUATION)
     return Family(text if bare.isdecimal() else bare, dict(sorted(samples.items())))
+
+
+def _shared_start(texts: list[str]) -> str:
+    """In whole words, so that two dates do not share their first digits."""
+    pieces = zip(*(re.split(r"([\W_])", text) for text in texts), strict=False)
+    return "".join(own[0] for own in takewhile(lambda own: len(set(own)) == 1, pieces))

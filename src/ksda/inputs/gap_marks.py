@@ -21,8 +21,8 @@ _FAR = 3  # times the range of a column's other values
 def with_gap_marks(sheet: Sheet, marks: Sequence[str]) -> Sheet:
     """With these words and codes read as gaps.
 
-    A word is a gap in every column, also among the labels. A number is a gap only among the
-    features, since 0 may well stand for an unmeasured intensity and also for a class.
+    A word is a gap in every column but the IDs, also among the labels. A number is a gap only among
+    the features, since 0 may well stand for an unmeasured intensity and also for a class.
     """
     if not marks:
         return sheet
@@ -37,9 +37,10 @@ def with_gap_marks(sheet: Sheet, marks: Sequence[str]) -> Sheet:
         note := f"read {listed(list(map(repr, texts)))} as a gap; see --missing"
     ) not in sheet.notes:
         sheet.notes.append(note)
+    ids = {place for place, role in sheet.declared.items() if role == "ID"}
 
     def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
-        return (_without_words(block, words) for block in sheet.blocks(as_typed, whole))
+        return (_without_words(block, words, ids) for block in sheet.blocks(as_typed, whole))
 
     marked = replace(sheet, blocks=blocks if words else sheet.blocks, gap_codes=codes)
     if codes and sheet.samples and isinstance(sheet.samples[0], Trace):
@@ -48,8 +49,8 @@ def with_gap_marks(sheet: Sheet, marks: Sequence[str]) -> Sheet:
     return marked
 
 
-def _without_words(block: pd.DataFrame, words: set[str]) -> pd.DataFrame:
-    is_text = np.array([dtype.kind == "O" for dtype in block.dtypes], dtype=bool)
+def _without_words(block: pd.DataFrame, words: set[str], ids: set[int]) -> pd.DataFrame:
+    is_text = np.array([t.kind == "O" and p not in ids for p, t in block.dtypes.items()], bool)
     grid = block.loc[:, is_text].to_numpy(object, copy=True)
     flat = pd.Series(cells.texts(pd.Series(grid.ravel(), dtype=object)), dtype=object)
     is_mark = flat.isin([text for text in flat.unique() if text.casefold() in words]).to_numpy()

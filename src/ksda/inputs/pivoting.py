@@ -1,4 +1,4 @@
-"""Pivoting a long table, which has a row for each measurement, to one with a row for each sample."""
+"""Pivoting a table with a row for each measurement to one with a row for each sample."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ksda._utils.errors import InputError
 from ksda.inputs import cells, decoys
 from ksda.inputs.column_kinds import kind_of
+from ksda.inputs.gap_marks import with_gap_marks
 from ksda.inputs.guards import MOST_COLUMNS, check_size
 from ksda.inputs.long_axis import Axis, find_axis, traces_along
 from ksda.inputs.numbers import checked_numbers
@@ -28,6 +29,9 @@ def pivoted(sheet: Sheet, hints: Hints, named: Collection[str], wanted: Collecti
     """
     of_sample, of_feature, values = _places(sheet, hints.long or "")
     others = [p for p in range(len(sheet.names)) if p not in (*of_sample, *of_feature, *values)]
+    # With --missing NA, sodium must still be a feature.
+    names_stay = replace(sheet, declared=dict.fromkeys((*of_sample, *of_feature), "ID"))
+    sheet = with_gap_marks(names_stay, hints.missing)
     frame = pd.concat(sheet.read({*of_sample, *of_feature, *others}, whole=True))
     frame, ids, names = _named_rows(frame, sheet, of_sample, of_feature, wanted)
     rows, ids = pd.factorize(ids)

@@ -49,9 +49,8 @@ class Scan:
         """
         sheet, counters = self.sheet, self._possible_counters()
         if sheet.may_hold_ids and sheet.has_header and not sheet.is_frame:
-            check_not_long(
-                sheet, _rows(self._first, self.is_used[: len(self._first)]), taken, roles
-            )
+            rows = _rows(self._first, self.is_used[: len(self._first)])
+            check_not_long(sheet, rows, taken, roles)
         found: dict[int, Kind] = {place: None for place in range(sheet.width) if place not in taken}
         for place in sorted(found.keys() & {*self.used, *counters, *roles}):
             given = roles.get(place), self.used.get(place), counters.get(place, np.empty(0))

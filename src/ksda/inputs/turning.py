@@ -49,12 +49,16 @@ def turned(
     """
     if sheet.typed_rows is not None:
         check_size(sheet.path, sheet.path.stat().st_size)
-    if family is None:
-        samples, described = _sample_columns(sheet, _first_rows(sheet), gap_words)
-        sample_ids = [sheet.names[place] for place in samples]
-    else:
-        samples, described = list(family.samples), _beside(family, sheet, _first_rows(sheet))
+    samples, described = _sample_columns(sheet, first := _first_rows(sheet), gap_words)
+    sample_ids, needed_text = [sheet.names[place] for place in samples], None
+    if family is not None:
+        unaided = samples, described[:1]
+        samples, described = list(family.samples), _beside(family, sheet, first)
         sample_ids = list(family.samples.values())
+        # The next file may lie in another folder, so the text is remembered only if it is needed.
+        needed_text = None if unaided == (samples, described[:1]) else family.text or None
+    if not samples:
+        raise InputError(f"{sheet.path} has no column that could be a sample. See --transpose.")
     names, numbers, parts, words = _read_rows(sheet, samples, described, set(wanted))
     n_ids = int(sheet.has_header)
 
@@ -95,7 +99,7 @@ def turned(
         notes=notes,
         declared=dict.fromkeys(range(n_ids), "ID"),
         is_turned=True,
-        family=(family and family.text) or None,
+        family=needed_text,
     )
 
 
@@ -167,10 +171,7 @@ def _sample_columns(
         described = [names, *described]
     described.sort(key=lambda place: not FEATURE_NAMES.fullmatch(sheet.names[place]))
     described = list(dict.fromkeys(described))
-    samples = sorted(set(range(len(sheet.names))) - set(described))
-    if not samples:
-        raise InputError(f"{sheet.path} has no column that could be a sample. See --transpose.")
-    return samples, described
+    return sorted(set(range(len(sheet.names))) - set(described)), described
 
 
 def _begins_with_a_sample(sheet: Sheet, is_word: Mask) -> bool:

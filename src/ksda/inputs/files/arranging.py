@@ -42,7 +42,7 @@ def open_labelled(
         sheet = opened(None)
         if not _is_grid(sheet) or sheet.is_turned or hints.transpose:
             raise InputError(f"--long needs {path} as a table with a row for each measurement.")
-        sheet = pivoted(with_gap_marks(sheet, hints.missing), hints, named, wanted)
+        sheet = pivoted(sheet, hints, named, wanted)
     else:
         turn = _should_turn(opened, roles, hints, metadata, schema)
         sheet = opened(turn)

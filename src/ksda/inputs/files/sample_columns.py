@@ -44,6 +44,6 @@ def _too_many(sheet: Sheet, families: list[Family]) -> InputError:
     example = next((text for text in texts[::-1] if "intensity" in text.lower()), texts[0])
     return InputError(
         f"{sheet.path} has {len(families)} families of columns, each with one for every sample: "
-        f"{listed(list(map(repr, texts)), 20)}. Choose one, as in --columns {shlex.quote(example)}. "
-        "If they are replicates, give the metadata a row for each column."
+        f"{listed(list(map(repr, texts)), 20)}. Choose one, as in --columns "
+        f"{shlex.quote(example)}. If they are replicates, give the metadata a row for each column."
     )

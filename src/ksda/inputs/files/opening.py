@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median_low
 
 from ksda._utils.errors import InputError
 from ksda.inputs.formats import (
@@ -10,10 +11,15 @@ from ksda.inputs.formats import (
     arrays,
     folders,
     geo,
+    h5ad,
     images,
+    orange,
     parquet,
+    r_data,
     svmlight,
     text,
+    ts,
+    unread,
     workbook,
 )
 from ksda.inputs.formats.compressed import inner_name, unpacked
@@ -26,7 +32,10 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(parquet.SUFFIXES, parquet.open_parquet),
     **dict.fromkeys(images.SUFFIXES, folders.open_samples),
     **dict.fromkeys((".svm", ".svmlight", ".libsvm"), svmlight.open_svmlight),
+    **dict.fromkeys(r_data.SUFFIXES, r_data.open_r_data),
     ".arff": arff.open_arff,
+    ".ts": ts.open_ts,
+    ".h5ad": h5ad.open_h5ad,
     ".npy": arrays.open_npy,
     ".npz": arrays.open_npz,
     ".mat": arrays.open_matlab,
@@ -39,6 +48,7 @@ _OPENINGS: dict[str, Reader] = {
         svmlight.open_svmlight
     ),
 }
+_CELL = re.compile(rb"[^\s;,|]+(?:,\d+(?![.\d,]))?")  # perhaps with a decimal comma
 
 
 def readable(path: Path) -> Path:
@@ -57,6 +67,8 @@ def reader_for(path: Path) -> Reader:
         return folders.open_samples
     if reader := READERS.get(inner_name(path).suffix.lower()):
         return reader
+    with path.open("rb") as content:
+        unread.refuse_if_known(path, inner_name(path).suffix.lower(), content.read(2**12))
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         start = file.read(2**16)
     found = (reader for opening, reader in _OPENINGS.items() if re.match(opening, start))
@@ -64,15 +76,22 @@ def reader_for(path: Path) -> Reader:
 
 
 def _open_text(path: Path, hints: Hints) -> Sheet:
-    """For a model of spectra or recordings, a file of a few columns is one sample."""
-    if vars(hints).get("sample_kind") in ("spectrum", "recording") and hints.long is None:
-        with path.open("rb") as file:
-            file.seek(path.stat().st_size // 2)
-            file.readline()
-            line = file.readline(2**16)
-        n_cells = len(re.findall(rb"[^\s;,]+(?:,\d+(?![.\d,]))?", line.replace(b"\0", b"")))
-        if n_cells <= (
-            3 if vars(hints).get("sample_kind") == "spectrum" else (hints.expected_width or 0) // 2
-        ):
-            return folders.open_samples(path, hints)
-    return text.open_text(path, hints)
+    if _is_one_sample(path, hints):
+        return folders.open_samples(path, hints)
+    sheet = text.open_text(path, hints)
+    # Of all tables of text, only Orange's name their target.
+    is_orange = sheet.usual_target is not None or inner_name(path).suffix.lower() == ".tab"
+    return orange.without_tildes(sheet) if is_orange else sheet
+
+
+def _is_one_sample(path: Path, hints: Hints) -> bool:
+    """A model of spectra or recordings also takes a table of them, whose rows are far longer."""
+    kind = vars(hints).get("sample_kind")
+    if kind not in ("spectrum", "recording") or hints.long is not None:
+        return False
+    with path.open("rb") as file:
+        file.seek(path.stat().st_size // 2)
+        lines = file.read(2**14).replace(b"\0", b"").splitlines()[1:-1]
+    counts = [len(_CELL.findall(line)) for line in lines if line.strip()]
+    most = 2 if kind == "spectrum" else (hints.expected_width or 0) // 2
+    return bool(counts) and median_low(counts) <= most

@@ -17,7 +17,7 @@ from ksda.inputs.formats.matlab import UNREADABLE, read_matlab
 from ksda.inputs.guards import MOST_COLUMNS, check_size, parsing
 from ksda.inputs.sheet import BLOCK_CELLS, Hints, Sheet, listed, numbered
 
-_MATRIX_NAMES = ("x", "data", "features", "fea")
+MATRIX_NAMES = ("x", "data", "features", "fea")
 _LABEL_NAMES = ("y", "labels", "label", "class", "classes", "target", "gnd", "targets")
 _SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"}
 
@@ -65,6 +65,10 @@ def _sparse_matrix(path: Path, arrays: Arrays) -> Any:
     else:
         parts = (arrays["data"], arrays["indices"], arrays["indptr"])
         matrix = sparse.csr_array(parts, tuple(arrays["shape"]))
+    return checked_sparse(matrix)
+
+
+def checked_sparse(matrix: Any) -> Any:
     if hasattr(matrix, "check_format"):  # a damaged index could crash SciPy
         matrix.check_format()
     matrix = sparse.csr_array(matrix)
@@ -157,7 +161,13 @@ def _decoded(one_hot: NDArray[Any], shape: tuple[int, ...], where: str) -> NDArr
 
 def _matrix_name(path: Path, arrays: Arrays) -> str:
     numeric = [name for name, array in arrays.items() if array.dtype.kind in "biuf" and array.ndim]
-    named = [name for usual in _MATRIX_NAMES for name in numeric if name.lower() == usual]
+    named = [name for usual in MATRIX_NAMES for name in numeric if name.lower() == usual]
+    for name, array in arrays.items():
+        if array.dtype.kind == "c" and name.lower() in MATRIX_NAMES and not named:
+            raise InputError(
+                f"{path}: {name!r} holds complex numbers. Save their magnitudes, or their real and "
+                "imaginary parts side by side."
+            )
     wide = [name for name in numeric if arrays[name].size not in arrays[name].shape]
     wide = [name for name in wide if name.lower() not in _LABEL_NAMES] or wide
     if not named and len(wide) != 1:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ksda._utils.errors import InputError
 from ksda.inputs import guards
-from ksda.inputs.formats import images, jcamp, opus, parquet, sample_texts, sound, spc, wdf
+from ksda.inputs.formats import images, jcamp, opus, parquet, sample_texts, sound, spc, unread, wdf
 from ksda.inputs.formats.compressed import inner_name, unpacked
 from ksda.inputs.formats.sample_columns import LABEL
 from ksda.inputs.formats.sample_texts import Sample
@@ -32,6 +32,8 @@ _NOTE = re.compile(r"(read[ _]?me|licen[cs]e|copying|changelog|citation)(?![a-z]
 
 
 def trace_reader(file: Path) -> TraceReader | None:
+    if _suffix(file) in (".txt", ".asc", ".dat") and jcamp.is_jcamp(file):
+        return jcamp.read_jcamp
     return opus.read_opus if opus.is_opus(file) else TRACE_READERS.get(_suffix(file))
 
 
@@ -186,5 +188,8 @@ def _named(samples: list[Sample], root: Path, notes: list[str]) -> list[Trace]:
 
 def _nothing_in(folder: Path, files: list[Path]) -> InputError:
     suffixes = [suffix or "no suffix" for suffix, _ in Counter(map(_suffix, files)).most_common(4)]
-    held = f" It holds {listed(suffixes)}; export such files as text." if files else ""
+    held = f" It holds {listed(suffixes)}." if files else ""
+    for suffix in suffixes:
+        if advice := unread.advice_for(suffix):
+            held = f" Each {suffix} file is {advice}"
     return InputError(f"{folder} is a folder with no images, spectra or recordings in it.{held}")

@@ -1,7 +1,9 @@
 """GEO's series matrix: lines that describe the samples, then a table with one in each column."""
 
 import csv
+import re
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +17,7 @@ from ksda.inputs.turning import turned
 
 _ACCESSION = "geo_accession"
 _LINES = (_ACCESSION, "title", "source_name_ch1", "source_name_ch2", "description")
+_SECOND_USE = re.compile(r"\.\d+$| ch\d$")
 
 
 def open_geo(path: Path, hints: Hints) -> Sheet:
@@ -35,6 +38,7 @@ def open_geo(path: Path, hints: Hints) -> Sheet:
         note for note in sheet.notes if "below the table" not in note
     ]  # that is GEO's end mark
     varied = [name for name in samples if name not in _LINES and samples[name].nunique() > 1]
+    varied = [name for name in varied if not _SECOND_USE.search(str(name))] or varied
     target = varied[0] if len(varied) == 1 else None
     return replace(sheet, notes=notes).with_extras(samples, str(target) if target else None)
 
@@ -43,6 +47,7 @@ def read_samples(path: Path, hints: Hints) -> tuple[pd.DataFrame, int]:
     """A column for each characteristic, and the number of lines before the table."""
     check_size(path, path.stat().st_size)
     columns: dict[str, dict[int, str]] = {}
+    channels: dict[str, str] = {}
     with parsing(path, "a GEO series matrix"):
         with dialect.open_as(path, hints.encoding or dialect.find_encoding(path)) as file:
             n_lines = 0
@@ -51,17 +56,28 @@ def read_samples(path: Path, hints: Hints) -> tuple[pd.DataFrame, int]:
                     break
                 if line.startswith("!Sample_"):
                     name, *cells = next(csv.reader([line], delimiter="\t"))
-                    _note_line(name.removeprefix("!Sample_"), cells, columns)
+                    _note_line(name.removeprefix("!Sample_"), cells, columns, channels)
         if _ACCESSION not in columns:
             raise ValueError("it has no line !Sample_geo_accession")
         return pd.DataFrame(columns, dtype=object).sort_index(), n_lines
 
 
-def _note_line(name: str, cells: list[str], columns: dict[str, dict[int, str]]) -> None:
-    """Each cell names its own characteristic. A line can mix several, if some sample lacks one."""
+def _note_line(
+    name: str, cells: list[str], columns: dict[str, dict[int, str]], channels: dict[str, str]
+) -> None:
+    """Each cell names its own characteristic. A line can mix several, if some sample lacks one.
+
+    `channels` holds the line that first used each key. In another channel the key becomes
+    "key ch2", and where one sample repeats it, "key.1".
+    """
     for place, cell in enumerate(cells):
-        key, colon, value = cell.partition(":")
-        if name.startswith("characteristics") and colon:
-            columns.setdefault(key.strip(), {}).setdefault(place, value.strip())
-        elif cell and (name in _LINES or name.startswith("characteristics")):
+        key, colon, value = map(str.strip, cell.partition(":"))
+        if cell and name in _LINES:
             columns.setdefault(name, {}).setdefault(place, cell.strip())
+        elif cell and name.startswith("characteristics"):
+            key, value = (key, value) if colon else (name, key)
+            if channels.setdefault(key, name) != name:
+                key = f"{key} {name.rpartition('_')[2]}"
+            uses = (f"{key}.{use}" if use else key for use in count())
+            free = next(use for use in uses if place not in columns.get(use, ()))
+            columns.setdefault(free, {})[place] = value

@@ -18,6 +18,12 @@ SUFFIXES = (".jdx", ".dx", ".jcm", ".jcamp")
 Block = dict[str, list[str]]
 
 
+def is_jcamp(file: Path) -> bool:
+    """By how it begins, since some instruments save it as .txt."""
+    with file.open("rb") as content:
+        return re.search(rb"(?is)^\W*##TITLE.*##JCAMP", content.read(512)) is not None
+
+
 def read_jcamp(path: Path) -> list[Trace]:
     library = require("nmrglue.fileio.jcampdx", "instruments")
     with parsing(path, "JCAMP-DX"):

@@ -55,7 +55,7 @@ def _load(path: Path) -> dict[str, Any]:
                 from ksda.inputs.cells import as_text  # it imports pandas, which is slow to start
 
                 array = np.array(["".join(map(as_text, np.ravel(cell))) for cell in array.ravel()])
-            if array.dtype.kind in "biufU" and not name.startswith("__"):
+            if array.dtype.kind in "biufcU" and not name.startswith("__"):
                 arrays[f"_{name}"] = array  # the prefix avoids np.savez's own argument names
     return arrays
 

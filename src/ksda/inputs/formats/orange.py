@@ -1,9 +1,12 @@
-"""Orange's headers, which give each column's type and role: in two more rows, or as in cD#name."""
+"""Orange's headers, which give each column's type and role: in further rows, or as in cD#name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
+
+import pandas as pd
 
 from ksda.inputs.formats.header import Grid
 from ksda.inputs.sheet import Sheet
@@ -27,14 +30,44 @@ def orange_header(head: Grid, path: Path) -> tuple[Sheet, int] | None:
             for name, kind, flags in zip_longest(*[*head[:n_rows], []][:3], fillvalue="")
         ]
         return _sheet(path, columns[: len(head[0])]), n_rows
-    matches = [_PREFIX.fullmatch(name) for name in head[0]]
-    if not any(match and match[2] and (match[1] or match[3]) for match in matches):
+    names, n_rows = head[0], 1
+    if could_be_types and _holds_flags(head[1]):
+        pairs = zip_longest(head[1], names, fillvalue="")
+        names, n_rows = [f"{flags}#{name}" if flags else name for flags, name in pairs], 2
+    matches = [_PREFIX.fullmatch(name) for name in names]
+    if n_rows == 1 and not any(match and _is_flagged(match, path) for match in matches):
         return None
     columns = [
         (match[4], match[2].lower(), {match[1], match[3]}) if match else (name, "", set())
-        for name, match in zip(head[0], matches, strict=True)
+        for name, match in zip(names, matches, strict=True)
     ]
-    return _sheet(path, columns), 1
+    return _sheet(path, columns), n_rows
+
+
+def _is_flagged(match: re.Match[str], path: Path) -> bool:
+    """Other files have names such as S#1 too, so one letter is a flag only before a word."""
+    has_role, is_word = bool(match[1] or match[3]), match[4][0].isalpha()
+    return bool(has_role and match[2]) or (is_word and (has_role or path.suffix.lower() == ".tab"))
+
+
+def _holds_flags(row: list[str]) -> bool:
+    """Whether a second row has a type and a role for each column, as in cD."""
+    matches = [_PREFIX.fullmatch(f"{cell}#-") for cell in row if cell]
+    return all(matches) and any(match and match[2] and (match[1] or match[3]) for match in matches)
+
+
+def without_tildes(sheet: Sheet) -> Sheet:
+    """Orange writes ~ for a gap, as well as ?."""
+
+    def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
+        for block in sheet.blocks(as_typed, whole):
+            words = [place for place, dtype in block.dtypes.items() if dtype.kind == "O"]
+            block = block.copy(deep=False)
+            for place in words:
+                block[place] = block[place].mask(block[place] == "~", "")
+            yield block
+
+    return replace(sheet, blocks=blocks)
 
 
 def _roles(flags: str) -> set[str]:

@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of its parts, read in blocks."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,11 @@ from ksda.inputs.guards import MOST_COLUMNS, parsing, require
 from ksda.inputs.sheet import BLOCK_CELLS, Hints, Sheet
 
 SUFFIXES = (".parquet", ".pq")
+# Where a table's log lies, and what shows in it that rows may have been removed.
+_LOGS = {
+    "a Delta": ("_delta_log/*.*", rb'"remove"\s*:|^\d+\.checkpoint'),
+    "an Iceberg": ("metadata/*.json", rb'"operation"\s*:\s*"(overwrite|delete|replace)"'),
+}
 
 
 def parts_in(folder: Path) -> list[Path]:
@@ -31,10 +37,12 @@ def parts_in(folder: Path) -> list[Path]:
 def open_parquet(path: Path, hints: Hints) -> Sheet:
     parquet = require("pyarrow.parquet", "formats")
     files = parts_in(path) if path.is_dir() else [path]
+    _check_log(path)
     with parsing(path, "Parquet"):
         schema = parquet.read_schema(files[0])
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         keys = [key for key in _partition(files[0], path) if key not in schema.names]
+        factors = _factors(schema)
         lengths = _list_lengths(parquet, files, schema)
         if sum(lengths.values()) > MOST_COLUMNS:
             raise ValueError(f"its lists make more than {MOST_COLUMNS:,} columns")
@@ -45,6 +53,8 @@ def open_parquet(path: Path, hints: Hints) -> Sheet:
             declared[len(names)] = "ID"
         elif place not in lengths:
             columns.append(name.strip())
+            if name in factors:
+                declared[len(names)] = "categorical"
         parts = [f"{name}_{item}" for item in range(lengths.get(place, 0))]
         names += map(str.strip, parts or [name])
 
@@ -71,6 +81,25 @@ def open_parquet(path: Path, hints: Hints) -> Sheet:
         decimal=hints.decimal,
         declared=declared,
     )
+
+
+def _check_log(path: Path) -> None:
+    """These tables keep parts that are no longer theirs, and only their log says which."""
+    for kind, (logs, removal) in _LOGS.items():
+        if any(re.search(removal, log.name.encode() + log.read_bytes()) for log in path.glob(logs)):
+            raise InputError(
+                f"{path} is {kind} table, whose log has removed some of its rows. Export its "
+                "current rows as plain Parquet."
+            )
+
+
+def _factors(schema: Any) -> set[str]:
+    """The columns that were saved as categories, even if those look like numbers."""
+    is_dictionary = require("pyarrow.types", "formats").is_dictionary
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    return {field.name for field in schema if is_dictionary(field.type)} | {
+        column["name"] for column in described if column["pandas_type"] == "categorical"
+    }
 
 
 def _partition(file: Path, root: Path) -> dict[str, str]:

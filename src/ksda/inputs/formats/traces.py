@@ -79,3 +79,19 @@ def sheet_of_traces(path: Path, traces: Sequence[Trace]) -> Sheet:
     """It has no columns, until `with_extras` adds those that describe the samples."""
     rows = pd.DataFrame(index=pd.RangeIndex(1, len(traces) + 1))
     return Sheet(path, [], False, lambda *_: iter([rows]), may_hold_ids=False, samples=traces)
+
+
+def recording(channels: list[str], where: str, like: Trace | None) -> Trace:
+    """From each channel's readings with commas between them. Gaps at the end are only padding."""
+    try:
+        rows = [np.array(text.replace("?", "nan").split(","), float) for text in channels]
+    except ValueError as error:
+        raise InputError(f"{where}: {str(error)[:80]}.") from None
+    if like is not None and len(rows) != len(like.values):
+        raise InputError(f"{where}: found {len(rows)} channel(s), but expected {len(like.values)}.")
+    values = np.full((len(rows), max(map(len, rows), default=0)), np.nan)
+    for padded, row in zip(values, rows, strict=True):
+        padded[: len(row)] = row
+    if np.isinf(values).any() or not len(filled := np.flatnonzero(~np.isnan(values).all(axis=0))):
+        raise InputError(f"{where}: the recording is empty, or has an infinite value.")
+    return Trace(values[:, : filled[-1] + 1], name=where)

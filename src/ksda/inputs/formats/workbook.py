@@ -22,7 +22,9 @@ def open_workbook(path: Path, hints: Hints) -> Sheet:
         with path.open("rb") as file:
             book = calamine.CalamineWorkbook.from_filelike(file)
         name = _choose_sheet(book, path, hints.sheet)
-        grid = _grid(book.get_sheet_by_name(name), inspect_sheet(path, name), bool(hints.transpose))
+        cells = book.get_sheet_by_name(name)
+        merged = inspect_sheet(path, name, cells.end[0] + 1 if cells.height else 0)
+        grid = _grid(cells, merged, bool(hints.transpose))
     head = [[as_text(cell) for cell in row] for row in grid[:HEAD_ROWS]]
     sheet, start, indent = layout = find_layout(head, path, hints)
     if len(book.sheet_names) > 1:

@@ -11,10 +11,12 @@ from ksda._utils.errors import InputError
 from ksda.inputs import guards
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
-# A formula that gave empty text is marked t="str".
-_UNSAVED = re.compile(
-    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+# A formula's cell: its attributes and its saved value. Some writers give every tag a prefix.
+_FORMULA = re.compile(
+    rb"<(?:\w+:)?c( [^>]*)><(?:\w+:)?f(?:[^>]*/>|[^>]*>[^<]*</[^>]*>)"
+    rb"(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v>([^<]*)</[^>]*>)?</(?:\w+:)?c>"
 )
+_ADDRESS = re.compile(rb' r="([A-Z]+(\d+))"')
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 Merged = tuple[tuple[int, int], tuple[int, int]]  # the top left and the bottom right cell
@@ -40,7 +42,7 @@ def check_extent(path: Path) -> None:
                     )
 
 
-def inspect_sheet(path: Path, name: str) -> list[Merged]:
+def inspect_sheet(path: Path, name: str, n_rows: int) -> list[Merged]:
     """Refuses formulas that have no saved value. Gives the merged ranges, if it is an .ods."""
     if not zipfile.is_zipfile(path):
         return []
@@ -48,10 +50,25 @@ def inspect_sheet(path: Path, name: str) -> list[Merged]:
         if "content.xml" in archive.namelist():
             return list(_inspect_ods(archive, name, path))
         for member in _xlsx_members(archive, name):
-            for chunk in _chunks(archive, member):
-                if b"<f" in chunk and (match := _UNSAVED.search(chunk)):
-                    raise _unsaved(path, f"cell {match[1].decode()}")
+            _check_formulas(archive, member, path, n_rows)
     return []
+
+
+def _check_formulas(archive: zipfile.ZipFile, member: str, path: Path, n_rows: int) -> None:
+    """A program that cannot calculate saves no value, or 0 for each and a request to calculate."""
+    zeros, are_all_zero = [], b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    for chunk in _chunks(archive, member):
+        for attributes, value in (
+            _FORMULA.findall(chunk) if re.search(rb"[<:]f[ >/]", chunk) else ()
+        ):
+            cell, row = match.groups() if (match := _ADDRESS.search(attributes)) else (b"?", b"0")
+            if not value and b't="str"' not in attributes:  # that marks a result of empty text
+                raise _unsaved(path, f"cell {cell.decode()}")
+            are_all_zero &= value == b"0"
+            if are_all_zero and int(row) < n_rows:  # a last row of totals is skipped anyway
+                zeros.append(cell)
+    if are_all_zero and zeros:
+        raise _unsaved(path, f"cell {zeros[0].decode()}")
 
 
 def _unsaved(path: Path, where: str) -> InputError:

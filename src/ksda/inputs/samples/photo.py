@@ -1,5 +1,6 @@
 """One image, which stays in its file until its pixels are needed."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,10 @@ from ksda.inputs.sheet import Picture
 # Pillow picks a format by content and not by suffix, and runs outside programs for some. So only
 # these are allowed.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
-_ORIENTATION, _BITS_A_SAMPLE = 274, 258  # TIFF's and Exif's tags
+# TIFF's and Exif's tags.
+_BITS, _COMPRESSION, _PHOTOMETRIC, _DESCRIPTION, _ORIENTATION = 258, 259, 262, 270, 274
+_BANDS, _SAMPLE_FORMAT = 277, 339
+_WHITE_IS_ZERO, _SIGNED = 0, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +77,11 @@ class Photo:
             if upright.has_transparency_data and upright.mode[0] not in "IF":
                 white = pillow.new("RGBA", upright.size, "white")
                 upright = pillow.alpha_composite(white, upright.convert("RGBA"))
-            # Converting a deep image to bytes would clip it.
-            brightest = {"I": 65535, "F": 1}.get(upright.mode[0], 255)
-            return upright.convert(
-                "F" if brightest != 255 else "L" if is_grey else "RGB"
-            ), brightest
+            if upright.mode[0] not in "IF":
+                return upright.convert("L" if is_grey else "RGB"), 255
+            brightest = 1 if upright.mode == "F" else 65535
+            values = _deep_values(upright, getattr(opened, "tag_v2", {}), brightest)
+            return pillow.fromarray(values), brightest
 
 
 def usual_picture(shapes: Sequence[Picture], most_pixels: int = 64 * 64) -> Picture:
@@ -93,13 +97,37 @@ def _is_grey(opened: Any) -> bool:
 
 
 def _check_whole(opened: Any, file: Path) -> None:
-    """Pillow would give only the first page, and only the upper 8 bits of a colour."""
-    if opened.format != "MPO" and getattr(opened, "n_frames", 1) > 1:  # a camera's JPEG and preview
-        raise InputError(f"{file} has {opened.n_frames} pages. Save each as an image of its own.")
-    bits = getattr(opened, "tag_v2", {}).get(_BITS_A_SAMPLE, 8)
-    is_deep = np.max(bits) > 8 or any(";16B" in str(tile[3]) for tile in opened.tile)
-    if is_deep and opened.mode[0] not in "IF":
+    """Refuses what Pillow would read only in part, or wrongly, without a word."""
+    tags, is_deep_grey = getattr(opened, "tag_v2", {}), opened.mode[0] in "IF"
+    # ImageJ may list only the first page of a stack. A camera's JPEG has a preview as its second.
+    stack = re.search(r"(?s)^ImageJ=.*\bimages=(\d+)", str(tags.get(_DESCRIPTION)))
+    n_pages = int(stack[1]) if stack else getattr(opened, "n_frames", 1)
+    if n_pages > 1 and opened.format != "MPO":
+        raise InputError(f"{file} has {n_pages} pages. Save each as an image of its own.")
+    as_array = "or all the images as one array in a .npy file."
+    if (n_bands := tags.get(_BANDS, 1)) > len(opened.getbands()):
+        raise InputError(f"{file} has {n_bands} bands. Save it in grey or RGB, {as_array}")
+    bits, ways = np.max(tags.get(_BITS, 8)), [tile[3] for tile in opened.tile]
+    is_deep_ppm = opened.format == "PPM" and isinstance(ways[0], tuple) and ways[0][-1] > 255
+    if (bits > 8 or ";16B" in str(ways) or is_deep_ppm) and not is_deep_grey:
         raise InputError(
             f"{file} has 16-bit colour, of which only 8 bits could be read. Save it in 8-bit "
-            "colour or 16-bit grey, or all the images as one array in a .npy file."
+            f"colour or 16-bit grey, {as_array}"
         )
+    if bits == 8 and tags.get(_SAMPLE_FORMAT) == (_SIGNED,):
+        raise InputError(f"{file} has signed bytes. Save it in 16-bit grey, {as_array}")
+    is_swapped = tags and tags.prefix == b"MM" and tags.get(_COMPRESSION, 1) != 1
+    if is_swapped and opened.mode in ("I", "F"):
+        raise InputError(
+            f"{file} is a compressed big-endian TIFF of signed or real numbers, whose bytes would "
+            f"be swapped. Save it without compression, {as_array}"
+        )
+
+
+def _deep_values(image: Any, tags: Any, brightest: int) -> Any:
+    """Pillow inverts only an 8-bit TIFF whose zero is white, and takes 32 bits to have a sign."""
+    if image.mode == "I" and tags.get(_BITS) == (32,) and tags.get(_SAMPLE_FORMAT) != (_SIGNED,):
+        values = np.asarray(image).view(np.uint32).astype(np.float32)
+    else:
+        values = np.asarray(image.convert("F"))
+    return brightest - values if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else values

@@ -86,7 +86,7 @@ def _open_text(path: Path, hints: Hints) -> Sheet:
 
 def _is_one_sample(path: Path, hints: Hints) -> bool:
     """A model of spectra or recordings also takes a table of them, whose rows are far longer."""
-    kind = vars(hints).get("sample_kind")
+    kind = hints.sample_kind
     if kind not in ("spectrum", "recording") or hints.long is not None:
         return False
     with path.open("rb") as file:

@@ -13,8 +13,8 @@ from ksda._utils.errors import InputError
 from ksda.inputs import guards
 from ksda.inputs.formats import images, jcamp, opus, parquet, sample_texts, sound, spc, unread, wdf
 from ksda.inputs.formats.compressed import inner_name, unpacked
-from ksda.inputs.formats.sample_columns import LABEL
-from ksda.inputs.formats.sample_texts import Sample
+from ksda.inputs.formats.sample_columns import words_of
+from ksda.inputs.formats.sample_texts import LABEL, Sample
 from ksda.inputs.formats.traces import sheet_of_traces
 from ksda.inputs.samples.photo import Photo
 from ksda.inputs.samples.trace import Trace
@@ -67,7 +67,9 @@ def _with_origin(sheet: Sheet, names: list[str], extras: pd.DataFrame) -> Sheet:
         "folder": [name.rpartition("/")[0] or "." for name in names],
     }
     extras = extras.rename(columns=lambda n: f"{n} in file" if plain(n) in origin else n)
-    labels = [name for name in extras if LABEL.fullmatch(plain(str(name)).removesuffix(" in file"))]
+    labels = [
+        name for name in extras if LABEL.fullmatch(words_of(str(name)).removesuffix(" in file"))
+    ]
     target = str(labels[0]) if labels and not any(origin["class"]) else "class"
     frame = pd.concat([pd.DataFrame(origin), extras.fillna("")], axis=1).astype(object)
     return replace(sheet, declared={sheet.width: "ID"}).with_extras(frame, target)
@@ -107,7 +109,7 @@ def _may_be_trace(file: Path, hints: Hints) -> bool:
 
 def _are_the_samples(pictures: list[Path], others: list[Path], root: Path, hints: Hints) -> bool:
     """Images are the samples, unless they can only be a few plots beside other files."""
-    if hints.picture or vars(hints).get("sample_kind"):
+    if hints.picture or hints.sample_kind:
         return hints.picture is not None or not others
 
     def span_classes(files: list[Path]) -> bool:
@@ -128,7 +130,7 @@ def _read_traces(root: Path, files: list[Path], hints: Hints, notes: list[str]) 
     guards.check_samples(root, sum(map(sound.decoded_size, sounds)))
     if (
         any(file.parent != root for file in files)
-        and vars(hints).get("sample_kind") is None
+        and hints.sample_kind is None
         and not hints.metadata
     ):
         texts = [file for file in texts if file.parent != root]  # these have no class

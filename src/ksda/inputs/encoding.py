@@ -12,7 +12,8 @@ import pandas as pd
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.inputs import cells
 from ksda.inputs.column_kinds import MOST_INDICATORS, Kinds
-from ksda.inputs.numbers import Tally, checked_numbers, stand_ins
+from ksda.inputs.gap_marks import codes_among
+from ksda.inputs.numbers import Tally, checked_numbers, measured_ranges, stand_ins
 from ksda.inputs.sheet import Sheet, numbered, plain
 
 
@@ -175,6 +176,8 @@ class Encoding:
             if read.above.any():
                 X[read.above, index] = np.nan_to_num(read.values[read.above], nan=ends[1])
                 tally.above[self.names[index]] += int(read.above.sum())
+        if self.ranges is not None and len(X) and sheet.may_hold_ids and not sheet.is_frame:
+            tally.codes += codes_among(X, measured_ranges(X), self.ranges)
         gaps = np.isnan(X).sum(axis=0, dtype=np.int32)
         tally.missing.update({self.names[i]: int(gaps[i]) for i in np.flatnonzero(gaps)})
         return X

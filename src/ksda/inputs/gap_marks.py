@@ -1,6 +1,6 @@
 """Words and codes that stand for a gap: those given in --missing, and those that should be."""
 
-import warnings
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -61,21 +61,19 @@ def _without_words(block: pd.DataFrame, words: set[str], ids: set[int]) -> pd.Da
     return pd.concat([block.loc[:, ~is_text], blanked], axis=1)[block.columns]
 
 
-def warn_of_codes(X: Floats, ranges: Floats, sheet: Sheet) -> None:
-    """Point out a number such as −9999 that lies far from the rest of its column.
+def codes_among(X: Floats, ends: Floats, known: Floats | None = None) -> Counter[float]:
+    """How often each number such as −9999 lies far from the rest of its column.
 
-    One large count may be 999 by chance, so a positive code must occur twice in a column.
+    `ends` holds the columns' least and greatest values, and `known` a model's training ranges.
+    Among training rows one large count may be 999 by chance, so a positive code must occur twice.
     """
-    counts: dict[float, int] = {}
-    for end, column in zip(*np.nonzero(np.isin(ranges, _USUAL_CODES)), strict=True):
-        code, values = float(ranges[end, column]), X[:, column]
-        others, count = values[np.isfinite(values) & (values != code)], int(np.sum(values == code))
+    counts: Counter[float] = Counter()
+    for end, column in zip(*np.nonzero(np.isin(ends, _USUAL_CODES)), strict=True):
+        code, values = float(ends[end, column]), X[:, column]
+        others = (
+            values[np.isfinite(values) & (values != code)] if known is None else known[:, column]
+        )
         is_far = len(others) and np.abs(others - code).min() > _FAR * np.ptp(others) > 0
-        if is_far and count > (code > 0):
-            counts[code] = counts.get(code, 0) + count
-    for code, count in counts.items():
-        text = cells.as_text(code)
-        doubt = f"{count:,} cell(s) hold {text}, far from the rest of their columns"
-        sheet.notes.append(f"{doubt}, and were read as numbers; see --missing")
-        advice = f"If that is a code for a gap, give --missing {text}"
-        warnings.warn(f"{sheet.path}: {doubt}. {advice}.", stacklevel=2)
+        if is_far and (count := int(np.sum(values == code))) > (code > 0 and known is None):
+            counts[code] += count
+    return counts

@@ -31,7 +31,11 @@ ANNOTATION = _any_of(
     r"(row |average )?(m/?z(med|min|max)?|rt(med|min|max)?|retention[ _.]?time|mass)( ?\(.*\))?",
     r"((gene|effective|sequence|protein)[ _.]?)?length|start|end|chr(omosome)?|strand|entrez.*",
     r"(row|alignment|(ncbi_)?tax)[ _.]?id|npeaks|n\.(proteotypic\.)?sequences",
+    r"([a-z]{1,2}\.)?[pq][ _.-]?value|fold|tstat|(total )?score|fill %|s/n average|description",
+    r"only identified by site",
 )
+# What stands above the columns that summarise a class's samples, in MS-DIAL.
+CLASS_SUMMARY = _any_of(r"average|stdev")
 # Columns that mark a protein as a decoy or a contaminant, and the names that do so themselves.
 DECOY_COLUMN = _any_of(r"([a-z]{1,2}\.)?(is[ _.]?)?(reverse|decoy|(potential[ _.])?contaminant)")
 DECOY_NAME = _any_of(r"(?-i:REV__|CON__|rev_sp\||rev_tr\||DECOY_|contam_|Cont_|cRAP[-_]).*")

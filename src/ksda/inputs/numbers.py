@@ -32,6 +32,7 @@ class Tally:
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
     below: Counter[str] = field(default_factory=Counter)
     above: Counter[str] = field(default_factory=Counter)
+    codes: Counter[float] = field(default_factory=Counter)  # such as −9999, read as numbers
 
     def warn(self, below_limit: str | None = None) -> None:
         if self.missing:
@@ -43,6 +44,12 @@ class Tally:
             warnings.warn(f"Read {self.describe_below(below_limit)}.", stacklevel=3)
         if self.above:
             warnings.warn(f"Read {self.describe_above()}.", stacklevel=3)
+        for code, count in self.codes.items():
+            warnings.warn(
+                f"{count:,} cell(s) hold {cells.as_text(code)}, far from the other values of their "
+                f"columns. If that is a code for a gap, give --missing {cells.as_text(code)}.",
+                stacklevel=3,
+            )
         for name, counts in self.unseen.items():
             warnings.warn(
                 f"Column {name!r} has {counts.total()} cell(s) with a category unseen in training: "

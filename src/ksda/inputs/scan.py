@@ -14,7 +14,7 @@ from ksda._utils.arrays import Floats, Mask
 from ksda.inputs import cells, ids
 from ksda.inputs.column_kinds import Kind, Kinds, kind_of
 from ksda.inputs.encoding import Encoding
-from ksda.inputs.gap_marks import warn_of_codes
+from ksda.inputs.gap_marks import codes_among
 from ksda.inputs.long_signs import check_not_long
 from ksda.inputs.numbers import Tally, measured_ranges
 from ksda.inputs.sheet import Sheet
@@ -72,7 +72,10 @@ class Scan:
         ranges = measured_ranges(X) if self.sheet.matrix is None else None
         encoding = replace(encoding, below_limit=rule, ranges=ranges)
         if ranges is not None and self.sheet.may_hold_ids and not self.sheet.is_frame:
-            warn_of_codes(X, ranges, self.sheet)
+            Tally(codes=(codes := codes_among(X, ranges))).warn_of_surprises(None)
+            for code, count in codes.items():
+                note = f"read {count:,} outlying cell(s) of {cells.as_text(code)} as numbers"
+                self.sheet.notes.append(f"{note}; see --missing")
         if tally.below or tally.above:
             X, tally = self.features(encoding, encoding.places)
         if tally.above:

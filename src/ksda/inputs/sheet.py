@@ -109,6 +109,8 @@ class Sheet:
     family: str | None = None  # text that sets the file's sample columns apart from its others
     gap_codes: tuple[float, ...] = ()  # numbers that stand for a gap among the features
     label_row: str | None = None  # a row that looks like the labels of samples in columns
+    # Named rows above the header, such as MS-DIAL's classes. Each has a cell for every column.
+    rows_above: dict[str, list[str]] = field(default_factory=dict)
     repeated: frozenset[str] = frozenset()  # names that the file uses more than once
     matrix: Any = None  # a sparse X, whose columns the blocks then lack
     # A `Trace` or a `Photo` for each row. A sheet of traces has no columns but its extras.

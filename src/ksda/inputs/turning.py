@@ -14,7 +14,7 @@ from ksda._utils.errors import InputError
 from ksda.inputs import cells, decoys
 from ksda.inputs.families import Family
 from ksda.inputs.guards import MOST_COLUMNS, check_size
-from ksda.inputs.known_names import ANNOTATION, FEATURE_NAMES
+from ksda.inputs.known_names import ANNOTATION, CLASS_SUMMARY, FEATURE_NAMES
 from ksda.inputs.sheet import Sheet, listed, numbered
 
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
@@ -89,7 +89,7 @@ def turned(
     elif others:
         notes.append(f"left out {listed(others)}: no sample, but a description of the features")
     labels = [names[row] for row, texts in words.items() if _could_be_labels(texts)]
-    return Sheet(
+    upright = Sheet(
         sheet.path,
         [*id_names, *names],
         bool(described),
@@ -101,6 +101,11 @@ def turned(
         is_turned=True,
         family=needed_text,
     )
+    if not sheet.rows_above:
+        return upright
+    notes.append(f"took {listed(sheet.rows_above)}, above the header, as facts of the samples")
+    above = pd.DataFrame(sheet.rows_above, dtype=object).iloc[samples]
+    return upright.with_extras(above, upright.usual_target)
 
 
 def _runs(parts: list[Floats], texts: dict[int, Any]) -> Iterator[Any]:
@@ -136,7 +141,8 @@ def _beside(family: Family, sheet: Sheet, first: pd.DataFrame) -> list[int]:
         return repeats, not FEATURE_NAMES.fullmatch(sheet.names[place])
 
     places = dict.fromkeys([_declared_id(sheet), *range(len(sheet.names))])
-    return sorted((place for place in places if place not in family.samples), key=rank)
+    others = [place for place in places if place not in family.samples]
+    return list(dict.fromkeys([min(others, key=rank), *others])) if others else []
 
 
 def _sample_columns(
@@ -160,6 +166,7 @@ def _sample_columns(
         for place, name in enumerate(sheet.names)
         if are_words[place]
         or ANNOTATION.fullmatch(name)
+        or _is_no_sample([row[place] for row in sheet.rows_above.values()])
         or (not name and cells.are_empty(first[place]).all())
     ] + decoys.marker_columns(sheet)
     names = _declared_id(sheet)
@@ -172,6 +179,11 @@ def _sample_columns(
     described.sort(key=lambda place: not FEATURE_NAMES.fullmatch(sheet.names[place]))
     described = list(dict.fromkeys(described))
     return sorted(set(range(len(sheet.names))) - set(described)), described
+
+
+def _is_no_sample(above: list[str]) -> bool:
+    """Judged by a column's cells in the rows above the header, if there are such rows."""
+    return bool(above) and (not any(above) or any(map(CLASS_SUMMARY.fullmatch, above)))
 
 
 def _begins_with_a_sample(sheet: Sheet, is_word: Mask) -> bool:

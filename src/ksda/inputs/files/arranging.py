@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from ksda._utils.errors import InputError
+from ksda.inputs.cells import is_number
 from ksda.inputs.files.joining import Metadata, joined
 from ksda.inputs.files.opening import readable, reader_for
 from ksda.inputs.files.roles import Roles
@@ -101,8 +102,13 @@ def _should_turn(
     opened: Opener, roles: Roles, hints: Hints, metadata: Metadata | None, schema: Schema | None
 ) -> bool | None:
     if hints.columns is not None:
-        if hints.transpose is False:
-            raise InputError("--columns chooses samples in columns, so --no-transpose cannot hold.")
+        if hints.transpose is False or (
+            not hints.transpose and _is_upright(opened, roles, metadata)
+        ):
+            raise InputError(
+                f"--columns is for a table with a sample in each column, but {opened(None).path} "
+                "has one in each row. To leave out features, give --ignore."
+            )
         return True
     if hints.transpose is not None or opened(None).is_turned or opened(None).samples is not None:
         return hints.transpose
@@ -111,6 +117,16 @@ def _should_turn(
     if not _is_grid(opened(None)):
         return None
     return _has_ids_on_top(opened, metadata) or _has_target_row(opened, roles) or None
+
+
+def _is_upright(opened: Opener, roles: Roles, metadata: Metadata | None) -> bool:
+    if not _is_grid(sheet := opened(None)):
+        return False
+    if metadata is None:
+        return name_key(roles.target or "?") in map(name_key, sheet.names[1:])
+    has_families = bool(metadata.families(sheet.names, allows_numbers=False))
+    names = row_names(sheet, bool)
+    return not has_families and not all(map(is_number, names[1:])) and metadata.matches(names)
 
 
 def _has_ids_on_top(opened: Opener, metadata: Metadata | None) -> bool:
@@ -136,7 +152,8 @@ def _has_target_row(opened: Opener, roles: Roles) -> bool:
     sheet, target = opened(None), roles.target
     if target is None or target.isdecimal():
         return False
-    key = name_key(target)
+    if (key := name_key(target)) in map(name_key, sheet.rows_above):
+        return key not in map(name_key, sheet.names)
     if key in map(name_key, sheet.names):
         # The header itself may be the labels, over rows that each have a name of their own.
         if key != name_key(sheet.names[0]) or 2 * len(set(sheet.names[1:])) >= len(sheet.names):

@@ -79,8 +79,9 @@ class Metadata:
 
 def joined(sheet: Sheet, metadata: Metadata, hints: Hints, named: Collection[str]) -> Sheet:
     """With the metadata's columns as extras. `named` are the columns that flags ask for."""
-    place, key, rows = _best_pair(sheet, metadata, hints.join_on)
-    frame, ids = metadata.frame, metadata.frame[key]
+    ours = _possible_ids(sheet, metadata, hints.join_on)
+    place, key, rows = _best_pair(sheet, ours, metadata, hints.join_on)
+    texts, frame, ids = ours[place], metadata.frame, metadata.frame[key]
     distinct = frame[ids.isin(ids.iloc[rows[rows >= 0]])].drop_duplicates()
     if len(twice := distinct[key][distinct[key].duplicated()]):
         raise InputError(
@@ -105,8 +106,9 @@ def joined(sheet: Sheet, metadata: Metadata, hints: Hints, named: Collection[str
     if n_spare := ids[ids != ""].nunique() - distinct[key].nunique():
         spare = ids[~ids.isin(distinct[key]) & (ids != "")].unique().tolist()
         notes.append(f"left out {n_spare} sample(s) that only the metadata has: {listed(spare, 6)}")
-    if n_alone := int(np.sum(rows < 0)):
-        notes.append(f"joined nothing to {n_alone} sample(s) that the metadata lacks")
+    if len(alone := texts[rows < 0]):
+        some = listed(pd.unique(alone), 6)
+        notes.append(f"joined nothing to {len(alone)} sample(s) that the metadata lacks: {some}")
     sheet.notes.extend(notes)
     sheet = replace(sheet, declared={place: "ID"} | sheet.declared).with_extras(extras, target)
     if key in extras and key in sheet.names[sheet.width :]:
@@ -134,12 +136,13 @@ def _without_namesakes(
     return extras.drop(columns=same).rename(columns=renamed), list(renamed.values())
 
 
-def _best_pair(sheet: Sheet, metadata: Metadata, asked: str | None) -> tuple[int, str, Indices]:
+def _best_pair(
+    sheet: Sheet, ours: dict[int, Texts], metadata: Metadata, asked: str | None
+) -> tuple[int, str, Indices]:
     """The two columns of IDs that match best, and each sample's row in the metadata, or −1.
 
     Text under a name like an ID's is preferred, and after that the pair with the most matches.
     """
-    ours = _possible_ids(sheet, metadata, asked)
 
     def pairs(match: Callable[[Texts, Texts], Indices]) -> Iterator[tuple[Any, int, str, Indices]]:
         for (place, texts), key in product(ours.items(), metadata.keys):

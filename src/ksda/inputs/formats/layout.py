@@ -1,6 +1,6 @@
 """Finding the table in a grid of cells: past any title, with or without a header."""
 
-from itertools import pairwise, zip_longest
+from itertools import pairwise, takewhile, zip_longest
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -45,6 +45,11 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
             sheet.notes.extend(_skipped(above))
             return Layout(sheet, filled[above + n_rows - 1] + 1, 0)
     first = hints.header - 1 if hints.header else _first_of_table(head, filled, hints)
+    rows_above = _named_rows_above([head[place] for place in filled])
+    if rows_above and hints.header in (None, filled[len(rows_above)] + 1):
+        first = filled[len(rows_above)]
+    else:
+        rows_above = {}
     body = [head[place] for place in filled if place > first]
     if hints.header is None and not hints.transpose and _holds_families(head[first], body):
         first, body = filled[filled.index(first) + 1], body[1:]
@@ -75,7 +80,24 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
         start = filled[n_skipped + 1] + 1
         notes.append(f"skipped row {start}, which holds units")
         label_row = body[0][indent] if is_label_row(body[0][indent:width] or [""]) else None
-    return Layout(Sheet(path, names, has_header, notes=notes, label_row=label_row), start, indent)
+    above = {name: (row + [""] * width)[indent:width] for name, row in rows_above.items()}
+    sheet = Sheet(path, names, has_header, notes=notes, label_row=label_row, rows_above=above)
+    return Layout(sheet, start, indent)
+
+
+def _named_rows_above(rows: Grid) -> dict[str, list[str]]:
+    """Rows that describe samples in columns. They begin just left of the samples, with a name.
+
+    The header below them also names the columns further left, which describe the features.
+    """
+    starts = [next(place for place, cell in enumerate(row) if cell) for row in rows[:20]]
+    count, start = len(list(takewhile(starts[0].__eq__, starts))), starts[0]
+    if start < 2 or not 2 <= count < len(starts) - 1 or starts[count]:
+        return {}
+    names, header = [row[start] for row in rows[:count]], rows[count][: start + 1]
+    if len(set(names)) < count or not all(header) or any(map(is_number, names + header)):
+        return {}
+    return {row[start]: [""] * (start + 1) + row[start + 1 :] for row in rows[:count]}
 
 
 def _skipped(n_rows: int) -> list[str]:

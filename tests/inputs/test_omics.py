@@ -150,7 +150,9 @@ def test_numbered_features_are_not_taken_for_numbered_samples(read, saved):
 
 
 @given(
-    st.lists(st.from_regex(r"[A-C]\d{1,2}(_[12])?", fullmatch=True), min_size=2, unique=True),
+    st.lists(
+        st.sampled_from(["A1", "A1_2", "A12", "B1", "B1-A", "A", "B"]), min_size=2, unique=True
+    ),
     st.sampled_from(["LFQ {}", "{} area", "x/{}.y.z"]),
 )
 def test_each_column_gets_its_own_id_though_one_id_begins_another(ids, family):

@@ -36,10 +36,11 @@ def kind_of(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Kind:
         return "always below the limit" if read.below.any() else "empty"
     # A column of many different numbers and a word or two holds measurements, even if most cells
     # hold the word. Calling it numeric makes the reader report that word as a fault.
-    is_varied = len(np.unique(numbers)) > 3 * len(set(cells.texts(column[read.wrong])))
+    is_word = read.wrong | read.above
+    is_varied = len(np.unique(numbers)) > 3 * len(set(cells.texts(column[is_word])))
     is_numeric = len(numbers) >= read.wrong.sum() or is_varied or column.dtype.kind in "biuf"
     # In a file numerals are numbers, unless words are common among them, as in 2, 3, 4 and 5more.
-    is_scale = not is_varied and (read.wrong | read.above).mean() >= 0.1 and not (numbers % 1).any()
+    is_scale = not is_varied and is_word.mean() >= 0.1 and not (numbers % 1).any()
     if is_numeric and not ((sheet.is_frame or is_scale) and _holds_levels(column, read)):
         return None
     counts = Counter(cells.texts(column))

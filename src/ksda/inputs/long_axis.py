@@ -91,7 +91,8 @@ def _seconds(texts: NDArray[Any], rows: Indices, sheet: Sheet, name: str) -> Flo
 def _counts_up(numbers: Floats, rows: Indices) -> bool:
     """Whether each sample's readings are numbered from one start, with none skipped."""
     each = pd.Series(numbers).groupby(rows).agg(["min", "max", "nunique"])
-    return each["min"].nunique() == 1 and (each["max"] - each["min"] + 1 == each["nunique"]).all()
+    is_whole = each["max"] - each["min"] + 1 == each["nunique"]
+    return bool(each["min"].nunique() == 1 and is_whole.all())
 
 
 def traces_along(

@@ -15,7 +15,7 @@ from ksda.inputs.gap_marks import with_gap_marks
 from ksda.inputs.guards import MOST_COLUMNS, check_size
 from ksda.inputs.long_axis import Axis, find_axis, traces_along
 from ksda.inputs.numbers import checked_numbers
-from ksda.inputs.sheet import Hints, Sheet, listed, match_names
+from ksda.inputs.sheet import Hints, Sheet, listed, match_names, name_key
 
 _FULL = 0.75  # the share of the samples in which a feature must occur, to be told from its twins
 
@@ -212,14 +212,19 @@ def _wide(pairs: pd.DataFrame, values: list[int], sheet: Sheet, axis: Axis | Non
         grid = np.full(shape, np.nan, dtype=np.float64 if pairs[place].dtype == float else object)
         grid[rows, columns] = pairs[place].to_numpy()
         own = names[order] if len(values) == 1 else names[order] + f" {sheet.names[place]}"
-        part = pd.DataFrame(grid[:, order], columns=pd.Index(own, object), dtype=grid.dtype)
+        part = pd.DataFrame(grid[:, order], columns=pd.Index(own, dtype=object), dtype=grid.dtype)
         parts.append(part.infer_objects())
     return pd.concat(parts, axis=1)
 
 
 def has_columns_of(sheet: Sheet, asked: str) -> bool:
-    """Whether it has the feature or a value that --long names. A wide table has the sample too."""
-    parts = [part.strip() for part in asked.split(",")[1:]]
-    names = [*parts, *(name.strip() for part in parts for name in part.split("+"))]
-    found = match_names(list(dict.fromkeys(names)), list(dict.fromkeys(sheet.names)), sheet.path)
-    return all(map(str.isdecimal, parts)) or any(place is not None for place in found)
+    """Whether it has the feature or a value that --long names. A wide table has the sample too.
+
+    Any table has columns of given numbers, so the sample's must then repeat its values.
+    """
+    sample, *parts = (part.strip() for part in asked.split(","))
+    if all(map(str.isdecimal, parts)):
+        place = sheet.find(sample.partition("+")[0], "--long")
+        return 2 * (ids := sheet.columns([place])[place]).nunique() <= len(ids)
+    names = [*parts, *(name for part in parts for name in part.split("+"))]
+    return not set(map(name_key, names)).isdisjoint(map(name_key, sheet.names))

@@ -51,7 +51,9 @@ def open_labelled(
             if not _is_grid(sheet):
                 flag = "--transpose" if hints.transpose else "--columns"
                 raise InputError(f"{flag}: {path} cannot have its samples in columns.")
-            family = choose_family(sheet, hints, metadata, schema and schema.options.columns)
+            family = choose_family(
+                sheet, hints, metadata, schema.options.columns if schema else None
+            )
             sheet = turned(sheet, family, hints.missing, wanted)
     sheet = told_apart(sheet)
     if metadata is not None:

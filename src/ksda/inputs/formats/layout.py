@@ -80,8 +80,8 @@ def find_layout(head: Grid, path: Path, hints: Hints, *, may_split_numbers: bool
         start = filled[n_skipped + 1] + 1
         notes.append(f"skipped row {start}, which holds units")
         label_row = body[0][indent] if is_label_row(body[0][indent:width] or [""]) else None
-    above = {name: (row + [""] * width)[indent:width] for name, row in rows_above.items()}
-    sheet = Sheet(path, names, has_header, notes=notes, label_row=label_row, rows_above=above)
+    rows_above = {name: (row + [""] * width)[indent:width] for name, row in rows_above.items()}
+    sheet = Sheet(path, names, has_header, notes=notes, label_row=label_row, rows_above=rows_above)
     return Layout(sheet, start, indent)
 
 

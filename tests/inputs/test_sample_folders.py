@@ -221,6 +221,8 @@ STAMPS = pd.Timestamp("2024-12-31 23:59:59.8") + pd.to_timedelta(20 * np.arange(
     [
         (motion().to_csv(index=False), None, ""),
         (motion().to_csv(), None, ""),
+        (motion(t=STAMPS, by="me").to_csv(index=False, quoting=1), TIMES, "s"),
+        (motion(t=TIMES).to_csv(index=False).replace("z\n", "z\n-,-,-,-\n"), TIMES, ""),
         (motion(time=TIMES).to_csv(), TIMES, ""),
         (motion(time=TIMES)[::-1].to_csv(index=False), TIMES, ""),
         (motion(time=TIMES.round()).to_csv(index=False), None, ""),
@@ -255,6 +257,16 @@ def test_a_recording_is_the_same_however_it_was_saved(text, axis, unit, tmp_path
     assert (trace.kind, trace.channels, trace.unit) == ("recording", ("x", "y", "z"), unit)
     np.testing.assert_allclose(trace.values, MOTION)
     assert trace.axis is None if axis is None else np.allclose(trace.axis, axis)
+
+
+def test_a_flawed_first_row_is_no_header_and_missing_names_a_gap(tmp_path):
+    text = motion().assign(y=[-999, *MOTION[1, 1:]]).to_csv(index=False)
+    text = text.replace(str(MOTION[0, 0]), "ERR")
+    with pytest.raises(InputError, match="line 2, column 'x': 'ERR' is not a finite number"):
+        only_sample(tmp_path, text)
+    expected = MOTION.copy()
+    expected[:2, 0] = np.nan
+    np.testing.assert_allclose(only_sample(tmp_path, text, missing=["err", "-999"]), expected)
 
 
 def test_recordings_without_a_header(tmp_path):

@@ -22,7 +22,7 @@ _WORD = rf"{_QUOTED}|[^\s,{{}}]+"
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_WORD})\s*(.+)", re.I)
 _ENTRY = re.compile(rf"(\d+)\s+({_WORD})")
 # A comment begins at any % outside quotes, except in a value such as 10%.
-_UP_TO_COMMENT = re.compile(rf"(?:{_QUOTED}|(?<=\d)%(?=[,}}]|$)|[^%])*")
+_UP_TO_COMMENT = re.compile(rf"(?:{_QUOTED}|(?<=\d)%(?=\s*(?:[,}}%]|$))|[^%])*")
 _NUMERIC = ("numeric", "real", "integer")
 
 Lines = Iterator[tuple[int, str]]

@@ -27,15 +27,16 @@ def is_jcamp(file: Path) -> bool:
 def read_jcamp(path: Path) -> list[Trace]:
     library = require("nmrglue.fileio.jcampdx", "instruments")
     with parsing(path, "JCAMP-DX"):
-        if b"##END" not in path.read_bytes().upper().rpartition(b"##XY")[2]:
-            raise ValueError("it has no ##END line, and may be cut short")
+        _check_tables(path)
         found, decoded = library.read(os.fspath(path))
         # The library decodes only an NMR spectrum unasked. Other blocks are listed by their type.
         blocks = [block for key in found if key.startswith("_datatype_") for block in found[key]]
         blocks = [block for block in blocks if "XYDATA" in block or "XYPOINTS" in block]
         traces = [_trace(path, block, _values(library, path, block)) for block in blocks]
         if decoded is not None and "NTUPLES" not in found:
-            traces.insert(0, _trace(path, found, decoded))
+            is_unscaled = "," in found.get("YFACTOR", [""])[0]  # it passes over a decimal comma
+            factor = _number(found, "YFACTOR") if is_unscaled else 1
+            traces.insert(0, _trace(path, found, factor * decoded))
     if not traces:
         raise InputError(
             f"{path} holds no spectrum as XYDATA or XYPOINTS. Peak tables and NTUPLES are not "
@@ -44,14 +45,21 @@ def read_jcamp(path: Path) -> list[Trace]:
     return traces
 
 
+def _check_tables(path: Path) -> None:
+    content = re.sub(rb"\$\$.*", b"", path.read_bytes())  # without comments
+    if b"##END" not in content.upper().rpartition(b"##XY")[2]:
+        raise ValueError("it has no ##END line, and may be cut short")
+    # A letter from S to Z begins a count of repeats, so a few characters can ask for billions.
+    tables = b"".join(re.findall(rb"(?i)##(?:XY ?DATA|DATA ?TABLE).*([^#]*)", content))
+    check_samples(path, 8 * sum(10 ** len(count) for count in re.findall(rb"[S-Zs]\d*", tables)))
+
+
 def _values(library: Any, path: Path, block: Block) -> Floats:
     """The readings. Where the file gives each one's position too, those are a first row."""
     form, _, table = (block.get("XYDATA") or block["XYPOINTS"])[0].partition("\n")
     if "XY..XY" in form:
         pairs = np.array(re.split(r"[\s,;]+", table.strip(" ,;\n")), float).reshape(-1, 2)
         return (pairs * [_number(block, "XFACTOR", 1), _number(block, "YFACTOR", 1)]).T
-    # A few characters can ask for billions of repeats.
-    check_samples(path, 8 * sum(10 ** len(count) for count in re.findall(r"[S-Zs]\d*", table)))
     if "?" in table or (values := library.getdataarray(block | {"YFACTOR": ["1"]})) is None:
         raise ValueError("its table has a gap, or a character that does not belong")
     return np.asarray(values * _number(block, "YFACTOR", 1))

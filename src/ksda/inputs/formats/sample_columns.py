@@ -137,7 +137,7 @@ def _numbers(
     if column.dtype.kind not in "biuf":
         some = cells.texts(column.dropna().iloc[:: len(column) // 20 + 1]).tolist()
         some = [cell for cell in some if cell.lower() not in cells.MISSING]
-        if 2 * sum(map(cells.is_number, some)) < len(some):
+        if 4 * sum(map(cells.is_number, some)) < len(some):
             return None
     read = cells.numbers(column, table.decimal)
     for faults, problem in (

@@ -18,7 +18,7 @@ import pandas as pd
 from ksda._utils.errors import InputError
 from ksda.inputs import cells
 from ksda.inputs.formats import dialect
-from ksda.inputs.formats.header import Grid, is_header
+from ksda.inputs.formats.header import Grid
 from ksda.inputs.formats.traces import unit_in
 from ksda.inputs.guards import parsing
 from ksda.inputs.sheet import Hints
@@ -68,7 +68,9 @@ def read_table(path: Path, hints: Hints) -> Table:
             rows = rows[1:]
         if hints.header is None and _holds_names(split(lines[rows[0]]), sample):
             rows = rows[1:]
-        above = [line for line in lines[: rows[0]] if line.strip(" \t,;")]
+        elif rows[0] > (hints.header or 0) and _is_flawed_row(split(lines[rows[0] - 1]), sample):
+            rows = [rows[0] - 1, *rows]
+        above = [line for line in lines[: rows[0]] if line.strip(" \t,;|-=_")]
         heads = above[-2:] if hints.header is None else lines[: hints.header][-1:]
         width = mode(map(len, sample))
         names, units = _names(list(map(split, heads)), sample, width)
@@ -116,27 +118,28 @@ def _marks(line: str) -> tuple[int, ...]:
 
 
 def _delimiter(path: Path, some: list[str], body: list[str], hints: Hints) -> str:
-    """The one that leaves the fewest cells that are no numbers. A lone column has none."""
+    """The one that gives the most numbers, and then the fewest other cells."""
     for mark in "\t;|":
         if all(mark in line.strip(" ") for line in some):
             return mark
 
-    def count_words(mark: str) -> int:
-        found = (cell.strip() for row in dialect.split_rows(some, mark) for cell in row)
-        return sum(
-            " " in c or not (cells.is_number(c) or c.lower() in cells.MISSING) for c in found
-        )
+    def merit(mark: str) -> tuple[int, int]:
+        found = [cell.strip() for row in dialect.split_rows(some, mark) for cell in row]
+        n_numbers = sum(" " not in cell and cells.is_number(cell) for cell in found)
+        return n_numbers, n_numbers - len(found)
 
-    by_comma, by_space = count_words(","), count_words(" ")
+    by_comma, by_space = merit(","), merit(" ")
     has_points = any("." in line or '"' in line for line in some)
     if has_points or not (hints.decimal == "," or any(map(_LEADING_ZERO.search, body))):
-        return "," if by_comma <= by_space else " "
-    if by_space > by_comma and all(re.fullmatch(r"[-+\d, ]+", line) for line in some):
+        return "," if by_comma >= by_space else " "
+    if by_space[1] == 0:
+        return " "
+    if by_comma[1] == 0:
         raise InputError(
             f"{path} seems to have decimal commas, and commas between its cells too. Save it with "
             'semicolons, or give --delimiter "," if its numbers are whole.'
         )
-    return " " if by_space <= by_comma else ","
+    return "," if by_comma >= by_space else " "
 
 
 def _extent(row: list[str]) -> int:
@@ -144,10 +147,23 @@ def _extent(row: list[str]) -> int:
 
 
 def _holds_names(row: list[str], sample: Grid) -> bool:
-    """pandas names the columns of an array 0, 1 and so on. Other names are words."""
+    """Names are words, or a few whole numbers. pandas names an array's columns 0, 1 and so on."""
     if [cell for cell in row if cell] == [str(place) for place in range(len(row) - (not row[0]))]:
         return len(row) > 2 or any("." in cell for cell in sample[0])
-    return not all(map(cells.is_number, filter(None, row))) and is_header(row, sample, Hints())
+    numbers = list(filter(cells.is_number, row))
+    if re.match(r"\d+[-/.:]\d", row[0]) or not all(map(str.isdecimal, numbers)):
+        return False
+    is_word = [not (cells.is_number(cell) or cells.is_absent(cell)) for cell in row]
+    below = map(cells.is_number, sample[0])
+    return any(
+        word and (is_number or not numbers) for word, is_number in zip(is_word, below, strict=False)
+    )
+
+
+def _is_flawed_row(row: list[str], sample: Grid) -> bool:
+    """A row whose first cell is mistyped must not pass for a setting, which has just one value."""
+    n_readings = sum(cells.is_number(cell) and not cell.isdecimal() for cell in row)
+    return len(row) == len(sample[0]) and n_readings > 1
 
 
 def _names(heads: Grid, sample: Grid, width: int) -> tuple[list[str], list[str]]:

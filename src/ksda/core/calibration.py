@@ -30,10 +30,32 @@ _KIND_RIDGE = 0.1
 _SCORE_FLOOR = 0.1
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
+_MANY_CLASSES = 25  # with fewer, a shape for the Gaussians gains more than it leaks
 _MOST_STEPS, _LEAST_GAIN = 100, 1e-6  # of Newton's method, in log-likelihood
 
 
-def _slopes(points: Floats, ideal: Floats, weights: Floats) -> Floats:
+def _has_many_small_classes(n_axes: int, weights: Floats, partition: Partition) -> bool:
+    """Whether there are many classes, and fewer rows in each than there are classes.
+
+    The axes were found with the held-out rows. Here each row has so much say in them, that weighing
+    the axes unequally would give its label away. So the Gaussians are then round.
+    """
+    count = min(n_axes + 1, len(partition.counts))
+    return bool(count >= _MANY_CLASSES and weights.sum() < count * len(partition.counts))
+
+
+def _as_if_new(points: Floats, subclasses: Indices, weights: Floats, ideals: Floats) -> Floats:
+    """Raise each row's score for its own subclass, which alone was a row short without it."""
+    score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))]))
+    own = (points @ score_map[:-1] + score_map[-1])[np.arange(len(points)), subclasses]
+    mass, own = np.bincount(subclasses, weights)[subclasses], own.clip(0)
+    # Only the share of the scores that beats guessing is raised, so that noise gains nothing.
+    earned = max(1 - (weights @ mass / weights.sum()) / (weights @ own + 1e-300), 0.0)
+    lacking = earned * own / np.maximum(mass - 1, 1)
+    return np.asarray(points + lacking[:, None] * (ideals - ideals.mean(axis=0))[subclasses])
+
+
+def _slopes(points: Floats, ideal: Floats, weights: Floats, *, are_equal: bool) -> Floats:
     """How much of its ideal position a row keeps along each axis.
 
     The axes were sorted by nearly this quantity, so their slopes differ even by chance. Each is
@@ -44,7 +66,7 @@ def _slopes(points: Floats, ideal: Floats, weights: Floats) -> Floats:
     common = slopes @ sizes / sizes.sum()
     noise = _SLOPE_CAUTION * np.average((points - slopes * ideal) ** 2, 0, weights) / sizes
     signal = np.mean((slopes - common) ** 2)
-    kept = signal / (signal + noise + 1e-300)
+    kept = 0.0 if are_equal else signal / (signal + noise + 1e-300)
     return np.asarray(np.maximum(common + kept * (slopes - common), _LEAST_SLOPE))
 
 
@@ -69,11 +91,12 @@ class Evidence:
             basis = np.linalg.svd(ideals, full_matrices=False)[2][: len(ideals) - 1].T
             within = cls.fit(points @ basis, subclasses, weights, ideals @ basis, partition)
             return replace(within, directions=basis @ within.directions)
-        centres = ideals * _slopes(points, ideals[subclasses], weights)
+        n_axes = points.shape[1]
+        is_round = _has_many_small_classes(n_axes, weights, partition)
+        centres = ideals * _slopes(points, ideals[subclasses], weights, are_equal=is_round)
         residuals = points - centres[subclasses]
         covariance = (residuals.T * weights) @ residuals / weights.sum()
-        n_axes = len(covariance)
-        shrinkage = min(1.0, 3 * (n_axes + 1) / weights.sum())
+        shrinkage = 1.0 if is_round else min(1.0, 3 * (n_axes + 1) / weights.sum())
         variance = np.trace(covariance) / n_axes + 1e-6 * np.mean(centres**2) + 1e-300
         covariance = (1 - shrinkage) * covariance + shrinkage * variance * np.eye(n_axes)
 
@@ -128,6 +151,8 @@ class CalibratedClassifier(Rule):
             evidence = Evidence.fit(fitted, subclasses, np.ones(len(fitted)), ideals, partition)
             margin, count = float(np.ptp(evidence(fitted), axis=1).mean()) or 1.0, len(mass)
             return cls(evidence, np.log(2) / margin, np.zeros(count), np.full(count, 1 / count))
+        if _has_many_small_classes(held_out.shape[1], weights, partition):
+            held_out = _as_if_new(held_out, subclasses, weights, ideals)
         evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition)
 
         # A class of one row cannot be held out, so it is left out of the calibration. It gets no
@@ -169,6 +194,22 @@ class CalibratedClassifier(Rule):
         # Rounding must not turn the lead that `predict` sees into a tie.
         logits = np.minimum(logits - logits.max(axis=1, keepdims=True), -1e-14 * is_beaten)
         return np.asarray(log_softmax(logits, axis=1))
+
+
+def design_effect(held_out: Floats, ideals: Floats, weights: Floats, units: Indices) -> float:
+    """How many rows say only as much as one independent row. It is 1 if each is its own unit.
+
+    Each row's evidence is how far it lies towards its `ideals` position. A subject's replicates
+    agree in that, so they would make a calibration this many times too sure of itself.
+    """
+    n_units = len(np.unique(units[weights > 0]))
+    if n_units < 2 or n_units == np.count_nonzero(weights):
+        return 1.0
+    points, ideals = (each - np.average(each, 0, weights) for each in (held_out, ideals))
+    evidence = np.sum(points * ideals, axis=1)
+    spread = evidence - np.average(evidence, weights=weights)
+    among_units = np.sum(np.bincount(units, weights * spread) ** 2) * n_units / (n_units - 1)
+    return max(float(among_units / (weights @ spread**2 + 1e-300)), 1.0)
 
 
 def likeliest_mix(scores: Floats, labels: Indices, weights: Floats) -> tuple[Floats, float]:

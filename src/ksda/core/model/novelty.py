@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import bdtrc
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.core.discriminant import subclass_means
@@ -21,6 +22,7 @@ _VALUES_KEPT_IN_FULL = 2**23
 _FADE_FROM = 2.0
 _FIRST_TILE = 128  # references that `familiarity` tries before the rest
 _FEWEST_PROBES = 3  # for a class to get units of its own
+_LEVEL = 0.05  # the chance that any class is taken for widely spread, though none is
 # The unit around a centre is at least this, even if the class has no spread. The first axis has a
 # standard deviation of 1.
 _LEAST_UNIT = 0.05
@@ -67,7 +69,8 @@ class Novelty:
         # So it is at least the smallest distance between rows that differ.
         reference_unit = max(float(np.quantile(squared, _FAMILIAR_SHARE)), smallest_step) ** 0.5
         # A class whose rows lie further apart gets a larger unit, or all of it would seem novel.
-        reaches, labels = np.full(len(data.class_sizes), reference_unit), data.labels[probes]
+        usual = max(reference_unit, 1.5 * np.median(squared) ** 0.5)
+        reaches, labels = np.full(len(data.class_sizes), usual), data.labels[probes]
         for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
             reaches[label] = max(reference_unit, 1.5 * np.median(squared[labels == label]) ** 0.5)
 
@@ -110,14 +113,24 @@ def _fit_centres(
     centres = np.vstack([held_out_centres, subspace.centres])
     owners, labels = np.tile(subspace.partition.classes, 2), subspace.labels[probes]
     strays = cdist(subspace.held_out[probes], centres)
+    # A row pulls its own centres towards it, and a new row does not. This is Bessel's correction.
+    subclasses = subspace.subclasses[probes]
+    sizes = np.bincount(subspace.subclasses)[subclasses]
+    for own_centres in (subclasses, subclasses + len(held_out_centres)):
+        strays[np.arange(len(probes)), own_centres] *= np.sqrt(sizes / (sizes - 1).clip(1))
     unit = max(float(np.quantile(strays.min(axis=1), _FAMILIAR_SHARE)), _LEAST_UNIT)
     scores = remoteness + strays.min(axis=1) / unit
     threshold = max(float(np.quantile(scores, _FAMILIAR_SHARE)), 1.0)
 
     # The rows of a rare or a widely spread class lie further from their centres. Such a class gets
-    # a larger unit, under which the usual share of its own rows is below the threshold.
+    # a larger unit, under which the usual share of its own rows is below the threshold. A common
+    # class must show that it needs one, or hardly any row of many small classes would be novel.
+    counts = np.bincount(labels)
+    flagged = np.bincount(labels, scores > threshold)
+    is_wide = bdtrc(flagged - 1, counts, 1 - _FAMILIAR_SHARE) < _LEVEL / len(counts)
+    is_rare = np.bincount(subspace.labels)[: len(counts)] < len(subspace.labels) / len(counts) / 2
     units, room = np.full(len(centres), unit), np.maximum(threshold - remoteness, threshold / 10)
-    for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
+    for label in np.flatnonzero((counts >= _FEWEST_PROBES) & (is_wide | is_rare)):
         own, is_owner = labels == label, owners == label
         needs = strays[own] / room[own, None]
         fits_another = needs[:, ~is_owner].min(axis=1) <= unit

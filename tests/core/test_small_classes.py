@@ -1,0 +1,37 @@
+"""Confidence and novelty where held-out rows say less than they seem to."""
+
+import numpy as np
+import pytest
+
+from ksda import KSDA
+from ksda.core.calibration import design_effect
+
+
+def test_fifty_classes_of_five_rows_are_as_sure_as_they_are_right():
+    random = np.random.default_rng(0)
+    centres, y, y_new = (
+        0.8 * random.normal(size=(50, 20)),
+        np.arange(250) % 50,
+        np.arange(1000) % 50,
+    )
+    X, X_new = (centres[each] + random.normal(size=(len(each), 20)) for each in (y, y_new))
+    model = KSDA().fit(X, y)
+    probabilities = model.predict_proba(X_new)
+    accuracy = np.mean(probabilities.argmax(axis=1) == y_new)
+    assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
+    assert 0.02 < np.mean(model.novelty_score(X_new) > model.novelty_threshold_) < 0.1
+
+
+def test_many_uneven_classes_of_noise_give_no_confidence():
+    random, y = np.random.default_rng(0), np.repeat(np.arange(30), np.arange(30) // 2 + 3)
+    model = KSDA(effort="quick").fit(random.normal(size=(len(y), 20)), y)
+    assert model.predict_proba(random.normal(size=(200, 20))).max(axis=1).mean() < 0.1
+
+
+def test_the_design_effect_counts_replicates_and_not_mere_groups():
+    random, units = np.random.default_rng(0), np.arange(2000) // 5
+    ideals, weights = (units % 2 - 0.5)[:, None], np.ones(2000)
+    apart = ideals + random.normal(size=(2000, 1))
+    assert design_effect(apart, ideals, weights, np.arange(2000)) == 1
+    assert design_effect(apart, ideals, weights, units) < 1.2
+    assert design_effect(apart[5 * units], ideals, weights, units) == pytest.approx(5, abs=0.02)

@@ -348,6 +348,13 @@ def test_images_stay_the_samples_beside_their_annotations(tmp_path):
     assert sheet.notes[1].startswith("skipped 40 file(s)")
 
 
+def test_parquet_parts_stay_a_table_unless_they_are_the_sheet(tmp_path):
+    motion().to_parquet(part := write(tmp_path, {"A.csv": lines()}) / "part.parquet")
+    sheet = opened(tmp_path)
+    assert (sheet.width, sheet.notes) == (3, ["skipped 1 file(s) of other kinds: A.csv"])
+    assert extras(opened(tmp_path, metadata=part))["file"] == ["A.csv"]
+
+
 def test_a_folder_of_an_unread_format_says_how_to_convert_it(tmp_path):
     with pytest.raises(InputError, match=r"Each \.spa file is an OMNIC spectrum\. Export"):
         opened(write(tmp_path, {"a/1.SPA": b"\0"}))

@@ -40,9 +40,11 @@ def trace_reader(file: Path) -> TraceReader | None:
 def open_samples(path: Path, hints: Hints) -> Sheet:
     found = _files_in(path) if path.is_dir() else [path]
     pictures = [file for file in found if file.suffix.lower() in images.SUFFIXES]
-    if not pictures and path.is_dir() and parquet.parts_in(path):
-        return parquet.open_parquet(path, hints)
     files = [file for file in found if _may_be_trace(file, hints)] if path.is_dir() else found
+    if not pictures and path.is_dir() and _is_parquet(path, files, hints):
+        sheet = parquet.open_parquet(path, hints)
+        sheet.notes.extend(_skipped(files, path))
+        return sheet
     if pictures and (path.is_file() or _are_the_samples(pictures, files, path, hints)):
         used, extras = pictures, [dict[str, str]()] * len(pictures)
         photos = [Photo(file, _name(file, path)) for file in used]
@@ -54,10 +56,20 @@ def open_samples(path: Path, hints: Hints) -> Sheet:
             raise _nothing_in(path, found)
         used, extras = [sample.file for sample in samples], [sample.extras for sample in samples]
         sheet = replace(sheet_of_traces(path, _named(samples, path, notes)), notes=notes)
-    if skipped := sorted(set(found) - set(used) - {hints.metadata}):
-        some = listed([_name(file, path) for file in skipped], 5)
-        sheet.notes.append(f"skipped {len(skipped)} file(s) of other kinds: {some}")
+    sheet.notes.extend(_skipped(sorted(set(found) - set(used) - {hints.metadata}), path))
     return _with_origin(sheet, [_name(file, path) for file in used], pd.DataFrame(extras))
+
+
+def _skipped(files: list[Path], root: Path) -> list[str]:
+    some = listed([_name(file, root) for file in files], 5)
+    return [f"skipped {len(files)} file(s) of other kinds: {some}"] if files else []
+
+
+def _is_parquet(folder: Path, others: list[Path], hints: Hints) -> bool:
+    """Parquet files are parts of one table, unless one is just the sheet of the other files."""
+    parts = {part.resolve() for part in parquet.parts_in(folder)}
+    is_sheet = hints.sample_kind or (hints.metadata and parts == {hints.metadata.resolve()})
+    return bool(parts) and not (others and is_sheet)
 
 
 def _with_origin(sheet: Sheet, names: list[str], extras: pd.DataFrame) -> Sheet:
@@ -124,7 +136,7 @@ def _read_traces(root: Path, files: list[Path], hints: Hints, notes: list[str]) 
     files = _without_exports(files, notes)
     texts = [file for file in files if trace_reader(file) is None]
     sounds = [file for file in files if file.suffix.lower() in sound.SUFFIXES]
-    if sounds and texts:  # beside sounds, these are transcripts or annotations
+    if 2 * len(sounds) >= len(texts):  # beside sounds, these are transcripts or annotations
         files, texts = [file for file in files if trace_reader(file)], []
     guards.check_samples(root, sum(file.stat().st_size for file in files))
     guards.check_samples(root, sum(map(sound.decoded_size, sounds)))

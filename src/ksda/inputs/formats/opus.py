@@ -1,6 +1,7 @@
 """Bruker's OPUS files, whose suffix counts the measurements: .0, .1 and so on."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,10 @@ def is_opus(path: Path) -> bool:
 def read_opus(path: Path) -> list[Trace]:
     library = require("brukeropus", "instruments")
     with parsing(path, "an OPUS file"):
+        # The library makes an axis of whatever length the file states.
+        counts = re.findall(rb"(?s)NPT\0\0\0\2\0(.{4})", content := path.read_bytes())
+        if any(int.from_bytes(count, "little") > len(content) for count in counts):
+            raise ValueError("it is damaged")
         file = library.read_opus(os.fspath(path))
         # The library passes over a damaged block. Another spectrum must not take its place.
         passed = [*file.unmatched_data_blocks, *file.parse_error_blocks]

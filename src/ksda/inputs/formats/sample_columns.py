@@ -1,7 +1,9 @@
 """What the columns of one sample's text file are: its axis, its channels, and what describes it."""
 
 import re
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -155,21 +157,20 @@ def _numbers(
 def _seconds(column: "pd.Series[Any]") -> Floats | None:
     """Since the first row, if the column holds timestamps or times of day."""
     texts = pd.Series(cells.texts(column), dtype=object)
-    texts = texts.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
-    try:
-        if re.fullmatch(r"\d+:[\d:.]+", texts[0]):
-            spans = pd.to_timedelta(texts.where(texts.str.count(":") > 1, "0:" + texts))
-            seconds = np.unwrap(spans.dt.total_seconds(), period=_DAY)  # past midnight
-            return np.asarray(seconds - seconds[0])
-        if re.match(r"\d{4}-\d\d-\d\d", texts[0]):
-            readings = [pd.to_datetime(texts, utc=True, format="ISO8601")]
-        elif re.search(r"\d+[-/. ]\w+[-/. ]\d+|\d:\d\d", texts[0]):
-            # 01/02 is read both ways. The wrong one jumps by months from one day to the next.
-            ways = (True, False)
-            readings = [pd.to_datetime(texts, utc=True, format="mixed", dayfirst=w) for w in ways]
-        else:
-            return None
-    except (ValueError, OverflowError):
+    if not re.search(r"\d[-/. ]\w+[-/. ]\d|\d:\d\d", first := texts[0][:60]):
         return None
-    found = [np.asarray((each - each.iloc[0]).dt.total_seconds(), np.float64) for each in readings]
-    return min(found, key=lambda seconds: np.abs(np.diff(seconds)).sum())
+    texts = texts.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
+    if re.fullmatch(r"\d+:[\d:.,]+", first):
+        spans = texts.where(texts.str.count(":") > 1, "0:" + texts)
+        seconds = pd.to_timedelta(spans, errors="coerce").dt.total_seconds().to_numpy()
+        return np.unwrap(seconds - seconds[0], period=_DAY)  # it may run past midnight
+    # 01/02 is read both ways. The wrong one jumps by months from one day to the next.
+    ways: list[dict[str, Any]] = [{"dayfirst": True}, {"dayfirst": False}]
+    if re.match(r"\d{4}-\d\d-", first):
+        ways = [{"format": "ISO8601"}]
+    found: list[Floats] = []
+    for way in ways:
+        with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
+            stamps = pd.to_datetime(texts, utc=True, **way)
+            found.append((stamps - stamps.iloc[0]).dt.total_seconds().to_numpy(np.float64))
+    return min(found, key=lambda seconds: np.abs(np.diff(seconds)).sum(), default=None)

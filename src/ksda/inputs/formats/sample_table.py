@@ -29,7 +29,7 @@ _BEGINS_WITH_NUMBER = re.compile(
 _HOLDS_NUMBER = re.compile(r"""(.*?[\s,;|])??"?[-+\u2212]?\.?\d[-+.\deE]*"?([\s,;|]|$)""")
 _COMMENT_MARK = re.compile(r"^\s*(#|% |//)\s*")
 _LEADING_ZERO = re.compile(r"\d,0\d")  # the comma can only be a decimal mark
-_UNIT = re.compile(r"[(\[].*[)\]]|[mun\u00b5]?[sVgT]|.*/.*|%|-*")
+_UNIT = re.compile(r"[(\[].*[)\]]|[mun\u00b5]?[sVgT]|[^/]{0,9}/.*|%|-*")
 _FEWEST_ROWS, _MOST_NUMBERS_IN_SETTINGS = 3, 8
 
 

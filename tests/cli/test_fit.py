@@ -24,7 +24,7 @@ def results(*arguments):
 def test_demo_prints_accuracy_parameters_and_time_and_writes_a_report(tmp_path):
     output = output_of("demo")
     assert float(re.search(r"Held-out accuracy: +([\d.]+)%", output)[1]) > 97
-    assert re.search(r"8 pixels high and 8 wide.*sigma [\d.]+.* [\d.]+ s", output, re.S)
+    assert re.search(r"8 pixels high and 8 wide.*Chosen: +a nonlinear.* [\d.]+ s", output, re.S)
     assert (tmp_path / "ksda-demo.html").read_text().count("data:image/svg+xml") == 6
 
 

@@ -26,7 +26,7 @@ def test_the_scores_figure_warns_where_no_separation_was_found(gap):
     texts = [
         text for each in gallery.figures.values() for text in each.findobj(Text) if text.get_text()
     ]
-    assert {round(text.get_fontsize(), 1) for text in texts} == {7, 5.8}  # as the manual says
+    assert {round(text.get_fontsize(), 1) for text in texts} == {7}  # as the manual says
 
 
 @pytest.mark.parametrize("plot", [curves.roc, curves.precision_recall])

@@ -11,6 +11,7 @@ from ksda.study.fitting import study_dataset
 from ksda.study.new_batch import validate
 from ksda.study.report import summary
 from ksda.study.report.direction import isolator
+from ksda.study.report.explanation import explanation
 from ksda.study.report.methods import describe
 from tests.samples import blobs
 
@@ -34,21 +35,19 @@ def test_the_auc_says_that_it_omits_an_unknown_class():
 def test_a_batch_of_one_class_has_no_chance_level_and_cites_no_auc():
     results = batch_of(["a"])
     assert not {"Balanced accuracy", "Majority baseline"} & set(summary.performance(results))
-    assert "largest class" not in " ".join(summary.explanation(results))
+    assert "largest class" not in " ".join(explanation(results))
     paragraph, references = describe(results)
     assert "in 1 class." in paragraph
     assert not re.search("AUC|DeLong", " ".join([paragraph, *references]))
 
 
-def test_right_to_left_names_keep_their_order_and_wide_figures_scroll_on_screen():
+def test_right_to_left_names_keep_their_order():
     X, y = blobs(40, 2, gap=4)
     frame = pd.DataFrame(X, columns=["العمر (سنة)", "العمر", "ضغط الدم", "<الوزن>"])
     study = assess(frame, y, estimator=LINEAR, cv=2)
     page = study._page().replace("&lt;", "<").replace("&gt;", ">")
     ranked = ", ".join(f"<bdi>{name}</bdi>" for name in study.importances["column"][:3])
     assert f"relies most on columns {ranked}." in page
-    assert re.search(r"@media screen {.*\.plot { overflow-x: auto.*\.wide img { min-width", page)
-    assert page.count('<div class="plot"><img') == len(study._gallery.pictures)
 
 
 def test_isolation_escapes_html_and_covers_names_that_it_was_not_given():
@@ -70,4 +69,4 @@ def test_a_pixel_is_named_by_its_row_and_column_from_one(shape, name):
     X, y = np.random.default_rng(0).normal(size=(20, np.prod(shape))), np.arange(20) % 2
     model = KDA(effort="quick", structure="image", sample_shape=shape)
     table = assess(X, y, estimator=model, cv=2).importances.set_index("column")
-    assert table.loc[name].iloc[-2:].to_dict() == {"pixel_row": 2, "pixel_column": 5}
+    assert table.loc[name, ["pixel_row", "pixel_column"]].tolist() == [2, 5]

@@ -24,7 +24,7 @@ _NOVEL_BY_CHANCE = 0.2
 
 def validate(model: Any, data: Dataset, positive: object = None) -> Results:
     classes, truth, cautions = _matched(model.classes_, data)
-    chosen = positive_class(positive, classes, _training_sizes(model))
+    chosen = positive_class(positive, classes, training_sizes(model))
     columns, kind, rows = Columns(data), data.units.kind, np.arange(len(truth))
     predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
     chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
@@ -35,7 +35,8 @@ def validate(model: Any, data: Dataset, positive: object = None) -> Results:
     method = f"a batch of {len(rows):,} rows" + (f", with intervals over {kind}" if kind else "")
     has_novelty = hasattr(model, "novelty_score")
     novelty = model.novelty_score(data) / model.novelty_threshold_ if has_novelty else None
-    found = Results(columns, model, answers, method, judge(answers), chosen, cautions)
+    finding = judge(answers, is_new_batch=True)
+    found = Results(columns, model, answers, method, finding, chosen, cautions)
     found = replace(found, is_new_batch=True, novelty=novelty)
     if found.n_novel and binom.sf(found.n_novel - 1, len(rows), _NOVEL_BY_CHANCE) < 0.05:
         cautions.append(
@@ -48,7 +49,7 @@ def validate(model: Any, data: Dataset, positive: object = None) -> Results:
     return found
 
 
-def _training_sizes(model: Any) -> Indices:
+def training_sizes(model: Any) -> Indices:
     """The training rows in each class. With these, the positive class is the same as the fit's."""
     if getattr(model, "held_out_embedding_", None) is None:
         return np.zeros(len(model.classes_), np.intp)

@@ -13,7 +13,7 @@ from ksda.study.results import Results
 OUTLIER, IN_DOUBT, MISCLASSIFIED = FLAGS = ("outlier", "label in doubt", "misclassified")
 # One clean row in 20 passes the novelty threshold, so an outlier must be this many times as far.
 OUTLIER_NOVELTY = 3
-DOUBTFUL_ODDS = 20  # another class must be this many times as probable as the sample's own
+_DOUBTFUL_ODDS = 20  # another class must be this many times as probable as the sample's own
 # If each class's log odds were Gaussian, this share of clean studies would have a label in doubt.
 # Real log odds have a longer tail on the wrong side, which is why it is so strict.
 _FALSE_DOUBTS = 0.002
@@ -37,10 +37,18 @@ def sample_table(results: Results) -> pd.DataFrame:
 def sample_names(data: Dataset, places: Iterable[int]) -> list[str]:
     """What a sentence or a figure calls the samples at these places."""
     ids, rows = data.ids, data.origin.index
+    if ids is None and data.groups is not None:
+        return [f"row {rows[place]} ({data.groups[place]})" for place in places]
     if ids is None:
         return [f"row {rows[place]}" for place in places]
     is_vague = pd.Index(ids).duplicated(keep=False) | (ids == "")
     return [f"{ids[p]} (row {rows[p]})".strip() if is_vague[p] else str(ids[p]) for p in places]
+
+
+def novel_places(results: Results) -> "pd.Index[int]":
+    """The samples that pass the novelty threshold, the strangest first."""
+    novelty = ranked_samples(results)["novelty"].sort_values(ascending=False, kind="stable")
+    return novelty.index[novelty > 1]
 
 
 def ranked_samples(results: Results) -> pd.DataFrame:
@@ -92,4 +100,4 @@ def _is_in_doubt(probabilities: Floats, truth: Indices) -> Mask:
     own_spreads = by_class.transform(lambda own: iqr(own, scale="normal")).to_numpy()
     spreads = np.maximum(own_spreads, iqr(shortfalls, scale="normal"))
     is_far = shortfalls > norm.isf(_FALSE_DOUBTS / len(truth)) * spreads
-    return np.asarray(is_far & (odds < -np.log(DOUBTFUL_ODDS)))
+    return np.asarray(is_far & (odds < -np.log(_DOUBTFUL_ODDS)))

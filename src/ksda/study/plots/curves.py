@@ -10,12 +10,13 @@ from sklearn.metrics import average_precision_score, precision_recall_curve, roc
 
 from ksda._utils.arrays import Floats, Mask
 from ksda.study.metrics import Estimate
-from ksda.study.plots.names import labels
+from ksda.study.plots.names import LONGEST_IN_LEGEND, labels
 from ksda.study.plots.style import MOST_IN_LEGEND, colour, look, prepared
 from ksda.study.results import Results
 
 _WORST_NAMED = 4
 _MOST_POINTS = 2000
+_LONGEST_IN_LINE = 24
 
 
 def roc(results: Results, *, ax: Axes | None = None) -> Axes:
@@ -26,7 +27,7 @@ def roc(results: Results, *, ax: Axes | None = None) -> Axes:
         assert specificity is not None
         assert area is not None
         across = Estimate(1 - specificity.value, 1 - specificity.high, 1 - specificity.low)
-        text = f"{name}: AUC {area.value:.2f} ({area.low:.2f} to {area.high:.2f})"
+        text = f"{name}AUC {area.value:.2f} ({area.low:.2f} to {area.high:.2f})"
         _mark(ax, style, text, across, results.estimate("sensitivity", label))
     return _finished(ax, "1 − specificity", "Sensitivity")
 
@@ -36,7 +37,7 @@ def precision_recall(results: Results, *, ax: Axes | None = None) -> Axes:
     for label, name, style in _curves(ax, results, _precision_points):
         area = average_precision_score(answers.truth == label, answers.scores[:, label])
         place = (results.estimate(metric, label) for metric in ("sensitivity", "precision"))
-        _mark(ax, style, f"{name}: average precision {area:.2f}", *place)
+        _mark(ax, style, f"{name}average precision {area:.2f}", *place)
     return _finished(ax, "Sensitivity (recall)", "Precision")
 
 
@@ -73,7 +74,9 @@ def _curves(
     styles = range(len(shown)) if len(answers.classes) > MOST_IN_LEGEND else shown
     for label, style in zip(shown, styles, strict=True):
         ax.plot(*lines[label].T, color=colour(style))
-    names = labels(answers.classes)
+    # The numbers get a line of their own after a long name, so that wrapping never parts them.
+    names = labels(answers.classes, LONGEST_IN_LEGEND)
+    names = [name + (":\n" if len(name) > _LONGEST_IN_LINE else ": ") for name in names]
     return [(label, names[label], style) for label, style in zip(shown, styles, strict=True)]
 
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.study.plots.names import labels as short_names
 from ksda.study.plots.style import MOST_IN_LEGEND, area, colour, look, prepared
 
@@ -25,6 +25,8 @@ _RADIUS_95 = 5.991**0.5
 _GRID = 200
 _LONGEST_TITLE = 32
 _EDGE = to_rgba("#555555", 0.8)  # where two decision regions meet
+_HALO = [withStroke(linewidth=2.5, foreground="white")]
+_ON_DOTS: Any = {"fontsize": "small", "path_effects": _HALO, "zorder": 4}  # for text
 
 
 def scores(
@@ -93,7 +95,7 @@ def projected(
     """Any rows on the discriminant axes."""
     ax, titles = prepared(ax), [f"Axis {i + 1} ({share:.0%})" for i, share in enumerate(ratios)]
     if points.shape[1] == 1:
-        _strips(ax, points[:, 0], labels, classes)
+        _strips(ax, positions(points, labels), labels, classes)
         ax.set_xlabel(titles[0])
         return ax
     points = points[:, list(axes)]
@@ -104,6 +106,29 @@ def projected(
             _outline(ax, points[labels == index], index, "-", 0.8)
     ax.set(xlabel=titles[axes[0]], ylabel=titles[axes[1]])
     return ax
+
+
+def positions(points: Floats, labels: Indices) -> Floats:
+    """Where `projected` puts each row, as rows × 2, on the first axes."""
+    if points.shape[1] > 1:
+        return points[:, :2]
+    spread = np.random.default_rng(0).uniform(-0.3, 0.3, len(points))  # so that they all show
+    return np.column_stack([points[:, 0], labels + spread])
+
+
+def is_drawn(labels: Indices, n_classes: int) -> Mask:
+    """Of very many rows only some of each class get a dot, which keeps the file small."""
+    steps = np.bincount(labels) * n_classes // _MOST_POINTS + 1
+    return np.asarray(pd.Series(labels).groupby(labels).cumcount() % steps.take(labels) == 0)
+
+
+def name_rows(ax: Axes, places: Floats, names: Sequence[str]) -> None:
+    """Ring a few rows, and write each one's name on the side that has more room."""
+    ax.scatter(*places.T, s=area(2.2), facecolors="none", edgecolors="black", lw=0.6, zorder=4)
+    middle = np.mean(ax.get_xlim())
+    for place, name in zip(places, short_names(names), strict=True):
+        side, offset = ("right", (-4, 3)) if place[0] > middle else ("left", (4, 3))
+        ax.annotate(name, place, offset, textcoords="offset points", ha=side, **_ON_DOTS)
 
 
 def two_columns(
@@ -172,15 +197,17 @@ def _numbered(classes: NDArray[Any], y: ArrayLike) -> Indices:
     return np.searchsorted(classes, column)
 
 
-def _dots(ax: Axes, points: Floats, index: int, n_classes: int, size: float) -> PathCollection:
-    """One class's rows. Of very many, only some are drawn, which keeps the file small."""
-    across, up = points[:: len(points) * n_classes // _MOST_POINTS + 1].T
-    return ax.scatter(across, up, s=area(size), alpha=0.65, linewidths=0, **look(index))
+def _dots(
+    ax: Axes, points: Floats, labels: Indices, n_classes: int, size: float
+) -> list[PathCollection]:
+    style: Any = {"s": area(size), "alpha": 0.65, "linewidths": 0}
+    shown = np.where(is_drawn(labels, n_classes), labels, -1)
+    return [ax.scatter(*points[shown == i].T, **style, **look(i)) for i in range(n_classes)]
 
 
 def _scatter(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -> None:
     size, names = 0.5 if len(points) < 500 else 0.25, short_names(classes)
-    dots = [_dots(ax, points[labels == i], i, len(classes), size) for i in range(len(classes))]
+    dots = _dots(ax, points, labels, len(classes), size)
     is_many = len(classes) > MOST_IN_LEGEND
     ax.legend(
         dots,
@@ -201,13 +228,12 @@ def _scatter(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -
 def _name_centres(ax: Axes, points: Floats, labels: Indices, names: list[str]) -> None:
     """A long legend is hard to search, so name each class at its centre, where there is room."""
     extent = np.ptp(points, axis=0) * [0.03 + 0.013 * max(map(len, names)), 0.05]
-    halo, named = [withStroke(linewidth=2.5, foreground="white")], np.empty((0, 2))
-    style: Any = {"fontsize": "small", "path_effects": halo, "zorder": 4}
+    named = np.empty((0, 2))
     for index in np.unique(labels):
         centre = points[labels == index].mean(axis=0)
         if (np.abs(named - centre) > extent).any(axis=1).all():
             named = np.vstack([named, centre])
-            ax.annotate(names[index], centre, (5, 5), textcoords="offset points", **style)
+            ax.annotate(names[index], centre, (5, 5), textcoords="offset points", **_ON_DOTS)
 
 
 def _centre(ax: Axes, points: Floats, index: int, size: float) -> None:
@@ -226,12 +252,10 @@ def _outline(ax: Axes, points: Floats, index: int, style: str, thickness: float)
         ax.add_patch(ellipse)
 
 
-def _strips(ax: Axes, values: Floats, labels: Indices, classes: Sequence[Any]) -> None:
-    random = np.random.default_rng(0)
+def _strips(ax: Axes, places: Floats, labels: Indices, classes: Sequence[Any]) -> None:
+    _dots(ax, places, labels, len(classes), 0.45)
     for index in np.unique(labels):
-        own = values[labels == index]
-        heights = index + random.uniform(-0.3, 0.3, len(own))  # spread out, so that they all show
-        _dots(ax, np.column_stack([own, heights]), index, len(classes), 0.45)
+        own = places[labels == index, 0]
         ax.plot(np.quantile(own, [0.025, 0.975]), [index, index], color="black", linewidth=1)
         ax.scatter(own.mean(), index, s=area(2), edgecolors="black", zorder=3, **look(index))
     ax.set_yticks(range(len(classes)), short_names(classes))

@@ -8,6 +8,7 @@ from unicodedata import east_asian_width
 import numpy as np
 
 _LONGEST, _END_KEPT = 24, 8  # in Latin letters
+LONGEST_IN_LEGEND = 80  # for a legend below a report's figure, where names can wrap
 _SPACERS = " _,("
 # A letter that continues a word. A capital starts a new word, and an East Asian letter is a word.
 _SMALL = r"[^\W\d_A-Z\u2e80-\uffff]"

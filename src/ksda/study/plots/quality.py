@@ -49,7 +49,8 @@ def confusion_counts(counts: Indices, classes: Any, *, ax: Axes | None = None) -
     # The square root keeps rare mistakes visible.
     image = ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")
     if len(classes) <= MOST_IN_LEGEND:
-        size = "small" if len(classes) * len(str(counts.max())) <= 30 else "xx-small"
+        digits = len(classes) * len(str(counts.max()))
+        size = "medium" if digits <= 15 else "small" if digits <= 30 else "xx-small"
         for row, column in np.argwhere(counts):
             count, ink = counts[row, column], "white" if shares[row, column] > 0.35 else "black"
             ax.text(column, row, str(count), ha="center", va="center", color=ink, fontsize=size)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 
 from matplotlib import font_manager, rc_context
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 _MILLIMETRE = 1 / 25.4
 _ONE_COLUMN, _TWO_COLUMNS = 85 * _MILLIMETRE, 174 * _MILLIMETRE
@@ -75,6 +77,8 @@ def _legend_below(figure: Figure) -> None:
     old = next((ax.get_legend() for ax in figure.axes if ax.get_legend()), None)
     if old is None:
         return
+    for text in old.texts:
+        _wrap(text, 0.85 * figure.bbox.width)
     handles: Any = old.legend_handles
     names, size = [text.get_text() for text in old.texts], old.texts[0].get_fontsize()
     widest = max(text.get_window_extent().width for text in old.texts) / figure.dpi
@@ -92,6 +96,16 @@ def _legend_below(figure: Figure) -> None:
         columnspacing=1,
     )
     figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
+
+
+def _wrap(text: Text, room: float) -> None:
+    """Break the text's lines until it is no wider than `room`, which is in pixels."""
+    lines = text.get_text().replace(r"\$", "$").split("\n")  # a break must not part an escape
+    letters = max(map(len, lines))
+    while (width := text.get_window_extent().width) > room and letters > 1:
+        letters = max(int(letters * room / width), 1)
+        wrapped = "\n".join(textwrap.fill(line, letters) for line in lines)
+        text.set_text(wrapped.replace("$", r"\$"))
 
 
 def _fonts_for(text: str) -> tuple[list[str], str]:

@@ -1,24 +1,33 @@
 """The figures of a study, which the report and an export share."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ksda.study.plots import curves, embedding, markers, quality
-from ksda.study.plots.names import label, labels
+from ksda.study.plots.names import LONGEST_IN_LEGEND, label, labels
 from ksda.study.plots.style import MOST_IN_LEGEND
+from ksda.study.report import advice
 from ksda.study.report.canvas import Canvas
+from ksda.study.report.dots import Dots, Spot
 from ksda.study.results import Results
+from ksda.study.samples import OUTLIER, ranked_samples
 
 _NO_CAUSE = "Correlated ones share their credit, and this does not show a cause."
 _NO_SEPARATION = "No separation was found, so any gap here may be luck."
+_RED = "#9a3b00"
 
 
 class Picture(NamedTuple):
-    """A figure with its words. `paint` draws on an `ax`, and `aspect` is height over width."""
+    """A figure with its words. `paint` draws on an `ax`, and `aspect` is height over width.
+
+    A wide figure could not be read on a phone, so `narrow` may give a `paint` and an `aspect` for
+    a second drawing of it.
+    """
 
     name: str
     title: str
@@ -26,6 +35,15 @@ class Picture(NamedTuple):
     paint: Callable[..., object]
     aspect: float = 0.85
     is_wide: bool = False
+    narrow: tuple[Callable[..., object], float] | None = None
+    dots: Dots | None = None
+
+
+class Plate(NamedTuple):
+    """One drawing of a picture, as the page shows it."""
+
+    svg: bytes
+    spots: list[Spot]
 
 
 class Gallery:
@@ -34,10 +52,13 @@ class Gallery:
     def __init__(self, results: Results) -> None:
         pictures = [*_scores(results), *_predictions(results)]
         if len(results.importances):
-            pictures[1:1] = _importances(results)
+            warning = advice.on_markers(results)
+            pictures[1:1] = [_with_warning(each, warning) for each in _importances(results)]
         # The wide ones go first, so that the narrow ones stand in pairs on the page.
         self.pictures = sorted(pictures, key=lambda each: not each.is_wide)
-        self.canvas = Canvas([*results.answers.classes, *results.columns.names])
+        ringed = [name for each in pictures if each.dots for name in each.dots.names]
+        suspects = [check.column for check in results.checks]
+        self.canvas = Canvas([*results.answers.classes, *results.columns.names, *ringed, *suspects])
         self.figures = {
             each.name: self.canvas.draw(each.paint, each.aspect, is_wide=each.is_wide)
             for each in self.pictures
@@ -46,6 +67,21 @@ class Gallery:
 
     def encoded(self, kind: str) -> dict[str, bytes]:
         return {name: self.canvas.encode(figure, kind) for name, figure in self.figures.items()}
+
+    @cached_property
+    def plates(self) -> dict[str, list[Plate]]:
+        """For each picture, the drawing that an export has, and then any narrow one."""
+        plates = {}
+        for each in self.pictures:
+            plates[each.name] = [_plate(each, self.figures[each.name], self.svgs[each.name])]
+            if each.is_wide and each.narrow:
+                figure = self.canvas.draw(*each.narrow, is_wide=False)
+                plates[each.name].append(_plate(each, figure, self.canvas.encode(figure, "svg")))
+        return plates
+
+
+def _plate(picture: Picture, figure: Figure, svg: bytes) -> Plate:
+    return Plate(svg, picture.dots.spots(figure.axes[0]) if picture.dots else [])
 
 
 def _has_many_classes(results: Results) -> bool:
@@ -57,17 +93,27 @@ def _scores(results: Results) -> Iterator[Picture]:
     if not hasattr(model, "explained_variance_ratio_") or not results.members:
         return
     ratios: Any = model.explained_variance_ratio_
-    paint: Callable[..., object]
+    project: Callable[..., Axes]
     if results.is_new_batch:
         source = "The batch's rows, on the axes that the model learned from its training rows."
         points = np.asarray(model.transform(results.data))
-        paint = partial(embedding.projected, points, answers.truth, answers.classes, ratios)
+        dots = Dots(results, points, answers.truth)
+        project = partial(embedding.projected, points, answers.truth, answers.classes, ratios)
     else:
         source = (
             "Each row is placed by a fit that left it out, but the kernels and axes were chosen "
             "on all rows, which flatters the gaps."
         )
-        paint = partial(embedding.scores, model, results.data.y)
+        dots = Dots(results, np.asarray(model.held_out_embedding_), results.data.labels)
+        project = partial(embedding.scores, model, results.data.y)
+
+    def paint(*, ax: Axes) -> None:
+        dots.ring(project(ax=ax))
+        if legend := ax.get_legend():  # below the figure there is room for whole names
+            names = labels(answers.classes, LONGEST_IN_LEGEND)
+            for text, name in zip(legend.texts, names, strict=True):
+                text.set_text(name)
+
     if len(ratios) == 1:
         key = "Large marks are the class means, and bars cover 95% of a class."
     elif len(answers.classes) > embedding.MOST_WITH_ELLIPSES:
@@ -77,17 +123,26 @@ def _scores(results: Results) -> Iterator[Picture]:
         if not results.is_new_batch and model.n_subclasses_.max() > 1:
             key += " Dashed ones are subclasses."
         key += " Classes that overlap here may part on later axes." * (len(ratios) > 2)
-    if not results.finding.separates and results.finding.level is not None:
-        source, paint = f"{_NO_SEPARATION} {source}", partial(_with_warning, paint)
-    is_wide = _has_many_classes(results)
-    aspect = 0.6 if is_wide else 0.8
-    yield Picture("scores", "How the classes separate", f"{source} {key}", paint, aspect, is_wide)
+    key += " Rings mark outliers and labels in doubt." * bool(dots.names)
+    key += " Of so many rows, only some are drawn." * (not dots.are_all_drawn)
+    is_wide, caption = _has_many_classes(results), f"{source} {key}"
+    picture = Picture("scores", "How the classes separate", caption, paint, 0.6 if is_wide else 0.8)
+    picture = picture._replace(is_wide=is_wide, narrow=(paint, 0.9), dots=dots)
+    yield _with_warning(picture, _NO_SEPARATION if advice.found_nothing(results) else "")
 
 
-def _with_warning(paint: Callable[..., object], *, ax: Axes) -> None:
-    """Put the warning in the figure itself, which may be copied without its caption."""
-    paint(ax=ax)
-    ax.figure.suptitle(_NO_SEPARATION, fontsize="medium")
+def _with_warning(picture: Picture, warning: str) -> Picture:
+    """Put the warning in the figure itself too, since it may be copied without its caption."""
+    if not warning:
+        return picture
+
+    def warned(paint: Callable[..., object], *, ax: Axes) -> None:
+        ax.figure.suptitle(warning.replace("$", r"\$"), fontsize="medium", color=_RED, wrap=True)
+        paint(ax=ax)
+
+    narrow = picture.narrow and (partial(warned, picture.narrow[0]), picture.narrow[1])
+    caption = f"{warning} {picture.caption}"
+    return picture._replace(caption=caption, paint=partial(warned, picture.paint), narrow=narrow)
 
 
 def _predictions(results: Results) -> Iterator[Picture]:
@@ -164,14 +219,16 @@ def _importances(results: Results) -> Iterator[Picture]:
     if results.structure == "curve":
         block = results.model._schema.blocks[0]
         unnamed = " So many classes are not named, and share colours." * _has_many_classes(results)
+        paint = partial(markers.along_a_curve, readings, means, data.classes, block)
         yield Picture(
             "importances",
             "Which readings matter",
             "The class means; their departures from the mean of all classes; and how strongly the "
             f"model responds to each reading, with its range over the folds. {remarks}{unnamed}",
-            partial(markers.along_a_curve, readings, means, data.classes, block),
+            paint,
             0.5,
             is_wide=True,
+            narrow=(paint, 1.05),
         )
         return
     is_wide = any("…" in label(name) for name in table["column"].iloc[: markers.TOP])
@@ -182,15 +239,20 @@ def _importances(results: Results) -> Iterator[Picture]:
         partial(markers.ranked, table, is_wide=is_wide),
         0.42 if is_wide else 0.85,
         is_wide,
+        narrow=(partial(markers.ranked, table, is_wide=False), 0.85),
     )
     two = [place for place in table.index[:20] if columns.numeric_features[place] >= 0][:2]
     if len(two) == 2 and results.finding.separates and not _has_many_classes(results):
         values = np.hstack([columns.features_of([place]) for place in two])
         names = [columns.names[place] for place in two]
+        samples = ranked_samples(results)
+        outliers = samples.index[samples["flag"] == OUTLIER]  # one could squeeze the rest to a dot
+        values, kept = (np.delete(each, outliers, axis=0) for each in (values, data.labels))
         yield Picture(
             "leading_columns",
             "The two leading numeric features alone",
-            "Their values as given. They were chosen on these rows, which flatters them.",
-            partial(embedding.two_columns, values, data.labels, data.classes, names),
+            "Their values as given. They were chosen on these rows, which flatters them."
+            + " Outliers are left out." * bool(len(outliers)),
+            partial(embedding.two_columns, values, kept, data.classes, names),
             0.8,
         )

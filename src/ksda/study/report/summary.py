@@ -1,18 +1,18 @@
 """A study in plain words, for the terminal and the page alike."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed
-from ksda.study.metrics import Estimate, accuracy_gain, headline
-from ksda.study.results import Baseline, Results
-from ksda.study.verdict import FEWEST_UNITS
+from ksda.study.metrics import Estimate, headline
+from ksda.study.report import advice, cohort
+from ksda.study.report.members import in_plain_words
+from ksda.study.results import Results
+from ksda.study.samples import novel_places
 
 _FEATURES_SHOWN = 5
-_FEW_ROWS = 40
 
 
 def what_was_read(data: Dataset) -> dict[str, str]:
@@ -41,16 +41,38 @@ def what_was_read(data: Dataset) -> dict[str, str]:
 
 def what_was_found(results: Results, *, with_baseline: bool = False) -> dict[str, str]:
     fields = performance(results)
-    if not results.is_new_batch:
-        for name, answers in results.rivals(with_baseline=with_baseline).items():
-            fields[name] = f"accuracy {with_interval(headline(answers)['accuracy'])}"
-            if results.panel is not None and answers is results.panel_answers:
-                fields[name] += f": {listed(results.panel['column'].tolist(), 20)}"
-        if has_leading_columns(results):
-            leading = results.importances[:_FEATURES_SHOWN][["column", "importance"]].to_numpy()
-            fields["Leading features"] = ", ".join(f"{row[0]} ({row[1]:.0%})" for row in leading)
+    if results.is_new_batch:
+        fields["Trained on"] = cohort.description(results)
+        fields["In training"] = cohort.figures_before(results)
+        fields["Beside training"] = cohort.whether_it_held(results)
+    else:
+        fields |= _rivals(results, with_baseline) | {"Leading features": _leading(results)}
         fields |= what_was_fitted(results)
-    return fields | {"Verdict": results.finding.verdict}
+    fields |= advice.samples_to_check(results)
+    fields["Verdict"] = f"{results.finding.verdict}\n{advice.on_the_verdict(results)}".strip()
+    fields["Take care"] = "\n".join(dict.fromkeys(check.caution for check in results.checks))
+    return {name: text for name, text in fields.items() if text}
+
+
+def _rivals(results: Results, with_baseline: bool) -> dict[str, str]:
+    fields = {}
+    for name, answers in results.rivals(with_baseline=with_baseline).items():
+        text = f"accuracy {with_interval(headline(answers)['accuracy'])}"
+        if results.panel is not None and answers is results.panel_answers:
+            text += f": {listed(results.panel['column'].tolist(), 20)}"
+            text += f"\n{advice.on_markers(results, is_panel=True)}"
+        fields[name] = text.strip()
+    return fields
+
+
+def _leading(results: Results) -> str:
+    if not len(results.importances) or results.structure == "image":
+        return ""
+    if not has_leading_columns(results):
+        return "none are named, since without a separation they mean nothing here"
+    leading = results.importances[:_FEATURES_SHOWN][["column", "importance"]].to_numpy()
+    names = ", ".join(f"{name} ({share:.0%})" for name, share in leading)
+    return f"{names}\n{advice.on_markers(results)}".strip()
 
 
 def performance(results: Results) -> dict[str, str]:
@@ -63,7 +85,7 @@ def performance(results: Results) -> dict[str, str]:
         "Majority baseline": f"{results.majority_baseline:.1%}",
         "AUC": with_interval(results.estimate("auc"), ".3f"),
     }
-    if _has_one_class(results):  # with one class, guessing is always right
+    if has_one_class(results):  # with one class, guessing is always right
         del fields["Balanced accuracy"], fields["Majority baseline"]
     if fields["AUC"] and results.unknown_classes:
         fields["AUC"] += ", over the classes that the model knows"
@@ -76,10 +98,12 @@ def performance(results: Results) -> dict[str, str]:
     fields["Too small to judge"] = listed(finding.too_small, 40)
     if results.n_novel is not None:
         fields["Flagged as novel"] = f"{counted(results.n_novel, 'row')}, where 1 in 20 is usual"
+        if results.n_novel:
+            fields["Flagged as novel"] += f": {advice.some_names(results, novel_places(results))}"
     return {name: text for name, text in fields.items() if text}
 
 
-def _has_one_class(results: Results) -> bool:
+def has_one_class(results: Results) -> bool:
     return bool(np.count_nonzero(results.answers.class_rows) == 1)
 
 
@@ -95,7 +119,7 @@ def what_was_fitted(results: Results) -> dict[str, str]:
         fewest, most = model.n_subclasses_.min(), model.n_subclasses_.max()
         fields = {
             "Rows taken as": describe_structure(model),
-            "Chosen": "; ".join(map(describe_member, results.members)),
+            "Chosen": in_plain_words(results.members),
             "Subclasses per class": str(most) if fewest == most else f"{fewest} to {most}",
         }
     if results.fit_seconds is not None:
@@ -131,60 +155,3 @@ def describe_member(member: dict[str, Any]) -> str:
         f"{member['weight']:.0%} {member['representation']} "
         f"({member['kernel']} kernel{width}, alpha {member['alpha']:.3g})"
     )
-
-
-def explanation(results: Results) -> Iterator[str]:
-    accuracy, finding = headline(results.answers)["accuracy"], results.finding
-    rows = "rows that it had not seen" if not results.is_new_batch else "this batch"
-    guessing = f" Always naming the largest class would score {results.majority_baseline:.1%}."
-    yield (
-        f"On {rows}, the model named the right class {accuracy.value:.1%} of the time. The true "
-        f"rate probably lies between {accuracy.low:.0%} and {accuracy.high:.0%}."
-        + ("" if _has_one_class(results) else guessing)
-    )
-    if finding.too_small:
-        yield (
-            f"With under {FEWEST_UNITS} samples, these classes have no say in the verdict: "
-            f"{listed(finding.too_small)}."
-        )
-    if not finding.separates:
-        if finding.level is not None:
-            yield (
-                "Shuffled labels can do as well, so do not rely on this model, its pictures or "
-                "its leading features. More rows could still reveal a real difference."
-            )
-        return
-    yield from _commonest_mistake(results)
-    if not results.is_new_batch:
-        if results.baseline:
-            yield _against(results, results.baseline)
-        if has_leading_columns(results):
-            columns = ", ".join(results.importances["column"].iloc[:3])
-            yield f"The model relies most on columns {columns}."
-    if len(results.data.y) < _FEW_ROWS:
-        yield "With so few rows, every figure here is rough."
-    if results.data.groups is None and not results.is_new_batch and not results.cautions:
-        yield (
-            "If several rows come from one subject or batch, these figures are too high: "
-            "name that column in the groups option, and fit again."
-        )
-
-
-def _commonest_mistake(results: Results) -> Iterator[str]:
-    counts, names = results.answers.confusion, results.answers.classes
-    mistakes = counts - np.diag(np.diag(counts))
-    if mistakes.any():
-        true, given = np.unravel_index(mistakes.argmax(), mistakes.shape)
-        yield (
-            f"The commonest mistake is to take “{names[true]}” for “{names[given]}”, in "
-            f"{mistakes.max():,} of {counts[true].sum():,} tries."
-        )
-
-
-def _against(results: Results, rival: Baseline) -> str:
-    gain = accuracy_gain(results.answers, rival.answers)
-    if gain.low > 0:
-        outcome = "so the model gained on it"
-    else:
-        outcome = "which is better" if gain.high < 0 else "so no gain over it was shown"
-    return f"{rival.name} scored {rival.answers.hits.mean():.1%} on the same folds, {outcome}."

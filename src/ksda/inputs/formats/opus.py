@@ -28,7 +28,7 @@ def read_opus(path: Path) -> list[Trace]:
     library = require("brukeropus", "instruments")
     with parsing(path, "an OPUS file"):
         # The library makes an axis of whatever length the file states.
-        counts = re.findall(rb"(?s)NPT\0\0\0\2\0(.{4})", content := path.read_bytes())
+        counts = re.findall(rb"(?s)NPT\x00\x00\x00\x02\x00(.{4})", content := path.read_bytes())
         if any(int.from_bytes(count, "little") > len(content) for count in counts):
             raise ValueError("it is damaged")
         file = library.read_opus(os.fspath(path))

@@ -75,8 +75,10 @@ def run(name, seed, effort):
     X, y, _ = case.draw(random, [FRESH_ROWS * n // sum(case.sizes) for n in case.sizes], 1)
     probabilities, sets = study.model.predict_proba(X), study.model.predict_set(X, level=0.9)
     classes = range(len(case.sizes))
+    hits = probabilities.argmax(axis=1) == y
     truths = {
-        "accuracy": np.mean(probabilities.argmax(axis=1) == y),
+        "accuracy": np.mean(hits),
+        "balanced_accuracy": np.mean([hits[y == c].mean() for c in classes]),
         "auc": np.mean([roc_auc_score(y == c, probabilities[:, c]) for c in classes]),
     }
     whole = study.metrics.query("`class` == ''").set_index("metric")
@@ -88,7 +90,8 @@ def run(name, seed, effort):
 
 
 def summarise(results):
-    runs = pd.DataFrame(results).groupby("case", sort=False)
+    runs = pd.DataFrame(results)
+    runs = pd.concat([runs, runs.assign(case="all")]).groupby("case", sort=False)
     table = 100 * runs.mean()
     table["worst class's set"] = table.filter(regex=r"^set \d").min(axis=1)
     table = table.filter(regex=r"^(?!set \d)").assign(

@@ -26,13 +26,15 @@ def test_they_equal_scipys_on_the_units_means(seed, n_classes, kind):
     if kind == "gaps":
         X[groups == 0, 0] = np.nan
     data = study_dataset(sparse.csr_array(X) if kind == "sparse" else X, y, groups, None)
-    found = rank_tests(Columns(data), highest := random.integers(n_classes, size=4))
+    found = rank_tests(Columns(data))
     for column, means in pd.DataFrame(X).groupby(groups).mean().items():
         means = means.dropna()
         labels = means.index % n_classes
         p_value = stats.kruskal(*(means[labels == c] for c in range(n_classes))).pvalue
-        effect = roc_auc_score(labels == highest[column], means)
-        assert found.iloc[column, :2].tolist() == pytest.approx([effect, p_value])
+        highest = means.rank().groupby(labels).mean().idxmax()
+        effect = roc_auc_score(labels == highest, means)
+        assert found.iloc[column, 1:3].tolist() == pytest.approx([effect, p_value])
+        assert found["highest_in"][column] == (highest if effect > 0.5 + 1e-9 else "")
     assert found["q_value"].tolist() == pytest.approx(stats.false_discovery_control(found.p_value))
 
 
@@ -41,7 +43,7 @@ def test_text_and_constants_are_not_tested_and_the_panel_has_the_direction():
     y, noise = groups % 2, np.random.default_rng(0).normal(size=len(groups))
     X = pd.DataFrame({"kind": np.where(noise > 0, "u", "v"), "flat": 0.1, "down": noise - 9 * y})
     columns = Columns(study_dataset(X, y, groups, None))
-    assert rank_tests(columns, np.zeros(3, int)).isna().sum(axis=1).tolist() == [3, 3, 0]
+    assert rank_tests(columns).isna().sum(axis=1).tolist() == [3, 3, 0]
     panel = assess(X[["flat", "down"]], y, groups=groups, estimator=TREE, panel=1, cv=2).panel
     assert panel.iloc[0, :4].tolist() == ["down", 1, 0, 1]
     assert 1e-6 < panel["q_value"][0] < 1e-5  # as for 30 subjects, and not for 150 rows
@@ -51,7 +53,7 @@ def test_a_sample_of_many_units_keeps_a_rare_class(monkeypatch):
     monkeypatch.setattr(single_features, "MOST_UNITS", 100)
     y = np.arange(2000) < 10
     X = np.random.default_rng(0).normal(size=(2000, 1)) + 9 * y[:, None]
-    found = rank_tests(Columns(study_dataset(X, y, None, None)), np.ones(1, int))
+    found = rank_tests(Columns(study_dataset(X, y, None, None)))
     n_pairs = 10 * 90
     assert found["effect"][0] == 1
     assert found["p_value"][0] == pytest.approx(stats.chi2.sf(3 * n_pairs / 101, 1))

@@ -1,13 +1,13 @@
 """Checking a result against the study's design: its subjects, batches, dates and totals.
 
 `suspects` finds what could have produced the result. Here each suspect is held out whole, to
-measure what is left without it, and the outcome is put into words.
+measure what is left without it.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -18,7 +18,8 @@ from ksda._utils.scratch import MOST_BYTES_IN_MEMORY
 from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.inputs import units
 from ksda.inputs.dataset import Dataset
-from ksda.inputs.sheet import listed
+from ksda.study import check_wording as wording
+from ksda.study.check_wording import Retest
 from ksda.study.columns import Columns
 from ksda.study.origin import Trait, traits_of
 from ksda.study.outer_folds import Fold, try_fold
@@ -39,14 +40,6 @@ _LEAD_KEPT = 0.85  # a result holds if it keeps this share of its lead over gues
 Run = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 
-class Retest(NamedTuple):
-    """The accuracy without a suspect's help, whether the result holds, and what was fitted."""
-
-    accuracy: float
-    holds: bool
-    by: str
-
-
 def checked(results: Results, estimator: Any, run: Run) -> Results:
     """The results with their checks and cautions, and a verdict that allows for those.
 
@@ -62,13 +55,15 @@ def checked(results: Results, estimator: Any, run: Run) -> Results:
     for suspect in suspects:
         is_total = suspect.trait is total
         retests.append(retest := tester.retest(suspect, is_total))
-        caution = _of_totals(retest) if is_total else _caution(suspect, retest, results)
+        caution = wording.caution(suspect, retest, float(results.answers.hits.mean()), is_total)
         kind = "goes with the class" if suspect.reason is Reason.CONFOUNDER else "repeats"
-        accuracy = None if retest is None else retest.accuracy
-        checks += [Check(n, kind, accuracy, caution) for n in (suspect.trait.name, *suspect.twins)]
+        accuracy, holds = (None, False) if retest is None else retest[:2]
+        for name in (suspect.trait.name, *suspect.twins):
+            account = wording.account(name, suspect, retest, is_total)
+            checks.append(Check(name, kind, accuracy, caution, holds, account))
     cautions = [*dict.fromkeys(check.caution for check in checks), *_of_copies(data, suspects)]
     if suspects and finding.separates:
-        finding = replace(finding, verdict=_verdict(finding.verdict, suspects, retests))
+        finding = replace(finding, verdict=wording.qualified(finding.verdict, suspects, retests))
     return replace(results, checks=checks, cautions=results.cautions + cautions, finding=finding)
 
 
@@ -78,7 +73,7 @@ def repeat_cautions(columns: Columns) -> list[str]:
     subjects = [each for each in found if each.reason is Reason.SUBJECT]
     return [
         f"The column {name!r} repeats its values. If it names a subject, the intervals are too "
-        f"narrow: {_groups_flag(name)}."
+        f"narrow: {wording.groups_flag(name)}."
         for name in (each.trait.name for each in subjects)
     ] + _of_copies(columns.data, subjects)
 
@@ -160,61 +155,6 @@ def _lead(truth: Indices, predicted: Indices) -> float:
 def _retest(truth: Indices, predicted: Indices, usual_lead: float, by: str) -> Retest:
     holds = _lead(truth, predicted) >= _LEAD_KEPT * usual_lead > 0
     return Retest(float(np.mean(truth == predicted)), holds, by)
-
-
-def _verdict(verdict: str, suspects: list[Suspect], retests: list[Retest | None]) -> str:
-    names = [repr(suspect.trait.name) for suspect in suspects]
-    failed = [n for n, each in zip(names, retests, strict=True) if not (each and each.holds)]
-    if failed:
-        return f"The classes seem to differ, but that may be due to {listed(failed, 4)}."
-    return f"{verdict.removesuffix('.')}, also after allowing for {listed(names, 4)}."
-
-
-def _caution(suspect: Suspect, retest: Retest | None, results: Results) -> str:
-    name, flag = suspect.trait.name, _groups_flag(suspect.trait.name)
-    column = f"The column {name!r}"
-    if suspect.twins:
-        column += f" (like {listed(list(map(repr, suspect.twins)), 4)})"
-    found, advice = {
-        Reason.SUBJECT: (
-            "repeats its values",
-            f"If it names a subject, rows of one subject vouch for each other: {flag}.",
-        ),
-        Reason.CONFOUNDER: (
-            "goes with the class",
-            f"If it is a batch, a site or a date, {flag}. If it follows from the class, as a "
-            "tumour's stage does, this is to be expected.",
-        ),
-        Reason.CARRIER: (
-            "repeats its values, and the classes differ in another way within each",
-            f"If it is a batch or a site, expect that figure in a new one, and {flag}.",
-        ),
-    }[suspect.reason]
-    if retest is None:
-        return (
-            f"{column} {found}. It cannot be held out as --groups would, because a class has only "
-            "one of its values. So its effect and that of the class cannot be told apart."
-        )
-    if suspect.ranges and not suspect.trait.is_handling:
-        advice = f"To see what the measurements add to it, give --covariates {name!r}."
-    held = "each quarter of its range" if suspect.ranges else "each of its values"
-    return (
-        f"{column} {found}. With {held} held out whole, {retest.by} scores {retest.accuracy:.0%}, "
-        f"against {results.answers.hits.mean():.0%} here. {advice}"
-    )
-
-
-def _of_totals(retest: Retest | None) -> str:
-    assert retest is not None  # totals can always be made equal
-    return (
-        "The rows' totals go with the class, as when one class was sequenced deeper or loaded more "
-        f"heavily. With the totals made equal, {retest.by} scores {retest.accuracy:.0%}. Unless "
-        'the total itself is of interest, give --normalize total (normalize="total" in Python).'
-    )
-
-
-def _groups_flag(name: str) -> str:
-    return f"give --groups {name!r} (groups= in Python)"
 
 
 def _of_copies(data: Dataset, suspects: list[Suspect]) -> list[str]:

@@ -10,9 +10,8 @@ from ksda._utils.arrays import Floats, Indices
 from ksda.study.columns import Columns
 from ksda.study.single_features import rank_tests
 
-_OF_THE_MODEL = ["column", "importance", "low", "high", "highest_in", "stability"]
 _TESTS = ["effect", "p_value", "q_value"]
-COLUMNS = _OF_THE_MODEL + _TESTS
+COLUMNS = ["column", "importance", "low", "high", "highest_in", "stability", *_TESTS]
 _TOP = 10
 # A panel skips a column that correlates more than this with one already chosen. Otherwise the
 # neighbouring wavelengths of a single peak could fill it.
@@ -38,20 +37,14 @@ def importance_table(columns: Columns, whole: Floats, by_fold: Floats) -> pd.Dat
     as two folds choose different kernels.
     """
     ranks = np.argsort(np.argsort(-by_fold, kind="stable"))
-    means = columns.class_means
-    differs = np.fmax.reduce(means) > np.fmin.reduce(means)
-    highest = np.nan_to_num(means, nan=-np.inf).argmax(axis=0)
-    values = (
-        columns.names,
-        whole,
-        np.minimum(by_fold.min(axis=0), whole),
-        np.maximum(by_fold.max(axis=0), whole),
-        np.where(differs, columns.data.classes.astype(object)[highest], ""),
-        np.mean((ranks < _TOP) & (by_fold > 0), axis=0),
+    table = rank_tests(columns).assign(
+        column=columns.names,
+        importance=whole,
+        low=np.minimum(by_fold.min(axis=0), whole),
+        high=np.maximum(by_fold.max(axis=0), whole),
+        stability=np.mean((ranks < _TOP) & (by_fold > 0), axis=0),
     )
-    table = pd.DataFrame(dict(zip(_OF_THE_MODEL, values, strict=True)))
-    table = table.join(rank_tests(columns, highest))
-    return table.sort_values("importance", ascending=False, kind="stable")
+    return table[COLUMNS].sort_values("importance", ascending=False, kind="stable")
 
 
 def choose_panel(columns: Columns, rows: Indices, shares: Floats, size: int) -> list[int]:

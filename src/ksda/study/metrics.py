@@ -9,6 +9,7 @@ would have the same variance: its effective sample size.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.study.answers import Answers
 
 _NORMAL_QUANTILE = float(stats.norm.ppf(0.975))
+# The share of the folds' inflation that an accuracy needs if it is perfect, and if it is no better
+# than guessing. Both were chosen by simulation, on other seeds than benchmarks/coverage.py uses.
+_NEEDED_IF_PERFECT, _NEEDED_AT_CHANCE = 0.1, 0.65
 
 
 class Estimate(NamedTuple):
@@ -41,13 +45,27 @@ def metric_table(answers: Answers) -> pd.DataFrame:
 
 
 def headline(answers: Answers) -> dict[str, Estimate]:
+    every = np.ones(len(answers.truth), bool)
+    plain = replace(answers, inflation=inflation_at(answers, float(answers.hits.mean())))
+    even = replace(answers, inflation=inflation_at(answers, balanced_accuracy(answers).value))
     found = {
-        "accuracy": rate(answers, answers.hits, np.ones(len(answers.truth), bool)),
-        "balanced_accuracy": balanced_accuracy(answers),
+        "accuracy": rate(plain, answers.hits, every),
+        "balanced_accuracy": balanced_accuracy(even),
     }
     if answers.probabilities is not None:
         found["auc"] = auc(answers, answers.ranked_classes)
     return found
+
+
+def inflation_at(answers: Answers, accuracy: float) -> float:
+    """What the variance of this accuracy is multiplied by.
+
+    The folds' errors go together most where the model follows accidents of the training rows. A
+    model that is nearly always right gives the same answers whichever rows it was trained on.
+    """
+    guessing = 1 / max(np.count_nonzero(answers.class_rows), 2)
+    needed = np.interp(accuracy, [guessing, 1], [_NEEDED_AT_CHANCE, _NEEDED_IF_PERFECT])
+    return float(1 + (answers.inflation - 1) * needed)
 
 
 def of_class(answers: Answers, label: int) -> dict[str, Estimate]:

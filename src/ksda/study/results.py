@@ -34,13 +34,16 @@ class Check:
 
     `finding` is "repeats" or "goes with the class". `accuracy_held_out` is the accuracy with each
     of the column's values held out whole, or None if that cannot be done. `caution` says all this
-    in a few sentences, with the flag to use.
+    in a few sentences, with the flag to use. `holds` says whether the result survived that test,
+    and `account` is the sentence for a methods paragraph.
     """
 
     column: str
     finding: str
     accuracy_held_out: float | None
     caution: str
+    holds: bool = False
+    account: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,22 +18,26 @@ MOST_UNITS = 10_000  # more are sampled, since ranking them would take longer th
 _VALUES_AT_ONCE = 2**21
 
 
-def rank_tests(columns: Columns, highest: Indices) -> pd.DataFrame:
-    """Each column's `effect`, `p_value` and `q_value`; NaN for text and for a constant.
+def rank_tests(columns: Columns) -> pd.DataFrame:
+    """Each column's `highest_in`, `effect`, `p_value` and `q_value`; empty for text or a constant.
 
-    The effect is the AUC of the column's `highest` class against the others.
+    It is highest in the class of the highest mean rank, which one wild sample cannot decide. The
+    effect is the AUC of that class against the others.
     """
     data, places = columns.data, columns.numeric_features
     numeric = np.flatnonzero(places >= 0)
     rows, adding, labels = _units(data.labels, data.units.numbers)
-    members, found = indicators(labels, len(data.classes)), np.full((len(places), 2), np.nan)
+    members, found = indicators(labels, len(data.classes)), np.full((len(places), 3), np.nan)
     features = data.features if len(rows) == data.n_rows else data.features[rows]
     step = len(places) if is_sparse(features) else max(_VALUES_AT_ONCE // len(rows), 1)
     for block in row_blocks(len(numeric), step):
         values = features[:, places[numeric[block]]]
         ranked = (_sparse_ranks if is_sparse(values) else _ranks)(values, adding, members)
-        found[numeric[block]] = _tests(*ranked, highest[numeric[block]])
-    table = pd.DataFrame(found, columns=["effect", "p_value"]).assign(q_value=np.nan)
+        found[numeric[block]] = _tests(*ranked)
+    highest, effect, p_value = found.T
+    names = data.classes.astype(object)[np.nan_to_num(highest).astype(np.intp)]
+    table = pd.DataFrame({"highest_in": np.where(effect > 0.5, names, "")})
+    table = table.assign(effect=effect, p_value=p_value, q_value=np.nan)
     if len(tested := table["p_value"].dropna()):
         table.loc[tested.index, "q_value"] = stats.false_discovery_control(tested)
     return table
@@ -75,14 +79,15 @@ def _sparse_ranks(values: Any, adding: Any, members: Floats) -> tuple[Floats, Fl
     return counts, members.T @ means, np.bincount(means.col, means.data**2, width)
 
 
-def _tests(counts: Floats, sums: Floats, squares: Floats, highest: Indices) -> Floats:
-    """Columns × (effect, p-value). Adding a constant to a column's ranks changes neither."""
+def _tests(counts: Floats, sums: Floats, squares: Floats) -> Floats:
+    """Columns × (class, effect, p-value). Adding a constant to a column's ranks changes none."""
     n, n_classes, each = counts.sum(axis=0), np.sum(counts > 0, axis=0), np.arange(len(squares))
     mean = sums.sum(axis=0) / n.clip(1)
     gaps = sums / counts.clip(1) - mean
+    highest = np.where(counts > 0, gaps, -np.inf).argmax(axis=0)
     spread, own = squares - n * mean**2, counts[highest, each]
     is_tested = (spread > 0.1) & (n_classes > 1)  # ranks that differ at all spread by 0.5 or more
     statistic = (n - 1) * np.sum(counts * gaps**2, axis=0) / spread.clip(0.1)
     effect = 0.5 + gaps[highest, each] / (n - own).clip(1)
-    found = np.c_[effect.clip(0, 1), stats.chi2.sf(statistic, (n_classes - 1).clip(1))]
+    found = np.c_[highest, effect.clip(0, 1), stats.chi2.sf(statistic, (n_classes - 1).clip(1))]
     return np.where(is_tested[:, None], found, np.nan)

@@ -1,6 +1,8 @@
 """A methods paragraph, written from what was run."""
 
 import platform
+import re
+from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
@@ -11,15 +13,24 @@ from sklearn import config_context
 from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.inputs.sheet import listed
 from ksda.study.importances import MOST_CORRELATION
+from ksda.study.metrics import inflation_at
 from ksda.study.report.summary import counted, describe_member, describe_structure
 from ksda.study.results import Results
+from ksda.study.single_features import MOST_UNITS
 from ksda.study.verdict import FEWEST_UNITS, SHUFFLES
 
+# A note of the reader says what it did if it begins with a verb in the past tense. Its advice on
+# flags has no place in a paper.
+_DEED = re.compile(r"(\w+ed|read|took|left|kept|cut) ")
+_ADVICE = re.compile(r"; (see )?--.*|, as --[^:]* asks?")
 _REFERENCES = {
     "Ambroise and McLachlan 2002": "Ambroise C, McLachlan GJ (2002). Selection bias in gene "
     "extraction on the basis of microarray gene-expression data. PNAS 99:6562-6566.",
     "Barker and Rayens 2003": "Barker M, Rayens W (2003). Partial least squares for "
     "discrimination. Journal of Chemometrics 17:166-173.",
+    "Benjamini and Hochberg 1995": "Benjamini Y, Hochberg Y (1995). Controlling the false "
+    "discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal "
+    "Statistical Society B 57:289-300.",
     "Breiman 2001": "Breiman L (2001). Random forests. Machine Learning 45:5-32.",
     "DeLong et al. 1988": "DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing the areas "
     "under two or more correlated receiver operating characteristic curves: a nonparametric "
@@ -37,7 +48,7 @@ def describe(results: Results) -> tuple[str, list[str]]:
     """The paragraph, and the works that it cites."""
     parts = [_data(results), _model(results), _testing(results), _statistics(results)]
     if not results.is_new_batch:
-        parts.append(_further_analyses(results))
+        parts += [_checks(results), _further_analyses(results)]
     packages = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "numpy", "scipy"))
     software = f"ksda {version('ksda')}, Python {platform.python_version()}, {packages}"
     sentences = [sentence for part in parts for sentence in part]
@@ -54,11 +65,25 @@ def _data(results: Results) -> Iterator[str]:
         f"The data were {rows}, with {counted(len(results.columns.names), 'column')}, in "
         f"{counted(len(data.classes), 'class', 'es')}."
     )
-    if isinstance(results.model, KernelDiscriminant) and results.columns.n_gaps:
-        how = results.model._schema.completion.gap_rule
-        yield f"The {results.columns.n_gaps:,} missing values were {how}."
+    remarks = data.remarks
+    deeds = [_ADVICE.sub("", note).removesuffix(".") for note in remarks.notes if _DEED.match(note)]
+    if remarks.n_unlabelled:
+        deeds.append(f"left out {counted(remarks.n_unlabelled, 'row')} without a label")
+    for why, count in Counter(remarks.left_out.values()).items():
+        names = listed([f"“{name}”" for name, own in remarks.left_out.items() if own == why], 6)
+        deeds.append(f"left out {counted(count, 'column')} ({why}): {names}")
+    if deeds:
+        yield f"In reading them, ksda {'; '.join(deeds)}."
+    if n_gaps := results.columns.n_gaps:
+        how = "passed on to the classifier"
+        if isinstance(results.model, KernelDiscriminant):
+            how = results.model._schema.completion.gap_rule
+        yield f"The {n_gaps:,} missing values were {how}."
     if data.weights is not None and not results.is_new_batch:
-        yield "Rows were weighted in fitting, and counted equally in testing."
+        yield (
+            "Rows were weighted in fitting, and counted equally in testing. Any of weight 0 were "
+            "left out."
+        )
 
 
 def _model(results: Results) -> Iterator[str]:
@@ -113,7 +138,9 @@ def _statistics(results: Results) -> Iterator[str]:
     if answers.inflation > 1:
         yield (
             f"That variance was multiplied by {answers.inflation:.3g}, because folds share "
-            "training rows (after Nadeau and Bengio 2003)."
+            "training rows (after Nadeau and Bengio 2003). For the accuracy and the balanced "
+            "accuracy the factor was smaller, by a rule that was set by simulation: "
+            f"{inflation_at(answers, float(answers.hits.mean())):.3g} for the former."
         )
     if finding.n_refits:
         test = f"repeating the whole test {finding.n_refits} times on shuffled labels"
@@ -122,10 +149,21 @@ def _statistics(results: Results) -> Iterator[str]:
     if finding.level is not None:
         yield (
             f"The ranking of held-out rows was tested by {test}, and counted as separation at "
-            f"p ≤ {finding.level:.2g}."
+            f"p ≤ {finding.level:.2g}. The test gave p = {finding.p_value:.2g}."
         )
     if finding.too_small:
         yield f"Classes with fewer than {FEWEST_UNITS} {unit} took no part in that."
+
+
+def _checks(results: Results) -> Iterator[str]:
+    if len(names := results.data.origin.columns):
+        yield (
+            f"The samples' other columns ({listed([f'“{name}”' for name in names])}) were checked "
+            "for values that repeat or go with the class."
+            + ("" if results.checks else " None was suspect.")
+        )
+    for check in results.checks:
+        yield check.account
 
 
 def _further_analyses(results: Results) -> Iterator[str]:
@@ -133,6 +171,15 @@ def _further_analyses(results: Results) -> Iterator[str]:
         yield (
             "A column's importance is its share of the projection's squared sensitivity, with its "
             "range over the fits on all rows and in each fold."
+        )
+    if results.importances["p_value"].notna().any():
+        means = ", on each group's mean" if results.data.units.kind else ""
+        is_sampled = len(np.unique(results.data.units.numbers)) > MOST_UNITS
+        yield (
+            f"Each numeric column was tested by the Kruskal-Wallis test{means}"
+            + (f", in a sample of {MOST_UNITS:,}" if is_sampled else "")
+            + ", with false discovery rates (Benjamini and Hochberg 1995). Its effect is the AUC "
+            "of its highest class against the others."
         )
     if results.panel is not None:
         yield (

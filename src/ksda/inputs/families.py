@@ -14,7 +14,7 @@ _LONGEST_NAME = 400
 _PUNCTUATION = " \t_.,:;-/\\|"
 # A run's number or well may differ from name to name within one family. These say which words may:
 # any with a digit, only those like 12 or A3, or none. The first under which no ID repeats is used.
-_VARYING = tuple(map(re.compile, (r".*\d.*", r"[a-z]?\d+", r"")))
+_VARYING = tuple(map(re.compile, (r"\D*\d.*", r"[a-z]?\d+", r"")))
 
 Words = tuple[str, ...]
 Shape = tuple[Words, Words]  # the words before an ID and those after it

@@ -43,8 +43,9 @@ def check_not_long(
     def n_pairs(first: int, second: int) -> int:
         return len(pd.unique(codes[first] * (codes[second].max() + 1) + codes[second]))
 
+    fixed = codes.keys() & taken  # with --groups SAMPLE, one of them is as fine as the samples
     samples = [p for p in keys if 4 <= counts[p] <= len(rows) / 2]
-    samples = [p for p in samples if all(n_pairs(p, t) == counts[p] for t in codes.keys() & taken)]
+    samples = [p for p in samples if all(n_pairs(p, t) == counts[p] > counts[t] for t in fixed)]
     # The finest columns first: the sample before its plate, and the assay before its panel.
     for sample, feature in permutations(sorted(keys, key=lambda p: -counts[p]), 2):
         if sample not in samples or not (is_text[feature] or is_axis[feature]):

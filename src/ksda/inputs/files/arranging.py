@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ksda._utils.errors import InputError
 from ksda.inputs.cells import is_number
+from ksda.inputs.files.choosing_family import choose_family
 from ksda.inputs.files.joining import Metadata, joined
 from ksda.inputs.files.opening import readable, reader_for
 from ksda.inputs.files.roles import Roles
-from ksda.inputs.files.sample_columns import choose_family
 from ksda.inputs.gap_marks import with_gap_marks
 from ksda.inputs.matching import with_absent_columns
 from ksda.inputs.pivoting import has_columns_of, pivoted

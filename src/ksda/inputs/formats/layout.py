@@ -97,6 +97,8 @@ def _named_rows_above(rows: Grid) -> dict[str, list[str]]:
     names, header = [row[start] for row in rows[:count]], rows[count][: start + 1]
     if len(set(names)) < count or not all(header) or any(map(is_number, names + header)):
         return {}
+    if 2 * sum(map(is_number, cells := rows[count][start + 1 :])) >= len(cells):  # a row of data
+        return {}
     return {row[start]: [""] * (start + 1) + row[start + 1 :] for row in rows[:count]}
 
 

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import pandas as pd
 
 from ksda._utils.errors import InputError
-from ksda.inputs.cells import are_empty, as_text, decimal_mark, is_absent, is_number, texts
+from ksda.inputs.cells import MISSING, are_empty, as_text, decimal_mark, is_absent, is_number, texts
 from ksda.inputs.formats import dialect
 from ksda.inputs.formats.layout import HEAD_ROWS, Layout
 from ksda.inputs.formats.long_rows import LongRows
@@ -22,7 +22,7 @@ from ksda.inputs.sheet import BLOCK_CELLS
 
 _WIDE = 200
 KIND = "a table of text"
-_USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A", "Filtered"]
+_CASES = (str, str.lower, str.upper, str.title, str.capitalize)
 
 
 @dataclass(frozen=True)
@@ -92,12 +92,13 @@ class TextTable:
 
     @property
     def _options(self) -> dict[str, Any]:
+        gaps = {spell(word) for word in (*MISSING, "NaN", *self.gap_words) for spell in _CASES}
         return {
             "decimal": "," if self.decimal == "," != self.delimiter else ".",
             "keep_default_na": False,
             # A class may be called NA, so only an empty cell is a gap. A table that is to be turned
             # can afford more, because its rows of text are fetched again as typed.
-            "na_values": [*_USUAL_GAPS, *self.gap_words] if self.is_turned else [""],
+            "na_values": gaps if self.is_turned else [""],
             "skip_blank_lines": False,
             "skipinitialspace": True,
         }

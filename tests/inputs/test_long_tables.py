@@ -194,3 +194,10 @@ def test_readings_that_differ_are_traces_unless_they_are_names(opened, name, pla
 def test_times_that_could_be_read_two_ways_are_refused(opened):
     with pytest.raises(InputError, match="year first"):
         opened(readings("date", lambda n: ["01/02/2024", "02/02/2024"]), "id,date,x,y")
+    with pytest.raises(InputError, match="midnight"):
+        opened(readings("time", lambda n: ["23:59:59", "00:00:00"]), "id,time,x,y")
+
+
+def test_recordings_read_row_by_row_get_a_hint(read):
+    table = readings("time", lambda n: [f"2024-03-0{n + 1} 10:00:{step}" for step in range(10, 30)])
+    assert "--long id,time,x,y" in "".join(read(table, None, Roles("kind")).remarks.notes)

@@ -16,8 +16,9 @@ from ksda.inputs.ids import is_id
 from ksda.inputs.samples.trace import Trace
 from ksda.inputs.sheet import Hints, Sheet, name_key
 
-_CLOCK = re.compile(r"\d\d?:\d\d:\d\d(\.\d+)?")
+_CLOCK = re.compile(r"(\d+ days?,? )?\d\d?:\d\d:\d\d(\.\d+)?")
 _UNIT = re.compile(r"(?<![^ _(\[/])(s|ms|min|nm|cm-1)[)\]]?$")
+_HALF_A_DAY = 12 * 3600
 
 Kind = Literal["spectrum", "recording"]
 
@@ -74,18 +75,26 @@ def _seconds(texts: NDArray[Any], rows: Indices, sheet: Sheet, name: str) -> Flo
     """If these are timestamps, the seconds since each sample's first."""
     codes, distinct = pd.factorize(texts)
     stamps = pd.Series(distinct, dtype=object)
-    if _CLOCK.fullmatch(distinct[0]):
-        stamps = "2000-01-01 " + stamps.str.replace(r"^(?=\d:)", "0", regex=True)
-    elif not is_date(distinct[0]):
+    times: Any
+    if clock := _CLOCK.fullmatch(distinct[0]):
+        times = pd.to_timedelta(stamps, errors="coerce")
+    elif is_date(distinct[0]):
+        times = pd.to_datetime(stamps, format="ISO8601", utc=True, errors="coerce")
+    else:
         return None
-    times = pd.to_datetime(stamps, format="ISO8601", utc=True, errors="coerce")
     if times.isna().any():
         raise InputError(
             f"{sheet.path}, column {name!r}: {distinct[times.isna()][0][:60]!r} is not a time such "
             "as 2024-03-31 14:05:00.25. Write the year first, or give the times as numbers."
         )
     each = times.take(codes).reset_index(drop=True)
-    return np.asarray((each - each.groupby(rows).transform("min")) / pd.Timedelta(1, "s"), float)
+    seconds = np.asarray((each - each.groupby(rows).transform("min")).dt.total_seconds(), float)
+    if clock and not clock[1] and np.diff(np.unique(seconds), prepend=0).max() > _HALF_A_DAY:
+        raise InputError(
+            f"{sheet.path}, column {name!r}: a recording seems to pass midnight, so the order of "
+            "its times is unclear. Put the date before each, as in 2024-03-31 23:59:58."
+        )
+    return seconds
 
 
 def _counts_up(numbers: Floats, rows: Indices) -> bool:

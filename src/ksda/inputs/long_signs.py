@@ -57,7 +57,8 @@ def check_not_long(
         if n_filled < (2 if is_named else _FEWEST_UNNAMED / 2) * counts[sample]:
             continue
         varying = [p for p in free if not is_text[p] and p not in (sample, feature)]
-        varying = [p for p in varying if all(n_pairs(k, p) > counts[k] for k in (sample, feature))]
+        repeated = [p for p in (sample, feature) if counts[p] < len(rows)]  # unlike timestamps
+        varying = [p for p in varying if all(n_pairs(k, p) > counts[k] for k in repeated)]
         varying = [p for p in varying if free[p]]  # an unnamed column only numbers the rows
         values = [p for p in varying if known_names.VALUE.fullmatch(free[p])]
         is_crossed = is_axis[feature] or 2 * n_filled > counts[sample] * counts[feature]

@@ -43,6 +43,8 @@ def open_labelled(
         sheet = opened(None)
         if not _is_grid(sheet) or sheet.is_turned or hints.transpose:
             raise InputError(f"--long needs {path} as a table with a row for each measurement.")
+        if hints.columns is not None:
+            raise InputError("--columns has no use beside --long, whose third part is the values.")
         sheet = pivoted(sheet, hints, named, wanted)
     else:
         turn = _should_turn(opened, roles, hints, metadata, schema)
@@ -94,7 +96,7 @@ def _is_long(opened: Opener, hints: Hints, schema: Schema | None) -> bool:
     """A model remembers --long, but the next file may be wide already."""
     if hints.long is None or schema is None or hints.long != schema.options.long:
         return hints.long is not None
-    if hints.transpose or not _is_grid(sheet := opened(None)):
+    if hints.transpose or hints.columns or not _is_grid(sheet := opened(None)):
         return False
     is_wide = sheet.has_header and 2 * _n_found(schema, sheet.names) > schema.encoding.n_columns
     return not is_wide and has_columns_of(sheet, hints.long)

@@ -49,7 +49,8 @@ def turned(
     """
     if sheet.typed_rows is not None:
         check_size(sheet.path, sheet.path.stat().st_size)
-    samples, described = _sample_columns(sheet, first := _first_rows(sheet), gap_words)
+    gaps = cells.MISSING | {word.strip().casefold() for word in gap_words}
+    samples, described = _sample_columns(sheet, first := _first_rows(sheet), gaps)
     sample_ids, needed_text = [sheet.names[place] for place in samples], None
     if family is not None:
         unaided = samples, described[:1]
@@ -61,18 +62,25 @@ def turned(
         raise InputError(f"{sheet.path} has no column that could be a sample. See --transpose.")
     names, numbers, parts, words = _read_rows(sheet, samples, described, set(wanted))
     n_ids = int(sheet.has_header)
+    # A row whose only words are gaps can be taken as numbers, which is far faster.
+    is_unread = [row for part in parts for row in np.isnan(part)] if words else []
+    wordy = {
+        row
+        for row, texts in words.items()
+        if any(cells.as_text(cell).casefold() not in gaps for cell in texts[is_unread[row]])
+    }
 
     @cache
     def typed(rows: frozenset[int]) -> dict[int, Any]:
         if sheet.typed_rows is None or not rows:
-            return words
+            return {row: words[row] for row in rows & words.keys()}
         needed = {numbers[row] for row in rows}
         found = dict(sheet.typed_rows(lambda number, _: number in needed))
         return {row: np.array(found[numbers[row]], dtype=object)[samples] for row in rows}
 
     def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
         rows = {place - n_ids for place in as_typed if n_ids <= place < n_ids + len(numbers)}
-        texts = typed(frozenset({*words, *rows}))
+        texts = typed(frozenset(wordy | rows))
         ids = [np.array([sample_ids], dtype=object)] * n_ids
         runs = [*ids, *_runs(parts, texts)]
         frames = [pd.DataFrame(run.T, dtype=run.dtype, copy=False) for run in runs]
@@ -88,7 +96,7 @@ def turned(
         notes += [f"left out {len(others):,} other column(s): {listed(others, 6)}"] * bool(others)
     elif others:
         notes.append(f"left out {listed(others)}: no sample, but a description of the features")
-    labels = [names[row] for row, texts in words.items() if _could_be_labels(texts)]
+    labels = [names[row] for row in wordy if _could_be_labels(words[row])]
     upright = Sheet(
         sheet.path,
         [*id_names, *names],
@@ -146,14 +154,13 @@ def _beside(family: Family, sheet: Sheet, first: pd.DataFrame) -> list[int]:
 
 
 def _sample_columns(
-    sheet: Sheet, first: pd.DataFrame, gap_words: Collection[str]
+    sheet: Sheet, first: pd.DataFrame, gaps: Collection[str]
 ) -> tuple[list[int], list[int]]:
     """The places of the columns that are samples, and of those that describe the features.
 
     The second list begins with the column of the features' names.
     """
     _, is_word = _as_numbers(first, sheet.decimal)
-    gaps = {word.strip().casefold() for word in gap_words}
     for row, place in zip(*np.nonzero(is_word), strict=True):
         text = cells.as_text(first.iat[row, place]).casefold()
         is_word[row, place] = not (text in gaps or cells.is_absent(text) or cells.is_number(text))

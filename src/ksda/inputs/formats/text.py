@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from ksda.inputs.cells import as_text, is_number
+from ksda.inputs.cells import as_text
 from ksda.inputs.formats import dialect
 from ksda.inputs.formats.layout import Layout, find_layout
 from ksda.inputs.formats.text_table import KIND, TextTable
@@ -34,8 +34,7 @@ def open_text(path: Path, hints: Hints, n_skipped: int = 0) -> Sheet:
     body = head[layout.start :]
     room = max([layout.stop, *map(len, body)]) + 1
     first_line, is_turned = ends[min(layout.start, len(head))], bool(hints.transpose)
-    words = [word for word in hints.missing if not is_number(word)]
-    table = TextTable(path, encoding, delimiter, None, layout, first_line, room, is_turned, words)
+    table = TextTable(path, encoding, delimiter, None, layout, first_line, room, is_turned)
     decimal = hints.decimal or table.find_decimal(list(islice(chain.from_iterable(body), 1000)))
     table = replace(table, decimal=decimal or (hints.usual_decimal if delimiter != "," else None))
     sheet = replace(layout.sheet, declared=_long_codes(body, layout) | layout.sheet.declared)

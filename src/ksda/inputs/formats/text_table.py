@@ -2,7 +2,7 @@
 
 import csv
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import pandas as pd
 
 from ksda._utils.errors import InputError
-from ksda.inputs.cells import MISSING, are_empty, as_text, decimal_mark, is_absent, is_number, texts
+from ksda.inputs.cells import are_empty, as_text, decimal_mark, is_absent, is_number, texts
 from ksda.inputs.formats import dialect
 from ksda.inputs.formats.layout import HEAD_ROWS, Layout
 from ksda.inputs.formats.long_rows import LongRows
@@ -22,7 +22,7 @@ from ksda.inputs.sheet import BLOCK_CELLS
 
 _WIDE = 200
 KIND = "a table of text"
-_CASES = (str, str.lower, str.upper, str.title, str.capitalize)
+_USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,6 @@ class TextTable:
     # gets one more than the table has, in which they show up.
     room: int
     is_turned: bool
-    gap_words: Sequence[str] = ()
 
     def blocks(self, as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
         if whole:
@@ -92,13 +91,12 @@ class TextTable:
 
     @property
     def _options(self) -> dict[str, Any]:
-        gaps = {spell(word) for word in (*MISSING, "NaN", *self.gap_words) for spell in _CASES}
         return {
             "decimal": "," if self.decimal == "," != self.delimiter else ".",
             "keep_default_na": False,
             # A class may be called NA, so only an empty cell is a gap. A table that is to be turned
             # can afford more, because its rows of text are fetched again as typed.
-            "na_values": gaps if self.is_turned else [""],
+            "na_values": _USUAL_GAPS if self.is_turned else [""],
             "skip_blank_lines": False,
             "skipinitialspace": True,
         }

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     )
     from ksda.estimators.classical.smooth import SmoothNearestNeighbor as SmoothNearestNeighbor
     from ksda.estimators.kernel import KDA as KDA, KNDA as KNDA, KSDA as KSDA
-    from ksda.inputs.files.reading import read as read
+    from ksda.inputs.files.public import read as read
     from ksda.persistence.model_file import load as load, save as save
     from ksda.study.assess import assess as assess
     from ksda.study.comparison import compare as compare
@@ -33,7 +33,7 @@ _HOMES = {
     "estimators.classical.projections": ("APAC", "HLDA", "NDA", "SDA"),
     "estimators.classical.smooth": ("SmoothNearestNeighbor",),
     "estimators.kernel": ("KDA", "KNDA", "KSDA"),
-    "inputs.files.reading": ("read",),
+    "inputs.files.public": ("read",),
     "persistence.model_file": ("load", "save"),
     "study.assess": ("assess",),
     "study.comparison": ("compare",),

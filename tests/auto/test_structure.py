@@ -10,13 +10,13 @@ from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_digits
 
 from ksda import KDA, KNDA, KSDA, load, save
-from ksda.auto.structure import find_blocks
+from ksda.auto.structure import find_structures
 from ksda.core.representations.on_block import Block
 from tests.samples import blobs, bursts, spectra, strokes
 
 
 def blocks(X, structure="auto", shape=None):
-    return find_blocks(X, Block(structure, 0, shape or X.shape[1:]))
+    return find_structures(X, Block(structure, 0, shape or X.shape[1:]))
 
 
 def found(*given):

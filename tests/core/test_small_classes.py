@@ -1,6 +1,7 @@
 """Confidence and novelty where held-out rows say less than they seem to."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from ksda import KSDA
@@ -35,3 +36,18 @@ def test_the_design_effect_counts_replicates_and_not_mere_groups():
     assert design_effect(apart, ideals, weights, np.arange(2000)) == 1
     assert design_effect(apart, ideals, weights, units) < 1.2
     assert design_effect(apart[5 * units], ideals, weights, units) == pytest.approx(5, abs=0.02)
+
+
+def test_replicates_of_noise_are_seldom_confident():
+    groups, n_confident = np.arange(200) // 5, 0
+    for random in map(np.random.default_rng, range(16)):
+        X = random.normal(size=(40, 10))[groups] + 0.2 * random.normal(size=(200, 10))
+        model = KSDA(effort="quick").fit(X, groups % 2, groups=groups)
+        n_confident += model.predict_proba(random.normal(size=(200, 10))).max(axis=1).mean() > 0.6
+    assert n_confident <= 1
+
+
+def test_a_column_equal_to_the_label_outranks_a_category_of_noise():
+    y, noise = np.arange(60) % 2, np.random.default_rng(1).choice(list("abcd"), 60)
+    X = pd.DataFrame({"copy": np.array(["u", "v"])[y], "noise": noise})
+    assert KSDA().fit(X, y).feature_importances_[0] > 0.9

@@ -1,8 +1,11 @@
 """The default: kernels on several representations, stacked by their held-out scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ksda.auto import policy
+from ksda.auto.blocks import evened, smaller_sets, widener
 from ksda.auto.cache import DistanceCache
 from ksda.auto.job import Job
 from ksda.auto.learned_scales import scaled_by_f, scaled_by_gradients
@@ -11,6 +14,7 @@ from ksda.auto.recipes import try_recipes
 from ksda.auto.search import MemberSearch
 from ksda.core.kernels.named import KERNELS
 from ksda.core.members import Member
+from ksda.core.representations.base import varying_columns
 from ksda.core.representations.cross_fitted import CrossFitted
 from ksda.core.representations.on_block import Block
 from ksda.core.representations.scalings import ColumnStatistics
@@ -20,42 +24,80 @@ from ksda.core.subclasses.targets import Targets
 def plan_default(
     cache: DistanceCache,
     job: Job,
-    blocks: list[Block],
+    structures: list[list[Block]],
     most_members: int,
     random: np.random.Generator,
 ) -> Plan:
-    """Candidates are screened on a sample of the rows. What needs labels learns from them all."""
+    """Candidates are screened on a sample of the rows. What needs labels learns from them all.
+
+    `structures` holds what `find_structures` gave for each of the settings' blocks.
+    """
     rows, columns, settings = cache.rows, ColumnStatistics(cache.rows.X), job.settings
     screened = rows.sample(policy.screening_rows(job.n_rows, settings.is_quick), random)
     search = MemberSearch(
         cache if screened is rows else DistanceCache(screened, cache.workers), settings
     )
-    members = _candidates(search, cache, columns, blocks, int(random.integers(2**31)))
-    scorer, record, most = search.scorer, Record(), 1 if settings.is_quick else most_members
-    weights = scorer.stack(members, most, is_costly=most < policy.MOST_MEMBERS)
+    seed = int(random.integers(2**31))
+    if len(structures) == 1:
+        members = _candidates(search, cache, columns, structures[0], seed)
+    else:
+        pairs = zip(settings.blocks, structures, strict=True)
+        members = [member for pair in pairs for member in _on_block(search, cache, *pair, seed)]
+        if settings.blocks[0].is_optional:  # the classes may show only in two blocks together
+            joint = replace(evened(columns.robust(), settings.blocks), name="all blocks")
+            members.append(search.tune(search.start(joint, settings.kernel or KERNELS["rbf"])))
+    scorer, record = search.scorer, Record()
+    most = 1 if settings.is_quick else most_members
+    most += (len(structures) - 1) * (most_members > 1)
+    is_costly = settings.is_quick or most_members < policy.MOST_MEMBERS
+    weights = scorer.stack(members, most, is_costly=is_costly)
     record.add_members(scorer.losses)
     is_fixed = settings.feature_scaling in ("none", "standard")
     return Plan(
         weights,
         _targets(cache, next(iter(weights)), job),
-        fixed_scaling(columns, settings) if is_fixed else columns.ranged(),
+        evened(fixed_scaling(columns, settings) if is_fixed else columns.ranged(), settings.blocks),
         record,
         {member: scorer.loss(member) for member in sorted(members, key=scorer.loss)},
         were_screened=len(screened) < job.n_rows,
+        without_blocks={
+            names: scorer.stack(own, most, is_costly=is_costly)
+            for names in smaller_sets(settings)
+            if (
+                own := [member for member in members if member.block and member.block.name in names]
+            )
+        },
     )
+
+
+def _on_block(
+    whole: MemberSearch, cache: DistanceCache, block: Block, structures: list[Block], seed: int
+) -> list[Member]:
+    """The candidates on one of several blocks. The `whole` search is told how they scored."""
+    own = DistanceCache(cache.rows.only(block.seen), cache.workers)
+    if not varying_columns(own.rows.X).any():
+        return []
+    screened = whole.cache.rows.only(block.seen) if whole.cache is not cache else None
+    search = MemberSearch(DistanceCache(screened, own.workers) if screened else own, whole.settings)
+    members = _candidates(search, own, ColumnStatistics(own.rows.X), structures, seed)
+    widened, scorer = widener(block), search.scorer
+    scorer(members)
+    whole.scorer.losses |= {widened(member): loss for member, loss in scorer.losses.items()}
+    whole.scorer.scores |= {widened(member): each for member, each in scorer.scores.items()}
+    return list(map(widened, members))
 
 
 def _candidates(
     search: MemberSearch,
     cache: DistanceCache,
     columns: ColumnStatistics,
-    blocks: list[Block],
+    structures: list[Block],
     seed: int,
 ) -> list[Member]:
     settings, scorer = search.settings, search.scorer
     n_varying, is_thorough = int(columns.varies.sum()), not settings.is_quick
     members = _on_columns(search, columns)
-    for block in reversed(blocks) if settings.is_open else ():
+    for block in reversed(structures) if settings.is_open else ():
         least = min(scorer(members))
         recipes = [
             recipe

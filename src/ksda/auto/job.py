@@ -21,8 +21,10 @@ class Job:
     @classmethod
     def of(cls, source: Source, settings: Settings, n_threads: int) -> Self:
         """Rows count as a table, unless the user has given them a structure or a shape."""
-        structure, shape = settings.readings.structure, settings.readings.shape
-        is_table = structure == "table" or (structure == "auto" and len(shape) == 1)
+        is_table = all(
+            block.structure == "table" or (block.structure == "auto" and len(block.shape) == 1)
+            for block in settings.blocks
+        )
         return cls(source, settings, n_threads, is_table)
 
     @property

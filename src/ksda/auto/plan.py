@@ -1,6 +1,6 @@
 """The outcome of tuning: what to fit on all rows, and a record of what was tried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,8 @@ class Plan:
 
     `candidates` holds each member that could have been chosen, with its loss, the best first. If
     they `were_screened` on a sample, the weights should be revised on all the rows.
+
+    `without_blocks` holds other weights, by the names of the only blocks that their members need.
     """
 
     weights: dict[Member, float]
@@ -86,6 +88,7 @@ class Plan:
     record: Record
     candidates: dict[Member, float]
     were_screened: bool = False
+    without_blocks: dict[tuple[str, ...], dict[Member, float]] = field(default_factory=dict)
 
     @property
     def leader(self) -> Member:
@@ -102,7 +105,8 @@ def member_columns(weights: dict[Member, float]) -> dict[str, NDArray[Any]]:
     """For `members_`."""
     rows = [{**_described(member), "weight": weight} for member, weight in weights.items()]
     columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    return {"representation": columns.pop("feature_scaling"), **columns}
+    blocks = np.array([m.block.name if m.block and m.block.is_optional else "" for m in weights])
+    return {"representation": columns.pop("feature_scaling"), **columns, "block": blocks}
 
 
 def fixed_scaling(columns: ColumnStatistics, settings: Settings) -> Scaling:

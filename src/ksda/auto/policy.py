@@ -145,6 +145,9 @@ MOST_MEMBERS, MOST_COSTLY_MEMBERS = 5, 2  # on small data, and where each solve 
 LEAST_WEIGHT = 0.05  # less is not worth its cost at prediction
 # On large data a further member costs a solve, and a cross-fitted one a solve for each fold.
 LEAST_COSTLY_WEIGHT, LEAST_CROSS_FITTED_WEIGHT = 0.3, 0.5
+# Up to this many blocks, every set of them gets a model, for samples that lack the rest. Beyond,
+# there would be too many sets, so only each block alone does, and all but each.
+BLOCKS_FOR_EVERY_SET = 4
 
 
 def chance_gain(n_candidates: int) -> float:

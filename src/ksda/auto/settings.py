@@ -10,8 +10,9 @@ from ksda.core.representations.on_block import Block
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """`readings` holds the columns that could form a curve or an image, and what the user said of
-    them. Its structure is "auto" if that is to be found, and its shape flat if none was given.
+    """Each of `blocks` holds columns that could be a curve or an image, and what is known of them.
+
+    Its structure is "auto" if that is to be found, and its shape flat if none was given.
     """
 
     criterion: str | None
@@ -26,7 +27,7 @@ class Settings:
     solver: str | None
     n_landmarks: int | None
     max_memory: int
-    readings: Block
+    blocks: tuple[Block, ...]
     is_quick: bool
 
     @property

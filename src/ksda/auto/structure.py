@@ -10,7 +10,7 @@ from ksda.auto import policy
 from ksda.core.representations.on_block import Block
 
 
-def find_blocks(X: Floats, readings: Block) -> list[Block]:
+def find_structures(X: Floats, readings: Block) -> list[Block]:
     """The structures that are worth trying, from the whole row as a table to the likeliest.
 
     What the user did not say about the `readings` is found from X. A guess keeps the simpler

@@ -10,18 +10,14 @@ from ksda._utils.arrays import Indices, indicators
 from ksda.auto import policy
 from ksda.auto.plan import Plan
 from ksda.auto.routes.base import Scores, Task
-from ksda.core.calibration import CalibratedClassifier
+from ksda.core.calibration import CalibratedClassifier, design_effect
+from ksda.core.discriminant import Axes
 from ksda.core.model.subspace import Subspace
 
 
 def best_subspace(solved: list[Scores], plan: Plan, task: Task) -> Subspace:
     """Add subclasses for as long as they clearly help on held-out rows."""
-    weights, votes = list(plan.weights.values()), task.samples.votes
-    sums: dict[str, Any] = {
-        name: np.tensordot(weights, [getattr(each, name) for each in solved], 1)
-        for name in ("fitted", "held_out", "means")
-    }
-    subspace = partial(_subspace, replace(solved[0], **sums), len(plan.candidates), task)
+    subspace, votes = partial(_subspace, _sum(solved, plan), plan, task), task.samples.votes
     first, *others = task.targets.divisions
     best = subspace(first)
     if not others or not votes.any():
@@ -39,15 +35,36 @@ def best_subspace(solved: list[Scores], plan: Plan, task: Task) -> Subspace:
     return best
 
 
-def _subspace(scores: Scores, n_candidates: int, task: Task, division: Indices) -> Subspace:
+def on_same_axes(whole: Subspace, solved: list[Scores], plan: Plan, task: Task) -> Subspace:
+    """The subspace of other members. It is calibrated anew, but the axes keep their meaning."""
+    return _subspace(_sum(solved, plan), plan, task, whole.division, whole.axes)
+
+
+def _sum(solved: list[Scores], plan: Plan) -> Scores:
+    sums: dict[str, Any] = {
+        name: np.tensordot(list(plan.weights.values()), [getattr(each, name) for each in solved], 1)
+        for name in ("fitted", "held_out", "means")
+    }
+    return replace(solved[0], **sums)
+
+
+def _subspace(
+    scores: Scores, plan: Plan, task: Task, division: Indices, axes: Axes | None = None
+) -> Subspace:
     partition = task.targets.partition(division, scores.sizes)
     merge = indicators(division, len(partition.sizes))
     centres = (merge.T * scores.sizes) @ scores.means / partition.sizes[:, None]
-    axes, ideals = scores.axes(merge, centres, partition, task.job.settings)
+    if axes is None:
+        axes, ideals = scores.axes(merge, centres, partition, task.job.settings)
+    else:
+        ideals = axes.loadings[merge.argmax(axis=0)]
     fitted, held_out = scores.fitted @ axes.loadings, scores.held_out @ axes.loadings
-    subclasses, chance_gain = division[task.segments], policy.chance_gain(n_candidates)
+    subclasses, chance_gain = division[task.segments], policy.chance_gain(len(plan.candidates))
+    rows, votes = task.samples.calibration, task.samples.votes
+    if not rows.units_are_copies:  # copies share one vote already
+        votes = votes / design_effect(held_out, ideals[subclasses], votes, rows.folds.units)
     calibrated = CalibratedClassifier.fit(
-        held_out, fitted, subclasses, task.samples.votes, ideals, partition, chance_gain
+        held_out, fitted, subclasses, votes, ideals, partition, chance_gain
     )
     centres = centres @ axes.loadings
     return Subspace(division, partition, axes, centres, subclasses, fitted, held_out, calibrated)

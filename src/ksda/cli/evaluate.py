@@ -13,15 +13,17 @@ def evaluate(
     export: study.Export = None,
     as_json: study.AsJson = False,
     positive: study.Positive = None,
+    embedding: options.Embedding = None,
 ) -> None:
     """Test a saved model on a new batch of labelled rows."""
-    outputs = study.Outputs(f"{model.name} on {data.name}", report, export, as_json=as_json)
-    outputs.check([model, *study.files_read(data, roles, new_hints)])
-    from ksda.inputs.files.reading import read_test_set
+    title = f"{model.name} on {options.title_of(data)}"
+    outputs = study.Outputs(title, report, export, as_json=as_json)
+    outputs.check([model, *options.files_in(data), *study.files_read(data[0], roles, new_hints)])
+    from ksda.inputs.files.several import named_files, read_for_model
     from ksda.study.new_batch import validate
 
-    fitted = load_model(model, "predict")
-    batch = read_test_set(data, fitted._schema, roles, new_hints)
+    fitted = load_model(model, "predict", embedding)
+    batch = read_for_model(named_files(data), fitted._schema, roles, new_hints)
     outputs.show_data(batch)
     batch.remarks.tally.warn_of_surprises(batch.schema.encoding.below_limit)
     positive = batch.schema.options.positive if positive is None else positive

@@ -27,6 +27,12 @@ def fit(
     export: study.Export = None,
     as_json: study.AsJson = False,
     positive: study.Positive = None,
+    covariates: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A,B", help="Such as age,sex. Shows what the measurements add to them."
+        ),
+    ] = None,
     repeats: Annotated[
         int, typer.Option(metavar="N", min=1, help="Deal the folds anew N times.")
     ] = 1,
@@ -41,17 +47,25 @@ def fit(
     ] = None,
 ) -> None:
     """Find out whether classes separate, how well and by which features, and save the model."""
-    outputs = study.Outputs(data.name, report, export, output, as_json)
-    outputs.check(study.files_read(data, roles, hints))
+    outputs = study.Outputs(options.title_of(data), report, export, output, as_json)
+    outputs.check([*options.files_in(data), *study.files_read(data[0], roles, hints)])
     if parameters.get("kernel") == "precomputed":
         raise ValueError("--kernel precomputed works only from Python.")
     from ksda.estimators.kernel import KSDA
-    from ksda.inputs.files.reading import read_dataset
+    from ksda.inputs.files.several import named_files, read_files
     from ksda.study.analysis import Protocol
 
     given = {name: _value(text) for name, text in parameters.items() if text}
+    given |= {name: parameters[name] for name in given.keys() & {"embedding"}}  # a path stays text
     protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
-    run(read_dataset(data, roles, hints), KSDA(**given), protocol, outputs, scheduler)
+    names = [name.strip() for text in covariates or () for name in text.split(",") if name.strip()]
+    run(
+        read_files(named_files(data), roles, hints, names),
+        KSDA(**given),
+        protocol,
+        outputs,
+        scheduler,
+    )
 
 
 def run(
@@ -65,15 +79,15 @@ def run(
     from ksda.cli.cluster import placer
     from ksda.study.analysis import analyse
 
-    outputs.show_data(data)
     # A cluster holds the rows of only one fold at a time, so there the folds run in turn.
     protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=sys.stderr.isatty())
     # The model remembers the positive class, so that `ksda evaluate` uses the same one.
     positive = None if protocol.positive is None else str(protocol.positive)
     schema = replace(data.schema, options=replace(data.schema.options, positive=positive))
+    data = model._prepared(replace(data, schema=schema), protocol.verbose)
+    outputs.show_data(data)
     with placer(scheduler) as place:
-        rows = replace(data.weighted(data.weights), schema=schema, place=place)
-        results = analyse(rows, model, protocol)
+        results = analyse(replace(data.weighted(data.weights), place=place), model, protocol)
     outputs.deliver(results, data)
 
 

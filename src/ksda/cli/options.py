@@ -16,8 +16,11 @@ if TYPE_CHECKING:  # these import pandas, which --help must not wait for
 
 Model = Annotated[Path, typer.Argument(help="A model file from ksda fit or ksda.save.")]
 Data = Annotated[
-    Path,
-    typer.Argument(help="A table such as CSV, Excel or Parquet; arrays; or a folder of images."),
+    list[Path],
+    typer.Argument(
+        help="A table, arrays, or a folder of spectra, recordings or images. Several are blocks "
+        "on the same samples, named by their stems or as NAME=FILE."
+    ),
 ]
 CsvOutput = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="Write the table here.")
@@ -31,6 +34,10 @@ Checkpoint = Annotated[
         metavar="FILE", help="Remember finished fits here, to resume later. --output does so too."
     ),
 ]
+Embedding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Download the model's network, or take it from this folder."),
+]
 Id = Annotated[
     list[str] | None,
     typer.Option(
@@ -40,6 +47,15 @@ Id = Annotated[
         rich_help_panel="Columns",
     ),
 ]
+
+
+def files_in(data: list[Path]) -> list[Path]:
+    """The paths that the DATA arguments may stand for, so that no output overwrites one."""
+    return [*data, *(Path(str(path).partition("=")[2]) for path in data if "=" in str(path))]
+
+
+def title_of(data: list[Path]) -> str:
+    return ", ".join(path.name for path in data)
 
 
 def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:
@@ -90,6 +106,8 @@ _MODEL = _panel(
     "Model (chosen for you by default)",
     structure=(str, "NAME", "What a row is: table, curve or image."),
     sample_shape=(str, "LIST", "A row's shape, such as 3,200 or 28,28."),
+    embedding=(str, "NAME", "For photographs: dinov2, a hub's model name or a folder."),
+    normalize=(str, "NAME", "For counts and intensities: total or clr."),
     effort=(str, "NAME", "normal, or quick to search less."),
     criterion=(str, "NAME", "homoscedastic, fisher, bregman or cv."),
     kernel=(str, "NAME", "rbf, exponential, laplacian, hamming or linear."),

@@ -26,12 +26,13 @@ def predict(
     explain: Annotated[
         int, typer.Option(metavar="N", min=0, help="Add each row's N strongest reasons.")
     ] = 0,
+    embedding: options.Embedding = None,
 ) -> None:
     """Give each row a class, a probability for every class, and a flag if it is like none."""
-    check_outputs([output], [model, data, new_hints.metadata], are_csv=True)
+    check_outputs([output], [model, *options.files_in(data), new_hints.metadata], are_csv=True)
     from ksda.study.report.reasons import leading_reasons
 
-    fitted = load_model(model, "predict")
+    fitted = load_model(model, "predict", embedding)
     if level is not None and not hasattr(fitted, "predict_set"):
         raise ValueError("--level needs a kernel model with the default classifier.")
     if explain and not hasattr(fitted, "explain"):
@@ -53,12 +54,13 @@ def transform(
     data: options.Data,
     output: options.CsvOutput = None,
     id_columns: options.Id = None,
+    embedding: options.Embedding = None,
 ) -> None:
     """Project each row onto the discriminant axes."""
-    check_outputs([output], [model, data, new_hints.metadata], are_csv=True)
+    check_outputs([output], [model, *options.files_in(data), new_hints.metadata], are_csv=True)
     import numpy as np
 
-    fitted = load_model(model, "transform")
+    fitted = load_model(model, "transform", embedding)
 
     def answer(X: Any) -> Columns:
         axes = np.asarray(fitted.transform(X)).T
@@ -69,7 +71,7 @@ def transform(
     _write_answers(fitted, answer, data, output, id_columns, new_hints)
 
 
-def load_model(path: Path, method: str) -> Any:
+def load_model(path: Path, method: str, embedding: str | None = None) -> Any:
     from ksda.persistence.model_file import load
 
     model = load(path)
@@ -77,6 +79,9 @@ def load_model(path: Path, method: str) -> Any:
         raise ValueError(
             f"{path} holds a model of type {type(model).__name__}, which cannot {method}."
         )
+    if embedding is not None:
+        model._schema = model._schema.with_network_at(embedding)
+        model.embedding = embedding
     return model
 
 
@@ -99,7 +104,7 @@ def _novelty(model: Any, X: Any) -> Columns:
 def _write_answers(
     model: Any,
     answer: Callable[[Any], Columns],
-    data: Path,
+    data: list[Path],
     output: Path | None,
     id_columns: list[str] | None,
     hints: "options.Hints",
@@ -109,11 +114,12 @@ def _write_answers(
 
     from ksda._utils.csv_output import write_csv
     from ksda.inputs.files.new_rows import read_new_rows
+    from ksda.inputs.files.several import named_files
     from ksda.study.seen_rows import SeenRows
 
     def frames() -> Iterator[pd.DataFrame]:
         seen, n_novel = SeenRows(model), 0
-        for X in read_new_rows(data, model._schema, hints, id_columns):
+        for X in read_new_rows(named_files(data), model._schema, hints, id_columns):
             answers = pd.DataFrame(answer(X))
             n_novel += sum(answers.get("novel", ()))
             seen.add(X)

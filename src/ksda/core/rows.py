@@ -1,6 +1,6 @@
 """Labelled rows in memory, sorted by class and dealt into folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -118,6 +118,9 @@ class Rows:
         parts = zip(np.cumsum(sizes) - sizes, sizes, class_quotas(sizes, size), strict=True)
         drawn = [start + random.permutation(count)[:quota] for start, count, quota in parts]
         return self.take(np.sort(np.concatenate(drawn)))
+
+    def only(self, columns: Indices) -> Self:
+        return replace(self, X=self.X[:, columns])
 
     def take(self, rows: Indices) -> Self:
         return type(self)(

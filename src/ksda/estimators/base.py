@@ -1,7 +1,7 @@
 """What every estimator does around its numerical code: take input in, and answer in blocks."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
@@ -31,8 +31,10 @@ from ksda.core.model.predictor import Predictor
 from ksda.core.solvers.base import Expansion
 from ksda.estimators.older import upgraded_state
 from ksda.inputs.arguments import as_dataset
+from ksda.inputs.blocks import features_of_blocks
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.frames import standard_form
+from ksda.inputs.other_axis import frame_on_axes
 from ksda.inputs.schema import Schema
 from ksda.inputs.sources.memory import answer_in_blocks, checked_block
 from ksda.inputs.training import completed
@@ -57,6 +59,7 @@ class Estimator(BaseEstimator):
     def _fitting(self) -> Iterator[None]:
         """A failed or interrupted refit leaves the earlier model whole."""
         before = dict(vars(self))
+        self.__dict__.pop("_cohort", None)  # what a study measured is not true of a refit
         try:
             yield
         except BaseException:
@@ -69,11 +72,15 @@ class Estimator(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        data = as_dataset(X, y, *further, **options)
+        data = self._prepared(as_dataset(X, y, *further, **options))
         self.n_features_in_ = data.schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if data.schema.encoding.has_header:
             self.feature_names_in_ = np.array(data.schema.encoding.columns, dtype=object)
+        return data
+
+    def _prepared(self, data: Dataset, verbose: bool = False) -> Dataset:
+        """After the steps that never see the labels, which a study takes once for all its folds."""
         return data
 
     def _all_rows(self, X: Any, y: Any, groups: Any = None) -> tuple[Floats, Dataset]:
@@ -110,7 +117,10 @@ class Estimator(BaseEstimator):
         """X with its shape and names checked. Its values are checked later, block by block."""
         schema = self._schema
         if isinstance(X, Dataset):
-            if X.schema.encoding.gives_features_of(schema.encoding):
+            is_ready = X.is_prepared or not (
+                schema.sampling or schema.normalizing or X.schema.sampling
+            )
+            if is_ready and X.schema.encoding.gives_features_of(schema.encoding):
                 return X.features
             X = X.X
         # scikit-learn's checks take longer than one row's answer, so the commonest X skips them.
@@ -119,17 +129,23 @@ class Estimator(BaseEstimator):
             is_usual
             and X.shape[1] == self.n_features_in_
             and not (schema.encoding.has_header or schema.encoding.categories)
+            and not (schema.sampling or schema.normalizing or schema.parts)
         ):
             return X
-        X = standard_form(X)
+        if schema.parts or isinstance(X, Mapping):
+            return features_of_blocks(X, schema)
+        X, verbose = standard_form(X), bool(getattr(self, "verbose", False))
         if isinstance(X, pd.DataFrame):
+            X = frame_on_axes(X, schema)
             if schema.is_plain:
                 validate_data(self, X, reset=False, skip_check_array=True)
-            return schema.features(X)
-        X = schema.features(X)
+            return schema.features(X, verbose)
+        if X.dtype == object or schema.holds_only_samples:
+            return schema.features(X, verbose)
+        X = schema.encoded(X)
         if not schema.takes_columns_by_place:
             validate_data(self, X, reset=False, skip_check_array=True)
-        return X
+        return schema.prepared(X, verbose)
 
     def _answer_lazily(self, question: Callable[[Floats], Any], X: Any) -> Any:
         from ksda.inputs.sources.distributed import answer_lazily

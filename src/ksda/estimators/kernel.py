@@ -26,6 +26,12 @@ class KSDA(KernelDiscriminant):
     sample_shape : tuple, optional
         (length,) or (channels, length) for curves; (height, width) or (height, width, colours)
         for images. Needed only if X is flat and its shape is not found.
+    embedding : str or path, optional
+        For photographs: a pretrained network, whose features are used in place of the pixels.
+        "dinov2", a model hub's name or a folder. It needs the `photos` extra.
+    normalize : {None, "total", "clr"}
+        For counts and intensities: take the logarithms of each row's shares of its total, and with
+        "clr" centre those on the row's mean. Each block has its own total.
     effort : {"normal", "quick"}
         "quick" tries few candidates and keeps one, for use inside your own loops.
     criterion : {"auto", "homoscedastic", "fisher", "bregman", "cv"}
@@ -66,7 +72,7 @@ class KSDA(KernelDiscriminant):
     structure_, sample_shape_, sample_columns_
         What a row was taken to be.
     members_ : dict of arrays
-        Each member's representation, kernel, sigma, alpha and weight, for `pandas.DataFrame`.
+        Each member's representation, kernel, sigma, alpha, weight and block.
     kernel_, sigma_, alpha_, feature_scales_
         Those of the leading member.
     solver_, n_landmarks_
@@ -104,7 +110,9 @@ class KDA(KernelDiscriminant):
     ----------
     n_components : int, optional
         Axes to keep. By default all are kept, which is one fewer than the classes.
-    structure, sample_shape, effort, criterion, kernel, sigma, alpha, feature_scaling
+    structure, sample_shape, embedding, normalize, effort
+        As for `KSDA`.
+    criterion, kernel, sigma, alpha, feature_scaling
         As for `KSDA`.
     classifier, priors, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
         As for `KSDA`.
@@ -137,7 +145,9 @@ class KNDA(KernelDiscriminant):
         Axes to keep; by default up to 100.
     n_neighbors : int, default 5
         That many rows of each other class give a row its local mean.
-    structure, sample_shape, effort, criterion, kernel, sigma, alpha, feature_scaling
+    structure, sample_shape, embedding, normalize, effort
+        As for `KSDA`.
+    criterion, kernel, sigma, alpha, feature_scaling
         As for `KSDA`.
     classifier, priors, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
         As for `KSDA`.

@@ -1,8 +1,10 @@
 """What the kernel estimators share: scikit-learn's interface over `ksda.auto`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -29,11 +31,13 @@ from ksda.core.classifiers.sets import probability_floors
 from ksda.core.kernels.operations import rows_a_block
 from ksda.core.model.explanation import Parts, explain
 from ksda.core.model.novelty import Novelty
-from ksda.core.model.predictor import Predictor
+from ksda.core.model.predictor import Fallback, Predictor
 from ksda.core.streams import Source
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
+from ksda.estimators.missing_blocks import answer_by_blocks
 from ksda.inputs.dataset import Dataset
+from ksda.inputs.samples.pictures import NO_PIXELS
 from ksda.inputs.sources.memory import checked_block
 from ksda.inputs.training import completed, source_of
 
@@ -52,6 +56,8 @@ class KernelDiscriminant(Discriminant):
     _: KW_ONLY
     structure: str = "auto"
     sample_shape: Sequence[int] | None = None
+    embedding: str | os.PathLike[str] | None = None
+    normalize: str | None = None
     effort: str = "normal"
     criterion: str = "auto"
     kernel: str | KernelFunction = "auto"
@@ -69,6 +75,7 @@ class KernelDiscriminant(Discriminant):
 
     _solvers: ClassVar[Routes] = SOLVERS
     _row_weights = cast("Floats | None", None)  # a model of format 1 has none
+    _fallbacks = cast("tuple[Fallback, ...]", ())
     # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
     __metadata_request__fit: ClassVar = {"groups": True}
 
@@ -85,8 +92,10 @@ class KernelDiscriminant(Discriminant):
         ----------
         X : array, data frame or sparse matrix of shape (n_rows, n_columns)
             May hold text and gaps, and may be memory-mapped or a Dask collection. An array with
-            more dimensions holds a curve or an image in each row. If `kernel="precomputed"`, X is
-            a square Gram matrix.
+            more dimensions holds a curve or an image in each row. A list may hold recordings of
+            unequal length, each (readings,) or (channels, readings), or images of any size, each
+            (height, width, colours). A dictionary holds named blocks of measurements on the same
+            rows, each with members of its own. If `kernel="precomputed"`, X is a Gram matrix.
         y : array of shape (n_rows,)
             Class labels.
         groups : array of shape (n_rows,), optional
@@ -118,7 +127,7 @@ class KernelDiscriminant(Discriminant):
                 is_gram=not _sees_features(self),
                 n_readings=parameters.declared_readings(self.sample_shape),
             )
-            source, classes, settings = self._prepare(data)
+            source, classes, settings = self._learn_schema(data)
             with self._workers() as workers:
                 n_threads = workers.count
             job, route = choose_route(Job.of(source, settings, n_threads), self._solvers)
@@ -189,10 +198,14 @@ class KernelDiscriminant(Discriminant):
                 "when it is saved. Fit it with ksda fit --scheduler, which keeps it."
             )
         owners = np.repeat(np.arange(len(self.classes_)), self.n_subclasses_)
-        points, labels = self.held_out_embedding_, owners[np.asarray(self.subclass_labels_)]
-        rule = self._predictor.rule
-        floors = probability_floors(rule, np.asarray(points), labels, level, self._row_weights)
-        return self._ask(Predictor.plausibility, X) >= floors
+        labels = owners[np.asarray(self.subclass_labels_)]
+
+        def sets(model: Self, X: Any) -> Any:
+            predictor, points = model._predictor, np.asarray(model.held_out_embedding_)
+            floors = probability_floors(predictor.rule, points, labels, level, self._row_weights)
+            return model._answer(predictor.plausibility, X) >= floors
+
+        return answer_by_blocks(self, X, sets)
 
     @available_if(_can_explain)
     def explain(self, X: ArrayLike) -> Any:
@@ -218,14 +231,16 @@ class KernelDiscriminant(Discriminant):
         (3, 4)
         """
         check_is_fitted(self)
-        schema, projection, rule = self._schema, self._predictor.projection, self._predictor.rule
-        parts = Parts.of(schema.blocks[0], projection, self._predictor.novelty)
+        schema, whole = self._schema, self._predictor
+        if schema.network is not None:
+            raise ValueError(NO_PIXELS)
+        parts = Parts.of(schema.blocks, whole.projection, whole.novelty)
 
-        def by_column(rows: Floats) -> Floats:
-            credits = explain(projection, rule, parts, rows)
-            return schema.by_column(schema.completion.by_feature(credits.T)).T
+        def by_column(predictor: Predictor, rows: Floats) -> Floats:
+            credits = explain(predictor.projection, predictor.rule, parts, rows)  # type: ignore[arg-type]
+            return schema.by_column(schema.completion.by_feature(credits.T), rows=rows).T
 
-        return self._answer(by_column, X)
+        return self._ask(by_column, X)
 
     @property
     def sample_columns_(self) -> Indices:
@@ -233,7 +248,7 @@ class KernelDiscriminant(Discriminant):
         check_is_fitted(self)
         if self.structure_ == "table":
             return np.arange(self.n_features_in_)
-        return self._schema.encoding.source_places[self._schema.blocks[0].columns]
+        return self._schema.encoding.source_places[self._schema.main_block.columns]
 
     @property
     def axis_importances_(self) -> Floats:
@@ -256,16 +271,36 @@ class KernelDiscriminant(Discriminant):
         tags.input_tags.sparse = tags.input_tags.allow_nan = _sees_features(self)
         return tags
 
-    def _prepare(self, data: Dataset) -> tuple[Source, NDArray[Any], Settings]:
-        """Learn the schema. Gives the complete rows, their classes, and what the user asked for."""
+    def _prepared(self, data: Dataset, verbose: bool = False) -> Dataset:
+        given = self.get_params(deep=False)
+        return parameters.prepared(data, given | {"verbose": verbose or self.verbose})
+
+    def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:
+        self._check_fitted()
+        return answer_by_blocks(
+            self, X, lambda model, X: model._answer(partial(method, model._predictor), X)
+        )
+
+    def _features(self, X: Any) -> Any:
+        network = self._schema.network
+        if (
+            network is not None
+            and self.embedding is not None
+            and str(self.embedding) != network.asked
+        ):
+            self._schema = self._schema.with_network_at(self.embedding)  # the user has moved it
+        return super()._features(X)
+
+    def _learn_schema(self, data: Dataset) -> tuple[Source, NDArray[Any], Settings]:
+        """Gives the complete rows, their classes, and what the user asked for."""
         given, schema, X = self.get_params(deep=False), data.schema, data.features
-        readings = parameters.readings_for(given, schema)
+        blocks = parameters.blocks_for(given, schema)
         if _sees_features(self):
             # These parameters refer to the caller's own units, which weighing would change.
             may_weigh = all(
                 is_word(given[n], "auto") for n in ("feature_scaling", "criterion", "sigma")
             )
-            schema, X = completed(data, readings, may_weigh=may_weigh, keeps_distances=True)
+            schema, X = completed(data, blocks[0], may_weigh=may_weigh, keeps_distances=True)
         elif is_sparse(X):
             raise TypeError("With kernel='precomputed', X must be dense, and not sparse.")
         else:
@@ -273,16 +308,25 @@ class KernelDiscriminant(Discriminant):
         self._schema, (source, classes) = schema, source_of(data, X)
         validation.warn_if_mostly_distinct(len(classes), data.n_rows)
         given = schema.completion.allowed(given)
-        settings = parameters.resolve(given, readings, classes, self._solvers)
+        blocks = tuple(map(schema.completion.widened, blocks))
+        settings = parameters.resolve(given, blocks, classes, self._solvers)
         if is_word(self.classifier, "auto") and settings.n_neighbors is None:
             source, settings = with_rare_class_raised(source, settings)
         return source, classes, settings
 
     def _store(self, fit: Fit, classes: NDArray[Any], settings: Settings) -> None:
         subspace, leader = fit.subspace, fit.plan.leader
-        schema = self._schema = self._schema.with_block(fit.block)
-        rule = self._fit_rule(fit, classes, settings.priors)
-        self._predictor: Any = Predictor(classes, fit.projection, rule, fit.novelty)
+        schema = self._schema = self._schema.with_blocks(*fit.blocks)
+
+        def predictor(own: Fit) -> Predictor:
+            rule = self._fit_rule(own, classes, settings.priors)
+            return Predictor(classes, own.projection, rule, own.novelty)
+
+        self._predictor: Any = predictor(fit)
+        self._fallbacks = tuple(
+            Fallback(names, predictor(own), np.asarray(own.held_out))
+            for names, own in fit.without_blocks.items()
+        )
         self._n_features_out = len(subspace.axes.ratios)
         self.classes_ = classes
         self.n_landmarks_ = len(fit.projection.terms[0].expansion.centres)
@@ -292,8 +336,8 @@ class KernelDiscriminant(Discriminant):
         scales, ones = schema.completion.scales(leader.scaling), np.ones(schema.n_columns)
         # A column of several features gets the largest of their scales.
         self.feature_scales_ = ones if scales is None else schema.by_column(scales, np.maximum)
-        self.structure_ = fit.block.structure
-        self.sample_shape_ = (schema.n_columns,) if self.structure_ == "table" else fit.block.shape
+        self.structure_, shape = schema.structure, schema.main_block.shape
+        self.sample_shape_ = (schema.n_columns,) if self.structure_ == "table" else shape
         self.members_ = member_columns(fit.plan.weights)
         self.n_subclasses_ = subspace.partition.counts
         self.subclass_labels_ = fit.subclass_labels
@@ -321,6 +365,8 @@ class KernelDiscriminant(Discriminant):
         check_is_fitted(self)
         if self.kernel_ == "precomputed":
             raise AttributeError("Importances need the features, which a precomputed kernel hides.")
+        if self._schema.network is not None:
+            raise AttributeError(NO_PIXELS)
         schema = self._schema
         return schema.by_column(schema.completion.sensitivities(self._predictor.projection))
 

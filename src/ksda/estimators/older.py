@@ -49,7 +49,7 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
         schema = replace(schema, counts_features=not schema.is_plain)
     if "structure_" in state:
         start *= state["structure_"] != "table"
-        schema = schema.with_block(Block(state["structure_"], start, state["sample_shape_"]))
+        schema = schema.with_blocks(Block(state["structure_"], start, state["sample_shape_"]))
     return state | {"_schema": schema}
 
 

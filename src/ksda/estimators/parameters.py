@@ -26,13 +26,19 @@ from ksda.auto.structure import suits
 from ksda.core.criteria.named import CRITERIA
 from ksda.core.kernels.named import KERNELS, kernel_for
 from ksda.core.representations.on_block import Block
+from ksda.inputs import preparing
+from ksda.inputs.dataset import Dataset
+from ksda.inputs.normalizing import METHODS
 from ksda.inputs.schema import Schema
 
 _SCALINGS = ("auto", "none", "standard", "learned")
 
 
 def resolve(
-    parameters: dict[str, Any], readings: Block, classes: NDArray[Any], solvers: Collection[str]
+    parameters: dict[str, Any],
+    blocks: tuple[Block, ...],
+    classes: NDArray[Any],
+    solvers: Collection[str],
 ) -> Settings:
     criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA, "cv"))
     scaling = one_of("feature_scaling", parameters["feature_scaling"], _SCALINGS)
@@ -78,7 +84,7 @@ def resolve(
             if "n_neighbors" in parameters
             else None
         ),
-        readings=readings,
+        blocks=blocks,
         is_quick=one_of("effort", parameters["effort"], ("normal", "quick")) == "quick",
     )
     if settings.is_open:
@@ -89,16 +95,48 @@ def resolve(
             "structure and sample_shape need the default's search. Leave criterion, kernel, sigma "
             "and feature_scaling at 'auto', or take the rows as a table."
         )
-    return replace(settings, readings=replace(readings, structure="table"))
+    return replace(settings, blocks=tuple(replace(each, structure="table") for each in blocks))
 
 
-def readings_for(parameters: dict[str, Any], schema: Schema) -> Block:
+def prepared(data: Dataset, parameters: dict[str, Any]) -> Dataset:
+    """The data set after the steps that these parameters ask for, and that never see the labels."""
+    if data.is_prepared or is_word(parameters["kernel"], "precomputed"):
+        if not data.is_prepared and (parameters["embedding"] or parameters["normalize"]):
+            raise ValueError("embedding and normalize need the features, and not a Gram matrix.")
+        return data
+    readings, *others = blocks_for(parameters, data.schema)
+    if parameters["embedding"] is not None:
+        verbose = check_verbose(parameters["verbose"])
+        data = preparing.embedded(data, readings, parameters["embedding"], verbose)
+    elif not others and not data.schema.parts:
+        data = preparing.with_padding_read(data, readings)
+    if parameters["normalize"] is not None:
+        method = one_of("normalize", parameters["normalize"], METHODS, "None")
+        data = preparing.with_totals_removed(data, method)
+    return replace(data, is_prepared=True)
+
+
+def blocks_for(parameters: dict[str, Any], schema: Schema) -> tuple[Block, ...]:
     """The columns that could be a curve or an image, with what the user or the data say of them."""
     structure = one_of("structure", parameters["structure"], ("auto", "table", "curve", "image"))
+    if len(schema.blocks) < 2 and not schema.parts:
+        return (_readings(parameters, structure, schema),)
+    if schema.sampling is None and (
+        structure not in ("auto", "table") or parameters["sample_shape"]
+    ):
+        raise ValueError(
+            "With several blocks, structure may only be 'auto' or 'table', and sample_shape must "
+            "be None. Give a block its shape as an array of more dimensions."
+        )
+    are_tables = structure == "table"
+    return tuple(replace(b, structure="table") if are_tables else b for b in schema.blocks)
+
+
+def _readings(parameters: dict[str, Any], structure: str, schema: Schema) -> Block:
     if parameters["sample_shape"] is None:
         for block in schema.blocks:  # the shape that came with the data, unless it does not suit
             if suits(block.shape, structure):
-                return replace(block, structure=structure)
+                return block if structure == "auto" else replace(block, structure=structure)
         readings = schema.readings(is_declared=structure in ("curve", "image"))
         if structure != "curve":
             return replace(readings, structure=structure)

@@ -1,7 +1,7 @@
 """From the arguments of `fit` or `assess` to a `Dataset`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +13,14 @@ from ksda._utils import validation
 from ksda._utils.arrays import Indices, is_dask, take_rows
 from ksda.core.representations.on_block import Block
 from ksda.inputs import ids
+from ksda.inputs.blocks import check_same_rows, side_by_side, standard_blocks, without_absent_rows
 from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import frame_numbers, has_text, sheet_of, standard_form
 from ksda.inputs.readings import readings_among
+from ksda.inputs.samples.base import Samples, Sampling
+from ksda.inputs.samples.pictures import Pictures
+from ksda.inputs.samples.recordings import Recordings
 from ksda.inputs.scan import Scan
 from ksda.inputs.schema import Schema
 from ksda.inputs.sheet import as_names, listed
@@ -42,6 +46,8 @@ def as_dataset(
         if y is X.y and sample_weight is X.weights and has_own_groups:
             return X if X.weights is None else X.weighted(X.weights)
         X = X.X
+    if isinstance(X, Mapping):
+        return _of_blocks(standard_blocks(X), y, groups, sample_weight)
     if is_dask(X):
         return _of_dask(X, y, groups, sample_weight)
     X = standard_form(X)
@@ -54,10 +60,20 @@ def as_dataset(
     y, groups = (_column(*each, X.shape[0], kept) for each in (("y", y), ("groups", groups)))
     # Rows of zero weight are dropped before encoding, so that their categories are not learned.
     rows = X if kept is None else take_rows(X, kept)
-    has_no_ids = is_gram or n_readings == X.shape[1]
-    data = _of_frame(rows, has_no_ids) if isinstance(rows, pd.DataFrame) else _of_array(rows)
+    if isinstance(rows, pd.DataFrame):
+        data = _of_frame(rows, is_gram or n_readings == X.shape[1])
+    else:
+        data = of_samples(rows) if rows.dtype == object else _of_array(rows)
     origin = data.origin if kept is None else data.origin.set_axis(kept)
     return replace(data, origin=origin, y=y, groups=groups, weights=weights, given=rows)
+
+
+def _of_blocks(blocks: dict[str, Any], y: Any, groups: Any, sample_weight: Any) -> Dataset:
+    check_same_rows(blocks)
+    parts = {name: as_dataset(X, y, groups, sample_weight) for name, X in blocks.items()}
+    for name, part in parts.items():
+        parts[name] = replace(part, features=without_absent_rows(part.features, part.given))
+    return side_by_side(parts)
 
 
 def _column(name: str, values: Any, n_rows: int, kept: Indices | None) -> NDArray[Any] | None:
@@ -78,6 +94,21 @@ def _of_array(X: Any, names: Sequence[str] | None = None) -> Dataset:
     features = X.reshape(len(X), -1) if blocks else X
     schema = Schema(Encoding.of_numbers(features.shape[1], names), blocks, is_plain=True)
     return Dataset(features, schema, pd.DataFrame(index=pd.RangeIndex(X.shape[0])))
+
+
+def of_samples(samples: Samples) -> Dataset:
+    """Recordings or images of their own sizes."""
+    are_images = any(len(np.shape(sample)) > 2 for sample in samples)
+    sampling = Pictures.fit(samples) if are_images else Recordings.fit(samples)
+    schema, origin = sampled_schema(sampling), pd.DataFrame(index=pd.RangeIndex(len(samples)))
+    return Dataset(sampling(samples), schema, origin, samples=samples)
+
+
+def sampled_schema(sampling: Sampling) -> Schema:
+    """The columns' names serve reports only. No new sample is expected to have them."""
+    size = sampling.block.size
+    encoding = Encoding(size, size, listed_names=sampling.names)
+    return Schema(encoding, tuple(sampling.views(size)), sampling=sampling)
 
 
 def _of_frame(frame: pd.DataFrame, has_no_ids: bool) -> Dataset:

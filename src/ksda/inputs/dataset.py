@@ -1,6 +1,6 @@
 """A data set, whatever it was read from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
@@ -15,6 +15,7 @@ from ksda._utils.arrays import Floats, Indices, is_dask, take_rows
 from ksda._utils.scratch import copy_rows
 from ksda.inputs import cells
 from ksda.inputs.numbers import Tally
+from ksda.inputs.samples.base import Samples
 from ksda.inputs.schema import Schema
 from ksda.inputs.units import Units, can_link, find_units
 from ksda.inputs.weights import weighted_rows
@@ -37,7 +38,9 @@ class Dataset:
     Attributes
     ----------
     X : DataFrame, array or sparse matrix
-        The measurements, in a form that `fit`, `predict` and `assess` take.
+        The measurements, in a form that `fit`, `predict` and `assess` take. Spectra are a frame
+        whose names are their axis. Recordings of unequal length, sounds and photographs are an
+        array with an object for each, which `numpy.asarray` turns into its values.
     y, groups, weights : array of shape (n_rows,), or None
         Each sample's label, its subject or batch, and how much it counts.
     ids : array of shape (n_rows,), or None
@@ -66,6 +69,8 @@ class Dataset:
     id_names: tuple[str, ...] = ()  # the origin's columns that are IDs, the likeliest first
     remarks: Remarks = field(default_factory=Remarks)
     given: Any = None  # the caller's own X
+    samples: Samples | None = None  # the recordings or images, if the features are not all of them
+    is_prepared: bool = False  # whether the features have been through all of the schema's steps
     known_units: Units | None = None  # for a subset, the units that were found in the whole
     place: Callable[[Floats], Any] | None = None  # moves the complete rows to a cluster, if any
 
@@ -80,12 +85,20 @@ class Dataset:
     def X(self) -> Any:
         if self.given is not None:
             return self.given
+        if self.samples is not None:
+            return self.samples
         encoding, features = self.schema.encoding, self.features
+        if self.schema.parts:
+            return {name: self.part(name).X for name in self.schema.parts}
         if encoding.has_header or encoding.categories:
             frame = encoding.as_frame(validation.as_numbers(features))
+            if encoding.categories:  # a row of nothing but gaps has no categories either
+                frame = frame.where(
+                    np.repeat(~np.isnan(features).all(axis=1)[:, None], frame.shape[1], 1)
+                )
             frame.attrs["keep"] = True  # the IDs are gone already, so `fit` must drop no more
             return frame
-        shapes = [block.shape for block in self.schema.blocks]
+        shapes = [block.shape for block in self.schema.blocks if len(block.shape) > 1]
         return features.reshape(-1, *shapes[0]) if shapes else features
 
     @property
@@ -129,6 +142,19 @@ class Dataset:
         units = self.units._replace(numbers=self.units.numbers[rows])
         return replace(self._take(rows), known_units=units)
 
+    def part(self, name: str) -> Self:
+        """One of several blocks alone."""
+        features = self.features[:, self.schema.features_by_part()[name]]
+        return replace(self, features=features, schema=self.schema.parts[name], given=None)
+
+    def with_only(self, names: Collection[str]) -> Self:
+        """With gaps in place of all other blocks, so that a model answers from these."""
+        features = np.array(self.features, dtype=np.float64)
+        for name, places in self.schema.features_by_part().items():
+            if name not in names:
+                features[:, places] = np.nan
+        return replace(self, features=features, given=None, known_units=self.units)
+
     def computed(self) -> Self:
         """In this process's memory, if it was held by Dask."""
         if not is_dask(self.features):
@@ -146,6 +172,7 @@ class Dataset:
     def _take(self, rows: Indices) -> Self:
         is_array = isinstance(self.features, np.ndarray)
         features = copy_rows(self.features, rows) if is_array else take_rows(self.features, rows)
-        parts = {name: vars(self)[name] for name in ("origin", "y", "groups", "weights", "given")}
+        names = ("origin", "y", "groups", "weights", "given", "samples")
+        parts = {name: vars(self)[name] for name in names}
         taken = {name: take_rows(part, rows) for name, part in parts.items() if part is not None}
         return replace(self, features=features, known_units=None, **taken)

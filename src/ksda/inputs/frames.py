@@ -1,4 +1,4 @@
-"""A caller's X, in one of three forms: a pandas frame, a NumPy array or a sparse matrix."""
+"""A caller's X, as a pandas frame, a NumPy array or a sparse matrix."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +11,19 @@ from sklearn.utils.validation import check_array
 
 from ksda._utils.arrays import is_sparse
 from ksda.inputs import cells
+from ksda.inputs.samples.base import as_samples
 from ksda.inputs.sheet import Sheet
 
 _LARGE_FRAME = 2**20
 
 
 def standard_form(X: Any) -> Any:
-    """Polars frames and arrays of text become pandas frames. A sparse matrix becomes CSR."""
+    """Polars frames and arrays of text become pandas frames. A sparse matrix becomes CSR.
+
+    Samples of unequal sizes become an array of objects.
+    """
+    if (samples := as_samples(X)) is not None:
+        return samples
     rows = (row for row in X if isinstance(row, list | tuple)) if isinstance(X, list) else ()
     if any(isinstance(cell, str) for row in rows for cell in row):
         X = np.array(X, dtype=object)

@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, Indices
+from ksda.core.representations.on_block import Block
 
 _LEAST_RUN = 4
+_STEPS_IN_A_CUT = 5
 # A lipid's name, such as PC 34:1, ends in two counts that are no place along any axis.
 _CHAIN = re.compile(r"[A-Za-z]\D{0,4}\d\d?:\d(?!\d)")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
@@ -47,3 +50,22 @@ def axis_of(names: Sequence[str]) -> tuple[Floats | None, str]:
     if abs(np.sign(np.diff(places)).sum()) < len(places) - 1:
         return None, ""
     return places, f"{before} {after}".strip(" _.-()[]")
+
+
+def cut_out_before(axis: Floats) -> Indices:
+    """The first reading after each region that was cut out of an axis, such as a water band."""
+    steps = pd.Series(np.abs(np.diff(axis)))
+    usual = steps.rolling(7, center=True, min_periods=1).median()  # the spacing may drift
+    return np.flatnonzero(steps > _STEPS_IN_A_CUT * usual) + 1
+
+
+def channel_names(block: Block) -> list[str]:
+    return list(block.channels) or [
+        f"channel {n + 1}" for n in range(block.size // block.shape[-1])
+    ]
+
+
+def time_name(time: float, unit: str) -> str:
+    """Such as "0.25 s", or "reading 12" if the unit is only a word for the axis."""
+    number = np.format_float_positional(time, 6, fractional=False, trim="-")
+    return f"{unit} {number}" if unit in ("reading", "time") else f"{number} {unit}"

@@ -6,6 +6,7 @@ The parts are listed in parts.py.
 import math
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ def encode(value: Any, store: Callable[[NDArray[Any]], int]) -> Any:
     """Anything but null, a Boolean, a number, a string or a list becomes {kind: contents}."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
+    if isinstance(value, PurePath):
+        return str(value)
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": repr(value)}
     if value is None or type(value) in (bool, int, float, str):

@@ -51,7 +51,8 @@ _ESTIMATORS = {
         SmoothNearestNeighbor,
     )
 }
-_PRIVATE = ("_schema", "_predictor", "_projection", "_rule", "_n_features_out", "_row_weights")
+_PRIVATE = {"_schema", "_predictor", "_projection", "_rule", "_n_features_out", "_row_weights"}
+_PRIVATE |= {"_fallbacks", "_cohort"}  # the last is what the study found, if `ksda fit` saved it
 _OUTPUT_CONFIG = "_sklearn_output_config"
 
 
@@ -219,6 +220,6 @@ def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
         raise ValueError("its attributes are wrong")
     vars(model).update(state)
     # A trial row shows that the parts fit together.
-    row = Dataset(np.zeros((1, schema.encoding.n_features)), schema, pd.DataFrame())
+    row = Dataset(np.zeros((1, schema.n_features)), schema, pd.DataFrame(), is_prepared=True)
     (model.predict if is_classifier(model) else model.transform)(row)
     return model if manifest["output"] is None else model.set_output(transform=manifest["output"])

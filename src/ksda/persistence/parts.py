@@ -13,7 +13,7 @@ from ksda.core.classifiers.boundary import BoundaryHyperplanes
 from ksda.core.classifiers.one_vs_one import Hyperplane
 from ksda.core.kernels.base import Kernel
 from ksda.core.model.novelty import Novelty
-from ksda.core.model.predictor import Predictor
+from ksda.core.model.predictor import Fallback, Predictor
 from ksda.core.model.projection import LinearMap, Projection, Term
 from ksda.core.representations.base import Representation
 from ksda.core.representations.on_block import Block
@@ -24,13 +24,17 @@ from ksda.estimators.classical.gaussians import Gaussian, GaussianRule
 from ksda.inputs.completion.base import Completion
 from ksda.inputs.completion.bridging import Bridging
 from ksda.inputs.encoding import Encoding
+from ksda.inputs.normalizing import Normalizing
+from ksda.inputs.samples.base import Sampling
+from ksda.inputs.samples.network import Network
+from ksda.inputs.samples.timing import Timing
 from ksda.inputs.schema import FileOptions, Schema
 
 # Every subclass of these is a part too, so a new kernel or representation needs no line here.
-_INTERFACES = (Completion, Expansion, Kernel, Representation, Rule)
+_INTERFACES = (Completion, Expansion, Kernel, Representation, Rule, Sampling)
 _OTHERS = (
-    *(Block, Bridging, Encoding, FileOptions, Schema),
-    *(LinearMap, Novelty, Predictor, Projection, Term, Ridges, Tree),
+    *(Block, Bridging, Encoding, FileOptions, Network, Normalizing, Schema, Timing),
+    *(Fallback, LinearMap, Novelty, Predictor, Projection, Term, Ridges, Tree),
     *(BoundaryHyperplanes, Evidence, Gaussian, GaussianRule, Hyperplane),
 )
 

@@ -12,6 +12,7 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators, is_sparse
 from ksda._utils.scratch import blocks_of
 from ksda.inputs.dataset import Dataset
+from ksda.inputs.readings import channel_names
 from ksda.inputs.schema import Schema
 
 
@@ -24,7 +25,7 @@ class Columns:
     @cached_property
     def names(self) -> list[str]:
         given, encoding = self.data.given, self.data.schema.encoding
-        if given is None:
+        if given is None or (self.data.schema.sampling and encoding.listed_names):
             return encoding.columns
         unnamed = (f"x{place}" for place in range(encoding.n_columns))
         return list(map(str, getattr(given, "columns", unnamed)))
@@ -72,3 +73,23 @@ class Columns:
         return replace(
             data, features=features, schema=schema, given=given, known_units=data.units, place=None
         )
+
+    @cached_property
+    def places(self) -> pd.DataFrame:
+        """Where each column lies, as far as that says more than its name.
+
+        `block` is there if the data has blocks, and `channel` and `time` if it holds recordings.
+        """
+        schema = self.data.schema
+        sources: Any = schema.encoding.source_places
+        table = pd.DataFrame(index=range(len(self.names)))
+        for name, features in schema.features_by_part().items():
+            table.loc[sources[features], "block"] = name
+        for block in [schema.sampling.block] if schema.sampling else schema.blocks:
+            if len(block.shape) == 2 or block.channels:
+                table.loc[sources[block.columns], "channel"] = np.repeat(
+                    channel_names(block), block.shape[-1]
+                )
+                times = 1 + np.arange(block.shape[-1]) if block.axis is None else block.axis
+                table.loc[sources[block.columns], "time"] = np.resize(times, block.size)
+        return table

@@ -18,7 +18,9 @@ from ksda._utils.arrays import Floats, is_dask, is_sparse
 from ksda.estimators.base import Estimator
 from ksda.estimators.parameters import declared_readings
 from ksda.inputs.arguments import as_dataset
+from ksda.inputs.covariates import with_covariates
 from ksda.inputs.dataset import Dataset
+from ksda.inputs.sheet import as_names
 
 
 def study_dataset(X: Any, y: Any, groups: Any, weights: Any, estimator: Any = None) -> Dataset:
@@ -32,9 +34,33 @@ def study_dataset(X: Any, y: Any, groups: Any, weights: Any, estimator: Any = No
     is_gram = estimator is not None and takes_gram(estimator)
     shape = estimator.get_params().get("sample_shape") if shares_dataset(estimator) else None
     data = as_dataset(X, y, groups, weights, is_gram=is_gram, n_readings=declared_readings(shape))
-    if is_sparse(data.features):
-        return data
-    return replace(data, features=validation.as_numbers(data.features))
+    if not is_sparse(data.features):
+        data = replace(data, features=validation.as_numbers(data.features))
+    return data
+
+
+def without_covariates(X: Any, sheet: Any, covariates: Any) -> tuple[Any, Any]:
+    """X and the sample sheet, with any covariates that were columns of X moved to the sheet."""
+    if not isinstance(X, pd.DataFrame) or not (own := [n for n in as_names(covariates) if n in X]):
+        return X, sheet
+    sheet = pd.DataFrame(index=X.index) if sheet is None else pd.DataFrame(sheet)
+    return X.drop(columns=own), sheet.assign(**{name: X[name].to_numpy() for name in own})
+
+
+def prepared_for(estimator: Any, data: Dataset, covariates: Any, verbose: bool) -> Dataset:
+    """With the covariates as a block, and after the steps that all folds can share."""
+    data = with_covariates(data, as_names(covariates), "measurements")
+    if shares_dataset(estimator):
+        return estimator._prepared(data, verbose)  # type: ignore[no-any-return]
+    # Other libraries' estimators know neither blocks nor samples of their own sizes.
+    is_matrix = not data.schema.parts and data.samples is None
+    return data if is_matrix else replace(data, given=data.features)
+
+
+def tried_alone(model: Any, test: Dataset) -> dict[str, Dataset]:
+    """By name, the test rows with only one block, if the model can answer from that alone."""
+    alone = [each.blocks for each in getattr(model, "_fallbacks", ()) if len(each.blocks) == 1]
+    return {f"{names[0]} alone": test.with_only(names) for names in alone}
 
 
 def takes_gram(estimator: Any) -> bool:

@@ -103,10 +103,15 @@ class Task:
                 solution.held_out[some],
                 subclass_means(solution.fitted, segments, count, weights),
                 np.bincount(segments, weights).astype(np.float64),
-                partial(np.matmul, solution.held_out[places]),
+                partial(_in_order, solution.held_out, places),
             )
             for member, solution in zip(members, solutions, strict=True)
         ]
+
+
+def _in_order(scores: Floats, places: Indices, matrix: Floats) -> Floats:
+    # BLAS rounds a row by its place, so the product comes before the caller's order is restored.
+    return np.asarray((scores @ matrix)[places])
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,10 @@ class Route(ABC):
 
     @abstractmethod
     def solve(self, members: list[Member], task: Task) -> list[Scores]: ...
+
+    def solve_alone(self, members: list[Member], task: Task) -> list[Scores]:
+        """Solve further candidates, which `fit` did not ask for."""
+        return self.solve(members, task)
 
     def fit(self, plan: Plan, task: Task) -> tuple[dict[Member, float], dict[Member, Scores]]:
         """Solve the plan on all the rows. Gives the final weights, and the solved members."""

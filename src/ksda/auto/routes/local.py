@@ -56,6 +56,13 @@ class LocalRoute(Route):
     def solve(self, members: list[Member], task: Task) -> list[Scores]:
         return task.solve_in_memory(members)
 
+    def solve_alone(self, members: list[Member], task: Task) -> list[Scores]:
+        """On landmarks. A candidate's own solver is the exact one, for which there is no room."""
+        return [
+            _solve_globally(member, *self._global_routes(task.job, member)[:2][-1], task)[1]
+            for member in members
+        ]
+
     def fit(self, plan: Plan, task: Task) -> tuple[dict[Member, float], dict[Member, Scores]]:
         samples, workers, leader = task.samples, task.cache.workers, plan.best_for_its_cost
         is_quick, widest = task.job.settings.is_quick, policy.LOCAL_VALUES // task.job.n_rows

@@ -83,7 +83,7 @@ class NystromRoute(Route):
     keeps_blocks: bool = False
 
     def most_members(self, job: Job) -> int:
-        return 1 if job.is_table else policy.MOST_COSTLY_MEMBERS
+        return 1 if job.is_table and len(job.settings.blocks) == 1 else policy.MOST_COSTLY_MEMBERS
 
     def bytes(self, job: Job) -> float:
         m, threads, width = self.n_landmarks, job.n_threads, np.dtype(self.dtype).itemsize

@@ -6,12 +6,12 @@ averaged. The credits always add up to the whole change. If no more than two par
 together, they are the Shapley values.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
 from ksda._utils.arrays import Floats, Indices
@@ -22,7 +22,7 @@ from ksda.core.representations.base import tents
 from ksda.core.representations.on_block import Block
 
 # Each part costs two predictions, so their number is limited.
-_SINGLE_COLUMNS, _BLOCKS_OF_THE_REST = 96, 32
+_SINGLE_COLUMNS, _GROUPS_OF_THE_REST = 96, 32
 _CURVE_WINDOWS, _IMAGE_WINDOWS_A_SIDE = 48, 8
 _BASELINE_DEGREE = 3
 _OUTLYING = 10  # times as far from the median as is usual
@@ -41,25 +41,34 @@ class Parts:
     baselines: Floats | None = None
 
     @classmethod
-    def of(cls, block: Block, projection: Projection, novelty: Novelty) -> Self:
-        """`block` is the curve or the image, or the whole table. Each other column is a part."""
-        median, shape, size = novelty.scaling.centre, block.shape, block.size
-        if block.structure == "table":
-            return cls(median, _by_importance(projection, len(median)))
-        ends = (block.start, len(median) - block.start - size)
+    def of(cls, blocks: Sequence[Block], projection: Projection, novelty: Novelty) -> Self:
+        """Each curve or image among the blocks is cut into windows. Other columns stand alone."""
+        start = novelty.scaling.centre.copy()
+        windows, baselines, is_alone = [], [], np.ones(len(start), bool)
+        for block in (block for block in blocks if block.structure != "table"):
+            is_alone[block.columns] = False
+            ends = (block.start, len(start) - block.columns.stop)
+            windows.append(sparse.csr_array(np.pad(_windows(block), ((0, 0), ends))))
+            if block.structure == "curve":
+                own = block.seen if len(blocks) > 1 else slice(None)
+                start[own] = _mean_curve(novelty)[own]
+                powers = np.vander(np.linspace(-1, 1, block.shape[-1]), _BASELINE_DEGREE + 1)
+                channels = np.eye(block.size // block.shape[-1])
+                baselines.append(np.pad(np.kron(channels, np.linalg.qr(powers)[0]), (ends, (0, 0))))
+        windows.append(_by_importance(projection, np.flatnonzero(is_alone), len(start)))
+        parts = sparse.csr_array(sparse.vstack(windows))
+        if len(windows) > 1:  # in the order of the columns
+            parts = parts[np.argsort(parts.indices[parts.indptr[:-1]], kind="stable")]
+        return cls(start, parts, np.hstack(baselines) if baselines else None)
 
-        def among_others(windows: Floats) -> "sparse.csr_array":
-            return sparse.csr_array(block_diag(np.eye(ends[0]), windows, np.eye(ends[1])))
 
-        if block.structure == "image":
-            down, across = (tents(side, _IMAGE_WINDOWS_A_SIDE) for side in shape[:2])
-            colours = np.ones((1, size // (shape[0] * shape[1])))
-            return cls(median, among_others(np.kron(np.kron(down, across), colours)))
-        channels = np.eye(size // shape[-1])
-        windows = tents(shape[-1], max(_CURVE_WINDOWS // len(channels), 4))
-        powers = np.vander(np.linspace(-1, 1, shape[-1]), _BASELINE_DEGREE + 1)
-        baselines = np.pad(np.kron(channels, np.linalg.qr(powers)[0]), (ends, (0, 0)))
-        return cls(_mean_curve(novelty), among_others(np.kron(channels, windows)), baselines)
+def _windows(block: Block) -> Floats:
+    shape, size = block.shape, block.size
+    if block.structure == "image":
+        down, across = (tents(side, _IMAGE_WINDOWS_A_SIDE) for side in shape[:2])
+        return np.kron(np.kron(down, across), np.ones((1, size // (shape[0] * shape[1]))))
+    channels = np.eye(size // shape[-1])
+    return np.kron(channels, tents(shape[-1], max(_CURVE_WINDOWS // len(channels), 4)))
 
 
 def _mean_curve(novelty: Novelty) -> Floats:
@@ -75,14 +84,16 @@ def _mean_curve(novelty: Novelty) -> Floats:
     return np.asarray(scaling.centre + rows.mean(axis=0))
 
 
-def _by_importance(projection: Projection, width: int) -> "sparse.csr_array":
-    """The leading columns one by one, and the rest of a wide table in blocks."""
-    parts: Indices = np.arange(width)
-    if width > _SINGLE_COLUMNS + _BLOCKS_OF_THE_REST:
-        ranks = np.argsort(np.argsort(-projection.sensitivities.sum(axis=1), kind="stable"))
-        blocks = (ranks - _SINGLE_COLUMNS) * _BLOCKS_OF_THE_REST // (width - _SINGLE_COLUMNS)
-        parts = np.where(ranks < _SINGLE_COLUMNS, ranks, _SINGLE_COLUMNS + blocks)
-    return sparse.csr_array((np.ones(width), (parts, np.arange(width))))
+def _by_importance(projection: Projection, columns: Indices, width: int) -> "sparse.csr_array":
+    """The leading ones of these columns one by one and, if they are many, the rest in groups."""
+    count = len(columns)
+    parts: Indices = np.arange(count)
+    if count > _SINGLE_COLUMNS + _GROUPS_OF_THE_REST:
+        sensitivities = projection.sensitivities[columns].sum(axis=1)
+        ranks = np.argsort(np.argsort(-sensitivities, kind="stable"))
+        groups = (ranks - _SINGLE_COLUMNS) * _GROUPS_OF_THE_REST // (count - _SINGLE_COLUMNS)
+        parts = np.where(ranks < _SINGLE_COLUMNS, ranks, _SINGLE_COLUMNS + groups)
+    return sparse.csr_array((np.ones(count), (parts, columns)), (parts.max(initial=-1) + 1, width))
 
 
 def explain(projection: Projection, rule: CalibratedClassifier, parts: Parts, X: Floats) -> Floats:

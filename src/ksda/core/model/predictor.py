@@ -43,3 +43,15 @@ class Predictor:
 
     def _familiarity(self, X: Floats) -> Floats:
         return np.ones(len(X)) if self.novelty is None else self.novelty.familiarity(X)
+
+
+@dataclass(frozen=True, eq=False)
+class Fallback:
+    """What answers for a sample that has only some of the model's `blocks`.
+
+    `held_out` is where it projects each training row when that is left out.
+    """
+
+    blocks: tuple[str, ...]
+    predictor: Predictor
+    held_out: Floats

@@ -6,13 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, row_blocks
+from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.core.representations.scalings import Represented, Scaling
 from ksda.core.solvers.base import Expansion
 
 _GRADIENT_PROBES, _GRADIENT_VALUES = 200, 2**18
 _SPREAD_ROWS = 10_001
 _OCCLUSION_PROBES = 48
+_FEW_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +69,14 @@ class Projection:
 
     terms: list[Term]
     probes: Floats | None = None
+    looks_between: bool = False  # see `_between_values`. Older models keep their importances.
 
     @classmethod
     def of(cls, terms: list[Term], X: Floats) -> Self:
         """X holds training rows, of which a few are kept if they will be needed."""
         if all(term.has_gradient for term in terms):
-            return cls(terms)
-        return cls(terms, X[:: len(X) // _OCCLUSION_PROBES + 1].copy())
+            return cls(terms, looks_between=True)
+        return cls(terms, X[:: len(X) // _OCCLUSION_PROBES + 1].copy(), looks_between=True)
 
     def __call__(self, X: Floats) -> Floats:
         """Project one block of rows."""
@@ -84,7 +86,24 @@ class Projection:
 
     @cached_property
     def sensitivities(self) -> Floats:
-        """Columns × axes: how strongly each axis responds to each column, in no particular unit.
+        """Columns × axes: how strongly each axis responds to each column, in no particular unit."""
+        by_block: dict[bytes, tuple[Indices | slice, list[Term]]] = {}
+        for term in self.terms:
+            scaling = term.representation
+            source, seen = scaling.source.unwrapped() if scaling.source else (None, None)
+            key, columns = (b"", slice(None)) if seen is None else (seen.tobytes(), seen)
+            own = replace(term, representation=replace(scaling, source=source))
+            by_block.setdefault(key, (columns, []))[1].append(own)
+        if self.probes is None or list(by_block) == [b""]:
+            return self._sensitivities_in_one_block()
+        total = np.zeros((self.probes.shape[1], self(self.probes[:1]).shape[1]))
+        for columns, terms in by_block.values():
+            part = Projection(terms, self.probes[:, columns])
+            total[columns] += part._sensitivities_in_one_block()
+        return total
+
+    def _sensitivities_in_one_block(self) -> Floats:
+        """The sum over groups of members, which all see the same columns.
 
         Members that work on the columns themselves, with the same centres, form one group, since
         their gradients can be added. Every other member is a group of its own. The groups'
@@ -95,7 +114,9 @@ class Projection:
         plain = [t for t in plain if len(t.expansion.centres) == len(plain[0].expansion.centres)]
         groups = [plain] * bool(plain) + [[term] for term in self.terms if term not in plain]
         maps = [
-            _by_gradients(group) if group[0].has_gradient else self._by_occlusion(group[0])
+            _by_gradients(group, self.looks_between)
+            if group[0].has_gradient
+            else self._by_occlusion(group[0])
             for group in groups
         ]
         shares = (
@@ -122,10 +143,12 @@ def _spread_of_scores(terms: list[Term]) -> float:
     return float(np.linalg.norm(scores.std(axis=0)))
 
 
-def _by_gradients(terms: list[Term]) -> Floats:
+def _by_gradients(terms: list[Term], looks_between: bool) -> Floats:
     """The squared change in each axis per standard deviation, over a sample of training rows."""
     spreads = [_spread_of_features(term)[:, None] for term in terms]
     probes, first = [term.some_centres() for term in terms], terms[0].expansion
+    if looks_between:
+        probes = list(map(_between_values, probes))
     n_axes = first(probes[0][:1]).shape[1]
     total = np.zeros((len(spreads[0]), n_axes))
     rows_at_once = _GRADIENT_VALUES // (max(first.centres.shape) * n_axes)
@@ -136,6 +159,19 @@ def _by_gradients(terms: list[Term]) -> Floats:
         )
         total += np.square(gradients).sum(axis=0)
     return total
+
+
+def _between_values(points: Floats) -> Floats:
+    """Move each row part of the way towards another, along the features that have few values.
+
+    A kernel's bump is flat at its top. So at a category's own 0 or 1 there may be no gradient,
+    however much the scores change from one to the other.
+    """
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(points, axis=0), axis=0), axis=0)
+    has_few = n_values <= np.clip(len(points) // 4, 2, _FEW_VALUES)
+    random = np.random.default_rng(0)
+    steps = random.random((len(points), 1)) * (random.permutation(points) - points)
+    return np.asarray(points + has_few * steps)
 
 
 def _spread_of_features(term: Term) -> Floats:

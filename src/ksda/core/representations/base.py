@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, Mask, row_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, row_blocks
 
 # One way to hide a part of some rows: how much of each column is replaced, from 0 to 1, and the
 # rows as they then are.
@@ -43,6 +43,10 @@ class Representation(ABC):
         """X with one part at a time taken from other rows, to measure that part's importance."""
         for column in range(X.shape[1]):
             yield swapped(X, others, column)
+
+    def unwrapped(self) -> "tuple[Representation | None, Indices | None]":
+        """What it does to the columns that it looks at, and which those are: None for all."""
+        return self, None
 
     def in_blocks(self, X: Floats, run: Callable[..., Any] = map) -> Floats:
         """The same features, with small temporaries. `run` maps a function over the blocks."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,10 @@ class Block:
     """Consecutive columns that together form one thing: a "table", a "curve" or an "image".
 
     A curve's `axis` holds the wavelength or the time of each reading, in `unit`, if that is known.
+
+    If a row has several blocks, each gets members of its own. Those see the block's columns and its
+    `others`, such as the categories that came in the same file. A block `is_optional` if the user
+    gave it, so that a new sample may lack it. The rest are views of one recording or photograph.
     """
 
     structure: str
@@ -24,6 +29,10 @@ class Block:
     shape: Shape
     axis: Floats | None = None
     unit: str = ""
+    channels: tuple[str, ...] = ()  # their names, if they have any
+    name: str = ""
+    others: tuple[int, ...] = ()
+    is_optional: bool = False
 
     @property
     def size(self) -> int:
@@ -32,6 +41,25 @@ class Block:
     @property
     def columns(self) -> slice:
         return slice(self.start, self.start + self.size)
+
+    @cached_property
+    def seen(self) -> Indices:
+        """Its own columns, followed by its `others`."""
+        return np.r_[self.columns, self.others].astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class OnColumns(Representation):
+    """`source` sees only these columns. If it is None, they are the features themselves."""
+
+    source: Representation | None
+    columns: Indices
+
+    def __call__(self, X: Floats) -> Floats:
+        return X[:, self.columns] if self.source is None else self.source(X[:, self.columns])
+
+    def unwrapped(self) -> tuple[Representation | None, Indices]:
+        return self.source, self.columns
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, Mask, column_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, column_blocks
 from ksda.core.representations.base import Representation
 
 # Squares of squares of anything outside this range leave float64.
@@ -75,6 +75,11 @@ class Scaling(Representation):
         knee = None if self.knee is None else np.where(used, self.knee, np.median(self.knee[used]))
         scale = np.where(used, self.scale, np.median(self.scale[used]))
         return replace(self, scale=scale, knee=knee)
+
+    def only(self, columns: Indices) -> Self:
+        """For rows of only these features."""
+        knee = None if self.knee is None else self.knee[columns]
+        return replace(self, centre=self.centre[columns], scale=self.scale[columns], knee=knee)
 
     def rescaled(self, factors: Floats | float, name: str | None = None) -> Self:
         return replace(self, name=name or self.name, scale=self.scale * factors)

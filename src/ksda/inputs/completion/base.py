@@ -8,6 +8,7 @@ import numpy as np
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
 from ksda.core.model.projection import Projection
+from ksda.core.representations.on_block import Block
 from ksda.core.representations.scalings import Scaling
 
 
@@ -27,6 +28,10 @@ class Completion:
     def by_feature(self, values: Floats, combine: np.ufunc = np.add) -> Floats:
         """From a line for each column of the complete rows to a line for each feature."""
         return values
+
+    def widened(self, block: Block) -> Block:
+        """With the further columns that come from the block's own features among its `others`."""
+        return block
 
     def scales(self, scaling: Scaling) -> Floats | None:
         """A scaling's factor for each feature, or None if it mixes the features together."""

@@ -41,6 +41,12 @@ class Bridging:
         return cls._of(X, medians, readings) if by_neighbours < _MOST_ERROR * by_medians else None
 
     @classmethod
+    def for_rows(cls, X: Floats, readings: slice) -> Self | None:
+        """The same, from a few hundred of the rows."""
+        some = X[:: len(X) // 500 + 1]
+        return cls.fit(some, known_medians(some), readings)
+
+    @classmethod
     def _of(cls, X: Floats, medians: Floats, part: slice) -> Self:
         return cls(part.start, medians[part], known_medians(np.abs(X[:, part] - medians[part])))
 

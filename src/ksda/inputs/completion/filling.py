@@ -103,6 +103,10 @@ class Filling(Completion):
         combine.at(totals, self.sources, values)
         return totals
 
+    def widened(self, block: Block) -> Block:
+        further = np.flatnonzero(np.isin(self.sources, block.seen))
+        return replace(block, others=(*block.others, *further[further >= len(self.fills)].tolist()))
+
     def repeatable(self, width: int) -> Indices:
         # A training row's class shares came from the other folds, and a new row's from them all.
         return np.flatnonzero(~np.isin(self.sources, self.coded))

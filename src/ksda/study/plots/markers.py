@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats
 from ksda.core.representations.on_block import Block
+from ksda.inputs.readings import cut_out_before
 from ksda.study.plots.names import label, labels
 from ksda.study.plots.style import MOST_IN_LEGEND, colour, look, prepared
 from ksda.study.plots.tuning import importances
@@ -15,7 +16,6 @@ from ksda.study.plots.tuning import importances
 TOP = 15
 _LONGEST_IF_WIDE = 60
 _MARKS_A_LINE = 6
-_STEPS_IN_A_GAP = 5
 
 
 def ranked(table: pd.DataFrame, *, is_wide: bool, ax: Axes) -> None:
@@ -35,7 +35,8 @@ def along_a_curve(
     places, shape = block.axis, block.shape
     unit = "Column" if block.unit in ("", "x", "X") else f"Column ({label(block.unit)})"
     across = np.arange(len(names), dtype=float) if places is None else places
-    gaps, shares = _gaps(across), 100 * table[["low", "high", "importance"]].to_numpy(float).T
+    gaps = cut_out_before(across)  # a line across one would be invented
+    shares = 100 * table[["low", "high", "importance"]].to_numpy(float).T
     across, means, (low, high, share) = (
         np.insert(values, gaps, np.nan, axis=-1) for values in (across, means, shares)
     )
@@ -59,13 +60,6 @@ def along_a_curve(
         for each in (top, middle, bottom):
             each.axvline(border - 0.5, color="grey", linewidth=0.6)
     top.figure.align_ylabels()
-
-
-def _gaps(places: Floats) -> Indices:
-    """The first reading after each region that was cut out. A line across it would be invented."""
-    steps = pd.Series(np.abs(np.diff(places)))
-    usual = steps.rolling(7, center=True, min_periods=1).median()  # the spacing may drift
-    return np.flatnonzero(steps > _STEPS_IN_A_GAP * usual) + 1
 
 
 def _line_style(index: int, n_classes: int, length: int) -> dict[str, Any]:

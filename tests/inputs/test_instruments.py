@@ -118,7 +118,7 @@ def test_archives_of_recordings_lose_their_padding(name, content, tmp_path):
     assert (extras(sheet), sheet.usual_target) == ({"class": ["Up", "down"]}, "class")
 
 
-FUZZED = ("jdx", "spc", "0", "wdf", "ts", "arff", "dpt", "csv", "wav", "flac", "rds", "h5ad")
+FUZZED = ("jdx", "spc", "0", "wdf", "ts", "arff", "dpt", "csv", "wav", "flac", "rds")
 
 
 @pytest.mark.parametrize("suffix", FUZZED)

@@ -18,9 +18,11 @@ from ksda._utils.errors import InputError
 from ksda.inputs import guards
 from ksda.inputs.files.reading import read_dataset
 from ksda.inputs.files.roles import Roles
+from ksda.inputs.formats import h5ad
+from ksda.inputs.formats.own_process import read_apart
 from ksda.inputs.samples.photo import Photo
 from ksda.inputs.sheet import Hints
-from tests.instrument_files import CELLS, GENES
+from tests.instrument_files import CELLS, GENES, write_sample
 
 LABELS = list("ab") * 6
 
@@ -40,6 +42,8 @@ def assert_holds_genes(data):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
 def test_h5ad_keeps_its_names_and_its_sheet(form, tmp_path, monkeypatch):
+    # Starting a process for each would be slow. The next test does.
+    monkeypatch.setattr(h5ad, "read_apart", lambda _, path, kind, layer: h5ad._load(path, layer))
     cells = anndata.AnnData(form(GENES.to_numpy()), CELLS, pd.DataFrame(index=GENES.columns))
     cells.layers["twice"] = 2 * GENES.to_numpy()
     cells.write_h5ad(path := tmp_path / "a.h5ad")
@@ -50,6 +54,22 @@ def test_h5ad_keeps_its_names_and_its_sheet(form, tmp_path, monkeypatch):
     monkeypatch.setattr(guards, "MOST_FILE_BYTES", 500)
     with pytest.raises(InputError, match=r"a\.h5ad unpacks to"):
         read(path)
+
+
+def test_h5ad_is_read_in_a_process_that_may_crash(tmp_path, monkeypatch):
+    write_sample(path := tmp_path / "a.h5ad")
+    assert_holds_genes(read(path, target="type"))
+    (tmp_path / "crashing.py").write_text("import os; os._exit(139)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(InputError, match=r"a\.h5ad cannot be read as HDF5: it is damaged"):
+        read_apart("crashing", path, "HDF5")
+
+
+def test_a_truncated_h5ad_is_refused_by_name(tmp_path):
+    write_sample(path := tmp_path / "a.h5ad")
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(InputError, match=r"a\.h5ad cannot be read as an \.h5ad file"):
+        h5ad._load(path, "X")
 
 
 def write_r(path, objects):

@@ -59,7 +59,7 @@ def _values(library: Any, path: Path, block: Block) -> Floats:
     form, _, table = (block.get("XYDATA") or block["XYPOINTS"])[0].partition("\n")
     if "XY..XY" in form:
         pairs = np.array(re.split(r"[\s,;]+", table.strip(" ,;\n")), float).reshape(-1, 2)
-        return (pairs * [_number(block, "XFACTOR", 1), _number(block, "YFACTOR", 1)]).T
+        return np.transpose(pairs * [_number(block, "XFACTOR", 1), _number(block, "YFACTOR", 1)])
     if "?" in table or (values := library.getdataarray(block | {"YFACTOR": ["1"]})) is None:
         raise ValueError("its table has a gap, or a character that does not belong")
     return np.asarray(values * _number(block, "YFACTOR", 1))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,17 @@ from ksda.inputs.formats.traces import spectrum
 from ksda.inputs.guards import parsing, require
 from ksda.inputs.samples.trace import Trace
 
-# A file also holds the steps that led to its result. The first of these that it has is read; the
-# last is the sample's single-channel spectrum.
-_RESULTS = ("a", "atr", "t", "r", "km", "logr", "ra", "e", "pas", "sm")
+# A file also holds the steps that led to its result. The first of these that it has is read.
+_RESULTS = {
+    "a": "absorbance",
+    "atr": "ATR units",
+    "t": "transmittance",
+    "r": "reflectance",
+    "km": "Kubelka-Munk units",
+    "logr": "log reflectance",
+    **dict.fromkeys(("ra", "e", "pas"), ""),
+    "sm": "single-channel intensity",
+}
 _UNITS = {"WN": "cm-1", "MI": "um"}
 
 
@@ -36,8 +45,9 @@ def read_opus(path: Path) -> list[Trace]:
         passed = [*file.unmatched_data_blocks, *file.parse_error_blocks]
         lost = [block.get_data_key() for block in passed if block.is_data()]
         key = next((key for key in _RESULTS if key in [*file.all_data_keys, *lost]), None)
-        if key not in file.all_data_keys:
+        if key is None or key not in file.all_data_keys:
             raise ValueError("it is damaged, or holds only an interferogram")
         data = getattr(file, key)
         unit = _UNITS.get(data.params.dxu, "")
-        return [spectrum(path, data.x, row, unit, data.label) for row in np.atleast_2d(data.y)]
+        traces = [spectrum(path, data.x, row, unit, "") for row in np.atleast_2d(data.y)]
+    return [replace(trace, quantity=_RESULTS[key]) for trace in traces]

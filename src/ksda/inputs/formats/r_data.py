@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -62,7 +62,7 @@ def _constructors(library: Any) -> dict[str, Any]:
     def data_frame(columns: Any, attributes: Any) -> Any:
         if len(columns) < len(attributes["names"]):  # the library has kept only the last
             raise ValueError("a data frame uses a name twice; see make.unique")
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, column in columns.items():
             if _ndim(column) == 2:  # spectra are often stored as one column that is a matrix
                 part = _as_frame(column)
@@ -72,11 +72,9 @@ def _constructors(library: Any) -> dict[str, Any]:
                 flat[name] = column
         return usual["data.frame"](flat, attributes)
 
-    def dates(unit: str) -> Any:
+    def dates(unit: Literal["D", "s"]) -> Any:
         """The library gives plain numbers, which would pass for a measurement."""
-        return lambda numbers, _: (
-            pd.to_datetime(np.ma.filled(np.ma.asarray(numbers, float), np.nan), unit=unit).array
-        )
+        return lambda numbers, _: pd.to_datetime(_with_gaps(numbers), unit=unit).array
 
     return usual | {"data.frame": data_frame, "Date": dates("D"), "POSIXct": dates("s")}
 
@@ -91,6 +89,11 @@ def _flattened(item: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield from _flattened(inner, name if is_only_list else f"{name}${key}".lstrip("$"))
 
 
+def _with_gaps(numbers: Any) -> Any:
+    """The library masks a whole number that is NA."""
+    return np.ma.filled(np.ma.asarray(numbers, float), np.nan)
+
+
 def _ndim(item: Any) -> int:
     return int(getattr(item, "ndim", 0))
 
@@ -100,7 +103,7 @@ def _as_frame(item: Any) -> pd.DataFrame:
     if isinstance(item, pd.DataFrame):
         return item
     if isinstance(item, np.ma.MaskedArray):
-        return pd.DataFrame(item.astype(float).filled(np.nan))
+        return pd.DataFrame(_with_gaps(item))
     return pd.DataFrame(item.to_pandas() if hasattr(item, "to_pandas") else item)
 
 

@@ -147,7 +147,7 @@ def _numbers(
         (read.unsure, 'could be a decimal or thousands. Give --decimal "," or --decimal "."'),
     ):
         if faults.any():
-            line, text = column.index[faults.argmax()], cells.as_text(column.iloc[faults.argmax()])
+            line, text = column.index[faults][0], cells.as_text(column.iloc[faults.argmax()])
             raise InputError(
                 f"{table.path}, line {line}, column {name!r}: {text[:60]!r} {problem}."
             )
@@ -163,7 +163,7 @@ def _seconds(column: "pd.Series[Any]") -> Floats | None:
     if re.fullmatch(r"\d+:[\d:.,]+", first):
         spans = texts.where(texts.str.count(":") > 1, "0:" + texts)
         seconds = pd.to_timedelta(spans, errors="coerce").dt.total_seconds().to_numpy()
-        return np.unwrap(seconds - seconds[0], period=_DAY)  # it may run past midnight
+        return np.asarray(np.unwrap(seconds - seconds[0], period=_DAY))  # it may pass midnight
     # 01/02 is read both ways. The wrong one jumps by months from one day to the next.
     ways: list[dict[str, Any]] = [{"dayfirst": True}, {"dayfirst": False}]
     if re.match(r"\d{4}-\d\d-", first):

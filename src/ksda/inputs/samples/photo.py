@@ -116,7 +116,7 @@ def _check_whole(opened: Any, file: Path) -> None:
         )
     if bits == 8 and tags.get(_SAMPLE_FORMAT) == (_SIGNED,):
         raise InputError(f"{file} has signed bytes. Save it in 16-bit grey, {as_array}")
-    is_swapped = tags and tags.prefix == b"MM" and tags.get(_COMPRESSION, 1) != 1
+    is_swapped = getattr(tags, "prefix", b"") == b"MM" and tags.get(_COMPRESSION, 1) != 1
     if is_swapped and opened.mode in ("I", "F"):
         raise InputError(
             f"{file} is a compressed big-endian TIFF of signed or real numbers, whose bytes would "

@@ -23,7 +23,7 @@ class Trace:
     rate: float | None = None
     channels: tuple[str, ...] = ()  # their names, if the file gave any
     name: str = ""  # its file or its ID, for messages
-    quantity: str = ""  # "absorbance", "transmittance" or "reflectance", if a spectrum's file says
+    quantity: str = ""  # such as "absorbance" or "transmittance", if a spectrum's file says
 
     @property
     def shape(self) -> tuple[int, ...]:

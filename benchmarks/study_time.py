@@ -1,18 +1,24 @@
-"""The time of `ksda fit --report --export` on 200 × 2,000, beside that of one fit."""
+"""The time of `ksda fit --report --export` on 200 × 2,000, beside that of one fit.
+
+Also what the checks of the design add to a study.
+"""
 
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
 from benchmarks.measure import show
-from ksda import KSDA
+from ksda import KSDA, assess
 from ksda.cli import app
+from ksda.study import analysis
 
 ROUNDS = 3
 ONE_FIT = """
@@ -37,6 +43,47 @@ def timed(function, *arguments):
     seconds = time.perf_counter() - wall
     busy = np.nan if function is process else (time.process_time() - own) / seconds
     return {"seconds": seconds, "cores busy": busy}
+
+
+def designs():
+    """By name: X, y and a sheet of ten harmless columns and any others."""
+    random = np.random.default_rng(0)
+    for n_rows, width in ((60, 20), (200, 2000)):
+        y, subject = np.arange(n_rows) % 2, np.arange(n_rows) % (n_rows // 3 // 2 * 2)
+        X = random.normal(size=(n_rows, width))
+        X[:, :20] += 0.8 * y[:, None]
+        harmless = {f"kind{n}": random.integers(2 + n, size=n_rows) for n in range(9)}
+        harmless["age"] = random.integers(20, 80, n_rows)
+        batches = {f"batch{n}": random.integers(3, size=n_rows) + 2 * y for n in range(10)}
+        for name, suspect in {
+            "nothing": {},
+            "a subject": {"subject": subject},
+            "a batch": {"batch": batches["batch0"]},
+            "a subject and 10 batches": batches | {"subject": subject},
+        }.items():
+            yield (f"{n_rows} × {width:,}", name), X, y, pd.DataFrame(harmless | suspect)
+
+
+def cost_of_checks(X, y, sheet):
+    """The processor time of the checks, as a percentage of the rest of the study's."""
+    checked, spent = analysis.checked, []
+
+    def timed_checks(*arguments):
+        start = time.process_time()
+        results = checked(*arguments)
+        spent.append(time.process_time() - start)
+        return results
+
+    with patch.object(analysis, "checked", timed_checks), warnings.catch_warnings(action="ignore"):
+        start = time.process_time()
+        n_found = len(assess(X, y, sheet=sheet, n_jobs=1).checks)
+        rest = time.process_time() - start - spent[0]
+    return {"found": n_found, "study, seconds": rest, "checks add, %": 100 * spent[0] / rest}
+
+
+def show_checks():
+    cost_of_checks(*next(designs())[1:])  # compiles the loops
+    show(pd.DataFrame({name: cost_of_checks(*design) for name, *design in designs()}).T)
 
 
 if __name__ == "__main__":
@@ -67,3 +114,4 @@ if __name__ == "__main__":
     table = pd.concat(rounds).groupby(level=[0, 1], sort=False).median()
     table["fits"] = table["seconds"] / table["seconds"].groupby(level=0).transform("first")
     show(table)
+    show_checks()

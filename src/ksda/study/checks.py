@@ -6,12 +6,11 @@ measure what is left without it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import recall_score
 
 from ksda._utils.arrays import Indices
 from ksda._utils.scratch import MOST_BYTES_IN_MEMORY
@@ -31,7 +30,7 @@ from ksda.study.totals import row_totals, with_equal_totals
 
 # The refits may cost this share of the study's own fits. One with effort="quick" costs about a
 # third of a normal one.
-_BUDGET, _QUICK_COST = 0.5, 1 / 3
+_BUDGET, _QUICK_COST = 0.45, 1 / 3
 # A few large batches need five folds, to leave enough to learn from. Many small sets need three.
 _MOST_FOLDS, _FEWEST_FOLDS, _MANY_SETS = 5, 3, 15
 _MOST_CONFINED = 0.25  # the share of rows whose class may lie wholly within one set
@@ -49,12 +48,14 @@ def checked(results: Results, estimator: Any, run: Run) -> Results:
     traits, total = traits_of(columns), None
     if results.structure == "table" and (totals := row_totals(columns)) is not None:
         traits.append(total := Trait("total", np.arange(data.n_rows), totals))
-    suspects = find_suspects(traits, data, StandIn(data) if finding.separates else None)
-
-    tester, checks, retests = _Tester.of(results, estimator, run), [], []
-    for suspect in suspects:
+    tester, checks, suspects, retests = _Tester.of(results, estimator, run), [], [], []
+    for suspect in find_suspects(traits, data, tester.stand_in if finding.separates else None):
         is_total = suspect.trait is total
-        retests.append(retest := tester.retest(suspect, is_total))
+        retest = tester.retest(suspect, is_total)
+        if suspect.reason is Reason.CARRIER and retest and retest.holds:
+            continue  # only the stand-in depended on it
+        suspects.append(suspect)
+        retests.append(retest)
         caution = wording.caution(suspect, retest, float(results.answers.hits.mean()), is_total)
         kind = "goes with the class" if suspect.reason is Reason.CONFOUNDER else "repeats"
         accuracy, holds = (None, False) if retest is None else retest[:2]
@@ -96,6 +97,10 @@ class _Tester:
             return cls(results, quick, "a quick refit", round(budget / _QUICK_COST), run)
         return cls(results, estimator, "a refit", round(budget), run)
 
+    @cached_property
+    def stand_in(self) -> StandIn:
+        return StandIn(self.results.data)
+
     def retest(self, suspect: Suspect, is_total: bool) -> Retest | None:
         """None if the suspect cannot be held out."""
         columns, data, sets = self.results.columns, self.results.data, suspect.sets
@@ -133,9 +138,9 @@ class _Tester:
         return try_fold(self.estimator, data, fold)[1][0]
 
     def _by_stand_in(self, data: Dataset, sets: Indices) -> Retest:
-        usual = StandIn(self.results.data)
+        usual = self.stand_in
         apart, rows = usual if data.features is usual.data.features else StandIn(data), usual.rows
-        before = usual.scores(usual.data.units.numbers[rows]).argmax(axis=1)
+        before = usual.usual_scores.argmax(axis=1)
         after = apart.scores(sets[rows]).argmax(axis=1)
         return _retest(usual.labels, after, _lead(usual.labels, before), "a simpler model")
 
@@ -148,8 +153,8 @@ def _confined_share(labels: Indices, sets: Indices) -> float:
 
 def _lead(truth: Indices, predicted: Indices) -> float:
     """The balanced accuracy less that of guessing."""
-    present = np.unique(truth)
-    return float(recall_score(truth, predicted, labels=present, average="macro") - 1 / len(present))
+    hits, sizes = np.bincount(truth, truth == predicted), np.bincount(truth)
+    return float((np.sum(hits / sizes.clip(1)) - 1) / np.count_nonzero(sizes))
 
 
 def _retest(truth: Indices, predicted: Indices, usual_lead: float, by: str) -> Retest:

@@ -95,9 +95,9 @@ def _trait(name: str, data: Dataset) -> Trait:
 
 def _amounts(values: Any) -> Floats | None:
     """Distinct texts as numbers, or as seconds if they are dates. None if most are neither."""
-    if not len(values):
+    if not any(character.isdigit() for text in values[:5] for character in text):
         return None
-    read = pd.to_numeric(pd.Series(values).str.replace(",", "."), errors="coerce")
+    amounts = np.array([cells.number(text.replace(",", "."), ".") for text in values], np.float64)
     if _DATE.match(values[0]):
         with warnings.catch_warnings(action="ignore"):  # pandas says which format it inferred
             ways = [
@@ -105,8 +105,7 @@ def _amounts(values: Any) -> Floats | None:
                 for day_first in (False, True)
             ]
         dates = max(ways, key=lambda way: way.count())
-        read = (dates - dates.min()).dt.total_seconds()
-    amounts = read.to_numpy(np.float64, na_value=np.nan)
+        amounts = (dates - dates.min()).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
     is_known = np.isfinite(amounts)
     return np.where(is_known, amounts, np.nan) if is_known.mean() > 0.8 else None
 

@@ -43,12 +43,19 @@ class StandIn:
         gram = np.exp(-squares / (squares.mean() or 1.0)) + 1  # the 1 is an intercept
         return np.asarray(np.linalg.inv(gram + _RIDGE * np.eye(len(gram))))
 
+    @cached_property
+    def usual_scores(self) -> Floats:
+        return self.scores(self.data.units.numbers[self.rows])
+
     def scores(self, sets: Indices) -> Floats:
         """The class scores of its `rows`, each from a fit without the rows of the same set."""
         scores = indicators(self.labels, self.labels.max() + 1)
         pulls = self._inverse @ scores
-        for own in (np.flatnonzero(sets == number) for number in np.unique(sets)):
-            scores[own] -= np.linalg.solve(self._inverse[np.ix_(own, own)], pulls[own])
+        order = np.argsort(sets, kind="stable")
+        sizes = np.bincount(sets)[sets[order]]
+        for size in np.unique(sizes):  # sets of one size are solved together
+            own = order[sizes == size].reshape(-1, size)
+            scores[own] -= np.linalg.solve(self._inverse[own[:, :, None], own[:, None]], pulls[own])
         return scores
 
     def depends_on(self, batches: Indices, units: Indices, level: float) -> bool:
@@ -58,18 +65,22 @@ class StandIn:
         to learn from. Each unit must lie within one batch.
         """
         batches, random = batches[self.rows], np.random.default_rng(0)
+        centred = self.usual_scores - self.usual_scores.mean(axis=0)
+        found, most = self._by_batch(batches), _credits(centred, self.labels).mean()
+        if most - found.mean() <= _LEAST_LOSS * (most - 0.5):  # false ones could do no better
+            return False
         _, first, units = np.unique(units[self.rows], return_index=True, return_inverse=True)
         strata, usual = self.labels[first], np.zeros(len(units))
         for _ in range(_SHUFFLES):
             false, order = np.empty_like(first), np.lexsort((random.random(len(first)), strata))
             false[np.argsort(strata, kind="stable")] = batches[first][order]
-            usual += self._credits(false[units]) / _SHUFFLES
-        losses, lead = usual - self._credits(batches), usual.mean() - 0.5
+            usual += self._by_batch(false[units]) / _SHUFFLES
+        losses, lead = usual - found, usual.mean() - 0.5
         error = np.linalg.norm(np.bincount(units, losses - losses.mean())) / len(losses)
         return bool(lead > 0 and losses.mean() > max(_LEAST_LOSS * lead, norm.isf(level) * error))
 
-    def _credits(self, batches: Indices) -> Floats:
-        """For each row, the share of the other classes that score below its own.
+    def _by_batch(self, batches: Indices) -> Floats:
+        """Each row's credit with its batch held out.
 
         The scores are centred in each batch first. A batch that merely shifts all its rows does no
         harm to a study in which the classes were dealt evenly.
@@ -77,5 +88,10 @@ class StandIn:
         members = indicators(batches, batches.max() + 1)
         scores = self.scores(batches)
         scores -= (members.T @ scores / members.sum(axis=0).clip(1)[:, None])[batches]
-        own = scores[np.arange(len(scores)), self.labels]
-        return np.asarray(np.sum(scores < own[:, None], axis=1) / max(scores.shape[1] - 1, 1))
+        return _credits(scores, self.labels)
+
+
+def _credits(scores: Floats, labels: Indices) -> Floats:
+    """For each row, the share of the other classes that score below its own."""
+    own = scores[np.arange(len(scores)), labels]
+    return np.asarray(np.sum(scores < own[:, None], axis=1) / max(scores.shape[1] - 1, 1))

@@ -14,6 +14,7 @@ from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.inputs.sheet import listed
 from ksda.study.importances import MOST_CORRELATION
 from ksda.study.metrics import inflation_at
+from ksda.study.report import cohort
 from ksda.study.report.summary import counted, describe_member, describe_structure
 from ksda.study.results import Results
 from ksda.study.single_features import MOST_UNITS
@@ -106,6 +107,7 @@ def _model(results: Results) -> Iterator[str]:
 def _testing(results: Results) -> Iterator[str]:
     if results.is_new_batch:
         yield f"It was tested, without refitting, on {results.method}."
+        yield from cohort.methods_sentences(results)
         return
     repeats = results.answers.n_repeats
     yield (

@@ -108,7 +108,10 @@ def r_matrix(frame):
             {"counts": r_matrix(GENES.T), "type": np.array(LABELS), "n": np.arange(5.0)},
         ),
         ("shuffled.rds", {"counts": r_matrix(GENES.T), "cells": CELLS[::-1]}),
-        ("frames.rds", {"data": GENES.T, "cells": CELLS[::-1].reset_index()}),
+        (
+            "frames.rds",
+            {"data": GENES.T, "cells": CELLS[::-1].reset_index().astype({"index": object})},
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

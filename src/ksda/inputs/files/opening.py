@@ -87,11 +87,12 @@ def _open_text(path: Path, hints: Hints) -> Sheet:
 def _is_one_sample(path: Path, hints: Hints) -> bool:
     """A model of spectra or recordings also takes a table of them, whose rows are far longer."""
     kind = hints.sample_kind
-    if kind not in ("spectrum", "recording") or hints.long is not None:
+    if kind not in ("spectrum", "recording") or hints.long is not None or hints.transpose:
         return False
     with path.open("rb") as file:
         file.seek(path.stat().st_size // 2)
         lines = file.read(2**14).replace(b"\0", b"").splitlines()[1:-1]
     counts = [len(_CELL.findall(line)) for line in lines if line.strip()]
-    most = 2 if kind == "spectrum" else (hints.expected_width or 0) // 2
+    # A spectrum may have its rows numbered.
+    most = 3 if kind == "spectrum" else (hints.expected_width or 0) // 2
     return bool(counts) and median_low(counts) <= most

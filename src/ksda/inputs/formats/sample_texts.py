@@ -99,7 +99,7 @@ def _spectrum(file: Columns) -> Sample:
         raise InputError(
             f"{file.path} has {len(file.channels)} columns beside its axis "
             f"({listed(file.channels, 6)}). Save each spectrum as two columns, or give a table of "
-            "all the spectra."
+            "all the spectra, with --transpose."
         )
     (values,) = file.channels.values()
     return Sample(

@@ -112,7 +112,7 @@ def test_two_transitions_of_one_molecule_are_two_features(read, saved):
     np.testing.assert_array_equal(data.features, WIDE)
     one = saved(table[table.SampleID == "003"].assign(noise=range(12))[::-1])
     with pytest.warns(UserWarning, match="as several, by 'LOD'"):
-        (new,) = read_new_rows(one, data.schema, Hints(), ())
+        (new,) = read_new_rows({"new": one}, data.schema, Hints(), ())
     np.testing.assert_array_equal(new.features, WIDE[3:4])
 
 
@@ -122,7 +122,7 @@ def test_the_next_file_may_be_long_or_wide(read, saved, flag, table):
     schema = read(LONG, flag).schema
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        (new,) = read_new_rows(saved(table), schema, Hints(), ())
+        (new,) = read_new_rows({"new": saved(table)}, schema, Hints(), ())
     np.testing.assert_array_equal(new.features, WIDE)
 
 
@@ -165,6 +165,16 @@ def test_recordings_are_sorted_by_time(opened, time_of, unit):
         np.testing.assert_array_equal(
             trace.values, [n + steps, np.where(steps == 3, np.nan, -steps)]
         )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_of_recordings_takes_one_of_them_with_or_without_its_id(read, saved):
+    table = readings("time", lambda n: range(40 + n)).sort_values("time")
+    data = read(table, "id,time,x,y", Roles())
+    one = table[table.id == "r1"].drop(columns="kind")
+    for form in (one, one.drop(columns="id")):
+        (new,) = read_new_rows({"new": saved(form)}, data.schema, Hints(), ())
+        np.testing.assert_allclose(new.features[0], data.features[data.ids.tolist().index("r1")])
 
 
 def test_shared_readings_are_a_table_in_numeric_order(opened):

@@ -71,7 +71,8 @@ def upright(values=VALUES, **more):
 def new_rows(path, data, **hints):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return np.vstack([b.features for b in read_new_rows(path, data.schema, Hints(**hints), ())])
+        blocks = read_new_rows({"new": path}, data.schema, Hints(**hints), ())
+        return np.vstack([block.features for block in blocks])
 
 
 def assert_holds(data, values=VALUES):
@@ -232,7 +233,7 @@ def test_an_unknown_word_or_a_likely_code_names_the_flag(read, saved):
         read(coded)
     clean = read(upright(narrow))
     with pytest.warns(UserWarning, match="--missing -9999"):
-        list(read_new_rows(saved(coded), clean.schema, Hints(), ()))
+        list(read_new_rows({"new": saved(coded)}, clean.schema, Hints(), ()))
 
 
 @pytest.mark.filterwarnings("error")

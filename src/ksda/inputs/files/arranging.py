@@ -47,6 +47,9 @@ def open_labelled(
             raise InputError("--columns has no use beside --long, whose third part is the values.")
         sheet = pivoted(sheet, hints, named, wanted)
     else:
+        if hints.long is not None:  # without it, the reader may take the file as one recording
+            hints = replace(hints, long=None)
+            opened.cache_clear()
         turn = _should_turn(opened, roles, hints, metadata, schema)
         sheet = opened(turn)
         if turn and not sheet.is_turned:
@@ -67,8 +70,12 @@ def open_for_model(
     path: Path, schema: Schema, roles: Roles, hints: Hints
 ) -> tuple[Sheet, Roles, Schema]:
     encoding, options = schema.encoding, schema.options
+    has_axis = any(b.structure == "curve" and b.axis is not None for b in schema.blocks)
+    # A model of a table of spectra also takes a folder with a file for each.
+    takes_spectra = has_axis and not schema.sampling and path.is_dir()
     hints = replace(
         hints,
+        sample_kind=options.sample_kind or ("spectrum" if takes_spectra else None),
         expected_names=encoding.names if encoding.has_header else (),
         expected_width=encoding.width,
         first_index=options.first_index,
@@ -78,9 +85,6 @@ def open_for_model(
         missing=tuple(dict.fromkeys((*options.missing, *hints.missing))),
     )
     sheet, roles = open_labelled(path, roles, hints, schema)
-    if (options.picture is None) != (sheet.picture is None):
-        was = "was not" if options.picture is None else "was"
-        raise InputError(f"The model {was} fitted on images, so it cannot read {sheet.path}.")
     if hints.absent is not None and sheet.samples is None:
         sheet = with_absent_columns(sheet, encoding, hints.absent)
     encoding = replace(encoding, below_limit=hints.below_limit or encoding.below_limit)
@@ -98,6 +102,9 @@ def _is_long(opened: Opener, hints: Hints, schema: Schema | None) -> bool:
         return hints.long is not None
     if hints.transpose or hints.columns or not _is_grid(sheet := opened(None)):
         return False
+    sample = hints.long.split(",")[0].split("+")[0].strip()
+    if schema.sample_kind and not sample.isdecimal():
+        return name_key(sample) in map(name_key, sheet.names) and has_columns_of(sheet, hints.long)
     is_wide = sheet.has_header and 2 * _n_found(schema, sheet.names) > schema.encoding.n_columns
     return not is_wide and has_columns_of(sheet, hints.long)
 

@@ -315,8 +315,8 @@ def test_a_folders_files_are_joined_by_name_or_by_subfolder(name, tmp_path):
 
 
 def test_the_commands_pass_the_flags_on(saved):
-    table = saved(export("Peptides {}", "LFQ {}", values=VALUES.mask(IS_GAP, 0)))
-    flags = ["--metadata", "sheet.csv", "--target", "status", "--missing", "0", "--columns", "LFQ"]
+    table = saved(export("Peptides {}", "LFQ {}", values=VALUES.mask(IS_GAP, -1)))
+    flags = ["--metadata", "sheet.csv", "--target", "status", "--missing", "-1", "--columns", "LFQ"]
     assert "Filled:" in output_of("fit", table, *flags, "--kernel", "linear", "-o", "model.ksda")
     answers = table_from("predict", "model.ksda", table)
     assert answers["sample"].tolist() == SAMPLES

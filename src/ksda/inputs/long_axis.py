@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda._utils.errors import InputError
-from ksda.inputs import cells, known_names
+from ksda.inputs import cells
 from ksda.inputs.column_kinds import is_date
 from ksda.inputs.ids import is_id
+from ksda.inputs.known_names import ANNOTATION, MEASURED, SPECTRAL, TIME
 from ksda.inputs.samples.trace import Trace
 from ksda.inputs.sheet import Hints, Sheet, name_key
 
@@ -35,8 +36,8 @@ def find_axis(
 ) -> Axis | None:
     """None if the features are only names, as Entrez numbers are. `rows` numbers the samples."""
     name = sheet.names[places[0]]
-    is_time, is_spectral = (p.fullmatch(name) for p in (known_names.TIME, known_names.SPECTRAL))
-    if len(places) > 1 or (not is_time and (is_id(name) or known_names.MEASURED.fullmatch(name))):
+    is_time, is_spectral = (bool(p.fullmatch(name)) for p in (TIME, SPECTRAL))
+    if len(places) > 1 or (not is_time and (is_id(name) or MEASURED.fullmatch(name))):
         return None
     numbers, unit = _seconds(texts, rows, sheet, name), "s"
     if numbers is not None:
@@ -66,7 +67,7 @@ def find_axis(
         # Under a name that tells nothing, these may be numbered features or peaks, with gaps.
         if _counts_up(numbers, rows):
             kind = "recording"
-        elif filled >= 0.5 or not (numbers % 1).any() or known_names.ANNOTATION.fullmatch(name):
+        elif filled >= 0.5 or not (numbers % 1).any() or ANNOTATION.fullmatch(name):
             kind = None
     return Axis(numbers, names[columns], unit, kind)
 

@@ -28,7 +28,7 @@ def check_not_long(
     """
     if not taken or sheet.is_pivoted or sheet.is_turned or not 3 <= rows.shape[1] <= _WIDEST:
         return
-    free: dict[Any, str] = {p: sheet.names[p] for p in rows if p not in taken and p < sheet.width}
+    free = {p: sheet.names[p] for p in range(sheet.width) if p in rows and p not in taken}
     is_text = {p: _is_text(rows[p]) for p in free}
     is_axis = {
         p: bool(known_names.TIME.fullmatch(name) or known_names.SPECTRAL.fullmatch(name))

@@ -1,8 +1,12 @@
 """Finding a model's columns in another table."""
 
 import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from ksda._utils.errors import InputError
 from ksda.inputs.encoding import Encoding
@@ -74,4 +78,34 @@ def with_absent_columns(sheet: Sheet, encoding: Encoding, rule: str) -> Sheet:
         f"{'zero' if rule == 'zero' else 'gaps'}, as the file lacks them: {listed(absent, 6)}"
     )
     value = 0.0 if rule == "zero" else np.nan
-    return sheet.with_constants({n: np.nan if n in encoding.categories else value for n in absent})
+    return _with_constants(
+        sheet, {n: np.nan if n in encoding.categories else value for n in absent}
+    )
+
+
+def _with_constants(sheet: Sheet, constants: dict[str, float]) -> Sheet:
+    """With more feature columns, each of which holds one value in every row."""
+    width, count, values = sheet.width, len(constants), np.array(list(constants.values()))
+    moved = {place: place + count for place in range(width, len(sheet.names))}
+
+    def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
+        own = [p - count * (p >= width) for p in as_typed if not width <= p < width + count]
+        for block in sheet.blocks(own, whole):
+            parts = [block.rename(columns=moved)]
+            if sheet.matrix is None:
+                cells = np.tile(values, (len(block), 1))
+                parts.append(pd.DataFrame(cells, block.index, range(width, width + count)))
+            yield pd.concat(parts, axis=1).sort_index(axis=1)
+
+    matrix = sheet.matrix
+    if matrix is not None:
+        added = sparse.kron(np.ones((matrix.shape[0], 1)), sparse.csr_array(values[None]))
+        matrix = sparse.csr_array(sparse.hstack([matrix, added]))
+    return replace(
+        sheet,
+        names=[*sheet.names[:width], *constants, *sheet.names[width:]],
+        blocks=blocks,
+        declared={moved.get(place, place): role for place, role in sheet.declared.items()},
+        matrix=matrix,
+        typed_rows=None,
+    )

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ksda._utils.arrays import Floats
 from ksda._utils.errors import InputError
@@ -183,33 +182,6 @@ class Sheet:
             n_extras=len(names) - self.width,
             usual_target=usual_target,
             declared=self.declared | {place: "meta" for place in places if place < self.width},
-        )
-
-    def with_constants(self, constants: dict[str, float]) -> "Sheet":
-        """With more feature columns, each of which holds one value in every row."""
-        width, count, values = self.width, len(constants), np.array(list(constants.values()))
-        moved = {place: place + count for place in range(width, len(self.names))}
-
-        def blocks(as_typed: Collection[int], whole: bool) -> Iterator[pd.DataFrame]:
-            own = [p - count * (p >= width) for p in as_typed if not width <= p < width + count]
-            for block in self.blocks(own, whole):
-                parts = [block.rename(columns=moved)]
-                if self.matrix is None:
-                    cells = np.tile(values, (len(block), 1))
-                    parts.append(pd.DataFrame(cells, block.index, range(width, width + count)))
-                yield pd.concat(parts, axis=1).sort_index(axis=1)
-
-        matrix = self.matrix
-        if matrix is not None:
-            added = sparse.kron(np.ones((matrix.shape[0], 1)), sparse.csr_array(values[None]))
-            matrix = sparse.csr_array(sparse.hstack([matrix, added]))
-        return replace(
-            self,
-            names=[*self.names[:width], *constants, *self.names[width:]],
-            blocks=blocks,
-            declared={moved.get(place, place): role for place, role in self.declared.items()},
-            matrix=matrix,
-            typed_rows=None,
         )
 
 

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, strategies as st
 
 from ksda._utils.errors import InputError
+from ksda.core.representations.on_block import Block
 from ksda.inputs import cells
 from ksda.inputs.families import families_of, family_with
-from ksda.inputs.files.arranging import open_labelled
+from ksda.inputs.files.arranging import open_for_model, open_labelled
 from ksda.inputs.files.id_spellings import rows_for
 from ksda.inputs.files.new_rows import read_new_rows
 from ksda.inputs.files.reading import read_dataset, read_test_set
@@ -312,6 +313,16 @@ def test_a_folders_files_are_joined_by_name_or_by_subfolder(name, tmp_path):
     target = find_labelling(sheet, roles).target
     expected = [LABELS[int(trace.values[0, 0]) - 1] for trace in sheet.samples]
     assert sheet.columns([target])[target].tolist() == expected
+
+
+def test_a_header_of_nothing_but_other_wavelengths_is_no_sample(read, saved):
+    axis = np.array([400.0, 403, 410, 412, 430, 431])
+    data = read(upright(VALUES.set_axis(axis, axis=1)))
+    schema = data.schema.with_blocks(Block("curve", 0, (6,), axis=axis))
+    path = saved(VALUES.set_axis(axis + 0.02, axis=1))
+    assert open_for_model(path, schema, Roles(), Hints())[0].names[0] == "400.02"
+    rising = pd.DataFrame([axis + 1, axis + 2]).to_csv(header=False, index=False)
+    assert not open_for_model(saved(rising), schema, Roles(), Hints())[0].has_header
 
 
 def test_the_commands_pass_the_flags_on(saved):

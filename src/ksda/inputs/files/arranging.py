@@ -4,9 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Floats
 from ksda._utils.errors import InputError
-from ksda.inputs.cells import is_number
+from ksda.inputs.cells import is_number, numbers
 from ksda.inputs.files.choosing_family import choose_family
 from ksda.inputs.files.joining import Metadata, joined
 from ksda.inputs.files.opening import readable, reader_for
@@ -70,9 +75,10 @@ def open_for_model(
     path: Path, schema: Schema, roles: Roles, hints: Hints
 ) -> tuple[Sheet, Roles, Schema]:
     encoding, options = schema.encoding, schema.options
-    has_axis = any(b.structure == "curve" and b.axis is not None for b in schema.blocks)
+    axes = [b.axis for b in schema.blocks if b.structure == "curve" and b.axis is not None]
+    axis = axes[0] if axes and not schema.sampling else None
     # A model of a table of spectra also takes a folder with a file for each.
-    takes_spectra = has_axis and not schema.sampling and path.is_dir()
+    takes_spectra = axis is not None and path.is_dir()
     hints = replace(
         hints,
         sample_kind=options.sample_kind or ("spectrum" if takes_spectra else None),
@@ -84,11 +90,34 @@ def open_for_model(
         long=hints.long or options.long,
         missing=tuple(dict.fromkeys((*options.missing, *hints.missing))),
     )
-    sheet, roles = open_labelled(path, roles, hints, schema)
+    sheet, found_roles = open_labelled(path, roles, hints, schema)
+    if axis is not None and hints.header is None and (row := _row_of_axis(sheet, axis)):
+        sheet, found_roles = open_labelled(path, roles, replace(hints, header=row), schema)
     if hints.absent is not None and sheet.samples is None:
         sheet = with_absent_columns(sheet, encoding, hints.absent)
     encoding = replace(encoding, below_limit=hints.below_limit or encoding.below_limit)
-    return sheet, roles, replace(schema, encoding=encoding)
+    return sheet, found_roles, replace(schema, encoding=encoding)
+
+
+def _row_of_axis(sheet: Sheet, axis: Floats) -> int | None:
+    """The number of a first row that passed for data, but holds wavelengths much like the model's.
+
+    A steadily rising measurement could look like that too, but then so would the next row.
+    """
+    if sheet.has_header or sheet.is_turned or not _is_grid(sheet):
+        return None
+
+    def is_axis(row: "pd.Series[Any]") -> bool:
+        values = numbers(row[: sheet.width], sheet.decimal).values
+        values = values[np.isfinite(values)]
+        if len(values) < 4 or abs(np.sign(np.diff(values)).sum()) < len(values) - 1:
+            return False
+        shared = min(values.max(), axis.max()) - max(values.min(), axis.min())
+        return bool(2 * shared >= np.ptp(axis))
+
+    top = next(sheet.read())[:2]
+    is_header = len(top) == 2 and is_axis(top.iloc[0]) and not is_axis(top.iloc[1])
+    return int(top.index[0]) if is_header else None
 
 
 def _is_grid(sheet: Sheet) -> bool:

@@ -1,0 +1,149 @@
+"""What a study says of a weak result, of its model, and of the cohort that it was trained on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.text import Text
+
+import ksda
+from ksda import KDA, assess
+from ksda.auto.policy import RECIPES
+from ksda.study.fitting import study_dataset
+from ksda.study.new_batch import validate
+from ksda.study.report import advice, cohort, listings, summary
+from ksda.study.report.canvas import Canvas
+from ksda.study.report.figures import _importances, _predictions, _scores
+from ksda.study.report.members import in_plain_words
+from ksda.study.report.methods import describe
+from tests.commands import output_of, write
+from tests.samples import blobs
+
+LINEAR = KDA(kernel="linear", alpha=1)
+
+
+@pytest.fixture(scope="module")
+def noise():
+    X = np.random.default_rng(1).normal(size=(40, 12))
+    return assess(X, np.arange(40) % 2, estimator=LINEAR, cv=2, panel=5)
+
+
+def with_p(results, p_value):
+    return replace(results, finding=replace(results.finding, p_value=p_value))
+
+
+def test_on_noise_the_markers_and_the_panel_each_say_that_they_mean_nothing(noise):
+    found = summary.what_was_found(noise._results)
+    assert "this panel means nothing here" in found["Panel of 5"]
+    assert "mean nothing here" in found["Leading features"]
+    assert "Misclassified" not in found
+    assert "this panel means nothing here" in next(listings.panel(noise._results)).warning
+    assert b"these markers mean nothing here" in noise._gallery.svgs["importances"]
+
+
+def test_a_near_miss_gets_its_p_value_and_other_words_than_noise(noise):
+    near, far = (summary.what_was_found(with_p(noise._results, p)) for p in (0.02, 0.46))
+    assert "(p = 0.02). That hints at a difference" in near["Verdict"]
+    assert "(p = 0.46), so do not rely" in far["Verdict"]
+    assert "may mean nothing" in near["Panel of 5"]
+
+
+def test_a_weak_result_on_images_suggests_an_embedding_and_not_more_rows(noise):
+    def on_images(results):
+        schema = results.data.schema
+        schema = replace(schema, options=replace(schema.options, picture=(32, 24, 3)))
+        columns = replace(results.columns, data=replace(results.data, schema=schema))
+        return advice.on_the_verdict(replace(results, columns=columns))
+
+    weak, strong = (assess(*blobs(80, 2, gap=g), estimator=LINEAR, cv=2) for g in (0.6, 6))
+    assert weak._results.finding.separates
+    for results in (noise._results, with_p(noise._results, 0.02), weak._results):
+        assert "at 32 by 24" in on_images(results)
+        assert "--embedding dinov2" in on_images(results)
+        assert "rows" not in on_images(results)
+        assert "embedding" not in advice.on_the_verdict(results)
+    assert on_images(strong._results) == ""
+    weak.model.embedding = "dinov2"
+    assert on_images(weak._results) == ""
+
+
+def test_the_members_are_put_in_plain_words():
+    def words(*members):
+        names = ("representation", "kernel", "weight", "block")
+        return in_plain_words([dict(zip(names, each, strict=False)) for each in members])
+
+    assert words(("linear", "linear", 1)) == "a linear model of the readings as they are"
+    assert words(("new", "rbf", 0.4), ("robust", "rbf", 0.3), ("robust", "laplacian", 0.3)) == (
+        "a nonlinear blend of standardised columns (60%) and new (40%)"
+    )
+    assert words(("stretched: convolutions", "rbf", 0.7, "ecg"), ("robust", "rbf", 0.3, "lab")) == (
+        "a nonlinear blend of short patterns of “ecg”, stretched (70%) and standardised columns "
+        "of “lab” (30%)"
+    )
+    assert not [each.name for each in RECIPES if words((each.name, "rbf", 1)).endswith(each.name)]
+
+
+@pytest.mark.parametrize("n_classes", [3, 25])
+def test_legends_of_long_names_are_whole(n_classes):
+    names = np.array([f"{'Widely differentiated mammary ' * 3:.66} {n:03}" for n in range(25)])
+    y = np.arange(4 * n_classes) % n_classes
+    X = np.random.default_rng(0).normal(size=(len(y), 3)) + y[:, None] % [3, 4, 5]
+    results = assess(X, names[y], estimator=LINEAR, cv=2)._results
+    for picture in [*_scores(results), *_predictions(results), *_importances(results)]:
+        if picture.name in ("scores", "roc"):
+            figure = Canvas([]).draw(picture.paint, picture.aspect, is_wide=picture.is_wide)
+            figure.draw_without_rendering()
+            texts = figure.legends[0].findobj(Text)
+            boxes = [text.get_window_extent() for text in texts]
+            assert all(0 <= box.x0 <= box.x1 <= figure.bbox.x1 and box.y0 >= 0 for box in boxes)
+            shown = {" ".join(text.get_text().split()).split(":")[0] for text in texts} - {""}
+            assert len(shown & set(names)) == len(shown) >= 3
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder, (X, y) = tmp_path_factory.mktemp("cohort"), blobs(120, 2, gap=2)
+    flags = ["--kernel", "linear", "--alpha", 1, "-o", folder / "model.ksda"]
+    printed = output_of("fit", write(folder / "first.csv", X, label=y), *flags)
+    return folder / "model.ksda", printed.split("Held-out accuracy:")[1].split()[0]
+
+
+def on_batch(model, n_rows, gap, relabel=lambda y: y):
+    X, y = blobs(n_rows, 2, gap=gap, seed=1)
+    return validate(model, study_dataset(X, relabel(y), None, None))
+
+
+def test_evaluate_sets_the_training_cohort_beside_the_batch(trained, tmp_path):
+    (path, accuracy), (X, y) = trained, blobs(80, 2, gap=2, seed=1)
+    X[17] *= 40
+    batch = write(tmp_path / "new.csv", X, id=[f"S{row}" for row in range(80)], label=y)
+    printed = output_of("evaluate", path, batch, "--report", tmp_path / "new.html")
+    page = (tmp_path / "new.html").read_text(encoding="utf-8").replace("&#39;", "'")
+    top, methods = page.split('id="methods"')
+    for text in (printed, top, methods):
+        assert all(fact in text for fact in ("120 rows", accuracy, "figures held"))
+    assert "is usual: S17" in printed
+    assert "The strangest first</dt><dd>S17" in top
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_figures_fall_or_cannot_be_compared(trained):
+    def outcomes(results):
+        return {pair.name: pair.outcome for pair in cohort.pairs(results)}
+
+    model = ksda.load(trained[0])
+    swapped = on_batch(model, 80, 2, lambda y: 1 - y)
+    assert set(outcomes(swapped).values()) == {"fell"}
+    assert "how this batch's labels are coded" in advice.on_the_verdict(swapped)
+    assert "luck" not in next(_scores(swapped)).caption
+    assert outcomes(on_batch(model, 4, 2))["accuracy"] == "unclear"
+    one_class = outcomes(on_batch(model, 80, 2, np.ones_like))
+    assert one_class["accuracy"] == "other classes"
+    assert one_class["sensitivity for “1”"] == "fell"
+
+
+def test_a_refit_forgets_the_study_and_gives_only_its_size(trained):
+    results = on_batch(ksda.load(trained[0]).fit(*blobs(50, 2, gap=2)), 40, 2)
+    assert cohort.description(results).startswith("50 rows. The model file does not hold")
+    assert not cohort.whether_it_held(results)
+    assert "trained on 50 rows" in describe(results)[0]

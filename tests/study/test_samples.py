@@ -1,0 +1,100 @@
+"""Which samples a study names, and where the scores figure says that they are."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn.svm import LinearSVC
+
+from ksda import KDA, assess
+from ksda.study.fitting import study_dataset
+from ksda.study.new_batch import validate
+from ksda.study.plots import embedding
+from ksda.study.report.dots import Dots, as_percent
+from ksda.study.samples import sample_names, sample_table
+from tests.samples import blobs
+
+FIXED = KDA(kernel="rbf", sigma=4, alpha=0.3)
+
+
+def spoilt(seed=0):
+    """S3 is multiplied by 40, and S8 has the wrong label."""
+    random, y = np.random.default_rng(seed), np.arange(60) % 2
+    X = random.normal(size=(60, 5)) + 5 * y[:, None]
+    X[3] *= 40
+    y[8] = 1
+    return pd.DataFrame(X, pd.Index([f"S{row}" for row in range(60)], name="id")), y
+
+
+def test_an_outlier_and_a_wrong_label_come_first_and_are_named():
+    study = assess(*spoilt(), estimator=FIXED, cv=3, repeats=2)
+    table = study.samples
+    assert list(table) == ["id", "true", "prediction", "probability", "novelty", "flag"]
+    assert table["id"][:2].tolist() == ["S3", "S8"]
+    assert table["flag"].tolist() == ["outlier", "label in doubt", *[""] * 58]
+    assert table["probability"][1:].is_monotonic_increasing
+    assert "Outliers: S3\nLabels in doubt: S8\n" in repr(study)
+    rows = study.held_out
+    own = rows["probability_1"].where(rows["true"] == 1, rows["probability_0"])
+    means = own.groupby(rows["id"]).mean()
+    np.testing.assert_allclose(table["probability"], means[table["id"]])
+
+
+def test_a_new_batch_has_its_samples_too_and_an_unknown_class_is_only_a_mistake():
+    (X, y), (new, labels) = spoilt(), spoilt(1)
+    model, labels[20] = KDA(kernel="rbf", sigma=4, alpha=0.3).fit(X[9:], y[9:]), 7
+    with pytest.warns(UserWarning, match="knows no class"):
+        table = sample_table(validate(model, study_dataset(new, labels, None, None)))
+    flags = dict(table.loc[table["flag"] != "", ["id", "flag"]].to_numpy())
+    assert flags == {"S3": "outlier", "S8": "label in doubt", "S20": "misclassified"}
+    ratios = pd.Series(model.novelty_score(new) / model.novelty_threshold_, new.index)
+    np.testing.assert_allclose(table["novelty"], ratios[table["id"]])
+
+
+def test_clean_classes_that_overlap_have_mistakes_but_no_suspects():
+    flags = set()
+    for seed, gap in enumerate([0, 1, 1.5, 2, 2.5, 3]):
+        flags |= set(
+            assess(*blobs(80, 2, gap=gap, seed=seed), estimator=FIXED, cv=3).samples["flag"]
+        )
+    assert flags == {"", "misclassified"}
+
+
+def test_without_ids_or_probabilities_the_rows_keep_their_places():
+    X, y = blobs(40, 2, gap=6)
+    y[5], weights = 1 - y[5], np.r_[0, np.ones(39)]
+    table = assess(X, y, estimator=LinearSVC(C=0.01), cv=2, sample_weight=weights).samples
+    assert table.loc[0, ["row", "flag"]].tolist() == [5, "misclassified"]
+    assert table[["probability", "novelty"]].isna().all(axis=None)
+
+
+def test_an_id_that_repeats_gets_its_row():
+    X, y = spoilt()
+    data = study_dataset(X.rename(index={"S1": "S0"}), y, None, None)
+    assert sample_names(data, [1, 2]) == ["S0 (row 1)", "S2"]
+
+
+@pytest.mark.parametrize("n_axes", [1, 2])
+def test_each_drawn_dot_has_its_spot_and_very_many_rows_have_a_bounded_number(n_axes, monkeypatch):
+    monkeypatch.setattr("ksda.study.verdict.SHUFFLES", 9)
+    model, (X, y) = KDA(kernel="linear", alpha=1).fit(*blobs(40, 2)), blobs(7000, 2)
+    X[-1] *= 40
+    results = validate(model, study_dataset(X, y, np.arange(7000), None))
+    results = replace(results, novelty=np.r_[np.zeros(6999), 9])
+    dots, ax = Dots(results, X[:, :n_axes], y), Figure().subplots()
+    dots.ring(embedding.projected(X[:, :n_axes], y, [0, 1], np.ones(n_axes), ax=ax))
+    spots = dots.spots(ax)
+    assert 2000 < len(spots) <= 3010
+    assert "row 6999 (6999)" in [spot.name for spot in spots if spot.is_ringed]
+    shares = np.array([[spot.across, 100 - spot.down] for spot in spots]) / 100
+    places = (ax.figure.transFigure - ax.transData).transform(shares)
+    rows = [int(spot.name.split()[1]) for spot in spots]
+    np.testing.assert_allclose(places[:, 0], X[rows, 0], atol=1e-6)
+    drawn = np.vstack([each.get_offsets() for each in ax.collections[:2]])
+    assert {*map(tuple, drawn.round(5).tolist())} <= {*map(tuple, places.round(5).tolist())}
+
+
+def test_a_probability_is_not_rounded_to_a_certainty():
+    assert list(map(as_percent, [0, 1e-5, 0.5, 0.99999])) == ["0.0%", "<0.1%", "50.0%", ">99.9%"]

@@ -17,6 +17,11 @@ def found_nothing(results: Results) -> bool:
     return finding.level is not None and not finding.separates and not finding.is_reversed
 
 
+def unsettled(results: Results) -> list[str]:
+    """The columns of the design that may have produced the result."""
+    return [check.column for check in results.checks if not check.holds]
+
+
 def on_the_verdict(results: Results) -> str:
     """What must be read with the verdict, if it is weak. Otherwise nothing."""
     finding, pixels = results.finding, _on_pixels(results)
@@ -56,7 +61,7 @@ def on_markers(results: Results, *, is_panel: bool = False) -> str:
     """The warning that goes wherever the leading features or the panel go. It may be empty."""
     subject = "this panel" if is_panel else "these markers"
     if not found_nothing(results):
-        suspects = " or ".join(f"“{check.column}”" for check in results.checks[:2])
+        suspects = " or ".join(f"“{column}”" for column in unsettled(results)[:2])
         doubt = f"{subject.capitalize()} may have to do with {suspects}, and not with the class."
         return doubt if suspects else ""
     # A panel can rank rows well where all columns together do not. Then it is not dismissed.

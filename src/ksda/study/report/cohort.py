@@ -8,6 +8,7 @@ import numpy as np
 from ksda.inputs.sheet import listed
 from ksda.study.metrics import Estimate
 from ksda.study.new_batch import training_sizes
+from ksda.study.report import advice
 from ksda.study.results import Results
 
 HELD, FELL, UNCLEAR, NOT_COMPARABLE = "held", "fell", "unclear", "other classes"
@@ -38,7 +39,7 @@ def to_remember(results: Results) -> dict[str, Any]:
         "groups": None if data.groups is None else len(np.unique(data.groups)),
         "method": results.method,
         "separates": bool(results.finding.separates),
-        "suspects": [check.column for check in results.checks],
+        "suspects": advice.unsettled(results),
         "metrics": [
             [metric, str(name), *map(float, rest)]
             for metric, name, *rest in table[["metric", "class", *Estimate._fields]].to_numpy()

@@ -21,7 +21,7 @@ def explanation(results: Results) -> Iterator[str]:
     rate = f" The true rate probably lies between {accuracy.low:.0%} and {accuracy.high:.0%}."
     yield (
         f"On {rows}, the model named the right class {accuracy.value:.1%} of the time."
-        + ("" if results.checks else rate)
+        + ("" if advice.unsettled(results) else rate)
     )
     if not summary.has_one_class(results):
         yield f"Always naming the largest class would score {results.majority_baseline:.1%}."

@@ -52,7 +52,8 @@ def tiles(results: Results) -> Iterator[Tile]:
     if measured := [check for check in results.checks if check.accuracy_held_out is not None]:
         worst = min(measured, key=lambda check: check.accuracy_held_out or 0)
         estimate = Estimate(worst.accuracy_held_out or 0, np.nan, np.nan)
-        yield Tile("Accuracy", estimate, ".1%", majority, [f"with “{worst.column}” held out"], True)
+        remarks = [f"with “{worst.column}” held out"]
+        yield Tile("Accuracy", estimate, ".1%", majority, remarks, not worst.holds)
     if results.positive is None and majority is not None:
         chance = 1 / np.count_nonzero(results.answers.class_rows)
         yield from tile("Balanced accuracy", "balanced_accuracy", chance)

@@ -9,6 +9,7 @@ from scipy.stats import iqr, norm
 from ksda._utils.arrays import Floats, Indices, Mask, indicators
 from ksda.inputs.dataset import Dataset
 from ksda.study.results import Results
+from ksda.study.verdict import FEWEST_UNITS
 
 OUTLIER, IN_DOUBT, MISCLASSIFIED = FLAGS = ("outlier", "label in doubt", "misclassified")
 # One clean row in 20 passes the novelty threshold, so an outlier must be this many times as far.
@@ -95,9 +96,12 @@ def _is_in_doubt(probabilities: Floats, truth: Indices) -> Mask:
     is_own = truth[:, None] == np.arange(logs.shape[1])
     odds = logs[is_own] - np.where(is_own, -np.inf, logs).max(axis=1)
     by_class = pd.Series(odds).groupby(truth)
-    shortfalls = by_class.transform("median").to_numpy() - odds
+    usual = by_class.transform("median").to_numpy()
+    shortfalls = usual - odds
     # A small class can look tight by chance, so no class counts as tighter than all together.
     own_spreads = by_class.transform(lambda own: iqr(own, scale="normal")).to_numpy()
     spreads = np.maximum(own_spreads, iqr(shortfalls, scale="normal"))
     is_far = shortfalls > norm.isf(_FALSE_DOUBTS / len(truth)) * spreads
-    return np.asarray(is_far & (odds < -np.log(_DOUBTFUL_ODDS)))
+    # Nothing stands out in a class that is mostly missed, or too small to have a bulk.
+    is_judged = (usual > 0) & (np.bincount(truth)[truth] >= FEWEST_UNITS)
+    return np.asarray(is_far & is_judged & (odds < -np.log(_DOUBTFUL_ODDS)))

@@ -124,7 +124,8 @@ def is_drawn(labels: Indices, n_classes: int) -> Mask:
 
 def name_rows(ax: Axes, places: Floats, names: Sequence[str]) -> None:
     """Ring a few rows, and write each one's name on the side that has more room."""
-    ax.scatter(*places.T, s=area(2.2), facecolors="none", edgecolors="black", lw=0.6, zorder=4)
+    across, up = places.T
+    ax.scatter(across, up, s=area(2.2), facecolors="none", edgecolors="black", lw=0.6, zorder=4)
     middle = np.mean(ax.get_xlim())
     for place, name in zip(places, short_names(names), strict=True):
         side, offset = ("right", (-4, 3)) if place[0] > middle else ("left", (4, 3))
@@ -202,7 +203,8 @@ def _dots(
 ) -> list[PathCollection]:
     style: Any = {"s": area(size), "alpha": 0.65, "linewidths": 0}
     shown = np.where(is_drawn(labels, n_classes), labels, -1)
-    return [ax.scatter(*points[shown == i].T, **style, **look(i)) for i in range(n_classes)]
+    by_class = (points[shown == index] for index in range(n_classes))
+    return [ax.scatter(own[:, 0], own[:, 1], **style, **look(i)) for i, own in enumerate(by_class)]
 
 
 def _scatter(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -> None:

@@ -52,7 +52,7 @@ class Dots:
         """Each reaches halfway to its nearest neighbour, so that a pointer finds the right one."""
         pixels, box = ax.transData.transform(self._positions[self._shown]), ax.figure.bbox
         across, down = 100 * pixels[:, 0] / box.width, 100 * (1 - pixels[:, 1] / box.height)
-        gaps = KDTree(pixels).query(pixels, [2])[0][:, 0]
+        gaps = np.asarray(KDTree(pixels).query(pixels, 2)[0])[:, 1]
         reaches = np.clip(50 * gaps / box.width, *_REACHES)
         names = map(_cut, sample_names(self._results.data, self._shown))
         is_ringed = np.isin(self._shown, self.ringed)

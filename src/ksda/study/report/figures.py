@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ksda.study.columns import Columns
 from ksda.study.plots import curves, embedding, markers, quality
 from ksda.study.plots.names import LONGEST_IN_LEGEND, label, labels
 from ksda.study.plots.style import MOST_IN_LEGEND
@@ -196,11 +197,21 @@ def _predictions(results: Results) -> Iterator[Picture]:
         )
 
 
+def _without_outliers(results: Results) -> tuple[Columns, str]:
+    """One outlier could swamp a class's mean, or squeeze all other rows into a dot."""
+    samples, data = ranked_samples(results), results.data
+    kept = np.delete(np.arange(data.n_rows), samples.index[samples["flag"] == OUTLIER])
+    if len(kept) == data.n_rows or len(np.unique(data.labels[kept])) < len(data.classes):
+        return results.columns, ""
+    return Columns(data.take(kept)), " Outliers are not drawn."
+
+
 def _importances(results: Results) -> Iterator[Picture]:
-    columns, table, data = results.columns, results.importances, results.data
+    columns, left_out = _without_outliers(results)
+    table, data = results.importances, columns.data
     readings = table.loc[results.sample_columns]
     means = columns.class_means[:, results.sample_columns]
-    remarks = _NO_CAUSE
+    remarks = _NO_CAUSE + left_out
     if len(others := table.drop(readings.index)):
         remarks += (
             f" Other columns, led by “{others['column'].iloc[0]}”, have "
@@ -245,14 +256,11 @@ def _importances(results: Results) -> Iterator[Picture]:
     if len(two) == 2 and results.finding.separates and not _has_many_classes(results):
         values = np.hstack([columns.features_of([place]) for place in two])
         names = [columns.names[place] for place in two]
-        samples = ranked_samples(results)
-        outliers = samples.index[samples["flag"] == OUTLIER]  # one could squeeze the rest to a dot
-        values, kept = (np.delete(each, outliers, axis=0) for each in (values, data.labels))
         yield Picture(
             "leading_columns",
             "The two leading numeric features alone",
             "Their values as given. They were chosen on these rows, which flatters them."
-            + " Outliers are left out." * bool(len(outliers)),
-            partial(embedding.two_columns, values, kept, data.classes, names),
+            + left_out,
+            partial(embedding.two_columns, values, data.labels, data.classes, names),
             0.8,
         )

@@ -77,8 +77,8 @@ def test_the_members_are_put_in_plain_words():
         "a nonlinear blend of standardised columns (60%) and new (40%)"
     )
     assert words(("stretched: convolutions", "rbf", 0.7, "ecg"), ("robust", "rbf", 0.3, "lab")) == (
-        "a nonlinear blend of short patterns of “ecg”, stretched (70%) and standardised columns "
-        "of “lab” (30%)"
+        "a nonlinear blend of short patterns at a common length in “ecg” (70%) and standardised "
+        "columns in “lab” (30%)"
     )
     assert not [each.name for each in RECIPES if words((each.name, "rbf", 1)).endswith(each.name)]
 

@@ -66,7 +66,7 @@ class Outputs:
         from ksda.cli.as_json import as_json
         from ksda.persistence.model_file import save
         from ksda.study.assess import Study
-        from ksda.study.report import summary
+        from ksda.study.report import cohort, summary
 
         study = Study(results, self.title, summary.what_was_read(data))
         with_baseline = bool(self.report or self.export)
@@ -75,6 +75,7 @@ class Outputs:
             if self.export is not None:
                 self.export.mkdir(parents=True, exist_ok=True)
             if self.model is not None:
+                results.model._cohort = cohort.to_remember(results)
                 save(results.model, self.model)
         finally:
             if self.as_json:

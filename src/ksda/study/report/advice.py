@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from ksda.study.metrics import headline
+from ksda.inputs.schema import COVARIATES
+from ksda.study.metrics import accuracy_gain, headline
 from ksda.study.results import Results
 from ksda.study.samples import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, ranked_samples, sample_names
 
@@ -69,6 +70,19 @@ def on_markers(results: Results, *, is_panel: bool = False) -> str:
     is_open = results.finding.is_near_miss or (auc and auc.low > 0.5)
     verb = "may mean" if is_open else "means" if is_panel else "mean"
     return f"No separation was found, so {subject} {verb} nothing here."
+
+
+def beyond_covariates(results: Results) -> str:
+    """What the measurements add to the covariates, if there are any."""
+    if (alone := results.parts.get(f"{COVARIATES} alone")) is None:
+        return ""
+    gain, low, high = (100 * each for each in accuracy_gain(results.answers, alone))
+    outcome = "add to" if low > 0 else "take from" if high < 0 else "were not shown to add to"
+    return (
+        f"The measurements {outcome} the covariates: accuracy goes from {alone.hits.mean():.1%} to "
+        f"{results.answers.hits.mean():.1%}, or {gain:+.1f} points (95% interval {low:+.1f} to "
+        f"{high:+.1f})."
+    )
 
 
 def telling_flags(results: Results) -> tuple[str, ...]:

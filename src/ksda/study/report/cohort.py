@@ -109,10 +109,12 @@ def whether_it_held(results: Results) -> str:
     found = pairs(results)
     if fell := [each.name for each in found if each.outcome == FELL]:
         return f"These fell by more than chance explains: {listed(fell)}."
-    outcomes = {each.outcome for each in found} - {NOT_COMPARABLE}
+    outcomes = {each.outcome for each in found}
     if UNCLEAR in outcomes:
         return "This batch neither confirms the training study's figures nor shows that they fell."
-    return "The training study's figures held." if outcomes else ""
+    if HELD in outcomes and NOT_COMPARABLE in outcomes:
+        return "The batch has other classes, so only the sensitivities compare. Those held."
+    return "The training study's figures held." if HELD in outcomes else ""
 
 
 def figures_before(results: Results) -> str:

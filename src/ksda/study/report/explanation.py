@@ -29,6 +29,8 @@ def explanation(results: Results) -> Iterator[str]:
         yield f"{heading}: {names}."
     if held := cohort.whether_it_held(results):
         yield f"The model was trained on {cohort.size(results)}. {held}"
+    if added := advice.beyond_covariates(results):
+        yield added
     if finding.too_small:
         yield (
             f"With under {FEWEST_UNITS} samples, these classes have no say in the verdict: "

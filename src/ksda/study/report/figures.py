@@ -15,6 +15,7 @@ from ksda.study.plots.style import MOST_IN_LEGEND
 from ksda.study.report import advice
 from ksda.study.report.canvas import Canvas
 from ksda.study.report.dots import Dots, Spot
+from ksda.study.report.structure import is_sound
 from ksda.study.results import Results
 from ksda.study.samples import OUTLIER, ranked_samples
 
@@ -228,8 +229,10 @@ def _importances(results: Results) -> Iterator[Picture]:
         )
         return
     if results.structure == "curve":
-        block = results.model._schema.blocks[0]
+        block = results.model._schema.main_block
         unnamed = " So many classes are not named, and share colours." * _has_many_classes(results)
+        if is_sound(results.model._schema):
+            remarks = f"A reading is the sound's loudness, as log power, at one time. {remarks}"
         paint = partial(markers.along_a_curve, readings, means, data.classes, block)
         yield Picture(
             "importances",

@@ -7,6 +7,7 @@ import numpy as np
 
 from ksda.study.metrics import Estimate, headline
 from ksda.study.report import advice, cohort, summary
+from ksda.study.report.structure import describe_structure
 from ksda.study.results import Results
 
 
@@ -29,6 +30,8 @@ def subtitle(results: Results) -> str:
         rows += f" from {summary.counted(len(np.unique(data.groups)), 'group')}"
     test = "tested without refitting" if results.is_new_batch else results.method
     columns = summary.counted(len(results.columns.names), "column")
+    if data.schema.sampling is not None and data.schema.sampling.n_extra:
+        columns = describe_structure(results.model) if results.members else columns
     return " · ".join([rows, columns, summary.counted(n_classes, "class", "es"), test])
 
 

@@ -22,6 +22,19 @@ _FEATURES = {
     "convolutions": "short patterns",
     "interval quantiles": "levels along the curve",
     "gradient directions": "directions of edges",
+    "all blocks": "all blocks together",
+}
+# Recordings and photographs are seen in several ways, and the name of one then comes first.
+_VIEWS = {
+    "padded": "{} in real time",
+    "stretched": "{} at a common length",
+    "loudness": "{} in the loudness",
+    "log-mel": "{} in the spectrogram",
+    "whole picture": "the network's summary of the picture",
+    "early layers": "the network's early layers",
+    "middle layers": "the network's middle layers",
+    "late layers": "the network's late layers",
+    "early contrast": "contrast in the network's early layers",
 }
 _REMARKS = {
     "learned": "weighted by relevance",
@@ -36,10 +49,9 @@ def in_plain_words(members: list[dict[str, Any]]) -> str:
     """Such as "a nonlinear blend of standardised columns (60%) and short patterns (40%)"."""
     if members[0]["kernel"] == "precomputed":
         return "a model of the kernel that was given"
-    has_blocks = len({member.get("block") for member in members}) > 1
     weights: dict[str, float] = defaultdict(float)
     for member in members:  # those that differ only in their kernel read alike, and are added up
-        block = f" of “{member['block']}”" if has_blocks else ""
+        block = f" in “{member['block']}”" if member.get("block") else ""
         weights[_features(member["representation"], block)] += member["weight"]
     kind = "linear" if all(member["kernel"] == "linear" for member in members) else "nonlinear"
     if len(weights) == 1:
@@ -53,5 +65,9 @@ def in_plain_words(members: list[dict[str, Any]]) -> str:
 def _features(representation: str, block: str) -> str:
     prefix, _, rest = representation.rpartition(": ")
     name, *remarks = rest.split(", ")
-    remarks = [_REMARKS.get(remark, remark) for remark in (prefix, *remarks) if remark]
-    return ", ".join([_FEATURES.get(name, name) + block, *dict.fromkeys(remarks)])
+    words = _FEATURES.get(name, name)
+    if prefix in _VIEWS:
+        words = _VIEWS[prefix].format(words)
+    elif prefix:
+        remarks.append(prefix)
+    return ", ".join([words + block, *dict.fromkeys(_REMARKS.get(each, each) for each in remarks)])

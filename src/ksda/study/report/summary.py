@@ -9,6 +9,7 @@ from ksda.inputs.sheet import listed
 from ksda.study.metrics import Estimate, headline
 from ksda.study.report import advice, cohort
 from ksda.study.report.members import in_plain_words
+from ksda.study.report.structure import describe_structure as describe_structure
 from ksda.study.results import Results
 from ksda.study.samples import novel_places
 
@@ -20,9 +21,11 @@ def what_was_read(data: Dataset) -> dict[str, str]:
     names, counts = np.unique(data.y, return_counts=True)
     texts = [f"{name} ({len(known)} categories)" for name, known in encoding.categories.items()]
     classes = [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)]
+    size = f"{len(data.y):,} rows, {len(encoding.names):,} features"
+    if data.schema.options.picture:  # how many features they give depends on the model
+        size = counted(len(data.y), "image")
     fields = {
-        "Data": f"{len(data.y):,} rows, {len(encoding.names):,} features, "
-        f"target {data.schema.options.target!r}",
+        "Data": f"{size}, target {data.schema.options.target!r}",
         "Read as": "\n".join(remarks.notes),
         "Columns used": listed(encoding.names) if encoding.has_header else "",
         "Text columns": listed(texts),
@@ -55,9 +58,11 @@ def what_was_found(results: Results, *, with_baseline: bool = False) -> dict[str
 
 
 def _rivals(results: Results, with_baseline: bool) -> dict[str, str]:
-    fields = {}
+    fields = {"Parts": "", "Beyond covariates": advice.beyond_covariates(results)}
     for name, answers in results.rivals(with_baseline=with_baseline).items():
         text = f"accuracy {with_interval(headline(answers)['accuracy'])}"
+        if name in results.parts:
+            name, text = "Parts", f"{fields['Parts']}\n{name}: {text}"
         if results.panel is not None and answers is results.panel_answers:
             text += f": {listed(results.panel['column'].tolist(), 20)}"
             text += f"\n{advice.on_markers(results, is_panel=True)}"
@@ -138,15 +143,6 @@ def has_leading_columns(results: Results) -> bool:
     """Whether to name any. On noise they mean nothing, and no single pixel of an image matters."""
     has_any = len(results.importances) > 0 and results.structure != "image"
     return results.finding.separates and has_any
-
-
-def describe_structure(model: Any) -> str:
-    name, shape = model.structure_, model.sample_shape_
-    if name == "image":
-        colours = f", in {shape[2]} colours" if shape[2:] > (1,) else ""
-        return f"images, {shape[0]} pixels high and {shape[1]} wide{colours}"
-    channels = f"{shape[0]} channels of " if len(shape) > 1 else ""
-    return f"curves of {channels}{shape[-1]:,} readings" if name == "curve" else "a table"
 
 
 def describe_member(member: dict[str, Any]) -> str:

@@ -1,13 +1,15 @@
 """Write the files of docs/worked-studies.md into the folder studies/.
 
-The spectra and the gene counts are made up here. The patients are scikit-learn's diabetes data.
+The patients are scikit-learn's diabetes data, and the photographs are cut from its two sample
+pictures. Everything else is made up here.
 """
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_diabetes
+from PIL import Image
+from sklearn.datasets import load_diabetes, load_sample_images
 
 random = np.random.default_rng(0)
 
@@ -50,11 +52,71 @@ def patients():
     return X.assign(progression=np.where(progression > progression.median(), "fast", "slow"))
 
 
-(folder := Path("studies")).mkdir(exist_ok=True)
+def raman_files():
+    """20 patients, with two spectra each, on two instruments. The ill have a band at 1,004 cm⁻¹."""
+    for patient in range(20):
+        axis = np.linspace(600, 1600, 200) if patient % 4 < 2 else np.linspace(1603, 598, 240)
+        bands = np.exp(-(((axis - np.array([[850], [1004], [1450]])) / 15) ** 2))
+        amounts = random.normal([1, 0.5 + 0.3 * (patient % 2), 1.5], 0.08)
+        for scan in (1, 2):
+            counts = 1000 * (amounts @ bands + random.normal(0.5, 0.02, len(axis)))
+            name = f"{'ill' if patient % 2 else 'healthy'}/patient{patient:02}/scan{scan}.csv"
+            yield name, pd.DataFrame({"wavenumber": axis.round(2), "counts": counts.round()})
+
+
+def gesture_files():
+    """40 gestures at their own speeds. A flick differs from a wave by a jolt in z, after 0.4 s."""
+    for number in range(40):
+        time = np.arange(random.integers(40, 70)) / 50
+        values = np.sin(np.outer(time / time[-1], [3, 6, 9])) + random.normal(
+            0, 0.2, (len(time), 3)
+        )
+        values[:, 2] += 1.5 * (number % 2) * np.exp(-(((time - 0.4) / 0.05) ** 2))
+        table = pd.DataFrame(values.round(3), columns=list("xyz"))
+        table.insert(0, "time (s)", time)
+        yield f"{'flick' if number % 2 else 'wave'}/take{number:02}.csv", table
+
+
+def photographs():
+    """15 cuts from each of two photographs, which do not overlap."""
+    for name, picture in zip(("temple", "flower"), load_sample_images().images, strict=True):
+        for number, (down, across) in enumerate(np.ndindex(3, 5)):
+            cut = picture[140 * down :, 128 * across :][: random.integers(90, 140), :128]
+            yield f"{name}/{number:02}.png", Image.fromarray(cut)
+
+
+def blocks():
+    """Three blocks on 120 tumours. Each block tells one of the three subtypes from the others."""
+    subtype, samples = np.arange(120) % 3, [f"T{number:03}" for number in range(120)]
+    tables = {}
+    for place, (name, width) in enumerate({"mrna": 300, "mirna": 60, "protein": 20}.items()):
+        values = random.normal(size=(120, width))
+        values[subtype == place, :6] += 1.5
+        columns = [f"{name}{number + 1}" for number in range(width)]
+        tables[name] = pd.DataFrame(values.round(2), samples, columns).reset_index(names="sample")
+    age = random.normal(55 + 5 * subtype, 10).round()
+    names = np.array(["basal", "her2", "luminal"])[subtype]
+    return tables | {"tumours": pd.DataFrame({"sample": samples, "subtype": names, "age": age})}
+
+
+def made(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+folder = Path("studies")
 tables = {"oils": spectra()}
 tables["genes"], tables["samples"] = genes()
 everyone = patients()
 tables["patients"], tables["later_patients"] = everyone[:300], everyone[300:]
+for name, table in blocks().items():
+    tables[name], tables[f"later_{name}"] = table[:90], table[90:]
+del tables["later_protein"]
 for name, table in tables.items():
-    table.to_csv(folder / f"{name}.csv", index=False)
-    print(f"Wrote {folder / name}.csv")
+    table.to_csv(made(folder / f"{name}.csv"), index=False)
+for kind, files in {"raman": raman_files(), "gestures": gesture_files()}.items():
+    for name, table in files:
+        table.to_csv(made(folder / kind / name), index=False)
+for name, image in photographs():
+    image.save(made(folder / "photos" / name))
+print(f"Wrote {', '.join(sorted(path.name for path in folder.iterdir()))} in {folder}/")

@@ -84,3 +84,25 @@ def documents(n_rows=100, n_words=5000, seed=0):
     words = np.c_[own, random.integers(20, n_words, size=(n_rows, 25))]
     places = np.repeat(np.arange(n_rows), words.shape[1]), words.ravel()
     return sparse.csr_array((np.ones(words.size), places), (n_rows, n_words)), y
+
+
+def gestures(n_rows=40, n_channels=2, seed=0):
+    """Recordings of 30 to 59 readings. The second class has a jolt in its last channel, at 20."""
+    random, y = np.random.default_rng(seed), np.arange(n_rows) % 2
+    X = [random.normal(0, 0.3, (n_channels, random.integers(30, 60))) for _ in y]
+    for recording, label in zip(X, y, strict=True):
+        recording[-1, 18:23] += 3 * label
+    return X, y
+
+
+def padded(recordings):
+    longest = max(each.shape[-1] for each in recordings)
+    ends = [((0, 0), (0, longest - each.shape[-1])) for each in recordings]
+    return np.array(
+        [np.pad(*pair, constant_values=np.nan) for pair in zip(recordings, ends, strict=True)]
+    )
+
+
+def tone(pitch, rate, random):
+    times = np.arange(int(rate * random.uniform(0.2, 0.3))) / rate
+    return 0.3 * np.sin(2 * np.pi * pitch * times) + random.normal(0, 0.02, len(times))

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.commands import output_of
+from tests.inputs.test_photographs import save_network
 
 ROOT = Path(__file__).parents[1]
 
@@ -28,7 +29,8 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     runpy.run_path(str(ROOT / "examples" / "make_studies.py"))
     monkeypatch.chdir("studies")
     manual = (ROOT / "docs" / "worked-studies.md").read_text(encoding="utf-8")
-    for command in re.findall(r"^ksda (.*)", manual, re.M):
+    commands = re.findall(r"^ksda (.*)", manual, re.M)
+    for command in (each for each in commands if "photos" not in each):
         output_of(*command.split())
     assert all(Path(figure).exists() for figure in re.findall(r"!\[(\S+):", manual))
 
@@ -43,3 +45,16 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     )
     assert first["low"] < later["value"] < first["high"]
     assert len(pd.read_csv("answers.csv")["reason_2"]) == 142
+
+    assert abs(pd.read_csv("raman_study/importances.csv")["column"][0] - 1004) < 20
+    leading = pd.read_csv("gestures_study/importances.csv").iloc[0]
+    assert (leading["channel"], leading["time"]) == ("z", pytest.approx(0.4, abs=0.1))
+    assert pd.read_csv("flicks.csv")["reason_1"].str.startswith("z, 0.").mean() > 0.8
+    tumours = pd.read_csv("tumours/comparison.csv").query("metric == 'accuracy'")["value"]
+    assert (tumours.iloc[0] > tumours[1:5] + 0.1).all()
+    assert pd.read_csv("later_tumours/metrics.csv")["value"][0] > 0.8
+
+    # A tiny network stands in for the real one, so that no test downloads anything.
+    for command in (each for each in commands if "photos" in each):
+        said = output_of(*command.replace("dinov2", str(save_network(tmp_path / "tiny"))).split())
+    assert ",flower," in said

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import ksda
 from ksda.cli import app
 from ksda.persistence.model_file import FORMAT_VERSION
-from tests.samples import CLASSICAL, blobs, bursts, documents, spectra, strokes
+from tests.samples import CLASSICAL, blobs, bursts, documents, gestures, padded, spectra, strokes
 
 FOLDER = Path(__file__).parent / "models"
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "novelty_score")
@@ -74,6 +74,16 @@ def write_fixtures(folder):
     with patch("ksda.inputs.completion.sparse._MOST_BASIS_ROWS", 12):
         ksda.save(ksda.KDA().fit(X, y), folder / "sparse.ksda")
     rows["sparse"] = X[:2].toarray().astype(int).tolist()
+    X, y = gestures(12, n_channels=1)
+    ksda.save(ksda.KDA(effort="quick").fit(X, y), folder / "recordings.ksda")
+    rows["recordings"] = (
+        pd.DataFrame(padded(X)[:3, 0].round(2)).replace(np.nan, None).to_numpy().tolist()
+    )
+    X, y = blobs(24, n_features=5)
+    frame = pd.DataFrame(np.exp(X).round(2), columns=list("abcde"))
+    given = {"measurements": frame.iloc[:, :4], "covariates": frame[["e"]]}
+    ksda.save(ksda.KDA(effort="quick", normalize="clr").fit(given, y), folder / "blocks.ksda")
+    rows["blocks"] = frame[:3].assign(e=[None, 1.0, 2.0]).replace(np.nan, None).to_dict("list")
     expected = {}
     for name, given in rows.items():
         model = ksda.load(folder / f"{name}.ksda")

@@ -59,3 +59,15 @@ def smaller_sets(settings: Settings) -> list[tuple[str, ...]]:
     is_few = len(names) <= policy.BLOCKS_FOR_EVERY_SET
     sizes = range(len(names) - 1, 0, -1) if is_few else (len(names) - 1, 1)
     return [some for size in sizes for some in combinations(names, size)]
+
+
+def joined_sets(settings: Settings) -> list[tuple[str, ...]]:
+    every = tuple(block.name for block in settings.blocks if block.is_optional)
+    return [names for names in (every, *smaller_sets(settings)) if len(names) > 1]
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    """All their columns as one table."""
+    columns = np.concatenate([block.seen for block in blocks]).tolist()
+    name = " + ".join(block.name for block in blocks)
+    return Block("table", 0, (0,), name=name, others=tuple(columns), is_optional=True)

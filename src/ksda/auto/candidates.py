@@ -1,11 +1,9 @@
 """The default: kernels on several representations, stacked by their held-out scores."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ksda.auto import policy
-from ksda.auto.blocks import evened, smaller_sets, widener
+from ksda.auto.blocks import evened, joined, joined_sets, smaller_sets, widener
 from ksda.auto.cache import DistanceCache
 from ksda.auto.job import Job
 from ksda.auto.learned_scales import scaled_by_f, scaled_by_gradients
@@ -38,14 +36,18 @@ def plan_default(
         cache if screened is rows else DistanceCache(screened, cache.workers), settings
     )
     seed = int(random.integers(2**31))
+    needs: dict[Member, set[str]] = {}  # the blocks that each member must have
     if len(structures) == 1:
         members = _candidates(search, cache, columns, structures[0], seed)
     else:
-        pairs = zip(settings.blocks, structures, strict=True)
-        members = [member for pair in pairs for member in _on_block(search, cache, *pair, seed)]
-        if settings.blocks[0].is_optional:  # the classes may show only in two blocks together
-            joint = replace(evened(columns.robust(), settings.blocks), name="all blocks")
-            members.append(search.tune(search.start(joint, settings.kernel or KERNELS["rbf"])))
+        for block, found in zip(settings.blocks, structures, strict=True):
+            needs |= {m: {block.name} for m in _on_block(search, cache, block, found, seed)}
+        # The classes may show only in two blocks together, so each set is also tried as one table.
+        for names in joined_sets(settings):
+            block = joined([each for each in settings.blocks if each.name in names])
+            table = [Block("table", 0, (len(block.seen),))]
+            needs |= {m: set(names) for m in _on_block(search, cache, block, table, seed)}
+        members = list(needs)
     scorer, record = search.scorer, Record()
     most = 1 if settings.is_quick else most_members
     most += (len(structures) - 1) * (most_members > 1)
@@ -63,9 +65,7 @@ def plan_default(
         without_blocks={
             names: scorer.stack(own, most, is_costly=is_costly)
             for names in smaller_sets(settings)
-            if (
-                own := [member for member in members if member.block and member.block.name in names]
-            )
+            if (own := [member for member in members if needs[member] <= set(names)])
         },
     )
 

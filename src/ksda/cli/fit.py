@@ -51,8 +51,11 @@ def fit(
     outputs.check([*options.files_in(data), *study.files_read(data[0], roles, hints)])
     if parameters.get("kernel") == "precomputed":
         raise ValueError("--kernel precomputed works only from Python.")
-    from ksda.estimators.kernel import KSDA
     from ksda.inputs.files.several import named_files, read_files
+
+    names = [name.strip() for text in covariates or () for name in text.split(",") if name.strip()]
+    rows = read_files(named_files(data), roles, hints, names)
+    from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
     from ksda.study.analysis import Protocol
 
     given = {name: _value(text) for name, text in parameters.items() if text}

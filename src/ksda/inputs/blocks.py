@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -120,14 +121,14 @@ def standard_blocks(X: Mapping[Any, Any]) -> dict[str, Any]:
         )
         for name, block in given.items()
     }
-    frames = {n: b.index for n, b in blocks.items() if isinstance(b, pd.DataFrame)}
-    named = [
-        (n, index) for n, index in frames.items() if not index.equals(pd.RangeIndex(len(index)))
-    ]
-    for name, index in named[1:]:
-        if len(index) == len(named[0][1]) and not index.equals(named[0][1]):
+    indexes = [(n, b.index) for n, b in blocks.items() if isinstance(b, pd.DataFrame)]
+    for (first, ours), (second, theirs) in combinations(indexes, 2):
+        # An index that only counts the rows says nothing, unless the other is a shuffle of it.
+        counts_rows = any(index.equals(pd.RangeIndex(len(index))) for index in (ours, theirs))
+        is_telling = len(ours) == len(theirs) and (not counts_rows or theirs.isin(ours).all())
+        if is_telling and not ours.equals(theirs):
             raise ValueError(
-                f"The blocks {named[0][0]!r} and {name!r} have different indexes, so their rows "
+                f"The blocks {first!r} and {second!r} have different indexes, so their rows "
                 "may not be the same samples. Put them in one order, with .loc or .reindex."
             )
     return blocks

@@ -39,7 +39,7 @@ def test_the_shortcuts_for_searches_agree_with_the_solver():
 
 
 @pytest.mark.parametrize("sigma", [1.0, 4.0, 20.0])
-@pytest.mark.parametrize(("n_rows", "alpha"), [(600, 3e-4), (600, 3e-3), (120, 1e-4), (120, 1e-3)])
+@pytest.mark.parametrize(("n_rows", "alpha"), [(600, 3e-4), (600, 3e-3), (120, 2e-4), (120, 1e-3)])
 def test_float32_ranks_candidates_closely_enough_at_its_smallest_ridges(n_rows, alpha, sigma):
     X, y = blobs(n_rows, gap=0.7)
     fits = [solve(X, y, np.arange(n_rows), alpha, may_round, sigma) for may_round in (True, False)]

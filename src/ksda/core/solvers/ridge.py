@@ -53,7 +53,7 @@ def in_least_precision(
 
 def _least_float32_ridge(n_rows: int) -> float:
     """With a ridge of at least this, float32 keeps nearly three digits of the held-out error."""
-    return 5e-7 * max(n_rows, 200)
+    return 5e-7 * max(n_rows, 400)
 
 
 def fit_ridge(gram: Floats, ridges: Floats, targets: Floats, units: list[Indices]) -> RidgeFit:

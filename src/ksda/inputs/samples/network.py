@@ -21,7 +21,6 @@ _FILES = ["config.json", "preprocessor_config.json", "*.safetensors", "*.safeten
 _USUAL_SIDE, _BATCH = 224, 8
 _USUAL_COLOURS = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 _SIGNATURE_SIZE = 32
-PARTS = ("whole picture", "early layers", "middle layers", "late layers", "early contrast")
 
 # Gives one image as side × side × 3, from 0 to 1.
 Resize = Callable[[int], Floats]
@@ -32,14 +31,15 @@ class Network:
     """What a model file keeps of a network: enough to find it again, and to know it.
 
     `asked` is what the user said, and `name` the hub's name or the folder that it stood for.
-    `sizes` counts the features in each of `PARTS`. `signature` holds some features of a fixed
-    pattern, which any other weights would change.
+    The first `n_whole` of its features describe the picture as a whole. `signature` holds some
+    features of a fixed pattern, which any other weights would change.
     """
 
     asked: str
     name: str
     revision: str  # the hub's commit, or empty for a folder
-    sizes: tuple[int, ...]
+    n_whole: int
+    n_features: int
     signature: Floats
 
     @classmethod
@@ -55,8 +55,8 @@ class Network:
         else:
             name = _SHORT_NAMES.get(str(asked), str(asked))
             revision = (folder := _from_hub(name, revision, may_download=True)).name
-        parts = _load(folder).parts([_pattern])
-        return cls(str(asked), name, revision, tuple(p.shape[1] for p in parts), _signature(parts))
+        loaded = _load(folder)
+        return cls(str(asked), name, revision, loaded.sizes[0], sum(loaded.sizes), loaded.signature)
 
     def found_at(self, asked: object) -> Self:
         """The same network, in the folder that it was moved to, or downloaded anew."""
@@ -121,10 +121,12 @@ class _Loaded:
             self.colours = _USUAL_COLOURS | (json.loads(file.read_bytes()) if file.exists() else {})
             size: Any = self.colours.get("crop_size") or self.colours.get("size") or _USUAL_SIDE
             self.side = int(min(size.values()) if isinstance(size, dict) else size)
-            self.signature = _signature(self.parts([_pattern]))
+            parts = self.parts([_pattern])
+        self.sizes, features = [part.shape[1] for part in parts], np.hstack(parts)[0]
+        self.signature = features[np.linspace(0, len(features) - 1, _SIGNATURE_SIZE).astype(int)]
 
     def parts(self, images: Sequence[Resize]) -> list[Floats]:
-        """Images × features, for each of `PARTS`.
+        """Images × features: for the whole picture, and then for several layers.
 
         The last layer knows objects. But cells and materials differ in colour and texture, which
         are plainer in earlier layers, so those are summed up over the picture too.
@@ -153,8 +155,3 @@ def _by_place(layer: Any) -> Floats:
 
 def _pattern(side: int) -> Floats:
     return np.sin(np.arange(side * side * 3).reshape(side, side, 3) / 50) ** 2
-
-
-def _signature(parts: list[Floats]) -> Floats:
-    features = np.hstack(parts)[0]
-    return features[np.linspace(0, len(features) - 1, _SIGNATURE_SIZE).astype(np.intp)]

@@ -13,7 +13,7 @@ from ksda._utils.scratch import new_matrix
 from ksda.core.representations.on_block import Block
 from ksda.inputs.guards import require
 from ksda.inputs.samples.base import Samples, Sampling, name_of
-from ksda.inputs.samples.network import PARTS, Network
+from ksda.inputs.samples.network import Network
 from ksda.inputs.samples.photo import Photo, usual_picture
 from ksda.inputs.sheet import Picture
 
@@ -47,13 +47,12 @@ class Pictures(Sampling):
     def views(self, start: int) -> list[Block]:
         if self.network is None:
             return [self.block]
-        sizes = self.network.sizes
-        places = zip(PARTS, start + np.cumsum(sizes) - sizes, sizes, strict=True)
-        return [Block("table", int(first), (size,), name=name) for name, first, size in places]
+        sizes = {"whole picture": self.network.n_whole, "all layers": self.network.n_features}
+        return [Block("table", start, (size,), name=name) for name, size in sizes.items()]
 
     @property
     def n_extra(self) -> int:
-        return sum(self.network.sizes) if self.network else 0
+        return self.network.n_features if self.network else 0
 
     def __call__(self, samples: Sequence[Any] | Samples, verbose: bool = False) -> Floats:
         size, picture = math.prod(self.picture), (self.picture[0], self.picture[1], self.picture[2])

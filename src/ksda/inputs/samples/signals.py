@@ -1,12 +1,10 @@
 """Changing a recording's length, and picturing a sound. `values` are channels × readings."""
 
-import math
 from fractions import Fraction
 from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import uniform_filter1d
 
 from ksda._utils.arrays import Floats
 
@@ -17,8 +15,8 @@ def resized(values: Floats, length: int) -> Floats:
     """Stretched or squeezed to a length. Squeezing averages, so that no reading is passed over."""
     if values.shape[1] == length:
         return values
-    if (width := values.shape[1] // length) > 1:
-        values = uniform_filter1d(values, width, mode="nearest")
+    if values.shape[1] >= 1.5 * length:
+        return np.asarray(spread(values.T, length, length).T * (length / values.shape[1]))
     places = np.linspace(0, values.shape[1] - 1, length)
     return np.array([np.interp(places, np.arange(len(channel)), channel) for channel in values])
 
@@ -58,5 +56,5 @@ def spread(values: Floats, span: float, length: int) -> Floats:
     Each column keeps its sum. Whatever would lie beyond the last line goes to that line.
     """
     totals = np.vstack([np.zeros(values.shape[1]), np.cumsum(values, axis=0)])
-    edges, wanted = np.linspace(0, span, len(totals)), [*range(length), math.inf]
+    edges, wanted = np.linspace(0, span, len(totals)), np.append(np.arange(length), np.inf)
     return np.diff([np.interp(wanted, edges, column) for column in totals.T]).T

@@ -1,11 +1,15 @@
 """Each row's strongest reasons, in words."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ksda._utils.arrays import Indices
+from ksda.core.representations.on_block import Block
+from ksda.inputs.readings import channel_names, time_name
 
 # One reading or pixel says little, and its neighbours say the same. So a curve is cut into
 # stretches and an image into patches, and each of those is one reason.
@@ -34,29 +38,46 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
 
 def _parts(model: Any) -> tuple[Indices, list[str]]:
     """The number of the part that each column belongs to, and the parts' names."""
-    encoding, shape = model._schema.encoding, model.sample_shape_
-    columns = encoding.columns
-    if model._schema.counts_features:
-        return encoding.source_places, columns
-    if model.structure_ == "table":
-        return np.arange(len(columns)), columns
-    places, owners = model.sample_columns_.reshape(shape), np.empty(len(columns), np.intp)
-    if model.structure_ == "curve":
-        channels = places.reshape(-1, shape[-1])
-        pieces = [line[cut] for line in channels for cut in _cuts(shape[-1], _STRETCHES)]
-        names = [" to ".join(dict.fromkeys([columns[p[0]], columns[p[-1]]])) for p in pieces]
-    else:
-        down, across = (_cuts(side, _PATCHES_A_SIDE) for side in shape[:2])
-        pieces = [places[np.ix_(rows, cols)] for rows in down for cols in across]
-        names = [
-            f"rows {rows[0] + 1} to {rows[-1] + 1}, columns {cols[0] + 1} to {cols[-1] + 1}"
-            for rows in down
-            for cols in across
-        ]
-    others = np.setdiff1d(np.arange(len(columns)), places)
-    for number, piece in enumerate([*pieces, *others]):
+    schema = model._schema
+    columns, sources = schema.encoding.columns, schema.encoding.source_places
+    if schema.counts_features:
+        return sources, columns
+    named: list[tuple[Indices, str]] = []
+    for block in [schema.main_block] if schema.sampling else schema.blocks:
+        if block.structure != "table":
+            places = sources[block.columns].reshape(block.shape)
+            cut = (
+                _patches(places)
+                if block.structure == "image"
+                else _stretches(places, block, columns)
+            )
+            prefix = f"{block.name}: " if block.is_optional and len(block.shape) > 1 else ""
+            named += [(piece, prefix + name) for piece, name in cut]
+    owners = np.full(len(columns), -1)
+    for number, (piece, _) in enumerate(named):
         owners[piece] = number
-    return owners, names + [columns[place] for place in others]
+    alone = np.flatnonzero(owners < 0)
+    owners[alone] = len(named) + np.arange(len(alone))
+    return owners, [name for _, name in named] + [columns[place] for place in alone]
+
+
+def _stretches(places: Indices, block: Block, columns: list[str]) -> Iterator[tuple[Indices, str]]:
+    """One channel goes by its columns' names, and several by the channel and the time."""
+    length = block.shape[-1]
+    times = 1.0 + np.arange(length) if block.axis is None else block.axis
+    for channel, line in zip(channel_names(block), places.reshape(-1, length), strict=True):
+        for cut in _cuts(length, _STRETCHES):
+            ends, prefix = [columns[place] for place in line[cut[[0, -1]]]], ""
+            if len(block.shape) > 1 or block.channels:
+                ends = [time_name(time, block.unit or "reading") for time in times[cut[[0, -1]]]]
+                prefix = f"{channel}, "
+            yield line[cut], prefix + " to ".join(dict.fromkeys(ends))
+
+
+def _patches(places: Indices) -> Iterator[tuple[Indices, str]]:
+    for rows, cols in product(*(_cuts(side, _PATCHES_A_SIDE) for side in places.shape[:2])):
+        name = f"rows {rows[0] + 1} to {rows[-1] + 1}, columns {cols[0] + 1} to {cols[-1] + 1}"
+        yield places[np.ix_(rows, cols)], name
 
 
 def _cuts(length: int, count: int) -> list[Indices]:

@@ -1,0 +1,109 @@
+"""Samples as they come: sounds, recordings of unequal length, photographs and blocks."""
+
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import ksda
+from benchmarks.measure import run_parts, show, trial
+
+
+def digits(folder):
+    data = ksda.read(folder / "real" / "spoken_digits")
+    train = np.array([int(Path(name).stem) >= 2 for name in data.ids])
+    found = trial(ksda.KSDA(), data.X[train], data.X[~train], data.y[train], data.y[~train])
+    show(pd.DataFrame([found]))
+
+
+def unequal(folder):
+    """The archive's splits, as arrays that are padded with NaN."""
+    results = {}
+    for path in sorted((folder / "series").glob("*.npz")):
+        split = [np.load(path)[name] for name in ("X_train", "X_test", "y_train", "y_test")]
+        if np.isnan(split[0]).any():
+            results[path.stem] = trial(ksda.KSDA(structure="curve"), *split)
+    table = pd.DataFrame(results).T
+    show(pd.concat([table, table.mean().to_frame("mean").T]))
+
+
+def linear_probe(paths, y, splits):
+    """Logistic regression on the standardised class token. Gives each split's accuracy."""
+    import torch
+    from transformers import AutoModel
+
+    network, tokens = AutoModel.from_pretrained("facebook/dinov2-small").eval(), []
+    for start in range(0, len(paths), 8):
+        images = [Image.open(path).convert("RGB").resize((224, 224)) for path in paths[start:][:8]]
+        pixels = (np.array(images) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+        with torch.inference_mode():
+            batch = torch.from_numpy(pixels).float().permute(0, 3, 1, 2)
+            tokens.append(network(batch).pooler_output.numpy())
+    X, probe = np.vstack(tokens), make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=5, cv=3))
+    for train, test in splits:
+        yield probe.fit(X[train], y[train]).score(X[test], y[test])
+
+
+def embedding(path, splits):
+    """The first split is fitted as a user would. The rest share one embedding, as in a study."""
+    data, (train, test) = ksda.read(path), splits[0]
+    model = ksda.KSDA(embedding="dinov2").fit(data.X[train], data.y[train])
+    yield model.score(data.X[test], data.y[test])
+    with tempfile.TemporaryDirectory() as scratch:
+        ksda.save(model, saved := Path(scratch) / "model.ksda")
+        print(
+            f"{path.name}: {len(train)} images make a file of {saved.stat().st_size / 1e6:.1f} MB"
+        )
+    data = model._prepared(data)
+    for train, test in ((data.take(rows) for rows in split) for split in splits[1:]):
+        yield model.fit(train, train.y).score(test, test.y)
+
+
+def photographs(folder):
+    """Half of each set trains, on seeds 0 to 2. The time is seed 0's, from files to answers."""
+    sets, results = sorted(path for path in (folder / "photos").iterdir() if path.is_dir()), {}
+    ksda.KSDA(embedding="dinov2").fit(np.random.default_rng(0).random((20, 9, 9, 3)), [0, 1] * 10)
+    for path in sets:
+        data, row = ksda.read(path), {}
+        rows = np.arange(data.n_rows)
+        splits = [
+            train_test_split(rows, test_size=0.5, stratify=data.y, random_state=s) for s in range(3)
+        ]
+        methods = {
+            "probe": linear_probe([path / name for name in data.ids], data.y, splits),
+            "KSDA": embedding(path, splits),
+        }
+        for name, scores in methods.items():
+            start, first = time.perf_counter(), next(scores)
+            row[f"{name} s"] = time.perf_counter() - start
+            row[name] = 100 * np.mean([first, *scores])
+        results[path.name] = row | {"times the probe's": row["KSDA s"] / row["probe s"]}
+    table = pd.DataFrame(results).T
+    show(pd.concat([table, table.mean().to_frame("mean").T]))
+
+
+def blocks(folder):
+    """Three blocks train, and two are tested, beside a model of those two joined by hand."""
+    folder, names = folder / "real" / "breast_tcga", ("mrna", "mirna", "protein")
+    train, test = (
+        ksda.read(
+            {n: folder / f"{part}_{n}.csv" for n in own}, metadata=folder / f"{part}_sheet.csv"
+        )
+        for part, own in (("train", names), ("test", names[:2]))
+    )
+    by_hand = [pd.concat([data.X[name] for name in names[:2]], axis=1) for data in (train, test)]
+    given = {"blocks": (train.X, test.X), "joined by hand": by_hand}
+    show(pd.DataFrame({n: trial(ksda.KSDA(), *X, train.y, test.y) for n, X in given.items()}).T)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    run_parts(__doc__, digits, unequal, photographs, blocks)

@@ -157,7 +157,7 @@ def test_however_many_are_suspect_the_refits_are_few_and_quick(monkeypatch):
     study = studied(X[:, :3], y, KSDA(), **sheet)
     assert study.checks["accuracy_held_out"].notna().sum() == 8
     assert set(efforts) == {"quick"}
-    assert len(efforts) <= 9
+    assert len(efforts) <= 7
     assert "a simpler model" in study._results.cautions[-1]
 
 

@@ -24,7 +24,7 @@ from ksda.study.columns import Columns
 from ksda.study.field_tools import field_tool
 from ksda.study.fitting import fit_on, shares_dataset, takes_gram
 from ksda.study.importances import choose_panel, importance_table, panel_table, shares_of
-from ksda.study.outer_folds import Design, Fold, Guesses, fold_novelty, try_fold
+from ksda.study.outer_folds import Design, Fold, Guesses, fold_novelty, try_fold, try_parts
 from ksda.study.results import Baseline, Results, positive_class
 from ksda.study.verdict import judge, ranking_score, shuffled
 
@@ -78,11 +78,12 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
         raise ValueError("A panel needs a model with one importance for each column.")
     run = partial(_map, _folds_at_once(estimator, data, protocol), protocol.verbose)
 
-    def test(fold: Fold) -> tuple[Guesses, Floats | None, Floats | None]:
+    def test(fold: Fold) -> tuple[Guesses, Floats | None, Floats | None, dict[str, Guesses]]:
         fitted, guesses = try_fold(estimator, data, fold)
-        return guesses, shares_of(fitted, columns), fold_novelty(fitted, data, fold)
+        novelty, parts = fold_novelty(fitted, data, fold), try_parts(fitted, data, fold)
+        return guesses, shares_of(fitted, columns), novelty, parts
 
-    guesses, by_fold, novelty = zip(*run("Testing", test, design.folds), strict=True)
+    guesses, by_fold, novelty, parts = zip(*run("Testing", test, design.folds), strict=True)
     answers = design.answers(data, guesses)
     permute = partial(_score_on_shuffled_labels, estimator, data, protocol)
     finding = judge(answers, run("Permuting", permute, range(protocol.permutations)))
@@ -91,6 +92,9 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
     found = checked(found, estimator, run)
     for caution in found.cautions:
         warnings.warn(caution, stacklevel=3)
+    names = [name for name in parts[0] if all(name in each for each in parts)]
+    alone = {name: design.answers(data, [each[name] for each in parts]) for name in names}
+    found = replace(found, parts=alone)
     if novelty[0] is not None:
         found = replace(found, novelty=np.concatenate(novelty)[design.order])
     if shares is not None:

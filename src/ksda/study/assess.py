@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
@@ -16,7 +17,7 @@ from sklearn.base import is_classifier
 from ksda._utils.atomic import replacing
 from ksda.estimators.kernel import KSDA
 from ksda.study.analysis import Protocol, analyse
-from ksda.study.fitting import shares_dataset, study_dataset
+from ksda.study.fitting import prepared_for, shares_dataset, study_dataset, without_covariates
 from ksda.study.origin import with_sheet
 from ksda.study.report import summary
 from ksda.study.report.names import check_report_name
@@ -34,6 +35,7 @@ def assess(
     estimator: Any = None,
     groups: ArrayLike | None = None,
     sheet: pd.DataFrame | None = None,
+    covariates: Sequence[str] = (),
     sample_weight: ArrayLike | None = None,
     cv: int = 5,
     repeats: int = 1,
@@ -49,7 +51,8 @@ def assess(
     ----------
     X : array, data frame or sparse matrix of shape (n_rows, n_columns)
         Whatever `KSDA.fit` takes. A frame is read as a file is: it may hold text and gaps, and
-        ksda's own estimators leave out its columns of IDs and dates, with a warning.
+        ksda's own estimators leave out its columns of IDs and dates, with a warning. A dictionary
+        holds blocks, each of which is also tested alone.
     y : array of shape (n_rows,)
         Class labels.
     estimator : classifier, optional
@@ -58,7 +61,10 @@ def assess(
         Each row's subject or batch. These are held out whole.
     sheet : data frame of n_rows rows, optional
         What else is known of each row, such as its subject, batch or site, in the order of X. It is
-        never a feature. The result is checked against each of its columns.
+        never a feature unasked. The result is checked against each of its columns.
+    covariates : list of str, optional
+        Columns of `sheet` or of a frame X, such as age and sex. They become a block of features,
+        and `comparison` shows what the measurements add to them.
     sample_weight : array of shape (n_rows,), optional
         How much each row counts in the fits. The metrics count every row once, except that rows
         of weight 0 are left out.
@@ -98,12 +104,13 @@ def assess(
     estimator = KSDA() if estimator is None else estimator
     if not is_classifier(estimator):
         raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
+    X, sheet = without_covariates(X, sheet, covariates)
     # Reading warns of the columns that it leaves out, but other estimators are given them all.
     with warnings.catch_warnings(action=None if shares_dataset(estimator) else "ignore"):
         data = study_dataset(X, y, groups, sample_weight, estimator)
     if sheet is not None:
         data = with_sheet(data, sheet, len(np.asarray(y)))
-    return Study(analyse(data, estimator, protocol))
+    return Study(analyse(prepared_for(estimator, data, covariates, verbose), estimator, protocol))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,6 +199,7 @@ class Study:
 
         `effect`, `p_value` and `q_value` are from a rank test of the column by itself.
         Images also have `pixel_row` and `pixel_column`, counted from 1 at the top left.
+        Blocks add `block`, and recordings `channel` and `time`.
         """
         return self._results.importances_with_pixels.reset_index(drop=True)
 

@@ -22,9 +22,9 @@ def qualified(verdict: str, suspects: list[Suspect], retests: list[Retest | None
     return f"{verdict.removesuffix('.')}, also after allowing for {listed(names, 4)}."
 
 
-def caution(suspect: Suspect, retest: Retest | None, accuracy: float, is_total: bool) -> str:
+def caution(suspect: Suspect, retest: Retest | None, accuracy: float) -> str:
     """`accuracy` is that of the study's own folds."""
-    if is_total and retest is not None:
+    if suspect.trait.summed is not None and retest is not None:
         return (
             "The rows' totals go with the class, as when one class was sequenced deeper or loaded "
             f"more heavily. With the totals made equal, {retest.by} scores {retest.accuracy:.0%}, "
@@ -67,7 +67,8 @@ def _held_out(suspect: Suspect) -> str:
     return f"each {'quarter of its range' if suspect.ranges else 'of its values'} held out whole"
 
 
-def account(name: str, suspect: Suspect, retest: Retest | None, is_total: bool) -> str:
+def account(name: str, suspect: Suspect, retest: Retest | None) -> str:
+    is_total = suspect.trait.summed is not None
     found = "went with the class" if suspect.reason is Reason.CONFOUNDER else "repeated its values"
     if retest is None:
         return f"The column “{name}” {found} and could not be held out, so the two are confounded."

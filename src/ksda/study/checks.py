@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from ksda._utils.arrays import Indices
@@ -20,17 +21,17 @@ from ksda.inputs.dataset import Dataset
 from ksda.study import check_wording as wording
 from ksda.study.check_wording import Retest
 from ksda.study.columns import Columns
-from ksda.study.origin import Trait, traits_of
+from ksda.study.origin import traits_of
 from ksda.study.outer_folds import Fold, try_fold
 from ksda.study.results import Check, Results
 from ksda.study.splits import make_splits
 from ksda.study.stand_in import StandIn
 from ksda.study.suspects import Reason, Suspect, find_suspects
-from ksda.study.totals import row_totals, with_equal_totals
+from ksda.study.totals import total_traits, with_equal_totals
 
-# The refits may cost this share of the study's own fits. One with effort="quick" costs about a
-# third of a normal one.
-_BUDGET, _QUICK_COST = 0.45, 1 / 3
+# The refits may cost this share of the study's own fits. One with effort="quick" costs up to
+# 40% of a normal one.
+_BUDGET, _QUICK_COST = 0.45, 0.4
 # A few large batches need five folds, to leave enough to learn from. Many small sets need three.
 _MOST_FOLDS, _FEWEST_FOLDS, _MANY_SETS = 5, 3, 15
 _MOST_CONFINED = 0.25  # the share of rows whose class may lie wholly within one set
@@ -45,22 +46,21 @@ def checked(results: Results, estimator: Any, run: Run) -> Results:
     `run(label, job, items)` does a job for each item, as the study's own folds are run.
     """
     columns, data, finding = results.columns, results.data, results.finding
-    traits, total = traits_of(columns), None
-    if results.structure == "table" and (totals := row_totals(columns)) is not None:
-        traits.append(total := Trait("total", np.arange(data.n_rows), totals))
+    traits = traits_of(columns)
+    if results.structure == "table":  # the brightness of a curve or an image is a measurement
+        traits += total_traits(columns)
     tester, checks, suspects, retests = _Tester.of(results, estimator, run), [], [], []
     for suspect in find_suspects(traits, data, tester.stand_in if finding.separates else None):
-        is_total = suspect.trait is total
-        retest = tester.retest(suspect, is_total)
+        retest = tester.retest(suspect)
         if suspect.reason is Reason.CARRIER and retest and retest.holds:
             continue  # only the stand-in depended on it
         suspects.append(suspect)
         retests.append(retest)
-        caution = wording.caution(suspect, retest, float(results.answers.hits.mean()), is_total)
+        caution = wording.caution(suspect, retest, float(results.answers.hits.mean()))
         kind = "goes with the class" if suspect.reason is Reason.CONFOUNDER else "repeats"
         accuracy, holds = (None, False) if retest is None else retest[:2]
         for name in (suspect.trait.name, *suspect.twins):
-            account = wording.account(name, suspect, retest, is_total)
+            account = wording.account(name, suspect, retest)
             checks.append(Check(name, kind, accuracy, caution, holds, account))
     cautions = [*dict.fromkeys(check.caution for check in checks), *_of_copies(data, suspects)]
     if suspects and finding.separates:
@@ -101,18 +101,18 @@ class _Tester:
     def stand_in(self) -> StandIn:
         return StandIn(self.results.data)
 
-    def retest(self, suspect: Suspect, is_total: bool) -> Retest | None:
+    def retest(self, suspect: Suspect) -> Retest | None:
         """None if the suspect cannot be held out."""
-        columns, data, sets = self.results.columns, self.results.data, suspect.sets
+        data, sets = self.results.data, suspect.sets
         own_units = data.units.numbers
-        if is_total and suspect.trait.amounts is not None:
-            data, sets = with_equal_totals(columns, suspect.trait.amounts), own_units
+        if (trait := suspect.trait).summed is not None and trait.amounts is not None:
+            features = with_equal_totals(data.features, trait.summed, trait.amounts)
+            data, sets = _with_changed(data, features, trait.summed), own_units
         elif _confined_share(data.labels, sets) > _MOST_CONFINED:
             return None
         else:
-            if suspect.trait.place is not None and len(columns.names) > 1:  # as --groups would
-                others = np.delete(np.arange(len(columns.names)), suspect.trait.place)
-                data = columns.narrowed(others.tolist())
+            if trait.place is not None:  # --groups would take it from the features
+                data = _made_constant(data, trait.place)
             data = replace(data, groups=sets, known_units=units.Units(sets, "groups"))
         n_sets = len(np.unique(sets))
         count = _FEWEST_FOLDS if n_sets >= _MANY_SETS else min(n_sets, _MOST_FOLDS)
@@ -143,6 +143,25 @@ class _Tester:
         before = usual.usual_scores.argmax(axis=1)
         after = apart.scores(sets[rows]).argmax(axis=1)
         return _retest(usual.labels, after, _lead(usual.labels, before), "a simpler model")
+
+
+def _with_changed(data: Dataset, features: Any, places: Indices) -> Dataset:
+    """With new values of some numeric features, also in the X that other estimators are given."""
+    given = None if data.given is None else features
+    if isinstance(data.given, pd.DataFrame):
+        given = data.given.copy()
+        given.isetitem(data.schema.encoding.source_places[places].tolist(), features[:, places])
+    return replace(data, features=features, given=given, known_units=data.units)
+
+
+def _made_constant(data: Dataset, column: int) -> Dataset:
+    """The column stays, since a pipeline may ask for it by name."""
+    features = np.array(data.features, dtype=np.float64)
+    features[:, np.flatnonzero(data.schema.encoding.source_places == column)] = 0
+    changed = _with_changed(data, features, np.arange(0))
+    if isinstance(changed.given, pd.DataFrame):
+        changed.given.iloc[:, column] = data.given.iloc[0, column]
+    return changed
 
 
 def _confined_share(labels: Indices, sets: Indices) -> float:

@@ -24,6 +24,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_sparse, take_rows
 from ksda.inputs.dataset import Dataset
+from ksda.inputs.samples.base import as_samples
 from ksda.inputs.units import Units
 from ksda.study.fitting import fit_with_groups, study_dataset
 from ksda.study.jobs import Outcome, Trial, run_jobs
@@ -124,7 +125,10 @@ def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[_Parts, list[S
     X: Any
     X, y, groups, weights = (*parts, None, None)[:4]
     try:
-        X = X if hasattr(X, "shape") else np.atleast_1d(X)
+        if isinstance(X, Mapping):
+            raise ValueError("X is a dictionary of blocks. Join them, or use ksda.assess.")
+        if not hasattr(X, "shape"):
+            X = np.atleast_1d(X) if (samples := as_samples(X)) is None else samples
         data = _read(X, y, groups, weights)
         validation.check_classes(data.classes)
         X = X.tocsr() if is_sparse(X) else X

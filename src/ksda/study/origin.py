@@ -14,6 +14,7 @@ from ksda.core.copies import row_ranks
 from ksda.inputs import cells, ids
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.readings import readings_among
+from ksda.inputs.schema import COVARIATES
 from ksda.study.columns import Columns
 
 _NUMBER = r"([ _.-]?(id|no|nr|number|name|code)\.?)?"
@@ -40,6 +41,7 @@ class Trait:
 
     Rows of one value share a number in `codes`, and an empty cell has −1. `amounts` holds the
     values if they are numbers or dates. `place` is the column's place in X, if it is a feature.
+    A total has the places of the features that it `summed`.
     """
 
     name: str
@@ -47,6 +49,7 @@ class Trait:
     amounts: Floats | None = None
     names_subjects: bool = False
     place: int | None = None
+    summed: Indices | None = None
 
     @property
     def n_values(self) -> int:
@@ -118,11 +121,14 @@ def _among_features(columns: Columns) -> Iterator[Trait]:
     doubtful |= {
         n for n, known in encoding.categories.items() if len(known) >= _LEVELS_OF_A_SUBJECT
     }
+    # The user has already said what the covariates are.
+    covariates = encoding.source_places[data.schema.features_by_part().get(COVARIATES, [])]
     for place, name in enumerate(columns.names):
         is_subject = name in encoding.coded or _SUBJECT.fullmatch(name) is not None
         is_named = is_subject or _IS_HANDLING.fullmatch(name) is not None
         is_feature = encoding.categories.get(name) != [] and name not in data.origin
-        if is_feature and (is_named or name in doubtful or name.lower() == "group"):
+        is_candidate = is_named or name in doubtful or name.lower() == "group"
+        if is_feature and is_candidate and place not in covariates:
             codes = pd.factorize(row_ranks(columns.features_of([place])))[0]
             trait = Trait(name, codes, names_subjects=is_subject, place=place)
             # A feature is meant to go with the class. Without a telling name, it is taken for a

@@ -13,7 +13,7 @@ from ksda._utils.validation import lone_classes
 from ksda.estimators.parameters import is_by_label
 from ksda.inputs.dataset import Dataset
 from ksda.study.answers import Answers
-from ksda.study.fitting import fit_on, shares_dataset, takes_gram
+from ksda.study.fitting import fit_on, shares_dataset, takes_gram, tried_alone
 from ksda.study.splits import make_splits
 
 # With this many rows, and this many units in every class, one fold measures accuracy well enough.
@@ -108,13 +108,32 @@ def try_fold(estimator: Any, data: Dataset, fold: Fold) -> tuple[Any, Guesses]:
         # Each class has only one group left, as happens when there are two batches. Tuning cannot
         # hold a group out then, so it ignores the groups. The test rows are still from other ones.
         train = replace(train, groups=None, known_units=None)
-    model, X = fit_on(model, train), test if shares_dataset(model) else test.X
+    model = fit_on(model, train)
+    return model, _guesses(model, test, data.classes)
 
-    predicted, probabilities = np.searchsorted(data.classes, model.predict(X)), None
+
+def _guesses(model: Any, test: Dataset, classes: NDArray[Any]) -> Guesses:
+    X = test if shares_dataset(model) else test.X
+    predicted, probabilities = np.searchsorted(classes, model.predict(X)), None
     if hasattr(model, "predict_proba"):
-        probabilities = np.zeros((len(fold.test), len(data.classes)))
-        probabilities[:, np.searchsorted(data.classes, model.classes_)] = model.predict_proba(X)
-    return model, (predicted, probabilities)
+        probabilities = np.zeros((test.n_rows, len(classes)))
+        probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X)
+    return predicted, probabilities
+
+
+def try_parts(model: Any, data: Dataset, fold: Fold) -> dict[str, Guesses]:
+    """The answers from each block alone. A fold's model that cannot give them is fitted again."""
+    if len(data.schema.parts) < 2:
+        return {}
+    if alone := tried_alone(model, data.take(fold.test)):
+        return {name: _guesses(model, test, data.classes) for name, test in alone.items()}
+    parts = {name: data.part(name) for name in data.schema.parts}
+    return {
+        f"{name} alone": try_fold(
+            model, replace(part, given=part.features, known_units=data.units), fold
+        )[1]
+        for name, part in parts.items()
+    }
 
 
 def fold_novelty(model: Any, data: Dataset, fold: Fold) -> Floats | None:

@@ -150,13 +150,14 @@ class Results:
 
     @property
     def importances_with_pixels(self) -> pd.DataFrame:
-        """For images, the importances gain each pixel's row and column, counted from 1."""
+        """With each column's block and channel; for images, its row and column, counted from 1."""
+        table = self.importances.join(self.columns.places)
         if self.structure != "image":
-            return self.importances
+            return table
         shape = self.model.sample_shape_
         down, across = np.indices(shape).reshape(len(shape), -1)[:2] + 1
         places = {"pixel_row": down, "pixel_column": across}
-        table = self.importances.join(pd.DataFrame(places, self.sample_columns, dtype="Int64"))
+        table = table.join(pd.DataFrame(places, self.sample_columns, dtype="Int64"))
         known = table.columns.drop(list(places)).tolist()
         return table[[*known[:6], *places, *known[6:]]]  # where earlier releases had them
 

@@ -11,6 +11,8 @@ import numpy as np
 from sklearn import config_context
 
 from ksda.estimators.kernel_base import KernelDiscriminant
+from ksda.inputs.samples.recordings import Recordings
+from ksda.inputs.schema import COVARIATES
 from ksda.inputs.sheet import listed
 from ksda.study.importances import MOST_CORRELATION
 from ksda.study.metrics import inflation_at
@@ -38,6 +40,8 @@ _REFERENCES = {
     "approach. Biometrics 44:837-845.",
     "Nadeau and Bengio 2003": "Nadeau C, Bengio Y (2003). Inference for the generalization error. "
     "Machine Learning 52:239-281.",
+    "Oquab et al. 2024": "Oquab M, Darcet T, Moutakanni T, et al. (2024). DINOv2: learning robust "
+    "visual features without supervision. Transactions on Machine Learning Research.",
     "Wilson 1927": "Wilson EB (1927). Probable inference, the law of succession, and statistical "
     "inference. Journal of the American Statistical Association 22:209-212.",
     "You et al. 2011": "You D, Hamsici OC, Martinez AM (2011). Kernel optimization in "
@@ -47,7 +51,13 @@ _REFERENCES = {
 
 def describe(results: Results) -> tuple[str, list[str]]:
     """The paragraph, and the works that it cites."""
-    parts = [_data(results), _model(results), _testing(results), _statistics(results)]
+    parts = [
+        _data(results),
+        _preparation(results),
+        _model(results),
+        _testing(results),
+        _statistics(results),
+    ]
     if not results.is_new_batch:
         parts += [_checks(results), _further_analyses(results)]
     packages = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "numpy", "scipy"))
@@ -84,6 +94,39 @@ def _data(results: Results) -> Iterator[str]:
         yield (
             "Rows were weighted in fitting, and counted equally in testing. Any of weight 0 were "
             "left out."
+        )
+
+
+def _preparation(results: Results) -> Iterator[str]:
+    """The steps before the fit, none of which sees the labels."""
+    schema = results.data.schema
+    if schema.parts:
+        blocks = [
+            f"“{name}” ({listed(part.encoding.columns)})"
+            if name == COVARIATES
+            else f"“{name}” ({counted(part.n_columns, 'column')})"
+            for name, part in schema.parts.items()
+        ]
+        yield f"The columns formed the blocks {', '.join(blocks)}."
+    if schema.normalizing:
+        yield (
+            "Counts or intensities became log(1 + s / f), where s is the value's share of its "
+            f"row's total{' in its block' if schema.parts else ''}, and f is half the smallest "
+            "share in the median row."
+        )
+        if schema.normalizing[0].method == "clr":
+            yield "Each row's mean was then taken off, which gives a centred log-ratio."
+    if network := schema.network:
+        revision = f", revision {network.revision}" if network.revision else ""
+        source = " (Oquab et al. 2024)" if "dinov2" in network.name.lower() else ""
+        yield f"Images were described by the pretrained network {network.name}{source}{revision}."
+    if isinstance(sampling := schema.sampling, Recordings) and sampling.n_extra:
+        yield (
+            "Each recording was described by its loudness over time, by a log-mel spectrogram "
+            "stretched to one length, and by its length."
+            if sampling.frame
+            else "Each recording was both padded with its last reading and stretched to one "
+            "length, and its own length was a further feature."
         )
 
 
@@ -169,6 +212,13 @@ def _checks(results: Results) -> Iterator[str]:
 
 
 def _further_analyses(results: Results) -> Iterator[str]:
+    if results.parts and isinstance(results.model, KernelDiscriminant):
+        yield (
+            "Each block had members of its own, which were stacked. A block alone was scored by "
+            "each fold's members for that block."
+        )
+    elif results.parts:
+        yield "Each block was also fitted and tested alone, on the same folds."
     if isinstance(results.model, KernelDiscriminant) and len(results.importances):
         yield (
             "A column's importance is its share of the projection's squared sensitivity, with its "

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import ksda
@@ -13,7 +15,8 @@ from ksda.study.fitting import study_dataset
 from ksda.study.new_batch import validate
 from ksda.study.report import advice, cohort, listings, summary
 from ksda.study.report.canvas import Canvas
-from ksda.study.report.figures import _importances, _predictions, _scores
+from ksda.study.report.figures import _predictions, _scores
+from ksda.study.report.marker_pictures import marker_pictures
 from ksda.study.report.members import in_plain_words
 from ksda.study.report.methods import describe
 from tests.commands import output_of, write
@@ -38,7 +41,8 @@ def test_on_noise_the_markers_and_the_panel_each_say_that_they_mean_nothing(nois
     assert "mean nothing here" in found["Leading features"]
     assert "Misclassified" not in found
     assert "this panel means nothing here" in next(listings.panel(noise._results)).warning
-    assert b"these markers mean nothing here" in noise._gallery.svgs["importances"]
+    marker_pictures(noise._results)[0].paint(ax=(figure := Figure()).subplots())
+    assert figure.get_suptitle().endswith("these markers mean nothing here.")
 
 
 def test_a_near_miss_gets_its_p_value_and_other_words_than_noise(noise):
@@ -67,6 +71,18 @@ def test_a_weak_result_on_images_suggests_an_embedding_and_not_more_rows(noise):
     assert on_images(weak._results) == ""
 
 
+def test_blocks_are_named_and_one_sentence_says_what_they_add_to_the_covariates():
+    (X, y), ages = blobs(60, 2, gap=4), pd.DataFrame({"age": np.arange(60.0) % 7})
+    model, blocks = KDA(effort="quick"), {"genes": pd.DataFrame(X).add_prefix("g")}
+    results = assess(blocks, y, estimator=model, cv=2, sheet=ages, covariates=["age"])._results
+    found = summary.what_was_found(results)
+    assert found["Rows taken as"] == "the blocks genes (4 columns), covariates"
+    assert "covariates alone: accuracy" in found["Parts"]
+    alone = results.parts["covariates alone"].hits.mean()
+    assert f"add to the covariates: accuracy goes from {alone:.1%} to 100.0%" in repr(found)
+    assert next(listings.leading_columns(results)).rows[0][0][1].startswith("genes; highest in")
+
+
 def test_the_members_are_put_in_plain_words():
     def words(*members):
         names = ("representation", "kernel", "weight", "block")
@@ -77,19 +93,18 @@ def test_the_members_are_put_in_plain_words():
         "a nonlinear blend of standardised columns (60%) and new (40%)"
     )
     assert words(("stretched: convolutions", "rbf", 0.7, "ecg"), ("robust", "rbf", 0.3, "lab")) == (
-        "a nonlinear blend of short patterns at a common length in “ecg” (70%) and standardised "
-        "columns in “lab” (30%)"
+        "a nonlinear blend of short patterns after stretching to one length in “ecg” (70%) and "
+        "standardised columns in “lab” (30%)"
     )
     assert not [each.name for each in RECIPES if words((each.name, "rbf", 1)).endswith(each.name)]
 
 
-@pytest.mark.parametrize("n_classes", [3, 25])
-def test_legends_of_long_names_are_whole(n_classes):
+def test_legends_of_long_names_are_whole():
     names = np.array([f"{'Widely differentiated mammary ' * 3:.66} {n:03}" for n in range(25)])
-    y = np.arange(4 * n_classes) % n_classes
+    y = np.arange(100) % 25
     X = np.random.default_rng(0).normal(size=(len(y), 3)) + y[:, None] % [3, 4, 5]
     results = assess(X, names[y], estimator=LINEAR, cv=2)._results
-    for picture in [*_scores(results), *_predictions(results), *_importances(results)]:
+    for picture in [*_scores(results), *_predictions(results)]:
         if picture.name in ("scores", "roc"):
             figure = Canvas([]).draw(picture.paint, picture.aspect, is_wide=picture.is_wide)
             figure.draw_without_rendering()
@@ -97,7 +112,7 @@ def test_legends_of_long_names_are_whole(n_classes):
             boxes = [text.get_window_extent() for text in texts]
             assert all(0 <= box.x0 <= box.x1 <= figure.bbox.x1 and box.y0 >= 0 for box in boxes)
             shown = {" ".join(text.get_text().split()).split(":")[0] for text in texts} - {""}
-            assert len(shown & set(names)) == len(shown) >= 3
+            assert len(shown & set(names)) == len(shown) == (25 if picture.name == "scores" else 4)
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +128,9 @@ def on_batch(model, n_rows, gap, relabel=lambda y: y):
     return validate(model, study_dataset(X, relabel(y), None, None))
 
 
-def test_evaluate_sets_the_training_cohort_beside_the_batch(trained, tmp_path):
+def test_evaluate_sets_the_training_cohort_beside_the_batch(trained, tmp_path, monkeypatch):
+    for name in ("_scores", "_predictions"):  # drawing is slow, and test_evaluate.py does it
+        monkeypatch.setattr(f"ksda.study.report.figures.{name}", lambda _: [])
     (path, accuracy), (X, y) = trained, blobs(80, 2, gap=2, seed=1)
     X[17] *= 40
     batch = write(tmp_path / "new.csv", X, id=[f"S{row}" for row in range(80)], label=y)

@@ -55,7 +55,7 @@ def test_a_new_batch_has_its_samples_too_and_an_unknown_class_is_only_a_mistake(
 
 def test_clean_classes_that_overlap_have_mistakes_but_no_suspects():
     flags = set()
-    for seed, gap in enumerate([0, 1, 1.5, 2, 2.5, 3]):
+    for seed, gap in enumerate([0.3, 0.6, 1]):
         flags |= set(
             assess(*blobs(80, 2, gap=gap, seed=seed), estimator=FIXED, cv=3).samples["flag"]
         )

@@ -8,37 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ksda.study.columns import Columns
-from ksda.study.plots import curves, embedding, markers, quality
-from ksda.study.plots.names import LONGEST_IN_LEGEND, label, labels
-from ksda.study.plots.style import MOST_IN_LEGEND
+from ksda.study.plots import curves, embedding, quality
+from ksda.study.plots.names import LONGEST_IN_LEGEND, labels
 from ksda.study.report import advice
 from ksda.study.report.canvas import Canvas
 from ksda.study.report.dots import Dots, Spot
-from ksda.study.report.structure import is_sound
+from ksda.study.report.marker_pictures import marker_pictures
+from ksda.study.report.picture import Picture, has_many_classes, with_warning
 from ksda.study.results import Results
-from ksda.study.samples import OUTLIER, ranked_samples
 
-_NO_CAUSE = "Correlated ones share their credit, and this does not show a cause."
 _NO_SEPARATION = "No separation was found, so any gap here may be luck."
-_RED = "#9a3b00"
-
-
-class Picture(NamedTuple):
-    """A figure with its words. `paint` draws on an `ax`, and `aspect` is height over width.
-
-    A wide figure could not be read on a phone, so `narrow` may give a `paint` and an `aspect` for
-    a second drawing of it.
-    """
-
-    name: str
-    title: str
-    caption: str
-    paint: Callable[..., object]
-    aspect: float = 0.85
-    is_wide: bool = False
-    narrow: tuple[Callable[..., object], float] | None = None
-    dots: Dots | None = None
 
 
 class Plate(NamedTuple):
@@ -52,10 +31,7 @@ class Gallery:
     """A study's pictures, drawn once and shared by its report and its export."""
 
     def __init__(self, results: Results) -> None:
-        pictures = [*_scores(results), *_predictions(results)]
-        if len(results.importances):
-            warning = advice.on_markers(results)
-            pictures[1:1] = [_with_warning(each, warning) for each in _importances(results)]
+        pictures = [*_scores(results), *marker_pictures(results), *_predictions(results)]
         # The wide ones go first, so that the narrow ones stand in pairs on the page.
         self.pictures = sorted(pictures, key=lambda each: not each.is_wide)
         ringed = [name for each in pictures if each.dots for name in each.dots.names]
@@ -84,10 +60,6 @@ class Gallery:
 
 def _plate(picture: Picture, figure: Figure, svg: bytes) -> Plate:
     return Plate(svg, picture.dots.spots(figure.axes[0]) if picture.dots else [])
-
-
-def _has_many_classes(results: Results) -> bool:
-    return len(results.answers.classes) > MOST_IN_LEGEND
 
 
 def _scores(results: Results) -> Iterator[Picture]:
@@ -127,24 +99,10 @@ def _scores(results: Results) -> Iterator[Picture]:
         key += " Classes that overlap here may part on later axes." * (len(ratios) > 2)
     key += " Rings mark outliers and labels in doubt." * bool(dots.names)
     key += " Of so many rows, only some are drawn." * (not dots.are_all_drawn)
-    is_wide, caption = _has_many_classes(results), f"{source} {key}"
+    is_wide, caption = has_many_classes(results), f"{source} {key}"
     picture = Picture("scores", "How the classes separate", caption, paint, 0.6 if is_wide else 0.8)
     picture = picture._replace(is_wide=is_wide, narrow=(paint, 0.9), dots=dots)
-    yield _with_warning(picture, _NO_SEPARATION if advice.found_nothing(results) else "")
-
-
-def _with_warning(picture: Picture, warning: str) -> Picture:
-    """Put the warning in the figure itself too, since it may be copied without its caption."""
-    if not warning:
-        return picture
-
-    def warned(paint: Callable[..., object], *, ax: Axes) -> None:
-        ax.figure.suptitle(warning.replace("$", r"\$"), fontsize="medium", color=_RED, wrap=True)
-        paint(ax=ax)
-
-    narrow = picture.narrow and (partial(warned, picture.narrow[0]), picture.narrow[1])
-    caption = f"{warning} {picture.caption}"
-    return picture._replace(caption=caption, paint=partial(warned, picture.paint), narrow=narrow)
+    yield with_warning(picture, _NO_SEPARATION if advice.found_nothing(results) else "")
 
 
 def _predictions(results: Results) -> Iterator[Picture]:
@@ -157,14 +115,14 @@ def _predictions(results: Results) -> Iterator[Picture]:
         "Which classes are confused",
         f"Held-out rows by their true and their predicted class. The diagonal is right.{remarks}",
         partial(quality.confusion_counts, answers.confusion, classes),
-        0.7 if is_cramped and not _has_many_classes(results) else 0.9,
-        is_cramped or _has_many_classes(results),
+        0.7 if is_cramped and not has_many_classes(results) else 0.9,
+        is_cramped or has_many_classes(results),
     )
     if answers.probabilities is not None and len(answers.ranked_classes):
         shown = "Each class against all others."
         if len(classes) == 2 and results.positive is not None:
             shown = f"“{classes[results.positive]}” is the positive class."
-        elif _has_many_classes(results):
+        elif has_many_classes(results):
             shown += " Those of lowest AUC are named, and the rest are grey."
         if results.unknown_classes:
             shown += " Classes that the model does not know have no curve."
@@ -195,75 +153,4 @@ def _predictions(results: Results) -> Iterator[Picture]:
             "How far the batch lies from the training rows",
             "Of rows like the training rows, about 1 in 20 lies beyond the dashed line.",
             partial(quality.novelty, results.novelty, 1),
-        )
-
-
-def _without_outliers(results: Results) -> tuple[Columns, str]:
-    """One outlier could swamp a class's mean, or squeeze all other rows into a dot."""
-    samples, data = ranked_samples(results), results.data
-    kept = np.delete(np.arange(data.n_rows), samples.index[samples["flag"] == OUTLIER])
-    if len(kept) == data.n_rows or len(np.unique(data.labels[kept])) < len(data.classes):
-        return results.columns, ""
-    return Columns(data.take(kept)), " Outliers are not drawn."
-
-
-def _importances(results: Results) -> Iterator[Picture]:
-    columns, left_out = _without_outliers(results)
-    table, data = results.importances, columns.data
-    readings = table.loc[results.sample_columns]
-    means = columns.class_means[:, results.sample_columns]
-    remarks = _NO_CAUSE + left_out
-    if len(others := table.drop(readings.index)):
-        remarks += (
-            f" Other columns, led by “{others['column'].iloc[0]}”, have "
-            f"{others['importance'].sum():.0%} of the importance."
-        )
-    if results.structure == "image":
-        shape = results.model.sample_shape_
-        yield Picture(
-            "importances",
-            "Which pixels matter",
-            f"The mean image, and how strongly the model responds to each pixel. {remarks}",
-            partial(markers.over_an_image, readings, means, shape),
-            float(np.clip(0.5 * shape[0] / shape[1] + 0.2, 0.4, 1)),
-        )
-        return
-    if results.structure == "curve":
-        block = results.model._schema.main_block
-        unnamed = " So many classes are not named, and share colours." * _has_many_classes(results)
-        if is_sound(results.model._schema):
-            remarks = f"A reading is the sound's loudness, as log power, at one time. {remarks}"
-        paint = partial(markers.along_a_curve, readings, means, data.classes, block)
-        yield Picture(
-            "importances",
-            "Which readings matter",
-            "The class means; their departures from the mean of all classes; and how strongly the "
-            f"model responds to each reading, with its range over the folds. {remarks}{unnamed}",
-            paint,
-            0.5,
-            is_wide=True,
-            narrow=(paint, 1.05),
-        )
-        return
-    is_wide = any("…" in label(name) for name in table["column"].iloc[: markers.TOP])
-    yield Picture(
-        "importances",
-        "Which features matter",
-        f"How strongly the model responds to each, with its range over the folds. {_NO_CAUSE}",
-        partial(markers.ranked, table, is_wide=is_wide),
-        0.42 if is_wide else 0.85,
-        is_wide,
-        narrow=(partial(markers.ranked, table, is_wide=False), 0.85),
-    )
-    two = [place for place in table.index[:20] if columns.numeric_features[place] >= 0][:2]
-    if len(two) == 2 and results.finding.separates and not _has_many_classes(results):
-        values = np.hstack([columns.features_of([place]) for place in two])
-        names = [columns.names[place] for place in two]
-        yield Picture(
-            "leading_columns",
-            "The two leading numeric features alone",
-            "Their values as given. They were chosen on these rows, which flatters them."
-            + left_out,
-            partial(embedding.two_columns, values, data.labels, data.classes, names),
-            0.8,
         )

@@ -74,7 +74,7 @@ def panel(results: Results) -> Iterator[Listing]:
     if results.panel is None or results.panel_answers is None:
         return
     rows: list[list[Cell]] = [
-        [_marker(row), f"{row['stability']:.0%}", *_single_test(row)]
+        [_marker(results, row), f"{row['stability']:.0%}", *_single_test(row)]
         for row in records(results.panel)
     ]
     yield Listing(
@@ -94,7 +94,7 @@ def leading_columns(results: Results) -> Iterator[Listing]:
     rows: list[list[Cell]] = []
     for row in records(results.importances[:_COLUMNS_LISTED]):
         share = _cell(Estimate(row["importance"], row["low"], row["high"]))
-        rows.append([_marker(row), share, f"{row['stability']:.0%}", *_single_test(row)])
+        rows.append([_marker(results, row), share, f"{row['stability']:.0%}", *_single_test(row)])
     yield Listing(
         "leading",
         "The leading columns",
@@ -106,9 +106,12 @@ def leading_columns(results: Results) -> Iterator[Listing]:
     )
 
 
-def _marker(row: dict[str, Any]) -> Cell:
-    highest = row["highest_in"]
-    return row["column"] if highest in ("", None) else (row["column"], f"highest in {highest}")
+def _marker(results: Results, row: dict[str, Any]) -> Cell:
+    columns, highest = results.columns, row["highest_in"]
+    remarks = [] if highest in ("", None) else [f"highest in {highest}"]
+    if "block" in columns.places:
+        remarks.insert(0, columns.places["block"].iloc[columns.names.index(row["column"])])
+    return row["column"], "; ".join(remark for remark in remarks if isinstance(remark, str))
 
 
 def _single_test(row: dict[str, Any]) -> list[Cell]:

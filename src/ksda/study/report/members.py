@@ -22,19 +22,15 @@ _FEATURES = {
     "convolutions": "short patterns",
     "interval quantiles": "levels along the curve",
     "gradient directions": "directions of edges",
-    "all blocks": "all blocks together",
 }
 # Recordings and photographs are seen in several ways, and the name of one then comes first.
 _VIEWS = {
-    "padded": "{} in real time",
-    "stretched": "{} at a common length",
+    "padded": "{} at their own pace",
+    "stretched": "{} after stretching to one length",
     "loudness": "{} in the loudness",
     "log-mel": "{} in the spectrogram",
     "whole picture": "the network's summary of the picture",
-    "early layers": "the network's early layers",
-    "middle layers": "the network's middle layers",
-    "late layers": "the network's late layers",
-    "early contrast": "contrast in the network's early layers",
+    "all layers": "features from all the network's layers",
 }
 _REMARKS = {
     "learned": "weighted by relevance",

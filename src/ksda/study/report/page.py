@@ -9,9 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ksda.study.report import advice, headlines, listings, summary
 from ksda.study.report.direction import isolator
 from ksda.study.report.explanation import explanation
-from ksda.study.report.figures import Gallery, Picture
+from ksda.study.report.figures import Gallery
 from ksda.study.report.listings import Facts, Listing
 from ksda.study.report.methods import describe
+from ksda.study.report.picture import Picture
 from ksda.study.results import Results
 
 Card = Picture | Listing | Facts

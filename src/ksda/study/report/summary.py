@@ -9,7 +9,7 @@ from ksda.inputs.sheet import listed
 from ksda.study.metrics import Estimate, headline
 from ksda.study.report import advice, cohort
 from ksda.study.report.members import in_plain_words
-from ksda.study.report.structure import describe_structure as describe_structure
+from ksda.study.report.structure import describe_structure as describe_structure, is_sound
 from ksda.study.results import Results
 from ksda.study.samples import novel_places
 
@@ -71,7 +71,7 @@ def _rivals(results: Results, with_baseline: bool) -> dict[str, str]:
 
 
 def _leading(results: Results) -> str:
-    if not len(results.importances) or results.structure == "image":
+    if not _has_named_columns(results):
         return ""
     if not has_leading_columns(results):
         return "none are named, since without a separation they mean nothing here"
@@ -140,9 +140,14 @@ def with_interval(estimate: Estimate | None, style: str = ".1%") -> str:
 
 
 def has_leading_columns(results: Results) -> bool:
-    """Whether to name any. On noise they mean nothing, and no single pixel of an image matters."""
-    has_any = len(results.importances) > 0 and results.structure != "image"
-    return results.finding.separates and has_any
+    """Whether to name any. On noise they mean nothing."""
+    return results.finding.separates and _has_named_columns(results)
+
+
+def _has_named_columns(results: Results) -> bool:
+    """No single pixel of an image matters, and no single moment of a sound."""
+    is_diffuse = results.structure == "image" or is_sound(results.data.schema)
+    return len(results.importances) > 0 and not is_diffuse
 
 
 def describe_member(member: dict[str, Any]) -> str:

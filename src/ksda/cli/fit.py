@@ -61,14 +61,7 @@ def fit(
     given = {name: _value(text) for name, text in parameters.items() if text}
     given |= {name: parameters[name] for name in given.keys() & {"embedding"}}  # a path stays text
     protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
-    names = [name.strip() for text in covariates or () for name in text.split(",") if name.strip()]
-    run(
-        read_files(named_files(data), roles, hints, names),
-        KSDA(**given),
-        protocol,
-        outputs,
-        scheduler,
-    )
+    run(rows, KSDA(**given), protocol, outputs, scheduler)
 
 
 def run(

@@ -14,10 +14,11 @@ from ksda.study.verdict import FEWEST_UNITS
 OUTLIER, IN_DOUBT, MISCLASSIFIED = FLAGS = ("outlier", "label in doubt", "misclassified")
 # One clean row in 20 passes the novelty threshold, so an outlier must be this many times as far.
 OUTLIER_NOVELTY = 3
-_DOUBTFUL_ODDS = 20  # another class must be this many times as probable as the sample's own
+_DOUBTFUL_ODDS = 10  # another class must be this many times as probable as the sample's own
 # If each class's log odds were Gaussian, this share of clean studies would have a label in doubt.
 # Real log odds have a longer tail on the wrong side, which is why it is so strict.
-_FALSE_DOUBTS = 0.002
+_FALSE_DOUBTS = 0.0005
+_MOST_CLOSE_CALLS = 0.05  # more mistakes at lower odds than those mean that the classes overlap
 _LEAST_PROBABILITY = 1e-12
 
 
@@ -89,8 +90,8 @@ def ranked_samples(results: Results) -> pd.DataFrame:
 def _is_in_doubt(probabilities: Floats, truth: Indices) -> Mask:
     """Whether a sample is surely put in another class, and far more surely than its classmates.
 
-    Where classes overlap, some sure mistakes are to be expected. So the log odds of the sample's
-    own class must also lie far below the bulk of that class.
+    Where classes overlap, some sure mistakes are to be expected. So close calls must be rare, and
+    the log odds of the sample's own class must lie far below the bulk of that class.
     """
     logs = np.log(probabilities.clip(_LEAST_PROBABILITY))
     is_own = truth[:, None] == np.arange(logs.shape[1])
@@ -104,4 +105,6 @@ def _is_in_doubt(probabilities: Floats, truth: Indices) -> Mask:
     is_far = shortfalls > norm.isf(_FALSE_DOUBTS / len(truth)) * spreads
     # Nothing stands out in a class that is mostly missed, or too small to have a bulk.
     is_judged = (usual > 0) & (np.bincount(truth)[truth] >= FEWEST_UNITS)
-    return np.asarray(is_far & is_judged & (odds < -np.log(_DOUBTFUL_ODDS)))
+    is_sure = odds < -np.log(_DOUBTFUL_ODDS)
+    are_apart = np.mean((odds < 0) & ~is_sure) <= _MOST_CLOSE_CALLS
+    return np.asarray(is_sure & is_far & is_judged & are_apart)

@@ -190,3 +190,18 @@ def test_a_sheet_follows_the_rows_that_have_weight_and_must_fit():
     assert study._results.data.origin["who"].tolist() == who[7:].tolist()
     with pytest.raises(ValueError, match="sheet has 5 rows, but X has 120"):
         assess(X, y, sheet=sheet[:5])
+
+
+CELLS = [["", "a", "b"], [None, 1, 2.5, np.inf], ["2020-01-02", "2021-13-45", ""], range(99), [""]]
+NAMES = ["patient", "batch", "note", "total"]
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(8, 40), st.booleans())
+def test_no_sheet_stops_a_study(seed, n_rows, has_groups):
+    random, (X, y) = np.random.default_rng(seed), separate(n_rows)
+    kinds = [np.array(CELLS[kind], dtype=object) for kind in random.integers(len(CELLS), size=4)]
+    sheet = {name: random.choice(cells, n_rows) for name, cells in zip(NAMES, kinds, strict=True)}
+    study = studied(X, y, NEAREST, np.arange(n_rows) // 2 if has_groups else None, **sheet)
+    assert study.checks["accuracy_held_out"].dropna().between(0, 1).all()
+    assert all(check.caution in study._results.cautions for check in study._results.checks)

@@ -92,8 +92,8 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
     found = checked(found, estimator, run)
     for caution in found.cautions:
         warnings.warn(caution, stacklevel=3)
-    names = [name for name in parts[0] if all(name in each for each in parts)]
-    alone = {name: design.answers(data, [each[name] for each in parts]) for name in names}
+    common = [name for name in parts[0] if all(name in each for each in parts)]
+    alone = {name: design.answers(data, [each[name] for each in parts]) for name in common}
     found = replace(found, parts=alone)
     if novelty[0] is not None:
         found = replace(found, novelty=np.concatenate(novelty)[design.order])

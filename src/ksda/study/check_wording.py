@@ -18,8 +18,12 @@ def qualified(verdict: str, suspects: list[Suspect], retests: list[Retest | None
     names = [repr(suspect.trait.name) for suspect in suspects]
     failed = [n for n, each in zip(names, retests, strict=True) if not (each and each.holds)]
     if failed:
-        return f"The classes seem to differ, but that may be due to {listed(failed, 4)}."
-    return f"{verdict.removesuffix('.')}, also after allowing for {listed(names, 4)}."
+        return f"The classes seem to differ, but that may be due to {_in_words(failed)}."
+    return f"{verdict.removesuffix('.')}, also after allowing for {_in_words(names)}."
+
+
+def _in_words(names: list[str]) -> str:
+    return " and ".join(names) if len(names) == 2 else listed(names, 4)
 
 
 def caution(suspect: Suspect, retest: Retest | None, accuracy: float) -> str:

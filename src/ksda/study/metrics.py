@@ -63,7 +63,7 @@ def inflation_at(answers: Answers, accuracy: float) -> float:
     The folds' errors go together most where the model follows accidents of the training rows. A
     model that is nearly always right gives the same answers whichever rows it was trained on.
     """
-    guessing = 1 / max(np.count_nonzero(answers.class_rows), 2)
+    guessing = 1 / max(int(np.count_nonzero(answers.class_rows)), 2)
     needed = np.interp(accuracy, [guessing, 1], [_NEEDED_AT_CHANCE, _NEEDED_IF_PERFECT])
     return float(1 + (answers.inflation - 1) * needed)
 

@@ -82,13 +82,13 @@ def traits_of(columns: Columns) -> list[Trait]:
 
 def _trait(name: str, data: Dataset) -> Trait:
     texts = cells.texts(data.origin[name])
-    codes, values = pd.factorize(np.where(texts == "", None, texts))
+    codes, values = pd.factorize(pd.Series(texts, dtype=object).mask(texts == "").to_numpy())
     trait, amounts = Trait(name, codes), _amounts(values)
     if amounts is not None:
         # Files are often sorted by class, so a number that only counts the rows means nothing.
         is_id = name in data.id_names or ids.is_named_like_an_id(name)
         counts_rows = len(values) == len(codes) and not (amounts % 1).any()
-        counts_rows = counts_rows and np.ptp(amounts) < 1.25 * len(codes)
+        counts_rows = counts_rows and float(np.ptp(amounts)) < 1.25 * len(codes)
         if trait.is_handling or not (is_id or counts_rows):
             trait = replace(trait, amounts=np.append(amounts, np.nan)[codes])
     is_many = name in data.id_names and len(values) >= _LEVELS_OF_A_SUBJECT
@@ -100,7 +100,7 @@ def _amounts(values: Any) -> Floats | None:
     """Distinct texts as numbers, or as seconds if they are dates. None if most are neither."""
     if not any(character.isdigit() for text in values[:5] for character in text):
         return None
-    amounts = np.array([cells.number(text.replace(",", "."), ".") for text in values], np.float64)
+    amounts: Floats = np.array([cells.number(t.replace(",", "."), ".") for t in values], np.float64)
     if _DATE.match(values[0]):
         with warnings.catch_warnings(action="ignore"):  # pandas says which format it inferred
             ways = [

@@ -76,7 +76,8 @@ def _sparse_ranks(values: Any, adding: Any, members: Floats) -> tuple[Floats, Fl
     among_stored = pd.Series(stored).groupby(means.col).rank().to_numpy()
     means.data = among_stored + zeros * (stored > 0) - (below + (zeros + 1) / 2)
     counts = np.repeat(members.sum(axis=0)[:, None], width, axis=1)
-    return counts, members.T @ means, np.bincount(means.col, means.data**2, width)
+    squares = np.bincount(means.col, means.data**2, width).astype(np.float64)
+    return counts, members.T @ means, squares
 
 
 def _tests(counts: Floats, sums: Floats, squares: Floats) -> Floats:

@@ -65,7 +65,9 @@ def find_suspects(traits: list[Trait], data: Dataset, stand_in: StandIn | None) 
     # A subject's rows share its age and sex. So once it is found, they count as one in later tests.
     for trait in others:
         if _is_subject(trait, labels, units, level):
-            found.append(Suspect.of(trait, Reason.SUBJECT, trait.codes))
+            is_batch = trait.is_handling and not trait.names_subjects
+            reason = Reason.CONFOUNDER if is_batch else Reason.SUBJECT
+            found.append(Suspect.of(trait, reason, trait.codes))
             units = _joined(units, found[-1].sets)
     rest = [trait for trait in others if all(trait is not each.trait for each in found)]
     rows, batches = _independent_rows(labels, units), []
@@ -112,7 +114,7 @@ def _divisions(trait: Trait, rows: Indices) -> Iterator[Indices]:
 
 def _may_be_batches(trait: Trait, units: Indices) -> bool:
     is_few = trait.n_values * _FEWEST_IN_A_BATCH <= len(np.unique(units))
-    return is_few and np.mean(trait.codes < 0) < 0.1 and _lies_within(units, trait.codes)
+    return bool(is_few and np.mean(trait.codes < 0) < 0.1 and _lies_within(units, trait.codes))
 
 
 def _restates_the_class(codes: Indices, labels: Indices) -> bool:

@@ -17,7 +17,8 @@ from ksda.inputs.sheet import listed
 from ksda.study.importances import MOST_CORRELATION
 from ksda.study.metrics import inflation_at
 from ksda.study.report import cohort
-from ksda.study.report.summary import counted, describe_member, describe_structure
+from ksda.study.report.structure import describe_structure
+from ksda.study.report.summary import counted, describe_member
 from ksda.study.results import Results
 from ksda.study.single_features import MOST_UNITS
 from ksda.study.verdict import FEWEST_UNITS, SHUFFLES

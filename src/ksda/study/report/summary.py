@@ -9,7 +9,7 @@ from ksda.inputs.sheet import listed
 from ksda.study.metrics import Estimate, headline
 from ksda.study.report import advice, cohort
 from ksda.study.report.members import in_plain_words
-from ksda.study.report.structure import describe_structure as describe_structure, is_sound
+from ksda.study.report.structure import describe_structure, is_sound
 from ksda.study.results import Results
 from ksda.study.samples import novel_places
 

@@ -14,7 +14,7 @@ from ksda.study.verdict import FEWEST_UNITS
 OUTLIER, IN_DOUBT, MISCLASSIFIED = FLAGS = ("outlier", "label in doubt", "misclassified")
 # One clean row in 20 passes the novelty threshold, so an outlier must be this many times as far.
 OUTLIER_NOVELTY = 3
-_DOUBTFUL_ODDS = 10  # another class must be this many times as probable as the sample's own
+_DOUBTFUL_ODDS = 20  # another class must be this many times as probable as the sample's own
 # If each class's log odds were Gaussian, this share of clean studies would have a label in doubt.
 # Real log odds have a longer tail on the wrong side, which is why it is so strict.
 _FALSE_DOUBTS = 0.0005

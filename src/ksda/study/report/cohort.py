@@ -118,11 +118,11 @@ def whether_it_held(results: Results) -> str:
 
 
 def figures_before(results: Results) -> str:
-    """The training study's overall figures, such as "accuracy 74.0% (68.1% to 79.2%)"."""
+    """Those overall figures that the batch has too, such as "accuracy 74.0% (68.1% to 79.2%)"."""
     return ", ".join(
         "{} {:{style}} ({:{style}} to {:{style}})".format(_OVERALL[m], *rest, style=style_of(m))
         for m, name, *rest in _remembered(results).get("metrics", [])
-        if not name
+        if not name and results.estimate(m) is not None
     )
 
 

@@ -70,7 +70,7 @@ def test_structure_wins_on_every_solver_and_survives_saving(make, structure, mod
 def test_members_describe_the_model():
     model = KSDA().fit(*spectra())
     members = pd.DataFrame(model.members_)
-    assert list(members) == ["representation", "kernel", "sigma", "alpha", "weight"]
+    assert list(members) == ["representation", "kernel", "sigma", "alpha", "weight", "block"]
     assert members.weight.sum() == pytest.approx(1)
     assert members.weight.is_monotonic_decreasing
     assert members.iloc[0].tolist()[1:4] == pytest.approx(

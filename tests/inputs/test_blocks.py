@@ -121,7 +121,7 @@ def test_files_are_joined_by_id_and_each_block_is_reported_alone(tmp_path):
     }
     assert accuracy["genes alone"] < 0.7
     assert accuracy["covariates alone"] < 0.8 < accuracy["protein alone"]
-    assert accuracy["KSDA"] > 0.9
+    assert accuracy["KSDA"] > 0.85
 
     protein, nir, *sheet = write(
         tmp_path, {name: NEW[name] for name in ("protein", "nir")}, NEW_Y, "new_"

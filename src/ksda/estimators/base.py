@@ -1,7 +1,7 @@
 """What every estimator does around its numerical code: take input in, and answer in blocks."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
@@ -31,7 +31,7 @@ from ksda.core.model.predictor import Predictor
 from ksda.core.solvers.base import Expansion
 from ksda.estimators.older import upgraded_state
 from ksda.inputs.arguments import as_dataset
-from ksda.inputs.blocks import features_of_blocks
+from ksda.inputs.blocks import are_blocks, features_of_blocks
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.frames import standard_form
 from ksda.inputs.other_axis import frame_on_axes
@@ -132,7 +132,7 @@ class Estimator(BaseEstimator):
             and not (schema.sampling or schema.normalizing or schema.parts)
         ):
             return X
-        if schema.parts or isinstance(X, Mapping):
+        if schema.parts or are_blocks(X):
             return features_of_blocks(X, schema)
         X, verbose = standard_form(X), bool(getattr(self, "verbose", False))
         if isinstance(X, pd.DataFrame):

@@ -1,7 +1,7 @@
 """From the arguments of `fit` or `assess` to a `Dataset`."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,13 @@ from ksda._utils import validation
 from ksda._utils.arrays import Indices, is_dask, take_rows
 from ksda.core.representations.on_block import Block
 from ksda.inputs import ids
-from ksda.inputs.blocks import check_same_rows, side_by_side, standard_blocks, without_absent_rows
+from ksda.inputs.blocks import (
+    are_blocks,
+    check_same_rows,
+    side_by_side,
+    standard_blocks,
+    without_absent_rows,
+)
 from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import frame_numbers, has_text, sheet_of, standard_form
@@ -46,7 +52,7 @@ def as_dataset(
         if y is X.y and sample_weight is X.weights and has_own_groups:
             return X if X.weights is None else X.weighted(X.weights)
         X = X.X
-    if isinstance(X, Mapping):
+    if are_blocks(X):
         return _of_blocks(standard_blocks(X), y, groups, sample_weight)
     if is_dask(X):
         return _of_dask(X, y, groups, sample_weight)
@@ -132,6 +138,7 @@ def _of_frame(frame: pd.DataFrame, has_no_ids: bool) -> Dataset:
     if not kinds:
         raise ValueError(f"X has no column of numbers or categories, only {described}.")
 
+    remarks = Remarks(reasons)
     if not left_out and not has_text(frame):
         data = _of_array(frame_numbers(frame), sheet.names if sheet.has_header else None)
     else:
@@ -143,12 +150,13 @@ def _of_frame(frame: pd.DataFrame, has_no_ids: bool) -> Dataset:
         every = dict(sorted((kinds | {place: [] for place in left_out}).items()))
         encoding, features, tally = scan.learn(every, None, "half")
         tally.warn_of_surprises("half")
+        remarks = replace(remarks, tally=tally)
         data = Dataset(np.ascontiguousarray(features), Schema(encoding), scan.origin(left_out))
     id_names = [name for name, why in reasons.items() if ids.names_rows(why)]
     if frame.index.name is not None or frame.index.inferred_type == "string":
         id_names.insert(0, str(frame.index.name or "id"))
         data.origin[id_names[0]] = frame.index.to_numpy()
-    return replace(data, id_names=tuple(id_names), remarks=Remarks(reasons))
+    return replace(data, id_names=tuple(id_names), remarks=remarks)
 
 
 def _of_dask(X: Any, y: Any, groups: Any, sample_weight: Any) -> Dataset:

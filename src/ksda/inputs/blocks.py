@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, is_dask
+from ksda._utils.arrays import Floats, is_dask, is_sparse
 from ksda._utils.errors import InputError
 from ksda.core.representations.on_block import Block
 from ksda.inputs.dataset import Dataset, Remarks
@@ -101,6 +101,10 @@ def features_of_parts(schema: Schema, by_part: Mapping[str, Any]) -> Floats:
     return features
 
 
+def are_blocks(X: object) -> bool:
+    return isinstance(X, Mapping) and not is_sparse(X)  # SciPy's DOK matrix is a dictionary too
+
+
 def check_same_rows(blocks: Mapping[str, Any]) -> int:
     """Gives their number."""
     counts = {name: int(X.shape[0]) for name, X in blocks.items()}
@@ -143,7 +147,7 @@ def without_absent_rows(features: Any, block: Any) -> Any:
 
 def features_of_blocks(X: Any, schema: Schema) -> Any:
     """The prepared features of a caller's new rows, for a model of several blocks."""
-    if not isinstance(X, Mapping):
+    if not are_blocks(X):
         X = _as_blocks(X, schema)
     blocks = standard_blocks(X)
     if unknown := [repr(name) for name in blocks if name not in schema.parts]:

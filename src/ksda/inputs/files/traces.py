@@ -23,7 +23,7 @@ def of_traces(traces: list[Trace], notes: list[str]) -> Dataset:
     data = of_samples(in_array(traces))
     lengths, rates = {t.shape[1] for t in traces}, {t.rate for t in traces if t.rate}
     if len(lengths) > 1:
-        notes.append(f"recordings of {min(lengths):,} to {max(lengths):,} readings")
+        notes.append(f"{traces[0].kind}s of {min(lengths):,} to {max(lengths):,} readings")
     if len(rates) > 1:
         notes.append(f"brought sounds of {len(rates)} rates to the lowest, {min(rates):,.0f} Hz")
     if n_gaps := sum(int(np.isnan(trace.values).sum()) for trace in traces):

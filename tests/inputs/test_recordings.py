@@ -77,6 +77,16 @@ def test_end_gaps_are_padding_only_in_a_curve_that_runs_in_time():
     assert not is_padded(np.random.default_rng(0).normal(size=(30, 48)) + 0 * curves)
 
 
+def test_a_table_of_longer_recordings_than_in_training_is_read_to_its_end(tmp_path):
+    curves, y = bursts(30, 60)
+    table = pd.DataFrame(curves).add_prefix("t")
+    short = table.iloc[:, :48].mask(np.outer(np.arange(30) % 3 == 0, np.arange(48) > 35))
+    ksda.save(fitted := quick().fit(short, y), path := tmp_path / "model.ksda")
+    table.assign(label=y).to_csv(tmp_path / "long.csv", index=False)
+    found = table_from("transform", path, tmp_path / "long.csv")["axis_1"]
+    np.testing.assert_allclose(found, fitted.transform(list(curves))[:, 0], atol=1e-5)
+
+
 def test_a_model_of_one_length_stretches_another_with_a_warning():
     curves, y = bursts(20, 48)
     fitted = quick().fit(curves, y)

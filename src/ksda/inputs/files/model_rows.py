@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from ksda._utils.errors import InputError
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.matching import locate
 from ksda.inputs.numbers import Tally
+from ksda.inputs.readings import readings_among
 from ksda.inputs.samples import spectra
 from ksda.inputs.samples.pictures import Pictures
 from ksda.inputs.samples.trace import Trace
@@ -40,7 +41,9 @@ class ModelRows:
             was = "was" if is_of_images else "was not"
             raise InputError(f"The model {was} fitted on images, so it cannot read {sheet.path}.")
         has_traces = sheet.samples is not None and sheet.picture is None
-        is_whole = has_traces or (schema.holds_only_samples and (sheet.picture or sheet.shape))
+        is_whole = has_traces or (
+            schema.holds_only_samples and (sheet.picture or _readings(sheet, schema))
+        )
         return cls(sheet, schema, [] if is_whole else locate(schema.encoding, sheet, *besides))
 
     @property
@@ -53,13 +56,13 @@ class ModelRows:
         if self.places and sheet.matrix is not None:
             return schema.prepared(sheet.matrix[rows][:, self.places])
         if self.places:
-            return schema.prepared(
-                schema.encoding.read(frame, self.places, sheet, self.tally), verbose
-            )
+            features = schema.encoding.read(frame, self.places, sheet, self.tally)
+            return schema.prepared(features, verbose)
         if sheet.samples is None:
-            encoding = Encoding.of_numbers(sheet.width)
-            values = encoding.read(frame, encoding.places, sheet, Tally())
-            return schema.of_samples(list(values.reshape(-1, *sheet.shape or ())), verbose)
+            places = list(_readings(sheet, schema))
+            encoding = replace(Encoding.of_numbers(len(places)), below_limit="gap")
+            values = encoding.read(frame, places, sheet, Tally())
+            return schema.of_samples(list(values.reshape(len(rows), *sheet.shape or [-1])), verbose)
         samples = [sheet.samples[row] for row in rows]
         if sheet.picture is None and samples[0].kind == "spectrum":
             return schema.prepared(self._on_axis(samples))
@@ -82,3 +85,16 @@ class ModelRows:
             span = spectra.span(block.axis)
             sheet.notes.append(f"interpolated the spectra onto the model's axis, {span}")
         return spectra.on_axis(traces, block.axis, block.unit)
+
+
+def _readings(sheet: Sheet, schema: Schema) -> range:
+    """The columns that hold each row's sample, if those may be more or fewer than the model's.
+
+    That is so in an array of more dimensions, and in a table that starts at the model's first time.
+    """
+    if sheet.shape:
+        return range(sheet.width)
+    own = readings_among(sheet.names[: sheet.width]) if sheet.has_header else range(0)
+    is_one_channel = len(schema.main_block.shape) == 1 and schema.encoding.has_header
+    starts_alike = list(sheet.names[own.start :][:2]) == schema.encoding.names[:2]
+    return own if is_one_channel and starts_alike else range(0)

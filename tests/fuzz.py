@@ -156,7 +156,7 @@ def fuzz(kind, n_rounds, folder):
     schema = None if kind == "ksda" else read_dataset(source, roles, hints).schema
     readers = [
         lambda: read_dataset(source, roles, hints),
-        lambda: list(read_new_rows(source, schema, hints, None)),
+        lambda: list(read_new_rows({"new": source}, schema, hints, None)),
     ]
     for seed in range(n_rounds):
         random = Random(seed)

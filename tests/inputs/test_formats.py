@@ -314,5 +314,5 @@ def test_svmlight_columns_stay_in_place_in_the_next_file(first, tmp_path):
     assert ((matrix != data.features).nnz, data.y.tolist()) == (0, labels.tolist())
     (tmp_path / "new.txt").write_text(f"0 {3 + first}:2 90:1\n")
     with pytest.warns(UserWarning, match="left out 1 value"):
-        (table,) = read_new_rows(tmp_path / "new.txt", data.schema, Hints(), None)
+        (table,) = read_new_rows({"new": tmp_path / "new.txt"}, data.schema, Hints(), None)
     np.testing.assert_array_equal(table.features.toarray(), 2 * np.eye(50)[[3]])

@@ -81,7 +81,7 @@ def check_one_model(kinds, n_rows, seed, folder):
         assert model._schema.encoding.features == internal.schema.encoding.features
         np.testing.assert_allclose(model.predict_proba(frame), expected, atol=1e-6)
         np.testing.assert_allclose(model.predict_proba(public.X), expected, atol=1e-6)
-        (from_file,) = read_new_rows(new_path, model._schema, Hints(), None)
+        (from_file,) = read_new_rows({"new": new_path}, model._schema, Hints(), None)
         for rows in (new, from_file):
             np.testing.assert_allclose(model.predict_proba(rows), expected_new, atol=1e-6)
 

@@ -166,7 +166,7 @@ def test_a_curves_figure_follows_its_wavelengths(tmp_path):
     means, _, shares = figure.axes
     np.testing.assert_allclose(means.lines[1].get_ydata(), X[y == 1].mean(axis=0))
     np.testing.assert_allclose(shares.lines[0].get_ydata(), 100 * found.model.feature_importances_)
-    assert (shares.get_xlim(), shares.get_xlabel()) == ((1700, 1110), "Column (nm)")
+    assert (shares.get_xlim(), shares.get_xlabel()) == ((1700, 1110), "Wavelength (nm)")
 
 
 def test_long_names_stay_inside_every_figure():

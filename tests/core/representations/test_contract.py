@@ -12,7 +12,7 @@ from ksda.core.representations.cross_fitted import SideBySide
 from ksda.core.representations.curves import CurveRepresentation, Derivative
 from ksda.core.representations.forest import ForestLeaves
 from ksda.core.representations.images import GradientDirections
-from ksda.core.representations.on_block import Block, OnBlock
+from ksda.core.representations.on_block import Block, OnBlock, OnColumns
 from ksda.core.representations.quantiles import IntervalQuantiles
 from ksda.core.representations.ranks import ColumnRanks, RowRanks
 from ksda.core.representations.scalings import ColumnStatistics
@@ -51,6 +51,7 @@ FITS = {
     "scaling": (scaled_ranks, (64,)),
     "side by side": (two_forests, (64,)),
     "on a block": (curve_among_columns, (64,)),
+    "on some columns": (lambda *_: OnColumns(None, np.array([5, 3, 40])), (64,)),
 }
 every_fit = pytest.mark.parametrize(("fit", "shape"), FITS.values(), ids=FITS)
 

@@ -45,7 +45,7 @@ class Block:
     @cached_property
     def seen(self) -> Indices:
         """Its own columns, followed by its `others`."""
-        return np.r_[self.columns, self.others].astype(np.intp)
+        return np.array(np.r_[self.columns, self.others], np.intp)
 
 
 @dataclass(frozen=True, eq=False)

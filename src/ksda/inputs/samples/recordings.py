@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, Shape
+from ksda._utils.arrays import Floats, Shape, known_medians
 from ksda._utils.scratch import new_matrix
 from ksda.core.representations.on_block import Block
 from ksda.inputs.readings import channel_names, time_name
@@ -75,8 +75,8 @@ class Recordings(Sampling):
         is_wave = timing.is_sound or (not is_equal and _are_waves(recordings, usual))
         width = min(span, _LOUDNESS_READINGS if is_wave else span if is_equal else _MOST_READINGS)
         shape = (timing.n_channels, max(width, _LEAST_READINGS))[timing.n_channels == 1 :]
-        means = np.ma.masked_invalid([values.mean(axis=1) for values in recordings])
-        fitted = cls(timing, shape, span, usual, np.ma.median(means, axis=0).filled(0.0))
+        means = np.array([values.mean(axis=1) for values in recordings])
+        fitted = cls(timing, shape, span, usual, known_medians(means))
         if columns is not None:
             fitted = replace(fitted, shape=columns.shape, span=columns.shape[-1])
             fitted = replace(fitted, start=columns.start)
@@ -164,9 +164,10 @@ class Recordings(Sampling):
         length, padding, stretched = values.shape[1], values[:, -1:], values
         if self.frame:
             power = power_spectra(values, self.frame)
+            bands = mel_bands(self.frame, self._rate) @ power
             values = np.log(power.mean(axis=1) + self.floor)
             padding = np.full_like(padding, math.log(self.floor))
-            stretched = np.log(np.vstack(mel_bands(self.frame, self._rate) @ power) + self.floor)
+            stretched = np.log(bands.reshape(-1, power.shape[2]) + self.floor)
         width = self.shape[-1]
         own = resized(values, max(round(length * width / self.span), 1))[:, :width]
         padded = np.hstack([own, np.repeat(padding, width - own.shape[1], axis=1)])

@@ -25,11 +25,11 @@ def digits(folder):
 
 
 def unequal(folder):
-    """The archive's splits, as arrays that are padded with NaN."""
+    """The archive's splits of one channel, as arrays that are padded with NaN."""
     results = {}
     for path in sorted((folder / "series").glob("*.npz")):
         split = [np.load(path)[name] for name in ("X_train", "X_test", "y_train", "y_test")]
-        if np.isnan(split[0]).any():
+        if np.isnan(split[0]).any() and split[0].shape[1] == 1:
             results[path.stem] = trial(ksda.KSDA(structure="curve"), *split)
     table = pd.DataFrame(results).T
     show(pd.concat([table, table.mean().to_frame("mean").T]))

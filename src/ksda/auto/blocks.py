@@ -62,8 +62,10 @@ def smaller_sets(settings: Settings) -> list[tuple[str, ...]]:
 
 
 def joined_sets(settings: Settings) -> list[tuple[str, ...]]:
+    """All the blocks, and all but each. Every set would cost too many searches on wide rows."""
     every = tuple(block.name for block in settings.blocks if block.is_optional)
-    return [names for names in (every, *smaller_sets(settings)) if len(names) > 1]
+    fewest = max(len(every) - 1, 2)
+    return [names for names in (every, *smaller_sets(settings)) if len(names) >= fewest]
 
 
 def joined(blocks: Sequence[Block]) -> Block:

@@ -42,7 +42,7 @@ def plan_default(
     else:
         for block, found in zip(settings.blocks, structures, strict=True):
             needs |= {m: {block.name} for m in _on_block(search, cache, block, found, seed)}
-        # The classes may show only in two blocks together, so each set is also tried as one table.
+        # The classes may show only in two blocks together, so they are also tried as one table.
         for names in joined_sets(settings):
             block = joined([each for each in settings.blocks if each.name in names])
             table = [Block("table", 0, (len(block.seen),))]

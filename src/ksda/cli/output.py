@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
@@ -41,7 +42,9 @@ def plain_messages() -> Iterator[None]:
     if hasattr(sys.stdout, "reconfigure"):  # the terminal may lack some letters of a label
         sys.stdout.reconfigure(errors="replace")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
+        # Several of a model's methods may each give the same warning about the same rows.
+        warn_once = cache(lambda text: note(f"Warning: {text}"))
+        warnings.showwarning = lambda message, *_: warn_once(str(message))
         try:
             yield
         except BrokenPipeError:

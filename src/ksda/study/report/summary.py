@@ -76,7 +76,8 @@ def _leading(results: Results) -> str:
     if not has_leading_columns(results):
         return "none are named, since without a separation they mean nothing here"
     leading = results.importances[:_FEATURES_SHOWN][["column", "importance"]].to_numpy()
-    names = ", ".join(f"{name} ({share:.0%})" for name, share in leading)
+    style = ".0%" if leading[0, 1] >= 0.05 else ".1%"  # one reading of a curve has little
+    names = ", ".join(f"{name} ({share:{style}})" for name, share in leading)
     return f"{names}\n{advice.on_markers(results)}".strip()
 
 

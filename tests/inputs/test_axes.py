@@ -100,3 +100,15 @@ def test_a_model_of_files_takes_one_file_but_not_another_unit(tmp_path):
     assert table_from("predict", path, new / "b" / "01.csv")["prediction"].tolist() == ["b"]
     other = write_files(tmp_path / "other", [AXIS], "wavelength (nm)")
     assert "in nm, but the model's axis is in cm-1" in error_from("predict", path, other)
+
+
+def test_float_labels_are_an_axis_and_a_reversed_frame_is_turned(model):
+    def labelled(axis):
+        return spectra(axis).set_axis(axis, axis=1)
+
+    np.testing.assert_allclose(model.transform(spectra(AXIS[::-1])), model.transform(spectra()))
+    fitted = ksda.KDA(effort="quick").fit(labelled(AXIS), Y)
+    with pytest.warns(UserWarning, match="interpolated"):
+        assert fitted.score(labelled(np.linspace(880, 1820, 150)), Y) == 1
+    with pytest.raises(ValueError, match="does not cover"):
+        fitted.predict(labelled(AXIS - 200))

@@ -130,6 +130,8 @@ def test_files_are_joined_by_id_and_each_block_is_reported_alone(tmp_path):
     assert "lack the block(s) genes, nir, covariates" in run("predict", path, protein).stderr
     answers = table_from("predict", path, f"protein={protein}", nir)
     assert (answers["prediction"] == NEW_Y[answers["sample"].str[1:].astype(int)]).mean() > 0.9
+    pd.read_csv(protein)[:1].to_csv(one := tmp_path / "one.csv", index=False)
+    assert "lack the block(s) genes, nir. " in run("predict", path, one, *sheet).stderr
     assert "none of the model's blocks" in error_from("predict", path, sheet[1])
 
 
@@ -192,3 +194,18 @@ def test_depth_alone_separates_nothing_once_it_is_taken_out(tmp_path):
         model.predict(-np.ones((1, 40)))
     with pytest.raises(ValueError, match="logarithms already"):
         quick(normalize="total").fit(counts - 999, y)
+
+
+def test_ids_or_a_sheet_in_another_order_are_not_paired_by_position():
+    named = X["protein"].assign(sample_id=[f"S{row}" for row in range(60)])
+    shuffled = named.sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match="different values of 'sample_id'"):
+        quick().fit({"a": named, "b": shuffled.reset_index(drop=True)}, Y)
+    with pytest.raises(ValueError, match="'X' and 'sheet' have different indexes"):
+        ksda.assess(named.set_index("sample_id"), Y, sheet=shuffled.set_index("sample_id"))
+
+
+def test_a_linear_method_takes_a_column_of_text_as_a_block_and_warns_without_it():
+    fitted = ksda.SDA().fit({"protein": X["protein"], "site": X["genes"]["site"]}, Y)
+    with pytest.warns(UserWarning, match="lack a block"):
+        assert fitted.score({"protein": NEW["protein"]}, NEW_Y) > 0.8

@@ -6,6 +6,7 @@ import pytest
 import soundfile
 from hypothesis import given, strategies as st
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
 import ksda
 from ksda.inputs.samples.signals import mel_bands, power_spectra, resized, spread
@@ -93,6 +94,29 @@ def test_a_model_of_one_length_stretches_another_with_a_warning():
     with pytest.warns(UserWarning, match="1 of another length were stretched"):
         found = fitted.transform([curves[0], curves[1, :-1]])
     np.testing.assert_allclose(found[0], fitted.transform(curves[:1])[0], atol=1e-9)
+    with pytest.warns(UserWarning, match="stretched"):
+        np.testing.assert_allclose(fitted.transform([curves[1, :-1]])[0], found[1], atol=1e-9)
+    with pytest.warns(UserWarning, match="ends in gaps, which are filled"):
+        fitted.predict(np.where(np.arange(48) < 30, curves, np.nan))
+
+
+def test_what_is_guessed_of_a_matrix_with_end_gaps_is_said():
+    curves, y = bursts(20, 48)
+    curves[:4, -5:] = np.nan
+    with pytest.warns(UserWarning, match="took 4 row.* as shorter recordings"):
+        fitted = quick().fit(curves, y)
+    with pytest.warns(UserWarning, match="X has 20 columns, but fit saw 48"):
+        fitted.predict(curves[4:, :20])
+    with pytest.warns(UserWarning, match="Row 1 of X, counting from 0, has no readings"):
+        assert len(fitted.predict(curves[:2] * [[1], [np.nan]])) == 2
+    with pytest.warns(UserWarning, match="If it is a table, mend those rows"):
+        quick().fit([*curves[4:, :9].tolist(), [1.0] * 8], y[3:])
+
+
+def test_frames_bring_their_channels_names_and_a_pipeline_keeps_its_recordings():
+    frames = [pd.DataFrame(each.T, columns=["x", "y"]) for each in X]
+    fitted = ksda.assess(frames, Y, estimator=make_pipeline(quick()), cv=2).model
+    assert fitted.score([pd.DataFrame(each, ["x", "y"])[::-1] for each in NEW], NEW_Y) == 1
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,10 @@ class Estimator(BaseEstimator):
         schema = self._schema
         if is_dask(X):
             return self._answer_lazily(question, X)
-        X = self._features(X)
+        is_callers, X = not isinstance(X, Dataset), self._features(X)
+        # The kernel estimators have sorted the rows by their blocks before they come here.
+        if schema.parts and is_callers and not schema.blocks_present(X).all():
+            warnings.warn("Some rows lack a block, which takes the training medians.", stacklevel=2)
         if X.shape[0] <= _FEW_ROWS:
             return question(schema.complete(X, 0))
         stays_sparse = is_sparse(X) and not schema.completion.keeps_columns
@@ -134,7 +137,11 @@ class Estimator(BaseEstimator):
             return X
         if schema.parts or are_blocks(X):
             return features_of_blocks(X, schema)
+        is_list_of_arrays = isinstance(X, list) and all(type(each) is np.ndarray for each in X)
         X, verbose = standard_form(X), bool(getattr(self, "verbose", False))
+        is_curve = getattr(self, "structure_", "") == "curve"
+        if is_list_of_arrays and is_curve and X.dtype != object and X[0].size != schema.n_columns:
+            return schema.of_samples(X)  # recordings that happen to be equally long
         if isinstance(X, pd.DataFrame):
             X = frame_on_axes(X, schema)
             if schema.is_plain:

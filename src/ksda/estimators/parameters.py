@@ -108,7 +108,7 @@ def prepared(data: Dataset, parameters: dict[str, Any]) -> Dataset:
     if parameters["embedding"] is not None:
         verbose = check_verbose(parameters["verbose"])
         data = preparing.embedded(data, readings, parameters["embedding"], verbose)
-    elif not others and not data.schema.parts:
+    elif not (others or data.schema.parts or parameters["normalize"]):
         data = preparing.with_padding_read(data, readings)
     if parameters["normalize"] is not None:
         method = one_of("normalize", parameters["normalize"], METHODS, "None")

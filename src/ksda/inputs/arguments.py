@@ -1,6 +1,7 @@
 """From the arguments of `fit` or `assess` to a `Dataset`."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ from ksda.inputs.blocks import (
 from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import frame_numbers, has_text, sheet_of, standard_form
+from ksda.inputs.other_axis import numeric_axis
 from ksda.inputs.readings import readings_among
 from ksda.inputs.samples.base import Samples, Sampling
 from ksda.inputs.samples.pictures import Pictures
@@ -70,6 +72,8 @@ def as_dataset(
         data = _of_frame(rows, is_gram or n_readings == X.shape[1])
     else:
         data = of_samples(rows) if rows.dtype == object else _of_array(rows)
+        if rows.dtype == object and isinstance(rows[0], list | tuple):
+            _warn_if_nearly_a_table(rows)
     origin = data.origin if kept is None else data.origin.set_axis(kept)
     return replace(data, origin=origin, y=y, groups=groups, weights=weights, given=rows)
 
@@ -100,6 +104,16 @@ def _of_array(X: Any, names: Sequence[str] | None = None) -> Dataset:
     features = X.reshape(len(X), -1) if blocks else X
     schema = Schema(Encoding.of_numbers(features.shape[1], names), blocks, is_plain=True)
     return Dataset(features, schema, pd.DataFrame(index=pd.RangeIndex(X.shape[0])))
+
+
+def _warn_if_nearly_a_table(rows: Samples) -> None:
+    ((width, count),) = Counter(map(len, rows)).most_common(1)
+    if 0.9 * len(rows) <= count < len(rows):
+        warnings.warn(
+            f"{len(rows) - count} row(s) of X do not have {width} values as the others do, so X is "
+            "taken as recordings of unequal length. If it is a table, mend those rows.",
+            stacklevel=2,
+        )
 
 
 def of_samples(samples: Samples) -> Dataset:
@@ -141,6 +155,9 @@ def _of_frame(frame: pd.DataFrame, has_no_ids: bool) -> Dataset:
     remarks = Remarks(reasons)
     if not left_out and not has_text(frame):
         data = _of_array(frame_numbers(frame), sheet.names if sheet.has_header else None)
+        if (axis := numeric_axis(frame)) is not None:
+            blocks = (Block("auto", 0, axis.shape, axis),)
+            data = replace(data, schema=replace(data.schema, blocks=blocks))
     else:
         if twice := sorted({repr(name) for name in frame.columns[frame.columns.duplicated()]}):
             raise ValueError(f"X has more than one column named {listed(twice)}. Rename them.")

@@ -16,8 +16,10 @@ from ksda.core.representations.on_block import Block
 from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import standard_form
+from ksda.inputs.ids import is_named_like_an_id
 from ksda.inputs.normalizing import normalized
 from ksda.inputs.other_axis import frame_on_axes
+from ksda.inputs.samples.base import as_samples
 from ksda.inputs.schema import COVARIATES, Schema
 from ksda.inputs.sheet import listed
 
@@ -115,27 +117,40 @@ def check_same_rows(blocks: Mapping[str, Any]) -> int:
 
 
 def standard_blocks(X: Mapping[Any, Any]) -> dict[str, Any]:
-    """Each block in `standard_form`. Blocks are paired by position, so their indexes must agree."""
+    """Each block in `standard_form`."""
     given = {str(name): block for name, block in X.items() if block is not None}
     if not given or any(map(is_dask, given.values())):
         raise ValueError("A dictionary must hold at least one block, and none may be on Dask.")
-    blocks = {
-        name: standard_form(
-            block.to_frame() if isinstance(block, pd.Series) and block.dtype != object else block
-        )
-        for name, block in given.items()
-    }
-    indexes = [(n, b.index) for n, b in blocks.items() if isinstance(b, pd.DataFrame)]
-    for (first, ours), (second, theirs) in combinations(indexes, 2):
-        # An index that only counts the rows says nothing, unless the other is a shuffle of it.
-        counts_rows = any(index.equals(pd.RangeIndex(len(index))) for index in (ours, theirs))
-        is_telling = len(ours) == len(theirs) and (not counts_rows or theirs.isin(ours).all())
-        if is_telling and not ours.equals(theirs):
-            raise ValueError(
-                f"The blocks {first!r} and {second!r} have different indexes, so their rows "
-                "may not be the same samples. Put them in one order, with .loc or .reindex."
-            )
+    blocks = {name: standard_form(_as_column(block)) for name, block in given.items()}
+    check_same_order(blocks)
     return blocks
+
+
+def _as_column(block: Any) -> Any:
+    return block.to_frame() if isinstance(block, pd.Series) and as_samples(block) is None else block
+
+
+def check_same_order(tables: Mapping[str, Any]) -> None:
+    """Tables that are paired by position must not say otherwise in their indexes or their IDs."""
+    frames = {name: table for name, table in tables.items() if isinstance(table, pd.DataFrame)}
+    for (first, ours), (second, theirs) in combinations(frames.items(), 2):
+        shared = ours.columns.intersection(theirs.columns)
+        names = [name for name in shared if isinstance(name, str) and is_named_like_an_id(name)]
+        pairs = {"indexes": (ours.index, theirs.index)}
+        pairs |= {f"values of {n!r}": (pd.Index(ours[n]), pd.Index(theirs[n])) for n in names}
+        for what in (what for what, pair in pairs.items() if _are_out_of_step(*pair)):
+            raise ValueError(
+                f"{first!r} and {second!r} have different {what}, so their rows may not be the "
+                "same samples. Put them in one order, with .loc or .reindex."
+            )
+
+
+def _are_out_of_step(ours: "pd.Index[Any]", theirs: "pd.Index[Any]") -> bool:
+    """Labels that only count the rows say nothing, unless the others are a shuffle of them."""
+    if len(ours) != len(theirs) or ours.equals(theirs):
+        return False
+    counts_rows = any(each.equals(pd.RangeIndex(len(each))) for each in (ours, theirs))
+    return bool(ours.isin(theirs).all() if counts_rows else ours.isin(theirs).any())
 
 
 def without_absent_rows(features: Any, block: Any) -> Any:

@@ -1,5 +1,6 @@
 """Covariates, such as age and sex: columns of the samples' origin that become a block."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -49,6 +50,8 @@ def covariate_features(origin: pd.DataFrame, schema: Schema) -> Floats | None:
     """A fitted model's covariates for new rows, or None if their origin does not have them all."""
     encoding, tally = schema.parts[COVARIATES].encoding, Tally()
     if (sheet := _sheet(origin, encoding.names)) is None:
+        absent = listed([name for name in encoding.names if _sheet(origin, [name]) is None])
+        warnings.warn(f"No file has the covariate(s) {absent}; see --metadata.", stacklevel=2)
         return None
     features = encoding.read(next(sheet.read()), list(range(sheet.width)), sheet, tally)
     tally.warn(encoding.below_limit)

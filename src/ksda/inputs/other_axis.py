@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ksda._utils import validation
 from ksda._utils.arrays import Floats
 from ksda.core.representations.on_block import Block
 from ksda.inputs.encoding import Encoding
@@ -32,12 +33,28 @@ def on_axes(sheet: Sheet, schema: Schema) -> Sheet:
 
 
 def frame_on_axes(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    if all(block.axis is None for block in schema.blocks):
+    if all(block.axis is None for block in schema.blocks) or schema.sampling:
         return frame
+    encoding, block = schema.encoding, schema.blocks[0]
+    axis = None if encoding.has_header or block.structure != "curve" else numeric_axis(frame)
+    if axis is not None and block.axis is not None and not np.array_equal(axis, block.axis):
+        check_coverage("X", axis, block.axis)
+        warnings.warn(f"X: {_note(axis, block.axis)}.", stacklevel=2)
+        return pd.DataFrame(interpolated(validation.as_numbers(frame), axis, block.axis))
+    if frame.columns[::-1].tolist() == encoding.columns:
+        return frame.iloc[:, ::-1]
     if (moved := on_axes(sheet := sheet_of(frame), schema)) is sheet:
         return frame
     warnings.warn(f"X: {moved.notes[-1]}.", stacklevel=2)
     return next(moved.read()).set_axis(moved.names, axis=1)
+
+
+def numeric_axis(frame: pd.DataFrame) -> Floats | None:
+    """The columns' labels, if they are floats in order, as pivoting a table of spectra gives."""
+    labels = frame.columns
+    is_in_order = labels.is_monotonic_increasing or labels.is_monotonic_decreasing
+    is_axis = labels.dtype.kind == "f" and len(labels) > 1 and labels.is_unique and is_in_order
+    return labels.to_numpy(float) if is_axis else None
 
 
 def _on_axis(sheet: Sheet, block: Block, encoding: Encoding) -> Sheet:
@@ -62,15 +79,18 @@ def _on_axis(sheet: Sheet, block: Block, encoding: Encoding) -> Sheet:
             parts = frame[before], pd.DataFrame(values, frame.index), frame[others[len(before) :]]
             yield pd.concat(parts, axis=1, ignore_index=True)
 
-    note = f"interpolated the spectra, from {span(axis)}, onto the model's axis, {span(model_axis)}"
     return replace(
         sheet,
         names=[*own[: len(before)], *wanted, *(sheet.names[p] for p in others[len(before) :])],
         blocks=blocks,
         declared={old_places.index(p): role for p, role in sheet.declared.items() if p in others},
-        notes=[*sheet.notes, note],
+        notes=[*sheet.notes, _note(axis, model_axis)],
         typed_rows=None,
     )
+
+
+def _note(axis: Floats, wanted: Floats) -> str:
+    return f"interpolated the spectra, from {span(axis)}, onto the model's axis, {span(wanted)}"
 
 
 def _only_counts(axis: Floats) -> bool:

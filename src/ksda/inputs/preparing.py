@@ -49,6 +49,8 @@ def with_padding_read(data: Dataset, readings: Block) -> Dataset:
     views = sampling.views(schema.encoding.n_features)
     schema = replace(schema, sampling=sampling, blocks=tuple(views))
     note = f"took {np.count_nonzero(padding):,} row(s) that end in gaps as shorter recordings"
+    if data.given is not None and not is_known_as_curve:  # the command line shows the notes instead
+        warnings.warn(f"The fit {note}. If those are gaps, say structure='table'.", stacklevel=2)
     remarks = replace(data.remarks, notes=[*data.remarks.notes, f"{note}; see --structure"])
     for name in schema.encoding.names[readings.columns] if remarks.tally.missing else ():
         remarks.tally.missing.pop(name, None)  # they will not be filled

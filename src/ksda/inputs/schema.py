@@ -21,7 +21,7 @@ from ksda.inputs.readings import axis_of, readings_among
 from ksda.inputs.samples.base import Samples, Sampling, as_samples
 from ksda.inputs.samples.network import Network
 from ksda.inputs.samples.pictures import Pictures
-from ksda.inputs.samples.recordings import Recordings
+from ksda.inputs.samples.recordings import Recordings, warn_of_short_curves
 from ksda.inputs.sheet import Picture, listed
 
 COVARIATES = "covariates"  # the name of their block
@@ -179,6 +179,12 @@ class Schema:
             return self.of_samples(samples, verbose)
         if self.holds_only_samples and not isinstance(X, pd.DataFrame):
             assert self.sampling is not None
+            if X.ndim == 2 and X.shape[1] != self.n_columns and not self.encoding.listed_names:
+                warnings.warn(
+                    f"X has {X.shape[1]:,} columns, but fit saw {self.n_columns:,}. "
+                    "Each row is taken as one recording of that length.",
+                    stacklevel=2,
+                )
             return self.of_samples(self.sampling.split(validation.as_numbers(X)), verbose)
         return self.prepared(self.encoded(X), verbose)
 
@@ -202,7 +208,7 @@ class Schema:
         """An array of images has none, since nothing says what value stood for white in it."""
         if self.options.picture:
             return Pictures(self.options.picture)
-        curves = [b for b in self.blocks if b.structure == "curve" or len(b.shape) == 2]
+        curves = [b for b in self.blocks if b.structure == "curve"]
         return Recordings.like(curves[0]) if curves else None
 
     def prepared(self, features: Any, verbose: bool = False) -> Any:
@@ -241,6 +247,8 @@ class Schema:
 
     def complete(self, features: Any, first_row: int) -> Floats:
         """One block of `features`, checked and ready for the method."""
+        if self.blocks and self.blocks[0].structure == "curve" and isinstance(features, np.ndarray):
+            warn_of_short_curves(features, self.blocks[0], first_row)
         rows = self.completion(features, first_row)
         validation.check_finite(rows, lambda: self.feature_names, first_row)
         return rows

@@ -18,6 +18,7 @@ from ksda._utils.arrays import Floats, is_dask, is_sparse
 from ksda.estimators.base import Estimator
 from ksda.estimators.parameters import declared_readings
 from ksda.inputs.arguments import as_dataset
+from ksda.inputs.blocks import are_blocks, check_same_order
 from ksda.inputs.covariates import with_covariates
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import as_names
@@ -41,6 +42,7 @@ def study_dataset(X: Any, y: Any, groups: Any, weights: Any, estimator: Any = No
 
 def without_covariates(X: Any, sheet: Any, covariates: Any) -> tuple[Any, Any]:
     """X and the sample sheet, with any covariates that were columns of X moved to the sheet."""
+    check_same_order({**(X if are_blocks(X) else {"X": X}), "sheet": sheet})
     if not isinstance(X, pd.DataFrame) or not (own := [n for n in as_names(covariates) if n in X]):
         return X, sheet
     sheet = pd.DataFrame(index=X.index) if sheet is None else pd.DataFrame(sheet)
@@ -53,8 +55,9 @@ def prepared_for(estimator: Any, data: Dataset, covariates: Any, verbose: bool) 
     if shares_dataset(estimator):
         return estimator._prepared(data, verbose)  # type: ignore[no-any-return]
     # Other libraries' estimators know neither blocks nor samples of their own sizes.
+    first = estimator[0] if isinstance(estimator, Pipeline) else estimator
     is_matrix = not data.schema.parts and data.samples is None
-    return data if is_matrix else replace(data, given=data.features)
+    return data if is_matrix or shares_dataset(first) else replace(data, given=data.features)
 
 
 def tried_alone(model: Any, test: Dataset) -> dict[str, Dataset]:

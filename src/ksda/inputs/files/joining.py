@@ -153,7 +153,9 @@ def _best_pair(
                 continue
             rows = match(texts, metadata.frame[key].to_numpy())
             count = len(set(rows[rows >= 0]))
-            if count > 1 and 2 * count >= min(len(set(texts)), len(metadata.frame)):
+            if count >= min(2, len(texts)) and 2 * count >= min(
+                len(set(texts)), len(metadata.frame)
+            ):
                 is_named = not are_numbers and (is_id or is_named_like_an_id(key))
                 yield (is_named, count, not are_numbers), place, key, rows
 

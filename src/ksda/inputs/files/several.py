@@ -21,7 +21,7 @@ from ksda.inputs.files.roles import Roles
 from ksda.inputs.formats.compressed import inner_name
 from ksda.inputs.normalizing import normalized
 from ksda.inputs.schema import COVARIATES, Schema
-from ksda.inputs.sheet import Hints, Sheet, listed, match_names
+from ksda.inputs.sheet import Hints, Sheet, listed, match_names, plain
 
 
 def named_files(paths: Iterable[Path]) -> dict[str, Path]:
@@ -50,7 +50,7 @@ def read_files(
     sheets = {name: sheet for name, (sheet, _) in opened.items()}
     own = _own_roles(sheets, roles)
     parts = {n: training_set(sheet, own[n], hints, covariates) for n, sheet in sheets.items()}
-    return with_covariates(side_by_side(_aligned(parts, files)), covariates, "")
+    return with_covariates(side_by_side(_aligned(parts, files, least_shared=0.5)), covariates, "")
 
 
 def read_for_model(
@@ -71,10 +71,16 @@ def read_for_model(
         name: new_set(sheet, own[name], part, hints, [*covariates, *ids])
         for name, (sheet, _, part) in opened.items()
     }
-    data = side_by_side(parts := _aligned(parts, blocks) if len(parts) > 1 else parts)
+    data = side_by_side(
+        parts := _aligned(parts, blocks, least_shared=0) if len(parts) > 1 else parts
+    )
     by_part = {name: part.features for name, part in parts.items()}
     if covariates and (found := covariate_features(data.origin, schema)) is not None:
         by_part[COVARIATES] = found
+        spent = {*map(plain, covariates)} - {*map(plain, ids)}  # they are features now
+        data = replace(
+            data, origin=data.origin[[n for n in data.origin if plain(str(n)) not in spent]]
+        )
     features = normalized(
         features_of_parts(schema, by_part), schema.normalizing, schema.feature_names
     )
@@ -94,7 +100,7 @@ def _block_for(name: str, path: Path, schema: Schema, hints: Hints) -> str:
     blocks = [block for block in schema.parts if block != COVARIATES]
     if name in blocks or len(blocks) == 1:
         return name if name in blocks else blocks[0]
-    fitting, strict = [], replace(hints, absent=None)
+    fitting, strict = [], replace(hints, absent=None, metadata=None, join_on=None)
     for block in blocks:
         try:
             new_set(
@@ -138,7 +144,9 @@ def _own_roles(sheets: Mapping[str, Sheet], roles: Roles) -> dict[str, Roles]:
     return found
 
 
-def _aligned(parts: Mapping[str, Dataset], files: Mapping[str, Path]) -> dict[str, Dataset]:
+def _aligned(
+    parts: Mapping[str, Dataset], files: Mapping[str, Path], least_shared: float
+) -> dict[str, Dataset]:
     """Each part with a row for every sample that has a label, and gaps where it lacks a sample."""
     ids = {name: _ids(part, files[name]) for name, part in parts.items()}
     labelled = [name for name, part in parts.items() if part.y is not None] or list(parts)
@@ -147,9 +155,8 @@ def _aligned(parts: Mapping[str, Dataset], files: Mapping[str, Path]) -> dict[st
         every = np.append(every, ids[name][rows_for(ids[name], every) < 0])
     rows = {name: rows_for(every, own) for name, own in ids.items()}
     for name, own in rows.items():
-        if 2 * np.sum(own[: len(ids[labelled[0]])] >= 0) < min(
-            len(ids[name]), len(ids[labelled[0]])
-        ):
+        n_first = len(ids[labelled[0]])
+        if np.sum(own[:n_first] >= 0) < max(least_shared * min(len(ids[name]), n_first), 1):
             raise InputError(
                 f"Too few IDs of {files[name]} ({listed(ids[name][:3])}, ...) are in "
                 f"{files[labelled[0]]} ({listed(every[:3])}, ...). Blocks must share their samples."

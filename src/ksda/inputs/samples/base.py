@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
 from ksda.core.representations.on_block import Block
+from ksda.inputs.samples.photo import Photo
+from ksda.inputs.samples.trace import Trace
 
 # An array of objects. Each is a `Trace`, a `Photo`, or an array of any size.
 Samples = NDArray[np.object_]
@@ -65,7 +67,7 @@ def as_samples(X: Any) -> Samples | None:
     if not (is_of_objects or isinstance(X, list | tuple)) or not len(X):
         return None
     items = list(X)
-    are_from_files = hasattr(items[0], "name") and not isinstance(items[0], pd.Series)
+    are_from_files = isinstance(items[0], Trace | Photo)
     try:
         shapes = set() if are_from_files else {np.shape(item) for item in items}
     except ValueError:

@@ -121,7 +121,11 @@ class Recordings(Sampling):
         rows, n_stretched = new_matrix(len(traces), math.prod(self.shape) + self.n_extra), 0
         for row, trace in zip(rows, traces, strict=True):
             values = self.timing(trace)
-            values = np.where(np.isnan(values), self.levels[:, None], values)
+            if np.isnan(values).any():
+                warnings.warn(
+                    f"{trace.name} has a channel of only gaps, which counts as flat.", stacklevel=2
+                )
+                values = np.where(np.isnan(values), self.levels[:, None], values)
             if self.n_extra:
                 row[:] = np.concatenate(
                     [*self._views_of(values), [math.log(values.shape[1])]], None
@@ -140,7 +144,15 @@ class Recordings(Sampling):
     def split(self, X: Floats) -> Sequence[Any]:
         """The channels of a flat row can be told apart only if it has the model's own length."""
         is_flat = X.ndim == 2 and X.shape[1] == math.prod(self.shape)
-        return list(X.reshape(-1, *self.shape) if is_flat else X)
+        samples = list(X.reshape(-1, *self.shape) if is_flat else X)
+        # A table's row may have other columns to go by, so one without readings is not refused.
+        for row in np.flatnonzero(np.isnan(X).all(axis=1)) if is_flat else ():
+            warnings.warn(
+                f"Row {row} of X, counting from 0, has no readings, and counts as flat.",
+                stacklevel=2,
+            )
+            samples[row] = np.outer(self.levels, np.ones(self.usual_length))
+        return samples
 
     @property
     def names(self) -> list[str]:
@@ -191,3 +203,14 @@ def _are_waves(recordings: list[Floats], usual_length: int) -> bool:
         for values in map(np.nan_to_num, recordings)
     ]
     return bool(np.median(kept) < 0.2)
+
+
+def warn_of_short_curves(X: Floats, block: Block, first_row: int) -> None:
+    """A model that saw only curves of one length cannot take padding for what it is."""
+    end = X[:, block.columns.stop - max(block.shape[-1] // 10, 2) : block.columns.stop]
+    if not block.is_optional and (is_short := np.isnan(end).all(axis=1)).any():
+        warnings.warn(
+            f"Row {first_row + is_short.argmax()} of X, counting from 0, ends in gaps, which are "
+            "filled. If it is a shorter recording, fit on recordings of such lengths too.",
+            stacklevel=3,
+        )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from ksda._utils.arrays import Floats, Mask
 from ksda._utils.errors import InputError
@@ -99,13 +100,18 @@ def as_traces(samples: Sequence[Any] | Samples) -> list[Trace]:
 
 
 def _trace(sample: Any, name: str) -> Trace:
+    channels: tuple[str, ...] = ()
+    if isinstance(sample, pd.DataFrame):  # its channels run along whichever side has names
+        is_upright = sample.index.inferred_type != "string" == sample.columns.inferred_type
+        sample = sample.T if is_upright else sample
+        channels = tuple(sample.index) if sample.index.inferred_type == "string" else ()
     try:
         values = np.atleast_2d(np.asarray(sample, dtype=np.float64))
     except (TypeError, ValueError):
         raise ValueError(f"{name} must hold only numbers.") from None
     if values.ndim > 2:
         raise ValueError(f"{name} has the shape {values.shape}, and not (channels, readings).")
-    return Trace(values, name=name)
+    return Trace(values, channels=channels, name=name)
 
 
 def unpadded_length(gaps: Mask) -> Any:

@@ -41,3 +41,18 @@ def iterate_beyond(monkeypatch):
         monkeypatch.setattr(policy, "CHEAP_DIRECT_PASS", 0)
 
     return lower
+
+
+@pytest.fixture
+def short_searches(monkeypatch):
+    """Cuts the slowest grids down to a few points each, for tests that do not judge the choice."""
+    monkeypatch.setattr("ksda.estimators.classical.density._MOST_COMPONENTS", 2)
+    monkeypatch.setattr("ksda.auto.policy.CV_WIDTHS", (1.0, 8.0, 0.125))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def small_rival_forest():
+    """The forest that a study is compared with would take longer than most studies here."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr("ksda.study.field_tools._TREES", 25)
+        yield

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 
 import ksda
 from tests.commands import error_from, output_of, write
@@ -21,7 +22,10 @@ def results(*arguments):
     return json.loads(output_of("fit", *arguments, "--json"))
 
 
-def test_demo_prints_accuracy_parameters_and_time_and_writes_a_report(tmp_path):
+def test_demo_prints_accuracy_parameters_and_time_and_writes_a_report(tmp_path, monkeypatch):
+    digits = load_digits(as_frame=True)
+    digits.frame = digits.frame[:450]  # a quarter, which still is enough to be screened on a sample
+    monkeypatch.setattr("sklearn.datasets.load_digits", lambda as_frame: digits)
     output = output_of("demo")
     assert float(re.search(r"Held-out accuracy: +([\d.]+)%", output)[1]) > 97
     assert re.search(r"8 pixels high and 8 wide.*Chosen: +a nonlinear.* [\d.]+ s", output, re.S)
@@ -102,9 +106,11 @@ def test_labels_stay_text_in_the_report(tmp_path):
     assert not re.search(r"<script|<b>|https?://", page)
 
 
-def test_large_parquet_uses_landmarks_locally_and_on_a_cluster():
+def test_large_parquet_uses_landmarks_locally_and_on_a_cluster(monkeypatch):
     from distributed import LocalCluster
 
+    monkeypatch.setattr("ksda.auto.policy.LANDMARKS", (100, 200, 200))
+    monkeypatch.setattr("ksda.auto.policy.TUNING_ROWS", (200, 300, 400))
     X, y = blobs(13_000, gap=1)
     pd.DataFrame(X).add_prefix("x").assign(label=y).to_parquet("data.parquet")
     flags = [
@@ -117,7 +123,11 @@ def test_large_parquet_uses_landmarks_locally_and_on_a_cluster():
         "200MB",
     ]
     local = results(*flags)
-    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+    # The worker is a thread, to spare its imports. Its tasks still travel through a socket.
+    options = {"processes": False, "protocol": "tcp://", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(
+        n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options
+    ) as cluster:
         remote = results(*flags, "--scheduler", cluster.scheduler_address, "-o", "model.ksda")
     assert (local["parameters"]["solver"], local["validation"]) == (
         "nystrom",
@@ -180,6 +190,7 @@ def test_an_array_brings_its_own_shape_and_flags_say_it_outright(tmp_path):
     assert results("curves.npz", "--kernel", "rbf")["structure"] == "table"
 
     X, y = strokes(20, (9, 10))
-    found = results(write("flat.csv", X, label=y), "--structure", "image", "--sample-shape", "9,10")
+    flags = ["--structure", "image", "--sample-shape", "9,10", "--effort", "quick"]
+    found = results(write("flat.csv", X, label=y), *flags)
     assert (found["structure"], found["sample_shape"]) == ("image", [9, 10])
     assert "makes 81 columns" in error_from("fit", "flat.csv", "--sample-shape", "9,9")

@@ -33,14 +33,29 @@ def data(request):
     return halves(*(load_iris(return_X_y=True) if request.param == "iris" else blobs(500, gap=0.9)))
 
 
+@pytest.fixture(scope="module")
+def fitted_models():
+    return {}
+
+
+@pytest.fixture
+def unspoilt(model, data, fitted_models):
+    """The model on the data as it is. Tests share it, and must only ask it questions."""
+    X, _, y, _ = data
+    key = repr(model), X.tobytes()
+    if key not in fitted_models:
+        fitted_models[key] = clone(model).fit(X, y)
+    return fitted_models[key]
+
+
 @pytest.mark.parametrize(
     "change",
     [lambda X: X + 1e8, lambda X: X * 1e-20, lambda X: X * 1e20, np.float32],
     ids=["shifted", "tiny", "huge", "float32"],
 )
-def test_offsets_units_and_precision_change_no_prediction(model, data, change):
+def test_offsets_units_and_precision_change_no_prediction(model, data, unspoilt, change):
     X, X_test, y, _ = data
-    expected = model.fit(X, y).predict(X_test)
+    expected = unspoilt.predict(X_test)
     np.testing.assert_array_equal(model.fit(change(X), y).predict(change(X_test)), expected)
 
 
@@ -52,9 +67,9 @@ def test_bytes_do_not_wrap(model):
     np.testing.assert_allclose(model.fit(pixels, y).predict_proba(pixels), expected)
 
 
-def test_a_constant_column_changes_nothing(model, data):
+def test_a_constant_column_changes_nothing(model, data, unspoilt):
     X, X_test, y, _ = data
-    expected = model.fit(X, y).predict_proba(X_test)
+    expected = unspoilt.predict_proba(X_test)
     X, X_test = (np.insert(rows, 1, 0.1, axis=1) for rows in (X, X_test))
     np.testing.assert_allclose(model.fit(X, y).predict_proba(X_test), expected, atol=1e-6)
     assert model.feature_importances_[1] == 0
@@ -68,9 +83,9 @@ def test_a_repeated_column_is_harmless(model):
 
 
 @pytest.mark.parametrize("kind", ["tripled", "mostly one row", "wild row"])
-def test_repeated_and_wild_rows_cost_little(model, data, kind):
+def test_repeated_and_wild_rows_cost_little(model, data, unspoilt, kind):
     X, X_test, y, y_test = data
-    clean = model.fit(X, y).score(X_test, y_test)
+    clean = unspoilt.score(X_test, y_test)
     rows = np.arange(len(X))
     if kind == "tripled":
         rows = np.tile(rows, 3)
@@ -205,12 +220,11 @@ def test_any_input_gives_coherent_probabilities_or_a_clear_error(X, y, criterion
 
 
 @pytest.mark.parametrize("direction", [[1, 1, 1, 1], [0, -1, 0, 0]])
-def test_a_far_point_is_novel_and_gets_no_confident_label(model, data, direction):
-    X, _, y, _ = data
+def test_a_far_point_is_novel_and_gets_no_confident_label(unspoilt, data, direction):
+    X = data[0]
     far = [X.mean(axis=0) + 50 * X.std(axis=0) * direction]
-    model.fit(X, y)
-    assert model.novelty_score(far) > 2 * model.novelty_threshold_
-    assert model.predict_proba(far).max() < 0.5
+    assert unspoilt.novelty_score(far) > 2 * unspoilt.novelty_threshold_
+    assert unspoilt.predict_proba(far).max() < 0.5
 
 
 def test_groups_stop_subjects_from_vouching_for_themselves(model):

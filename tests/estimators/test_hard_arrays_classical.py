@@ -26,7 +26,10 @@ from ksda import (
 )
 from tests.samples import CLASSICAL, blobs, halves
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    pytest.mark.usefixtures("short_searches"),
+]
 
 OTHERS = [
     KSDA(criterion="fisher"),
@@ -61,11 +64,19 @@ def test_offsets_units_types_and_constant_columns_change_no_prediction(model, ir
         np.testing.assert_array_equal(model.fit(change(X), y).predict(change(X_test)), expected)
 
 
+@pytest.fixture(scope="module")
+def clean_scores():
+    """Each model's accuracy on the unspoilt rows, so that it is fitted to them only once."""
+    return {}
+
+
 @pytest.mark.filterwarnings("ignore:Left out")
 @pytest.mark.parametrize("kind", ["tripled", "mostly one row", "wild row", "repeated column"])
-def test_repeats_and_wild_rows_cost_little(model, kind):
+def test_repeats_and_wild_rows_cost_little(model, kind, clean_scores):
     X, X_test, y, y_test = halves(*blobs(300, gap=3))
-    clean, rows = model.fit(X, y).score(X_test, y_test), np.arange(len(X))
+    if repr(model) not in clean_scores:
+        clean_scores[repr(model)] = model.fit(X, y).score(X_test, y_test)
+    clean, rows = clean_scores[repr(model)], np.arange(len(X))
     if kind == "tripled":
         rows = np.tile(rows, 3)
     elif kind == "mostly one row":

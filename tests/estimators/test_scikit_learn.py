@@ -19,19 +19,28 @@ ESTIMATORS = [
     KSDA(),
     KDA(),
     KSDA(criterion="homoscedastic"),
-    KDA(criterion="homoscedastic"),
+    KDA(criterion="homoscedastic", alpha=0.1),
     KNDA(),
 ]
 
 
+@pytest.fixture
+def small_searches(short_searches, monkeypatch):
+    """scikit-learn's checks fit each estimator a hundred times, and ask nothing of its tuning."""
+    monkeypatch.setattr("ksda.estimators.classical.regularised.POOLINGS", (1.0, 0.5, 0.0))
+    monkeypatch.setattr("ksda.estimators.classical.regularised.SHRINKAGES", (1.0, 0.1, 0.0))
+
+
+# The kernel defaults run their whole search, so most variants need not repeat it.
+@pytest.mark.usefixtures("small_searches")
 @estimator_checks.parametrize_with_checks(
     [
         *ESTIMATORS,
-        KDA(classifier="nearest_mean"),
+        KDA(classifier="nearest_mean", effort="quick"),
         KSDA(n_landmarks=9),
-        KDA(classifier="linear_svm"),
-        KDA(criterion="fisher", classifier="smooth_nearest_neighbor"),
-        KNDA(n_landmarks=9),
+        KDA(classifier="linear_svm", effort="quick"),
+        KDA(criterion="fisher", classifier="smooth_nearest_neighbor", alpha=0.1),
+        KNDA(n_landmarks=9, effort="quick"),
         *CLASSICAL,
         LPP(),
     ],
@@ -60,7 +69,10 @@ def test_estimator_checks(estimator, check):
     ],
 )
 def test_checks_that_the_default_list_omits(estimator, check):
-    getattr(estimator_checks, check)(type(estimator).__name__, clone(estimator))
+    estimator = clone(estimator)
+    if "effort" in estimator.get_params():  # names and containers do not depend on the search
+        estimator.set_params(effort="quick")
+    getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 
 
 @pytest.mark.parametrize("estimator", [KSDA, KDA])

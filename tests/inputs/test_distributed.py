@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import pickle
 import signal
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
+from scipy.spatial.distance import cdist
 
 from ksda import KDA, KSDA, RDA, SDA
 from tests.samples import blobs, bursts, subjects
@@ -19,8 +22,34 @@ X, y = blobs(12_000, n_features=6, gap=0.7)
 @pytest.fixture(scope="module", autouse=True)
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
-        yield client
+    options["scheduler_kwargs"] = {"dashboard": False}
+    # Dask's watch over its own processes uses the processor even while they are idle.
+    dask_settings = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "5s",
+        "distributed.worker.memory.monitor-interval": "5s",
+    }
+    if "forkserver" in multiprocessing.get_all_start_methods():
+        dask_settings["distributed.worker.multiprocessing-method"] = "forkserver"
+    with dask.config.set(dask_settings):
+        # The server imports these once, where each worker and each restart would take seconds.
+        get_mp_context().set_forkserver_preload(
+            ["distributed", "dask.dataframe", "numba", "ksda.estimators.kernel"]
+        )
+        with (
+            LocalCluster(n_workers=2, processes=True, **options) as cluster,
+            Client(cluster) as client,
+        ):
+            yield client
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_tuning_rows():
+    """The search runs on a sample in this process, so its size means nothing to the cluster."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr("ksda.auto.policy.TUNING_ROWS", (200, 300, 400))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +132,7 @@ def test_a_worker_killed_while_solving_changes_nothing(client, tmp_path, iterate
             if len(calls) == 3 and not marker.exists():
                 marker.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-        return np.exp(-((rows[:, None] - centres) ** 2).sum(axis=2) / 8)
+        return np.exp(-cdist(rows, centres, "sqeuclidean") / 8)
 
     client.wait_for_workers(2)
     model = KDA(kernel=kernel, n_landmarks=80)
@@ -116,13 +145,14 @@ def test_a_worker_killed_while_solving_changes_nothing(client, tmp_path, iterate
 @pytest.mark.parametrize("parameters", [{"n_landmarks": 80}, {"solver": "exact"}])
 @pytest.mark.parametrize("scheduler", ["threads", "cluster"])
 def test_a_shuffled_frame_keeps_labels_with_their_rows(parameters, scheduler):
-    rows, labels = blobs(2000, gap=5)
-    frame = pd.DataFrame(rows, columns=list("abcd")).assign(kind=labels, key=np.arange(2000) % 7)
+    n_rows = 600 if "solver" in parameters else 2000
+    rows, labels = blobs(n_rows, gap=5)
+    frame = pd.DataFrame(rows, columns=list("abcd")).assign(kind=labels, key=np.arange(n_rows) % 7)
     threaded = {"scheduler": "threads", "dataframe.shuffle.method": "disk"}
     with dask.config.set(threaded if scheduler == "threads" else {}):
         lazy = dd.from_pandas(frame, npartitions=5).sort_values("key")
         model = KDA(criterion="homoscedastic", **parameters).fit(lazy[list("abcd")], lazy.kind)
-    assert model.predict_proba(frame[list("abcd")])[np.arange(2000), labels].mean() > 0.95
+    assert model.predict_proba(frame[list("abcd")])[np.arange(n_rows), labels].mean() > 0.95
 
 
 @pytest.mark.parametrize("dtype", ["category", "Int64", "boolean"])

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,12 @@ os.environ.setdefault("MPLBACKEND", "agg")
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    # The libraries are imported by now, and every full collection would walk all their objects.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
@@ -48,6 +55,19 @@ def short_searches(monkeypatch):
     """Cuts the slowest grids down to a few points each, for tests that do not judge the choice."""
     monkeypatch.setattr("ksda.estimators.classical.density._MOST_COMPONENTS", 2)
     monkeypatch.setattr("ksda.auto.policy.CV_WIDTHS", (1.0, 8.0, 0.125))
+
+
+@pytest.fixture
+def empty_pdfs(monkeypatch):
+    """An export still draws each figure and saves its SVG, but does not draw it again as a PDF."""
+    from ksda.study.report.canvas import Canvas
+
+    encode = Canvas.encode
+    monkeypatch.setattr(
+        Canvas,
+        "encode",
+        lambda self, figure, kind: b"" if kind == "pdf" else encode(self, figure, kind),
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)

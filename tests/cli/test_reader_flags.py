@@ -64,6 +64,7 @@ def test_rank_takes_methods_in_rows(tmp_path):
 
 
 @pytest.mark.parametrize("n_words", [40, 3000])
+@pytest.mark.usefixtures("empty_pdfs")
 def test_svmlight_from_fit_to_predictions(n_words, tmp_path):
     X, y = documents(60, n_words)
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)

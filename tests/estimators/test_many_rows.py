@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.metrics import recall_score, roc_auc_score
 
 from ksda import KDA, KSDA
+from ksda.auto import policy
 from tests.samples import blobs, bursts, subjects, xor
 
 
@@ -21,8 +22,15 @@ def peak_bytes(action):
         tracemalloc.stop()
 
 
+@pytest.fixture
+def few_tuning_rows(monkeypatch):
+    monkeypatch.setattr(policy, "TUNING_ROWS", (200, 300, 400))
+
+
 @pytest.mark.parametrize(("asked", "solver"), [("auto", "local"), ("nystrom", "nystrom")])
-def test_many_rows_switch_solver_and_keep_every_feature(asked, solver):
+def test_many_rows_switch_solver_and_keep_every_feature(asked, solver, monkeypatch):
+    if solver == "nystrom":
+        monkeypatch.setattr(policy, "LANDMARKS", (100, 600, 600))
     X, y = xor(12_000, n_noise=4)
     X_test, y_test = xor(3000, n_noise=4, seed=1)
     model = KSDA(solver=asked, max_memory="300MB").fit(X, y)
@@ -85,12 +93,14 @@ def test_a_rare_class_keeps_its_landmarks():
     assert recall_score(y, model.predict(X), average=None)[2] > 0.9
 
 
+@pytest.mark.usefixtures("few_tuning_rows")
 def test_row_order_changes_no_score_with_landmarks():
     X, y = blobs(9000, gap=0.7)
     first, second = (KDA(n_landmarks=100).fit(X[::step], y[::step]) for step in (1, -1))
     np.testing.assert_allclose(first.predict_proba(X), second.predict_proba(X), atol=1e-5)
 
 
+@pytest.mark.usefixtures("few_tuning_rows")
 def test_groups_are_held_out_with_landmarks():
     X, y, groups = subjects(60, 60)
     model = KDA(n_landmarks=200).fit(X, y, groups.astype(str))
@@ -104,11 +114,13 @@ def test_learned_scales_do_not_make_noise_look_predictable():
     assert roc_auc_score(y, model.held_out_embedding_[:, 0]) == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.usefixtures("few_tuning_rows")
 @pytest.mark.parametrize("solver", ["local", "nystrom"])
-def test_coarse_features_keep_their_label_frequencies(solver):
+def test_coarse_features_keep_their_label_frequencies(solver, monkeypatch):
+    monkeypatch.setattr(policy, "LANDMARKS", (100, 500, 500))
     random = np.random.default_rng(0)
-    cells, chances = random.integers(6, size=30_000), np.array([0.1, 0.9, 0.3, 0.7, 0.2, 0.8])
-    model = KDA(solver=solver).fit(np.eye(6)[cells], random.random(30_000) < chances[cells])
+    cells, chances = random.integers(6, size=12_000), np.array([0.1, 0.9, 0.3, 0.7, 0.2, 0.8])
+    model = KDA(solver=solver).fit(np.eye(6)[cells], random.random(12_000) < chances[cells])
     np.testing.assert_allclose(model.predict_proba(np.eye(6))[:, 1], chances, atol=0.05)
 
 
@@ -166,6 +178,7 @@ def test_a_bad_value_deep_in_the_rows_is_located():
         KDA().fit(X, y)
 
 
+@pytest.mark.usefixtures("few_tuning_rows")
 def test_an_interrupt_stops_a_pass_within_a_few_blocks():
     X, y = blobs(200_000)
     blocks_seen = []
@@ -213,15 +226,17 @@ def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch, 
 
 
 @pytest.mark.parametrize(
-    ("settings", "width", "times"),
+    ("settings", "width", "times", "scale"),
     [
-        ({}, 90_000, 4),
-        ({"structure": "curve", "effort": "quick"}, 90_000, 4),
-        ({"structure": "curve"}, 10_000, 35),
+        ({}, 90_000, 4, 1),
+        ({"structure": "curve", "effort": "quick"}, 90_000, 4, 3),
+        ({"structure": "curve"}, 10_000, 35, 1),
     ],
 )
-def test_wide_rows_allocate_what_the_manual_says(settings, width, times):
-    X, y = blobs(100, n_classes=2, n_features=width, gap=0.05)
+def test_wide_rows_allocate_what_the_manual_says(settings, width, times, scale, monkeypatch):
+    """The slowest case runs at a smaller scale, where fixed costs make the bound only harder."""
+    monkeypatch.setattr(policy, "FEW_VALUES", policy.FEW_VALUES // scale)
+    X, y = blobs(100, n_classes=2, n_features=width // scale, gap=0.05)
     model = KSDA(n_jobs=2, **settings)
     assert peak_bytes(lambda: model.fit(X, y)) < times * X.nbytes
 

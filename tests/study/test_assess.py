@@ -122,6 +122,7 @@ def test_figures_are_a_journal_column_wide_and_keep_their_text(folder):
     assert "bösartig: AUC" in (folder / "roc.svg").read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("empty_pdfs")
 def test_the_methods_say_what_was_run_and_cite_only_that(study, folder):
     text = (folder / "methods.txt").read_text(encoding="utf-8")
     for fact in ("repeated 2 times", "seeds 0 to 1", "3 missing", "Ambroise C", "Breiman L"):

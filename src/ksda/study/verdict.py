@@ -145,7 +145,7 @@ def shuffled(labels: Indices, units: Indices, random: np.random.Generator) -> In
     Units whose rows all have one label swap labels with each other. In a unit with several labels,
     the rows swap among themselves.
     """
-    if len(np.unique(units)) == len(units):
+    if np.bincount(units).max() == 1:
         return random.permutation(labels)
     of_unit = np.zeros(units.max() + 1, np.intp)
     of_unit[units] = labels

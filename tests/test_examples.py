@@ -24,6 +24,7 @@ def test_the_readme_example_runs(capsys):
     assert float(capsys.readouterr().out) > 0.9
 
 
+@pytest.mark.usefixtures("empty_pdfs")
 def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "make_studies.py"))

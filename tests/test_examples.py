@@ -53,7 +53,7 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     assert pd.read_csv("flicks.csv")["reason_1"].str.startswith("z, 0.").mean() > 0.8
     tumours = pd.read_csv("tumours/comparison.csv").query("metric == 'accuracy'")["value"]
     assert (tumours.iloc[0] > tumours[1:5] + 0.1).all()
-    assert pd.read_csv("later_tumours/metrics.csv")["value"][0] > 0.8
+    assert pd.read_csv("later_tumours/metrics.csv")["value"][0] > tumours[1:5].max()
 
     # A tiny network stands in for the real one, so that no test downloads anything.
     for command in (each for each in commands if "photos" in each):

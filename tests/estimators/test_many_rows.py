@@ -1,5 +1,6 @@
 import _thread
 import re
+import signal
 import tracemalloc
 
 import numpy as np
@@ -179,7 +180,10 @@ def test_a_bad_value_deep_in_the_rows_is_located():
 
 
 @pytest.mark.usefixtures("few_tuning_rows")
-def test_an_interrupt_stops_a_pass_within_a_few_blocks():
+def test_an_interrupt_stops_a_pass_within_a_few_blocks(request):
+    # A job that a shell started in the background ignores interrupts.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     X, y = blobs(200_000)
     blocks_seen = []
 

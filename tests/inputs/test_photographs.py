@@ -8,6 +8,7 @@ from PIL import Image
 
 import ksda
 from ksda.inputs.samples import network
+from ksda.study.verdict import OVERLAP
 from tests.commands import error_from, output_of, table_from
 
 Y = np.arange(16) % 2
@@ -154,3 +155,9 @@ def test_only_a_network_that_is_asked_for_is_downloaded(tiny, tmp_path, monkeypa
 def test_a_table_has_no_embedding():
     with pytest.raises(ValueError, match="embedding needs images"):
         quick(embedding="dinov2").fit(np.eye(16), Y)
+
+
+def test_a_weak_result_on_pixels_does_not_blame_the_photographs(tmp_path, monkeypatch):
+    monkeypatch.setattr("ksda.study.verdict._how_well", lambda _: OVERLAP)
+    said = output_of("fit", write(tmp_path), "--kernel", "linear", "--alpha", 1)
+    assert "The pixels alone tell the classes apart only weakly." in said

@@ -26,7 +26,7 @@ from ksda.study.fitting import fit_on, shares_dataset, takes_gram
 from ksda.study.importances import choose_panel, importance_table, panel_table, shares_of
 from ksda.study.outer_folds import Design, Fold, Guesses, fold_novelty, try_fold, try_parts
 from ksda.study.results import Baseline, Results, positive_class
-from ksda.study.verdict import judge, ranking_score, shuffled
+from ksda.study.verdict import OVERLAP, judge, ranking_score, shuffled
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,9 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
     answers = design.answers(data, guesses)
     permute = partial(_score_on_shuffled_labels, estimator, data, protocol)
     finding = judge(answers, run("Permuting", permute, range(protocol.permutations)))
+    if finding.verdict == OVERLAP and data.schema.options.picture and not data.schema.network:
+        # The fault may be in the few pixels, and not in the photographs.
+        finding = replace(finding, verdict="The pixels alone tell the classes apart only weakly.")
 
     found = Results(columns, model, answers, design.method, finding, positive, cautions)
     found = checked(found, estimator, run)

@@ -12,14 +12,11 @@ class Retest(NamedTuple):
     accuracy: float
     holds: bool
     by: str
-    mostly_holds: bool
 
 
 def qualified(verdict: str, suspects: list[Suspect], retests: list[Retest | None]) -> str:
     names = [repr(suspect.trait.name) for suspect in suspects]
     failed = [n for n, each in zip(names, retests, strict=True) if not (each and each.holds)]
-    if failed and all(each and each.mostly_holds for each in retests):
-        return f"The classes differ, but part of the result may be due to {_in_words(failed)}."
     if failed:
         return f"The classes seem to differ, but that may be due to {_in_words(failed)}."
     return f"{verdict.removesuffix('.')}, also after allowing for {_in_words(names)}."

@@ -36,7 +36,6 @@ _BUDGET, _QUICK_COST = 0.45, 0.4
 _MOST_FOLDS, _FEWEST_FOLDS, _MANY_SETS = 5, 3, 15
 _MOST_CONFINED = 0.25  # the share of rows whose class may lie wholly within one set
 _LEAD_KEPT = 0.85  # a result holds if it keeps this share of its lead over guessing
-_MOST_OF_THE_LEAD = 0.6  # with this share left, the suspect cannot be the whole cause
 
 Run = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
 
@@ -178,9 +177,8 @@ def _lead(truth: Indices, predicted: Indices) -> float:
 
 
 def _retest(truth: Indices, predicted: Indices, usual_lead: float, by: str) -> Retest:
-    lead = _lead(truth, predicted)
-    holds, mostly = (lead >= share * usual_lead > 0 for share in (_LEAD_KEPT, _MOST_OF_THE_LEAD))
-    return Retest(float(np.mean(truth == predicted)), holds, by, mostly)
+    holds = _lead(truth, predicted) >= _LEAD_KEPT * usual_lead > 0
+    return Retest(float(np.mean(truth == predicted)), holds, by)
 
 
 def _of_copies(data: Dataset, suspects: list[Suspect]) -> list[str]:

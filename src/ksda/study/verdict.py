@@ -10,6 +10,7 @@ from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.study.answers import Answers
 from ksda.study.metrics import balanced_accuracy
 
+OVERLAP = "The classes differ, but overlap heavily."
 SHUFFLES = 999
 _ROWS_A_CLASS_SHUFFLED = 2000
 LEVEL = 0.05
@@ -136,7 +137,7 @@ def _how_well(answers: Answers) -> str:
         return "The classes separate well."
     if errors < _PARTLY:
         return "The classes separate in part."
-    return "The classes differ, but overlap heavily."
+    return OVERLAP
 
 
 def shuffled(labels: Indices, units: Indices, random: np.random.Generator) -> Indices:

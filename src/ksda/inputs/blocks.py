@@ -17,7 +17,6 @@ from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import standard_form
 from ksda.inputs.ids import is_named_like_an_id
-from ksda.inputs.normalizing import normalized
 from ksda.inputs.other_axis import frame_on_axes
 from ksda.inputs.samples.base import as_samples
 from ksda.inputs.schema import COVARIATES, Schema
@@ -173,7 +172,7 @@ def features_of_blocks(X: Any, schema: Schema) -> Any:
         part = replace(schema.parts[name], is_plain=False)  # so that columns are matched by name
         block = frame_on_axes(block, part) if isinstance(block, pd.DataFrame) else block
         by_part[name] = without_absent_rows(part.features(block), block)
-    return normalized(features_of_parts(schema, by_part), schema.normalizing, schema.feature_names)
+    return schema.normalized(features_of_parts(schema, by_part))
 
 
 def _as_blocks(X: Any, schema: Schema) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def _on_axis(sheet: Sheet, block: Block, encoding: Encoding) -> Sheet:
     assert block.axis is not None
     check_unit(sheet.path, unit, block.unit, "the model's axis is")
     check_coverage(sheet.path, axis, model_axis := block.axis)
-    others = [place for place in range(len(sheet.names)) if place not in set(places)]
+    others = sorted({*range(len(sheet.names))} - {*places})
     before = [place for place in others if place < places[0]]
     old_places = [*before, *[-1] * len(wanted), *others[len(before) :]]
     reader = Encoding.of_numbers(len(places), [own[place] for place in places])

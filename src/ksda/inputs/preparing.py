@@ -16,7 +16,7 @@ from ksda.core.representations.on_block import Block
 from ksda.inputs.arguments import sampled_schema
 from ksda.inputs.completion.bridging import Bridging
 from ksda.inputs.dataset import Dataset
-from ksda.inputs.normalizing import Normalizing, normalized
+from ksda.inputs.normalizing import Normalizing
 from ksda.inputs.samples.network import Network
 from ksda.inputs.samples.pictures import Pictures
 from ksda.inputs.samples.recordings import Recordings
@@ -111,9 +111,7 @@ def with_totals_removed(data: Dataset, method: str) -> Dataset:
             )
         warnings.warn(f"Not normalised: {reason}.", stacklevel=2)
     schema = replace(schema, normalizing=tuple(filter(None, steps.values())))
-    return _with_features(
-        data, normalized(X, schema.normalizing, schema.feature_names), schema=schema
-    )
+    return _with_features(data, schema.normalized(X), schema=schema)
 
 
 def _with_features(data: Dataset, features: object, schema: Schema) -> Dataset:

@@ -202,7 +202,7 @@ class Schema:
                 "These samples are recordings or images of their own sizes, but the model takes "
                 f"only rows of the shape {shape}, as it was fitted on."
             )
-        return normalized(sampling(samples, verbose), self.normalizing, self.feature_names)
+        return self.normalized(sampling(samples, verbose))
 
     def _sampling_of_its_shape(self) -> Sampling | None:
         """An array of images has none, since nothing says what value stood for white in it."""
@@ -218,6 +218,11 @@ class Schema:
             rows = self.sampling(self.sampling.split(features[:, block.columns]), verbose)
             before, after = features[:, : block.start], features[:, block.columns.stop :]
             features = np.hstack([before, rows[:, : block.size], after, rows[:, block.size :]])
+        return self.normalized(features)
+
+    def normalized(self, features: Any) -> Any:
+        if not self.normalizing:  # listing a wide table's names would slow every prediction
+            return features
         return normalized(features, self.normalizing, self.feature_names)
 
     def encoded(self, X: Any) -> Any:

@@ -19,7 +19,6 @@ from ksda.inputs.files.id_spellings import rows_for
 from ksda.inputs.files.reading import new_set, read_test_set, training_set
 from ksda.inputs.files.roles import Roles
 from ksda.inputs.formats.compressed import inner_name
-from ksda.inputs.normalizing import normalized
 from ksda.inputs.schema import COVARIATES, Schema
 from ksda.inputs.sheet import Hints, Sheet, listed, match_names, plain
 
@@ -81,9 +80,7 @@ def read_for_model(
         data = replace(
             data, origin=data.origin[[n for n in data.origin if plain(str(n)) not in spent]]
         )
-    features = normalized(
-        features_of_parts(schema, by_part), schema.normalizing, schema.feature_names
-    )
+    features = schema.normalized(features_of_parts(schema, by_part))
     return replace(data, features=features, schema=schema, is_prepared=True)
 
 

@@ -1,6 +1,7 @@
 """One made-up study, as the programs of proteomics, metabolomics and sequencing export it."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -336,3 +337,19 @@ def test_the_commands_pass_the_flags_on(saved):
     assert (
         "took 1 of the model's 6" in run("predict", "model.ksda", fewer, "--absent", "gap").stderr
     )
+
+
+def test_the_metadata_that_qiime_appends_to_its_taxa_are_no_features():
+    taxa = ["Unassigned;__", *(f"d__Bacteria;p__{name}" for name in GENES[1:])]
+    table = VALUES.set_axis(taxa, axis=1).rename_axis("index")
+    table.assign(site=LABELS, year=[2008, 2009] * 6, status=LABELS).to_csv("level-2.csv")
+    data = read_dataset(Path("level-2.csv"), Roles("status"))
+    assert (data.schema.encoding.names, list(data.sheet)) == (taxa, ["index", "site", "year"])
+    kept = read_dataset(Path("level-2.csv"), Roles("status", keep=["year"]))
+    assert kept.schema.encoding.names == [*taxa, "year"]
+
+
+@pytest.mark.parametrize(("cell", "more"), [("k__Bacteria; p__", []), ("bird", ["taxonomy"])])
+def test_a_column_of_lineages_is_no_feature(cell, more):
+    VALUES.assign(status=LABELS, taxonomy=[cell + "a", cell + "b"] * 6).to_csv("table.csv")
+    assert read_dataset(Path("table.csv"), Roles("status")).schema.encoding.names == GENES + more

@@ -26,7 +26,9 @@ ORIGIN = _any_of(
 FEATURE_NAMES = _any_of(
     r"(otu|asv|feature|gene|probe|transcript|ensembl)[ _.-]?(id|name|symbol)|id_ref|otu|asv"
 )
-# Columns of numbers in such a table that describe a feature.
+# The column in which QIIME gives each taxon's lineage.
+LINEAGE_COLUMN = _any_of(r"taxonomy|consensus ?lineage")
+# Columns of numbers in a turned table that describe a feature.
 ANNOTATION = _any_of(
     r"(row |average )?(m/?z(med|min|max)?|rt(med|min|max)?|retention[ _.]?time|mass)( ?\(.*\))?",
     r"((gene|effective|sequence|protein)[ _.]?)?length|start|end|chr(omosome)?|strand|entrez.*",

@@ -16,6 +16,7 @@ from ksda.inputs.files.choosing_family import choose_family
 from ksda.inputs.files.joining import Metadata, joined
 from ksda.inputs.files.opening import readable, reader_for
 from ksda.inputs.files.roles import Roles
+from ksda.inputs.formats.qiime import with_metadata_declared
 from ksda.inputs.gap_marks import with_gap_marks
 from ksda.inputs.matching import with_absent_columns
 from ksda.inputs.pivoting import has_columns_of, pivoted
@@ -65,6 +66,8 @@ def open_labelled(
                 sheet, hints, metadata, schema.options.columns if schema else None
             )
             sheet = turned(sheet, family, hints.missing, wanted)
+        elif sheet.has_header and not sheet.is_turned and _is_grid(sheet):
+            sheet = with_metadata_declared(sheet)
     sheet = told_apart(sheet)
     if metadata is not None:
         sheet = joined(sheet, metadata, hints, named)

@@ -358,3 +358,68 @@ def test_parquet_parts_stay_a_table_unless_they_are_the_sheet(tmp_path):
 def test_a_folder_of_an_unread_format_says_how_to_convert_it(tmp_path):
     with pytest.raises(InputError, match=r"Each \.spa file is an OMNIC spectrum\. Export"):
         opened(write(tmp_path, {"a/1.SPA": b"\0"}))
+
+
+@pytest.mark.parametrize("row", [0, 1, 15, 29])
+@pytest.mark.parametrize("remark", ["two\nlines", 'a ""5"" mark,\n\n1,2,3,4,5'])
+def test_a_quoted_line_break_stays_in_its_cell(row, remark, tmp_path):
+    frame = motion(time=np.arange(30) / 10).assign(remark=["still", "moving"] * 15)
+    frame.loc[row, "remark"] = remark
+    text = frame.rename(columns={"x": "left\nright"}).to_csv(index=False)
+    trace = only_sample(tmp_path, text)
+    assert trace.channels == ("left right", "y", "z")
+    np.testing.assert_array_equal(trace.values, MOTION)
+    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}, column 'y'"):
+        only_sample(tmp_path, text + "3.0,1,1x,1,still\n")
+
+
+def test_stray_quotation_marks_around_the_readings_join_nothing(tmp_path):
+    trace = only_sample(tmp_path, 'Title "film\n' + lines() + 'Width 5"\n')
+    np.testing.assert_array_equal(trace.values[0], VALUES)
+
+
+CLASS_FILES = ["run/1", "run/2", "walk/1", "walk/2"]
+
+
+def write_frames(root, names, frame, suffix):
+    for name in names:
+        (file := root / f"{name}.{suffix}").parent.mkdir(parents=True, exist_ok=True)
+        getattr(frame, f"to_{suffix}")(file)
+    return root
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        motion(),
+        motion(time=np.arange(30) / 10).assign(subject="S1", label="run"),
+        motion().set_axis(pd.date_range("2024-03-01", periods=30, freq="s", name="time")),
+        pd.DataFrame({"wavelength (nm)": AXIS, "absorbance": VALUES}),
+    ],
+)
+def test_a_parquet_file_for_each_sample_is_read_as_its_csv_is(frame, tmp_path):
+    ours, theirs = (
+        opened(write_frames(tmp_path / kind, CLASS_FILES, frame, kind))
+        for kind in ("parquet", "csv")
+    )
+    assert extras(ours) | {"file": []} == extras(theirs) | {"file": []}
+    np.testing.assert_equal(*(vars(sheet.samples[3]) | {"name": ""} for sheet in (ours, theirs)))
+    # A fitted model also takes one such file, or a folder without classes.
+    hints = {"sample_kind": theirs.samples[0].kind, "expected_width": 90}
+    for path, count in (("parquet/run", 2), ("parquet/run/1.parquet", 1)):
+        assert len(opened(tmp_path / path, **hints).samples) == count
+
+
+@pytest.mark.parametrize(
+    ("names", "frame"),
+    [
+        (["a=1/x", "a=1/y", "a=2/x", "a=2/y"], motion()),
+        (["2023/part-0", "2023/part-1", "2024/part-0", "2024/part-1"], motion()),
+        (CLASS_FILES, motion(time=np.arange(30)).assign(fraud=[0, 1] * 15)),
+        (CLASS_FILES, motion(species=["a", "b"] * 15)),
+        (CLASS_FILES, motion(label="run")),
+    ],
+)
+def test_parquet_parts_in_folders_stay_one_table(names, frame, tmp_path):
+    sheet = opened(write_frames(tmp_path, names, frame, "parquet"))
+    assert (sheet.samples, len(pd.concat(sheet.read()))) == (None, 120)

@@ -16,6 +16,8 @@ from ksda.inputs.formats import (
     orange,
     parquet,
     r_data,
+    sample_parquet,
+    sample_table,
     svmlight,
     text,
     ts,
@@ -27,9 +29,16 @@ from ksda.inputs.sheet import Hints, Sheet
 
 Reader = Callable[[Path, Hints], Sheet]
 
+
+def _open_parquet(path: Path, hints: Hints) -> Sheet:
+    if hints.sample_kind and sample_parquet.are_samples(path, [path], hints):
+        return folders.open_samples(path, hints)
+    return parquet.open_parquet(path, hints)
+
+
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), workbook.open_workbook),
-    **dict.fromkeys(parquet.SUFFIXES, parquet.open_parquet),
+    **dict.fromkeys(parquet.SUFFIXES, _open_parquet),
     **dict.fromkeys(images.SUFFIXES, folders.open_samples),
     **dict.fromkeys((".svm", ".svmlight", ".libsvm"), svmlight.open_svmlight),
     **dict.fromkeys(r_data.SUFFIXES, r_data.open_r_data),
@@ -93,6 +102,4 @@ def _is_one_sample(path: Path, hints: Hints) -> bool:
         file.seek(path.stat().st_size // 2)
         lines = file.read(2**14).replace(b"\0", b"").splitlines()[1:-1]
     counts = [len(_CELL.findall(line)) for line in lines if line.strip()]
-    # A spectrum may have its rows numbered.
-    most = 3 if kind == "spectrum" else (hints.expected_width or 0) // 2
-    return bool(counts) and median_low(counts) <= most
+    return bool(counts) and sample_table.is_narrow(median_low(counts), hints)

@@ -11,10 +11,21 @@ import pandas as pd
 
 from ksda._utils.errors import InputError
 from ksda.inputs import guards
-from ksda.inputs.formats import images, jcamp, opus, parquet, sample_texts, sound, spc, unread, wdf
+from ksda.inputs.formats import (
+    images,
+    jcamp,
+    opus,
+    parquet,
+    sample_parquet,
+    sample_texts,
+    sound,
+    spc,
+    unread,
+    wdf,
+)
 from ksda.inputs.formats.compressed import inner_name, unpacked
-from ksda.inputs.formats.sample_columns import words_of
-from ksda.inputs.formats.sample_texts import LABEL, Sample
+from ksda.inputs.formats.sample_columns import LABEL, words_of
+from ksda.inputs.formats.sample_texts import Sample
 from ksda.inputs.formats.traces import sheet_of_traces
 from ksda.inputs.samples.photo import Photo
 from ksda.inputs.samples.trace import Trace
@@ -42,9 +53,15 @@ def open_samples(path: Path, hints: Hints) -> Sheet:
     pictures = [file for file in found if file.suffix.lower() in images.SUFFIXES]
     files = [file for file in found if _may_be_trace(file, hints)] if path.is_dir() else found
     if not pictures and path.is_dir() and _is_parquet(path, files, hints):
-        sheet = parquet.open_parquet(path, hints)
-        sheet.notes.extend(_skipped(files, path))
-        return sheet
+        sheet_file = hints.metadata and hints.metadata.resolve()
+        parts = [part for part in parquet.parts_in(path) if part.resolve() != sheet_file]
+        if not sample_parquet.are_samples(path, parts, hints):
+            sheet = parquet.open_parquet(path, hints)
+            if len({part.parent for part in parts}) > 1:
+                sheet.notes.append(f"took {len(parts):,} Parquet files as the parts of one table")
+            sheet.notes.extend(_skipped(files, path))
+            return sheet
+        files = parts
     if pictures and (path.is_file() or _are_the_samples(pictures, files, path, hints)):
         used, extras = pictures, [dict[str, str]()] * len(pictures)
         photos = [Photo(file, _name(file, path)) for file in used]
@@ -66,7 +83,7 @@ def _skipped(files: list[Path], root: Path) -> list[str]:
 
 
 def _is_parquet(folder: Path, others: list[Path], hints: Hints) -> bool:
-    """Parquet files are parts of one table, unless one is just the sheet of the other files."""
+    """Parquet files hold the data, unless one is just the sheet of the other files."""
     parts = {part.resolve() for part in parquet.parts_in(folder)}
     is_sheet = hints.sample_kind or (hints.metadata and parts == {hints.metadata.resolve()})
     return bool(parts) and not (others and is_sheet)

@@ -18,6 +18,8 @@ from ksda.inputs.formats.sample_table import NoReadingsError, Table
 from ksda.inputs.formats.traces import quantity_in, unit_in
 from ksda.inputs.sheet import plain
 
+LABEL = re.compile(r"(class|label|target|activity|gesture|category|condition|status)( ?(id|name))?")
+MOST_CODES = 30  # a column named "activity" that has more values is a measurement
 _TIME = re.compile(r"(^|[ .-])(time|timestamps?|datetime|date|elapsed|zeit|temps|tiempo)\b")
 # These mean a time only in the first column. Elsewhere T is a temperature or a transmittance.
 _SHORT_TIME = re.compile(r"(t|ts|s|secs?|seconds?|ms|millis(econds)?|min(utes)?|epoch|utc)\b.*")
@@ -66,6 +68,11 @@ class Columns:
 def words_of(name: str) -> str:
     """Gives "subject id" for SubjectID and for subject_id."""
     return plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def names_an_axis(name: str) -> bool:
+    words = words_of(name)
+    return bool(_TIME.search(words) or _SHORT_TIME.fullmatch(words) or _SPECTRAL.search(words))
 
 
 def is_ordered(values: Floats, share: float = 1.0) -> bool:

@@ -27,10 +27,12 @@ _BEGINS_WITH_NUMBER = re.compile(
     r"""[\s,;|"']*([-+\u2212(]?[.,]?\d|(nan?|n/a|null|\?)(\W|$))""", re.I
 )
 _HOLDS_NUMBER = re.compile(r"""(.*?[\s,;|])??"?[-+\u2212]?\.?\d[-+.\deE]*"?([\s,;|]|$)""")
+# A row, which runs on over any line break in a quoted cell. The delimiter is not yet known.
+_ROW = re.compile(r'(?:[^"\n]++|(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])|")*+\n')
 _COMMENT_MARK = re.compile(r"^\s*(#|% |//)\s*")
 _LEADING_ZERO = re.compile(r"\d,0\d")  # the comma can only be a decimal mark
 _UNIT = re.compile(r"[(\[].*[)\]]|[mun\u00b5]?[sVgT]|[^/]{0,9}/.*|%|-*")
-_FEWEST_ROWS, _MOST_NUMBERS_IN_SETTINGS = 3, 8
+FEWEST_ROWS, _MOST_NUMBERS_IN_SETTINGS = 3, 8
 
 
 class NoReadingsError(InputError):
@@ -51,7 +53,7 @@ class Table(NamedTuple):
 def read_table(path: Path, hints: Hints) -> Table:
     with parsing(path, "columns of readings"):
         with dialect.open_as(path, hints.encoding or dialect.find_encoding(path)) as file:
-            lines = file.read().replace("\x1a", "").split("\n")  # the mark that ends a DOS file
+            lines = _lines(file.read().replace("\x1a", ""))  # the mark that ends a DOS file
         rows = _table_rows(path, lines, hints.header or 0)
         some = [lines[row] for row in rows[len(rows) // 10 + 1 :: len(rows) // 8 + 1]]
         delimiter = hints.delimiter or _delimiter(path, some, lines[rows[0] : rows[-1]], hints)
@@ -79,6 +81,26 @@ def read_table(path: Path, hints: Hints) -> Table:
     return Table(path, frame, names, units, above, decimal)
 
 
+def is_narrow(n_columns: int, hints: Hints) -> bool:
+    """Whether a fitted model's new file is one sample. A table of samples has far longer rows."""
+    # A spectrum may have its rows numbered.
+    return n_columns <= (3 if hints.sample_kind == "spectrum" else (hints.expected_width or 0) // 2)
+
+
+def _lines(text: str) -> list[str]:
+    """A row that spans several lines is joined. Empty lines follow it, to keep the numbering."""
+    lines = text.split("\n")
+    if '"' not in text or not any(line.count('"') % 2 for line in lines):
+        return lines
+    joined: list[str] = []
+    for row in _ROW.findall(text + "\n"):
+        parts = row[:-1].split("\n")
+        # Stray quotation marks in the settings above and below must not swallow the readings.
+        is_stray = 2 * len(parts) > len(lines)
+        joined += parts if is_stray else [" ".join(parts), *[""] * (len(parts) - 1)]
+    return joined
+
+
 def _table_rows(path: Path, lines: list[str], first: int) -> list[int]:
     """The places of the table's lines, without any empty lines and comments among them."""
     filled = [
@@ -96,10 +118,10 @@ def _table_rows(path: Path, lines: list[str], first: int) -> list[int]:
         labelled = runs(_HOLDS_NUMBER)
         if len(labelled[0]) > 2 * sum(map(len, [longest, *others])):
             longest, *others = labelled
-    if len(longest) < _FEWEST_ROWS:
+    if len(longest) < FEWEST_ROWS:
         raise NoReadingsError(f"{path} holds no columns of readings.")
     for run in others:
-        is_more = len(run) >= _FEWEST_ROWS or run[0] == longest[-1] + 2
+        is_more = len(run) >= FEWEST_ROWS or run[0] == longest[-1] + 2
         if is_more and all(
             _marks(lines[row]) == _marks(lines[longest[-1]]) for row in run[1:] or run
         ):

@@ -1,4 +1,4 @@
-"""Text files of one sample each, as spectra or as recordings with the same channels."""
+"""Text or Parquet files of one sample each, as spectra or as recordings with the same channels."""
 
 import re
 from collections import Counter
@@ -11,8 +11,9 @@ import numpy as np
 from ksda._utils.arrays import Floats
 from ksda._utils.errors import InputError
 from ksda.inputs import cells
-from ksda.inputs.formats.compressed import unpacked
-from ksda.inputs.formats.sample_columns import Columns, columns_of, words_of
+from ksda.inputs.formats import parquet, sample_parquet
+from ksda.inputs.formats.compressed import inner_name, unpacked
+from ksda.inputs.formats.sample_columns import LABEL, MOST_CODES, Columns, columns_of, words_of
 from ksda.inputs.formats.sample_table import NoReadingsError, read_table
 from ksda.inputs.formats.traces import spectrum, unit_in
 from ksda.inputs.guards import check_samples
@@ -20,12 +21,10 @@ from ksda.inputs.samples.trace import Trace
 from ksda.inputs.sheet import Hints, listed, plain
 
 SUFFIXES = (".csv", ".tsv", ".dpt", ".xy", ".asc", ".ascii", ".prn", ".tab", ".dat", ".txt")
-LABEL = re.compile(r"(class|label|target|activity|gesture|category|condition|status)( ?(id|name))?")
 _ORIGIN = re.compile(
     r"(.* )?id|(subject|user|participant|patient|person|trial|session|group|rep(etition)?)"
     r"( ?(id|no|nr|number|code))?"
 )
-_MOST_CODES = 30  # a column named "activity" that has more values is a measurement
 _SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0}
 _CLOCK = 1e8  # more than this is a count of seconds since 1970, and no spectrum's axis
 
@@ -42,8 +41,10 @@ def read_texts(
     """`doubted` files are left out, and not refused, if they hold something else than the rest."""
     files, n_bytes = list[Columns](), 0
     for path in paths:
+        is_parquet = inner_name(path).suffix.lower() in parquet.SUFFIXES
+        read = sample_parquet.read_table if is_parquet else read_table
         try:
-            file = columns_of(read_table(unpacked(path), hints), hints.missing)
+            file = columns_of(read(unpacked(path), hints), hints.missing)
         except NoReadingsError:
             if path not in doubted:
                 raise
@@ -163,7 +164,7 @@ def _holds_codes(name: str, files: list[Columns]) -> bool:
     """Such as a label that is 0 before and after the gesture."""
     if not LABEL.fullmatch(words_of(name)):
         return _ORIGIN.fullmatch(words_of(name)) is not None
-    return len(np.unique(np.concatenate([file.channels[name] for file in files]))) <= _MOST_CODES
+    return len(np.unique(np.concatenate([file.channels[name] for file in files]))) <= MOST_CODES
 
 
 def _match_channels(files: list[Columns]) -> list[str]:

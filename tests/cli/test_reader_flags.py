@@ -75,3 +75,18 @@ def test_svmlight_from_fit_to_predictions(n_words, tmp_path):
     assert ksda.load(model).score(X[:, : ksda.load(model).n_features_in_], y) == 1
     assert json.loads(output_of("evaluate", model, data, "--json"))["accuracy"] == 1
     assert "failed" not in output_of("compare", data, "--methods", "kda", "--cv", 2, "--n-jobs", 1)
+
+
+def test_rows_of_no_weight_teach_fit_nothing(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(24, 3)), columns=list("abc"))
+    table = X.assign(site=list("uv") * 12, weight=1, label=list("ppqq") * 6)
+    table.loc[0] = [-1, 1, 1, "w", 0, "p"]  # it could not be normalised, and has its own category
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    flags = ["--weights", "weight", "--normalize", "total", "--kernel", "rbf"]
+    output_of("fit", path, *flags, "-o", tmp_path / "model.ksda")
+    X, model = table[[*"abc", "site"]], ksda.load(tmp_path / "model.ksda")
+    same = ksda.KSDA(normalize="total", kernel="rbf").fit(
+        X, table.label, sample_weight=table.weight
+    )
+    assert model._schema.encoding.categories == {"site": ["u", "v"]}
+    np.testing.assert_allclose(model.predict_proba(X[1:]), same.predict_proba(X[1:]), atol=1e-6)

@@ -54,7 +54,7 @@ def fit(
     from ksda.inputs.files.several import named_files, read_files
 
     names = [name.strip() for text in covariates or () for name in text.split(",") if name.strip()]
-    rows = read_files(named_files(data), roles, hints, names)
+    rows = read_files(named_files(data), replace(roles, keeps_weightless=False), hints, names)
     from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
     from ksda.study.analysis import Protocol
 
@@ -80,10 +80,10 @@ def run(
     # The model remembers the positive class, so that `ksda evaluate` uses the same one.
     positive = None if protocol.positive is None else str(protocol.positive)
     schema = replace(data.schema, options=replace(data.schema.options, positive=positive))
-    data = model._prepared(replace(data, schema=schema), protocol.verbose)
+    data = model._prepared(replace(data, schema=schema).weighted(data.weights), protocol.verbose)
     outputs.show_data(data)
     with placer(scheduler) as place:
-        results = analyse(replace(data.weighted(data.weights), place=place), model, protocol)
+        results = analyse(replace(data, place=place), model, protocol)
     outputs.deliver(results, data)
 
 

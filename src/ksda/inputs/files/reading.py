@@ -42,6 +42,10 @@ def training_set(sheet: Sheet, roles: Roles, hints: Hints, carried: Sequence[str
         choice = labels.Choice.asked(hints, texts := cells.texts(scan.texts[target]), sheet)
         scan.use_rows(labels.choose_rows(texts, choice, sheet.notes))
         labels.check_classes(texts[scan.is_used], sheet, target, is_named=roles.target is not None)
+    if (place := labelling.weights) is not None and not roles.keeps_weightless:
+        is_used = scan.is_used.copy()
+        is_used[is_used] = labels.read_weights(scan.used[place], place, sheet) > 0
+        scan.use_rows(is_used)
 
     options = FileOptions(
         target=None if target is None else sheet.names[target],

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from ksda._utils.errors import InputError, NoLabelsError
 from ksda.inputs.ids import reason_by_name
-from ksda.inputs.known_names import FEATURE_NAMES
+from ksda.inputs.known_names import FEATURE_NAMES, LINEAGE_COLUMN
 from ksda.inputs.sheet import Sheet, listed
 
-_LINEAGE = re.compile(r"taxonomy|consensus ?lineage", re.I)
 _LABELS = re.compile(r".*(class|label|target|type|category|function|family|status)|y|group", re.I)
 
 
@@ -26,6 +25,7 @@ class Roles:
     groups_if_present: str | None = None
     weights: str | None = None
     has_labels: bool = True
+    keeps_weightless: bool = True  # whether the rows of weight zero are read at all
 
 
 class Labelling(NamedTuple):
@@ -96,7 +96,7 @@ def _usual_target(sheet: Sheet, taken: set[int | None]) -> int:
         )
     first, last = sheet.names[0], sheet.names[-1]
     lists_features = FEATURE_NAMES.fullmatch(first) and not _LABELS.fullmatch(last)
-    if not free or lists_features or _LINEAGE.fullmatch(last):
+    if not free or lists_features or LINEAGE_COLUMN.fullmatch(last):
         raise InputError(
             f"{sheet.path} seems to have a sample in each column, and no labels. Give a file of "
             "sample IDs and labels with --metadata. If its rows are to be classified after all, "

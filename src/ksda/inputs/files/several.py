@@ -47,7 +47,8 @@ def read_files(
         ((name, (sheet, roles)),) = opened.items()
         return with_covariates(training_set(sheet, roles, hints, covariates), covariates, name)
     sheets = {name: sheet for name, (sheet, _) in opened.items()}
-    own = _own_roles(sheets, roles)
+    # Only one file may have the weights, so rows cannot be dropped until the files are joined.
+    own = _own_roles(sheets, replace(roles, keeps_weightless=True))
     parts = {n: training_set(sheet, own[n], hints, covariates) for n, sheet in sheets.items()}
     return with_covariates(side_by_side(_aligned(parts, files, least_shared=0.5)), covariates, "")
 

@@ -209,3 +209,16 @@ def test_a_linear_method_takes_a_column_of_text_as_a_block_and_warns_without_it(
     fitted = ksda.SDA().fit({"protein": X["protein"], "site": X["genes"]["site"]}, Y)
     with pytest.warns(UserWarning, match="lack a block"):
         assert fitted.score({"protein": NEW["protein"]}, NEW_Y) > 0.8
+
+
+def test_gaps_are_bridged_and_short_curves_noticed_in_every_block(tmp_path):
+    levels = np.random.default_rng(0).normal(size=(2, 60, 1, 1))
+    curves = dict(zip("ab", levels + np.zeros(40), strict=True))
+    ksda.save(ksda.KSDA(effort="quick").fit(curves, Y), tmp_path / "model.ksda")
+    schema = ksda.load(tmp_path / "model.ksda")._schema
+    rows = np.hstack([curves["a"][:, 0], curves["b"][:, 0]])
+    holed = np.where(np.isin(np.arange(80), [20, 60]), np.nan, rows)
+    np.testing.assert_allclose(schema.complete(holed, 0), rows)
+    holed[0, 40:], holed[1, 70:] = np.nan, np.nan  # an absent block is not a short one
+    with pytest.warns(UserWarning, match="Row 1 of the block 'b'.* ends in gaps"):
+        schema.complete(holed, 0)

@@ -252,8 +252,9 @@ class Schema:
 
     def complete(self, features: Any, first_row: int) -> Floats:
         """One block of `features`, checked and ready for the method."""
-        if self.blocks and self.blocks[0].structure == "curve" and isinstance(features, np.ndarray):
-            warn_of_short_curves(features, self.blocks[0], first_row)
+        for block in self.blocks:
+            if block.structure == "curve" and isinstance(features, np.ndarray):
+                warn_of_short_curves(features, block, first_row)
         rows = self.completion(features, first_row)
         validation.check_finite(rows, lambda: self.feature_names, first_row)
         return rows

@@ -29,8 +29,9 @@ def completed(
         )
     else:
         labels, coded = None if data.y is None else data.labels, data.schema.encoding.coded_features
+        blocks = data.schema.blocks if data.schema.parts else (readings,)
         completion, X = Filling.fit(
-            data.features, labels, lambda: data.units.numbers, coded, readings
+            data.features, labels, lambda: data.units.numbers, coded, blocks
         )
     return replace(data.schema, completion=completion), X
 

@@ -49,7 +49,7 @@ class Filling(Completion):
     flagged: Indices = field(default_factory=_no_features)
     coded: Indices = field(default_factory=_no_features)
     shares: list[Floats] = field(default_factory=list)
-    bridging: Bridging | None = None
+    bridging: Bridging | tuple[Bridging, ...] | None = None  # several, if several blocks have one
 
     @classmethod
     def fit(
@@ -58,7 +58,7 @@ class Filling(Completion):
         labels: Indices | None,
         units: Callable[[], Indices],
         coded: dict[int, int],
-        readings: Block,
+        readings: Sequence[Block],
     ) -> tuple[Self, Any]:
         """Also gives the complete training rows, which are X itself if it needs nothing.
 
@@ -69,7 +69,8 @@ class Filling(Completion):
         needs_nothing = not coded and not any(np.isnan(_floats(X, rows).min()) for rows in blocks)
         some = _spaced_rows(X, _SPARE_MEDIAN_ROWS if needs_nothing else _MEDIAN_ROWS)
         fills = known_medians(some)
-        filling = cls(fills, bridging=Bridging.fit(some, fills, readings.columns))
+        found = tuple(filter(None, (Bridging.fit(some, fills, each.columns) for each in readings)))
+        filling = cls(fills, bridging=found[0] if len(found) == 1 else found or None)
         if needs_nothing:
             return filling, X
         filling = replace(
@@ -124,7 +125,9 @@ class Filling(Completion):
     def _filled(self, X: Floats) -> Floats:
         gaps, filled = np.isnan(X), X
         if gaps.any():
-            filled = self.bridging(X) if self.bridging else X
+            own = self.bridging
+            for bridging in (own,) if isinstance(own, Bridging) else own or ():
+                filled = bridging(filled)
             filled = np.where(np.isnan(filled), self.fills, filled)
         if not len(self.flagged) and not len(self.coded):
             return filled

@@ -208,9 +208,13 @@ def _are_waves(recordings: list[Floats], usual_length: int) -> bool:
 def warn_of_short_curves(X: Floats, block: Block, first_row: int) -> None:
     """A model that saw only curves of one length cannot take padding for what it is."""
     end = X[:, block.columns.stop - max(block.shape[-1] // 10, 2) : block.columns.stop]
-    if not block.is_optional and (is_short := np.isnan(end).all(axis=1)).any():
+    is_short = np.isnan(end).all(axis=1)
+    if block.is_optional and is_short.any():  # a row may rightly lack the whole block
+        is_short &= ~np.isnan(X[:, block.columns]).all(axis=1)
+    if is_short.any():
+        whole = f"the block {block.name!r}" if block.is_optional else "X"
         warnings.warn(
-            f"Row {first_row + is_short.argmax()} of X, counting from 0, ends in gaps, which are "
-            "filled. If it is a shorter recording, fit on recordings of such lengths too.",
+            f"Row {first_row + is_short.argmax()} of {whole}, counting from 0, ends in gaps, which "
+            "are filled. If it is a shorter recording, fit on recordings of such lengths too.",
             stacklevel=3,
         )

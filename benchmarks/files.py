@@ -1,5 +1,6 @@
 """Reading CSV beside pandas, and starting the command line beside importing scikit-learn."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_iris
 
 from benchmarks.measure import seconds, show
 from ksda.inputs.files.reading import read_dataset
@@ -69,15 +71,33 @@ def turning(folder):
     show(pd.DataFrame(results).T)
 
 
-def starting():
-    run = partial(subprocess.run, check=True, capture_output=True)
-    ours = best_of(5, run, [sys.executable, "-m", "ksda", "--help"])
-    theirs = best_of(5, run, [sys.executable, "-c", "import sklearn"])
-    print(f"ksda --help {ours:.2f} s, import sklearn {theirs:.2f} s, ratio {ours / theirs:.2f}")
+def python_seconds(*arguments, **variables):
+    """The CPU time of a whole process, which other work on the machine disturbs least."""
+    before = sum(os.times()[2:4])  # the children's user and system times
+    command = [sys.executable, *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | variables)
+    return sum(os.times()[2:4]) - before
+
+
+def starting(folder):
+    """Each command on iris, beside a yardstick. The first fit must compile its loops."""
+    table, model = folder / "iris.csv", folder / "iris.ksda"
+    load_iris(as_frame=True).frame.to_csv(table, index=False)
+    python = partial(python_seconds, NUMBA_CACHE_DIR=str(folder / "numba"))
+    ksda = partial(python, "-m", "ksda")
+    fit = partial(ksda, "fit", table, "-o", model)
+    python("-c", "import ksda.cli, ksda.study.assess, numba")  # pip would cache the bytecode
+    results = {"first fit, beside a later one": (fit(), min(fit(), fit()))}
+    yardsticks = {"sklearn": ["--help"], "sklearn.linear_model": ["predict", model, table]}
+    for module, arguments in yardsticks.items():
+        times = [(ksda(*arguments), python("-c", f"import {module}")) for _ in range(5)]
+        results[f"{arguments[0]}, beside importing {module}"] = np.min(times, axis=0)
+    frame = pd.DataFrame(results, ["CPU s", "beside"]).T
+    show(frame.assign(ratio=frame["CPU s"] / frame["beside"]))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         reading(Path(scratch) / "table.csv")
         turning(Path(scratch))
-    starting()
+        starting(Path(scratch))

@@ -1,3 +1,18 @@
-from ksda.cli import app
+"""The `ksda` command as a process of its own."""
 
-app(prog_name="ksda")
+import atexit
+import gc
+
+
+def main() -> None:
+    # Imports make many objects that live to the end. Python would search them all for garbage
+    # several times, and again as it exits. Young garbage is still collected as often as usual.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+    from ksda.cli import app
+
+    app(prog_name="ksda")
+
+
+if __name__ == "__main__":
+    main()

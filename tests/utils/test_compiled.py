@@ -2,9 +2,11 @@ import runpy
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from ksda._utils.compiled import compiled
+from ksda._utils.compiled import compiled, putting_off_numba
+from ksda.core.kernels.distances import manhattan, squared_euclidean
 
 
 def test_a_loop_with_nowhere_to_be_cached_still_runs_and_calls_another():
@@ -34,6 +36,20 @@ def test_a_damaged_cache_is_compiled_afresh(fault, tmp_path):
         else:
             file.write_bytes(file.read_bytes()[:30])
     assert runpy.run_path(str(script))["quarter"](10.0) == 2.5
+
+
+@pytest.mark.parametrize("distance", [manhattan, squared_euclidean])
+def test_python_runs_a_few_steps_of_a_loop_as_numba_does(distance, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(9, 6))
+    expected = distance(X[:3], X)
+    monkeypatch.delitem(sys.modules, "numba")
+    monkeypatch.setattr(compiled, "__call__", lambda *_: 1 / 0)
+    with putting_off_numba():
+        np.testing.assert_allclose(distance(X[:3], X), expected, atol=1e-12)
+        with pytest.raises(ZeroDivisionError):  # so many steps are worth starting Numba for
+            distance(np.ones((600, 1)), np.ones((600, 1)))
+    with pytest.raises(ZeroDivisionError):
+        distance(X[:3], X)
 
 
 def test_numba_is_not_imported_before_a_loop_runs():

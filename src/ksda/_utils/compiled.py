@@ -1,13 +1,32 @@
 """Loops that BLAS cannot do, compiled by Numba when they are first called."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import update_wrapper
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+# Python takes about half as long over so many steps as Numba takes to be imported and to start.
+_STEPS_WITHOUT_NUMBA = 300_000
+_steps_left = 0
+
+
+@contextmanager
+def putting_off_numba() -> Iterator[None]:
+    """For a process that may need so little of the loops that Python can run them sooner.
+
+    Python's sums may differ from Numba's in the last digit, so this is not the default.
+    """
+    global _steps_left
+    _steps_left = 0 if "numba" in sys.modules else _STEPS_WITHOUT_NUMBA
+    try:
+        yield
+    finally:
+        _steps_left = 0
 
 
 class compiled(Generic[Arguments, Result]):
@@ -36,6 +55,17 @@ class compiled(Generic[Arguments, Result]):
                     self._versions[True].recompile()
         return cast(Result, self.machine_code(use_cache=False)(*arguments, **named))
 
+    def taking(self, n_steps: int) -> Callable[Arguments, Result]:
+        """The loop for a call of about so many innermost steps. See `putting_off_numba`."""
+        global _steps_left
+        if n_steps >= _steps_left:
+            _steps_left = 0
+            return self
+        from numpy import errstate  # not at the top, since the command line's help imports this
+
+        _steps_left -= n_steps
+        return cast(Callable[Arguments, Result], errstate(all="ignore")(self._loop))
+
     def machine_code(self, *, use_cache: bool) -> Any:
         """Numba's version of the loop, which calls Numba's versions of the other loops."""
         if use_cache not in self._versions:
@@ -47,5 +77,6 @@ class compiled(Generic[Arguments, Result]):
                     names[name] = names[name].machine_code(use_cache=use_cache)
             liberties = {"reassoc", "contract", "nsz"}
             options: Any = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
+            options["no_cfunc_wrapper"] = True  # only a loop that is passed as a value needs one
             self._versions[use_cache] = njit(cache=use_cache, **options)(FunctionType(code, names))
         return self._versions[use_cache]

@@ -7,12 +7,14 @@ from typing import Annotated, Any
 
 import typer
 
+from ksda._utils.compiled import putting_off_numba
 from ksda.cli import options
 from ksda.cli.output import check_outputs, note
 
 Columns = dict[str, Any]
 
 
+@putting_off_numba()
 def predict(
     new_hints: "options.Hints",
     model: options.Model,
@@ -48,6 +50,7 @@ def predict(
     _write_answers(fitted, answer, data, output, id_columns, new_hints)
 
 
+@putting_off_numba()
 def transform(
     new_hints: "options.Hints",
     model: options.Model,

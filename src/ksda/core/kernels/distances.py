@@ -19,12 +19,13 @@ def squared_euclidean(rows: Floats, others: Floats, *, is_root: bool = False) ->
         left = right = shave * products.diagonal()
     else:
         left, right = (shave * np.einsum("ij,ij->i", side, side) for side in (rows, others))
-    loops.products_to_distances(products, left, right, is_root)
+    loops.products_to_distances.taking(products.size)(products, left, right, is_root)
     return products
 
 
 def manhattan(rows: Floats, others: Floats, *, is_lower: bool = False) -> Floats:
-    return loops.absolute_differences(*_rows_and_columns(rows, others, rows.dtype), is_lower)
+    loop = loops.absolute_differences.taking(len(rows) * others.size)
+    return loop(*_rows_and_columns(rows, others, rows.dtype), is_lower)
 
 
 def hamming(rows: Floats, others: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """A Gaussian mixture for each class, its size chosen by minimum description length."""
 
 import numpy as np
-from sklearn.mixture import GaussianMixture
 
 from ksda._utils.arrays import Floats, Indices
 from ksda.core.copies import row_ranks
@@ -38,6 +37,8 @@ def _shortest(
     sizes = range(min(sizes.start, max(most, 1)), min(sizes.stop, most + 1))
     if sizes.stop <= 2:
         return [(1.0, points.mean(axis=0), ridged(covariance(points), _RIDGE))]
+    from sklearn.mixture import GaussianMixture  # opening any model file would wait for this
+
     mixtures = [GaussianMixture(n, reg_covar=_RIDGE, random_state=seed).fit(points) for n in sizes]
     best = min(mixtures, key=lambda mixture: float(mixture.bic(points)))
     return list(zip(best.weights_.tolist(), best.means_, best.covariances_, strict=True))

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from scipy import sparse
-from sklearn.datasets import load_svmlight_file
 
 from ksda.inputs.formats.arrays import sheet_of_arrays
 from ksda.inputs.guards import check_size, parsing
@@ -12,6 +11,8 @@ from ksda.inputs.sheet import Hints, Sheet
 
 
 def open_svmlight(path: Path, hints: Hints) -> Sheet:
+    from sklearn.datasets import load_svmlight_file  # too slow to import for every other format
+
     check_size(path, path.stat().st_size)
     with parsing(path, "svmlight"), path.open("rb") as file:
         file.seek(3 if file.read(3) == b"\xef\xbb\xbf" else 0)

@@ -23,7 +23,7 @@ def read_table(path: Path, hints: Hints) -> Table:
     frame = _frame(path)
     if len(frame) < FEWEST_ROWS:
         raise NoReadingsError(f"{path} holds no columns of readings.")
-    names = [name.strip() for name in frame]
+    names = [name.strip() for name in frame.columns]
     frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
     return Table(path, frame, names, [""] * len(names), [], hints.decimal)
 
@@ -45,7 +45,7 @@ def are_samples(root: Path, files: list[Path], hints: Hints) -> bool:
         return False
     for file in files[:: len(files) // _FILES_LOOKED_AT + 1]:
         frame = _frame(file, _ROWS_LOOKED_AT)
-        has_axis = any(map(names_an_axis, frame))
+        has_axis = any(map(names_an_axis, frame.columns))
         if not (has_classes or has_axis) or _describes_its_rows(frame, classes, has_axis):
             return False
     return True

@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without cached bytecode, each process that a test starts compiles SciPy and pandas afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/installed
 	@$(BIN)/ksda demo
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 	$(BIN)/deptry src
 	$(BIN)/deptry tests benchmarks examples --ignore DEP002,DEP004
 
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build --strict
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -27,6 +30,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
+.venv/installed-docs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[docs]"
+	@touch $@ .venv/installed
+
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
-	@touch $@ .venv/installed
+	@touch $@ .venv/installed .venv/installed-docs

@@ -29,8 +29,10 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "make_studies.py"))
     monkeypatch.chdir("studies")
-    manual = (ROOT / "docs" / "worked-studies.md").read_text(encoding="utf-8")
-    commands = re.findall(r"^ksda (.*)", manual, re.M)
+    pages = ("tables", "spectra", "recordings", "images", "omics", "blocks")
+    manual = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in pages)
+    scripts = "".join(re.findall(r"```sh\n(.*?)```", manual, re.S))
+    commands = re.findall(r"^ksda (.*)", scripts, re.M)
     for command in (each for each in commands if "photos" not in each):
         output_of(*command.split())
     assert all(Path(figure).exists() for figure in re.findall(r"!\[(\S+):", manual))

@@ -251,7 +251,8 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         Returns
         -------
         array of shape (n_rows, n_axes)
-            The axes that separate the classes best come first.
+            The axes that separate the classes best come first. The first has unit variance on the
+            training rows.
 
         Examples
         --------
@@ -264,7 +265,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         return self._ask(Predictor.transform, X)
 
     def predict(self, X: ArrayLike) -> Any:
-        """Predict the class of each row.
+        """Predict the class of each row: with the default classifier, the most probable.
 
         Parameters
         ----------
@@ -290,7 +291,8 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
     def predict_proba(self, X: ArrayLike) -> Any:
         """Estimate the probability of each class.
 
-        With the default classifier, they are calibrated on rows that were held out.
+        With the default classifier, they are calibrated on rows that were held out. Your own
+        classifier must have probabilities.
 
         Parameters
         ----------
@@ -315,6 +317,8 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
     @available_if(_classifier_has("decision_function"))
     def decision_function(self, X: ArrayLike) -> Any:
         """Give the classifier's score for each class.
+
+        Absent for the nearest mean and the nearest neighbour.
 
         Parameters
         ----------

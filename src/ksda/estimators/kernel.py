@@ -19,10 +19,11 @@ class KSDA(KernelDiscriminant):
     Parameters
     ----------
     n_components : int, optional
-        Axes to keep; all by default. Prediction uses only those kept.
+        Axes to keep; all by default. Prediction uses only those kept. At most one fewer than the
+        subclasses exist, and asking for more warns.
     structure : {"auto", "table", "curve", "image"}
         What a row is. "auto" tells from X, but means "table" if you name a `criterion`, `kernel`,
-        `sigma` or `feature_scaling`.
+        `sigma` or `feature_scaling`; "curve" and "image" are then errors.
     sample_shape : tuple, optional
         (length,) or (channels, length) for curves; (height, width) or (height, width, colours)
         for images. Needed only if X is flat and its shape is not found.
@@ -33,7 +34,8 @@ class KSDA(KernelDiscriminant):
         For counts and intensities: take the logarithms of each row's shares of its total, and with
         "clr" centre those on the row's mean. Each block has its own total.
     effort : {"normal", "quick"}
-        "quick" tries few candidates and keeps one, for use inside your own loops.
+        "quick" tries few candidates and keeps one, for use inside your own loops. It is less
+        accurate, most of all where few columns matter.
     criterion : {"auto", "homoscedastic", "fisher", "bregman", "cv"}
         "auto" stacks a few kernels, chosen by exact leave-one-out. A named criterion alone
         picks `sigma` and the subclasses, for an RBF kernel on unscaled features unless
@@ -41,26 +43,35 @@ class KSDA(KernelDiscriminant):
     kernel : {"auto", "rbf", "exponential", "laplacian", "hamming", "linear", "precomputed"}
         Or a callable that takes two matrices and returns a value for each pair of rows.
     sigma : "auto" or float
-        The width of a radial kernel, in the units of the scaled features.
+        The width of a radial kernel, in the units of the scaled features: add
+        `feature_scaling="none"` to use your own. A number makes `kernel="auto"` mean "rbf".
+        Kernels without a width ignore it.
     alpha : "auto" or float
         The ridge added to the Gram matrix.
     n_subclasses : "auto", int, or one int for each class
-        Capped so that every subclass keeps two rows.
+        Capped, with a warning, at half of a class's rows and at its distinct rows.
     feature_scaling : {"auto", "none", "standard", "learned"}
+        "auto" tries several. It means "standard" for the linear kernel, and "none" for a callable
+        or a precomputed one.
     classifier : str or classifier
         The rule in the subspace: "auto" for calibrated probabilities, "nearest_mean",
-        "nearest_neighbor", "smooth_nearest_neighbor" or "linear_svm".
+        "nearest_neighbor", "smooth_nearest_neighbor" or "linear_svm". Or any scikit-learn
+        classifier.
     priors : None, "uniform", or one number for each class
-        A dictionary by label, or a list in sorted order. None uses the class frequencies.
+        A dictionary of every label, or a list in the order of `classes_`, of positive numbers whose
+        ratios matter. None uses the class frequencies. They weigh the between-class scatter, the
+        default probabilities and the linear SVM's rows; other classifiers see only the axes.
     solver : {"auto", "exact", "local", "nystrom"}
         "auto" is exact up to a thousand rows or two, local while they fit in `max_memory`, and
         Nyström beyond. With settings of your own it is exact up to 10,000 rows, then Nyström.
     n_landmarks : "auto" or int
-        The rows that a Nyström solution is built from. More are slower and more accurate.
+        The rows that a Nyström solution is built from. More are slower and more accurate. A number
+        selects that solver, unless `solver="exact"`.
     max_memory : "auto", bytes, or a size such as "4GB"
         What a fit may allocate. "auto" is half of the machine's or the container's memory.
     n_jobs : int, optional
-        Threads; by default as many as BLAS may use.
+        Threads, or -1 for all cores. By default as many as BLAS may use, but one when your own
+        kernel or classifier is called.
     random_state : int, generator or None
         Seeds the subsamples and folds.
     verbose : bool
@@ -69,23 +80,29 @@ class KSDA(KernelDiscriminant):
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
+        The labels, sorted.
     structure_, sample_shape_, sample_columns_
-        What a row was taken to be.
+        What a row was taken to be, and the places of the columns that form that shape.
     members_ : dict of arrays
-        Each member's representation, kernel, sigma, alpha, weight and block.
+        Each member's representation, kernel, sigma, alpha, weight and block, the heaviest first.
     kernel_, sigma_, alpha_, feature_scales_
-        Those of the leading member.
+        Those of the leading member. `sigma_` is None for a kernel without a width. There is a scale
+        for each column, and all are 1 if the member's features are not tied to columns.
     solver_, n_landmarks_
         The solver that ran, and its landmarks: all the rows for an exact or a local member.
     n_subclasses_ : array of shape (n_classes,)
+        One count for each class.
     subclass_labels_ : array of shape (n_rows,)
         Each training row's subclass, numbered across all classes.
     explained_variance_ratio_ : array of shape (n_axes,)
+        Each axis's share of the discriminant eigenvalues.
     feature_importances_ : array of shape (n_features,)
+        Shares that sum to 1, computed when first read.
     axis_importances_ : array of shape (n_features, n_axes)
+        Each column sums to 1.
     held_out_embedding_ : array of shape (n_rows, n_axes)
         Where each training row projects when it is left out. Plot this rather than
-        `transform` of the training rows, which flatters the model.
+        `transform` of the training rows, on which even random labels can be pulled apart.
     novelty_threshold_ : float
         The `novelty_score` that 5% of held-out training rows exceed.
     tuning_results_ : dict of arrays

@@ -77,7 +77,7 @@ class KernelDiscriminant(Discriminant):
     _row_weights = cast("Floats | None", None)  # a model of format 1 has none
     _fallbacks = cast("tuple[Fallback, ...]", ())
     # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def fit(
         self,
@@ -87,6 +87,8 @@ class KernelDiscriminant(Discriminant):
         sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Tune and fit the projection and its classifier.
+
+        A failed or interrupted call leaves the earlier model as it was.
 
         Parameters
         ----------
@@ -144,7 +146,7 @@ class KernelDiscriminant(Discriminant):
 
     @available_if(_sees_features)
     def novelty_score(self, X: ArrayLike) -> Any:
-        """Measure how unlike the known classes each row is.
+        """Measure how unlike the known classes each row is. Absent for a precomputed kernel.
 
         Parameters
         ----------
@@ -169,7 +171,7 @@ class KernelDiscriminant(Discriminant):
 
     @available_if(lambda estimator: offers(estimator.classifier, "predict_proba"))
     def predict_set(self, X: ArrayLike, level: float = 0.9) -> Any:
-        """Find the classes that cannot be ruled out for each row.
+        """Find the classes that cannot be ruled out for each row. It needs probabilities.
 
         Parameters
         ----------
@@ -210,6 +212,8 @@ class KernelDiscriminant(Discriminant):
     @available_if(_can_explain)
     def explain(self, X: ArrayLike) -> Any:
         """Measure how far each column moved each row towards its predicted class.
+
+        It needs the default classifier.
 
         Parameters
         ----------

@@ -38,16 +38,19 @@ class Dataset:
     Attributes
     ----------
     X : DataFrame, array or sparse matrix
-        The measurements, in a form that `fit`, `predict` and `assess` take. Spectra are a frame
-        whose names are their axis. Recordings of unequal length, sounds and photographs are an
-        array with an object for each, which `numpy.asarray` turns into its values.
+        The measurements, in a form that `fit`, `predict` and `assess` take. A table with names or
+        categories is a frame, and so are spectra, whose names are their axis. Other arrays and
+        images keep their shape, and gaps are NaN. Recordings of unequal length, sounds and
+        photographs are an array with an object for each, which `numpy.asarray` turns into its
+        values.
     y, groups, weights : array of shape (n_rows,), or None
-        Each sample's label, its subject or batch, and how much it counts.
+        Each sample's label, its subject or batch, and how much it counts. Labels are integers if
+        they all are, and otherwise text.
     ids : array of shape (n_rows,), or None
         Each sample's ID, as text.
     sheet : DataFrame
         What else is known of each sample, as text: the columns that were left out as IDs or dates,
-        those of the sample sheet, and an image's file and folder. None of these is a feature.
+        those of the sample sheet, and a sample's file and folder. None of these is a feature.
 
     Examples
     --------

@@ -78,7 +78,7 @@ def assess(
     panel : int, optional
         Also test a model of only this many columns, which are chosen inside each fold.
     n_jobs : int, optional
-        Folds to fit at once.
+        Folds to fit at once: by default one a core. Large fits run one at a time.
     verbose : bool
         Show progress on standard error.
 

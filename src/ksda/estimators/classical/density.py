@@ -108,7 +108,7 @@ class RDA(_DensityClassifier):
     True
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     pooling: float | str = "auto"
     shrinkage: float | str = "auto"

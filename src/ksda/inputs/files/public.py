@@ -49,7 +49,7 @@ def read(
         recording or image. Several are blocks, which are joined by the samples' IDs.
     target : str or False, optional
         The column of labels, or False if there is none. By default it is the one that the format
-        names, or else the last. If that one does not look like labels, `y` is None.
+        names, or else the last. If that one does not look like labels, `y` is None, with a warning.
     groups, weights : str, optional
         The column of subjects or batches, and that of how much each row counts.
     ignore, keep, categorical : str or list of str

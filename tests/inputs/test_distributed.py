@@ -68,6 +68,76 @@ def test_any_chunking_predicts_as_the_local_fit(local, chunks):
     np.testing.assert_allclose(model.held_out_embedding_, local.held_out_embedding_, atol=1e-4)
 
 
+def frame_with_gaps_and_text(n_rows):
+    frame = pd.DataFrame(X[:n_rows]).add_prefix("x").assign(kind=y[:n_rows])
+    colours = np.array(["red", "green", "blue", None])[(y[:n_rows] + (X[:n_rows, 0] > 1)) % 4]
+    frame = frame.assign(colour=colours, size=pd.Categorical(np.arange(n_rows) % 3))
+    frame.loc[::17, "x1"] = np.nan
+    return frame
+
+
+def test_cells_are_solved_on_the_workers_and_give_the_in_memory_model(monkeypatch):
+    monkeypatch.setattr("ksda.auto.policy.EXACT_ROWS", 1500)
+    monkeypatch.setattr("ksda.auto.policy.CELL_ROWS", 200)
+    monkeypatch.setattr("ksda.inputs.sources.distributed._ROUND_BYTES", 100_000)
+    frame = frame_with_gaps_and_text(1600)
+    lazy = dd.from_pandas(frame, npartitions=3)
+    expected = KSDA(effort="quick").fit(frame.drop(columns="kind"), frame.kind)
+
+    # A worker imports the module afresh, so only this process is unable to solve a cell.
+    monkeypatch.setattr("ksda.core.solvers.local.solver.fit_cell", None)
+    model = KSDA(effort="quick").fit(lazy.drop(columns="kind"), lazy.kind)
+    assert model.solver_ == expected.solver_ == "local"
+    np.testing.assert_allclose(
+        model.predict_proba(lazy.drop(columns="kind")).compute(),
+        expected.predict_proba(frame.drop(columns="kind")),
+        atol=1e-5,
+    )
+    held_out, labels = model.held_out_embedding_.compute(), model.subclass_labels_.compute()
+    np.testing.assert_allclose(held_out, expected.held_out_embedding_, atol=1e-4)
+    np.testing.assert_array_equal(labels, expected.subclass_labels_)
+
+
+def test_a_shuffled_frame_with_gaps_text_and_dates_is_fitted_and_scored():
+    frame = frame_with_gaps_and_text(300).assign(day=pd.date_range("2020", periods=300))
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        lazy = dd.from_pandas(frame, npartitions=4).shuffle("size")  # leaves a partition empty
+        features = lazy.drop(columns="kind")
+        with pytest.warns(UserWarning, match="Left out of X: 'day'"):
+            model = KDA(effort="quick").fit(features, lazy.kind)
+        accuracy = model.score(features[list(features.columns[::-1])], lazy.kind)
+    assert accuracy == model.score(frame.drop(columns="kind"), frame.kind) > 0.85
+    assert isinstance(model.held_out_embedding_, np.ndarray)
+
+
+def test_categories_that_are_numbers_can_come_back_as_an_array():
+    frame = frame_with_gaps_and_text(200)[["x0", "size", "x1"]]
+    model = KDA(effort="quick").fit(dd.from_pandas(frame, npartitions=2), y[:200])
+    with pytest.warns(UserWarning, match="matched by position"):
+        found = model.transform(da.from_array(frame.to_numpy(float))).compute(scheduler="sync")
+    np.testing.assert_allclose(found, model.transform(frame), atol=1e-6)
+
+
+def test_a_fetched_frame_keeps_numbers_that_are_named_like_ids():
+    frame = pd.DataFrame({"x": X[:90, 0], "sample_id": np.argsort(np.argsort(y[:90]))})
+    with pytest.warns(UserWarning, match="may be IDs"):
+        model = KDA(effort="quick").fit(dd.from_pandas(frame, npartitions=2), y[:90])
+    assert model.feature_importances_[1] > 0.5
+
+
+@pytest.mark.parametrize(
+    ("parameters", "most_values"),
+    [({"solver": "nystrom"}, 1e8), ({"max_memory": "40MB"}, 1e8), ({}, 1e5)],
+)
+def test_rows_that_no_model_will_keep_stay_on_the_cluster(parameters, most_values, monkeypatch):
+    monkeypatch.setattr("ksda.auto.policy.LOCAL_VALUES", most_values)
+    monkeypatch.setattr("ksda.auto.policy.LANDMARKS", (50, 50, 50))
+    monkeypatch.setattr("ksda.inputs.sources.distributed.gathered", None)
+    model = KDA(effort="quick", **parameters).fit(da.from_array(X, chunks=6000), y)
+    assert model.solver_ == "nystrom"
+    assert isinstance(model.held_out_embedding_, da.Array)
+
+
 def test_frames_with_text_labels_and_groups():
     rows, labels, groups = subjects(40, 150)
     frame = pd.DataFrame(rows).add_prefix("x")

@@ -7,7 +7,7 @@ thread. Only a factorisation too large to duplicate is handed to BLAS's threads.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
@@ -21,6 +21,8 @@ from ksda._utils.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# Like `itertools.starmap`, but the calls run in other processes.
+RemoteMap = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]
 
 _THREAD_NAME = "ksda-worker"
 # BLAS has one thread count for the whole process, and only the thread that lowered it can restore
@@ -45,10 +47,15 @@ class Workers:
 
     _blas_threads = 1  # what BLAS was allowed before it was last limited
 
-    def __init__(self, n_jobs: int | None = None, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        n_jobs: int | None = None,
+        progress: Progress | None = None,
+        remote_map: RemoteMap | None = None,
+    ) -> None:
         """With no `n_jobs`, there are as many threads as BLAS was allowed. −1 means every core."""
         self.progress = progress or Progress()
-        self._n_jobs = n_jobs
+        self._n_jobs, self._remote_map = n_jobs, remote_map
         self._pool: ThreadPoolExecutor | None = None
         self._exits = ExitStack()
         self._limits_blas = False
@@ -96,6 +103,20 @@ class Workers:
         """All the results. A `label` gives the work a progress bar."""
         results = self.stream(function, items) if parallel else map(function, items)
         return list(self.progress.track(results, len(items), label) if label else results)
+
+    def offload(
+        self,
+        function: Callable[..., Result],
+        arguments_of: Callable[[Item], tuple[Any, ...]],
+        items: Sequence[Item],
+    ) -> Iterator[Result]:
+        """Yield `function(*arguments_of(item))` in order, computed on a cluster if there is one.
+
+        `arguments_of` always runs in this process, so only what each call needs has to travel.
+        """
+        if self._remote_map is None:
+            return self.stream(lambda item: function(*arguments_of(item)), items)
+        return self._remote_map(function, map(arguments_of, items))
 
     def lend_to_blas(self, worthwhile: bool = True) -> AbstractContextManager[object]:
         """Let BLAS use all of this pool's cores for one large operation."""

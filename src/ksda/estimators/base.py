@@ -30,6 +30,7 @@ from ksda.core.model.novelty import Novelty
 from ksda.core.model.predictor import Predictor
 from ksda.core.solvers.base import Expansion
 from ksda.estimators.older import upgraded_state
+from ksda.estimators.on_dask import is_lazy
 from ksda.inputs.arguments import as_dataset
 from ksda.inputs.blocks import are_blocks, features_of_blocks
 from ksda.inputs.dataset import Dataset
@@ -101,7 +102,7 @@ class Estimator(BaseEstimator):
         """Check X, then put the question to its complete rows, block by block."""
         self._check_fitted()
         schema = self._schema
-        if is_dask(X):
+        if is_lazy(X):
             return self._answer_lazily(question, X)
         is_callers, X = not isinstance(X, Dataset), self._features(X)
         # The kernel estimators have sorted the rows by their blocks before they come here.
@@ -158,19 +159,24 @@ class Estimator(BaseEstimator):
         from ksda.inputs.sources.distributed import answer_lazily
 
         schema = self._schema
-        if schema.takes_columns_by_place and any(schema.encoding.categories.values()):
-            raise ValueError("The model reads text columns, so X must be in memory.")
-        self._check_lazy_columns(X)
+        X = X.features if isinstance(X, Dataset) else self._lazy_features(X)
 
         def answer(rows: Any, start: int) -> Any:
-            return question(schema.complete(schema.features_of_numbers(rows), start))
+            features = np.asarray(schema.prepared(validation.as_numbers(rows)))
+            return question(schema.complete(features, start))
 
         return answer_lazily(answer, X, self._rows_at_once(X.shape[-1]))
 
-    def _check_lazy_columns(self, X: Any) -> None:
-        """scikit-learn checks a Dask collection's width and names, on a row of zeros."""
+    def _lazy_features(self, X: Any) -> Any:
+        """The encoding's features of a Dask collection, as another such collection."""
+        from ksda.inputs.sources.distributed import encoded_lazily
+
+        if self._schema.takes_columns_by_place:
+            return encoded_lazily(X, self._schema)
+        # scikit-learn checks the width and the names, on a row of zeros.
         zeros = pd.DataFrame(np.zeros((1, X.shape[-1])), columns=getattr(X, "columns", None))
         validate_data(self, zeros, reset=False)
+        return X
 
     def _check_fitted(self) -> None:
         if "_schema" not in vars(self):  # scikit-learn's own test is slow
@@ -223,11 +229,10 @@ class Classifier(ClassifierMixin, Estimator):
         from ksda.inputs.sources.distributed import aligned, compute
 
         self._check_fitted()
-        self._check_lazy_columns(X)
-        rows, y, weights = aligned(X, y, sample_weight)  # one graph, so that rows keep their labels
-        with warnings.catch_warnings():  # the names, checked above, were lost with the frame
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            predicted, truth, weights = compute(self.predict(rows), y, weights)
+        # One graph, so that rows keep their labels.
+        rows, y, weights = aligned(self._lazy_features(X), y, sample_weight)
+        predicted = self.predict(Dataset(rows, self._schema, pd.DataFrame()))
+        predicted, truth, weights = compute(predicted, y, weights)
         truth = validation.label_column("y", truth)
         weights = None if weights is None else weights.astype(float)
         return float(accuracy_score(truth, predicted, sample_weight=weights))

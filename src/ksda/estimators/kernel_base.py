@@ -17,12 +17,12 @@ from ksda._utils.arrays import Floats, Indices, KernelFunction, is_dask, is_spar
 from ksda._utils.memory import parse_budget
 from ksda._utils.progress import Progress
 from ksda._utils.validation import is_word
-from ksda._utils.workers import Workers
+from ksda._utils.workers import RemoteMap, Workers
 from ksda.auto.fit import Fit, fit_model, with_rare_class_raised
 from ksda.auto.job import Job
 from ksda.auto.plan import member_columns
-from ksda.auto.routes.base import Routes
-from ksda.auto.routes.named import SOLVERS, choose_route
+from ksda.auto.routes.base import Route, Routes
+from ksda.auto.routes.named import SOLVERS, choose_route, must_fetch_rows
 from ksda.auto.settings import Settings
 from ksda.core.classifiers.base import Rule
 from ksda.core.classifiers.nearest import NearestPrototype
@@ -33,7 +33,7 @@ from ksda.core.model.explanation import Parts, explain
 from ksda.core.model.novelty import Novelty
 from ksda.core.model.predictor import Fallback, Predictor
 from ksda.core.streams import Source
-from ksda.estimators import parameters
+from ksda.estimators import on_dask, parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
 from ksda.estimators.missing_blocks import answer_by_blocks
 from ksda.inputs.dataset import Dataset
@@ -119,23 +119,15 @@ class KernelDiscriminant(Discriminant):
         with self._fitting():
             parameters.check_classifier(self.classifier, ("auto", *RULE_NAMES))
             random = parameters.generator(self.random_state)
-            data = self._dataset(
-                X,
-                y,
-                groups,
-                sample_weight,
-                is_gram=not _sees_features(self),
-                n_readings=parameters.declared_readings(self.sample_shape),
-            )
-            source, classes, settings = self._learn_schema(data)
-            with self._workers() as workers:
-                n_threads = workers.count
-            job, route = choose_route(Job.of(source, settings, n_threads), self._solvers)
-            with self._workers(job.n_threads) as workers:
+            data, classes, job, route = self._plan(X, y, groups, sample_weight)
+            remote_map = None
+            if must_fetch_rows(job, route):
+                # Once here, they are read like any rows in memory, with their gaps and text.
+                arguments, remote_map = on_dask.fetched(X, y, groups, sample_weight)
+                _, classes, job, route = self._plan(*arguments)
+            with self._workers(job.n_threads, remote_map) as workers:
                 fit = fit_model(job, route, random, workers)
-            if not is_dask(data.features):  # its rows do not stay on any cluster that fitted them
-                labels, held_out = np.asarray(fit.subclass_labels), np.asarray(fit.held_out)
-                fit = replace(fit, subclass_labels=labels, held_out=held_out)
+            fit, settings = on_dask.with_results_as_promised(fit, data, job, route), job.settings
             self.solver_, self._row_weights = route.name, data.weights
             self._store(fit, classes, settings)
             warn_if_fewer_axes(settings.n_components, self._n_features_out)
@@ -291,6 +283,15 @@ class KernelDiscriminant(Discriminant):
             self._schema = self._schema.with_network_at(self.embedding)  # the user has moved it
         return super()._features(X)
 
+    def _plan(self, *arguments: Any) -> tuple[Dataset, NDArray[Any], Job, Route]:
+        """From the arguments of `fit`: the data set, its classes, and how to fit it."""
+        n_readings = parameters.declared_readings(self.sample_shape)
+        data = self._dataset(*arguments, is_gram=not _sees_features(self), n_readings=n_readings)
+        source, classes, settings = self._learn_schema(data)
+        with self._workers() as workers:
+            n_threads = workers.count
+        return data, classes, *choose_route(Job.of(source, settings, n_threads), self._solvers)
+
     def _learn_schema(self, data: Dataset) -> tuple[Source, NDArray[Any], Settings]:
         """Gives the complete rows, their classes, and what the user asked for."""
         given, schema, X = self.get_params(deep=False), data.schema, data.features
@@ -375,11 +376,13 @@ class KernelDiscriminant(Discriminant):
         return rows_a_block(width, parse_budget(self.max_memory), most)
 
     @contextmanager
-    def _workers(self, n_threads: int | None = None) -> Iterator[Workers]:
+    def _workers(
+        self, n_threads: int | None = None, remote_map: RemoteMap | None = None
+    ) -> Iterator[Workers]:
         usual = 1 if self._calls_user_code else None
         n_jobs = n_threads or parameters.check_n_jobs(self.n_jobs) or usual
         progress = Progress(parameters.check_verbose(self.verbose))
-        with progress, Workers(n_jobs, progress) as workers:
+        with progress, Workers(n_jobs, progress, remote_map) as workers:
             yield workers
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import is_dask
+from ksda.estimators.on_dask import is_lazy
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed
 
@@ -16,7 +16,7 @@ from ksda.inputs.sheet import listed
 def answer_by_blocks(model: Any, X: Any, answer: Callable[[Any, Any], Any]) -> Any:
     """`answer(model, X)`, where each row is put to the fallback that needs only its own blocks."""
     schema = model._schema
-    if not schema.parts or is_dask(X):
+    if not schema.parts or is_lazy(X):
         return answer(model, X)
     features = model._features(X)
     patterns, of_row = np.unique(schema.blocks_present(features), axis=0, return_inverse=True)

@@ -30,16 +30,15 @@ from ksda.core.stacking import squared_error
 def local_routes(job: Job) -> Iterator[Route]:
     settings, source = job.settings, job.source
     is_open = settings.is_open and settings.alpha is None and settings.n_landmarks is None
-    if settings.solver == "local" and (source.is_remote or not is_open):
+    if settings.solver == "local" and not is_open:
         raise ValueError(
-            "solver='local' needs rows that are neither on Dask nor wide and sparse, and the "
-            "default's search. Leave criterion, kernel, sigma, alpha, feature_scaling and "
-            "n_landmarks at 'auto'."
+            "solver='local' needs rows that are not wide and sparse, and the default's search. "
+            "Leave criterion, kernel, sigma, alpha, feature_scaling and n_landmarks at 'auto'."
         )
     values = job.n_rows * (job.n_features + policy.TREES * job.n_classes)
     stays_sparse = source.is_sparse and job.n_rows > policy.EXACT_ROWS
     has_rows = job.n_rows > policy.LOCAL_ROWS[job.n_features > policy.NARROW]
-    suits = has_rows and values <= policy.LOCAL_VALUES and not (stays_sparse or source.is_remote)
+    suits = has_rows and values <= policy.LOCAL_VALUES and not stays_sparse
     if (is_open and suits) or settings.solver == "local":
         yield from (LocalRoute("local", rows) for rows in job.tuning_sizes(job.n_rows // 4))
 

@@ -4,7 +4,7 @@ Everything is an ordinary task graph, with nothing scattered, so the scheduler c
 whatever a lost worker held. This module is imported only when Dask input arrives.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate
@@ -15,6 +15,7 @@ import dask
 import dask.array
 import numpy as np
 import pandas as pd
+from dask.sizeof import sizeof
 from numpy.typing import NDArray
 
 from ksda._utils import validation
@@ -32,6 +33,9 @@ from ksda.inputs.sources.memory import MemorySource, batch_of
 # chunks are merged.
 _LEAST_CHUNK_ROWS = 2000
 _FAN_IN = 4  # results that one task combines
+# Of arguments that one graph carries to the workers, which is about a hundred cells of a table.
+# More would take the client's and the scheduler's memory, and fewer would leave workers waiting.
+_ROUND_BYTES = 2**25
 
 Step = Callable[[Any], Any]
 compute = dask.compute
@@ -63,6 +67,51 @@ def answer_lazily(answer: Callable[[Any, int], Any], X: Any, step: int) -> Any:
     X = as_matrix(X)
     parts = list(map(_task(function), X.to_delayed().ravel(), _starts(X.chunks[0])))
     return _join(parts, X.chunks[0], like)
+
+
+def encoded_lazily(X: Any, schema: Schema) -> Any:
+    """A collection of the encoding's features, which are numbers even if X holds text."""
+    like = np.empty((0, schema.encoding.n_features))
+
+    def encoded(part: Any) -> Floats:
+        return np.asarray(schema.encoded(part), np.float64) if len(part) else like
+
+    if _is_frame(X):
+        return _lazy_frames().map_with_index(X, lambda part, _: encoded(part), like)
+    X = as_matrix(X)
+    return _join(list(map(_task(encoded), X.to_delayed().ravel())), X.chunks[0], like)
+
+
+def gathered(X: Any, *columns: Any) -> tuple[Any, ...]:
+    """X and its labels, groups and weights in this process, with a frame's types as they were."""
+    given = [X, *map(_as_series, columns)]
+    # The frames share one run, so that rows keep their labels through a shuffle. An array in the
+    # same run would make Dask plan each frame apart.
+    frames = compute(*(each if _is_frame(each) else None for each in given))
+    others = compute(*(None if _is_frame(each) else each for each in given), traverse=False)
+    rows, *rest = (b if a is None else a for a, b in zip(frames, others, strict=True))
+    if _is_frame(X):
+        # A Dask frame's columns of numbers are all features, whichever solver runs.
+        rows = rows.copy(deep=False)
+        rows.attrs["keep"] = [str(n) for n, dtype in rows.dtypes.items() if dtype.kind in "biuf"]
+    return rows, *rest
+
+
+def map_remotely(function: Callable[..., Result], calls: Iterable[Any]) -> Iterator[Result]:
+    """Yield `function(*arguments)` for each of the `calls`, in order, from Dask's workers."""
+    task, lazy, size = _task(lambda arguments: function(*arguments)), [], 0
+    for arguments in calls:
+        lazy.append(task(dask.delayed(arguments, traverse=False)))
+        if (size := size + sum(map(sizeof, arguments))) >= _ROUND_BYTES:
+            yield from _run_round(lazy)
+            lazy, size = [], 0
+    yield from _run_round(lazy)
+
+
+def _run_round(lazy: list[Any]) -> Any:
+    # Dask would advise loading the data on the workers, but these arguments are made here.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": 4 * _ROUND_BYTES}):
+        return compute(*lazy)
 
 
 @dataclass(frozen=True, eq=False)

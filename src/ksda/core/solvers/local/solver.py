@@ -1,11 +1,13 @@
 """An exact kernel ridge in every cell of a few random trees.
 
 No cell's fit depends on another's, and the trees never see the labels. So holding a row out needs
-only its own cell, and the cost grows in proportion to the number of rows.
+only its own cell, the cost grows in proportion to the number of rows, and a cell can be solved on
+another machine.
 """
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,19 +63,14 @@ class LocalSolver(Solver):
             range(self.n_trees),
         )
 
-        def solve_cell(place: tuple[int, ...]) -> tuple[RidgeFit, Floats]:
+        def cell_at(place: tuple[int, ...]) -> tuple[Floats, Floats, Folds]:
             number, cell = place
             rows = trees[number].rows[trees[number].span(cell)]
             own = cell_points(points, rows, factors[turns[number]])
-            given = targets[rows], alpha, folds.take(rows)
-            try:
-                return fit_cell(unit_kernel, unit_kernel.lower_pairwise(own), *given)
-            except np.linalg.LinAlgError:
-                # In a cell that is many widths across, float32 loses the smallest distances.
-                return fit_cell(unit_kernel, unit_kernel.lower_pairwise(own.astype(float)), *given)
+            return own, targets[rows], folds.take(rows)
 
         places = list(np.ndindex(len(trees), n_cells))
-        solved = workers.stream(solve_cell, places)
+        solved = workers.offload(partial(_solve_cell, unit_kernel, alpha), cell_at, places)
         fits = workers.progress.track(solved, len(places), "Solving cells")
         fitted, held_out, all_ridges = Votes(n_rows, n_outputs), Votes(n_rows, n_outputs), []
         for tree, turn in zip(trees, turns, strict=True):
@@ -123,6 +120,16 @@ def cell_points(points: Floats, rows: NDArray[np.integer], factors: Floats) -> F
     own *= factors
     varying = np.flatnonzero(own.any(axis=0))
     return own if len(varying) == own.shape[1] else own.take(varying, axis=1)
+
+
+def _solve_cell(
+    kernel: Kernel, alpha: float, points: Floats, targets: Floats, folds: Folds
+) -> tuple[RidgeFit, Floats]:
+    try:
+        return fit_cell(kernel, kernel.lower_pairwise(points), targets, alpha, folds)
+    except np.linalg.LinAlgError:
+        # In a cell that is many widths across, float32 loses the smallest distances.
+        return fit_cell(kernel, kernel.lower_pairwise(points.astype(float)), targets, alpha, folds)
 
 
 def fit_cell(

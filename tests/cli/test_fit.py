@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -106,9 +107,42 @@ def test_labels_stay_text_in_the_report(tmp_path):
     assert not re.search(r"<script|<b>|https?://", page)
 
 
-def test_large_parquet_uses_landmarks_locally_and_on_a_cluster(monkeypatch):
+@pytest.fixture
+def cluster():
     from distributed import LocalCluster
 
+    # The worker is a thread, to spare its imports. Its tasks still travel through a socket.
+    options = {"processes": False, "protocol": "tcp://", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(
+        n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options
+    ) as cluster:
+        yield cluster
+
+
+def test_a_cluster_solves_the_cells_and_changes_no_answer(cluster, monkeypatch):
+    from ksda.core.solvers.local import solver
+
+    threads, fit_cell = set(), solver.fit_cell
+
+    def watched(*arguments):
+        threads.add(threading.current_thread().name)
+        return fit_cell(*arguments)
+
+    X, y = blobs(150, gap=1)
+    path = write("data.csv", X, label=y, weight=1 + np.arange(150) % 3)
+    flags = [path, "--target", "label", "--weights", "weight", "--solver", "local"]
+    results(*flags, "--effort", "quick", "-o", "here.ksda")
+    monkeypatch.setattr(solver, "fit_cell", watched)
+    results(
+        *flags, "--effort", "quick", "-o", "there.ksda", "--scheduler", cluster.scheduler_address
+    )
+    assert threads
+    assert all("Dask" in name for name in threads)
+    here, there = (ksda.load(f"{name}.ksda").held_out_embedding_ for name in ("here", "there"))
+    np.testing.assert_allclose(there, here, atol=1e-5)
+
+
+def test_large_parquet_uses_landmarks_locally_and_on_a_cluster(cluster, monkeypatch):
     monkeypatch.setattr("ksda.auto.policy.LANDMARKS", (100, 200, 200))
     monkeypatch.setattr("ksda.auto.policy.TUNING_ROWS", (200, 300, 400))
     X, y = blobs(13_000, gap=1)
@@ -123,12 +157,7 @@ def test_large_parquet_uses_landmarks_locally_and_on_a_cluster(monkeypatch):
         "200MB",
     ]
     local = results(*flags)
-    # The worker is a thread, to spare its imports. Its tasks still travel through a socket.
-    options = {"processes": False, "protocol": "tcp://", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(
-        n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options
-    ) as cluster:
-        remote = results(*flags, "--scheduler", cluster.scheduler_address, "-o", "model.ksda")
+    remote = results(*flags, "--scheduler", cluster.scheduler_address, "-o", "model.ksda")
     assert (local["parameters"]["solver"], local["validation"]) == (
         "nystrom",
         "a hold-out of 2,600 rows",

@@ -118,6 +118,7 @@ def cells(folder):
         run("gaps and categories, on Dask", KSDA(), mixed, on_dask)
         run("numbers, on Dask", KSDA(), numbers, on_dask)
         run("numbers, left on Dask", KSDA(solver="nystrom"), numbers, on_dask)
+        run("numbers, on Dask, in 80 MB", KSDA(max_memory="80MB"), numbers, on_dask)
     show(pd.DataFrame.from_dict(results, orient="index"))
 
 

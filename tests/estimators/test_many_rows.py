@@ -28,6 +28,13 @@ def few_tuning_rows(monkeypatch):
     monkeypatch.setattr(policy, "TUNING_ROWS", (200, 300, 400))
 
 
+@pytest.fixture
+def small_cells(monkeypatch):
+    """A cell costs the cube of its rows."""
+    monkeypatch.setattr(policy, "CELL_ROWS", 300)
+
+
+@pytest.mark.usefixtures("few_tuning_rows", "small_cells")
 @pytest.mark.parametrize(("asked", "solver"), [("auto", "local"), ("nystrom", "nystrom")])
 def test_many_rows_switch_solver_and_keep_every_feature(asked, solver, monkeypatch):
     if solver == "nystrom":
@@ -115,7 +122,7 @@ def test_learned_scales_do_not_make_noise_look_predictable():
     assert roc_auc_score(y, model.held_out_embedding_[:, 0]) == pytest.approx(0.5, abs=0.1)
 
 
-@pytest.mark.usefixtures("few_tuning_rows")
+@pytest.mark.usefixtures("few_tuning_rows", "small_cells")
 @pytest.mark.parametrize("solver", ["local", "nystrom"])
 def test_coarse_features_keep_their_label_frequencies(solver, monkeypatch):
     monkeypatch.setattr(policy, "LANDMARKS", (100, 500, 500))

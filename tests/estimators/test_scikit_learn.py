@@ -49,7 +49,10 @@ def small_searches(short_searches, monkeypatch):
         for kind in ("dense", "sparse")
     },
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, request):
+    # These would count as expected failures whatever they raised, so their fits are spared.
+    if expected := request.node.get_closest_marker("xfail"):
+        pytest.xfail(expected.kwargs["reason"])
     check(estimator)
 
 

@@ -50,7 +50,7 @@ class ForestLeaves(Representation):
         roots, places, cuts, lower = _grow(values, labels, n_trees, tries, seed)
         # A leaf's place is −1, which picks the −1 at the end. If no column varies, as can happen
         # among the rows outside one fold, every tree is a single leaf.
-        return cls(roots, np.append(used, -1)[places], cuts, lower)
+        return cls(roots, np.append(used, -1)[places], cuts.copy(), lower.copy())
 
     def __call__(self, X: Floats) -> Floats:
         if self.columns.max() >= X.shape[1]:
@@ -76,21 +76,27 @@ def _grow(
     np.random.seed(seed)  # noqa: NPY002  # Numba's own generator, one for each thread
     random = np.random.random
     (n_columns, n_rows), size = values.shape, 2 * len(labels) * n_trees
-    roots, spans = np.zeros(n_trees, np.intp), np.zeros((size, 2), np.intp)
-    columns, thresholds, lower = np.full(size, -1), np.zeros(size), np.zeros(size, np.intp)
-    totals, below = np.zeros(labels.max() + 1), np.zeros(labels.max() + 1)
+    # Numba is slow to compile np.zeros, np.full and an array's max, so plain loops do their work.
+    roots, spans = np.empty(n_trees, np.intp), np.empty((size, 2), np.intp)
+    columns, thresholds, lower = np.empty(size, np.intp), np.empty(size), np.empty(size, np.intp)
+    rows, n_classes = np.empty(n_rows, np.intp), 0
+    for label in labels:
+        n_classes = label + 1 if label >= n_classes else n_classes
+    totals, below = np.empty(n_classes), np.empty(n_classes)
     node = n_nodes = 0
     for tree in range(n_trees):
-        rows = (random(n_rows) * n_rows).astype(np.intp)
-        roots[tree], spans[node, 1], n_nodes = node, n_rows, n_nodes + 1
+        for place in range(n_rows):
+            rows[place] = int(random() * n_rows)
+        roots[tree], spans[node, 0], spans[node, 1], n_nodes = node, 0, n_rows, n_nodes + 1
         while node < n_nodes:
-            start, stop = spans[node]
+            start, stop = spans[node, 0], spans[node, 1]
+            columns[node], thresholds[node], lower[node] = -1, 0, 0
             own, count, best, n_tried = rows[start:stop], stop - start, -1.0, 0
             totals[:] = 0
             for row in own:
                 totals[labels[row]] += 1
             # Draws that find one value only do not count as tries, up to a limit.
-            for _ in range(0 if totals.max() == count else 4 * tries):
+            for _ in range(0 if totals[labels[own[0]]] == count else 4 * tries):
                 column = int(random() * n_columns)
                 first = second = values[column, own[int(random() * count)]]
                 for _ in range(min(count, 6)):
@@ -106,8 +112,8 @@ def _grow(
                     n_below += is_below
                 low = high = 0.0
                 for label in range(len(totals)):
-                    low += below[label] ** 2
-                    high += (totals[label] - below[label]) ** 2
+                    low += below[label] * below[label]
+                    high += (totals[label] - below[label]) * (totals[label] - below[label])
                 if 0 < n_below < count and low / n_below + high / (count - n_below) > best:
                     best = low / n_below + high / (count - n_below)
                     columns[node], thresholds[node] = column, cut
@@ -124,7 +130,7 @@ def _grow(
                 spans[n_nodes + 1, 0], spans[n_nodes + 1, 1] = middle, stop
                 lower[node], n_nodes = n_nodes, n_nodes + 2
             node += 1
-    return roots, columns[:node].copy(), thresholds[:node].copy(), lower[:node].copy()
+    return roots, columns[:node], thresholds[:node], lower[:node]
 
 
 @compiled

@@ -206,3 +206,18 @@ def solve_ridged(matrix: Floats, ridge: Floats | float, right: Floats) -> Floats
     columns = np.array(right.T, dtype=matrix.dtype, order="C")
     _call("lapack", "potrs", b"U", len(matrix), len(columns), matrix, columns)
     return columns.T
+
+
+def invert_ridged(matrix: Floats, ridge: Floats | float) -> None:
+    """Overwrite a symmetric matrix's lower triangle with that of (matrix + diag(ridge))⁻¹."""
+    matrix.flat[:: len(matrix) + 1] += ridge
+    invert_cholesky(matrix, may_round=matrix.itemsize == 4)
+    _call("lapack", "lauum", b"U", len(matrix), matrix)
+
+
+def multiply_symmetric(lower: Floats, vectors: Floats) -> Floats:
+    """M v for each row v of `vectors`, where M is symmetric and has this lower triangle."""
+    given = np.array(vectors, dtype=lower.dtype, order="C")
+    product, sizes = np.empty_like(given), (len(lower), len(given))
+    _call("blas", "symm", b"L", b"U", *sizes, 1.0, lower, given, 0.0, product)
+    return product

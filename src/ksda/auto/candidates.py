@@ -1,12 +1,14 @@
 """The default: kernels on several representations, stacked by their held-out scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ksda.auto import policy
 from ksda.auto.blocks import evened, joined, joined_sets, smaller_sets, widener
 from ksda.auto.cache import DistanceCache
 from ksda.auto.job import Job
-from ksda.auto.learned_scales import scaled_by_f, scaled_by_gradients
+from ksda.auto.learned_scales import scaled_by_f, scaled_by_likelihood
 from ksda.auto.plan import Plan, Record, fixed_scaling
 from ksda.auto.recipes import try_recipes
 from ksda.auto.search import MemberSearch
@@ -15,7 +17,7 @@ from ksda.core.members import Member
 from ksda.core.representations.base import varying_columns
 from ksda.core.representations.cross_fitted import CrossFitted
 from ksda.core.representations.on_block import Block
-from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.representations.scalings import ColumnStatistics, Scaling
 from ksda.core.subclasses.targets import Targets
 
 
@@ -116,7 +118,7 @@ def _candidates(
         return [_with_learned_scales(search, cache, parent)]
     if is_thorough and settings.is_open and n_varying >= policy.COLUMNS_FOR_F:
         members.append(_with_scales(search, parent, scaled_by_f(cache, parent.scaling)))
-    if is_thorough and not settings.feature_scaling and policy.LEARNING_ROUNDS and n_varying > 1:
+    if is_thorough and not settings.feature_scaling and policy.LEARNING_STEPS and n_varying > 1:
         members.append(_with_learned_scales(search, cache, parent))
     return members
 
@@ -124,7 +126,9 @@ def _candidates(
 def _targets(cache: DistanceCache, leader: Member, job: Job) -> Targets:
     """The divisions into subclasses to choose among."""
     counts = job.settings.n_subclasses
-    if counts is None and job.settings.is_quick:
+    # A tuned kernel follows a class of several modes by itself. Subclasses help only a fixed or
+    # linear kernel, a classifier that goes by means, or a caller who wants more axes than classes.
+    if counts is None and (job.settings.is_quick or not job.settings.may_need_subclasses):
         counts = np.ones(job.n_classes, np.intp)
     ordering = cache.ordering(leader, counts)
     if counts is None:
@@ -154,10 +158,12 @@ def _on_columns(search: MemberSearch, columns: ColumnStatistics) -> list[Member]
         best = scorer.best(tried)
         members += [search.tune(m) if m is best and m is not tuned else m for m in tried]
         others = [scaling for scaling in others if scaling is best.scaling]
+        if kernel is usual[0] and settings.is_open and policy.CRITERION_TOLERANCE:
+            members.append(search.homoscedastic(best))
     return members
 
 
-def _with_scales(search: MemberSearch, parent: Member, scales: CrossFitted) -> Member:
+def _with_scales(search: MemberSearch, parent: Member, scales: Scaling | CrossFitted) -> Member:
     """The parent under scales from the labels. So different a space may want its own σ and α."""
     member = search.moved(parent, scales)
     before, after = search.scorer([parent, member])
@@ -173,9 +179,17 @@ def _with_learned_scales(search: MemberSearch, cache: DistanceCache, parent: Mem
     guessing = cache.rows.class_indicators.var(axis=0).sum()
     has_found_nothing = scorer.loss(parent) > policy.NEAR_CHANCE * guessing
     goes_on = has_found_nothing and parent.scaling.n_used >= policy.COLUMNS_TO_HIDE_IN
-    for scales in scaled_by_gradients(cache, parent.scaling):
-        tried.append(_with_scales(search, tried[-1], scales))
-        before, after = scorer(tried[-2:])
+    # On few columns the kernel that the scales were learned for does best. Many columns, and a
+    # caller's own settings, want the parent's kernel.
+    is_free = search.settings.is_open and search.settings.alpha is None
+    keeps_kernel = is_free and parent.scaling.n_used <= policy.NARROW
+    for learned in scaled_by_likelihood(cache, parent.scaling):
+        member = replace(learned, block=parent.block)
+        if not keeps_kernel:
+            member = _with_scales(search, tried[-1], learned.representation)
+        before, after = scorer([tried[-1], member])
+        search.cache.forget(member.representation.by_fold)
+        tried.append(member)
         if after > (1 - policy.LEARNING_GAIN) * before and not goes_on:
             break
     return scorer.best(tried[1:])

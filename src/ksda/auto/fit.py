@@ -13,6 +13,7 @@ from ksda.auto import policy
 from ksda.auto.cache import DistanceCache
 from ksda.auto.candidates import plan_default
 from ksda.auto.job import Job
+from ksda.auto.many_classes import with_linear_discriminant
 from ksda.auto.named import plan_by_criterion
 from ksda.auto.plan import Plan
 from ksda.auto.routes.base import Route, Scores, Task
@@ -24,6 +25,7 @@ from ksda.core.kernels.operations import rows_a_block
 from ksda.core.members import Member
 from ksda.core.model.novelty import Novelty
 from ksda.core.model.projection import Projection
+from ksda.core.model.repeats import Repeats
 from ksda.core.model.subspace import Subspace
 from ksda.core.representations.on_block import Block, OnColumns
 from ksda.core.streams import Batch, Source
@@ -42,6 +44,7 @@ class Fit:
     novelty: Novelty | None
     subclass_labels: Any
     held_out: Any
+    repeats: Repeats | None = None
     without_blocks: "dict[tuple[str, ...], Fit]" = field(default_factory=dict)  # as in the plan
 
 
@@ -59,7 +62,7 @@ def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Work
     if not samples.tunes_on_all_rows:
         targets, cache = _settled_targets(task, plan), DistanceCache(rows, workers)
         task = Task(job, samples, targets, cache, random)
-    weights, by_member = route.fit(plan, task)
+    weights, by_member = with_linear_discriminant(*route.fit(plan, task), task)
     plan = replace(plan, weights=weights)
     subspace = best_subspace([by_member[member] for member in weights], plan, task)
     projection, held_out = _projection(weights, by_member, subspace, rows.X)
@@ -74,6 +77,7 @@ def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Work
         labels = found.stack(subspace.subclasses, "Subclass labels")
     blocks = _likeliest(job.settings.blocks, structures)
     fit = Fit(blocks, plan, subspace, rows.weights, projection, novelty, labels, held_out)
+    fit = replace(fit, repeats=_repeats(task, subspace))
 
     needed = dict.fromkeys(m for own in plan.without_blocks.values() for m in own)
     unsolved = [member for member in needed if member not in by_member]
@@ -90,6 +94,18 @@ def _projection(
     projection = Projection.of([scores.term.times(matrix) for scores, matrix in parts], X)
     embeddings = (scores.embed(matrix) for scores, matrix in parts)
     return projection, sum(embeddings, next(embeddings))
+
+
+def _repeats(task: Task, subspace: Subspace) -> Repeats | None:
+    """What the labels of a row's copies add, if the probabilities are left to the default."""
+    settings, rows, judged = task.job.settings, task.samples.candidates, task.samples.calibration
+    is_default = settings.is_open and settings.is_calibrated and settings.priors is None
+    has_all_rows = len(rows) == task.job.n_rows and rows.weights is None
+    has_copies = rows.units_are_copies and len(np.unique(rows.units)) < len(rows)
+    if not (is_default and has_all_rows and has_copies):
+        return None
+    chances = np.exp(-subspace.held_out_results()[1])
+    return Repeats.fit(rows.X, rows.labels, judged.X, judged.labels, chances)
 
 
 def _of_some_blocks(
@@ -112,7 +128,12 @@ def _of_some_blocks(
         threshold=whole.novelty.threshold,
     )
     return replace(
-        whole, subspace=subspace, projection=projection, novelty=novelty, held_out=held_out
+        whole,
+        subspace=subspace,
+        projection=projection,
+        novelty=novelty,
+        held_out=held_out,
+        repeats=None,
     )
 
 

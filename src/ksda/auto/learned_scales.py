@@ -1,7 +1,11 @@
 """Scales for the features, learned from the labels and therefore cross-fitted."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from operator import call
+from typing import Self
 
 import numpy as np
 
@@ -10,11 +14,13 @@ from ksda.auto import policy
 from ksda.auto.cache import DistanceCache
 from ksda.core.folds import N_FOLDS
 from ksda.core.kernels.distances import typical_distance
-from ksda.core.kernels.radial import Exponential
+from ksda.core.members import Member
 from ksda.core.representations.cross_fitted import CrossFitted
-from ksda.core.representations.feature_scales import f_statistics, gradient_sizes, scaled_distances
+from ksda.core.representations.feature_scales import f_statistics, likelihood_gradient
 from ksda.core.representations.scalings import Scaling
-from ksda.core.solvers.ridge import least_precision
+
+_HEAVIEST = 10.0  # a row of more weight would have too small a ridge for float32
+_ROUNDING = 1e-6  # a smaller gradient may be a rounding error, and has no sign to trust
 
 
 def scaled_by_f(cache: DistanceCache, scaling: Scaling) -> CrossFitted:
@@ -35,31 +41,87 @@ def scaled_by_f(cache: DistanceCache, scaling: Scaling) -> CrossFitted:
     return CrossFitted(whole, tuple(by_fold))
 
 
-def scaled_by_gradients(cache: DistanceCache, scaling: Scaling) -> Iterator[CrossFitted]:
-    """The scales after each stage of `policy.LEARNING_ROUNDS`. New rows get the folds' mean."""
-    rows, points, weights = cache.rows, cache.points(scaling), cache.rows.folds.weights
-    if len(points) >= policy.FLOAT32_ROWS and 1e-3 < np.abs(points).max() < 1e3:
-        points = points.astype(least_precision(Exponential(), policy.LEARNING_ALPHA, weights))
-    probes, ones = np.arange(0, len(points), max(1, len(points) // 64)), np.ones(points.shape[1])
-    spread = typical_distance(scaled_distances(points, probes, ones))
+def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling) -> Iterator[Member]:
+    """A rough kernel with a scale for each feature, after each stage of `policy.LEARNING_STEPS`.
 
-    def normalised(factors: Floats) -> Floats:
-        """Keep the typical distance between rows, so that σ keeps its meaning."""
-        new_spread = typical_distance(scaled_distances(points, probes, factors))
-        return np.asarray(factors * (spread / new_spread) ** 0.5)
+    The scales and the ridge climb the marginal likelihood of the class indicators.
+    """
+    rows, kernel = cache.rows, policy.rough_kernel(scaling.n_used)
+    points = cache.points(scaling)
+    probes = points[:: max(1, len(points) // 64)]
 
-    def learn(rounds: int, fold: int) -> Floats:
-        kept, factors = np.flatnonzero(rows.fold_numbers != fold), by_fold[fold]
-        for _ in range(rounds):
-            factors = factors * gradient_sizes(
-                points, kept, factors, rows.class_indicators, weights, policy.LEARNING_ALPHA
-            )
-        return normalised(factors)
+    def spread(factors: Floats) -> float:
+        return typical_distance(kernel.pairwise(probes * factors, probes * factors))
 
-    by_fold: list[Floats] = [ones] * N_FOLDS
+    # In these units a typical pair of rows has a kernel value of 1/e, and float32 cannot overflow.
+    unit = spread(np.ones(points.shape[1]))
+    points = (points / unit).clip(-1e9, 1e9).astype(np.float32)
+    kernel, weights = kernel.with_sigma(kernel.sigma_at(1.0)), rows.folds.weights
+    # Copies agree perfectly, which would make the labels look free of noise.
+    is_first = np.zeros(len(rows), bool)
+    is_first[np.unique(rows.units, return_index=True)[1] if rows.units_are_copies else ...] = True
+
+    def climbed(n_steps: int, fold: int, climb: _Climb) -> _Climb:
+        kept = is_first & (rows.fold_numbers != fold)
+        if len(np.unique(rows.labels[kept])) < 2:
+            return climb
+        targets = rows.class_indicators[kept]
+        targets = targets - np.average(targets, 0, weights[kept])
+        for _ in range(n_steps):
+            scaled, ridges = points[kept], climb.alpha / weights[kept].clip(max=_HEAVIEST)
+            scaled *= climb.factors.astype(np.float32)
+            with suppress(np.linalg.LinAlgError):  # rounding, on rows that lie very far out
+                climb = climb.stepped(likelihood_gradient(kernel, scaled, targets, ridges))
+        return climb
+
+    def as_scaling(climb: _Climb) -> Scaling:
+        """The typical distance between rows is kept, so that a σ keeps its meaning."""
+        return scaling.weighted(climb.factors * unit / spread(climb.factors), "learned")
+
+    start = np.append(np.zeros(points.shape[1]), np.log(policy.LEARNING_ALPHA))
+    by_fold = [_Climb.at(start, policy.FIRST_STRIDE)] * N_FOLDS
     parallel = cache.solves_in_parallel or cache.measures_in_parallel
-    for rounds in policy.LEARNING_ROUNDS:
-        by_fold = cache.workers.map(partial(learn, rounds), range(N_FOLDS), parallel=parallel)
-        every = (normalised(np.mean(by_fold, axis=0)), *by_fold)
-        whole, *own = (scaling.weighted(factors, "learned") for factors in every)
-        yield CrossFitted(whole, tuple(own))
+    for n_steps in policy.LEARNING_STEPS:
+        jobs = [partial(climbed, n_steps, *each) for each in enumerate(by_fold)]
+        by_fold = cache.workers.map(call, jobs, parallel=parallel)
+        # For new rows, the folds' mean is refined on all the rows: none is in fold −1.
+        mean = _Climb.at(np.log(np.mean([np.exp(c.logs) for c in by_fold], 0)), policy.LAST_STRIDE)
+        scales = CrossFitted(
+            as_scaling(climbed(policy.LAST_STEPS, -1, mean)), tuple(map(as_scaling, by_fold))
+        )
+        yield Member(scales, kernel.widened(unit * unit / spread(mean.factors)), mean.alpha)
+
+
+@dataclass(frozen=True, eq=False)
+class _Climb:
+    """Resilient propagation (Riedmiller and Braun, 1993), which needs only a gradient's signs.
+
+    `logs` holds the logarithms of the features' scales, and last that of the ridge. Each has a
+    stride of its own, which grows while its gradient keeps its sign, and is halved when that flips.
+    """
+
+    logs: Floats
+    strides: Floats
+    signs: Floats
+
+    @classmethod
+    def at(cls, logs: Floats, stride: float) -> Self:
+        return cls(logs, np.full(len(logs), stride), np.zeros(len(logs)))
+
+    @property
+    def factors(self) -> Floats:
+        return np.exp(self.logs[:-1])
+
+    @property
+    def alpha(self) -> float:
+        return float(np.exp(self.logs[-1]))
+
+    def stepped(self, gradient: Floats) -> Self:
+        """A Gaussian prior holds the scales' logarithms near their mean."""
+        pull = (self.logs[:-1].mean() - self.logs[:-1]) / policy.SCALE_SPREAD**2
+        gradient = gradient + np.append(pull, 0)
+        signs = np.sign(gradient) * (np.abs(gradient) > _ROUNDING)
+        strides = self.strides * np.choose((signs * self.signs + 1).astype(int), [0.5, 1, 1.2])
+        logs = self.logs + signs * (strides := strides.clip(max=1.0))
+        logs[-1] = max(logs[-1], np.log(policy.LEAST_LEARNING_ALPHA))
+        return type(self)(logs, strides, signs)

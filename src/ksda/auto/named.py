@@ -10,7 +10,7 @@ from ksda.auto import policy
 from ksda.auto.cache import DistanceCache
 from ksda.auto.cross_validation import cross_validate_bandwidth
 from ksda.auto.job import Job
-from ksda.auto.learned_scales import scaled_by_gradients
+from ksda.auto.learned_scales import scaled_by_likelihood
 from ksda.auto.plan import Plan, Record, fixed_scaling
 from ksda.auto.search import MemberSearch
 from ksda.auto.settings import Settings
@@ -31,7 +31,8 @@ def plan_by_criterion(cache: DistanceCache, job: Job, random: np.random.Generato
         scaling, settings.kernel.with_sigma(settings.sigma or 1.0), settings.alpha or 1.0
     )
     if settings.feature_scaling == "learned":
-        member = replace(member, representation=next(scaled_by_gradients(cache, scaling)))
+        learned = next(scaled_by_likelihood(cache, scaling))
+        member = replace(member, representation=learned.representation)
 
     def sample(size: int) -> DistanceCache:
         rows = cache.rows.sample(size, random)

@@ -11,6 +11,7 @@ from functools import partial
 from ksda._utils.arrays import Floats, Indices, Shape
 from ksda.core.kernels.base import Kernel
 from ksda.core.kernels.named import KERNELS
+from ksda.core.kernels.radial import Exponential, Laplacian
 from ksda.core.representations.base import Representation
 from ksda.core.representations.convolutions import Convolutions
 from ksda.core.representations.curves import Derivative
@@ -19,6 +20,7 @@ from ksda.core.representations.images import GradientDirections
 from ksda.core.representations.quantiles import IntervalQuantiles
 from ksda.core.representations.ranks import RowRanks
 from ksda.core.representations.scalings import ColumnStatistics, Scaling
+from ksda.core.representations.shapelets import Shapelets
 
 # --- Telling a table from a curve from an image ---
 
@@ -41,8 +43,7 @@ class Recipe:
 
     name: str
     structure: str
-    # From X, the labels, a row's shape and a seed. None stands for the columns themselves.
-    fit: Callable[[Floats, Indices, Shape, int], Representation] | None
+    fit: Callable[[Floats, Indices, Shape, int], Representation]  # X, labels, a row's shape, a seed
     scaling: Callable[[ColumnStatistics], Scaling] = ColumnStatistics.standard
     kernel: Kernel = KERNELS["rbf"]
     width: float = 1.0  # a multiple of the σ at which typical rows have a kernel value of 1/e
@@ -55,6 +56,8 @@ class Recipe:
 # A spectrum's chemistry lies in directions of little variance. So it wants a nearly linear kernel,
 # and a ridge so small that a search from above would stop early: the loss is flat on the way.
 _spectral = partial(Recipe, structure="curve", width=2.0, alphas=(1e-1, 1e-3, 1e-5, 1e-7))
+# Thousands of random features are nonlinear already. A narrower kernel on them loses a point.
+_patterns = partial(Recipe, structure="curve", width=2.0, alphas=(0.05, 0.002))
 _unscaled = ColumnStatistics.centred
 _gradients = partial(Recipe, structure="image", scaling=_unscaled)
 
@@ -72,13 +75,12 @@ RECIPES = [
         sees_labels=True,
         columns=range(1000),
     ),
-    _spectral("linear", fit=None, kernel=KERNELS["linear"]),  # absorbances add up
-    _spectral("SNV", fit=partial(Derivative.fit, order=0, window=3), scaling=_unscaled),
     # Each order raises the noise, which a wider window calms.
     _spectral("first derivative", fit=partial(Derivative.fit, order=1, window=11), is_quick=True),
     _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
     # 2,520 features. Half as many lose 0.3 points on signals.
-    Recipe("convolutions", "curve", partial(Convolutions.fit, n_sets=30)),
+    _patterns("convolutions", fit=partial(Convolutions.fit, n_sets=30)),
+    _patterns("shapelets", fit=partial(Shapelets.fit, n_sets=80)),  # 2,560 features
     Recipe(
         "interval quantiles",
         "curve",
@@ -113,12 +115,13 @@ def screening_rows(n_rows: int, is_quick: bool) -> int:
 NARROW = 100  # features. Manhattan distances are no matrix product, and are slow beyond this.
 
 
-def rough_kernel(n_features: int) -> Kernel:
+def rough_kernel(n_features: int) -> Exponential | Laplacian:
     """A kernel with a cusp, tried beside the RBF: the largest single gain on tables."""
-    return KERNELS["laplacian" if n_features <= NARROW else "exponential"]
+    return Laplacian() if n_features <= NARROW else Exponential()
 
 
 WIDTH_STEPS = range(-4, 5)  # the doublings of σ that a search may reach
+CRITERION_TOLERANCE = 0.1  # in log σ, for the paper's criterion. 0 leaves that candidate out.
 STARTING_ALPHA = 0.2  # typical of noisy tables
 ALPHA_RANGE = (1e-7, 1e3)  # from nearly interpolating to nearly constant
 ALPHA_STEPS = (8.0, 3.0)  # factors: from scratch, and from a ridge that is already near the best
@@ -127,12 +130,16 @@ TIE = 1e-4  # losses closer than this share count as equal, however they were ro
 
 # --- Scales that are learned from the labels ---
 
-COLUMNS_FOR_F = 60  # among fewer, the rounds below find those that matter just as well
+COLUMNS_FOR_F = 60  # among fewer, the steps below find those that matter just as well
 F_FLOOR = 0.1  # of the median variance, so that a feature that barely varies cannot win by chance
-LEARNING_ROUNDS = (2, 3, 6)  # between checks on held-out rows, which cost more than a round
-LEARNING_ALPHA = 0.1  # smooth enough for the gradients to mean something
+LEARNING_STEPS = (4, 4, 6)  # between checks on held-out rows, which cost more than a step
+LAST_STEPS = 2  # on all the rows, from the mean of the folds' scales
+FIRST_STRIDE, LAST_STRIDE = 0.6, 0.4  # in the logarithm of a scale
+SCALE_SPREAD = 2.0  # the prior's standard deviation, in those logarithms
+# The ridge starts at the first. Below the second, easy classes would be fitted by chance features.
+LEARNING_ALPHA, LEAST_LEARNING_ALPHA = 0.3, 0.1
 LEARNING_GAIN = 0.03  # a stage that gains less ends the learning
-# Features that matter only together take several rounds to show among many others. So all rounds
+# Features that matter only together take several steps to show among many others. So all steps
 # run if the loss is above this share of guessing's, and there are this many features.
 NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
 
@@ -141,6 +148,9 @@ NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
 # The pull towards weights by each member's own loss, in rows' worth of squared error. Without it
 # small tables lose 0.2 points; with nothing but it, signals lose 0.3.
 STACK_PULL = 30.0
+# A ridge shrinks its scores, and a wide kernel's the most. Calibration undoes that, so it should
+# not count against a member: its scores are first stretched, by up to this factor.
+MOST_STRETCH = 2.0
 MOST_MEMBERS, MOST_COSTLY_MEMBERS = 5, 2  # on small data, and where each solve takes seconds
 LEAST_WEIGHT = 0.05  # less is not worth its cost at prediction
 # On large data a further member costs a solve, and a cross-fitted one a solve for each fold.
@@ -166,6 +176,12 @@ def chance_gain(n_candidates: int) -> float:
 RARE_SHARE = 0.05
 RARE_ROWS = range(5, 201)  # fewer are too few to lean on, and more need no help
 RARE_POWER = 0.7  # of the classes' ratio. Full balance ranks no better, and costs more accuracy.
+
+# --- Many small classes, for which LDA is tried as a member ---
+
+MANY_CLASSES, SMALL_CLASS_ROWS = 10, 20  # with fewer classes or more rows, the kernels keep up
+DISCRIMINANT_RIDGES = (10.0, 1.0, 0.1, 1e-3, 1e-6)  # times a feature's scatter within the classes
+DISCRIMINANT_GAIN = 0.05  # in held-out log loss, beyond two standard errors
 
 # --- Subclasses ---
 

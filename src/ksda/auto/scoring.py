@@ -11,7 +11,7 @@ from ksda.auto.cache import DistanceCache
 from ksda.core.folds import merge_folds
 from ksda.core.members import Member
 from ksda.core.solvers.exact import held_out_scores
-from ksda.core.stacking import error_products, simplex_weights, squared_error
+from ksda.core.stacking import best_stretch, error_products, simplex_weights, squared_error
 
 
 class Scorer(ABC):
@@ -99,11 +99,15 @@ def stack(
     members, n_rows = list(scores), votes.sum()
     if len(members) == 1 or not n_rows:
         return {members[0]: 1.0}
-    products = error_products(scores.values(), targets, votes)
+    mean = np.average(targets, 0, votes)
+    centred, targets = [each - mean for each in scores.values()], targets - mean
+    stretches = np.clip([best_stretch(s, targets, votes) for s in centred], 1, policy.MOST_STRETCH)
+    products = error_products(map(np.multiply, stretches, centred), targets, votes)
 
     def weights_of(kept: list[int]) -> Floats:
         weights = np.zeros(len(members))
         weights[kept] = simplex_weights(products[np.ix_(kept, kept)], n_rows, policy.STACK_PULL)
+        weights *= stretches / (weights @ stretches)
         return weights.round(2)  # so that rounding error in the scores does not reach the model
 
     weights = weights_of(list(range(len(members))))

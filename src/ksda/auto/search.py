@@ -8,10 +8,14 @@ from ksda.auto import policy
 from ksda.auto.cache import DistanceCache
 from ksda.auto.scoring import ExactScorer, Scorer
 from ksda.auto.settings import Settings
+from ksda.core.criteria.bandwidth import search_bandwidth, starting_sigma
+from ksda.core.criteria.block_sums import BlockSummer
+from ksda.core.criteria.homoscedasticity import homoscedasticity
 from ksda.core.kernels.base import Kernel
 from ksda.core.members import Member
 from ksda.core.representations.cross_fitted import CrossFitted
 from ksda.core.representations.scalings import Scaling
+from ksda.core.subclasses.ordering import Ordering
 
 
 def line_search(scorer: Scorer, at: Callable[[float], Member], steps: range) -> Member:
@@ -95,6 +99,15 @@ class MemberSearch:
         power = 0 if self.settings.alpha else member.kernel.power
         resized = best_width(self.scorer, member, power, policy.ALPHA_RANGE[0])
         return member if resized == member else self.tune_ridge(resized, is_near=True)
+
+    def homoscedastic(self, member: Member) -> Member:
+        """With the σ that the paper's criterion gives to whole classes, and a ridge to suit it."""
+        kernel, pairwise = member.kernel, self.cache.pairwise(member.scaling, member.kernel)
+        ordering = Ordering.whole_classes(self.cache.rows.class_sizes)
+        summer = BlockSummer(pairwise, ordering, [ordering.cut(1)], self.cache.workers)
+        start = kernel.with_sigma(starting_sigma(pairwise, kernel))
+        found = search_bandwidth(summer, homoscedasticity, start, policy.CRITERION_TOLERANCE)
+        return self.with_best_ridge(replace(member, kernel=found.kernel))
 
     def with_best_ridge(self, member: Member) -> Member:
         """For a member whose ridge is not yet even a guess."""

@@ -29,11 +29,16 @@ class Settings:
     max_memory: int
     blocks: tuple[Block, ...]
     is_quick: bool
+    is_calibrated: bool  # whether the classifier is the default one
 
     @property
     def is_open(self) -> bool:
         """Whether the user left the default free to represent rows as it likes."""
         return (self.criterion, self.kernel, self.sigma, self.feature_scaling) == (None,) * 4
+
+    @property
+    def may_need_subclasses(self) -> bool:
+        return not (self.is_open and self.is_calibrated and self.n_components is None)
 
     @property
     def has_gram_matrix(self) -> bool:

@@ -45,14 +45,14 @@ def _has_many_small_classes(n_axes: int, weights: Floats, partition: Partition) 
 
 
 def _as_if_new(points: Floats, subclasses: Indices, weights: Floats, ideals: Floats) -> Floats:
-    """Raise each row's score for its own subclass, which alone was a row short without it."""
+    """What to add to each row, to raise its score for its own subclass, which was a row short."""
     score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))]))
     own = (points @ score_map[:-1] + score_map[-1])[np.arange(len(points)), subclasses]
     mass, own = np.bincount(subclasses, weights)[subclasses], own.clip(0)
     # Only the share of the scores that beats guessing is raised, so that noise gains nothing.
     earned = max(1 - (weights @ mass / weights.sum()) / (weights @ own + 1e-300), 0.0)
     lacking = earned * own / np.maximum(mass - 1, 1)
-    return np.asarray(points + lacking[:, None] * (ideals - ideals.mean(axis=0))[subclasses])
+    return np.asarray(lacking[:, None] * (ideals - ideals.mean(axis=0))[subclasses])
 
 
 def _slopes(points: Floats, ideal: Floats, weights: Floats, *, are_equal: bool) -> Floats:
@@ -137,11 +137,13 @@ class CalibratedClassifier(Rule):
         ideals: Floats,
         partition: Partition,
         chance_gain: float,
+        shortfall: float = 1.0,
     ) -> Self:
         """`ideals` is where each subclass would project if the regression were perfect.
 
         `held_out` and `fitted` are rows × axes, and `weights` says how much each row counts.
         `chance_gain` is twice the log-likelihood that tuning could have gained on pure noise.
+        `shortfall` is the share of the held-out scores that `_as_if_new` should raise.
         """
         labels = partition.classes[subclasses]
         mass = np.bincount(labels, weights)
@@ -152,7 +154,7 @@ class CalibratedClassifier(Rule):
             margin, count = float(np.ptp(evidence(fitted), axis=1).mean()) or 1.0, len(mass)
             return cls(evidence, np.log(2) / margin, np.zeros(count), np.full(count, 1 / count))
         if _has_many_small_classes(held_out.shape[1], weights, partition):
-            held_out = _as_if_new(held_out, subclasses, weights, ideals)
+            held_out = held_out + shortfall * _as_if_new(held_out, subclasses, weights, ideals)
         evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition)
 
         # A class of one row cannot be held out, so it is left out of the calibration. It gets no

@@ -15,6 +15,12 @@ def squared_error(scores: Floats, targets: Floats, row_weights: Floats) -> float
     return float(row_weights @ np.einsum("ij,ij->i", errors, errors) / total) if total else 1.0
 
 
+def best_stretch(scores: Floats, targets: Floats, row_weights: Floats) -> float:
+    """The factor on the scores that gives the least `squared_error`. Both should be centred."""
+    weighted = row_weights[:, None] * scores
+    return float(np.vdot(weighted, targets) / (np.vdot(weighted, scores) + 1e-300))
+
+
 def error_products(scores: Iterable[Floats], targets: Floats, row_weights: Floats) -> Floats:
     """Members × members: the mean products of their errors. The diagonal holds their losses."""
     roots = np.sqrt(row_weights / row_weights.sum())[:, None]

@@ -325,7 +325,7 @@ class KernelDiscriminant(Discriminant):
 
         def predictor(own: Fit) -> Predictor:
             rule = self._fit_rule(own, classes, settings.priors)
-            return Predictor(classes, own.projection, rule, own.novelty)
+            return Predictor(classes, own.projection, rule, own.novelty, own.repeats)
 
         self._predictor: Any = predictor(fit)
         self._fallbacks = tuple(

@@ -86,6 +86,7 @@ def resolve(
         ),
         blocks=blocks,
         is_quick=one_of("effort", parameters["effort"], ("normal", "quick")) == "quick",
+        is_calibrated=is_word(parameters["classifier"], "auto"),
     )
     if settings.is_open:
         return settings

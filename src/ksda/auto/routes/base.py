@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ from ksda.core.members import Member, solve_members
 from ksda.core.model.projection import Term
 from ksda.core.representations.scalings import LazyFeatures
 from ksda.core.rows import Rows
+from ksda.core.solvers.base import Solution
 from ksda.core.subclasses.ordering import Partition
 from ksda.core.subclasses.targets import Targets
 
@@ -33,6 +34,7 @@ class Scores:
 
     `means` is its mean score in each segment, and `sizes` the segments' weights, over all rows.
     `embed(matrix)` gives all rows' held-out scores times the matrix, in the caller's order.
+    `shortfall` is 0 if the held-out scores make up for the row that their own class lacked.
     """
 
     term: Term
@@ -41,6 +43,7 @@ class Scores:
     means: Floats
     sizes: Floats
     embed: Callable[[Floats], Any]
+    shortfall: float = field(default=1.0, kw_only=True)
 
     def axes(
         self, merge: Floats, centres: Floats, partition: Partition, settings: Settings
@@ -93,20 +96,21 @@ class Task:
             workers,
             parallel=parallel,
         )
-        places = np.argsort(rows.positions)  # of the caller's rows among ours
+        return [self.scores_of(*each, segments) for each in zip(members, solutions, strict=True)]
+
+    def scores_of(self, member: Member, solution: Solution, segments: Indices) -> Scores:
+        """For a member that was solved on all the candidates, whose targets were `segments`."""
+        rows = self.samples.candidates
+        places, weights = np.argsort(rows.positions), rows.folds.weights  # the caller's among ours
         some = places[np.searchsorted(rows.positions[places], self.samples.calibration.positions)]
-        weights = rows.folds.weights
-        return [
-            Scores(
-                Term(member.scaling, solution.expansion),
-                solution.fitted[some],
-                solution.held_out[some],
-                subclass_means(solution.fitted, segments, count, weights),
-                np.bincount(segments, weights).astype(np.float64),
-                partial(_in_order, solution.held_out, places),
-            )
-            for member, solution in zip(members, solutions, strict=True)
-        ]
+        return Scores(
+            Term(member.scaling, solution.expansion),
+            solution.fitted[some],
+            solution.held_out[some],
+            subclass_means(solution.fitted, segments, self.targets.count, weights),
+            np.bincount(segments, weights).astype(np.float64),
+            partial(_in_order, solution.held_out, places),
+        )
 
 
 def _in_order(scores: Floats, places: Indices, matrix: Floats) -> Floats:

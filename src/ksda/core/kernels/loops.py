@@ -40,6 +40,21 @@ def absolute_differences(rows: Floats, columns: Floats, is_lower: bool) -> Float
 
 
 @compiled
+def weighted_absolute_differences(columns: Floats, weights: Floats) -> Floats:
+    """For each line x of `columns`, the sum of weights[i, j] · |x_i − x_j| over j < i."""
+    sums = np.empty(len(columns))
+    sums[:] = 0
+    for i in range(len(weights)):
+        line = weights[i]
+        for k in range(len(columns)):
+            column, own, total = columns[k], columns[k, i], weights.dtype.type(0)
+            for j in range(i):
+                total += line[j] * abs(own - column[j])
+            sums[k] += total
+    return sums
+
+
+@compiled
 def squared_differences(rows: Floats, columns: Floats) -> Floats:
     """The same for squared Euclidean distances. Unlike a matrix product, it cancels no digits.
 

@@ -112,6 +112,17 @@ class Exponential(_EuclideanKernel):
         # The kernel has a cusp at distance 0, where its slopes average to 0.
         return np.asarray(self.rate * values / np.where(pairwise > 0, pairwise, np.inf))
 
+    def distance_shares(self, points: Floats, pairwise: Floats, weights: Floats) -> Floats:
+        """For each feature, its part of the distances of all pairs of points, summed by `weights`.
+
+        A feature's part of a distance is the distance's derivative in the logarithm of its scale.
+        `weights` is 0 above the diagonal, and is overwritten.
+        """
+        weights /= np.where(pairwise > 0, pairwise, np.inf)
+        totals = weights.sum(axis=0) + weights.sum(axis=1)
+        weights.flat[:: len(weights) + 1] -= totals / 2
+        return np.asarray(-2 * np.einsum("ij,ij->j", weights @ points, points))
+
 
 class Laplacian(RadialKernel):
     """exp(−‖x − z‖₁ / 2σ), on the sum of absolute differences."""
@@ -123,6 +134,10 @@ class Laplacian(RadialKernel):
 
     def lower_pairwise(self, points: Floats) -> Floats:
         return manhattan(points, points, is_lower=True)
+
+    def distance_shares(self, points: Floats, pairwise: Floats, weights: Floats) -> Floats:
+        """As for `Exponential`."""
+        return loops.weighted_absolute_differences(np.ascontiguousarray(points.T), weights)
 
     def gradients(self, points: Floats, centres: Floats, coefficients: Floats) -> Floats:
         slopes = self.rate * self(points, centres)[:, :, None] * coefficients

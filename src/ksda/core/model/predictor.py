@@ -10,6 +10,7 @@ from ksda._utils.arrays import Floats
 from ksda.core.classifiers.base import Rule
 from ksda.core.model.novelty import Novelty
 from ksda.core.model.projection import LinearMap, Projection
+from ksda.core.model.repeats import Repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,28 +19,38 @@ class Predictor:
     projection: Projection | LinearMap
     rule: Rule
     novelty: Novelty | None = None
+    repeats: Repeats | None = None
 
     def transform(self, X: Floats) -> Floats:
         return self.projection(X)
 
     def predict(self, X: Floats) -> NDArray[Any]:
+        if self.repeats is not None:
+            return self.classes[self.predict_proba(X).argmax(axis=1)]
         return self.classes[self.rule.predict(self.projection(X))]
 
     def predict_proba(self, X: Floats) -> Floats:
-        return self.rule.predict_proba(self.projection(X), self._familiarity(X))
+        return self._probabilities(X, self._familiarity(X))
 
     def plausibility(self, X: Floats) -> Floats:
         """The probabilities, except that far from the training rows no class is plausible."""
         familiarity = self._familiarity(X)
-        return self.rule.predict_proba(self.projection(X), familiarity) * familiarity[:, None]
+        return self._probabilities(X, familiarity) * familiarity[:, None]
 
     def decision_function(self, X: Floats) -> Floats:
-        return self.rule.decision_function(self.projection(X), self._familiarity(X))
+        if self.repeats is None:
+            return self.rule.decision_function(self.projection(X), self._familiarity(X))
+        logs = np.log(np.maximum(self.predict_proba(X), 1e-300))
+        return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
 
     def novelty_score(self, X: Floats) -> Floats:
         if self.novelty is None:
             raise AttributeError("A model fitted on a precomputed kernel has no novelty score.")
         return self.novelty.score(X, self.projection(X))
+
+    def _probabilities(self, X: Floats, familiarity: Floats) -> Floats:
+        probabilities = self.rule.predict_proba(self.projection(X), familiarity)
+        return probabilities if self.repeats is None else self.repeats(X, probabilities)
 
     def _familiarity(self, X: Floats) -> Floats:
         return np.ones(len(X)) if self.novelty is None else self.novelty.familiarity(X)

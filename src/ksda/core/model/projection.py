@@ -98,7 +98,7 @@ class Projection:
             return self._sensitivities_in_one_block()
         total = np.zeros((self.probes.shape[1], self(self.probes[:1]).shape[1]))
         for columns, terms in by_block.values():
-            part = Projection(terms, self.probes[:, columns])
+            part = Projection(terms, self.probes[:, columns], self.looks_between)
             total[columns] += part._sensitivities_in_one_block()
         return total
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Shape
 from ksda._utils.compiled import compiled
-from ksda.core.representations.curves import CurveRepresentation
+from ksda.core.representations.curves import CurveRepresentation, channel_mixes
 
 PEAKS = np.array(list(combinations(range(9), 3)))
 _MOST_OUTPUTS = 64  # of a filter along one curve, among which its threshold is chosen
@@ -38,9 +38,7 @@ class Convolutions(CurveRepresentation):
         random, length = np.random.default_rng(seed), shape[-1]
         n_sets *= min(len(levels), 2)
         dilations = np.geomspace(1, max((length - 1) / 8, 1), n_sets).astype(np.intp)
-        # The channels take turns, and every third set adds a second to see what they do together.
-        mixes = np.eye(len(levels))[np.arange(n_sets) % len(levels)]
-        mixes[np.arange(0, n_sets, 3), random.integers(len(levels), size=len(mixes[::3]))] = 1
+        mixes = channel_mixes(len(levels), n_sets, random)
         features = cls(levels, units, dilations, mixes, np.empty((n_sets, len(PEAKS))))
 
         shares = (np.arange(features.thresholds.size) * _GOLDEN_RATIO % 1).reshape(n_sets, -1)

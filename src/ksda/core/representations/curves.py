@@ -75,3 +75,13 @@ def standard_normal_variate(curves: Floats, least_spread: float = 1e-300) -> Flo
     centred = curves - curves.mean(axis=-1, keepdims=True)
     centred /= np.maximum(centred.std(axis=-1, keepdims=True), least_spread)
     return np.asarray(centred)
+
+
+def channel_mixes(n_channels: int, n_sets: int, random: np.random.Generator) -> Floats:
+    """Sets × channels: 1 for each channel that a set of features looks at.
+
+    The channels take turns, and every third set adds a second to see what they do together.
+    """
+    mixes = np.eye(n_channels)[np.arange(n_sets) % n_channels]
+    mixes[np.arange(0, n_sets, 3), random.integers(n_channels, size=len(mixes[::3]))] = 1
+    return mixes

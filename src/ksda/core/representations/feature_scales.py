@@ -3,14 +3,11 @@
 Both see the labels, so the scales that come from them must be cross-fitted.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
+from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Indices, column_blocks
-from ksda.core.kernels.distances import squared_euclidean, typical_distance
-from ksda.core.kernels.radial import Exponential
-from ksda.core.solvers.ridge import ridge_coefficients
+from ksda.core.kernels.radial import Exponential, Laplacian
 
 
 def f_statistics(points: Floats, rows: Indices, targets: Floats, floor: float) -> Floats:
@@ -20,7 +17,8 @@ def f_statistics(points: Floats, rows: Indices, targets: Floats, floor: float) -
     from winning by chance.
     """
     ratios, targets = [], targets[rows]
-    for block in _in_blocks(points, rows, np.ones(points.shape[1])):
+    for columns in column_blocks(points):  # so that very wide rows are never copied whole
+        block = points[rows, columns]
         block -= block.mean(axis=0)
         between = 1 / np.maximum(targets.sum(axis=0), 1) @ (targets.T @ block) ** 2
         within = np.maximum((block**2).sum(axis=0) - between, 0)
@@ -28,44 +26,30 @@ def f_statistics(points: Floats, rows: Indices, targets: Floats, floor: float) -
     return np.concatenate(ratios)
 
 
-def gradient_sizes(
-    points: Floats, rows: Indices, factors: Floats, targets: Floats, weights: Floats, alpha: float
+def likelihood_gradient(
+    kernel: Exponential | Laplacian, points: Floats, targets: Floats, ridges: Floats
 ) -> Floats:
-    """How fast a kernel ridge's scores change along each feature, relative to the fastest.
+    """How the log marginal likelihood of a Gaussian process changes with the kernel's settings.
 
-    The ridge is fitted to the given rows, with their features multiplied by `factors`. The result
-    is the root mean square of the gradient of each row's score for its own class. Multiplying the
-    factors by it, again and again, is a diagonal recursive feature machine (Radhakrishnan,
-    Beaglehole, Pandit and Belkin, 2022).
+    Gives its derivative in the logarithm of each feature's scale, and last in that of the ridges.
+    The n × (c + 1) `targets` Y are centred class indicators, so they have c free columns. With G
+    the inverse of the Gram matrix plus the ridges, and the targets' variance at its best value, the
+    log likelihood is, up to a constant,
+
+        c/2 · log det G  −  nc/2 · log tr(Y'GY)
+
+    Its derivative in the Gram matrix is (nc · GYY'G / tr(Y'GY) − cG) / 2.
     """
-    unchanged, targets, weights = np.ones(points.shape[1]), targets[rows], weights[rows]
-    if len(rows) < 2:
-        return unchanged
-    # Far smaller factors change nothing, and would make subnormal numbers in float32.
-    factors = np.maximum(factors / factors.max(), 1e-8).astype(points.dtype)
-    distances = np.sqrt(scaled_distances(points, rows, factors))
-    kernel = Exponential(Exponential().sigma_at(typical_distance(distances)))
-    gram = kernel.values(distances, out=np.empty_like(distances))
-    slopes = kernel.slopes(distances, gram)
-    coefficients = ridge_coefficients(gram, alpha / weights, targets)
-
-    # Row i's gradient is Σ_j slopes_ij (x_j − x_i). Putting −Σ_j slopes_ij on the diagonal makes
-    # that a single matrix product with the rows.
-    own_class = np.sqrt(weights)[:, None] * (targets - 1 / targets.shape[1])
-    slopes *= own_class.astype(slopes.dtype) @ coefficients.T.astype(slopes.dtype)
-    slopes.flat[:: len(slopes) + 1] -= slopes.sum(axis=1)
-    blocks = _in_blocks(points, rows, factors)
-    sizes = np.concatenate([np.linalg.norm(slopes @ block, axis=0) for block in blocks])
-    # The floor keeps a feature that these rows happen not to vary in from vanishing for good.
-    return np.maximum(sizes / sizes.max(), 1e-3, dtype=float) if sizes.any() else unchanged
-
-
-def scaled_distances(points: Floats, rows: Indices, factors: Floats) -> Floats:
-    """The squared distances among some rows, once their features are multiplied by `factors`."""
-    blocks = (squared_euclidean(block, block) for block in _in_blocks(points, rows, factors))
-    return sum(blocks, next(blocks))
-
-
-def _in_blocks(points: Floats, rows: Indices, factors: Floats) -> Iterator[Floats]:
-    """A few columns at a time, so that very wide rows are never copied whole."""
-    return (points[rows, columns] * factors[columns] for columns in column_blocks(points))
+    (n_rows, n_classes), distances = targets.shape, kernel.lower_pairwise(points)
+    kernel.lower_values(distances, gram := np.empty_like(distances))
+    inverse = gram.copy()
+    lapack.invert_ridged(inverse, ridges)
+    solved = lapack.multiply_symmetric(inverse, targets.T)
+    solved *= (n_rows / (np.vdot(solved, targets.T) + 1e-30)) ** 0.5
+    slopes = solved.T @ solved
+    slopes -= inverse
+    by_ridge = slopes.diagonal() @ ridges / 2
+    # Only the lower triangle of `gram` is filled. So each pair counts once, which is the half.
+    slopes *= gram
+    by_scale = -kernel.rate * kernel.distance_shares(points, distances, slopes)
+    return (n_classes - 1) * np.append(by_scale, by_ridge)

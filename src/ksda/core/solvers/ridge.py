@@ -83,12 +83,6 @@ def fit_ridge(gram: Floats, ridges: Floats, targets: Floats, units: list[Indices
     return RidgeFit(coefficients, intercept, fitted, targets - residuals)
 
 
-def ridge_coefficients(gram: Floats, ridges: Floats, targets: Floats) -> Floats:
-    """Only the coefficients A, which take half the work of `fit_ridge`. Overwrites `gram`."""
-    solved = lapack.solve_ridged(gram, ridges, np.column_stack([targets, np.ones(len(targets))]))
-    return _with_intercept(solved, targets)[0]
-
-
 def _with_intercept(solved: Floats, targets: Floats) -> tuple[Floats, Floats, Floats]:
     """A, b and G1, from the columns of GY followed by G1."""
     inverse_ones = solved[:, -1].astype(np.float64)

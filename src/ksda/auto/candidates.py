@@ -116,9 +116,12 @@ def _candidates(
     parent = scorer.best(m for m in members if m.scaling.keeps_columns and not m.sees_labels)
     if settings.feature_scaling == "learned":
         return [_with_learned_scales(search, cache, parent)]
-    if is_thorough and settings.is_open and n_varying >= policy.COLUMNS_FOR_F:
+    least = min(scorer(member for member in members if not member.sees_labels))
+    if not is_thorough or scorer.loss(parent) > policy.OUTCLASSED * least:
+        return members
+    if settings.is_open and n_varying >= policy.COLUMNS_FOR_F:
         members.append(_with_scales(search, parent, scaled_by_f(cache, parent.scaling)))
-    if is_thorough and not settings.feature_scaling and policy.LEARNING_STEPS and n_varying > 1:
+    if not settings.feature_scaling and policy.LEARNING_STEPS and n_varying > 1:
         members.append(_with_learned_scales(search, cache, parent))
     return members
 

@@ -1,26 +1,24 @@
-"""For many small classes, LDA joins the stack if it clearly does better."""
+"""For many small classes, LDA replaces the stack if it clearly does better."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from ksda._utils.arrays import Floats
 from ksda.auto import policy
 from ksda.auto.routes.base import Scores, Task
-from ksda.auto.scoring import stack
 from ksda.core.kernels.plain import Linear
 from ksda.core.linear_discriminant import LinearDiscriminant
 from ksda.core.members import Member
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.core.rows import Rows
+from ksda.core.stacking import logit_weights
 
 
 def with_linear_discriminant(
     weights: dict[Member, float], solved: dict[Member, Scores], task: Task
 ) -> tuple[dict[Member, float], dict[Member, Scores]]:
-    """The weights and the solved members, with LDA among them or as they were."""
+    """The weights and the solved members, which are those given unless LDA is better."""
     if not _is_worth_trying(task):
         return weights, solved
     rows, scores = task.samples.calibration, {m: task.class_scores(solved[m]) for m in weights}
@@ -37,16 +35,16 @@ def with_linear_discriminant(
     _, alpha, distances, sharpness, losses = min(trials, key=lambda each: each[0])
     stacked = np.tensordot(list(weights.values()), list(scores.values()), 1)
     gain, error = rows.mean_and_error(_log_losses(stacked, rows)[1] - losses)
-    if gain <= 2 * error + policy.DISCRIMINANT_GAIN:
+    guesses = (each.argmax(axis=1) for each in (discriminant.held_out_logits(distances), stacked))
+    hits, stack_hits = (rows.votes @ (each == rows.labels) for each in guesses)
+    if gain <= 2 * error + policy.DISCRIMINANT_GAIN or hits < stack_hits:
         return weights, solved
     member, solution = (
         Member(scaling, Linear(), alpha),
         discriminant.solution(alpha, distances, sharpness),
     )
-    scores[member] = solution.held_out
-    weights = stack(scores, rows.class_indicators, task.samples.votes, policy.MOST_MEMBERS)
-    own = replace(task.scores_of(member, solution, rows.labels), shortfall=0.0)
-    return weights, solved | {member: own}
+    own = replace(task.scores_of(member, solution, rows.labels), are_probabilities=True)
+    return {member: 1.0}, {member: own}
 
 
 def _is_worth_trying(task: Task) -> bool:
@@ -70,14 +68,5 @@ def _is_worth_trying(task: Task) -> bool:
 
 def _log_losses(scores: Floats, rows: Rows) -> tuple[float, Floats]:
     """The likeliest factor that turns the scores into logits, and each row's loss under it."""
-    spread = float(np.median(scores.std(axis=1))) or 1.0
-    log_priors = np.log(np.bincount(rows.labels, rows.folds.weights))
-
-    def losses(log_factor: float) -> Floats:
-        logs = log_softmax(np.exp(log_factor) / spread * scores + log_priors, axis=1)
-        return np.asarray(-logs[np.arange(len(rows)), rows.labels])
-
-    best = minimize_scalar(
-        lambda x: rows.votes @ losses(x), bounds=(-4, 5), options={"xatol": 0.02}
-    ).x.round(2)
-    return float(np.exp(best) / spread), losses(best)
+    (factor,), losses = logit_weights(scores[None], rows.class_indicators, rows.votes, ridge=0.0)
+    return float(factor), losses

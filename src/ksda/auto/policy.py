@@ -81,6 +81,7 @@ RECIPES = [
     # 2,520 features. Half as many lose 0.3 points on signals.
     _patterns("convolutions", fit=partial(Convolutions.fit, n_sets=30)),
     _patterns("shapelets", fit=partial(Shapelets.fit, n_sets=80)),  # 2,560 features
+    _patterns("shapelets of the slope", fit=partial(Shapelets.fit, n_sets=60, order=1)),
     Recipe(
         "interval quantiles",
         "curve",
@@ -143,8 +144,16 @@ LEARNING_GAIN = 0.03  # a stage that gains less ends the learning
 # run if the loss is above this share of guessing's, and there are this many features.
 NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
 
+# Scales are not learned for columns whose loss is this many times that of a curve's or an image's
+# own features. They would not catch up.
+OUTCLASSED = 1.4
+
 # --- Stacking and calibration ---
 
+# From so many classes, members are weighed by log loss. Squared error is then mostly about how
+# tall a row's own score is, and hardly about whether it beats the nearest rival.
+MANY_CLASSES = 10
+LOGIT_PULL = 1.0  # the ridge on those weights, which spreads them over members that are alike
 # The pull towards weights by each member's own loss, in rows' worth of squared error. Without it
 # small tables lose 0.2 points; with nothing but it, signals lose 0.3.
 STACK_PULL = 30.0
@@ -179,7 +188,7 @@ RARE_POWER = 0.7  # of the classes' ratio. Full balance ranks no better, and cos
 
 # --- Many small classes, for which LDA is tried as a member ---
 
-MANY_CLASSES, SMALL_CLASS_ROWS = 10, 20  # with fewer classes or more rows, the kernels keep up
+SMALL_CLASS_ROWS = 20  # with more, the kernels keep up
 DISCRIMINANT_RIDGES = (10.0, 1.0, 0.1, 1e-3, 1e-6)  # times a feature's scatter within the classes
 DISCRIMINANT_GAIN = 0.05  # in held-out log loss, beyond two standard errors
 

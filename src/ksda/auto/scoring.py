@@ -1,7 +1,8 @@
-"""Judging candidates by their held-out squared error on the class indicators, and stacking them."""
+"""Judging candidates by their held-out error on the class indicators, and stacking them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,15 @@ from ksda.auto.cache import DistanceCache
 from ksda.core.folds import merge_folds
 from ksda.core.members import Member
 from ksda.core.solvers.exact import held_out_scores
-from ksda.core.stacking import best_stretch, error_products, simplex_weights, squared_error
+from ksda.core.stacking import (
+    best_stretch,
+    error_products,
+    logit_weights,
+    simplex_weights,
+    squared_error,
+)
+
+Weigher = Callable[[list[int]], Floats]  # from some members' places to their weights, in any unit
 
 
 class Scorer(ABC):
@@ -99,15 +108,13 @@ def stack(
     members, n_rows = list(scores), votes.sum()
     if len(members) == 1 or not n_rows:
         return {members[0]: 1.0}
-    mean = np.average(targets, 0, votes)
-    centred, targets = [each - mean for each in scores.values()], targets - mean
-    stretches = np.clip([best_stretch(s, targets, votes) for s in centred], 1, policy.MOST_STRETCH)
-    products = error_products(map(np.multiply, stretches, centred), targets, votes)
+    by_loss = _by_log_loss if targets.shape[1] >= policy.MANY_CLASSES else _by_squared_error
+    weigh = by_loss(np.array(list(scores.values())) - np.average(targets, 0, votes), targets, votes)
 
     def weights_of(kept: list[int]) -> Floats:
         weights = np.zeros(len(members))
-        weights[kept] = simplex_weights(products[np.ix_(kept, kept)], n_rows, policy.STACK_PULL)
-        weights *= stretches / (weights @ stretches)
+        weights[kept] = weigh(kept) if len(kept) > 1 else 1
+        weights /= weights.sum()
         return weights.round(2)  # so that rounding error in the scores does not reach the model
 
     weights = weights_of(list(range(len(members))))
@@ -120,3 +127,15 @@ def stack(
     weights = weights_of([place for place in heaviest if weights[place] >= least])
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
     return {members[place]: float(weights[place] / weights.sum()) for place in order}
+
+
+def _by_squared_error(centred: Floats, targets: Floats, votes: Floats) -> Weigher:
+    targets = targets - np.average(targets, 0, votes)
+    stretches = np.clip([best_stretch(s, targets, votes) for s in centred], 1, policy.MOST_STRETCH)
+    products = error_products(map(np.multiply, stretches, centred), targets, votes)
+    weights = partial(simplex_weights, n_rows=votes.sum(), strength=policy.STACK_PULL)
+    return lambda kept: stretches[kept] * weights(products[np.ix_(kept, kept)])
+
+
+def _by_log_loss(centred: Floats, targets: Floats, votes: Floats) -> Weigher:
+    return lambda kept: logit_weights(centred[kept], targets, votes, policy.LOGIT_PULL)[0]

@@ -43,7 +43,7 @@ def on_same_axes(whole: Subspace, solved: list[Scores], plan: Plan, task: Task) 
 def _sum(solved: list[Scores], plan: Plan) -> Scores:
     sums: dict[str, Any] = {
         name: np.tensordot(list(plan.weights.values()), [getattr(each, name) for each in solved], 1)
-        for name in ("fitted", "held_out", "means", "shortfall")
+        for name in ("fitted", "held_out", "means")
     }
     return replace(solved[0], **sums)
 
@@ -64,7 +64,14 @@ def _subspace(
     if not rows.units_are_copies:  # copies share one vote already
         votes = votes / design_effect(held_out, ideals[subclasses], votes, rows.folds.units)
     calibrated = CalibratedClassifier.fit(
-        held_out, fitted, subclasses, votes, ideals, partition, chance_gain, scores.shortfall
+        held_out,
+        fitted,
+        subclasses,
+        votes,
+        ideals,
+        partition,
+        chance_gain,
+        scores.are_probabilities,
     )
     centres = centres @ axes.loadings
     return Subspace(division, partition, axes, centres, subclasses, fitted, held_out, calibrated)

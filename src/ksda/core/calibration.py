@@ -27,7 +27,7 @@ _LEAST_TRUST = 0.01  # the share of the evidence that is kept even if it looks l
 _FAR_LOGIT_RANGE = 20.0  # caps the spread of the logits of a row far from the training rows
 _KIND_RIDGE = 0.1
 # Scores below about this count as nearly 0, where a logarithm would run away.
-_SCORE_FLOOR = 0.1
+_SCORE_FLOOR, _PROBABILITY_FLOOR = 0.1, 1e-5
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
 _MANY_CLASSES = 25  # with fewer, a shape for the Gaussians gains more than it leaks
@@ -45,14 +45,14 @@ def _has_many_small_classes(n_axes: int, weights: Floats, partition: Partition) 
 
 
 def _as_if_new(points: Floats, subclasses: Indices, weights: Floats, ideals: Floats) -> Floats:
-    """What to add to each row, to raise its score for its own subclass, which was a row short."""
+    """Raise each row's score for its own subclass, which alone was a row short without it."""
     score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))]))
     own = (points @ score_map[:-1] + score_map[-1])[np.arange(len(points)), subclasses]
     mass, own = np.bincount(subclasses, weights)[subclasses], own.clip(0)
     # Only the share of the scores that beats guessing is raised, so that noise gains nothing.
     earned = max(1 - (weights @ mass / weights.sum()) / (weights @ own + 1e-300), 0.0)
     lacking = earned * own / np.maximum(mass - 1, 1)
-    return np.asarray(lacking[:, None] * (ideals - ideals.mean(axis=0))[subclasses])
+    return np.asarray(points + lacking[:, None] * (ideals - ideals.mean(axis=0))[subclasses])
 
 
 def _slopes(points: Floats, ideal: Floats, weights: Floats, *, are_equal: bool) -> Floats:
@@ -117,7 +117,7 @@ class Evidence:
 class CalibratedClassifier(Rule):
     """logit = sharpness · evidence + score_weight · log score + offset + log prior.
 
-    A point with a 1 appended, times `score_map`, gives each class's regression score.
+    A point with a 1 appended, times `score_map`, gives a multiple of each class's score.
     """
 
     evidence: Evidence
@@ -137,13 +137,13 @@ class CalibratedClassifier(Rule):
         ideals: Floats,
         partition: Partition,
         chance_gain: float,
-        shortfall: float = 1.0,
+        are_probabilities: bool = False,
     ) -> Self:
         """`ideals` is where each subclass would project if the regression were perfect.
 
         `held_out` and `fitted` are rows × axes, and `weights` says how much each row counts.
         `chance_gain` is twice the log-likelihood that tuning could have gained on pure noise.
-        `shortfall` is the share of the held-out scores that `_as_if_new` should raise.
+        Scores that `are_probabilities` are reliable far nearer to 0 than a regression's.
         """
         labels = partition.classes[subclasses]
         mass = np.bincount(labels, weights)
@@ -153,8 +153,8 @@ class CalibratedClassifier(Rule):
             evidence = Evidence.fit(fitted, subclasses, np.ones(len(fitted)), ideals, partition)
             margin, count = float(np.ptp(evidence(fitted), axis=1).mean()) or 1.0, len(mass)
             return cls(evidence, np.log(2) / margin, np.zeros(count), np.full(count, 1 / count))
-        if _has_many_small_classes(held_out.shape[1], weights, partition):
-            held_out = held_out + shortfall * _as_if_new(held_out, subclasses, weights, ideals)
+        if _has_many_small_classes(held_out.shape[1], weights, partition) and not are_probabilities:
+            held_out = _as_if_new(held_out, subclasses, weights, ideals)
         evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition)
 
         # A class of one row cannot be held out, so it is left out of the calibration. It gets no
@@ -162,6 +162,8 @@ class CalibratedClassifier(Rule):
         offsets, renumbered = np.zeros(len(scored)), np.cumsum(scored) - 1
         by_class = indicators(partition.classes, len(scored))
         score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))])) @ by_class
+        if are_probabilities:
+            score_map *= _SCORE_FLOOR / _PROBABILITY_FLOOR
         kinds = np.array([evidence(held_out[rows]), _log_scores(held_out[rows], score_map)])
         (sharpness, score_weight), offsets[scored] = _calibrate(
             kinds[:, :, scored], renumbered[labels[rows]], weights[rows], chance_gain

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.optimize import nnls
-from scipy.special import softmax
+from scipy.optimize import minimize, nnls
+from scipy.special import log_softmax, softmax
 
 from ksda._utils.arrays import Floats
 
@@ -46,3 +46,32 @@ def simplex_weights(products: Floats, n_rows: float, strength: float) -> Floats:
     root = np.linalg.cholesky((products + 1e-9 * identity) / losses.min() + pull + 1e-6 * identity)
     weights = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
     return np.asarray(weights / weights.sum())
+
+
+def logit_weights(
+    scores: Floats, targets: Floats, row_weights: Floats, ridge: float
+) -> tuple[Floats, Floats]:
+    """The likeliest w ≥ 0, if the logits are Σ w × a member's scores, plus the log priors.
+
+    `scores` is members × rows × classes. Also gives each row's log loss. The `ridge` is on the
+    weights that the members would have if their scores all had a spread of 1.
+    """
+    total, shares = row_weights.sum(), np.average(targets, 0, row_weights)
+    log_priors = np.log(np.maximum(shares, 0.5 / total))
+    # Softening the targets, as by one more row of any class, keeps the weights finite.
+    soft = row_weights[:, None] * (total * targets + shares) / (total + 1)
+    flat = (scores - scores.mean(axis=2, keepdims=True)).reshape(len(scores), -1)
+    spreads = flat.std(axis=1) + 1e-12
+    flat = flat / spreads[:, None]
+
+    def logs(weights: Floats) -> Floats:
+        return log_softmax((weights @ flat).reshape(targets.shape) + log_priors, axis=1)
+
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        errors = row_weights[:, None] * np.exp(found := logs(weights)) - soft
+        loss = ridge * weights @ weights / 2 - np.vdot(soft, found)
+        return float(loss), flat @ errors.ravel() + ridge * weights
+
+    start, bounds = np.full(len(scores), 2 / len(scores)), [(1e-6, None)] * len(scores)
+    weights = minimize(objective, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-7).x
+    return weights / spreads, -np.vecdot(logs(weights), targets)

@@ -34,7 +34,6 @@ class Scores:
 
     `means` is its mean score in each segment, and `sizes` the segments' weights, over all rows.
     `embed(matrix)` gives all rows' held-out scores times the matrix, in the caller's order.
-    `shortfall` is 0 if the held-out scores make up for the row that their own class lacked.
     """
 
     term: Term
@@ -43,7 +42,7 @@ class Scores:
     means: Floats
     sizes: Floats
     embed: Callable[[Floats], Any]
-    shortfall: float = field(default=1.0, kw_only=True)
+    are_probabilities: bool = field(default=False, kw_only=True)  # and not a regression's scores
 
     def axes(
         self, merge: Floats, centres: Floats, partition: Partition, settings: Settings

@@ -19,6 +19,7 @@ TAPS, _SET_SIZE = 9, 16
 AS_IT_IS, CENTRED, STANDARDISED = range(3)
 _TREATMENTS = (STANDARDISED, CENTRED, STANDARDISED, AS_IT_IS, STANDARDISED)
 FLAT = 1e-6  # is added to a window's sum of squares, so that a flat one has no shape
+STEPS_A_TAP = 8  # a window with widely spaced taps moves by about this part of their spacing
 _PLACES = 64  # along a second curve, at which a shapelet's radius is measured
 _LANES = 32  # the compiled loop is fastest on a multiple of so many rows
 
@@ -27,9 +28,11 @@ _LANES = 32  # the compiled loop is fastest on a multiple of so many rows
 class Shapelets(CurveRepresentation):
     """Set s slides `shapes[s]`, at `dilations[s]`, along the sum of the channels in `mixes[s]`.
 
-    A window is near a shapelet if their squared distance is under the shapelet's radius.
+    A window is near a shapelet if their squared distance is under the shapelet's radius. With an
+    `order` of 1, the curves are replaced by their slopes.
     """
 
+    order: int
     dilations: Indices
     treatments: Indices
     mixes: Floats  # sets × channels
@@ -37,14 +40,16 @@ class Shapelets(CurveRepresentation):
     radii: Floats  # sets × shapelets
 
     @classmethod
-    def fit(cls, X: Floats, labels: Indices, shape: Shape, seed: int, n_sets: int) -> Self:
+    def fit(
+        cls, X: Floats, labels: Indices, shape: Shape, seed: int, n_sets: int, order: int = 0
+    ) -> Self:
         """A radius takes in 5 to 10% of the windows of another training row."""
         levels, units = cls.levels_and_units(X, shape[-1])
-        random, length = np.random.default_rng(seed), max(shape[-1], TAPS)
+        random, length = np.random.default_rng(seed), max(shape[-1] - order, TAPS)
         dilations = np.geomspace(1, max((length - 1) / TAPS, 1), n_sets).astype(np.intp)
         treatments = np.resize(_TREATMENTS, n_sets)
         mixes = channel_mixes(len(levels), n_sets, random)
-        empty = cls(levels, units, dilations, treatments, mixes, np.empty(0), np.empty(0))
+        empty = cls(levels, units, order, dilations, treatments, mixes, np.empty(0), np.empty(0))
         curves, shapes, radii = empty._long_enough(X[:: len(X) // 256 + 1]), [], []
 
         def windows(number: int, starts: Indices) -> Floats:
@@ -83,7 +88,7 @@ class Shapelets(CurveRepresentation):
 
     def _long_enough(self, X: Floats) -> Floats:
         """The curves, with the last reading repeated if there are too few for one window."""
-        curves = self.curves(X).clip(-1e15, 1e15)  # their squares must fit in float32
+        curves = np.diff(self.curves(X).clip(-1e15, 1e15), self.order)  # squares must fit float32
         return curves[..., np.arange(max(curves.shape[2], TAPS)).clip(max=curves.shape[2] - 1)]
 
 
@@ -122,7 +127,7 @@ def _matches(
             for place in range(length if weight else 0):
                 for i in range(n_rows):
                     mixed[place, i] += weight * curves[channel, place, i]
-        for start in range(length - (TAPS - 1) * dilation):
+        for start in range(0, length - (TAPS - 1) * dilation, 1 + dilation // STEPS_A_TAP):
             centre[:], scale[:] = 0, flat
             for tap in range(TAPS if treatments[number] >= CENTRED else 0):
                 line = mixed[start + tap * dilation]

@@ -100,7 +100,7 @@ def _candidates(
     n_varying, is_thorough = int(columns.varies.sum()), not settings.is_quick
     members = _on_columns(search, columns)
     for block in reversed(structures) if settings.is_open else ():
-        least = min(scorer(members))
+        least, n_earlier = min(scorer(members)), len(members)
         recipes = [
             recipe
             for recipe in policy.RECIPES
@@ -108,7 +108,12 @@ def _candidates(
             and n_varying in recipe.columns
             and (is_thorough or recipe.is_quick)
         ]
-        members += try_recipes(search, recipes, cache.rows, block, seed, members)
+        first = [recipe for recipe in recipes if not recipe.is_follow_up]
+        members += try_recipes(search, first, cache.rows, block, seed, members)
+        shapes = scorer(m for m in members[n_earlier:] if not m.scaling.keeps_columns)
+        if min(shapes, default=0) < policy.OUTCLASSED * min(scorer(members)):
+            later = [recipe for recipe in recipes if recipe.is_follow_up]
+            members += try_recipes(search, later, cache.rows, block, seed, members)
         if min(scorer(members)) < (1 - policy.CLEAR_GAIN) * least:
             break
 

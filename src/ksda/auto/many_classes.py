@@ -21,7 +21,11 @@ def with_linear_discriminant(
     """The weights and the solved members, which are those given unless LDA is better."""
     if not _is_worth_trying(task):
         return weights, solved
-    rows, scores = task.samples.calibration, {m: task.class_scores(solved[m]) for m in weights}
+    rows, scores = task.samples.calibration, [task.class_scores(solved[m]) for m in weights]
+    stacked = np.tensordot(list(weights.values()), scores, 1)
+    stack_losses = _log_losses(stacked, rows)[1]
+    if np.average(stack_losses, weights=rows.votes) < 2 * policy.DISCRIMINANT_GAIN:
+        return weights, solved
     scaling = replace(ColumnStatistics(rows.X).standard(), name="linear discriminant")
     discriminant = LinearDiscriminant(scaling(rows.X), rows.labels, rows.folds)
 
@@ -33,8 +37,7 @@ def with_linear_discriminant(
     alphas = [ridge * discriminant.mean_scatter for ridge in policy.DISCRIMINANT_RIDGES]
     trials = task.cache.workers.map(trial, alphas)
     _, alpha, distances, sharpness, losses = min(trials, key=lambda each: each[0])
-    stacked = np.tensordot(list(weights.values()), list(scores.values()), 1)
-    gain, error = rows.mean_and_error(_log_losses(stacked, rows)[1] - losses)
+    gain, error = rows.mean_and_error(stack_losses - losses)
     guesses = (each.argmax(axis=1) for each in (discriminant.held_out_logits(distances), stacked))
     hits, stack_hits = (rows.votes @ (each == rows.labels) for each in guesses)
     if gain <= 2 * error + policy.DISCRIMINANT_GAIN or hits < stack_hits:

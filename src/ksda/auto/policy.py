@@ -51,6 +51,7 @@ class Recipe:
     sees_labels: bool = False  # if so, it is cross-fitted
     columns: range = range(2**62)  # how many varying columns X may have
     is_quick: bool = False  # whether effort="quick" tries it
+    is_follow_up: bool = False  # if so, it is skipped where the others of its kind are `OUTCLASSED`
 
 
 # A spectrum's chemistry lies in directions of little variance. So it wants a nearly linear kernel,
@@ -80,8 +81,10 @@ RECIPES = [
     _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
     # 2,520 features. Half as many lose 0.3 points on signals.
     _patterns("convolutions", fit=partial(Convolutions.fit, n_sets=30)),
-    _patterns("shapelets", fit=partial(Shapelets.fit, n_sets=80)),  # 2,560 features
-    _patterns("shapelets of the slope", fit=partial(Shapelets.fit, n_sets=60, order=1)),
+    _patterns("shapelets", fit=partial(Shapelets.fit, n_sets=80), is_follow_up=True),
+    _patterns(
+        "shapelets of the slope", fit=partial(Shapelets.fit, n_sets=60, order=1), is_follow_up=True
+    ),
     Recipe(
         "interval quantiles",
         "curve",
@@ -99,6 +102,9 @@ MOST_FEATURES = 5_040  # that a curve's or an image's recipes usually make, for 
 # A loss that falls by this share is a real gain, and no accident of the rows. A structure that
 # gains so much ends the search through simpler ones, and new scales earn a new search for σ and α.
 CLEAR_GAIN = 0.15
+# A kind of feature whose loss is this many times the least would not catch up, and gets no more
+# work: no scales for the columns, or no shapelets after the convolutions.
+OUTCLASSED = 1.3
 
 
 def screening_rows(n_rows: int, is_quick: bool) -> int:
@@ -143,10 +149,6 @@ LEARNING_GAIN = 0.03  # a stage that gains less ends the learning
 # Features that matter only together take several steps to show among many others. So all steps
 # run if the loss is above this share of guessing's, and there are this many features.
 NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
-
-# Scales are not learned for columns whose loss is this many times that of a curve's or an image's
-# own features. They would not catch up.
-OUTCLASSED = 1.4
 
 # --- Stacking and calibration ---
 

@@ -105,10 +105,11 @@ def stack(
 
     If `is_costly`, each further member must be worth a solve on many rows.
     """
-    members, n_rows = list(scores), votes.sum()
-    if len(members) == 1 or not n_rows:
-        return {members[0]: 1.0}
-    by_loss = _by_log_loss if targets.shape[1] >= policy.MANY_CLASSES else _by_squared_error
+    if len(scores) == 1 or not votes.any():
+        return {next(iter(scores)): 1.0}
+    has_many = targets.shape[1] >= policy.MANY_CLASSES
+    scores = _without_unproven(scores, targets, votes) if has_many else scores
+    members, by_loss = list(scores), _by_log_loss if has_many else _by_squared_error
     weigh = by_loss(np.array(list(scores.values())) - np.average(targets, 0, votes), targets, votes)
 
     def weights_of(kept: list[int]) -> Floats:
@@ -139,3 +140,22 @@ def _by_squared_error(centred: Floats, targets: Floats, votes: Floats) -> Weighe
 
 def _by_log_loss(centred: Floats, targets: Floats, votes: Floats) -> Weigher:
     return lambda kept: logit_weights(centred[kept], targets, votes, policy.LOGIT_PULL)[0]
+
+
+def _without_unproven(
+    scores: Mapping[Member, Floats], targets: Floats, votes: Floats
+) -> Mapping[Member, Floats]:
+    """Leave out the members that have seen the labels, unless they clearly lower the log loss.
+
+    With many classes there are few rows to each, and so much to learn by chance.
+    """
+    plain = {member: each for member, each in scores.items() if not member.sees_labels}
+    if len(plain) in (0, len(scores)):
+        return scores
+    without, within = (
+        logit_weights(np.array(list(own.values())), targets, votes, policy.LOGIT_PULL)[1]
+        for own in (plain, scores)
+    )
+    gain = np.average(without - within, weights=votes)
+    error = np.linalg.norm(votes * (without - within - gain)) / votes.sum()
+    return scores if gain > 2 * error else plain

@@ -101,13 +101,18 @@ class MemberSearch:
         return member if resized == member else self.tune_ridge(resized, is_near=True)
 
     def homoscedastic(self, member: Member) -> Member:
-        """With the σ that the paper's criterion gives to whole classes, and a ridge to suit it."""
+        """With the σ that the paper's criterion gives to whole classes.
+
+        The ridge moves with it, as in `best_width`.
+        """
         kernel, pairwise = member.kernel, self.cache.pairwise(member.scaling, member.kernel)
         ordering = Ordering.whole_classes(self.cache.rows.class_sizes)
         summer = BlockSummer(pairwise, ordering, [ordering.cut(1)], self.cache.workers)
         start = kernel.with_sigma(starting_sigma(pairwise, kernel))
         found = search_bandwidth(summer, homoscedasticity, start, policy.CRITERION_TOLERANCE)
-        return self.with_best_ridge(replace(member, kernel=found.kernel))
+        ratio = (found.kernel.width or 1.0) / (kernel.width or 1.0)
+        alpha = max(member.alpha * ratio**-kernel.power, policy.ALPHA_RANGE[0])
+        return replace(member, kernel=found.kernel, alpha=self.settings.alpha or alpha)
 
     def with_best_ridge(self, member: Member) -> Member:
         """For a member whose ridge is not yet even a guess."""

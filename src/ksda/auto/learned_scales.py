@@ -81,13 +81,14 @@ def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling) -> Iterator[Mem
     start = np.append(np.zeros(points.shape[1]), np.log(policy.LEARNING_ALPHA))
     by_fold = [_Climb.at(start, policy.FIRST_STRIDE)] * N_FOLDS
     parallel = cache.solves_in_parallel or cache.measures_in_parallel
+    n_last = policy.LAST_STEPS * (len(rows) >= policy.ROWS_A_SCALE * scaling.n_used)
     for n_steps in policy.LEARNING_STEPS:
         jobs = [partial(climbed, n_steps, *each) for each in enumerate(by_fold)]
         by_fold = cache.workers.map(call, jobs, parallel=parallel)
         # For new rows, the folds' mean is refined on all the rows: none is in fold −1.
         mean = _Climb.at(np.log(np.mean([np.exp(c.logs) for c in by_fold], 0)), policy.LAST_STRIDE)
         scales = CrossFitted(
-            as_scaling(climbed(policy.LAST_STEPS, -1, mean)), tuple(map(as_scaling, by_fold))
+            as_scaling(climbed(n_last, -1, mean)), tuple(map(as_scaling, by_fold))
         )
         yield Member(scales, kernel.widened(unit * unit / spread(mean.factors)), mean.alpha)
 

@@ -140,7 +140,9 @@ TIE = 1e-4  # losses closer than this share count as equal, however they were ro
 COLUMNS_FOR_F = 60  # among fewer, the steps below find those that matter just as well
 F_FLOOR = 0.1  # of the median variance, so that a feature that barely varies cannot win by chance
 LEARNING_STEPS = (4, 4, 6)  # between checks on held-out rows, which cost more than a step
-LAST_STEPS = 2  # on all the rows, from the mean of the folds' scales
+# New rows get the mean of the folds' scales, after a few more steps on all the rows. With fewer
+# rows to a feature, those steps would only add back the noise that the mean took out.
+LAST_STEPS, ROWS_A_SCALE = 2, 10
 FIRST_STRIDE, LAST_STRIDE = 0.6, 0.4  # in the logarithm of a scale
 SCALE_SPREAD = 2.0  # the prior's standard deviation, in those logarithms
 # The ridge starts at the first. Below the second, easy classes would be fitted by chance features.
@@ -241,6 +243,6 @@ LANDMARK_GROWTH = 3  # the steps before the last then cost little beside it
 GROWN_VALUES = 2.4e8  # of the kernel on landmarks, beside local members: a gigabyte
 CROSS_FITTED_SHARE = 0.55  # of those landmarks, for a member that is solved again for each fold
 # A global member of this weight gets more landmarks, while they lower the loss by this share.
-WEIGHT_TO_GROW, LANDMARK_GAIN = 0.15, 0.015
+WEIGHT_TO_GROW, LANDMARK_GAIN = 0.15, 0.01
 LOSS_TO_GROW = 0.003  # below it the calibration rows hold too few errors to show a gain
 NEGLIGIBLE_GAIN = 0.003  # a member that lowers the loss by less is not worth its predictions

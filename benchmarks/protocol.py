@@ -66,6 +66,21 @@ def field_splits(folder: Path, kind: str, first_seed: int = 0):
             yield path.stem, seed, frame, y, groups, *split
 
 
+def series_splits(folder: Path, seed: int):
+    """Yield (name, X, y, None, training rows, test rows) for each set of equal lengths.
+
+    The archive's two parts are pooled, and drawn anew in the same sizes, up to 700 and 400.
+    """
+    for path in sorted((folder / "series").glob("*.npz")):
+        with np.load(path) as arrays:
+            X, y = (np.concatenate([arrays[f"{n}_train"], arrays[f"{n}_test"]]) for n in "Xy")
+            sizes = {"train_size": min(len(arrays["y_train"]), 700)}
+            sizes["test_size"] = min(len(arrays["y_test"]), 400)
+        if not np.isnan(X).any():
+            split = train_test_split(np.arange(len(y)), stratify=y, random_state=seed, **sizes)
+            yield path.stem, X, y, None, *split
+
+
 def text_columns(frame):
     return list(frame.select_dtypes(exclude=["number", "bool"]))
 

@@ -106,3 +106,17 @@ def padded(recordings):
 def tone(pitch, rate, random):
     times = np.arange(int(rate * random.uniform(0.2, 0.3))) / rate
     return 0.3 * np.sin(2 * np.pi * pitch * times) + random.normal(0, 0.02, len(times))
+
+
+def many_classes(n_classes, rows_each, seed=0):
+    """Gaussian classes in 12 columns, whose noise is strongly correlated."""
+    fixed, y = np.random.default_rng(99), np.arange(n_classes * rows_each) % n_classes
+    mixing, centres = fixed.normal(size=(12, 12)), 1.2 * fixed.normal(size=(n_classes, 12))
+    return (centres[y] + np.random.default_rng(seed).normal(size=(len(y), 12))) @ mixing, y
+
+
+def with_twins(n_rows=60, do_agree=True):
+    """Noise, in which half of the rows occur twice."""
+    random, rows = np.random.default_rng(0), np.arange(n_rows + n_rows // 2) % n_rows
+    X, y = random.normal(size=(n_rows, 3)).round(3), random.integers(2, size=len(rows))
+    return X[rows], y[rows] if do_agree else y

@@ -95,7 +95,7 @@ def test_noise_stays_noise_in_cells(kind, small_cells):
     elif kind == "copies":
         X, y = np.tile(X[:300, :5], (3, 1)), np.tile(y[:300], 3)
     elif kind == "groups":
-        X, y, groups = subjects(150, 6)
+        X, y, groups = subjects(300, 3)
     assert roc_auc_score(y, KDA().fit(X, y, groups).held_out_embedding_[:, 0]) < 0.62
 
 

@@ -10,10 +10,11 @@ from ksda import KDA, KSDA
 from ksda._utils.arrays import indicators
 from ksda.auto import policy
 from ksda.auto.cache import DistanceCache
-from ksda.auto.learned_scales import scaled_by_f, scaled_by_gradients
+from ksda.auto.learned_scales import scaled_by_f, scaled_by_likelihood
 from ksda.auto.scoring import Scorer
 from ksda.auto.search import line_search
-from ksda.core.representations.feature_scales import gradient_sizes
+from ksda.core.kernels.radial import Exponential, Laplacian
+from ksda.core.representations.feature_scales import likelihood_gradient
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.core.rows import Rows
 from tests import naive
@@ -36,20 +37,27 @@ def cache_of(X, y, workers):
     return DistanceCache(rows, workers)
 
 
-def test_gradient_sizes_match_finite_differences_of_a_naive_fit():
+@pytest.mark.parametrize("kernel", [Laplacian(1.5), Exponential(0.8)], ids=lambda k: k.name)
+def test_the_likelihoods_gradient_matches_finite_differences(kernel):
     X, y = blobs(41)
-    targets, distances = indicators(y, 3), naive.cdist(X, X)
-    sigma = np.sort(distances[distances > 0])[41 * 20] / 2
-    coefficients, _ = naive.ridge(naive.gram(X, X, sigma, "exponential"), targets, 0.1)
-    sizes = []
-    for step in 1e-5 * np.eye(4):
-        above, below = (naive.gram(X + s, X, sigma, "exponential") for s in (step, -step))
-        sizes.append(np.linalg.norm(((above - below) @ coefficients)[np.arange(41), y]))
-    found = gradient_sizes(X / 2, np.arange(41), np.full(4, 2.0), targets, np.ones(41), 0.1)
-    np.testing.assert_allclose(found, sizes / max(sizes), rtol=1e-4)
+    targets = indicators(y, 3) - indicators(y, 3).mean(axis=0)
+    ridges = np.random.default_rng(0).uniform(0.1, 0.5, 41)
+
+    def log_likelihood(logs):
+        points = X * np.exp(logs[:-1])
+        gram = naive.gram(points, points, kernel.sigma, kernel.name)
+        inverse = np.linalg.inv(gram + np.diag(ridges * np.exp(logs[-1])))
+        return np.linalg.slogdet(inverse)[1] - 41 * np.log(np.trace(targets.T @ inverse @ targets))
+
+    expected = [(log_likelihood(s) - log_likelihood(-s)) / 2e-5 for s in 1e-5 * np.eye(5)]
+    np.testing.assert_allclose(likelihood_gradient(kernel, X, targets, ridges), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("learn", [scaled_by_f, lambda *given: next(scaled_by_gradients(*given))])
+def first_learned(cache, scaling):
+    return next(scaled_by_likelihood(cache, scaling)).representation
+
+
+@pytest.mark.parametrize("learn", [scaled_by_f, first_learned])
 def test_cross_fitted_scales_do_not_depend_on_their_folds_labels(learn, workers):
     X, y = xor(90)
     rows = cache_of(X, y, workers).rows
@@ -98,7 +106,22 @@ def test_subclasses_are_added_only_when_they_help():
     linear = KSDA(kernel="linear", feature_scaling="standard", alpha=1.0)
     assert linear.fit(X, modes % 2).n_subclasses_.tolist() == [2, 2]
     assert linear.score(X, modes % 2) > 0.97
-    assert KSDA().fit(*blobs(300, gap=0.7)).n_subclasses_.tolist() == [1, 1, 1]
+    assert KSDA(n_components=2).fit(*blobs(300, gap=0.7)).n_subclasses_.tolist() == [1, 1, 1]
+    model = KSDA().fit(X, modes % 2)
+    assert "subclasses" not in model.tuning_results_["stage"]
+    assert model.score(X, modes % 2) > 0.97
+
+
+def test_the_papers_width_is_among_the_defaults_candidates(monkeypatch):
+    X, y = blobs(90)
+    monkeypatch.setattr(policy, "SCALINGS", [ColumnStatistics.centred])
+    sigma, tried = KDA(criterion="homoscedastic").fit(X, y).sigma_, KDA().fit(X, y).tuning_results_
+    tolerance = policy.CRITERION_TOLERANCE
+    monkeypatch.setattr(policy, "CRITERION_TOLERANCE", 0)
+    (added,) = set(tried["sigma"][tried["kernel"] == "rbf"]) - set(
+        KDA().fit(X, y).tuning_results_["sigma"]
+    )
+    assert abs(np.log(added / sigma)) < tolerance
 
 
 @pytest.mark.parametrize("criterion", ["auto", "homoscedastic"])

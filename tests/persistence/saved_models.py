@@ -11,9 +11,22 @@ import pandas as pd
 from typer.testing import CliRunner
 
 import ksda
+from ksda.auto import policy
 from ksda.cli import app
+from ksda.core.representations.shapelets import Shapelets
 from ksda.persistence.model_file import FORMAT_VERSION
-from tests.samples import CLASSICAL, blobs, bursts, documents, gestures, padded, spectra, strokes
+from tests.samples import (
+    CLASSICAL,
+    blobs,
+    bursts,
+    documents,
+    gestures,
+    many_classes,
+    padded,
+    spectra,
+    strokes,
+    with_twins,
+)
 
 FOLDER = Path(__file__).parent / "models"
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "novelty_score")
@@ -84,6 +97,16 @@ def write_fixtures(folder):
     given = {"measurements": frame.iloc[:, :4], "covariates": frame[["e"]]}
     ksda.save(ksda.KDA(effort="quick", normalize="clr").fit(given, y), folder / "blocks.ksda")
     rows["blocks"] = frame[:3].assign(e=[None, 1.0, 2.0]).replace(np.nan, None).to_dict("list")
+    for name, (X, y) in {"twins": with_twins(24), "many_classes": many_classes(20, 4)}.items():
+        ksda.save(ksda.KDA().fit(X, y), folder / f"{name}.ksda")
+        rows[name] = X[:3].round(3).tolist()
+    source = Shapelets.fit((X := bursts(12, 32)[0]), None, (32,), 0, n_sets=5, order=1)
+    with (
+        patch.object(policy, "RECIPES", [policy.Recipe("shapelets", "curve", lambda *_: source)]),
+        patch("ksda.auto.scoring.Scorer.stack", every_recipe),
+    ):
+        ksda.save(ksda.KDA(structure="curve").fit(*bursts(12, 32)), folder / "shapelets.ksda")
+    rows["shapelets"] = X[:3].round(3).tolist()
     expected = {}
     for name, given in rows.items():
         model = ksda.load(folder / f"{name}.ksda")

@@ -110,7 +110,7 @@ def test_files_and_pickles_of_every_release_open_whole(version, suffix, tmp_path
             save(model, tmp_path / name)
         again = load(tmp_path / name) if name != "own_classifier" else copy.deepcopy(model)
         # Cells and representations sum in float32, in an order that depends on the processor.
-        within = {"abs": 1e-4} if name in ("local", "curve", "image") else {}
+        within = {"abs": 1e-4} if name in ("local", "curve", "image", "shapelets") else {}
         for opened in (model, again):
             found = answers(opened, pd.DataFrame(expected["X"]))
             for method, values in expected["answers"].items():

@@ -51,3 +51,14 @@ def test_the_fused_inverse_matches_numpy(size):
     np.testing.assert_allclose(product, root[:2] @ np.linalg.inv(matrix), atol=1e-4)
     with pytest.raises(np.linalg.LinAlgError):
         lapack.invert_cholesky(-np.eye(size, dtype=np.float32))
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(np.float64, 1), (np.float64, 70), (np.float32, 140)])
+def test_the_symmetric_inverse_and_product_read_only_the_lower_triangle(dtype, size):
+    root = np.random.default_rng(0).normal(size=(size, size))
+    work, expected = np.tril(matrix := root @ root.T / size).astype(dtype), matrix + np.eye(size)
+    lapack.invert_ridged(work, 1.0)
+    np.testing.assert_allclose(work, np.tril(np.linalg.inv(expected)), atol=1e-5)
+    np.testing.assert_allclose(
+        lapack.multiply_symmetric(work, root[:2]) @ expected, root[:2], atol=1e-4
+    )

@@ -80,7 +80,7 @@ def _unusable(value: float, row: int, column: object) -> ValueError:
     if np.isnan(value):
         return ValueError(
             f"X contains NaN {place}. Only the estimators fill gaps, and not if they were fitted "
-            "on a Gram matrix, a wide sparse matrix or a Dask collection, or by an older ksda. "
+            "on a Gram matrix, a wide sparse matrix or rows left on Dask, or by an older ksda. "
             "Fill them first, for example with sklearn.impute.SimpleImputer."
         )
     what = "infinity" if np.isinf(value) else f"the huge value {value}"

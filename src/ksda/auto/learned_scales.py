@@ -47,16 +47,18 @@ def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling) -> Iterator[Mem
     The scales and the ridge climb the marginal likelihood of the class indicators.
     """
     rows, kernel = cache.rows, policy.rough_kernel(scaling.n_used)
+    # Single precision is twice as fast. In units of the largest value, it cannot overflow.
     points = cache.points(scaling)
-    probes = points[:: max(1, len(points) // 64)]
+    largest = max(points.max(), -points.min()) or 1.0
+    points = np.divide(points, largest, out=np.empty(points.shape, np.float32))
+    weights = rows.folds.weights
 
     def spread(factors: Floats) -> float:
-        return typical_distance(kernel.pairwise(probes * factors, probes * factors))
+        probes = points[:: max(1, len(points) // 64)] * factors.astype(np.float32)
+        return typical_distance(kernel.pairwise(probes, probes))
 
-    # In these units a typical pair of rows has a kernel value of 1/e, and float32 cannot overflow.
     unit = spread(np.ones(points.shape[1]))
-    points = (points / unit).clip(-1e9, 1e9).astype(np.float32)
-    kernel, weights = kernel.with_sigma(kernel.sigma_at(1.0)), rows.folds.weights
+    kernel = kernel.with_sigma(kernel.sigma_at(unit))
     # Copies agree perfectly, which would make the labels look free of noise.
     is_first = np.zeros(len(rows), bool)
     is_first[np.unique(rows.units, return_index=True)[1] if rows.units_are_copies else ...] = True
@@ -87,10 +89,8 @@ def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling) -> Iterator[Mem
         by_fold = cache.workers.map(call, jobs, parallel=parallel)
         # For new rows, the folds' mean is refined on all the rows: none is in fold −1.
         mean = _Climb.at(np.log(np.mean([np.exp(c.logs) for c in by_fold], 0)), policy.LAST_STRIDE)
-        scales = CrossFitted(
-            as_scaling(climbed(n_last, -1, mean)), tuple(map(as_scaling, by_fold))
-        )
-        yield Member(scales, kernel.widened(unit * unit / spread(mean.factors)), mean.alpha)
+        scales = CrossFitted(as_scaling(climbed(n_last, -1, mean)), tuple(map(as_scaling, by_fold)))
+        yield Member(scales, kernel.widened(largest * unit / spread(mean.factors)), mean.alpha)
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,8 @@ class Recipe:
 
     name: str
     structure: str
-    fit: Callable[[Floats, Indices, Shape, int], Representation]  # X, labels, a row's shape, a seed
+    # From X, the labels, a row's shape and a seed. None stands for the columns themselves.
+    fit: Callable[[Floats, Indices, Shape, int], Representation] | None
     scaling: Callable[[ColumnStatistics], Scaling] = ColumnStatistics.standard
     kernel: Kernel = KERNELS["rbf"]
     width: float = 1.0  # a multiple of the σ at which typical rows have a kernel value of 1/e
@@ -76,6 +77,7 @@ RECIPES = [
         sees_labels=True,
         columns=range(1000),
     ),
+    _spectral("linear", fit=None, kernel=KERNELS["linear"]),  # absorbances add up
     # Each order raises the noise, which a wider window calms.
     _spectral("first derivative", fit=partial(Derivative.fit, order=1, window=11), is_quick=True),
     _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),

@@ -49,11 +49,12 @@ def _first_guesses(
 ) -> list[Member]:
     cache, fit = search.cache, recipe.fit
 
-    def scaled(source: Representation) -> Scaling:
+    def scaled(source: Representation | None) -> Scaling:
         statistics = ColumnStatistics(cache.features(source), source)
         return replace(recipe.scaling(statistics), name=recipe.name)
 
     def fitted(kept: Mask | slice, seed: int) -> Representation:
+        assert fit is not None
         source = fit(rows.X[kept, block.columns], rows.labels[kept], block.shape, seed)
         return OnBlock.fit(source, rows.X, block)
 
@@ -64,7 +65,7 @@ def _first_guesses(
         parts = cache.workers.map(lambda fold: fitted(outside[fold], seed + fold), range(N_FOLDS))
         representation = CrossFitted(scaled(SideBySide(parts)), tuple(map(scaled, parts)))
     else:
-        representation = scaled(fitted(slice(None), seed))
+        representation = scaled(None if fit is None else fitted(slice(None), seed))
     if not representation.whole.n_used:
         return []
     start = search.start(representation, recipe.kernel)

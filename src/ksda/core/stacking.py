@@ -65,7 +65,7 @@ def logit_weights(
     flat = flat / spreads[:, None]
 
     def logs(weights: Floats) -> Floats:
-        return log_softmax((weights @ flat).reshape(targets.shape) + log_priors, axis=1)
+        return np.asarray(log_softmax((weights @ flat).reshape(targets.shape) + log_priors, axis=1))
 
     def objective(weights: Floats) -> tuple[float, Floats]:
         errors = row_weights[:, None] * np.exp(found := logs(weights)) - soft

@@ -32,6 +32,7 @@ from ksda.core.kernels.operations import rows_a_block
 from ksda.core.model.explanation import Parts, explain
 from ksda.core.model.novelty import Novelty
 from ksda.core.model.predictor import Fallback, Predictor
+from ksda.core.model.repeats import PredictorWithRepeats
 from ksda.core.streams import Source
 from ksda.estimators import on_dask, parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
@@ -325,7 +326,12 @@ class KernelDiscriminant(Discriminant):
 
         def predictor(own: Fit) -> Predictor:
             rule = self._fit_rule(own, classes, settings.priors)
-            return Predictor(classes, own.projection, rule, own.novelty, own.repeats)
+            parts = classes, own.projection, rule, own.novelty
+            return (
+                PredictorWithRepeats(*parts, repeats=own.repeats)
+                if own.repeats
+                else Predictor(*parts)
+            )
 
         self._predictor: Any = predictor(fit)
         self._fallbacks = tuple(

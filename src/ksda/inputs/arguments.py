@@ -187,8 +187,8 @@ def _of_dask(X: Any, y: Any, groups: Any, sample_weight: Any) -> Dataset:
     names = list(getattr(X, "columns", [None]))
     if suspects := [repr(name) for name in names if isinstance(name, str) and ids.is_id(name)]:
         warnings.warn(
-            f"Every column of a Dask frame is a feature, but {listed(suspects)} may be IDs. "
-            "Drop any that are.",
+            f"Every column of numbers in a Dask frame is a feature, but {listed(suspects)} may "
+            "be IDs. Drop any that are.",
             stacklevel=2,
         )
     arrays = distributed.aligned(X, y, groups)

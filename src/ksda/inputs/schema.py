@@ -244,12 +244,6 @@ class Schema:
             return X
         return self._of_frame(pd.DataFrame(validation.as_numbers(X)))
 
-    def features_of_numbers(self, X: Any) -> Floats:
-        """The same for a block of a Dask collection, whose columns are known to be in order."""
-        rows, encoding = validation.as_numbers(X), self.encoding
-        rows = rows[:, encoding.source_places] if self.takes_columns_by_place else rows
-        return np.asarray(self.prepared(rows))
-
     def complete(self, features: Any, first_row: int) -> Floats:
         """One block of `features`, checked and ready for the method."""
         for block in self.blocks:

@@ -15,7 +15,7 @@ from ksda.core.kernels.base import Kernel
 from ksda.core.model.novelty import Novelty
 from ksda.core.model.predictor import Fallback, Predictor
 from ksda.core.model.projection import LinearMap, Projection, Term
-from ksda.core.model.repeats import Repeats
+from ksda.core.model.repeats import PredictorWithRepeats, Repeats
 from ksda.core.representations.base import Representation
 from ksda.core.representations.on_block import Block
 from ksda.core.solvers.base import Expansion
@@ -35,7 +35,8 @@ from ksda.inputs.schema import FileOptions, Schema
 _INTERFACES = (Completion, Expansion, Kernel, Representation, Rule, Sampling)
 _OTHERS = (
     *(Block, Bridging, Encoding, FileOptions, Network, Normalizing, Schema, Timing),
-    *(Fallback, LinearMap, Novelty, Predictor, Projection, Repeats, Term, Ridges, Tree),
+    *(Fallback, LinearMap, Novelty, Predictor, Projection, Term, Ridges, Tree),
+    *(PredictorWithRepeats, Repeats),
     *(BoundaryHyperplanes, Evidence, Gaussian, GaussianRule, Hyperplane),
 )
 

@@ -93,6 +93,6 @@ def test_each_axis_credits_its_own_feature_whatever_its_unit():
     random = np.random.default_rng(0)
     y = np.repeat([0, 1, 2], [100, 50, 50])
     X = random.normal(size=(200, 4)) + np.array([[0, 0, 0, 0], [9, 2, 0, 0], [9, -2, 0, 0]])[y]
-    importances = KDA().fit(X * [1e-3, 1, 1e3, 1], y).axis_importances_
+    importances = KDA(kernel="rbf").fit(X * [1e-3, 1, 1e3, 1], y).axis_importances_
     assert importances.argmax(axis=0).tolist() == [0, 1]
     np.testing.assert_allclose(importances.sum(axis=0), 1)

@@ -16,6 +16,7 @@ from ksda.core.representations.on_block import Block, OnBlock, OnColumns
 from ksda.core.representations.quantiles import IntervalQuantiles
 from ksda.core.representations.ranks import ColumnRanks, RowRanks
 from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.representations.shapelets import Shapelets
 
 X = np.random.default_rng(0).normal(size=(140, 64)).cumsum(axis=1)
 X.flags.writeable = False
@@ -45,6 +46,8 @@ FITS = {
     "SNV": (partial(Derivative.fit, order=0, window=3), (64,)),
     "derivative": (partial(Derivative.fit, order=2, window=25), (2, 32)),
     "convolutions": (partial(Convolutions.fit, n_sets=3), (2, 32)),
+    "shapelets": (partial(Shapelets.fit, n_sets=5), (2, 32)),
+    "shapelets of short slopes": (partial(Shapelets.fit, n_sets=5, order=1), (8, 8)),
     "quantiles": (partial(IntervalQuantiles.fit, depth=5), (64,)),
     "gradients": (partial(GradientDirections.fit, grid=7), (8, 8)),
     "gradients in colour": (partial(GradientDirections.fit, grid=12), (4, 8, 2)),

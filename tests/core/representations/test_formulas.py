@@ -15,6 +15,7 @@ from ksda.core.representations.forest import ForestLeaves
 from ksda.core.representations.images import GradientDirections
 from ksda.core.representations.quantiles import IntervalQuantiles
 from ksda.core.representations.ranks import ColumnRanks, RowRanks
+from ksda.core.representations.shapelets import Shapelets
 from tests.samples import blobs
 
 TIED = arrays(float, (24, 4), elements=st.integers(-3, 3))
@@ -76,6 +77,33 @@ def test_convolutions_are_shares_of_outputs_above_thresholds(length, n_channels)
     # Single precision may put the odd output on the other side of its threshold.
     assert np.mean(np.abs(features(X) - np.transpose(expected)) > 1e-9) < 0.002
     assert 0.35 < features(X).mean() < 0.65
+
+
+@settings(max_examples=8)
+@given(st.integers(10, 120), st.integers(1, 3), st.integers(0, 1))
+def test_shapelets_give_their_least_distance_and_their_near_windows(length, n_channels, order):
+    X = walks(3, n_channels, length)
+    features, expected = Shapelets.fit(*examples(X, (n_channels, length)), 5, order), []
+    for number, dilation in enumerate(features.dilations):
+        curves = features.mixes[number] @ np.diff(features.curves(X), order)
+        spans = np.lib.stride_tricks.sliding_window_view(curves, 8 * dilation + 1, axis=1)
+        windows = spans[:, :: 1 + dilation // 8, ::dilation]
+        if number != 3:
+            windows = windows - windows.mean(axis=2, keepdims=True)
+        if number % 2 == 0:
+            windows = windows / np.sqrt((windows**2).sum(axis=2, keepdims=True) + 1e-6)
+        for shape, radius in zip(features.shapes[number], features.radii[number], strict=True):
+            distances = ((windows - shape) ** 2).sum(axis=2)
+            expected += [distances.min(axis=1), (distances < radius).sum(axis=1)]
+    np.testing.assert_allclose(features(X) ** 2, np.transpose(expected), rtol=1e-4, atol=1e-4)
+    assert (features(X)[:, :32:2].min(axis=0) < 1e-3).all()  # each was cut from one of these rows
+
+
+@pytest.mark.parametrize("field", ["dilations", "treatments", "mixes", "shapes", "radii"])
+def test_shapelets_from_a_damaged_file_are_refused(field):
+    features = Shapelets.fit(*examples(X := walks(3, 30), (30,)), 5)
+    with pytest.raises(ValueError, match=r"fit|reshape"):
+        replace(features, **{field: getattr(features, field)[1:]})(X)
 
 
 @given(st.integers(8, 90))

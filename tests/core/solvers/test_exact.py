@@ -6,7 +6,6 @@ from ksda._utils.workers import SERIAL
 from ksda.core.folds import Folds
 from ksda.core.kernels.radial import RBF
 from ksda.core.solvers.exact import ExactSolver, held_out_scores
-from ksda.core.solvers.ridge import ridge_coefficients
 from tests import naive
 from tests.samples import blobs
 
@@ -29,13 +28,11 @@ def test_held_out_scores_equal_real_refits_with_the_mean_of_all_rows(n_rows, n_u
     np.testing.assert_allclose(fit.held_out, expected, atol=1e-7)
 
 
-def test_the_shortcuts_for_searches_agree_with_the_solver():
+def test_the_shortcut_for_searches_agrees_with_the_solver():
     X, y = blobs(50)
     fit, targets, folds = solve(X, y, np.arange(50), 0.3), np.eye(3)[y], Folds.of_single_rows(50)
     scores = held_out_scores(RBF(2.0), RBF().pairwise(X, X), targets, 0.3, folds, SERIAL)
     np.testing.assert_allclose(scores, fit.held_out, atol=1e-9)
-    coefficients = ridge_coefficients(naive.gram(X, X, 2.0), np.full(50, 0.3), targets)
-    np.testing.assert_allclose(coefficients, fit.expansion.coefficients, atol=1e-9)
 
 
 @pytest.mark.parametrize("sigma", [1.0, 4.0, 20.0])

@@ -10,7 +10,6 @@ from ksda._utils.arrays import Floats
 from ksda.core.classifiers.base import Rule
 from ksda.core.model.novelty import Novelty
 from ksda.core.model.projection import LinearMap, Projection
-from ksda.core.model.repeats import Repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,14 +18,11 @@ class Predictor:
     projection: Projection | LinearMap
     rule: Rule
     novelty: Novelty | None = None
-    repeats: Repeats | None = None
 
     def transform(self, X: Floats) -> Floats:
         return self.projection(X)
 
     def predict(self, X: Floats) -> NDArray[Any]:
-        if self.repeats is not None:
-            return self.classes[self.predict_proba(X).argmax(axis=1)]
         return self.classes[self.rule.predict(self.projection(X))]
 
     def predict_proba(self, X: Floats) -> Floats:
@@ -38,10 +34,7 @@ class Predictor:
         return self._probabilities(X, familiarity) * familiarity[:, None]
 
     def decision_function(self, X: Floats) -> Floats:
-        if self.repeats is None:
-            return self.rule.decision_function(self.projection(X), self._familiarity(X))
-        logs = np.log(np.maximum(self.predict_proba(X), 1e-300))
-        return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
+        return self.rule.decision_function(self.projection(X), self._familiarity(X))
 
     def novelty_score(self, X: Floats) -> Floats:
         if self.novelty is None:
@@ -49,8 +42,7 @@ class Predictor:
         return self.novelty.score(X, self.projection(X))
 
     def _probabilities(self, X: Floats, familiarity: Floats) -> Floats:
-        probabilities = self.rule.predict_proba(self.projection(X), familiarity)
-        return probabilities if self.repeats is None else self.repeats(X, probabilities)
+        return self.rule.predict_proba(self.projection(X), familiarity)
 
     def _familiarity(self, X: Floats) -> Floats:
         return np.ones(len(X)) if self.novelty is None else self.novelty.familiarity(X)

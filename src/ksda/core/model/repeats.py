@@ -9,13 +9,15 @@ The model is Pólya's urn. Let p be the probabilities that the members give to a
 twins have the class counts k. The row's probabilities are then (θp + k) / (θ + m).
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.core.copies import Keys, row_keys
+from ksda.core.model.predictor import Predictor
 
 _CONCENTRATIONS = np.geomspace(0.05, 20, 27)  # the values of θ to choose among
 _LEAST_GAIN = 3.0  # in log-likelihood over ignoring the twins. Chance seldom gains so much.
@@ -64,5 +66,21 @@ class Repeats:
         return counts[inverse]
 
 
+@dataclass(frozen=True, eq=False)
+class PredictorWithRepeats(Predictor):
+    repeats: Repeats = field(kw_only=True)
+
+    def predict(self, X: Floats) -> NDArray[Any]:
+        return np.asarray(self.classes[self.predict_proba(X).argmax(axis=1)])
+
+    def decision_function(self, X: Floats) -> Floats:
+        logs = np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+        return logs[:, 1] - logs[:, 0] if len(self.classes) == 2 else logs
+
+    def _probabilities(self, X: Floats, familiarity: Floats) -> Floats:
+        return self.repeats(X, super()._probabilities(X, familiarity))
+
+
 def _keys(X: Floats) -> Keys:
+    """Models store these, so `row_keys` must never change what it gives without a salt."""
     return np.concatenate([row_keys(X[rows]) for rows in row_blocks(len(X), 2**20 // X.shape[1])])

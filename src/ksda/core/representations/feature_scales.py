@@ -52,4 +52,4 @@ def likelihood_gradient(
     # Only the lower triangle of `gram` is filled. So each pair counts once, which is the half.
     slopes *= gram
     by_scale = -kernel.rate * kernel.distance_shares(points, distances, slopes)
-    return (n_classes - 1) * np.append(by_scale, by_ridge)
+    return np.asarray((n_classes - 1) * np.append(by_scale, by_ridge))

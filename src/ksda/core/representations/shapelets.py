@@ -84,7 +84,8 @@ class Shapelets(CurveRepresentation):
             self.shapes.astype(np.float32),
             self.radii.astype(np.float32).reshape(self.shapes.shape[:2]),
         )
-        return np.sqrt(found.reshape(-1, lanes.shape[2]).T[: len(X)], dtype=float, order="C")
+        features = found.reshape(-1, lanes.shape[2]).T[: len(X)]
+        return np.asarray(np.sqrt(features, dtype=float, order="C"))
 
     def _long_enough(self, X: Floats) -> Floats:
         """The curves, with the last reading repeated if there are too few for one window."""

@@ -20,6 +20,9 @@ _FEATURES = {
     "first derivative": "the curves' slopes",
     "second derivative": "the curves' bends",
     "convolutions": "short patterns",
+    "shapelets": "matches of short shapes",
+    "shapelets of the slope": "matches of short shapes in the slope",
+    "linear discriminant": "distances to the classes' means",
     "interval quantiles": "levels along the curve",
     "gradient directions": "directions of edges",
 }

@@ -81,15 +81,20 @@ def solve_members(
     A cross-fitted member is solved once for new rows, and once more for each fold's scores.
     """
 
-    def solve(member: Member) -> Solution:
+    solved: dict[Member, Solution] = {}
+
+    def held_out(member: Member) -> Floats:
         features, solver = features_under(member.scaling), member.solver
         with member.explaining_failure():
-            return solver.solve(member.kernel, features, targets, member.alpha, folds, workers)
+            solution = solver.solve(member.kernel, features, targets, member.alpha, folds, workers)
+        if member in members:  # a fold's solution is let go, since it holds a copy of all the rows
+            solved[member] = solution
+        return solution.held_out
 
     needed = list(dict.fromkeys(each for member in members for each in (member, *member.by_fold)))
-    solutions = workers.map(solve, needed, parallel=parallel, label="Solving")
-    solved = dict(zip(needed, solutions, strict=True))
-    for member in members:
-        held_out = merge_folds([solved[each].held_out for each in member.by_fold], folds.numbers)
-        solved[member] = replace(solved[member], held_out=held_out)
-    return [solved[member] for member in members]
+    results = workers.map(held_out, needed, parallel=parallel, label="Solving")
+    scores = dict(zip(needed, results, strict=True))
+    return [
+        replace(solved[m], held_out=merge_folds([scores[own] for own in m.by_fold], folds.numbers))
+        for m in members
+    ]

@@ -267,7 +267,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         >>> KSDA(n_components=2).fit(X, y).transform(X).shape
         (150, 2)
         """
-        return self._ask(Predictor.transform, X)
+        return self._ask(lambda predictor, rows: predictor.transform(rows), X)
 
     def predict(self, X: ArrayLike) -> Any:
         """Predict the class of each row: with the default classifier, the most probable.
@@ -290,7 +290,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         >>> KSDA().fit(X, y).predict(X[[0, 60, 120]]).tolist()
         [0, 1, 2]
         """
-        return self._ask(Predictor.predict, X)
+        return self._ask(lambda predictor, rows: predictor.predict(rows), X)
 
     @available_if(_classifier_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Any:
@@ -317,7 +317,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         >>> KSDA().fit(X, y).predict_proba(X[:1]).round().tolist()
         [[1.0, 0.0, 0.0]]
         """
-        return self._ask(Predictor.predict_proba, X)
+        return self._ask(lambda predictor, rows: predictor.predict_proba(rows), X)
 
     @available_if(_classifier_has("decision_function"))
     def decision_function(self, X: ArrayLike) -> Any:
@@ -343,7 +343,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         >>> KSDA().fit(X, y).decision_function(X[:2]).argmax(axis=1).tolist()
         [0, 0]
         """
-        return self._ask(Predictor.decision_function, X)
+        return self._ask(lambda predictor, rows: predictor.decision_function(rows), X)
 
     def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         self._check_fitted()

@@ -160,7 +160,7 @@ class KernelDiscriminant(Discriminant):
         >>> bool(model.novelty_score([[1.0, 9.0, 9.0, 9.0]])[0] > model.novelty_threshold_)
         True
         """
-        return self._ask(Predictor.novelty_score, X)
+        return self._ask(lambda predictor, rows: predictor.novelty_score(rows), X)
 
     @available_if(lambda estimator: offers(estimator.classifier, "predict_proba"))
     def predict_set(self, X: ArrayLike, level: float = 0.9) -> Any:

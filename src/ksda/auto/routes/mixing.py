@@ -23,8 +23,14 @@ def mixed(solved: dict[Member, Scores], task: Task) -> tuple[dict[Member, float]
 
 
 def without_negligible(solved: dict[Member, Scores], task: Task) -> dict[Member, float]:
-    """Drop the lightest member for as long as that costs next to nothing."""
+    """Drop members for as long as that costs next to nothing. The global one comes last in `solved`.
+
+    It is tried alone first, since it is the smallest and its predictions have no jumps.
+    """
     weights, least = mixed(solved, task)
+    alone, loss = mixed(dict([*solved.items()][-1:]), task)
+    if loss <= (1 + policy.NEGLIGIBLE_GAIN) * least:
+        return alone
     while len(weights) > 1:
         fewer, loss = mixed({member: solved[member] for member in list(weights)[:-1]}, task)
         if loss > (1 + policy.NEGLIGIBLE_GAIN) * least:

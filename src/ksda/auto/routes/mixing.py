@@ -23,9 +23,10 @@ def mixed(solved: dict[Member, Scores], task: Task) -> tuple[dict[Member, float]
 
 
 def without_negligible(solved: dict[Member, Scores], task: Task) -> dict[Member, float]:
-    """Drop members for as long as that costs next to nothing. The global one comes last in `solved`.
+    """Drop members for as long as that costs next to nothing.
 
-    It is tried alone first, since it is the smallest and its predictions have no jumps.
+    The global member, which comes last in `solved`, is tried alone first: it is the smallest, and
+    its predictions have no jumps.
     """
     weights, least = mixed(solved, task)
     alone, loss = mixed(dict([*solved.items()][-1:]), task)

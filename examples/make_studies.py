@@ -86,11 +86,11 @@ def photographs():
 
 
 def blocks():
-    """Three blocks on 120 tumours. Each block tells one of the three subtypes from the others."""
-    subtype, samples = np.arange(120) % 3, [f"T{number:03}" for number in range(120)]
+    """Three blocks on 240 tumours. Each block tells one of the three subtypes from the others."""
+    subtype, samples = np.arange(240) % 3, [f"T{number:03}" for number in range(240)]
     tables = {}
     for place, (name, width) in enumerate({"mrna": 300, "mirna": 60, "protein": 20}.items()):
-        values = random.normal(size=(120, width))
+        values = random.normal(size=(240, width))
         values[subtype == place, :6] += 1.5
         columns = [f"{name}{number + 1}" for number in range(width)]
         tables[name] = pd.DataFrame(values.round(2), samples, columns).reset_index(names="sample")

@@ -247,5 +247,6 @@ GROWN_VALUES = 2.4e8  # of the kernel on landmarks, beside local members: a giga
 CROSS_FITTED_SHARE = 0.55  # of those landmarks, for a member that is solved again for each fold
 # A global member of this weight gets more landmarks, while they lower the loss by this share.
 WEIGHT_TO_GROW, LANDMARK_GAIN = 0.15, 0.01
+WEIGHT_TO_LEAP = 0.5  # one that leads already goes straight to the most
 LOSS_TO_GROW = 0.003  # below it the calibration rows hold too few errors to show a gain
 NEGLIGIBLE_GAIN = 0.003  # a member that lowers the loss by less is not worth its predictions

@@ -72,14 +72,16 @@ class LocalRoute(Route):
             members = local_members(candidates, samples, is_quick, task.random, workers)
         local = solved = dict(zip(members, self.solve(members, task), strict=True))
 
-        loss = np.inf
-        for count, route in self._global_routes(task.job, leader)[: 1 if is_quick else None]:
-            member, scores = _solve_globally(leader, count, route, task)
+        loss, steps = np.inf, self._global_routes(task.job, leader)[: 1 if is_quick else None]
+        while steps:
+            member, scores = _solve_globally(leader, *steps.pop(0), task)
             before, (weights, loss) = loss, mixed(local | {member: scores}, task)
             solved = local | {member: scores} if loss < before else solved
             is_promising = policy.LOSS_TO_GROW < loss < (1 - policy.LANDMARK_GAIN) * before
             if not is_promising or weights.get(member, 0) < policy.WEIGHT_TO_GROW:
                 break
+            if weights[member] >= policy.WEIGHT_TO_LEAP:
+                steps = steps[-1:]
         truth = samples.calibration.class_indicators, samples.votes
         errors = {m: squared_error(task.class_scores(each), *truth) for m, each in solved.items()}
         plan.record.add_members(errors, "all rows")

@@ -23,6 +23,7 @@ def without(*words):
 # Each changes these constants of the policy, and is run on these kinds of data.
 VARIANTS = {
     "the default": (without(), CURVES + TABLES),
+    "no linear kernel": (without("linear"), CURVES),
     "no derivatives": (without("derivative"), CURVES),
     "no convolutions": (without("convolutions"), CURVES),
     "no shapelets": (without("shapelets"), CURVES),

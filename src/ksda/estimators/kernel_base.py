@@ -378,8 +378,9 @@ class KernelDiscriminant(Discriminant):
             raise AttributeError("Importances need the features, which a precomputed kernel hides.")
         if self._schema.network is not None:
             raise AttributeError(NO_PIXELS)
-        schema = self._schema
-        return schema.by_column(schema.completion.sensitivities(self._predictor.projection))
+        schema, projection = self._schema, self._predictor.projection
+        with self._workers() as workers:
+            return schema.by_column(schema.completion.sensitivities(projection, workers))
 
     def _rows_at_once(self, width: int) -> int:
         most = max(term.expansion.rows_at_once for term in self._predictor.projection.terms)

@@ -89,7 +89,7 @@ def _by_importance(projection: Projection, columns: Indices, width: int) -> "spa
     count = len(columns)
     parts: Indices = np.arange(count)
     if count > _SINGLE_COLUMNS + _GROUPS_OF_THE_REST:
-        sensitivities = projection.sensitivities[columns].sum(axis=1)
+        sensitivities = projection.find_sensitivities()[columns].sum(axis=1)
         ranks = np.argsort(np.argsort(-sensitivities, kind="stable"))
         groups = (ranks - _SINGLE_COLUMNS) * _GROUPS_OF_THE_REST // (count - _SINGLE_COLUMNS)
         parts = np.where(ranks < _SINGLE_COLUMNS, ranks, _SINGLE_COLUMNS + groups)

@@ -1,18 +1,22 @@
 """The fitted map from rows to the discriminant subspace, and how it responds to each column."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda._utils.workers import SERIAL, Workers
+from ksda.core.representations.base import Occlusion
 from ksda.core.representations.scalings import Represented, Scaling
 from ksda.core.solvers.base import Expansion
 
 _GRADIENT_PROBES, _GRADIENT_VALUES = 200, 2**18
 _SPREAD_ROWS = 10_001
-_OCCLUSION_PROBES = 48
+# Every probe is represented once for each of its parts, so long rows get fewer probes.
+_OCCLUSION_PROBES, _OCCLUSION_VALUES = (16, 48), 2**16
+_PARTS_AT_ONCE = 6
 _FEW_VALUES = 10
 
 
@@ -76,7 +80,8 @@ class Projection:
         """X holds training rows, of which a few are kept if they will be needed."""
         if all(term.has_gradient for term in terms):
             return cls(terms, looks_between=True)
-        return cls(terms, X[:: len(X) // _OCCLUSION_PROBES + 1].copy(), looks_between=True)
+        count = np.clip(_OCCLUSION_VALUES // X.shape[1], *_OCCLUSION_PROBES)
+        return cls(terms, X[:: len(X) // count + 1].copy(), looks_between=True)
 
     def __call__(self, X: Floats) -> Floats:
         """Project one block of rows."""
@@ -84,9 +89,13 @@ class Projection:
         parts = (term.expansion(represented(term.representation)) for term in self.terms)
         return sum(parts, next(parts))
 
-    @cached_property
-    def sensitivities(self) -> Floats:
+    def find_sensitivities(self, workers: Workers = SERIAL) -> Floats:
         """Columns × axes: how strongly each axis responds to each column, in no particular unit."""
+        if "_remembered" not in vars(self):
+            self._remembered: Floats = self._sensitivities(workers)
+        return self._remembered
+
+    def _sensitivities(self, workers: Workers) -> Floats:
         by_block: dict[bytes, tuple[Indices | slice, list[Term]]] = {}
         for term in self.terms:
             scaling = term.representation
@@ -95,14 +104,14 @@ class Projection:
             own = replace(term, representation=replace(scaling, source=source))
             by_block.setdefault(key, (columns, []))[1].append(own)
         if self.probes is None or list(by_block) == [b""]:
-            return self._sensitivities_in_one_block()
+            return self._sensitivities_in_one_block(workers)
         total = np.zeros((self.probes.shape[1], self(self.probes[:1]).shape[1]))
         for columns, terms in by_block.values():
             part = Projection(terms, self.probes[:, columns], self.looks_between)
-            total[columns] += part._sensitivities_in_one_block()
+            total[columns] += part._sensitivities_in_one_block(workers)
         return total
 
-    def _sensitivities_in_one_block(self) -> Floats:
+    def _sensitivities_in_one_block(self, workers: Workers) -> Floats:
         """The sum over groups of members, which all see the same columns.
 
         Members that work on the columns themselves, with the same centres, form one group, since
@@ -116,7 +125,7 @@ class Projection:
         maps = [
             _by_gradients(group, self.looks_between)
             if group[0].has_gradient
-            else self._by_occlusion(group[0])
+            else self._by_occlusion(group[0], workers)
             for group in groups
         ]
         shares = (
@@ -125,16 +134,23 @@ class Projection:
         )
         return sum(shares, next(shares))
 
-    def _by_occlusion(self, term: Term) -> Floats:
+    def _by_occlusion(self, term: Term, workers: Workers) -> Floats:
         """The mean squared change when a part of each row is taken from another row."""
         assert self.probes is not None
         X, scaling = self.probes, term.representation
         others = X[np.random.default_rng(0).permutation(len(X))]
         scores = term(X)
-        total = np.zeros((X.shape[1], scores.shape[1]))
-        for window, changed in (scaling.source or scaling).occlusions(X, others):
-            change = ((term(changed) - scores) ** 2).mean(axis=0)
-            total += np.outer(window / window.sum(), change)
+        total: Floats = np.zeros((X.shape[1], scores.shape[1]))
+
+        def credit(some: list[Occlusion]) -> Floats:
+            windows = np.array([window / window.sum() for window, _ in some])
+            found = term(np.vstack([changed for _, changed in some])).reshape(-1, *scores.shape)
+            return np.asarray(windows.T @ ((found - scores) ** 2).mean(axis=1))
+
+        occlusions = (scaling.source or scaling).occlusions(X, others)
+        batches = iter(lambda: list(islice(occlusions, _PARTS_AT_ONCE)), [])
+        while for_each_thread := list(islice(batches, workers.count)):
+            total = sum(workers.stream(credit, for_each_thread), total)
         return total
 
 

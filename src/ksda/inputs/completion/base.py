@@ -7,6 +7,7 @@ import numpy as np
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
+from ksda._utils.workers import Workers
 from ksda.core.model.projection import Projection
 from ksda.core.representations.on_block import Block
 from ksda.core.representations.scalings import Scaling
@@ -37,9 +38,9 @@ class Completion:
         """A scaling's factor for each feature, or None if it mixes the features together."""
         return self.by_feature(scaling.scale, np.maximum) if scaling.keeps_columns else None
 
-    def sensitivities(self, projection: Projection) -> Floats:
+    def sensitivities(self, projection: Projection, workers: Workers) -> Floats:
         """Features × axes: how strongly each axis responds to each feature."""
-        return self.by_feature(projection.sensitivities)
+        return self.by_feature(projection.find_sensitivities(workers))
 
     def allowed(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """A kernel estimator's parameters, with each "auto" narrowed to what suits these rows."""

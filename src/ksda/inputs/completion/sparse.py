@@ -21,6 +21,7 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_sparse, row_blocks
 from ksda._utils.scratch import new_matrix
 from ksda._utils.validation import check_sparse, is_word
+from ksda._utils.workers import Workers
 from ksda.core.copies import scramble
 from ksda.core.model.projection import Projection
 from ksda.core.representations.scalings import Scaling
@@ -120,7 +121,7 @@ class SparseCoordinates(Completion):
         kernel = usual if parameters["kernel"] == "auto" else parameters["kernel"]
         return parameters | {"kernel": kernel, "feature_scaling": "none"}
 
-    def sensitivities(self, projection: Projection) -> Floats:
+    def sensitivities(self, projection: Projection, workers: Workers) -> Floats:
         """The squared change per deviation of each column, at a few of the training rows."""
         (term,) = projection.terms
         gradients = (term.expansion.gradients(row[None])[0] for row in term.some_centres(30))

@@ -83,10 +83,9 @@ RECIPES = [
     _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
     # 2,520 features. Half as many lose 0.3 points on signals.
     _patterns("convolutions", fit=partial(Convolutions.fit, n_sets=30)),
-    # Half as many shapelets lose 0.2 points on time series, and save a quarter of the time.
-    _patterns("shapelets", fit=partial(Shapelets.fit, n_sets=160), is_follow_up=True),
+    _patterns("shapelets", fit=partial(Shapelets.fit, n_sets=80), is_follow_up=True),
     _patterns(
-        "shapelets of the slope", fit=partial(Shapelets.fit, n_sets=120, order=1), is_follow_up=True
+        "shapelets of the slope", fit=partial(Shapelets.fit, n_sets=60, order=1), is_follow_up=True
     ),
     Recipe(
         "interval quantiles",
@@ -100,7 +99,7 @@ RECIPES = [
     _gradients("gradient directions, coarse", fit=partial(GradientDirections.fit, grid=4)),
     _gradients("gradient directions, fine", fit=partial(GradientDirections.fit, grid=12)),
 ]
-MOST_FEATURES = 5_120  # that a curve's or an image's recipes usually make, for the memory budget
+MOST_FEATURES = 5_040  # that a curve's or an image's recipes usually make, for the memory budget
 
 # A loss that falls by this share is a real gain, and no accident of the rows. A structure that
 # gains so much ends the search through simpler ones, and new scales earn a new search for σ and α.

@@ -24,6 +24,8 @@ def open_workbook(path: Path, hints: Hints) -> Sheet:
         name = _choose_sheet(book, path, hints.sheet)
         cells = book.get_sheet_by_name(name)
         merged = inspect_sheet(path, name, cells.end[0] + 1 if cells.height else 0)
+        if merged is None:  # the parser knows them for every format but .ods
+            merged = cells.merged_cell_ranges or []
         grid = _grid(cells, merged, bool(hints.transpose))
     head = [[as_text(cell) for cell in row] for row in grid[:HEAD_ROWS]]
     sheet, start, indent = layout = find_layout(head, path, hints)
@@ -68,10 +70,10 @@ def _choose_sheet(book: Any, path: Path, wanted: str | None) -> str:
     return next(str(name) for name, size in sizes.items() if 3 * size >= max(sizes.values()))
 
 
-def _grid(sheet: Any, more_merged: list[Any], is_turned: bool) -> list[list[Any]]:
+def _grid(sheet: Any, merged: list[Any], is_turned: bool) -> list[list[Any]]:
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=False) if sheet.height else []
     # A label merged across several samples belongs to each of them.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or more_merged:
+    for (top, left), (bottom, right) in merged:
         if top >= len(grid) or left >= len(grid[top]):
             continue
         if left == right:

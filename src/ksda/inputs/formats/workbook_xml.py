@@ -42,16 +42,16 @@ def check_extent(path: Path) -> None:
                     )
 
 
-def inspect_sheet(path: Path, name: str, n_rows: int) -> list[Merged]:
+def inspect_sheet(path: Path, name: str, n_rows: int) -> list[Merged] | None:
     """Refuses formulas that have no saved value. Gives the merged ranges, if it is an .ods."""
     if not zipfile.is_zipfile(path):
-        return []
+        return None
     with zipfile.ZipFile(path) as archive:
         if "content.xml" in archive.namelist():
             return list(_inspect_ods(archive, name, path))
         for member in _xlsx_members(archive, name):
             _check_formulas(archive, member, path, n_rows)
-    return []
+    return None
 
 
 def _check_formulas(archive: zipfile.ZipFile, member: str, path: Path, n_rows: int) -> None:

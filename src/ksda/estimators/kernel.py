@@ -13,8 +13,8 @@ from ksda.estimators.kernel_base import KernelDiscriminant
 class KSDA(KernelDiscriminant):
     """Kernel subclass discriminant analysis: a nonlinear classifier and projection.
 
-    With no arguments it chooses representations, kernels, ridges and subclasses from raw tables,
-    curves or images. A value that you give is never tuned.
+    With no arguments it chooses representations, kernels and ridges from raw tables, curves or
+    images. A value that you give is never tuned.
 
     Parameters
     ----------
@@ -49,7 +49,9 @@ class KSDA(KernelDiscriminant):
     alpha : "auto" or float
         The ridge added to the Gram matrix.
     n_subclasses : "auto", int, or one int for each class
-        Capped, with a warning, at half of a class's rows and at its distinct rows.
+        "auto" searches under a named `criterion`, or if you set `n_components`, `classifier`,
+        `kernel`, `sigma` or `feature_scaling`. Otherwise it means 1, since more add no accuracy.
+        A number is capped, with a warning, at half of a class's rows and at its distinct rows.
     feature_scaling : {"auto", "none", "standard", "learned"}
         "auto" tries several. It means "standard" for the linear kernel, and "none" for a callable
         or a precomputed one.

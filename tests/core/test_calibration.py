@@ -1,7 +1,8 @@
 import numpy as np
 
-from ksda.core.calibration import CalibratedClassifier, likeliest_mix
+from ksda.core.calibration import CalibratedClassifier
 from ksda.core.discriminant import Axes
+from ksda.core.logistic import likeliest_mix
 from ksda.core.subclasses.ordering import Partition
 
 

@@ -14,24 +14,20 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax
 
 from ksda._utils.arrays import Floats, Indices, indicators
 from ksda.core.classifiers.base import Rule
+from ksda.core.logistic import LEAST_SLOPE, weigh_evidence
 from ksda.core.subclasses.ordering import Partition
 
-_OFFSET_SPREAD = 0.5  # the standard deviation of the prior on each class's offset
-_LEAST_SLOPE = 1e-3
 _SLOPE_CAUTION = 50.0  # multiplies the squared standard error of an axis's own slope
-_LEAST_TRUST = 0.01  # the share of the evidence that is kept even if it looks like chance
 _FAR_LOGIT_RANGE = 20.0  # caps the spread of the logits of a row far from the training rows
-_KIND_RIDGE = 0.1
 # Scores below about this count as nearly 0, where a logarithm would run away.
 _SCORE_FLOOR, _PROBABILITY_FLOOR = 0.1, 1e-5
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
 _MANY_CLASSES = 25  # with fewer, a shape for the Gaussians gains more than it leaks
-_MOST_STEPS, _LEAST_GAIN = 100, 1e-6  # of Newton's method, in log-likelihood
 
 
 def _has_many_small_classes(n_axes: int, weights: Floats, partition: Partition) -> bool:
@@ -67,7 +63,7 @@ def _slopes(points: Floats, ideal: Floats, weights: Floats, *, are_equal: bool) 
     noise = _SLOPE_CAUTION * np.average((points - slopes * ideal) ** 2, 0, weights) / sizes
     signal = np.mean((slopes - common) ** 2)
     kept = 0.0 if are_equal else signal / (signal + noise + 1e-300)
-    return np.asarray(np.maximum(common + kept * (slopes - common), _LEAST_SLOPE))
+    return np.asarray(np.maximum(common + kept * (slopes - common), LEAST_SLOPE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +161,7 @@ class CalibratedClassifier(Rule):
         if are_probabilities:
             score_map *= _SCORE_FLOOR / _PROBABILITY_FLOOR
         kinds = np.array([evidence(held_out[rows]), _log_scores(held_out[rows], score_map)])
-        (sharpness, score_weight), offsets[scored] = _calibrate(
+        (sharpness, score_weight), offsets[scored] = weigh_evidence(
             kinds[:, :, scored], renumbered[labels[rows]], weights[rows], chance_gain
         )
         mass[~scored] = mass.sum() / partition.sizes.sum()
@@ -216,101 +212,6 @@ def design_effect(held_out: Floats, ideals: Floats, weights: Floats, units: Indi
     return max(float(among_units / (weights @ spread**2 + 1e-300)), 1.0)
 
 
-def likeliest_mix(scores: Floats, labels: Indices, weights: Floats) -> tuple[Floats, float]:
-    """Weights ≥ 0 for several sets of class scores, summed as logits; and the mean log loss."""
-    rows, scored = weights > 0, np.bincount(labels, weights) > 0
-    if scored.sum() < 2:
-        return np.ones(len(scores)), 0.0
-    scores, labels = scores[:, rows][:, :, scored], (np.cumsum(scored) - 1)[labels[rows]]
-    slopes, offsets = _calibrate(scores, labels, weights[rows], chance_gain=1e-9)
-    logits = np.tensordot(slopes, scores, 1) + offsets + np.log(np.bincount(labels, weights[rows]))
-    losses = logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
-    return slopes, float(np.average(losses, weights=weights[rows]))
-
-
 def _log_scores(points: Floats, score_map: Floats) -> Floats:
     """asinh: like a logarithm on large scores, and defined on negative ones too."""
     return np.asarray(np.arcsinh((points @ score_map[:-1] + score_map[-1]) / _SCORE_FLOOR))
-
-
-def _calibrate(
-    kinds: Floats, labels: Indices, weights: Floats, chance_gain: float
-) -> tuple[Floats, Floats]:
-    """The likeliest weight of each kind of evidence, and the likeliest offset of each class.
-
-    `kinds` is kinds × rows × classes. The weights and the offsets are both shrunk towards 0 if
-    they explain the labels little better than chance could.
-    """
-    n_kinds, n_classes, total = len(kinds), kinds.shape[2], weights.sum()
-    shares = np.bincount(labels, weights) / total
-    log_shares = np.log(shares)
-    # If the classes separated perfectly, the weights would grow without end. So the targets are
-    # softened, as if there were one more row whose class was drawn at random.
-    targets = (total * indicators(labels, n_classes) + shares) / (total + 1) * weights[:, None]
-    kinds = kinds - kinds.mean(axis=2, keepdims=True)
-    units = np.sqrt((kinds**2).mean(axis=2) @ weights / total)
-    units[units == 0] = 1.0
-    kinds /= units[:, None, None]
-    # The prior covariance of the offsets. They may freely strengthen or weaken the effect of the
-    # classes' sizes, but may favour a single class only a little.
-    spread = _OFFSET_SPREAD**2 * np.eye(n_classes) + 100 * np.outer(log_shares, log_shares)
-
-    kept = np.arange(n_kinds)
-    while len(kept):  # a kind that would count against its class is left out
-        found, loss = _likeliest(kinds[kept], targets, log_shares, np.linalg.inv(spread))
-        if found[: len(kept)].min() > _LEAST_SLOPE:
-            break
-        kept = np.delete(kept, found[: len(kept)].argmin())
-    else:
-        return _LEAST_TRUST * _LEAST_SLOPE * np.eye(n_kinds)[0] / units, np.zeros(n_classes)
-    deviance = -2 * float(targets.sum(axis=0) @ log_shares)
-    # With a handful of rows, even a perfect separation would gain less than `chance_gain`.
-    chance_gain = min(chance_gain, deviance / 5)
-    # The ratio is squared so that clear evidence keeps nearly its full weight. Any less would let
-    # the priors give the borderline rows to the largest class.
-    trust = max(1 - (chance_gain / max(deviance - 2 * loss, chance_gain)) ** 2, _LEAST_TRUST)
-    slopes, offsets = np.zeros(n_kinds), found[len(kept) :]
-    slopes[kept] = found[: len(kept)]
-    return trust * slopes / units, trust * (offsets - offsets.mean())
-
-
-def _likeliest(
-    kinds: Floats, targets: Floats, log_shares: Floats, offset_penalty: Floats
-) -> tuple[Floats, float]:
-    """The kinds' weights followed by the offsets, by Newton's method; and the penalised loss."""
-    count, weights = len(kinds), targets.sum(axis=1, keepdims=True)
-    # If two kinds say the same, any split of weight between them fits. A slight ridge picks one.
-    penalty, flat = np.pad(offset_penalty, (count, 0)), kinds.reshape(count, -1)
-    penalty[:count, :count] = _KIND_RIDGE * (np.eye(count) - 1 / count)
-
-    def evaluate(parameters: Floats) -> tuple[float, Floats]:
-        """The loss, and the probabilities."""
-        logits = (parameters[:count] @ flat).reshape(targets.shape)
-        logits += parameters[count:] + log_shares
-        logits -= logits.max(axis=1, keepdims=True)
-        odds = np.exp(logits)
-        totals = odds.sum(axis=1, keepdims=True)
-        loss = np.vdot(weights, np.log(totals)) - np.vdot(targets, logits)
-        return float(loss + parameters @ penalty @ parameters / 2), odds / totals
-
-    parameters = np.append(np.full(count, 1 / count), np.zeros(len(log_shares)))
-    loss, probabilities = evaluate(parameters)
-    for _ in range(_MOST_STEPS):
-        weighted, hessian = probabilities * weights, penalty.copy()
-        errors = weighted - targets
-        gradient = np.append(flat @ errors.ravel(), errors.sum(axis=0)) + penalty @ parameters
-        centred = kinds - np.einsum("krc,rc->kr", kinds, probabilities)[:, :, None]
-        pulls = weighted * centred
-        hessian[:count, :count] += pulls.reshape(count, -1) @ centred.reshape(count, -1).T
-        hessian[:count, count:] += pulls.sum(axis=1)
-        hessian[count:, :count] = hessian[:count, count:].T
-        hessian[count:, count:] += np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
-        step = np.linalg.solve(hessian + 1e-9 * np.eye(len(hessian)), gradient)
-        while step @ gradient > _LEAST_GAIN:  # halve the step until it lowers the loss
-            if (trial := evaluate(parameters - step))[0] < loss:
-                break
-            step /= 2
-        else:
-            return parameters - step, loss
-        parameters, (loss, probabilities) = parameters - step, trial
-    return parameters, loss

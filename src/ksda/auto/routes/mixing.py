@@ -8,7 +8,7 @@ import numpy as np
 
 from ksda.auto import policy
 from ksda.auto.routes.base import Scores, Task
-from ksda.core.calibration import likeliest_mix
+from ksda.core.logistic import likeliest_mix
 from ksda.core.members import Member
 
 

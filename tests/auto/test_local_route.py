@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -62,6 +63,27 @@ def test_landmarks_are_added_only_while_they_gain(n_rows, width, most, landmarks
     model = KDA().fit(X, y := X.sum(axis=1) > 0)
     assert max(landmarks_tried) == most
     assert roc_auc_score(y, model.held_out_embedding_[:, 0]) > 0.9
+
+
+def test_kept_kernel_values_give_the_calibration_rows_their_own_scores(small_cells, monkeypatch):
+    solve, compared = local._solve_globally, []
+
+    def both_ways(leader, count, route, task):
+        found = []
+        for is_reused in (False, True):
+            samples = replace(task.samples, holds_all_rows=is_reused)
+            own = replace(task, samples=samples, random=np.random.default_rng(0))
+            found.append(solve(leader, count, route, own))
+        for name in ("fitted", "held_out"):
+            np.testing.assert_allclose(*(getattr(each[1], name) for each in found), atol=1e-4)
+        compared.append(route.keeps_blocks)
+        return found[1]
+
+    monkeypatch.setattr(local, "_solve_globally", both_ways)
+    monkeypatch.setattr(policy, "LEARNING_STEPS", ())  # a cross-fitted member reuses nothing
+    X = np.random.default_rng(0).normal(size=(1000, 40))
+    KDA().fit(X, X.sum(axis=1) > 0)
+    assert any(compared)
 
 
 def test_no_landmarks_are_added_where_cells_do_far_better(landmarks_tried):

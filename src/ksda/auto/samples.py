@@ -30,6 +30,7 @@ class Samples:
     # If few of all the rows are tuning rows, what was learned from those needs no cross-fitting.
     tuning_is_negligible: bool = False
     tunes_on_all_rows: bool = False  # and the solver reads them from here, not from the source
+    holds_all_rows: bool = False  # if so, a row's position is its place in the source
 
     @classmethod
     def in_memory(
@@ -42,7 +43,11 @@ class Samples:
         factors = wanted / np.where(found > 0, found, 1) * found.sum() / (wanted.sum() or 1)
         folds = rows.fold_numbers[np.argsort(rows.positions)]
         votes = calibration.votes * factors[calibration.labels]
-        return cls(tuning, rows, calibration, votes, lambda b: folds[b.start :][: len(b.X)])
+
+        def folds_of(batch: Batch) -> Indices:
+            return folds[batch.start :][: len(batch.X)]
+
+        return cls(tuning, rows, calibration, votes, folds_of, holds_all_rows=True)
 
     @classmethod
     def draw(

@@ -179,9 +179,13 @@ class NystromRoute(Route):
                 projected = kept.map(lambda b: functions[0].fit.scores(b.values, b.folds)[1])
             return projected.stack(matrix, "Held-out projections")
 
-        step = rows_a_block(rows.X.shape[1], task.job.settings.max_memory, 256)
-        by_block = zip(*workers.map(scores, row_blocks(len(rows), step)), strict=True)
-        fitted, held_out = map(np.vstack, by_block)
+        if self.keeps_blocks and task.samples.holds_all_rows and not by_fold:
+            # The calibration rows' kernel values are among the kept ones.
+            fitted, held_out = (each[rows.positions] for each in solution.scores())
+        else:
+            step = rows_a_block(rows.X.shape[1], task.job.settings.max_memory, 256)
+            by_block = zip(*workers.map(scores, row_blocks(len(rows), step)), strict=True)
+            fitted, held_out = map(np.vstack, by_block)
         term, sizes = Term(member.scaling, solution.expansion), sums.counts.sum(axis=0)
         return Scores(term, fitted, held_out, fit.subclass_means(sums), sizes, embed)
 

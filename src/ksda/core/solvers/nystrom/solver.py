@@ -31,6 +31,12 @@ class StreamedSolution:
     sums: Sums
     blocks: Stream[KernelBlock]
 
+    def scores(self) -> list[Floats]:
+        """Every row's fitted scores, and its held-out ones. The rows must be in this process."""
+        by_block = self.blocks.map(lambda each: np.hstack(self.fit.scores(each.values, each.folds)))
+        like = np.empty((0, 2 * len(self.expansion.intercept)))
+        return np.hsplit(by_block.stack(like, "Scoring"), 2)
+
 
 @dataclass(frozen=True, eq=False)
 class NystromSolver(Solver):
@@ -61,9 +67,7 @@ class NystromSolver(Solver):
 
         blocks = LocalStream(row_blocks(len(targets), TILE), block, len(targets), workers)
         found = self.solve_blocks(kernel, blocks, targets.shape[1], alpha, workers)
-        scores = found.blocks.map(lambda each: np.hstack(found.fit.scores(each.values, each.folds)))
-        both = scores.stack(np.hstack([targets[:1], targets[:1]]), "Scoring")
-        return Solution(found.expansion, *np.hsplit(both, 2))
+        return Solution(found.expansion, *found.scores())
 
     def solve_blocks(
         self,

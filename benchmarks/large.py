@@ -16,6 +16,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
 from benchmarks.measure import data_parser, peak_gibibytes, seconds, show, trial
+from ksda import KSDA
 
 SETS = ("covertype", "sleep", "fars")
 SIZES = (
@@ -58,16 +59,12 @@ def model_of(method, X):
         )
     if method == "forest":
         return RandomForestClassifier(200, n_jobs=2, random_state=0)
-    from ksda import KSDA
-
     return KSDA(effort="quick") if method == "quick" else KSDA()
 
 
 def measure(folder, name, method, sizes, repeats):
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     signal.alarm(MOST_SECONDS)
-    if isinstance(method, Path):
-        sys.path.insert(0, str(method))
     X, X_test, y, y_test = split_of(folder, name, method)
     if method not in ("CatBoost", "forest"):  # imports and compilation are not timed
         model_of(method, X).fit(X[:2500], y[:2500]).predict(X_test[:100])
@@ -85,14 +82,13 @@ def alone(folder, name, method, sizes=(None,), repeats=1):
     # Not a multiprocessing.Pool: in its daemons, joblib would give the forest one core.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         job = pool.submit(measure, folder, name, method, sizes, repeats)
-        label = "release" if isinstance(method, Path) else method
-        results = [{"set": name, "method": label, **each} for each in job.result()]
+        results = [{"set": name, "method": method, **each} for each in job.result()]
     print(*results, sep="\n", file=sys.stderr)
     return results
 
 
-def tables(folder, methods):
-    results = pd.DataFrame(r for name in SETS for m in methods for r in alone(folder, name, m))
+def tables(folder, names, methods):
+    results = pd.DataFrame(r for name in names for m in methods for r in alone(folder, name, m))
     show(results.set_index(["set", "method"]))
     show(results.groupby("method", sort=False)[["accuracy", "fit s", "predict s"]].mean())
 
@@ -133,13 +129,10 @@ if __name__ == "__main__":
     parser = data_parser(__doc__)
     parser.add_argument("--only", choices=("tables", "sizes"))
     parser.add_argument("--alone", action="store_true", help="skip the rivals")
-    parser.add_argument(
-        "--release", type=Path, help="the src folder of another version, to run too"
-    )
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     arguments = parser.parse_args()
     rivals = [] if arguments.alone else ["CatBoost", "forest"]
     if arguments.only != "sizes":
-        release = [arguments.release] if arguments.release else []
-        tables(arguments.data, ["KSDA", "quick", *release, *rivals])
+        tables(arguments.data, arguments.sets, ["KSDA", "quick", *rivals])
     if arguments.only != "tables":
         sizes(arguments.data, rivals)

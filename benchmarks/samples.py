@@ -1,4 +1,4 @@
-"""Samples as they come: sounds, recordings of unequal length, photographs and blocks."""
+"""Samples as they come: sounds, photographs and blocks."""
 
 import tempfile
 import time
@@ -22,17 +22,6 @@ def digits(folder):
     train = np.array([int(Path(name).stem) >= 2 for name in data.ids])
     found = trial(ksda.KSDA(), data.X[train], data.X[~train], data.y[train], data.y[~train])
     show(pd.DataFrame([found]))
-
-
-def unequal(folder):
-    """The archive's splits of one channel, as arrays that are padded with NaN."""
-    results = {}
-    for path in sorted((folder / "series").glob("*.npz")):
-        split = [np.load(path)[name] for name in ("X_train", "X_test", "y_train", "y_test")]
-        if np.isnan(split[0]).any() and split[0].shape[1] == 1:
-            results[path.stem] = trial(ksda.KSDA(structure="curve"), *split)
-    table = pd.DataFrame(results).T
-    show(pd.concat([table, table.mean().to_frame("mean").T]))
 
 
 def linear_probe(paths, y, splits):
@@ -106,4 +95,4 @@ def blocks(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_parts(__doc__, digits, unequal, photographs, blocks)
+    run_parts(__doc__, digits, photographs, blocks)

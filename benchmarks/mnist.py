@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pandas as pd
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeClassifier
@@ -26,7 +27,10 @@ def beside_svc(folder):
     from sklearnex.svm import SVC as IntelSVC
 
     X, X_test, y, y_test = split = mnist(folder)
-    KSDA().fit(X[:2500], y[:2500]).predict(X_test[:100])  # compilation is not timed
+    # Compilation is not timed. A chequered plane keeps a local member, so its loops compile too.
+    plane = np.random.default_rng(0).uniform(0, 12, (3000, 2))
+    KSDA().fit(plane, plane.astype(int).sum(axis=1) % 2).predict(plane)
+    KSDA().fit(X[:2500], y[:2500]).predict(X_test[:100])
     results = {"KSDA": trial(KSDA(), *split)}
     print(f"Peak memory of the process, data included: {peak_gibibytes():.2f} GiB", flush=True)
     results["KSDA, quick"] = trial(KSDA(effort="quick"), *split)

@@ -203,3 +203,11 @@ def test_a_table_of_nothing_but_text_fits_as_a_frame_and_as_a_file(tmp_path):
     assert KSDA().fit(genotypes, y).score(genotypes, y) == 1
     genotypes.assign(label=y).to_csv(tmp_path / "table.csv", index=False)
     assert "100.0%" in output_of("fit", tmp_path / "table.csv", "--effort", "quick")
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_column_that_was_empty_among_categories_may_hold_a_word_later(gap):
+    frame = pd.DataFrame({"q1": X[:, 0], "q2": SITES, "q3": gap, "q4": X[:, 1], "q5": X[:, 2]})
+    with pytest.warns(UserWarning, match="'q3' .empty."):
+        model = KSDA().fit(frame, y)
+    assert (model.predict_proba(frame.assign(q3="yes")) == model.predict_proba(frame)).all()

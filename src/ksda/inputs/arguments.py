@@ -144,6 +144,8 @@ def _of_frame(frame: pd.DataFrame, has_no_ids: bool) -> Dataset:
             break
     # A reading that has only gaps, such as a dead pixel, stays so that the image keeps its shape.
     readings = readings_among(sheet.names) if left_out else range(0)
+    if any(kinds.get(place) for place in readings):  # categories, so the names are alike by chance
+        readings = range(0)
     for place in [p for p, why in left_out.items() if why == "empty" and p in readings]:
         kinds[place] = None
         del left_out[place]

@@ -87,9 +87,8 @@ def _likeliest(
         loss = np.vdot(weights, np.log(totals)) - np.vdot(targets, logits)
         return float(loss + parameters @ penalty @ parameters / 2), odds / totals
 
-    parameters = np.append(np.full(count, 1 / count), np.zeros(len(log_shares)))
-    loss, probabilities = evaluate(parameters)
-    for _ in range(_MOST_STEPS):
+    def derivatives(parameters: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
+        """The loss's gradient and Hessian. The large arrays here are freed before the next step."""
         weighted, hessian = probabilities * weights, penalty.copy()
         errors = weighted - targets
         gradient = np.append(flat @ errors.ravel(), errors.sum(axis=0)) + penalty @ parameters
@@ -99,6 +98,12 @@ def _likeliest(
         hessian[:count, count:] += pulls.sum(axis=1)
         hessian[count:, :count] = hessian[:count, count:].T
         hessian[count:, count:] += np.diag(weighted.sum(axis=0)) - weighted.T @ probabilities
+        return gradient, hessian
+
+    parameters = np.append(np.full(count, 1 / count), np.zeros(len(log_shares)))
+    loss, probabilities = evaluate(parameters)
+    for _ in range(_MOST_STEPS):
+        gradient, hessian = derivatives(parameters, probabilities)
         step = np.linalg.solve(hessian + 1e-9 * np.eye(len(hessian)), gradient)
         while step @ gradient > _LEAST_GAIN:  # halve the step until it lowers the loss
             if (trial := evaluate(parameters - step))[0] < loss:

@@ -175,7 +175,7 @@ def test_normalising_follows_its_formula_and_ignores_each_rows_total(seed, metho
 
 
 def test_wide_sparse_counts_stay_sparse_and_equal_the_dense():
-    counts = sparse.random_array((5, 1100), density=0.02, format="csr", rng=0)
+    counts = sparse.random_array((5, 1100), density=0.02, format="csr", random_state=0)
     steps = [Normalizing.fit("total", counts, np.arange(1100))]
     dense = normalized(counts.toarray(), steps, None)
     np.testing.assert_allclose(normalized(counts, steps, None).toarray(), dense)

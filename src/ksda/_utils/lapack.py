@@ -135,7 +135,8 @@ def invert_cholesky(matrix: Floats, *, may_round: bool = True) -> None:
         invert_lower(matrix)
         return
     if size <= 128:
-        if not _invert_small_cholesky(small := matrix.copy()):  # one layout, so one compilation
+        small = matrix.copy()  # one layout, so one compilation
+        if not _invert_small_cholesky(small, np.zeros((size + 5, 128), np.float32)):
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
         matrix[...] = small
         return
@@ -149,21 +150,22 @@ def invert_cholesky(matrix: Floats, *, may_round: bool = True) -> None:
 
 
 @compiled
-def _invert_small_cholesky(matrix: Floats) -> bool:
+def _invert_small_cholesky(matrix: Floats, zeros: Floats) -> bool:
     """`invert_cholesky` for float32 and up to 128 rows, in a third of LAPACK's time.
 
     The inverse W grows by a row at a time. Let a be row i of the matrix left of the diagonal, d its
     diagonal entry, and l = Wa. Row i of W is then (−l'W, 1) / √(d − l'l). The rows of W are padded
     with zeros, so that every loop has a whole number of vectors.
 
-    Returns whether the matrix was positive definite.
+    `zeros` is working space, 128 wide and five rows longer than the matrix. Returns whether the
+    matrix was positive definite.
     """
-    inverse = np.zeros((len(matrix) + 3, 128), np.float32)
-    given, line = np.zeros(128, np.float32), np.zeros(128, np.float32)
+    given, line, inverse = zeros[0], zeros[1], zeros[2:]
     for i in range(len(matrix)):
         for k in range(i):
             given[k] = matrix[i, k]
-        line[:], pivot = 0, matrix[i, i]
+            line[k] = 0
+        pivot = matrix[i, i]
         for j in range(0, i, 4):
             a = b = c = d = np.float32(0)
             for k in range(64 if j < 64 else 128):

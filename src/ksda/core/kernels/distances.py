@@ -24,13 +24,16 @@ def squared_euclidean(rows: Floats, others: Floats, *, is_root: bool = False) ->
 
 
 def manhattan(rows: Floats, others: Floats, *, is_lower: bool = False) -> Floats:
-    loop = loops.absolute_differences.taking(len(rows) * others.size)
-    return loop(*_rows_and_columns(rows, others, rows.dtype), is_lower)
+    sums = np.zeros((len(rows), len(others)), rows.dtype)
+    loop = loops.add_absolute_differences.taking(len(rows) * others.size)
+    loop(*_rows_and_columns(rows, others, rows.dtype), is_lower, sums)
+    return sums
 
 
 def hamming(rows: Floats, others: Floats) -> Floats:
     """The share of the features that differ, which are compared in single precision."""
-    counts = loops.mismatches(*_rows_and_columns(rows, others, np.float32))
+    counts = np.zeros((len(rows), len(others)), np.float32)
+    loops.count_mismatches(*_rows_and_columns(rows, others, np.float32), counts)
     return np.asarray(np.divide(counts, rows.shape[1], dtype=rows.dtype))
 
 

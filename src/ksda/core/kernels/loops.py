@@ -2,6 +2,9 @@
 
 They check no bounds, so their callers must. Constants are given the arrays' own type, since
 float32 would otherwise be widened and lose half of its speed.
+
+The loops that every fit needs are handed their arrays, because Numba takes as long to compile an
+allocation as a loop.
 """
 
 import numpy as np
@@ -17,13 +20,12 @@ _LANES = 64
 
 
 @compiled
-def absolute_differences(rows: Floats, columns: Floats, is_lower: bool) -> Floats:
-    """Rows × centres of Manhattan distances, from centres that are the columns of `columns`.
+def add_absolute_differences(rows: Floats, columns: Floats, is_lower: bool, sums: Floats) -> None:
+    """Add the Manhattan distances to `sums`, rows × centres. Each column of `columns` is a centre.
 
     Each pass adds four features, so that the sums are written a quarter as often. `is_lower`
-    leaves the upper triangle at 0.
+    leaves the upper triangle alone.
     """
-    sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
     whole = len(columns) - len(columns) % 4
     for i in range(len(rows)):
         line, row, count = sums[i], rows[i], i + 1 if is_lower else columns.shape[1]
@@ -36,14 +38,11 @@ def absolute_differences(rows: Floats, columns: Floats, is_lower: bool) -> Float
             a = row[k]
             for j in range(count):
                 line[j] += abs(a - columns[k, j])
-    return sums
 
 
 @compiled
-def weighted_absolute_differences(columns: Floats, weights: Floats) -> Floats:
-    """For each line x of `columns`, the sum of weights[i, j] · |x_i − x_j| over j < i."""
-    sums = np.empty(len(columns))
-    sums[:] = 0
+def add_weighted_differences(columns: Floats, weights: Floats, sums: Floats) -> None:
+    """For each line x of `columns`, add the sum of weights[i, j] · |x_i − x_j| over j < i."""
     for i in range(len(weights)):
         line = weights[i]
         for k in range(len(columns)):
@@ -51,16 +50,14 @@ def weighted_absolute_differences(columns: Floats, weights: Floats) -> Floats:
             for j in range(i):
                 total += line[j] * abs(own - column[j])
             sums[k] += total
-    return sums
 
 
 @compiled
-def squared_differences(rows: Floats, columns: Floats) -> Floats:
-    """The same for squared Euclidean distances. Unlike a matrix product, it cancels no digits.
+def add_squared_differences(rows: Floats, columns: Floats, sums: Floats) -> None:
+    """Add the squared Euclidean distances. Unlike a matrix product, it cancels no digits.
 
     It is meant for a few rows. They all use the centres' next four features while those are cached.
     """
-    sums = np.zeros((len(rows), columns.shape[1]), rows.dtype)
     whole = len(columns) - len(columns) % 4
     for k in range(0, whole, 4):
         for i in range(len(rows)):
@@ -75,20 +72,17 @@ def squared_differences(rows: Floats, columns: Floats) -> Floats:
             line, a = sums[i], rows[i, k]
             for j in range(len(line)):
                 line[j] += (a - columns[k, j]) * (a - columns[k, j])
-    return sums
 
 
 @compiled
-def mismatches(rows: Floats, columns: Floats) -> Floats:
-    """Rows × centres: how many features differ."""
-    counts = np.zeros((len(rows), columns.shape[1]), np.float32)
+def count_mismatches(rows: Floats, columns: Floats, counts: Floats) -> None:
+    """Add to `counts`, rows × centres, how many features differ."""
     for i in range(len(rows)):
         line = counts[i]
         for k in range(len(columns)):
             value, column = rows[i, k], columns[k]
             for j in range(len(line)):
                 line[j] += np.float32(value != column[j])
-    return counts
 
 
 @compiled
@@ -112,11 +106,13 @@ def decay(distances: Floats, rate: float, diagonal: int, out: Floats) -> None:
     small fraction t of the exponent, and e²ᵗ − 1 = u(2 + u) then doubles t a few times. The error
     is a few roundings of 1. That is ample for a Gram matrix, but a tiny value keeps few digits.
     """
-    real, doublings = out.dtype.type, 4 if np.finfo(out.dtype).bits == 32 else 7
+    real = out.dtype.type
+    is_single = real(1e-50) == 0  # np.finfo would take long to compile
+    doublings, epsilon = (4, 2.0**-23) if is_single else (7, 2.0**-52)
     one, two, step, least = real(1), real(2), -rate / 2**doublings, real(-40 / 2**doublings)
     terms = real(1 / 2), real(1 / 6), real(1 / 24), real(1 / 120), real(1 / 720), real(1 / 5040)
     # Zeros would lead a factorisation to subnormal numbers, which are very slow.
-    floor = real(np.finfo(out.dtype).eps ** 1.5)
+    floor = real(epsilon**1.5)
     for i in range(len(out)):
         line, given, count = out[i], distances[i], min(i + diagonal + 1, out.shape[1])
         for j in range(count):
@@ -128,7 +124,9 @@ def decay(distances: Floats, rate: float, diagonal: int, out: Floats) -> None:
             for _ in range(doublings):
                 u *= two + u
             line[j] = max(one + u, floor)
-        line[count:] = 0
+        above = line[count:]
+        for j in range(len(above)):
+            above[j] = 0
 
 
 @compiled
@@ -183,11 +181,11 @@ def add_cell_sums(
             for i, row in enumerate(group):
                 for k, feature in enumerate(varying):
                     own[i, k] = points[row, feature] * factors[feature]
-            values = (
-                squared_differences(own, columns)
-                if is_squared
-                else absolute_differences(own, columns, False)
-            )
+            values = np.zeros((len(group), columns.shape[1]), np.float32)
+            if is_squared:
+                add_squared_differences(own, columns, values)
+            else:
+                add_absolute_differences(own, columns, False, values)
             for i, row in enumerate(group):
                 point, line, rest = points[row], values[i], zero
                 for k in range(len(first) if len(varying) < len(first) else 0):

@@ -137,7 +137,9 @@ class Laplacian(RadialKernel):
 
     def distance_shares(self, points: Floats, pairwise: Floats, weights: Floats) -> Floats:
         """As for `Exponential`."""
-        return loops.weighted_absolute_differences(np.ascontiguousarray(points.T), weights)
+        shares = np.zeros(points.shape[1])
+        loops.add_weighted_differences(np.ascontiguousarray(points.T), weights, shares)
+        return shares
 
     def gradients(self, points: Floats, centres: Floats, coefficients: Floats) -> Floats:
         slopes = self.rate * self(points, centres)[:, :, None] * coefficients

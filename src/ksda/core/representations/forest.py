@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Shape
 from ksda._utils.compiled import compiled
@@ -35,6 +36,7 @@ class ForestLeaves(Representation):
         size, inner = len(self.columns), np.flatnonzero(self.columns >= 0)
         if not (
             len(self.thresholds) == len(self.lower) == size
+            and np.all(self.columns >= -1)
             and np.all((self.roots >= 0) & (self.roots < size))
             and np.all((self.lower[inner] > inner) & (self.lower[inner] < size - 1))
         ):
@@ -47,16 +49,26 @@ class ForestLeaves(Representation):
         used = np.flatnonzero(varying_columns(X))
         values = np.ascontiguousarray(X[:, used].T)
         tries = min(int(4 * len(used) ** 0.5), most_tries)
-        roots, places, cuts, lower = _grow(values, labels, n_trees, tries, seed)
+        size = 2 * len(labels) * n_trees
+        roots, lower = np.empty(n_trees, np.intp), np.zeros(size, np.intp)
+        places, cuts = np.full(size, -1), np.zeros(size)
+        # Unsigned numbers are the faster indices, since they cannot count from the end.
+        rows, spans = np.empty(len(labels), np.uint32), np.empty((size, 2), np.intp)
+        totals, below = np.zeros((2, labels.max() + 1), np.intp)
+        trees, scratch = (roots, places, cuts, lower), (rows, spans, totals, below)
+        n_nodes = _grow(values, labels.astype(np.uint32), tries, seed, *trees, *scratch)
         # A leaf's place is −1, which picks the −1 at the end. If no column varies, as can happen
         # among the rows outside one fold, every tree is a single leaf.
-        return cls(roots, np.append(used, -1)[places], cuts.copy(), lower.copy())
+        columns = np.append(used, -1)[places[:n_nodes]]
+        return cls(roots, columns, cuts[:n_nodes].copy(), lower[:n_nodes].copy())
 
     def __call__(self, X: Floats) -> Floats:
         if self.columns.max() >= X.shape[1]:
             raise ValueError("The trees need more columns than X has.")
         rows = np.array(X, dtype=np.float64, order="C")
-        return _leaves(rows, self.roots, self.columns, self.thresholds, self.lower)
+        nodes = np.repeat(self.roots[:, None], len(X), axis=1)
+        _descend(rows, self.columns, self.thresholds, self.lower, nodes)
+        return np.array(nodes.T, dtype=np.float64, order="C")
 
     def occlusions(self, X: Floats, others: Floats) -> Iterator[Occlusion]:
         used, counts = np.unique(self.columns[self.columns >= 0], return_counts=True)
@@ -66,54 +78,61 @@ class ForestLeaves(Representation):
 
 @compiled
 def _grow(
-    values: Floats, labels: Indices, n_trees: int, tries: int, seed: int
-) -> tuple[Indices, Indices, Floats, Indices]:
-    """Split each mixed node by the purest (by Gini) of `tries` random cuts.
+    values: Floats,
+    labels: NDArray[np.uint32],
+    tries: int,
+    seed: int,
+    roots: Indices,
+    columns: Indices,
+    thresholds: Floats,
+    lower: Indices,
+    rows: NDArray[np.uint32],
+    spans: Indices,
+    totals: Indices,
+    below: Indices,
+) -> int:
+    """Split each mixed node by the purest (by Gini) of `tries` random cuts. Counts the nodes.
 
     A cut lies at a random point between two of the node's rows. If it were drawn from the column's
     whole range, one outlier would attract most of the cuts.
+
+    It fills in the trees, whose nodes all start as leaves. The last four arrays are working space.
+    `spans` holds each node's part of `rows`. By class, `totals` counts a node's rows, and `below`
+    those under a cut.
     """
     np.random.seed(seed)  # noqa: NPY002  # Numba's own generator, one for each thread
-    random = np.random.random
-    (n_columns, n_rows), size = values.shape, 2 * len(labels) * n_trees
-    # Numba is slow to compile np.zeros, np.full and an array's max, so plain loops do their work.
-    roots, spans = np.empty(n_trees, np.intp), np.empty((size, 2), np.intp)
-    columns, thresholds, lower = np.empty(size, np.intp), np.empty(size), np.empty(size, np.intp)
-    rows, n_classes = np.empty(n_rows, np.intp), 0
-    for label in labels:
-        n_classes = label + 1 if label >= n_classes else n_classes
-    totals, below = np.empty(n_classes), np.empty(n_classes)
+    random, (n_columns, n_rows) = np.random.random, values.shape
     node = n_nodes = 0
-    for tree in range(n_trees):
+    for tree in range(len(roots)):
         for place in range(n_rows):
             rows[place] = int(random() * n_rows)
         roots[tree], spans[node, 0], spans[node, 1], n_nodes = node, 0, n_rows, n_nodes + 1
         while node < n_nodes:
             start, stop = spans[node, 0], spans[node, 1]
-            columns[node], thresholds[node], lower[node] = -1, 0, 0
             own, count, best, n_tried = rows[start:stop], stop - start, -1.0, 0
-            totals[:] = 0
+            for label in range(len(totals)):
+                totals[label] = 0
             for row in own:
                 totals[labels[row]] += 1
             # Draws that find one value only do not count as tries, up to a limit.
             for _ in range(0 if totals[labels[own[0]]] == count else 4 * tries):
                 column = int(random() * n_columns)
-                first = second = values[column, own[int(random() * count)]]
+                line = values[column]
+                first = second = line[own[int(random() * count)]]
                 for _ in range(min(count, 6)):
-                    if first == second:
-                        second = values[column, own[int(random() * count)]]
+                    second = line[own[int(random() * count)]]
+                    if first != second:
+                        break
                 if first == second:
                     continue
-                cut, n_below = first + (second - first) * (0.05 + 0.9 * random()), 0
-                below[:] = 0
+                cut = first + (second - first) * (0.05 + 0.9 * random())
                 for row in own:
-                    is_below = values[column, row] <= cut
-                    below[labels[row]] += is_below
-                    n_below += is_below
-                low = high = 0.0
+                    below[labels[row]] += line[row] <= cut
+                n_below = low = high = 0
                 for label in range(len(totals)):
-                    low += below[label] * below[label]
-                    high += (totals[label] - below[label]) * (totals[label] - below[label])
+                    under, over = below[label], totals[label] - below[label]
+                    n_below, low, high = n_below + under, low + under * under, high + over * over
+                    below[label] = 0
                 if 0 < n_below < count and low / n_below + high / (count - n_below) > best:
                     best = low / n_below + high / (count - n_below)
                     columns[node], thresholds[node] = column, cut
@@ -130,18 +149,24 @@ def _grow(
                 spans[n_nodes + 1, 0], spans[n_nodes + 1, 1] = middle, stop
                 lower[node], n_nodes = n_nodes, n_nodes + 2
             node += 1
-    return roots, columns[:node], thresholds[:node], lower[:node]
+    return node
 
 
 @compiled
-def _leaves(
-    X: Floats, roots: Indices, columns: Indices, thresholds: Floats, lower: Indices
-) -> Floats:
-    leaves = np.empty((len(X), len(roots)))
-    for tree, root in enumerate(roots):
-        for row in range(len(X)):
-            node = root
-            while columns[node] >= 0:
-                node = lower[node] + (X[row, columns[node]] > thresholds[node])
-            leaves[row, tree] = node
-    return leaves
+def _descend(
+    X: Floats, columns: Indices, thresholds: Floats, lower: Indices, nodes: Indices
+) -> None:
+    """Move `nodes`, which is trees × rows, down to the leaves.
+
+    The rows take each step together, so that the processor need not wait for one row's comparison.
+    """
+    for tree in range(len(nodes)):
+        line, n_moved = nodes[tree], 1
+        while n_moved:
+            n_moved = 0
+            for row in range(len(X)):
+                node = line[row]
+                is_inner = columns[node] >= 0
+                child = lower[node] + (X[row, columns[node]] > thresholds[node])
+                line[row] += is_inner * (child - node)
+                n_moved += is_inner

@@ -20,8 +20,7 @@ from ksda.core.kernels.base import Kernel
 from ksda.core.kernels.distances import typical_distance
 from ksda.core.kernels.named import KERNELS
 from ksda.core.members import Member
-from ksda.core.representations.scalings import LazyFeatures, Represented, Scaling
-from ksda.core.solvers.local.expansion import in_single
+from ksda.core.representations.scalings import LazyFeatures, Scaling
 from ksda.core.solvers.local.solver import LocalSolver, cell_points, fit_cell, single_points
 from ksda.core.solvers.local.trees import Tree
 
@@ -36,8 +35,9 @@ class CellScorer(Scorer):
         votes = rows.votes[taken] * (is_fresh | ~is_fresh.any())
         super().__init__(indicators(rows.labels[taken], len(rows.class_sizes)), votes)
         self._folds, self._workers = [rows.folds.take(cell) for cell in cells], workers
-        self._represented = Represented(rows.X[taken])
+        self._X = rows.X[taken]
         self._parts = np.split(np.arange(len(taken)), np.cumsum([len(c) for c in cells])[:-1])
+        self._points: dict[Scaling, Floats] = {}
         self._distances: dict[tuple[Scaling, str], list[Floats]] = {}
 
     def start(self, candidate: Member, kernel: Kernel) -> Member:
@@ -60,12 +60,12 @@ class CellScorer(Scorer):
 
     def _pairwise(self, scaling: Scaling, kernel: Kernel) -> list[Floats]:
         def distances(part: Indices) -> Floats:
-            own = cell_points(points, part, np.ones(1, np.float32))
+            own = cell_points(self._points[scaling], part, np.ones(1, np.float32))
             return kernel.pairwise(own, own)
 
+        if scaling not in self._points:
+            self._points[scaling] = single_points(LazyFeatures(scaling, self._X), self._workers)
         if (key := (scaling, kernel.name)) not in self._distances:
-            self._represented.features(scaling.source, self._workers.stream)
-            points = in_single(self._represented(scaling))
             self._distances[key] = self._workers.map(distances, self._parts)
         return self._distances[key]
 

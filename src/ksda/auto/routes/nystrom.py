@@ -149,8 +149,9 @@ class NystromRoute(Route):
         batches, folds_of = source.batches(self.block_rows, workers), task.samples.folds_of
 
         def solve(scaling: Scaling) -> StreamedSolution:
+            centres = scaling.in_blocks(X, workers.stream)
             solver = NystromSolver(
-                scaling(X), shares, self.is_iterative, self.dtype, self.keeps_blocks
+                centres, shares, self.is_iterative, self.dtype, self.keeps_blocks
             )
             blocks = batches.map(partial(_feature_block, scaling, task.targets, folds_of))
             with member.explaining_failure():

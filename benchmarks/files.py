@@ -1,6 +1,7 @@
 """Reading CSV beside pandas, and starting the command line beside importing scikit-learn."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,14 +12,10 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
 
-from benchmarks.measure import seconds, show
+from benchmarks.measure import best_of, seconds, show
 from ksda.inputs.files.reading import read_dataset
 from ksda.inputs.files.roles import Roles
 from ksda.inputs.sheet import Hints
-
-
-def best_of(count, function, *arguments):
-    return min(seconds(function, *arguments) for _ in range(count))
 
 
 def reading(path):
@@ -83,11 +80,15 @@ def starting(folder):
     """Each command on iris, beside a yardstick. The first fit must compile its loops."""
     table, model = folder / "iris.csv", folder / "iris.ksda"
     load_iris(as_frame=True).frame.to_csv(table, index=False)
-    python = partial(python_seconds, NUMBA_CACHE_DIR=str(folder / "numba"))
+    python = partial(python_seconds, NUMBA_CACHE_DIR=str(cache := folder / "numba"))
     ksda = partial(python, "-m", "ksda")
     fit = partial(ksda, "fit", table, "-o", model)
     python("-c", "import ksda.cli, ksda.study.assess, numba")  # pip would cache the bytecode
-    results = {"first fit, beside a later one": (fit(), min(fit(), fit()))}
+    times = []
+    for _ in range(5):
+        shutil.rmtree(cache, ignore_errors=True)
+        times.append((fit(), fit()))
+    results = {"first fit, beside a later one": np.min(times, axis=0)}
     yardsticks = {"sklearn": ["--help"], "sklearn.linear_model": ["predict", model, table]}
     for module, arguments in yardsticks.items():
         times = [(ksda(*arguments), python("-c", f"import {module}")) for _ in range(5)]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import ksda
-from benchmarks.measure import allocated_bytes, run_parts, seconds, show
+from benchmarks.measure import allocated_bytes, best_of, run_parts, seconds, show
 from benchmarks.protocol import warm_up
 
 COUNTS = (100, 1000, 10_000)
@@ -48,15 +48,19 @@ def tenfold(folder):
             with tempfile.TemporaryDirectory() as scratch:
                 call = work(folder, count, Path(scratch))
                 memory = allocated_bytes(*call) / 2**20  # this run also compiles any loops
-                results[work.__name__, count] = {"seconds": seconds(*call), "MiB": memory}
+                results[work.__name__, count] = {"seconds": best_of(3, *call), "MiB": memory}
         table = pd.DataFrame(results).T
         show(table.join(table / table.shift(), rsuffix=", times"))
 
 
 def importances(_):
     warm_up(model := ksda.KSDA())
-    fit = seconds(model.fit, *curves(200, 3000))
-    asked = seconds(getattr, model, "feature_importances_")
+    X, y = curves(200, 3000)
+    times = [
+        (seconds(model.fit, X, y), seconds(getattr, model, "feature_importances_"))
+        for _ in range(5)
+    ]
+    fit, asked = np.min(times, axis=0)
     print(f"200 × 3,000: fit {fit:.2f} s, importances {asked:.2f} s, ratio {asked / fit:.2f}")
 
 

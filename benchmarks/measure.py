@@ -34,6 +34,10 @@ def seconds(function, *arguments) -> float:
     return time.perf_counter() - start
 
 
+def best_of(count, function, *arguments) -> float:
+    return min(seconds(function, *arguments) for _ in range(count))
+
+
 def trial(model, X_train, X_test, y_train, y_test) -> dict[str, float]:
     fit_seconds = seconds(model.fit, X_train, y_train)
     start = time.perf_counter()

@@ -160,7 +160,8 @@ def test_a_forest_sends_rows_down_its_trees_to_nearly_pure_leaves():
 
 def test_trees_that_would_walk_out_of_their_arrays_are_refused():
     forest = ForestLeaves.fit(*examples(*blobs()[:1]), 2, 4)
-    for broken in ({"lower": 0 * forest.lower}, {"roots": forest.roots + 10**6}):
+    far_leaves = {"columns": np.where(forest.columns < 0, -(10**6), forest.columns)}
+    for broken in ({"lower": 0 * forest.lower}, {"roots": forest.roots + 10**6}, far_leaves):
         with pytest.raises(ValueError, match="broken"):
             replace(forest, **broken)
     with pytest.raises(ValueError, match="more columns"):

@@ -108,11 +108,12 @@ def decay(distances: Floats, rate: float, diagonal: int, out: Floats) -> None:
     """
     real = out.dtype.type
     is_single = real(1e-50) == 0  # np.finfo would take long to compile
-    doublings, epsilon = (4, 2.0**-23) if is_single else (7, 2.0**-52)
-    one, two, step, least = real(1), real(2), -rate / 2**doublings, real(-40 / 2**doublings)
+    doublings, fraction = (4, 2.0**-4) if is_single else (7, 2.0**-7)
+    one, two, step, least = real(1), real(2), -rate * fraction, real(-40 * fraction)
     terms = real(1 / 2), real(1 / 6), real(1 / 24), real(1 / 120), real(1 / 720), real(1 / 5040)
-    # Zeros would lead a factorisation to subnormal numbers, which are very slow.
-    floor = real(epsilon**1.5)
+    # Zeros would lead a factorisation to subnormal numbers, which are very slow. The floor is a
+    # rounding error to the power 1.5.
+    floor = real(2.0**-34.5 if is_single else 2.0**-78)
     for i in range(len(out)):
         line, given, count = out[i], distances[i], min(i + diagonal + 1, out.shape[1])
         for j in range(count):

@@ -81,11 +81,17 @@ class Task:
         """The calibration rows' held-out scores, summed over each class's segments."""
         return scores.held_out @ indicators(self.targets.classes, self.job.n_classes)
 
-    def solve_in_memory(self, members: list[Member], *, parallel: bool = False) -> list[Scores]:
-        """Each member by its own solver, where the candidates are all the rows."""
+    def solve_in_memory(
+        self, members: list[Member], *, parallel: bool = False, in_blocks: bool = False
+    ) -> list[Scores]:
+        """Each member by its own solver, where the candidates are all the rows.
+
+        With `in_blocks`, the features are not cached, but computed as the solver asks for them.
+        """
         rows, count, workers = self.samples.candidates, self.targets.count, self.cache.workers
         is_cached = rows is self.cache.rows
-        features_under = self.cache.points if is_cached else partial(LazyFeatures, X=rows.X)
+        lazy = partial(LazyFeatures, X=rows.X)
+        features_under = self.cache.points if is_cached and not in_blocks else lazy
         segments = self.segments if is_cached else self.segments_of(rows)
         solutions = solve_members(
             members,

@@ -53,7 +53,7 @@ class LocalRoute(Route):
         return Samples.in_memory(rows, self.tuning_rows, policy.EXACT_ROWS, random)
 
     def solve(self, members: list[Member], task: Task) -> list[Scores]:
-        return task.solve_in_memory(members)
+        return task.solve_in_memory(members, in_blocks=True)
 
     def solve_alone(self, members: list[Member], task: Task) -> list[Scores]:
         """On landmarks. A candidate's own solver is the exact one, for which there is no room."""

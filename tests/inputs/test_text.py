@@ -175,6 +175,18 @@ def test_faults_are_located(read, content, message):
         read(content)
 
 
+def test_repeated_measurements_with_a_unit_earn_a_warning(read):
+    with pytest.warns(UserWarning, match="'mass': its numbers end in 'mg'.* 12 categories"):
+        read(table(48, mass=lambda i: f"{i % 12}.5 mg"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("n_doses", "roles"), [(4, {}), (12, {"categorical": ["dose"]})])
+def test_a_few_doses_or_declared_ones_are_categories_without_a_warning(read, n_doses, roles):
+    data = read(table(48, dose=lambda i: f"{i % n_doses} mg"), **roles)
+    assert sum(name.startswith("dose=") for name in data.schema.encoding.features) == n_doses
+
+
 def test_a_file_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(guards, "MOST_FILE_BYTES", 20)
     with pytest.raises(InputError, match=r"the limit is 20.*Parquet"):

@@ -1,6 +1,7 @@
 """Deciding what a training table's column holds: numbers, categories, or no feature at all."""
 
 import re
+import warnings
 from collections import Counter
 from datetime import date, time, timedelta
 from typing import Any
@@ -14,6 +15,7 @@ from ksda.inputs.sheet import Sheet
 
 MOST_INDICATORS = 100  # a column with more categories is described by their class shares
 _MOST_LEVELS = 20
+_MOST_DOSES = 10  # so few values such as "5 mg" may well be meant as categories
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?|\d\d?[/.]\d\d?[/.]\d\d(\d\d)?( .*)?")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
 FREE_TEXT = "an ID or free text"
@@ -45,9 +47,17 @@ def kind_of(column: "pd.Series[Any]", place: int, sheet: Sheet) -> Kind:
         return None
     counts = Counter(cells.texts(column))
     n_filled, distinct = len(column) - counts[""], len(counts) - ("" in counts)
-    if distinct > MOST_INDICATORS or distinct > max(0.7 * n_filled, 2):
-        _refuse_units(counts, place, sheet)
-    return FREE_TEXT if distinct > max(0.7 * n_filled, 2) else sorted(counts)
+    is_free_text, unit = distinct > max(0.7 * n_filled, 2), _common_unit(counts)
+    fault = f"{sheet.path}, column {sheet.names[place]!r}: its numbers end in {unit!r}"
+    if unit and (is_free_text or distinct > MOST_INDICATORS):
+        raise InputError(f"{fault}. Move that to the header, or leave the column out (--ignore).")
+    if unit and distinct > _MOST_DOSES:
+        warnings.warn(
+            f"{fault}, so they count as {distinct} categories, in no order. If they are "
+            "measurements, move the unit to the header.",
+            stacklevel=2,
+        )
+    return FREE_TEXT if is_free_text else sorted(counts)
 
 
 def categories_of(column: "pd.Series[Any]") -> list[str]:
@@ -81,12 +91,7 @@ def is_date(cell: object) -> bool:
     return isinstance(cell, date | time | timedelta)
 
 
-def _refuse_units(counts: Counter[str], place: int, sheet: Sheet) -> None:
-    """Measurements such as "5 mg" would otherwise be left out as free text."""
+def _common_unit(counts: Counter[str]) -> str | None:
+    """The unit that follows the number in most of the different cells, as in "5 mg"."""
     units = Counter(match[1] for text in counts if (match := _WITH_UNIT.fullmatch(text)))
-    for unit, count in units.most_common(1):
-        if count > len(counts) / 2:
-            raise InputError(
-                f"{sheet.path}, column {sheet.names[place]!r}: its numbers end in {unit!r}. "
-                "Move that to the header, or leave the column out (--ignore)."
-            )
+    return next((unit for unit, count in units.items() if count > len(counts) / 2), None)

@@ -3,8 +3,8 @@
 They check no bounds, so their callers must. Constants are given the arrays' own type, since
 float32 would otherwise be widened and lose half of its speed.
 
-The loops that every fit needs are handed their arrays, because Numba takes as long to compile an
-allocation as a loop.
+The loops that every fit needs are handed their arrays, and clear them value by value. Numba is slow
+to compile an allocation or an assignment to a slice.
 """
 
 import numpy as np

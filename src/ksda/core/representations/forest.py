@@ -98,7 +98,9 @@ def _grow(
 
     It fills in the trees, whose nodes all start as leaves. The last four arrays are working space.
     `spans` holds each node's part of `rows`. By class, `totals` counts a node's rows, and `below`
-    those under a cut.
+    those under a cut. `below` must start at zero, and is cleared after each cut.
+
+    Numba is slow to compile an allocation or an assignment to a slice, so this has neither.
     """
     np.random.seed(seed)  # noqa: NPY002  # Numba's own generator, one for each thread
     random, (n_columns, n_rows) = np.random.random, values.shape

@@ -14,25 +14,23 @@ from benchmarks.mnist import mnist
 from benchmarks.protocol import load, suite_splits
 from ksda import KSDA
 from ksda._utils import lapack
-from ksda.core.kernels import loops, radial
-from ksda.core.solvers import exact
-from ksda.core.solvers.local import solver as cells
-from ksda.core.solvers.nystrom import direct
+from ksda.core import kernel, loops
+from ksda.core.solvers import cells, nystrom, ridge
 
 # Each stage is the time inside these functions, by file and name.
 STAGES = {
     "Reading the rows": [
-        ("exact", "read"),
-        ("local", "read"),
+        ("routes", "read"),
+        ("local_route", "read"),
         ("units", "find_units"),
     ],
     "Screening kernels on the columns": [("candidates", "_on_columns")],
-    "Representations, with their screening": [("recipes", "try_recipes")],
-    "Learning scales": [("candidates", "_with_learned_scales"), ("learned_scales", "scaled_by_f")],
-    "Solving, exactly or in cells": [("base", "solve_in_memory")],
-    "Tuning in cells": [("cell_search", "local_members")],
-    "Solving on landmarks": [("nystrom", "solve")],
-    "Calibration and novelty": [("subspace", "best_subspace"), ("novelty", "fit")],
+    "Representations, with their screening": [("candidates", "try_recipes")],
+    "Learning scales": [("candidates", "_with_learned_scales"), ("candidates", "scaled_by_f")],
+    "Solving, exactly or in cells": [("routes", "solve_in_memory")],
+    "Tuning in cells": [("local_route", "local_members")],
+    "Solving on landmarks": [("nystrom_route", "solve")],
+    "Calibration and novelty": [("fit", "best_subspace"), ("novelty", "fit")],
 }
 
 
@@ -66,13 +64,13 @@ def operations(X, y):
     def distances(rows, centres):
         return (1 if rows is centres else 2) * rows.size * len(centres)
 
-    factorise = counted(exact.fit_ridge, lambda gram, *_: 2 * len(gram) ** 3 / 3)
-    moments = counted(direct._moments, lambda _, block: block.values.size * block.values.shape[1])
+    factorise = counted(ridge.fit_ridge, lambda gram, *_: 2 * len(gram) ** 3 / 3)
+    moments = counted(nystrom._moments, lambda _, block: block.values.size * block.values.shape[1])
     with (
-        patch.object(exact, "fit_ridge", factorise),
+        patch.object(ridge, "fit_ridge", factorise),
         patch.object(cells, "fit_ridge", factorise),
-        patch.object(direct, "_moments", moments),
-        patch.object(radial, "squared_euclidean", counted(radial.squared_euclidean, distances)),
+        patch.object(nystrom, "_moments", moments),
+        patch.object(kernel, "squared_euclidean", counted(kernel.squared_euclidean, distances)),
     ):
         KSDA().fit(X, y)
     return sum(counts)
@@ -108,13 +106,13 @@ def vectors(_):
     """Counts arithmetic on packed registers, in fresh code: the cached cannot be inspected."""
     from numba import njit
 
-    from ksda.core.representations import convolutions, images
+    from ksda.core.representations import curves, images
     from tests.samples import bursts, checkerboard, strokes
 
     for X, y in (bursts(), strokes(), checkerboard(2500)):
         KSDA().fit(X, y).predict(X)
     wanted = [each for each in vars(loops).values() if isinstance(each, loops.compiled)]
-    wanted += [lapack._invert_small_cholesky, convolutions._shares_above, images._pooled_parts]
+    wanted += [lapack._invert_small_cholesky, curves._shares_above, images._pooled_parts]
     packed = re.compile(r"\bv(?:fn?m(?:add|sub)\d*|add|sub|mul|max|cmp\w*)p[sd]\b.*%([xyz]mm)")
     table = {}
     for loop in wanted:

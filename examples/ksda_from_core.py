@@ -7,15 +7,13 @@ are internal, so read this to learn the method, and use the estimator in a progr
 import numpy as np
 from sklearn.datasets import make_moons
 
-from ksda.core.classifiers.nearest import NearestPrototype
-from ksda.core.criteria.bandwidth import search_bandwidth, starting_sigma
-from ksda.core.criteria.block_sums import BlockSummer
-from ksda.core.criteria.homoscedasticity import homoscedasticity
+from ksda.core.criteria import BlockSummer, homoscedasticity, search_bandwidth, starting_sigma
 from ksda.core.discriminant import Axes, subclass_means
-from ksda.core.folds import Folds
-from ksda.core.kernels.radial import RBF
-from ksda.core.solvers.exact import ExactSolver
-from ksda.core.subclasses.ordering import Ordering
+from ksda.core.kernel import RBF
+from ksda.core.rows import Folds
+from ksda.core.rules import NearestPrototype
+from ksda.core.solvers.ridge import ExactSolver
+from ksda.core.subclasses import Ordering
 
 X, y = make_moons(200, noise=0.2, random_state=0)
 X_new, y_new = make_moons(1000, noise=0.2, random_state=1)

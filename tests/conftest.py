@@ -53,7 +53,7 @@ def iterate_beyond(monkeypatch):
 @pytest.fixture
 def short_searches(monkeypatch):
     """Cuts the slowest grids down to a few points each, for tests that do not judge the choice."""
-    monkeypatch.setattr("ksda.estimators.classical.density._MOST_COMPONENTS", 2)
+    monkeypatch.setattr("ksda.estimators.classical.classifiers._MOST_COMPONENTS", 2)
     monkeypatch.setattr("ksda.auto.policy.CV_WIDTHS", (1.0, 8.0, 0.125))
 
 

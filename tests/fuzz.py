@@ -20,7 +20,7 @@ from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
 import ksda
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.files.new_rows import read_new_rows
 from ksda.inputs.files.reading import read_dataset
 from ksda.inputs.files.roles import Roles

@@ -9,10 +9,9 @@ import pytest
 
 from ksda import KSDA, load, save
 from ksda.auto import policy
-from ksda.auto.routes.exact import whole_routes
-from ksda.auto.routes.named import SOLVERS
-from ksda.core.kernels.named import KERNELS
-from ksda.core.kernels.radial import RadialKernel
+from ksda.auto.fit import SOLVERS
+from ksda.auto.routes import whole_routes
+from ksda.core.kernel import KERNELS, RadialKernel
 from ksda.core.representations.base import Representation
 from ksda.core.solvers.base import KernelExpansion, Solution, Solver
 from ksda.inputs.files.opening import READERS

@@ -7,18 +7,18 @@ from ksda.persistence.moved import serve_old_modules
 
 if TYPE_CHECKING:
     from ksda import criteria as criteria, plots as plots
-    from ksda.estimators.classical.density import (
+    from ksda.estimators.classical.classifiers import (
         RDA as RDA,
         GaussianMixtureClassifier as GaussianMixtureClassifier,
+        SmoothNearestNeighbor as SmoothNearestNeighbor,
     )
-    from ksda.estimators.classical.lpp import LPP as LPP
     from ksda.estimators.classical.projections import (
         APAC as APAC,
         HLDA as HLDA,
+        LPP as LPP,
         NDA as NDA,
         SDA as SDA,
     )
-    from ksda.estimators.classical.smooth import SmoothNearestNeighbor as SmoothNearestNeighbor
     from ksda.estimators.kernel import KDA as KDA, KNDA as KNDA, KSDA as KSDA
     from ksda.inputs.files.public import read as read
     from ksda.persistence.model_file import load as load, save as save
@@ -28,10 +28,12 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that the command line starts without importing scikit-learn.
 _HOMES = {
-    "estimators.classical.density": ("RDA", "GaussianMixtureClassifier"),
-    "estimators.classical.lpp": ("LPP",),
-    "estimators.classical.projections": ("APAC", "HLDA", "NDA", "SDA"),
-    "estimators.classical.smooth": ("SmoothNearestNeighbor",),
+    "estimators.classical.classifiers": (
+        "RDA",
+        "GaussianMixtureClassifier",
+        "SmoothNearestNeighbor",
+    ),
+    "estimators.classical.projections": ("APAC", "HLDA", "LPP", "NDA", "SDA"),
     "estimators.kernel": ("KDA", "KNDA", "KSDA"),
     "inputs.files.public": ("read",),
     "persistence.model_file": ("load", "save"),

@@ -6,9 +6,8 @@ from numpy.typing import ArrayLike
 
 from ksda._utils import validation
 from ksda._utils.workers import Workers
-from ksda.core.criteria.named import CRITERIA
-from ksda.core.criteria.of_labelled_rows import block_summer
-from ksda.core.kernels.radial import RBF
+from ksda.core.criteria import CRITERIA, block_summer
+from ksda.core.kernel import RBF
 
 __all__ = ["bregman", "fisher", "homoscedastic"]
 

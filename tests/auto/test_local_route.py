@@ -6,8 +6,7 @@ import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 from ksda import KDA, KSDA, load, save
-from ksda.auto import policy
-from ksda.auto.routes import local
+from ksda.auto import local_route, policy
 from tests.samples import blobs, checkerboard, subjects, xor
 
 
@@ -46,13 +45,13 @@ def test_local_members_follow_detail_that_landmarks_cannot(small_cells, tmp_path
 
 @pytest.fixture
 def landmarks_tried(small_cells, monkeypatch):
-    counts, solve = [], local._solve_globally
+    counts, solve = [], local_route._solve_globally
 
     def counting(leader, count, route, task):
         counts.append(count)
         return solve(leader, count, route, task)
 
-    monkeypatch.setattr(local, "_solve_globally", counting)
+    monkeypatch.setattr(local_route, "_solve_globally", counting)
     return counts
 
 
@@ -66,7 +65,7 @@ def test_landmarks_are_added_only_while_they_gain(n_rows, width, most, landmarks
 
 
 def test_kept_kernel_values_give_the_calibration_rows_their_own_scores(small_cells, monkeypatch):
-    solve, compared = local._solve_globally, []
+    solve, compared = local_route._solve_globally, []
 
     def both_ways(leader, count, route, task):
         found = []
@@ -79,7 +78,7 @@ def test_kept_kernel_values_give_the_calibration_rows_their_own_scores(small_cel
         compared.append(route.keeps_blocks)
         return found[1]
 
-    monkeypatch.setattr(local, "_solve_globally", both_ways)
+    monkeypatch.setattr(local_route, "_solve_globally", both_ways)
     monkeypatch.setattr(policy, "LEARNING_STEPS", ())  # a cross-fitted member reuses nothing
     X = np.random.default_rng(0).normal(size=(1000, 40))
     KDA().fit(X, X.sum(axis=1) > 0)

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 
 from ksda import KDA, KNDA, KSDA, load, save
 from ksda.auto.structure import find_structures
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from tests.samples import blobs, bursts, spectra, strokes
 
 
@@ -106,7 +106,7 @@ def test_a_colour_images_importance_goes_to_the_corner_that_matters(monkeypatch)
     def only_gradients(scorer, members, *_, **__):
         return {next(m for m in members if m.scaling.name == "gradient directions"): 1.0}
 
-    monkeypatch.setattr("ksda.auto.scoring.Scorer.stack", only_gradients)
+    monkeypatch.setattr("ksda.auto.search.Scorer.stack", only_gradients)
     X, y = strokes(shape=(9, 9, 3))
     images = gaussian_filter(
         np.random.default_rng(1).normal(size=(60, 20, 20, 3)), 0.9, axes=(1, 2)

@@ -9,12 +9,10 @@ from sklearn.datasets import load_digits, load_wine
 from ksda import KDA, KSDA
 from ksda._utils.arrays import indicators
 from ksda.auto import policy
-from ksda.auto.cache import DistanceCache
-from ksda.auto.learned_scales import scaled_by_f, scaled_by_likelihood
-from ksda.auto.scoring import Scorer
-from ksda.auto.search import line_search
-from ksda.core.kernels.radial import Exponential, Laplacian
-from ksda.core.representations.feature_scales import likelihood_gradient
+from ksda.auto.candidates import scaled_by_f, scaled_by_likelihood
+from ksda.auto.search import DistanceCache, Scorer, line_search
+from ksda.core.kernel import Exponential, Laplacian
+from ksda.core.representations.learned import likelihood_gradient
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.core.rows import Rows
 from tests import naive
@@ -182,7 +180,7 @@ def test_members_screened_on_a_sample_are_weighed_on_all_the_rows(monkeypatch):
     def useless_first(scorer, members, *_, **__):
         return {replace(members[0], alpha=1e3): 0.9, members[0]: 0.1}
 
-    monkeypatch.setattr("ksda.auto.scoring.Scorer.stack", useless_first)
+    monkeypatch.setattr("ksda.auto.search.Scorer.stack", useless_first)
     assert KDA().fit(*blobs(100)).alpha_ == 1e3
     assert KDA().fit(*blobs(500)).alpha_ < 1e3
 

@@ -120,9 +120,9 @@ def cluster():
 
 
 def test_a_cluster_solves_the_cells_and_changes_no_answer(cluster, monkeypatch):
-    from ksda.core.solvers.local import solver
+    from ksda.core.solvers import cells
 
-    threads, fit_cell = set(), solver.fit_cell
+    threads, fit_cell = set(), cells.fit_cell
 
     def watched(*arguments):
         threads.add(threading.current_thread().name)
@@ -132,7 +132,7 @@ def test_a_cluster_solves_the_cells_and_changes_no_answer(cluster, monkeypatch):
     path = write("data.csv", X, label=y, weight=1 + np.arange(150) % 3)
     flags = [path, "--target", "label", "--weights", "weight", "--solver", "local"]
     results(*flags, "--effort", "quick", "-o", "here.ksda")
-    monkeypatch.setattr(solver, "fit_cell", watched)
+    monkeypatch.setattr(cells, "fit_cell", watched)
     results(
         *flags, "--effort", "quick", "-o", "there.ksda", "--scheduler", cluster.scheduler_address
     )

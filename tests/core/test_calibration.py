@@ -2,8 +2,8 @@ import numpy as np
 
 from ksda.core.calibration import CalibratedClassifier
 from ksda.core.discriminant import Axes
-from ksda.core.logistic import likeliest_mix
-from ksda.core.subclasses.ordering import Partition
+from ksda.core.members import likeliest_mix
+from ksda.core.subclasses import Partition
 
 
 def test_rare_classes_do_not_blur_the_common_ones():

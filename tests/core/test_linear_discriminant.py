@@ -7,8 +7,8 @@ from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import ksda
-from ksda.core.folds import Folds
-from ksda.core.linear_discriminant import LinearDiscriminant
+from ksda.core.linear import LinearDiscriminant
+from ksda.core.rows import Folds
 from tests.samples import many_classes
 
 

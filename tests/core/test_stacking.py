@@ -4,12 +4,11 @@ from hypothesis import given, strategies as st
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from ksda.auto.scoring import stack
-from ksda.core.kernels.radial import RBF
-from ksda.core.members import Member
-from ksda.core.representations.cross_fitted import CrossFitted
+from ksda.auto.search import stack
+from ksda.core.kernel import RBF
+from ksda.core.members import Member, logit_weights, simplex_weights
+from ksda.core.representations.learned import CrossFitted
 from ksda.core.representations.scalings import ColumnStatistics
-from ksda.core.stacking import logit_weights, simplex_weights
 
 
 @given(st.integers(1, 6), st.integers(20, 2000))

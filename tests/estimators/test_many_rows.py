@@ -228,8 +228,8 @@ def test_a_frame_of_mixed_types_is_converted_block_by_block():
 
 def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch, iterate_beyond):
     iterate_beyond(50, most=100)
-    monkeypatch.setattr("ksda.auto.routes.nystrom.float32_is_safe", lambda *_: True)
-    monkeypatch.setattr("ksda.core.solvers.nystrom.iterative._MOST_FLOAT32_STEPS", 0)
+    monkeypatch.setattr("ksda.auto.nystrom_route.float32_is_safe", lambda *_: True)
+    monkeypatch.setattr("ksda.core.solvers.nystrom._MOST_FLOAT32_STEPS", 0)
     X, y = blobs(400, gap=5)
     model = KSDA(solver="nystrom", criterion="homoscedastic").fit(X, y)
     assert model.n_landmarks_ == 50
@@ -269,7 +269,7 @@ def test_several_members_add_up_with_landmarks(monkeypatch):
     def two(scorer, members, *_, **__):
         return {members[0]: 0.6, members[-1]: 0.4}
 
-    monkeypatch.setattr("ksda.auto.scoring.Scorer.stack", two)
+    monkeypatch.setattr("ksda.auto.search.Scorer.stack", two)
     X, y = blobs(150, gap=0.8)
     exact, nearly = (KDA(alpha=1.0, n_landmarks=m).fit(X, y) for m in (150, 149))
     assert len(nearly.members_["weight"]) == 2

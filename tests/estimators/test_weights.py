@@ -10,10 +10,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ksda
 from ksda import KDA, KNDA, KSDA, RDA
-from ksda.core.folds import Folds
-from ksda.core.kernels.radial import RBF
-from ksda.core.solvers.exact import ExactSolver
-from ksda.core.solvers.nystrom import iterative
+from ksda.core.kernel import RBF
+from ksda.core.rows import Folds
+from ksda.core.solvers import nystrom
+from ksda.core.solvers.ridge import ExactSolver
 from tests import naive
 from tests.samples import blobs
 
@@ -43,7 +43,7 @@ def test_the_exact_solver_counts_a_weight_as_repeats(seed, has_groups):
 def test_nystrom_minimises_the_weighted_error(is_iterative, iterate_beyond, monkeypatch):
     if is_iterative:
         iterate_beyond(10)
-        monkeypatch.setattr(iterative, "TOLERANCE", 1e-7)
+        monkeypatch.setattr(nystrom, "TOLERANCE", 1e-7)
     settings = {"feature_scaling": "none", "sigma": 1.0, "alpha": 0.5, "n_landmarks": 30}
     model, weights = KDA(**settings).fit(X, y, sample_weight=COUNTS + 1), COUNTS + 1
     (term,) = model._predictor.projection.terms

@@ -85,7 +85,7 @@ def test_cells_are_solved_on_the_workers_and_give_the_in_memory_model(monkeypatc
     expected = KSDA(effort="quick").fit(frame.drop(columns="kind"), frame.kind)
 
     # A worker imports the module afresh, so only this process is unable to solve a cell.
-    monkeypatch.setattr("ksda.core.solvers.local.solver.fit_cell", None)
+    monkeypatch.setattr("ksda.core.solvers.cells.fit_cell", None)
     model = KSDA(effort="quick").fit(lazy.drop(columns="kind"), lazy.kind)
     assert model.solver_ == expected.solver_ == "local"
     np.testing.assert_allclose(

@@ -2,9 +2,8 @@ import numpy as np
 from hypothesis import given, strategies as st
 
 from ksda._utils.workers import Workers
-from ksda.auto.sampling import draw_sample
-from ksda.core.copies import row_keys
-from ksda.core.rows import class_quotas
+from ksda.auto.samples import draw_sample
+from ksda.core.rows import class_quotas, row_keys
 from ksda.inputs.arguments import as_dataset
 from ksda.inputs.training import source_of
 

@@ -2,9 +2,7 @@ import numpy as np
 from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
-from ksda.core.copies import row_ranks
-from ksda.core.folds import make_folds
-from ksda.core.rows import Rows
+from ksda.core.rows import Rows, make_folds, row_ranks
 from ksda.inputs.arguments import as_dataset
 from ksda.study.splits import make_splits
 

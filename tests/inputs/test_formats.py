@@ -13,8 +13,7 @@ from scipy import sparse
 from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
-from ksda._utils import scratch
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.files.new_rows import read_new_rows
 from ksda.inputs.files.reading import read_dataset
 from ksda.inputs.files.roles import Roles
@@ -50,7 +49,7 @@ def test_every_format_gives_the_same_rows(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["plain.parquet", "plain.npy"])
 def test_large_input_goes_to_disk_in_blocks(tmp_path, name, monkeypatch):
-    monkeypatch.setattr(scratch, "MOST_BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr("ksda._utils.arrays.MOST_BYTES_IN_MEMORY", 100)
     for source in (arrays, parquet):
         monkeypatch.setattr(source, "BLOCK_CELLS", 35)
     WRITERS[name](tmp_path / name)

@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from tests.fuzz import damage
 from tests.inputs.test_sample_folders import extras, lines, opened, write
 from tests.instrument_files import (

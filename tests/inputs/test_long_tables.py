@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.files.arranging import open_labelled
 from ksda.inputs.files.new_rows import read_new_rows
 from ksda.inputs.files.reading import read_dataset

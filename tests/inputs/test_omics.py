@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
-from ksda._utils.errors import InputError
-from ksda.core.representations.on_block import Block
+from ksda._utils.validation import InputError
+from ksda.core.representations.base import Block
 from ksda.inputs import cells
 from ksda.inputs.families import families_of, family_with
 from ksda.inputs.files.arranging import open_for_model, open_labelled

@@ -14,7 +14,7 @@ from rdata.conversion import to_r
 from scipy import sparse
 from scipy.io import savemat
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import guards
 from ksda.inputs.files.reading import read_dataset
 from ksda.inputs.files.roles import Roles

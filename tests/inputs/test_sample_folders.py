@@ -11,7 +11,7 @@ import soundfile
 from hypothesis import given, settings, strategies as st
 from PIL import Image
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import guards
 from ksda.inputs.files.opening import readable, reader_for
 from ksda.inputs.sheet import Hints

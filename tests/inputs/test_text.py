@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from ksda import KDA
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells, guards
 from ksda.inputs.files.reading import read_dataset
 from ksda.inputs.files.roles import Roles

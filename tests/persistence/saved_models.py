@@ -66,12 +66,12 @@ def write_fixtures(folder):
         ksda.save(model.fit(X, y), folder / f"{name}.ksda")
         rows[name] = X[:3].round(3).tolist()
     for name, (X, y) in {"curve": bursts(12, 32), "image": strokes(12, (9, 9))}.items():
-        with patch("ksda.auto.scoring.Scorer.stack", every_recipe):
+        with patch("ksda.auto.search.Scorer.stack", every_recipe):
             ksda.save(ksda.KDA(structure=name).fit(X, y), folder / f"{name}.ksda")
         rows[name] = X[:3].round(3).tolist()
     X, y = spectra(12, 24)
     frame = pd.DataFrame(X.round(3)).add_prefix("r").assign(site=list("pqq") * 4)
-    with patch("ksda.auto.scoring.Scorer.stack", every_recipe):
+    with patch("ksda.auto.search.Scorer.stack", every_recipe):
         model = ksda.KDA(effort="quick").fit(frame, y, sample_weight=np.arange(1, 13))
     ksda.save(model, folder / "curve_and_site.ksda")
     rows["curve_and_site"] = frame[:3].assign(r5=[None, 0.0, 1.0]).to_dict("list")
@@ -103,7 +103,7 @@ def write_fixtures(folder):
     source = Shapelets.fit((X := bursts(12, 32)[0]), None, (32,), 0, n_sets=5, order=1)
     with (
         patch.object(policy, "RECIPES", [policy.Recipe("shapelets", "curve", lambda *_: source)]),
-        patch("ksda.auto.scoring.Scorer.stack", every_recipe),
+        patch("ksda.auto.search.Scorer.stack", every_recipe),
     ):
         ksda.save(ksda.KDA(structure="curve").fit(*bursts(12, 32)), folder / "shapelets.ksda")
     rows["shapelets"] = X[:3].round(3).tolist()

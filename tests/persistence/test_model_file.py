@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from ksda import KDA, KSDA, load, save
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.persistence.model_file import FORMAT_VERSION
 from tests import naive
 from tests.fuzz import repack

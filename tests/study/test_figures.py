@@ -8,7 +8,7 @@ from matplotlib.text import Text
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from ksda import KDA, assess
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.study.plots import curves, markers, quality
 from ksda.study.report.canvas import Canvas
 from tests.samples import blobs

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ksda._utils.compiled import compiled, putting_off_numba
-from ksda.core.kernels.distances import manhattan, squared_euclidean
+from ksda.core.distances import manhattan, squared_euclidean
 
 
 def test_a_loop_with_nowhere_to_be_cached_still_runs_and_calls_another():

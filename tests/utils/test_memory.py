@@ -1,6 +1,6 @@
 import pytest
 
-from ksda._utils import memory
+from ksda._utils import workers
 
 
 @pytest.mark.parametrize(
@@ -8,7 +8,7 @@ from ksda._utils import memory
     [("4GB", 4e9), ("512 MiB", 2**29), ("1.5g", 1.5e9), (1000, 1000), (2e9, 2e9), (1e18, 1e18)],
 )
 def test_sizes(size, expected):
-    assert memory.parse_budget(size) == expected
+    assert workers.parse_budget(size) == expected
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,6 @@ def test_the_default_is_half_of_a_containers_limit(tmp_path, monkeypatch, group,
     for name, text in {"proc/self/cgroup": group, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    limits = memory._container_limits(tmp_path)
-    monkeypatch.setattr(memory, "_container_limits", lambda: limits)
-    assert memory.parse_budget("auto") == 10**9
+    limits = workers._container_limits(tmp_path)
+    monkeypatch.setattr(workers, "_container_limits", lambda: limits)
+    assert workers.parse_budget("auto") == 10**9

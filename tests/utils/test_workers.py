@@ -68,8 +68,7 @@ def test_the_environment_limits_threads_where_no_blas_is_seen(three_blas_threads
 def test_taskset_and_ulimit_are_respected():
     code = """
 import os, resource, psutil
-from ksda._utils.memory import parse_budget
-from ksda._utils.workers import Workers
+from ksda._utils.workers import Workers, parse_budget
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 with Workers() as usual, Workers(-1) as every:
     print(usual.count, every.count)

@@ -1,25 +1,77 @@
-"""A thread pool that takes turns with BLAS's own threads.
+"""What a fit takes from the machine: its threads, its share of the memory, and a progress display.
 
-Mid-sized matrices use the cores best when each thread has its own matrix and BLAS has one
-thread. Only a factorisation too large to duplicate is handed to BLAS's threads.
+The thread pool takes turns with BLAS's own threads. Mid-sized matrices use the cores best when each
+thread has its own matrix and BLAS has one thread. Only a factorisation too large to duplicate is
+handed to BLAS's threads.
 """
 
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
-from typing import Any, Self, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import joblib
+import psutil
 import scipy.linalg  # noqa: F401  # its BLAS must be loaded before the controller looks
 from threadpoolctl import ThreadpoolController
 
-from ksda._utils.progress import Progress
+from ksda._utils.validation import is_word
+
+if TYPE_CHECKING:
+    import rich.progress
+
 
 Item = TypeVar("Item")
+
+
+class Progress(AbstractContextManager["Progress"]):
+    """One line for each stage of a fit. Use it as a context manager."""
+
+    def __init__(self, verbose: bool = False) -> None:
+        self._display: rich.progress.Progress | None = None
+        if verbose:
+            from rich import console, progress
+
+            self._display = progress.Progress(
+                progress.TextColumn("{task.description}"),
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+                progress.TimeElapsedColumn(),
+                console=console.Console(stderr=True),
+                redirect_stdout=False,
+            )
+
+    def __exit__(self, *_: object) -> None:
+        if self._display is not None and self._display.tasks:
+            self._display.stop()
+
+    @contextmanager
+    def stage(self, description: str) -> Iterator[None]:
+        """Show a stage whose length is not known in advance."""
+        if self._display is None:
+            yield
+            return
+        self._display.start()
+        task = self._display.add_task(description, total=None)
+        yield
+        self._display.update(task, total=1, completed=1)
+
+    def track(self, items: Iterable[Item], total: int, description: str) -> Iterable[Item]:
+        if self._display is None:
+            return items
+        self._display.start()
+        return self._display.track(items, total=total, description=description)
+
+
+# --- Threads ---
+
+
 Result = TypeVar("Result")
 # Like `itertools.starmap`, but the calls run in other processes.
 RemoteMap = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]
@@ -130,3 +182,55 @@ class Workers:
 
 
 SERIAL = Workers(1)  # for callers that want no threads
+
+
+# --- Memory ---
+
+
+_UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+
+
+def parse_budget(max_memory: object) -> int:
+    """Bytes, from "auto", a number of bytes, or a size such as "4GB" or "512 MiB"."""
+    if is_word(max_memory, "auto"):
+        return min(psutil.virtual_memory().total, *_container_limits(), *_address_space()) // 2
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?)\s*([a-z]*)", str(max_memory).strip().lower())
+    if match and match[2] in _UNITS and float(match[1]) > 0:
+        return int(float(match[1]) * _UNITS[match[2]])
+    raise ValueError(
+        f"max_memory must be 'auto', bytes, or a size such as '4GB'; got {max_memory!r}."
+    )
+
+
+def _address_space() -> list[int]:
+    """What `ulimit -v` leaves to this process, where it is set."""
+    process = psutil.Process()
+    limit = process.rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
+    return [max(limit - process.memory_info().vms, 0)] if limit > 0 else []
+
+
+@cache
+def _container_limits(root: Path = Path("/")) -> list[int]:
+    """The limits on this process's control group and those above it, in either cgroup version."""
+    groups = [
+        Path(line.split(":", 2)[-1].lstrip("/"))
+        for line in _read(root / "proc/self/cgroup").splitlines()
+    ]
+    folders = {folder for group in (Path(), *groups) for folder in (group, *group.parents)}
+    texts = [
+        _read(root / "sys/fs/cgroup" / mount / folder / name).strip()
+        for folder in folders
+        for mount, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes"))
+    ]
+    return [int(text) for text in texts if text.isdigit()]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

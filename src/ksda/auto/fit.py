@@ -1,35 +1,86 @@
-"""One fit, from a source of rows to a discriminant subspace."""
+"""One fit, from a source of rows to a discriminant subspace.
+
+`choose_route` finds a way to run the job within its memory. `fit_model` then tunes the members,
+solves them on all the rows, and chooses the subclasses.
+"""
 
 import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, indicators
 from ksda._utils.workers import Workers
 from ksda.auto import policy
-from ksda.auto.cache import DistanceCache
+from ksda.auto.by_criterion import plan_by_criterion
 from ksda.auto.candidates import plan_default
-from ksda.auto.job import Job
-from ksda.auto.many_classes import with_linear_discriminant
-from ksda.auto.named import plan_by_criterion
-from ksda.auto.plan import Plan
-from ksda.auto.routes.base import Route, Scores, Task
+from ksda.auto.local_route import local_routes
+from ksda.auto.nystrom_route import nystrom_routes
+from ksda.auto.plan import Job, Plan, Settings
+from ksda.auto.routes import Route, Routes, Scores, Task, exact_routes, first_that_fits
 from ksda.auto.samples import Samples
-from ksda.auto.settings import Settings
+from ksda.auto.search import DistanceCache
 from ksda.auto.structure import find_structures
-from ksda.auto.subspace import best_subspace, on_same_axes
-from ksda.core.kernels.operations import rows_a_block
-from ksda.core.members import Member
-from ksda.core.model.novelty import Novelty
-from ksda.core.model.projection import Projection
-from ksda.core.model.repeats import Repeats
-from ksda.core.model.subspace import Subspace
-from ksda.core.representations.on_block import Block, OnColumns
+from ksda.core.calibration import CalibratedClassifier, Subspace, design_effect
+from ksda.core.discriminant import Axes
+from ksda.core.kernel import Linear, rows_a_block
+from ksda.core.linear import LinearDiscriminant
+from ksda.core.members import Member, logit_weights
+from ksda.core.novelty import Novelty
+from ksda.core.predictor import Repeats
+from ksda.core.projection import Projection
+from ksda.core.representations.base import Block, OnColumns
+from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Source
-from ksda.core.subclasses.targets import Targets
+from ksda.core.subclasses import Targets
+
+# With solver="auto" they are asked in this order.
+SOLVERS: dict[str, Callable[[Job], Iterable[Route]]] = {
+    "local": local_routes,
+    "exact": exact_routes,
+    "nystrom": nystrom_routes,
+}
+
+
+def choose_route(job: Job, solvers: Routes) -> tuple[Job, Route]:
+    """Spend the budget on landmarks, then on subclasses, and last on threads.
+
+    In that order, the number of threads can change no result.
+    """
+
+    def largest(jobs: Iterable[Job]) -> Job:
+        return next(job for job in jobs if route.bytes(job) <= job.settings.max_memory)
+
+    least = _least(job)
+    names = [job.settings.solver] if job.settings.solver else solvers
+    route = first_that_fits((route for name in names for route in solvers[name](least)), least)
+    serial = largest(replace(least, most_subclasses=n) for n in range(job.most_subclasses, 0, -1))
+    return largest(replace(serial, n_threads=n) for n in range(job.n_threads, 0, -1)), route
+
+
+def must_fetch_rows(job: Job, route: Route) -> bool:
+    """Whether the rows are on a cluster, and the route's model is going to keep them all.
+
+    A caller who names the Nyström solver has asked to leave them there.
+    """
+    keeps_rows = route.name in ("local", "exact") and job.settings.solver != "nystrom"
+    return job.source.is_remote and keeps_rows
+
+
+def suits_exact_solver(job: Job) -> bool:
+    least = _least(job)
+    return any(route.bytes(least) <= job.settings.max_memory for route in exact_routes(least))
+
+
+def _least(job: Job) -> Job:
+    return replace(job, n_threads=1, most_subclasses=1)
+
+
+# --- The fit ---
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,3 +241,137 @@ def _settled_targets(task: Task, plan: Plan) -> Targets:
 
 def _subclasses(targets: Targets, batch: Batch) -> Indices:
     return targets(batch.X, batch.labels)
+
+
+# --- Choosing among the divisions into subclasses, once the members are solved ---
+
+
+def best_subspace(solved: list[Scores], plan: Plan, task: Task) -> Subspace:
+    """Add subclasses for as long as they clearly help on held-out rows."""
+    subspace, votes = partial(_subspace, _sum(solved, plan), plan, task), task.samples.votes
+    first, *others = task.targets.divisions
+    best = subspace(first)
+    if not others or not votes.any():
+        return best
+    hits, losses = best.held_out_results()
+    plan.record.add_partition(plan.leader, best.partition, np.average(losses, weights=votes))
+    for finer in map(subspace, others):
+        new_hits, new_losses = finer.held_out_results()
+        loss = np.average(new_losses, weights=votes)
+        plan.record.add_partition(plan.leader, finer.partition, loss)
+        gain, error = task.samples.calibration.mean_and_error(losses - new_losses)
+        if votes @ (new_hits - hits) < -1e-9 or gain <= 2 * error + policy.SUBCLASS_GAIN:
+            break
+        best, hits, losses = finer, new_hits, new_losses
+    return best
+
+
+def on_same_axes(whole: Subspace, solved: list[Scores], plan: Plan, task: Task) -> Subspace:
+    """The subspace of other members. It is calibrated anew, but the axes keep their meaning."""
+    return _subspace(_sum(solved, plan), plan, task, whole.division, whole.axes)
+
+
+def _sum(solved: list[Scores], plan: Plan) -> Scores:
+    sums: dict[str, Any] = {
+        name: np.tensordot(list(plan.weights.values()), [getattr(each, name) for each in solved], 1)
+        for name in ("fitted", "held_out", "means")
+    }
+    return replace(solved[0], **sums)
+
+
+def _subspace(
+    scores: Scores, plan: Plan, task: Task, division: Indices, axes: Axes | None = None
+) -> Subspace:
+    partition = task.targets.partition(division, scores.sizes)
+    merge = indicators(division, len(partition.sizes))
+    centres = (merge.T * scores.sizes) @ scores.means / partition.sizes[:, None]
+    if axes is None:
+        axes, ideals = scores.axes(merge, centres, partition, task.job.settings)
+    else:
+        ideals = axes.loadings[merge.argmax(axis=0)]
+    fitted, held_out = scores.fitted @ axes.loadings, scores.held_out @ axes.loadings
+    subclasses, chance_gain = division[task.segments], policy.chance_gain(len(plan.candidates))
+    rows, votes = task.samples.calibration, task.samples.votes
+    if not rows.units_are_copies:  # copies share one vote already
+        votes = votes / design_effect(held_out, ideals[subclasses], votes, rows.folds.units)
+    calibrated = CalibratedClassifier.fit(
+        held_out,
+        fitted,
+        subclasses,
+        votes,
+        ideals,
+        partition,
+        chance_gain,
+        scores.are_probabilities,
+    )
+    centres = centres @ axes.loadings
+    return Subspace(division, partition, axes, centres, subclasses, fitted, held_out, calibrated)
+
+
+# --- For many small classes, LDA replaces the stack if it clearly does better ---
+
+
+class _Trial(NamedTuple):
+    """LDA at one ridge. The arrays are of held-out rows."""
+
+    alpha: float
+    distances: Floats
+    logits: Floats
+    sharpness: float
+    losses: Floats
+
+
+def with_linear_discriminant(
+    weights: dict[Member, float], solved: dict[Member, Scores], task: Task
+) -> tuple[dict[Member, float], dict[Member, Scores]]:
+    """The weights and the solved members, which are those given unless LDA is better."""
+    if not _is_worth_trying(task):
+        return weights, solved
+    rows, scores = task.samples.calibration, [task.class_scores(solved[m]) for m in weights]
+    stacked = np.tensordot(list(weights.values()), scores, 1)
+    stack_losses = _log_losses(stacked, rows)[1]
+    if np.average(stack_losses, weights=rows.votes) < 2 * policy.DISCRIMINANT_GAIN:
+        return weights, solved
+    scaling = replace(ColumnStatistics(rows.X).standard(), name="linear discriminant")
+    discriminant = LinearDiscriminant(scaling(rows.X), rows.labels, rows.folds)
+
+    def trial(ridge: float) -> _Trial | None:
+        alpha = ridge * discriminant.mean_scatter
+        try:
+            distances = discriminant.held_out_distances(alpha)
+        except np.linalg.LinAlgError:  # too small a ridge for float64
+            return None
+        logits = discriminant.held_out_logits(distances)
+        return _Trial(alpha, distances, logits, *_log_losses(logits, rows))
+
+    trials = filter(None, task.cache.workers.map(trial, policy.DISCRIMINANT_RIDGES))
+    best = min(trials, key=lambda each: float(rows.votes @ each.losses))
+    gain, error = rows.mean_and_error(stack_losses - best.losses)
+    hits, stack_hits = (
+        rows.votes @ (s.argmax(axis=1) == rows.labels) for s in (best.logits, stacked)
+    )
+    if gain <= 2 * error + policy.DISCRIMINANT_GAIN or hits < stack_hits:
+        return weights, solved
+    member = Member(scaling, Linear(), best.alpha)
+    solution = discriminant.solution(best.alpha, best.distances, best.sharpness)
+    own = replace(task.scores_of(member, solution, rows.labels), are_probabilities=True)
+    return {member: 1.0}, {member: own}
+
+
+def _is_worth_trying(task: Task) -> bool:
+    job, settings, rows = task.job, task.job.settings, task.samples.calibration
+    is_free = settings.is_open and settings.alpha is None and not settings.is_quick
+    # KNDA's neighbours, subclasses, blocks and a few chosen axes all need a regression's scores.
+    is_plain = task.targets.count == job.n_classes and len(settings.blocks) == 1
+    is_plain &= settings.n_neighbors is None and not settings.may_need_subclasses
+    is_held = rows is task.samples.candidates and len(rows) == job.n_rows
+    is_small = job.n_rows <= policy.FEW_ROWS and rows.X.size <= policy.FEW_VALUES
+    has_many = job.n_classes >= max(policy.MANY_CLASSES, job.n_rows / policy.SMALL_CLASS_ROWS)
+    can_judge = np.count_nonzero(rows.votes) > job.n_rows / 2
+    return all((is_free, is_plain, is_held, is_small, has_many, can_judge))
+
+
+def _log_losses(scores: Floats, rows: Rows) -> tuple[float, Floats]:
+    """The likeliest factor that turns the scores into logits, and each row's loss under it."""
+    (factor,), losses = logit_weights(scores[None], rows.class_indicators, rows.votes, ridge=0.0)
+    return float(factor), losses

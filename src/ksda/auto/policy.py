@@ -9,17 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from ksda._utils.arrays import Floats, Indices, Shape
-from ksda.core.kernels.base import Kernel
-from ksda.core.kernels.named import KERNELS
-from ksda.core.kernels.radial import Exponential, Laplacian
+from ksda.core.kernel import KERNELS, Exponential, Kernel, Laplacian
 from ksda.core.representations.base import Representation
-from ksda.core.representations.convolutions import Convolutions
-from ksda.core.representations.curves import Derivative
-from ksda.core.representations.forest import ForestLeaves
+from ksda.core.representations.curves import Convolutions, Derivative, IntervalQuantiles
 from ksda.core.representations.images import GradientDirections
-from ksda.core.representations.quantiles import IntervalQuantiles
-from ksda.core.representations.ranks import RowRanks
-from ksda.core.representations.scalings import ColumnStatistics, Scaling
+from ksda.core.representations.learned import ForestLeaves
+from ksda.core.representations.scalings import ColumnStatistics, RowRanks, Scaling
 from ksda.core.representations.shapelets import Shapelets
 
 # --- Telling a table from a curve from an image ---

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ksda._utils.arrays import Floats
-from ksda._utils.scratch import blocks_of
+from ksda._utils.arrays import Floats, blocks_of
 from ksda.inputs.guards import require
 
 _SECONDS_TO_CONNECT = 10

@@ -92,7 +92,7 @@ def _with_indicators(data: "Dataset") -> Any:
 
 def _models(asked: list[str], classifier: str) -> dict[str, Any]:
     from ksda._utils.validation import one_of
-    from ksda.core.classifiers.rules import RULE_NAMES
+    from ksda.core.rules import RULE_NAMES
     from ksda.study.methods import DEFAULTS, PAPER_METHODS, chosen_names, make_method
 
     one_of("--classifier", classifier, RULE_NAMES)

@@ -70,7 +70,7 @@ def reproduce(
 
 
 def _print(results: "Results") -> None:
-    from ksda.core.classifiers.rules import RULE_NAMES
+    from ksda.core.rules import RULE_NAMES
     from ksda.study.paper import tables
 
     typer.echo(_KEY)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ksda._utils.progress import Progress
 from ksda.cli import options
 from ksda.cli.output import check_folder, check_outputs, print_fields, say
 from ksda.study.report.names import EXPORTED, check_report_name
@@ -63,6 +62,7 @@ class Outputs:
             print_fields(summary.what_was_read(data))
 
     def deliver(self, results: "Results", data: "Dataset") -> None:
+        from ksda._utils.workers import Progress
         from ksda.cli.as_json import as_json
         from ksda.persistence.model_file import save
         from ksda.study.assess import Study

@@ -20,7 +20,7 @@ from typing import Self
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, indicators
-from ksda.core.subclasses.ordering import Partition
+from ksda.core.subclasses import Partition
 
 _NEGLIGIBLE = 1e-10
 

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.workers import Workers
-from ksda.core.copies import Keys
-from ksda.core.rows import Rows
+from ksda.core.rows import Keys, Rows
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -22,12 +22,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse
-from ksda._utils.memory import parse_budget
-from ksda._utils.workers import Workers
-from ksda.core.classifiers.rules import offers
-from ksda.core.kernels.operations import rows_a_block
-from ksda.core.model.novelty import Novelty
-from ksda.core.model.predictor import Predictor
+from ksda._utils.workers import Workers, parse_budget
+from ksda.core.kernel import rows_a_block
+from ksda.core.novelty import Novelty
+from ksda.core.predictor import Predictor
+from ksda.core.rules import offers
 from ksda.core.solvers.base import Expansion
 from ksda.estimators.older import upgraded_state
 from ksda.estimators.on_dask import is_lazy

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from ksda.auto.routes.base import Routes
-from ksda.auto.routes.nonparametric import nonparametric_routes
+from ksda.auto.nonparametric_route import nonparametric_routes
+from ksda.auto.routes import Routes
 from ksda.estimators.kernel_base import KernelDiscriminant
 
 

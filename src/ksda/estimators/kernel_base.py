@@ -14,25 +14,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, KernelFunction, is_dask, is_sparse
-from ksda._utils.memory import parse_budget
-from ksda._utils.progress import Progress
 from ksda._utils.validation import is_word
-from ksda._utils.workers import RemoteMap, Workers
-from ksda.auto.fit import Fit, fit_model, with_rare_class_raised
-from ksda.auto.job import Job
-from ksda.auto.plan import member_columns
-from ksda.auto.routes.base import Route, Routes
-from ksda.auto.routes.named import SOLVERS, choose_route, must_fetch_rows
-from ksda.auto.settings import Settings
-from ksda.core.classifiers.base import Rule
-from ksda.core.classifiers.nearest import NearestPrototype
-from ksda.core.classifiers.rules import RULE_NAMES, fit_rule, offers
-from ksda.core.classifiers.sets import probability_floors
-from ksda.core.kernels.operations import rows_a_block
-from ksda.core.model.explanation import Parts, explain
-from ksda.core.model.novelty import Novelty
-from ksda.core.model.predictor import Fallback, Predictor
-from ksda.core.model.repeats import PredictorWithRepeats
+from ksda._utils.workers import Progress, RemoteMap, Workers, parse_budget
+from ksda.auto.fit import (
+    SOLVERS,
+    Fit,
+    choose_route,
+    fit_model,
+    must_fetch_rows,
+    with_rare_class_raised,
+)
+from ksda.auto.plan import Job, Settings, member_columns
+from ksda.auto.routes import Route, Routes
+from ksda.core.explanation import Parts, explain
+from ksda.core.kernel import rows_a_block
+from ksda.core.novelty import Novelty
+from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, probability_floors
+from ksda.core.rules import RULE_NAMES, NearestPrototype, Rule, fit_rule, offers
 from ksda.core.streams import Source
 from ksda.estimators import on_dask, parameters
 from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ksda.auto.plan import member_columns
 from ksda.core.members import Member
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.schema import Schema
 

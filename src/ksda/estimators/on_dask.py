@@ -10,10 +10,9 @@ import numpy as np
 
 from ksda._utils.arrays import is_dask
 from ksda._utils.workers import RemoteMap
-from ksda.auto.fit import Fit
-from ksda.auto.job import Job
-from ksda.auto.routes.base import Route
-from ksda.auto.routes.named import suits_exact_solver
+from ksda.auto.fit import Fit, suits_exact_solver
+from ksda.auto.plan import Job
+from ksda.auto.routes import Route
 from ksda.inputs.dataset import Dataset
 
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
 
 from ksda._utils.arrays import Floats, Indices, Shape
-from ksda._utils.memory import parse_budget
 from ksda._utils.validation import (
     is_integer,
     is_word,
@@ -20,12 +19,13 @@ from ksda._utils.validation import (
     positive_number,
     subclass_counts,
 )
+from ksda._utils.workers import parse_budget
 from ksda.auto import policy
-from ksda.auto.settings import Settings
+from ksda.auto.plan import Settings
 from ksda.auto.structure import suits
-from ksda.core.criteria.named import CRITERIA
-from ksda.core.kernels.named import KERNELS, kernel_for
-from ksda.core.representations.on_block import Block
+from ksda.core.criteria import CRITERIA
+from ksda.core.kernel import KERNELS, kernel_for
+from ksda.core.representations.base import Block
 from ksda.inputs import preparing
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.normalizing import METHODS

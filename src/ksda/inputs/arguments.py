@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ksda._utils import validation
 from ksda._utils.arrays import Indices, is_dask, take_rows
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.inputs import ids
 from ksda.inputs.blocks import (
     are_blocks,

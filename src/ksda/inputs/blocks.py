@@ -11,8 +11,8 @@ import pandas as pd
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_dask, is_sparse
-from ksda._utils.errors import InputError
-from ksda.core.representations.on_block import Block
+from ksda._utils.validation import InputError
+from ksda.core.representations.base import Block
 from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import standard_form

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.blocks import side_by_side
 from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.numbers import Tally

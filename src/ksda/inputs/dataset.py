@@ -11,8 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, is_dask, take_rows
-from ksda._utils.scratch import copy_rows
+from ksda._utils.arrays import Floats, Indices, copy_rows, is_dask, take_rows
 from ksda.inputs import cells
 from ksda.inputs.numbers import Tally
 from ksda.inputs.samples.base import Samples

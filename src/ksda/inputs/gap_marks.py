@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells
 from ksda.inputs.samples.trace import Trace
 from ksda.inputs.sheet import Sheet, listed

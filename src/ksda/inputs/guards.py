@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 
 # For what must be read whole. Parquet and .npy files are read in blocks, and have no limit.
 MOST_FILE_BYTES = 4 * 10**9

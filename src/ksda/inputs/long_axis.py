@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Mask
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells
 from ksda.inputs.column_kinds import is_date
 from ksda.inputs.ids import is_id

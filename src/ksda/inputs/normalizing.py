@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, take_rows
-from ksda._utils.scratch import blocks_of, new_matrix
+from ksda._utils.arrays import Floats, Indices, blocks_of, new_matrix, take_rows
 from ksda.inputs.completion.sparse import is_wide_sparse
 
 METHODS = ("total", "clr")

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
-from ksda._utils.scratch import blocks_of
+from ksda._utils.arrays import Floats, blocks_of
+from ksda._utils.validation import InputError
 from ksda.inputs import cells
 from ksda.inputs.sheet import Sheet, listed
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import sheet_of
 from ksda.inputs.numbers import Tally

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells, decoys
 from ksda.inputs.column_kinds import kind_of
 from ksda.inputs.gap_marks import with_gap_marks

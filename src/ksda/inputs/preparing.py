@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from ksda._utils import validation
-from ksda._utils.arrays import Shape, is_dask, is_sparse, take_rows
-from ksda._utils.scratch import blocks_of
-from ksda.core.representations.on_block import Block
+from ksda._utils.arrays import Shape, blocks_of, is_dask, is_sparse, take_rows
+from ksda.core.representations.base import Block
 from ksda.inputs.arguments import sampled_schema
 from ksda.inputs.completion.bridging import Bridging
 from ksda.inputs.dataset import Dataset

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 
 _LEAST_RUN = 4
 _STEPS_IN_A_CUT = 5

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ksda._utils import scratch
+from ksda._utils import arrays
 from ksda._utils.arrays import Floats, Mask
 from ksda.inputs import cells, ids
 from ksda.inputs.column_kinds import Kind, Kinds, kind_of
@@ -87,9 +87,9 @@ class Scan:
         if sheet.matrix is not None:
             return sheet.matrix[self.is_used][:, places], tally
         shape = int(self.is_used.sum()), encoding.n_features
-        if self._is_whole and 8 * math.prod(shape) <= scratch.MOST_BYTES_IN_MEMORY:
+        if self._is_whole and 8 * math.prod(shape) <= arrays.MOST_BYTES_IN_MEMORY:
             return encoding.read(_rows(self._first, self.is_used), places, sheet, tally), tally
-        X, n_seen, n_kept = scratch.new_matrix(*shape), 0, 0
+        X, n_seen, n_kept = arrays.new_matrix(*shape), 0, 0
         for block in self._blocks():
             rows = _rows(block, self.is_used[n_seen : n_seen + len(block)])
             X[n_kept : n_kept + len(rows)] = encoding.read(rows, places, sheet, tally)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.inputs.completion.base import Completion
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.frames import frame_numbers, has_text, sheet_of

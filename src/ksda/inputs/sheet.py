@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 
 BLOCK_CELLS = 2**21
 _DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][-+]?\d+)?", re.ASCII)

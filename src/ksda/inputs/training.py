@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import is_dask, is_sparse
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.core.streams import Source
 from ksda.inputs.completion.base import Completion
 from ksda.inputs.completion.filling import Filling

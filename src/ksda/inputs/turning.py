@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Mask
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells, decoys
 from ksda.inputs.families import Family
 from ksda.inputs.guards import MOST_COLUMNS, check_size

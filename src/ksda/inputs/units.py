@@ -9,10 +9,17 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, known_medians, row_blocks, take_rows
-from ksda._utils.scratch import MOST_BYTES_IN_MEMORY, blocks_of
-from ksda.core.copies import repeats_are_natural, row_keys
-from ksda.core.kernels.distances import squared_euclidean
+from ksda._utils.arrays import (
+    MOST_BYTES_IN_MEMORY,
+    Floats,
+    Indices,
+    blocks_of,
+    known_medians,
+    row_blocks,
+    take_rows,
+)
+from ksda.core.distances import squared_euclidean
+from ksda.core.rows import repeats_are_natural, row_keys
 from ksda.inputs.completion.sparse import is_wide_sparse
 
 MOST_ROWS_LINKED = 50_000  # pairing up near copies compares every row with every other

@@ -5,7 +5,7 @@ A field that was added to a part needs nothing here, as long as it has a default
 
 from typing import Any
 
-from ksda.core.kernels.named import kernel_for
+from ksda.core.kernel import kernel_for
 from ksda.estimators.older import OldPart, upgraded_parts
 from ksda.inputs.completion.base import Completion
 from ksda.inputs.completion.filling import Filling

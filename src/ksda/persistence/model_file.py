@@ -18,11 +18,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.arrays import is_dask
 from ksda._utils.atomic import replacing
-from ksda._utils.errors import InputError
-from ksda.estimators.classical.density import RDA, GaussianMixtureClassifier
-from ksda.estimators.classical.lpp import LPP
-from ksda.estimators.classical.projections import APAC, HLDA, NDA, SDA
-from ksda.estimators.classical.smooth import SmoothNearestNeighbor
+from ksda._utils.validation import InputError
+from ksda.estimators.classical.classifiers import (
+    RDA,
+    GaussianMixtureClassifier,
+    SmoothNearestNeighbor,
+)
+from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
 from ksda.estimators.older import upgraded_state
 from ksda.inputs.dataset import Dataset

@@ -8,19 +8,14 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 from ksda.core.calibration import Evidence
-from ksda.core.classifiers.base import Rule
-from ksda.core.classifiers.boundary import BoundaryHyperplanes
-from ksda.core.classifiers.one_vs_one import Hyperplane
-from ksda.core.kernels.base import Kernel
-from ksda.core.model.novelty import Novelty
-from ksda.core.model.predictor import Fallback, Predictor
-from ksda.core.model.projection import LinearMap, Projection, Term
-from ksda.core.model.repeats import PredictorWithRepeats, Repeats
-from ksda.core.representations.base import Representation
-from ksda.core.representations.on_block import Block
+from ksda.core.kernel import Kernel
+from ksda.core.novelty import Novelty
+from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, Repeats
+from ksda.core.projection import LinearMap, Projection, Term
+from ksda.core.representations.base import Block, Representation
+from ksda.core.rules import BoundaryHyperplanes, Hyperplane, Rule
 from ksda.core.solvers.base import Expansion
-from ksda.core.solvers.local.expansion import Ridges
-from ksda.core.solvers.local.trees import Tree
+from ksda.core.solvers.cells import Ridges, Tree
 from ksda.estimators.classical.gaussians import Gaussian, GaussianRule
 from ksda.inputs.completion.base import Completion
 from ksda.inputs.completion.bridging import Bridging

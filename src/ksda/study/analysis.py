@@ -13,8 +13,7 @@ from sklearn.base import clone
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats
-from ksda._utils.progress import Progress
-from ksda._utils.workers import Workers
+from ksda._utils.workers import Progress, Workers
 from ksda.auto import policy
 from ksda.estimators.parameters import check_n_jobs
 from ksda.inputs.dataset import Dataset

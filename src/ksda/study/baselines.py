@@ -16,9 +16,8 @@ from sklearn.svm import SVC
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators
-from ksda.core.classifiers.rules import fit_rule
-from ksda.estimators.classical.lpp import LPP
-from ksda.estimators.classical.projections import HLDA, NDA
+from ksda.core.rules import fit_rule
+from ksda.estimators.classical.projections import HLDA, LPP, NDA
 from ksda.study.splits import Split, make_splits
 
 _DIMENSIONS = (1, 2, 3, 5, 8, 13, 21, 34, 55, 100)

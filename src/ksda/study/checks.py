@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ksda._utils.arrays import Indices
-from ksda._utils.scratch import MOST_BYTES_IN_MEMORY
+from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, Indices
 from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.inputs import units
 from ksda.inputs.dataset import Dataset

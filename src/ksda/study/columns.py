@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, indicators, is_sparse
-from ksda._utils.scratch import blocks_of
+from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.readings import channel_names
 from ksda.inputs.schema import Schema

@@ -9,7 +9,7 @@ from typing import Any
 
 from joblib import Parallel, delayed
 
-from ksda._utils.progress import Progress
+from ksda._utils.workers import Progress
 
 Outcome = dict[str, Any]  # JSON values. A failure has only "error".
 Trial = Callable[[], Outcome]

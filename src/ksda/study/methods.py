@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from ksda.estimators.classical.density import RDA, GaussianMixtureClassifier
+from ksda.estimators.classical.classifiers import RDA, GaussianMixtureClassifier
 from ksda.estimators.classical.projections import APAC, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
 from ksda.study.baselines import PLSDA, TunedProjection, TunedSVM

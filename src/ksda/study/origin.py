@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices
-from ksda.core.copies import row_ranks
+from ksda.core.rows import row_ranks
 from ksda.inputs import cells, ids
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.readings import readings_among

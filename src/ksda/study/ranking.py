@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 
 from ksda._utils.arrays import Floats
-from ksda.core.kernels.distances import without_noise
+from ksda.core.distances import without_noise
 
 # With up to this many data sets the F distribution is a poor approximation, so a permutation test
 # gives the p-value.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ksda._utils.arrays import Floats, row_blocks
-from ksda.core.copies import Keys, repeats_are_natural, row_keys
+from ksda.core.rows import Keys, repeats_are_natural, row_keys
 from ksda.inputs.dataset import Dataset
 
 # Rows are compared after rounding to this fraction of the usual distance between neighbours. That

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold
 
 from ksda._utils.arrays import Indices
-from ksda.core.folds import make_folds
+from ksda.core.rows import make_folds
 
 Split = tuple[Indices, Indices]
 

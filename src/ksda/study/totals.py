@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, is_sparse
-from ksda._utils.scratch import blocks_of
+from ksda._utils.arrays import Floats, Indices, blocks_of, is_sparse
 from ksda.inputs.schema import COVARIATES
 from ksda.study.columns import Columns
 from ksda.study.origin import Trait

@@ -6,8 +6,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from ksda import SmoothNearestNeighbor
-from ksda.core.classifiers.gabriel import gabriel_pairs
-from ksda.core.classifiers.rules import fit_rule
+from ksda.core.rules import fit_rule, gabriel_pairs
 from tests import naive
 from tests.samples import blobs
 

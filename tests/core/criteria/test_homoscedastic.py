@@ -7,10 +7,8 @@ from hypothesis import given, strategies as st
 
 from ksda import KSDA
 from ksda._utils.workers import SERIAL
-from ksda.core.criteria.bandwidth import search_bandwidth
-from ksda.core.criteria.homoscedasticity import homoscedasticity
-from ksda.core.criteria.of_labelled_rows import block_summer
-from ksda.core.kernels.radial import RBF
+from ksda.core.criteria import block_summer, homoscedasticity, search_bandwidth
+from ksda.core.kernel import RBF
 from ksda.criteria import homoscedastic
 from tests import naive
 from tests.samples import blobs

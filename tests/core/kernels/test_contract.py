@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.gaussian_process.kernels import Matern
 
-from ksda.core.kernels.named import KERNELS, kernel_for
+from ksda.core.kernel import KERNELS, kernel_for
 
 X = np.random.default_rng(0).normal(size=(30, 4)).round(1)
 X[7] = X[20]

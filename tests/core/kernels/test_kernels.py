@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from ksda.core.kernels import operations
-from ksda.core.kernels.named import KERNELS, kernel_for
+from ksda.core import distances, kernel as operations
+from ksda.core.kernel import KERNELS, kernel_for
 from tests import naive
 
 NAMES = ["rbf", "exponential", "laplacian", "linear"]
@@ -28,11 +28,11 @@ def test_tiled_gram_matches_the_formula(name, workers, monkeypatch):
 
 
 def test_tiled_nearest_distances_match_the_formula(monkeypatch):
-    monkeypatch.setattr(operations, "TILE", 7)
+    monkeypatch.setattr(distances, "TILE", 7)
     random = np.random.default_rng(0)
     points, centres, units = random.random((9, 3)), random.random((30, 3)), 1 + random.random(30)
     expected = (naive.cdist(points, centres) / units).min(axis=1)
-    np.testing.assert_allclose(operations.nearest_distances(points, centres, units), expected)
+    np.testing.assert_allclose(distances.nearest_distances(points, centres, units), expected)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from ksda import KSDA
-from ksda.core.model.predictor import Predictor
-from ksda.core.model.repeats import Repeats
+from ksda.core.predictor import Predictor, Repeats
 from tests.samples import with_twins
 
 

@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 import pytest
 
-from ksda.core.representations.base import Representation
-from ksda.core.representations.convolutions import Convolutions
-from ksda.core.representations.cross_fitted import SideBySide
-from ksda.core.representations.curves import CurveRepresentation, Derivative
-from ksda.core.representations.forest import ForestLeaves
+from ksda.core.representations.base import Block, OnBlock, OnColumns, Representation
+from ksda.core.representations.curves import (
+    Convolutions,
+    CurveRepresentation,
+    Derivative,
+    IntervalQuantiles,
+)
 from ksda.core.representations.images import GradientDirections
-from ksda.core.representations.on_block import Block, OnBlock, OnColumns
-from ksda.core.representations.quantiles import IntervalQuantiles
-from ksda.core.representations.ranks import ColumnRanks, RowRanks
-from ksda.core.representations.scalings import ColumnStatistics
+from ksda.core.representations.learned import ForestLeaves, SideBySide
+from ksda.core.representations.scalings import ColumnRanks, ColumnStatistics, RowRanks
 from ksda.core.representations.shapelets import Shapelets
 
 X = np.random.default_rng(0).normal(size=(140, 64)).cumsum(axis=1)

@@ -9,12 +9,10 @@ from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage, signal
 
-from ksda.core.representations.convolutions import Convolutions
-from ksda.core.representations.curves import Derivative
-from ksda.core.representations.forest import ForestLeaves
+from ksda.core.representations.curves import Convolutions, Derivative, IntervalQuantiles
 from ksda.core.representations.images import GradientDirections
-from ksda.core.representations.quantiles import IntervalQuantiles
-from ksda.core.representations.ranks import ColumnRanks, RowRanks
+from ksda.core.representations.learned import ForestLeaves
+from ksda.core.representations.scalings import ColumnRanks, RowRanks
 from ksda.core.representations.shapelets import Shapelets
 from tests.samples import blobs
 

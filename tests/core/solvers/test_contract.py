@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ksda.core.folds import Folds
-from ksda.core.kernels.radial import RBF
+from ksda.core.kernel import RBF
 from ksda.core.representations.scalings import ColumnStatistics, LazyFeatures
+from ksda.core.rows import Folds
+from ksda.core.solvers import nystrom
 from ksda.core.solvers.base import Solver
-from ksda.core.solvers.exact import ExactSolver
-from ksda.core.solvers.local.solver import LocalSolver
-from ksda.core.solvers.nystrom import iterative
-from ksda.core.solvers.nystrom.solver import NystromSolver
+from ksda.core.solvers.cells import LocalSolver
+from ksda.core.solvers.nystrom import NystromSolver
+from ksda.core.solvers.ridge import ExactSolver
 from tests import naive
 from tests.samples import blobs
 
@@ -40,7 +40,7 @@ every_solver = pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)
 
 @pytest.fixture(autouse=True)
 def iterate_to_the_end(monkeypatch):
-    monkeypatch.setattr(iterative, "TOLERANCE", 1e-14)
+    monkeypatch.setattr(nystrom, "TOLERANCE", 1e-14)
 
 
 def test_no_solver_is_left_out():

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, strategies as st
 
 from ksda._utils.workers import SERIAL
-from ksda.core.folds import Folds
-from ksda.core.kernels.radial import RBF
-from ksda.core.solvers.exact import ExactSolver, held_out_scores
+from ksda.core.kernel import RBF
+from ksda.core.rows import Folds
+from ksda.core.solvers.ridge import ExactSolver, held_out_scores
 from tests import naive
 from tests.samples import blobs
 

@@ -5,11 +5,9 @@ import pytest
 from hypothesis import given, strategies as st
 from sklearn.metrics import roc_auc_score
 
-from ksda.core.folds import Folds
-from ksda.core.kernels.named import KERNELS
-from ksda.core.kernels.radial import RBF
-from ksda.core.solvers.local.solver import LocalSolver
-from ksda.core.solvers.local.trees import Tree
+from ksda.core.kernel import KERNELS, RBF
+from ksda.core.rows import Folds
+from ksda.core.solvers.cells import LocalSolver, Tree
 from tests import naive
 from tests.samples import blobs, subjects
 

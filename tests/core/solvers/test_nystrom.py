@@ -4,12 +4,9 @@ from hypothesis import given, strategies as st
 
 from ksda._utils.arrays import row_blocks
 from ksda._utils.workers import Workers
-from ksda.core.kernels.named import KERNELS
-from ksda.core.kernels.radial import RBF, Exponential, Laplacian
-from ksda.core.solvers.nystrom import iterative
-from ksda.core.solvers.nystrom.iterative import TooCoarse
-from ksda.core.solvers.nystrom.preconditioner import float32_is_safe
-from ksda.core.solvers.nystrom.solver import NystromSolver
+from ksda.core.kernel import KERNELS, RBF, Exponential, Laplacian
+from ksda.core.solvers import nystrom
+from ksda.core.solvers.nystrom import NystromSolver, TooCoarse, float32_is_safe
 from ksda.core.streams import LocalStream
 from tests import naive
 from tests.samples import blobs
@@ -51,7 +48,7 @@ def test_direct_solver_matches_the_formula_for_any_blocks(m, block_rows, name, a
 
 
 def test_iterative_solver_converges_to_the_formula(monkeypatch):
-    monkeypatch.setattr(iterative, "TOLERANCE", 1e-16)
+    monkeypatch.setattr(nystrom, "TOLERANCE", 1e-16)
     problem = (*blobs(500), 150, Exponential(1.5), 0.1)
     np.testing.assert_allclose(scores(True, *problem), naive_scores(*problem), atol=1e-6)
 
@@ -64,7 +61,7 @@ def test_iterative_solver_in_float32_stops_close_to_it():
 
 @pytest.mark.parametrize("is_iterative", [False, True])
 def test_every_row_a_landmark_is_the_exact_solution(is_iterative, monkeypatch):
-    monkeypatch.setattr(iterative, "TOLERANCE", 1e-16)
+    monkeypatch.setattr(nystrom, "TOLERANCE", 1e-16)
     X, y = blobs(200)
     K = naive.gram(X, X, 2.0)
     coefficients, intercept = naive.ridge(K, np.eye(3)[y], 0.1)
@@ -89,8 +86,8 @@ def test_float32_is_refused_where_landmarks_would_crowd():
 
 @pytest.mark.parametrize("damage", [0.6, 0.9])
 def test_float32_steps_that_claim_a_false_error_are_caught(damage, monkeypatch):
-    honest = iterative._normal_product
-    monkeypatch.setattr(iterative, "_normal_product", lambda *given: damage * honest(*given))
+    honest = nystrom._normal_product
+    monkeypatch.setattr(nystrom, "_normal_product", lambda *given: damage * honest(*given))
     problem = (*blobs(600, n_features=8, gap=0.9), 200, RBF(2.0), 0.5)
     with pytest.raises(TooCoarse):
         scores(True, *problem, 700, np.float32)

@@ -2,10 +2,9 @@ import numpy as np
 from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
-from ksda.core.kernels.distances import squared_euclidean
-from ksda.core.kernels.radial import RBF
-from ksda.core.subclasses.ordering import Ordering, order_class
-from ksda.core.subclasses.targets import Targets
+from ksda.core.distances import squared_euclidean
+from ksda.core.kernel import RBF
+from ksda.core.subclasses import Ordering, Targets, order_class
 from tests import naive
 from tests.samples import blobs
 

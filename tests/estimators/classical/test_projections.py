@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import NearestCentroid
 
 from ksda import APAC, HLDA, KNDA, LPP, NDA, SDA
-from ksda.estimators.classical.span import Span
+from ksda.estimators.classical.axes import Span
 from tests import naive
 from tests.samples import blobs, xor
 

@@ -14,9 +14,8 @@ from typing import ClassVar, Protocol, Self
 
 from ksda._utils.arrays import Floats
 from ksda._utils.workers import SERIAL, Workers
-from ksda.core.folds import Folds
-from ksda.core.kernels.base import Kernel
-from ksda.core.kernels.operations import multiply
+from ksda.core.kernel import Kernel, multiply
+from ksda.core.rows import Folds
 
 
 class Features(Protocol):
@@ -102,7 +101,7 @@ class Solver(ABC):
         Y is n × outputs, with a single 1 in each row and 0 elsewhere. No argument is written.
 
         A row's held-out score must not depend on the targets of its own unit, except through the
-        mean of all the targets (see `exact.with_common_mean`). A solver may hold out each unit by
+        mean of all the targets (see `ridge.with_common_mean`). A solver may hold out each unit by
         itself, or the unit's whole fold.
 
         Raises LinAlgError if the Gram matrix plus the ridge is not positive definite.

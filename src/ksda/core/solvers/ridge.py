@@ -19,8 +19,10 @@ import numpy as np
 
 from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Indices, Precision
-from ksda.core.folds import Folds
-from ksda.core.kernels.base import Kernel
+from ksda._utils.workers import SERIAL, Workers
+from ksda.core.kernel import Kernel, lower_gram
+from ksda.core.rows import Folds
+from ksda.core.solvers.base import Features, KernelExpansion, Solution, Solver
 
 Result = TypeVar("Result")
 
@@ -88,3 +90,67 @@ def _with_intercept(solved: Floats, targets: Floats) -> tuple[Floats, Floats, Fl
     inverse_ones = solved[:, -1].astype(np.float64)
     intercept = inverse_ones @ targets / inverse_ones.sum()
     return solved[:, :-1] - inverse_ones[:, None] * intercept, intercept, inverse_ones
+
+
+# --- The solver for a few thousand rows, which factorises the whole Gram matrix ---
+
+
+# On fewer rows, BLAS's own threads gain little. They also keep their cores busy for a while after
+# each call, which slows our threads.
+_ROWS_WORTH_THREADS = 1500
+
+
+@dataclass(frozen=True)
+class ExactSolver(Solver):
+    """With `may_round` it uses float32, where that keeps nearly three digits of the scores."""
+
+    may_round: bool = False
+
+    def solve(
+        self,
+        kernel: Kernel,
+        features: Features,
+        targets: Floats,
+        alpha: float,
+        folds: Folds,
+        workers: Workers = SERIAL,
+    ) -> Solution:
+        points = features[:]
+        centres = kernel.centres(points, folds.positions)
+
+        def fit(dtype: Precision) -> RidgeFit:
+            gram = lower_gram(kernel, points, centres, dtype, workers)
+            with workers.lend_to_blas(len(gram) >= _ROWS_WORTH_THREADS):
+                return fit_ridge(gram, alpha / folds.weights, targets, folds.shared_units)
+
+        found = in_least_precision(fit, kernel, alpha, folds) if self.may_round else fit(np.float64)
+        expansion = KernelExpansion(kernel, centres, found.coefficients, found.intercept)
+        return Solution(expansion, found.fitted, with_common_mean(found.held_out, targets, folds))
+
+
+def held_out_scores(
+    kernel: Kernel, pairwise: Floats, targets: Floats, alpha: float, folds: Folds, workers: Workers
+) -> Floats:
+    """The solver's held-out scores, for a search that tries many widths on one `pairwise`."""
+
+    def fit(dtype: Precision) -> RidgeFit:
+        kernel.lower_values(pairwise, gram := np.empty(pairwise.shape, dtype))
+        with workers.lend_to_blas(len(gram) >= _ROWS_WORTH_THREADS):
+            return fit_ridge(gram, alpha / folds.weights, targets, folds.shared_units)
+
+    return with_common_mean(in_least_precision(fit, kernel, alpha, folds).held_out, targets, folds)
+
+
+def with_common_mean(held_out: Floats, targets: Floats, folds: Folds) -> Floats:
+    """Shift held-out scores, as if each fit had known the mean of all the targets.
+
+    A fit without a row knows only the mean of the others, which is low wherever the row's own
+    target is high. On pure noise, that alone would let a classifier read the label from the score.
+    """
+    weights, total = folds.weights, folds.weights.sum()
+    pulls = weights[:, None] * (targets - weights @ targets / total)
+    shift = pulls / (total - weights)[:, None]
+    for rows in folds.shared_units:
+        others = total - weights[rows].sum(axis=1)
+        shift[rows] = pulls[rows].sum(axis=1, keepdims=True) / others[:, None, None]
+    return np.asarray(held_out + shift)

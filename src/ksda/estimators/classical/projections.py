@@ -1,22 +1,105 @@
-"""The supervised linear projections. Each is a classifier and a transformer."""
+"""The linear projections. axes.py holds their mathematics.
+
+All but LPP are supervised. Those share one `fit`, and are classifiers as well as transformers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Self
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
+from ksda.core.discriminant import axis_signs
+from ksda.core.linear import class_means
 from ksda.core.nonparametric import nonparametric_axes
+from ksda.core.predictor import Predictor
+from ksda.core.projection import LinearMap
 from ksda.core.representations.scalings import ColumnStatistics
-from ksda.core.subclasses.ordering import MOST_SUBCLASSES, Ordering
+from ksda.core.rows import row_ranks
+from ksda.core.rules import RULE_NAMES, fit_rule
+from ksda.core.subclasses import MOST_SUBCLASSES, Ordering
 from ksda.estimators import parameters
-from ksda.estimators.base import warn_if_capped
-from ksda.estimators.classical.base import FoundAxes, LinearDiscriminant
-from ksda.estimators.classical.pairwise import chernoff_axes, pairwise_accuracy_axes
-from ksda.estimators.classical.span import Span
-from ksda.estimators.classical.subclass import most_stable, subclass_axes
+from ksda.estimators.base import Discriminant, Estimator, warn_if_capped, warn_if_fewer_axes
+from ksda.estimators.classical.axes import (
+    Span,
+    chernoff_axes,
+    locality_axes,
+    most_stable,
+    pairwise_accuracy_axes,
+    subclass_axes,
+    usable_rows,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class FoundAxes:
+    """`axes` are in the span's coordinates."""
+
+    span: Span
+    axes: Floats
+    eigenvalues: Floats
+    subclasses: Indices | None = None
+
+
+class LinearDiscriminant(Discriminant):
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the projection and its classifier.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            May hold text and gaps.
+        y : array of shape (n_rows,)
+            Class labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from ksda import SDA
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> SDA().fit(X, y).classes_.tolist()
+        [0, 1, 2]
+        """
+        with self._fitting():
+            parameters.check_classifier(self.classifier, RULE_NAMES)
+            count = parameters.check_n_components(self.n_components)
+            rows, data = self._all_rows(X, y)
+            usable, classes = usable_rows(rows, data), data.classes
+            rows, labels = rows[usable], data.labels[usable]
+            found = self._solve(rows, labels, classes)
+
+            axes = found.axes[:, :count]
+            means = class_means(found.span.points @ axes, labels)
+            axes = axes * axis_signs(means, Ordering.whole_classes(np.bincount(labels)).cut(1))
+            projection = found.span.basis.times(axes)
+            subclasses = labels if found.subclasses is None else found.subclasses
+            rule = fit_rule(self.classifier, projection(rows), labels, subclasses, classes)
+            self._predictor = Predictor(classes, projection, rule)
+            self._n_features_out = axes.shape[1]
+            self.components_ = components(projection)
+            self.explained_variance_ratio_ = (found.eigenvalues / found.eigenvalues.sum())[:count]
+            if found.subclasses is not None:
+                self.subclass_labels_ = np.full(len(usable), -1)
+                self.subclass_labels_[usable] = found.subclasses
+            warn_if_fewer_axes(count, axes.shape[1])
+        return self
+
+    def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> FoundAxes:
+        raise NotImplementedError
+
+
+def components(projection: LinearMap) -> Floats:
+    """Axes × features, in the features' own units."""
+    return projection.matrix.T * projection.scaling.scale
 
 
 @dataclass(eq=False, repr=False)
@@ -202,3 +285,101 @@ class APAC(LinearDiscriminant):
     def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> FoundAxes:
         span = Span.of(X, standardise=True, labels=labels)
         return FoundAxes(span, *pairwise_accuracy_axes(span.points, labels, span.ridge(labels)))
+
+
+@dataclass(eq=False, repr=False)
+class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Locality preserving projections (He and Niyogi, 2003): keep near rows near, without labels.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Axes to keep; all by default.
+    n_neighbors : int
+        Each row is linked to this many.
+    sigma : "auto" or float
+        A link weighs exp(−distance² / 2σ²). "auto" sets 2σ² to the links' mean squared length.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_axes, n_features)
+        The axes, in the features' own units.
+
+    Examples
+    --------
+    >>> from ksda import LPP
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LPP(2).fit_transform(X).shape
+    (150, 2)
+    """
+
+    n_components: int | None = None
+    _: KW_ONLY
+    n_neighbors: int = 5
+    sigma: float | str = "auto"
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the axes.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            May hold text and gaps.
+        y : ignored
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from ksda import LPP
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> LPP(2).fit(X).components_.shape
+        (2, 4)
+        """
+        with self._fitting():
+            count = parameters.check_n_components(self.n_components)
+            n_neighbors = validation.positive_integer("n_neighbors", self.n_neighbors)
+            sigma = parameters.positive_or_auto("sigma", self.sigma)
+            rows, data = self._all_rows(X, None)
+            if len(rows) == 1:
+                raise ValueError("X has only 1 sample, and so no neighbours.")
+            rows = rows[usable_rows(rows, data)]
+            rows = rows[np.argsort(row_ranks(rows))]  # so that their order breaks no tie
+            span, places = Span.of(rows, standardise=True), ColumnStatistics(rows).centred()(rows)
+            axes, mean = locality_axes(span.points, places, n_neighbors, sigma)
+            projection = span.basis.centred_on(mean).times(axes[:, :count])
+            sizes = np.abs(projection.matrix)
+            largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=0), axis=0)
+            signs = np.sign(projection.matrix[largest, np.arange(len(largest))])
+            self._projection = projection.times(np.diag(signs))
+            self._n_features_out = len(signs)
+            self.components_ = components(self._projection)
+            warn_if_fewer_axes(count, len(signs))
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Project rows onto the axes.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            New rows, with the columns that `fit` saw.
+
+        Returns
+        -------
+        array of shape (n_rows, n_axes)
+
+        Examples
+        --------
+        >>> from ksda import LPP
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> LPP(2).fit(X).transform(X[:5]).shape
+        (5, 2)
+        """
+        return self._answer(lambda rows: self._projection(rows), X)

@@ -8,8 +8,8 @@ import numpy as np
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.workers import Workers
-from ksda.core.model.projection import Projection
-from ksda.core.representations.on_block import Block
+from ksda.core.projection import Projection
+from ksda.core.representations.base import Block
 from ksda.core.representations.scalings import Scaling
 
 

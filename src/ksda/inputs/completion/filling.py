@@ -8,12 +8,19 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from ksda._utils.arrays import Floats, Indices, Mask, known_medians, row_blocks, take_rows
-from ksda._utils.scratch import blocks_of, new_matrix
+from ksda._utils.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    blocks_of,
+    known_medians,
+    new_matrix,
+    row_blocks,
+    take_rows,
+)
 from ksda._utils.validation import as_numbers
-from ksda.core.copies import row_ranks
-from ksda.core.folds import make_folds
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
+from ksda.core.rows import make_folds, row_ranks
 from ksda.inputs.completion.base import Completion
 from ksda.inputs.completion.bridging import Bridging
 

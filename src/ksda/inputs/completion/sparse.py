@@ -18,13 +18,12 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, is_sparse, row_blocks
-from ksda._utils.scratch import new_matrix
+from ksda._utils.arrays import Floats, is_sparse, new_matrix, row_blocks
 from ksda._utils.validation import check_sparse, is_word
 from ksda._utils.workers import Workers
-from ksda.core.copies import scramble
-from ksda.core.model.projection import Projection
+from ksda.core.projection import Projection
 from ksda.core.representations.scalings import Scaling
+from ksda.core.rows import scramble
 from ksda.inputs.completion.base import Completion
 
 # Up to this width, blocks of the rows themselves are no larger than coordinates would be.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.cells import is_number, numbers
 from ksda.inputs.files.choosing_family import choose_family
 from ksda.inputs.files.joining import Metadata, joined

@@ -2,7 +2,7 @@
 
 import shlex
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.families import Family, family_with
 from ksda.inputs.files.joining import Metadata
 from ksda.inputs.sheet import Hints, Sheet, listed, plain

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Indices
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells
 from ksda.inputs.families import Family, families_of
 from ksda.inputs.files.id_spellings import Texts, are_numerals, rows_for, rows_within, stems

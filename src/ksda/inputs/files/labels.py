@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Mask
-from ksda._utils.errors import InputError, NoLabelsError
+from ksda._utils.validation import InputError, NoLabelsError
 from ksda.inputs import cells
 from ksda.inputs.numbers import checked_numbers
 from ksda.inputs.sheet import Hints, Sheet, listed, plain

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Indices
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.encoding import Encoding
 from ksda.inputs.matching import locate
 from ksda.inputs.numbers import Tally

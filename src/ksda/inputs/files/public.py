@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from ksda._utils.errors import NoLabelsError
+from ksda._utils.validation import NoLabelsError
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.files.roles import Roles
 from ksda.inputs.files.several import named_files, read_files

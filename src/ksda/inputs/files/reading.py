@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ksda._utils.errors import InputError
-from ksda.core.representations.on_block import Block
+from ksda._utils.validation import InputError
+from ksda.core.representations.base import Block
 from ksda.inputs import cells, ids
 from ksda.inputs.dataset import Dataset, Remarks
 from ksda.inputs.files import labels

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ksda._utils.errors import InputError, NoLabelsError
+from ksda._utils.validation import InputError, NoLabelsError
 from ksda.inputs.ids import reason_by_name
 from ksda.inputs.known_names import FEATURE_NAMES, LINEAGE_COLUMN
 from ksda.inputs.sheet import Sheet, listed

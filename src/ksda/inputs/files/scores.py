@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells
 from ksda.inputs.files.opening import readable, reader_for
 from ksda.inputs.numbers import checked_numbers

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ksda._utils import validation
 from ksda._utils.arrays import Indices
-from ksda._utils.errors import InputError, NoLabelsError
+from ksda._utils.validation import InputError, NoLabelsError
 from ksda.inputs.blocks import features_of_parts, side_by_side
 from ksda.inputs.covariates import covariate_features, with_covariates
 from ksda.inputs.dataset import Dataset

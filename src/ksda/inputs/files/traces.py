@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.inputs.arguments import of_samples
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.encoding import Encoding

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.cells import MISSING, number
 from ksda.inputs.formats import dialect
 from ksda.inputs.formats.traces import recording, sheet_of_traces

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ksda._utils.arrays import is_sparse, row_blocks
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.formats.matlab import UNREADABLE, read_matlab
 from ksda.inputs.guards import MOST_COLUMNS, check_size, parsing
 from ksda.inputs.sheet import BLOCK_CELLS, Hints, Sheet, listed, numbered

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import guards
 from ksda.inputs.formats import (
     images,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.formats import dialect
 from ksda.inputs.formats.text import open_text
 from ksda.inputs.guards import check_size, parsing

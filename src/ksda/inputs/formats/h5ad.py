@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from ksda._utils.arrays import is_sparse
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.cells import texts
 from ksda.inputs.formats.arrays import checked_sparse
 from ksda.inputs.formats.named_matrix import sheet_of_named_matrix

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.formats.traces import spectrum
 from ksda.inputs.guards import check_samples, parsing, require
 from ksda.inputs.samples.trace import Trace

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.cells import is_number
 from ksda.inputs.formats.header import Grid, is_header, is_label_row, is_units_row, names_samples
 from ksda.inputs.formats.orange import orange_header

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.formats.own_process import Arrays, print_arrays, read_apart
 from ksda.inputs.guards import check_size, parsing
 

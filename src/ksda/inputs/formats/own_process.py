@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.guards import check_size
 
 _PATIENCE, _SLOWEST_BYTES = 120, 10**5  # seconds, and one more for so many bytes of the file

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.guards import MOST_COLUMNS, parsing, require
 from ksda.inputs.sheet import BLOCK_CELLS, Hints, Sheet
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.formats.arrays import MATRIX_NAMES
 from ksda.inputs.formats.named_matrix import sheet_of_named_matrix
 from ksda.inputs.guards import check_size, parsing, require

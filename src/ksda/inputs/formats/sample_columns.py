@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells
 from ksda.inputs.formats.sample_table import NoReadingsError, Table
 from ksda.inputs.formats.traces import quantity_in, unit_in

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells
 from ksda.inputs.formats import dialect
 from ksda.inputs.formats.header import Grid

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs import cells
 from ksda.inputs.formats import parquet, sample_parquet
 from ksda.inputs.formats.compressed import inner_name, unpacked

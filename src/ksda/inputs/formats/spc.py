@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.formats.traces import spectrum
 from ksda.inputs.guards import parsing, require
 from ksda.inputs.samples.trace import Trace

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.cells import are_empty, as_text, decimal_mark, is_absent, is_number, texts
 from ksda.inputs.formats import dialect
 from ksda.inputs.formats.layout import HEAD_ROWS, Layout

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.formats import dialect
 from ksda.inputs.formats.traces import recording, sheet_of_traces
 from ksda.inputs.guards import check_samples, parsing

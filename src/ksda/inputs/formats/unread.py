@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 
 
 class Unread(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.cells import are_empty, as_text, decimal_mark
 from ksda.inputs.formats.layout import HEAD_ROWS, find_layout
 from ksda.inputs.formats.margins import without_margins

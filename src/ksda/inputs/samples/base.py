@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.inputs.samples.photo import Photo
 from ksda.inputs.samples.trace import Trace
 

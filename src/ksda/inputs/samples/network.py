@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from ksda._utils.arrays import Floats, row_blocks
-from ksda._utils.errors import InputError
-from ksda._utils.progress import Progress
+from ksda._utils.validation import InputError
+from ksda._utils.workers import Progress
 from ksda.inputs.guards import parsing, require
 
 _SHORT_NAMES = {"dinov2": "facebook/dinov2-small"}

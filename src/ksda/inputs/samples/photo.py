@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.guards import parsing, require
 from ksda.inputs.sheet import Picture
 

@@ -8,9 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ksda._utils.arrays import Floats
-from ksda._utils.scratch import new_matrix
-from ksda.core.representations.on_block import Block
+from ksda._utils.arrays import Floats, new_matrix
+from ksda.core.representations.base import Block
 from ksda.inputs.guards import require
 from ksda.inputs.samples.base import Samples, Sampling, name_of
 from ksda.inputs.samples.network import Network

@@ -13,9 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, Shape, known_medians
-from ksda._utils.scratch import new_matrix
-from ksda.core.representations.on_block import Block
+from ksda._utils.arrays import Floats, Shape, known_medians, new_matrix
+from ksda.core.representations.base import Block
 from ksda.inputs.readings import channel_names, time_name
 from ksda.inputs.samples.base import Samples, Sampling
 from ksda.inputs.samples.signals import MEL_BANDS, mel_bands, power_spectra, resized, spread

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ksda._utils.arrays import Floats
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.readings import cut_out_before
 from ksda.inputs.samples.trace import Trace
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Mask
-from ksda._utils.errors import InputError
+from ksda._utils.validation import InputError
 from ksda.inputs.samples.base import Samples, name_of
 from ksda.inputs.samples.signals import at_rate
 from ksda.inputs.samples.trace import Trace

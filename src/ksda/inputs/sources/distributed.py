@@ -20,9 +20,8 @@ from numpy.typing import NDArray
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, row_blocks, take_rows
-from ksda._utils.progress import Progress
 from ksda._utils.validation import label_column
-from ksda._utils.workers import Workers
+from ksda._utils.workers import Progress, Workers
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Item, Result, Source, Stream
 from ksda.inputs.dataset import Dataset

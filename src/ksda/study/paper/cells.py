@@ -14,8 +14,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from ksda._utils.arrays import Mask
-from ksda._utils.memory import parse_budget
-from ksda.core.classifiers.rules import RULE_NAMES, fit_rule
+from ksda._utils.workers import parse_budget
+from ksda.core.rules import RULE_NAMES, fit_rule
 from ksda.study.fitting import fit_with_groups
 from ksda.study.jobs import Outcome, Trial, run_jobs
 from ksda.study.methods import KERNEL_METHODS, classifies_directly, make_method

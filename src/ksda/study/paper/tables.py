@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from ksda._utils.arrays import Mask
-from ksda.core.classifiers.rules import RULE_NAMES
+from ksda.core.rules import RULE_NAMES
 from ksda.study.methods import PAPER_METHODS
 from ksda.study.paper.cells import Cell
 from ksda.study.ranking import rank

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ksda._utils.arrays import Floats
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.inputs.readings import channel_names, cut_out_before
 from ksda.study.plots.names import label, labels
 from ksda.study.plots.style import MOST_IN_LEGEND, colour, look, prepared

@@ -9,11 +9,9 @@ from numpy.typing import ArrayLike
 
 from ksda._utils import validation
 from ksda._utils.workers import Workers
-from ksda.core.criteria.bandwidth import starting_sigma
-from ksda.core.criteria.named import CRITERIA
-from ksda.core.criteria.of_labelled_rows import block_summer
-from ksda.core.kernels.radial import RBF
-from ksda.core.subclasses.ordering import MOST_SUBCLASSES
+from ksda.core.criteria import CRITERIA, block_summer, starting_sigma
+from ksda.core.kernel import RBF
+from ksda.core.subclasses import MOST_SUBCLASSES
 from ksda.study.plots.names import labels
 from ksda.study.plots.style import colour, look, prepared
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ksda._utils.arrays import Indices
-from ksda.core.representations.on_block import Block
+from ksda.core.representations.base import Block
 from ksda.inputs.readings import channel_names, time_name
 
 # One reading or pixel says little, and its neighbours say the same. So a curve is cut into

@@ -1,1 +1,0 @@
-"""Routes: the ways to read the rows and solve the members, within a memory budget."""

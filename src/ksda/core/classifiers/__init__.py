@@ -1,1 +1,0 @@
-"""Rules that label points in the discriminant subspace."""

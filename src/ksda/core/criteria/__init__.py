@@ -1,1 +1,0 @@
-"""Criteria that score a kernel width and a division into subclasses."""

@@ -1,1 +1,0 @@
-"""Kernels, the distances behind them, and the operations that solvers need from them."""

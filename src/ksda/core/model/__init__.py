@@ -1,1 +1,0 @@
-"""The fitted model: its projection, its predictions, its novelty score and its explanations."""

@@ -1,0 +1,148 @@
+"""The Nyström equations: kernel ridge restricted to m landmark rows. nystrom.py solves them.
+
+Let K be the n × m kernel matrix, and K_mm the landmarks' own Gram matrix. The fit minimises
+‖Y − K A − 1b‖² + α tr(A' K_mm A). With J the matrix that centres columns, that means solving
+
+    (K'JK + α K_mm) A = K'JY
+
+K is seen only a block of rows at a time. If the rows have weights, each counts by its weight in
+every sum.
+
+Reading the rows is the costly part, so each pass serves several *models* at once. Model 0 is fitted
+on all the rows. Model f + 1 is fitted without fold f, and gives that fold's held-out scores.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ksda._utils.arrays import Floats, Indices, Precision, indicators
+from ksda._utils.workers import Workers
+from ksda.core.kernel import Kernel, gram, lower_gram
+from ksda.core.rows import N_FOLDS, merge_folds
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Gives the kernel values between any rows and the landmarks, less `offset`.
+
+    The offset is about each landmark's mean kernel value. Without it, centring a sum over many
+    rows would subtract two large numbers and lose digits. Features are first multiplied by
+    `factor`, which is 1 / σ, so that data in any unit fits the range of float32.
+    `shares` is in proportion to the number of rows that each landmark stands for.
+    """
+
+    factor: float
+    kernel: Kernel
+    points: Floats
+    offset: Floats
+    shares: Floats
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, centres: Floats, dtype: Precision, shares: Floats | None = None
+    ) -> Self:
+        factor, kernel = kernel.with_unit_width()
+        points = _scaled(centres, factor, dtype)
+        offset = kernel(points[:: max(1, len(points) // 256)], points).mean(axis=0).astype(dtype)
+        shares = np.ones(len(points)) if shares is None else shares
+        return cls(factor, kernel, points, offset, shares)
+
+    def __call__(self, features: Floats) -> Floats:
+        points = _scaled(features, self.factor, self.points.dtype)
+        return gram(self.kernel, points, self.points, self.offset)
+
+    def lower_gram(self, workers: Workers) -> Floats:
+        points = self.points
+        return lower_gram(self.kernel, points, points, points.dtype, workers)
+
+
+def _scaled(features: Floats, factor: float, dtype: DTypeLike) -> Floats:
+    return np.multiply(features, factor, out=np.empty(features.shape, dtype))
+
+
+N_MODELS = 1 + N_FOLDS
+# Models × folds: 1 where the model trains on the fold.
+TRAINS_ON = np.vstack([np.ones(N_FOLDS), 1 - np.eye(N_FOLDS)])
+
+
+@dataclass(frozen=True, eq=False)
+class KernelBlock:
+    """Some rows of K. `subclasses` says in which column each row's target has its 1."""
+
+    values: Floats
+    subclasses: Indices
+    folds: Indices
+    weights: Floats | None = None
+
+    def weighted(self, rows: Floats) -> Floats:
+        return rows if self.weights is None else rows * self.weights[:, None].astype(rows.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """By fold and subclass: the rows' weight, and the weighted sum of their kernel rows."""
+
+    counts: Floats
+    totals: Floats
+
+    @classmethod
+    def of(cls, block: KernelBlock, n_subclasses: int) -> Self:
+        cells = indicators(block.folds * n_subclasses + block.subclasses, N_FOLDS * n_subclasses)
+        cells = block.weighted(cells)
+        totals = (cells.T.astype(block.values.dtype) @ block.values).astype(np.float64)
+        counts = cells.sum(axis=0).reshape(N_FOLDS, n_subclasses)
+        return cls(counts, totals.reshape(*counts.shape, -1))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.counts + other.counts, self.totals + other.totals)
+
+    @property
+    def model_rows(self) -> Floats:
+        """How many rows each model is fitted on."""
+        return np.asarray(np.maximum(TRAINS_ON @ self.counts.sum(axis=1), 1))
+
+    @property
+    def kernel_means(self) -> Floats:
+        """Models × landmarks."""
+        return np.asarray(TRAINS_ON @ self.totals.sum(axis=1) / self.model_rows[:, None])
+
+    @property
+    def target_means(self) -> Floats:
+        """Models × subclasses."""
+        return np.asarray(TRAINS_ON @ self.counts / self.model_rows[:, None])
+
+    @property
+    def right_sides(self) -> Floats:
+        """K'JY, as models × subclasses × landmarks."""
+        expected = (TRAINS_ON @ self.counts)[:, :, None] * self.kernel_means[:, None, :]
+        return np.asarray(np.tensordot(TRAINS_ON, self.totals, 1) - expected)
+
+
+@dataclass(frozen=True, eq=False)
+class NystromFit:
+    """`coefficients` is models × outputs × landmarks, and `intercepts` models × outputs."""
+
+    coefficients: Floats
+    intercepts: Floats
+
+    @classmethod
+    def of(cls, coefficients: Floats, sums: Sums) -> Self:
+        mean_scores = np.einsum("jsm,jm->js", coefficients, sums.kernel_means)
+        return cls(coefficients, sums.target_means - mean_scores)
+
+    def times(self, matrix: Floats) -> Self:
+        return type(self)(matrix.T @ self.coefficients, self.intercepts @ matrix)
+
+    def subclass_means(self, sums: Sums) -> Floats:
+        """The mean fitted scores in each subclass, over all rows."""
+        kernel_means = sums.totals.sum(axis=0) / sums.counts.sum(axis=0)[:, None]
+        return np.asarray(kernel_means @ self.coefficients[0].T + self.intercepts[0])
+
+    def scores(self, values: Floats, folds: Indices) -> tuple[Floats, Floats]:
+        """Each row's score from the full model, and from the model without its fold."""
+        flat = self.coefficients.reshape(-1, self.coefficients.shape[2]).astype(values.dtype)
+        scores = (values @ flat.T).reshape(len(folds), N_MODELS, -1) + self.intercepts
+        return scores[:, 0], merge_folds(list(scores.swapaxes(0, 1)[1:]), folds)

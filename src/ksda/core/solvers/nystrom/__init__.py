@@ -1,1 +1,0 @@
-"""Kernel ridge regression on many rows, restricted to landmarks."""

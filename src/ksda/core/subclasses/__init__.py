@@ -1,1 +1,0 @@
-"""Cutting classes into subclasses, and making a regression's targets from those."""

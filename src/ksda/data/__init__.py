@@ -1,0 +1,12 @@
+"""From what users bring to the rows of numbers that the method takes.
+
+Read these in order:
+
+1. table.py: a frame, and the role of each of its columns.
+2. dataset.py: named blocks of measurements, with their labels and their origin.
+3. design.py: which rows belong together, and so are held out together.
+4. steps/base.py: one change to a block, learned from the training rows.
+5. schema.py: the steps that a model stores, and takes again for new rows.
+
+Whatever is decided on the way is recorded as a `Note` (notes.py). Files are the business of `io`.
+"""

@@ -1,0 +1,62 @@
+"""Limits on input, missing extras, and turning other libraries' failures into our own errors."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from rich.filesize import decimal
+
+from ksda._utils.validation import InputError
+
+# For what must be read whole. Parquet and .npy files are read in blocks, and have no limit.
+MOST_FILE_BYTES = 4 * 10**9
+MOST_WORKBOOK_CELLS = 10**8
+MOST_COLUMNS = 2 * 10**6
+MOST_FILES = 10**6  # in a folder
+
+
+def check_size(path: Path, n_bytes: int, verb: str = "holds") -> None:
+    if n_bytes > MOST_FILE_BYTES:
+        raise InputError(
+            f"{path} {verb} {decimal(n_bytes)}; the limit is {decimal(MOST_FILE_BYTES)}. "
+            "Save it as Parquet or .npy, which are read in blocks."
+        )
+
+
+def check_samples(path: Path, n_bytes: int) -> None:
+    """For spectra, recordings and sounds, which are all held in memory."""
+    if n_bytes > MOST_FILE_BYTES:
+        raise InputError(
+            f"{path} holds at least {decimal(n_bytes)} of readings; the limit is "
+            f"{decimal(MOST_FILE_BYTES)}. Give fewer or shorter samples."
+        )
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            f'This needs the "{extra}" extra. In the ksda folder, run: pip install ".[{extra}]"'
+        ) from None
+
+
+@contextmanager
+def parsing(path: Path, kind: str) -> Iterator[None]:
+    """Turn any failure of a parser into an error that names the file.
+
+    A damaged file can raise nearly anything. A parser written in Rust even panics, which is not an
+    `Exception`.
+    """
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except (InputError, FileNotFoundError, PermissionError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        reason = " ".join(str(error).split())[:150].rstrip(".") or type(error).__name__
+        raise InputError(f"{path} cannot be read as {kind}: {reason}.") from None

@@ -1,0 +1,229 @@
+"""What names mean, and when two spellings are one name.
+
+`Name` is the only table of the words that laboratories and their programs use. A word belongs in
+it only if no general rule can tell the same from the cells.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from typing import Any
+
+import pandas as pd
+
+from ksda._utils.validation import InputError
+
+_LONGEST_NAME = 200  # a longer text is no known name, and would be slow to search
+_DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][-+]?\d+)?", re.ASCII)
+_WORD_BREAK = r"(?:[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    """In these patterns a space stands for any punctuation or none, and ~ for a break between words.
+
+    So "sample id" fits SampleID and sample_id, and "(.*~)?id" fits patientID but not lipid.
+    """
+    pattern = "|".join(patterns).replace(" ", r"[\W_]*").replace("~", _WORD_BREAK)
+    return re.compile(pattern, re.IGNORECASE | re.DOTALL)
+
+
+_NUMBERED = r"( (id|no|nr|num|number|code|name))? "
+_WITH_UNIT = r"([\W_].*)?"
+
+
+class Name(Enum):
+    """A kind of name. `Name.DATE.fits("Sampling date")` asks whether a name is of that kind."""
+
+    # --- Columns of a table with a sample in each row ---
+    NONE = _any_of(r"", r"Unnamed: \d+", r"__index_level_\d+__", r"\.\.\.1", r"column\s\d+")
+    # Reads that a counter assigned to no gene: HTSeq, STAR, featureCounts and HUMAnN.
+    UNASSIGNED = _any_of(
+        r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous",
+        r"N_(unmapped|multimapping|noFeature|ambiguous)|Unassigned_[a-z_]+",
+        r"(?-i:UNMAPPED|UNINTEGRATED|UNGROUPED)(\|.*)?",
+    )
+    # What CellProfiler, REDCap and their kin record beside the measurements.
+    BOOKKEEPING = _any_of(
+        r"(Image_)?(Metadata|FileName|PathName|ExecutionTime|ModuleError)_.*|redcap_.*",
+        r"(Image|Object|Table)Number|(.*_)?Number_Object_Number",
+        r"(Image_)?(?-i:Group_(Index|Number))",
+    )
+    PERSON = _any_of(
+        r"((patient|subject|participant|donor|full|first|last|family|given|sur|fore) )?name",
+        r"initials|e mail( address)?|(vor|nach)name|nom|nombre",
+    )
+    SUBJECT = _any_of(
+        rf"(.*~)?(subject|patient|participant|donor|individual|animal|mouse|specimen){_NUMBERED}"
+    )
+    HANDLING = _any_of(
+        rf"(batch|plate|run|lot|well|operator|technician|instrument|flow cell|file){_NUMBERED}",
+        r"(well|plate|vial) (position|location)|(run|injection|acquisition) order",
+        r"sample type|qc (warning|flag|status)|(plate|sample) bar code",
+    )
+    ID = _any_of(
+        r"(.*~)?(id|identifier|identification)|id~\D.*|(sample|row|case|record) id|mrn|ssn"
+    )
+    DATE = _any_of(r"(.*~)?(date|date time|time stamp|dob|datum|fecha)(~.*)?")
+    # These are IDs only if the values agree: "number" may count legs, too.
+    NUMBERING = _any_of(
+        r"#|index|idx|row|(.*~)?(no\.?|nr\.?|num|number|code|order)|sample( name)?|case|record",
+        r"bar code|accession|serial",
+    )
+    LABEL = _any_of(
+        r"(.*~)?(class|label|target|diagnosis|outcome)(es|s)?|y|dx|status|group|condition",
+        r"disease( (state|status))?|(sub|pheno)?type|category|kind|species|variety|treatment",
+    )
+    # What follows a measurement's name in a column that says how good each value is.
+    QUALIFIER = _any_of(r"status|flags?|qc|quality|qualifier|units?|comments?|valid(ity)?")
+    TAXON = _any_of(
+        r"([dk]|D_0)__.*|Unassigned(;.*)?|(root|bacteria|archaea|eukaryota|fungi)[;|(].*"
+    )
+
+    # --- Rows and classes that are no samples ---
+    TOTAL = _any_of(
+        r"((grand )?totals?|sum|min|max|rank|(mean|average|avg|median|s\.?d|std|st dev|sem)( ranks?)?) "
+    )
+    SUMMARY = _any_of(
+        r"(.*~)?(means?|average|avg|median|s\.?d|std|st dev|sem|mittelwert|moyenne)(~.*)?",
+        r"(grand )?totals?",
+    )
+    LIMIT = _any_of(rf"(lod|[lu]?loq|detection limit){_WITH_UNIT}")
+    CONTROL = _any_of(
+        r"(.*~)?([a-z]?qcs?|blanks?|blk|pool(ed|s)?|quality controls?|ntc)((~|\d).*)?"
+    )
+    UNKNOWN = _any_of(
+        r" (n a|nan|null|unknown|unk|undetermined|unlabell?ed|no data|missing(:.*)?|tbd) ",
+        r" not (available|applicable|provided|collected|reported|recorded|known|determined) ",
+        r"-+|\.|-9+|-?999+",
+    )
+
+    # --- Columns of a table with a sample in each column ---
+    FEATURE_NAMES = _any_of(
+        r"(otu|asv|feature|gene|probe|transcript|ensembl) (id|name|symbol)|id_ref|otu|asv"
+    )
+    LINEAGE = _any_of(r"taxonomy|consensus lineage")
+    ANNOTATION = _any_of(
+        r"((row|average) )?(m z(med|min|max)?|rt(med|min|max)?|ri|retention (time|index)|mass)"
+        r"( \(.*\))?",
+        r"((gene|effective|sequence|protein) )?length|start|end|chr(omosome)?|strand|entrez.*",
+        r"(row|alignment|(ncbi_)?tax) id|npeaks|n\.(proteotypic\.)?sequences|peptides",
+        r"([a-z]{1,2}\.)?[pq] value|fold|tstat|(total )?score|fill %|s/n average|description",
+        r"only identified by site",
+    )
+    # A column that marks the features which are no findings, and the names that do so themselves.
+    DECOY_COLUMN = _any_of(r"([a-z]{1,2}\.)?(is )?(reverse|decoy|(potential )?contaminant)")
+    DECOY = _any_of(
+        r"(?-i:REV__|CON__|rev_sp\||rev_tr\||DECOY_|contam_|Cont_|cRAP[-_]).*",
+        r"(?-i:ERCC[-_]\d.*|(POS|NEG)_[A-H](\(.*)?)",
+    )
+
+    # --- Columns of a table with a row for each measurement ---
+    MEASURED = _any_of(
+        r"([a-z]{1,2}\.)?(assay|analyte|gene|protein|peptide|precursor|metabolite|lipid|molecule|"
+        r"compound|biochemical|feature|variable|marker|probe|transcript|taxon|otu|asv|target|"
+        r"detector|entrez) (id|name|symbol|group|gene)?s?"
+    )
+    TIME = _any_of(
+        r"(t|ts|(date|elapsed)? time (stamp|step|point)?|date|sec(ond)?s?|ms|min(ute)?s?|hours?|"
+        rf"days?|frame|step|tick|cycle|rt|retention time){_WITH_UNIT}"
+    )
+    SPECTRAL = _any_of(
+        r"(wave (length|number)s?|wl|wn|lambda|nm|cm-1|((raman|chemical) )?shift|ppm|"
+        rf"freq(uency)?|hz|energy|2?theta){_WITH_UNIT}"
+    )
+    VALUE = _any_of(
+        r"(.*~)?(value|npx|area|intensity|quantity|abundance|counts?|expression|c[tq]|"
+        r"conc(entration)?|tpm|result)"
+    )
+
+    def fits(self, name: str) -> bool:
+        return len(name) <= _LONGEST_NAME and self.value.fullmatch(name) is not None
+
+
+# The kinds that a column's name may have, in the order in which they are tried.
+_OF_COLUMNS = (
+    *(Name.NONE, Name.UNASSIGNED, Name.BOOKKEEPING, Name.PERSON, Name.SUBJECT, Name.HANDLING),
+    *(Name.ID, Name.DATE, Name.NUMBERING, Name.LABEL),
+)
+_ANY_OF_THOSE = re.compile(
+    "|".join(f"(?P<{kind.name}>{kind.value.pattern})" for kind in _OF_COLUMNS), re.I | re.S
+)
+
+
+def kind_of_column(name: str) -> Name | None:
+    """What a column's name says of it. One search tries every kind, as a table may be very wide."""
+    match = _ANY_OF_THOSE.fullmatch(name) if len(name) <= _LONGEST_NAME else None
+    return Name[match.lastgroup] if match and match.lastgroup else None
+
+
+def may_name_samples(name: str) -> bool:
+    return kind_of_column(name) in (Name.ID, Name.SUBJECT, Name.NUMBERING, Name.PERSON)
+
+
+def plain(name: str) -> str:
+    """A name without its letter case, stray spaces, underscores and final full stop."""
+    if name.isascii() and name.isalnum():
+        return name.lower()
+    words = unicodedata.normalize("NFKC", name).replace("_", " ").split()
+    return " ".join(words).casefold().removesuffix(".")
+
+
+def name_key(name: str) -> str:
+    """Like `plain`, but it also gives 1100, 1100.0 and 1100,00 one spelling."""
+    if _DECIMAL.fullmatch(name):
+        return f"{float(name.replace(',', '.')):.12g}"
+    return plain(name)
+
+
+def match_names(wanted: Iterable[str], names: Iterable[str], source: object) -> dict[str, str]:
+    """For each wanted name that is among the `names`, how it is spelled there.
+
+    An exact match comes before one in another letter case.
+    """
+    asked, known = dict.fromkeys(wanted), dict.fromkeys(names)
+    if asked.keys() <= known.keys():
+        return {name: name for name in asked}
+    spellings: dict[str, list[str]] = {}
+    for name in known.keys() - asked.keys():
+        spellings.setdefault(name_key(name), []).append(name)
+    found = {}
+    for name in asked:
+        alike = [name] if name in known else spellings.pop(name_key(name), [])
+        if len(alike) > 1:
+            raise InputError(f"{source} has more than one column named {name!r}. Rename them.")
+        if alike:
+            found[name] = alike[0]
+    return found
+
+
+def count_shared(ours: Iterable[str], theirs: Iterable[str]) -> int:
+    return len(set(map(name_key, ours)) & set(map(name_key, theirs)))
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """A name's second use becomes name.1, as pandas would read it, and no name becomes `column 3`."""
+    names = [name or f"column {place + 1}" for place, name in enumerate(names)]
+    taken = set(names)
+    if len(taken) == len(names):
+        return names
+    result, uses = [], Counter[str]()
+    for name in names:
+        own = name
+        while uses[name] and own in taken:
+            own = f"{name}.{uses[name]}"
+            uses[name] += 1
+        uses[name] = max(uses[name], 1)
+        taken.add(own)
+        result.append(own)
+    return result
+
+
+def as_names(given: Any) -> list[str]:
+    """Wherever a caller may give a list of names, a single name will do."""
+    return list(map(str, given if pd.api.types.is_list_like(given) else [given]))
+
+
+def numbered(width: int) -> list[str]:
+    return [str(place + 1) for place in range(width)]

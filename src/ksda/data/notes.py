@@ -1,0 +1,168 @@
+"""What was decided while reading, as data that later steps can act on.
+
+A note is put into words only where it is shown: on the terminal, in a warning or in the methods.
+"""
+
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Wording(NamedTuple):
+    """`text` may use the note's `count`, `names` and `value`. `flag` undoes or steers the decision.
+
+    A minor decision cannot change a result, so neither the methods nor a prediction mention it.
+    """
+
+    text: str
+    flag: str = ""
+    is_minor: bool = False
+
+
+WORDINGS = {
+    # Where the table lies.
+    "sheet": Wording("read the sheet {value!r}, of {count}", "--sheet"),
+    "rows above": Wording("skipped {count} row(s) above the table", "--header"),
+    "header rows": Wording("skipped {count} row(s) of units or the like in the header", "--header"),
+    "rows below": Wording("skipped {count} row(s) of text or totals below the table"),
+    "cells beside": Wording("skipped cells beside the table"),
+    "no header": Wording("no header, so columns are numbered from 1", "--header", is_minor=True),
+    "unused header": Wording("skipped any header, as the model has no column names", "--header"),
+    "by position": Wording("matched the columns by position, as they have no column names"),
+    "empty rows": Wording("skipped {count} empty row(s), so an answer needs its ID", "--id"),
+    "short rows": Wording("took {count} cell(s) absent from the ends of {value} row(s) as gaps"),
+    "repeated names": Wording(
+        "kept each column of the repeated name(s) {names}, the second as {value}", "--ignore", True
+    ),
+    # Which way round it lies.
+    "turned": Wording("turned, as each column is a sample", "--no-transpose"),
+    "family": Wording("took {count} columns as samples, such as those with {value!r}", "--columns"),
+    "annotations": Wording("left out {count} column(s) that describe the features: {names}"),
+    "decoys": Wording(
+        "left out {count} feature(s) marked as decoys, contaminants or controls: {names}", "--keep"
+    ),
+    "pivoted": Wording("pivoted {value} rows to {count} samples", "--long"),
+    "could pivot": Wording(
+        "each row is a sample; for a recording from many, give {value}", "", True
+    ),
+    "unnamed rows": Wording("skipped {count} row(s) that name no sample or no feature"),
+    "repeated rows": Wording("skipped {count} row(s) that repeat a measurement and its value"),
+    "split features": Wording(
+        "took {count} feature(s) that each sample has more than once as several, by {value!r}: "
+        "{names}"
+    ),
+    "absent pairs": Wording("took {count} pair(s) of sample and feature with no row as gaps"),
+    # Sample sheets and blocks.
+    "joined": Wording("joined {value} by its column {names}", "--join-on"),
+    "only in sheet": Wording("left out {count} sample(s) that only the metadata has"),
+    "not in sheet": Wording("joined nothing to {count} sample(s) that the metadata lacks"),
+    "not in block": Wording("lacks {count} sample(s)"),
+    "only in block": Wording("left out {count} sample(s) that have no label to use"),
+    # Labels and rows.
+    "no labels": Wording("read without labels. {value}", "", is_minor=True),
+    "unlabelled": Wording("left out {count} row(s) without a label"),
+    "unwanted classes": Wording("left out {count} row(s) of class {names}, as {value} asks"),
+    "unknown classes": Wording(
+        "left out {count} row(s) labelled {names}, which is no class", "--exact-labels"
+    ),
+    "control classes": Wording(
+        "left out {count} row(s) of quality controls or blanks: {names}", "--exact-labels"
+    ),
+    "respelled labels": Wording("took {count} label(s) as others: {names}", "--exact-labels"),
+    "summary rows": Wording("left out {count} row(s) that summarise the others"),
+    "weighted": Wording("rows are weighted by {value!r}", "--weights"),
+    "grouped": Wording("rows are grouped by {value!r}, as in the fit", "--groups", is_minor=True),
+    # Cells.
+    "gap marks": Wording("read {names} as a gap", "--missing"),
+    "gap codes": Wording("read {count} cell(s) of {names}, far from all others, as gaps", "--keep"),
+    "gaps": Wording("filled {count} missing value(s) in {names} from the training rows"),
+    "units": Wording("read {count} column(s) as numbers with a unit: {names}", "--categorical"),
+    "below limit": Wording(
+        "read {count} value(s) below the detection limit in {names} as {value}", "--below-limit"
+    ),
+    "above limit": Wording(
+        "read {count} value(s) above the upper limit in {names} as the stated limit, else the "
+        "column's largest training value"
+    ),
+    "unseen": Wording(
+        "column {value!r} has {count} cell(s) with a category unseen in training: {names}. They "
+        "count as none of the known ones"
+    ),
+    "absent columns": Wording(
+        "took {count} of the model's columns as {value}, as the file lacks them: {names}",
+        "--absent",
+    ),
+    # Spectra, recordings and images.
+    "common axis": Wording("interpolated the spectra of {count} axes onto one, from {value}"),
+    "lost readings": Wording("left out {count} readings that some of the spectra lack"),
+    "model's axis": Wording("interpolated the spectra onto the model's axis, from {value}"),
+    "padding": Wording("took {count} row(s) that end in gaps as shorter recordings", "--structure"),
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    """One decision. `kind` is a key of `WORDINGS`, and `block` says which of several it is about.
+
+    `names` are those of columns, classes or kinds of file. The IDs of `samples` are kept apart,
+    because they may identify people: the terminal shows them, but nothing that is published does.
+    """
+
+    kind: str
+    count: int = 0
+    names: Sequence[str] = ()
+    value: str = ""
+    samples: Sequence[str] = ()
+    block: str = ""
+
+    @property
+    def flag(self) -> str:
+        return WORDINGS[self.kind].flag
+
+    @property
+    def is_minor(self) -> bool:
+        return WORDINGS[self.kind].is_minor
+
+    def account(self) -> str:
+        """What was done, for a reader who did not run the command."""
+        fields = {"count": f"{self.count:,}", "names": listed(self.names, 8), "value": self.value}
+        text = WORDINGS[self.kind].text.format(**fields)
+        return f"{self.block}: {text}" if self.block else text
+
+    def sentence(self, *, with_samples: bool = False) -> str:
+        """The same for the user, with the flag that steers it."""
+        text = self.account()
+        if with_samples and len(self.samples):
+            text += f": {listed(self.samples, 6)}"
+        return f"{text}; see {self.flag}" if self.flag else text
+
+
+def merged(notes: Iterable[Note]) -> list[Note]:
+    """With the notes of one kind added up, as a file that was read in parts gives them."""
+    totals: dict[tuple[str, str, str], Note] = {}
+    for note in notes:
+        key = note.kind, note.block, note.value
+        if earlier := totals.get(key):
+            names = list(dict.fromkeys([*earlier.names, *note.names]))
+            note = replace(note, count=earlier.count + note.count, names=names)
+        totals[key] = note
+    return list(totals.values())
+
+
+def warn_of(notes: Iterable[Note], source: object) -> None:
+    """A warning for each note that could change a result."""
+    for note in merged(notes):
+        if not note.is_minor:
+            warnings.warn(f"{source}: {note.sentence(with_samples=True)}.", stacklevel=3)
+
+
+def listed(names: Collection[str], most: int = 12) -> str:
+    shown = list(names)
+    if len(shown) > most:
+        shown = [*shown[: most - 3], "...", *shown[-2:]]
+    return ", ".join(shown)
+
+
+def quoted(names: Iterable[object], most: int = 12) -> str:
+    return listed([repr(str(name)) for name in names], most)

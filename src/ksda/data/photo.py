@@ -1,0 +1,134 @@
+"""One image, which stays in its file until its pixels are needed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats
+from ksda._utils.validation import InputError
+from ksda.data.guards import parsing, require
+
+Picture = tuple[int, int, int]  # an image's height, width and channels
+
+# Pillow picks a format by content and not by suffix, and runs outside programs for some. So only
+# these are allowed.
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
+# TIFF's and Exif's tags.
+_BITS, _COMPRESSION, _PHOTOMETRIC, _DESCRIPTION, _ORIENTATION = 258, 259, 262, 270, 274
+_BANDS, _SAMPLE_FORMAT = 277, 339
+_WHITE_IS_ZERO, _SIGNED = 0, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """NumPy takes it as height × width × colours: upright, on white, and at full resolution.
+
+    An 8-bit image gives bytes. A deeper one gives float32, on a scale from 0 to 1.
+    """
+
+    path: Path
+    name: str = ""  # for messages
+
+    @property
+    def shape(self) -> Picture:
+        """This reads only the file's header."""
+        with self._opened() as opened:
+            # Pillow gives a TIFF's size as it is shown, and any other's as it is stored.
+            is_sideways = opened.format != "TIFF" and opened.getexif().get(_ORIENTATION, 1) > 4
+            height, width = opened.size if is_sideways else opened.size[::-1]
+            return height, width, 1 if _is_grey(opened) else 3
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        image, brightest = self._upright(None)
+        values = np.atleast_3d(np.array(image))
+        return np.asarray(values / np.float32(brightest) if image.mode == "F" else values, dtype)
+
+    def pixels(self, picture: Picture) -> Floats:
+        """As one row from 0 to 1, at the given size and number of colours."""
+        height, width, colours = picture
+        image, brightest = self._upright(colours)
+        values = np.asarray(image.resize((width, height)), dtype=np.float64)
+        return np.broadcast_to(np.atleast_3d(values), picture).ravel() / brightest
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        pillow = require("PIL.Image", "formats")
+        # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is sideways.
+        with (
+            parsing(self.path, "an image"),
+            self.path.open("rb") as content,
+            pillow.open(content, formats=_FORMATS) as opened,
+        ):
+            yield opened
+
+    def _upright(self, colours: int | None) -> tuple[Any, int]:
+        """Pillow's image, and the value that stands for white in it."""
+        pillow, operations = require("PIL.Image", "formats"), require("PIL.ImageOps", "formats")
+        with self._opened() as opened:
+            _check_whole(opened, self.path)
+            is_grey = _is_grey(opened) if colours is None else colours == 1
+            upright = operations.exif_transpose(opened)
+            if upright.has_transparency_data and upright.mode[0] not in "IF":
+                white = pillow.new("RGBA", upright.size, "white")
+                upright = pillow.alpha_composite(white, upright.convert("RGBA"))
+            if upright.mode[0] not in "IF":
+                return upright.convert("L" if is_grey else "RGB"), 255
+            brightest = 1 if upright.mode == "F" else 65535
+            values = _deep_values(upright, getattr(opened, "tag_v2", {}), brightest)
+            return pillow.fromarray(values), brightest
+
+
+def usual_picture(shapes: Sequence[Picture], most_pixels: int = 64 * 64) -> Picture:
+    """The median size, shrunk to at most so many pixels. It is grey only if every image is."""
+    heights, widths, colours = zip(*shapes, strict=True)
+    height, width = median(heights), median(widths)
+    shrink = min(1.0, (most_pixels / (width * height)) ** 0.5)
+    return max(1, round(height * shrink)), max(1, round(width * shrink)), max(colours)
+
+
+def _is_grey(opened: Any) -> bool:
+    return bool(require("PIL.Image", "formats").getmodebase(opened.mode) == "L")
+
+
+def _check_whole(opened: Any, file: Path) -> None:
+    """Refuses what Pillow would read only in part, or wrongly, without a word."""
+    tags, is_deep_grey = getattr(opened, "tag_v2", {}), opened.mode[0] in "IF"
+    # ImageJ may list only the first page of a stack. A camera's JPEG has a preview as its second.
+    stack = re.search(r"(?s)^ImageJ=.*\bimages=(\d+)", str(tags.get(_DESCRIPTION)))
+    n_pages = int(stack[1]) if stack else getattr(opened, "n_frames", 1)
+    if n_pages > 1 and opened.format != "MPO":
+        raise InputError(f"{file} has {n_pages} pages. Save each as an image of its own.")
+    as_array = "or all the images as one array in a .npy file."
+    if (n_bands := tags.get(_BANDS, 1)) > len(opened.getbands()):
+        raise InputError(f"{file} has {n_bands} bands. Save it in grey or RGB, {as_array}")
+    bits, ways = np.max(tags.get(_BITS, 8)), [tile[3] for tile in opened.tile]
+    is_deep_ppm = opened.format == "PPM" and isinstance(ways[0], tuple) and ways[0][-1] > 255
+    if (bits > 8 or ";16B" in str(ways) or is_deep_ppm) and not is_deep_grey:
+        raise InputError(
+            f"{file} has 16-bit colour, of which only 8 bits could be read. Save it in 8-bit "
+            f"colour or 16-bit grey, {as_array}"
+        )
+    if bits == 8 and tags.get(_SAMPLE_FORMAT) == (_SIGNED,):
+        raise InputError(f"{file} has signed bytes. Save it in 16-bit grey, {as_array}")
+    is_swapped = getattr(tags, "prefix", b"") == b"MM" and tags.get(_COMPRESSION, 1) != 1
+    if is_swapped and opened.mode in ("I", "F"):
+        raise InputError(
+            f"{file} is a compressed big-endian TIFF of signed or real numbers, whose bytes would "
+            f"be swapped. Save it without compression, {as_array}"
+        )
+
+
+def _deep_values(image: Any, tags: Any, brightest: int) -> Any:
+    """Pillow inverts only an 8-bit TIFF whose zero is white, and takes 32 bits to have a sign."""
+    if image.mode == "I" and tags.get(_BITS) == (32,) and tags.get(_SAMPLE_FORMAT) != (_SIGNED,):
+        values = np.asarray(image).view(np.uint32).astype(np.float32)
+    else:
+        values = np.asarray(image.convert("F"))
+    return brightest - values if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else values

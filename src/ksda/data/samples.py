@@ -1,0 +1,102 @@
+"""Samples that are not yet rows of one length: spectra, recordings, sounds and images."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats
+from ksda.data.axes import check_coverage, check_unit, interpolated
+from ksda.data.photo import Photo
+
+# An array of objects. Each is a `Trace`, a `Photo`, or an array of any size.
+Samples = NDArray[np.object_]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """`values` is channels × readings, with NaN in any gap. NumPy takes a trace as that array.
+
+    A spectrum has one channel, and an `axis` that rises or falls strictly. A recording's `axis`
+    holds its rising times, if the file gave any. A sound has a `rate` instead, in hertz.
+    """
+
+    values: Floats
+    kind: Literal["spectrum", "recording", "sound"] = "recording"
+    axis: Floats | None = None
+    unit: str = ""  # of the axis, such as "cm-1", "nm" or "s". Empty if the file does not say.
+    rate: float | None = None
+    channels: tuple[str, ...] = ()  # their names, if the file gave any
+    name: str = ""  # its file or its ID, for messages
+    quantity: str = ""  # such as "absorbance" or "transmittance", if a spectrum's file says
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.values, dtype, copy=copy)
+
+
+class Recorded(np.ndarray):
+    """An array whose rows are known to be recordings. `ksda.read` gives one if they are all alike.
+
+    It is an ordinary array to other libraries, but spares `fit` from finding out what a row is.
+    """
+
+
+def as_samples(X: Any) -> Samples | None:
+    """X as samples, or None if it is a matrix, or a list that NumPy can stack into an array."""
+    if isinstance(X, Recorded) and X.ndim > 1:
+        return in_array(list(np.asarray(X)))
+    is_of_objects = isinstance(X, np.ndarray | pd.Series) and X.dtype == object and X.ndim == 1
+    if not (is_of_objects or isinstance(X, list | tuple)) or not len(X):
+        return None
+    items = list(X)
+    are_from_files = isinstance(items[0], Trace | Photo)
+    try:
+        shapes = set() if are_from_files else {np.shape(item) for item in items}
+    except ValueError:
+        raise ValueError("The channels of a recording in X must all have one length.") from None
+    if () in shapes or (len(shapes) == 1 and not is_of_objects):
+        return None
+    return in_array(items)
+
+
+def in_array(items: Sequence[Any]) -> Samples:
+    """Unlike a list, this can be indexed by an array of rows, as cross-validation does."""
+    return np.fromiter(items, object, len(items))
+
+
+def name_of(sample: Any, place: int) -> str:
+    """For messages."""
+    return getattr(sample, "name", "") or f"Sample {place} of X, counting from 0,"
+
+
+def are_samples(block: Any) -> bool:
+    return isinstance(block, np.ndarray) and block.dtype == object
+
+
+def kind_of(samples: Samples) -> str:
+    """ "spectrum", "recording", "sound" or "image"."""
+    if isinstance(samples[0], Trace):
+        return samples[0].kind
+    is_image = isinstance(samples[0], Photo) or any(np.ndim(sample) > 2 for sample in samples)
+    return "image" if is_image else "recording"
+
+
+def on_axis(spectra: Iterable[Trace], axis: Floats, unit: str) -> Floats:
+    """Spectra × the readings of the axis. A spectrum that does not cover it is refused."""
+    rows = []
+    for each in spectra:
+        assert each.axis is not None
+        check_unit(each.name, each.unit, unit, "the model's axis is")
+        if np.array_equal(each.axis, axis):
+            rows.append(each.values)
+        else:
+            check_coverage(each.name, each.axis, axis)
+            rows.append(interpolated(each.values, each.axis, axis))
+    return np.vstack(rows)

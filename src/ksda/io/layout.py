@@ -21,7 +21,7 @@ from ksda.data.guards import MOST_COLUMNS
 from ksda.data.names import as_names, match_names, told_apart
 from ksda.data.notes import Note, listed, quoted
 from ksda.data.table import FEATURES, Role, Table, with_names
-from ksda.io.formats import arrays
+from ksda._utils import arrays
 
 _CHOICES = {
     "decimal": (".", ","),

@@ -18,7 +18,6 @@ from ksda.core.criteria import (
     CRITERIA,
     Bandwidth,
     BlockSummer,
-    best_at,
     search_bandwidth,
     starting_sigma,
 )
@@ -82,8 +81,9 @@ def _bandwidth(
     kernel, criterion = member.kernel, CRITERIA[str(settings.criterion)]
     pairwise = cache.pairwise(member.scaling, kernel)
     summer = BlockSummer(pairwise, ordering, partitions, cache.workers)
-    if kernel.width is None or settings.sigma is not None:
-        return best_at(summer, criterion, kernel)
+    if kernel.width is None or settings.sigma is not None:  # only the partition is left to choose
+        values = np.array([criterion(sums)[0] for sums in summer(kernel)])
+        return Bandwidth(kernel, partitions[values.argmax()], False, {kernel: values})
     found = search_bandwidth(summer, criterion, kernel.with_sigma(starting_sigma(pairwise, kernel)))
     if found.at_bound and settings.criterion == "bregman":
         # Every divergence is nearly 0 there, so their order says nothing about subclasses.

@@ -115,7 +115,7 @@ def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Work
         task = Task(job, samples, targets, cache, random)
     weights, by_member = with_linear_discriminant(*route.fit(plan, task), task)
     plan = replace(plan, weights=weights)
-    subspace = best_subspace([by_member[member] for member in weights], plan, task)
+    subspace = best_subspace(by_member, plan, task)
     projection, held_out = _projection(weights, by_member, subspace, rows.X)
     novelty = None
     if not job.settings.has_gram_matrix:
@@ -164,7 +164,9 @@ def _of_some_blocks(
 ) -> Fit:
     """The model for samples that have only these blocks."""
     plan, rows = replace(whole.plan, weights=whole.plan.without_blocks[names]), task.cache.rows
-    subspace = on_same_axes(whole.subspace, [solved[m] for m in plan.weights], plan, task)
+    # It is calibrated anew, but on the whole model's axes, so that those keep their meaning.
+    scores = _sum(solved, plan)
+    subspace = _subspace(scores, plan, task, whole.subspace.division, whole.subspace.axes)
     projection, held_out = _projection(plan.weights, solved, subspace, rows.X)
     columns = np.concatenate([block.seen for block in whole.blocks if block.name in names])
     novelty = Novelty.fit(rows.only(columns), plan.novelty_scaling.only(columns), subspace)
@@ -235,7 +237,8 @@ def _settled_targets(task: Task, plan: Plan) -> Targets:
     if len(plan.targets.divisions) > 1:
         alone = replace(plan, weights={plan.best_for_its_cost: 1.0})
         trial = replace(task, samples=Samples.in_memory(rows, len(rows), len(rows), task.random))
-        division = best_subspace(trial.solve_in_memory([alone.leader]), alone, trial).division
+        (scores,) = trial.solve_in_memory([alone.leader])
+        division = best_subspace({alone.leader: scores}, alone, trial).division
     return plan.targets.extended(division, rows.X, plan.leader.scaling)
 
 
@@ -246,7 +249,7 @@ def _subclasses(targets: Targets, batch: Batch) -> Indices:
 # --- Choosing among the divisions into subclasses, once the members are solved ---
 
 
-def best_subspace(solved: list[Scores], plan: Plan, task: Task) -> Subspace:
+def best_subspace(solved: dict[Member, Scores], plan: Plan, task: Task) -> Subspace:
     """Add subclasses for as long as they clearly help on held-out rows."""
     subspace, votes = partial(_subspace, _sum(solved, plan), plan, task), task.samples.votes
     first, *others = task.targets.divisions
@@ -266,17 +269,14 @@ def best_subspace(solved: list[Scores], plan: Plan, task: Task) -> Subspace:
     return best
 
 
-def on_same_axes(whole: Subspace, solved: list[Scores], plan: Plan, task: Task) -> Subspace:
-    """The subspace of other members. It is calibrated anew, but the axes keep their meaning."""
-    return _subspace(_sum(solved, plan), plan, task, whole.division, whole.axes)
-
-
-def _sum(solved: list[Scores], plan: Plan) -> Scores:
+def _sum(solved: dict[Member, Scores], plan: Plan) -> Scores:
+    """The scores of the plan's members, added up by their weights."""
+    parts = [solved[member] for member in plan.weights]
     sums: dict[str, Any] = {
-        name: np.tensordot(list(plan.weights.values()), [getattr(each, name) for each in solved], 1)
+        name: np.tensordot(list(plan.weights.values()), [getattr(each, name) for each in parts], 1)
         for name in ("fitted", "held_out", "means")
     }
-    return replace(solved[0], **sums)
+    return replace(parts[0], **sums)
 
 
 def _subspace(

@@ -29,7 +29,14 @@ from ksda.core.kernel import KERNELS, Kernel
 from ksda.core.members import Member, likeliest_mix, squared_error
 from ksda.core.representations.scalings import LazyFeatures, Scaling
 from ksda.core.rows import N_FOLDS
-from ksda.core.solvers.cells import LocalSolver, Tree, cell_points, fit_cell, single_points
+from ksda.core.solvers.cells import (
+    CELL_KERNELS,
+    LocalSolver,
+    Tree,
+    cell_points,
+    fit_cell,
+    single_points,
+)
 from ksda.core.solvers.nystrom import typical_pivot
 from ksda.core.solvers.ridge import ExactSolver
 
@@ -72,9 +79,8 @@ class LocalRoute(Route):
     def fit(self, plan: Plan, task: Task) -> tuple[dict[Member, float], dict[Member, Scores]]:
         samples, workers, leader = task.samples, task.cache.workers, plan.best_for_its_cost
         is_quick, widest = task.job.settings.is_quick, policy.LOCAL_VALUES // task.job.n_rows
-        candidates = [
-            m for m in plan.candidates if m.kernel.form_in_cells and len(m.scaling.scale) <= widest
-        ]
+        usable = (member for member in plan.candidates if member.kernel.name in CELL_KERNELS)
+        candidates = [member for member in usable if len(member.scaling.scale) <= widest]
         with workers.progress.stage("Tuning in cells"):
             members = local_members(candidates, samples, is_quick, task.random, workers)
         local = solved = dict(zip(members, self.solve(members, task), strict=True))

@@ -1,6 +1,6 @@
 """KNDA's route. Its held-out scores come from a refit without each fold."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,7 +22,6 @@ from ksda.core.nonparametric import MOST_AXES, KernelNDA, rotation
 from ksda.core.projection import Term
 from ksda.core.rows import N_FOLDS, merge_folds, sparing_classes
 from ksda.core.solvers.ridge import ExactSolver
-from ksda.core.streams import Batch
 from ksda.core.subclasses import Ordering, Partition
 
 
@@ -97,9 +96,8 @@ class NonparametricRoute(Route):
         def embed(matrix: Floats) -> Any:
             if is_whole:
                 return held_out[np.argsort(rows.positions)] @ matrix
-            project = partial(_held_out_batch, [r.times(matrix) for r in refits], samples.folds_of)
-            batches = job.source.batches(_block_rows(job), workers)
-            return batches.map(project).stack(matrix, "Held-out projections")
+            project = partial(_held_out, [refit.times(matrix) for refit in refits])
+            return task.held_out_in_batches(project, _block_rows(job), matrix)
 
         sizes = weights @ rows.class_indicators
         return [ProjectedScores(term, fitted, held_out, centres, sizes, embed, values)]
@@ -115,9 +113,3 @@ def _block_rows(job: Job) -> int:
 
 def _held_out(refits: list[Term], X: Floats, folds: Indices) -> Floats:
     return merge_folds([refit(X) for refit in refits], folds)
-
-
-def _held_out_batch(
-    refits: list[Term], folds_of: Callable[[Batch], Indices], batch: Batch
-) -> Floats:
-    return _held_out(refits, batch.X, folds_of(batch))

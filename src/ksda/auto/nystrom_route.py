@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -150,22 +150,22 @@ class NystromRoute(Route):
         source, workers, rows = task.job.source, task.cache.workers, task.samples.calibration
         batches, folds_of = source.batches(self.block_rows, workers), task.samples.folds_of
 
-        def solve(scaling: Scaling) -> StreamedSolution:
+        def solve(scaling: Scaling) -> tuple[_Function, StreamedSolution]:
             centres = scaling.in_blocks(X, workers.stream)
             solver = NystromSolver(
                 centres, shares, self.is_iterative, self.dtype, self.keeps_blocks
             )
             blocks = batches.map(partial(_feature_block, scaling, task.targets, folds_of))
             with member.explaining_failure():
-                return solver.solve_blocks(
+                found = solver.solve_blocks(
                     member.kernel, blocks, task.targets.count, member.alpha, workers
                 )
+            return _Function(scaling, found.landmarks, found.fit), found
 
         # Of each fold's solution only its function is kept, and not its blocks of kernel values.
         folded = member.representation.by_fold if member.sees_labels else ()
-        by_fold = [_Function.of(scaling, solve(scaling)) for scaling in folded]
-        solution = solve(member.scaling)
-        whole, fit, sums = _Function.of(member.scaling, solution), solution.fit, solution.sums
+        by_fold = [solve(scaling)[0] for scaling in folded]
+        whole, solution = solve(member.scaling)
         # A lazy result that pointed at kept blocks would hold a cluster's memory for good.
         kept = solution.blocks if is_last and not by_fold and not source.is_remote else None
 
@@ -177,9 +177,9 @@ class NystromRoute(Route):
         def embed(matrix: Floats) -> Any:
             functions = [each._replace(fit=each.fit.times(matrix)) for each in by_fold or [whole]]
             if kept is None:
-                projected = batches.map(partial(_held_out_batch, functions, folds_of))
-            else:
-                projected = kept.map(lambda b: functions[0].fit.scores(b.values, b.folds)[1])
+                project = partial(_held_out, functions)
+                return task.held_out_in_batches(project, self.block_rows, matrix)
+            projected = kept.map(lambda b: functions[0].fit.scores(b.values, b.folds)[1])
             return projected.stack(matrix, "Held-out projections")
 
         if self.keeps_blocks and task.samples.holds_all_rows and not by_fold:
@@ -189,18 +189,14 @@ class NystromRoute(Route):
             step = rows_a_block(rows.X.shape[1], task.job.settings.max_memory, 256)
             by_block = zip(*workers.map(scores, row_blocks(len(rows), step)), strict=True)
             fitted, held_out = map(np.vstack, by_block)
-        term, sizes = Term(member.scaling, solution.expansion), sums.counts.sum(axis=0)
-        return Scores(term, fitted, held_out, fit.subclass_means(sums), sizes, embed)
+        term, sizes = Term(member.scaling, solution.expansion), solution.sums.counts.sum(axis=0)
+        return Scores(term, fitted, held_out, whole.fit.subclass_means(solution.sums), sizes, embed)
 
 
 class _Function(NamedTuple):
     scaling: Scaling
     landmarks: Landmarks
     fit: NystromFit
-
-    @classmethod
-    def of(cls, scaling: Scaling, solution: StreamedSolution) -> Self:
-        return cls(scaling, solution.landmarks, solution.fit)
 
     def scores(self, X: Floats, folds: Indices) -> tuple[Floats, Floats]:
         return self.fit.scores(self.landmarks(self.scaling(X)), folds)
@@ -216,13 +212,7 @@ def _held_out(functions: list[_Function], X: Floats, folds: Indices) -> Floats:
     return merge_folds([function.scores(X, folds)[1] for function in functions], folds)
 
 
-def _held_out_batch(
-    functions: list[_Function], folds_of: Callable[[Batch], Indices], batch: Batch
-) -> Floats:
-    return _held_out(functions, batch.X, folds_of(batch))
-
-
-# Choosing landmarks: half to cover every class, and half where classes are hard to tell apart.
+# --- Choosing landmarks: half to cover every class, and half where the classes meet ---
 
 
 def choose_landmarks(

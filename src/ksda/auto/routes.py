@@ -79,6 +79,15 @@ class Task:
     def segments(self) -> Indices:
         return self.segments_of(self.samples.calibration)
 
+    def held_out_in_batches(
+        self, held_out: Callable[[Floats, Indices], Floats], block_rows: int, like: Floats
+    ) -> Any:
+        """`held_out(X, folds)` for all the source's rows. It gives as many columns as `like`."""
+        folds_of = self.samples.folds_of  # a cluster is sent this, and must not be sent the task
+        batches = self.job.source.batches(block_rows, self.cache.workers)
+        scores = batches.map(lambda batch: held_out(batch.X, folds_of(batch)))
+        return scores.stack(like, "Held-out projections")
+
     def class_scores(self, scores: Scores) -> Floats:
         """The calibration rows' held-out scores, summed over each class's segments."""
         return scores.held_out @ indicators(self.targets.classes, self.job.n_classes)

@@ -285,12 +285,6 @@ def starting_sigma(pairwise: Floats, kernel: Kernel) -> float:
     return by_mean if 0 < by_mean < 10 * by_median else by_median
 
 
-def best_at(summer: BlockSummer, criterion: Criterion, kernel: Kernel) -> Bandwidth:
-    """Choose only the partition, for a kernel that is already fixed."""
-    values = np.array([criterion(sums)[0] for sums in summer(kernel)])
-    return Bandwidth(kernel, summer.partitions[values.argmax()], False, {kernel: values})
-
-
 def search_bandwidth(
     summer: BlockSummer, criterion: Criterion, start: Kernel, tolerance: float = 0.003
 ) -> Bandwidth:

@@ -37,10 +37,6 @@ class Kernel(ABC):
     power: ClassVar[int] = 0  # k depends on `pairwise` / σ^power
     has_gradient: ClassVar[bool] = True  # if not, importances are measured by swapping values
     may_centre: ClassVar[bool] = True  # whether moving all rows alike leaves a fit as it is
-    # The local solver predicts by `loops.add_cell_sums`, which computes its own distances. This
-    # tells it whether to square the differences, and whether to take the root of their sum.
-    # It is None for a kernel that the local solver cannot use.
-    form_in_cells: ClassVar[tuple[bool, bool] | None] = None
 
     @abstractmethod
     def pairwise(self, rows: Floats, centres: Floats) -> Floats:
@@ -209,7 +205,7 @@ class _EuclideanKernel(RadialKernel):
 class RBF(_EuclideanKernel):
     """exp(−‖x − z‖² / 2σ²)."""
 
-    name, power, form_in_cells = "rbf", 2, (True, False)
+    name, power = "rbf", 2
 
     def pairwise(self, rows: Floats, centres: Floats) -> Floats:
         return squared_euclidean(rows, centres)
@@ -221,7 +217,7 @@ class RBF(_EuclideanKernel):
 class Exponential(_EuclideanKernel):
     """exp(−‖x − z‖ / 2σ)."""
 
-    name, form_in_cells = "exponential", (True, True)
+    name = "exponential"
 
     def pairwise(self, rows: Floats, centres: Floats) -> Floats:
         return squared_euclidean(rows, centres, is_root=True)
@@ -245,7 +241,7 @@ class Exponential(_EuclideanKernel):
 class Laplacian(RadialKernel):
     """exp(−‖x − z‖₁ / 2σ), on the sum of absolute differences."""
 
-    name, form_in_cells = "laplacian", (False, False)
+    name = "laplacian"
 
     def pairwise(self, rows: Floats, centres: Floats) -> Floats:
         return manhattan(rows, centres)

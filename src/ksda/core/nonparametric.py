@@ -103,7 +103,7 @@ _ROWS_WORTH_THREADS = 600
 
 @dataclass(frozen=True, eq=False)
 class KernelNDA:
-    """The settings of the method. `nonparametric.py` says what they do."""
+    """The settings of the method, which it passes on to `nonparametric_axes`."""
 
     n_neighbors: int
     n_components: int | None

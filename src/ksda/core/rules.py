@@ -73,7 +73,7 @@ class ExternalClassifier(Rule):
 
 # --- The smooth nearest-neighbour rule for two classes (Pujol and Masip, 2009) ---
 #
-# Take each pair p of rows from the two classes with no third row between them (see gabriel.py). The
+# Take each pair p of rows from the two classes with no third row between them. The
 # plane halfway between them gives a rule h_p(x) = ±1, and the score is Σ w_p h_p(x). With labels
 # y = ±1, A_lp = h_p(x_l) and equal weights w0, the weights are w = (A'A + λ²I)⁻¹(A'y + λ²w0).
 

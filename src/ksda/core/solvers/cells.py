@@ -137,6 +137,9 @@ def _cells(points: Floats, normals: Floats, offsets: Floats) -> Indices:
 # tree's vote is the cube of that. Three trees weighed so do as well as six that count equally.
 
 
+# The kernels that can be used in cells. `loops.add_cell_sums` computes its own distances, so each
+# entry tells it whether to square the differences, and whether to take the root of their sum.
+CELL_KERNELS = {"rbf": (True, False), "exponential": (True, True), "laplacian": (False, False)}
 # Clipping here keeps the squares of an extreme row within float32.
 _FARTHEST = 1e12
 
@@ -205,7 +208,7 @@ class LocalExpansion(Expansion):
     def __call__(self, points: Floats) -> Floats:
         if points.shape[1:] != self.centres.shape[1:]:
             raise ValueError("The rows and the centres have different numbers of features.")
-        if (form := self.kernel.form_in_cells) is None:
+        if (form := CELL_KERNELS.get(self.kernel.name)) is None:
             raise ValueError(f"The {self.kernel.name} kernel cannot be used in cells.")
         points, votes = in_single(points), Votes(len(points), self.n_outputs)
         for ridges in self.trees:

@@ -37,17 +37,16 @@ class RidgeFit:
     held_out: Floats
 
 
-def least_precision(kernel: Kernel, alpha: float, weights: Floats) -> Precision:
-    """float32 where it is safe, and where there are rows enough for it to save time."""
-    is_safe = kernel.width and alpha / weights.max() >= _least_float32_ridge(len(weights))
-    return np.float32 if is_safe and len(weights) >= 64 else np.float64
-
-
 def in_least_precision(
     fit: Callable[[Precision], Result], kernel: Kernel, alpha: float, folds: Folds
 ) -> Result:
-    """Call `fit` with `least_precision`, and again with float64 if rounding made it fail."""
-    if least_precision(kernel, alpha, folds.weights) is np.float32:
+    """Call `fit` with float32 where that is safe and saves time, or else with float64.
+
+    If rounding makes the first fail, the second is tried.
+    """
+    n_rows = len(folds.weights)
+    is_safe = kernel.width and alpha / folds.weights.max() >= _least_float32_ridge(n_rows)
+    if is_safe and n_rows >= 64:
         with suppress(np.linalg.LinAlgError):
             return fit(np.float32)
     return fit(np.float64)

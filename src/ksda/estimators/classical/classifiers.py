@@ -30,7 +30,9 @@ _FOLDS = 5
 _MOST_COMPONENTS = 10
 
 
-class _DensityClassifier(Classifier):
+class _RuleClassifier(Classifier):
+    """`fit` sets a `_rule`, which gives the class numbers of complete rows."""
+
     def predict(self, X: ArrayLike) -> Any:
         """Predict the class of each row.
 
@@ -54,6 +56,8 @@ class _DensityClassifier(Classifier):
         """
         return self._answer(lambda rows: self.classes_[self._rule.predict(rows)], X)
 
+
+class _DensityClassifier(_RuleClassifier):
     def predict_proba(self, X: ArrayLike) -> Any:
         """Give the model's own posterior probabilities, which are not calibrated.
 
@@ -240,7 +244,7 @@ class GaussianMixtureClassifier(_DensityClassifier):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SmoothNearestNeighbor(Classifier):
+class SmoothNearestNeighbor(_RuleClassifier):
     """A weighted vote of the facets of the nearest-neighbour boundary (Pujol and Masip, 2009).
 
     Parameters
@@ -296,29 +300,6 @@ class SmoothNearestNeighbor(Classifier):
             ColumnStatistics(rows)  # refuses rows that are all equal, or too extreme to square
             self._rule = smooth_rule(rows, data.labels, smoothing, most)
         return self
-
-    def predict(self, X: ArrayLike) -> Any:
-        """Predict the class of each row.
-
-        Parameters
-        ----------
-        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
-            New rows, with the columns that `fit` saw.
-
-        Returns
-        -------
-        array of shape (n_rows,)
-            Labels of the type that `fit` was given.
-
-        Examples
-        --------
-        >>> from ksda import SmoothNearestNeighbor
-        >>> from sklearn.datasets import load_iris
-        >>> X, y = load_iris(return_X_y=True)
-        >>> SmoothNearestNeighbor().fit(X, y).predict(X[[0, 60, 120]]).tolist()
-        [0, 1, 2]
-        """
-        return self._answer(lambda rows: self.classes_[self._rule.predict(rows)], X)
 
     def decision_function(self, X: ArrayLike) -> Any:
         """Count the votes for each class.

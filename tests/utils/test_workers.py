@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 from ksda import KDA
 from ksda._utils import workers as workers_module
-from ksda._utils.workers import Workers
+from ksda._utils.workers import Workers, parse_budget
 from tests.samples import blobs
 
 
@@ -128,3 +128,28 @@ def test_a_failure_cancels_the_work_not_yet_started():
     with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
         workers.map(task, range(1000))
     assert len(started) < 10
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [("4GB", 4e9), ("512 MiB", 2**29), ("1.5g", 1.5e9), (1000, 1000), (2e9, 2e9), (1e18, 1e18)],
+)
+def test_sizes(size, expected):
+    assert parse_budget(size) == expected
+
+
+@pytest.mark.parametrize(
+    ("group", "files"),
+    [
+        ("0::/jobs/7", {"jobs/memory.max": "2000000000\n", "jobs/7/memory.max": "max\n"}),
+        ("4:memory:/docker/abc", {"memory/memory.limit_in_bytes": "2000000000\n"}),
+    ],
+)
+def test_the_default_is_half_of_a_containers_limit(tmp_path, monkeypatch, group, files):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": group, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    limits = workers_module._container_limits(tmp_path)
+    monkeypatch.setattr(workers_module, "_container_limits", lambda: limits)
+    assert parse_budget("auto") == 10**9

@@ -96,3 +96,13 @@ def test_each_axis_credits_its_own_feature_whatever_its_unit():
     importances = KDA(kernel="rbf").fit(X * [1e-3, 1, 1e3, 1], y).axis_importances_
     assert importances.argmax(axis=0).tolist() == [0, 1]
     np.testing.assert_allclose(importances.sum(axis=0), 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_two_valued_column_in_a_block_is_credited_under_a_narrow_kernel(seed):
+    # At the column's own 0 and 1 the kernel is flat, so a gradient there would miss it.
+    random, y = np.random.default_rng(seed), np.arange(120) % 2
+    noise = random.normal(size=(120, 3))
+    clinic = np.column_stack([y, random.integers(2, size=120), random.normal(size=120)])
+    model = KSDA(kernel="rbf", sigma=0.4).fit({"noise": noise, "clinic": clinic}, y)
+    assert model.feature_importances_[3] > 0.9

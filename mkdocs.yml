@@ -42,6 +42,7 @@ nav:
       - worked-studies.md
       - python.md
       - troubleshooting.md
+      - CHANGELOG.md
   - Your data:
       - tables.md
       - spectra.md

@@ -54,10 +54,11 @@ def test_fit_reports_what_it_read_and_found():
 def test_accuracy_by_group_is_not_fooled_by_subjects():
     X, y, groups = subjects()
     write("data.csv", X, label=y, subject=groups)
-    by_row, by_group = (
-        results("data.csv", "--target", "label", flag, "subject")
-        for flag in ("--ignore", "--groups")
+    by_row, ignored, by_group = (
+        results("data.csv", "--target", "label", *flags, "subject")
+        for flags in (["--groups", "none", "--ignore"], ["--ignore"], ["--groups"])
     )
+    assert ignored["accuracy"] == by_group["accuracy"]
     assert by_row["accuracy"] > 0.95
     assert by_group["accuracy"] < 0.75
     assert not by_group["separation_found"]

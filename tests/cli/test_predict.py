@@ -93,10 +93,10 @@ def test_an_error_names_its_place_and_leaves_the_earlier_output(model, new, tmp_
     )
     assert "cannot be read as a ksda model" in error_from("predict", new(TRAINING), model)
     monkeypatch.setattr(text_table, "BLOCK_CELLS", 50)
-    (output := tmp_path / "out.csv").write_text("earlier")
+    (output := tmp_path / "out.csv").write_text("prediction\nearlier")
     typo = TRAINING.assign(d=[*TRAINING.d[:-1], "1.o"])
     assert "row 61, column 'd': '1.o'" in error_from("predict", model, new(typo), "-o", output)
-    assert output.read_text() == "earlier"
+    assert output.read_text() == "prediction\nearlier"
 
 
 def test_python_and_the_command_line_share_models(model, new, tmp_path):

@@ -114,7 +114,9 @@ def test_a_panel_passes_over_a_column_that_repeats_another(study):
 
 
 def test_figures_are_a_journal_column_wide_and_keep_their_text(folder):
-    assert {path.name for path in folder.iterdir()} == {n for n in EXPORTED if "novelty" not in n}
+    assert {path.name for path in folder.glob("[!.]*")} == {
+        n for n in EXPORTED if "novelty" not in n
+    }
     for path in folder.glob("*.svg"):
         width = float(ElementTree.parse(path).getroot().get("width").removesuffix("pt"))
         assert width / 72 * 25.4 == pytest.approx(85)
@@ -129,8 +131,8 @@ def test_the_methods_say_what_was_run_and_cite_only_that(study, folder):
         assert fact in text
     assert re.search(r"ksda \d.*scikit-learn \d", text)
     assert "Barker" not in text
-    with pytest.warns(UserWarning, match="still holds.*panel.csv"):
-        assess(*blobs(30), estimator=make_pipeline(StandardScaler(), LinearSVC())).export(folder)
+    assess(*blobs(30), estimator=make_pipeline(StandardScaler(), LinearSVC())).export(folder)
+    assert not (folder / "panel.csv").exists()
     assert not re.search("panel|You et al|DeLong", (folder / "methods.txt").read_text("utf-8"))
 
 

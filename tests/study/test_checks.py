@@ -20,7 +20,8 @@ from ksda.study.fitting import study_dataset
 from ksda.study.origin import traits_of, with_sheet
 from ksda.study.report.methods import describe
 from ksda.study.stand_in import StandIn
-from ksda.study.suspects import association, find_suspects
+from ksda.study.subjects import association
+from ksda.study.suspects import find_suspects
 from tests.commands import run, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -52,10 +53,12 @@ def suspects(X, y, **sheet):
     return [s.trait.name for s in find_suspects(traits_of(Columns(data)), data, StandIn(data))]
 
 
-def test_a_subject_is_named_whatever_it_is_called_and_its_age_is_not():
+def test_a_subject_that_is_not_held_out_is_named_and_its_age_is_not():
     X, y, who = visits()
     age = np.random.default_rng(0).integers(40, 60, 30)[who]
-    study = studied(X, y, NEAREST, age=age, who=who, alias=who + 100, visit=np.arange(120) % 4)
+    study = studied(
+        X, y, NEAREST, "none", age=age, who=who, alias=who + 100, visit=np.arange(120) % 4
+    )
     by_group = assess(X, y, estimator=NEAREST, groups=who, cv=3).metrics["value"][0]
     assert study.checks.to_numpy().tolist() == [[n, "repeats", by_group] for n in ("who", "alias")]
     assert by_group < 0.65 < 0.9 < study.metrics["value"][0]
@@ -94,7 +97,7 @@ def test_a_batch_is_found_among_the_features_and_beside_the_groups():
 
 def test_a_result_that_survives_keeps_its_grade():
     X, y = separate()
-    study = studied(X, y, patient=np.arange(60) // 2)
+    study = studied(X, y, groups="none", patient=np.arange(60) // 2)
     assert study.verdict == "The classes separate well, also after allowing for 'patient'."
 
 

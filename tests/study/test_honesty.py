@@ -89,11 +89,13 @@ def test_ordinary_data_gets_no_warning(load):
 
 
 @pytest.mark.parametrize(("name", "prefix"), [("patient_id", "P"), ("subject", ""), ("who", "S")])
-def test_a_repeated_subject_column_is_named_with_the_flag(name, prefix, tmp_path):
+def test_a_repeated_subject_column_that_is_not_held_out_is_named_with_the_flag(
+    name, prefix, tmp_path
+):
     X, y = blobs(60, 2)
     names = {name: [f"{prefix}{100 + 2 * (row // 4) + label}" for row, label in enumerate(y)]}
     path = write(tmp_path / "data.csv", X, **names, label=y)
-    assert f"--groups {name!r}" in run("fit", path, "--effort", "quick").stderr
+    assert f"--groups {name!r}" in run("fit", path, "--effort", "quick", "--groups", "none").stderr
     assert not run("fit", path, "--effort", "quick", "--groups", name).stderr
 
 

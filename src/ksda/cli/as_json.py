@@ -3,6 +3,7 @@
 from typing import Any
 
 from ksda.inputs.dataset import Dataset
+from ksda.study.origin import public_notes
 from ksda.study.results import Results, records
 
 
@@ -18,7 +19,7 @@ def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, A
         "left_out": remarks.left_out,
         "unlabelled_rows": remarks.n_unlabelled,
         "filled": remarks.tally.missing,
-        "notes": remarks.notes,
+        "notes": public_notes(data),
         "classes": {str(name): int((tested.y == name).sum()) for name in tested.classes},
         "validation": results.method,
     }

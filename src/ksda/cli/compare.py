@@ -1,11 +1,12 @@
 """`ksda compare`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ksda.cli import options
+from ksda.cli import options, study
 from ksda.cli.output import check_outputs, note, print_table, resumable
 
 if TYPE_CHECKING:
@@ -35,14 +36,14 @@ def compare(
     n_jobs: options.Jobs = -1,
 ) -> None:
     """Cross-validate several methods on one or more data sets."""
-    check_outputs([output, checkpoint], [*data, hints.metadata], are_csv=True)
+    check_outputs([output, checkpoint], [*data, hints.metadata], csv_header="dataset,method,fold")
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
     from ksda._utils.arrays import is_sparse
     from ksda._utils.csv_output import write_csv
-    from ksda.inputs.files.reading import read_dataset
+    from ksda.inputs.files.several import read_files
     from ksda.inputs.formats.compressed import inner_name
     from ksda.study import comparison
     from ksda.study.methods import DEFAULTS
@@ -51,7 +52,7 @@ def compare(
     models = _models(methods.split(","), classifier)
     stems, datasets = [inner_name(path).stem for path in data], {}
     for path, stem in zip(data, stems, strict=True):
-        found = read_dataset(path, roles, hints)
+        found = study.read_for_study(partial(read_files, {stem: path}, hints=hints), roles)
         name = stem if stems.count(stem) == 1 else str(path)
         datasets[name] = (_with_indicators(found), found.y, found.groups, found.weights)
         said = [text for field, text in what_was_read(found).items() if field != "Columns used"]

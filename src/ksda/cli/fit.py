@@ -3,6 +3,7 @@
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,6 +28,7 @@ def fit(
     export: study.Export = None,
     as_json: study.AsJson = False,
     positive: study.Positive = None,
+    id_column: study.Id = None,
     covariates: Annotated[
         list[str] | None,
         typer.Option(
@@ -54,7 +56,8 @@ def fit(
     from ksda.inputs.files.several import named_files, read_files
 
     names = [name.strip() for text in covariates or () for name in text.split(",") if name.strip()]
-    rows = read_files(named_files(data), replace(roles, keeps_weightless=False), hints, names)
+    read = partial(read_files, named_files(data), hints=hints, covariates=names)
+    rows = study.read_for_study(read, replace(roles, keeps_weightless=False), id_column)
     from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
     from ksda.study.analysis import Protocol
 

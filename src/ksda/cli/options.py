@@ -72,7 +72,7 @@ def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:
 _COLUMNS = _panel(
     "Columns",
     target=(str, "COLUMN", "The class labels. By default the last column."),
-    groups=(str, "COLUMN", "Subjects or batches, to be held out whole."),
+    groups=(str, "COLUMN", "Subjects or batches, to be held out whole; or none, to look for none."),
     ignore=(list[str], "COLUMN", "Leave out. May be repeated."),
     keep=(list[str], "COLUMN", "Use, though it looks like an ID. May be repeated."),
     categorical=(list[str], "COLUMN", "Read as categories. May be repeated."),

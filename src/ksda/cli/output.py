@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from ksda._utils.atomic import is_stream
+from ksda._utils.atomic import check_replaceable, is_stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,18 +61,22 @@ def check_outputs(
     outputs: Sequence[Path | None],
     inputs: Sequence[Path | None],
     *,
-    are_csv: bool = False,
+    csv_header: str | None = None,
     new_folder: Path | None = None,
 ) -> None:
-    """Refuse an output that would overwrite an input or cannot be written, before the work starts.
+    """Refuse an output that would land on or among the inputs, or cannot be written.
 
-    `new_folder` is one that the command will make, so it need not exist yet.
+    `new_folder` is one that the command will make, so it need not exist yet. If the first output is
+    a table, `csv_header` is a pattern for the names that show an earlier one of its kind.
     """
-    taken = list(filter(None, inputs))
+    taken = list(filter(None, [*inputs, new_folder]))
     for path in filter(None, outputs):
         if any(_is_same_file(path, other) for other in taken):
             raise ValueError(f"{path} is already used by this command. Name another output file.")
-        if are_csv and path.suffix.lower() in _NOT_CSV:
+        for folder in filter(None, inputs):
+            if path.resolve().is_relative_to(folder.resolve()):
+                raise ValueError(f"{path} lies among the data in {folder}. Write it elsewhere.")
+        if csv_header and path.suffix.lower() in _NOT_CSV:
             raise ValueError(f"The output is CSV, so it cannot be named {path.name}.")
         taken.append(path)
         if path.is_dir() or (path.exists() and not os.access(path, os.W_OK)):
@@ -84,6 +88,9 @@ def check_outputs(
         )
         if not is_stream(path) and not is_to_come:
             check_folder(folder, path)
+    if csv_header and outputs[0] is not None:
+        mark = rf"\A[^\n]*\b{csv_header}\b".encode()
+        check_replaceable(outputs[0], mark, "a table that this command wrote")
 
 
 def _is_same_file(path: Path, other: Path) -> bool:

@@ -31,7 +31,9 @@ def predict(
     embedding: options.Embedding = None,
 ) -> None:
     """Give each row a class, a probability for every class, and a flag if it is like none."""
-    check_outputs([output], [model, *options.files_in(data), new_hints.metadata], are_csv=True)
+    check_outputs(
+        [output], [model, *options.files_in(data), new_hints.metadata], csv_header="prediction"
+    )
     from ksda.study.report.reasons import leading_reasons
 
     fitted = load_model(model, "predict", embedding)
@@ -60,7 +62,9 @@ def transform(
     embedding: options.Embedding = None,
 ) -> None:
     """Project each row onto the discriminant axes."""
-    check_outputs([output], [model, *options.files_in(data), new_hints.metadata], are_csv=True)
+    check_outputs(
+        [output], [model, *options.files_in(data), new_hints.metadata], csv_header="axis_1"
+    )
     import numpy as np
 
     fitted = load_model(model, "transform", embedding)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from ksda._utils.atomic import check_replaceable
 from ksda.cli import options
 from ksda.cli.output import check_outputs, note, print_fields, print_table
 
@@ -40,6 +41,8 @@ def rank(
     check_outputs([plot], [scores])
     if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"--plot must end in .png, .svg or .pdf; got {plot.name}.")
+    if plot is not None:
+        check_replaceable(plot, rb"Matplotlib", "a plot")
     from ksda.inputs.files.scores import read_scores
     from ksda.study import ranking
 

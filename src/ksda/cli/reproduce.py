@@ -37,7 +37,7 @@ def reproduce(
     n_jobs: options.Jobs = -1,
 ) -> None:
     """Compute Tables S1 to S4 of the paper's supplement, beside the published figures."""
-    check_outputs([output, checkpoint], [], are_csv=True)
+    check_outputs([output, checkpoint], [], csv_header="classifier,dataset,method")
     from ksda._utils.csv_output import write_csv
     from ksda.study.methods import PAPER_METHODS, chosen_names
     from ksda.study.paper import tables

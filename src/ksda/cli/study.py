@@ -2,15 +2,17 @@
 
 import json
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ksda._utils.atomic import check_export_folder, check_replaceable
 from ksda.cli import options
-from ksda.cli.output import check_folder, check_outputs, print_fields, say
-from ksda.study.report.names import EXPORTED, check_report_name
+from ksda.cli.output import check_folder, check_outputs, note, print_fields, say
+from ksda.study.report.names import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
     from ksda.inputs.dataset import Dataset
@@ -24,6 +26,36 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.
 Positive = Annotated[
     str | None, typer.Option(metavar="CLASS", help="The class to detect, as opposed to controls.")
 ]
+Id = Annotated[
+    str | None,
+    typer.Option(
+        "--id",
+        metavar="COLUMN",
+        help="What to call the samples, even if it holds people's names.",
+        rich_help_panel="Columns",
+    ),
+]
+
+
+def read_for_study(
+    read: "Callable[..., Dataset]", roles: "options.Roles", id_column: str | None = None
+) -> "Dataset":
+    """The rows, grouped by any subjects that they name, and with no people's names to show.
+
+    `read(roles=, ids=)` reads them, and puts the columns in `ids` in their origin.
+    """
+    from ksda.study.origin import NO_GROUPS, with_subjects, without_names
+
+    ids = [] if id_column is None else [id_column]
+    if roles.groups == NO_GROUPS:
+        data = replace(read(roles=replace(roles, groups=None), ids=ids), groups=None)
+    else:
+        data, _ = with_subjects(
+            read(roles=roles, ids=ids),
+            lambda names: read(roles=roles, ids=[*ids, *names]),
+            roles.keep,
+        )
+    return without_names(data, id_column)
 
 
 def files_read(data: Path, roles: "options.Roles", hints: "options.Hints") -> list[Path | None]:
@@ -49,11 +81,15 @@ class Outputs:
                 raise ValueError(f"--export names a folder, but {folder} is a file.")
             check_folder(next(path for path in (folder, *folder.parents) if path.exists()), folder)
             files += [folder / name for name in EXPORTED]
-        check_outputs(files, [*inputs, folder], new_folder=folder)
+        check_outputs(files, inputs, new_folder=folder)
+        if folder is not None:
+            check_export_folder(folder, EXPORTED)
         if self.report is not None:
-            check_report_name(self.report)
+            check_report_path(self.report)
         if self.model and self.model.suffix.lower() in (".csv", ".xlsx", ".tsv", ".html"):
             raise ValueError(f"--output is the model file, so name it like {self.model.stem}.ksda.")
+        if self.model and self.model.suffix.lower() != ".ksda":
+            check_replaceable(self.model, rb"(?s)\APK.{28}model\.json", "a model")
 
     def show_data(self, data: "Dataset") -> None:
         from ksda.study.report import summary
@@ -68,7 +104,7 @@ class Outputs:
         from ksda.study.assess import Study
         from ksda.study.report import cohort, summary
 
-        study = Study(results, self.title, summary.what_was_read(data))
+        study = Study(results, self.title, summary.what_was_read(data, is_public=True))
         with_baseline = bool(self.report or self.export)
         # The model is saved first, and the results are printed even if saving fails.
         try:
@@ -90,3 +126,8 @@ class Outputs:
         written = {"Model": self.model, "Report": self.report, "Export": self.export}
         if not self.as_json:
             print_fields({name: str(path) for name, path in written.items() if path})
+        if self.model is not None:
+            note(
+                f"{self.model} holds the measurements and classes of training rows, without their "
+                "IDs. Only you can read it; share it as you would share the data."
+            )

@@ -10,6 +10,7 @@ from ksda._utils.arrays import Floats, Mask
 from ksda.inputs import cells, known_names
 from ksda.inputs.column_kinds import FREE_TEXT, MOST_INDICATORS, Kind, categories_of, kind_of
 from ksda.inputs.numbers import checked_numbers
+from ksda.inputs.people import is_column_of_names
 from ksda.inputs.sheet import Sheet
 
 _SHORTEST_COUNTER = 10
@@ -22,7 +23,7 @@ _NUMBERING = re.compile(
     r"bar.?code|accession|serial",
     re.I,
 )
-_AN_ID, _UNNAMED = "an ID", "no name"
+_AN_ID, _UNNAMED, _NAMES = "an ID", "no name", "names"
 _NO_FEATURES = {
     "a counter's summary of unassigned reads": known_names.COUNTER_SUMMARY,
     "a record of the sample's origin": known_names.ORIGIN,
@@ -50,6 +51,8 @@ def decide_kind(
     if reason and not (reason == _UNNAMED and sheet.is_frame and _has_fractions(column)):
         return reason
     if column is not None:
+        if is_doubted and is_column_of_names(name, cells.texts(column[:2000])):
+            return _NAMES
         kind = categories_of(column) if role == "categorical" else kind_of(column, place, sheet)
         if kind is None:
             flags = ", or name the column in --categorical or --ignore"
@@ -135,7 +138,7 @@ def _known_reason(name: str) -> str | None:
 
 def names_rows(reason: str) -> bool:
     """Whether a column that was left out for this reason may name the samples or their subjects."""
-    return reason in (_AN_ID, _UNNAMED, FREE_TEXT) or "too many" in reason
+    return reason in (_AN_ID, _UNNAMED, _NAMES, FREE_TEXT) or "too many" in reason
 
 
 def _has_fractions(column: "pd.Series[Any] | None") -> bool:

@@ -64,7 +64,8 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : estimator
-        One of ksda's own. A kernel model's file contains training rows.
+        One of ksda's own. A kernel model's file contains training rows, so only its owner
+        is allowed to read the file.
     path : str or path
 
     Returns
@@ -176,7 +177,7 @@ def _write(path: Path, manifest: bytes, arrays: list[NDArray[Any]]) -> None:
     if size > MOST_MODEL_BYTES or len(manifest) > _MOST_JSON_BYTES:
         raise ValueError(f"The model takes {decimal(size)}, too much for a model file.")
     digest = hashlib.sha256(manifest)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path, is_private=True) as file, zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
         for number, array in enumerate(arrays):

@@ -23,6 +23,7 @@ from ksda.study.columns import Columns
 from ksda.study.field_tools import field_tool
 from ksda.study.fitting import fit_on, shares_dataset, takes_gram
 from ksda.study.importances import choose_panel, importance_table, panel_table, shares_of
+from ksda.study.origin import SUBJECTS
 from ksda.study.outer_folds import Design, Fold, Guesses, fold_novelty, try_fold, try_parts
 from ksda.study.results import Baseline, Results, positive_class
 from ksda.study.verdict import OVERLAP, judge, ranking_score, shuffled
@@ -62,8 +63,9 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
     protocol.check(estimator, columns)
     positive = positive_class(protocol.positive, data.classes, np.bincount(data.labels))
     design, cautions = Design.of(data, protocol.cv, protocol.repeats), []
-    if data.given is not None and data.remarks.left_out and not shares_dataset(estimator):
-        names = listed(list(map(repr, data.remarks.left_out)))
+    ids = [name for name, why in data.remarks.left_out.items() if why != SUBJECTS]
+    if data.given is not None and ids and not shares_dataset(estimator):
+        names = listed(list(map(repr, ids)))
         cautions.append(
             f"{type(estimator).__name__} is given all of X, with {names}. "
             "An ID or a date among its features can make the figures too high."

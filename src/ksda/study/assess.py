@@ -9,7 +9,6 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
@@ -17,10 +16,15 @@ from sklearn.base import is_classifier
 from ksda._utils.atomic import replacing
 from ksda.estimators.kernel import KSDA
 from ksda.study.analysis import Protocol, analyse
-from ksda.study.fitting import prepared_for, shares_dataset, study_dataset, without_covariates
-from ksda.study.origin import with_sheet
+from ksda.study.fitting import (
+    dataset_by_subject,
+    prepared_for,
+    shares_dataset,
+    without_covariates,
+)
+from ksda.study.origin import without_names
 from ksda.study.report import summary
-from ksda.study.report.names import check_report_name
+from ksda.study.report.names import check_report_path
 from ksda.study.results import Results
 from ksda.study.samples import sample_table
 
@@ -57,8 +61,9 @@ def assess(
         Class labels.
     estimator : classifier, optional
         `KSDA()` by default. It is cloned, and fitted afresh in each fold.
-    groups : array of shape (n_rows,), optional
-        Each row's subject or batch. These are held out whole.
+    groups : array of shape (n_rows,) or "none", optional
+        Each row's subject or batch. These are held out whole. By default they are any subjects
+        that a column of `sheet` or of a frame X names. "none" turns that search off.
     sheet : data frame of n_rows rows, optional
         What else is known of each row, such as its subject, batch or site, in the order of X. It is
         never a feature unasked. The result is checked against each of its columns.
@@ -107,10 +112,11 @@ def assess(
     X, sheet = without_covariates(X, sheet, covariates)
     # Reading warns of the columns that it leaves out, but other estimators are given them all.
     with warnings.catch_warnings(action=None if shares_dataset(estimator) else "ignore"):
-        data = study_dataset(X, y, groups, sample_weight, estimator)
-    if sheet is not None:
-        data = with_sheet(data, sheet, len(np.asarray(y)))
-    return Study(analyse(prepared_for(estimator, data, covariates, verbose), estimator, protocol))
+        data, line = dataset_by_subject(X, y, groups, sample_weight, estimator, sheet, covariates)
+    if line:
+        warnings.warn(f"The study {line}.", stacklevel=2)
+    data = prepared_for(estimator, without_names(data), covariates, verbose)
+    return Study(analyse(data, estimator, protocol))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -223,7 +229,7 @@ class Study:
         Parameters
         ----------
         path : path
-            Such as "report.html". A file of that name is replaced.
+            Such as "report.html". Only an earlier report is replaced.
 
         Examples
         --------
@@ -236,7 +242,7 @@ class Study:
         >>> study.verdict in Path("report.html").read_text(encoding="utf-8")
         True
         """
-        check_report_name(Path(path))
+        check_report_path(Path(path))
         page = self._page().encode(errors="replace")
         with replacing(Path(path)) as file:
             file.write(page)
@@ -247,7 +253,8 @@ class Study:
         Parameters
         ----------
         folder : path
-            It is made if need be. Files of an earlier export are replaced, and any others stay.
+            It is made if need be. An earlier export in it is replaced whole, and other files stay.
+            If one of those has the name of an export's file, the folder is refused.
 
         Examples
         --------

@@ -25,6 +25,7 @@ from ksda.study.outer_folds import Fold, try_fold
 from ksda.study.results import Check, Results
 from ksda.study.splits import make_splits
 from ksda.study.stand_in import StandIn
+from ksda.study.subjects import can_hold_out
 from ksda.study.suspects import Reason, Suspect, find_suspects
 from ksda.study.totals import total_traits, with_equal_totals
 
@@ -33,7 +34,6 @@ from ksda.study.totals import total_traits, with_equal_totals
 _BUDGET, _QUICK_COST = 0.45, 0.4
 # A few large batches need five folds, to leave enough to learn from. Many small sets need three.
 _MOST_FOLDS, _FEWEST_FOLDS, _MANY_SETS = 5, 3, 15
-_MOST_CONFINED = 0.25  # the share of rows whose class may lie wholly within one set
 _LEAD_KEPT = 0.85  # a result holds if it keeps this share of its lead over guessing
 
 Run = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
@@ -107,7 +107,7 @@ class _Tester:
         if (trait := suspect.trait).summed is not None and trait.amounts is not None:
             features = with_equal_totals(data.features, trait.summed, trait.amounts)
             data, sets = _with_changed(data, features, trait.summed), own_units
-        elif _confined_share(data.labels, sets) > _MOST_CONFINED:
+        elif not can_hold_out(sets, data.labels):
             return None
         else:
             if trait.place is not None:  # --groups would take it from the features
@@ -161,12 +161,6 @@ def _made_constant(data: Dataset, column: int) -> Dataset:
     if isinstance(changed.given, pd.DataFrame):
         changed.given.iloc[:, column] = data.given.iloc[0, column]
     return changed
-
-
-def _confined_share(labels: Indices, sets: Indices) -> float:
-    """The share of rows whose class could not be learned without their own set."""
-    n_sets = np.bincount(np.unique(np.c_[labels, sets], axis=0)[:, 0])
-    return float(np.mean(n_sets[labels] == 1))
 
 
 def _lead(truth: Indices, predicted: Indices) -> float:

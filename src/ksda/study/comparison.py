@@ -26,8 +26,9 @@ from ksda._utils.arrays import Floats, is_sparse, take_rows
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.samples.base import as_samples
 from ksda.inputs.units import Units
-from ksda.study.fitting import fit_with_groups, study_dataset
+from ksda.study.fitting import dataset_by_subject, fit_with_groups
 from ksda.study.jobs import Outcome, Trial, run_jobs
+from ksda.study.origin import SUBJECTS
 from ksda.study.splits import Split, make_splits
 
 _SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
@@ -52,6 +53,7 @@ def compare(
         Each fold fits a clone, so all tuning stays inside the fold.
     datasets : dict of (X, y), (X, y, groups) or (X, y, groups, weights), by name
         With groups, folds hold whole groups out, and so does any estimator that takes them.
+        Without them, any subjects that a frame names are the groups, unless you give "none".
         Weights count in fits and scores, and a method that takes none fails.
     cv : int or scikit-learn splitter
         A number means that many shuffled, stratified folds.
@@ -129,28 +131,38 @@ def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[_Parts, list[S
             raise ValueError("X is a dictionary of blocks. Join them, or use ksda.assess.")
         if not hasattr(X, "shape"):
             X = np.atleast_1d(X) if (samples := as_samples(X)) is None else samples
-        data = _read(X, y, groups, weights)
+        data, line = _read(X, y, groups, weights)
         validation.check_classes(data.classes)
         X = X.tocsr() if is_sparse(X) else X
         X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
+        X = data.given if SUBJECTS in data.remarks.left_out.values() else X
         y, groups, weights = data.y, data.groups, data.weights
         if validation.is_integer(cv):
             splits = make_splits(y, data.units.numbers if data.units.kind else None, cv)
         else:
             splits = list(cv.split(X, y, groups))
+        if line and any(np.isin(groups[test], groups[train]).any() for train, test in splits):
+            raise ValueError(
+                "Its rows come from subjects, whom cv splits between training and testing. Give a "
+                'number of folds or a splitter such as GroupKFold, or give "none" as the groups.'
+            )
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
+    if line:
+        warnings.warn(f"Data set {name!r}: {line}.", stacklevel=3)
     return (X, y, groups, weights), splits
 
 
-def _read(X: Any, y: Any, groups: Any, weights: Any) -> Dataset:
+def _read(X: Any, y: Any, groups: Any, weights: Any) -> tuple[Dataset, str]:
     """Check the labels, and find the rows that must share a fold. Estimators get X as it is."""
     with warnings.catch_warnings(action="ignore"), suppress(TypeError, ValueError):
-        return study_dataset(X, y, groups, weights)
+        return dataset_by_subject(X, y, groups, weights)
     # X is something that only the user's pipeline can read, such as documents. Row numbers stand
     # in for it, so no copies are found.
-    data = study_dataset(np.arange(X.shape[0])[:, None], y, groups, weights)
-    return replace(data, known_units=Units(np.arange(data.n_rows), "")) if groups is None else data
+    data, _ = dataset_by_subject(np.arange(X.shape[0])[:, None], y, groups, weights)
+    if data.groups is None:
+        data = replace(data, known_units=Units(np.arange(data.n_rows), ""))
+    return data, ""
 
 
 def _digest(value: object) -> str:

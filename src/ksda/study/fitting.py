@@ -1,10 +1,13 @@
 """Fitting and scoring any scikit-learn classifier inside an outer fold."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from inspect import signature
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn import config_context
@@ -22,6 +25,7 @@ from ksda.inputs.blocks import are_blocks, check_same_order
 from ksda.inputs.covariates import with_covariates
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import as_names
+from ksda.study.origin import NO_GROUPS, with_sheet, with_subjects
 
 
 def study_dataset(X: Any, y: Any, groups: Any, weights: Any, estimator: Any = None) -> Dataset:
@@ -38,6 +42,45 @@ def study_dataset(X: Any, y: Any, groups: Any, weights: Any, estimator: Any = No
     if not is_sparse(data.features):
         data = replace(data, features=validation.as_numbers(data.features))
     return data
+
+
+def dataset_by_subject(
+    X: Any,
+    y: Any,
+    groups: Any,
+    weights: Any,
+    estimator: Any = None,
+    sheet: Any = None,
+    covariates: Any = (),
+) -> tuple[Dataset, str]:
+    """`study_dataset` with the sheet, grouped by any subjects; and a line that says so."""
+    is_off = isinstance(groups, str) and groups == NO_GROUPS
+
+    def read(X: Any) -> Dataset:
+        data = study_dataset(X, y, None if is_off else groups, weights, estimator)
+        return data if sheet is None else with_sheet(data, sheet, len(np.asarray(y)))
+
+    def reread(names: list[str]) -> Dataset:
+        # The columns keep their places, so that the fitted model takes the caller's X as it is. An
+        # empty column is no feature to ksda, and a constant one tells other estimators nothing.
+        with warnings.catch_warnings(action="ignore"):
+            data = read(_changed(X, names, lambda _: np.nan))
+        frames = [f for f in (X.values() if are_blocks(X) else [X]) if isinstance(f, pd.DataFrame)]
+        cells = {n: f[n].to_numpy()[data.origin.index] for f in frames for n in names if n in f}
+        given = _changed(first.given, names, lambda column: column.iloc[[0] * len(column)].array)
+        return replace(data, origin=data.origin.assign(**cells), given=given)
+
+    first = read(X)
+    return (first, "") if is_off else with_subjects(first, reread, as_names(covariates))
+
+
+def _changed(X: Any, names: list[str], change: Callable[[Any], Any]) -> Any:
+    """X with new values in the columns of these names, in whichever of its frames has them."""
+    if are_blocks(X):
+        return {name: _changed(block, names, change) for name, block in X.items()}
+    if not isinstance(X, pd.DataFrame):
+        return X
+    return X.assign(**{name: change(X[name]) for name in names if name in X})
 
 
 def without_covariates(X: Any, sheet: Any, covariates: Any) -> tuple[Any, Any]:

@@ -1,64 +1,39 @@
-"""What is known of the samples besides their measurements, as a study checks it."""
+"""What is known of the samples besides their measurements: their subjects, IDs and sheet."""
 
 import re
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Indices
 from ksda.core.rows import row_ranks
 from ksda.inputs import cells, ids
 from ksda.inputs.dataset import Dataset
+from ksda.inputs.people import may_be_names
 from ksda.inputs.readings import readings_among
 from ksda.inputs.schema import COVARIATES
+from ksda.inputs.sheet import match_names
+from ksda.inputs.units import find_units, sketch
 from ksda.study.columns import Columns
-
-_NUMBER = r"([ _.-]?(id|no|nr|number|name|code)\.?)?"
-_SUBJECT = re.compile(
-    r"(.*[ _.-])?(subject|patient|participant|donor|individual|animal|mouse|specimen)"
-    rf"{_NUMBER}|sample{_NUMBER}",
-    re.I,
+from ksda.study.subjects import (
+    MANY_VALUES,
+    Trait,
+    find_subjects,
+    lies_within,
+    names_batches,
+    names_subjects,
 )
-# Words for how a sample was collected or measured, as opposed to what it is.
-_HANDLING = (
-    "batch|plate|run|lot|site|cent(?:re|er)|hospital|lab|laboratory|study|cohort|operator|axis|"
-    "technician|instrument|scanner|machine|platform|chip|slide|lane|flow ?cell|kit|cage|session"
-)
-_IS_HANDLING = re.compile(rf"({_HANDLING}){_NUMBER}", re.I)
-_MENTIONS_HANDLING = re.compile(rf"\b({_HANDLING}|date|day|year|order)(id)?\b", re.I)
-_WORD_BREAK = re.compile(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])")
-_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b")
-_LEVELS_OF_A_SUBJECT, _MOST_DISTINCT = 10, 0.7
 
-
-@dataclass(frozen=True, eq=False)
-class Trait:
-    """A column that describes the rows.
-
-    Rows of one value share a number in `codes`, and an empty cell has −1. `amounts` holds the
-    values if they are numbers or dates. `place` is the column's place in X, if it is a feature.
-    A total has the places of the features that it `summed`.
-    """
-
-    name: str
-    codes: Indices
-    amounts: Floats | None = None
-    names_subjects: bool = False
-    place: int | None = None
-    summed: Indices | None = None
-
-    @property
-    def n_values(self) -> int:
-        return int(self.codes.max()) + 1
-
-    @property
-    def is_handling(self) -> bool:
-        """Whether its name says that it is a batch, a site or the like."""
-        return bool(_MENTIONS_HANDLING.search(_WORD_BREAK.sub(" ", self.name)))
+NO_GROUPS = "none"  # given as the groups, it turns the search for subjects off
+SUBJECTS = "the subjects"  # a reason to leave a column out
+_MOST_DISTINCT = 0.7
+_ROWS_LOOKED_AT = 2000
+# Where one of the reader's notes goes on to name some samples or their files.
+_NAMED_SAMPLES = re.compile(r"((?:sample|file)\(s\)[^:]*): .*|(as samples), such as [^;]*")
 
 
 def with_sheet(data: Dataset, sheet: Any, n_rows: int) -> Dataset:
@@ -76,41 +51,15 @@ def with_sheet(data: Dataset, sheet: Any, n_rows: int) -> Dataset:
 def traits_of(columns: Columns) -> list[Trait]:
     """The origin's columns, and the features that look like a subject or a batch."""
     data = columns.data
-    traits = [_trait(str(name), data) for name in data.origin] + list(_among_features(columns))
-    return [trait for trait in traits if trait.n_values > 1]
+    traits = [
+        Trait.of_texts(str(name), cells.texts(column), is_id=_is_id(str(name), data))
+        for name, column in data.origin.items()
+    ]
+    return [trait for trait in (*traits, *_among_features(columns)) if trait.n_values > 1]
 
 
-def _trait(name: str, data: Dataset) -> Trait:
-    texts = cells.texts(data.origin[name])
-    codes, values = pd.factorize(pd.Series(texts, dtype=object).mask(texts == "").to_numpy())
-    trait, amounts = Trait(name, codes), _amounts(values)
-    if amounts is not None:
-        # Files are often sorted by class, so a number that only counts the rows means nothing.
-        is_id = name in data.id_names or ids.is_named_like_an_id(name)
-        counts_rows = len(values) == len(codes) and not (amounts % 1).any()
-        counts_rows = counts_rows and float(np.ptp(amounts)) < 1.25 * len(codes)
-        if trait.is_handling or not (is_id or counts_rows):
-            trait = replace(trait, amounts=np.append(amounts, np.nan)[codes])
-    is_many = name in data.id_names and len(values) >= _LEVELS_OF_A_SUBJECT
-    is_subject = _SUBJECT.fullmatch(name) is not None or (is_many and not trait.is_handling)
-    return replace(trait, names_subjects=is_subject)
-
-
-def _amounts(values: Any) -> Floats | None:
-    """Distinct texts as numbers, or as seconds if they are dates. None if most are neither."""
-    if not any(character.isdigit() for text in values[:5] for character in text):
-        return None
-    amounts: Floats = np.array([cells.number(t.replace(",", "."), ".") for t in values], np.float64)
-    if _DATE.match(values[0]):
-        with warnings.catch_warnings(action="ignore"):  # pandas says which format it inferred
-            ways = [
-                pd.to_datetime(pd.Series(values), errors="coerce", utc=True, dayfirst=day_first)
-                for day_first in (False, True)
-            ]
-        dates = max(ways, key=lambda way: way.count())
-        amounts = (dates - dates.min()).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
-    is_known = np.isfinite(amounts)
-    return np.where(is_known, amounts, np.nan) if is_known.mean() > 0.8 else None
+def _is_id(name: str, data: Dataset) -> bool:
+    return name in data.id_names or ids.is_named_like_an_id(name)
 
 
 def _among_features(columns: Columns) -> Iterator[Trait]:
@@ -118,23 +67,96 @@ def _among_features(columns: Columns) -> Iterator[Trait]:
     numeric = encoding.names[: encoding.n_numeric]
     readings = readings_among(numeric) or range(len(numeric))
     doubtful = {*numeric[: readings.start], *numeric[readings.stop :]}
-    doubtful |= {
-        n for n, known in encoding.categories.items() if len(known) >= _LEVELS_OF_A_SUBJECT
-    }
+    doubtful |= {name for name, known in encoding.categories.items() if len(known) >= MANY_VALUES}
     # The user has already said what the covariates are.
     covariates = encoding.source_places[data.schema.features_by_part().get(COVARIATES, [])]
-    for place, name in enumerate(columns.names):
-        is_subject = name in encoding.coded or _SUBJECT.fullmatch(name) is not None
-        is_named = is_subject or _IS_HANDLING.fullmatch(name) is not None
-        is_feature = encoding.categories.get(name) != [] and name not in data.origin
-        is_candidate = is_named or name in doubtful or name.lower() == "group"
+    for place, full_name in enumerate(columns.names):
+        name = full_name.rpartition(": ")[2] if data.schema.parts else full_name
+        is_id = full_name in encoding.coded
+        is_named = is_id or names_subjects(name) or names_batches(name)
+        is_feature = encoding.categories.get(full_name) != [] and name not in data.origin
+        is_candidate = is_named or full_name in doubtful or name.lower() == "group"
         if is_feature and is_candidate and place not in covariates:
-            codes = pd.factorize(row_ranks(columns.features_of([place])))[0]
-            trait = Trait(name, codes, names_subjects=is_subject, place=place)
+            values = columns.features_of([place])
+            codes = pd.factorize(row_ranks(values))[0]
+            if not names_batches(name) and (values % 1 > 0).any():  # fractions are measurements
+                continue
+            trait = Trait(name, codes, is_id=is_id, place=place)
             # A feature is meant to go with the class. Without a telling name, it is taken for a
             # subject only if it has many values, though fewer than rows, and each in one class.
-            lies_in_classes = len(set(zip(codes, data.labels, strict=True))) == trait.n_values
-            fewest = max(_LEVELS_OF_A_SUBJECT, 2 * len(data.classes) + 1)
+            fewest = max(MANY_VALUES, 2 * len(data.classes) + 1)
             is_many = fewest <= trait.n_values <= _MOST_DISTINCT * len(codes)
-            if is_named or (lies_in_classes and is_many):
+            if is_named or (is_many and lies_within(codes, data.labels)):
                 yield trait
+
+
+def with_subjects(
+    data: Dataset, reread: Callable[[list[str]], Dataset], kept: Collection[str] = ()
+) -> tuple[Dataset, str]:
+    """With the subjects that it holds as its groups, and a line that says so if there are any.
+
+    A subject is never a feature, unless the user has `kept` it. `reread(names)` gives the same rows
+    with those columns in their origin instead. Groups that the user gave stay as they are.
+    """
+    found, sets = _subjects(data, kept)
+    # A frame's ID is no feature of ours, but other libraries' estimators would be given it.
+    in_frame = data.given.columns if isinstance(data.given, pd.DataFrame) else ()
+    features = [each.name for each in found if each.place is not None or each.name in in_frame]
+    if features:
+        # A feature makes the rows of one value alike by itself, so it is judged again without it.
+        apart = reread(features)
+        found, sets = _subjects(apart, kept)
+        if doubted := set(features) - {each.name for each in found if each.place is None}:
+            return with_subjects(data, reread, {*kept, *doubted})
+        left_out = apart.remarks.left_out | dict.fromkeys(features, SUBJECTS)
+        data = replace(apart, remarks=replace(apart.remarks, left_out=left_out))
+    if data.groups is not None or not found:
+        return data, ""
+    # Each set goes by the first column's value in its first row.
+    values = np.append(found[0].values, "")[found[0].codes]
+    first = np.unique(sets, return_index=True)[1]
+    groups = np.array([values[row] or f"row {data.origin.index[row]}" for row in first])[sets]
+    line = (
+        f"took {' and '.join(repr(each.name) for each in found)} for the subjects, and kept each "
+        'one\'s rows together; --groups none (groups="none" in Python) undoes this'
+    )
+    # The model remembers the column, so that `ksda evaluate` looks for it in a new batch.
+    schema = replace(data.schema, options=replace(data.schema.options, groups=found[0].name))
+    remarks = replace(data.remarks, notes=[*data.remarks.notes, line])
+    return replace(data, groups=groups, schema=schema, remarks=remarks, known_units=None), line
+
+
+def _subjects(data: Dataset, kept: Collection[str]) -> tuple[list[Trait], Indices]:
+    traits = [each for each in traits_of(Columns(data)) if each.repeats and each.name not in kept]
+    if not traits:
+        return [], np.arange(data.n_rows)
+    copies = find_units(data.features, data.labels, None).numbers
+    return find_subjects(traits, data.labels, copies, sketch(data.features))
+
+
+def without_names(data: Dataset, id_column: str | None = None) -> Dataset:
+    """With no people's names among its IDs and its groups, which are all that a study shows.
+
+    The `id_column` that the user asked for becomes the ID, whatever it holds.
+    """
+    origin, id_names, groups = data.origin, list(data.id_names), data.groups
+    if id_column is not None:
+        [place] = match_names([id_column], list(map(str, origin)), Path("The data"))
+        if place is None:
+            raise ValueError(f"--id: no column besides the labels is named {id_column!r}.")
+        id_names = [origin.columns[place]]
+    for name in data.id_names if id_column is None else ():
+        if may_be_names(name, cells.texts(origin[name][:_ROWS_LOOKED_AT])):
+            id_names.remove(name)
+    if groups is not None and may_be_names(
+        data.schema.options.groups or "", np.unique(groups).astype(str)
+    ):
+        # The numbers follow the names' order, so the folds are those that the names would give.
+        numbers = np.unique(groups, return_inverse=True)[1] + 1
+        groups = np.char.add("group ", np.char.zfill(numbers.astype(str), len(str(numbers.max()))))
+    return replace(data, id_names=tuple(id_names), groups=groups)
+
+
+def public_notes(data: Dataset) -> list[str]:
+    """The reader's notes with counts in place of samples' names, for whatever may be published."""
+    return [_NAMED_SAMPLES.sub(r"\1\2", note) for note in data.remarks.notes]

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ksda._utils.arrays import Floats, Indices, indicators, is_sparse
 from ksda.inputs.dataset import Dataset
+from ksda.study.subjects import shuffled_within
 
 _MOST_ROWS, _RIDGE = 500, 0.1
 _SHUFFLES = 3
@@ -72,8 +73,7 @@ class StandIn:
         _, first, units = np.unique(units[self.rows], return_index=True, return_inverse=True)
         strata, usual = self.labels[first], np.zeros(len(units))
         for _ in range(_SHUFFLES):
-            false, order = np.empty_like(first), np.lexsort((random.random(len(first)), strata))
-            false[np.argsort(strata, kind="stable")] = batches[first][order]
+            false = shuffled_within(batches[first], strata, random)
             usual += self._by_batch(false[units]) / _SHUFFLES
         losses, lead = usual - found, usual.mean() - 0.5
         error = np.linalg.norm(np.bincount(units, losses - losses.mean())) / len(losses)

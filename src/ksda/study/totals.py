@@ -13,7 +13,7 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, blocks_of, is_sparse
 from ksda.inputs.schema import COVARIATES
 from ksda.study.columns import Columns
-from ksda.study.origin import Trait
+from ksda.study.subjects import Trait
 
 _ROWS_LOOKED_AT = 50
 _FEWEST_COLUMNS, _MANY_COLUMNS = 20, 50

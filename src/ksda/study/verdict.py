@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.study.answers import Answers
 from ksda.study.metrics import balanced_accuracy
+from ksda.study.subjects import shuffled_within
 
 OVERLAP = "The classes differ, but overlap heavily."
 SHUFFLES = 999
@@ -154,10 +155,7 @@ def shuffled(labels: Indices, units: Indices, random: np.random.Generator) -> In
     of_unit[is_pure] = random.permutation(of_unit[is_pure])
     if is_pure.all():
         return of_unit[units]
-    within = np.empty_like(labels)
-    in_random_order = np.lexsort((random.random(len(units)), units))
-    within[np.argsort(units, kind="stable")] = labels[in_random_order]
-    return np.where(is_pure[units], of_unit[units], within)
+    return np.where(is_pure[units], of_unit[units], shuffled_within(labels, units, random))
 
 
 def _p_value(score: float, by_chance: Sequence[float]) -> float:

@@ -102,7 +102,7 @@ def joined(sheet: Sheet, metadata: Metadata, hints: Hints, named: Collection[str
     extras, namesakes = _without_namesakes(extras, sheet, asked)
     free = [name for name in extras if name != key and name not in namesakes]
     target = sole or (str(free[0]) if len(free) == 1 and not sheet.n_extras else None)
-    notes = [f"joined {metadata.path} by its column {key!r}; see --join-on"]
+    notes = [f"joined {metadata.path.name} by its column {key!r}; see --join-on"]
     if n_spare := ids[ids != ""].nunique() - distinct[key].nunique():
         spare = ids[~ids.isin(distinct[key]) & (ids != "")].unique().tolist()
         notes.append(f"left out {n_spare} sample(s) that only the metadata has: {listed(spare, 6)}")

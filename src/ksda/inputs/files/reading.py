@@ -88,8 +88,10 @@ def training_set(sheet: Sheet, roles: Roles, hints: Hints, carried: Sequence[str
     return replace(data, samples=samples) if is_shrunk else data
 
 
-def read_test_set(path: Path, schema: Schema, roles: Roles, hints: Hints) -> Dataset:
-    return new_set(*open_for_model(path, schema, roles, hints), hints)
+def read_test_set(
+    path: Path, schema: Schema, roles: Roles, hints: Hints, ids: Sequence[str] = ()
+) -> Dataset:
+    return new_set(*open_for_model(path, schema, roles, hints), hints, ids)
 
 
 def new_set(
@@ -128,7 +130,9 @@ def new_set(
     else:
         frame, rows = pd.concat(sheet.read(whole=True)), np.flatnonzero(scan.is_used)
         X, tally = features(frame.iloc[rows], rows), features.tally
-    return replace(_dataset(scan, labelling, schema, left_out, X, tally, aside), is_prepared=True)
+    return replace(
+        _dataset(scan, labelling, schema, left_out, X, tally, aside | others), is_prepared=True
+    )
 
 
 def _places(names: Sequence[str], sheet: Sheet) -> set[int]:

@@ -39,17 +39,22 @@ def named_files(paths: Iterable[Path]) -> dict[str, Path]:
 
 
 def read_files(
-    files: Mapping[str, Path], roles: Roles, hints: Hints, covariates: Sequence[str] = ()
+    files: Mapping[str, Path],
+    roles: Roles,
+    hints: Hints,
+    covariates: Sequence[str] = (),
+    ids: Sequence[str] = (),
 ) -> Dataset:
-    """A training set of one file, or of a block from each."""
+    """A training set of one file, or of a block from each. The `ids` go to its origin."""
+    carried = [*covariates, *ids]
     opened = {name: open_labelled(path, roles, hints) for name, path in files.items()}
     if len(opened) == 1:
         ((name, (sheet, roles)),) = opened.items()
-        return with_covariates(training_set(sheet, roles, hints, covariates), covariates, name)
+        return with_covariates(training_set(sheet, roles, hints, carried), covariates, name)
     sheets = {name: sheet for name, (sheet, _) in opened.items()}
     # Only one file may have the weights, so rows cannot be dropped until the files are joined.
     own = _own_roles(sheets, replace(roles, keeps_weightless=True))
-    parts = {n: training_set(sheet, own[n], hints, covariates) for n, sheet in sheets.items()}
+    parts = {n: training_set(sheet, own[n], hints, carried) for n, sheet in sheets.items()}
     return with_covariates(side_by_side(_aligned(parts, files, least_shared=0.5)), covariates, "")
 
 
@@ -58,7 +63,7 @@ def read_for_model(
 ) -> Dataset:
     """Prepared rows for a fitted model. The columns in `ids` go to their origin."""
     if not schema.parts:
-        return read_test_set(only_file(files), schema, roles, hints)
+        return read_test_set(only_file(files), schema, roles, hints, ids)
     covariates = schema.parts[COVARIATES].encoding.names if COVARIATES in schema.parts else []
     if roles.has_labels and roles.target is None:
         roles = replace(roles, target=schema.options.target)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ksda._utils.atomic import exported_files
 from ksda._utils.validation import InputError
 from ksda.inputs import guards
 from ksda.inputs.formats import (
@@ -120,8 +121,9 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    exported = exported_files(folder)
     for entry in folder.iterdir():
-        if entry.name.startswith((".", "__MACOSX")):
+        if entry.name.startswith((".", "__MACOSX")) or entry in exported:
             continue
         if entry.is_dir():
             if entry.resolve() not in above:  # links are followed, but not in a circle

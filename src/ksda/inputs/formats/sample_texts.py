@@ -135,7 +135,8 @@ def _recordings(files: list[Columns], is_for_model: bool, notes: list[str]) -> l
     if odd := [
         f.path.name for f, sample in pairs if f.axis is not None and sample.trace.axis is None
     ]:
-        notes.append(f"took the rows of {listed(odd, 6)} in order, as the times do not always rise")
+        why = "in order, as the times do not always rise"
+        notes.append(f"took the rows of {len(odd)} file(s) {why}: {listed(odd, 6)}")
     return samples
 
 

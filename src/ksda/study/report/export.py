@@ -6,9 +6,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import get_cachedir
 
-from ksda._utils.atomic import replacing
+from ksda._utils.atomic import check_export_folder, replacing_export
 from ksda._utils.csv_output import write_csv
-from ksda.inputs.sheet import listed
 from ksda.study.report.figures import Gallery
 from ksda.study.report.methods import describe
 from ksda.study.report.names import EXPORTED
@@ -17,6 +16,7 @@ from ksda.study.samples import sample_table
 
 
 def export(results: Results, gallery: Gallery, folder: Path) -> None:
+    check_export_folder(folder, EXPORTED)
     paragraph, references = describe(results)
     captions = [f"{each.name}: {each.title}. {each.caption}" for each in gallery.pictures]
     text = "\n\n".join(["METHODS", paragraph, "REFERENCES", *references, "FIGURES", *captions])
@@ -25,12 +25,11 @@ def export(results: Results, gallery: Gallery, folder: Path) -> None:
     files |= {f"{name}.pdf": content for name, content in gallery.encoded("pdf").items()}
     tables = {f"{name}.csv": table for name, table in _tables(results).items()}
 
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, table in tables.items():
-        write_csv([table], folder / name)
-    for name, content in files.items():
-        with replacing(folder / name) as file:
-            file.write(content)
+    with replacing_export(folder) as draft:
+        for name, table in tables.items():
+            write_csv([table], draft / name)
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
     if letters := gallery.canvas.undrawable:
         warnings.warn(
             f"No installed font has {letters[:10]!r}, so the PDF figures show boxes there. "
@@ -38,8 +37,6 @@ def export(results: Results, gallery: Gallery, folder: Path) -> None:
             f"clear Matplotlib's font cache: delete fontlist-*.json in {get_cachedir()}.",
             stacklevel=3,
         )
-    if stale := [n for n in EXPORTED if n not in {*files, *tables} and (folder / n).exists()]:
-        warnings.warn(f"{folder} still holds {listed(stale)}, from another study.", stacklevel=3)
 
 
 def _tables(results: Results) -> dict[str, pd.DataFrame]:

@@ -4,7 +4,9 @@ import platform
 import re
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,9 @@ from ksda.inputs.schema import COVARIATES
 from ksda.inputs.sheet import listed
 from ksda.study.importances import MOST_CORRELATION
 from ksda.study.metrics import inflation_at
+from ksda.study.origin import public_notes
 from ksda.study.report import cohort
-from ksda.study.report.structure import describe_structure
+from ksda.study.report.structure import describe_structure, network_name
 from ksda.study.report.summary import counted, describe_member
 from ksda.study.results import Results
 from ksda.study.single_features import MOST_UNITS
@@ -78,7 +81,7 @@ def _data(results: Results) -> Iterator[str]:
         f"{counted(len(data.classes), 'class', 'es')}."
     )
     remarks = data.remarks
-    deeds = [_ADVICE.sub("", note).removesuffix(".") for note in remarks.notes if _DEED.match(note)]
+    deeds = [_ADVICE.sub("", n).removesuffix(".") for n in public_notes(data) if _DEED.match(n)]
     if remarks.n_unlabelled:
         deeds.append(f"left out {counted(remarks.n_unlabelled, 'row')} without a label")
     for why, count in Counter(remarks.left_out.values()).items():
@@ -119,8 +122,9 @@ def _preparation(results: Results) -> Iterator[str]:
             yield "Each row's mean was then taken off, which gives a centred log-ratio."
     if network := schema.network:
         revision = f", revision {network.revision}" if network.revision else ""
-        source = " (Oquab et al. 2024)" if "dinov2" in network.name.lower() else ""
-        yield f"Images were described by the pretrained network {network.name}{source}{revision}."
+        source = " (Oquab et al. 2024)" if "dinov2" in network_name(network).lower() else ""
+        name = network_name(network)
+        yield f"Images were described by the pretrained network {name}{source}{revision}."
     if isinstance(sampling := schema.sampling, Recordings) and sampling.n_extra:
         yield (
             "Each recording was described by its loudness over time, by a log-mel spectrogram "
@@ -133,8 +137,11 @@ def _preparation(results: Results) -> Iterator[str]:
 
 def _model(results: Results) -> Iterator[str]:
     model: Any = results.model
+    shown = copy(model)
+    if network := results.data.schema.network:
+        shown.embedding = Path(network.asked).name if not network.revision else network.asked
     with config_context(print_changed_only=True):
-        call = " ".join(model.__repr__(N_CHAR_MAX=10_000).split())
+        call = " ".join(shown.__repr__(N_CHAR_MAX=10_000).split())
     if not isinstance(model, KernelDiscriminant):
         yield f"The classifier was {call}."
         return

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ksda._utils.atomic import check_replaceable
+
 _TABLES = (
     "metrics",
     "held_out",
@@ -29,9 +31,10 @@ EXPORTED = (
 )
 
 
-def check_report_name(path: Path) -> None:
+def check_report_path(path: Path) -> None:
     if path.suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError(
             f"The report is a web page, so name it like {path.stem}.html. A browser can print it "
             "as a PDF, and an export holds each figure as one."
         )
+    check_replaceable(path, rb": ksda report</title>", "a report of ksda's")

@@ -1,7 +1,9 @@
 """What a model takes a sample to be, in words."""
 
+from pathlib import Path
 from typing import Any
 
+from ksda.inputs.samples.network import Network
 from ksda.inputs.samples.recordings import Recordings
 from ksda.inputs.schema import COVARIATES, Schema
 
@@ -18,6 +20,11 @@ def describe_structure(model: Any) -> str:
     return f"the blocks {', '.join(blocks)}"
 
 
+def network_name(network: Network) -> str:
+    """Its name on the hub, or its folder's name without the path, which may name the user."""
+    return network.name if network.revision else Path(network.name).name
+
+
 def is_sound(schema: Schema) -> bool:
     return isinstance(schema.sampling, Recordings) and bool(schema.sampling.frame)
 
@@ -25,7 +32,7 @@ def is_sound(schema: Schema) -> bool:
 def _of_samples(schema: Schema) -> str:
     """Empty unless the model sees more of a sample than its columns."""
     if schema.network is not None:
-        return f"photographs, as seen by {schema.network.name}"
+        return f"photographs, as seen by {network_name(schema.network)}"
     if schema.sampling is None or not schema.sampling.n_extra:
         return ""
     shape = schema.sampling.block.shape

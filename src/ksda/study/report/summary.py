@@ -7,6 +7,7 @@ import numpy as np
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed
 from ksda.study.metrics import Estimate, headline
+from ksda.study.origin import public_notes
 from ksda.study.report import advice, cohort
 from ksda.study.report.members import in_plain_words
 from ksda.study.report.structure import describe_structure, is_sound
@@ -16,7 +17,8 @@ from ksda.study.samples import novel_places
 _FEATURES_SHOWN = 5
 
 
-def what_was_read(data: Dataset) -> dict[str, str]:
+def what_was_read(data: Dataset, *, is_public: bool = False) -> dict[str, str]:
+    """What may be published gives counts where the terminal names samples."""
     encoding, remarks = data.schema.encoding, data.remarks
     names, counts = np.unique(data.y, return_counts=True)
     texts = [f"{name} ({len(known)} categories)" for name, known in encoding.categories.items()]
@@ -26,7 +28,7 @@ def what_was_read(data: Dataset) -> dict[str, str]:
         size = counted(len(data.y), "image")
     fields = {
         "Data": f"{size}, target {data.schema.options.target!r}",
-        "Read as": "\n".join(remarks.notes),
+        "Read as": "\n".join(public_notes(data) if is_public else remarks.notes),
         "Columns used": listed(encoding.names) if encoding.has_header else "",
         "Text columns": listed(texts),
         "Left out": listed([f"{name} ({why})" for name, why in remarks.left_out.items()], 40),

@@ -1,0 +1,164 @@
+"""A study holds out the subjects that it finds, through the commands and the public API."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GroupKFold, KFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import ksda
+from tests.commands import output_of, write
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+NEAREST, QUICK = KNeighborsClassifier(1), ksda.KSDA(effort="quick")
+WHO = np.arange(120) // 4
+CODES = np.array([f"P{number:02}" for number in WHO])
+STATUS = np.where(WHO % 2, "case", "control")
+
+
+def noise(n_rows, seed=0):
+    return np.random.default_rng(seed).normal(size=(n_rows, 20))
+
+
+def visits(seed=0):
+    """Noise from 30 subjects, four rows each."""
+    return pd.DataFrame(noise(30, seed)[WHO] + 0.7 * noise(120, seed + 1)).add_prefix("x")
+
+
+def table(path, seed=0, **columns):
+    visits(seed).assign(**columns, status=STATUS).to_csv(path, index=False)
+    return path
+
+
+def fitted(*arguments):
+    return json.loads(output_of("fit", *arguments, "--effort", "quick", "--json"))
+
+
+def is_held_out(study):
+    return (study.held_out.groupby(WHO)["fold"].nunique() == 1).all()
+
+
+@pytest.mark.parametrize(
+    "column",
+    [{"patient": CODES}, {"Subject": WHO}, {"patient_id": CODES}, {"who": CODES}],
+    ids=lambda column: next(iter(column)),
+)
+def test_a_subject_column_is_held_out_and_is_no_feature(tmp_path, column):
+    [name], model = column, tmp_path / "model.ksda"
+    found = fitted(table(tmp_path / "data.csv", **column), "-o", model)
+    assert found["accuracy"] < 0.68
+    assert not found["separation_found"]
+    assert found["checks"] == found["cautions"] == []
+    assert name not in found["features"]
+    assert any(repr(name) in note and "--groups none" in note for note in found["notes"])
+    assert b"P07" not in model.read_bytes()
+    assert len(output_of("predict", model, table(tmp_path / "new.csv")).splitlines()) == 121
+
+
+def test_a_sheets_subjects_give_what_groups_would_and_none_undoes_it(tmp_path):
+    ids, sheet = [f"S{row}" for row in range(120)], tmp_path / "sheet.csv"
+    pd.DataFrame({"sample": ids, "subject": CODES, "status": STATUS}).to_csv(sheet, index=False)
+    data = write(tmp_path / "data.csv", visits().to_numpy(), sample=ids)
+    flags = [data, "--metadata", sheet, "--target", "status"]
+    found, given, off = (
+        fitted(*flags, *more) for more in ([], ["--groups", "subject"], ["--groups", "none"])
+    )
+    assert found["metrics"] == given["metrics"]
+    assert found["accuracy"] < 0.68 < 0.8 < off["accuracy"]
+    assert "may be due to 'subject'" in off["verdict"]
+
+
+def test_a_subject_is_no_feature_beside_other_groups(tmp_path):
+    found = fitted(table(tmp_path / "data.csv", patient=CODES, site=WHO // 6), "--groups", "site")
+    assert not {"patient", "site"} & set(found["features"])
+
+
+def test_the_files_in_a_subjects_folder_stay_together(tmp_path):
+    for row, values in enumerate(visits().to_numpy()):
+        folder = tmp_path / "spectra" / STATUS[row] / CODES[row]
+        folder.mkdir(parents=True, exist_ok=True)
+        np.savetxt(folder / f"scan{row}.txt", np.c_[400 + 10 * np.arange(20), values])
+    found = fitted(tmp_path / "spectra")
+    assert found["validation"].endswith("by group")
+    assert not found["separation_found"]
+
+
+@pytest.mark.parametrize("codes", [CODES, WHO], ids=["text", "numbers"])
+def test_assess_holds_out_a_frames_subjects_and_its_model_takes_that_frame(codes):
+    X = visits().assign(patient=codes)
+    with pytest.warns(UserWarning, match="'patient' for the subjects"):
+        study = ksda.assess(X, STATUS, estimator=QUICK)
+    assert is_held_out(study)
+    assert study.verdict == "No separation was found."
+    assert study.held_out["group"].tolist() == list(map(str, codes))
+    shuffled = X.assign(patient=codes[::-1])
+    np.testing.assert_array_equal(study.model.predict_proba(X), study.model.predict_proba(shuffled))
+
+
+def test_assess_holds_out_the_subjects_of_a_sheet_or_a_block_in_any_letter_case():
+    spelled = np.where(np.arange(120) % 2, CODES, np.char.lower(CODES))
+    sheet = pd.DataFrame({"who": spelled})
+    assert is_held_out(ksda.assess(visits(), STATUS, estimator=NEAREST, sheet=sheet))
+    blocks = {"a": visits().assign(patient=CODES), "b": visits(2).assign(patient=CODES)}
+    assert is_held_out(ksda.assess(blocks, STATUS, estimator=NEAREST))
+    off = ksda.assess(visits(), STATUS, estimator=NEAREST, sheet=sheet, groups="none")
+    assert not is_held_out(off)
+
+
+def test_compare_holds_subjects_out_or_refuses_a_splitter_that_would_not(tmp_path):
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((encoder, ["patient"]), remainder="passthrough")
+    methods, X = {"nearest": make_pipeline(columns, NEAREST)}, visits().assign(patient=CODES)
+
+    def accuracy(*groups, **options):
+        return ksda.compare(methods, {"visits": (X, STATUS, *groups)}, **options)["accuracy"].mean()
+
+    assert max(accuracy(), accuracy(cv=GroupKFold(3))) < 0.68 < 0.9 < accuracy("none")
+    with pytest.raises(ValueError, match="subjects"):
+        accuracy(cv=KFold(3, shuffle=True, random_state=0))
+    data, scores = table(tmp_path / "data.csv", patient=CODES), tmp_path / "scores.csv"
+    nearest = "sklearn.neighbors.KNeighborsClassifier"
+    output_of("compare", data, "--methods", nearest, "--n-jobs", 1, "-o", scores)
+    assert pd.read_csv(scores)["accuracy"].mean() < 0.68
+
+
+@pytest.mark.parametrize("in_training", [{}, {"patient": CODES}], ids=["new", "remembered"])
+def test_the_intervals_of_a_new_batch_count_its_subjects(tmp_path, in_training):
+    model, batch = tmp_path / "model.ksda", table(tmp_path / "new.csv", 5, patient=CODES)
+    fitted(table(tmp_path / "data.csv", **in_training), "-o", model)
+    found, given, off = (
+        json.loads(output_of("evaluate", model, batch, "--json", *more))["accuracy_interval"]
+        for more in ([], ["--groups", "patient"], ["--groups", "none"])
+    )
+    assert found == given
+    assert np.ptp(found) > 1.2 * np.ptp(off)
+
+
+def test_harmless_columns_are_left_alone_in_19_runs_of_20():
+    y, n_changed = np.arange(80) % 2, 0
+    for random in map(np.random.default_rng, range(40)):
+        age = random.integers(40, 65, 80)
+        X = pd.DataFrame(random.normal(size=(80, 8)) + y[:, None] + age[:, None] / 8)
+        X = X.add_prefix("x").assign(
+            patient=random.poisson(0.4, 80),  # a word's count
+            sample=random.normal(size=80).round(1),
+            cost_per_patient=random.integers(20, size=80),
+            donor=random.integers(2, size=80),
+        )
+        sheet = {
+            f"kind{n}": random.choice(list("abcdefghijklmnopqrst")[:n], 80) for n in (3, 12, 20)
+        }
+        sheet |= {"age": age, "stage": np.where(y, random.choice(list("ABCDE"), 80), "none")}
+        study = ksda.assess(X, y, estimator=NEAREST, sheet=pd.DataFrame(sheet), cv=2, n_jobs=1)
+        n_changed += "group" in study.held_out
+    assert n_changed <= 2
+
+
+def test_a_feature_that_decides_the_class_is_no_subject_unless_its_rows_are_alike(tmp_path):
+    data = write(tmp_path / "data.csv", noise(120), product=CODES, status=STATUS)
+    assert "product" in fitted(data)["features"]

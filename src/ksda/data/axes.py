@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -114,3 +114,23 @@ def names_of(axis: Floats) -> list[str]:
 
 def span(axis: Floats) -> str:
     return f"{axis.min():g} to {axis.max():g}"
+
+
+def only_counts(axis: Floats) -> bool:
+    """Names such as V1, V2 and V3 count their columns, and say nothing of where each lies."""
+    return axis[0] in (0, 1) and bool((np.diff(axis) == 1).all())
+
+
+def readings_named_alike(names: Iterable[str], unit: str) -> set[str]:
+    """The names that hold a number, with the same text around it as most of them.
+
+    That text must suit the `unit`: gene1 and gene2 are no readings of a model of nm400 and nm402.
+    """
+    by_text: dict[str, set[str]] = {}
+    for name in sorted(names):
+        axis, text = axis_of([name])
+        if axis is not None:
+            by_text.setdefault(text, set()).add(name)
+    text = max(by_text, key=lambda text: len(by_text[text]), default="")
+    is_other_name = text and unit and text.lower() != unit.lower() and not {text, unit} <= UNITS
+    return set() if is_other_name else by_text.get(text, set())

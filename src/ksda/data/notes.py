@@ -89,6 +89,13 @@ WORDINGS = {
         "column {value!r} has {count} cell(s) with a category unseen in training: {names}. They "
         "count as none of the known ones"
     ),
+    "left out": Wording('left out {names}. To use one all the same, list it in X.attrs["keep"]'),
+    "without left out": Wording(
+        "took its {count} columns, which have no names, as those that the model uses: {names}"
+    ),
+    "not normalised": Wording(
+        "not normalised, as it has negative values or under two numeric columns"
+    ),
     "absent columns": Wording(
         "took {count} of the model's columns as {value}, as the file lacks them: {names}",
         "--absent",

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
 from ksda.data.axes import check_coverage, check_unit, interpolated
-from ksda.data.photo import Photo
+from ksda.data.photo import Photo, usual_picture
 
-# An array of objects. Each is a `Trace`, a `Photo`, or an array of any size.
+# An array of objects. Each is a `Trace`, a `Photo`, or an array of any size. In one of
+# several blocks, None stands for a sample that the block lacks.
 Samples = NDArray[np.object_]
 
 
@@ -56,12 +57,12 @@ def as_samples(X: Any) -> Samples | None:
     if not (is_of_objects or isinstance(X, list | tuple)) or not len(X):
         return None
     items = list(X)
-    are_from_files = isinstance(items[0], Trace | Photo)
+    are_from_files = any(isinstance(item, Trace | Photo) for item in items[:100])
     try:
-        shapes = set() if are_from_files else {np.shape(item) for item in items}
+        shapes = set() if are_from_files else {np.shape(item) for item in items if item is not None}
     except ValueError:
         raise ValueError("The channels of a recording in X must all have one length.") from None
-    if () in shapes or (len(shapes) == 1 and not is_of_objects):
+    if () in shapes or not (shapes or are_from_files) or (len(shapes) == 1 and not is_of_objects):
         return None
     return in_array(items)
 
@@ -100,3 +101,20 @@ def on_axis(spectra: Iterable[Trace], axis: Floats, unit: str) -> Floats:
             check_coverage(each.name, each.axis, axis)
             rows.append(interpolated(each.values, each.axis, axis))
     return np.vstack(rows)
+
+
+def as_one_array(samples: Samples) -> Any:
+    """The samples stacked, if an array can say all that they do. Otherwise they stay as they are."""
+    if not all(isinstance(sample, Trace | Photo) for sample in samples):
+        return samples
+    if len({sample.shape for sample in samples}) > 1:
+        return samples
+    if isinstance(samples[0], Photo):
+        picture = usual_picture([samples[0].shape])
+        if picture != samples[0].shape:  # they would be shrunk
+            return samples
+        return np.array([photo.pixels(picture) for photo in samples]).reshape(-1, *picture)
+    if any(each.rate or each.channels or each.axis is not None for each in samples):
+        return samples
+    stack = np.array([each.values for each in samples])
+    return (stack[:, 0] if stack.shape[1] == 1 else stack).view(Recorded)

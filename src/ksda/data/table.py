@@ -65,8 +65,7 @@ class Role(StrEnum):
 
 FEATURES = frozenset({Role.NUMBER, Role.CATEGORY})
 LABELLING = frozenset({Role.TARGET, Role.GROUP, Role.WEIGHT})
-# The roles of the columns that could name the samples, the likeliest first.
-NAMING = (Role.ID, Role.TEXT, Role.SUBJECT, Role.TOO_MANY, Role.UNNAMED)
+_NAMING = (Role.ID, Role.TEXT, Role.SUBJECT, Role.TOO_MANY, Role.UNNAMED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +83,7 @@ class Table:
     has_names: bool = True
     decimal: str | None = None
     gap_codes: tuple[float, ...] = ()  # numbers that the user says are gaps among the features
+    below_limit: str | None = None  # the rule for cells such as <LOD, if the user chose one
     kept: Collection[str] = ()  # columns that the user says are features, whatever they look like
 
     # A caller chose the types of a frame's columns, whereas those of a file were only guessed.
@@ -122,6 +122,12 @@ class Table:
         """The columns that could have been features, but are none."""
         used = {*FEATURES, *LABELLING, Role.SHEET}
         return {name: role for name, role in self.roles.items() if role not in used}
+
+    @property
+    def id_names(self) -> list[str]:
+        """The columns that could name the samples, the likeliest first."""
+        names = [name for name, role in self.roles.items() if role in _NAMING]
+        return sorted(names, key=lambda name: _NAMING.index(self.roles[name]))
 
     def with_roles(self, roles: Mapping[str, Role]) -> Self:
         return replace(self, roles=self.roles | dict(roles))
@@ -303,6 +309,13 @@ def _restates(table: Table, name: str, kind: Name | None, labels: NDArray[Any]) 
 
 def _by_cells(table: Table, name: str, read: cells.Numbers) -> Role:
     """Numbers, categories, or text that is of no use."""
+    dtype = table.frame[name].dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        is_scale = dtype.ordered or (read.measured % 1).any()
+        if dtype.categories.dtype.kind in "iuf" and is_scale:
+            return Role.NUMBER
+        is_free_text = len(set(table.texts(name))) > max(_MOST_DISTINCT * table.shape[0], 3)
+        return Role.TEXT if is_free_text else Role.CATEGORY
     if not read.wrong.any() and not len(read.measured):
         if read.above.any() or len(set(table.texts(name)[read.below])) > 1:  # such as <5 and <10
             return Role.CATEGORY
@@ -317,7 +330,7 @@ def _by_cells(table: Table, name: str, read: cells.Numbers) -> Role:
     n_filled, n_distinct = np.sum(texts != ""), len(set(texts) - {""})
     if n_distinct > max(_MOST_DISTINCT * n_filled, 2):
         return Role.TEXT
-    if n_distinct > MOST_INDICATORS and table.frame[name].dtype != "category":
+    if n_distinct > MOST_INDICATORS:
         return Role.TEXT if 2 * n_distinct > n_filled else Role.TOO_MANY
     return Role.CATEGORY
 
@@ -333,9 +346,6 @@ def _holds_measurements(table: Table, name: str, read: cells.Numbers) -> bool:
     column, texts = table.frame[name], table.texts(name)
     is_word = read.wrong | read.above  # a scale may end in >3
     has_fractions = bool((read.measured % 1).any())
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        is_numeric = column.dtype.categories.dtype.kind in "iuf"
-        return is_numeric and bool(column.dtype.ordered or has_fractions)
     # Many different numbers beside a word or two are measurements, even if most cells hold the word.
     is_varied = len(np.unique(read.measured)) > 3 * len(set(texts[is_word]))
     if len(read.measured) < read.wrong.sum() and not is_varied:

@@ -15,13 +15,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ksda._utils import arrays
 from ksda._utils.arrays import Indices, Mask, row_blocks
 from ksda._utils.validation import InputError
 from ksda.data.guards import MOST_COLUMNS
 from ksda.data.names import as_names, match_names, told_apart
 from ksda.data.notes import Note, listed, quoted
+from ksda.data.steps.encoding import as_clean_frame
 from ksda.data.table import FEATURES, Role, Table, with_names
-from ksda._utils import arrays
 
 _CHOICES = {
     "decimal": (".", ","),
@@ -161,6 +162,7 @@ class FileTable(Table):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "decimal", self.layout.decimal)
+        object.__setattr__(self, "below_limit", self.layout.below_limit)
 
     def decided(self, **guesses: Any) -> Self:
         return replace(self, layout=self.layout.decided(**guesses))
@@ -210,7 +212,7 @@ class FileTable(Table):
 
     def for_caller(self) -> Any:
         """With plain numbers and categories in place of the cells as they were typed."""
-        return as_clean_frame(self, self.layout.below_limit or "half")
+        return as_clean_frame(self)
 
     def at(self, row: int, name: str) -> str:
         if self.layout.transpose:

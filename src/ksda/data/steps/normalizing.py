@@ -1,0 +1,92 @@
+"""Taking out each row's total, such as a sample's sequencing depth or the amount injected."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, blocks_of, is_dask, new_matrix, take_rows
+from ksda.data.steps.base import Columns, Context, Step, Wishes, is_wide_sparse
+
+NORMALIZATIONS = ("total", "clr")
+
+
+@dataclass(frozen=True, eq=False)
+class Normalizing(Step):
+    """Each value x of the first `width` features becomes log(1 + share / `floor`), where share = x / total.
+
+    Well above the floor that is the logarithm of the share, and a zero stays 0. The floor is half
+    of the least share that a usual training row has. With "clr", the centred log-ratio, the row's
+    mean is then taken off. A gap stays a gap, and does not count in the total.
+    """
+
+    method: str
+    width: int
+    floor: float
+
+    @classmethod
+    def fit(cls, rows: Any, columns: Columns, wishes: Wishes, context: Context) -> Self | None:
+        """Negative values are no counts or intensities. Among several blocks, such a one is skipped."""
+        if wishes.normalize is None:
+            return None
+        if is_dask(rows):
+            raise ValueError(
+                "normalize needs X in this process. On Dask, normalise X before the fit."
+            )
+        if wishes.normalize == "clr" and is_wide_sparse(rows):
+            raise ValueError("normalize='clr' would make the sparse X dense. Use 'total'.")
+        least = []
+        for some in blocks_of(rows):
+            values = validation.as_numbers(take_rows(rows, some))[:, : columns.n_numeric]
+            if columns.n_numeric < 2 or (values < 0).any():
+                return None
+            shares = _shares(values)
+            least.append(np.min(shares, axis=1, where=shares > 0, initial=1))
+        return cls(wishes.normalize, columns.n_numeric, float(np.median(np.concatenate(least))) / 2)
+
+    def __call__(self, rows: Any, context: Context) -> Any:
+        """A new matrix. It is sparse if the rows are too wide to be made dense."""
+        if is_wide_sparse(rows) and self.method == "total":
+            return self._of_sparse(rows)
+        result = new_matrix(*rows.shape)
+        for some in blocks_of(rows):
+            result[some] = validation.as_numbers(take_rows(rows, some))
+            values = result[some, : self.width]
+            if len(faults := np.argwhere((values < 0) | np.isinf(values))):
+                (row, column), names = faults[0], context.names()
+                name = repr(names[column]) if names else f"{column}, counting from 0,"
+                raise ValueError(
+                    f"normalize needs counts or intensities, but the column {name} holds "
+                    f"{values[row, column]:g} in row {some.start + row}, counting from 0."
+                )
+            _warn_of_empty_rows(np.nansum(values, axis=1) == 0, ~np.isnan(values).all(axis=1))
+            logs = np.log1p(_shares(values) / self.floor)
+            if self.method == "clr":
+                counts = np.maximum(np.sum(~np.isnan(logs), axis=1, keepdims=True), 1)
+                logs -= np.nansum(logs, axis=1, keepdims=True) / counts
+            result[some, : self.width] = logs
+        return result
+
+    def _of_sparse(self, X: Any) -> Any:
+        validation.check_sparse(X, 0)
+        if (X.data < 0).any():
+            raise ValueError("normalize needs counts or intensities, but X has negative values.")
+        result = X.astype(np.float64)
+        totals = np.asarray(result.sum(axis=1))
+        _warn_of_empty_rows(totals == 0, True)
+        totals = np.repeat(np.where(totals > 0, totals, 1), np.diff(result.indptr))
+        result.data = np.log1p(result.data / totals / self.floor)
+        return result
+
+
+def _shares(values: Floats) -> Floats:
+    totals = np.nansum(values, axis=1, keepdims=True, dtype=np.float64)
+    with np.errstate(invalid="ignore"):  # an infinity is reported later, with its place
+        return np.asarray(values / np.where(totals > 0, totals, 1))
+
+
+def _warn_of_empty_rows(is_zero: Any, has_values: Any) -> None:
+    if count := int(np.sum(is_zero & has_values)):
+        warnings.warn(f"{count:,} row(s) hold only zeros, so they have no shares.", stacklevel=3)

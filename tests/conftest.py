@@ -10,8 +10,29 @@ os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
 os.environ.setdefault("MPLBACKEND", "agg")
 
+pytest.register_assert_rewrite("tests.corpus")
+
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+# The limits and sizes that tests lower, so that a small input behaves as a large one does.
+LIMITS = {
+    "file bytes": "ksda.inputs.guards.MOST_FILE_BYTES",
+    "files": "ksda.inputs.guards.MOST_FILES",
+    "bytes in memory": "ksda._utils.arrays.MOST_BYTES_IN_MEMORY",
+    "cells in a block of text": "ksda.inputs.formats.text_table.BLOCK_CELLS",
+    "cells in a block of .npy": "ksda.inputs.formats.arrays.BLOCK_CELLS",
+    "cells in a block of .parquet": "ksda.inputs.formats.parquet.BLOCK_CELLS",
+    "rows of a sparse basis": "ksda.inputs.completion.sparse._MOST_BASIS_ROWS",
+    "bytes in a round on Dask": "ksda.inputs.sources.distributed._ROUND_BYTES",
+    "the gathering of rows from Dask": "ksda.inputs.sources.distributed.gathered",
+}
+
+
+@pytest.fixture
+def lower(monkeypatch):
+    return lambda limit, value: monkeypatch.setattr(LIMITS[limit], value)
 
 
 def pytest_collection_finish():
@@ -43,11 +64,11 @@ def iterate_beyond(monkeypatch):
     """Makes conjugate gradients run on small data: beyond so many landmarks, up to `most`."""
     from ksda.auto import policy
 
-    def lower(direct, most=10_000):
+    def iterate(direct, most=10_000):
         monkeypatch.setattr(policy, "LANDMARKS", (100, direct, most))
         monkeypatch.setattr(policy, "CHEAP_DIRECT_PASS", 0)
 
-    return lower
+    return iterate
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import tempfile
 import warnings
 import zipfile
 from collections import Counter
+from contextlib import chdir
 from pathlib import Path
 from random import Random
 
@@ -21,14 +22,11 @@ from sklearn.datasets import dump_svmlight_file
 
 import ksda
 from ksda._utils.validation import InputError
-from ksda.inputs.files.new_rows import read_new_rows
-from ksda.inputs.files.reading import read_dataset
-from ksda.inputs.files.roles import Roles
-from ksda.inputs.sheet import Hints
+from tests.commands import run
+from tests.corpus import CASES, fitted, read
 from tests.samples import blobs
 
 KINDS = ("csv", "xlsx", "parquet", "npy", "npz", "mat", "png", "ksda")
-_CASES = Path(__file__).parent / "inputs" / "cases"
 # By kind: a laboratory's file, its target, and any metadata, which is then what gets damaged.
 LABORATORY = {
     "csv.gz": ("clean.csv.gz", None, None),
@@ -112,7 +110,7 @@ def damage_json(text, random):
 
 def write_sample(path, kind):
     if kind in LABORATORY:
-        path.write_bytes((_CASES / LABORATORY[kind][0]).read_bytes())
+        path.write_bytes((CASES / LABORATORY[kind][0]).read_bytes())
         return
     X, y = blobs(12, n_features=3)
     frame = pd.DataFrame(X.round(2), columns=list("abc")).assign(site=list("pq") * 6, label=y)
@@ -136,7 +134,8 @@ def write_sample(path, kind):
         ),
         "lists.parquet": lambda: frame.assign(more=list(X)).to_parquet(path, compression=None),
         "png": lambda: [
-            Image.new("L", (4, 4), 9).save(p) for p in (path, path.parents[1] / "b" / path.name)
+            Image.new("L", (4, 4), 9 * n).save(path.parents[1] / "ab"[n % 2] / name)
+            for n, name in enumerate([path.name, *(f"{n}.png" for n in range(11))])
         ],
         "ksda": lambda: path.write_bytes(
             (Path(__file__).parent / "persistence/models/format1/table.ksda").read_bytes()
@@ -151,13 +150,18 @@ def fuzz(kind, n_rounds, folder):
     write_sample(path := folder / "a" / f"sample.{kind}", kind)
     source, good, counts = folder if kind == "png" else path, path.read_bytes(), Counter()
     _, target, table = LABORATORY.get(kind, (None, None, None))
-    hints = Hints(metadata=_CASES / "otu_metadata.tsv" if kind == "otu.tsv" else table and path)
-    source, roles = _CASES / table if table else source, Roles(target)
-    schema = None if kind == "ksda" else read_dataset(source, roles, hints).schema
-    readers = [
-        lambda: read_dataset(source, roles, hints),
-        lambda: list(read_new_rows({"new": source}, schema, hints, None)),
-    ]
+    metadata = CASES / "otu_metadata.tsv" if kind == "otu.tsv" else table and path
+    source = CASES / table if table else source
+    flags = ["--metadata", metadata] if metadata else []
+    readers = [lambda: ksda.load(path)]
+    if kind != "ksda":
+        with chdir(folder):
+            model = fitted(source, *flags, *(["--target", target] if target else [])).resolve()
+        # The command turns our own errors into its exit status, and lets any other through.
+        readers = [
+            lambda: read(source, target=target, metadata=metadata),
+            lambda: run("transform", model, source, *flags),
+        ]
     for seed in range(n_rounds):
         random = Random(seed)
         is_inside = (
@@ -169,11 +173,11 @@ def fuzz(kind, n_rounds, folder):
             member = "model.json" if is_json else random.choice(zipfile.ZipFile(path).namelist())
             change = damage_json if is_json else damage
             repack(path, member, lambda content: change(content, random), resign=kind == "ksda")  # noqa: B023
-        for read in [lambda: ksda.load(path)] if kind == "ksda" else readers:
+        for reader in readers[: 1 if seed % 10 else 2]:  # the command is slower
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore", UserWarning)
-                    read()
+                    reader()
                 counts["read"] += 1
             except InputError:
                 counts["refused"] += 1

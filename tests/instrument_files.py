@@ -70,11 +70,16 @@ def wdf(rows=(COUNTS / 2,)):
     )
 
 
-TS = b"# Hi\n@problemName p\n@classLabel true Up down\n@data\n1,2,3:4,?,6:Up\n7,8,?:9,0,?:down\n"
+TS = (
+    b"# Hi\n@problemName p\n@classLabel true Up down\n@data\n"
+    b"1,2,3,1,2,3,1,2,3:4,?,6,4,5,6,4,5,6:Up\n7,8,1,1,1,1,1,1,?:9,0,2,2,2,2,2,2,?:down\n"
+)
 RELATIONAL = (
-    b"@relation r\n@attribute bag relational\n@attribute t1 numeric\n@attribute t2 numeric\n"
-    b"@attribute t3 numeric\n@end bag\n@attribute class {Up,down}\n@data\n"
-    b"'1,2,3\\n4,?,6',Up\n\"7,8,?\\n9,0,?\",down % checked\n"
+    b"@relation r\n@attribute bag relational\n"
+    + b"".join(b"@attribute t%d numeric\n" % n for n in range(9))
+    + b"@end bag\n@attribute class {Up,down}\n@data\n"
+    b"'1,2,3,1,2,3,1,2,3\\n4,?,6,4,5,6,4,5,6',Up\n"
+    b'"7,8,1,1,1,1,1,1,?\\n9,0,2,2,2,2,2,2,?",down % checked\n'
 )
 GENES = pd.DataFrame(
     np.random.default_rng(0).poisson(1, (12, 5)).astype(float),
@@ -108,3 +113,19 @@ def write_sample(path):
         rdata.write_rds(path, GENES.assign(type=CELLS["type"]), compression=None)
     else:
         soundfile.write(path, np.sin(np.arange(200)), 8000)
+
+
+WAVENUMBERS = np.arange(1800, 1600, -4) + 0.25
+SPECTRUM = np.random.default_rng(0).normal(size=len(WAVENUMBERS)).round(4)
+MOTION = np.random.default_rng(1).normal(size=(3, 30)).round(4)
+
+
+def lines(delimiter=",", decimal=".", axis=WAVENUMBERS, values=SPECTRUM, end="\n"):
+    """A spectrum as text, with a line for each of the values."""
+    rows = zip(axis[: len(values)], values, strict=True)
+    cells = ([str(cell).replace(".", decimal) for cell in row] for row in rows)
+    return "".join(delimiter.join(row) + end for row in cells)
+
+
+def motion(**more):
+    return pd.DataFrame(more | dict(zip("xyz", MOTION, strict=True)))

@@ -1,6 +1,7 @@
 """Small data sets for the tests."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.ndimage import gaussian_filter
 from sklearn.model_selection import train_test_split
@@ -120,3 +121,13 @@ def with_twins(n_rows=60, do_agree=True):
     random, rows = np.random.default_rng(0), np.arange(n_rows + n_rows // 2) % n_rows
     X, y = random.normal(size=(n_rows, 3)).round(3), random.integers(2, size=len(rows))
     return X[rows], y[rows] if do_agree else y
+
+
+def blocks(n_rows=60, seed=0):
+    """A few telling proteins beside many genes of noise, a text column, and a spectrum."""
+    random, (curves, y) = np.random.default_rng(seed), spectra(n_rows, 40, bump=0.5, seed=seed)
+    protein = pd.DataFrame(random.normal(size=(n_rows, 3)) + 2 * y[:, None], columns=list("pqr"))
+    genes = pd.DataFrame(random.normal(size=(n_rows, 300))).add_prefix("g")
+    genes["site"] = list("uvw") * (n_rows // 3)
+    nir = pd.DataFrame(curves, columns=[f"{900 + 2 * n} nm" for n in range(40)])
+    return {"genes": genes, "protein": protein, "nir": nir}, y

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from tests.commands import output_of
-from tests.inputs.test_photographs import save_network
+from tests.data.test_photographs import save_network
 
 ROOT = Path(__file__).parents[1]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ksda import KSDA, load, save
+from ksda import KSDA, load, read, save
 from ksda.auto import policy
 from ksda.auto.fit import SOLVERS
 from ksda.auto.routes import whole_routes
@@ -15,8 +15,6 @@ from ksda.core.kernel import KERNELS, RadialKernel
 from ksda.core.representations.base import Representation
 from ksda.core.solvers.base import KernelExpansion, Solution, Solver
 from ksda.inputs.files.opening import READERS
-from ksda.inputs.files.reading import read_dataset
-from ksda.inputs.files.roles import Roles
 from ksda.inputs.sheet import Sheet
 from tests import naive
 from tests.samples import blobs
@@ -90,5 +88,5 @@ def test_a_toy_file_format_plugs_in(monkeypatch, tmp_path):
 
     monkeypatch.setitem(READERS, ".json", open_json)
     pd.DataFrame({"a": [0.5, 1.5, 2.5], "kind": list("xyx")}).to_json(tmp_path / "rows.json")
-    data = read_dataset(tmp_path / "rows.json", Roles())
-    assert (data.features.tolist(), data.y.tolist()) == ([[0.5], [1.5], [2.5]], list("xyx"))
+    data = read(tmp_path / "rows.json")
+    assert (data.X.to_numpy().tolist(), data.y.tolist()) == ([[0.5], [1.5], [2.5]], list("xyx"))

@@ -5,7 +5,6 @@ from PIL import Image
 
 import ksda
 from ksda._utils.csv_output import inert
-from ksda.inputs.formats import text_table
 from tests.commands import error_from, output_of, run, table_from, write
 from tests.samples import blobs, spectra
 
@@ -71,10 +70,10 @@ def test_columns_are_matched_by_name_or_else_position(model, new, change, option
     )
 
 
-def test_blocks_and_single_rows_change_nothing_and_ids_stay_as_typed(model, new, monkeypatch):
+def test_blocks_and_single_rows_change_nothing_and_ids_stay_as_typed(model, new, lower):
     expected = table_from("transform", model, new(TRAINING))
     pd.testing.assert_frame_equal(table_from("transform", model, new(TRAINING[:1])), expected[:1])
-    monkeypatch.setattr(text_table, "BLOCK_CELLS", 50)
+    lower("cells in a block of text", 50)
     pd.testing.assert_frame_equal(table_from("transform", model, new(TRAINING)), expected)
     lines = output_of("transform", model, new(TRAINING), "--id", "ID").splitlines()
     assert (lines[0][:16], lines[8][:4]) == ("id,axis_1,axis_2", "007,")
@@ -87,12 +86,12 @@ def test_gaps_and_unseen_categories_warn(model, new):
     assert len(result.stdout.splitlines()) == 3
 
 
-def test_an_error_names_its_place_and_leaves_the_earlier_output(model, new, tmp_path, monkeypatch):
+def test_an_error_names_its_place_and_leaves_the_earlier_output(model, new, tmp_path, lower):
     assert "lacks column(s) that the model needs: 'c'" in error_from(
         "predict", model, new(TRAINING.drop(columns="c"))
     )
     assert "cannot be read as a ksda model" in error_from("predict", new(TRAINING), model)
-    monkeypatch.setattr(text_table, "BLOCK_CELLS", 50)
+    lower("cells in a block of text", 50)
     (output := tmp_path / "out.csv").write_text("prediction\nearlier")
     typo = TRAINING.assign(d=[*TRAINING.d[:-1], "1.o"])
     assert "row 61, column 'd': '1.o'" in error_from("predict", model, new(typo), "-o", output)

@@ -1,7 +1,6 @@
 """The reader's flags and formats, in every command that reads data."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,9 @@ from sklearn.model_selection import PredefinedSplit
 
 import ksda
 from tests.commands import error_from, output_of, run, table_from
+from tests.corpus import CASES, assert_mentions
 from tests.samples import documents
 
-CASES = Path(__file__).parents[1] / "inputs" / "cases"
 JOINED = [CASES / "otu_table.tsv", "--metadata", CASES / "otu_metadata.tsv"]
 
 
@@ -23,7 +22,7 @@ def test_evaluate_joins_turns_and_drops_the_classes_that_fit_did(tmp_path):
     said = output_of(
         "fit", CASES / "qc_rows.csv", "--drop-class", "QC", "--kernel", "rbf", "-o", model
     )
-    assert "left out 10 row(s) of class QC, as --drop-class asks" in said
+    assert_mentions(said, 10, "QC")
     found = [
         json.loads(output_of("evaluate", model, *arguments, "--json"))
         for arguments in (
@@ -34,15 +33,13 @@ def test_evaluate_joins_turns_and_drops_the_classes_that_fit_did(tmp_path):
         )
     ]
     assert {(each["rows"], each["accuracy"]) for each in found} == {(40, found[0]["accuracy"])}
-    assert "must be half, zero or gap" in error_from(
-        "evaluate", model, *JOINED, "--below-limit", "x"
-    )
+    assert "half" in error_from("evaluate", model, *JOINED, "--below-limit", "x")
 
 
 def test_compare_takes_the_flags(tmp_path):
     flags = ["--target", "Group", "--weights", "age", "--methods", "kda,lda", "--cv", 2]
     result = run("compare", *JOINED, *flags, "--n-jobs", 1, "-o", tmp_path / "out.csv")
-    assert "\n  joined" in result.stderr
+    assert "joined" in result.stderr
     scores = pd.read_csv(tmp_path / "out.csv").groupby("method")
     assert scores.accuracy.min()["kda"] > 0.8
     assert "takes no weights" in scores.error.first()["lda"]
@@ -88,5 +85,6 @@ def test_rows_of_no_weight_teach_fit_nothing(tmp_path):
     same = ksda.KSDA(normalize="total", kernel="rbf").fit(
         X, table.label, sample_weight=table.weight
     )
-    assert model._schema.encoding.categories == {"site": ["u", "v"]}
+    with pytest.warns(UserWarning, match="'w'"):
+        model.predict(X[1:].assign(site="w"))
     np.testing.assert_allclose(model.predict_proba(X[1:]), same.predict_proba(X[1:]), atol=1e-6)

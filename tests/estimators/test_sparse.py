@@ -43,8 +43,8 @@ def test_coordinates_keep_distances_to_the_training_rows(seed, n_rows):
 
 
 @pytest.mark.parametrize("width", [8, 40])
-def test_a_sampled_basis_places_each_row_within_the_span_of_the_others(width, monkeypatch):
-    monkeypatch.setattr("ksda.inputs.completion.sparse._MOST_BASIS_ROWS", 12)
+def test_a_sampled_basis_places_each_row_within_the_span_of_the_others(width, lower):
+    lower("rows of a sparse basis", 12)
     X = np.random.default_rng(0).normal(size=(20, width))
     fitted, found = SparseCoordinates.fit(
         sparse.csr_array(X), may_weigh=False, keeps_distances=True
@@ -58,8 +58,8 @@ def test_a_sampled_basis_places_each_row_within_the_span_of_the_others(width, mo
 
 
 @pytest.mark.parametrize("seed", [101, 103])
-def test_sets_cover_new_rows_when_the_basis_is_a_sample(seed, monkeypatch):
-    monkeypatch.setattr("ksda.inputs.completion.sparse._MOST_BASIS_ROWS", 600)
+def test_sets_cover_new_rows_when_the_basis_is_a_sample(seed, lower):
+    lower("rows of a sparse basis", 600)
     random = np.random.default_rng(seed)
     X = sparse.csr_array(random.random((1700, 1100)) * (random.random((1700, 1100)) < 0.02))
     y = random.integers(2, size=1700)

@@ -1,0 +1,196 @@
+"""Which columns are features, and which only say where a sample came from."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ksda
+from tests.commands import output_of
+from tests.corpus import CASES, Case, cases, check, gives, open_case, stops, write
+
+TYPED = CASES / "typed"
+CLEAN = pd.read_csv(TYPED / "clean.csv")
+VALUES, LABELS = CLEAN.drop(columns="status"), CLEAN.status
+ROWS = np.arange(80)
+DAYS = pd.Timestamp("2031-01-06") + pd.to_timedelta(ROWS // 8 * 3, "D")
+IDS = [f"S{row}" for row in ROWS]
+
+
+def left_out(name, cells, title=None):
+    table = CLEAN.assign(**{name: cells})[[name, *CLEAN]]
+    return Case(title or name, table, gives(VALUES, LABELS, says=[name]), target="status")
+
+
+def kept(name, cells, **keywords):
+    table = CLEAN.assign(**{name: cells})[[name, *CLEAN]]
+    return Case(f"{name} is kept", table, gives(table.drop(columns="status"), LABELS), **keywords)
+
+
+@cases(
+    left_out("count", 37 * ROWS % 80),
+    left_out("animal", ROWS + ROWS // 9),
+    left_out("SampleID", 7 * ROWS),
+    left_out("name", IDS),
+    *(left_out(name, 11398 + 37 * ROWS % 80 * 101) for name in ("Record No", "accession")),
+    left_out("day", DAYS.strftime("%Y-%m-%d")),
+    left_out("blank", ""),
+    left_out("tube", 10**17 + 977 * ROWS**2),
+    left_out("ImageNumber", np.resize([3, 9, 9], 80)),
+    left_out("Metadata_Plate", np.resize([7, 8], 80)),
+    left_out("__no_feature", ROWS % 3 * 1e6),
+    left_out("N_unmapped", ROWS % 3 * 1e6),
+    left_out("Unassigned_NoFeatures", ROWS % 3 * 1e6),
+    left_out("taxonomy", np.resize(["k__Bacteria; p__a", "k__Bacteria; p__b"], 80)),
+    kept("taxonomy", np.resize(["bird", "fish"], 80)),
+    kept("lipid", 7 * (37 * ROWS % 80)),
+    kept("ID1", ROWS / 3),
+    kept("platelets", np.random.default_rng(0).integers(150_000, 450_000, 80)),
+    kept("income", np.random.default_rng(0).integers(40_000, 50_000, 80)),
+    kept("count", 37 * ROWS % 80, keep=["count"]),
+    kept("N_unmapped", ROWS % 3 * 1e6, keep="N_unmapped"),
+    Case("ignore", CLEAN, gives(VALUES.iloc[:, 2:]), ignore=["MAA", "2"]),
+    Case(
+        "bar_code",
+        CASES / "bar_code.csv",
+        gives(says=["barcode"], such_that=lambda data: "barcode" not in data.X),
+    ),
+    Case(
+        "no feature is left",
+        pd.DataFrame({"sample_id": IDS, "status": LABELS}),
+        stops("table.csv", "feature"),
+    ),
+)
+def test_columns_are_features_or_are_left_out_by_name(case):
+    case.check()
+
+
+def is_origin(name, column):
+    table = pd.read_csv(TYPED / f"{name}.csv")
+    expected = gives(
+        table[list(VALUES)],
+        table.status,
+        says=[column],
+        such_that=lambda data: column in data.sheet,
+    )
+    return Case(name, TYPED / f"{name}.csv", expected, target="status")
+
+
+SPELLINGS = ["%d %B %Y", "%b-%d-%y", "%Y%m%d", "%d-%b-%Y %H:%M", "%A, %B %d, %Y", "%d%b%Y"]
+
+
+@open_case
+@cases(
+    *(is_origin(f"date_{number}", "Date") for number in range(1, 6)),
+    is_origin("record_number", "MRN"),
+    *(left_out("collected", DAYS.strftime(form), form) for form in SPELLINGS),
+    left_out("Run date", 47854 + ROWS // 8),
+    *(
+        left_out(name, 11398 + 9000 * (ROWS // 40) + 37 * ROWS % 80 * 101)
+        for name in ("mrn", "medical_record")
+    ),
+)
+def test_dates_and_record_numbers_are_origin_in_any_spelling(case):
+    case.check()
+
+
+@cases(
+    *(
+        left_out("collected", DAYS.strftime(form), f"as {form}")
+        for form in ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%S"]
+    )
+)
+def test_dates_in_digits_are_origin(case):
+    case.check()
+
+
+TWICE = pd.read_csv(TYPED / "label_twice.csv")
+
+
+@open_case
+@cases(
+    Case(
+        "label_twice",
+        TYPED / "label_twice.csv",
+        gives(TWICE[list(VALUES)], TWICE.status, says=["Group", "--keep"]),
+        target="status",
+    ),
+    left_out("is_ill", (LABELS == "case").astype(int)),
+    left_out("arm", LABELS.map({"case": "treated", "control": "sham"})),
+)
+def test_a_column_that_restates_the_class_is_left_out(case):
+    case.check()
+
+
+def test_a_column_that_restates_the_class_can_be_kept():
+    check(
+        TYPED / "label_twice.csv",
+        gives(TWICE.drop(columns="status")),
+        target="status",
+        keep="Group",
+    )
+
+
+def test_the_metadata_that_qiime_appends_to_its_taxa_are_no_features():
+    taxa = VALUES.set_axis(
+        ["Unassigned;__", *(f"d__Bacteria;p__{name}" for name in "abcdefghi")], axis=1
+    )
+    table = taxa.assign(body=np.resize(["gut", "palm"], 80), year=2008 + ROWS % 3, status=LABELS)
+    content = table.set_axis(IDS).to_csv(index_label="index")
+    check(
+        content,
+        gives(taxa, ids=IDS, sheet={"body": table.body, "year": table.year}),
+        target="status",
+    )
+    check(content, gives(taxa.assign(year=table.year)), target="status", keep="year")
+
+
+def test_a_table_comes_with_its_ids_and_what_else_is_known():
+    table = CLEAN.assign(who=ROWS // 2, day="2024-05-01", sample_id=IDS, w=1 + ROWS % 3)
+    expected = gives(
+        VALUES,
+        LABELS,
+        ids=IDS,
+        groups=table.who.astype(str),
+        weights=table.w,
+        sheet={"day": table.day},
+        says=["day", "sample_id"],
+    )
+    check(table, expected, target="status", groups="who", weights="w")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_clean_table_needs_no_keyword_and_gets_no_warning():
+    data = ksda.read(str(TYPED / "clean.csv"))
+    pd.testing.assert_frame_equal(data.X, VALUES)
+    assert data.groups is data.ids is data.weights is None
+    assert data.sheet.shape == (80, 0)
+
+
+def test_the_json_says_what_was_read():
+    table = CLEAN.assign(sample_id=IDS, diet=np.resize(["oats", "rye", "rye"], 80))
+    found = json.loads(
+        output_of(
+            "fit", write("a.csv", table), "--target", "status", "--kernel", "linear", "--json"
+        )
+    )
+    assert (found["rows"], found["target"], found["classes"]) == (
+        80,
+        "status",
+        {"case": 40, "control": 40},
+    )
+    assert (found["features"], found["categories"]) == (
+        [*VALUES, "diet"],
+        {"diet": ["oats", "rye"]},
+    )
+    assert list(found["left_out"]) == ["sample_id"]
+
+
+@cases(
+    Case("header", CLEAN, stops("header"), header=-1),
+    Case("below_limit", CLEAN, stops("half", "zero", "gap"), below_limit="median"),
+    Case("ignore", CLEAN, stops("weight"), ignore="weight"),
+)
+def test_a_bad_keyword_is_named(case):
+    case.check()

@@ -145,23 +145,23 @@ def write_sample(path, kind):
 
 def fuzz(kind, n_rounds, folder):
     """Count the files that were read and those that were refused."""
+    samples = folder / "samples"
     for name in "ab":
-        (folder / name).mkdir()
-    write_sample(path := folder / "a" / f"sample.{kind}", kind)
-    source, good, counts = folder if kind == "png" else path, path.read_bytes(), Counter()
+        (samples / name).mkdir(parents=True)
+    write_sample(path := samples / "a" / f"sample.{kind}", kind)
+    source, good, counts = samples if kind == "png" else path, path.read_bytes(), Counter()
     _, target, table = LABORATORY.get(kind, (None, None, None))
     metadata = CASES / "otu_metadata.tsv" if kind == "otu.tsv" else table and path
     source = CASES / table if table else source
     flags = ["--metadata", metadata] if metadata else []
-    readers = [lambda: ksda.load(path)]
-    if kind != "ksda":
+    readers = [lambda: read(source, target=target, metadata=metadata)]
+    if kind == "ksda":
+        readers = [lambda: ksda.load(path)]
+    elif kind != "mat":  # each reading of that starts a process
         with chdir(folder):
             model = fitted(source, *flags, *(["--target", target] if target else [])).resolve()
         # The command turns our own errors into its exit status, and lets any other through.
-        readers = [
-            lambda: read(source, target=target, metadata=metadata),
-            lambda: run("transform", model, source, *flags),
-        ]
+        readers.append(lambda: run("transform", model, source, *flags))
     for seed in range(n_rounds):
         random = Random(seed)
         is_inside = (

@@ -16,6 +16,7 @@ from ksda.core.representations.base import Representation
 from ksda.core.solvers.base import KernelExpansion, Solution, Solver
 from ksda.inputs.files.opening import READERS
 from ksda.inputs.sheet import Sheet
+from ksda.persistence.document import KINDS
 from tests import naive
 from tests.samples import blobs
 
@@ -50,6 +51,7 @@ class Chebyshev(RadialKernel):
 @pytest.mark.parametrize("settings", [{}, {"criterion": "homoscedastic"}, {"n_landmarks": 20}])
 def test_a_toy_kernel_plugs_in_and_is_saved(settings, monkeypatch, tmp_path):
     monkeypatch.setitem(KERNELS, "chebyshev", Chebyshev())
+    monkeypatch.setitem(KINDS, "Chebyshev", (Chebyshev, "sigma"))
     X, y = blobs(60, n_features=1)
     toy, known = (KSDA(kernel=name, **settings).fit(X, y) for name in ("chebyshev", "laplacian"))
     save(toy, tmp_path / "model")
@@ -73,6 +75,7 @@ def test_a_toy_representation_plugs_in_and_is_saved(monkeypatch, tmp_path):
     monkeypatch.setattr(
         policy, "RECIPES", [policy.Recipe("waves", "table", lambda *_: Waves(200.0))]
     )
+    monkeypatch.setitem(KINDS, "Waves", (Waves, "frequency"))
     for solver in ("exact", "nystrom"):
         landmarks = {"n_landmarks": 50} if solver == "nystrom" else {}
         save(KSDA(solver=solver, **landmarks).fit(X[:200], y[:200]), tmp_path / "model")

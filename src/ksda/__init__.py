@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ksda.persistence.moved import serve_old_modules
+from ksda.persistence.pickles import prepare_for_pickles
 
 if TYPE_CHECKING:
     from ksda import criteria as criteria, plots as plots
@@ -44,7 +44,7 @@ _HOMES = {
 __all__ = [name for names in _HOMES.values() for name in names]
 _MODULES = ("criteria", "plots")
 
-serve_old_modules()
+prepare_for_pickles()
 
 
 def __getattr__(name: str) -> object:

@@ -14,7 +14,8 @@ import ksda
 from ksda.auto import policy
 from ksda.cli import app
 from ksda.core.representations.shapelets import Shapelets
-from ksda.persistence.model_file import FORMAT_VERSION
+from ksda.persistence import FORMAT_VERSION
+from tests.persistence.models_of_files import CASES, answers, write_fixture
 from tests.samples import (
     CLASSICAL,
     blobs,
@@ -28,8 +29,7 @@ from tests.samples import (
     with_twins,
 )
 
-FOLDER = Path(__file__).parent / "models"
-METHODS = ("predict", "predict_proba", "decision_function", "transform", "novelty_score")
+FOLDER = Path(__file__).resolve().parent / "models"
 MODELS = {type(model).__name__.lower(): model for model in CLASSICAL} | {
     "ksda": ksda.KSDA(),
     "kda": ksda.KDA(criterion="homoscedastic", classifier="linear_svm"),
@@ -38,14 +38,6 @@ MODELS = {type(model).__name__.lower(): model for model in CLASSICAL} | {
     "local": ksda.KDA(solver="local"),
     "lpp": ksda.LPP(2),
 }
-
-
-def answers(model, X):
-    return {
-        name: np.asarray(getattr(model, name)(X)).tolist()
-        for name in METHODS
-        if hasattr(model, name)
-    }
 
 
 def every_recipe(scorer, members, *_, **__):
@@ -119,6 +111,8 @@ def write_fixtures(folder):
         if hasattr(model, "feature_importances_"):
             expected[name]["importances"] = model.feature_importances_.tolist()
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    for name in CASES:
+        write_fixture(folder / "files" / name, name)
 
 
 if __name__ == "__main__":

@@ -1,29 +1,34 @@
-import copy
 import errno
 import io
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
+import warnings
 import zipfile
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from ksda import KDA, KSDA, load, save
 from ksda._utils.validation import InputError
-from ksda.persistence.model_file import FORMAT_VERSION
+from ksda.core.kernel import Kernel
+from ksda.core.representations.base import Representation
+from ksda.core.rules import Rule
+from ksda.core.solvers.base import Expansion
+from ksda.persistence.document import KINDS, attributes_of
 from tests import naive
 from tests.fuzz import repack
-from tests.persistence.saved_models import FOLDER, MODELS, answers
+from tests.persistence.saved_models import MODELS, answers
 from tests.samples import blobs
 
 X, y = blobs()
@@ -74,55 +79,6 @@ def test_a_precomputed_kernel_and_frame_output_survive(path):
     pd.testing.assert_frame_equal(load(path).transform(K), model.transform(K))
 
 
-class Logistic(BaseEstimator):
-    """Stands in for a pickled `LogisticRegression`, which opens only in its own scikit-learn."""
-
-    def decision_function(self, points):
-        return points @ self.coef_.T + self.intercept_
-
-    def predict_proba(self, points):
-        return softmax(self.decision_function(points), axis=1)
-
-    def predict(self, points):
-        return self.classes_[self.decision_function(points).argmax(axis=1)]
-
-
-class Unpickler(pickle.Unpickler):
-    def find_class(self, module, name):
-        return Logistic if name == "LogisticRegression" else super().find_class(module, name)
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("suffix", [".ksda", ".pickle"])
-def test_files_and_pickles_of_every_release_open_whole(version, suffix, tmp_path):
-    folder = FOLDER / f"format{version}"
-    for name, expected in json.loads((folder / "expected.json").read_text()).items():
-        path = folder / f"{name}{suffix}"
-        if name == "own_classifier" and suffix == ".ksda":
-            continue
-        model = load(path) if suffix == ".ksda" else Unpickler(io.BytesIO(path.read_bytes())).load()
-        assert all(hasattr(model, attribute) for attribute in expected["attributes"])
-        if hasattr(model, "kernel_"):
-            members = pd.DataFrame(model.members_)
-            assert (members.alpha[0], members.weight.sum()) == (model.alpha_, pytest.approx(1))
-        assert repr(clone(model)) == repr(model)
-        if name != "own_classifier":
-            save(model, tmp_path / name)
-        again = load(tmp_path / name) if name != "own_classifier" else copy.deepcopy(model)
-        # Cells and representations sum in float32, in an order that depends on the processor.
-        within = {"abs": 1e-4} if name in ("local", "curve", "image", "shapelets") else {}
-        for opened in (model, again):
-            found = answers(opened, pd.DataFrame(expected["X"]))
-            for method, values in expected["answers"].items():
-                assert found[method] == (
-                    values if method == "predict" else pytest.approx(np.array(values), **within)
-                )
-            if "importances" in expected:
-                assert opened.feature_importances_ == pytest.approx(
-                    expected["importances"], **within
-                )
-
-
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -171,6 +127,10 @@ def pickled_array(_):
         ("model.json", lambda text: text.replace(b"KDA", b"KSDA"), False, "altered"),
         ("model.json", lambda text: text.replace(b'"KDA"', b'"exec"'), True, "cannot be read"),
         ("model.json", lambda text: text.replace(b'"alpha_"', b'"predict"'), True, "attributes"),
+        ("model.json", lambda text: text.replace(b'"n_axes"', b'"predict"'), True, "attributes"),
+        ("model.json", lambda text: text.replace(b'"knee"', b'"elbow"'), True, "wrong fields"),
+        ("model.json", lambda text: text.replace(b": false", b': "no"'), True, "wrong fields"),
+        ("model.json", lambda text: text.replace(b'"float64"', b'"U999"'), True, "unknown type"),
         ("arrays/3.npy", lambda content: content[:-1] + b"x", False, "altered"),
         ("arrays/3.npy", lambda _: bytes(50_000_000), False, "would unpack to"),
         ("arrays/3.npy", pickled_array, True, "objects"),
@@ -189,3 +149,61 @@ def test_a_file_cut_short_is_refused_but_one_packed_again_is_not(path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match=r"model\.ksda cannot be read"):
         load(path)
+
+
+def test_a_small_file_cannot_ask_for_endless_copies_of_its_rows(path):
+    def with_many_terms(text):
+        manifest = json.loads(text)
+        scaling = manifest["model"]["predictor"]["Predictor"]["novelty"]["Novelty"]["scaling"]
+        renamed = ({"Scaling": scaling["Scaling"] | {"name": str(n)}} for n in range(20_000))
+        copies = [{"ScaledRows": {"scaling": each, "dtype": "float64"}} for each in renamed]
+        manifest["model"]["attributes"]["dict"]["copies_"] = copies
+        return json.dumps(manifest).encode()
+
+    repack(path, "model.json", with_many_terms, resign=True)
+    with pytest.raises(InputError, match="too much memory"):
+        load(path)
+
+
+@pytest.mark.parametrize("n_blocks", [1, 12])
+def test_the_training_rows_are_stored_once(n_blocks, path):
+    random, labels = np.random.default_rng(0), np.arange(120) % 2
+    values = (
+        random.normal(size=(n_blocks, 240, 480 // n_blocks)) + 0.1 * np.tile(labels, 2)[:, None]
+    )
+    rows, new = ({f"b{n}": b for n, b in enumerate(half)} for half in np.split(values, 2, axis=1))
+    model = KSDA().fit(rows, labels)
+    save(model, path)
+    pickled = pickle.dumps(model)
+    assert max(path.stat().st_size, len(pickled)) < 6 * values[:, :120].nbytes
+    with np.load(path) as members:
+        arrays = [members[name] for name in members if name.startswith("arrays/")]
+    # Coefficients have a line for each row too, but few columns. A forest's leaves are integers.
+    by_row = [a for a in arrays if a.ndim == 2 and len(a) == 120 and a.dtype.kind == "f"]
+    assert [array.shape for array in by_row if array.shape[1] >= 40] == [(120, 480)]
+    # All the blocks, and the fallbacks for one alone and for all but one.
+    for count in {n_blocks, 1, max(n_blocks - 1, 1)}:
+        some = dict(list(new.items())[:count])
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            expected = answers(model, some)
+            assert answers(load(path), some) == answers(pickle.loads(pickled), some) == expected
+
+
+def test_every_field_of_every_kind_is_stored_and_specified():
+    page = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text(encoding="utf-8")
+    rows = [line.split("|") for line in page.splitlines() if line.startswith("| `")]
+    specified = {
+        kind: re.findall(r"`(\w+)`", row[2]) for row in rows for kind in re.findall(r"\w+", row[1])
+    }
+    for kind, (cls, _) in KINDS.items():
+        assert list(attributes_of(kind).values()) == [field.name for field in fields(cls)], kind
+        assert specified[kind] == list(attributes_of(kind)), kind
+
+
+def test_every_kernel_representation_and_rule_has_a_kind():
+    classes = [Kernel, Representation, Expansion, Rule]
+    for cls in classes:
+        classes += [each for each in cls.__subclasses__() if each.__module__.startswith("ksda.")]
+    leaves = {cls for cls in classes if not cls.__subclasses__()}
+    assert len(leaves) > 20
+    assert leaves <= {cls for cls, _ in KINDS.values()}

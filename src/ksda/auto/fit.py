@@ -96,6 +96,9 @@ class Fit:
     subclass_labels: Any
     held_out: Any
     repeats: Repeats | None = None
+    # The rows of which members and novelty scores hold scaled copies, if several do. A stored model
+    # then holds only these.
+    rows: Floats | None = None
     without_blocks: "dict[tuple[str, ...], Fit]" = field(default_factory=dict)  # as in the plan
 
 
@@ -129,6 +132,8 @@ def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Work
     blocks = _likeliest(job.settings.blocks, structures)
     fit = Fit(blocks, plan, subspace, rows.weights, projection, novelty, labels, held_out)
     fit = replace(fit, repeats=_repeats(task, subspace))
+    if novelty is not None and (len(rows) == job.n_rows or plan.without_blocks):
+        fit = replace(fit, rows=rows.X)
 
     needed = dict.fromkeys(m for own in plan.without_blocks.values() for m in own)
     unsolved = [member for member in needed if member not in by_member]

@@ -1,10 +1,11 @@
 """What every estimator does around its numerical code: take input in, and answer in blocks."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ from ksda.core.novelty import Novelty
 from ksda.core.predictor import Predictor
 from ksda.core.rules import offers
 from ksda.core.solvers.base import Expansion
-from ksda.estimators.older import upgraded_state
+from ksda.estimators import Pickling
 from ksda.estimators.on_dask import is_lazy
 from ksda.inputs.arguments import as_dataset
 from ksda.inputs.blocks import are_blocks, features_of_blocks
@@ -50,8 +51,26 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
+    # --- Pickling and copying ---
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()
+        return Pickling.pack(state) if "n_features_in_" in state else state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded_state(state))
+        is_fitted = "_document" in state or "n_features_in_" in state  # the latter in old pickles
+        super().__setstate__(Pickling.unpack(state) if is_fitted else state)
+
+    def __copy__(self) -> Self:
+        """Without this, a copy would be made as a pickle is, by way of the model's document."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        twin.__dict__ = copy.deepcopy(dict(vars(self)), memo)
+        return twin
 
     # --- Fitting ---
 

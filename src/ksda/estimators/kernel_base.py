@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, KernelFunction, is_dask, is_sparse
+from ksda._utils.arrays import Floats, Indices, KernelFunction, is_sparse
 from ksda._utils.validation import is_word
 from ksda._utils.workers import Progress, RemoteMap, Workers, parse_budget
 from ksda.auto.fit import (
@@ -255,11 +255,6 @@ class KernelDiscriminant(Discriminant):
         """Each feature's share of the whole projection's sensitivity."""
         return _shares(self._sensitivities().sum(axis=1))
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Lazy per-row results refer to the training data and its cluster, which cannot come along.
-        state = super().__getstate__()
-        return {name: None if is_dask(value) else value for name, value in state.items()}
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = not _sees_features(self)
@@ -336,6 +331,7 @@ class KernelDiscriminant(Discriminant):
             Fallback(names, predictor(own), np.asarray(own.held_out))
             for names, own in fit.without_blocks.items()
         )
+        self._rows = fit.rows
         self._n_features_out = len(subspace.axes.ratios)
         self.classes_ = classes
         self.n_landmarks_ = len(fit.projection.terms[0].expansion.centres)

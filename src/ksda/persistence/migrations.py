@@ -1,65 +1,136 @@
-"""Making today's parts from those that formats 1 and 2 stored, in a model file or a pickle.
+"""From what earlier formats stored to today's document, a format at a time.
 
-A field that was added to a part needs nothing here, as long as it has a default.
+Formats 1 to 3 stored an estimator's attributes under their own names, which are its *state* here.
+Everything in this module goes from dictionaries to dictionaries, and builds no part of a model.
 """
 
 from typing import Any
 
-from ksda.core.kernel import kernel_for
-from ksda.estimators.older import OldPart, upgraded_parts
-from ksda.inputs.completion.base import Completion
-from ksda.inputs.completion.filling import Filling
-from ksda.inputs.schema import Schema
-from ksda.persistence.parts import checked_part, field_types
+import numpy as np
+from numpy.typing import NDArray
 
-# The parts that have only been renamed, by their names in a model file.
-_RENAMED = {
-    "AmongOthers": "OnBlock",
-    "calibrated": "CalibratedClassifier",
-    "duels": "OneVsOne",
-    "evidence": "Evidence",
-    "facets": "BoundaryHyperplanes",
-    "gaussian": "Gaussian",
-    "gaussian_rule": "GaussianRule",
-    "hyperplane": "Hyperplane",
-    "linear_map": "LinearMap",
-    "nearest": "NearestPrototype",
-    "novelty": "Novelty",
-    "predictor": "Predictor",
-    "ridges": "Ridges",
-    "tree": "Tree",
-    "view": "Scaling",
+from ksda.persistence import Converter, Part
+from ksda.persistence.columns import with_schema_of_format_3
+from ksda.persistence.document import attributes_of
+from ksda.persistence.pickles import is_old_part
+
+State = dict[str, Any]
+
+# By its name in format 3, what a file or a pickle of format 1 or 2 called a kind.
+_EARLIER_NAMES = {
+    "BoundaryHyperplanes": "facets Facets",
+    "CalibratedClassifier": "calibrated",
+    "Evidence": "evidence",
+    "Gaussian": "gaussian",
+    "GaussianRule": "gaussian_rule",
+    "Hyperplane": "hyperplane",
+    "Kernel": "kernel",
+    "KernelExpansion": "expansion Expansion",
+    "LinearMap": "linear_map",
+    "LocalExpansion": "local_expansion",
+    "NearestPrototype": "nearest",
+    "Novelty": "novelty",
+    "OnBlock": "AmongOthers",
+    "OneVsOne": "duels Duels",
+    "Predictor": "predictor",
+    "Projection": "projection",
+    "Ridges": "ridges",
+    "Scaling": "view View",
+    "Tree": "tree",
+}
+_RENAMED = {old: kind for kind, names in _EARLIER_NAMES.items() for old in names.split()}
+# By its section in format 4, each private attribute that format 3 stored.
+_SECTIONS = {
+    "columns": "_schema",
+    "row_weights": "_row_weights",
+    "predictor": "_predictor",
+    "fallbacks": "_fallbacks",
+    "projection": "_projection",
+    "rule": "_rule",
+    "n_axes": "_n_features_out",
+    "study": "_cohort",
 }
 
 
-class PickledPart(OldPart):
-    """moved.py makes a subclass under each old name, for pickle to put the old fields in."""
-
-    kind: str
-
-    def upgraded(self) -> Any:
-        return upgraded_part(self.kind, upgraded_parts(vars(self)))
-
-
-def upgraded_part(kind: str, old: dict[str, Any]) -> Any:
-    """`kind` is the part's name in a model file of those formats, and `old` holds its fields."""
-    if "view" in old:  # format 1's word for a scaling
-        old = old | {"representation": old["view"], "scaling": old["view"]}
-    if kind == "kernel":
-        return kernel_for(old["family"]).with_sigma(old["sigma"])
-    if kind in ("expansion", "local_expansion"):
-        expansion = _with("KernelExpansion" if kind == "expansion" else "LocalExpansion", old)
-        return _with("Term", old | {"expansion": expansion})
-    if kind == "projection":
-        return _with("Projection", old | {"terms": old["expansions"]})
-    if kind == "encoder":
-        listed = {"listed_names": old["names"], "listed_places": old["places"]}
-        # Format 1 kept the medians here. Later they were in a part of their own.
-        completion = Completion() if old.get("fills") is None else Filling(old["fills"])
-        return Schema(_with("Encoding", old | listed), (), completion, _with("FileOptions", old))
-    return _with(_RENAMED.get(kind, kind), old)
+def document_from(state: State, version: int) -> tuple[State, State]:
+    """The document for a state of format 1 to 3, and the entries that no fit made."""
+    rest = _in_format_3(state) if version < 3 else dict(state)
+    public = [name for name in rest if name.endswith("_") and not name.startswith("_")]
+    document = {section: rest.pop(name) for section, name in _SECTIONS.items() if name in rest}
+    document["attributes"] = {name: rest.pop(name) for name in public}
+    return _OwnFieldsOnly()(document), rest
 
 
-def _with(name: str, values: dict[str, Any]) -> Any:
-    """The part, from whichever of the values are its fields."""
-    return checked_part(name, {key: values[key] for key in field_types(name) if key in values})
+def document_from_pickle(state: State) -> tuple[State, State]:
+    """The same, for the attributes that an old pickle gives to its estimator."""
+    return document_from(_PickledParts()(state), version=3 if "_schema" in state else 2)
+
+
+class _PickledParts(Converter):
+    """Makes of a pickle's objects what a model file of the same format held."""
+
+    def convert(self, thing: Any) -> Any:
+        return Part(type(thing).__name__, self(vars(thing))) if is_old_part(thing) else thing
+
+
+class _OwnFieldsOnly(Converter):
+    """Drops what is no field of its part, such as the cached values that pickles took along."""
+
+    def convert(self, thing: Any) -> Any:
+        if not isinstance(thing, Part):
+            return thing
+        own = {field: thing[field] for field in attributes_of(thing.kind) if field in thing}
+        return Part(thing.kind, self(own))
+
+
+# --- From formats 1 and 2 to format 3 ---
+
+
+def _in_format_3(old: State) -> State:
+    state = _PartsOfFormat3()(old)
+    if "tuning_results_" in state and "members_" not in state:  # format 1 knew only tables
+        state |= {"structure_": "table", "sample_shape_": (state["n_features_in_"],)}
+        state["members_"] = _members(state)
+    return with_schema_of_format_3(state)
+
+
+class _PartsOfFormat3(Converter):
+    def convert(self, thing: Any) -> Any:
+        if not isinstance(thing, Part):
+            return thing
+        kind, fields = _RENAMED.get(thing.kind, thing.kind), self(dict(thing))
+        if "view" in fields:  # format 1's word for a scaling
+            fields |= {"representation": fields["view"], "scaling": fields["view"]}
+        if kind == "Kernel":
+            return _kernel(fields["family"], fields["sigma"])
+        if kind in ("KernelExpansion", "LocalExpansion"):  # these held their own representation
+            return Part("Term", fields | {"expansion": Part(kind, fields)})
+        if kind == "Projection":
+            fields["terms"] = fields["expansions"]
+        return Part(kind, fields)
+
+
+def _kernel(family: Any, sigma: float | None) -> Part:
+    """One kind served for all kernels. Its family was a name, or the user's own function."""
+    if callable(family):
+        return Part("CallableKernel", {"function": family})
+    return Part("RBF" if family == "rbf" else family.capitalize(), {"sigma": sigma})
+
+
+def _members(state: State) -> dict[str, NDArray[Any]]:
+    """`members_`, which format 1 did not have."""
+    tried, terms = state["tuning_results_"], state["_predictor"]["projection"]["terms"]
+    if len(terms) > 1:
+        kept = np.argsort(-np.nan_to_num(tried["weight"]), kind="stable")[: len(terms)]
+        columns = {name: tried[name][kept] for name in ("kernel", "sigma", "alpha", "weight")}
+        return {"representation": tried["feature_scaling"][kept]} | columns
+    # A lone member's ridge may have been given, and so never have been recorded as tried.
+    member = {
+        "representation": terms[0]["representation"]["name"],
+        "kernel": "callable" if callable(state["kernel_"]) else state["kernel_"],
+        "sigma": state["sigma_"] or np.nan,
+        "alpha": state["alpha_"],
+        "weight": 1.0,
+        "block": "",
+    }
+    return {name: np.array([value]) for name, value in member.items()}

@@ -1,22 +1,21 @@
-"""Saving and loading models: a zip of JSON and arrays. docs/model-file.md gives the format."""
+"""Where a document is kept: in a model file, which is a zip of JSON and arrays, or in a pickle."""
 
 import hashlib
 import io
 import json
+import math
 import os
 import zipfile
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from rich.filesize import decimal
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from ksda._utils.arrays import is_dask
 from ksda._utils.atomic import replacing
 from ksda._utils.validation import InputError
 from ksda.estimators.classical.classifiers import (
@@ -26,13 +25,13 @@ from ksda.estimators.classical.classifiers import (
 )
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
-from ksda.estimators.older import upgraded_state
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.guards import MOST_COLUMNS, parsing
-from ksda.persistence import codec
+from ksda.estimators.storing import State, split_state, state_of
+from ksda.inputs.guards import parsing
+from ksda.persistence import FORMAT_VERSION, Part, is_plain
+from ksda.persistence.columns import trial_row
+from ksda.persistence.document import MOST_MODEL_BYTES, built, described
+from ksda.persistence.migrations import document_from, document_from_pickle
 
-FORMAT_VERSION = 3
-MOST_MODEL_BYTES = 16 * 10**9
 _MOST_JSON_BYTES = 256 * 10**6
 # Our own files are not compressed, so this only limits files that were packed again.
 _MOST_INFLATION = 20
@@ -53,9 +52,8 @@ _ESTIMATORS = {
         SmoothNearestNeighbor,
     )
 }
-_PRIVATE = {"_schema", "_predictor", "_projection", "_rule", "_n_features_out", "_row_weights"}
-_PRIVATE |= {"_fallbacks", "_cohort"}  # the last is what the study found, if `ksda fit` saved it
 _OUTPUT_CONFIG = "_sklearn_output_config"
+_ARRAY_KINDS = "biufUSMm"
 
 
 def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
@@ -87,41 +85,22 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
     if type(model) not in _ESTIMATORS.values():
         raise ValueError(f"Only ksda's own estimators can be saved, not a {type(model).__name__}.")
     check_is_fitted(model)
-    arrays: dict[int, tuple[int, NDArray[Any]]] = {}
-
-    def encode(values: dict[str, Any]) -> dict[str, Any]:
-        encoded = {}
-        for name, value in values.items():
-            try:
-                encoded[name] = codec.encode(
-                    None if is_dask(value) else value,
-                    lambda array: arrays.setdefault(id(array), (len(arrays), array))[0],
-                )
-            except TypeError as error:
-                raise ValueError(
-                    f"A model file cannot hold {name}, which is or contains a {error}. "
-                    "Use a built-in choice or a plain value, or pickle the model instead."
-                ) from None
-        return encoded
-
     parameters = model.get_params(deep=False)
-    state = {name: value for name, value in vars(model).items() if name not in parameters}
-    output = state.pop(_OUTPUT_CONFIG, {}).get("transform")
-    for name in state:
-        if not _is_state(name):
-            raise ValueError(f"A model file cannot hold the attribute {name}. Save without it.")
+    sections, rest = split_state({n: v for n, v in vars(model).items() if n not in parameters})
+    output = rest.pop(_OUTPUT_CONFIG, {}).get("transform")
+    if rest:
+        raise ValueError(f"A model file cannot hold the attribute {min(rest)}. Save without it.")
+    encoder = _Encoder(takes_objects=False)
     manifest = {
         "format": "ksda",
         "version": FORMAT_VERSION,
         "written_by": version("ksda"),
         "estimator": type(model).__name__,
         "output": output,
-        "parameters": encode(parameters),
-        "state": encode(state),
+        "parameters": encoder.entries(parameters),
+        "model": encoder.entries(described(sections)),
     }
-    _write(
-        Path(path), json.dumps(manifest, indent=1).encode(), [array for _, array in arrays.values()]
-    )
+    _write(Path(path), json.dumps(manifest).encode(), encoder.stored)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -153,11 +132,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         manifest = json.loads(text)
         if manifest["format"] != "ksda" or manifest["version"] < 1:
             raise ValueError("it is of another format")
-        if manifest["version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {manifest['version']}, from a newer ksda. This one "
-                f"reads up to version {FORMAT_VERSION}. Upgrade ksda."
-            )
+        _check_version(manifest["version"], str(path))
         digest, arrays = hashlib.sha256(text), []
         for number in range(len(archive.namelist()) - 2):
             content = archive.read(f"arrays/{number}.npy")
@@ -168,8 +143,155 @@ def load(path: str | os.PathLike[str]) -> Any:
         return _build(manifest, arrays)
 
 
-def _is_state(name: str) -> bool:
-    return name in _PRIVATE or (name.endswith("_") and not name.startswith("_"))
+def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
+    decoder = _Decoder(arrays)
+    model: Any = _ESTIMATORS[manifest["estimator"]](**decoder.entries(manifest["parameters"]))
+    if manifest["version"] > 3:
+        document = decoder.entries(manifest["model"])
+    else:
+        document, rest = document_from(decoder.entries(manifest["state"]), manifest["version"])
+        if rest:
+            raise ValueError("its attributes are wrong")
+    sections = built(document, stored_bytes=sum(array.nbytes for array in arrays))
+    vars(model).update(state_of(sections))
+    # A trial row shows that the parts fit together.
+    row = trial_row(sections["columns"], model.n_features_in_)
+    (model.predict if is_classifier(model) else model.transform)(row)
+    return model if manifest["output"] is None else model.set_output(transform=manifest["output"])
+
+
+def _check_version(found: int, source: str) -> None:
+    if found > FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format version {found}, from a newer ksda. This one reads up to "
+            f"version {FORMAT_VERSION}. Upgrade ksda."
+        )
+
+
+# --- Pickles ---
+
+
+def packed(state: State) -> State:
+    """What a fitted estimator pickles: its attributes, with a document for those of the fit."""
+    sections, rest = split_state(state)
+    encoder = _Encoder(takes_objects=True)
+    model = encoder.entries(described(sections))
+    return rest | {
+        "_document": {"version": FORMAT_VERSION, "model": model, "stored": encoder.stored}
+    }
+
+
+def unpacked(state: State) -> State:
+    """A fitted estimator's attributes, from what a pickle of any format holds."""
+    if "_document" in state:
+        rest = dict(state)
+        kept = rest.pop("_document")
+        _check_version(kept["version"], "The pickle")
+        document = _Decoder(kept["stored"]).entries(kept["model"])
+    else:
+        document, rest = document_from_pickle(state)
+    return rest | state_of(built(document))
+
+
+# --- A document as JSON and a list of arrays ---
+
+
+class _Encoder:
+    """Anything but null, a Boolean, a number, a string or a list becomes {kind: contents}.
+
+    Arrays are collected in `stored`. So is what no document can hold, if it `takes_objects`.
+    """
+
+    def __init__(self, *, takes_objects: bool) -> None:
+        self.stored: list[Any] = []
+        self._numbers: dict[object, int] = {}
+        self._takes_objects = takes_objects
+
+    def entries(self, values: dict[str, Any]) -> dict[str, Any]:
+        encoded = {}
+        for name, value in values.items():
+            try:
+                encoded[name] = self._encoded(value)
+            except TypeError as error:
+                raise ValueError(
+                    f"A model file cannot hold {name}, which is or contains a {error}. "
+                    "Use a built-in choice or a plain value, or pickle the model instead."
+                ) from None
+        return encoded
+
+    def _encoded(self, value: Any) -> Any:
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": repr(value)}
+        if is_plain(value):
+            return value
+        if isinstance(value, Part):
+            return {value.kind: {field: self._encoded(item) for field, item in value.items()}}
+        if type(value) is list:
+            return [self._encoded(item) for item in value]
+        if type(value) is tuple:
+            return {"tuple": self._encoded(list(value))}
+        if type(value) is dict and all(isinstance(key, str) for key in value):
+            return {"dict": self.entries(value)}
+        if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
+            return {"array": self._number(value)}
+        if self._takes_objects:
+            return {"object": self._number(value)}
+        if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
+            return {"objects": self._encoded(value.tolist())}
+        if isinstance(value, PurePath):
+            return str(value)
+        raise TypeError(type(value).__name__)
+
+    def _number(self, value: Any) -> int:
+        """Its place in `stored`. Equal matrices, such as each fallback's probes, get one place.
+
+        Equal vectors do not, since scalings that share a centre are taken to share a source too.
+        """
+        key: object = id(value)
+        if type(value) is np.ndarray and value.dtype.kind in "if" and value.ndim == 2:
+            digest = hashlib.sha256(np.ascontiguousarray(value).data).digest()
+            key = (value.dtype, value.shape, value.strides, digest)
+        if key not in self._numbers:
+            self._numbers[key] = len(self.stored)
+            self.stored.append(value)
+        return self._numbers[key]
+
+
+class _Decoder:
+    """The way back, for every format. It runs no code, and makes nothing but plain values."""
+
+    def __init__(self, stored: list[Any]) -> None:
+        self._stored = stored
+        # JSON repeats a part wherever it is used. Made one again, it is also computed only once.
+        self._parts: dict[str, Part] = {}
+
+    def entries(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._decoded(value) for name, value in values.items()}
+
+    def _decoded(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._decoded(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((kind, contents),) = value.items()
+        if kind == "float":
+            return float(contents)
+        if kind in ("array", "object"):
+            return self._stored[contents]
+        if kind == "tuple":
+            return tuple(self._decoded(contents))
+        if kind == "objects":
+            return np.fromiter(self._decoded(contents), dtype=object)
+        if kind == "dict":
+            return self.entries(contents)
+        if (text := repr(value)) not in self._parts:
+            self._parts[text] = Part(kind, self.entries(contents))
+        return self._parts[text]
+
+
+# --- The zip ---
 
 
 def _write(path: Path, manifest: bytes, arrays: list[NDArray[Any]]) -> None:
@@ -203,26 +325,7 @@ def _array(content: bytes) -> NDArray[Any]:
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
     shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in codec.ARRAY_KINDS:
+    if dtype.kind not in _ARRAY_KINDS:
         raise ValueError("it holds an array of objects")
     flat = np.frombuffer(content, dtype, offset=stream.tell())
     return flat.reshape(shape, order="F" if is_fortran else "C").copy(order="K")
-
-
-def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
-    parameters, state = (
-        codec.decode({"dict": manifest[part]}, arrays.__getitem__, manifest["version"])
-        for part in ("parameters", "state")
-    )
-    model: Any = _ESTIMATORS[manifest["estimator"]](**parameters)
-    if not 0 < state["n_features_in_"] <= MOST_COLUMNS * 100:
-        raise ValueError("its attributes are wrong")
-    state = upgraded_state(state)
-    schema = state["_schema"]
-    if not all(map(_is_state, state)) or schema.n_columns != state["n_features_in_"]:
-        raise ValueError("its attributes are wrong")
-    vars(model).update(state)
-    # A trial row shows that the parts fit together.
-    row = Dataset(np.zeros((1, schema.n_features)), schema, pd.DataFrame(), is_prepared=True)
-    (model.predict if is_classifier(model) else model.transform)(row)
-    return model if manifest["output"] is None else model.set_output(transform=manifest["output"])

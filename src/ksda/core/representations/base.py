@@ -27,7 +27,7 @@ class Representation(ABC):
     member's kernel then compares two rows x and z as k(r(x), r(z)).
 
     A subclass is a frozen dataclass of numbers, strings and arrays. Those fields are what a model
-    file stores, under the name of the class. It is usually made by a class method
+    file stores, once it has a kind there. It is usually made by a class method
 
         fit(X, labels, shape, seed)
 

@@ -1,0 +1,261 @@
+"""The kinds of part that a document holds, and the way from a model's objects to those and back."""
+
+import types
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats
+from ksda.core.calibration import CalibratedClassifier, Evidence
+from ksda.core.kernel import (
+    RBF,
+    CallableKernel,
+    Exponential,
+    Hamming,
+    Laplacian,
+    Linear,
+    Precomputed,
+)
+from ksda.core.linear import Posteriors
+from ksda.core.novelty import Novelty
+from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, Repeats
+from ksda.core.projection import LinearMap, Projection, Term
+from ksda.core.representations.base import OnBlock, OnColumns
+from ksda.core.representations.curves import Convolutions, Derivative, IntervalQuantiles
+from ksda.core.representations.images import GradientDirections
+from ksda.core.representations.learned import ForestLeaves, SideBySide
+from ksda.core.representations.scalings import ColumnRanks, RowRanks, Scaling
+from ksda.core.representations.shapelets import Shapelets
+from ksda.core.rules import (
+    BoundaryHyperplanes,
+    ExternalClassifier,
+    Hyperplane,
+    NearestPrototype,
+    OneVsOne,
+)
+from ksda.core.solvers.base import KernelExpansion
+from ksda.core.solvers.cells import LocalExpansion, Ridges, Tree
+from ksda.estimators.classical.gaussians import Gaussian, GaussianRule
+from ksda.persistence import Converter, Part
+from ksda.persistence.columns import COLUMN_KINDS
+
+# Each kind's name, its dataclass and its fields. The names of kinds and fields are the format, and
+# the classes are not. A field written `stored=attribute` has another name in its class.
+KINDS: dict[str, tuple[type, str]] = COLUMN_KINDS | {
+    # What answers
+    "Predictor": (Predictor, "classes projection rule novelty"),
+    "PredictorWithRepeats": (PredictorWithRepeats, "classes projection rule novelty repeats"),
+    "Repeats": (Repeats, "keys labels concentration"),
+    "Fallback": (Fallback, "blocks predictor held_out"),
+    "Novelty": (Novelty, "scaling references reaches centres centre_unit threshold"),
+    # Terms
+    "Projection": (Projection, "terms probes looks_between"),
+    "LinearMap": (LinearMap, "scaling mean matrix"),
+    "Term": (Term, "representation expansion"),
+    "KernelExpansion": (KernelExpansion, "kernel centres coefficients intercept"),
+    "Posteriors": (Posteriors, "kernel centres directions offsets outputs"),
+    "LocalExpansion": (LocalExpansion, "kernel centres trees"),
+    "Ridges": (Ridges, "tree factors coefficients intercepts"),
+    "Tree": (Tree, "rows normals offsets"),
+    # Kernels
+    "RBF": (RBF, "sigma"),
+    "Exponential": (Exponential, "sigma"),
+    "Laplacian": (Laplacian, "sigma"),
+    "Hamming": (Hamming, "sigma"),
+    "Linear": (Linear, ""),
+    "Precomputed": (Precomputed, ""),
+    "CallableKernel": (CallableKernel, "function"),
+    # Representations
+    "Scaling": (Scaling, "name centre scale knee source"),
+    "OnColumns": (OnColumns, "source columns"),
+    "OnBlock": (OnBlock, "source start stop centres scales"),
+    "SideBySide": (SideBySide, "parts"),
+    "ColumnRanks": (ColumnRanks, "knots"),
+    "RowRanks": (RowRanks, "varies"),
+    "ForestLeaves": (ForestLeaves, "roots columns thresholds lower"),
+    "Derivative": (Derivative, "levels units order window"),
+    "Convolutions": (Convolutions, "levels units dilations mixes thresholds"),
+    "IntervalQuantiles": (IntervalQuantiles, "levels units depth"),
+    "Shapelets": (Shapelets, "levels units order dilations treatments mixes shapes radii"),
+    "GradientDirections": (GradientDirections, "height width grid"),
+    # Rules
+    "CalibratedClassifier": (
+        CalibratedClassifier,
+        "evidence sharpness offsets priors score_map score_weight",
+    ),
+    "Evidence": (Evidence, "directions thresholds first_subclasses"),
+    "NearestPrototype": (NearestPrototype, "prototypes labels"),
+    "OneVsOne": (OneVsOne, "n_classes rules"),
+    "Hyperplane": (Hyperplane, "normal offset"),
+    "BoundaryHyperplanes": (BoundaryHyperplanes, "origin normals offsets weights"),
+    "GaussianRule": (GaussianRule, "basis components priors"),
+    "Gaussian": (Gaussian, "label mean whitener outside_precision log_scale"),
+    "ExternalClassifier": (ExternalClassifier, "estimator"),
+}
+
+MOST_MODEL_BYTES = 16 * 10**9
+# A small file must not be able to fill the memory. So the arrays that loading computes take at
+# most this many times the room of those that are stored. The writer stores any more in full.
+_MOST_COMPUTED = 500
+_FEW_VALUES = 256  # too few to be worth storing in a narrower type
+_WIDE_TYPES = ("float64", "float32", "int64")
+
+
+def attributes_of(kind: str) -> dict[str, str]:
+    """By each field of the kind, the attribute of its class that holds it."""
+    pairs = (field.partition("=") for field in KINDS[kind][1].split())
+    return {stored: attribute or stored for stored, _, attribute in pairs}
+
+
+# --- Writing ---
+
+
+def described(sections: dict[str, Any]) -> dict[str, Any]:
+    """A model's sections as a document. A thing of no known kind is left as it is."""
+    writer = _Writer()
+    if sections.get("rows") is not None:
+        predictors = [sections["predictor"], *(each.predictor for each in sections["fallbacks"])]
+        writer.refer_to(sections["rows"], predictors)
+    return dict(writer(sections))
+
+
+class _Writer(Converter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._kinds = {cls: kind for kind, (cls, _) in KINDS.items()}
+        self._room = MOST_MODEL_BYTES  # for the arrays that the reader is to compute
+
+    def convert(self, thing: Any) -> Any:
+        if kind := self._kinds.get(type(thing)):
+            fields = {field: getattr(thing, name) for field, name in attributes_of(kind).items()}
+            return Part(kind, self(fields))
+        values = _narrowed(thing) if isinstance(thing, np.ndarray) else None
+        if values is None or thing.nbytes > self._room:
+            return thing
+        self._room -= thing.nbytes
+        return Part("Widened", {"values": values, "dtype": thing.dtype.name})
+
+    def refer_to(self, rows: Floats, predictors: list[Predictor]) -> None:
+        """Have each scaled copy of the training rows written as the way to compute it.
+
+        Every member and every novelty score holds such a copy, so they are most of a model. Each is
+        computed here as the reader will compute it, and is left out only if no bit differs.
+        """
+        self.converted[id(rows)] = rows
+        self._room = min(self._room, _MOST_COMPUTED * rows.nbytes)
+        for scaling, copy in _scaled_copies(predictors):
+            is_new = id(copy) not in self.converted
+            if is_new and copy.nbytes <= self._room and _can_compute(copy, scaling, rows):
+                self._room -= copy.nbytes
+                fields = {"scaling": self(scaling), "dtype": copy.dtype.name}
+                self.converted[id(copy)] = Part("ScaledRows", fields)
+
+
+def _scaled_copies(predictors: list[Any]) -> Iterator[tuple[Scaling, Floats]]:
+    for predictor in predictors:
+        for term in predictor.projection.terms:
+            yield term.representation, term.expansion.centres
+        if predictor.novelty is not None:
+            yield predictor.novelty.scaling, predictor.novelty.references
+
+
+def _can_compute(copy: Floats, scaling: Scaling, rows: Floats) -> bool:
+    if len(copy) != len(rows) or not _is_quick(scaling):
+        return False
+    return np.array_equal(scaling(rows).astype(copy.dtype, copy=False), copy)
+
+
+def _is_quick(scaling: Scaling) -> bool:
+    """Whether it only changes columns one for one. Filters and forests would make loading slow."""
+    source = scaling.source and scaling.source.unwrapped()[0]
+    return source is None or source.is_aligned
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any] | None:
+    """Small whole numbers, such as a forest's leaves, in the narrowest type that holds them."""
+    if array.dtype.name not in _WIDE_TYPES or array.size < _FEW_VALUES:
+        return None
+    for narrow_type in (np.int8, np.int16):
+        # A value that does not fit fails the comparison. Most arrays show that in their first few.
+        with np.errstate(invalid="ignore"):
+            parts = (array.flat[:_FEW_VALUES], array)
+            if all(np.array_equal(part.astype(narrow_type), part) for part in parts):
+                return array.astype(narrow_type)
+    return None
+
+
+# --- Reading ---
+
+
+def built(document: dict[str, Any], stored_bytes: int | None = None) -> dict[str, Any]:
+    """A document's sections as objects.
+
+    `stored_bytes` is the size of the file's arrays. A pickle has none, and needs no checks: whoever
+    opens it has already trusted it to run code.
+    """
+    return dict(_Reader(document.get("rows"), stored_bytes)(document))
+
+
+class _Reader(Converter):
+    def __init__(self, rows: Any, stored_bytes: int | None) -> None:
+        super().__init__()
+        self._rows = rows
+        self._is_trusted = stored_bytes is None
+        self._room = MOST_MODEL_BYTES
+        if stored_bytes is not None:
+            self._room = min(self._room, _MOST_COMPUTED * stored_bytes)
+
+    def convert(self, thing: Any) -> Any:
+        if not isinstance(thing, Part):
+            return thing
+        fields = self(dict(thing))
+        if thing.kind == "Widened":
+            return self._widened(**fields)
+        if thing.kind == "ScaledRows":
+            return self._scaled_rows(**fields)
+        cls, names = KINDS[thing.kind][0], attributes_of(thing.kind)
+        if not self._is_trusted and not all(
+            field in names and _fits(value, _types_of(cls)[names[field]])
+            for field, value in fields.items()
+        ):
+            raise ValueError(f"its {thing.kind} has the wrong fields")
+        return cls(**{names[field]: value for field, value in fields.items()})
+
+    def _widened(self, values: NDArray[Any], dtype: str) -> NDArray[Any]:
+        self._reserve(values.size, dtype)
+        return values.astype(dtype)
+
+    def _scaled_rows(self, scaling: Scaling, dtype: str) -> Floats:
+        self._reserve(len(self._rows) * scaling(self._rows[:1]).size, dtype)
+        return scaling(self._rows).astype(dtype, copy=False)
+
+    def _reserve(self, n_values: int, dtype: str) -> None:
+        if dtype not in _WIDE_TYPES:
+            raise ValueError("it holds an array of an unknown type")
+        self._room -= n_values * np.dtype(dtype).itemsize
+        if self._room < 0:
+            raise ValueError("it would take too much memory")
+
+
+_types_of = cache(get_type_hints)
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    """Whether a value, which may come from a damaged file, has the type that its field declares."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (types.UnionType, Union):
+        return any(_fits(value, option) for option in arguments)
+    if origin in (list, tuple):
+        return isinstance(value, origin) and all(_fits(item, arguments[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(_fits(item, arguments[1]) for item in value.values())
+    if hint is Any:
+        return True
+    if hint is float:
+        return isinstance(value, int | float)
+    # NDArray is a plain alias in some NumPy versions, and a `type` statement in others.
+    kind = origin or hint
+    return isinstance(value, kind if isinstance(kind, type) else np.ndarray)

@@ -83,7 +83,7 @@ def starting(folder):
     python = partial(python_seconds, NUMBA_CACHE_DIR=str(cache := folder / "numba"))
     ksda = partial(python, "-m", "ksda")
     fit = partial(ksda, "fit", table, "-o", model)
-    python("-c", "import ksda.cli, ksda.study.assess, numba")  # pip would cache the bytecode
+    python("-c", "import ksda.cli, ksda.assessment, numba")  # pip would cache the bytecode
     times = []
     for _ in range(5):
         shutil.rmtree(cache, ignore_errors=True)

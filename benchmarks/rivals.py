@@ -5,7 +5,7 @@ from scipy.signal import savgol_filter
 
 from benchmarks.protocol import text_columns
 from ksda.study.baselines import pls_scores
-from ksda.study.splits import make_splits
+from ksda.study.folds import make_splits
 
 
 def _snv(X, _):

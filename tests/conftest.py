@@ -81,7 +81,7 @@ def short_searches(monkeypatch):
 @pytest.fixture
 def empty_pdfs(monkeypatch):
     """An export still draws each figure and saves its SVG, but does not draw it again as a PDF."""
-    from ksda.study.report.canvas import Canvas
+    from ksda.report.canvas import Canvas
 
     encode = Canvas.encode
     monkeypatch.setattr(
@@ -95,5 +95,5 @@ def empty_pdfs(monkeypatch):
 def small_rival_forest():
     """The forest that a study is compared with would take longer than most studies here."""
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr("ksda.study.field_tools._TREES", 25)
+        monkeypatch.setattr("ksda.study.baselines._TREES", 25)
         yield

@@ -7,6 +7,7 @@ from ksda.persistence.pickles import prepare_for_pickles
 
 if TYPE_CHECKING:
     from ksda import criteria as criteria, plots as plots
+    from ksda.assessment import assess as assess
     from ksda.estimators.classical.classifiers import (
         RDA as RDA,
         GaussianMixtureClassifier as GaussianMixtureClassifier,
@@ -22,12 +23,12 @@ if TYPE_CHECKING:
     from ksda.estimators.kernel import KDA as KDA, KNDA as KNDA, KSDA as KSDA
     from ksda.inputs.files.public import read as read
     from ksda.persistence.model_file import load as load, save as save
-    from ksda.study.assess import assess as assess
     from ksda.study.comparison import compare as compare
     from ksda.study.ranking import rank as rank
 
 # Loaded on first use, so that the command line starts without importing scikit-learn.
 _HOMES = {
+    "assessment": ("assess",),
     "estimators.classical.classifiers": (
         "RDA",
         "GaussianMixtureClassifier",
@@ -37,7 +38,6 @@ _HOMES = {
     "estimators.kernel": ("KDA", "KNDA", "KSDA"),
     "inputs.files.public": ("read",),
     "persistence.model_file": ("load", "save"),
-    "study.assess": ("assess",),
     "study.comparison": ("compare",),
     "study.ranking": ("rank",),
 }

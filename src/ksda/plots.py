@@ -1,9 +1,25 @@
 """Plots. Each draws on the Matplotlib `ax` that it is given, or a new one, and returns it."""
 
-from ksda.study.plots.embedding import decision_regions, scores
-from ksda.study.plots.quality import calibration, confusion
-from ksda.study.plots.ranks import critical_difference
-from ksda.study.plots.tuning import criterion, importances
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from numpy.typing import ArrayLike
+from sklearn.metrics import confusion_matrix
+from sklearn.utils.multiclass import unique_labels
+from sklearn.utils.validation import check_is_fitted
+
+from ksda._utils import validation
+from ksda._utils.workers import Workers
+from ksda.core.criteria import CRITERIA, block_summer, starting_sigma
+from ksda.core.kernel import RBF
+from ksda.core.subclasses import MOST_SUBCLASSES
+from ksda.report.canvas import colour, look, prepared, short_names
+from ksda.report.charts import confusion_counts, importances, reliability
+from ksda.report.comparisons import critical_difference
+from ksda.report.scatter import LONGEST_TITLE, class_numbers, scatter_classes, scores
 
 __all__ = [
     "calibration",
@@ -14,3 +30,171 @@ __all__ = [
     "importances",
     "scores",
 ]
+
+_GRID = 200
+_EDGE = to_rgba("#555555", 0.8)  # where two decision regions meet
+
+
+def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Each true class's rows, by the class that they were given.
+
+    Parameters
+    ----------
+    y, predicted : array of shape (n_rows,)
+        The true and the predicted labels. Use rows that the model was not fitted on, such as the
+        `true` and `prediction` columns of a study's `held_out`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> ax = ksda.plots.confusion(["a", "a", "a", "b"], ["a", "a", "b", "b"])
+    >>> [text.get_text() for text in ax.texts]
+    ['2', '1', '1']
+    """
+    return confusion_counts(confusion_matrix(y, predicted), unique_labels(y, predicted), ax=ax)
+
+
+def calibration(
+    y: ArrayLike,
+    probabilities: ArrayLike,
+    *,
+    classes: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """How often the chosen class is right, against the probability that it was given.
+
+    Parameters
+    ----------
+    y : array of shape (n_rows,)
+        The true labels of rows that the model was not fitted on.
+    probabilities : array of shape (n_rows, n_classes)
+        As `predict_proba` gives them.
+    classes : array of shape (n_classes,), optional
+        The label of each column, such as a model's `classes_`. By default y's labels, sorted.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> probabilities = [[0.9, 0.1], [0.9, 0.1], [0.4, 0.6], [0.1, 0.9]]
+    >>> ax = ksda.plots.calibration(["a", "a", "a", "b"], probabilities)
+    >>> ax.get_ylabel()
+    'Share that were right'
+    """
+    truth, table = np.asarray(y), np.asarray(probabilities, dtype=np.float64)
+    names = np.unique(truth) if classes is None else np.asarray(classes)
+    if table.shape != (len(truth), len(names)):
+        raise ValueError(
+            f"probabilities has shape {table.shape}, but there are {len(truth)} rows and "
+            f"{len(names)} classes. If y lacks a class, give classes."
+        )
+    return reliability(table.max(axis=1), names[table.argmax(axis=1)] == truth, len(truth), ax=ax)
+
+
+def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """The class that a model of two features gives each point, under the rows X.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Any that was fitted on two numeric features.
+    X : array or data frame of shape (n_rows, 2)
+        The rows to draw. They also set the plot's range.
+    y : array of shape (n_rows,)
+        Their labels.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(60, noise=0.1, random_state=0)
+    >>> ax = ksda.plots.decision_regions(ksda.KDA(kernel="rbf").fit(X, y), X, y)
+    >>> ax.get_xlabel()
+    'Feature 1'
+    """
+    check_is_fitted(model)
+    points = np.asarray(X, dtype=np.float64)
+    if model.n_features_in_ != 2 or points.shape[1:] != (2,):
+        raise ValueError(
+            "Decision regions need a model fitted on two features, and X with those two."
+        )
+    labels, ax = class_numbers(model.classes_, y), prepared(ax)
+    # The range ignores outliers, which would squeeze everything else into a corner.
+    low, high = np.quantile(points, [0.005, 0.995], axis=0, method="nearest")
+    margin = np.where(high > low, 0.08 * (high - low), 1.0)
+    across, up = np.linspace(low - margin, high + margin, _GRID).T
+    grid: Any = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    names = getattr(model, "feature_names_in_", None)
+    grid = grid if names is None else pd.DataFrame(grid, columns=names)
+    regions = class_numbers(model.classes_, model.predict(grid)).reshape(_GRID, _GRID)
+    image = np.array([to_rgba(colour(index), 0.2) for index in range(len(model.classes_))])[regions]
+    image[:-1][np.diff(regions, axis=0) != 0] = image[:, :-1][np.diff(regions) != 0] = _EDGE
+    ax.imshow(image, origin="lower", extent=(across[0], across[-1], up[0], up[-1]), aspect="auto")
+    scatter_classes(ax, points, labels, model.classes_)
+    titles = ["Feature 1", "Feature 2"] if names is None else short_names(names, LONGEST_TITLE)
+    ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]], xlabel=titles[0], ylabel=titles[1])
+    return ax
+
+
+def criterion(
+    X: ArrayLike, y: ArrayLike, *, name: str = "homoscedastic", ax: Axes | None = None
+) -> Axes:
+    """A criterion against the RBF width, for one to five subclasses, on up to 1,000 rows of X.
+
+    The best point is ringed.
+
+    Parameters
+    ----------
+    X : array of shape (n_rows, n_features)
+        Numbers, which are used as they are, without scaling.
+    y : array of shape (n_rows,)
+        Class labels.
+    name : {"homoscedastic", "fisher", "bregman"}
+        The criterion.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> ax = ksda.plots.criterion(*load_iris(return_X_y=True), name="fisher")
+    >>> ax.get_ylabel(), len(ax.lines)
+    ('Fisher criterion', 5)
+    """
+    measure, kernel = CRITERIA[validation.one_of("name", name, CRITERIA)], RBF()
+    with Workers() as workers:
+        summer, distances = block_summer(X, y, range(1, MOST_SUBCLASSES + 1), workers, 1000)
+        sigmas = starting_sigma(distances, kernel) * np.geomspace(1 / 20, 20, 33)
+        values = np.array([[measure(s)[0] for s in summer(RBF(w))] for w in sigmas])
+    best = np.unravel_index(values.argmax(), values.shape)
+    values, ax = np.abs(values), prepared(ax)
+    for index, curve in enumerate(values.T):
+        ax.plot(sigmas, curve, markersize=4, markevery=2, label=str(index + 1), **look(index))
+    ax.scatter(
+        sigmas[best[0]], values[best], s=160, facecolors="none", edgecolors="black", zorder=3
+    )
+    ax.set(xscale="log", xlabel="Kernel width σ", ylabel=f"{name.capitalize()} criterion")
+    ax.legend(title="Subclasses", frameon=False)
+    return ax

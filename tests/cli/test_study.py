@@ -5,8 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ksda.study.paper.datasets import Protocol
-from ksda.study.paper.tables import is_as_good
+from ksda.study.paper import PaperSet, is_as_good
 from tests.commands import error_from, output_of, run, write
 from tests.samples import blobs
 
@@ -110,7 +109,7 @@ def test_reproduce_is_near_the_authors_program_on_monk3(paper_data):
 
 def test_the_cheap_protocol_keeps_the_test_rows():
     labels, split = np.arange(9000) % 2, (np.arange(8000), np.arange(8000, 9000))
-    cheap = Protocol(np.empty((9000, 1)), labels, None, [split]).cheaper(for_kernels=True)
+    cheap = PaperSet(np.empty((9000, 1)), labels, None, [split]).cheaper(for_kernels=True)
     assert np.bincount(labels[cheap.splits[0][0]]).tolist() == [2500, 2500]
     assert (cheap.splits[0][1] is split[1], cheap.shortcut) == (True, "5,000 training rows")
 

@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 from ksda.core.rows import Rows, class_quotas, make_folds, row_keys, row_ranks
-from ksda.study.splits import make_splits
+from ksda.study.folds import make_splits
 
 
 @given(arrays(float, (12, 3), elements=st.sampled_from([-1e9, -1.5, -0.0, 0.0, 1e-300, 2.0])))

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 import ksda
-from ksda.study.verdict import OVERLAP
+from ksda.study.verdict import Grade
 from tests.commands import error_from, output_of, table_from
 from tests.corpus import CASES, assert_mentions, open_case, read
 
@@ -257,6 +257,6 @@ def test_a_table_has_no_embedding():
 
 
 def test_a_weak_result_on_pixels_does_not_blame_the_photographs(tmp_path, monkeypatch):
-    monkeypatch.setattr("ksda.study.verdict._how_well", lambda _: OVERLAP)
+    monkeypatch.setattr("ksda.study.verdict._how_well", lambda _: Grade.OVERLAP)
     said = output_of("fit", write_images(tmp_path), "--kernel", "linear", "--alpha", 1)
     assert "The pixels alone tell the classes apart only weakly." in said

@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ksda import KDA, LPP, compare, rank
-from ksda.study.fitting import fit_with_groups
-from ksda.study.jobs import run_jobs
-from ksda.study.methods import make_method
+from ksda.study.baselines import make_method
+from ksda.study.comparison import run_jobs
+from ksda.study.folds import fit_with_groups
 from tests.samples import blobs, subjects
 
 DATA = {"easy": blobs(gap=3), "hard": blobs(91, gap=0.6)}

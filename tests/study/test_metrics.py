@@ -9,8 +9,7 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from ksda.study.answers import Answers
-from ksda.study.metrics import accuracy_gain, headline, metric_table
+from ksda.study.metrics import Answers, accuracy_gain, headline, metric_table
 
 
 def answers_of(truth, probabilities, units=None):

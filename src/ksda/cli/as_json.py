@@ -3,25 +3,26 @@
 from typing import Any
 
 from ksda.inputs.dataset import Dataset
-from ksda.study.origin import public_notes
+from ksda.report.wording import cautions, method_of, verdict
+from ksda.study.columns import reading_of
 from ksda.study.results import Results, records
 
 
-def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, Any]:
+def as_json(results: Results, data: Dataset) -> dict[str, Any]:
     """`data` is as it was read. The results' own data set lacks any rows of weight 0."""
     tested, finding, names = results.data, results.finding, results.answers.classes.tolist()
-    encoding, remarks = data.schema.encoding, data.remarks
+    read = reading_of(data)
     found: dict[str, Any] = {
         "rows": len(tested.y),
-        "target": data.schema.options.target,
-        "features": encoding.names,
-        "categories": encoding.categories,
-        "left_out": remarks.left_out,
-        "unlabelled_rows": remarks.n_unlabelled,
-        "filled": remarks.tally.missing,
-        "notes": public_notes(data),
+        "target": read.target,
+        "features": read.features,
+        "categories": read.categories,
+        "left_out": read.left_out,
+        "unlabelled_rows": read.n_unlabelled,
+        "filled": read.tally.missing,
+        "notes": read.public_notes,
         "classes": {str(name): int((tested.y == name).sum()) for name in tested.classes},
-        "validation": results.method,
+        "validation": method_of(results),
     }
     for metric in ("accuracy", "balanced_accuracy", "auc"):
         estimate = results.estimate(metric)
@@ -32,10 +33,10 @@ def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, A
         "positive": None if results.positive is None else str(names[results.positive]),
         "metrics": records(results.metrics.astype({"class": str})),
         "separation_found": finding.separates,
-        "verdict": finding.verdict,
+        "verdict": verdict(results),
         "p_value": finding.p_value,
         "too_small": finding.too_small,
-        "cautions": results.cautions,
+        "cautions": cautions(results),
         "checks": records(results.check_table),
     }
     if results.is_new_batch:
@@ -55,6 +56,6 @@ def as_json(results: Results, data: Dataset, with_baseline: bool) -> dict[str, A
         "members": results.members,
         "feature_importances": dict(zip(table["column"], table["importance"], strict=True)),
         "panel": None if panel is None else records(panel),
-        "comparison": records(results.compared(with_baseline=with_baseline)),
+        "comparison": records(results.compared()),
         "fit_seconds": results.fit_seconds,
     }

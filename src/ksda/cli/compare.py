@@ -45,9 +45,9 @@ def compare(
     from ksda._utils.csv_output import write_csv
     from ksda.inputs.files.several import read_files
     from ksda.inputs.formats.compressed import inner_name
+    from ksda.report.summary import what_was_read
     from ksda.study import comparison
-    from ksda.study.methods import DEFAULTS
-    from ksda.study.report.summary import what_was_read
+    from ksda.study.baselines import DEFAULTS
 
     models = _models(methods.split(","), classifier)
     stems, datasets = [inner_name(path).stem for path in data], {}
@@ -94,7 +94,7 @@ def _with_indicators(data: "Dataset") -> Any:
 def _models(asked: list[str], classifier: str) -> dict[str, Any]:
     from ksda._utils.validation import one_of
     from ksda.core.rules import RULE_NAMES
-    from ksda.study.methods import DEFAULTS, PAPER_METHODS, chosen_names, make_method
+    from ksda.study.baselines import DEFAULTS, PAPER_METHODS, chosen_names, make_method
 
     one_of("--classifier", classifier, RULE_NAMES)
     known, models = [*DEFAULTS, *PAPER_METHODS, "plsda"], {}

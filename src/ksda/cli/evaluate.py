@@ -24,8 +24,9 @@ def evaluate(
     outputs = study.Outputs(title, report, export, as_json=as_json)
     outputs.check([model, *options.files_in(data), *study.files_read(data[0], roles, new_hints)])
     from ksda.inputs.files.several import named_files, read_for_model
+    from ksda.study.analysis import Protocol
     from ksda.study.new_batch import validate
-    from ksda.study.origin import NO_GROUPS
+    from ksda.study.preparing import NO_GROUPS
 
     fitted = load_model(model, "predict", embedding)
     schema = fitted._schema
@@ -36,4 +37,4 @@ def evaluate(
     outputs.show_data(batch)
     batch.remarks.tally.warn_of_surprises(batch.schema.encoding.below_limit)
     positive = batch.schema.options.positive if positive is None else positive
-    outputs.deliver(validate(fitted, batch.weighted(batch.weights), positive), batch)
+    outputs.deliver(validate(fitted, batch.weighted(batch.weights), positive), Protocol(), batch)

@@ -87,7 +87,7 @@ def run(
     outputs.show_data(data)
     with placer(scheduler) as place:
         results = analyse(replace(data, place=place), model, protocol)
-    outputs.deliver(results, data)
+    outputs.deliver(results, protocol, data)
 
 
 def _value(text: str) -> Any:

@@ -34,7 +34,7 @@ def predict(
     check_outputs(
         [output], [model, *options.files_in(data), new_hints.metadata], csv_header="prediction"
     )
-    from ksda.study.report.reasons import leading_reasons
+    from ksda.report.summary import leading_reasons
 
     fitted = load_model(model, "predict", embedding)
     if level is not None and not hasattr(fitted, "predict_set"):
@@ -122,7 +122,8 @@ def _write_answers(
     from ksda._utils.csv_output import write_csv
     from ksda.inputs.files.new_rows import read_new_rows
     from ksda.inputs.files.several import named_files
-    from ksda.study.seen_rows import SeenRows
+    from ksda.report.wording import caution_text
+    from ksda.study.new_batch import SeenRows
 
     def frames() -> Iterator[pd.DataFrame]:
         seen, n_novel = SeenRows(model), 0
@@ -134,6 +135,6 @@ def _write_answers(
         if n_novel:
             note(f"{n_novel:,} of {seen.n_rows:,} rows are flagged as novel; 1 in 20 is usual.")
         for caution in seen.cautions():
-            warnings.warn(caution, stacklevel=2)
+            warnings.warn(caution_text(caution, model), stacklevel=2)
 
     write_csv(frames(), output)

@@ -74,8 +74,8 @@ def rank(
     )
     if plot is not None:
         from ksda._utils.atomic import replacing
-        from ksda.study.plots.ranks import critical_difference
-        from ksda.study.report.canvas import render
+        from ksda.report.canvas import render
+        from ksda.report.comparisons import critical_difference
 
         size = (8, 1.8 + 0.17 * len(rows))
         with replacing(plot) as file:

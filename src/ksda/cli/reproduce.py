@@ -11,7 +11,7 @@ from ksda.cli.output import check_outputs, note, print_table, resumable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ksda.study.paper.tables import Results
+    from ksda.study.paper import Cells
 
 _METHODS_A_BLOCK = 8
 _KEY = """Accuracy in per cent: ours, then the published figure in brackets.
@@ -39,10 +39,8 @@ def reproduce(
     """Compute Tables S1 to S4 of the paper's supplement, beside the published figures."""
     check_outputs([output, checkpoint], [], csv_header="classifier,dataset,method")
     from ksda._utils.csv_output import write_csv
-    from ksda.study.methods import PAPER_METHODS, chosen_names
-    from ksda.study.paper import tables
-    from ksda.study.paper.cells import compute_cells
-    from ksda.study.paper.datasets import DATASETS, find_files, load_protocol
+    from ksda.study.baselines import PAPER_METHODS, chosen_names
+    from ksda.study.paper import DATASETS, accuracies, compute_cells, find_files, load_protocol
 
     known = [*PAPER_METHODS, "default"]
     names = known if methods is None else chosen_names("method", methods.split(","), known)
@@ -65,18 +63,18 @@ def reproduce(
             if paths
         }
         if output is not None:
-            write_csv([tables.accuracies(results).round(2)], output)
+            write_csv([accuracies(results).round(2)], output)
     _print(results)
 
 
-def _print(results: "Results") -> None:
+def _print(results: "Cells") -> None:
     from ksda.core.rules import RULE_NAMES
-    from ksda.study.paper import tables
+    from ksda.report.comparisons import accuracy_table, time_table
 
     typer.echo(_KEY)
     for number, rule in enumerate(RULE_NAMES, start=1):
-        _print_blocks(f"Table S{number}: {rule}", tables.accuracy_table(results, rule))
-    _print_blocks("Seconds to tune and fit once", tables.time_table(results))
+        _print_blocks(f"Table S{number}: {rule}", accuracy_table(results, rule))
+    _print_blocks("Seconds to tune and fit once", time_table(results))
     for dataset, cells in results.items():
         for shortcut in dict.fromkeys(cell.shortcut for cell in cells.values() if cell.shortcut):
             methods = ", ".join(name for name, cell in cells.items() if cell.shortcut == shortcut)

@@ -12,10 +12,11 @@ import typer
 from ksda._utils.atomic import check_export_folder, check_replaceable
 from ksda.cli import options
 from ksda.cli.output import check_folder, check_outputs, note, print_fields, say
-from ksda.study.report.names import EXPORTED, check_report_path
+from ksda.report import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
     from ksda.inputs.dataset import Dataset
+    from ksda.study.analysis import Protocol
     from ksda.study.results import Results
 
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots.")]
@@ -44,7 +45,7 @@ def read_for_study(
 
     `read(roles=, ids=)` reads them, and puts the columns in `ids` in their origin.
     """
-    from ksda.study.origin import NO_GROUPS, with_subjects, without_names
+    from ksda.study.preparing import NO_GROUPS, with_subjects, without_names
 
     ids = [] if id_column is None else [id_column]
     if roles.groups == NO_GROUPS:
@@ -92,33 +93,36 @@ class Outputs:
             check_replaceable(self.model, rb"(?s)\APK.{28}model\.json", "a model")
 
     def show_data(self, data: "Dataset") -> None:
-        from ksda.study.report import summary
+        from ksda.report import summary
 
         if not self.as_json:
             print_fields(summary.what_was_read(data))
 
-    def deliver(self, results: "Results", data: "Dataset") -> None:
+    def deliver(self, results: "Results", protocol: "Protocol", data: "Dataset") -> None:
         from ksda._utils.workers import Progress
+        from ksda.assessment import Study
         from ksda.cli.as_json import as_json
         from ksda.persistence.model_file import save
-        from ksda.study.assess import Study
-        from ksda.study.report import cohort, summary
+        from ksda.report import summary, wording
+        from ksda.study.new_batch import remember
 
-        study = Study(results, self.title, summary.what_was_read(data, is_public=True))
-        with_baseline = bool(self.report or self.export)
+        wording.warn_of_cautions(results)
+        study = Study(results, protocol, self.title, summary.what_was_read(data, is_public=True))
+        is_drawn = bool(self.report or self.export)
         # The model is saved first, and the results are printed even if saving fails.
         try:
             if self.export is not None:
                 self.export.mkdir(parents=True, exist_ok=True)
             if self.model is not None:
-                results.model._cohort = cohort.to_remember(results)
+                remember(results, wording.method_of(results))
                 save(results.model, self.model)
         finally:
+            shown = study._with_baseline if is_drawn else results
             if self.as_json:
-                say(json.dumps(as_json(results, data, with_baseline), indent=2, allow_nan=False))
+                say(json.dumps(as_json(shown, data), indent=2, allow_nan=False))
             else:
-                print_fields(summary.what_was_found(results, with_baseline=with_baseline))
-        with Progress(with_baseline and sys.stderr.isatty()) as bar, bar.stage("Drawing"):
+                print_fields(summary.what_was_found(shown))
+        with Progress(is_drawn and sys.stderr.isatty()) as bar, bar.stage("Drawing"):
             if self.report is not None:
                 study.report(self.report)
             if self.export is not None:

@@ -1,1 +1,1 @@
-"""Measuring how well models do. plots/ and report/ then show the results."""
+"""Measuring how well models do. The results are numbers, which report/ puts into words."""

@@ -1,32 +1,52 @@
-"""Fitting a model on all rows, and testing that whole procedure by cross-validation."""
+"""Fitting a model on all rows, testing that whole procedure, and checking the result."""
 
 import time
 import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, Indices
 from ksda._utils.workers import Progress, Workers
 from ksda.auto import policy
+from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.estimators.parameters import check_n_jobs
+from ksda.inputs import units
 from ksda.inputs.dataset import Dataset
-from ksda.inputs.sheet import listed
-from ksda.study.checks import checked
-from ksda.study.columns import Columns
-from ksda.study.field_tools import field_tool
-from ksda.study.fitting import fit_on, shares_dataset, takes_gram
-from ksda.study.importances import choose_panel, importance_table, panel_table, shares_of
-from ksda.study.origin import SUBJECTS
-from ksda.study.outer_folds import Design, Fold, Guesses, fold_novelty, try_fold, try_parts
-from ksda.study.results import Baseline, Results, positive_class
-from ksda.study.verdict import OVERLAP, judge, ranking_score, shuffled
+from ksda.study.baselines import field_tool
+from ksda.study.columns import Columns, changed, reading_of, traits_of
+from ksda.study.folds import (
+    Fold,
+    Guesses,
+    fit_on,
+    fold_novelty,
+    gathered,
+    in_row_order,
+    make_splits,
+    outer_folds,
+    shares_dataset,
+    takes_gram,
+    try_fold,
+    try_parts,
+)
+from ksda.study.markers import choose_panel, importance_table, panel_table, shares_of
+from ksda.study.preparing import SUBJECTS
+from ksda.study.results import Baseline, Caution, Check, Results, of_replicates, positive_class
+from ksda.study.subjects import can_hold_out
+from ksda.study.suspects import (
+    Reason,
+    StandIn,
+    Suspect,
+    find_suspects,
+    total_traits,
+    with_equal_totals,
+)
+from ksda.study.verdict import judge, ranking_score, shuffled
 
 
 @dataclass(frozen=True)
@@ -43,8 +63,6 @@ class Protocol:
 
     def check(self, estimator: Any, columns: Columns) -> None:
         width = len(columns.names)
-        if twice := [name for name, count in Counter(columns.names).items() if count > 1]:
-            raise ValueError(f"X has more than one column named {twice[0]!r}. Rename them.")
         if takes_gram(estimator) and columns.data.n_rows != width:
             raise ValueError("A Gram matrix must be square, and have no row of sample_weight 0.")
         if validation.positive_integer("cv", self.cv) < 2:
@@ -62,14 +80,7 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
     validation.check_classes(data.classes)
     protocol.check(estimator, columns)
     positive = positive_class(protocol.positive, data.classes, np.bincount(data.labels))
-    design, cautions = Design.of(data, protocol.cv, protocol.repeats), []
-    ids = [name for name, why in data.remarks.left_out.items() if why != SUBJECTS]
-    if data.given is not None and ids and not shares_dataset(estimator):
-        names = listed(list(map(repr, ids)))
-        cautions.append(
-            f"{type(estimator).__name__} is given all of X, with {names}. "
-            "An ID or a date among its features can make the figures too high."
-        )
+    folds = outer_folds(data, protocol.cv, protocol.repeats)
 
     start = time.perf_counter()
     with Progress(protocol.verbose) as progress, progress.stage("Fitting all rows"):
@@ -84,33 +95,40 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
         novelty, parts = fold_novelty(fitted, data, fold), try_parts(fitted, data, fold)
         return guesses, shares_of(fitted, columns), novelty, parts
 
-    guesses, by_fold, novelty, parts = zip(*run("Testing", test, design.folds), strict=True)
-    answers = design.answers(data, guesses)
+    guesses, by_fold, novelty, parts = zip(*run("Testing", test, folds), strict=True)
+    answers = gathered(data, folds, guesses)
     permute = partial(_score_on_shuffled_labels, estimator, data, protocol)
     finding = judge(answers, run("Permuting", permute, range(protocol.permutations)))
-    if finding.verdict == OVERLAP and data.schema.options.picture and not data.schema.network:
-        # The fault may be in the few pixels, and not in the photographs.
-        finding = replace(finding, verdict="The pixels alone tell the classes apart only weakly.")
-
-    found = Results(columns, model, answers, design.method, finding, positive, cautions)
-    found = checked(found, estimator, run)
-    for caution in found.cautions:
-        warnings.warn(caution, stacklevel=3)
     common = [name for name in parts[0] if all(name in each for each in parts)]
-    alone = {name: design.answers(data, [each[name] for each in parts]) for name in common}
-    found = replace(found, parts=alone)
-    if novelty[0] is not None:
-        found = replace(found, novelty=np.concatenate(novelty)[design.order])
+    found = Results(
+        columns,
+        model,
+        answers,
+        finding,
+        positive,
+        _ids_given(estimator, data),
+        novelty=None if novelty[0] is None else in_row_order(folds, novelty),
+        parts={name: gathered(data, folds, [each[name] for each in parts]) for name in common},
+        fit_seconds=seconds,
+    )
+    found = checked(found, estimator, run)
     if shares is not None:
         found = replace(found, importances=importance_table(columns, shares, np.array(by_fold)))
-    if shares is not None and (size := protocol.panel):
-        test_panel = partial(_test_panel, estimator, columns, size)
-        tested = run("Testing the panel", test_panel, list(zip(design.folds, by_fold, strict=True)))
+    if protocol.panel:
+        test_panel = partial(_test_panel, estimator, columns, protocol.panel)
+        tested = run("Testing the panel", test_panel, list(zip(folds, by_fold, strict=True)))
         picks, guesses = zip(*tested, strict=True)
         panel = panel_table(columns, found.importances, picks)
-        found = replace(found, panel=panel, panel_answers=design.answers(data, guesses))
-    fit_baseline = partial(_baseline, found, design, protocol)
-    return replace(found, fit_seconds=seconds, fit_baseline=fit_baseline)
+        found = replace(found, panel=panel, panel_answers=gathered(data, folds, guesses))
+    return found
+
+
+def _ids_given(estimator: Any, data: Dataset) -> list[Caution]:
+    """Another library's estimator gets all of the caller's X, with any IDs and dates in it."""
+    if data.given is None or shares_dataset(estimator):
+        return []
+    names = [name for name, why in reading_of(data).left_out.items() if why != SUBJECTS]
+    return [Caution("ids given", names)] if names else []
 
 
 def _test_panel(
@@ -124,28 +142,34 @@ def _test_panel(
     return chosen, try_fold(small, columns.narrowed(chosen), fold)[1]
 
 
-def _baseline(results: Results, design: Design, protocol: Protocol) -> Baseline | None:
-    if takes_gram(results.model):
-        return None
+def with_baseline(results: Results, protocol: Protocol) -> Results:
+    """With the field's usual tool, tested on the folds that this protocol gave the results.
+
+    It takes time that a verdict does not need, so it is a step of its own.
+    """
+    if results.is_new_batch or takes_gram(results.model):
+        return results
     data, readings = results.data, results.sample_columns
-    name, setup, tool = field_tool(data, results.structure, results.answers.class_units)
-    X = data.features
+    name, tool = field_tool(
+        data.features, results.structure, results.answers.class_units, data.weights
+    )
+    X, folds = data.features, outer_folds(data, protocol.cv, protocol.repeats)
     if name == "PLS-DA" and results.structure == "curve" and len(readings) < X.shape[1]:
         X = results.columns.features_of(readings.tolist())
-        setup += ", without the other columns"
-    test = partial(try_fold, tool, replace(data, given=X, known_units=data.units))
-    guesses = _map(protocol.n_jobs, protocol.verbose, name, lambda f: test(f)[1], design.folds)
-    return Baseline(name, setup, design.answers(data, guesses))
+    test = partial(try_fold, tool, changed(data, given=X))
+    guesses = _map(protocol.n_jobs, protocol.verbose, name, lambda fold: test(fold)[1], folds)
+    baseline = Baseline(name, tool, X is data.features, gathered(data, folds, guesses))
+    return replace(results, baseline=baseline)
 
 
 def _score_on_shuffled_labels(
     estimator: Any, data: Dataset, protocol: Protocol, seed: int
 ) -> float:
     labels = shuffled(data.labels, data.units.numbers, np.random.default_rng(seed))
-    data = replace(data, y=data.classes[labels], known_units=data.units)
-    design = Design.of(data, protocol.cv, protocol.repeats)
-    guesses = [try_fold(estimator, data, fold)[1] for fold in design.folds]
-    return ranking_score(design.answers(data, guesses))
+    data = changed(data, y=data.classes[labels])
+    folds = outer_folds(data, protocol.cv, protocol.repeats)
+    guesses = [try_fold(estimator, data, fold)[1] for fold in folds]
+    return ranking_score(gathered(data, folds, guesses))
 
 
 def _folds_at_once(estimator: Any, data: Dataset, protocol: Protocol) -> int | None:
@@ -169,3 +193,112 @@ def _map(
             return list(progress.track(map(job, items), len(items), label))
         with Workers(n_jobs, progress) as workers:
             return workers.map(job, items, label=label)
+
+
+# --- Checks of the design ---
+# suspects.py finds what could have produced the result. Here each suspect is held out whole, to
+# measure what is left without it.
+
+# The refits may cost this share of the study's own fits. One with effort="quick" costs up to
+# 40% of a normal one.
+_BUDGET, _QUICK_COST = 0.45, 0.4
+# A few large batches need five folds, to leave enough to learn from. Many small sets need three.
+_MOST_FOLDS, _FEWEST_FOLDS, _MANY_SETS = 5, 3, 15
+_LEAD_KEPT = 0.85  # a result holds if it keeps this share of its lead over guessing
+
+Run = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
+def checked(results: Results, estimator: Any, run: Run) -> Results:
+    """The results with their checks, and any caution about replicates.
+
+    `run(label, job, items)` does a job for each item, as the study's own folds are run.
+    """
+    traits = traits_of(results.columns)
+    if results.structure == "table":  # the brightness of a curve or an image is a measurement
+        traits += total_traits(results.columns)
+    tester = _Tester.of(results, estimator, run)
+    stand_in = tester.stand_in if results.finding.separates else None
+    tested = map(tester.check, find_suspects(traits, results.data, stand_in))
+    # Where a carrier's result holds, it was only the stand-in that depended on it.
+    checks = [c for c in tested if not (c.holds and c.suspect.reason is Reason.CARRIER)]
+    replicates = of_replicates(results.data, [check.suspect for check in checks])
+    return replace(results, checks=checks, cautions=results.cautions + replicates)
+
+
+@dataclass(eq=False)
+class _Tester:
+    """Refits the estimator while `fits_left` lasts. A stand-in measures any further suspects."""
+
+    results: Results
+    estimator: Any
+    name: str
+    fits_left: int
+    run: Run
+
+    @classmethod
+    def of(cls, results: Results, estimator: Any, run: Run) -> "_Tester":
+        budget = _BUDGET * (1 + results.answers.n_repeats * (results.answers.folds.max() + 1))
+        if isinstance(estimator, KernelDiscriminant) and estimator.effort != "quick":
+            quick = clone(estimator).set_params(effort="quick")
+            return cls(results, quick, "quick refit", round(budget / _QUICK_COST), run)
+        return cls(results, estimator, "refit", round(budget), run)
+
+    @cached_property
+    def stand_in(self) -> StandIn:
+        return StandIn(self.results.data)
+
+    def check(self, suspect: Suspect) -> Check:
+        columns, data, sets = self.results.columns, self.results.data, suspect.sets
+        own_units = data.units.numbers
+        if (trait := suspect.trait).summed is not None and trait.amounts is not None:
+            features = with_equal_totals(data.features, trait.summed, trait.amounts)
+            data, sets = columns.with_features(features, trait.summed), own_units
+        elif not can_hold_out(sets, data.labels):
+            return Check(suspect)
+        else:
+            if trait.place is not None:  # --groups would take it from the features
+                data = columns.made_constant(trait.place)
+            data = replace(data, groups=sets, known_units=units.Units(sets, "groups"))
+        n_sets = len(np.unique(sets))
+        count = _FEWEST_FOLDS if n_sets >= _MANY_SETS else min(n_sets, _MOST_FOLDS)
+        if self.fits_left < min(count, _FEWEST_FOLDS):
+            return self._by_stand_in(suspect, data, sets)
+        splits = make_splits(data.labels, sets, min(count, self.fits_left))
+        # A group that straddles two sets must not be trained on while it is tested.
+        folds = [
+            Fold(0, number, train[~np.isin(own_units[train], own_units[test])], test)
+            for number, (train, test) in enumerate(splits)
+        ]
+        self.fits_left -= len(folds)
+        label, guess = f"Checking {suspect.trait.name!r}", partial(self._guess, data)
+        try:
+            predicted = np.concatenate(self.run(label, guess, folds))
+        except ValueError:  # what is left of a class is too little for this estimator
+            return self._by_stand_in(suspect, data, sets)
+        truth = data.labels[np.concatenate([fold.test for fold in folds])]
+        answers = self.results.answers
+        return _check(suspect, truth, predicted, _lead(answers.truth, answers.predicted), self.name)
+
+    def _guess(self, data: Dataset, fold: Fold) -> Indices:
+        return try_fold(self.estimator, data, fold)[1][0]
+
+    def _by_stand_in(self, suspect: Suspect, data: Dataset, sets: Indices) -> Check:
+        usual = self.stand_in
+        apart, rows = usual if data.features is usual.data.features else StandIn(data), usual.rows
+        before = usual.usual_scores.argmax(axis=1)
+        after = apart.scores(sets[rows]).argmax(axis=1)
+        return _check(suspect, usual.labels, after, _lead(usual.labels, before), "stand-in")
+
+
+def _lead(truth: Indices, predicted: Indices) -> float:
+    """The balanced accuracy less that of guessing."""
+    hits, sizes = np.bincount(truth, truth == predicted), np.bincount(truth)
+    return float((np.sum(hits / sizes.clip(1)) - 1) / np.count_nonzero(sizes))
+
+
+def _check(
+    suspect: Suspect, truth: Indices, predicted: Indices, usual_lead: float, by: str
+) -> Check:
+    holds = _lead(truth, predicted) >= _LEAD_KEPT * usual_lead > 0
+    return Check(suspect, float(np.mean(truth == predicted)), holds, by)

@@ -1,24 +1,37 @@
-"""Methods whose parameters are cross-validated inside `fit`, by group if there are groups."""
+"""The methods that ours is set beside.
+
+Their parameters are cross-validated inside `fit`, by group if there are groups.
+"""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.signal import savgol_filter
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators
+from ksda.core.representations.curves import standard_normal_variate
 from ksda.core.rules import fit_rule
-from ksda.estimators.classical.projections import HLDA, LPP, NDA
-from ksda.study.splits import Split, make_splits
+from ksda.estimators.classical.classifiers import RDA, GaussianMixtureClassifier
+from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
+from ksda.estimators.kernel import KDA, KNDA, KSDA
+from ksda.study.folds import Split, make_splits
 
 _DIMENSIONS = (1, 2, 3, 5, 8, 13, 21, 34, 55, 100)
 _MOST_COMPONENTS = 25
@@ -142,3 +155,105 @@ def _nested_scores(model: Any, means: Floats, X: Floats) -> Floats:
     terms = np.asarray(model.transform(X)).T[:, :, None] * model.y_loadings_.T[:, None, :]
     lasts = np.arange(_MOST_COMPONENTS).clip(max=len(terms) - 1)
     return np.asarray(means + np.cumsum(terms, axis=0)[lasts])
+
+
+# --- The tool that a reader would have used instead ---
+
+_TREES, _MOST_ROWS_A_TREE = 200, 10_000
+# PLS-DA needs a component or more for each class, so with many classes it is no fair rival.
+_MOST_CLASSES_FOR_PLS, _MOST_ROWS_FOR_PLS, _WIDE = 10, 2500, 100
+_FEWEST_UNITS_FOR_PLS = 4  # its inner folds need at least two classes with so many units
+
+
+def field_tool(
+    X: Any, structure: str, class_units: Indices, weights: Floats | None
+) -> tuple[str, Any]:
+    """Its name, and an estimator that takes these features."""
+    (n_rows, width), is_dense = X.shape, not sparse.issparse(X)
+    is_wide = structure == "table" and width >= max(_WIDE, n_rows / 2)
+    suits_pls = len(class_units) <= _MOST_CLASSES_FOR_PLS and n_rows <= _MOST_ROWS_FOR_PLS
+    suits_pls &= bool(np.sort(class_units)[-2] >= _FEWEST_UNITS_FOR_PLS)
+    if (is_wide or structure == "curve") and suits_pls and is_dense and weights is None:
+        return "PLS-DA", PreparedPLSDA(is_curve=not is_wide)
+    most = _MOST_ROWS_A_TREE if n_rows > 2 * _MOST_ROWS_A_TREE else None
+    forest = RandomForestClassifier(_TREES, max_samples=most, random_state=0)
+    # The trees treat values within 1e-7 of each other as equal, so tiny units must be scaled up.
+    return "Random forest", make_pipeline(StandardScaler(with_mean=is_dense), forest)
+
+
+def _derivative(order: int) -> Callable[[Floats], Floats]:
+    return partial(savgol_filter, window_length=11, polyorder=2, deriv=order, mode="nearest")
+
+
+class PreparedPLSDA(ClassifierMixin, BaseEstimator):
+    """PLS-DA whose preprocessing is also chosen by inner cross-validation.
+
+    Its probabilities are not calibrated. They serve only to rank the rows, for the AUC.
+    """
+
+    def __init__(self, is_curve: bool) -> None:
+        self.is_curve = is_curve
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        for_curves = (None, standard_normal_variate, _derivative(1), _derivative(2))
+        tried = []
+        for step in map(FunctionTransformer, for_curves) if self.is_curve else [StandardScaler()]:
+            prepare = make_pipeline(SimpleImputer(strategy="mean", keep_empty_features=True), step)
+            rows = np.asarray(prepare.fit_transform(X))
+            # Rotating the rows does not change what PLS finds. Rotated into their own span, wide
+            # rows have far fewer columns, which makes it much faster.
+            basis = np.linalg.qr(rows.T)[0]
+            tried.append((PLSDA().fit(rows @ basis, y, groups), prepare, basis))
+        self.pls_, self.prepare_, self.basis_ = max(tried, key=lambda each: each[0].hits_)
+        self.classes_ = self.pls_.classes_
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        rows = np.asarray(self.prepare_.transform(X)) @ self.basis_
+        return np.asarray(softmax(self.pls_.class_scores(rows), axis=1))
+
+    def predict(self, X: ArrayLike) -> Any:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+# --- The methods that the commands know by name ---
+
+DEFAULTS = {"ksda": KSDA, "kda": KDA, "knda": KNDA}
+_CRITERIA = {"h": "homoscedastic", "f": "fisher", "b": "bregman", "cv": "cv"}
+_DIRECT = {
+    "default": KSDA,
+    **DEFAULTS,
+    "mog": GaussianMixtureClassifier,
+    "ksvm": TunedSVM,
+    "plsda": PLSDA,
+    "rda": RDA,
+}
+KERNEL_METHODS = tuple(f"{family}_{criterion}" for family in DEFAULTS for criterion in _CRITERIA)
+PAPER_METHODS = (
+    *KERNEL_METHODS,
+    *("mog", "ksvm", "kpca", "pca", "lda", "nda", "apac", "hlda", "lpp", "rda", "sda"),
+)
+
+
+def classifies_directly(name: str) -> bool:
+    return name in _DIRECT
+
+
+def make_method(name: str, classifier: str = "nearest_mean") -> Any:
+    """`classifier` is the rule for the methods that only project."""
+    if name in _DIRECT:
+        return _DIRECT[name]()
+    if name in KERNEL_METHODS:
+        family, criterion = name.split("_")
+        return DEFAULTS[family](criterion=_CRITERIA[criterion], classifier=classifier)
+    if name in ("sda", "apac"):
+        return (SDA if name == "sda" else APAC)(classifier=classifier)
+    return TunedProjection(name, classifier)
+
+
+def chosen_names(what: str, asked: Iterable[str], known: Collection[str]) -> list[str]:
+    names = list(dict.fromkeys(name.strip().lower() for name in asked if name.strip()))
+    for name in names or [""]:
+        if name not in known:
+            raise ValueError(f"There is no {what} named {name!r}. Choose from {', '.join(known)}.")
+    return names

@@ -1,10 +1,12 @@
 """Cross-validating several classifiers on several data sets."""
 
+import json
 import os
 import pickle
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,6 +17,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
@@ -23,13 +26,15 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_sparse, take_rows
+from ksda._utils.workers import Progress
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.samples.base import as_samples
 from ksda.inputs.units import Units
-from ksda.study.fitting import dataset_by_subject, fit_with_groups
-from ksda.study.jobs import Outcome, Trial, run_jobs
-from ksda.study.origin import SUBJECTS
-from ksda.study.splits import Split, make_splits
+from ksda.study.folds import Split, fit_with_groups, make_splits
+from ksda.study.preparing import SUBJECTS, dataset_by_subject
+
+Outcome = dict[str, Any]  # JSON values. A failure has only "error".
+Trial = Callable[[], Outcome]
 
 _SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
 
@@ -191,3 +196,76 @@ def _score(model: Any, data: _Parts, split: Split) -> Outcome:
     balanced = float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts)))
     scores = accuracy, balanced, middle - start, time.perf_counter() - middle
     return dict(zip(_SCORES, scores, strict=True))
+
+
+# --- Running many fits ---
+# They run side by side, and neither a failure nor an interruption loses the rest.
+
+
+_HEADER = b'{"ksda checkpoint": 1}\n'
+
+
+def run_jobs(
+    jobs: dict[str, Trial],
+    n_jobs: int | None,
+    checkpoint: Path | None = None,
+    verbose: bool = False,
+    label: str = "Fitting",
+) -> dict[str, Outcome]:
+    """Each job's outcome. A key must identify the job's inputs, since a checkpoint goes by keys."""
+    outcomes = {} if checkpoint is None else _remembered(checkpoint)
+    waiting = {key: job for key, job in jobs.items() if key not in outcomes}
+    notices: dict[str, None] = {}
+    with Progress(verbose and bool(waiting)) as progress:
+        for key, outcome, said in progress.track(_finish(waiting, n_jobs), len(waiting), label):
+            outcomes[key] = outcome
+            notices |= dict.fromkeys(said)
+            if checkpoint is not None and "error" not in outcome:  # a failure is tried again
+                with checkpoint.open("a", encoding="utf-8") as file:
+                    file.write("\n" + json.dumps([key, outcome]))
+    for notice in list(notices)[:5]:
+        warnings.warn(notice, stacklevel=3)
+    return {key: outcomes[key] for key in jobs}
+
+
+def _remembered(checkpoint: Path) -> dict[str, Outcome]:
+    if not checkpoint.exists() or not checkpoint.stat().st_size:
+        checkpoint.write_bytes(_HEADER)
+    outcomes = {}
+    with checkpoint.open("rb") as file:
+        if file.readline(len(_HEADER)) != _HEADER:
+            raise ValueError(f"{checkpoint} exists and is not a checkpoint. Name another file.")
+        for line in file:
+            try:
+                key, outcome = json.loads(line)
+            except (ValueError, TypeError):  # cut short by an interruption
+                continue
+            outcomes[key] = outcome
+    return outcomes
+
+
+def _finish(jobs: dict[str, Trial], n_jobs: int | None) -> Iterator[tuple[str, Outcome, list[str]]]:
+    waiting, is_isolating = dict(jobs), False
+    while waiting:
+        # When a worker process dies, the whole pool fails, and we cannot tell which job killed it.
+        # So jobs then run one at a time until it happens again, and that job is marked as failed.
+        keys = list(waiting)[:1] if is_isolating else list(waiting)
+        pool = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+        try:
+            for result in pool(delayed(_attempt)(key, waiting[key]) for key in keys):
+                del waiting[result[0]]
+                yield result
+        except BrokenExecutor:
+            if is_isolating:
+                del waiting[keys[0]]
+                yield keys[0], {"error": "Its process died, perhaps for lack of memory."}, []
+            is_isolating = not is_isolating
+
+
+def _attempt(key: str, job: Trial) -> tuple[str, Outcome, list[str]]:
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            outcome = job()
+        except Exception as error:
+            outcome = {"error": f"{type(error).__name__}: {error}"}
+    return key, outcome, [str(warning.message) for warning in caught]

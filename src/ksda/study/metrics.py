@@ -9,15 +9,117 @@ would have the same variance: its effective sample size.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import stats
+from scipy.stats import rankdata
+from scipy.stats.contingency import crosstab
+from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
-from ksda._utils.arrays import Floats, Indices, Mask
-from ksda.study.answers import Answers
+from ksda._utils.arrays import Floats, Indices, Mask, indicators
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One entry for each tested row in each repeat. `truth` and `predicted` index `classes`.
+
+    Rows that are not independent, such as those of one subject, share a number in `units`. Classes
+    that the model does not know come last, and have no column of `probabilities`. Variances are
+    multiplied by `inflation`, which allows for the folds sharing their training rows.
+    """
+
+    classes: NDArray[Any]
+    rows: Indices
+    repeats: Indices
+    folds: Indices
+    units: Indices
+    truth: Indices
+    predicted: Indices
+    probabilities: Floats | None
+    inflation: float = 1.0
+
+    @property
+    def hits(self) -> Mask:
+        return np.asarray(self.truth == self.predicted)
+
+    @property
+    def n_repeats(self) -> int:
+        return int(self.repeats.max()) + 1
+
+    @cached_property
+    def scores(self) -> Floats:
+        """What ranks the rows for each class. A model without probabilities has only its labels."""
+        if self.probabilities is None:
+            return indicators(self.predicted, len(self.classes))
+        return self.probabilities
+
+    @property
+    def by_repeat(self) -> Indices:
+        """Repeats × rows: the place of each row's entry in each repeat."""
+        return np.lexsort((self.rows, self.repeats)).reshape(self.n_repeats, -1)
+
+    def for_all_classes(self, scores: Floats) -> Floats:
+        """With a column of zeros for each class that the model does not know."""
+        return np.pad(scores, ((0, 0), (0, len(self.classes) - scores.shape[1])))
+
+    @cached_property
+    def scores_within_folds(self) -> Floats | None:
+        """Each score as its quantile in its own fold, which makes the folds' models comparable.
+
+        None if there is only one fold, or if some fold has fewer than two units of some class.
+        """
+        places = self.repeats * (self.folds.max() + 1) + self.folds
+        if not places.any():
+            return None
+        distinct = np.unique(np.c_[self.units, places, self.truth], axis=0)
+        if crosstab(distinct[:, 1], distinct[:, 2]).count.min() < 2:
+            return None
+        quantiles = np.empty(self.scores.shape)
+        for place in np.unique(places):
+            own = places == place
+            quantiles[own] = (rankdata(self.scores[own], axis=0) - 0.5) / own.sum()
+        return quantiles
+
+    @cached_property
+    def class_rows(self) -> Floats:
+        """How many rows of each class were tested, not counting repeats."""
+        return np.bincount(self.truth, minlength=len(self.classes)) / self.n_repeats
+
+    @property
+    def n_tested_classes(self) -> int:
+        return int(np.count_nonzero(self.class_rows))
+
+    @cached_property
+    def class_units(self) -> Indices:
+        count = len(self.classes)
+        return np.bincount(np.unique(self.units * count + self.truth) % count, minlength=count)
+
+    @property
+    def confusion(self) -> Indices:
+        """True × predicted classes."""
+        count = len(self.classes)
+        pairs = self.truth * count + self.predicted
+        return np.bincount(pairs, minlength=count**2).reshape(count, count)
+
+    @property
+    def ranked_classes(self) -> Indices:
+        """The classes that have an ROC curve: the model scores them, and some rows are in them
+        and some are not."""
+        sizes = self.class_rows[: self.scores.shape[1]]
+        return np.flatnonzero((sizes > 0) & (sizes < self.class_rows.sum()))
+
+    def where(self, kept: Mask) -> Self:
+        names = ("rows", "repeats", "folds", "units", "truth", "predicted", "probabilities")
+        parts = {name: v[kept] for name in names if (v := getattr(self, name)) is not None}
+        return replace(self, **parts)
+
+
+# --- Metrics and their intervals ---
 
 _NORMAL_QUANTILE = float(stats.norm.ppf(0.975))
 # The share of the folds' inflation that an accuracy needs if it is perfect, and if it is no better
@@ -63,7 +165,7 @@ def inflation_at(answers: Answers, accuracy: float) -> float:
     The folds' errors go together most where the model follows accidents of the training rows. A
     model that is nearly always right gives the same answers whichever rows it was trained on.
     """
-    guessing = 1 / max(int(np.count_nonzero(answers.class_rows)), 2)
+    guessing = 1 / max(answers.n_tested_classes, 2)
     needed = np.interp(accuracy, [guessing, 1], [_NEEDED_AT_CHANCE, _NEEDED_IF_PERFECT])
     return float(1 + (answers.inflation - 1) * needed)
 
@@ -196,3 +298,42 @@ def wilson(share: float, size: float, quantile: float = _NORMAL_QUANTILE) -> tup
     middle = (share + pull / 2) / (1 + pull)
     half = (pull * (share * (1 - share) + pull / 4)) ** 0.5 / (1 + pull)
     return float(np.clip(middle - half, 0, share)), float(np.clip(middle + half, share, 1))
+
+
+# --- The points of curves ---
+
+_MOST_POINTS = 2000
+
+
+def roc_points(is_own: Mask, scores: Floats) -> Floats:
+    return _thinned(np.column_stack(roc_curve(is_own, scores)[:2]))
+
+
+def precision_points(is_own: Mask, scores: Floats) -> Floats:
+    """As steps, since precision is not linear between thresholds."""
+    precision, recall, _ = precision_recall_curve(is_own, scores, drop_intermediate=True)
+    recall, precision = _thinned(np.column_stack([recall, precision])).T
+    return np.column_stack([np.repeat(recall, 2)[1:], np.repeat(precision, 2)[:-1]])
+
+
+def _thinned(points: Floats) -> Floats:
+    kept = np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))
+    return np.asarray(points[kept])
+
+
+def average_precision(answers: Answers, label: int) -> float:
+    return float(average_precision_score(answers.truth == label, answers.scores[:, label]))
+
+
+def calibration_points(
+    confidence: Floats, hits: Mask, n_units: int
+) -> list[tuple[float, Estimate]]:
+    """For each tenth of the range of confidence, its mean and the share of right answers.
+
+    The intervals count each unit once, however many rows it has.
+    """
+    bins, points = np.minimum(confidence * 10, 9).astype(int), []
+    for own in (bins == index for index in np.unique(bins)):
+        share, size = hits[own].mean(), n_units / len(hits) * own.sum()
+        points.append((confidence[own].mean(), Estimate(share, *wilson(share, size))))
+    return points

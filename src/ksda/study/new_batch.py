@@ -1,21 +1,20 @@
-"""Testing a fitted model on a labelled batch of new rows."""
+"""Testing a fitted model on a labelled batch of new rows, beside the study that trained it."""
 
 import warnings
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import binom
 
-from ksda._utils.arrays import Indices
+from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda.core.rows import Keys, repeats_are_natural, row_keys
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed, plain
-from ksda.study.answers import Answers
-from ksda.study.checks import repeat_cautions
-from ksda.study.columns import Columns
-from ksda.study.results import Results, positive_class
-from ksda.study.seen_rows import SeenRows
-from ksda.study.verdict import judge
+from ksda.study.columns import Columns, traits_of
+from ksda.study.metrics import Answers, Estimate
+from ksda.study.results import Caution, Results, of_replicates, positive_class
+from ksda.study.suspects import Reason, find_suspects
+from ksda.study.verdict import Grade, judge
 
 # The novelty threshold should flag 1 row in 20. If it was set from few training rows it can flag
 # as many as 1 in 5, so a batch gets a caution only if clearly more than that are flagged.
@@ -25,28 +24,27 @@ _NOVEL_BY_CHANCE = 0.2
 def validate(model: Any, data: Dataset, positive: object = None) -> Results:
     classes, truth, cautions = _matched(model.classes_, data)
     chosen = positive_class(positive, classes, training_sizes(model))
-    columns, kind, rows = Columns(data), data.units.kind, np.arange(len(truth))
+    columns, rows = Columns(data), np.arange(len(truth))
     predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
     chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
     answers = Answers(classes, rows, zeros, zeros, data.units.numbers, truth, predicted, chances)
+
     seen = SeenRows(model)
     seen.add(data)
-    cautions += seen.cautions() + repeat_cautions(columns)
-    method = f"a batch of {len(rows):,} rows" + (f", with intervals over {kind}" if kind else "")
-    has_novelty = hasattr(model, "novelty_score")
-    novelty = model.novelty_score(data) / model.novelty_threshold_ if has_novelty else None
+    suspects = find_suspects(traits_of(columns), data, None)
+    subjects = [each for each in suspects if each.reason is Reason.SUBJECT]
+    cautions += seen.cautions() + [Caution("subjects", [each.trait.name]) for each in subjects]
+    cautions += of_replicates(data, subjects)
+    novelty = None
+    if hasattr(model, "novelty_score"):
+        novelty = model.novelty_score(data) / model.novelty_threshold_
+        n_novel = int(np.sum(novelty > 1))
+        if binom.sf(n_novel - 1, len(rows), _NOVEL_BY_CHANCE) < 0.05:
+            cautions.append(Caution("novel", n_rows=n_novel, among=len(rows)))
     finding = judge(answers, is_new_batch=True)
-    found = Results(columns, model, answers, method, finding, chosen, cautions)
-    found = replace(found, is_new_batch=True, novelty=novelty)
-    if found.n_novel and binom.sf(found.n_novel - 1, len(rows), _NOVEL_BY_CHANCE) < 0.05:
-        cautions.append(
-            f"This batch lies far from the training rows: {found.n_novel:,} of {len(rows):,} rows "
-            "are flagged as novel, where 1 in 20 is usual. Check its units, instrument and "
-            "preparation."
-        )
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=2)
-    return found
+    return Results(
+        columns, model, answers, finding, chosen, cautions, novelty=novelty, is_new_batch=True
+    )
 
 
 def training_sizes(model: Any) -> Indices:
@@ -57,7 +55,7 @@ def training_sizes(model: Any) -> Indices:
     return np.bincount(owners[model.subclass_labels_])
 
 
-def _matched(known: Any, data: Dataset) -> tuple[Any, Indices, list[str]]:
+def _matched(known: Any, data: Dataset) -> tuple[Any, Indices, list[Caution]]:
     """Match the batch's labels to the model's classes, allowing for case and for "1.0" against "1".
 
     Gives the model's classes followed by any unknown ones, each row's place among those, and a
@@ -71,7 +69,7 @@ def _matched(known: Any, data: Dataset) -> tuple[Any, Indices, list[str]]:
             numbers.append(spellings.index(_spelling(name)))
             warnings.warn(f"Took the label {name!r} for {names[numbers[-1]]!r}.", stacklevel=2)
         else:
-            names += [name] * (name not in names)
+            names = list(dict.fromkeys([*names, name]))
             numbers.append(names.index(name))
     truth, unknown = np.array(numbers)[data.labels], listed(list(map(repr, names[len(known) :])))
     if truth.min() >= len(known):
@@ -81,12 +79,123 @@ def _matched(known: Any, data: Dataset) -> tuple[Any, Indices, list[str]]:
         )
     if not unknown:
         return known, truth, []
-    caution = (
-        f"The model knows no class {unknown}, so those {np.sum(truth >= len(known)):,} row(s) "
-        "count as mistakes. --drop-class leaves them out."
-    )
+    caution = Caution("unknown classes", names[len(known) :], int(np.sum(truth >= len(known))))
     return np.array(names), truth, [caution]
 
 
 def _spelling(name: str) -> str:
     return plain(name).removesuffix(".0")
+
+
+# --- Beside the training study ---
+
+HELD, FELL, UNCLEAR, NOT_COMPARABLE = "held", "fell", "unclear", "other classes"
+_OVERALL, _OF_A_CLASS = ("accuracy", "balanced_accuracy", "auc"), ("sensitivity", "specificity")
+
+
+class Pair(NamedTuple):
+    """A metric in the training study and in the batch, of all rows or of the class at `label`."""
+
+    metric: str
+    label: int | None
+    before: Estimate
+    now: Estimate
+    outcome: str
+
+
+def remember(results: Results, method: str) -> None:
+    """Have the model keep its study's size and figures, for its file. They hold no ID."""
+    data, table = results.data, results.metrics.dropna()
+    table = table[table["metric"].isin([*_OVERALL, *_OF_A_CLASS])]
+    results.model._cohort = {
+        "rows": data.n_rows,
+        "groups": None if data.groups is None else len(np.unique(data.groups)),
+        "method": method,
+        "separates": bool(results.finding.separates),
+        "suspects": results.unsettled,
+        "metrics": [
+            [metric, str(name), *map(float, rest)]
+            for metric, name, *rest in table[["metric", "class", *Estimate._fields]].to_numpy()
+        ],
+    }
+
+
+def remembered(results: Results) -> dict[str, Any]:
+    """Empty for a model that was saved from Python, or by an earlier release."""
+    return vars(results.model).get("_cohort", {}) if results.is_new_batch else {}
+
+
+def beside_training(results: Results) -> list[Pair]:
+    """If the batch has other classes than the model, only each class's sensitivity compares."""
+    rows = remembered(results).get("metrics", [])
+    before = {(metric, name): Estimate(*rest) for metric, name, *rest in rows}
+    names = list(map(str, results.answers.classes))
+    wanted: list[tuple[str, int | None]] = [(metric, None) for metric in _OVERALL]
+    if not results.has_same_classes:
+        wanted += [("sensitivity", label) for label in range(len(names))]
+    elif results.positive is not None:
+        wanted += [(metric, results.positive) for metric in _OF_A_CLASS]
+    found = []
+    for metric, label in wanted:
+        old = before.get((metric, "" if label is None else names[label]))
+        if old is not None and (new := results.estimate(metric, label)) is not None:
+            is_comparable = results.has_same_classes or label is not None
+            outcome = _outcome(old, new, results) if is_comparable else NOT_COMPARABLE
+            found.append(Pair(metric, label, old, new, outcome))
+    return found
+
+
+def _outcome(before: Estimate, now: Estimate, results: Results) -> str:
+    # Newcombe's interval for a difference adds the squares of the two margins that face each other.
+    if before.value - now.value > np.hypot(before.value - before.low, now.high - now.value):
+        return FELL
+    # A batch that shows no separation confirms nothing, however wide the first interval was.
+    is_empty = results.finding.grade in (Grade.NOTHING, Grade.REVERSED)
+    return HELD if now.value >= before.low and not is_empty else UNCLEAR
+
+
+# --- Rows that the model has seen ---
+
+# Rows are compared after rounding to this fraction of the usual distance between neighbours. That
+# absorbs the error of writing a row to a file, and keeps different rows apart.
+_GRID = 2.0**-20
+
+
+class SeenRows:
+    """Counts the new rows that equal a training row. It compares hashes, so it is fast.
+
+    Only a kernel model keeps its training rows: all of them, or on large data a few thousand.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._model, self.n_rows, self._n_seen = model, 0, 0
+        self._novelty: Any = model._novelty
+        if self._novelty is None:
+            return
+        rows = self._novelty.references
+        self._step = _GRID * float(np.min(self._novelty.reaches))
+        self._compared = model._schema.completion.repeatable(rows.shape[1])
+        blocks = row_blocks(len(rows), 2**20 // rows.shape[1])
+        self._known = np.concatenate([self._keys(rows[block]) for block in blocks])
+
+    def add(self, data: Dataset) -> None:
+        self.n_rows += data.n_rows
+        if self._novelty is not None:
+            keys = self._model._answer(lambda rows: self._keys(self._novelty.scaling(rows)), data)
+            self._n_seen += int(np.isin(keys, self._known).sum())
+
+    def cautions(self) -> list[Caution]:
+        if not self._n_seen or not len(self._compared):
+            return []
+        _, first, ranks, counts = np.unique(self._known, True, True, True)
+        # If the columns take few values, new rows equal training rows by chance, about as often as
+        # training rows equal each other. Then only a count well above that is worth a caution.
+        is_coarse = repeats_are_natural(self._novelty.references[first][:, self._compared], counts)
+        by_chance = np.mean(counts[ranks] > 1) if is_coarse else 0
+        if by_chance > 0.9 or (by_chance and self._n_seen <= self.n_rows * (1 + by_chance) / 2):
+            return []
+        return [Caution("seen", n_rows=self._n_seen, among=self.n_rows)]
+
+    def _keys(self, points: Floats) -> Keys:
+        stored = points[:, self._compared].astype(self._novelty.references.dtype)
+        return row_keys(np.round(stored.astype(np.float64) / self._step), 0)

@@ -1,77 +1,90 @@
-"""What a test of a model found, whether by cross-validation or on a new batch."""
+"""What a test of a model found, whether by cross-validation or on a new batch.
 
-from collections.abc import Callable
+It is plain data: reading it fits nothing.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import iqr, norm
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, Floats, Indices, Mask, indicators
+from ksda.inputs import units
 from ksda.inputs.dataset import Dataset
 from ksda.inputs.sheet import listed
-from ksda.study.answers import Answers
-from ksda.study.columns import Columns
-from ksda.study.importances import COLUMNS
-from ksda.study.metrics import Estimate, accuracy_gain, headline, metric_table
-from ksda.study.verdict import Finding
+from ksda.study.columns import Columns, Form, form_of
+from ksda.study.markers import IMPORTANCE_COLUMNS
+from ksda.study.metrics import Answers, Estimate, accuracy_gain, headline, metric_table
+from ksda.study.suspects import Reason, Suspect
+from ksda.study.verdict import FEWEST_UNITS, Finding, Grade
 
 _NEGATIVES = {"control", "controls", "ctrl", "healthy", "normal", "benign", "negative", "neg"}
 
 
 class Baseline(NamedTuple):
-    """The field's usual tool, tested on the same folds. `setup` says how it was tuned, in words."""
+    """The field's usual tool, tested on the same folds. It may have had a curve's readings only."""
 
     name: str
-    setup: str
+    tool: Any
+    has_all_columns: bool
     answers: Answers
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     """Something about the samples' origin that could have produced the result.
 
-    `finding` is "repeats" or "goes with the class". `accuracy_held_out` is the accuracy with each
-    of the column's values held out whole, or None if that cannot be done. `caution` says all this
-    in a few sentences, with the flag to use. `holds` says whether the result survived that test,
-    and `account` is the sentence for a methods paragraph.
+    `accuracy` is what is left without the suspect's help, or None if that cannot be measured.
+    `holds` says whether the result survived. `by` is "refit", "quick refit" or "stand-in".
     """
 
-    column: str
-    finding: str
-    accuracy_held_out: float | None
-    caution: str
+    suspect: Suspect
+    accuracy: float | None = None
     holds: bool = False
-    account: str = ""
+    by: str = ""
+
+
+class Caution(NamedTuple):
+    """Another reason to doubt the figures. report/wording.py has a sentence for each `kind`.
+
+    It may concern some columns or classes, and `n_rows` rows `among` so many.
+    """
+
+    kind: str
+    names: Sequence[str] = ()
+    n_rows: int = 0
+    among: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
     """Everything that the terminal, the JSON, the report and an export show.
 
-    `method` says how the model was tested, in words. `positive` is the positive class's place in
-    `answers.classes`. `cautions` are reasons to doubt the figures, and include those of the
-    `checks`. `parts` holds the answers that parts of the data give alone, by name.
+    `positive` is the positive class's place in `answers.classes`. `parts` holds the answers that
+    each block gives alone. There is a `baseline` only once `with_baseline` has fitted it.
     """
 
     columns: Columns
     model: Any
     answers: Answers
-    method: str
     finding: Finding
     positive: int | None
-    cautions: list[str]
+    cautions: list[Caution]
     checks: list[Check] = field(default_factory=list)
     # For each of the answers, the row's novelty as a multiple of its model's threshold.
     novelty: Floats | None = None
     # Only after a cross-validation:
     parts: dict[str, Answers] = field(default_factory=dict)
-    importances: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
+    importances: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=IMPORTANCE_COLUMNS)
+    )
     panel: pd.DataFrame | None = None
     panel_answers: Answers | None = None
     fit_seconds: float | None = None
-    fit_baseline: Callable[[], Baseline | None] | None = None
+    baseline: Baseline | None = None
     # Only after a test on a new batch:
     is_new_batch: bool = False
 
@@ -80,9 +93,18 @@ class Results:
         return self.columns.data
 
     @cached_property
-    def baseline(self) -> Baseline | None:
-        """The field's usual tool. Only a report needs it, so it is fitted when first asked for."""
-        return self.fit_baseline() if self.fit_baseline else None
+    def form(self) -> Form:
+        return form_of(self.model, self.data)
+
+    @property
+    def unsettled(self) -> list[str]:
+        """The columns of the design that may have produced the result."""
+        return [name for check in self.checks if not check.holds for name in check.suspect.names]
+
+    @property
+    def found_nothing(self) -> bool:
+        """Whether separation was tested for and not found. Reversed labels are a finding."""
+        return self.finding.grade is Grade.NOTHING
 
     @property
     def n_novel(self) -> int | None:
@@ -90,19 +112,19 @@ class Results:
             return None
         return int(np.sum(self.novelty > 1))
 
-    def rivals(self, *, with_baseline: bool = True) -> dict[str, Answers]:
+    def rivals(self) -> dict[str, Answers]:
         """The answers of any parts, of any panel and of the baseline, by name."""
-        found = dict(self.parts)
+        found = {f"{name} alone": answers for name, answers in self.parts.items()}
         if self.panel is not None and self.panel_answers:
             found[f"Panel of {len(self.panel)}"] = self.panel_answers
-        if with_baseline and self.baseline:
+        if self.baseline:
             found[self.baseline.name] = self.baseline.answers
         return found
 
-    def compared(self, *, with_baseline: bool = True) -> pd.DataFrame:
+    def compared(self) -> pd.DataFrame:
         """The model beside its rivals. `accuracy_gain` is the model's accuracy less the rival's."""
         found = {type(self.model).__name__: headline(self.answers)}
-        for name, answers in self.rivals(with_baseline=with_baseline).items():
+        for name, answers in self.rivals().items():
             gain = accuracy_gain(self.answers, answers)
             found[name] = headline(answers) | {"accuracy_gain": gain}
         rows = [(name, m, *each) for name, own in found.items() for m, each in own.items()]
@@ -110,7 +132,15 @@ class Results:
 
     @property
     def check_table(self) -> pd.DataFrame:
-        rows = [(each.column, each.finding, each.accuracy_held_out) for each in self.checks]
+        rows = [
+            (
+                name,
+                "goes with the class" if suspect.reason is Reason.CONFOUNDER else "repeats",
+                accuracy,
+            )
+            for suspect, accuracy, *_ in self.checks
+            for name in suspect.names
+        ]
         table = pd.DataFrame(rows, columns=["column", "finding", "accuracy_held_out"])
         return table.astype({"accuracy_held_out": float})
 
@@ -143,10 +173,13 @@ class Results:
             names = (f"probability_{name}" for name in classes)
             columns |= zip(names, answers.probabilities.T, strict=False)
         if (ids := self.data.ids) is not None:
-            name = self.data.id_names[0]
-            name += "_id" if name in ("row", *columns) else ""
-            columns = {name: ids[answers.rows], **columns}
+            columns = {_id_header(self.data, columns): ids[answers.rows], **columns}
         return pd.DataFrame({"row": self.data.origin.index[answers.rows], **columns})
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """A row for each tested sample, the worst first. The index is its place in the data set."""
+        return _ranked_samples(self.answers, self.novelty)
 
     @property
     def importances_with_pixels(self) -> pd.DataFrame:
@@ -167,6 +200,11 @@ class Results:
         return list(map(str, self.answers.classes[self.answers.scores.shape[1] :]))
 
     @property
+    def has_same_classes(self) -> bool:
+        """Whether the tested rows have all of the model's classes, and no others."""
+        return bool(self.answers.class_rows.all()) and not self.unknown_classes
+
+    @property
     def structure(self) -> str:
         return str(getattr(self.model, "structure_", "table"))
 
@@ -182,6 +220,12 @@ class Results:
     def members(self) -> list[dict[str, Any]]:
         """The heaviest first. A kernel without a width has None for its sigma."""
         return records(pd.DataFrame(getattr(self.model, "members_", {})))
+
+
+def _id_header(data: Dataset, taken: Any) -> str:
+    """The IDs' name, changed if the table that they go into uses it for something else."""
+    name = data.id_names[0]
+    return f"{name}_id" if name in ("row", *taken) else name
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -206,3 +250,107 @@ def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
     raise ValueError(
         f"The positive class {positive!r} is none of the classes: {listed(list(map(repr, names)))}."
     )
+
+
+# --- Samples that deserve a second look ---
+
+OUTLIER, IN_DOUBT, MISCLASSIFIED = FLAGS = ("outlier", "label in doubt", "misclassified")
+# One clean row in 20 passes the novelty threshold, so an outlier must be this many times as far.
+OUTLIER_NOVELTY = 3
+_DOUBTFUL_ODDS = 20  # another class must be this many times as probable as the sample's own
+# If each class's log odds were Gaussian, this share of clean studies would have a label in doubt.
+# Real log odds have a longer tail on the wrong side, which is why it is so strict.
+_FALSE_DOUBTS = 0.0005
+_MOST_CLOSE_CALLS = 0.05  # more mistakes at lower odds than those mean that the classes overlap
+_LEAST_PROBABILITY = 1e-12
+
+
+def sample_table(results: Results) -> pd.DataFrame:
+    """The samples with each sample's ID, or else its row. IDs that repeat get both."""
+    table, data = results.samples.copy(), results.data
+    rows = data.origin.index[table.index]
+    if (ids := data.ids) is None:
+        table.insert(0, "row", rows)
+    else:
+        table.insert(0, _id_header(data, table), ids[table.index])
+        if not pd.Index(ids).is_unique:
+            table["row"] = rows
+    return table.reset_index(drop=True)
+
+
+def novel_places(results: Results) -> "pd.Index[int]":
+    """The samples that pass the novelty threshold, the strangest first."""
+    novelty = results.samples["novelty"].sort_values(ascending=False, kind="stable")
+    return novelty.index[novelty > 1]
+
+
+def _ranked_samples(answers: Answers, novelties: Floats | None) -> pd.DataFrame:
+    """Over repeats, the prediction is the commonest one, and the numbers are means."""
+    classes, by_repeat = answers.classes, answers.by_repeat
+    places, truth = answers.rows[by_repeat[0]], answers.truth[by_repeat[0]]
+    scores = answers.for_all_classes(answers.scores[by_repeat].mean(axis=0))
+    votes = indicators(answers.predicted, len(classes))[by_repeat].sum(axis=0)
+    predicted = (votes + scores / 2).argmax(axis=1)  # the scores only break a tie
+    probability, novelty = np.full((2, len(places)), np.nan)
+    is_in_doubt = np.zeros(len(places), bool)
+    if answers.probabilities is not None:
+        probability = scores[np.arange(len(truth)), truth]
+        is_known = truth < answers.probabilities.shape[1]
+        is_in_doubt = is_known & _is_in_doubt(scores, truth)
+    if novelties is not None:
+        novelty = novelties[by_repeat].mean(axis=0)
+
+    is_outlier = novelty > OUTLIER_NOVELTY
+    kinds = np.select([is_outlier, is_in_doubt, predicted != truth], [0, 1, 2], len(FLAGS))
+    columns = {
+        "true": classes[truth],
+        "prediction": classes[predicted],
+        "probability": probability,
+        "novelty": novelty,
+        "flag": np.array([*FLAGS, ""], dtype=object)[kinds],
+    }
+    order = np.lexsort((np.where(is_outlier, -novelty, probability), kinds))
+    return pd.DataFrame(columns, index=places).iloc[order]
+
+
+def _is_in_doubt(probabilities: Floats, truth: Indices) -> Mask:
+    """Whether a sample is surely put in another class, and far more surely than its classmates.
+
+    Where classes overlap, some sure mistakes are to be expected. So close calls must be rare, and
+    the log odds of the sample's own class must lie far below the bulk of that class.
+    """
+    logs = np.log(probabilities.clip(_LEAST_PROBABILITY))
+    is_own = truth[:, None] == np.arange(logs.shape[1])
+    odds = logs[is_own] - np.where(is_own, -np.inf, logs).max(axis=1)
+    by_class = pd.Series(odds).groupby(truth)
+    usual = by_class.transform("median").to_numpy()
+    shortfalls = usual - odds
+    # A small class can look tight by chance, so no class counts as tighter than all together.
+    own_spreads = by_class.transform(lambda own: iqr(own, scale="normal")).to_numpy()
+    spreads = np.maximum(own_spreads, iqr(shortfalls, scale="normal"))
+    is_far = shortfalls > norm.isf(_FALSE_DOUBTS / len(truth)) * spreads
+    # Nothing stands out in a class that is mostly missed, or too small to have a bulk.
+    is_judged = (usual > 0) & (np.bincount(truth)[truth] >= FEWEST_UNITS)
+    is_sure = odds < -np.log(_DOUBTFUL_ODDS)
+    are_apart = np.mean((odds < 0) & ~is_sure) <= _MOST_CLOSE_CALLS
+    return np.asarray(is_sure & is_far & is_judged & are_apart)
+
+
+def of_replicates(data: Dataset, suspects: list[Suspect]) -> list[Caution]:
+    """A caution about rows that look like replicates, unless a column has said whose they are."""
+    if data.groups is not None or any(each.reason is Reason.SUBJECT for each in suspects):
+        return []
+    found, features = data.units, data.features
+    if (
+        not found.doubt
+        and not units.can_link(features)
+        and 8 * features.size <= MOST_BYTES_IN_MEMORY
+    ):
+        # The table was too long to be searched for near copies, so a part is searched now. A random
+        # sample would seldom hold both a row and its copy. So the rows are sorted along one
+        # direction, which puts copies side by side, and the first are taken.
+        rows = np.argsort(units.sketch(features).sum(axis=1))[: units.MOST_ROWS_LINKED // 10]
+        found = units.find_units(features[rows], data.labels[rows], None)
+        if found.kind == "near copies":
+            return [Caution("many near copies")]
+    return [Caution("replicates", [found.doubt])] if found.doubt else []

@@ -3,12 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.stats import norm
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.preprocessing import StandardScaler
 
-from ksda._utils.arrays import Indices
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
 from ksda.inputs.dataset import Dataset
-from ksda.study.stand_in import StandIn
+from ksda.study.columns import Columns
 from ksda.study.subjects import (
     FALSE_ALARMS,
     MANY_VALUES,
@@ -20,7 +27,96 @@ from ksda.study.subjects import (
     lies_within,
     names_subjects,
     predicts,
+    shuffled_within,
 )
+
+# --- A stand-in for the model ---
+# A plain kernel ridge regression stands in where refits would cost too much. With A = (K + αI)⁻¹
+# and targets Y, the scores of a set of rows g from a fit without them are Y[g] − A[g, g]⁻¹ (AY)[g].
+# So one inverse serves every way of holding rows out.
+
+_MOST_ROWS, _RIDGE = 500, 0.1
+_SHUFFLES = 3
+_LEAST_LOSS = 1 / 3  # of the lead over guessing
+
+
+@dataclass(frozen=True, eq=False)
+class StandIn:
+    data: Dataset
+
+    @cached_property
+    def rows(self) -> Indices:
+        """The rows that it uses, which are a sample if there are many."""
+        return np.sort(np.random.default_rng(0).permutation(self.data.n_rows)[:_MOST_ROWS])
+
+    @cached_property
+    def labels(self) -> Indices:
+        return np.asarray(np.unique(self.data.labels[self.rows], return_inverse=True)[1])
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        X = self.data.features[self.rows].astype(np.float64)
+        with np.errstate(all="ignore"):  # a column may be all gaps
+            X = StandardScaler(with_mean=not is_sparse(X)).fit_transform(X)
+        np.nan_to_num(X.data if is_sparse(X) else X, copy=False)
+        squares = euclidean_distances(X, squared=True)
+        gram = np.exp(-squares / (squares.mean() or 1.0)) + 1  # the 1 is an intercept
+        return np.asarray(np.linalg.inv(gram + _RIDGE * np.eye(len(gram))))
+
+    @cached_property
+    def usual_scores(self) -> Floats:
+        return self.scores(self.data.units.numbers[self.rows])
+
+    def scores(self, sets: Indices) -> Floats:
+        """The class scores of its `rows`, each from a fit without the rows of the same set."""
+        scores = indicators(self.labels, self.labels.max() + 1)
+        pulls = self._inverse @ scores
+        order = np.argsort(sets, kind="stable")
+        sizes = np.bincount(sets)[sets[order]]
+        for size in np.unique(sizes):  # sets of one size are solved together
+            own = order[sizes == size].reshape(-1, size)
+            scores[own] -= np.linalg.solve(self._inverse[own[:, :, None], own[:, None]], pulls[own])
+        return scores
+
+    def depends_on(self, batches: Indices, units: Indices, level: float) -> bool:
+        """Whether the classes are told apart clearly worse in a batch that was left out whole.
+
+        The comparison is with false batches of the same sizes and classes, which leave as little
+        to learn from. Each unit must lie within one batch.
+        """
+        batches, random = batches[self.rows], np.random.default_rng(0)
+        centred = self.usual_scores - self.usual_scores.mean(axis=0)
+        found, most = self._by_batch(batches), _credits(centred, self.labels).mean()
+        if most - found.mean() <= _LEAST_LOSS * (most - 0.5):  # false ones could do no better
+            return False
+        _, first, units = np.unique(units[self.rows], return_index=True, return_inverse=True)
+        strata, usual = self.labels[first], np.zeros(len(units))
+        for _ in range(_SHUFFLES):
+            false = shuffled_within(batches[first], strata, random)
+            usual += self._by_batch(false[units]) / _SHUFFLES
+        losses, lead = usual - found, usual.mean() - 0.5
+        error = np.linalg.norm(np.bincount(units, losses - losses.mean())) / len(losses)
+        return bool(lead > 0 and losses.mean() > max(_LEAST_LOSS * lead, norm.isf(level) * error))
+
+    def _by_batch(self, batches: Indices) -> Floats:
+        """Each row's credit with its batch held out.
+
+        The scores are centred in each batch first. A batch that merely shifts all its rows does no
+        harm to a study in which the classes were dealt evenly.
+        """
+        members = indicators(batches, batches.max() + 1)
+        scores = self.scores(batches)
+        scores -= (members.T @ scores / members.sum(axis=0).clip(1)[:, None])[batches]
+        return _credits(scores, self.labels)
+
+
+def _credits(scores: Floats, labels: Indices) -> Floats:
+    """For each row, the share of the other classes that score below its own."""
+    own = scores[np.arange(len(scores)), labels]
+    return np.asarray(np.sum(scores < own[:, None], axis=1) / max(scores.shape[1] - 1, 1))
+
+
+# --- Subjects, batches and dates ---
 
 _FALSE_CARRIERS = 0.01  # the chance of a false alarm, which is shared out among the columns
 _RANGES = 4  # that numbers and dates are cut into
@@ -46,6 +142,10 @@ class Suspect:
     sets: Indices
     ranges: bool = False
     twins: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [self.trait.name, *self.twins]
 
     @classmethod
     def of(cls, trait: Trait, reason: Reason, codes: Indices) -> "Suspect":
@@ -113,3 +213,64 @@ def _may_be_batches(trait: Trait, units: Indices) -> bool:
 def _restates_the_class(codes: Indices, labels: Indices) -> bool:
     """Whether each class has one value, as under a second name for the diagnosis."""
     return lies_within(labels[codes >= 0], codes[codes >= 0])
+
+
+# --- The rows' totals ---
+# Sequencing a sample twice as deep, or loading twice as much of it, doubles all its columns.
+
+_ROWS_LOOKED_AT = 50
+_FEWEST_COLUMNS, _MANY_COLUMNS = 20, 50
+_SKEW = 1.1  # the least ratio of mean to median. Logarithms and scores are more even than that.
+_LARGE = 100
+# This share of the columns must rise by at least a third as much as the totals, on a log scale.
+_SHARE_RISING = 0.7
+
+
+def total_traits(columns: Columns) -> Iterator[Trait]:
+    """The totals of each block whose columns look like amounts, and rise and fall together."""
+    blocks = columns.raw_blocks()
+    for block, summed in blocks.items():
+        if (totals := _totals(columns, summed)) is not None:
+            name = "total" if len(blocks) == 1 else f"total of {block}"
+            yield Trait(name, np.arange(len(totals)), totals, summed=summed)
+
+
+def _totals(columns: Columns, summed: Indices) -> Floats | None:
+    features, labels = columns.data.features, columns.data.labels
+    if len(summed) < _FEWEST_COLUMNS:
+        return None
+    if not _are_amounts(features[:: len(labels) // _ROWS_LOOKED_AT + 1][:, summed]):
+        return None
+    if is_sparse(features):
+        totals = np.asarray(features[:, summed].sum(axis=1)).ravel()
+    else:
+        totals = np.concatenate([np.nansum(features[r][:, summed], 1) for r in blocks_of(features)])
+    by_class = np.bincount(labels, totals) / np.bincount(labels)
+    if not 0 < 1.01 * by_class.min() < by_class.max():  # as when they are shares already
+        return None
+    # A few abundant markers can raise a class's totals too, but they leave the other columns level.
+    own = columns.class_means[:, np.isin(columns.numeric_features, summed)]
+    high, low = own[[by_class.argmax(), by_class.argmin()]]
+    rises = high > low * np.cbrt(by_class.max() / by_class.min())
+    return totals if rises.sum() > _SHARE_RISING * np.sum(high + low > 0) else None
+
+
+def _are_amounts(rows: Any) -> bool:
+    values = rows.data if is_sparse(rows) else validation.as_numbers(rows)
+    positive = values[values > 0]
+    if not positive.size or (values < 0).any():
+        return False
+    middle = np.median(positive)
+    # A few dozen small fractions are more likely to be measurements in mixed units.
+    is_one_kind = rows.shape[1] >= _MANY_COLUMNS or middle >= _LARGE or not (positive % 1).any()
+    return bool(is_one_kind and positive.mean() > _SKEW * middle and positive.max() > 10)
+
+
+def with_equal_totals(features: Any, summed: Indices, totals: Floats) -> Any:
+    """A copy, in which each row is scaled to the mean total."""
+    factors = totals.mean() / np.where(totals > 0, totals, np.inf)
+    if is_sparse(features):
+        return sparse.csr_array(sparse.diags_array(factors) @ features)
+    scaled = np.array(features, dtype=np.float64)
+    scaled[:, summed] *= factors[:, None]
+    return scaled

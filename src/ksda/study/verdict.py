@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 from scipy.stats import rankdata
 
 from ksda._utils.arrays import Floats, Indices, Mask
-from ksda.study.answers import Answers
-from ksda.study.metrics import balanced_accuracy
+from ksda.study.metrics import Answers, balanced_accuracy
 from ksda.study.subjects import shuffled_within
 
-OVERLAP = "The classes differ, but overlap heavily."
 SHUFFLES = 999
 _ROWS_A_CLASS_SHUFFLED = 2000
 LEVEL = 0.05
@@ -26,6 +25,15 @@ FEWEST_UNITS = 5  # a smaller class is left out of the verdict
 _WELL, _PARTLY = 0.15, 0.6
 
 
+class Grade(Enum):
+    WELL = auto()
+    IN_PART = auto()
+    OVERLAP = auto()
+    NOTHING = auto()
+    REVERSED = auto()  # a new batch's rows are ranked clearly worse than by chance
+    ONE_CLASS = auto()  # so there was nothing to test
+
+
 @dataclass(frozen=True)
 class Finding:
     """The verdict, and how it was reached.
@@ -33,17 +41,18 @@ class Finding:
     `level` is the p-value at or below which separation counts as found. `too_small` names the
     classes that were left out. `n_refits` is how often the whole study was repeated on shuffled
     labels, or 0 if that test did not decide the verdict. `p_value` is that of the test which did.
-    `is_reversed` says that a new batch's rows are ranked clearly worse than by chance.
     """
 
-    verdict: str
-    separates: bool
+    grade: Grade
     level: float | None
     too_small: list[str]
     permutation_p_value: float | None = None
     n_refits: int = 0
     p_value: float | None = None
-    is_reversed: bool = False
+
+    @property
+    def separates(self) -> bool:
+        return self.grade in (Grade.WELL, Grade.IN_PART, Grade.OVERLAP)
 
     @property
     def is_near_miss(self) -> bool:
@@ -58,7 +67,7 @@ def judge(
     is_judged = _judged_classes(answers)
     too_small = [str(name) for name in answers.classes[~is_judged & (answers.class_rows > 0)]]
     if is_judged.sum() < 2:
-        return Finding("With one class, separation cannot be judged.", False, None, too_small)
+        return Finding(Grade.ONE_CLASS, None, too_small)
     of_refits = _p_value(ranking_score(answers), by_chance) if by_chance else None
     answers = answers.where(is_judged[answers.truth])
     n_refits = len(by_chance) if 1 / (len(by_chance) + 1) <= LEVEL else 0
@@ -67,11 +76,11 @@ def judge(
     else:
         p_value, p_of_worse, level = _against_shuffles(answers)
     # Cross-validation often ranks noise worse than chance, so only a new batch can show a reversal.
-    separates, is_reversed = p_value <= level, is_new_batch and p_of_worse <= LEVEL / 2
-    verdict = _how_well(answers) if separates else "No separation was found."
-    if is_reversed:
-        verdict = "The rows are ranked the wrong way round: the labels may be reversed."
-    return Finding(verdict, separates, level, too_small, of_refits, n_refits, p_value, is_reversed)
+    if is_new_batch and p_of_worse <= LEVEL / 2:
+        grade = Grade.REVERSED
+    else:
+        grade = _how_well(answers) if p_value <= level else Grade.NOTHING
+    return Finding(grade, level, too_small, of_refits, n_refits, p_value)
 
 
 def ranking_score(answers: Answers) -> float:
@@ -90,12 +99,12 @@ def _judged_classes(answers: Answers) -> Mask:
 
 def _ranks(answers: Answers) -> tuple[Floats, Indices, Indices]:
     """Each row's rank for each class, averaged over the repeats; its class; and its unit."""
-    by_repeat = np.lexsort((answers.rows, answers.repeats)).reshape(answers.n_repeats, -1)
+    by_repeat = answers.by_repeat
     truth, random = answers.truth[by_repeat[0]], np.random.default_rng(0)
     members = (np.flatnonzero(truth == label) for label in np.unique(truth))
     kept = np.concatenate([random.permutation(own)[:_ROWS_A_CLASS_SHUFFLED] for own in members])
     scores = answers.scores if answers.scores_within_folds is None else answers.scores_within_folds
-    scores = np.pad(scores, ((0, 0), (0, len(answers.classes) - scores.shape[1])))
+    scores = answers.for_all_classes(scores)
     ranks = np.mean([rankdata(scores[rows], axis=0) for rows in by_repeat[:, kept]], axis=0)
     return ranks, truth[kept], np.unique(answers.units[by_repeat[0, kept]], return_inverse=True)[1]
 
@@ -123,7 +132,7 @@ def _against_shuffles(answers: Answers) -> tuple[float, float, float]:
     return *p_values(ranks), level
 
 
-def _how_well(answers: Answers) -> str:
+def _how_well(answers: Answers) -> Grade:
     """Grade the separation by the balanced accuracy.
 
     A rare class is seldom the most probable one, even if it is ranked well. So the probabilities
@@ -133,12 +142,10 @@ def _how_well(answers: Answers) -> str:
     evened = (answers.scores / np.where(sizes > 0, sizes, np.inf)).argmax(axis=1)
     adjusted = replace(answers, predicted=evened)
     best = max(balanced_accuracy(each).value for each in (answers, adjusted))
-    errors = (1 - best) / (1 - 1 / np.count_nonzero(answers.class_rows))
+    errors = (1 - best) / (1 - 1 / answers.n_tested_classes)
     if errors < _WELL:
-        return "The classes separate well."
-    if errors < _PARTLY:
-        return "The classes separate in part."
-    return OVERLAP
+        return Grade.WELL
+    return Grade.IN_PART if errors < _PARTLY else Grade.OVERLAP
 
 
 def shuffled(labels: Indices, units: Indices, random: np.random.Generator) -> Indices:

@@ -1,0 +1,295 @@
+"""`ksda.assess`, and the study that it returns. Here study/'s numbers meet report/'s words."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
+
+from ksda._utils.atomic import replacing
+from ksda.estimators.kernel import KSDA
+from ksda.report import check_report_path, summary, wording
+from ksda.study.analysis import Protocol, analyse, with_baseline
+from ksda.study.folds import shares_dataset
+from ksda.study.preparing import dataset_by_subject, prepared_for, without_covariates, without_names
+from ksda.study.results import Results, sample_table
+
+if TYPE_CHECKING:
+    from ksda.report.figures import Gallery
+
+
+def assess(
+    X: Any,
+    y: ArrayLike,
+    *,
+    estimator: Any = None,
+    groups: ArrayLike | None = None,
+    sheet: pd.DataFrame | None = None,
+    covariates: Sequence[str] = (),
+    sample_weight: ArrayLike | None = None,
+    cv: int = 5,
+    repeats: int = 1,
+    positive: object = None,
+    permutations: int = 0,
+    panel: int | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> "Study":
+    """Fit a model on all rows, and measure it by cross-validation, as `ksda fit` does.
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+        Whatever `KSDA.fit` takes. A frame is read as a file is: it may hold text and gaps, and
+        ksda's own estimators leave out its columns of IDs and dates, with a warning. A dictionary
+        holds blocks, each of which is also tested alone.
+    y : array of shape (n_rows,)
+        Class labels.
+    estimator : classifier, optional
+        `KSDA()` by default. It is cloned, and fitted afresh in each fold.
+    groups : array of shape (n_rows,) or "none", optional
+        Each row's subject or batch. These are held out whole. By default they are any subjects
+        that a column of `sheet` or of a frame X names. "none" turns that search off.
+    sheet : data frame of n_rows rows, optional
+        What else is known of each row, such as its subject, batch or site, in the order of X. It is
+        never a feature unasked. The result is checked against each of its columns.
+    covariates : list of str, optional
+        Columns of `sheet` or of a frame X, such as age and sex. They become a block of features,
+        and `comparison` shows what the measurements add to them.
+    sample_weight : array of shape (n_rows,), optional
+        How much each row counts in the fits. The metrics count every row once, except that rows
+        of weight 0 are left out.
+    cv, repeats : int
+        The number of folds, and how often to repeat them with the rows shuffled anew.
+    positive : label, optional
+        The class whose sensitivity and specificity lead. With two classes, the default is the one
+        that is not called "control", "healthy" or the like, or else the rarer one.
+    permutations : int
+        Repeat the whole test this often on shuffled labels, for a p-value.
+    panel : int, optional
+        Also test a model of only this many columns, which are chosen inside each fold.
+    n_jobs : int, optional
+        Folds to fit at once: by default one a core. Large fits run one at a time.
+    verbose : bool
+        Show progress on standard error.
+
+    Returns
+    -------
+    Study
+        With the `verdict`, the fitted `model`, tables such as `metrics` and `importances`, and the
+        methods `report` and `export`.
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> study = ksda.assess(X, y, estimator=ksda.KSDA(effort="quick"), cv=3)
+    >>> study.verdict
+    'The classes separate well.'
+    >>> accuracy = study.metrics.set_index("metric").loc["accuracy"]
+    >>> bool(accuracy["low"] < accuracy["value"] and accuracy["value"] > 0.9)
+    True
+    """
+    protocol = Protocol(cv, repeats, positive, permutations, panel, n_jobs, verbose)
+    estimator = KSDA() if estimator is None else estimator
+    if not is_classifier(estimator):
+        raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
+    X, sheet = without_covariates(X, sheet, covariates)
+    # Reading warns of the columns that it leaves out, but other estimators are given them all.
+    with warnings.catch_warnings(action=None if shares_dataset(estimator) else "ignore"):
+        data, line = dataset_by_subject(X, y, groups, sample_weight, estimator, sheet, covariates)
+    if line:
+        warnings.warn(f"The study {line}.", stacklevel=2)
+    data = prepared_for(estimator, without_names(data), covariates, verbose)
+    results = analyse(data, estimator, protocol)
+    wording.warn_of_cautions(results)
+    return Study(results, protocol)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """How well a model does on rows that it has not seen. `ksda.assess` returns one.
+
+    Printing it gives a summary, and a notebook shows it as the report.
+
+    Attributes
+    ----------
+    verdict : str
+        Whether the classes separate, as a sentence.
+    model : estimator
+        Fitted on all rows.
+    metrics : DataFrame
+        Accuracy, AUC and the like, for all rows and for each class, with 95% intervals.
+    held_out : DataFrame
+        The answer for each row, from a model that had not seen it.
+    checks : DataFrame
+        The subjects, batches and the like that could have produced the result. Empty if none.
+    samples : DataFrame
+        Each sample's answer, and whether it is an outlier or its label is in doubt.
+    importances : DataFrame
+        How much the model relies on each column. Empty if the model does not say.
+    panel : DataFrame or None
+        The few best columns, if `assess` was asked for a panel.
+    comparison : DataFrame
+        The model beside any panel, and beside PLS-DA or a random forest on the same folds.
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> study = ksda.assess(X, y, estimator=ksda.KDA(effort="quick"), cv=2, panel=2)
+    >>> list(study.metrics)
+    ['metric', 'class', 'value', 'low', 'high']
+    >>> list(study.held_out)[:5]
+    ['row', 'repeat', 'fold', 'true', 'prediction']
+    >>> len(study.importances), len(study.panel)
+    (4, 2)
+    >>> study.comparison["model"].unique().tolist()
+    ['KDA', 'Panel of 2', 'Random forest']
+    """
+
+    _results: Results
+    _protocol: Protocol
+    _title: str = "A study"
+    _read: dict[str, str] = field(default_factory=dict)  # how a file was read, in words
+
+    @property
+    def verdict(self) -> str:
+        """Whether the classes separate, as a sentence."""
+        return wording.verdict(self._results)
+
+    @property
+    def model(self) -> Any:
+        """The estimator, fitted on all rows."""
+        return self._results.model
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """`metric`, `class` (empty for the whole), `value`, and a 95% interval: `low`, `high`."""
+        return self._results.metrics.copy()
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """The answer for each row in each repeat, from a model that had not seen it."""
+        return self._results.held_out.copy()
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """Each suspect `column`, the `finding`, and the `accuracy_held_out` by its values."""
+        return self._results.check_table
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """Each sample's `true` class, `prediction`, `probability`, `novelty` and `flag`.
+
+        The worst come first.
+        """
+        return sample_table(self._results)
+
+    @property
+    def importances(self) -> pd.DataFrame:
+        """Each `column`'s `importance`, `low`, `high`, `highest_in` and `stability`.
+
+        `effect`, `p_value` and `q_value` are from a rank test of the column by itself.
+        Images also have `pixel_row` and `pixel_column`, counted from 1 at the top left.
+        Blocks add `block`, and recordings `channel` and `time`.
+        """
+        return self._results.importances_with_pixels.reset_index(drop=True)
+
+    @property
+    def panel(self) -> pd.DataFrame | None:
+        """Each `column` of the panel, and the share of folds that chose it too: `stability`.
+
+        `highest_in`, `effect`, `p_value` and `q_value` are as in `importances`.
+        """
+        panel = self._results.panel
+        return None if panel is None else panel.copy()
+
+    @property
+    def comparison(self) -> pd.DataFrame:
+        """The model, any panel and the field's usual tool, on the same folds."""
+        return self._with_baseline.compared()
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the verdict, figures and tables as one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : path
+            Such as "report.html". Only an earlier report is replaced.
+
+        Examples
+        --------
+        >>> import ksda
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> study = ksda.assess(*load_iris(return_X_y=True), estimator=RidgeClassifier(), cv=2)
+        >>> study.report("report.html")
+        >>> from pathlib import Path
+        >>> study.verdict in Path("report.html").read_text(encoding="utf-8")
+        True
+        """
+        check_report_path(Path(path))
+        page = self._page().encode(errors="replace")
+        with replacing(Path(path)) as file:
+            file.write(page)
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write the tables as CSV, the figures as SVG and PDF, and a methods paragraph.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if need be. An earlier export in it is replaced whole, and other files stay.
+            If one of those has the name of an export's file, the folder is refused.
+
+        Examples
+        --------
+        >>> import ksda
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> study = ksda.assess(*load_iris(return_X_y=True), estimator=RidgeClassifier(), cv=2)
+        >>> study.export("results")
+        >>> from pathlib import Path
+        >>> sorted(path.stem for path in Path("results").glob("*.csv"))
+        ['checks', 'comparison', 'confusion', 'held_out', 'importances', 'metrics', 'samples']
+        """
+        from ksda.report.page import export
+
+        export(self._with_baseline, self._gallery, Path(folder))
+
+    def __repr__(self) -> str:
+        found = summary.what_was_found(self._results)
+        return "\n".join(f"{name}: {text}" for name, text in found.items())
+
+    def _repr_html_(self) -> str:
+        # An iframe keeps the page's styles out of the notebook.
+        size = "width: 100%; height: 50rem; border: 0"
+        # Without a base, the page's links to its own sections would load the notebook.
+        page = escape(self._page() + '<base href="about:srcdoc">')
+        return f'<iframe title="ksda report" style="{size}" srcdoc="{page}"></iframe>'
+
+    def _page(self) -> str:
+        from ksda.report.page import render_page
+
+        return render_page(self._with_baseline, self._gallery, self._title, self._read)
+
+    @cached_property
+    def _with_baseline(self) -> Results:
+        """Only the comparison and the report need the baseline, so it is fitted for those."""
+        return with_baseline(self._results, self._protocol)
+
+    @cached_property
+    def _gallery(self) -> "Gallery":
+        from ksda.report.figures import Gallery  # Matplotlib is slow to import
+
+        return Gallery(self._results)

@@ -1,0 +1,43 @@
+"""A study's results in words and pictures. The numbers all come from study/.
+
+This file names what a study writes, so that commands can check it before any slow import.
+"""
+
+from pathlib import Path
+
+from ksda._utils.atomic import check_replaceable
+
+_TABLES = (
+    "metrics",
+    "held_out",
+    "samples",
+    "checks",
+    "confusion",
+    "comparison",
+    "importances",
+    "panel",
+)
+_FIGURES = (
+    "scores",
+    "confusion",
+    "roc",
+    "precision_recall",
+    "importances",
+    "leading_columns",
+    "calibration",
+    "novelty",
+)
+EXPORTED = (
+    "methods.txt",
+    *(f"{name}.csv" for name in _TABLES),
+    *(f"{name}.{kind}" for name in _FIGURES for kind in ("svg", "pdf")),
+)
+
+
+def check_report_path(path: Path) -> None:
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        raise ValueError(
+            f"The report is a web page, so name it like {path.stem}.html. A browser can print it "
+            "as a PDF, and an export holds each figure as one."
+        )
+    check_replaceable(path, rb": ksda report</title>", "a report of ksda's")

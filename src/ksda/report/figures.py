@@ -1,0 +1,281 @@
+"""A study's figures with their captions, which the page and an export share."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ksda.report import charts, scatter
+from ksda.report.canvas import LONGEST_IN_LEGEND, MOST_IN_LEGEND, Canvas, short_name, short_names
+from ksda.report.scatter import Dots, Spot
+from ksda.report.wording import on_markers
+from ksda.study.columns import Columns
+from ksda.study.results import OUTLIER, Results
+
+_RED = "#9a3b00"
+
+
+class Picture(NamedTuple):
+    """A figure with its words. `paint` draws on an `ax`, and `aspect` is height over width.
+
+    A wide figure could not be read on a phone, so `narrow` may give a `paint` and an `aspect` for
+    a second drawing of it.
+    """
+
+    name: str
+    title: str
+    caption: str
+    paint: Callable[..., object]
+    aspect: float = 0.85
+    is_wide: bool = False
+    narrow: tuple[Callable[..., object], float] | None = None
+    dots: Dots | None = None
+
+
+def has_many_classes(results: Results) -> bool:
+    return len(results.answers.classes) > MOST_IN_LEGEND
+
+
+def with_warning(picture: Picture, warning: str) -> Picture:
+    """Put the warning in the figure itself too, since it may be copied without its caption."""
+    if not warning:
+        return picture
+
+    def warned(paint: Callable[..., object], *, ax: Axes) -> None:
+        ax.figure.suptitle(warning.replace("$", r"\$"), fontsize="medium", color=_RED, wrap=True)
+        paint(ax=ax)
+
+    narrow = picture.narrow and (partial(warned, picture.narrow[0]), picture.narrow[1])
+    caption = f"{warning} {picture.caption}"
+    return picture._replace(caption=caption, paint=partial(warned, picture.paint), narrow=narrow)
+
+
+_NO_SEPARATION = "No separation was found, so any gap here may be luck."
+
+
+class Plate(NamedTuple):
+    """One drawing of a picture, as the page shows it."""
+
+    svg: bytes
+    spots: list[Spot]
+
+
+class Gallery:
+    """A study's pictures, drawn once and shared by its report and its export."""
+
+    def __init__(self, results: Results) -> None:
+        pictures = [*_scores(results), *marker_pictures(results), *_predictions(results)]
+        # The wide ones go first, so that the narrow ones stand in pairs on the page.
+        self.pictures = sorted(pictures, key=lambda each: not each.is_wide)
+        ringed = [name for each in pictures if each.dots for name in each.dots.names]
+        suspects = [name for check in results.checks for name in check.suspect.names]
+        self.canvas = Canvas([*results.answers.classes, *results.columns.names, *ringed, *suspects])
+        self.figures = {
+            each.name: self.canvas.draw(each.paint, each.aspect, is_wide=each.is_wide)
+            for each in self.pictures
+        }
+        self.svgs = self.encoded("svg")
+
+    def encoded(self, kind: str) -> dict[str, bytes]:
+        return {name: self.canvas.encode(figure, kind) for name, figure in self.figures.items()}
+
+    @cached_property
+    def plates(self) -> dict[str, list[Plate]]:
+        """For each picture, the drawing that an export has, and then any narrow one."""
+        plates = {}
+        for each in self.pictures:
+            plates[each.name] = [_plate(each, self.figures[each.name], self.svgs[each.name])]
+            if each.is_wide and each.narrow:
+                figure = self.canvas.draw(*each.narrow, is_wide=False)
+                plates[each.name].append(_plate(each, figure, self.canvas.encode(figure, "svg")))
+        return plates
+
+
+def _plate(picture: Picture, figure: Figure, svg: bytes) -> Plate:
+    return Plate(svg, picture.dots.spots(figure.axes[0]) if picture.dots else [])
+
+
+def _scores(results: Results) -> Iterator[Picture]:
+    model, answers = results.model, results.answers
+    if not results.members:  # only the kernel models have held-out axes
+        return
+    ratios: Any = model.explained_variance_ratio_
+    project: Callable[..., Axes]
+    if results.is_new_batch:
+        source = "The batch's rows, on the axes that the model learned from its training rows."
+        points = np.asarray(model.transform(results.data))
+        dots = Dots(results, points, answers.truth)
+        project = partial(scatter.projected, points, answers.truth, answers.classes, ratios)
+    else:
+        source = (
+            "Each row is placed by a fit that left it out, but the kernels and axes were chosen "
+            "on all rows, which flatters the gaps."
+        )
+        dots = Dots(results, np.asarray(model.held_out_embedding_), results.data.labels)
+        project = partial(scatter.scores, model, results.data.y)
+
+    def paint(*, ax: Axes) -> None:
+        dots.ring(project(ax=ax))
+        if legend := ax.get_legend():  # below the figure there is room for whole names
+            names = short_names(answers.classes, LONGEST_IN_LEGEND)
+            for text, name in zip(legend.texts, names, strict=True):
+                text.set_text(name)
+
+    if len(ratios) == 1:
+        key = "Large marks are the class means, and bars cover 95% of a class."
+    elif len(answers.classes) > scatter.MOST_WITH_ELLIPSES:
+        key = "Large marks are centres. So many classes part on later axes, if at all."
+    else:
+        key = "Large marks are centres, and ellipses hold about 95% of a class."
+        if not results.is_new_batch and model.n_subclasses_.max() > 1:
+            key += " Dashed ones are subclasses."
+        if len(ratios) > 2:
+            key += " Classes that overlap here may part on later axes."
+    if dots.names:
+        key += " Rings mark outliers and labels in doubt."
+    if not dots.are_all_drawn:
+        key += " Of so many rows, only some are drawn."
+    is_wide, caption = has_many_classes(results), f"{source} {key}"
+    picture = Picture("scores", "How the classes separate", caption, paint, 0.6 if is_wide else 0.8)
+    picture = picture._replace(is_wide=is_wide, narrow=(paint, 0.9), dots=dots)
+    yield with_warning(picture, _NO_SEPARATION if results.found_nothing else "")
+
+
+def _predictions(results: Results) -> Iterator[Picture]:
+    answers, classes = results.answers, results.answers.classes
+    remarks = (
+        f" Each is counted in all {answers.n_repeats} repeats." if answers.n_repeats > 1 else ""
+    )
+    if len(classes) > charts.MOST_TICKS:
+        remarks += " Only some classes are named."
+    is_cramped = len(classes) > 5 and max(map(len, short_names(classes))) > 12
+    yield Picture(
+        "confusion",
+        "Which classes are confused",
+        f"Held-out rows by their true and their predicted class. The diagonal is right.{remarks}",
+        partial(charts.confusion_counts, answers.confusion, classes),
+        0.7 if is_cramped and not has_many_classes(results) else 0.9,
+        is_cramped or has_many_classes(results),
+    )
+    if answers.probabilities is not None and len(answers.ranked_classes):
+        shown = "Each class against all others."
+        if len(classes) == 2 and results.positive is not None:
+            shown = f"“{classes[results.positive]}” is the positive class."
+        elif has_many_classes(results):
+            shown += " Those of lowest AUC are named, and the rest are grey."
+        if results.unknown_classes:
+            shown += " Classes that the model does not know have no curve."
+        marks = "Marks show where the predictions lie, with 95% intervals."
+        yield Picture(
+            "roc",
+            "Sensitivity against specificity",
+            f"{shown} {marks} Guessing follows the dashed line.",
+            partial(charts.roc, results),
+        )
+        yield Picture(
+            "precision_recall",
+            "Precision against sensitivity",
+            f"{shown} {marks} Precision holds only where the classes are as common as here.",
+            partial(charts.precision_recall, results),
+        )
+    if answers.probabilities is not None:
+        confidence = answers.scores[np.arange(len(answers.predicted)), answers.predicted]
+        yield Picture(
+            "calibration",
+            "Whether the probabilities can be trusted",
+            "Points on the dashed line mean that a 70% answer is right 70% of the time. "
+            "Points below it are overconfident.",
+            partial(charts.reliability, confidence, answers.hits, len(np.unique(answers.units))),
+        )
+    if results.is_new_batch and results.novelty is not None:
+        yield Picture(
+            "novelty",
+            "How far the batch lies from the training rows",
+            "Of rows like the training rows, about 1 in 20 lies beyond the dashed line.",
+            partial(charts.novelty, results.novelty),
+        )
+
+
+# --- What the model relies on: columns, readings or pixels ---
+
+_NO_CAUSE = "Correlated ones share their credit, and this does not show a cause."
+
+
+def marker_pictures(results: Results) -> list[Picture]:
+    pictures = _markers(results) if len(results.importances) else []
+    return [with_warning(each, on_markers(results)) for each in pictures]
+
+
+def _without_outliers(results: Results) -> tuple[Columns, str]:
+    """One outlier could swamp a class's mean, or squeeze all other rows into a dot."""
+    samples, data = results.samples, results.data
+    kept = np.delete(np.arange(data.n_rows), samples.index[samples["flag"] == OUTLIER])
+    if len(kept) == data.n_rows or len(np.unique(data.labels[kept])) < len(data.classes):
+        return results.columns, ""
+    return Columns(data.take(kept)), " Outliers are not drawn."
+
+
+def _markers(results: Results) -> Iterator[Picture]:
+    columns, left_out = _without_outliers(results)
+    table, data = results.importances, columns.data
+    readings = table.loc[results.sample_columns]
+    means = columns.class_means[:, results.sample_columns]
+    remarks = _NO_CAUSE + left_out
+    if len(others := table.drop(readings.index)):
+        remarks += (
+            f" Other columns, led by “{others['column'].iloc[0]}”, have "
+            f"{others['importance'].sum():.0%} of the importance."
+        )
+    if results.structure == "image":
+        shape = results.model.sample_shape_
+        yield Picture(
+            "importances",
+            "Which pixels matter",
+            f"The mean image, and how strongly the model responds to each pixel. {remarks}",
+            partial(charts.over_an_image, readings, means, shape),
+            float(np.clip(0.5 * shape[0] / shape[1] + 0.2, 0.4, 1)),
+        )
+        return
+    if results.structure == "curve":
+        block = results.form.blocks[0]
+        if has_many_classes(results):
+            remarks += " So many classes are not named, and share colours."
+        if results.form.recordings == "sounds":
+            remarks = f"A reading is the sound's loudness, as log power, at one time. {remarks}"
+        paint = partial(charts.along_a_curve, readings, means, data.classes, block)
+        yield Picture(
+            "importances",
+            "Which readings matter",
+            "The class means; their departures from the mean of all classes; and how strongly the "
+            f"model responds to each reading, with its range over the folds. {remarks}",
+            paint,
+            0.5,
+            is_wide=True,
+            narrow=(paint, 1.05),
+        )
+        return
+    is_wide = any("…" in short_name(name) for name in table["column"].iloc[: charts.TOP])
+    yield Picture(
+        "importances",
+        "Which features matter",
+        f"How strongly the model responds to each, with its range over the folds. {_NO_CAUSE}",
+        partial(charts.ranked, table, is_wide=is_wide),
+        0.42 if is_wide else 0.85,
+        is_wide,
+        narrow=(partial(charts.ranked, table, is_wide=False), 0.85),
+    )
+    two = [place for place in table.index[:20] if columns.numeric_features[place] >= 0][:2]
+    if len(two) == 2 and results.finding.separates and not has_many_classes(results):
+        values = np.hstack([columns.features_of([place]) for place in two])
+        names = [columns.names[place] for place in two]
+        yield Picture(
+            "leading_columns",
+            "The two leading numeric features alone",
+            "Their values as given. They were chosen on these rows, which flatters them."
+            + left_out,
+            partial(scatter.two_columns, values, data.labels, data.classes, names),
+            0.8,
+        )

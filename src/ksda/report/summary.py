@@ -1,0 +1,329 @@
+"""A study and its model as labelled lines, for the terminal and the page alike."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ksda._utils.arrays import Indices
+from ksda.core.representations.base import Block
+from ksda.inputs.dataset import Dataset
+from ksda.inputs.readings import channel_names, time_name
+from ksda.inputs.schema import COVARIATES
+from ksda.inputs.sheet import listed
+from ksda.report.wording import (
+    beyond_covariates,
+    cautions_of_checks,
+    counted,
+    figures_before,
+    filled,
+    method_of,
+    on_markers,
+    on_the_verdict,
+    samples_to_check,
+    some_names,
+    training_study,
+    verdict,
+    whether_it_held,
+    with_interval,
+)
+from ksda.study.columns import explained_columns, reading_of
+from ksda.study.metrics import Answers, headline
+from ksda.study.results import Results, novel_places
+
+_FEATURES_SHOWN = 5
+
+
+def what_was_read(data: Dataset, *, is_public: bool = False) -> dict[str, str]:
+    """What may be published gives counts where the terminal names samples."""
+    read, (names, counts) = reading_of(data), np.unique(data.y, return_counts=True)
+    texts = [f"{name} ({len(known)} categories)" for name, known in read.categories.items()]
+    classes = [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)]
+    size = f"{data.n_rows:,} rows, {len(read.features):,} features"
+    if read.are_images:  # how many features they give depends on the model
+        size = counted(data.n_rows, "image")
+    unlabelled = f"{read.n_unlabelled:,} row(s) without a label, left out"
+    gaps = read.tally.missing and f"{read.tally.describe_missing()}, from the training rows"
+    fields = {
+        "Data": f"{size}, target {read.target!r}",
+        "Read as": "\n".join(read.public_notes if is_public else read.notes),
+        "Columns used": listed(read.features) if read.has_header else "",
+        "Text columns": listed(texts),
+        "Left out": listed([f"{name} ({why})" for name, why in read.left_out.items()], 40),
+        "Unlabelled": unlabelled if read.n_unlabelled else "",
+        "Filled": gaps or "",
+        "Groups": "" if data.groups is None else f"{len(np.unique(data.groups)):,}",
+        "Classes": listed(classes, 40),
+    }
+    return filled(fields)
+
+
+def what_was_found(results: Results) -> dict[str, str]:
+    fields = performance(results)
+    if results.is_new_batch:
+        fields["Trained on"] = training_study(results)
+        fields["In training"] = figures_before(results)
+        fields["Beside training"] = whether_it_held(results)
+    else:
+        fields |= _rivals(results) | {"Leading features": _leading(results)}
+        fields |= what_was_fitted(results)
+    fields |= samples_to_check(results)
+    fields["Verdict"] = f"{verdict(results)}\n{on_the_verdict(results)}".strip()
+    fields["Take care"] = "\n".join(cautions_of_checks(results))
+    return filled(fields)
+
+
+def _rivals(results: Results) -> dict[str, str]:
+    def accuracy(answers: Answers) -> str:
+        return f"accuracy {with_interval(headline(answers)['accuracy'])}"
+
+    parts = [f"{name} alone: {accuracy(answers)}" for name, answers in results.parts.items()]
+    fields = {"Parts": "\n".join(parts), "Beyond covariates": beyond_covariates(results)}
+    if results.panel is not None and results.panel_answers is not None:
+        names = listed(results.panel["column"].tolist(), 20)
+        text = f"{accuracy(results.panel_answers)}: {names}\n{on_markers(results, is_panel=True)}"
+        fields[f"Panel of {len(results.panel)}"] = text.strip()
+    if results.baseline is not None:
+        fields[results.baseline.name] = accuracy(results.baseline.answers)
+    return fields
+
+
+def _leading(results: Results) -> str:
+    if not _has_named_columns(results):
+        return ""
+    if not has_leading_columns(results):
+        return "none are named, since without a separation they mean nothing here"
+    leading = results.importances[:_FEATURES_SHOWN][["column", "importance"]].to_numpy()
+    style = ".0%" if leading[0, 1] >= 0.05 else ".1%"  # one reading of a curve has little
+    names = ", ".join(f"{name} ({share:{style}})" for name, share in leading)
+    return f"{names}\n{on_markers(results)}".strip()
+
+
+def performance(results: Results) -> dict[str, str]:
+    finding, chance = results.finding, 1 / results.answers.n_tested_classes
+    fields = {
+        "Held-out accuracy": with_interval(results.estimate("accuracy")),
+        "Measured by": method_of(results),
+        "Balanced accuracy": f"{with_interval(results.estimate('balanced_accuracy'))}, "
+        f"where chance is {chance:.1%}",
+        "Majority baseline": f"{results.majority_baseline:.1%}",
+        "AUC": with_interval(results.estimate("auc"), ".3f"),
+    }
+    if results.answers.n_tested_classes == 1:  # with one class, guessing is always right
+        del fields["Balanced accuracy"], fields["Majority baseline"]
+    if fields["AUC"] and results.unknown_classes:
+        fields["AUC"] += ", over the classes that the model knows"
+    if results.positive is not None:
+        fields["Positive class"] = str(results.answers.classes[results.positive])
+        for metric in ("sensitivity", "specificity", "precision"):
+            fields[metric.capitalize()] = with_interval(results.estimate(metric, results.positive))
+    if finding.permutation_p_value is not None:
+        fields["Permutation test"] = f"p = {finding.permutation_p_value:.3g}"
+    fields["Too small to judge"] = listed(finding.too_small, 40)
+    if results.n_novel is not None:
+        fields["Flagged as novel"] = f"{counted(results.n_novel, 'row')}, where 1 in 20 is usual"
+        if results.n_novel:
+            fields["Flagged as novel"] += f": {some_names(results, novel_places(results))}"
+    return filled(fields)
+
+
+def what_was_fitted(results: Results) -> dict[str, str]:
+    model = results.model
+    if not results.members:
+        fields = {"Classifier": type(model).__name__}
+    else:
+        fewest, most = model.n_subclasses_.min(), model.n_subclasses_.max()
+        fields = {
+            "Rows taken as": describe_structure(results),
+            "Chosen": in_plain_words(results.members),
+            "Subclasses per class": str(most) if fewest == most else f"{fewest} to {most}",
+        }
+    if results.fit_seconds is not None:
+        fields["Time to tune and fit"] = f"{results.fit_seconds:.2f} s"
+    return fields
+
+
+def has_leading_columns(results: Results) -> bool:
+    """Whether to name any. On noise they mean nothing."""
+    return results.finding.separates and _has_named_columns(results)
+
+
+def _has_named_columns(results: Results) -> bool:
+    """No single pixel of an image matters, and no single moment of a sound."""
+    is_diffuse = results.structure == "image" or results.form.recordings == "sounds"
+    return len(results.importances) > 0 and not is_diffuse
+
+
+# --- What the model takes a sample to be ---
+
+
+def describe_structure(results: Results) -> str:
+    form = results.form
+    if form.parts:
+        shapes = {block.name: _of_shape(block.structure, block.shape) for block in form.blocks}
+        blocks = [
+            name
+            if name == COVARIATES
+            else f"{name} ({shapes.get(name) or counted(len(own), 'column')})"
+            for name, own in form.parts.items()
+        ]
+        return f"the blocks {', '.join(blocks)}"
+    if form.network:
+        return f"photographs, as seen by {form.network}"
+    if form.recordings:
+        shape = form.blocks[0].shape
+        channels = f", in {shape[0]} channels" if len(shape) > 1 and shape[0] > 1 else ""
+        return (
+            "sounds" if form.recordings == "sounds" else "recordings of unequal length"
+        ) + channels
+    return _of_shape(results.structure, results.model.sample_shape_) or "a table"
+
+
+def _of_shape(structure: str, shape: tuple[int, ...]) -> str:
+    """Empty for a table."""
+    if structure == "image":
+        colours = f", in {shape[2]} colours" if shape[2:] > (1,) else ""
+        return f"images, {shape[0]} pixels high and {shape[1]} wide{colours}"
+    channels = f"{shape[0]} channels of " if len(shape) > 1 else ""
+    return f"curves of {channels}{shape[-1]:,} readings" if structure == "curve" else ""
+
+
+# --- The model's members ---
+# These are plain words. The methods paragraph has the members' own names and numbers.
+
+# A member's `representation` is one of these names, perhaps with some of `_REMARKS` after it.
+# A name that is not listed is shown as it is.
+_FEATURES = {
+    "robust": "standardised columns",
+    "standard": "standardised columns",
+    "range": "columns scaled to one range",
+    "original": "columns in their own units",
+    "none": "columns in their own units",
+    "learned": "columns weighted by relevance",
+    "F-scaled": "columns weighted by relevance",
+    "row ranks": "ranks within each row",
+    "forest leaves": "a forest's threshold rules",
+    "linear": "the readings as they are",
+    "SNV": "readings corrected for offset and gain",
+    "first derivative": "the curves' slopes",
+    "second derivative": "the curves' bends",
+    "convolutions": "short patterns",
+    "shapelets": "matches of short shapes",
+    "shapelets of the slope": "matches of short shapes in the slope",
+    "linear discriminant": "distances to the classes' means",
+    "interval quantiles": "levels along the curve",
+    "gradient directions": "directions of edges",
+}
+# Recordings and photographs are seen in several ways, and the name of one then comes first.
+_VIEWS = {
+    "padded": "{} at their own pace",
+    "stretched": "{} after stretching to one length",
+    "loudness": "{} in the loudness",
+    "log-mel": "{} in the spectrogram",
+    "whole picture": "the network's summary of the picture",
+    "all layers": "features from all the network's layers",
+}
+_REMARKS = {
+    "learned": "weighted by relevance",
+    "F-scaled": "weighted by relevance",
+    "local": "fitted region by region",
+    "coarse": "on a coarse grid",
+    "fine": "on a fine grid",
+}
+
+
+def in_plain_words(members: list[dict[str, Any]]) -> str:
+    """Such as "a nonlinear blend of standardised columns (60%) and short patterns (40%)"."""
+    if members[0]["kernel"] == "precomputed":
+        return "a model of the kernel that was given"
+    weights: dict[str, float] = defaultdict(float)
+    for member in members:  # those that differ only in their kernel read alike, and are added up
+        block = f" in “{member['block']}”" if member.get("block") else ""
+        weights[_features(member["representation"], block)] += member["weight"]
+    kind = "linear" if all(member["kernel"] == "linear" for member in members) else "nonlinear"
+    if len(weights) == 1:
+        return f"a {kind} model of {next(iter(weights))}"
+    shares = [
+        f"{name} ({weights[name]:.0%})" for name in sorted(weights, key=lambda n: -weights[n])
+    ]
+    return f"a {kind} blend of {', '.join(shares[:-1])} and {shares[-1]}"
+
+
+def _features(representation: str, block: str) -> str:
+    prefix, _, rest = representation.rpartition(": ")
+    name, *remarks = rest.split(", ")
+    words = _FEATURES.get(name, name)
+    if prefix in _VIEWS:
+        words = _VIEWS[prefix].format(words)
+    elif prefix:
+        remarks.append(prefix)
+    return ", ".join([words + block, *dict.fromkeys(_REMARKS.get(each, each) for each in remarks)])
+
+
+# --- Each row's strongest reasons ---
+
+# One reading or pixel says little, and its neighbours say the same. So a curve is cut into
+# stretches and an image into patches, and each of those is one reason.
+_STRETCHES, _PATCHES_A_SIDE = 24, 4
+
+
+def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
+    """The columns `reason_1` and so on, with a text such as "mass (+1.20)" for each row.
+
+    The number is what that part added to the log odds. The text is empty if it added nothing.
+    """
+    owners, names = _parts(model)
+    if count > len(names):
+        raise ValueError(f"--explain {count} is more than this model's {len(names)} reasons.")
+    parts = sparse.csr_array((np.ones(len(owners)), (np.arange(len(owners)), owners)))
+    credits = model.explain(X) @ parts
+    order = np.argsort(-credits, kind="stable")[:, :count]
+    return {
+        f"reason_{rank + 1}": [
+            f"{names[part]} ({row[part]:+.2f})" if row[part] >= 0.005 else ""
+            for row, part in zip(credits, ranked, strict=True)
+        ]
+        for rank, ranked in enumerate(order.T)
+    }
+
+
+def _parts(model: Any) -> tuple[Indices, list[str]]:
+    """The number of the part that each of `explain`'s columns belongs to, and the parts' names."""
+    columns, sources, shaped = explained_columns(model)
+    named: list[tuple[Indices, str]] = []
+    for block, places in shaped:
+        cut = _patches(places) if block.structure == "image" else _stretches(places, block, columns)
+        prefix = f"{block.name}: " if block.is_optional and len(block.shape) > 1 else ""
+        named += [(piece, prefix + name) for piece, name in cut]
+    owners = np.full(len(columns), -1)
+    for number, (piece, _) in enumerate(named):
+        owners[piece] = number
+    alone = np.flatnonzero(owners < 0)
+    owners[alone] = len(named) + np.arange(len(alone))
+    return owners[sources], [name for _, name in named] + [columns[place] for place in alone]
+
+
+def _stretches(places: Indices, block: Block, columns: list[str]) -> Iterator[tuple[Indices, str]]:
+    """One channel goes by its columns' names, and several by the channel and the time."""
+    length = block.shape[-1]
+    times = 1.0 + np.arange(length) if block.axis is None else block.axis
+    for channel, line in zip(channel_names(block), places.reshape(-1, length), strict=True):
+        for cut in _cuts(length, _STRETCHES):
+            ends, prefix = [columns[place] for place in line[cut[[0, -1]]]], ""
+            if len(block.shape) > 1 or block.channels:
+                ends = [time_name(time, block.unit or "reading") for time in times[cut[[0, -1]]]]
+                prefix = f"{channel}, "
+            yield line[cut], prefix + " to ".join(dict.fromkeys(ends))
+
+
+def _patches(places: Indices) -> Iterator[tuple[Indices, str]]:
+    for rows, cols in product(*(_cuts(side, _PATCHES_A_SIDE) for side in places.shape[:2])):
+        name = f"rows {rows[0] + 1} to {rows[-1] + 1}, columns {cols[0] + 1} to {cols[-1] + 1}"
+        yield places[np.ix_(rows, cols)], name
+
+
+def _cuts(length: int, count: int) -> list[Indices]:
+    return np.array_split(np.arange(length), min(count, length))

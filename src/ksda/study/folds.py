@@ -1,0 +1,222 @@
+"""The folds that test a whole fit, tuning included, and the fit of any classifier in one."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from inspect import signature
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.validation import lone_classes
+from ksda.core.rows import make_folds
+from ksda.estimators.base import Estimator
+from ksda.estimators.parameters import is_by_label
+from ksda.inputs.dataset import Dataset
+from ksda.study.columns import Columns, changed
+from ksda.study.metrics import Answers
+
+# --- Dealing the folds ---
+
+Split = tuple[Indices, Indices]
+
+
+def make_splits(
+    y: NDArray[Any], units: NDArray[Any] | None, count: int, repeat: int = 0
+) -> list[Split]:
+    """Training and test rows for up to `count` folds: fewer if the rows or units are too few."""
+    labels = np.unique(y, return_inverse=True)[1]
+    sizes = np.bincount(labels)
+    if len(sizes) < 2 or np.sort(sizes)[-2] < 2:
+        raise ValueError("Measuring accuracy needs at least two classes with two rows each.")
+    if units is None:  # scikit-learn's own folds, so that its tools can check the figures
+        splitter = StratifiedKFold(int(min(count, sizes.max())), shuffle=True, random_state=repeat)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            return list(splitter.split(labels, labels))
+    # Dealing the units in order of size balances the folds best, but gives the same folds each
+    # time. So only the first repeat does that.
+    folds = make_folds(labels, units, count, np.random.default_rng(repeat), by_size=not repeat)
+    if not folds.any():
+        raise ValueError("Measuring accuracy by group needs at least two groups.")
+    return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
+
+
+# With this many rows, and this many units in every class, one fold measures accuracy well enough.
+_ROWS_FOR_ONE_FOLD, _UNITS_A_CLASS_FOR_ONE_FOLD = 5000, 1000
+
+# The test rows' class numbers, and any probabilities.
+Guesses = tuple[Indices, Floats | None]
+
+
+class Fold(NamedTuple):
+    repeat: int
+    number: int
+    train: Indices
+    test: Indices
+
+
+def outer_folds(data: Dataset, cv: int, repeats: int) -> list[Fold]:
+    """The folds of every repeat. The same arguments always give the same folds."""
+    labels, units = data.labels, data.units.numbers
+    folds = [
+        Fold(repeat, number, *split)
+        for repeat in range(repeats)
+        for number, split in enumerate(
+            make_splits(labels, units if data.units.kind else None, cv, repeat)
+        )
+    ]
+    firsts = np.unique(units, return_index=True)[1]
+    fewest = np.bincount(labels[firsts], minlength=labels.max() + 1).min()
+    is_large = len(labels) >= _ROWS_FOR_ONE_FOLD and fewest >= _UNITS_A_CLASS_FOR_ONE_FOLD
+    return folds[:1] if is_large and repeats == 1 else folds
+
+
+def in_row_order(folds: list[Fold], by_fold: Sequence[Any]) -> NDArray[Any]:
+    """The values for each fold's test rows together, sorted by repeat and then by row."""
+    repeats = np.concatenate([np.full(len(fold.test), fold.repeat) for fold in folds])
+    order = np.lexsort((np.concatenate([fold.test for fold in folds]), repeats))
+    return np.asarray(np.concatenate(by_fold)[order])
+
+
+def gathered(data: Dataset, folds: list[Fold], by_fold: Sequence[Guesses]) -> Answers:
+    places = [np.broadcast_arrays(fold.test, fold.repeat, fold.number) for fold in folds]
+    rows, repeats, numbers = (in_row_order(folds, each) for each in zip(*places, strict=True))
+    predicted, probabilities = zip(*by_fold, strict=True)
+    # Each fold's test rows also train the other folds, so the folds' errors are correlated.
+    # Nadeau and Bengio (2003) allow for that with 1/K + 1/(K − 1) in place of 1/K.
+    count = int(numbers.max()) + 1
+    return Answers(
+        data.classes,
+        rows,
+        repeats,
+        numbers,
+        data.units.numbers[rows],
+        data.labels[rows],
+        in_row_order(folds, predicted),
+        None if probabilities[0] is None else in_row_order(folds, probabilities),
+        1.0 if count == 1 else 1 + count / (count - 1),
+    )
+
+
+# --- One fold ---
+
+
+def try_fold(estimator: Any, data: Dataset, fold: Fold) -> tuple[Any, Guesses]:
+    """A model fitted on the fold's training rows, and its answers for the test rows."""
+    present, model = np.unique(data.labels[fold.train]), clone(estimator)
+    if len(present) < 2:
+        raise ValueError(
+            "Holding rows out leaves a single class to learn from. Each class needs rows in at "
+            "least two groups."
+        )
+    model.set_params(**_for_some_classes(model.get_params(deep=False), data.classes, present))
+    if shares_dataset(model):  # it reads only the features, so do not copy the caller's X too
+        data = changed(data, given=None)
+    train, test = data.take(fold.train), data.take(fold.test)
+    if takes_gram(model):
+        train, test = (replace(each, given=each.features[:, fold.train]) for each in (train, test))
+    if lone_classes(train.units.numbers, train.labels).all():
+        # Each class has only one group left, as happens when there are two batches. Tuning cannot
+        # hold a group out then, so it ignores the groups. The test rows are still from other ones.
+        train = replace(train, groups=None, known_units=None)
+    model = fit_on(model, train)
+    return model, _guesses(model, test, data.classes)
+
+
+def _guesses(model: Any, test: Dataset, classes: NDArray[Any]) -> Guesses:
+    X = test if shares_dataset(model) else test.X
+    predicted, probabilities = np.searchsorted(classes, model.predict(X)), None
+    if hasattr(model, "predict_proba"):
+        probabilities = np.zeros((test.n_rows, len(classes)))
+        probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X)
+    return predicted, probabilities
+
+
+def try_parts(model: Any, data: Dataset, fold: Fold) -> dict[str, Guesses]:
+    """The answers from each block alone. A fold's model that cannot give them is fitted again."""
+    names = Columns(data).block_names
+    if len(names) < 2:
+        return {}
+    alone = [each.blocks for each in getattr(model, "_fallbacks", ()) if len(each.blocks) == 1]
+    if alone:
+        test = data.take(fold.test)
+        return {own[0]: _guesses(model, test.with_only(own), data.classes) for own in alone}
+    parts = {name: changed(data).part(name) for name in names}
+    return {
+        n: try_fold(model, changed(part, given=part.features), fold)[1] for n, part in parts.items()
+    }
+
+
+def fold_novelty(model: Any, data: Dataset, fold: Fold) -> Floats | None:
+    """The test rows' novelty as a multiple of the fold's threshold, if the model has one."""
+    if not shares_dataset(model) or getattr(model, "novelty_threshold_", None) is None:
+        return None
+    test = changed(data, given=None).take(fold.test)
+    return np.asarray(model.novelty_score(test) / model.novelty_threshold_)
+
+
+def _for_some_classes(
+    given: dict[str, Any], classes: NDArray[Any], present: Indices
+) -> dict[str, Any]:
+    """The parameters that have a value for each class, without the classes that a fold lacks."""
+    if len(present) == len(classes):
+        return {}
+    changed: dict[str, Any] = {}
+    for name in ("priors", "n_subclasses"):
+        if is_by_label(values := given.get(name, ()), classes):
+            changed[name] = {label: values[label] for label in classes[present].tolist()}
+        elif np.shape(values) == classes.shape:
+            changed[name] = np.asarray(values)[present].tolist()
+    return changed
+
+
+# --- Fitting any classifier ---
+
+
+def takes_gram(estimator: Any) -> bool:
+    return bool(get_tags(estimator).input_tags.pairwise)
+
+
+def shares_dataset(estimator: Any) -> bool:
+    """Our own estimators take the study's `Dataset`, units and all. Others get the caller's X."""
+    return isinstance(estimator, Estimator) and not takes_gram(estimator)
+
+
+def fit_on(model: Any, data: Dataset) -> Any:
+    X = data if shares_dataset(model) else data.X
+    return fit_with_groups(model, X, data.y, data.kept_together, data.weights)
+
+
+def fit_with_groups(
+    model: Any, X: Any, y: NDArray[Any], groups: NDArray[Any] | None, weights: Floats | None = None
+) -> Any:
+    """Fit, giving the groups to every step that takes them, and the weights to the last step."""
+    given = dict.fromkeys([] if groups is None else _group_keywords(model), groups)
+    if weights is not None:
+        name, final = model.steps[-1] if isinstance(model, Pipeline) else ("", model)
+        takes = signature(final.fit).parameters.values()
+        if not any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes):
+            raise ValueError(f"{final!r} takes no sample_weight. Choose another estimator.")
+        given[f"{name}__sample_weight" if name else "sample_weight"] = weights
+    with config_context(enable_metadata_routing=False):
+        return model.fit(X, y, **given)
+
+
+def _group_keywords(model: Any) -> list[str]:
+    """The keywords of `fit` that pass groups on to the model, its steps or its splitter."""
+    if isinstance(model, Pipeline):
+        steps = [(name, step) for name, step in model.steps if hasattr(step, "fit")]
+        return [f"{name}__{word}" for name, step in steps for word in _group_keywords(step)]
+    routing = get_routing_for_object(getattr(model, "cv", None))
+    takes_groups = routing.consumes("split", ["groups"]) or has_fit_parameter(model, "groups")
+    return ["groups"] if takes_groups else []

@@ -1,1 +1,0 @@
-"""The comparison in the paper's supplement: its data, methods, protocols and tables."""

@@ -1,1 +1,0 @@
-"""Plots. They only draw: every figure that they show is computed elsewhere."""

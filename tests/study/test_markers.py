@@ -1,0 +1,59 @@
+"""The rank test of each column, against SciPy's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings, strategies as st
+from scipy import sparse, stats
+from sklearn.metrics import roc_auc_score
+from sklearn.tree import DecisionTreeClassifier
+
+from ksda import assess
+from ksda.study import markers
+from ksda.study.columns import Columns
+from ksda.study.markers import rank_tests
+from ksda.study.preparing import study_dataset
+
+TREE = DecisionTreeClassifier(random_state=0)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(2, 4), st.sampled_from(["dense", "gaps", "sparse"]))
+def test_they_equal_scipys_on_the_units_means(seed, n_classes, kind):
+    random = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(24), 2 ** random.integers(3, size=24))
+    y, X = groups % n_classes, random.integers(-2, 3, size=(len(groups), 4)).astype(float)
+    if kind == "gaps":
+        X[groups == 0, 0] = np.nan
+    data = study_dataset(sparse.csr_array(X) if kind == "sparse" else X, y, groups, None)
+    found = rank_tests(Columns(data))
+    for column, means in pd.DataFrame(X).groupby(groups).mean().items():
+        means = means.dropna()
+        labels = means.index % n_classes
+        p_value = stats.kruskal(*(means[labels == c] for c in range(n_classes))).pvalue
+        highest = means.rank().groupby(labels).mean().idxmax()
+        effect = roc_auc_score(labels == highest, means)
+        assert found.iloc[column, 1:3].tolist() == pytest.approx([effect, p_value])
+        assert found["highest_in"][column] == (highest if effect > 0.5 + 1e-9 else "")
+    assert found["q_value"].tolist() == pytest.approx(stats.false_discovery_control(found.p_value))
+
+
+def test_text_and_constants_are_not_tested_and_the_panel_has_the_direction():
+    groups = np.repeat(np.arange(30), [3, 7] * 15)
+    y, noise = groups % 2, np.random.default_rng(0).normal(size=len(groups))
+    X = pd.DataFrame({"kind": np.where(noise > 0, "u", "v"), "flat": 0.1, "down": noise - 9 * y})
+    columns = Columns(study_dataset(X, y, groups, None))
+    assert rank_tests(columns).isna().sum(axis=1).tolist() == [3, 3, 0]
+    panel = assess(X[["flat", "down"]], y, groups=groups, estimator=TREE, panel=1, cv=2).panel
+    assert panel.iloc[0, :4].tolist() == ["down", 1, 0, 1]
+    assert 1e-6 < panel["q_value"][0] < 1e-5  # as for 30 subjects, and not for 150 rows
+
+
+def test_a_sample_of_many_units_keeps_a_rare_class(monkeypatch):
+    monkeypatch.setattr(markers, "MOST_UNITS", 100)
+    y = np.arange(2000) < 10
+    X = np.random.default_rng(0).normal(size=(2000, 1)) + 9 * y[:, None]
+    found = rank_tests(Columns(study_dataset(X, y, None, None)))
+    n_pairs = 10 * 90
+    assert found["effect"][0] == 1
+    assert found["p_value"][0] == pytest.approx(stats.chi2.sf(3 * n_pairs / 101, 1))

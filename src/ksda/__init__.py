@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         SDA as SDA,
     )
     from ksda.estimators.kernel import KDA as KDA, KNDA as KNDA, KSDA as KSDA
-    from ksda.inputs.files.public import read as read
+    from ksda.io.reading import read as read
     from ksda.persistence.model_file import load as load, save as save
     from ksda.study.comparison import compare as compare
     from ksda.study.ranking import rank as rank
@@ -36,7 +36,7 @@ _HOMES = {
     ),
     "estimators.classical.projections": ("APAC", "HLDA", "LPP", "NDA", "SDA"),
     "estimators.kernel": ("KDA", "KNDA", "KSDA"),
-    "inputs.files.public": ("read",),
+    "io.reading": ("read",),
     "persistence.model_file": ("load", "save"),
     "study.comparison": ("compare",),
     "study.ranking": ("rank",),

@@ -2,12 +2,11 @@
 
 import math
 import re
-import time
 import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np

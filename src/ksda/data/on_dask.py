@@ -30,6 +30,7 @@ from ksda.data.design import Design
 from ksda.data.schema import Prepared, Schema
 from ksda.data.sources import MemorySource, batch_of
 from ksda.data.steps.base import Context
+from ksda.data.steps.encoding import Encoding
 
 # A task's result is a matrix of sums, which is as large for ten rows as for a million. So tiny
 # chunks are merged.
@@ -71,9 +72,8 @@ def answer_lazily(answer: Callable[[Any, int], Any], X: Any, step: int) -> Any:
     return _join(parts, X.chunks[0], like)
 
 
-def encoded_lazily(X: Any, schema: Schema) -> Any:
+def encoded_lazily(X: Any, encoding: Encoding) -> Any:
     """A collection of the encoding's features, which are numbers even if X holds text."""
-    encoding = schema.first.encoding
     like = np.empty((0, encoding.n_features))
 
     def encoded(part: Any) -> Floats:

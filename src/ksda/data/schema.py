@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils import validation
@@ -59,7 +60,6 @@ class Part:
     def learn(cls, block: Any, wishes: Wishes, context: Context) -> tuple[Self, Any]:
         """Also gives the block's features."""
         encoding, rows = _first_encoding(block, context)
-        is_table = wishes.structure == "table"
         encoding = encoding if are_samples(rows) or wishes.is_gram else encoding.shaped(wishes)
         steps = []
         for kind in () if wishes.is_gram else PREPARING:
@@ -69,7 +69,7 @@ class Part:
                 continue
             if isinstance(step, Sampling) and (are_samples(rows) or wishes.embedding):
                 encoding = Encoding(step.block.size, step.block, step.names)
-                encoding = encoding.shaped(wishes) if is_table or not step.n_added else encoding
+                encoding = encoding if step.n_added else encoding.shaped(wishes)
             rows = step(rows, replace(context, names=partial(_feature_names, encoding)))
             steps.append(step)
         return cls(encoding, tuple(steps)), rows
@@ -304,12 +304,9 @@ class Schema:
         """The features that could be a curve or an image, with what is known of them so far."""
         part = self.first
         if not self.has_blocks:
-            has_views = part.sampling is not None and part.n_added
-            return (
-                tuple(part.sampling.views(part.encoding.n_features))
-                if part.sampling and has_views
-                else (part.readings,)
-            )
+            if part.sampling is None or not part.n_added:
+                return (part.readings,)
+            return tuple(part.sampling.views(part.encoding.n_features))
         blocks = []
         for name, part in self.parts.items():
             own, start = part.readings, self.spans[name].start
@@ -420,6 +417,13 @@ class Prepared(Dataset):
     schema: Schema
     features: Any
     place: Callable[[Floats], Any] | None = None  # moves the complete rows to a cluster, if any
+
+    @classmethod
+    def of(cls, schema: Schema, features: Any) -> Self:
+        """Features alone, for a fitted model to answer."""
+        return cls(
+            {}, pd.DataFrame(index=range(features.shape[0])), schema=schema, features=features
+        )
 
     @cached_property
     def units(self) -> Units:

@@ -29,16 +29,14 @@ from ksda.core.novelty import Novelty
 from ksda.core.predictor import Predictor
 from ksda.core.rules import offers
 from ksda.core.solvers.base import Expansion
+from ksda.data.dataset import SOLE, Dataset, as_blocks, as_dataset
+from ksda.data.notes import warn_of
+from ksda.data.samples import are_samples, in_array
+from ksda.data.schema import Prepared, Schema, prepare
+from ksda.data.sources import answer_in_blocks, checked_block
+from ksda.data.steps.base import Context, Wishes
+from ksda.data.table import Table
 from ksda.estimators import Pickling
-from ksda.estimators.on_dask import is_lazy
-from ksda.inputs.arguments import as_dataset
-from ksda.inputs.blocks import are_blocks, features_of_blocks
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.frames import standard_form
-from ksda.inputs.other_axis import frame_on_axes
-from ksda.inputs.schema import Schema
-from ksda.inputs.sources.memory import answer_in_blocks, checked_block
-from ksda.inputs.training import completed
 
 _FEW_ROWS = 8  # starting threads would take longer than answering so many
 
@@ -85,33 +83,38 @@ class Estimator(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _dataset(self, X: Any, y: Any, *further: Any, **options: Any) -> Dataset:
-        """Takes the arguments of `as_dataset`, and records the columns' number and names."""
+    def _dataset(self, X: Any, y: Any, groups: Any = None, weights: Any = None) -> Prepared:
+        """The arguments of `fit`, prepared. This also records the columns' number and names."""
         if y is None and get_tags(self).target_tags.required:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        data = self._prepared(as_dataset(X, y, *further, **options))
+        given = as_dataset(X, y, groups, weights, self._wishes)
+        data = prepare_to_fit(self, given, verbose=self._is_verbose)
+        if not isinstance(X, Dataset):  # whoever made a data set has shown its notes
+            warn_of(data.notes, "X")
         self.n_features_in_ = data.schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
-        if data.schema.encoding.has_header:
-            self.feature_names_in_ = np.array(data.schema.encoding.columns, dtype=object)
+        if data.schema.has_names:
+            self.feature_names_in_ = np.array(data.schema.columns, dtype=object)
         return data
 
-    def _prepared(self, data: Dataset, verbose: bool = False) -> Dataset:
-        """After the steps that never see the labels, which a study takes once for all its folds."""
-        return data
+    @property
+    def _wishes(self) -> Wishes:
+        return Wishes()
 
-    def _all_rows(self, X: Any, y: Any, groups: Any = None) -> tuple[Floats, Dataset]:
+    @property
+    def _is_verbose(self) -> bool:
+        return False
+
+    def _all_rows(self, X: Any, y: Any, groups: Any = None) -> tuple[Floats, Prepared]:
         """For the estimators that hold every row: those rows, complete, and their data set."""
         data = self._dataset(X, y, groups).computed()
         if y is not None:
             validation.check_classes(data.classes)
             self.classes_ = data.classes
             validation.warn_if_mostly_distinct(len(data.classes), data.n_rows)
-        self._schema, X = completed(
-            data, data.schema.readings(), may_weigh=True, keeps_distances=False
-        )
+        self._schema, X = data.completed(may_weigh=True, keeps_distances=False)
         return np.asarray(checked_block(X, self._schema, 0), dtype=np.float64), data
 
     # --- Answering ---
@@ -122,9 +125,9 @@ class Estimator(BaseEstimator):
         schema = self._schema
         if is_lazy(X):
             return self._answer_lazily(question, X)
-        is_callers, X = not isinstance(X, Dataset), self._features(X)
+        is_callers, X = not isinstance(X, Prepared), self._features(X)
         # The kernel estimators have sorted the rows by their blocks before they come here.
-        if schema.parts and is_callers and not schema.blocks_present(X).all():
+        if schema.has_blocks and is_callers and not schema.blocks_present(X).all():
             warnings.warn("Some rows lack a block, which takes the training medians.", stacklevel=2)
         if X.shape[0] <= _FEW_ROWS:
             return question(schema.complete(X, 0))
@@ -136,65 +139,67 @@ class Estimator(BaseEstimator):
             )
 
     def _features(self, X: Any) -> Any:
-        """X with its shape and names checked. Its values are checked later, block by block."""
-        schema = self._schema
-        if isinstance(X, Dataset):
-            is_ready = X.is_prepared or not (
-                schema.sampling or schema.normalizing or X.schema.sampling
-            )
-            if is_ready and X.schema.encoding.gives_features_of(schema.encoding):
-                return X.features
-            X = X.X
+        """The prepared features of X. Their values are checked later, block by block."""
+        if isinstance(X, Prepared):
+            return X.features
+        schema, context = self._current_schema(), Context(verbose=self._is_verbose)
+        part = schema.first
         # scikit-learn's checks take longer than one row's answer, so the commonest X skips them.
-        is_usual = type(X) is np.ndarray and X.dtype.kind in "biuf" and len(X.shape) == 2 and X.size
-        if (
-            is_usual
-            and X.shape[1] == self.n_features_in_
-            and not (schema.encoding.has_header or schema.encoding.categories)
-            and not (schema.sampling or schema.normalizing or schema.parts)
-        ):
+        is_usual = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and len(X) > 0
+        takes_it_as_it_is = part.encoding.is_strict and not (part.steps or schema.has_names)
+        if is_usual and takes_it_as_it_is and X.shape[1] == schema.n_columns:
             return X
-        if schema.parts or are_blocks(X):
-            return features_of_blocks(X, schema)
-        is_list_of_arrays = isinstance(X, list) and all(type(each) is np.ndarray for each in X)
-        X, verbose = standard_form(X), bool(getattr(self, "verbose", False))
-        is_curve = getattr(self, "structure_", "") == "curve"
-        if is_list_of_arrays and is_curve and X.dtype != object and X[0].size != schema.n_columns:
-            return schema.of_samples(X)  # recordings that happen to be equally long
-        if isinstance(X, pd.DataFrame):
-            X = frame_on_axes(X, schema)
-            if schema.is_plain:
-                validate_data(self, X, reset=False, skip_check_array=True)
-            return schema.features(X, verbose)
-        if X.dtype == object or schema.holds_only_samples:
-            return schema.features(X, verbose)
-        X = schema.encoded(X)
-        if not schema.takes_columns_by_place:
-            validate_data(self, X, reset=False, skip_check_array=True)
-        return schema.prepared(X, verbose)
+        blocks = X.blocks if isinstance(X, Dataset) else as_blocks(X)
+        if SOLE in blocks and not schema.has_blocks and not isinstance(X, Dataset):
+            blocks = {SOLE: self._checked_as_in_scikit_learn(X, blocks[SOLE])}
+        features = schema.features(blocks, context)
+        warn_of(context.notes, "X")
+        return features
+
+    def _checked_as_in_scikit_learn(self, X: Any, block: Any) -> Any:
+        """A model of plain numbers wants the very columns that it was fitted on, in their order."""
+        part = self._schema.first
+        encoding, readings = part.encoding, part.encoding.readings
+        if isinstance(block, Table):
+            is_same = block.names == encoding.names and block.has_names == encoding.has_names
+            if encoding.is_strict and readings.axis is None and not is_same:
+                validate_data(self, block.for_caller(), reset=False, skip_check_array=True)
+        elif not (are_samples(block) or part.takes_any_size):
+            is_list_of_arrays = isinstance(X, list) and all(type(each) is np.ndarray for each in X)
+            if is_list_of_arrays and readings.structure == "curve" and X[0].size != encoding.width:
+                return in_array(X)  # recordings that happen to be equally long
+            if block.ndim == 2 and not (encoding.categories or encoding.left_out):
+                validate_data(self, block, reset=False, skip_check_array=True)
+        return block
 
     def _answer_lazily(self, question: Callable[[Floats], Any], X: Any) -> Any:
-        from ksda.inputs.sources.distributed import answer_lazily
+        from ksda.data.on_dask import answer_lazily
 
         schema = self._schema
-        X = X.features if isinstance(X, Dataset) else self._lazy_features(X)
+        X = X.features if isinstance(X, Prepared) else self._lazy_features(X)
 
         def answer(rows: Any, start: int) -> Any:
-            features = np.asarray(schema.prepared(validation.as_numbers(rows)))
-            return question(schema.complete(features, start))
+            features = schema.first.after_encoding(validation.as_numbers(rows), Context())
+            return question(schema.complete(np.asarray(features), start))
 
         return answer_lazily(answer, X, self._rows_at_once(X.shape[-1]))
 
     def _lazy_features(self, X: Any) -> Any:
         """The encoding's features of a Dask collection, as another such collection."""
-        from ksda.inputs.sources.distributed import encoded_lazily
+        from ksda.data.on_dask import encoded_lazily
 
-        if self._schema.takes_columns_by_place:
-            return encoded_lazily(X, self._schema)
+        encoding = self._schema.first.encoding
+        if self._schema.has_blocks:
+            raise ValueError("A model of several blocks needs X in this process, and not on Dask.")
+        if encoding.categories or encoding.left_out:
+            return encoded_lazily(X, encoding)
         # scikit-learn checks the width and the names, on a row of zeros.
         zeros = pd.DataFrame(np.zeros((1, X.shape[-1])), columns=getattr(X, "columns", None))
         validate_data(self, zeros, reset=False)
         return X
+
+    def _current_schema(self) -> Schema:
+        return self._schema
 
     def _check_fitted(self) -> None:
         if "_schema" not in vars(self):  # scikit-learn's own test is slow
@@ -214,6 +219,30 @@ class Estimator(BaseEstimator):
     @property
     def _novelty(self) -> Novelty | None:
         return None
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether X is a Dask collection, or a data set of one."""
+    return is_dask(X.features if isinstance(X, Prepared) else X)
+
+
+def wishes_of(estimator: Any) -> Wishes:
+    """How an estimator wants its data prepared. Those of other libraries take it as it comes."""
+    if isinstance(estimator, Estimator):
+        return estimator._wishes
+    return Wishes(structure="table", is_gram=bool(get_tags(estimator).input_tags.pairwise))
+
+
+def prepare_to_fit(estimator: Any, data: Dataset, *, verbose: bool = False) -> Prepared:
+    """After the steps that never see the labels, unless it has been through them already."""
+    if isinstance(data, Prepared):
+        return data
+    return prepare(data, wishes_of(estimator), verbose=verbose)
+
+
+def schema_of(model: Estimator) -> Schema:
+    """What a fitted model takes."""
+    return model._current_schema()
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -244,12 +273,12 @@ class Classifier(ClassifierMixin, Estimator):
         """
         if not is_dask(X):
             return float(super().score(X, y, sample_weight))
-        from ksda.inputs.sources.distributed import aligned, compute
+        from ksda.data.on_dask import aligned, compute
 
         self._check_fitted()
         # One graph, so that rows keep their labels.
         rows, y, weights = aligned(self._lazy_features(X), y, sample_weight)
-        predicted = self.predict(Dataset(rows, self._schema, pd.DataFrame()))
+        predicted = self.predict(Prepared.of(self._schema, rows))
         predicted, truth, weights = compute(predicted, y, weights)
         truth = validation.label_column("y", truth)
         weights = None if weights is None else weights.astype(float)

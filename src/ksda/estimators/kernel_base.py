@@ -1,10 +1,13 @@
 """What the kernel estimators share: scikit-learn's interface over `ksda.auto`."""
 
+import copy
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -13,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, KernelFunction, is_sparse
+from ksda._utils.arrays import Floats, Indices, KernelFunction, is_dask, is_sparse
 from ksda._utils.validation import is_word
 from ksda._utils.workers import Progress, RemoteMap, Workers, parse_budget
 from ksda.auto.fit import (
@@ -32,13 +35,13 @@ from ksda.core.novelty import Novelty
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, probability_floors
 from ksda.core.rules import RULE_NAMES, NearestPrototype, Rule, fit_rule, offers
 from ksda.core.streams import Source
-from ksda.estimators import on_dask, parameters
-from ksda.estimators.base import Discriminant, warn_if_capped, warn_if_fewer_axes
-from ksda.estimators.missing_blocks import answer_by_blocks
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.samples.pictures import NO_PIXELS
-from ksda.inputs.sources.memory import checked_block
-from ksda.inputs.training import completed, source_of
+from ksda.data.notes import listed
+from ksda.data.schema import Prepared, Schema
+from ksda.data.sources import MemorySource, checked_block
+from ksda.data.steps.base import Wishes
+from ksda.data.steps.pictures import NO_PIXELS
+from ksda.estimators import parameters
+from ksda.estimators.base import Discriminant, is_lazy, warn_if_capped, warn_if_fewer_axes
 
 
 def _sees_features(estimator: Any) -> bool:
@@ -123,12 +126,21 @@ class KernelDiscriminant(Discriminant):
             data, classes, job, route = self._plan(X, y, groups, sample_weight)
             remote_map = None
             if must_fetch_rows(job, route):
-                # Once here, they are read like any rows in memory, with their gaps and text.
-                arguments, remote_map = on_dask.fetched(X, y, groups, sample_weight)
-                _, classes, job, route = self._plan(*arguments)
+                from ksda.data.on_dask import gathered, map_remotely
+
+                # Once here, the rows are read like any in memory, with their gaps and text.
+                if is_dask(X):
+                    data, classes, job, route = self._plan(*gathered(X, y, groups, sample_weight))
+                else:  # this data set only sent a copy to the cluster
+                    _, classes, job, route = self._plan(
+                        replace(data, place=None), y, None, sample_weight
+                    )
+                remote_map = map_remotely
             with self._workers(job.n_threads, remote_map) as workers:
-                fit = fit_model(job, route, random, workers)
-            fit, settings = on_dask.with_results_as_promised(fit, data, job, route), job.settings
+                fit, settings = fit_model(job, route, random, workers), job.settings
+            if not is_lazy(data):  # its rows do not stay on any cluster that fitted them
+                labels, held_out = np.asarray(fit.subclass_labels), np.asarray(fit.held_out)
+                fit = replace(fit, subclass_labels=labels, held_out=held_out)
             self.solver_, self._row_weights = route.name, data.weights
             self._store(fit, classes, settings)
             warn_if_fewer_axes(settings.n_components, self._n_features_out)
@@ -198,7 +210,7 @@ class KernelDiscriminant(Discriminant):
             floors = probability_floors(predictor.rule, points, labels, level, self._row_weights)
             return model._answer(predictor.plausibility, X) >= floors
 
-        return answer_by_blocks(self, X, sets)
+        return self._by_blocks(X, sets)
 
     @available_if(_can_explain)
     def explain(self, X: ArrayLike) -> Any:
@@ -233,7 +245,7 @@ class KernelDiscriminant(Discriminant):
 
         def by_column(predictor: Predictor, rows: Floats) -> Floats:
             credits = explain(predictor.projection, predictor.rule, parts, rows)  # type: ignore[arg-type]
-            return schema.by_column(schema.completion.by_feature(credits.T), rows=rows).T
+            return schema.by_column(schema.completion.credited(credits.T, np.add), rows=rows).T
 
         return self._ask(by_column, X)
 
@@ -243,7 +255,7 @@ class KernelDiscriminant(Discriminant):
         check_is_fitted(self)
         if self.structure_ == "table":
             return np.arange(self.n_features_in_)
-        return self._schema.encoding.source_places[self._schema.main_block.columns]
+        return self._schema.sample_columns
 
     @property
     def axis_importances_(self) -> Floats:
@@ -261,53 +273,87 @@ class KernelDiscriminant(Discriminant):
         tags.input_tags.sparse = tags.input_tags.allow_nan = _sees_features(self)
         return tags
 
-    def _prepared(self, data: Dataset, verbose: bool = False) -> Dataset:
-        given = self.get_params(deep=False)
-        return parameters.prepared(data, given | {"verbose": verbose or self.verbose})
+    @property
+    def _wishes(self) -> Wishes:
+        return parameters.wishes(self.get_params(deep=False))
+
+    @property
+    def _is_verbose(self) -> bool:
+        return parameters.check_verbose(self.verbose)
+
+    def _current_schema(self) -> Schema:
+        """The user may have said since the fit where the pretrained network has moved."""
+        network = self._schema.network
+        if network and self.embedding is not None and str(self.embedding) != network.asked:
+            self._schema = self._schema.with_network_at(self.embedding)
+        return self._schema
 
     def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         self._check_fitted()
-        return answer_by_blocks(
-            self, X, lambda model, X: model._answer(partial(method, model._predictor), X)
+        return self._by_blocks(
+            X, lambda model, X: model._answer(partial(method, model._predictor), X)
         )
 
-    def _features(self, X: Any) -> Any:
-        network = self._schema.network
-        if (
-            network is not None
-            and self.embedding is not None
-            and str(self.embedding) != network.asked
-        ):
-            self._schema = self._schema.with_network_at(self.embedding)  # the user has moved it
-        return super()._features(X)
+    def _by_blocks(self, X: Any, answer: Callable[[Self, Any], Any]) -> Any:
+        """`answer(model, X)`, where each row is put to the fallback that needs only its own blocks."""
+        schema = self._schema
+        if not schema.has_blocks or is_lazy(X):
+            return answer(self, X)
+        features = self._features(X)
+        patterns, of_row = np.unique(schema.blocks_present(features), axis=0, return_inverse=True)
+        answers, order = [], []
+        for number, pattern in enumerate(patterns):
+            rows = np.flatnonzero(of_row.ravel() == number)
+            model = self._for_blocks(set(compress(schema.parts, pattern)), len(rows))
+            answers.append(answer(model, Prepared.of(schema, features[rows])))
+            order.append(rows)
+        return np.concatenate(answers)[np.argsort(np.concatenate(order))]
 
-    def _plan(self, *arguments: Any) -> tuple[Dataset, NDArray[Any], Job, Route]:
+    def _for_blocks(self, present: set[str], n_rows: int) -> Self:
+        if not (absent := [name for name in self._schema.parts if name not in present]):
+            return self
+        # The fallbacks of the most blocks come first.
+        fallback = next((each for each in self._fallbacks if present >= set(each.blocks)), None)
+        model, outcome = (
+            self,
+            "Those take the training medians, so the answers are less sure than they seem",
+        )
+        if fallback is not None:
+            outcome = (
+                f"They are answered from {listed(fallback.blocks)}, which may be less accurate"
+            )
+            model = copy.copy(self)
+            model._predictor, model.held_out_embedding_ = fallback.predictor, fallback.held_out
+        warnings.warn(
+            f"{n_rows:,} row(s) lack the block(s) {listed(absent)}. {outcome}.", stacklevel=4
+        )
+        return model
+
+    def _plan(self, *arguments: Any) -> tuple[Prepared, NDArray[Any], Job, Route]:
         """From the arguments of `fit`: the data set, its classes, and how to fit it."""
-        n_readings = parameters.declared_readings(self.sample_shape)
-        data = self._dataset(*arguments, is_gram=not _sees_features(self), n_readings=n_readings)
+        data = self._dataset(*arguments)
         source, classes, settings = self._learn_schema(data)
         with self._workers() as workers:
             n_threads = workers.count
         return data, classes, *choose_route(Job.of(source, settings, n_threads), self._solvers)
 
-    def _learn_schema(self, data: Dataset) -> tuple[Source, NDArray[Any], Settings]:
+    def _learn_schema(self, data: Prepared) -> tuple[Source, NDArray[Any], Settings]:
         """Gives the complete rows, their classes, and what the user asked for."""
         given, schema, X = self.get_params(deep=False), data.schema, data.features
-        blocks = parameters.blocks_for(given, schema)
         if _sees_features(self):
             # These parameters refer to the caller's own units, which weighing would change.
             may_weigh = all(
                 is_word(given[n], "auto") for n in ("feature_scaling", "criterion", "sigma")
             )
-            schema, X = completed(data, blocks[0], may_weigh=may_weigh, keeps_distances=True)
+            schema, X = data.completed(may_weigh=may_weigh, keeps_distances=True)
         elif is_sparse(X):
             raise TypeError("With kernel='precomputed', X must be dense, and not sparse.")
         else:
             validation.check_gram(checked_block(data.computed().features, schema, 0))
-        self._schema, (source, classes) = schema, source_of(data, X)
+        self._schema, (source, classes) = schema, _source_of(data, X)
         validation.warn_if_mostly_distinct(len(classes), data.n_rows)
         given = schema.completion.allowed(given)
-        blocks = tuple(map(schema.completion.widened, blocks))
+        blocks = tuple(map(schema.completion.widened, schema.candidate_blocks()))
         settings = parameters.resolve(given, blocks, classes, self._solvers)
         if is_word(self.classifier, "auto") and settings.n_neighbors is None:
             source, settings = with_rare_class_raised(source, settings)
@@ -315,7 +361,7 @@ class KernelDiscriminant(Discriminant):
 
     def _store(self, fit: Fit, classes: NDArray[Any], settings: Settings) -> None:
         subspace, leader = fit.subspace, fit.plan.leader
-        schema = self._schema = self._schema.with_blocks(*fit.blocks)
+        schema = self._schema = self._schema.with_structure(fit.blocks)
 
         def predictor(own: Fit) -> Predictor:
             rule = self._fit_rule(own, classes, settings.priors)
@@ -341,7 +387,7 @@ class KernelDiscriminant(Discriminant):
         scales, ones = schema.completion.scales(leader.scaling), np.ones(schema.n_columns)
         # A column of several features gets the largest of their scales.
         self.feature_scales_ = ones if scales is None else schema.by_column(scales, np.maximum)
-        self.structure_, shape = schema.structure, schema.main_block.shape
+        self.structure_, shape = schema.structure, schema.first.readings.shape
         self.sample_shape_ = (schema.n_columns,) if self.structure_ == "table" else shape
         self.members_ = member_columns(fit.plan.weights)
         self.n_subclasses_ = subspace.partition.counts
@@ -386,7 +432,7 @@ class KernelDiscriminant(Discriminant):
     ) -> Iterator[Workers]:
         usual = 1 if self._calls_user_code else None
         n_jobs = n_threads or parameters.check_n_jobs(self.n_jobs) or usual
-        progress = Progress(parameters.check_verbose(self.verbose))
+        progress = Progress(self._is_verbose)
         with progress, Workers(n_jobs, progress, remote_map) as workers:
             yield workers
 
@@ -397,6 +443,18 @@ class KernelDiscriminant(Discriminant):
     @property
     def _novelty(self) -> Novelty | None:
         return self._predictor.novelty  # type: ignore[no-any-return]
+
+
+def _source_of(data: Prepared, X: Any) -> tuple[Source, NDArray[Any]]:
+    """The complete rows X as a source, wherever they are to be fitted; and the classes."""
+    placed = X if data.place is None or is_sparse(X) else data.place(X)
+    if not is_dask(placed):
+        return MemorySource.of(data, X), data.classes
+    from ksda.data.on_dask import DaskSource, aligned
+
+    groups = data.groups if is_dask(X) else data.kept_together
+    remote = DaskSource.of(*aligned(placed, data.y, groups), data.weights, data.schema)
+    return remote, remote.classes
 
 
 def _shares(squares: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Checking an estimator's parameters, and resolving each "auto" that the others decide."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
 
-from ksda._utils.arrays import Floats, Indices, Shape
+from ksda._utils.arrays import Floats, Indices
 from ksda._utils.validation import (
     is_integer,
     is_word,
@@ -20,16 +19,12 @@ from ksda._utils.validation import (
     subclass_counts,
 )
 from ksda._utils.workers import parse_budget
-from ksda.auto import policy
 from ksda.auto.plan import Settings
-from ksda.auto.structure import suits
 from ksda.core.criteria import CRITERIA
 from ksda.core.kernel import KERNELS, kernel_for
 from ksda.core.representations.base import Block
-from ksda.inputs import preparing
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.normalizing import METHODS
-from ksda.inputs.schema import Schema
+from ksda.data.steps.base import Wishes
+from ksda.data.steps.normalizing import NORMALIZATIONS
 
 _SCALINGS = ("auto", "none", "standard", "learned")
 
@@ -88,9 +83,9 @@ def resolve(
         is_quick=one_of("effort", parameters["effort"], ("normal", "quick")) == "quick",
         is_calibrated=is_word(parameters["classifier"], "auto"),
     )
-    if settings.is_open:
-        return settings
     structure = parameters["structure"]
+    if settings.is_open and structure != "table":
+        return settings
     if structure != "table" and (structure != "auto" or parameters["sample_shape"] is not None):
         raise ValueError(
             "structure and sample_shape need the default's search. Leave criterion, kernel, sigma "
@@ -99,59 +94,19 @@ def resolve(
     return replace(settings, blocks=tuple(replace(each, structure="table") for each in blocks))
 
 
-def prepared(data: Dataset, parameters: dict[str, Any]) -> Dataset:
-    """The data set after the steps that these parameters ask for, and that never see the labels."""
-    if data.is_prepared or is_word(parameters["kernel"], "precomputed"):
-        if not data.is_prepared and (parameters["embedding"] or parameters["normalize"]):
-            raise ValueError("embedding and normalize need the features, and not a Gram matrix.")
-        return data
-    readings, *others = blocks_for(parameters, data.schema)
-    if parameters["embedding"] is not None:
-        verbose = check_verbose(parameters["verbose"])
-        data = preparing.embedded(data, readings, parameters["embedding"], verbose)
-    elif not (others or data.schema.parts or parameters["normalize"]):
-        data = preparing.with_padding_read(data, readings)
-    if parameters["normalize"] is not None:
-        method = one_of("normalize", parameters["normalize"], METHODS, "None")
-        data = preparing.with_totals_removed(data, method)
-    return replace(data, is_prepared=True)
-
-
-def blocks_for(parameters: dict[str, Any], schema: Schema) -> tuple[Block, ...]:
-    """The columns that could be a curve or an image, with what the user or the data say of them."""
-    structure = one_of("structure", parameters["structure"], ("auto", "table", "curve", "image"))
-    if len(schema.blocks) < 2 and not schema.parts:
-        return (_readings(parameters, structure, schema),)
-    if schema.sampling is None and (
-        structure not in ("auto", "table") or parameters["sample_shape"]
-    ):
-        raise ValueError(
-            "With several blocks, structure may only be 'auto' or 'table', and sample_shape must "
-            "be None. Give a block its shape as an array of more dimensions."
-        )
-    are_tables = structure == "table"
-    return tuple(replace(b, structure="table") if are_tables else b for b in schema.blocks)
-
-
-def _readings(parameters: dict[str, Any], structure: str, schema: Schema) -> Block:
-    if parameters["sample_shape"] is None:
-        for block in schema.blocks:  # the shape that came with the data, unless it does not suit
-            if suits(block.shape, structure):
-                return block if structure == "auto" else replace(block, structure=structure)
-        readings = schema.readings(is_declared=structure in ("curve", "image"))
-        if structure != "curve":
-            return replace(readings, structure=structure)
-        shape = readings.shape
-    else:
-        shape = _sides(parameters["sample_shape"])
-        readings = schema.readings(math.prod(shape), is_declared=True)
-    _check_shape(shape, structure, readings.size)
-    is_curve = structure == "auto" and len(shape) == 1
-    return Block("curve" if is_curve else structure, readings.start, shape)
-
-
-def declared_readings(sample_shape: Any) -> int:
-    return 0 if sample_shape is None else math.prod(_sides(sample_shape))
+def wishes(parameters: dict[str, Any]) -> Wishes:
+    """The parameters that bear on how the data is prepared."""
+    shape, normalize = parameters["sample_shape"], parameters["normalize"]
+    is_gram = is_word(parameters["kernel"], "precomputed")
+    if is_gram and (parameters["embedding"] or normalize):
+        raise ValueError("embedding and normalize need the features, and not a Gram matrix.")
+    return Wishes(
+        one_of("structure", parameters["structure"], ("auto", "table", "curve", "image")),
+        None if shape is None else _sides(shape),
+        parameters["embedding"],
+        None if normalize is None else one_of("normalize", normalize, NORMALIZATIONS, "None"),
+        is_gram,
+    )
 
 
 def _sides(value: Any) -> tuple[int, ...]:
@@ -161,20 +116,6 @@ def _sides(value: Any) -> tuple[int, ...]:
             f"sample_shape must be None, or up to three positive integers; got {value!r}."
         )
     return tuple(map(int, sides))
-
-
-def _check_shape(shape: Shape, structure: str, n_features: int) -> None:
-    if math.prod(shape) != n_features:
-        raise ValueError(
-            f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {n_features:,} "
-            "that could be its readings."
-        )
-    if not suits(shape, structure):
-        raise ValueError(
-            f"sample_shape={shape} does not suit structure={structure!r}. A curve is (length,) or "
-            f"(channels, length), with at least {policy.LEAST_READINGS} readings. An image is "
-            "(height, width) or (height, width, colours), with up to four colours."
-        )
 
 
 def positive_or_auto(name: str, value: object) -> float | None:

@@ -31,13 +31,13 @@ from ksda.core.projection import LinearMap
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.core.rows import without_floods
 from ksda.core.subclasses import Ordering, Partition
-from ksda.inputs.dataset import Dataset
+from ksda.data.schema import Prepared
 
 _WILD = 1000.0
 _MOST_WILD_SHARE = 0.02
 
 
-def usable_rows(X: Floats, data: Dataset) -> Mask:
+def usable_rows(X: Floats, data: Prepared) -> Mask:
     """X holds the data set's complete rows."""
     labels, (numbers, kind, _) = data.labels, data.units
     usable = without_floods(np.arange(len(X)) if kind == "groups" else numbers, labels)

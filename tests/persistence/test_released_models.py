@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, clone
 
 from ksda import load, save
 from ksda.core import calibration
-from ksda.persistence import Part
+from ksda.persistence import Record
 from ksda.persistence.document import KINDS, built, described
 from tests.persistence.saved_models import FOLDER, answers
 
@@ -99,7 +99,7 @@ class Plane:
 
 def test_a_field_can_have_another_name_in_its_class(monkeypatch):
     monkeypatch.setitem(KINDS, "Hyperplane", (Plane, "normal=direction offset"))
-    document = {"rule": Part("Hyperplane", {"normal": np.ones(2), "offset": 0.5})}
+    document = {"rule": Record("Hyperplane", {"normal": np.ones(2), "offset": 0.5})}
     sections = built(document, stored_bytes=16)
     assert sections["rule"].direction.tolist() == [1, 1]
     assert described(sections)["rule"].keys() == {"normal", "offset"}

@@ -376,7 +376,7 @@ class Schema:
                 warn_of_short_curves(
                     features[:, self.spans[name]], part.encoding.readings, name, first_row
                 )
-        rows = self.completion(features, Context(first_row=first_row))
+        rows = self.completion(features, Context(first_row=first_row, names=self.feature_names))
         validation.check_finite(rows, self.feature_names, first_row)
         return rows
 

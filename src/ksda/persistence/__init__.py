@@ -14,7 +14,7 @@ from typing import Any
 FORMAT_VERSION = 4
 
 
-class Part(dict[str, Any]):
+class Record(dict[str, Any]):
     """The fields of one thing in a document, such as a kernel, and the name of its `kind`."""
 
     def __init__(self, kind: str, fields: dict[str, Any]) -> None:

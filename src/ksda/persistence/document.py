@@ -39,8 +39,8 @@ from ksda.core.rules import (
 from ksda.core.solvers.base import KernelExpansion
 from ksda.core.solvers.cells import LocalExpansion, Ridges, Tree
 from ksda.estimators.classical.gaussians import Gaussian, GaussianRule
-from ksda.persistence import Converter, Part
-from ksda.persistence.columns import COLUMN_KINDS
+from ksda.persistence import Converter, Record
+from ksda.persistence.columns import COLUMN_KINDS, restored, to_store
 
 # Each kind's name, its dataclass and its fields. The names of kinds and fields are the format, and
 # the classes are not. A field written `stored=attribute` has another name in its class.
@@ -116,6 +116,8 @@ def attributes_of(kind: str) -> dict[str, str]:
 def described(sections: dict[str, Any]) -> dict[str, Any]:
     """A model's sections as a document. A thing of no known kind is left as it is."""
     writer = _Writer()
+    if "columns" in sections:
+        sections = sections | {"columns": to_store(sections["columns"])}
     if sections.get("rows") is not None:
         predictors = [sections["predictor"], *(each.predictor for each in sections["fallbacks"])]
         writer.refer_to(sections["rows"], predictors)
@@ -131,12 +133,12 @@ class _Writer(Converter):
     def convert(self, thing: Any) -> Any:
         if kind := self._kinds.get(type(thing)):
             fields = {field: getattr(thing, name) for field, name in attributes_of(kind).items()}
-            return Part(kind, self(fields))
+            return Record(kind, self(fields))
         values = _narrowed(thing) if isinstance(thing, np.ndarray) else None
         if values is None or thing.nbytes > self._room:
             return thing
         self._room -= thing.nbytes
-        return Part("Widened", {"values": values, "dtype": thing.dtype.name})
+        return Record("Widened", {"values": values, "dtype": thing.dtype.name})
 
     def refer_to(self, rows: Floats, predictors: list[Predictor]) -> None:
         """Have each scaled copy of the training rows written as the way to compute it.
@@ -151,7 +153,7 @@ class _Writer(Converter):
             if is_new and copy.nbytes <= self._room and _can_compute(copy, scaling, rows):
                 self._room -= copy.nbytes
                 fields = {"scaling": self(scaling), "dtype": copy.dtype.name}
-                self.converted[id(copy)] = Part("ScaledRows", fields)
+                self.converted[id(copy)] = Record("ScaledRows", fields)
 
 
 def _scaled_copies(predictors: list[Any]) -> Iterator[tuple[Scaling, Floats]]:
@@ -196,7 +198,10 @@ def built(document: dict[str, Any], stored_bytes: int | None = None) -> dict[str
     `stored_bytes` is the size of the file's arrays. A pickle has none, and needs no checks: whoever
     opens it has already trusted it to run code.
     """
-    return dict(_Reader(document.get("rows"), stored_bytes)(document))
+    sections = dict(_Reader(document.get("rows"), stored_bytes)(document))
+    if "columns" in sections:
+        sections["columns"] = restored(sections["columns"])
+    return sections
 
 
 class _Reader(Converter):
@@ -209,7 +214,7 @@ class _Reader(Converter):
             self._room = min(self._room, _MOST_COMPUTED * stored_bytes)
 
     def convert(self, thing: Any) -> Any:
-        if not isinstance(thing, Part):
+        if not isinstance(thing, Record):
             return thing
         fields = self(dict(thing))
         if thing.kind == "Widened":

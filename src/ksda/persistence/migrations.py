@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda.persistence import Converter, Part
-from ksda.persistence.columns import with_schema_of_format_3
+from ksda.persistence import Converter, Record
+from ksda.persistence.columns import schema_of_format_4, with_schema_of_format_3
 from ksda.persistence.document import attributes_of
 from ksda.persistence.pickles import is_old_part
 
@@ -58,6 +58,7 @@ def document_from(state: State, version: int) -> tuple[State, State]:
     public = [name for name in rest if name.endswith("_") and not name.startswith("_")]
     document = {section: rest.pop(name) for section, name in _SECTIONS.items() if name in rest}
     document["attributes"] = {name: rest.pop(name) for name in public}
+    document["columns"] = schema_of_format_4(document["columns"])
     return _OwnFieldsOnly()(document), rest
 
 
@@ -70,17 +71,17 @@ class _PickledParts(Converter):
     """Makes of a pickle's objects what a model file of the same format held."""
 
     def convert(self, thing: Any) -> Any:
-        return Part(type(thing).__name__, self(vars(thing))) if is_old_part(thing) else thing
+        return Record(type(thing).__name__, self(vars(thing))) if is_old_part(thing) else thing
 
 
 class _OwnFieldsOnly(Converter):
     """Drops what is no field of its part, such as the cached values that pickles took along."""
 
     def convert(self, thing: Any) -> Any:
-        if not isinstance(thing, Part):
+        if not isinstance(thing, Record):
             return thing
         own = {field: thing[field] for field in attributes_of(thing.kind) if field in thing}
-        return Part(thing.kind, self(own))
+        return Record(thing.kind, self(own))
 
 
 # --- From formats 1 and 2 to format 3 ---
@@ -96,7 +97,7 @@ def _in_format_3(old: State) -> State:
 
 class _PartsOfFormat3(Converter):
     def convert(self, thing: Any) -> Any:
-        if not isinstance(thing, Part):
+        if not isinstance(thing, Record):
             return thing
         kind, fields = _RENAMED.get(thing.kind, thing.kind), self(dict(thing))
         if "view" in fields:  # format 1's word for a scaling
@@ -104,17 +105,17 @@ class _PartsOfFormat3(Converter):
         if kind == "Kernel":
             return _kernel(fields["family"], fields["sigma"])
         if kind in ("KernelExpansion", "LocalExpansion"):  # these held their own representation
-            return Part("Term", fields | {"expansion": Part(kind, fields)})
+            return Record("Term", fields | {"expansion": Record(kind, fields)})
         if kind == "Projection":
             fields["terms"] = fields["expansions"]
-        return Part(kind, fields)
+        return Record(kind, fields)
 
 
-def _kernel(family: Any, sigma: float | None) -> Part:
+def _kernel(family: Any, sigma: float | None) -> Record:
     """One kind served for all kernels. Its family was a name, or the user's own function."""
     if callable(family):
-        return Part("CallableKernel", {"function": family})
-    return Part("RBF" if family == "rbf" else family.capitalize(), {"sigma": sigma})
+        return Record("CallableKernel", {"function": family})
+    return Record("RBF" if family == "rbf" else family.capitalize(), {"sigma": sigma})
 
 
 def _members(state: State) -> dict[str, NDArray[Any]]:

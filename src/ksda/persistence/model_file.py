@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.atomic import replacing
 from ksda._utils.validation import InputError
+from ksda.data.guards import parsing
 from ksda.estimators.classical.classifiers import (
     RDA,
     GaussianMixtureClassifier,
@@ -26,8 +27,7 @@ from ksda.estimators.classical.classifiers import (
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
 from ksda.estimators.storing import State, split_state, state_of
-from ksda.inputs.guards import parsing
-from ksda.persistence import FORMAT_VERSION, Part, is_plain
+from ksda.persistence import FORMAT_VERSION, Record, is_plain
 from ksda.persistence.columns import trial_row
 from ksda.persistence.document import MOST_MODEL_BYTES, built, described
 from ksda.persistence.migrations import document_from, document_from_pickle
@@ -226,7 +226,7 @@ class _Encoder:
             return {"float": repr(value)}
         if is_plain(value):
             return value
-        if isinstance(value, Part):
+        if isinstance(value, Record):
             return {value.kind: {field: self._encoded(item) for field, item in value.items()}}
         if type(value) is list:
             return [self._encoded(item) for item in value]
@@ -265,7 +265,7 @@ class _Decoder:
     def __init__(self, stored: list[Any]) -> None:
         self._stored = stored
         # JSON repeats a part wherever it is used. Made one again, it is also computed only once.
-        self._parts: dict[str, Part] = {}
+        self._parts: dict[str, Record] = {}
 
     def entries(self, values: dict[str, Any]) -> dict[str, Any]:
         return {name: self._decoded(value) for name, value in values.items()}
@@ -287,7 +287,7 @@ class _Decoder:
         if kind == "dict":
             return self.entries(contents)
         if (text := repr(value)) not in self._parts:
-            self._parts[text] = Part(kind, self.entries(contents))
+            self._parts[text] = Record(kind, self.entries(contents))
         return self._parts[text]
 
 

@@ -138,9 +138,58 @@ class Name(Enum):
         r"conc(entration)?|tpm|result)"
     )
 
+    # --- Columns of a file that holds one spectrum or recording ---
+    # These name an axis wherever they stand. TIME and SPECTRAL do so only in the first column.
+    CLOCK = _any_of(r"(.*~)?((date )?time( stamps?)?|date|elapsed|zeit|temps|tiempo)(~.*)?")
+    AXIS = _any_of(r"(.*~)?(wave (length|number)s?|raman shift|m/z|cm-1|1/cm|2 theta).*|wave")
+    COUNTER = _any_of(
+        r"|#|n|i|nr|no|idx|index|row|step|tick|Unnamed: 0|count(er)?",
+        r"(sample|frame|packet|point|pixel|scan)s? (index|count(er)?|number|no|nr)?",
+    )
+    ACTIVITY = _any_of(
+        r"(class|label|target|activity|gesture|category|condition|status)( (id|name))?"
+    )
+    TRIAL = _any_of(
+        r"(.*~)?id",
+        rf"(subject|user|participant|patient|person|trial|session|group|rep(etition)?){_NUMBERED}",
+    )
+
+    # --- Files and folders ---
+    DOCUMENT = _any_of(
+        r"(read me|licen[cs]e|copying|changelog|citation)([^a-z].*)?", r"notes?\.\w+"
+    )
+    SPLIT = _any_of(
+        r"(.*~)?(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|hold out)"
+        r"( (set|data|split|images))?"
+    )
+    MASK = _any_of(r" (mask|seg(mentation)?|gt|ground truth|annotation|label)s? \d*")
+    # How Hive, Spark, Dask, Arrow and Hugging Face name the parts of a table, or their folders.
+    PART = _any_of(r".*(=|\d-of-\d|[0-9a-f]{8}(-?[0-9a-f]{4}){3}).*|(.*/)?(part|chunk) \d.*")
+
     def fits(self, name: str) -> bool:
         return len(name) <= _LONGEST_NAME and self.value.fullmatch(name) is not None
 
+
+# One spelling for each unit of an axis and for what a spectrum measures, with those of the files.
+UNIT_SPELLINGS = {
+    "cm-1": r"cm ?(\^|\*\*)?[({]?[-\u2212\u207b][1\u00b9]|/ ?cm|wave ?numbers?|raman ?shift",
+    "nm": r"nm|nanomet(er|re)s?",
+    "um": r"[u\u00b5\u03bc]m|micro(met(er|re)|n)s?",
+    "ppm": r"ppm",
+    "m/z": r"m/z",
+    "eV": r"ev|electron ?volts?",
+    "Hz": r"hz|hertz",
+    "ms": r"ms|msecs?|milli(s|seconds?)",
+    "s": r"secs?|seconds?|(?<=[(\[_/ ])s(?=[)\]]|$)",
+    "min": r"mins?|minutes?",
+}
+QUANTITY_SPELLINGS = {
+    "absorbance": r"absorbance|abs|^a$",
+    "transmittance": r"transmi(ttance|ssion)|% ?t|t ?[(\[]?%|^t$",
+    "reflectance": r"(?<!log )(?<!log\()reflect(ance|ion)|% ?r|r ?[(\[]?%|^r$",
+    "log reflectance": r"log ?\(?(1/r|reflectance)",
+    "Kubelka-Munk units": r"kubelka|^k-?m$|^f\(r\)$",
+}
 
 # The kinds that a column's name may have, in the order in which they are tried.
 _OF_COLUMNS = (

@@ -101,6 +101,18 @@ WORDINGS = {
         "--absent",
     ),
     # Spectra, recordings and images.
+    "other files": Wording("skipped {count} file(s) that are no samples, or copies of one"),
+    "masks": Wording("skipped {count} mask(s) of other images"),
+    "split folders": Wording("pooled the folders {names}, which are no classes"),
+    "several spectra": Wording(
+        "took a row for each of the spectra in {count} file(s), with the file as their subject",
+        "--groups",
+    ),
+    "constant columns": Wording("took {names} for no channel, as it is constant in each file"),
+    "no readings": Wording("left out the column(s) {names}, which hold no readings"),
+    "unordered times": Wording(
+        "took the rows of {count} file(s) in their order, as the times do not always rise"
+    ),
     "common axis": Wording("interpolated the spectra of {count} axes onto one, from {value}"),
     "lost readings": Wording("left out {count} readings that some of the spectra lack"),
     "model's axis": Wording("interpolated the spectra onto the model's axis, from {value}"),

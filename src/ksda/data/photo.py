@@ -22,15 +22,16 @@ Picture = tuple[int, int, int]  # an image's height, width and channels
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 # TIFF's and Exif's tags.
 _BITS, _COMPRESSION, _PHOTOMETRIC, _DESCRIPTION, _ORIENTATION = 258, 259, 262, 270, 274
-_BANDS, _SAMPLE_FORMAT = 277, 339
-_WHITE_IS_ZERO, _SIGNED = 0, 2
+_PAGE_KIND, _BANDS, _SAMPLE_FORMAT = 254, 277, 339
+_WHITE_IS_ZERO, _THUMBNAIL, _SIGNED = 0, 1, 2
 
 
 @dataclass(frozen=True, eq=False)
 class Photo:
     """NumPy takes it as height × width × colours: upright, on white, and at full resolution.
 
-    An 8-bit image gives bytes. A deeper one gives float32, on a scale from 0 to 1.
+    An 8-bit image gives bytes. A deeper one gives float32: whole numbers as shares of 65,535, and
+    real numbers as they are.
     """
 
     path: Path
@@ -44,6 +45,19 @@ class Photo:
             is_sideways = opened.format != "TIFF" and opened.getexif().get(_ORIENTATION, 1) > 4
             height, width = opened.size if is_sideways else opened.size[::-1]
             return height, width, 1 if _is_grey(opened) else 3
+
+    def check(self) -> None:
+        """Refuse a file that is no image, or that would be misread. This reads only its header."""
+        with self._opened() as opened:
+            _check_whole(opened, self.path)
+
+    def extremes(self) -> tuple[float, float]:
+        """Its lowest and highest value. An 8-bit image counts as 0 to 1, and is not decoded."""
+        with self._opened() as opened:
+            if opened.mode[0] not in "IF":
+                return 0.0, 1.0
+        values = np.asarray(self)
+        return float(np.nanmin(values)), float(np.nanmax(values))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         image, brightest = self._upright(None)
@@ -97,13 +111,23 @@ def _is_grey(opened: Any) -> bool:
     return bool(require("PIL.Image", "formats").getmodebase(opened.mode) == "L")
 
 
+def _count_pages(opened: Any) -> int:
+    """Without the previews that follow the picture in a camera's JPEG and in some TIFF files."""
+    if opened.format != "TIFF":
+        return 1 if opened.format == "MPO" else getattr(opened, "n_frames", 1)
+    # ImageJ may list only the first page of a stack.
+    if stack := re.search(r"(?s)^ImageJ=.*\bimages=(\d+)", str(opened.tag_v2.get(_DESCRIPTION))):
+        return int(stack[1])
+    pages = require("PIL.ImageSequence", "formats").Iterator(opened)
+    kinds = [page.tag_v2.get(_PAGE_KIND, 0) for page in pages]
+    opened.seek(0)
+    return 1 + sum(bool(kinds[0] & _THUMBNAIL or not kind & _THUMBNAIL) for kind in kinds[1:])
+
+
 def _check_whole(opened: Any, file: Path) -> None:
     """Refuses what Pillow would read only in part, or wrongly, without a word."""
     tags, is_deep_grey = getattr(opened, "tag_v2", {}), opened.mode[0] in "IF"
-    # ImageJ may list only the first page of a stack. A camera's JPEG has a preview as its second.
-    stack = re.search(r"(?s)^ImageJ=.*\bimages=(\d+)", str(tags.get(_DESCRIPTION)))
-    n_pages = int(stack[1]) if stack else getattr(opened, "n_frames", 1)
-    if n_pages > 1 and opened.format != "MPO":
+    if (n_pages := _count_pages(opened)) > 1:
         raise InputError(f"{file} has {n_pages} pages. Save each as an image of its own.")
     as_array = "or all the images as one array in a .npy file."
     if (n_bands := tags.get(_BANDS, 1)) > len(opened.getbands()):

@@ -24,6 +24,7 @@ from ksda.io.files import advice_for, inner_name, readable
 from ksda.io.formats import instruments, parquet, readings
 from ksda.io.formats.readings import Columns, NoReadingsError, Sample
 from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.text import delimiter_of, encoding_of, split_rows
 
 _IMAGES = (
     ".png",
@@ -42,7 +43,8 @@ _IMAGES = (
 _TEXTS = (".csv", ".tsv", ".dpt", ".xy", ".asc", ".ascii", ".prn", ".tab", ".dat", ".txt")
 _PARQUET = (".parquet", ".pq")
 _NARROW = {"spectrum": 4, "recording": 16}  # a table of samples has more columns than this
-_PARTS_LOOKED_AT, _ROWS_LOOKED_AT = 5, 10_000
+_PARTS_LOOKED_AT, _ROWS_LOOKED_AT, _LINES_LOOKED_AT = 5, 10_000, 500
+_IMAGE_FOLDERS = ("images", "Images", "image", "imgs", "img")
 
 # Each file's suffix, by its name within the folder. Strings are far quicker to work on than paths.
 _Listing = dict[str, str]
@@ -54,25 +56,31 @@ def holds_samples(path: Path, layout: Layout) -> bool:
     if path.is_dir() or suffix in _IMAGES or instruments.reader_for(path, suffix):
         return True
     trained = layout.trained
-    if trained is None or trained.kind not in _NARROW or layout.long or layout.transpose:
+    if trained is None or trained.kind not in _NARROW or suffix not in (*_TEXTS, *_PARQUET):
         return False
-    try:
-        file = _columns(path, suffix, layout, {})
-    except InputError:  # the reader of tables will say what is wrong with it
+    if layout.long or layout.transpose:
         return False
-    names = [*file.numbers, *file.texts]
-    if trained.long and re.split("[,+]", trained.long)[0] in names:
+    rows = _first_rows(readable(path), suffix, layout)
+    if trained.long and any(re.split("[,+]", trained.long)[0] in row for row in rows):
         return False
-    if len(names) <= _NARROW[trained.kind]:
-        return True
-    if readings.axis_across(list(file.numbers)) is not None:
-        return all(map(Name.NONE.fits, names[:2])) or len(file.units) > len(names) + 1
-    first = next(iter(file.numbers.values()))
-    return len(first) > len(names) and not (layout.metadata or readings_in_rows(file))
+    width = mode(map(len, rows))
+    # A wide file is one sample only if the model knows such files: maps, or many channels.
+    has_many_channels = trained.kind == "recording" and "file" in trained.roles
+    return (
+        width <= _NARROW[trained.kind]
+        or "spectrum" in trained.roles
+        or (has_many_channels and (suffix in _PARQUET or len(rows) > width))
+    )
 
 
-def readings_in_rows(file: Columns) -> bool:
-    return any(Name.ID.fits(name) for name in file.texts)
+def _first_rows(path: Path, suffix: str, layout: Layout) -> list[list[str]]:
+    if suffix in _PARQUET:
+        return [list(readings.parquet_frame(path, 1))]
+    encoding = layout.encoding or encoding_of(path)
+    with guards.parsing(path, "text"), path.open(encoding=encoding) as file:
+        lines = file.read(2**20).splitlines()[:_LINES_LOOKED_AT]
+        rows = split_rows(lines, layout.delimiter or delimiter_of(lines))
+        return [list(filter(None, row)) for row in rows if any(row)] or [[]]
 
 
 def open_samples(path: Path, layout: Layout) -> FileTable:
@@ -121,7 +129,8 @@ def _open(root: Path, paths: dict[str, Path], layout: Layout) -> FileTable:
     if layout.metadata and root.is_dir():
         sheet = Path(layout.metadata)
         paths = {n: p for n, p in paths.items() if p.name != sheet.name or not p.samefile(sheet)}
-    layout = layout.decided(kind=layout.trained.kind if layout.trained else None)
+    if layout.trained:
+        layout = layout.decided(kind=layout.trained.kind, columns=layout.trained.columns)
     files = {name: _suffix(name) for name in paths}
     notes: list[Note] = []
     images = [name for name, suffix in files.items() if suffix in _IMAGES]
@@ -130,6 +139,8 @@ def _open(root: Path, paths: dict[str, Path], layout: Layout) -> FileTable:
     if images and _are_the_samples(images, list(others), layout):
         names = _without_masks(images, notes)
         photos = [Photo(paths[name], _printable(name)) for name in names]
+        for photo in photos:
+            photo.check()
         table = _table(root, names, photos, [], replace(layout, kind="image"))
     elif (
         parts
@@ -213,9 +224,6 @@ def _without_masks(images: list[str], notes: list[Note]) -> list[str]:
     if masks:
         notes.append(Note("masks", len(masks), samples=sorted(map(_printable, masks))))
     return [name for name in images if name not in masks]
-
-
-_IMAGE_FOLDERS = ("images", "Images", "image", "imgs", "img")
 
 
 def _are_parts(names: list[str], paths: dict[str, Path], layout: Layout) -> bool:

@@ -1,4 +1,4 @@
-"""What every reader of spectra shares: units, checks, and the axis that a set of spectra lies on."""
+"""What the readers of spectra share: units, checks, and the axis that a set of spectra lies on."""
 
 import re
 from collections import Counter

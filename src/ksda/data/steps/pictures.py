@@ -10,6 +10,7 @@ import numpy as np
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_dask, new_matrix
+from ksda._utils.validation import InputError
 from ksda.core.representations.base import Block
 from ksda.data.guards import require
 from ksda.data.photo import Photo, Picture, usual_picture
@@ -27,11 +28,17 @@ NO_PIXELS = (
 
 @dataclass(frozen=True, eq=False)
 class Pictures(Sampling):
-    """The columns hold the pixels at the size `picture`, and the added features any network's features."""
+    """The columns hold the pixels at the size `picture`. Any network's features are added.
+
+    A network takes values from 0 to 1, but a file of real or signed numbers has no such scale. So
+    `levels` holds the values that stand for black and white in all such files. Where it is empty,
+    each file is scaled as an array is.
+    """
 
     picture: tuple[int, ...]
     network: Network | None = None
     flat_shape: tuple[int, ...] = ()  # of the training images, if they came as the rows of a matrix
+    levels: tuple[float, ...] = ()
 
     @classmethod
     def fit(cls, rows: Any, columns: Columns, wishes: Wishes, context: Context) -> Self | None:
@@ -57,7 +64,8 @@ class Pictures(Sampling):
         shapes = [_checked_shape(image, place) for place, image in enumerate(images)]
         if network is None:
             return cls(usual_picture(shapes))
-        return cls(usual_picture(shapes, _PIXELS_BESIDE_A_NETWORK), network)
+        picture = usual_picture(shapes, _PIXELS_BESIDE_A_NETWORK)
+        return cls(picture, network, levels=_levels_of(images))
 
     @property
     def block(self) -> Block:
@@ -83,7 +91,7 @@ class Pictures(Sampling):
 
         def square(place: int, side: int) -> Floats:
             # The small pixels are taken here, so that a large file is decoded only once.
-            image = _in_range(samples[place], place)
+            image = self._from_0_to_1(samples[place], place)
             rows[place, :size] = resized_picture(image, picture).ravel()
             return resized_picture(image, (side, side, 3))
 
@@ -101,6 +109,21 @@ class Pictures(Sampling):
             )
             rows[place] = small.ravel()
         return rows
+
+    def _from_0_to_1(self, given: Any, place: int) -> np.ndarray:
+        if not (self.levels and isinstance(given, Photo)):
+            return _in_range(given, place)
+        image, (black, white) = np.asarray(given), self.levels
+        if image.dtype == np.uint8:
+            return image
+        shares = (image - np.float32(black)) / np.float32(white - black)
+        if not -1 <= shares.min() <= shares.max() <= 2:
+            raise InputError(
+                f"{name_of(given, place)} holds values from {image.min():g} to {image.max():g}, "
+                f"but the model's images run from {black:g} to {white:g}, with no gaps. Save it on "
+                "their scale."
+            )
+        return np.asarray(shares.clip(0, 1))
 
     def split(self, X: Floats) -> Sequence[Any]:
         if X.ndim > 2:
@@ -128,6 +151,13 @@ def resized_picture(image: np.ndarray, picture: Picture) -> Floats:
     if colours == 1 and small.shape[2] == 3:
         small = small @ [[0.299], [0.587], [0.114]]  # Pillow's weights for grey
     return np.broadcast_to(small, picture)
+
+
+def _levels_of(images: Sequence[Any] | Samples) -> tuple[float, float]:
+    """0 and 1 if the files keep within those, and otherwise the range that they all span."""
+    extremes = [image.extremes() for image in images if isinstance(image, Photo)]
+    lowest, highest = float(np.min(extremes, initial=0)), float(np.max(extremes, initial=0))
+    return (0.0, 1.0) if lowest == 0 and highest <= 1 else (lowest, highest)
 
 
 def _checked_shape(image: Any, place: int) -> Picture:

@@ -233,7 +233,7 @@ def read_sound(path: Path) -> list[Trace]:
         library.SoundFile(content) as file,
     ):
         if file.frames == np.iinfo(np.int64).max:
-            raise ValueError("it does not state its length. Run: ffmpeg -i FILE out.wav")
+            raise ValueError("it does not state its length. Convert it: ffmpeg -i FILE out.wav")
         check_samples(path, 8 * file.frames * file.channels)
         values = file.read(file.frames, always_2d=True).T
         if values.shape[1] != file.frames or _is_cut_wav(path):

@@ -93,7 +93,7 @@ class Sample(NamedTuple):
 
 
 def read_text(path: Path, layout: Layout, encodings: dict[bytes, str]) -> Columns:
-    """`encodings` remembers the encoding by a file's unusual bytes, which most of a folder share."""
+    """`encodings` remembers each encoding by the file's unusual bytes, which others will share."""
     with parsing(path, "columns of readings"):
         content = path.read_bytes()
         unusual = content.translate(None, _PLAIN_BYTES)[:64]
@@ -102,8 +102,9 @@ def read_text(path: Path, layout: Layout, encodings: dict[bytes, str]) -> Column
         text = _with_a_line_for_each_row(content.decode(encodings[unusual]))
         above, body = _cut_out_table(path, text, layout.header or 0)
         lines = body.split("\n")
-        # The first line may be a header, and the last may be cut short.
-        some = [line for line in lines[1 :: len(lines) // 8 + 1] if _is_filled(line)] or lines[:1]
+        # The first lines may be settings or a header, so the dialect is judged by later ones.
+        later = lines[len(lines) // 10 + 1 :: len(lines) // 6 + 1]
+        some = list(filter(_is_filled, later)) or lines[:1]
         delimiter = layout.delimiter or _delimiter(path, some, body, layout.decimal)
         rows = list(split_rows(some, delimiter))
         decimal = layout.decimal
@@ -471,11 +472,13 @@ def _kind_of(files: list[Columns]) -> str:
     axes = [file.numbers[name] for file in some if (name := _unnamed_axis(file))]
     if 2 * len(axes) < len(some):
         return "recording"
-    # Several columns beside an unnamed axis are usually channels. They are spectra only if the
-    # files agree on the axis exactly, which no clock would.
-    start, count = Counter(axis[0] for axis in axes).most_common(1)[0]
-    if len(some[0].numbers) > 2 and not (start > 0 and 2 * count > len(axes) > 1):
-        return "recording"
+    if len(some[0].numbers) > 2:
+        # Several columns beside an unnamed axis are usually channels. They are spectra only if
+        # they are positive, as intensities are, and the files agree on the axis as no clocks would.
+        count = max(Counter(axis[0] for axis in axes).values())
+        is_positive = np.mean(np.array(list(some[0].numbers.values())[-2:]) < 0) < 0.1
+        if not (is_positive and 2 * count > len(axes) > 1):
+            return "recording"
     return spectra.kind_of_axis("", axes)
 
 
@@ -510,7 +513,7 @@ def _spectra(file: Columns, layout: Layout) -> list[Sample]:
 def _spectrum_columns(file: Columns, length: int, wanted: str | None) -> list[str]:
     """Several columns are spectra only if they are alike. A reference or an error is no sample."""
     names = list(file.numbers)
-    if wanted:
+    if wanted and len(names) > 1:
         names = [n for n in names if (plain(wanted) in plain(n) if file.has_names else wanted == n)]
     elif len(names) > 1:
         varies = [np.ptp(file.numbers[name].reshape(-1, length), axis=1).any() for name in names]

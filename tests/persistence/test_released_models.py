@@ -79,6 +79,8 @@ def test_files_and_pickles_of_every_release_open_whole(folder, suffix, tmp_path)
 @both_forms
 def test_every_class_can_be_renamed_moved_and_given_a_field(folder, suffix, tmp_path, monkeypatch):
     for kind, (cls, stored) in KINDS.items():
+        if kind == "TrainingFile":  # the writer makes it, and no model holds one
+            continue
         added = [("added", int, field(default=7, kw_only=True))]
         is_frozen = cls.__dataclass_params__.frozen
         changed = make_dataclass(f"New{kind}", added, bases=(cls,), frozen=is_frozen, eq=False)

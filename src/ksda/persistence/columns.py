@@ -1,7 +1,7 @@
 """The section `columns` of a document: how a sample becomes a complete row of numbers.
 
-No other module of this package knows what that section holds. This one has its kinds, the steps that
-only old models need, and the way from the schemas of formats 1 to 3 to today's.
+No other module of this package knows what that section holds. This one has its kinds, the steps
+that only old models need, and the way from the schemas of formats 1 to 3 to today's.
 """
 
 from dataclasses import dataclass, field, replace
@@ -18,6 +18,7 @@ from ksda.data import cells
 from ksda.data.axes import axis_of
 from ksda.data.dataset import COVARIATES, SOLE
 from ksda.data.guards import MOST_COLUMNS
+from ksda.data.names import told_apart
 from ksda.data.schema import Part, Prepared, Schema
 from ksda.data.steps.base import Completion, Context
 from ksda.data.steps.encoding import Encoding
@@ -157,7 +158,7 @@ class ReorderedFilling(Filling):
 
 _ENCODING = """width readings names has_names categories coded left_out units ranges below_limit
     reads_codes is_strict"""
-_PICTURES = "picture network flat_shape"
+_PICTURES = "picture network flat_shape levels"
 _FILLING = "fills flagged coded shares bridgings"
 COLUMN_KINDS: dict[str, tuple[type, str]] = {
     "Schema": (Schema, "parts completion blocks layouts"),
@@ -165,7 +166,7 @@ COLUMN_KINDS: dict[str, tuple[type, str]] = {
     "Encoding": (Encoding, _ENCODING),
     "Block": (Block, "structure start shape axis unit channels name others is_optional"),
     "Pictures": (Pictures, _PICTURES),
-    "Network": (Network, "asked name revision n_whole n_features signature"),
+    "Network": (Network, "asked name revision n_whole n_features signature side colours n_leading"),
     "Recordings": (
         Recordings,
         "timing shape span usual_length levels n_stretched frame floor start",
@@ -228,7 +229,7 @@ def schema_of_format_4(old: Fields) -> Record:
         if schema.get("counts_features") and encoding["categories"]:
             encoding = _with_indicators(encoding)
         parts[name] = Record("Part", {"encoding": encoding, "steps": tuple(steps)})
-        if any(schema["options"].get(option) for option in ("target", "picture", "sample_kind")):
+        if _came_from_a_file(schema):
             # These two were recorded once for all the blocks.
             shared = {"positive": old["options"].get("positive")}
             shared["covariates"] = tuple(encodings.get(COVARIATES, {}).get("names", ()))
@@ -246,10 +247,15 @@ def _by_place(encoding: Fields) -> dict[int, str]:
 def _encoding(schema: Fields) -> Record:
     old = schema["encoding"]
     _check_width(old["width"])
-    names, categories = list(_by_place(old).values()), old.get("categories", {})
+    # A column without a name is now called by its number.
+    renamed = {name: name or f"column {place + 1}" for place, name in _by_place(old).items()}
+    names = told_apart([renamed[name] for name in _by_place(old).values()])
+    categories = {renamed[name]: known for name, known in old.get("categories", {}).items()}
     width, readings = len(names) or old["width"], _readings(schema)
-    if not names and schema["is_plain"] and readings.get("axis") is not None:
-        names = list(map(cells.as_text, readings["axis"]))  # the labels of a pivoted frame
+    # A pivoted frame's labels were kept only as its curve's axis.
+    is_curve = schema["is_plain"] and readings["structure"] == "curve"
+    if is_curve and not names and readings.get("axis") is not None:
+        names = list(map(cells.as_text, readings["axis"]))
     fields = {
         "width": width,
         "readings": readings,
@@ -258,7 +264,7 @@ def _encoding(schema: Fields) -> Record:
         # A column that was left out of a frame counted as one without any categories.
         "categories": {name: known for name, known in categories.items() if known},
         "left_out": tuple(name for name, known in categories.items() if not known),
-        "coded": old.get("coded", ()),
+        "coded": tuple(renamed[name] for name in old.get("coded", ())),
         "ranges": old.get("ranges"),
         "below_limit": old.get("below_limit"),
         "is_strict": schema["is_plain"],
@@ -267,7 +273,7 @@ def _encoding(schema: Fields) -> Record:
 
 
 def _readings(schema: Fields) -> Record:
-    """They were the first of the blocks, unless those are a network's features or there are none."""
+    """They were the first of any blocks, unless those are a network's features."""
     old, sampling = schema["encoding"], schema.get("sampling") or {}
     if schema["blocks"] and not sampling.get("network"):
         alone = {"name": "", "others": (), "is_optional": False}
@@ -310,6 +316,13 @@ def _completion(old: Record, owners: Indices) -> Record:
     return Record("ReorderedFilling", fields | {"order": np.argsort(owners.argsort(kind="stable"))})
 
 
+def _came_from_a_file(schema: Fields) -> bool:
+    """Only a file has its labels among its columns, or has any options."""
+    encoding, options = schema["encoding"], schema["options"]
+    has_labels = encoding["target_place"] < encoding["width"]
+    return has_labels or any(options.get(name) for name in ("target", "picture", "sample_kind"))
+
+
 def _training_file(schema: Fields, shared: Fields) -> Record:
     options, encoding = schema["options"], schema["encoding"]
     kind = "image" if options.get("picture") else options.get("sample_kind") or None
@@ -326,14 +339,15 @@ def _file_columns(encoding: Fields, target: str | None) -> list[int | tuple[str,
     """Of the columns that were neither features nor labels, only the places are known."""
     names, columns = _by_place(encoding), list[int | tuple[str, ...]]()
     for place in range(encoding["width"]):
-        if place in names:
-            columns.append(
-                (names[place], "category") if names[place] in encoding["categories"] else 1
-            )
-        elif target and place == encoding["target_place"]:
-            columns.append((target, "target"))
+        unknown = f"column {place + 1}"
+        if place == encoding["target_place"]:
+            columns.append((target or unknown, "target"))
+        elif place not in names:
+            columns.append((unknown, "ignored"))
+        elif names[place] in encoding["categories"]:
+            columns.append((names[place] or unknown, "category"))
         else:
-            columns.append((f"column {place + 1}", "ignored"))
+            columns.append(1)
     return columns
 
 

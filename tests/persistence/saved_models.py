@@ -46,6 +46,23 @@ def every_recipe(scorer, members, *_, **__):
     return dict.fromkeys(by_kind.values(), 1 / len(by_kind))
 
 
+def with_mixed_columns():
+    """By name, a model whose features lie in another order than its columns, and some new rows."""
+    X, y = blobs(36, n_features=4)
+    frame = pd.DataFrame(np.exp(X / 3).round(2), columns=list("abce"))
+    frame.insert(1, "site", np.array(list("pqr"))[np.roll(y, 1)])
+    frame = frame.assign(sex=list("fm") * 18, b=frame.b.where(y != 1))
+    given = {"assays": frame[["a", "site", "b", "c"]], "covariates": frame[["sex", "e"]]}
+    model = ksda.KDA(effort="quick", normalize="total").fit(given, y)
+    models = {"categories_in_blocks": (model, frame[:4])}
+
+    X, y = gestures(12, n_channels=1)
+    frame = pd.DataFrame(padded(X)[:, 0].round(2)).add_prefix("t").assign(site=list("pqq") * 4)
+    frame.insert(0, "age", np.arange(12) % 5 + 40.5)
+    models["padded_and_site"] = ksda.KDA(effort="quick", structure="curve").fit(frame, y), frame[:3]
+    return models
+
+
 def write_fixtures(folder):
     X, y = blobs(24, n_features=3)
     frame = pd.DataFrame(X.round(3), columns=list("abc")).assign(site=list("pq") * 12)
@@ -99,6 +116,9 @@ def write_fixtures(folder):
     ):
         ksda.save(ksda.KDA(structure="curve").fit(*bursts(12, 32)), folder / "shapelets.ksda")
     rows["shapelets"] = X[:3].round(3).tolist()
+    for name, (model, frame) in with_mixed_columns().items():
+        ksda.save(model, folder / f"{name}.ksda")
+        rows[name] = frame.astype(object).where(frame.notna(), None).to_dict("list")
     expected = {}
     for name, given in rows.items():
         model = ksda.load(folder / f"{name}.ksda")
@@ -110,6 +130,8 @@ def write_fixtures(folder):
         }
         if hasattr(model, "feature_importances_"):
             expected[name]["importances"] = model.feature_importances_.tolist()
+        if hasattr(model, "explain"):
+            expected[name]["explanations"] = model.explain(pd.DataFrame(given)).tolist()
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
     for name in CASES:
         write_fixture(folder / "files" / name, name)

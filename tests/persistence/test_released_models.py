@@ -67,6 +67,10 @@ def check_fixtures(folder, suffix, tmp_path):
                 assert opened.feature_importances_ == pytest.approx(
                     expected["importances"], **within
                 )
+            if "explanations" in expected:
+                assert opened.explain(pd.DataFrame(expected["X"])) == pytest.approx(
+                    np.array(expected["explanations"]), abs=1e-3 if within else 1e-6
+                )
 
 
 @every_format
@@ -116,3 +120,10 @@ def test_other_pickled_classes_are_found_under_their_old_names(name):
     found = getattr(import_module(f"ksda.{module}"), cls)
     assert found is getattr(import_module(found.__module__), cls)
     assert found.__module__ != f"ksda.{module}"
+
+
+def test_a_released_model_of_blocks_names_the_column_of_an_infinity():
+    model = load(FOLDER / "format3" / "categories_in_blocks.ksda")
+    assays = pd.DataFrame({"a": [1.0], "site": "p", "b": 1.0, "c": 1.0})
+    with pytest.raises(ValueError, match="'e'"):
+        model.predict({"assays": assays, "covariates": np.array([[np.inf, 1, 0]])})

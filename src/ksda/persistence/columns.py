@@ -220,6 +220,8 @@ def schema_of_format_4(old: Fields) -> Record:
     counts = np.array([_feature_counts(encoding) for encoding in encodings.values()])
     owners = np.repeat(np.tile(np.arange(len(counts)), 2), counts.T.ravel())
     normalizing = {owners[step["columns"][0]]: step for step in old.get("normalizing", ())}
+    covariates = tuple(encodings[COVARIATES]["names"]) if COVARIATES in encodings else ()
+    shared = {"covariates": covariates, "positive": old["options"].get("positive")}
 
     parts, layouts = {}, {}
     for number, (name, schema) in enumerate(schemas.items()):
@@ -230,9 +232,6 @@ def schema_of_format_4(old: Fields) -> Record:
             encoding = _with_indicators(encoding)
         parts[name] = Record("Part", {"encoding": encoding, "steps": tuple(steps)})
         if _came_from_a_file(schema):
-            # These two were recorded once for all the blocks.
-            shared = {"positive": old["options"].get("positive")}
-            shared["covariates"] = tuple(encodings.get(COVARIATES, {}).get("names", ()))
             layouts[name] = _training_file(schema, shared)
     fields = {"parts": parts, "completion": _completion(old["completion"], owners)}
     return Record("Schema", fields | {"blocks": old["blocks"], "layouts": layouts})

@@ -191,6 +191,9 @@ class Table:
         return ""
 
 
+AnyTable = TypeVar("AnyTable", bound=Table)
+
+
 def with_names(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     """Unlike `set_axis`, this never copies the cells."""
     renamed = frame.copy(deep=False)
@@ -198,7 +201,7 @@ def with_names(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     return renamed
 
 
-def judged(table: Table, labels: NDArray[Any] | None) -> Table:
+def judged(table: AnyTable, labels: NDArray[Any] | None) -> AnyTable:
     """With a role for every column that has none yet."""
     unjudged = [name for name in table.names if name not in table.roles]
     roles = dict.fromkeys(unjudged, Role.NUMBER)

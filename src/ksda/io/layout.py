@@ -46,6 +46,7 @@ class Layout:
     delimiter: str | None = None
     decimal: str | None = None
     header: int | None = None  # its row, from 1; 0 if there is none
+    as_typed: bool = False  # whether every cell stays text, as those of a sample sheet must
     first_index: int | None = None  # whether an svmlight file counts its columns from 0 or 1
 
     # What a sample is.

@@ -31,7 +31,7 @@ _PART_CHARACTERS = 2**24  # a long file is parsed in parts, so that `predict` ca
 _LONGEST_LINE = 2**27
 _USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 # As a number, such a cell would not be what was typed: 007, 1.50, TRUE, or a 16-digit bar code.
-_CODE = re.compile(r"0\d+|\d{16,}|true|false", re.IGNORECASE)
+CODE = re.compile(r"0\d+|\d{16,}|true|false", re.IGNORECASE)
 _KIND = "a table of text"
 
 
@@ -226,6 +226,8 @@ def _even_out(
 
 def _typed_columns(place: Place, layout: Layout) -> set[int]:
     """The columns that pandas must not take for numbers, as they may be labels, IDs or categories."""
+    if layout.as_typed:
+        return set(place.columns)
     categories = [
         name for name, role in (layout.trained or layout).roles.items() if role is Role.CATEGORY
     ]
@@ -245,7 +247,7 @@ def _typed_columns(place: Place, layout: Layout) -> set[int]:
             typed.add(column)
     for row in place.body[: max(10**4 // len(place.columns), 2)]:
         typed |= {
-            n for n, cell in enumerate(row.cells[: place.columns.stop]) if _CODE.fullmatch(cell)
+            n for n, cell in enumerate(row.cells[: place.columns.stop]) if CODE.fullmatch(cell)
         }
     last = [row.cell(place.columns.stop - 1) for row in place.body]
     if 2 * len(set(last)) <= len(last) or any(map(cells.is_word, last)):  # it may hold the labels

@@ -76,7 +76,8 @@ def cost_of_checks(X, y, sheet):
 
     with patch.object(analysis, "checked", timed_checks), warnings.catch_warnings(action="ignore"):
         start = time.process_time()
-        n_found = len(assess(X, y, sheet=sheet, n_jobs=1).checks)
+        # A subject needs a check only if it is not held out from the start.
+        n_found = len(assess(X, y, groups="none", sheet=sheet, n_jobs=1).checks)
         rest = time.process_time() - start - spent[0]
     return {"found": n_found, "study, seconds": rest, "checks add, %": 100 * spent[0] / rest}
 

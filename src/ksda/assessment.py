@@ -212,7 +212,7 @@ class Study:
         `highest_in`, `effect`, `p_value` and `q_value` are as in `importances`.
         """
         panel = self._results.panel
-        return None if panel is None else panel.copy()
+        return None if panel is None else panel.table.copy()
 
     @property
     def comparison(self) -> pd.DataFrame:

@@ -260,3 +260,13 @@ def test_a_weak_result_on_pixels_does_not_blame_the_photographs(tmp_path, monkey
     monkeypatch.setattr("ksda.study.verdict._how_well", lambda _: Grade.OVERLAP)
     said = output_of("fit", write_images(tmp_path), "--kernel", "linear", "--alpha", 1)
     assert "The pixels alone tell the classes apart only weakly." in said
+
+
+@pytest.mark.usefixtures("empty_pdfs")
+def test_a_networks_folder_is_published_by_its_base_name(tiny, tmp_path):
+    out, flags = tmp_path / "out", ["--embedding", tiny, "--effort", "quick", "--json"]
+    folder = write_images(tmp_path / "in")
+    printed = output_of("fit", folder, *flags, "--export", out, "--report", out / "page.html")
+    methods, page = ((out / name).read_text("utf-8") for name in ("methods.txt", "page.html"))
+    assert f"pretrained network {tiny.name}." in methods
+    assert str(tiny.parent) not in printed + methods + page

@@ -167,4 +167,4 @@ def test_another_librarys_estimator_gets_the_id_with_a_caution_and_so_does_its_p
         study = assess(*noise_sorted_by_class(), estimator=forest, panel=1, cv=2)
     assert not any("Left out" in str(each.message) for each in caught)
     assert study.panel["column"].tolist() == ["sample_id"]
-    assert study._results.panel_answers.hits.mean() > 0.9
+    assert study._results.panel.answers.hits.mean() > 0.9

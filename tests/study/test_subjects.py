@@ -162,3 +162,10 @@ def test_harmless_columns_are_left_alone_in_19_runs_of_20():
 def test_a_feature_that_decides_the_class_is_no_subject_unless_its_rows_are_alike(tmp_path):
     data = write(tmp_path / "data.csv", noise(120), product=CODES, status=STATUS)
     assert "product" in fitted(data)["features"]
+
+
+@pytest.mark.parametrize("library", ["polars", "dask.dataframe"])
+def test_the_subjects_of_another_librarys_frame_are_held_out(library):
+    frames, X = pytest.importorskip(library), visits().assign(patient=CODES)
+    X = frames.from_pandas(X, npartitions=2) if "dask" in library else frames.from_pandas(X)
+    assert is_held_out(ksda.assess(X, STATUS, estimator=QUICK))

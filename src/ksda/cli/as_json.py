@@ -55,7 +55,7 @@ def as_json(results: Results, data: Dataset) -> dict[str, Any]:
         "sample_shape": model.sample_shape_,
         "members": results.members,
         "feature_importances": dict(zip(table["column"], table["importance"], strict=True)),
-        "panel": None if panel is None else records(panel),
+        "panel": None if panel is None else records(panel.table),
         "comparison": records(results.compared()),
         "fit_seconds": results.fit_seconds,
     }

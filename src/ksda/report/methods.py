@@ -13,18 +13,9 @@ from sklearn import config_context
 
 from ksda.inputs.schema import COVARIATES
 from ksda.inputs.sheet import listed
+from ksda.report import wording
 from ksda.report.summary import describe_structure
-from ksda.report.wording import (
-    TESTERS,
-    counted,
-    figures_before,
-    method_of,
-    quoted,
-    rows_and_groups,
-    training_size,
-    whether_it_held,
-    without,
-)
+from ksda.report.wording import counted
 from ksda.study.columns import Form, reading_of
 from ksda.study.markers import MOST_CORRELATION, MOST_UNITS
 from ksda.study.metrics import inflation_at
@@ -77,12 +68,12 @@ def _data(results: Results) -> Iterator[str]:
     data, read = results.data, reading_of(results.data)
     columns = counted(len(results.columns.names), "column")
     classes = counted(len(data.classes), "class", "es")
-    yield f"The data were {rows_and_groups(data)}, with {columns}, in {classes}."
+    yield f"The data were {wording.rows_and_groups(data)}, with {columns}, in {classes}."
     deeds = [_ADVICE.sub("", n).removesuffix(".") for n in read.public_notes if _DEED.match(n)]
     if read.n_unlabelled:
         deeds.append(f"left out {counted(read.n_unlabelled, 'row')} without a label")
     for why, count in Counter(read.left_out.values()).items():
-        names = listed(quoted(name for name, own in read.left_out.items() if own == why), 6)
+        names = listed(wording.quoted(name for name, own in read.left_out.items() if own == why), 6)
         deeds.append(f"left out {counted(count, 'column')} ({why}): {names}")
     if deeds:
         yield f"In reading them, ksda {'; '.join(deeds)}."
@@ -157,23 +148,23 @@ def _member(member: dict[str, Any]) -> str:
 
 def _testing(results: Results) -> Iterator[str]:
     if results.is_new_batch:
-        yield f"It was tested, without refitting, on {method_of(results)}."
+        yield f"It was tested, without refitting, on {wording.method_of(results)}."
         yield from _training(results)
         return
     repeats = results.answers.n_repeats
     yield (
-        f"It was tested by {method_of(results)}. Folds were stratified by class, and dealt with "
-        f"{'seed 0' if repeats == 1 else f'seeds 0 to {repeats - 1}'}. The whole fit, with any "
-        "scaling and tuning, was repeated on the training rows of each fold."
+        f"It was tested by {wording.method_of(results)}. Folds were stratified by class, and "
+        f"dealt with {'seed 0' if repeats == 1 else f'seeds 0 to {repeats - 1}'}. The whole fit, "
+        "with any scaling and tuning, was repeated on the training rows of each fold."
     )
 
 
 def _training(results: Results) -> Iterator[str]:
-    if rows := training_size(results):
+    if rows := wording.training_size(results):
         yield f"The model had been trained on {rows}."
-    if figures := figures_before(results):
+    if figures := wording.figures_before(results):
         yield f"There, {remembered(results)['method']} gave, with 95% intervals, {figures}."
-    if sentence := whether_it_held(results):
+    if sentence := wording.whether_it_held(results):
         yield (
             "A figure counted as holding if it lay within or above its interval in that study, "
             f"and as falling if the 95% interval of the change lay below 0. {sentence}"
@@ -187,7 +178,7 @@ def _statistics(results: Results) -> Iterator[str]:
     has_auc = results.estimate("auc") is not None
     yield "Metrics were computed from the pooled predictions for held-out rows."
     if has_auc and results.unknown_classes:
-        unknown = listed(quoted(results.unknown_classes))
+        unknown = listed(wording.quoted(results.unknown_classes))
         yield (
             "The AUC is the unweighted mean over the batch's classes that the model knows, each "
             f"against all others. Rows of {unknown} count only among those others."
@@ -225,7 +216,7 @@ def _statistics(results: Results) -> Iterator[str]:
 def _checks(results: Results) -> Iterator[str]:
     if len(names := results.data.origin.columns):
         yield (
-            f"The samples' other columns ({listed(quoted(names))}) were checked "
+            f"The samples' other columns ({listed(wording.quoted(names))}) were checked "
             "for values that repeat or go with the class."
             + ("" if results.checks else " None was suspect.")
         )
@@ -238,8 +229,8 @@ def _checks(results: Results) -> Iterator[str]:
             if accuracy is None:
                 yield f"{what} {found} and could not be held out, so the two are confounded."
             else:
-                outcome = f"{TESTERS[by]} had an accuracy of {accuracy:.1%}"
-                yield f"{what} {found}; with {without(suspect)}, {outcome}."
+                outcome = f"{wording.TESTERS[by]} had an accuracy of {accuracy:.1%}"
+                yield f"{what} {found}; with {wording.without(suspect)}, {outcome}."
 
 
 def _further_analyses(results: Results) -> Iterator[str]:
@@ -266,8 +257,8 @@ def _further_analyses(results: Results) -> Iterator[str]:
         )
     if results.panel is not None:
         yield (
-            f"A panel of the {len(results.panel)} most important columns, passing over any "
-            f"that correlated above {MOST_CORRELATION} with one already taken, was chosen and "
+            f"A panel of the {len(results.panel.table)} most important columns, passing over "
+            f"any that correlated above {MOST_CORRELATION} with one already taken, was chosen and "
             "fitted inside each fold (Ambroise and McLachlan 2002)."
         )
     if results.baseline is not None:

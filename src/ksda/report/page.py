@@ -20,25 +20,11 @@ from matplotlib import get_cachedir
 from ksda._utils.atomic import check_export_folder, replacing_export
 from ksda._utils.csv_output import write_csv
 from ksda.inputs.sheet import listed
-from ksda.report import EXPORTED, summary, tables
+from ksda.report import EXPORTED, summary, tables, wording
 from ksda.report.figures import Gallery, Picture
 from ksda.report.methods import describe
 from ksda.report.tables import Facts, Listing
-from ksda.report.wording import (
-    METRIC_NAMES,
-    beyond_covariates,
-    cautions,
-    counted,
-    method_of,
-    on_the_verdict,
-    pair_name,
-    rows_and_groups,
-    samples_to_check,
-    style_of,
-    training_size,
-    verdict,
-    whether_it_held,
-)
+from ksda.report.wording import counted
 from ksda.study.metrics import Estimate, accuracy_gain, headline
 from ksda.study.new_batch import FELL, beside_training
 from ksda.study.results import IN_DOUBT, OUTLIER, Baseline, Results, sample_table
@@ -48,6 +34,7 @@ Card = Picture | Listing | Facts
 
 
 def render_page(results: Results, gallery: Gallery, title: str, read: dict[str, str]) -> str:
+    """`read` says how a file was read, in words. A study that was made in Python has none."""
     environment = Environment(
         loader=PackageLoader("ksda.report", "."),
         autoescape=True,
@@ -61,10 +48,10 @@ def render_page(results: Results, gallery: Gallery, title: str, read: dict[str, 
     return environment.get_template("page.html").render(
         title=title,
         subtitle=_subtitle(results),
-        verdict=verdict(results),
-        advice=on_the_verdict(results),
+        verdict=wording.verdict(results),
+        advice=wording.on_the_verdict(results),
         tiles=list(_tiles(results)),
-        cautions=cautions(results),
+        cautions=wording.cautions(results),
         explanation=list(explanation(results)),
         chapters={
             name: cards for name, cards in _chapters(results, gallery, read).items() if cards
@@ -119,26 +106,26 @@ class Tile(NamedTuple):
 
 
 def _subtitle(results: Results) -> str:
-    rows = rows_and_groups(results.data, "new row" if results.is_new_batch else "row")
-    test = "tested without refitting" if results.is_new_batch else method_of(results)
+    rows = wording.rows_and_groups(results.data, "new row" if results.is_new_batch else "row")
+    test = "tested without refitting" if results.is_new_batch else wording.method_of(results)
     columns = counted(len(results.columns.names), "column")
     if results.members and (results.form.recordings or results.form.network):
         columns = summary.describe_structure(results)
-    return " · ".join(
-        [rows, columns, counted(results.answers.n_tested_classes, "class", "es"), test]
-    )
+    classes = counted(results.answers.n_tested_classes, "class", "es")
+    return " · ".join([rows, columns, classes, test])
 
 
 def _tiles(results: Results) -> Iterator[Tile]:
-    before = {pair_name(results, pair): pair for pair in beside_training(results)}
+    """The worst check stands beside the accuracy, and a batch's figures say what they were."""
+    before = {wording.pair_name(results, pair): pair for pair in beside_training(results)}
 
     def tile(
         name: str, metric: str, chance: float | None, label: int | None = None
     ) -> Iterator[Tile]:
         if (estimate := results.estimate(metric, label)) is not None:
-            style = style_of(metric)
+            style = wording.style_of(metric)
             remarks = [] if label is None else [f"for {results.answers.classes[label]}"]
-            pair = before.get(METRIC_NAMES.get(metric, metric))
+            pair = before.get(wording.METRIC_NAMES.get(metric, metric))
             if pair is not None:
                 remarks.append(f"was {pair.before.value:{style}}: {pair.outcome}")
             has_fallen = pair is not None and pair.outcome == FELL
@@ -158,12 +145,10 @@ def _tiles(results: Results) -> Iterator[Tile]:
     if results.positive is not None:
         for metric in ("sensitivity", "specificity"):
             yield from tile(metric.capitalize(), metric, None, results.positive)
-    if results.panel is not None and results.panel_answers is not None:
-        accuracy = headline(results.panel_answers)["accuracy"]
+    if results.panel is not None:
+        accuracy = headline(results.panel.answers)["accuracy"]
         remark = "accuracy, perhaps by luck" if results.found_nothing else "accuracy"
-        yield Tile(
-            f"Panel of {len(results.panel)}", accuracy, ".1%", majority, [remark], link="panel"
-        )
+        yield Tile(results.panel.name, accuracy, ".1%", majority, [remark], link="panel")
 
 
 # --- What they mean, in a few sentences ---
@@ -172,6 +157,7 @@ _FEW_ROWS = 40
 
 
 def explanation(results: Results) -> Iterator[str]:
+    """Without a separation it ends early, since the mistakes and the markers then mean nothing."""
     accuracy, finding = headline(results.answers)["accuracy"], results.finding
     rows = "rows that it had not seen" if not results.is_new_batch else "this batch"
     # A check has found that the interval may not hold for new samples, so none is promised.
@@ -182,11 +168,11 @@ def explanation(results: Results) -> Iterator[str]:
     )
     if results.answers.n_tested_classes > 1:
         yield f"Always naming the largest class would score {results.majority_baseline:.1%}."
-    for heading, names in samples_to_check(results, (OUTLIER, IN_DOUBT)).items():
+    for heading, names in wording.samples_to_check(results, (OUTLIER, IN_DOUBT)).items():
         yield f"{heading}: {names}."
-    if held := whether_it_held(results):
-        yield f"The model was trained on {training_size(results)}. {held}"
-    if added := beyond_covariates(results):
+    if held := wording.whether_it_held(results):
+        yield f"The model was trained on {wording.training_size(results)}. {held}"
+    if added := wording.beyond_covariates(results):
         yield added
     if finding.too_small:
         yield (
@@ -204,7 +190,7 @@ def explanation(results: Results) -> Iterator[str]:
             yield f"The model relies most on columns {columns}."
     if len(results.data.y) < _FEW_ROWS:
         yield "With so few rows, every figure here is rough."
-    if results.data.groups is None and not results.is_new_batch and not cautions(results):
+    if results.data.groups is None and not results.is_new_batch and not wording.cautions(results):
         yield (
             "If several rows come from one subject or batch, these figures are too high: "
             "name that column in the groups option, and fit again."
@@ -261,6 +247,7 @@ def isolator(names: Iterable[object]) -> Callable[[str], Markup]:
 
 
 def export(results: Results, gallery: Gallery, folder: Path) -> None:
+    """Everything is drawn first, so that the folder is touched only once all files are ready."""
     check_export_folder(folder, EXPORTED)
     paragraph, references = describe(results)
     captions = [f"{each.name}: {each.title}. {each.caption}" for each in gallery.pictures]
@@ -291,5 +278,5 @@ def _frames(results: Results) -> dict[str, pd.DataFrame]:
     frames |= {"samples": sample_table(results), "checks": results.check_table}
     if not results.is_new_batch:
         frames |= {"comparison": results.compared(), "importances": results.importances_with_pixels}
-        frames |= {} if results.panel is None else {"panel": results.panel}
+        frames |= {} if results.panel is None else {"panel": results.panel.table}
     return frames

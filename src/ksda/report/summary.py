@@ -14,22 +14,8 @@ from ksda.inputs.dataset import Dataset
 from ksda.inputs.readings import channel_names, time_name
 from ksda.inputs.schema import COVARIATES
 from ksda.inputs.sheet import listed
-from ksda.report.wording import (
-    beyond_covariates,
-    cautions_of_checks,
-    counted,
-    figures_before,
-    filled,
-    method_of,
-    on_markers,
-    on_the_verdict,
-    samples_to_check,
-    some_names,
-    training_study,
-    verdict,
-    whether_it_held,
-    with_interval,
-)
+from ksda.report import wording
+from ksda.report.wording import counted
 from ksda.study.columns import explained_columns, reading_of
 from ksda.study.metrics import Answers, headline
 from ksda.study.results import Results, novel_places
@@ -58,34 +44,35 @@ def what_was_read(data: Dataset, *, is_public: bool = False) -> dict[str, str]:
         "Groups": "" if data.groups is None else f"{len(np.unique(data.groups)):,}",
         "Classes": listed(classes, 40),
     }
-    return filled(fields)
+    return wording.filled(fields)
 
 
 def what_was_found(results: Results) -> dict[str, str]:
     fields = performance(results)
     if results.is_new_batch:
-        fields["Trained on"] = training_study(results)
-        fields["In training"] = figures_before(results)
-        fields["Beside training"] = whether_it_held(results)
+        fields["Trained on"] = wording.training_study(results)
+        fields["In training"] = wording.figures_before(results)
+        fields["Beside training"] = wording.whether_it_held(results)
     else:
         fields |= _rivals(results) | {"Leading features": _leading(results)}
         fields |= what_was_fitted(results)
-    fields |= samples_to_check(results)
-    fields["Verdict"] = f"{verdict(results)}\n{on_the_verdict(results)}".strip()
-    fields["Take care"] = "\n".join(cautions_of_checks(results))
-    return filled(fields)
+    fields |= wording.samples_to_check(results)
+    fields["Verdict"] = f"{wording.verdict(results)}\n{wording.on_the_verdict(results)}".strip()
+    fields["Take care"] = "\n".join(wording.cautions_of_checks(results))
+    return wording.filled(fields)
 
 
 def _rivals(results: Results) -> dict[str, str]:
     def accuracy(answers: Answers) -> str:
-        return f"accuracy {with_interval(headline(answers)['accuracy'])}"
+        return f"accuracy {wording.with_interval(headline(answers)['accuracy'])}"
 
     parts = [f"{name} alone: {accuracy(answers)}" for name, answers in results.parts.items()]
-    fields = {"Parts": "\n".join(parts), "Beyond covariates": beyond_covariates(results)}
-    if results.panel is not None and results.panel_answers is not None:
-        names = listed(results.panel["column"].tolist(), 20)
-        text = f"{accuracy(results.panel_answers)}: {names}\n{on_markers(results, is_panel=True)}"
-        fields[f"Panel of {len(results.panel)}"] = text.strip()
+    fields = {"Parts": "\n".join(parts), "Beyond covariates": wording.beyond_covariates(results)}
+    if results.panel is not None:
+        names = listed(results.panel.table["column"].tolist(), 20)
+        warning = wording.on_markers(results, is_panel=True)
+        text = f"{accuracy(results.panel.answers)}: {names}\n{warning}"
+        fields[results.panel.name] = text.strip()
     if results.baseline is not None:
         fields[results.baseline.name] = accuracy(results.baseline.answers)
     return fields
@@ -99,18 +86,18 @@ def _leading(results: Results) -> str:
     leading = results.importances[:_FEATURES_SHOWN][["column", "importance"]].to_numpy()
     style = ".0%" if leading[0, 1] >= 0.05 else ".1%"  # one reading of a curve has little
     names = ", ".join(f"{name} ({share:{style}})" for name, share in leading)
-    return f"{names}\n{on_markers(results)}".strip()
+    return f"{names}\n{wording.on_markers(results)}".strip()
 
 
 def performance(results: Results) -> dict[str, str]:
     finding, chance = results.finding, 1 / results.answers.n_tested_classes
     fields = {
-        "Held-out accuracy": with_interval(results.estimate("accuracy")),
-        "Measured by": method_of(results),
-        "Balanced accuracy": f"{with_interval(results.estimate('balanced_accuracy'))}, "
+        "Held-out accuracy": wording.with_interval(results.estimate("accuracy")),
+        "Measured by": wording.method_of(results),
+        "Balanced accuracy": f"{wording.with_interval(results.estimate('balanced_accuracy'))}, "
         f"where chance is {chance:.1%}",
         "Majority baseline": f"{results.majority_baseline:.1%}",
-        "AUC": with_interval(results.estimate("auc"), ".3f"),
+        "AUC": wording.with_interval(results.estimate("auc"), ".3f"),
     }
     if results.answers.n_tested_classes == 1:  # with one class, guessing is always right
         del fields["Balanced accuracy"], fields["Majority baseline"]
@@ -119,15 +106,17 @@ def performance(results: Results) -> dict[str, str]:
     if results.positive is not None:
         fields["Positive class"] = str(results.answers.classes[results.positive])
         for metric in ("sensitivity", "specificity", "precision"):
-            fields[metric.capitalize()] = with_interval(results.estimate(metric, results.positive))
+            fields[metric.capitalize()] = wording.with_interval(
+                results.estimate(metric, results.positive)
+            )
     if finding.permutation_p_value is not None:
         fields["Permutation test"] = f"p = {finding.permutation_p_value:.3g}"
     fields["Too small to judge"] = listed(finding.too_small, 40)
     if results.n_novel is not None:
         fields["Flagged as novel"] = f"{counted(results.n_novel, 'row')}, where 1 in 20 is usual"
         if results.n_novel:
-            fields["Flagged as novel"] += f": {some_names(results, novel_places(results))}"
-    return filled(fields)
+            fields["Flagged as novel"] += f": {wording.some_names(results, novel_places(results))}"
+    return wording.filled(fields)
 
 
 def what_was_fitted(results: Results) -> dict[str, str]:

@@ -5,18 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ksda.report import wording
 from ksda.report.summary import has_leading_columns
-from ksda.report.wording import (
-    as_percent,
-    on_markers,
-    pair_name,
-    sample_names,
-    some_names,
-    style_of,
-    telling_flags,
-    training_size,
-    training_study,
-)
 from ksda.study.metrics import Estimate
 from ksda.study.new_batch import FELL, beside_training
 from ksda.study.results import IN_DOUBT, OUTLIER, OUTLIER_NOVELTY, Results, novel_places, records
@@ -56,13 +46,13 @@ class Facts(NamedTuple):
 def cohorts(results: Results) -> Iterator[Listing | Facts]:
     if not results.is_new_batch:
         return
-    title, about = "Beside the training cohort", training_study(results)
+    title, about = "Beside the training cohort", wording.training_study(results)
     rows: list[list[Entry]] = [
-        ["Size", training_size(results), f"{results.data.n_rows:,} rows", ""]
+        ["Size", wording.training_size(results), f"{results.data.n_rows:,} rows", ""]
     ]
     for pair in beside_training(results):
-        name = pair_name(results, pair)
-        cells = (_cell(each, style_of(pair.metric)) for each in (pair.before, pair.now))
+        name = wording.pair_name(results, pair)
+        cells = (_cell(each, wording.style_of(pair.metric)) for each in (pair.before, pair.now))
         rows.append([name[0].upper() + name[1:], *cells, pair.outcome])
     if len(rows) == 1:
         yield Facts("training", title, {"Trained on": about})
@@ -77,20 +67,20 @@ def cohorts(results: Results) -> Iterator[Listing | Facts]:
 
 
 def panel(results: Results) -> Iterator[Listing]:
-    if results.panel is None or results.panel_answers is None:
+    if results.panel is None:
         return
     rows: list[list[Entry]] = [
         [_marker(results, row), f"{row['stability']:.0%}", *_single_test(row)]
-        for row in records(results.panel)
+        for row in records(results.panel.table)
     ]
     yield Listing(
         "panel",
         f"The panel of {len(rows)}",
         f"Chosen on all rows. With each fold's own choice, it scored "
-        f"{results.panel_answers.hits.mean():.1%}.{_SINGLE_TESTS}",
+        f"{results.panel.answers.hits.mean():.1%}.{_SINGLE_TESTS}",
         ["Column", "Folds that chose it", "Alone", "q"],
         rows,
-        on_markers(results, is_panel=True),
+        wording.on_markers(results, is_panel=True),
     )
 
 
@@ -108,7 +98,7 @@ def leading_columns(results: Results) -> Iterator[Listing]:
         f"again.{_SINGLE_TESTS}",
         ["Column", "Impor\xadtance", "In top ten", "Alone", "q"],
         rows,
-        on_markers(results),
+        wording.on_markers(results),
     )
 
 
@@ -132,12 +122,14 @@ def _small(p_value: float) -> str:
 
 def samples(results: Results) -> Iterator[Listing]:
     table = results.samples
-    is_listed = table["flag"].isin(telling_flags(results))
+    is_listed = table["flag"].isin(wording.telling_flags(results))
     shown = table[is_listed][:_SAMPLES_LISTED]
     rows: list[list[Entry]] = []
-    for name, row in zip(sample_names(results.data, shown.index), records(shown), strict=True):
+    for name, row in zip(
+        wording.sample_names(results.data, shown.index), records(shown), strict=True
+    ):
         taken = "" if row["prediction"] == row["true"] else f"taken for {row['prediction']}"
-        probability = "" if row["probability"] is None else as_percent(row["probability"])
+        probability = "" if row["probability"] is None else wording.as_percent(row["probability"])
         novelty = "" if row["novelty"] is None else _times(row["novelty"])
         rows.append([(name, row["flag"]), (str(row["true"]), taken), probability, novelty])
     if not rows:
@@ -171,7 +163,7 @@ def novel_rows(results: Results) -> Iterator[Facts]:
         places = novel_places(results)
         fields = {
             "How many": f"{len(places):,} of {results.data.n_rows:,}, where 1 in 20 is usual",
-            "The strangest first": some_names(results, places, _NOVEL_LISTED),
+            "The strangest first": wording.some_names(results, places, _NOVEL_LISTED),
         }
         yield Facts("novel", "Novel rows", fields)
 

@@ -138,7 +138,8 @@ TESTERS = {"refit": "a refit", "quick refit": "a quick refit", "stand-in": "a si
 def verdict(results: Results) -> str:
     """One sentence, which allows for whatever the checks found."""
     finding, sentence = results.finding, _VERDICTS[results.finding.grade]
-    if finding.grade is Grade.OVERLAP and _saw_only_pixels(results) and not results.is_new_batch:
+    saw_only_pixels = results.form.picture is not None and not results.form.network
+    if finding.grade is Grade.OVERLAP and saw_only_pixels and not results.is_new_batch:
         # The fault may be in the few pixels, and not in the photographs.
         sentence = "The pixels alone tell the classes apart only weakly"
     if not results.checks or not finding.separates:
@@ -235,11 +236,8 @@ def on_the_verdict(results: Results) -> str:
     )
 
 
-def _saw_only_pixels(results: Results) -> bool:
-    return results.form.picture is not None and not results.form.network
-
-
 def _on_pixels(results: Results) -> str:
+    """Advice to try a pretrained network, if images did poorly without one."""
     picture, score = results.form.picture, results.estimate("balanced_accuracy")
     if picture is None or results.form.network:
         return ""
@@ -260,7 +258,7 @@ def on_markers(results: Results, *, is_panel: bool = False) -> str:
         doubt = f"{subject.capitalize()} may have to do with {suspects}, and not with the class."
         return doubt if suspects else ""
     # A panel can rank rows well where all columns together do not. Then it is not dismissed.
-    auc = results.panel_answers and headline(results.panel_answers).get("auc")
+    auc = results.panel and headline(results.panel.answers).get("auc")
     is_open = results.finding.is_near_miss or (auc and auc.low > 0.5)
     verb = "means" if is_panel else "mean"
     return f"No separation was found, so {subject} {'may mean' if is_open else verb} nothing here."
@@ -271,7 +269,9 @@ def beyond_covariates(results: Results) -> str:
     if (alone := results.parts.get(COVARIATES)) is None:
         return ""
     gain, low, high = (100 * each for each in accuracy_gain(results.answers, alone))
-    outcome = "add to" if low > 0 else "take from" if high < 0 else "were not shown to add to"
+    outcome = "were not shown to add to"
+    if low > 0 or high < 0:
+        outcome = "add to" if low > 0 else "take from"
     return (
         f"The measurements {outcome} the covariates: accuracy goes from {alone.hits.mean():.1%} to "
         f"{results.answers.hits.mean():.1%}, or {gain:+.1f} points (95% interval {low:+.1f} to "
@@ -309,6 +309,7 @@ def training_size(results: Results) -> str:
 
 
 def training_study(results: Results) -> str:
+    """Its size, how it was tested, and any reason that it gave for doubt."""
     cohort, rows = remembered(results), training_size(results)
     if not cohort:
         unknown = "The model file does not hold its study's figures"

@@ -36,7 +36,15 @@ from ksda.study.folds import (
 )
 from ksda.study.markers import choose_panel, importance_table, panel_table, shares_of
 from ksda.study.preparing import SUBJECTS
-from ksda.study.results import Baseline, Caution, Check, Results, of_replicates, positive_class
+from ksda.study.results import (
+    Baseline,
+    Caution,
+    Check,
+    Panel,
+    Results,
+    of_replicates,
+    positive_class,
+)
 from ksda.study.subjects import can_hold_out
 from ksda.study.suspects import (
     Reason,
@@ -118,8 +126,8 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
         test_panel = partial(_test_panel, estimator, columns, protocol.panel)
         tested = run("Testing the panel", test_panel, list(zip(folds, by_fold, strict=True)))
         picks, guesses = zip(*tested, strict=True)
-        panel = panel_table(columns, found.importances, picks)
-        found = replace(found, panel=panel, panel_answers=gathered(data, folds, guesses))
+        table = panel_table(columns, found.importances, picks)
+        found = replace(found, panel=Panel(table, gathered(data, folds, guesses)))
     return found
 
 
@@ -267,21 +275,18 @@ class _Tester:
         splits = make_splits(data.labels, sets, min(count, self.fits_left))
         # A group that straddles two sets must not be trained on while it is tested.
         folds = [
-            Fold(0, number, train[~np.isin(own_units[train], own_units[test])], test)
-            for number, (train, test) in enumerate(splits)
+            Fold(0, number, train[~np.isin(own_units[train], own_units[held])], held)
+            for number, (train, held) in enumerate(splits)
         ]
         self.fits_left -= len(folds)
-        label, guess = f"Checking {suspect.trait.name!r}", partial(self._guess, data)
+        label, test = f"Checking {suspect.trait.name!r}", partial(try_fold, self.estimator, data)
         try:
-            predicted = np.concatenate(self.run(label, guess, folds))
+            predicted = np.concatenate(self.run(label, lambda fold: test(fold)[1][0], folds))
         except ValueError:  # what is left of a class is too little for this estimator
             return self._by_stand_in(suspect, data, sets)
         truth = data.labels[np.concatenate([fold.test for fold in folds])]
         answers = self.results.answers
         return _check(suspect, truth, predicted, _lead(answers.truth, answers.predicted), self.name)
-
-    def _guess(self, data: Dataset, fold: Fold) -> Indices:
-        return try_fold(self.estimator, data, fold)[1][0]
 
     def _by_stand_in(self, suspect: Suspect, data: Dataset, sets: Indices) -> Check:
         usual = self.stand_in

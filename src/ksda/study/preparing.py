@@ -16,9 +16,10 @@ from ksda._utils.arrays import Indices, is_dask, is_sparse
 from ksda.estimators.parameters import declared_readings
 from ksda.inputs import cells
 from ksda.inputs.arguments import as_dataset
-from ksda.inputs.blocks import are_blocks, check_same_order
+from ksda.inputs.blocks import are_blocks, check_same_order, standard_blocks
 from ksda.inputs.covariates import with_covariates
 from ksda.inputs.dataset import Dataset
+from ksda.inputs.frames import standard_form
 from ksda.inputs.people import may_be_names
 from ksda.inputs.sheet import as_names, match_names
 from ksda.inputs.units import find_units, sketch
@@ -37,8 +38,6 @@ def study_dataset(X: Any, y: Any, groups: Any, weights: Any, estimator: Any = No
         raise ValueError("y is None, but a study needs each row's label.")
     if isinstance(X, pd.DataFrame):
         _check_names("X", X)
-    if any(map(is_dask, (X, y, groups, weights))):  # computed together, so that they stay paired
-        X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
     is_gram = estimator is not None and takes_gram(estimator)
     shape = estimator.get_params().get("sample_shape") if shares_dataset(estimator) else None
     data = as_dataset(X, y, groups, weights, is_gram=is_gram, n_readings=declared_readings(shape))
@@ -64,6 +63,8 @@ def dataset_by_subject(
 ) -> tuple[Dataset, str]:
     """`study_dataset` with the sheet, grouped by any subjects; and a line that says so."""
     is_off = isinstance(groups, str) and groups == NO_GROUPS
+    if any(map(is_dask, (X, y, groups, weights))):  # computed together, so that they stay paired
+        X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
 
     def read(X: Any) -> Dataset:
         data = study_dataset(X, y, None if is_off else groups, weights, estimator)
@@ -72,9 +73,11 @@ def dataset_by_subject(
     def reread(names: list[str]) -> Dataset:
         # The columns keep their places, so that the fitted model takes the caller's X as it is. An
         # empty column is no feature to ksda, and a constant one tells other estimators nothing.
+        whole = standard_blocks(X) if are_blocks(X) else standard_form(X)
         with warnings.catch_warnings(action="ignore"):
-            data = read(_with_values(X, names, lambda _: np.nan))
-        frames = [f for f in (X.values() if are_blocks(X) else [X]) if isinstance(f, pd.DataFrame)]
+            data = read(_with_values(whole, names, lambda _: np.nan))
+        blocks = whole.values() if are_blocks(whole) else [whole]
+        frames = [block for block in blocks if isinstance(block, pd.DataFrame)]
         cells = {n: f[n].to_numpy()[data.origin.index] for f in frames for n in names if n in f}
         given = _with_values(
             first.given, names, lambda column: column.iloc[[0] * len(column)].array

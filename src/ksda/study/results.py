@@ -34,6 +34,17 @@ class Baseline(NamedTuple):
     answers: Answers
 
 
+class Panel(NamedTuple):
+    """The few best columns of all rows, and the answers that each fold's own choice gave."""
+
+    table: pd.DataFrame
+    answers: Answers
+
+    @property
+    def name(self) -> str:
+        return f"Panel of {len(self.table)}"
+
+
 class Check(NamedTuple):
     """Something about the samples' origin that could have produced the result.
 
@@ -81,8 +92,7 @@ class Results:
     importances: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=IMPORTANCE_COLUMNS)
     )
-    panel: pd.DataFrame | None = None
-    panel_answers: Answers | None = None
+    panel: Panel | None = None
     fit_seconds: float | None = None
     baseline: Baseline | None = None
     # Only after a test on a new batch:
@@ -115,8 +125,8 @@ class Results:
     def rivals(self) -> dict[str, Answers]:
         """The answers of any parts, of any panel and of the baseline, by name."""
         found = {f"{name} alone": answers for name, answers in self.parts.items()}
-        if self.panel is not None and self.panel_answers:
-            found[f"Panel of {len(self.panel)}"] = self.panel_answers
+        if self.panel is not None:
+            found[self.panel.name] = self.panel.answers
         if self.baseline:
             found[self.baseline.name] = self.baseline.answers
         return found
@@ -132,15 +142,10 @@ class Results:
 
     @property
     def check_table(self) -> pd.DataFrame:
-        rows = [
-            (
-                name,
-                "goes with the class" if suspect.reason is Reason.CONFOUNDER else "repeats",
-                accuracy,
-            )
-            for suspect, accuracy, *_ in self.checks
-            for name in suspect.names
-        ]
+        rows = []
+        for suspect, accuracy, *_ in self.checks:
+            finding = "goes with the class" if suspect.reason is Reason.CONFOUNDER else "repeats"
+            rows += [(name, finding, accuracy) for name in suspect.names]
         table = pd.DataFrame(rows, columns=["column", "finding", "accuracy_held_out"])
         return table.astype({"accuracy_held_out": float})
 
@@ -266,7 +271,7 @@ _LEAST_PROBABILITY = 1e-12
 
 
 def sample_table(results: Results) -> pd.DataFrame:
-    """The samples with each sample's ID, or else its row. IDs that repeat get both."""
+    """The results' samples, each with its ID or else its row. IDs that repeat get both."""
     table, data = results.samples.copy(), results.data
     rows = data.origin.index[table.index]
     if (ids := data.ids) is None:
@@ -341,11 +346,8 @@ def of_replicates(data: Dataset, suspects: list[Suspect]) -> list[Caution]:
     if data.groups is not None or any(each.reason is Reason.SUBJECT for each in suspects):
         return []
     found, features = data.units, data.features
-    if (
-        not found.doubt
-        and not units.can_link(features)
-        and 8 * features.size <= MOST_BYTES_IN_MEMORY
-    ):
+    is_in_memory = 8 * features.size <= MOST_BYTES_IN_MEMORY
+    if not found.doubt and not units.can_link(features) and is_in_memory:
         # The table was too long to be searched for near copies, so a part is searched now. A random
         # sample would seldom hold both a row and its copy. So the rows are sorted along one
         # direction, which puts copies side by side, and the first are taken.

@@ -56,8 +56,12 @@ def axis_of(names: Sequence[str]) -> tuple[Floats | None, str]:
 
 def cut_out_before(axis: Floats) -> Indices:
     """The first reading after each region that was cut out of an axis, such as a water band."""
-    steps = pd.Series(np.abs(np.diff(axis)))
-    usual = steps.rolling(7, center=True, min_periods=1).median()  # the spacing may drift
+    steps = np.abs(np.diff(axis))
+    if len(steps) and steps.max() <= _STEPS_IN_A_CUT * steps.min():  # a shortcut for most axes
+        return np.zeros(0, np.intp)
+    usual = (
+        pd.Series(steps).rolling(7, center=True, min_periods=1).median()
+    )  # the spacing may drift
     return np.flatnonzero(steps > _STEPS_IN_A_CUT * usual) + 1
 
 

@@ -75,7 +75,7 @@ def holds_samples(path: Path, layout: Layout) -> bool:
 
 def _first_rows(path: Path, suffix: str, layout: Layout) -> list[list[str]]:
     if suffix in _PARQUET:
-        return [list(readings.parquet_frame(path, 1))]
+        return [readings.parquet_frame(path, 1).columns.tolist()]
     encoding = layout.encoding or encoding_of(path)
     with guards.parsing(path, "text"), path.open(encoding=encoding) as file:
         lines = file.read(2**20).splitlines()[:_LINES_LOOKED_AT]
@@ -336,10 +336,11 @@ def _all_columns(
     A file without readings is a note or a sample sheet if it is of an unusual kind, or lies in the
     top folder. Among the files of a class, or if it is empty, it is more likely a damaged sample.
     """
-    found, faults, encodings, n_bytes = dict[str, Columns](), [], dict[bytes, str](), 0
+    reader = readings.FileReader(layout)
+    found, faults, n_bytes = dict[str, Columns](), [], 0
     for name, suffix in files.items():
         try:
-            found[name] = _columns(paths[name], suffix, layout, encodings)
+            found[name] = _columns(reader, paths[name], suffix)
         except NoReadingsError as fault:
             if suffix == usual_suffix and ("/" in name or not paths[name].stat().st_size):
                 faults.append(fault)
@@ -355,19 +356,16 @@ def _all_columns(
     ], faults
 
 
-def _columns(path: Path, suffix: str, layout: Layout, encodings: dict[bytes, str]) -> Columns:
-    source = path if path.suffix.lower() == suffix else readable(path)
-    if suffix in _PARQUET:
-        file = readings.read_parquet(source, layout)
-    else:
-        file = readings.read_text(source, layout, encodings)
+def _columns(reader: readings.FileReader, path: Path, suffix: str) -> Columns:
+    source = path if path.name.lower().endswith(suffix) else readable(path)
+    file = reader.parquet(source) if suffix in _PARQUET else reader.text(source)
     file.path = path  # and not its unpacked copy, which can now be deleted
     return file
 
 
 def _with_their_kind(root: Path, traces: list[Trace], layout: Layout) -> Layout:
     """The files must agree with each other and with any model, in what they state."""
-    stated = {
+    stated: dict[str, dict[str, str]] = {
         "kind": {trace.kind: trace.name for trace in traces},
         "unit": {trace.unit: trace.name for trace in traces if trace.unit},
         "quantity": {trace.quantity: trace.name for trace in traces if trace.quantity},

@@ -132,7 +132,7 @@ def _shared_part(usual: Trace, examples: list[Trace], counts: list[int]) -> Floa
             f"spectra would lose {np.count_nonzero(n_lacking):,} of their {len(axis):,} readings. "
             "Remove the odd ones, which may be cut short, or save all over one range."
         )
-    return axis[n_lacking == 0]
+    return np.asarray(axis[n_lacking == 0])
 
 
 def axis_labels(spectra: Sequence[Trace]) -> list[str]:

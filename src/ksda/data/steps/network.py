@@ -64,7 +64,8 @@ class Network:
         with parsing(folder, "an image network"):
             recipe = loaded.own_recipe()
             parts = loaded.parts([_pattern, _pattern], recipe)
-            if not np.allclose(*np.hstack(parts), atol=1e-3):
+            first, second = np.hstack(parts)
+            if not np.allclose(first, second, atol=1e-3):
                 raise ValueError("its features vary at random. Choose another network")
         sizes, signature = [part.shape[1] for part in parts], _signature(loaded, recipe)
         return cls(str(asked), name, revision, sizes[0], sum(sizes), signature, *recipe)

@@ -36,6 +36,7 @@ _MOST_NUMBERS_IN_SETTINGS = 8  # so many lines of numbers in a row, or fewer, ma
 _FEWEST_IN_AN_AXIS = 12  # so many numbers in order across a row are no coincidence
 MOST_CODES = 30  # a column named "activity" that has more values is a measurement
 _PLAIN_BYTES = bytes(range(1, 128))
+_SWAPPED_MARKS = str.maketrans(",.", ".,")
 
 _EMPTY_LINE = r'(?:#.*|[ \t,;"]*+)\n'
 _BEGINS_WITH_NUMBER = r"""[ \t,;|"']*+(?:[-+\u2212(]?[.,]?\d|(?i:nan?|n/a|null|\?)(?!\w)).*\n"""
@@ -92,35 +93,71 @@ class Sample(NamedTuple):
 # --- One file's columns ---
 
 
-def read_text(path: Path, layout: Layout, encodings: dict[bytes, str]) -> Columns:
-    """`encodings` remembers each encoding by the file's unusual bytes, which others will share."""
-    with parsing(path, "columns of readings"):
-        content = path.read_bytes()
+class _Form(NamedTuple):
+    """How a file is written. `heads` are its last two lines above the readings."""
+
+    heads: list[str]
+    delimiter: str
+    decimal: str | None
+    names: list[str]
+    units: list[str]
+
+
+class FileReader:
+    """Reads a folder's files in turn. What it decides about one holds for all that it fits."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._form: _Form | None = None
+        self._encodings = {b"": "utf-8-sig"}  # by the bytes of a file that are not plain ASCII
+
+    def text(self, path: Path) -> Columns:
+        with parsing(path, "columns of readings"):
+            content = path.read_bytes()
+            encoding = self.layout.encoding or self._encoding(path, content)
+            text = _with_a_line_for_each_row(content.decode(encoding))
+            above, lines = _cut_out_table(path, text, self.layout.header or 0)
+            form, columns = self._form, None
+            if form and form.heads == above[-2:]:
+                columns = _plain_numbers(lines, form, self.layout)
+            if not (form and columns):
+                form, above, lines = _find_form(path, above, lines, self.layout)
+                columns = _plain_numbers(lines, form, self.layout)
+                columns = columns or _cells(path, lines, len(above) + 1, form)
+        self._form = form
+        file = Columns(path, any(form.names), settings="\n".join(above))
+        file.dialect = encoding, form.delimiter, form.decimal
+        return _filled(file, form.names, form.units, columns, self.layout)
+
+    def _encoding(self, path: Path, content: bytes) -> str:
         unusual = content.translate(None, _PLAIN_BYTES)[:64]
-        if unusual not in encodings:
-            encodings[unusual] = layout.encoding or (encoding_of(path) if unusual else "utf-8-sig")
-        text = _with_a_line_for_each_row(content.decode(encodings[unusual]))
-        above, body = _cut_out_table(path, text, layout.header or 0)
-        lines = body.split("\n")
-        # The first lines may be settings or a header, so the dialect is judged by later ones.
-        later = lines[len(lines) // 10 + 1 :: len(lines) // 6 + 1]
-        some = list(filter(_is_filled, later)) or lines[:1]
-        delimiter = layout.delimiter or _delimiter(path, some, body, layout.decimal)
-        rows = list(split_rows(some, delimiter))
-        decimal = layout.decimal
-        if decimal is None and ("," in body if delimiter != "," else '"' in body):
-            decimal = cells.decimal_mark(cell for row in rows[::2] for cell in row[:9])
-        above, lines = _at_first_reading(above, lines, rows, delimiter, layout.header)
-        heads = [line for line in above if line.strip(" \t,;|-=_")][-2:]
-        if layout.header is not None:
-            heads = above[: layout.header][-1:]
-        names, units = _names([_split(line, delimiter) for line in heads], rows)
-        file = Columns(path, any(names), settings="\n".join(above))
-        file.dialect = encodings[unusual], delimiter, decimal
-        columns = _plain_numbers(lines, delimiter, decimal, rows, layout)
-        if columns is None:
-            columns = _cells(path, lines, len(above) + 1, delimiter, len(names))
-    return _filled(file, names, units, columns, layout)
+        if unusual not in self._encodings:
+            self._encodings[unusual] = encoding_of(path)
+        return self._encodings[unusual]
+
+    def parquet(self, path: Path) -> Columns:
+        frame = parquet_frame(path)
+        columns = [column.set_axis(range(1, len(frame) + 1)) for _, column in frame.items()]
+        names = frame.columns.tolist()
+        return _filled(Columns(path, True), names, [""] * len(names), columns, self.layout)
+
+
+def _find_form(
+    path: Path, above: list[str], lines: list[str], layout: Layout
+) -> tuple[_Form, list[str], list[str]]:
+    """Also gives the lines again, parted exactly where the readings begin."""
+    # The first lines may be settings or a header, so the dialect is judged by later ones.
+    later = lines[len(lines) // 10 + 1 :: len(lines) // 8 + 1]
+    some = list(filter(_is_filled, later)) or lines[:1]
+    delimiter = layout.delimiter or _delimiter(path, some, "\n".join(lines), layout.decimal)
+    rows = list(split_rows(some, delimiter))
+    decimal = layout.decimal or cells.decimal_mark(cell for row in rows for cell in row[:9])
+    above, lines = _at_first_reading(above, lines, rows, delimiter, layout.header)
+    heads = [line for line in above if line.strip(" \t,;|-=_")][-2:]
+    if layout.header is not None:
+        heads = above[: layout.header][-1:]
+    names, units = _names([_split(line, delimiter) for line in heads], rows)
+    return _Form(above[-2:], delimiter, decimal, names, units), above, lines
 
 
 def _with_a_line_for_each_row(text: str) -> str:
@@ -129,7 +166,9 @@ def _with_a_line_for_each_row(text: str) -> str:
     def on_one_line(cell: re.Match[str]) -> str:
         return cell[0] if 2 * len(cell[0]) > len(text) else cell[0].replace("\n", " ")
 
-    text = text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n") + "\n"  # DOS ends in \x1a
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.rstrip("\x1a") + "\n"  # that mark ends a DOS file
     return _QUOTED_CELL.sub(on_one_line, text) if '"' in text else text
 
 
@@ -137,8 +176,8 @@ def _is_filled(line: str) -> bool:
     return bool(line.strip(' \t,;"')) and not line.startswith("#")
 
 
-def _cut_out_table(path: Path, text: str, n_skipped: int) -> tuple[list[str], str]:
-    """The lines above the longest run of lines of numbers, and the text of that run."""
+def _cut_out_table(path: Path, text: str, n_skipped: int) -> tuple[list[str], list[str]]:
+    """The lines above the longest run of lines of numbers, and the lines of that run."""
     start = len(text) - len(text.split("\n", n_skipped)[-1])
     runs = list(_NUMBERED_RUN.finditer(text, start))
     if max((run[0].count("\n") for run in runs), default=0) < _MOST_NUMBERS_IN_SETTINGS:
@@ -161,7 +200,7 @@ def _cut_out_table(path: Path, text: str, n_skipped: int) -> tuple[list[str], st
                 f"{path}, line {number}: {between.splitlines()[0][:40]!r} interrupts the readings. "
                 "Correct it, or save each sample in a file of its own. See also --header."
             )
-    return text[: table.start()].split("\n")[:-1], table[0]
+    return text[: table.start()].split("\n")[:-1], table[0].split("\n")
 
 
 def _marks(line: str) -> tuple[int, ...]:
@@ -244,7 +283,7 @@ def _holds_names(row: list[str], below: list[str]) -> bool:
         return len(row) > 2 or "." in "".join(below)
     if axis_across(row) is not None:
         return True
-    if re.match(r"[-+]?\d+[-/.,:]\d", row[0]):
+    if re.match(r"[-+]?\d+[-/.,:]\d|.*[:=]$", row[0]):  # a reading, a date or a setting
         return False
     numbers = list(filter(cells.is_number, row))
     return all(map(str.isdecimal, numbers)) and any(
@@ -274,25 +313,24 @@ def _names(heads: list[list[str]], rows: list[list[str]]) -> tuple[list[str], li
     return (fitting or [blank])[-1], blank
 
 
-def _plain_numbers(
-    lines: list[str], delimiter: str, decimal: str | None, rows: list[list[str]], layout: Layout
-) -> Sequence[Floats] | None:
+def _plain_numbers(lines: list[str], form: _Form, layout: Layout) -> list[Any]:
     """The columns, if every cell is a finite number. Most files are so, and this is far quicker."""
-    if layout.missing or (decimal == "," and "." in "".join(rows[-1])):
-        return None
-    if not rows[-1][-1].strip():  # each line ends with the delimiter
-        lines = [line.removesuffix(delimiter) for line in lines]
-    if decimal == "," != delimiter:
-        lines = "\n".join(lines).replace(",", ".").split("\n")
+    if layout.missing:
+        return []
+    if lines[0].endswith(form.delimiter):
+        lines = [line.removesuffix(form.delimiter) for line in lines]
+    if form.decimal == "," != form.delimiter:
+        lines = "\n".join(lines).translate(_SWAPPED_MARKS).split("\n")
     with suppress(ValueError):
-        matrix = np.loadtxt(lines, delimiter=delimiter.strip(" ") or None, ndmin=2)
-        if np.isfinite(matrix).all():
+        matrix = np.loadtxt(lines, delimiter=form.delimiter.strip(" ") or None, ndmin=2)
+        if np.isfinite(matrix).all() and _extent(form.names) <= matrix.shape[1] <= len(form.names):
             return list(np.ascontiguousarray(matrix.T))
-    return None
+    return []
 
 
-def _cells(path: Path, lines: list[str], start: int, delimiter: str, width: int) -> Sequence[Any]:
+def _cells(path: Path, lines: list[str], start: int, form: _Form) -> list[Any]:
     """The columns as series of text, with the lines' numbers as their index."""
+    delimiter, width = form.delimiter, len(form.names)
     filled = {number: line for number, line in enumerate(lines, start) if _is_filled(line)}
     rows = dict(zip(filled, split_rows(filled.values(), delimiter), strict=False))
     if len(rows) < len(filled):
@@ -305,12 +343,6 @@ def _cells(path: Path, lines: list[str], start: int, delimiter: str, width: int)
             )
     frame = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
     return [column for _, column in frame.items()]
-
-
-def read_parquet(path: Path, layout: Layout) -> Columns:
-    frame = parquet_frame(path)
-    columns = [column.set_axis(range(1, len(frame) + 1)) for _, column in frame.items()]
-    return _filled(Columns(path, True), list(frame), [""] * len(columns), columns, layout)
 
 
 def parquet_frame(path: Path, n_rows: int | None = None) -> pd.DataFrame:

@@ -165,7 +165,7 @@ def test_real_jcamp_files_agree_with_their_headers_and_each_other():
 @open_case
 @needs_real_files
 @pytest.mark.parametrize(
-    ("name", "block"), [("calculator.0", "aria"), ("compact.0", "a_c"), ("derivative.0", "a")]
+    ("name", "block"), [("calculator.0", "aria"), ("compact.0", "a_c"), ("derivative.0", "a_2")]
 )
 def test_the_absorbance_is_found_in_an_altered_opus_file(name, block):
     path = INSTRUMENTS / "altered/opus" / name

@@ -332,3 +332,35 @@ def test_float_labels_are_an_axis_and_a_reversed_frame_is_turned(model):
         assert fitted.score(labelled(np.linspace(880, 1820, 150)), Y) == 1
     with pytest.raises(ValueError, match="axis"):
         fitted.predict(labelled(AXIS - 200))
+
+
+def rows(table, delimiter="\t"):
+    return "".join(delimiter.join(map(str, row)) + "\n" for row in table)
+
+
+SPOTS = 5 + np.outer([1, 1.2, 1.5], np.abs(VALUES)).round(3)
+IN_ROWS = [[1.5 * number, 2.5, *spot] for number, spot in enumerate(SPOTS)]
+OTHER_MAPS = {
+    "named coordinates": rows([["X", "Y", *WAVENUMBERS], *IN_ROWS], ","),
+    "spaces": rows([["", "", *WAVENUMBERS], *IN_ROWS], " "),
+    "decimal commas": rows([["", "", *WAVENUMBERS], *IN_ROWS], ";").replace(".", ","),
+    "no coordinates": rows([WAVENUMBERS, *SPOTS]),
+    "columns without names": rows(np.c_[WAVENUMBERS, SPOTS.T]),
+    "lettered columns": "Raman shift\tspot A\tspot B\tspot C\n" + rows(np.c_[WAVENUMBERS, SPOTS.T]),
+    "one below the other": "#X\t\t#Y\t\t#Wave\t\t#Intensity\n"
+    + rows(np.c_[np.repeat([0, 1.5, 3], 50), np.ones(150), np.tile(WAVENUMBERS, 3), SPOTS.ravel()]),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_MAPS)
+def test_a_map_is_the_same_however_it_was_saved(name):
+    files = dict.fromkeys(["a/1.txt", "b/2.txt"], OTHER_MAPS[name])
+    groups = np.repeat(list(files), 3)
+    check(files, gives([*SPOTS, *SPOTS], "aaabbb", axis=WAVENUMBERS, groups=groups), "maps")
+
+
+def test_the_user_picks_the_spectrum_among_columns_of_other_kinds():
+    text = "Wavelength\tDark\tReference\tSample\n" + rows(np.c_[WAVENUMBERS, SPOTS.T])
+    files = dict.fromkeys(["a/1.txt", "b/2.txt"], text)
+    check(files, stops("1.txt", "--columns"), "spectra")
+    check(files, gives([SPOTS[2]] * 2, "ab"), "spectra", columns="sample")

@@ -45,6 +45,7 @@ _NUMBERED_RUN, _LABELLED_RUN = (
     re.compile(rf"(?m)^{line}(?:{line}|{_EMPTY_LINE})*+")
     for line in (_BEGINS_WITH_NUMBER, _HOLDS_NUMBER)
 )
+_NUMBERING = re.compile(r"[\W_][A-Z]$|[\W\d_]")  # as in Scan(0/2), or spot B
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])')
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 _LOOKS_LIKE_UNIT = re.compile(r"[(\[].*[)\]]|[mun\u00b5]?[sVgT]|[^/]{0,9}/.*|%|-*")
@@ -299,6 +300,8 @@ def _names(heads: list[list[str]], rows: list[list[str]]) -> tuple[list[str], li
     for head in heads:
         if _extent(head) > width:  # some programs pad the names with more tabs
             head = list(filter(None, head))
+        elif len(head) < needed and axis_across(head) is not None:  # spaces leave no empty cells
+            head = [""] * (needed - len(head)) + head
         elif len(head) == needed - 1 > 1 and head is heads[-1]:  # R gives its row names no name
             head = ["", *head]
         if needed <= len(head) and _extent(head) <= width and _holds_names(head, rows[-1]):
@@ -447,7 +450,8 @@ def _take_named_axis(file: Columns) -> None:
         elif kind == "recording" and (place == 0 or Name.CLOCK.fits(name)):
             # A clock may stand still or jump back now and then, but a reaction time is a channel.
             steps = np.diff(values)
-            if min(np.sum(steps < 0), np.sum(steps > 0)) <= 0.1 * len(steps):
+            n_against = min(np.sum(steps < 0), np.sum(steps > 0))
+            if n_against <= 0.1 * len(steps) and not _is_flat(values):
                 clocks.append(name)
     times = [(file.numbers.pop(name), file.label(name)) for name in clocks[: len(file.numbers) - 1]]
     for name, texts in list(file.texts.items()):
@@ -553,15 +557,15 @@ def _spectrum_columns(file: Columns, length: int, wanted: str | None) -> list[st
     if len(names) == 1 or (wanted and names):
         return names
     if file.has_names:
-        are_alike = len({re.sub(r"[\W\d_]", "", name) for name in names}) == 1
+        are_alike = len({_NUMBERING.sub("", name) for name in names}) == 1
     else:
         levels = [np.nanmean(np.abs(file.numbers[name])) for name in names]
         are_alike = len(names) > 0 and max(levels) < 3 * min(levels)
     if not are_alike:
         raise InputError(
-            f"{file.path} has the columns {listed(file.numbers, 8)} beside its axis. Say which "
-            f"holds the spectrum, as with --columns {list(file.numbers)[-1]!r}. If they are the "
-            'channels of a recording, name the axis "time".'
+            f"{file.path} has the columns {listed(file.numbers, 8)} beside its axis. Give "
+            "--columns with the name or number of the spectrum's. If they are the channels of a "
+            'recording, name the axis "time".'
         )
     return names
 

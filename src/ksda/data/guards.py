@@ -1,7 +1,11 @@
 """Limits on input, missing extras, and turning other libraries' failures into our own errors."""
 
+import os
+import pickle
+import subprocess
+import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +20,10 @@ MOST_FILE_BYTES = 4 * 10**9
 MOST_WORKBOOK_CELLS = 10**8
 MOST_COLUMNS = 2 * 10**6
 MOST_FILES = 10**6  # in a folder
+_PATIENCE, _SLOWEST_BYTES = (
+    120,
+    10**5,
+)  # a parser gets these seconds, and one more for so many bytes
 
 
 def check_size(path: Path, n_bytes: int, verb: str = "holds") -> None:
@@ -60,3 +68,35 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     except BaseException as error:
         reason = " ".join(str(error).split())[:150].rstrip(".") or type(error).__name__
         raise InputError(f"{path} cannot be read as {kind}: {reason}.") from None
+
+
+def in_own_process(load: Callable[..., Any], path: Path, kind: str, *more: Any) -> Any:
+    """The result of `load(file, path, *more)`, for a parser that a damaged file can crash or hang.
+
+    `file` is the one to open, and `path` names it in messages. They differ if it was compressed.
+    """
+    size = path.stat().st_size
+    check_size(path, size)
+    command = [sys.executable, "-P", "-c", f"import {__name__} as guards; guards._answer()"]
+    request = pickle.dumps((load, os.fspath(path), Path(str(path)), kind, more))
+    seconds = _PATIENCE + size / _SLOWEST_BYTES
+    try:
+        done = subprocess.run(
+            command, input=request, capture_output=True, check=True, timeout=seconds
+        )
+    except subprocess.SubprocessError:
+        raise InputError(f"{path} cannot be read as {kind}: it is damaged.") from None
+    answer = pickle.loads(done.stdout)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _answer() -> None:
+    load, file, path, kind, more = pickle.load(sys.stdin.buffer)
+    try:
+        with parsing(path, kind):
+            answer = load(file, path, *more)
+    except (InputError, OSError) as error:
+        answer = error
+    pickle.dump(answer, sys.stdout.buffer)

@@ -35,6 +35,10 @@ WORDINGS = {
     "repeated names": Wording(
         "kept each column of the repeated name(s) {names}, the second as {value}", "--ignore", True
     ),
+    "matrix": Wording("read the matrix {value!r}", is_minor=True),
+    "one-hot": Wording("decoded the one-hot {value!r}, numbering its classes from 0"),
+    "first index": Wording("took the indices to count from 1, as the model's own file had none"),
+    "unknown indices": Wording("left out {count} value(s) at indices that the model lacks"),
     # Which way round it lies.
     "turned": Wording("turned, as each column is a sample", "--no-transpose"),
     "family": Wording("took {count} columns as samples, such as those with {value!r}", "--columns"),

@@ -191,7 +191,8 @@ class FileTable(Table):
 
     def with_facts(self, facts: pd.DataFrame) -> Self:
         """With more columns that describe the samples. Each replaces any column of its name."""
-        frame = self.frame.drop(columns=self.frame.columns.intersection(facts.columns))
+        shared = self.frame.columns.intersection(facts.columns)
+        frame = self.frame.drop(columns=shared) if len(shared) else self.frame  # `drop` copies
         frame = beside(frame, facts.set_axis(frame.index))
         return replace(self, frame=frame, roles=self.roles | dict.fromkeys(facts, Role.SHEET))
 

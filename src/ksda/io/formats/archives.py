@@ -1,1 +1,203 @@
-"""To be written."""
+"""How archives publish data sets: Weka's ARFF, KEEL's form of it, and the UCR and UEA's .ts."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import arff
+import numpy as np
+import pandas as pd
+
+from ksda._utils.validation import InputError
+from ksda.data.guards import check_samples, check_size, parsing
+from ksda.data.samples import Trace, in_array
+from ksda.data.table import Role
+from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.text import encoding_of
+
+_QUOTED = r"""'[^'\\]*+(?:\\.[^'\\]*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+\""""
+_WORD = r"""[^\s,'"{}]++"""
+_VALUE = rf"\s*+(?:{_QUOTED}|{_WORD})\s*+"
+_ATTRIBUTE = re.compile(rf"@attribute({_VALUE})(\{{.*\}}|[a-z]+)", re.IGNORECASE)
+# A comment begins at any % outside quotes, except in a value such as 10% or a name such as fat%.
+_UP_TO_COMMENT = re.compile(
+    rf"(?i)(@attribute{_VALUE})?(?:{_QUOTED}|(?<=\d)%(?=\s*(?:[,}}%]|$))|[^%])*"
+)
+# liac-arff knows neither dates nor relations, and would cut the fraction off an "integer".
+_READ_AS = {"integer": "real", "date": "string", "relational": "string"}
+
+
+@dataclass
+class _Header:
+    """What liac-arff does not keep. KEEL's files name their features and their target."""
+
+    names: list[str] = field(default_factory=list)
+    kinds: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+    def of_kind(self, start: str) -> list[str]:
+        pairs = zip(self.names, self.kinds, strict=True)
+        return [name for name, kind in pairs if kind.startswith(start)]
+
+
+def open_arff(path: Path, layout: Layout) -> FileTable:
+    check_size(path, path.stat().st_size)
+    layout = layout.decided(encoding=layout.encoding or encoding_of(path), decimal=".")
+    with parsing(path, "ARFF"), path.open(encoding=layout.encoding) as file:
+        header, lines = _Header(), map(_without_comment, file)
+        top = list(_plain_header(lines, header))
+        rows = list(map(_plain_row, lines))
+        numbers = [number for number, row in enumerate(rows, start=len(top) + 1) if row]
+        check_size(path, 8 * len(numbers) * len(header.names), "unpacks to")
+        try:
+            frame = pd.DataFrame(arff.load(top + rows)["data"], numbers, header.names)
+        except arff.ArffException as error:  # its own text breaks on a value that holds a %
+            raise ValueError(error.message.replace("%d", str(error.line))) from None
+
+    nominal = header.of_kind("{")
+    targets = [name for name in header.outputs if name in header.names]
+    targets += [name for name in nominal if name.lower() == "class"]
+    if bags := header.of_kind("relational"):  # each line of such a value is a channel
+        lines_of = {n: "\n".join(map(str, own)).split("\n") for n, *own in frame[bags].itertuples()}
+        facts = frame.drop(columns=bags)
+        return _table_of_recordings(path, layout, lines_of, facts, [*targets, *facts.columns[-1:]])
+    roles = dict.fromkeys(nominal, Role.CATEGORY) | dict.fromkeys(header.of_kind("date"), Role.DATE)
+    if header.inputs and set(header.inputs) <= set(header.names):
+        roles |= dict.fromkeys(set(header.names) - set(header.inputs), Role.DECLARED)
+    roles[(targets or header.names[-1:])[0]] = Role.TARGET
+    return table_of(path, layout, frame, roles=roles)
+
+
+def _without_comment(line: str) -> str:
+    match = _UP_TO_COMMENT.match(line) if "%" in line else None
+    return (match[0] if match else line).strip()
+
+
+def _plain_header(lines: Iterable[str], header: _Header) -> Iterator[str]:
+    """The lines up to @data as liac-arff takes them, one for one. The rest goes into `header`."""
+    is_nested = False
+    for number, line in enumerate(lines, start=1):
+        keyword, plain = line.lower(), ""
+        if is_nested:  # a relational attribute has one of its own for each reading
+            is_nested = not keyword.startswith("@end")
+        elif match := _ATTRIBUTE.match(line):
+            kind = _with_quotes(match[2]) if match[2].startswith("{") else match[2].lower()
+            # The library's own test of a list would take hours to fail on a long one.
+            if not re.fullmatch(rf"[a-z]+|\{{{_VALUE}(,{_VALUE})*+\}}", kind):
+                raise ValueError(f"line {number} has no proper list of values")
+            header.names.append(_unquoted(match[1]))
+            header.kinds.append(kind)
+            plain, is_nested = (
+                f"@attribute {number} {_READ_AS.get(kind, kind)}",
+                kind == "relational",
+            )
+        elif keyword.startswith(("@input", "@output")):
+            named = header.inputs if keyword.startswith("@input") else header.outputs
+            named.extend(map(_unquoted, re.findall(_VALUE, line)[1:]))
+        elif keyword.startswith("@relation"):
+            plain = "@relation data"
+        elif keyword.startswith("@data"):
+            yield line
+            return
+        elif line:
+            raise ValueError(f"line {number} is not an @attribute")
+        yield plain
+    raise ValueError("it has no @data line")
+
+
+def _plain_row(line: str) -> str:
+    """KEEL writes <null> for a gap."""
+    line = line.replace("<null>", "?")
+    return _with_quotes(line) if " " in line and not line.startswith("{") else line
+
+
+def _with_quotes(values: str) -> str:
+    """KEEL does not quote a value that has a space in it."""
+    spaced = rf"{_QUOTED}|(?P<spaced>{_WORD}(?: +{_WORD})+)|{_WORD}"
+    return re.sub(spaced, lambda match: f"'{match[0]}'" if match["spaced"] else match[0], values)
+
+
+def _unquoted(name: str) -> str:
+    name = name.strip()
+    return re.sub(r"\\(.)", r"\1", name[1:-1]).strip() if name[0] in "'\"" else name
+
+
+def open_ts(path: Path, layout: Layout) -> FileTable:
+    """Each line has a recording's channels and then its label, with colons between them."""
+    check_samples(path, path.stat().st_size)
+    layout = layout.decided(encoding=layout.encoding or encoding_of(path))
+    header: dict[str, list[str]] = {}
+    channels = {}
+    with parsing(path, "a .ts file"), path.open(encoding=layout.encoding) as file:
+        for number, line in enumerate(map(str.strip, file), start=1):
+            if not line or line[0] in "#%":
+                continue
+            if "@data" in header:
+                channels[number] = line.split(":")
+            elif line.startswith("@"):
+                key, *words = line.lower().split()
+                header[key] = words
+            else:
+                raise ValueError(f"line {number} comes before @data, but has no @")
+    switched_on = {key for key, words in header.items() if words[:1] == ["true"]}
+    if "@timestamps" in switched_on:
+        raise InputError(f"{path} has timestamps. Save it as a long table; see --long.")
+    facts = pd.DataFrame(index=list(channels))
+    if switched_on & {"@classlabel", "@targetlabel"}:
+        declared = header.get("@classlabel", [])[1:]
+        facts["class"] = [_label(own.pop(), declared, path, n) for n, own in channels.items()]
+    return _table_of_recordings(path, layout, channels, facts, list(facts.columns))
+
+
+def _label(text: str, declared: list[str], path: Path, number: int) -> str:
+    """In a line that was cut short, the last readings would pass for the label."""
+    label = text.strip()
+    if "," in label or (declared and not set(label.lower().split()) <= {*declared, "?"}):
+        raise InputError(
+            f"{path}, line {number}: {label[:30]!r} is not one of the labels in @classLabel."
+        )
+    return label
+
+
+def _table_of_recordings(
+    path: Path,
+    layout: Layout,
+    channels: dict[int, list[str]],
+    facts: pd.DataFrame,
+    targets: list[str],
+) -> FileTable:
+    """`channels` has the text of each, by the number of its recording's line."""
+    traces = [_recording(texts, f"{path}, line {number}") for number, texts in channels.items()]
+    for trace in traces:
+        if len(trace.values) != len(traces[0].values):
+            raise InputError(
+                f"{trace.name}: found {len(trace.values)} channel(s), but expected "
+                f"{len(traces[0].values)}."
+            )
+    return table_of(
+        path,
+        replace(layout, kind="recording", header=0, transpose=False),
+        facts,
+        roles=dict.fromkeys(facts, Role.SHEET) | dict.fromkeys(targets[:1], Role.TARGET),
+        has_names=False,
+        values=in_array(traces),
+        is_arranged=True,
+    )
+
+
+def _recording(channels: list[str], where: str) -> Trace:
+    """Gaps at the end are only padding. A line may end in a colon, with no channel after it."""
+    texts = channels if not channels or channels[-1].strip() else channels[:-1]
+    try:
+        rows = [np.array(text.replace("?", "nan").split(","), float) for text in texts]
+    except ValueError as error:
+        raise InputError(f"{where}: {str(error)[:80]}.") from None
+    values = np.full((len(rows), max(map(len, rows), default=0)), np.nan)
+    for padded, row in zip(values, rows, strict=True):
+        padded[: len(row)] = row
+    filled = np.flatnonzero(~np.isnan(values).all(axis=0))
+    if np.isinf(values).any() or not len(filled):
+        raise InputError(f"{where}: the recording is empty, or has an infinite value.")
+    return Trace(values[:, : filled[-1] + 1], name=where)

@@ -1,1 +1,238 @@
-"""To be written."""
+"""NumPy's, MATLAB's and svmlight's files: a matrix, and perhaps vectors that describe its rows."""
+
+import math
+import zipfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ksda._utils.arrays import is_sparse
+from ksda._utils.validation import InputError
+from ksda.data.cells import as_text
+from ksda.data.guards import MOST_COLUMNS, check_size, in_own_process, parsing
+from ksda.data.names import numbered
+from ksda.data.notes import listed
+from ksda.data.table import Role
+from ksda.io.layout import FileTable, Layout, table_of
+
+MATRIX_NAMES = ("x", "data", "features", "fea")
+_LABEL_NAMES = ("y", "labels", "label", "class", "classes", "target", "gnd", "targets")
+_SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"}
+
+Arrays = dict[str, Any]
+
+
+def open_npy(path: Path, layout: Layout) -> FileTable:
+    return _table_of_arrays(path, layout, {"X": _mapped(path)})
+
+
+def _mapped(path: Path) -> NDArray[Any]:
+    with parsing(path, "a NumPy array"):
+        array = np.lib.format.open_memmap(path, mode="r")
+    if not array.ndim:
+        raise InputError(f"{path} holds a single value, not rows.")
+    return array
+
+
+def open_npz(path: Path, layout: Layout) -> FileTable:
+    with parsing(path, "a NumPy archive"), zipfile.ZipFile(path) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()))
+        arrays = {
+            name.removesuffix(".npy"): _without_pickles(archive.open(name), f"{path}: {name}")
+            for name in archive.namelist()
+        }
+        if {"shape", "data"} <= arrays.keys() and arrays.keys() & {"format", "indptr"}:
+            others = {name: array for name, array in arrays.items() if name not in _SPARSE_PARTS}
+            arrays = others | {"X": _sparse_matrix(path, arrays)}
+    return _table_of_arrays(path, layout, arrays)
+
+
+def _without_pickles(member: IO[bytes], where: str) -> NDArray[Any]:
+    """NumPy refuses them too, but its advice is to allow them."""
+    with member:
+        if b"'descr': '|O'" in member.read(128):
+            raise InputError(
+                f"{where} holds Python objects, which could run code when loaded. Save it with "
+                ".astype(str) or .astype(float), or a sparse matrix with scipy.sparse.save_npz."
+            )
+        member.seek(0)
+        return np.lib.format.read_array(member)
+
+
+def _sparse_matrix(path: Path, arrays: Arrays) -> Any:
+    """As `save_npz` stores one, or as people store its three parts beside their labels."""
+    check_size(path, 8 * int(max(arrays["shape"])))
+    if "format" in arrays:
+        return checked_sparse(sparse.load_npz(path))
+    parts = (arrays["data"], arrays["indices"], arrays["indptr"])
+    return checked_sparse(sparse.csr_array(parts, tuple(arrays["shape"])))
+
+
+def checked_sparse(matrix: Any) -> Any:
+    if matrix.format in ("csr", "csc", "bsr"):  # a damaged index could crash SciPy
+        matrix.check_format()
+    matrix = sparse.csr_array(matrix)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def open_matlab(path: Path, layout: Layout) -> FileTable:
+    arrays, has_objects = in_own_process(_load_matlab, path, "a MATLAB file")
+    table = _table_of_arrays(path, layout, arrays)
+    if has_objects and layout.trained is None and not table.having(Role.SHEET, Role.TARGET):
+        raise InputError(
+            f"{path} holds a string, categorical or table, which only MATLAB can read. "
+            "Save the labels as y = cellstr(y), or the table with writetable."
+        )
+    return table
+
+
+def _load_matlab(file: str, path: Path) -> tuple[Arrays, bool]:
+    """The arrays, and whether there are also objects of MATLAB's own."""
+    from scipy.io import matlab
+
+    if matlab.matfile_version(file)[0] == 2:
+        raise InputError(f"{path} is in MATLAB's v7.3 format. Save it again with -v7.")
+    with suppress(TypeError):  # some versions of SciPy cannot list an object
+        check_size(path, sum(8 * math.prod(shape) for _, shape, _ in matlab.whosmat(file)))
+    contents: dict[str, Any] = dict(matlab.loadmat(file))
+    arrays = {}
+    for name, value in contents.items():
+        array = np.asarray(value.toarray() if is_sparse(value) else value)
+        if array.dtype == object and array.size in array.shape:  # a cell array of labels
+            array = np.array(["".join(map(as_text, np.ravel(cell))) for cell in array.ravel()])
+        if array.dtype.kind in "biufcU" and not name.startswith("__"):
+            arrays[name] = array
+    return arrays, any(isinstance(value, matlab.MatlabOpaque) for value in contents.values())
+
+
+def open_svmlight(path: Path, layout: Layout) -> FileTable:
+    """Each line has a label, and then index:value for what is not zero.
+
+    The format does not say where the indices start, and a file need not use the first or the last.
+    So a model's next file is counted as its training file was.
+    """
+    from sklearn.datasets import load_svmlight_file  # too slow to import for every other format
+
+    check_size(path, path.stat().st_size)
+    with parsing(path, "svmlight"), path.open("rb") as file:
+        file.seek(3 if file.read(3) == b"\xef\xbb\xbf" else 0)
+        whole, labels, queries = load_svmlight_file(file, zero_based=True, query_id=True)
+    trained = layout.trained or Layout()
+    layout = layout.decided(first_index=trained.first_index)
+    layout = layout.decided(first_index=int(whole.indices.min(initial=1) > 0))
+    matrix: Any = sparse.csr_array(whole[:, layout.first_index :])
+    own_width = matrix.shape[1]
+    width = list(trained.roles.values()).count(Role.NUMBER) or own_width
+    matrix.resize((len(labels), width))
+
+    vectors = {"label": labels, "qid": queries} if len(queries) else {"label": labels}
+    table = _table_of_matrix(path, replace(layout, transpose=False), matrix, vectors, "label")
+    if layout.first_index and trained.first_index is None and own_width != width:
+        table.note("first index")
+    if matrix.nnz < whole.nnz:
+        table.note("unknown indices", whole.nnz - matrix.nnz)
+    return table
+
+
+def _table_of_arrays(path: Path, layout: Layout, arrays: Arrays) -> FileTable:
+    """This finds the matrix and its labels, whose length shows which way round the matrix is."""
+    source, has_several = path, len(arrays) > 1
+    if layout.target and layout.target.lower().endswith(".npy"):
+        source = Path(layout.target)
+        arrays, layout = arrays | {"y": _mapped(source)}, replace(layout, target="y")
+    name = _matrix_name(path, arrays)
+    matrix = arrays[name]
+    others = {n: array for n, array in arrays.items() if n != name and array.dtype.kind in "biufUS"}
+    vectors = {n: array.reshape(-1) for n, array in others.items() if array.size in array.shape}
+
+    named = [n for usual in _LABEL_NAMES for n in others if n.lower() == usual and others[n].ndim]
+    target = min(named, key=lambda n: n not in vectors, default=None)
+    is_one_hot = target is not None and target not in vectors
+    if target and is_one_hot:
+        vectors[target] = _decoded(others[target], matrix.shape, f"{source}: {target!r}")
+    if target and matrix.ndim == 2 and matrix.shape[0] != matrix.shape[1]:
+        layout = layout.decided(transpose=len(vectors[target]) == matrix.shape[1])
+    layout = layout.decided(transpose=bool(layout.trained and layout.trained.transpose))
+    if layout.transpose:
+        matrix = matrix.T.tocsr() if is_sparse(matrix) else np.moveaxis(matrix, -1, 0)
+    if target and len(vectors[target]) != matrix.shape[0]:
+        raise InputError(
+            f"{source}: {target!r} has {len(vectors[target])} labels, but {name!r} has "
+            f"{matrix.shape[0]} rows."
+        )
+
+    vectors = {n: vector for n, vector in vectors.items() if len(vector) == matrix.shape[0]}
+    if len(vectors) == 1:
+        (target,) = vectors
+    table = _table_of_matrix(path, layout, matrix, vectors, target)
+    if has_several:
+        table.note("matrix", value=name)
+    if is_one_hot:
+        table.note("one-hot", value=target)
+    return table
+
+
+def _table_of_matrix(
+    path: Path, layout: Layout, matrix: Any, vectors: Arrays, target: str | None
+) -> FileTable:
+    index, width = pd.RangeIndex(1, matrix.shape[0] + 1), math.prod(matrix.shape[1:])
+    if not 0 < width <= MOST_COLUMNS:
+        raise InputError(f"{path} has {width:,} columns, and may have 1 to {MOST_COLUMNS:,}.")
+    if not matrix.dtype.isnative:  # pandas cannot work on the other byte order
+        matrix = matrix.astype(np.float64)
+    if is_sparse(matrix) or matrix.ndim > 2:
+        frame, values = pd.DataFrame(index=index), matrix
+    else:
+        rows = matrix.reshape(len(index), width)
+        frame, values = pd.DataFrame(rows, index, numbered(width), copy=False), None
+    table = table_of(
+        path,
+        replace(layout, header=0),
+        frame,
+        roles=dict.fromkeys(frame, Role.NUMBER),
+        has_names=False,
+        values=values,
+        is_arranged=True,
+    )
+    if layout.transpose:
+        table.note("turned")
+    if vectors:
+        table = table.with_facts(pd.DataFrame({n: each.tolist() for n, each in vectors.items()}))
+    return table.with_roles({target: Role.TARGET} if target else {})
+
+
+def _matrix_name(path: Path, arrays: Arrays) -> str:
+    numeric = [name for name, array in arrays.items() if array.dtype.kind in "biufc" and array.ndim]
+    named = [name for usual in MATRIX_NAMES for name in numeric if name.lower() == usual]
+    wide = [name for name in numeric if arrays[name].size not in arrays[name].shape]
+    wide = [name for name in wide if name.lower() not in _LABEL_NAMES] or wide
+    if not named and len(wide) != 1:
+        raise InputError(
+            f"{path} must hold one matrix of real numbers, or call it X. "
+            f"It holds {listed(arrays) or 'nothing that can be read'}."
+        )
+    name = (named or wide)[0]
+    if arrays[name].dtype.kind == "c":
+        raise InputError(
+            f"{path}: {name!r} holds complex numbers. Save their magnitudes, or their real and "
+            "imaginary parts side by side."
+        )
+    return name
+
+
+def _decoded(one_hot: NDArray[Any], shape: tuple[int, ...], where: str) -> NDArray[Any]:
+    """Each sample's class, from one-hot labels. MATLAB often has a sample in each column."""
+    for marks in (one_hot, one_hot.T):
+        is_coded = marks.ndim == 2 and len(marks) in shape and np.isin(marks, (-1, 0, 1)).all()
+        if is_coded and ((marks == 1).sum(axis=1) == 1).all():
+            return np.asarray(marks.argmax(axis=1))
+    raise InputError(
+        f"{where} has shape {one_hot.shape}, but is not one-hot. Give one label for each row."
+    )

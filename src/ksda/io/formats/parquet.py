@@ -1,1 +1,158 @@
-"""To be written."""
+"""A Parquet file, or a folder of its parts. It is read in batches, so it may be of any length."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.validation import InputError
+from ksda.data.guards import MOST_COLUMNS, parsing, require
+from ksda.data.table import Role, with_names
+from ksda.io.layout import FileTable, Layout, table_of
+
+SUFFIXES = (".parquet", ".pq")
+_BATCH_CELLS = 2**22
+# Where a table's log lies, and what shows in it that rows may have been removed.
+_LOGS = {
+    "a Delta": ("_delta_log/*.*", rb'"remove"\s*:|^\d+\.checkpoint'),
+    "an Iceberg": ("metadata/*.json", rb'"operation"\s*:\s*"(overwrite|delete|replace)"'),
+}
+
+
+def parts_in(folder: Path) -> list[Path]:
+    """In the order of their numbers, so that part 10 follows part 9."""
+    found = (
+        file
+        for file in folder.rglob("*")
+        if file.suffix.lower() in SUFFIXES
+        and file.is_file()
+        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+    )
+    return sorted(found, key=lambda file: (file.parent, len(file.name), file.name))
+
+
+def open_parquet(path: Path, layout: Layout) -> FileTable:
+    files = parts_in(path) if path.is_dir() else [path]
+    _check_log(path)
+    with parsing(path, "Parquet"):
+        schema = require("pyarrow.parquet", "formats").read_schema(os.fspath(files[0]))
+        roles = _stored_roles(schema)
+        lengths = _list_lengths(files, schema)
+    frames = _frames(path, files, schema, lengths)
+    table = table_of(path, layout, next(frames, pd.DataFrame()), roles=roles)
+    if (second := next(frames, None)) is None:
+        return table
+    names = table.names
+    return replace(table, rest=(with_names(frame, names) for frame in chain([second], frames)))
+
+
+def _check_log(path: Path) -> None:
+    """These tables keep parts that are no longer theirs, and only their log says which."""
+    for kind, (logs, removal) in _LOGS.items():
+        if any(re.search(removal, log.name.encode() + log.read_bytes()) for log in path.glob(logs)):
+            raise InputError(
+                f"{path} is {kind} table, whose log has removed some of its rows. Export its "
+                "current rows as plain Parquet."
+            )
+
+
+def _stored_roles(schema: Any) -> dict[str, Role]:
+    """A frame's index is an ID, and categories stay so even if they look like numbers."""
+    is_dictionary = require("pyarrow.types", "formats").is_dictionary
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    factors = [field.name for field in schema if is_dictionary(field.type)]
+    factors += [each["name"] for each in described if each["pandas_type"] == "categorical"]
+    roles = dict.fromkeys(factors, Role.CATEGORY) | dict.fromkeys(_index_of(schema), Role.ID)
+    return {name.strip(): role for name, role in roles.items() if name in schema.names}
+
+
+def _index_of(schema: Any) -> list[str]:
+    stored = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name in stored]
+
+
+def _list_lengths(files: list[Path], schema: Any) -> dict[str, int]:
+    """For each column of lists of numbers, such as a whole spectrum, the length of its first."""
+    types = require("pyarrow.types", "formats")
+    kinds = (types.is_list, types.is_large_list, types.is_fixed_size_list)
+    lists = [field for field in schema if any(is_kind(field.type) for is_kind in kinds)]
+    names = [field.name for field in lists if types.is_primitive(field.type.value_type)]
+    batches = (batch for file in files for batch in _batches(file, schema, 64))
+    if not names or (first := next(batches, None)) is None:
+        return {}
+    found = {name: first[name].value_lengths().drop_null().to_pylist() for name in names}
+    lengths = {name: each[0] for name, each in found.items() if each and each[0]}
+    if sum(lengths.values()) > MOST_COLUMNS:
+        raise ValueError(f"its lists make more than {MOST_COLUMNS:,} columns")
+    return lengths
+
+
+def _batches(path: Path, schema: Any, n_rows: int) -> Iterator[Any]:
+    parquet = require("pyarrow.parquet", "formats")
+    with parquet.ParquetFile(os.fspath(path), pre_buffer=False, buffer_size=2**20) as file:
+        own = file.schema_arrow.names
+        if sorted(own) != sorted(schema.names):
+            raise InputError(f"{path} has other columns than the first part in its folder.")
+        for batch in file.iter_batches(n_rows):
+            batch.validate(full=True)
+            yield batch if own == schema.names else batch.select(schema.names)
+
+
+def _frames(
+    root: Path, files: list[Path], schema: Any, lengths: dict[str, int]
+) -> Iterator[pd.DataFrame]:
+    keys = [key for key in _partition(files[0], root) if key not in schema.names]
+    size = _BATCH_CELLS // (len(schema) + sum(lengths.values()) + 1) + 1
+    n_rows = 0
+    for file in files:
+        batches = _batches(file, schema, size)
+        while True:
+            with parsing(file, "Parquet"):
+                if (batch := next(batches, None)) is None:
+                    break
+                frame = _as_frame(batch, _index_of(schema), lengths)
+                for key in keys:
+                    frame[key] = _partition(file, root)[key]
+            frame.index = pd.RangeIndex(n_rows + 1, n_rows + 1 + len(frame))
+            n_rows += len(frame)
+            yield frame
+
+
+def _partition(file: Path, root: Path) -> dict[str, str]:
+    """The columns that the folders hold, as in class=tumour/part-0.parquet."""
+    folders = () if file is root else file.relative_to(root).parts[:-1]
+    pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name)
+    return {key: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
+def _as_frame(batch: Any, index: list[str], lengths: dict[str, int]) -> pd.DataFrame:
+    """A stored index and the lists never come last, since the last column may be the labels."""
+    names = batch.schema.names
+    others = [place for place, name in enumerate(names) if name not in lengths]
+    plain = batch.select(sorted(others, key=lambda place: names[place] not in index))
+    frame: pd.DataFrame = plain.to_pandas(ignore_metadata=True)
+    for place, column in enumerate(plain.columns):
+        # Whole numbers with gaps have become floats, which cannot hold the digits of a long ID.
+        is_whole = column.null_count and str(column.type).endswith("int64")
+        if is_whole and frame.iloc[:, place].abs().max() > 2**53:
+            frame.isetitem(place, np.array(column.to_pylist(), object))
+    if lengths:
+        lists = [_as_columns(batch[name], name, length) for name, length in lengths.items()]
+        frame = pd.concat([frame.iloc[:, :-1], *lists, frame.iloc[:, -1:]], axis=1)
+    return with_names(frame, map(str.strip, frame.columns))
+
+
+def _as_columns(lists: Any, name: str, length: int) -> pd.DataFrame:
+    if other := set(lists.value_lengths().drop_null().to_pylist()) - {length}:
+        raise ValueError(f"column {name!r} holds lists of {length} and of {min(other)} values")
+    matrix = np.full((len(lists), length), np.nan)
+    values = lists.flatten().cast("float64", safe=False).to_numpy(zero_copy_only=False)
+    matrix[lists.is_valid().to_numpy(zero_copy_only=False)] = values.reshape(-1, length)
+    return pd.DataFrame(matrix, columns=[f"{name}_{item}" for item in range(length)])

@@ -1,0 +1,234 @@
+"""R's .rds and .RData files: a data frame, or a matrix with vectors that describe its samples."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.validation import InputError
+from ksda.data.guards import check_size, parsing, require
+from ksda.data.names import numbered, told_apart
+from ksda.data.notes import listed
+from ksda.data.table import Role, with_names
+from ksda.io.formats.arrays import MATRIX_NAMES
+from ksda.io.formats.omics import ROW_NAME, described_matrix, names_in
+from ksda.io.layout import FileTable, Layout, table_of
+
+_VECTORS = ("LGL", "INT", "REAL", "STR")
+_TIME_UNITS: dict[str, Any] = {"Date": "D", "POSIXct": "s"}
+
+
+@dataclass(frozen=True)
+class _Item:
+    """One of R's objects as a frame. Its `kind` is "vector", "matrix", "data frame" or "S4"."""
+
+    kind: str
+    frame: pd.DataFrame
+
+
+def open_r_data(path: Path, layout: Layout) -> FileTable:
+    rdata = require("rdata", "omics")
+    check_size(path, path.stat().st_size)
+    with parsing(path, "R data"):
+        parsed = rdata.parser.parse_file(os.fspath(path), extension=Path(os.fspath(path)).suffix)
+        # R records ASCII where no locale is set, and then passes UTF-8 through unchanged.
+        stated = re.sub(r".*(ANSI|ASCII|unknown).*", "", parsed.extra.encoding or "")
+        converter = _Converter(rdata.conversion, layout.encoding or stated or "utf-8")
+        items = dict(converter.items_in(parsed.object, ""))
+    tables = [name for name, item in items.items() if item.kind in ("matrix", "data frame")]
+    name = _choose(path, items, tables, layout.sheet)
+    chosen = items.pop(name)
+    # A data frame that has words needs nothing else, since its labels are among them.
+    is_whole = chosen.kind == "data frame" and any(t.kind not in "fiu" for t in chosen.frame.dtypes)
+    beside = [
+        with_names(item.frame, [other]) if item.kind == "vector" else item.frame
+        for other, item in items.items()
+        if item.kind in ("vector", "data frame") and not is_whole
+    ]
+    table = _table_of(path, layout.decided(decimal="."), chosen.frame, beside)
+    if len(tables) > 1:
+        table.note("sheet", len(tables), value=name)
+    return table
+
+
+def _choose(path: Path, items: dict[str, _Item], tables: list[str], wanted: str | None) -> str:
+    usual = [name for name in tables if name.lower() in MATRIX_NAMES]
+    matrices = [name for name in tables if items[name].kind == "matrix"]
+    # A data frame beside an S4 object, such as a sparse matrix, may only describe its samples.
+    is_in_s4 = any(item.kind == "S4" for item in items.values()) and not (usual or matrices)
+    if not tables or (is_in_s4 and not wanted):
+        raise InputError(
+            f"{path} holds no data frame or matrix of measurements that can be read. Name one with "
+            "--sheet, or take them out of its objects in R, as in saveRDS(list(X = "
+            "as.matrix(assay(x)), samples = as.data.frame(colData(x))), ...)."
+        )
+    choices = [[name for name in tables if name == wanted]] if wanted else [tables, usual, matrices]
+    for names in choices:
+        if len(names) == 1:
+            return names[0]
+    raise InputError(f"Name the table in {path} with --sheet: {listed(tables)}.")
+
+
+def _table_of(
+    path: Path, layout: Layout, frame: pd.DataFrame, beside: list[pd.DataFrame]
+) -> FileTable:
+    """The objects `beside` a matrix show which way round it is. Without any, later stages judge."""
+    by_rows, by_columns = (_paired(beside, ids) for ids in frame.axes)
+    is_turned = layout.transpose
+    if is_turned is None:
+        is_turned = _merit(by_columns) > _merit(by_rows)
+    if paired := by_columns if is_turned else by_rows:
+        facts = pd.concat([part for part, _ in paired], axis=1)
+        facts = with_names(facts, told_apart(list(map(str, facts.columns))))
+        matrix = frame.T if is_turned else frame
+        table = described_matrix(path, replace(layout, transpose=is_turned), matrix, facts)
+        if is_turned:
+            table.note("turned")
+        return table
+
+    names, ids = names_in(frame.columns), names_in(frame.index)
+    frame = with_names(frame, names or numbered(frame.shape[1]))
+    frame.index = pd.RangeIndex(1, len(frame) + 1)
+    roles = dict.fromkeys(frame.select_dtypes("category"), Role.CATEGORY)
+    if ids:
+        frame.insert(0, ROW_NAME, ids, allow_duplicates=True)
+        roles[ROW_NAME] = Role.ID
+    layout = layout if names else replace(layout, header=0)
+    return table_of(path, layout, frame, roles=roles, has_names=bool(names))
+
+
+def _paired(parts: list[pd.DataFrame], ids: "pd.Index[Any]") -> list[tuple[pd.DataFrame, bool]]:
+    """The parts that could describe these samples, in their order, and whether names showed that.
+
+    R pairs objects by position. But where they name the same samples, the names decide.
+    """
+    wanted = pd.Index(names_in(ids) or [], dtype=object)
+    paired = []
+    for part in parts:
+        keys = [
+            part.index,
+            *(pd.Index(each) for _, each in part.select_dtypes(exclude="number").items()),
+        ]
+        keys = [key.astype(str) for key in keys if key.dtype.kind not in "iu" and key.is_unique]
+        key = next((key for key in keys if 2 * wanted.isin(key).sum() > len(ids)), None)
+        if key is not None:
+            paired.append((part.set_axis(key).reindex(wanted).reset_index(drop=True), True))
+        elif len(part) == len(ids):
+            paired.append((part.reset_index(drop=True), False))
+    return paired
+
+
+def _merit(paired: list[tuple[pd.DataFrame, bool]]) -> tuple[bool, bool, bool]:
+    """Features may be described too, so what counts most is a column that could be labels."""
+    has_labels = any((2 * part.nunique() <= len(part)).any() for part, _ in paired)
+    return has_labels and any(is_named for _, is_named in paired), has_labels, bool(paired)
+
+
+@dataclass(frozen=True)
+class _Converter:
+    """Frames from the objects that rdata has parsed.
+
+    rdata's own conversion drops the names of a vector of labels, and fails on a whole file for the
+    sake of one function in it. So it only decodes text, and the attributes are heeded here.
+    """
+
+    library: Any
+    encoding: str
+
+    def items_in(self, item: Any, name: str) -> Iterator[tuple[str, _Item]]:
+        """What is in lists, at any depth. Anything else, such as a function, is passed over."""
+        kind = item.info.type.name
+        if kind == "S4":
+            yield name or "X", _Item("S4", pd.DataFrame())
+        if kind not in (*_VECTORS, "VEC", "LIST"):
+            return
+        classes = self.attribute(item, "class")
+        if kind == "LIST" or (kind == "VEC" and "data.frame" not in classes):
+            members = [(key, inner) for key, inner in self.members(item) if key]
+            for key, inner in members:
+                # The name of a file's only list says nothing.
+                is_only_list = len(members) == 1 and inner.info.type.name == "VEC"
+                is_only_list &= "data.frame" not in self.attribute(inner, "class")
+                yield from self.items_in(
+                    inner, name if is_only_list else f"{name}${key}".lstrip("$")
+                )
+        elif "data.frame" in classes:
+            yield name or "X", _Item("data frame", self.data_frame(item))
+        # Beside other objects, what table() gives is only a summary of them.
+        elif len(shape := self.attribute(item, "dim")) < 3 and not (name and "table" in classes):
+            yield name or "X", _Item("matrix" if len(shape) == 2 else "vector", self.array(item))
+
+    def members(self, item: Any) -> Iterator[tuple[str, Any]]:
+        """The names and the contents of a list, or of a chain of pairs."""
+        if item.info.type.name == "VEC":
+            yield from zip(self.attribute(item, "names"), item.value, strict=False)
+        while item.info.type.name == "LIST":
+            yield self.library.convert(item.tag, default_encoding=self.encoding), item.value[0]
+            item = item.value[1]
+
+    def attribute(self, item: Any, name: str) -> Any:
+        found = dict(self.members(item.attributes)).get(name) if item.attributes else None
+        return [] if found is None else self.bare(found)
+
+    def bare(self, item: Any) -> Any:
+        """The values, with NaN or None for NA."""
+        if item.info.type.name == "VEC":
+            return [self.bare(inner) for inner in item.value]
+        if item.info.type.name == "STR":
+            texts = [
+                self.library.convert_char(c, default_encoding=self.encoding) for c in item.value
+            ]
+            if any(isinstance(text, bytes) for text in texts):
+                raise ValueError(f"its text is not in {self.encoding}; name its --encoding")
+            return np.array(texts, object)
+        values = item.value if item.info.type.name in _VECTORS else np.zeros(0)
+        return (
+            np.ma.filled(values.astype(float), np.nan)
+            if np.ma.is_masked(values)
+            else np.asarray(values)
+        )
+
+    def array(self, item: Any) -> pd.DataFrame:
+        """A matrix, or a vector as one column."""
+        values, classes = self.bare(item), self.attribute(item, "class")
+        if "integer64" in classes:  # its bits are stored as if they were a float's
+            whole = values.astype(np.float64).view(np.int64)
+            is_gap = whole == np.iinfo(np.int64).min
+            values = np.where(is_gap, None, whole) if is_gap.any() else whole
+        elif "factor" in classes:
+            levels = np.array([None, *self.attribute(item, "levels")], object)
+            values = pd.Categorical(levels[np.nan_to_num(values).astype(int)])
+        elif units := [_TIME_UNITS[name] for name in classes if name in _TIME_UNITS]:
+            values = pd.to_datetime(values, unit=units[0]).array
+        if len(shape := self.attribute(item, "dim")) == 2:
+            values = np.reshape(np.asarray(values), shape, order="F")
+        axes = self.attribute(item, "dimnames") or [self.attribute(item, "names")]
+        return pd.DataFrame(values, *(names if len(names) else None for names in axes))
+
+    def data_frame(self, item: Any) -> pd.DataFrame:
+        """Spectra are often stored as one column that is a matrix."""
+        parts = {}
+        for name, column in self.members(item):
+            if name in parts:
+                raise ValueError("a data frame uses a name twice; see make.unique")
+            if "data.frame" in self.attribute(column, "class"):
+                parts[name] = self.data_frame(column)
+            elif column.info.type.name in _VECTORS:
+                parts[name] = self.array(column)
+        owns = {name: names_in(part.columns) or [] for name, part in parts.items()}
+        uses = Counter(own for name, names in owns.items() for own in names or [name])
+        for name, part in parts.items():
+            if not owns[name] and part.shape[1] == 1:
+                part.columns = [name]
+            elif not owns[name] or any(uses[own] > 1 for own in owns[name]):
+                part.columns = [f"{name}_{own}" for own in owns[name] or numbered(part.shape[1])]
+            part.index = pd.RangeIndex(len(part))
+        frame = pd.concat(parts.values(), axis=1) if parts else pd.DataFrame()
+        ids = np.asarray(self.attribute(item, "row.names"))
+        return frame.set_axis(ids) if parts and ids.dtype == object else frame

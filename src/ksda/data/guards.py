@@ -93,6 +93,7 @@ def in_own_process(load: Callable[..., Any], path: Path, kind: str, *more: Any) 
 
 
 def _answer() -> None:
+    """The other process's side. It sends back any error, so that only a crash ends it early."""
     load, file, path, kind, more = pickle.load(sys.stdin.buffer)
     try:
         with parsing(path, kind):

@@ -108,9 +108,13 @@ def _plain_header(lines: Iterable[str], header: _Header) -> Iterator[str]:
 
 
 def _plain_row(line: str) -> str:
-    """KEEL writes <null> for a gap."""
+    """KEEL writes <null> for a gap, and Weka also takes spaces or tabs in place of commas."""
     line = line.replace("<null>", "?")
-    return _with_quotes(line) if " " in line and not line.startswith("{") else line
+    if line.startswith("{"):
+        return line
+    if "," not in line:
+        return ",".join(map(str.strip, re.findall(_VALUE, line)))
+    return _with_quotes(line) if " " in line else line
 
 
 def _with_quotes(values: str) -> str:

@@ -18,7 +18,7 @@ from ksda.data.table import Role, with_names
 from ksda.io.layout import FileTable, Layout, table_of
 
 SUFFIXES = (".parquet", ".pq")
-_BATCH_CELLS = 2**22
+_BATCH_CELLS = 2**21
 # Where a table's log lies, and what shows in it that rows may have been removed.
 _LOGS = {
     "a Delta": ("_delta_log/*.*", rb'"remove"\s*:|^\d+\.checkpoint'),

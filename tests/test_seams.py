@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ksda import KSDA, load, save
+from ksda import KSDA, load, read, save
 from ksda.auto import policy
 from ksda.auto.fit import SOLVERS
 from ksda.auto.routes import whole_routes
@@ -15,9 +15,8 @@ from ksda.core.kernel import KERNELS, RadialKernel
 from ksda.core.representations.base import Representation
 from ksda.core.solvers.base import KernelExpansion, Solution, Solver
 from ksda.inputs.files.opening import READERS
-from ksda.inputs.files.reading import read_dataset
-from ksda.inputs.files.roles import Roles
 from ksda.inputs.sheet import Sheet
+from ksda.persistence.document import KINDS
 from tests import naive
 from tests.samples import blobs
 
@@ -52,6 +51,7 @@ class Chebyshev(RadialKernel):
 @pytest.mark.parametrize("settings", [{}, {"criterion": "homoscedastic"}, {"n_landmarks": 20}])
 def test_a_toy_kernel_plugs_in_and_is_saved(settings, monkeypatch, tmp_path):
     monkeypatch.setitem(KERNELS, "chebyshev", Chebyshev())
+    monkeypatch.setitem(KINDS, "Chebyshev", (Chebyshev, "sigma"))
     X, y = blobs(60, n_features=1)
     toy, known = (KSDA(kernel=name, **settings).fit(X, y) for name in ("chebyshev", "laplacian"))
     save(toy, tmp_path / "model")
@@ -75,6 +75,7 @@ def test_a_toy_representation_plugs_in_and_is_saved(monkeypatch, tmp_path):
     monkeypatch.setattr(
         policy, "RECIPES", [policy.Recipe("waves", "table", lambda *_: Waves(200.0))]
     )
+    monkeypatch.setitem(KINDS, "Waves", (Waves, "frequency"))
     for solver in ("exact", "nystrom"):
         landmarks = {"n_landmarks": 50} if solver == "nystrom" else {}
         save(KSDA(solver=solver, **landmarks).fit(X[:200], y[:200]), tmp_path / "model")
@@ -90,5 +91,5 @@ def test_a_toy_file_format_plugs_in(monkeypatch, tmp_path):
 
     monkeypatch.setitem(READERS, ".json", open_json)
     pd.DataFrame({"a": [0.5, 1.5, 2.5], "kind": list("xyx")}).to_json(tmp_path / "rows.json")
-    data = read_dataset(tmp_path / "rows.json", Roles())
-    assert (data.features.tolist(), data.y.tolist()) == ([[0.5], [1.5], [2.5]], list("xyx"))
+    data = read(tmp_path / "rows.json")
+    assert (data.X.to_numpy().tolist(), data.y.tolist()) == ([[0.5], [1.5], [2.5]], list("xyx"))

@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ksda.persistence.moved import serve_old_modules
+from ksda.persistence.pickles import prepare_for_pickles
 
 if TYPE_CHECKING:
     from ksda import criteria as criteria, plots as plots
+    from ksda.assessment import assess as assess
     from ksda.estimators.classical.classifiers import (
         RDA as RDA,
         GaussianMixtureClassifier as GaussianMixtureClassifier,
@@ -20,14 +21,14 @@ if TYPE_CHECKING:
         SDA as SDA,
     )
     from ksda.estimators.kernel import KDA as KDA, KNDA as KNDA, KSDA as KSDA
-    from ksda.inputs.files.public import read as read
+    from ksda.io.reading import read as read
     from ksda.persistence.model_file import load as load, save as save
-    from ksda.study.assess import assess as assess
     from ksda.study.comparison import compare as compare
     from ksda.study.ranking import rank as rank
 
 # Loaded on first use, so that the command line starts without importing scikit-learn.
 _HOMES = {
+    "assessment": ("assess",),
     "estimators.classical.classifiers": (
         "RDA",
         "GaussianMixtureClassifier",
@@ -35,16 +36,15 @@ _HOMES = {
     ),
     "estimators.classical.projections": ("APAC", "HLDA", "LPP", "NDA", "SDA"),
     "estimators.kernel": ("KDA", "KNDA", "KSDA"),
-    "inputs.files.public": ("read",),
+    "io.reading": ("read",),
     "persistence.model_file": ("load", "save"),
-    "study.assess": ("assess",),
     "study.comparison": ("compare",),
     "study.ranking": ("rank",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 _MODULES = ("criteria", "plots")
 
-serve_old_modules()
+prepare_for_pickles()
 
 
 def __getattr__(name: str) -> object:

@@ -35,6 +35,10 @@ WORDINGS = {
     "repeated names": Wording(
         "kept each column of the repeated name(s) {names}, the second as {value}", "--ignore", True
     ),
+    "matrix": Wording("read the matrix {value!r}", is_minor=True),
+    "one-hot": Wording("decoded the one-hot {value!r}, numbering its classes from 0"),
+    "first index": Wording("took the indices to count from 1, as the model's own file had none"),
+    "unknown indices": Wording("left out {count} value(s) at indices that the model lacks"),
     # Which way round it lies.
     "turned": Wording("turned, as each column is a sample", "--no-transpose"),
     "family": Wording("took {count} columns as samples, such as those with {value!r}", "--columns"),
@@ -101,6 +105,18 @@ WORDINGS = {
         "--absent",
     ),
     # Spectra, recordings and images.
+    "other files": Wording("skipped {count} file(s) that are no samples, or copies of one"),
+    "masks": Wording("skipped {count} mask(s) of other images"),
+    "split folders": Wording("pooled the folders {names}, which are no classes"),
+    "several spectra": Wording(
+        "took a row for each of the spectra in {count} file(s), with the file as their subject",
+        "--groups",
+    ),
+    "constant columns": Wording("took {names} for no channel, as it is constant in each file"),
+    "no readings": Wording("left out the column(s) {names}, which hold no readings"),
+    "unordered times": Wording(
+        "took the rows of {count} file(s) in their order, as the times do not always rise"
+    ),
     "common axis": Wording("interpolated the spectra of {count} axes onto one, from {value}"),
     "lost readings": Wording("left out {count} readings that some of the spectra lack"),
     "model's axis": Wording("interpolated the spectra onto the model's axis, from {value}"),

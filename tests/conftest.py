@@ -18,15 +18,15 @@ settings.load_profile("quick")
 
 # The limits and sizes that tests lower, so that a small input behaves as a large one does.
 LIMITS = {
-    "file bytes": "ksda.inputs.guards.MOST_FILE_BYTES",
-    "files": "ksda.inputs.guards.MOST_FILES",
+    "file bytes": "ksda.data.guards.MOST_FILE_BYTES",
+    "files": "ksda.data.guards.MOST_FILES",
     "bytes in memory": "ksda._utils.arrays.MOST_BYTES_IN_MEMORY",
-    "cells in a block of text": "ksda.inputs.formats.text_table.BLOCK_CELLS",
-    "cells in a block of .npy": "ksda.inputs.formats.arrays.BLOCK_CELLS",
-    "cells in a block of .parquet": "ksda.inputs.formats.parquet.BLOCK_CELLS",
-    "rows of a sparse basis": "ksda.inputs.completion.sparse._MOST_BASIS_ROWS",
-    "bytes in a round on Dask": "ksda.inputs.sources.distributed._ROUND_BYTES",
-    "the gathering of rows from Dask": "ksda.inputs.sources.distributed.gathered",
+    "cells in a block of text": "ksda.io.text._PART_CELLS",
+    "cells in a block of .npy": "ksda.io.replay._CELLS_AT_ONCE",
+    "cells in a block of .parquet": "ksda.io.formats.parquet._BATCH_CELLS",
+    "rows of a sparse basis": "ksda.data.steps.sparse._MOST_BASIS_ROWS",
+    "bytes in a round on Dask": "ksda.data.on_dask._ROUND_BYTES",
+    "the gathering of rows from Dask": "ksda.data.on_dask.gathered",
 }
 
 

@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from ksda.inputs.files.opening import READERS
+from ksda.inputs.sheet import Sheet
 
 from ksda import KSDA, load, read, save
 from ksda.auto import policy
@@ -14,8 +16,6 @@ from ksda.auto.routes import whole_routes
 from ksda.core.kernel import KERNELS, RadialKernel
 from ksda.core.representations.base import Representation
 from ksda.core.solvers.base import KernelExpansion, Solution, Solver
-from ksda.inputs.files.opening import READERS
-from ksda.inputs.sheet import Sheet
 from ksda.persistence.document import KINDS
 from tests import naive
 from tests.samples import blobs

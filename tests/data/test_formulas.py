@@ -2,13 +2,13 @@
 
 import numpy as np
 from hypothesis import given, strategies as st
+from ksda.inputs.training import source_of
 
 from ksda._utils.workers import Workers
 from ksda.auto.samples import draw_sample
 from ksda.core.rows import class_quotas
-from ksda.inputs.arguments import as_dataset
-from ksda.inputs.samples.signals import mel_bands, power_spectra, resized, spread
-from ksda.inputs.training import source_of
+from ksda.data.dataset import as_dataset
+from ksda.data.steps.signals import mel_bands, power_spectra, resized, spread
 from tests.samples import tone
 
 

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 import ksda
 from benchmarks.measure import allocated_bytes
 from ksda import KDA, KNDA, KSDA, LPP
-from ksda.inputs.completion.sparse import SparseCoordinates
+from ksda.data.steps.sparse import SparseCoordinates
 from tests.samples import CLASSICAL, blobs, documents
 
 

@@ -10,9 +10,8 @@ import typer
 
 from ksda.cli.output import plain_messages
 
-if TYPE_CHECKING:  # these import pandas, which --help must not wait for
-    from ksda.inputs.files.roles import Roles as Roles
-    from ksda.inputs.sheet import Hints as Hints
+if TYPE_CHECKING:  # this imports pandas, which --help must not wait for
+    from ksda.io.layout import Layout as Layout
 
 Model = Annotated[Path, typer.Argument(help="A model file from ksda fit or ksda.save.")]
 Data = Annotated[
@@ -54,6 +53,12 @@ def files_in(data: list[Path]) -> list[Path]:
     return [*data, *(Path(str(path).partition("=")[2]) for path in data if "=" in str(path))]
 
 
+def sheets_in(layout: "Layout") -> list[Path]:
+    """The files that the flags name, which no output may overwrite either."""
+    labels = layout.target if (layout.target or "").lower().endswith(".npy") else None
+    return [Path(name) for name in (layout.metadata, labels) if name]
+
+
 def title_of(data: list[Path]) -> str:
     return ", ".join(path.name for path in data)
 
@@ -63,7 +68,8 @@ def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:
     parameters = []
     for name, (kind, metavar, text) in flags.items():
         least = 0 if kind is int else None
-        option = typer.Option(metavar=metavar, help=text, rich_help_panel=title, min=least)
+        switch = ["--exact-labels"] if name == "exact_labels" else []  # it has no opposite
+        option = typer.Option(*switch, metavar=metavar, help=text, rich_help_panel=title, min=least)
         parameter = Parameter(name, Parameter.KEYWORD_ONLY, default=None)
         parameters.append(parameter.replace(annotation=Annotated[kind | None, option]))
     return parameters
@@ -71,7 +77,11 @@ def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:
 
 _COLUMNS = _panel(
     "Columns",
-    target=(str, "COLUMN", "The class labels. By default the last column."),
+    target=(
+        str,
+        "COLUMN",
+        "The class labels. By default the last column, if that is plainly meant.",
+    ),
     groups=(str, "COLUMN", "Subjects or batches, to be held out whole; or none, to look for none."),
     ignore=(list[str], "COLUMN", "Leave out. May be repeated."),
     keep=(list[str], "COLUMN", "Use, though it looks like an ID. May be repeated."),
@@ -87,7 +97,8 @@ _SAMPLES = _panel(
     long=(str, "SAMPLE,FEATURE,VALUE", "The columns of a table with a row for each measurement."),
     columns=(str, "TEXT", 'What the sample columns are called, such as "LFQ intensity".'),
     classes=(list[str], "A,B", "Use only these classes."),
-    drop_class=(list[str], "CLASS", "Leave out, such as QC. May be repeated."),
+    drop_class=(list[str], "CLASS", "Leave out, such as pilot. May be repeated."),
+    exact_labels=(bool, None, "Keep every label as typed: its letter case, NA and QC."),
 )
 _NEW_ROWS = _panel(
     "Samples", absent=(str, "RULE", "For the model's columns that the file lacks: zero or gap.")
@@ -130,26 +141,20 @@ _MODEL = _panel(
 )
 
 
-def _roles(**given: Any) -> "Roles":
-    from ksda.inputs.files.roles import Roles
+def _layout(**given: Any) -> "Layout":
+    from ksda.io.layout import Layout
 
-    return Roles(**given)
-
-
-def _hints(**given: Any) -> "Hints":
-    from ksda.inputs.sheet import Hints
-
-    return Hints(**given)
+    return Layout.asked(**given)
 
 
 # A command that has a parameter of one of these names gets all the flags beside it. Those that the
 # user gives are passed to the function, and its result becomes the parameter's value.
 _BUNDLES: dict[str, tuple[list[Parameter], Callable[..., object]]] = {
     "parameters": (_MODEL, dict),
-    "roles": (_COLUMNS, _roles),
-    "hints": (_SAMPLES + _DIALECT, _hints),
-    "new_hints": (_SAMPLES + _NEW_ROWS + _DIALECT, _hints),
-    "dialect": (_DIALECT, _hints),
+    "layout": (_COLUMNS + _SAMPLES + _DIALECT, _layout),
+    "new_layout": (_COLUMNS + _SAMPLES + _NEW_ROWS + _DIALECT, _layout),
+    "rows_layout": (_SAMPLES + _NEW_ROWS + _DIALECT, _layout),
+    "dialect": (_DIALECT, _layout),
 }
 
 

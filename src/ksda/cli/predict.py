@@ -1,7 +1,9 @@
 """`ksda predict` and `ksda transform`."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +18,7 @@ Columns = dict[str, Any]
 
 @putting_off_numba()
 def predict(
-    new_hints: "options.Hints",
+    rows_layout: "options.Layout",
     model: options.Model,
     data: options.Data,
     output: options.CsvOutput = None,
@@ -32,7 +34,9 @@ def predict(
 ) -> None:
     """Give each row a class, a probability for every class, and a flag if it is like none."""
     check_outputs(
-        [output], [model, *options.files_in(data), new_hints.metadata], csv_header="prediction"
+        [output],
+        [model, *options.files_in(data), *options.sheets_in(rows_layout)],
+        csv_header="prediction",
     )
     from ksda.report.summary import leading_reasons
 
@@ -49,12 +53,12 @@ def predict(
             columns["possible_classes"] = [" | ".join(names[row]) for row in sets]
         return columns | (leading_reasons(fitted, X, explain) if explain else {})
 
-    _write_answers(fitted, answer, data, output, id_columns, new_hints)
+    _write_answers(fitted, answer, data, output, id_columns, rows_layout)
 
 
 @putting_off_numba()
 def transform(
-    new_hints: "options.Hints",
+    rows_layout: "options.Layout",
     model: options.Model,
     data: options.Data,
     output: options.CsvOutput = None,
@@ -63,7 +67,9 @@ def transform(
 ) -> None:
     """Project each row onto the discriminant axes."""
     check_outputs(
-        [output], [model, *options.files_in(data), new_hints.metadata], csv_header="axis_1"
+        [output],
+        [model, *options.files_in(data), *options.sheets_in(rows_layout)],
+        csv_header="axis_1",
     )
     import numpy as np
 
@@ -75,10 +81,11 @@ def transform(
         columns.pop("novelty", None)  # only the flag goes with the axes
         return columns
 
-    _write_answers(fitted, answer, data, output, id_columns, new_hints)
+    _write_answers(fitted, answer, data, output, id_columns, rows_layout)
 
 
 def load_model(path: Path, method: str, embedding: str | None = None) -> Any:
+    from ksda.estimators.base import move_network
     from ksda.persistence.model_file import load
 
     model = load(path)
@@ -87,8 +94,7 @@ def load_model(path: Path, method: str, embedding: str | None = None) -> Any:
             f"{path} holds a model of type {type(model).__name__}, which cannot {method}."
         )
     if embedding is not None:
-        model._schema = model._schema.with_network_at(embedding)
-        model.embedding = embedding
+        move_network(model, embedding)
     return model
 
 
@@ -114,24 +120,32 @@ def _write_answers(
     data: list[Path],
     output: Path | None,
     id_columns: list[str] | None,
-    hints: "options.Hints",
+    layout: "options.Layout",
 ) -> None:
     """Read, answer and write a block of rows at a time, so that any size of file fits in memory."""
     import pandas as pd
 
     from ksda._utils.csv_output import write_csv
-    from ksda.inputs.files.new_rows import read_new_rows
-    from ksda.inputs.files.several import named_files
+    from ksda.data.notes import Note, warn_of
+    from ksda.data.schema import prepare_for
+    from ksda.estimators.base import schema_of
+    from ksda.io.replay import parts_for_model
     from ksda.report.wording import caution_text
     from ksda.study.new_batch import SeenRows
 
     def frames() -> Iterator[pd.DataFrame]:
-        seen, n_novel = SeenRows(model), 0
-        for X in read_new_rows(named_files(data), model._schema, hints, id_columns):
+        schema, seen, n_novel = schema_of(model), SeenRows(model), 0
+        notes: list[Note] = []
+        for part in parts_for_model(data, schema, replace(layout, id=tuple(id_columns or ()))):
+            X = prepare_for(schema, part, verbose=sys.stderr.isatty())
+            if gaps := X.gaps():
+                notes.append(Note("gaps", sum(gaps.values()), list(gaps)))
+            notes += X.notes
             answers = pd.DataFrame(answer(X))
             n_novel += sum(answers.get("novel", ()))
             seen.add(X)
             yield pd.concat([X.origin, answers], axis=1)
+        warn_of(notes, ", ".join(map(str, data[:3])))
         if n_novel:
             note(f"{n_novel:,} of {seen.n_rows:,} rows are flagged as novel; 1 in 20 is usual.")
         for caution in seen.cautions():

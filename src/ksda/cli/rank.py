@@ -15,7 +15,7 @@ _COSTS = re.compile(r"error|loss|seconds|time", re.I)
 
 
 def rank(
-    dialect: "options.Hints",
+    dialect: "options.Layout",
     scores: Annotated[
         Path, typer.Argument(help="Data sets by methods, or the output of compare or reproduce.")
     ],
@@ -43,7 +43,7 @@ def rank(
         raise ValueError(f"--plot must end in .png, .svg or .pdf; got {plot.name}.")
     if plot is not None:
         check_replaceable(plot, rb"Matplotlib", "a plot")
-    from ksda.inputs.files.scores import read_scores
+    from ksda.io.scores import read_scores
     from ksda.study import ranking
 
     table = read_scores(scores, score, classifier, dialect)

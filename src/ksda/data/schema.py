@@ -14,7 +14,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, Mask, copy_rows, is_dask, is_sparse, take_rows
+from ksda._utils.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    blocks_of,
+    copy_rows,
+    is_dask,
+    is_sparse,
+    take_rows,
+)
 from ksda._utils.validation import InputError
 from ksda.core.representations.base import Block
 from ksda.data.axes import readings_among, span
@@ -439,6 +448,20 @@ class Prepared(Dataset):
         if self.groups is not None or not can_link(self.features):
             return self.groups  # type: ignore[no-any-return]
         return self.units.numbers if self.units.kind == "near copies" else None
+
+    def gaps(self) -> dict[str, int]:
+        """How many gaps each column of numbers has, in the samples that have its block."""
+        schema, X = self.schema, self.features
+        if is_sparse(X) or is_dask(X):
+            return {}
+        counts = np.zeros(X.shape[1], np.intp)
+        for rows in blocks_of(X):
+            is_gap = np.isnan(validation.as_numbers(take_rows(X, rows)))
+            for own in schema.spans.values() if schema.has_blocks else ():
+                is_gap[is_gap[:, own].all(axis=1), own] = False
+            counts += is_gap.sum(axis=0)
+        places = np.flatnonzero(counts * schema.is_numeric)
+        return {schema.columns[schema.owners[place]]: int(counts[place]) for place in places}
 
     def changed(self, **fields: Any) -> Self:
         """With these fields replaced, but with the units that were found before."""

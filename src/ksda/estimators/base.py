@@ -245,6 +245,12 @@ def schema_of(model: Estimator) -> Schema:
     return model._current_schema()
 
 
+def move_network(model: Estimator, location: str) -> None:
+    """Take the model's pretrained network from this folder, or download it under this name."""
+    model._schema = model._schema.with_network_at(location)
+    model.set_params(embedding=location)
+
+
 class Classifier(ClassifierMixin, Estimator):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows whose class is predicted correctly.

@@ -1,7 +1,39 @@
 """Words and codes that stand for a gap: those given in --missing, and those that should be."""
 
+import shlex
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import is_sparse
+from ksda._utils.validation import InputError
+from ksda.data import cells
+from ksda.data.samples import Trace, are_samples, in_array
+from ksda.data.steps.encoding import FAR, without_marked
+from ksda.data.table import Role
+from ksda.io.layout import FileTable
+
 # These may be codes, but may also be measurements. So only the user can say.
-_DOUBTFUL_CODES = (-9, -99, -99.9, -99.99, 99, 999, 9999, 99999, 999999, 9999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)
+_DOUBTFUL_CODES = (
+    -9,
+    -99,
+    -99.9,
+    -99.99,
+    99,
+    999,
+    9999,
+    99999,
+    999999,
+    9999999,
+    99.9,
+    99.99,
+    999.9,
+    999.99,
+    9999.9,
+    9999.99,
+)
 
 
 def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
@@ -13,9 +45,19 @@ def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
     marks = list(map(cells.as_text, table.layout.missing))
     if not marks:
         return table
-    numbers = {mark: cells.number(mark, "," if "," in mark else ".") for mark in marks if cells.is_number(mark)}
-    codes, words = tuple(map(float, numbers.values())), {m.casefold() for m in marks if m not in numbers}  # type: ignore[arg-type]
-    if codes and (is_sparse(table.values) or any(isinstance(t, pd.SparseDtype) for t in table.frame.dtypes[-50:])):
+    numbers = {
+        mark: cells.number(mark, "," if "," in mark else ".")
+        for mark in marks
+        if cells.is_number(mark)
+    }
+    codes, words = (
+        tuple(map(float, numbers.values())),
+        {m.casefold() for m in marks if m not in numbers},
+    )  # type: ignore[arg-type]
+    if codes and (
+        is_sparse(table.values)
+        or any(isinstance(t, pd.SparseDtype) for t in table.frame.dtypes[-50:])
+    ):
         raise InputError(f"--missing: {table.name} is a sparse matrix, which has no gaps.")
     if "missing" in table.layout.given and all(note.kind != "gap marks" for note in table.notes):
         table.note("gap marks", names=map(repr, marks))
@@ -25,7 +67,9 @@ def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
         names = [name for name in frame.select_dtypes(exclude="number") if name not in spared]
         grid = frame[names].to_numpy(object, copy=True)
         texts = pd.Series(cells.texts(pd.Series(grid.ravel(), dtype=object)), dtype=object)
-        is_mark = texts.isin([text for text in texts.unique() if text.casefold() in words]).to_numpy()
+        is_mark = texts.isin(
+            [text for text in texts.unique() if text.casefold() in words]
+        ).to_numpy()
         if not is_mark.any():
             return frame
         grid[is_mark.reshape(grid.shape)] = None
@@ -34,7 +78,9 @@ def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
 
     values = table.values
     if codes and are_samples(values) and isinstance(values[0], Trace):
-        values = in_array([replace(each, values=without_marked(each.values, codes)) for each in values])
+        values = in_array(
+            [replace(each, values=without_marked(each.values, codes)) for each in values]
+        )
     elif codes and isinstance(values, np.ndarray) and not are_samples(values):
         values = without_marked(values, codes)
     rest = map(blanked, table.rest) if table.rest else ()
@@ -44,8 +90,15 @@ def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
 def check_doubtful_codes(table: FileTable) -> None:
     """Stop at a number such as 99 that occurs twice or more, far from the rest of its column."""
     worded = set(table.worded)
-    names = [name for name in table.having(Role.NUMBER) if name not in worded and name not in table.kept]
-    if not names or table.is_arranged and not table.has_names or isinstance(table.frame[names[0]].dtype, pd.SparseDtype):
+    names = [
+        name for name in table.having(Role.NUMBER) if name not in worded and name not in table.kept
+    ]
+    if (
+        not names
+        or table.is_arranged
+        and not table.has_names
+        or isinstance(table.frame[names[0]].dtype, pd.SparseDtype)
+    ):
         return
     X = table.frame.iloc[:20_000][names].to_numpy(np.float64, na_value=np.nan)
     ends = np.array([np.fmin.reduce(X), np.fmax.reduce(X)])

@@ -1,5 +1,32 @@
 """Sample sheets, which are joined by the samples' IDs and never by their order."""
 
+import shlex
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Indices
+from ksda._utils.validation import InputError
+from ksda.data.names import Name, match_names, may_name_samples, plain
+from ksda.data.notes import listed
+from ksda.data.table import Role
+from ksda.io.layout import FileTable, Layout
+from ksda.io.sample_ids import (
+    Family,
+    Texts,
+    are_numerals,
+    families_of,
+    family_with,
+    rows_for,
+    rows_within,
+    stems,
+)
+
 _MOST_KEYS = 30  # columns tried on each side
 
 
@@ -16,7 +43,11 @@ class SampleSheet:
     def of(cls, table: FileTable, layout: Layout) -> Self:
         # Without a header the names are 1, 2 and so on, which the data file may use too.
         names = table.names if table.has_names else [f"column {name}" for name in table.names]
-        facts = table.having(Role.ID, Role.SHEET, Role.TARGET) if table.layout.transpose else table.names
+        facts = (
+            table.having(Role.ID, Role.SHEET, Role.TARGET)
+            if table.is_arranged and table.having(Role.SHEET, Role.TARGET)
+            else table.names
+        )
         texts = {names[table.names.index(name)]: table.texts(name) for name in facts}
         frame = _with_one_hot_joined(pd.DataFrame(texts, dtype=object))
         keys = sorted(frame.columns, key=lambda name: -frame[name].nunique())[:_MOST_KEYS]
@@ -56,9 +87,15 @@ def _with_one_hot_joined(frame: pd.DataFrame) -> pd.DataFrame:
     """A sheet that has only IDs and a column of 0 and 1 for each class gets one column `class`."""
     marks = frame.iloc[:, 1:]
     is_set = marks == "1"
-    if marks.shape[1] < 2 or not (is_set | (marks == "0")).all(axis=None) or (is_set.sum(axis=1) > 1).any():
+    if (
+        marks.shape[1] < 2
+        or not (is_set | (marks == "0")).all(axis=None)
+        or (is_set.sum(axis=1) > 1).any()
+    ):
         return frame
-    return frame.iloc[:, :1].assign(**{"class": is_set.idxmax(axis=1).where(is_set.any(axis=1), "")})
+    return frame.iloc[:, :1].assign(
+        **{"class": is_set.idxmax(axis=1).where(is_set.any(axis=1), "")}
+    )
 
 
 def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
@@ -82,7 +119,9 @@ def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
     families = sheet.families(table.names, allows_numbers=bool(text or layout.transpose))
     if text and named.samples:
         exact = [family for family in families if plain(family.text) == plain(text)]
-        families = exact or [f for f in families if f.samples.keys() <= named.samples.keys()] or [named]
+        families = (
+            exact or [f for f in families if f.samples.keys() <= named.samples.keys()] or [named]
+        )
     if len(families) > 1:
         # Software reports its most processed intensities last.
         texts = [family.text for family in families]
@@ -118,7 +157,10 @@ def joined(table: FileTable, sheet: SampleSheet) -> FileTable:
     if table.layout.transpose and plain(column) in map(plain, others):
         # Turning made up the name of the IDs, and the sheet uses that name for something else.
         roles = {key if name == column else name: role for name, role in table.roles.items()}
-        table, column = replace(table, frame=table.frame.rename(columns={column: key}), roles=roles), key
+        table, column = (
+            replace(table, frame=table.frame.rename(columns={column: key}), roles=roles),
+            key,
+        )
     # The key adds nothing to the data's IDs, unless it names a subject with several samples.
     is_shared = len(set(rows[rows >= 0])) < np.sum(rows >= 0)
     if plain(column) == plain(key) or not (is_shared or plain(key) in asked):
@@ -180,13 +222,18 @@ def _best_pair(table: FileTable, sheet: SampleSheet) -> _Pair:
 
 
 def _pairs(
-    table: FileTable, ours: dict[str, Texts], sheet: SampleSheet, match: Callable[[Texts, Texts], Indices]
+    table: FileTable,
+    ours: dict[str, Texts],
+    sheet: SampleSheet,
+    match: Callable[[Texts, Texts], Indices],
 ) -> Iterator[tuple[tuple[bool, int, bool], _Pair]]:
     """Each with its merit: text under a name like an ID's is best, and then the most matches."""
     for (column, texts), key in product(ours.items(), sheet.keys):
         are_numbers = are_numerals(texts)
         is_id = table.roles.get(column) is Role.ID or may_name_samples(column)
-        is_meant = plain(column) == plain(key) or table.layout.join_on or (is_id and sheet.is_key(key))
+        is_meant = (
+            plain(column) == plain(key) or table.layout.join_on or (is_id and sheet.is_key(key))
+        )
         if are_numbers and not is_meant:
             continue
         rows = match(texts, sheet.frame[key].to_numpy())

@@ -1,5 +1,25 @@
 """Which columns hold the labels, the groups and the weights, and which rows are samples of a class."""
 
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Floats, Mask
+from ksda._utils.validation import InputError, NoLabelsError
+from ksda.data import cells
+from ksda.data.names import Name, plain
+from ksda.data.notes import listed
+from ksda.data.table import FEATURES, Role
+from ksda.io.layout import FileTable, flag_of
+from ksda.io.sample_ids import Texts
+
 NO_GROUPS = "none"  # as --groups, it also turns off the search for subjects
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -14,15 +34,22 @@ def with_asked_roles(table: FileTable) -> FileTable:
     kept = [table.find(name, "--keep") for name in layout.keep]
     categorical = [table.find(name, "--categorical") for name in layout.categorical]
     if described := [name for name in (*kept, *categorical) if table.roles.get(name) is Role.SHEET]:
-        raise InputError(f"{described[0]!r} describes the samples, and is no feature. See --covariates.")
+        raise InputError(
+            f"{described[0]!r} describes the samples, and is no feature. See --covariates."
+        )
     # A format's own roles give way to the flags. Its categories may still be IDs by their names.
     declared = {n: role for n, role in table.roles.items() if n not in kept}
-    declared = {n: role for n, role in declared.items() if role is not Role.CATEGORY or not Name.ID.fits(n)}
+    declared = {
+        n: role for n, role in declared.items() if role is not Role.CATEGORY or not Name.ID.fits(n)
+    }
     roles |= dict.fromkeys(categorical, Role.CATEGORY)
     roles |= dict.fromkeys(filter(None, map(table.look_for, layout.covariates)), Role.SHEET)
     roles |= {table.find(name, "--id"): Role.ID for name in layout.id}
     roles |= {table.find(name, "--ignore"): Role.IGNORED for name in layout.ignore}
-    for role, flag, name in ((Role.GROUP, "--groups", layout.groups), (Role.WEIGHT, "--weights", layout.weights)):
+    for role, flag, name in (
+        (Role.GROUP, "--groups", layout.groups),
+        (Role.WEIGHT, "--weights", layout.weights),
+    ):
         if name is not None:
             roles |= dict.fromkeys(table.having(role), Role.SHEET)
             if name != NO_GROUPS or table.look_for(name):
@@ -38,7 +65,9 @@ def with_target(table: FileTable, name: str | None) -> FileTable:
     if name is not None and table.roles.get(name) in (Role.GROUP, Role.WEIGHT):
         flag = "--groups" if table.roles[name] is Role.GROUP else "--weights"
         raise InputError(f"--target and {flag} name the same column.")
-    roles = dict.fromkeys(table.having(Role.TARGET), Role.SHEET) | ({name: Role.TARGET} if name else {})
+    roles = dict.fromkeys(table.having(Role.TARGET), Role.SHEET) | (
+        {name: Role.TARGET} if name else {}
+    )
     return replace(table.with_roles(roles), layout=replace(table.layout, target=name))
 
 
@@ -81,31 +110,45 @@ def _could_be_labels(texts: Texts) -> bool:
 
 def _column_of_labels(table: FileTable) -> str:
     """The last column. But if only another one is named like labels, the user must choose."""
-    free = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)] or table.names
-    while len(free) > 1 and cells.are_empty(table.frame[free[-1]]).all():  # a remark beside the header
+    free = [
+        name for name in table.names if table.roles.get(name) in (None, *FEATURES)
+    ] or table.names
+    while (
+        len(free) > 1 and cells.are_empty(table.frame[free[-1]]).all()
+    ):  # a remark beside the header
         free.pop()
     last = free[-1]
     if last.endswith(".1") and last[:-2] in table.frame:
         raise InputError(f"{table.name} has more than one column named {last[:-2]!r}. Rename them.")
     rows = [] if table.heading is None else table.heading.drop(index=table.layout.header).to_numpy()
-    if labelled := [row[0] for row in rows if row[0] and _could_be_labels(row[1:]) and not Name.LABEL.fits(last)]:
+    if labelled := [
+        row[0] for row in rows if row[0] and _could_be_labels(row[1:]) and not Name.LABEL.fits(last)
+    ]:
         raise InputError(
             f"{table.name} seems to have a sample in each column, and labels in the row {labelled[0]!r}. "
             "Name that row, or else the labels' column, with --target; see also --transpose."
         )
     lists_features = Name.FEATURE_NAMES.fits(table.names[0]) and not Name.LABEL.fits(last)
-    if lists_features or Name.LINEAGE.fits(last) or all(map(Name.TAXON.fits, table.texts(last)[:2])):
+    if (
+        lists_features
+        or Name.LINEAGE.fits(last)
+        or all(map(Name.TAXON.fits, table.texts(last)[:2]))
+    ):
         raise InputError(
             f"{table.name} seems to have a sample in each column, and no labels. Give a file of sample "
             "IDs and labels with --metadata. If its rows are to be classified after all, name the "
             "labels with --target."
         )
-    named = [n for n in free if Name.LABEL.fits(n) and 1 < len(set(table.texts(n))) <= table.shape[0] / 2]
+    named = [
+        n for n in free if Name.LABEL.fits(n) and 1 < len(set(table.texts(n))) <= table.shape[0] / 2
+    ]
     if not named or Name.LABEL.fits(last):
         return last
     if len(named) == 1 and 2 * len(set(table.texts(last))) > table.shape[0]:  # the last is no rival
         return named[0]
-    raise InputError(f"The labels of {table.name} could be in {quoted([*named, last])}. Name them with --target.")
+    raise InputError(
+        f"The labels of {table.name} could be in {quoted([*named, last])}. Name them with --target."
+    )
 
 
 def with_labelled_rows(table: FileTable) -> FileTable:
@@ -123,7 +166,9 @@ def with_labelled_rows(table: FileTable) -> FileTable:
     counts = Counter(labels)
     kept = _find_classes(layout.classes, counts, table, "classes")
     dropped = _find_classes(layout.drop_class, counts, table, "drop_class")
-    is_wanted = {name: name in kept if kept else True for name in counts} | dict.fromkeys(dropped, False)
+    is_wanted = {name: name in kept if kept else True for name in counts} | dict.fromkeys(
+        dropped, False
+    )
     if unwanted := [name for name in counts if not is_wanted[name]]:
         flag = "--classes" if kept else "--drop-class"
         table.note("unwanted classes", sum(map(counts.__getitem__, unwanted)), unwanted, value=flag)
@@ -142,7 +187,9 @@ def _check_every_row_labelled(table: FileTable, has_label: Mask) -> None:
     """People label only the first row of a subject or a class. The rest must not be lost in silence."""
     n_followed_by_none = np.sum(has_label[:-1] & ~has_label[1:])
     if has_label[0] and n_followed_by_none >= max(0.75 * has_label.sum(), 2):
-        classes = ",".join(list(dict.fromkeys(table.texts(str(table.layout.target))[has_label]))[:6])
+        classes = ",".join(
+            list(dict.fromkeys(table.texts(str(table.layout.target))[has_label]))[:6]
+        )
         raise InputError(
             f"{table.at(int(has_label.argmin()), str(table.layout.target))}: {np.sum(~has_label):,} rows "
             "have no label, and each follows a row that has one. Give every row its label, or put each "
@@ -153,7 +200,11 @@ def _check_every_row_labelled(table: FileTable, has_label: Mask) -> None:
 def _in_one_spelling(table: FileTable, labels: Texts) -> Texts:
     counts = Counter(labels)
     respelled = cells.respellings(counts)
-    if doubtful := [t for t, usual in respelled.items() if cells.case_could_matter(t) and t.casefold() == usual.casefold()]:
+    if doubtful := [
+        t
+        for t, usual in respelled.items()
+        if cells.case_could_matter(t) and t.casefold() == usual.casefold()
+    ]:
         raise InputError(
             f"{table.name}, column {table.layout.target!r}: the labels {doubtful[0]!r} and "
             f"{respelled[doubtful[0]]!r} differ only in their letter case. If they are two classes, give "
@@ -166,15 +217,21 @@ def _in_one_spelling(table: FileTable, labels: Texts) -> Texts:
     return np.array([respelled.get(text, text) for text in labels], dtype=object)
 
 
-def _find_classes(asked: Sequence[str], known: Collection[str], table: FileTable, field: str) -> tuple[str, ...]:
+def _find_classes(
+    asked: Sequence[str], known: Collection[str], table: FileTable, field: str
+) -> tuple[str, ...]:
     """The classes that a flag names, as the file spells them. A model's own need not all be there."""
     found = []
     for text in asked:
         for name in [text] if text in known else filter(None, map(str.strip, text.split(","))):
-            alike = [name] if name in known else [each for each in known if plain(each) == plain(name)]
+            alike = (
+                [name] if name in known else [each for each in known if plain(each) == plain(name)]
+            )
             trained = table.layout.trained
             if not alike and not (trained and text in vars(trained)[field]):
-                raise InputError(f"{flag_of(field)}: {table.name} has no class {name!r}, only {listed(sorted(known))}.")
+                raise InputError(
+                    f"{flag_of(field)}: {table.name} has no class {name!r}, only {listed(sorted(known))}."
+                )
             found += alike or [name]
     return tuple(found)
 
@@ -192,7 +249,9 @@ def without_summary_rows(table: FileTable) -> FileTable:
     is_summary = np.zeros(table.shape[0], bool)
     for name in table.id_names[:2]:
         texts = table.texts(name)
-        is_named = np.isin(texts, list(filter(Name.SUMMARY.fits, set(texts[-2000:]) | set(texts[:2000]))))
+        is_named = np.isin(
+            texts, list(filter(Name.SUMMARY.fits, set(texts[-2000:]) | set(texts[:2000])))
+        )
         is_summary |= is_named & (4 * is_named.sum() <= len(texts))
     numeric = [name for name in table.having(Role.NUMBER)[:200] if name not in table.worded]
     if len(numeric) >= 5 and table.shape[0] <= 5000:
@@ -200,7 +259,11 @@ def without_summary_rows(table: FileTable) -> FileTable:
         classes = frame.groupby(table.texts(str(table.layout.target))[~is_summary])
         with np.errstate(all="ignore"):
             scores = ((frame - classes.transform("mean")) / classes.transform("std")).abs()
-        is_mean = (scores.count(axis=1) >= 5) & (scores.mean(axis=1) < _NEAR_THE_MEAN) & (frame % 1 > 0).any(axis=1)
+        is_mean = (
+            (scores.count(axis=1) >= 5)
+            & (scores.mean(axis=1) < _NEAR_THE_MEAN)
+            & (frame % 1 > 0).any(axis=1)
+        )
         is_summary[~is_summary] = is_mean & (classes.transform("size") > 3)
     if is_summary.any():
         table.note("summary rows", is_summary.sum())
@@ -218,10 +281,14 @@ def check_classes(table: FileTable) -> None:
             "of their labels in --metadata."
         )
     if len(counts) < 2:
-        raise InputError(f"{where} holds {len(counts)} class(es), and two are needed. See --target.")
+        raise InputError(
+            f"{where} holds {len(counts)} class(es), and two are needed. See --target."
+        )
     numbers = [count for name, count in counts.items() if cells.is_number(name)]
     is_measured = numbers.count(1) > max(5, len(counts) / 5) or (
-        len(numbers) > _MOST_NUMBERED_CLASSES and max(numbers) > min(numbers) + 1 and not Name.LABEL.fits(target)
+        len(numbers) > _MOST_NUMBERED_CLASSES
+        and max(numbers) > min(numbers) + 1
+        and not Name.LABEL.fits(target)
     )
     is_distinct = len(counts) > max(20, counts.total() / 2) or max(map(len, counts)) > 1000
     if is_distinct or (is_measured and not is_named):
@@ -245,7 +312,9 @@ def groups_of(table: FileTable) -> NDArray[Any] | None:
         groups = table.texts(name)
         if (groups == "").any():
             row = int(np.argmax(groups == ""))
-            raise InputError(f"{table.at(row, name)}: the group is missing. Fill it, or remove the row.")
+            raise InputError(
+                f"{table.at(row, name)}: the group is missing. Fill it, or remove the row."
+            )
         return groups
     return None
 

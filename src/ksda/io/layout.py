@@ -6,7 +6,7 @@ import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -118,6 +118,15 @@ class Layout:
         """With these guesses in the fields that are still open."""
         return replace(self, **{n: guess for n, guess in guesses.items() if vars(self)[n] is None})
 
+    def decisions(self) -> dict[str, Any]:
+        """The fields that were given or guessed, without the roles."""
+        unset = Layout()
+        names = (
+            each.name for each in fields(self) if each.name not in ("roles", "given", "trained")
+        )
+        found = {name: vars(self)[name] for name in names if vars(self)[name] != vars(unset)[name]}
+        return found | ({"metadata": Path(self.metadata).name} if self.metadata else {})
+
     @property
     def named(self) -> list[str]:
         """The columns that the flags ask for by name, or that the model's training file had."""
@@ -200,11 +209,11 @@ class FileTable(Table):
         return replace(self, frame=frame, roles=self.roles | dict.fromkeys(facts, Role.SHEET))
 
     def take(self, rows: Indices | Mask) -> Self:
-        places = np.arange(len(self.frame))[rows]
-        if np.array_equal(places, np.arange(len(self.frame))):
+        places = np.flatnonzero(rows) if rows.dtype == bool else rows
+        if len(places) == len(self.frame) and (np.diff(places) == 1).all():
             return self
         values = None if self.values is None else self.values[places]
-        return replace(self, frame=selected(self.frame, places, self.names), values=values)
+        return replace(self, frame=selected(self.frame, places), values=values)
 
     def whole(self) -> Self:
         """With the `rest` in its frame."""
@@ -267,12 +276,12 @@ def beside(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def selected(frame: pd.DataFrame, rows: Indices | None, names: list[str]) -> pd.DataFrame:
+def selected(frame: pd.DataFrame, rows: Indices) -> pd.DataFrame:
     if not _is_large(frame):
-        return (frame if rows is None else frame.iloc[rows])[names]
-    rows = np.arange(len(frame)) if rows is None else rows
-    parts = row_blocks(len(rows), 2**22 // frame.shape[1])
-    return stacked(frame.iloc[rows[part]][names] for part in parts)
+        return frame.iloc[rows]
+    return stacked(
+        frame.iloc[rows[part]] for part in row_blocks(len(rows), 2**22 // frame.shape[1])
+    )
 
 
 def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:

@@ -1,5 +1,31 @@
 """Tables with a row for each measurement: noticing one, and giving it a row for each sample."""
 
+import math
+import re
+import shlex
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Floats, Indices
+from ksda._utils.validation import InputError
+from ksda.data import cells
+from ksda.data.guards import MOST_COLUMNS, check_size
+from ksda.data.names import Name, count_shared
+from ksda.data.notes import listed
+from ksda.data.samples import Trace, in_array
+from ksda.data.steps.encoding import without_marked
+from ksda.data.table import LABELLING, Role, with_names
+from ksda.io.gaps import with_gap_marks
+from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.sample_ids import Texts
+from ksda.io.turning import are_decoys
+
 _FULL = 0.75  # the share of the samples in which a feature must occur, to be told from its twins
 _WIDEST = 100  # a table with more columns is no long one
 _FEWEST_UNNAMED = 10  # features, under a name that does not say that they are features
@@ -46,13 +72,20 @@ def pivoted(table: FileTable) -> FileTable:
     frame = pd.DataFrame({"+".join(of_sample): ids}, dtype=object)
     layout, traces = table.layout, None
     if axis is not None and axis.kind is not None:
-        layout, traces = replace(layout, kind=axis.kind), _traces(table, pairs, axis, of_values, ids)
+        layout, traces = (
+            replace(layout, kind=axis.kind),
+            _traces(table, pairs, axis, of_values, ids),
+        )
     else:
         frame = pd.concat([frame, _wide(table, pairs, of_values)], axis=1)
     frame.index += 1
-    wide = table_of(Path(table.name), layout, frame, notes=table.notes, values=traces, is_arranged=True)
+    wide = table_of(
+        Path(table.name), layout, frame, notes=table.notes, values=traces, is_arranged=True
+    )
     varied = [name for name in facts.columns if facts[name].nunique() > 1]
-    roles = {wide.names[0]: Role.ID} | dict.fromkeys(varied if len(varied) == 1 else (), Role.TARGET)
+    roles = {wide.names[0]: Role.ID} | dict.fromkeys(
+        varied if len(varied) == 1 else (), Role.TARGET
+    )
     return wide.with_facts(facts).with_roles(roles)
 
 
@@ -81,7 +114,10 @@ def is_long_too(table: FileTable, trained: Layout) -> bool:
     layout = table.layout
     if trained.long is None or table.is_arranged or layout.transpose or layout.columns:
         return False
-    if table.has_names and 2 * count_shared(layout.expected, table.names) > len(layout.expected) > 0:
+    if (
+        table.has_names
+        and 2 * count_shared(layout.expected, table.names) > len(layout.expected) > 0
+    ):
         return False
     sample, *parts = (part.strip() for part in trained.long.split(","))
     if all(map(str.isdecimal, parts)):  # any table has such columns, so the sample's must repeat
@@ -128,7 +164,9 @@ def _values(table: FileTable, name: str, *, is_trace: bool) -> Texts:
     return np.where(is_limit, table.texts(name), read.values.astype(object))
 
 
-def _axis(table: FileTable, texts: Texts, rows: Indices, of_feature: list[str], n_values: int) -> Axis | None:
+def _axis(
+    table: FileTable, texts: Texts, rows: Indices, of_feature: list[str], n_values: int
+) -> Axis | None:
     """None if the features are only names, as Entrez numbers are. `rows` numbers the samples."""
     name = of_feature[0]
     is_time, is_spectral = Name.TIME.fits(name), Name.SPECTRAL.fits(name)
@@ -150,12 +188,18 @@ def _axis(table: FileTable, texts: Texts, rows: Indices, of_feature: list[str], 
 
     trained = table.layout.trained
     if trained is not None and trained.kind in ("spectrum", "recording"):
-        return Axis(places, unit, "spectrum" if trained.kind == "spectrum" and n_values == 1 else "recording")
+        return Axis(
+            places,
+            unit,
+            "spectrum" if trained.kind == "spectrum" and n_values == 1 else "recording",
+        )
     if n_values > 1:
         return Axis(places, unit, "recording")
     columns, distinct = pd.factorize(places)
     filled = len(pd.unique(rows * len(distinct) + columns)) / (len(distinct) * (rows.max() + 1))
-    if filled == 1 or 2 * count_shared(table.layout.expected, map(cells.as_text, distinct)) > len(distinct):
+    if filled == 1 or 2 * count_shared(table.layout.expected, map(cells.as_text, distinct)) > len(
+        distinct
+    ):
         return Axis(places, unit, None)
     if is_time or (not is_spectral and _counts_up(places, rows)):
         return Axis(places, unit, "recording")
@@ -191,17 +235,28 @@ def _counts_up(places: Floats, rows: Indices) -> bool:
     return bool(each["min"].nunique() == 1 and is_whole.all())
 
 
-def _traces(table: FileTable, pairs: pd.DataFrame, axis: Axis, of_values: list[str], ids: Texts) -> Samples:
+def _traces(
+    table: FileTable, pairs: pd.DataFrame, axis: Axis, of_values: list[str], ids: Texts
+) -> Samples:
     assert axis.kind is not None
     rows, places = pairs["row"].to_numpy(), pairs["name"].to_numpy(np.float64)
     values = without_marked(pairs.iloc[:, 2:].to_numpy(np.float64), table.gap_codes)
     order = np.lexsort((places, rows))
     parts = np.split(order, np.flatnonzero(np.diff(rows[order])) + 1)
     channels = tuple(of_values) if axis.kind == "recording" else ()
-    return in_array([
-        Trace(values[own].T.copy(), axis.kind, places[own], axis.unit, channels=channels, name=name)
-        for own, name in zip(parts, ids, strict=True)
-    ])
+    return in_array(
+        [
+            Trace(
+                values[own].T.copy(),
+                axis.kind,
+                places[own],
+                axis.unit,
+                channels=channels,
+                name=name,
+            )
+            for own, name in zip(parts, ids, strict=True)
+        ]
+    )
 
 
 def _told_apart(table: FileTable, pairs: pd.DataFrame, candidates: list[str], ids: Texts) -> Texts:
@@ -210,7 +265,10 @@ def _told_apart(table: FileTable, pairs: pd.DataFrame, candidates: list[str], id
     Some other column must tell them apart in the same way in every sample. If most features repeat,
     that column could as well tell samples apart, as a visit does, and so the user must say.
     """
-    names, is_twice = cells.texts(pairs["name"]), pairs.duplicated(["row", "name"], keep=False).to_numpy()
+    names, is_twice = (
+        cells.texts(pairs["name"]),
+        pairs.duplicated(["row", "name"], keep=False).to_numpy(),
+    )
     repeated = pd.unique(names[is_twice])
     is_affected = pd.Series(names).isin(repeated).to_numpy()
     longer_names: dict[str, Texts] = {}
@@ -225,7 +283,9 @@ def _told_apart(table: FileTable, pairs: pd.DataFrame, candidates: list[str], id
 
     def merit(column: str) -> tuple[int, int]:
         """A column that identifies features has many values, where a rank has few."""
-        return len({*longer_names[column]} & {*table.layout.expected}), len(set(table.texts(column)))
+        return len({*longer_names[column]} & {*table.layout.expected}), len(
+            set(table.texts(column))
+        )
 
     if longer_names and 2 * len(repeated) < len(set(names)):
         best = max(longer_names, key=merit)
@@ -293,12 +353,16 @@ def check_not_long(table: FileTable) -> None:
     def is_sample(name: str) -> bool:
         """It fixes the labels and any groups. With --groups SAMPLE no column is finer than those."""
         fixed = table.having(*LABELLING)
-        are_fixed = all(n_values(name, other) == n_values(name) > n_values(other) for other in fixed)
+        are_fixed = all(
+            n_values(name, other) == n_values(name) > n_values(other) for other in fixed
+        )
         return are_fixed and 4 <= n_values(name) <= len(first) / 2
 
     # The finest columns come first: the sample before its plate, and the assay before its panel.
     keys.sort(key=n_values, reverse=True)
-    for sample, feature in product(filter(is_sample, keys), [k for k in keys if k in (*texts, *axes)]):
+    for sample, feature in product(
+        filter(is_sample, keys), [k for k in keys if k in (*texts, *axes)]
+    ):
         is_named = Name.MEASURED.fits(feature)
         fewest = 2 if is_named else _FEWEST_UNNAMED
         if sample == feature or n_values(feature) < fewest:
@@ -312,10 +376,15 @@ def check_not_long(table: FileTable) -> None:
         varying = [
             name
             for name in free
-            if name not in (*texts, sample, feature) and not Name.NONE.fits(name)
+            if name not in (*texts, sample, feature)
+            and not Name.NONE.fits(name)
             and all(n_values(key, name) > n_values(key) for key in repeating)
         ]
-        values = varying if len(varying) == 1 else [n for n in varying if is_named and Name.VALUE.fits(n)]
+        values = (
+            varying
+            if len(varying) == 1
+            else [n for n in varying if is_named and Name.VALUE.fits(n)]
+        )
         flag = "--long " + shlex.quote(",".join([sample, feature, *(values[:1] or varying[:12])]))
         if values:
             raise InputError(

@@ -1,5 +1,50 @@
 """A training set from one file or several. This is `ksda.read`, and every command uses it."""
 
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils import validation
+from ksda._utils.arrays import Indices
+from ksda._utils.validation import InputError, NoLabelsError
+from ksda.data.dataset import SOLE, Dataset
+from ksda.data.design import Design
+from ksda.data.names import as_names
+from ksda.data.notes import Note, listed
+from ksda.data.samples import are_samples
+from ksda.data.steps.base import Context
+from ksda.data.steps.encoding import Encoding
+from ksda.data.table import FEATURES, Role, Table, judged
+from ksda.io.files import inner_name
+from ksda.io.gaps import check_doubtful_codes, with_gap_marks
+from ksda.io.grid import wrong_length
+from ksda.io.joining import SampleSheet, joined
+from ksda.io.labels import (
+    NO_GROUPS,
+    check_classes,
+    find_target,
+    groups_of,
+    labels_of,
+    weights_of,
+    with_asked_roles,
+    with_labelled_rows,
+    with_target,
+    without_summary_rows,
+)
+from ksda.io.layout import FileTable, Layout, flag_of
+from ksda.io.opening import open_table
+from ksda.io.pivoting import check_not_long, is_long_too, pivoted
+from ksda.io.sample_ids import rows_for
+from ksda.io.spectra import on_common_axis
+from ksda.io.turning import has_samples_in_columns, turned
+
 AnyPath = str | os.PathLike[str]
 
 
@@ -88,12 +133,17 @@ def read(
     [0, 1, 2]
     """
     flags = {name: value for name, value in locals().items() if name != "path"}
-    layout = Layout.asked(**flags | {"target": None if target is False else target, "exact_labels": exact_labels or None})
+    layout = Layout.asked(
+        **flags
+        | {"target": None if target is False else target, "exact_labels": exact_labels or None}
+    )
     if isinstance(path, Mapping):
         files = {str(name): Path(each) for name, each in path.items()}
     else:
         files = named_files(map(Path, [path] if isinstance(path, str | os.PathLike) else path))
-    data = read_files(files, layout, has_labels=False) if target is False else read_any(files, layout)
+    data = (
+        read_files(files, layout, has_labels=False) if target is False else read_any(files, layout)
+    )
     said = [note.sentence(with_samples=True) for note in data.notes]
     said += [f"left out {name} ({role})" for name, role in data.left_out.items()]
     for table in data.tables.values():  # X has stand-ins for the cells that are no plain numbers
@@ -137,7 +187,9 @@ def read_files(files: Mapping[str, Path], layout: Layout, *, has_labels: bool = 
         ((name, table),) = tables.items()
         data = dataset_of(_judged(table, has_labels))
         return data.with_covariates(layout.covariates, name)
-    target = layout.target or next((n for t in tables.values() for n in t.having(Role.TARGET)), None)
+    target = layout.target or next(
+        (n for t in tables.values() for n in t.having(Role.TARGET)), None
+    )
     if has_labels and target is None:
         raise NoLabelsError("With several files, name the labels with --target.")
     tables = with_own_flags(tables, target if has_labels else None)
@@ -149,15 +201,19 @@ def arranged(table: FileTable) -> FileTable:
     """With a sample in each row, the columns of any sample sheet, and gaps for the marks of --missing."""
     layout, sheet = table.layout, None
     if layout.metadata is not None:
-        own = Layout(encoding=layout.encoding if "encoding" in layout.given else None, as_typed=True)
+        own = Layout(
+            encoding=layout.encoding if "encoding" in layout.given else None, as_typed=True
+        )
         sheet = SampleSheet.of(upright(open_table(Path(layout.metadata), own)).whole(), layout)
     elif layout.join_on is not None:
         raise InputError("--join-on needs a second file to join. Give it with --metadata.")
     if layout.trained is not None and is_long_too(table, layout.trained):
         table = table.decided(long=layout.trained.long)
     if table.layout.long is not None:
-        if table.is_arranged or layout.transpose:
-            raise InputError(f"--long needs {table.name} as a table with a row for each measurement.")
+        if table.values is not None or layout.transpose:
+            raise InputError(
+                f"--long needs {table.name} as a table with a row for each measurement."
+            )
         if layout.columns is not None:
             raise InputError("--columns has no use beside --long, whose third part is the values.")
         table = pivoted(upright(table))
@@ -183,7 +239,9 @@ def upright(table: FileTable) -> FileTable:
 
     if table.heading is not None and len(table.heading) > 1:
         table.note("header rows", len(table.heading) - 1)
-    return replace(table, frame=checked(table.frame), rest=map(checked, table.rest) if table.rest else ())
+    return replace(
+        table, frame=checked(table.frame), rest=map(checked, table.rest) if table.rest else ()
+    )
 
 
 def _judged(table: FileTable, has_labels: bool) -> FileTable:
@@ -214,10 +272,17 @@ def dataset_of(table: FileTable, *, is_for_model: bool = False) -> Dataset:
     if layout.kind == "spectrum" and table.values is not None and not is_for_model:
         frame = on_common_axis(list(table.values), table.notes)
         block = FileTable(frame, dict.fromkeys(frame.columns, Role.NUMBER), table.name)
-    facts = [n for n in table.names if table.roles.get(n) not in (None, *FEATURES, Role.TARGET, Role.WEIGHT)]
+    facts = [
+        n
+        for n in table.names
+        if table.roles.get(n) not in (None, *FEATURES, Role.TARGET, Role.WEIGHT)
+    ]
     origin = table.frame[facts].reset_index(drop=True)
     asked = [table.find(name, "--id") for name in layout.id]
-    weights, design = weights_of(table), Design(groups_of(table), next(iter(table.having(Role.GROUP)), None))
+    weights, design = (
+        weights_of(table),
+        Design(groups_of(table), next(iter(table.having(Role.GROUP)), None)),
+    )
     # Where the roles are kept in the file's order, a next file without a header can be read too.
     roles = {name: table.roles.get(name, Role.IGNORED) for name in table.names}
     layout = replace(layout, roles=roles, header=layout.header if table.has_names else 0)
@@ -225,7 +290,15 @@ def dataset_of(table: FileTable, *, is_for_model: bool = False) -> Dataset:
         layout = replace(layout, header=None)
     id_names = tuple(name for name in dict.fromkeys([*asked, *table.id_names]) if name in origin)
     return Dataset(
-        {SOLE: block}, origin, labels_of(table), weights, design, id_names, layout.target, table.notes, {SOLE: layout}
+        {SOLE: block},
+        origin,
+        labels_of(table),
+        weights,
+        design,
+        id_names,
+        layout.target,
+        table.notes,
+        {SOLE: layout},
     )
 
 
@@ -236,12 +309,17 @@ def with_own_flags(tables: Mapping[str, FileTable], target: str | None) -> dict[
     """Each table with only the flags that name one of its own columns. Some table must have each."""
     first = next(iter(tables.values()))
     asked = vars(replace(first.layout, target=target))
-    flags = {name: as_names(asked[name] or ()) for name in ("target", "groups", "weights", "id", "ignore", "keep", "categorical")}
+    flags = {
+        name: as_names(asked[name] or ())
+        for name in ("target", "groups", "weights", "id", "ignore", "keep", "categorical")
+    }
     for flag, columns in flags.items():
         for column in columns:
             if column != NO_GROUPS and not any(table.look_for(column) for table in tables.values()):
                 first.find(column, flag_of(flag))  # says what is wrong, unless it is a number
-                raise InputError(f"{flag_of(flag)}: with several files, give the name of column {column}.")
+                raise InputError(
+                    f"{flag_of(flag)}: with several files, give the name of column {column}."
+                )
     result = {}
     for block, table in tables.items():
         own: dict[str, Any] = {}
@@ -252,7 +330,9 @@ def with_own_flags(tables: Mapping[str, FileTable], target: str | None) -> dict[
     return result
 
 
-def side_by_side(parts: Mapping[str, Dataset], files: Mapping[str, Path], least_shared: float) -> Dataset:
+def side_by_side(
+    parts: Mapping[str, Dataset], files: Mapping[str, Path], least_shared: float
+) -> Dataset:
     """With a row for every sample that has a label, and gaps where a block lacks a sample."""
     ids = {name: _ids(part, files[name]) for name, part in parts.items()}
     labelled = [name for name, part in parts.items() if part.y is not None] or list(parts)
@@ -270,14 +350,20 @@ def side_by_side(parts: Mapping[str, Dataset], files: Mapping[str, Path], least_
             )
         notes += [replace(note, block=name) for note in part.notes]
         if (own < 0).any():
-            notes.append(Note("not in block", int(np.sum(own < 0)), samples=list(every[own < 0]), block=name))
+            notes.append(
+                Note("not in block", int(np.sum(own < 0)), samples=list(every[own < 0]), block=name)
+            )
         if n_spare := part.n_rows - int(np.sum(own >= 0)):
             notes.append(Note("only in block", n_spare, block=name))
         origin = origin.combine_first(part.sheet.reindex(own).set_axis(origin.index))
     origin[first.id_names[0]] = every
     y, groups, weights = (
         _agreed(what, {name: pick(part) for name, part in parts.items()}, rows, every)
-        for what, pick in (("labels", attrgetter("y")), ("groups", attrgetter("groups")), ("weights", attrgetter("weights")))
+        for what, pick in (
+            ("labels", attrgetter("y")),
+            ("groups", attrgetter("groups")),
+            ("weights", attrgetter("weights")),
+        )
     )
     column = next((part.design.column for part in parts.values() if part.design.column), None)
     # A later file of any block may hold the labels, so each block remembers how those were read.
@@ -285,7 +371,15 @@ def side_by_side(parts: Mapping[str, Dataset], files: Mapping[str, Path], least_
     layouts = {name: replace(part.layouts[SOLE], **shared) for name, part in parts.items()}
     blocks = {name: _reindexed(part.blocks[SOLE], rows[name]) for name, part in parts.items()}
     return Dataset(
-        blocks, origin.fillna(""), y, weights, Design(groups, column), first.id_names[:1], first.target, notes, layouts
+        blocks,
+        origin.fillna(""),
+        y,
+        weights,
+        Design(groups, column),
+        first.id_names[:1],
+        first.target,
+        notes,
+        layouts,
     )
 
 
@@ -302,14 +396,20 @@ def _ids(part: Dataset, path: Path) -> Any:
 
 def _agreed(what: str, values: Mapping[str, Any], rows: Mapping[str, Indices], ids: Any) -> Any:
     """The samples' labels, groups or weights, from whichever files give them."""
-    given = {n: pd.Series(v, dtype=object).reindex(rows[n]).to_numpy() for n, v in values.items() if v is not None}
+    given = {
+        n: pd.Series(v, dtype=object).reindex(rows[n]).to_numpy()
+        for n, v in values.items()
+        if v is not None
+    }
     if not given:
         return None
     table = pd.DataFrame(given)
     counts = table.map(str, na_action="ignore").nunique(axis=1).to_numpy()
     if (counts != 1).any():
         row = np.argmax(counts != 1)
-        raise InputError(f"The files give {'different' if counts[row] else 'no'} {what} for the sample {ids[row]!r}.")
+        raise InputError(
+            f"The files give {'different' if counts[row] else 'no'} {what} for the sample {ids[row]!r}."
+        )
     return np.array([next(cell for cell in row if not pd.isna(cell)) for row in table.to_numpy()])
 
 
@@ -317,7 +417,12 @@ def _reindexed(block: Any, rows: Indices) -> Any:
     """These rows of a block, with nothing but gaps for −1."""
     if isinstance(block, Table):
         frame = block.frame.iloc[rows]
-        return replace(block, frame=frame.where(np.broadcast_to((rows >= 0)[:, None], frame.shape)) if (rows < 0).any() else frame)
+        return replace(
+            block,
+            frame=frame.where(np.broadcast_to((rows >= 0)[:, None], frame.shape))
+            if (rows < 0).any()
+            else frame,
+        )
     if are_samples(block):
         return np.where(rows < 0, None, block[rows])
     own = np.array(validation.as_numbers(block)[rows], np.float64)

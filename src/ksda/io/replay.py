@@ -1,6 +1,31 @@
 """A fitted model's next files, which are read with the layout of those that it was fitted on."""
 
-_SAMPLES_AT_ONCE = 256
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import is_sparse, row_blocks
+from ksda._utils.validation import InputError
+from ksda.data.dataset import COVARIATES, SOLE, Dataset
+from ksda.data.names import Name, match_names
+from ksda.data.notes import Note, listed, warn_of
+from ksda.data.schema import Part, Schema
+from ksda.data.steps.base import Context
+from ksda.data.steps.encoding import Encoding
+from ksda.data.steps.pictures import Pictures
+from ksda.data.table import FEATURES, Role, judged, with_names
+from ksda.io import folders
+from ksda.io.labels import find_target, with_asked_roles, with_labelled_rows, with_target
+from ksda.io.layout import FileTable, Layout
+from ksda.io.opening import open_table
+from ksda.io.reading import arranged, dataset_of, named_files, side_by_side, with_own_flags
+
+_SAMPLES_AT_ONCE, _CELLS_AT_ONCE = 1024, 2**22
 
 
 def read_for_model(paths: Sequence[Path], schema: Schema, layout: Layout) -> Dataset:
@@ -25,37 +50,54 @@ def parts_for_model(paths: Sequence[Path], schema: Schema, layout: Layout) -> It
     n_said, n_rows, first, last = 0, 0, table.frame.index[0], 0
     is_arranged = bool(table.layout.kind or table.layout.transpose or table.layout.long)
     for part in _in_parts(table):
-        data = _with_only_ids(_as_dataset({SOLE: part}, schema, has_labels=False), layout, is_arranged)
+        data = _with_only_ids(
+            _as_dataset({SOLE: part}, schema, has_labels=False), layout, is_arranged
+        )
         n_rows, last = n_rows + data.n_rows, part.frame.index[-1]
         yield replace(data, notes=table.notes[n_said:])
         n_said = len(table.notes)
     if table.heading is not None or table.layout.delimiter:
         n_empty = 0 if is_arranged else last - first + 1 - n_rows
-        warn_of([*table.notes[n_said:], *([Note("empty rows", n_empty)] if n_empty > 0 else [])], table.name)
+        warn_of(
+            [*table.notes[n_said:], *([Note("empty rows", n_empty)] if n_empty > 0 else [])],
+            table.name,
+        )
 
 
 def _in_parts(table: FileTable) -> Iterator[FileTable]:
-    if are_samples(table.values):
-        return (table.take(np.arange(table.shape[0])[rows]) for rows in row_blocks(table.shape[0], _SAMPLES_AT_ONCE))
-    return (replace(table, frame=frame, rest=()) for frame in chain([table.frame], table.rest))
+    for frame in chain([table.frame], table.rest):
+        part = replace(table, frame=frame, rest=())
+        size = (
+            _SAMPLES_AT_ONCE if table.values is not None else _CELLS_AT_ONCE // frame.shape[1] + 1
+        )
+        for rows in row_blocks(len(frame), size):
+            yield part.take(np.arange(rows.start, rows.stop))
 
 
 def _with_only_ids(data: Dataset, layout: Layout, is_arranged: bool) -> Dataset:
     """With a file or a column for each sample, the user could not tell whose answer is whose without one."""
     names = data.id_names[: len(layout.id) or int(is_arranged)]
     origin = data.sheet[list(names)]
-    return replace(data, origin=origin.rename(columns=lambda name: "id" if Name.NONE.fits(name) else name))
+    return replace(
+        data, origin=origin.rename(columns=lambda name: "id" if Name.NONE.fits(name) else name)
+    )
 
 
 def _open_blocks(paths: Sequence[Path], schema: Schema, layout: Layout) -> dict[str, FileTable]:
     if not schema.has_blocks:
         own = _replayed(layout, schema, SOLE)
-        if len(paths) > 1 and own.trained is not None and own.trained.kind:  # as the shell lists them
+        if (
+            len(paths) > 1 and own.trained is not None and own.trained.kind
+        ):  # as the shell lists them
             return {SOLE: arranged(folders.open_files(paths, own))}
         if len(paths) > 1:
-            raise InputError(f"The model was fitted on one table, so give it one at a time, and not {len(paths)}.")
+            raise InputError(
+                f"The model was fitted on one table, so give it one at a time, and not {len(paths)}."
+            )
         return {SOLE: arranged(open_table(next(iter(named_files(paths).values())), own))}
-    tables = dict(_block_for(name, path, schema, layout) for name, path in named_files(paths).items())
+    tables = dict(
+        _block_for(name, path, schema, layout) for name, path in named_files(paths).items()
+    )
     if len(tables) < len(paths):
         raise InputError("Two files hold the same block. Give each block once, as NAME=FILE.")
     return tables
@@ -66,11 +108,24 @@ def _replayed(layout: Layout, schema: Schema, block: str) -> Layout:
     part = schema.parts[block]
     encoding, trained = part.encoding, schema.layouts.get(block) or Layout()
     # The model's own columns are those to look for. A file may have had more, or there was none.
-    own = {name: Role.CATEGORY if name in encoding.categories else Role.NUMBER for name in encoding.used}
-    roles = trained.roles if own.keys() <= trained.roles.keys() else {n: own.get(n, Role.IGNORED) for n in encoding.columns}
+    own = {
+        name: Role.CATEGORY if name in encoding.categories else Role.NUMBER
+        for name in encoding.used
+    }
+    roles = (
+        trained.roles
+        if own.keys() <= trained.roles.keys()
+        else {n: own.get(n, Role.IGNORED) for n in encoding.columns}
+    )
     kind = trained.kind
     if kind is None and part.sampling is not None:
-        kind = "image" if isinstance(part.sampling, Pictures) else "recording" if not encoding.has_names else None
+        kind = (
+            "image"
+            if isinstance(part.sampling, Pictures)
+            else "recording"
+            if not encoding.has_names
+            else None
+        )
     trained = replace(trained, roles=roles, kind=kind, header=None if encoding.has_names else 0)
     return replace(
         layout,
@@ -118,13 +173,17 @@ def _as_dataset(tables: dict[str, FileTable], schema: Schema, *, has_labels: boo
         table = _for_model(table, schema.parts[name], table.layout.target is not None)
         parts[name] = dataset_of(table, is_for_model=True)
     if len(parts) > 1:
-        data = side_by_side(parts, {name: Path(table.name) for name, table in tables.items()}, least_shared=0)
+        data = side_by_side(
+            parts, {name: Path(table.name) for name, table in tables.items()}, least_shared=0
+        )
     else:
         ((name, data),) = parts.items()
         data = replace(data, blocks={name: data.blocks[SOLE]}, layouts={name: data.layouts[SOLE]})
     found = match_names(covariates, map(str, data.origin), "The sheet")
     if absent := [name for name in covariates if name not in found]:
-        warnings.warn(f"No file has the covariate(s) {listed(absent)}; see --metadata.", stacklevel=2)
+        warnings.warn(
+            f"No file has the covariate(s) {listed(absent)}; see --metadata.", stacklevel=2
+        )
         return data
     return data.with_covariates(covariates, "")
 
@@ -139,7 +198,9 @@ def _for_model(table: FileTable, part: Part, has_labels: bool) -> FileTable:
         table.note("grouped", value=trained.groups)
     table = with_asked_roles(table)
     table = with_target(table, _target(table, trained) if has_labels else None)
-    features = match_names(part.encoding.used, table.names, table.name) if table.values is None else {}
+    features = (
+        match_names(part.encoding.used, table.names, table.name) if table.values is None else {}
+    )
     if table.layout.target in features.values():
         raise InputError(
             f"Column {table.layout.target!r} of {table.name} is one of the model's features. "
@@ -148,7 +209,9 @@ def _for_model(table: FileTable, part: Part, has_labels: bool) -> FileTable:
     if has_labels:
         layout = table.layout
         if not layout.classes:  # the classes that the fit left out stay out
-            layout = replace(layout, classes=trained.classes, drop_class=trained.drop_class + layout.drop_class)
+            layout = replace(
+                layout, classes=trained.classes, drop_class=trained.drop_class + layout.drop_class
+            )
         table = with_labelled_rows(replace(table, layout=layout))
         if not table.shape[0]:
             raise InputError(f"{table.name} has no rows with a label to test on. See --target.")
@@ -174,7 +237,12 @@ def _role_beside(table: FileTable, name: str) -> Role | None:
 def _target(table: FileTable, trained: Layout) -> str:
     if table.layout.target is None and trained.target and (own := table.look_for(trained.target)):
         return own
-    if table.layout.target is None and trained.target and trained.header != 0 and table.values is None:
+    if (
+        table.layout.target is None
+        and trained.target
+        and trained.header != 0
+        and table.values is None
+    ):
         if table.layout.classes or table.layout.drop_class:
             raise InputError(
                 f"--classes and --drop-class need the labels in {trained.target!r}, which {table.name} "
@@ -199,10 +267,18 @@ def _named_as_in_training(table: FileTable, trained: Layout, encoding: Encoding)
     own = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)]
     features = [name for name in every if trained.roles[name] in FEATURES]
     unlabelled = [name for name in every if name != trained.target]
-    ways = [([n for n in own if n not in asked.values()], features), (own, features), (own, every), (own, unlabelled)]
+    ways = [
+        ([n for n in own if n not in asked.values()], features),
+        (own, features),
+        (own, every),
+        (own, unlabelled),
+    ]
     if layout.trained and not trained.target:  # then the labels of a file that has them are last
         ways.append((own[:-1], features))
-    renamed = next((dict(zip(ours, theirs, strict=True)) for ours, theirs in ways if len(ours) == len(theirs)), None)
+    renamed = next(
+        (dict(zip(ours, theirs, strict=True)) for ours, theirs in ways if len(ours) == len(theirs)),
+        None,
+    )
     if renamed is None:
         raise InputError(
             f"{table.name} has {len(own)} column(s), but the model needs {len(features)}. "
@@ -214,7 +290,9 @@ def _named_as_in_training(table: FileTable, trained: Layout, encoding: Encoding)
     # A column beside those keeps its name, unless one of the model's has that name.
     renamed |= {n: f"column {n}" for n in table.names if n not in renamed and n in renamed.values()}
     kept = {name: renamed.get(found, found) for name, found in asked.items()}
-    layout = replace(layout, id=tuple(kept[name] for name in layout.id), target=kept.get(layout.target or ""))
+    layout = replace(
+        layout, id=tuple(kept[name] for name in layout.id), target=kept.get(layout.target or "")
+    )
     roles = {renamed.get(name, name): role for name, role in table.roles.items()}
     frame = with_names(table.frame, [renamed.get(name, name) for name in table.names])
     return replace(table, frame=frame, roles=roles, layout=layout, has_names=True)

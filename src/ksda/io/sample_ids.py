@@ -5,6 +5,18 @@ longer name, such as K01 in "LFQ intensity K01". Names with the same text around
 *family*.
 """
 
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Indices
+from ksda.data import cells
+
 _FILE_SUFFIX = re.compile(
     r"\.([bs]am|cram|f(ast)?q|cel|idat|fcs|mzx?ml|cdf|raw|wiff2?|d|dia|spc|spa|j?dx|jcm|wdf|dpt|asc|"
     r"prn|xy|dat|txt|[ct]sv|wav|flac|png|jpe?g|tiff?|bmp|gif|webp|p[gp]m)(\.gz)?$",

@@ -1,12 +1,30 @@
 """A table of scores: data sets by methods, or a row for each fold or cell."""
 
+import re
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from ksda._utils.validation import InputError
+from ksda.data import cells
+from ksda.data.names import Name
+from ksda.data.notes import listed, warn_of
+from ksda.io.layout import FileTable, Layout
+from ksda.io.opening import open_table
+from ksda.io.reading import upright
+from ksda.io.turning import turned
+
 _NAMES = re.compile(r"data.?sets?|data|sets?|tasks?|problems?|names?|years?|id|seed|run", re.I)
 
 
 def read_scores(path: Path, score: str, classifier: str | None, layout: Layout) -> pd.DataFrame:
     """Data sets by methods; or, from a long table, the columns dataset, method and accuracy."""
     table = open_table(path, replace(layout, as_typed=True))
-    table = (turned(table) if layout.transpose and not table.is_arranged else upright(table)).whole()
+    table = (
+        turned(table) if layout.transpose and not table.is_arranged else upright(table)
+    ).whole()
     warn_of([note for note in table.notes if note.kind != "turned"], path)
     dataset, method, rule = map(table.look_for, ("dataset", "method", "classifier"))
     if dataset is None or method is None:
@@ -20,7 +38,9 @@ def read_scores(path: Path, score: str, classifier: str | None, layout: Layout) 
             )
         table = table.take(rules == (classifier or rules[0]))
     scores = table.numbers(table.find(score, "--score"), allows_limits=False).values
-    return pd.DataFrame({"dataset": table.texts(dataset), "method": table.texts(method), "accuracy": scores})
+    return pd.DataFrame(
+        {"dataset": table.texts(dataset), "method": table.texts(method), "accuracy": scores}
+    )
 
 
 def _names_data_sets(table: FileTable) -> bool:
@@ -28,7 +48,9 @@ def _names_data_sets(table: FileTable) -> bool:
     name, count = table.names[0], table.shape[0]
     values, wrong, *_ = cells.numbers(table.frame[name], table.decimal)
     counts_up = list(values) in (list(range(count)), list(range(1, count + 1)))
-    return bool(2 * wrong.sum() > count or counts_up or _NAMES.fullmatch(name) or Name.NONE.fits(name))
+    return bool(
+        2 * wrong.sum() > count or counts_up or _NAMES.fullmatch(name) or Name.NONE.fits(name)
+    )
 
 
 def _wide_table(table: FileTable, naming: str | None) -> pd.DataFrame:

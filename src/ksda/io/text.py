@@ -27,7 +27,7 @@ from ksda.io.layout import FileTable, Layout
 
 _DELIMITERS = "\t;|, "
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
-_PART_CHARACTERS = 2**24  # a long file is parsed in parts, so that `predict` can take any length
+_PART_CELLS = 2**22  # a long file is parsed in parts, so that `predict` can take any length
 _LONGEST_LINE = 2**27
 _USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 # As a number, such a cell would not be what was typed: 007, 1.50, TRUE, or a 16-digit bar code.
@@ -136,10 +136,9 @@ def _frames(
     with path.open(encoding=layout.encoding) as file:
         lines = map(_with_single_spaces, file) if delimiter == " " else file
         records = islice(_records(lines, delimiter), place.start - 1, None)
-        size = _PART_CHARACTERS // max(len(delimiter.join(row.cells)) + 1 for row in place.body[:3])
         while True:
             with parsing(path, _KIND):
-                if not (part := list(islice(records, max(size, 100)))):
+                if not (part := list(islice(records, _PART_CELLS // width + 1))):
                     return
                 _even_out(part, number, width, delimiter, place, lengths, path)
                 frame = pd.read_csv(

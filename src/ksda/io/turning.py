@@ -1,5 +1,26 @@
 """Tables with a sample in each column: noticing one, and turning it."""
 
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ksda._utils.arrays import Mask
+from ksda._utils.validation import InputError
+from ksda.data import cells
+from ksda.data.guards import MOST_COLUMNS, check_size
+from ksda.data.names import Name, count_shared, may_name_samples, name_key, numbered
+from ksda.data.table import FEATURES, Role, with_names
+from ksda.io.grid import wrong_length
+from ksda.io.joining import SampleSheet, choose_family
+from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.text import CODE
+
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 _ROWS_LOOKED_AT = 60
 _YES = ("+", "true", "yes", "1")
@@ -37,7 +58,9 @@ def _check_columns_flag(table: FileTable, sheet: SampleSheet | None) -> None:
         is_upright = table.look_for(layout.target) in table.names[1:]
     else:
         has_families = bool(sheet.families(table.names, allows_numbers=False))
-        is_upright = not has_families and table.names[0] in table.worded and _lists_samples(table, sheet)
+        is_upright = (
+            not has_families and table.names[0] in table.worded and _lists_samples(table, sheet)
+        )
     if layout.transpose is False or (is_upright and not layout.transpose):
         raise InputError(
             f"--columns is for a table with a sample in each column, but {table.name} has one in "
@@ -78,8 +101,14 @@ def _suits_model_turned(table: FileTable, trained: Layout) -> bool:
     """A new file lies as the training file did, unless only the other way round has the model's columns."""
     expected = table.layout.expected
     if not expected:
-        widths = {sum(role in FEATURES for role in trained.roles.values()), len(trained.roles), len(trained.roles) - 1}
-        return bool(trained.transpose) and (table.shape[0] in widths or table.shape[1] not in widths)
+        widths = {
+            sum(role in FEATURES for role in trained.roles.values()),
+            len(trained.roles),
+            len(trained.roles) - 1,
+        }
+        return bool(trained.transpose) and (
+            table.shape[0] in widths or table.shape[1] not in widths
+        )
     upright = count_shared(expected, table.names) if table.has_names else 0
     if upright == len(expected) or not (table.has_names or trained.transpose):
         return False
@@ -119,7 +148,9 @@ def turned(table: FileTable, sheet: SampleSheet | None = None) -> FileTable:
     frame = pd.concat([facts, _transposed(table.frame.loc[is_kept, list(samples)], layout)], axis=1)
     frame.index = table.frame.columns.get_indexer(pd.Index(list(samples))) + 1
     frame = with_names(frame, [*facts, *names[is_kept]])
-    upright = table_of(Path(table.name), layout, frame, notes=table.notes, has_names=naming is not None)
+    upright = table_of(
+        Path(table.name), layout, frame, notes=table.notes, has_names=naming is not None
+    )
     roles = dict.fromkeys(upright.names[: facts.shape[1]], Role.ORIGIN)
     if len(facts.columns) and facts.iloc[:, 0].is_unique:
         roles[upright.names[0]] = Role.ID
@@ -131,7 +162,9 @@ def _check_short_rows(table: FileTable) -> None:
     short, width = table.short_rows, table.shape[1]
     if len(short) == 1:
         ((number, length),) = short.items()
-        if not any(cells.are_empty(column).any() for _, column in table.frame.drop(index=number).items()):
+        if not any(
+            cells.are_empty(column).any() for _, column in table.frame.drop(index=number).items()
+        ):
             raise wrong_length(table.name, number, length, width)
     if short:
         table.note("short rows", len(short) * width - sum(short.values()), value=f"{len(short):,}")
@@ -147,14 +180,18 @@ def _describing_columns(table: FileTable) -> list[str]:
     # its samples are not mistaken for descriptions.
     among_numbers = is_word[is_word.sum(axis=1) <= table.shape[1] / 2]
     found = {*among_numbers.columns[among_numbers.mean() > 0.5], *table.having(Role.ID)}
-    found.update(filter(Name.ANNOTATION.fits, table.names), filter(Name.DECOY_COLUMN.fits, table.names))
+    found.update(
+        filter(Name.ANNOTATION.fits, table.names), filter(Name.DECOY_COLUMN.fits, table.names)
+    )
     found.update(n for n in filter(Name.NONE.fits, table.names) if cells.are_empty(first[n]).all())
     if table.heading is not None and len(table.heading) > 1:
         # Rows of facts about the samples begin just to the left of them, each with its name.
         is_filled = table.heading.to_numpy() != ""
         found.update(table.names[: int(is_filled.argmax(axis=1).max()) + 1])
         facts = table.heading.drop(index=table.layout.header)
-        found.update(name for name, own in facts.items() if not any(own) or any(map(Name.TOTAL.fits, own)))
+        found.update(
+            name for name, own in facts.items() if not any(own) or any(map(Name.TOTAL.fits, own))
+        )
     if not table.having(Role.ID) and not _begins_with_a_sample(table, is_word):
         found.add(table.names[0])
     return [name for name in table.names if name in found]
@@ -179,7 +216,9 @@ def _column_of_names(table: FileTable, describing: list[str]) -> str | None:
 
     def faults(name: str) -> tuple[bool, ...]:
         first = table.texts(name)[: 10 * _ROWS_LOOKED_AT]
-        is_row_number = Name.NONE.fits(name) or Name.NUMBERING.fits(name) or name.lower().endswith("order")
+        is_row_number = (
+            Name.NONE.fits(name) or Name.NUMBERING.fits(name) or name.lower().endswith("order")
+        )
         return (
             bool(expected) and not count_shared(expected, table.texts(name)),
             2 * len(set(first)) <= len(first),
@@ -234,7 +273,11 @@ def _facts(table: FileTable, samples: dict[str, str], naming: str | None) -> pd.
         columns[0] = list(samples.values())
     # The corner above the features' names says what those are, and not what the samples are.
     is_asked = name_key(names[0]) in map(name_key, table.layout.named)
-    if len(set(columns[0])) == len(samples) and not (is_asked or may_name_samples(names[0])) or Name.FEATURE_NAMES.fits(names[0]):
+    if (
+        len(set(columns[0])) == len(samples)
+        and not (is_asked or may_name_samples(names[0]))
+        or Name.FEATURE_NAMES.fits(names[0])
+    ):
         names[0] = "sample"
     return with_names(pd.DataFrame(np.array(columns, dtype=object).T), names)
 
@@ -248,14 +291,20 @@ def _transposed(body: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     values[:, is_plain] = body.iloc[:, is_plain].to_numpy(np.float64)
     flat = typed.ravel()
     if layout.decimal == ",":
-        flat = np.array([c.translate(_SWAPPED_MARKS) if type(c) is str else c for c in flat], object)
+        flat = np.array(
+            [c.translate(_SWAPPED_MARKS) if type(c) is str else c for c in flat], object
+        )
     read = pd.to_numeric(flat, errors="coerce").astype(np.float64).reshape(typed.shape)
     values[:, ~is_plain] = read
     gaps = cells.MISSING | set(map(str.casefold, layout.missing))
-    words = {cell for cell in set(typed[np.isnan(read)]) if cells.as_text(cell).casefold() not in gaps}
+    words = {
+        cell for cell in set(typed[np.isnan(read)]) if cells.as_text(cell).casefold() not in gaps
+    }
     # Labels such as 007 or NA must stay as typed, so a row that may hold the labels stays text too.
     is_text = _are_among(typed.ravel(), words).reshape(typed.shape).any(axis=1)
     is_text |= np.array([any(map(CODE.fullmatch, map(str, row[:50]))) for row in typed], bool)
     numbers = pd.DataFrame(values[~is_text].T, columns=np.flatnonzero(~is_text))
-    texts = pd.DataFrame(body[is_text].to_numpy(object).T, columns=np.flatnonzero(is_text), dtype=object)
+    texts = pd.DataFrame(
+        body[is_text].to_numpy(object).T, columns=np.flatnonzero(is_text), dtype=object
+    )
     return pd.concat([numbers, texts], axis=1).sort_index(axis=1)

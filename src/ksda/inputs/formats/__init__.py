@@ -1,1 +1,0 @@
-"""One file for each kind of input. Each opens as a `Sheet`."""

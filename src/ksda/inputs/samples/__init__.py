@@ -1,1 +1,0 @@
-"""Samples that are not yet rows of one length: spectra, recordings and photographs."""

@@ -13,7 +13,7 @@ import pandas as pd
 from ksda._utils.arrays import Indices
 from ksda._utils.validation import InputError
 from ksda.data.names import Name, match_names, may_name_samples, plain
-from ksda.data.notes import listed
+from ksda.data.notes import listed, quoted
 from ksda.data.table import Role
 from ksda.io.layout import FileTable, Layout
 from ksda.io.sample_ids import (

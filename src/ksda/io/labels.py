@@ -15,7 +15,7 @@ from ksda._utils.arrays import Floats, Mask
 from ksda._utils.validation import InputError, NoLabelsError
 from ksda.data import cells
 from ksda.data.names import Name, plain
-from ksda.data.notes import listed
+from ksda.data.notes import listed, quoted
 from ksda.data.table import FEATURES, Role
 from ksda.io.layout import FileTable, flag_of
 from ksda.io.sample_ids import Texts

@@ -18,7 +18,7 @@ from ksda.data import cells
 from ksda.data.guards import MOST_COLUMNS, check_size
 from ksda.data.names import Name, count_shared
 from ksda.data.notes import listed
-from ksda.data.samples import Trace, in_array
+from ksda.data.samples import Samples, Trace, in_array
 from ksda.data.steps.encoding import without_marked
 from ksda.data.table import LABELLING, Role, with_names
 from ksda.io.gaps import with_gap_marks

@@ -68,7 +68,7 @@ class Name(Enum):
     DATE = _any_of(r"(.*~)?(date|date time|time stamp|dob|datum|fecha)(~.*)?")
     # These are IDs only if the values agree: "number" may count legs, too.
     NUMBERING = _any_of(
-        r"#|index|idx|row|(.*~)?(no\.?|nr\.?|num|number|code|order)|sample( name)?|case|record",
+        r"#|index|idx|row|(.*~)?(no\.?|nr\.?|num|number|code|order|record)|sample( name)?|case",
         r"bar code|accession|serial",
     )
     LABEL = _any_of(
@@ -87,7 +87,7 @@ class Name(Enum):
     )
     SUMMARY = _any_of(
         r"(.*~)?(means?|average|avg|median|s\.?d|std|st dev|sem|mittelwert|moyenne)(~.*)?",
-        r"(grand )?totals?",
+        r"((grand )?totals?|sum)(~.*)?",
     )
     LIMIT = _any_of(rf"(lod|[lu]?loq|detection limit){_WITH_UNIT}")
     CONTROL = _any_of(

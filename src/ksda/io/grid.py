@@ -127,10 +127,15 @@ def _first_of_table(rows: list[Row], layout: Layout) -> int:
         is_narrow = row.n_filled <= usual / 2 or len(row.cells) < shortest
         is_narrower = row.n_filled < min(usual, following.n_filled)
         stands_apart = is_narrower and following.number > row.number + 1
-        is_comment = row.opening.startswith("#") and (is_narrower or following.opening[:2] == "# ")
-        # Families of columns, or facts of samples, begin to the right of the features' names.
-        is_indented = not row.cells[0] and 1 < row.n_filled and len(row.cells) >= usual
-        is_title = is_comment or stands_apart or (is_narrow and not is_indented)
+        # NumPy writes "# " before a header too, but then numbers follow.
+        is_before_words = row.opening[:2] == "# " and not any(
+            map(cells.is_number, following.cells[:50])
+        )
+        is_comment = row.opening.startswith("#") and (is_narrower or is_before_words)
+        # Rows that name families of columns, or facts of samples, are sparse but span the table.
+        is_spread = row.extent >= usual if row.cells[0] else len(row.cells) >= usual
+        is_spread &= row.n_filled > 1 or usual <= 2
+        is_title = is_comment or stands_apart or (is_narrow and not is_spread)
         if row.number == layout.header or not is_title or cells.is_number(row.cells[0]):
             break
     else:
@@ -232,7 +237,7 @@ def _is_header(top: Row, below: list[Row], places: list[int], layout: Layout) ->
     # What is left are names that are numbers: wavelengths, or the IDs of samples in columns.
     if layout.trained is not None and not layout.expected:  # the model's own files had no header
         return values == list(range(len(values))) and len(values) > 3
-    are_distinct, corner = len(set(values)) == len(values), top.cells[0]
+    are_distinct, corner = len(set(top.cells[1:])) == len(top.cells) - 1, top.cells[0]
     names_rows = (
         may_name_samples(corner) or Name.FEATURE_NAMES.fits(corner) or Name.MEASURED.fits(corner)
     )

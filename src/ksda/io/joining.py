@@ -232,7 +232,9 @@ def _pairs(
         are_numbers = are_numerals(texts)
         is_id = table.roles.get(column) is Role.ID or may_name_samples(column)
         is_meant = (
-            plain(column) == plain(key) or table.layout.join_on or (is_id and sheet.is_key(key))
+            (plain(column) == plain(key) and not Name.NONE.fits(key))
+            or table.layout.join_on
+            or (is_id and sheet.is_key(key))
         )
         if are_numbers and not is_meant:
             continue

@@ -23,7 +23,7 @@ from ksda.io.sample_ids import Texts
 NO_GROUPS = "none"  # as --groups, it also turns off the search for subjects
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
-_MOST_NUMBERED_CLASSES = 30  # in a column that nothing but its place marks as the labels
+_MOST_NUMBERED_CLASSES = 100  # in a column that nothing but its place marks as the labels
 # A row this close to the mean of its class, in standard deviations, is that mean.
 _NEAR_THE_MEAN = 0.02
 
@@ -46,18 +46,17 @@ def with_asked_roles(table: FileTable) -> FileTable:
     roles |= dict.fromkeys(filter(None, map(table.look_for, layout.covariates)), Role.SHEET)
     roles |= {table.find(name, "--id"): Role.ID for name in layout.id}
     roles |= {table.find(name, "--ignore"): Role.IGNORED for name in layout.ignore}
-    for role, flag, name in (
-        (Role.GROUP, "--groups", layout.groups),
-        (Role.WEIGHT, "--weights", layout.weights),
-    ):
-        if name is not None:
-            roles |= dict.fromkeys(table.having(role), Role.SHEET)
-            if name != NO_GROUPS or table.look_for(name):
-                roles[table.find(name, flag)] = role
-    table = replace(table, roles=declared | roles, kept=set(kept))
-    groups, weights = table.having(Role.GROUP), table.having(Role.WEIGHT)
-    found = {"groups": next(iter(groups), layout.groups), "weights": next(iter(weights), None)}
-    return replace(table, layout=replace(layout, **found))  # type: ignore[arg-type]
+    found: dict[str, Any] = {}
+    for field, role in (("groups", Role.GROUP), ("weights", Role.WEIGHT)):
+        name, offered = vars(layout)[field], table.having(role)
+        if name is None:
+            found[field] = next(iter(offered), None)
+            continue
+        roles = dict.fromkeys(offered, Role.SHEET) | roles
+        if name != NO_GROUPS or table.look_for(name):
+            found[field] = table.find(name, flag_of(field))
+            roles[found[field]] = role
+    return replace(table, roles=declared | roles, kept=set(kept), layout=replace(layout, **found))
 
 
 def with_target(table: FileTable, name: str | None) -> FileTable:
@@ -285,11 +284,8 @@ def check_classes(table: FileTable) -> None:
             f"{where} holds {len(counts)} class(es), and two are needed. See --target."
         )
     numbers = [count for name, count in counts.items() if cells.is_number(name)]
-    is_measured = numbers.count(1) > max(5, len(counts) / 5) or (
-        len(numbers) > _MOST_NUMBERED_CLASSES
-        and max(numbers) > min(numbers) + 1
-        and not Name.LABEL.fits(target)
-    )
+    is_measured = numbers.count(1) > max(5, len(counts) / 5)  # as a sample's counts are
+    is_measured |= len(numbers) > _MOST_NUMBERED_CLASSES and not Name.LABEL.fits(target)
     is_distinct = len(counts) > max(20, counts.total() / 2) or max(map(len, counts)) > 1000
     if is_distinct or (is_measured and not is_named):
         raise refusal(
@@ -308,15 +304,16 @@ def labels_of(table: FileTable) -> NDArray[Any] | None:
 
 
 def groups_of(table: FileTable) -> NDArray[Any] | None:
-    for name in table.having(Role.GROUP):
-        groups = table.texts(name)
-        if (groups == "").any():
-            row = int(np.argmax(groups == ""))
-            raise InputError(
-                f"{table.at(row, name)}: the group is missing. Fill it, or remove the row."
-            )
-        return groups
-    return None
+    name = table.layout.groups
+    if name is None or name not in table.frame:
+        return None
+    groups = table.texts(name)
+    if (groups == "").any():
+        row = int(np.argmax(groups == ""))
+        raise InputError(
+            f"{table.at(row, name)}: the group is missing. Fill it, or remove the row."
+        )
+    return groups
 
 
 def weights_of(table: FileTable) -> Floats | None:

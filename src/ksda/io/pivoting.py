@@ -55,7 +55,7 @@ def pivoted(table: FileTable) -> FileTable:
     if not is_used.any():
         raise InputError(f"--long: no row of {table.name} names both a sample and a feature.")
     table, names = table.take(is_used), names[is_used]
-    rows, ids = pd.factorize(ids[is_used])
+    rows, ids = _in_order(ids[is_used])
     facts = _constant_columns(table, rows, others if len(of_sample) == 1 else others + of_sample)
 
     axis = _axis(table, names, rows, of_feature, len(of_values))
@@ -303,12 +303,11 @@ def _told_apart(table: FileTable, pairs: pd.DataFrame, candidates: list[str], id
 
 
 def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.DataFrame:
-    """The features are sorted, so that the order of the rows cannot matter."""
-    rows, (columns, features) = pairs["row"].to_numpy(), pd.factorize(pairs["name"], sort=True)
-    names = [cells.as_text(feature) for feature in features]
-    if pairs["name"].dtype == object:  # band2 comes before band10, as a curve's readings must
-        order = sorted(range(len(names)), key=lambda place: natural_key(names[place]))
-        names, columns = [names[place] for place in order], np.argsort(order)[columns]
+    rows, features = pairs["row"].to_numpy(), pairs["name"].to_numpy()
+    columns, features = (
+        _in_order(features) if features.dtype == object else pd.factorize(features, sort=True)
+    )
+    names = list(map(cells.as_text, features))
     shape = int(rows.max()) + 1, len(names)
     if len(names) * len(of_values) > MOST_COLUMNS:
         raise InputError(f"{table.name} has over {MOST_COLUMNS:,} features, too many to pivot.")
@@ -324,9 +323,19 @@ def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.Dat
     return pd.concat(parts, axis=1)
 
 
-def natural_key(name: str) -> list[Any]:
-    parts = re.split(r"(\d+(?:\.\d+)?)", name)
-    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+def _in_order(texts: Texts) -> tuple[Indices, Texts]:
+    """Each text's place among the distinct ones, and those, with S2 before S10.
+
+    They are sorted so that the order of the table's rows cannot change the result.
+    """
+
+    def key(place: int) -> list[Any]:
+        parts = re.split(r"(\d+(?:\.\d+)?)", distinct[place])
+        return [(float(part), part) if number % 2 else part for number, part in enumerate(parts)]
+
+    codes, distinct = pd.factorize(texts)
+    order = sorted(range(len(distinct)), key=key)
+    return np.argsort(order)[codes], distinct[order]
 
 
 def check_not_long(table: FileTable) -> None:

@@ -145,7 +145,7 @@ def read(
         read_files(files, layout, has_labels=False) if target is False else read_any(files, layout)
     )
     said = [note.sentence(with_samples=True) for note in data.notes]
-    said += [f"left out {name} ({role})" for name, role in data.left_out.items()]
+    said += [f"left out {name} ({role}); see --keep" for name, role in data.left_out.items()]
     for table in data.tables.values():  # X has stand-ins for the cells that are no plain numbers
         context = Context()
         Encoding.learn(table, context)
@@ -281,7 +281,7 @@ def dataset_of(table: FileTable, *, is_for_model: bool = False) -> Dataset:
     asked = [table.find(name, "--id") for name in layout.id]
     weights, design = (
         weights_of(table),
-        Design(groups_of(table), next(iter(table.having(Role.GROUP)), None)),
+        Design(groups_of(table), layout.groups if layout.groups in table.frame else None),
     )
     # Where the roles are kept in the file's order, a next file without a header can be read too.
     roles = {name: table.roles.get(name, Role.IGNORED) for name in table.names}

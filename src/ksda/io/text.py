@@ -1,5 +1,6 @@
 """CSV and its kin. The first rows settle the dialect and where the table lies; pandas reads the rest."""
 
+import codecs
 import csv
 import io
 import re
@@ -12,7 +13,6 @@ from itertools import islice, repeat
 from pathlib import Path
 from statistics import median_low
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
@@ -26,6 +26,7 @@ from ksda.io.grid import HEAD_ROWS, Place, Row, find_table, table_at, wrong_leng
 from ksda.io.layout import FileTable, Layout
 
 _DELIMITERS = "\t;|, "
+_LINES_LOOKED_AT = 500  # for the delimiter
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
 _PART_CELLS = 2**22  # a long file is parsed in parts, so that `predict` can take any length
 _LONGEST_LINE = 2**27
@@ -38,18 +39,19 @@ _KIND = "a table of text"
 def encoding_of(path: Path) -> str:
     """UTF-8, UTF-16 or Windows-1252, judged by the first part of the file that is not plain ASCII."""
     with path.open("rb") as file:
-        while (part := file.read(2**22)).isascii() and part and b"\0" not in part:
-            pass
-        # The part must end with a whole character. In UTF-16 a line feed begins one.
-        part += file.readline(_LONGEST_LINE).removesuffix(b"\n")
-    allowed = ["utf_8", "utf_16", "cp1252"]
-    best = charset_normalizer.from_bytes(part, cp_isolation=allowed, threshold=1.0).best()
-    if best is None or "\0" in str(best):
+        parts = iter(partial(file.read, 2**17), b"")
+        part = next((part for part in parts if not part.isascii() or b"\0" in part), None)
+    if part is None:
+        return "utf-8"
+    import chardet  # slow to import, and most files need none of it
+
+    allowed = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+    if (found := chardet.detect(part, include_encodings=allowed)["encoding"]) is None:
         raise InputError(
             f"{path} is not plain text in UTF-8, UTF-16 or Windows-1252. Name its --encoding, such "
             "as utf-16-le, or give it the suffix of its format, or save it as CSV."
         )
-    return {"utf_8": "utf-8-sig", "utf_16": "utf-16"}.get(best.encoding, best.encoding)
+    return codecs.lookup(found).name
 
 
 def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -66,16 +68,19 @@ def _with_single_spaces(line: str) -> str:
 
 def delimiter_of(lines: list[str]) -> str:
     """The mark that splits the most text into rows of one length."""
-    lines = [line[:50_000] for line in lines if line.strip()]
+    lines = [line for line in lines if line.strip()]
     if lines and re.fullmatch(r"(?i)sep=.\s*", lines[0]):  # Excel's own hint
         return lines[0][4]
-    best, most, total = ",", 0, sum(map(len, lines))
+    lines = lines[-_LINES_LOOKED_AT:]
+    best, most, total = ",", 0, sum(min(len(line), 200) for line in lines)
     for delimiter in _DELIMITERS:
+        if not any(delimiter in line for line in lines):
+            continue
         shares = Counter[int]()
-        for row in split_rows(lines, delimiter) if any(delimiter in line for line in lines) else ():
-            is_cut = sum(map(len, row)) + len(row) > 40_000  # then its length is not known
-            shares[-1 if is_cut and len(row) > 20 else len(row)] += len(row) + sum(map(len, row))
-        share = max((size for length, size in shares.items() if length not in (0, 1)), default=0)
+        for row in split_rows(lines, delimiter):
+            # A long row counts for more than a short one, since settings and titles are short.
+            shares[len(row)] += min(len(delimiter.join(row[:200])) + 1, 200)
+        share = max((size for length, size in shares.items() if length > 1), default=0)
         # Spaces also set words apart, so they must do clearly better than another delimiter.
         is_padding = delimiter == " " and (best != "," or any(", " in line for line in lines[-3:]))
         if share > most * (1.5 if is_padding else 1) and 5 * share >= total:
@@ -90,10 +95,7 @@ def open_text(path: Path, layout: Layout, n_skipped: int = 0) -> FileTable:
         lines = _first_lines(
             islice(iter(partial(file.readline, _LONGEST_LINE), ""), n_skipped, None), path
         )
-        layout = layout.decided(
-            delimiter=layout.delimiter
-            or delimiter_of(lines[-200:] if len(lines[0]) != 6 else lines)
-        )
+        layout = layout.decided(delimiter=layout.delimiter or delimiter_of(lines))
         rows = enumerate(split_rows(lines, str(layout.delimiter)), start=n_skipped + 1)
         head = [Row(number, list(map(cells.as_text, row))) for number, row in rows]
     place = find_table(head, path, layout)
@@ -201,7 +203,10 @@ def _even_out(
         for cell in filter(
             lambda cell: cell.count("\n") and cell.count(delimiter) >= stop - 1, row.cells
         ):
-            if any(map(cells.is_number, cell.split(delimiter)[1:-1])) or stop < 3:
+            if (
+                any(map(cells.is_number, cell.replace("\n", delimiter).split(delimiter)))
+                or stop < 3
+            ):
                 raise InputError(
                     f"{path}, row {row.number}: a quotation mark swallows the rows after it. "
                     "Remove it, or close it on the same row."
@@ -237,6 +242,11 @@ def _typed_columns(place: Place, layout: Layout) -> set[int]:
         *re.split(r"[,+]", layout.long or "")[:2],
     ]
     keys = {name_key(name.strip()) for name in named} - {""}
+    # If a row that holds the labels has a class NA, the table is turned, and any column may hold it.
+    if any(
+        name_key(row.opening) in keys and {*row.cells} & {*_USUAL_GAPS[1:]} for row in place.body
+    ):
+        return set(place.columns)
     typed = set()
     for column, name in zip(place.columns, place.names, strict=True):
         is_asked = str(column - place.columns.start + 1) in keys or (

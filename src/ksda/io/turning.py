@@ -14,7 +14,7 @@ from ksda._utils.arrays import Mask
 from ksda._utils.validation import InputError
 from ksda.data import cells
 from ksda.data.guards import MOST_COLUMNS, check_size
-from ksda.data.names import Name, count_shared, may_name_samples, name_key, numbered
+from ksda.data.names import Name, count_shared, match_names, may_name_samples, name_key, numbered
 from ksda.data.table import FEATURES, Role, with_names
 from ksda.io.grid import wrong_length
 from ksda.io.joining import SampleSheet, choose_family
@@ -145,7 +145,10 @@ def turned(table: FileTable, sheet: SampleSheet | None = None) -> FileTable:
     names = _feature_names(table, naming, describing)
     is_kept = ~are_decoys(table, names, describing)
     facts = _facts(table, samples, naming)
-    frame = pd.concat([facts, _transposed(table.frame.loc[is_kept, list(samples)], layout)], axis=1)
+    frame = pd.concat(
+        [facts, _transposed(table.frame.loc[is_kept, list(samples)], names[is_kept], layout)],
+        axis=1,
+    )
     frame.index = table.frame.columns.get_indexer(pd.Index(list(samples))) + 1
     frame = with_names(frame, [*facts, *names[is_kept]])
     upright = table_of(
@@ -223,7 +226,7 @@ def _column_of_names(table: FileTable, describing: list[str]) -> str | None:
             bool(expected) and not count_shared(expected, table.texts(name)),
             2 * len(set(first)) <= len(first),
             not (Name.FEATURE_NAMES.fits(name) or table.roles.get(name) is Role.ID),
-            is_row_number and not any(map(cells.is_word, first)),
+            (is_row_number or name != table.names[0]) and not any(map(cells.is_word, first)),
         )
 
     return min(describing[:40], key=faults, default=None)
@@ -282,7 +285,7 @@ def _facts(table: FileTable, samples: dict[str, str], naming: str | None) -> pd.
     return with_names(pd.DataFrame(np.array(columns, dtype=object).T), names)
 
 
-def _transposed(body: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+def _transposed(body: pd.DataFrame, names: NDArray[Any], layout: Layout) -> pd.DataFrame:
     """Rows that hold only numbers and gaps become floats, which are far faster to work on."""
     is_plain = np.array([dtype.kind in "biuf" for dtype in body.dtypes])
     if is_plain.all():
@@ -303,6 +306,7 @@ def _transposed(body: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     # Labels such as 007 or NA must stay as typed, so a row that may hold the labels stays text too.
     is_text = _are_among(typed.ravel(), words).reshape(typed.shape).any(axis=1)
     is_text |= np.array([any(map(CODE.fullmatch, map(str, row[:50]))) for row in typed], bool)
+    is_text |= _are_among(names, match_names(layout.named, names, "The table").values())
     numbers = pd.DataFrame(values[~is_text].T, columns=np.flatnonzero(~is_text))
     texts = pd.DataFrame(
         body[is_text].to_numpy(object).T, columns=np.flatnonzero(is_text), dtype=object

@@ -9,6 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -171,7 +172,7 @@ class Name(Enum):
 
 
 # One spelling for each unit of an axis and for what a spectrum measures, with those of the files.
-UNIT_SPELLINGS = {
+_UNIT_SPELLINGS = {
     "cm-1": r"cm ?(\^|\*\*)?[({]?[-\u2212\u207b][1\u00b9]|/ ?cm|wave ?numbers?|raman ?shift",
     "nm": r"nm|nanomet(er|re)s?",
     "um": r"[u\u00b5\u03bc]m|micro(met(er|re)|n)s?",
@@ -183,7 +184,7 @@ UNIT_SPELLINGS = {
     "s": r"secs?|seconds?|(?<=[(\[_/ ])s(?=[)\]]|$)",
     "min": r"mins?|minutes?",
 }
-QUANTITY_SPELLINGS = {
+_QUANTITY_SPELLINGS = {
     "absorbance": r"absorbance|abs|^a$",
     "transmittance": r"transmi(ttance|ssion)|% ?t|t ?[(\[]?%|^t$",
     "reflectance": r"(?<!log )(?<!log\()reflect(ance|ion)|% ?r|r ?[(\[]?%|^r$",
@@ -209,6 +210,26 @@ def kind_of_column(name: str) -> Name | None:
 
 def may_name_samples(name: str) -> bool:
     return kind_of_column(name) in (Name.ID, Name.SUBJECT, Name.NUMBERING, Name.PERSON)
+
+
+@lru_cache
+def unit_in(label: str) -> str:
+    """The unit that a label such as "Raman shift (1/cm)" states, or "" if that is unclear."""
+    return _only_one_in(label, _UNIT_SPELLINGS)
+
+
+@lru_cache
+def quantity_in(label: str) -> str:
+    return _only_one_in(label, _QUANTITY_SPELLINGS)
+
+
+def _only_one_in(label: str, spellings: dict[str, str]) -> str:
+    found = [
+        name
+        for name, pattern in spellings.items()
+        if re.search(rf"(?<![a-z])({pattern})(?![a-z])", label.lower())
+    ]
+    return found[0] if len(found) == 1 else ""
 
 
 def plain(name: str) -> str:

@@ -22,8 +22,9 @@ from ksda.data.table import Role
 from ksda.io import spectra
 from ksda.io.files import advice_for, inner_name, readable
 from ksda.io.formats import instruments, parquet, readings
-from ksda.io.formats.readings import Columns, NoReadingsError, Sample
+from ksda.io.formats.readings import Columns, NoReadingsError
 from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.spectra import Sample
 from ksda.io.text import delimiter_of, encoding_of, split_rows
 
 _IMAGES = (
@@ -132,37 +133,20 @@ def _open(root: Path, paths: dict[str, Path], layout: Layout) -> FileTable:
     if layout.trained:
         layout = layout.decided(kind=layout.trained.kind, columns=layout.trained.columns)
     files = {name: _suffix(name) for name in paths}
-    notes: list[Note] = []
     images = [name for name, suffix in files.items() if suffix in _IMAGES]
-    parts = [name for name, suffix in files.items() if suffix in _PARQUET]
     others = _candidates(root, paths, files)
+    # Parquet files hold the data, unless a model expects the kind that the others are.
+    parts = {name: suffix for name, suffix in files.items() if suffix in _PARQUET}
+    if others and layout.kind:
+        parts = {}
+
     if images and _are_the_samples(images, list(others), layout):
-        names = _without_masks(images, notes)
-        photos = [Photo(paths[name], _printable(name)) for name in names]
-        for photo in photos:
-            photo.check()
-        table = _table(root, names, photos, [], replace(layout, kind="image"))
-    elif (
-        parts
-        and root.is_dir()
-        and not (others and layout.kind)
-        and _are_parts(parts, paths, layout)
-    ):
-        table, names = parquet.open_parquet(root, layout), [n for n in files if n not in others]
+        table, used = _open_images(root, paths, images, layout), images
+    elif parts and _are_parts(list(parts), paths, layout):
+        table, used = parquet.open_parquet(root, layout), list(files.keys() - others.keys())
     else:
-        if parts and not (others and layout.kind):
-            others = {name: files[name] for name in parts}
-        samples, layout = _read(root, paths, _without_exports(others), layout, notes)
-        if not samples:
-            raise _nothing_in(root, files)
-        names = [name for name, _ in samples]
-        traces = _named(names, [sample.trace for _, sample in samples])
-        layout = _with_their_kind(root, traces, layout)
-        table = _table(root, names, traces, [sample.facts for _, sample in samples], layout)
-    table.notes.extend(notes)
-    if skipped := sorted(
-        files.keys() - {*names, *(images if table.layout.kind == "image" else ())}
-    ):
+        table, used = _open_traces(root, paths, parts or _without_exports(others), layout)
+    if skipped := sorted(files.keys() - set(used)):
         table.note("other files", len(skipped), samples=list(map(_printable, skipped)))
     return table
 
@@ -178,6 +162,7 @@ def _candidates(root: Path, paths: dict[str, Path], files: _Listing) -> _Listing
     known = {n: s for n, s in files.items() if s in _TEXTS or instruments.reader_for(paths[n], s)}
     usual = mode(files.values()) if files else ""
     unknown = [name for name, suffix in files.items() if suffix == usual and name not in known]
+    # A sample sheet or two may lie beside them.
     if len(unknown) > 10 * len(known) or (unknown and not any("/" in name for name in known)):
         is_text = re.search(rb"[\0-\x08]|\A\s*[<{]", _start(paths[unknown[0]])) is None
         if is_text and usual not in (*_IMAGES, *_PARQUET) and not advice_for(usual):
@@ -205,25 +190,23 @@ def _are_the_samples(images: list[str], others: list[str], layout: Layout) -> bo
     )
 
 
-def _without_masks(images: list[str], notes: list[Note]) -> list[str]:
-    """A mask has the name of its image, with a word such as "mask" added or as its folder."""
-    known = {os.path.splitext(name)[0] for name in images}
-    masks = set()
-    for name in images:
-        *folders, stem = os.path.splitext(name)[0].split("/")
-        words = re.split(r"(?=[-_. ])", stem)
-        stems = {"".join(words[:n]) for n, word in enumerate(words) if Name.MASK.fits(word)}
-        if Name.MASK.fits(words[0]):
-            stems.add("".join(words[1:])[1:])
-        homes = {"/".join(folders)}
-        for place in [place for place, folder in enumerate(folders) if Name.MASK.fits(folder)]:
-            stems.add(stem)
-            homes = {"/".join([*folders[:place], f, *folders[place + 1 :]]) for f in _IMAGE_FOLDERS}
-        if any(f"{home}/{each}".lstrip("/") in known for home in homes for each in stems):
-            masks.add(name)
-    if masks:
-        notes.append(Note("masks", len(masks), samples=sorted(map(_printable, masks))))
-    return [name for name in images if name not in masks]
+def _originals(name: str) -> set[str]:
+    """If this image were a mask, the names that its original might have, without their suffix.
+
+    So a_mask.png and mask_a.png belong to a.png, and masks/a.png belongs to images/a.png.
+    """
+    *folders, stem = os.path.splitext(name)[0].split("/")
+    words = re.split(r"(?=[-_. ])", stem)
+    stems = {"".join(words[:place]) for place, word in enumerate(words) if Name.MASK.fits(word)}
+    if Name.MASK.fits(words[0]):
+        stems.add("".join(words[1:])[1:])
+    homes = [folders]
+    if any(map(Name.MASK.fits, folders)):
+        stems.add(stem)
+        homes += [[home if Name.MASK.fits(f) else f for f in folders] for home in _IMAGE_FOLDERS]
+    return {"/".join([*home, each]) for home in homes for each in stems} - {
+        "/".join([*folders, stem])
+    }
 
 
 def _are_parts(names: list[str], paths: dict[str, Path], layout: Layout) -> bool:
@@ -232,7 +215,7 @@ def _are_parts(names: list[str], paths: dict[str, Path], layout: Layout) -> bool
     The labels decide: a table must hold its own, whereas samples get theirs from their folders or
     from a sample sheet.
     """
-    if layout.trained:
+    if layout.trained:  # it knows whether its samples are narrow
         return not holds_samples(paths[names[0]], layout)
     classes = _top_folders(names)
     has_classes = 1 < len(classes) < len(names)
@@ -259,7 +242,7 @@ def _describes_its_rows(frame: pd.DataFrame, classes: set[str], has_axis: bool) 
         elif column.dtype.kind == "O" and not has_axis:
             describes = bool(name)
         else:
-            are_few = len(values) <= min(readings.MOST_CODES, len(frame) / 2)
+            are_few = len(values) <= min(spectra.MOST_CODES, len(frame) / 2)
             is_last = place == frame.shape[1]
             describes = Name.ID.fits(str(name)) or (are_few and (is_label or is_last))
         if describes:
@@ -281,9 +264,9 @@ def _without_exports(files: _Listing) -> _Listing:
     return {name: suffix for name, suffix in files.items() if name in kept}
 
 
-def _nothing_in(folder: Path, files: _Listing) -> InputError:
-    suffixes = [suffix or "no suffix" for suffix, _ in Counter(files.values()).most_common(4)]
-    held = f" It holds {listed(suffixes)}. Export each sample as text." if files else ""
+def _nothing_in(folder: Path, found: list[str]) -> InputError:
+    suffixes = [suffix or "no suffix" for suffix, _ in Counter(found).most_common(4)]
+    held = f" It holds {listed(suffixes)}. Export each sample as text." if found else ""
     for suffix in suffixes:
         if advice := advice_for(suffix):
             held = f" Each {suffix} file is {advice}"
@@ -293,12 +276,25 @@ def _nothing_in(folder: Path, files: _Listing) -> InputError:
 # --- Reading them ---
 
 
-def _read(
-    root: Path, paths: dict[str, Path], files: _Listing, layout: Layout, notes: list[Note]
-) -> tuple[list[tuple[str, Sample]], Layout]:
-    """The samples with their files' names, and the layout with any dialect that all files share."""
+def _open_images(root: Path, paths: dict[str, Path], names: list[str], layout: Layout) -> FileTable:
+    stems = {os.path.splitext(name)[0] for name in names}
+    masks = {name for name in names if _originals(name) & stems}
+    names = [name for name in names if name not in masks]
+    photos = [Photo(paths[name], _printable(name)) for name in names]
+    for photo in photos:
+        photo.check()
+    table = _table(root, names, photos, [], replace(layout, kind="image"))
+    if masks:
+        table.note("masks", len(masks), samples=sorted(map(_printable, masks)))
+    return table
+
+
+def _open_traces(
+    root: Path, paths: dict[str, Path], files: _Listing, layout: Layout
+) -> tuple[FileTable, list[str]]:
+    """The table of spectra, recordings or sounds, and the names of the files that gave them."""
     guards.check_samples(root, sum(paths[name].stat().st_size for name in files))
-    samples, texts, n_bytes = list[Sample](), {}, 0
+    samples, texts, notes, n_bytes = list[Sample](), {}, list[Note](), 0
     for name, suffix in files.items():
         if reader := instruments.reader_for(paths[name], suffix):
             traces = reader(readable(paths[name]))
@@ -310,22 +306,34 @@ def _read(
     if 2 * sum(suffix in instruments.SOUNDS for suffix in files.values()) >= len(texts):
         texts = {}  # beside sounds, these are transcripts or annotations
     if _top_folders(list(files)) and not (layout.trained or layout.metadata):
-        texts = {
-            name: suffix for name, suffix in texts.items() if "/" in name
-        }  # the rest have no class
-    usual = mode(files.values()) if files else ""
-    found, faults = _all_columns(root, paths, texts, usual, layout)
+        # A file beside the class folders has no class.
+        texts = {name: suffix for name, suffix in texts.items() if "/" in name}
+
+    found, faults = _all_columns(root, paths, texts, mode(files.values() or [""]), layout)
     if found:
-        kinds = {sample.trace.kind for sample in samples} - {"sound"}
-        samples += readings.samples_in(found, layout.decided(kind=next(iter(kinds), None)), notes)
-    if faults:
+        if any(sample.trace.kind == "spectrum" for sample in samples):
+            layout = layout.decided(kind="spectrum")
+        samples += spectra.samples_in(found, layout, notes)
+        layout = layout.decided(**_shared_dialect(found))
+    if faults:  # this comes second, as it is the lesser fault if the files also disagree
         raise faults[0]
-    dialects = zip(*(file.dialect for file in found), strict=True)
-    for field, marks in zip(("encoding", "delimiter", "decimal"), dialects, strict=False):
-        layout = layout.decided(**{field: marks[0] if len(set(marks)) == 1 else None})
+    if not samples:
+        raise _nothing_in(root, list(map(_suffix, paths)))
+
     places = {paths[name]: (place, name) for place, name in enumerate(files)}
     samples.sort(key=lambda sample: places[sample.file])
-    return [(places[sample.file][1], sample) for sample in samples], layout
+    names = [places[sample.file][1] for sample in samples]
+    traces = _named(names, [sample.trace for sample in samples])
+    facts = [sample.facts for sample in samples]
+    table = _table(root, names, traces, facts, _with_their_kind(root, traces, layout))
+    table.notes.extend(notes)
+    return table, names
+
+
+def _shared_dialect(files: list[Columns]) -> dict[str, str | None]:
+    """Two instruments may write in two ways. What differs between the files stays undecided."""
+    first, *others = (file.dialect for file in files)
+    return {key: mark for key, mark in first.items() if all(each[key] == mark for each in others)}
 
 
 def _all_columns(

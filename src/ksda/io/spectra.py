@@ -1,56 +1,56 @@
-"""What the readers of spectra share: units, checks, and the axis that a set of spectra lies on."""
+"""Spectra and recordings: telling them apart, and making them from a folder's columns of readings.
+
+The last part puts a set of spectra on one axis.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats
 from ksda._utils.validation import InputError
+from ksda.data import cells
 from ksda.data.axes import check_unit, is_covered, names_of, span
-from ksda.data.names import QUANTITY_SPELLINGS, UNIT_SPELLINGS, Name
-from ksda.data.notes import Note
+from ksda.data.names import Name, plain, quantity_in, unit_in
+from ksda.data.notes import Note, listed
 from ksda.data.samples import Trace, on_axis
+from ksda.io.formats.readings import FEWEST_IN_AN_AXIS, Columns, axis_across, counts_up, is_ordered
+from ksda.io.layout import Layout
 
-SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0}
-CLOCK = 1e8  # more than this is a count of seconds since 1970, and no spectrum's axis
+_SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0}
+_CLOCK = 1e8  # more than this is a count of seconds since 1970, and no spectrum's axis
 _LEAST_SHARED = 0.5  # of a usual spectrum's readings. With less, some file does not belong.
 # So few spectra may not cost all the others so many of their readings.
 _FEW_SPECTRA, _MANY_READINGS = 0.1, 0.05
 
 
-@lru_cache
-def unit_in(label: str) -> str:
-    """The unit that a label such as "Raman shift (1/cm)" states, or "" if that is unclear."""
-    return _only_one_in(label, UNIT_SPELLINGS)
+# A setting that names an axis, such as "XUNITS 1/CM" or "Y axis unit: %T".
+_AXIS_SETTING = re.compile(
+    r"(?im)^[^\w\n]*([xy])[ _-]?(?:axis)?[ _-]?(?:units?|label)[ \t:=,;\"]+(.+)"
+)
+_NUMBERING = re.compile(r"[\W_][A-Z]$|[\W\d_]")  # as in Scan(0/2), or spot B
+MOST_CODES = 30  # a column named "activity" that has more values is a measurement
 
 
-@lru_cache
-def quantity_in(label: str) -> str:
-    return _only_one_in(label, QUANTITY_SPELLINGS)
-
-
-def _only_one_in(label: str, spellings: dict[str, str]) -> str:
-    found = [
-        name
-        for name, pattern in spellings.items()
-        if re.search(rf"(?<![a-z])({pattern})(?![a-z])", label.lower())
-    ]
-    return found[0] if len(found) == 1 else ""
+class Sample(NamedTuple):
+    file: Path
+    trace: Trace
+    facts: dict[str, str]  # from the columns that have one value throughout the file
 
 
 @lru_cache
 def kind_of_name(label: str) -> str | None:
     """Whether a column of this name would be the axis of a "spectrum" or of a "recording"."""
     unit = unit_in(label)
-    if unit in SECONDS or Name.CLOCK.fits(label):
+    if unit in _SECONDS or Name.CLOCK.fits(label):
         return "recording"
-    if unit or Name.SPECTRAL.fits(label):
+    if unit or Name.SPECTRAL.fits(label) or Name.AXIS.fits(label):
         return "spectrum"
     return "recording" if Name.TIME.fits(label) else None
 
@@ -65,13 +65,9 @@ def kind_of_axis(label: str, axes: Sequence[Floats]) -> str:
         return kind
     lowest, highest = np.array([(axis.min(), axis.max()) for axis in axes]).T
     middle = np.median(lowest + highest) / 2
-    is_shared = (lowest <= middle) & (middle <= highest) & (lowest < CLOCK)
+    is_shared = (lowest <= middle) & (middle <= highest) & (lowest < _CLOCK)
     are_spectra = is_shared & ~np.array([counts_up(axis) for axis in axes])
     return "spectrum" if are_spectra.mean() > 0.5 else "recording"
-
-
-def counts_up(axis: Floats) -> bool:
-    return bool(axis[0] < axis[-1] and 0 <= axis[0] <= max(1, axis[1] - axis[0]))
 
 
 def spectrum(path: Path, axis: Any, values: Any, unit: str, quantity: str) -> Trace:
@@ -97,6 +93,241 @@ def spectrum(path: Path, axis: Any, values: Any, unit: str, quantity: str) -> Tr
         means = pd.Series(values).groupby(axis, sort=False).mean()
         axis, values = means.index.to_numpy(), means.to_numpy()
     return Trace(values[np.newaxis], "spectrum", axis, unit, quantity=quantity)
+
+
+# --- What the columns of a folder's files are ---
+
+
+def samples_in(files: list[Columns], layout: Layout, notes: list[Note]) -> list[Sample]:
+    """The spectra or recordings. A model reads its new files as the kind that it was fitted on."""
+    for file in files:
+        _take_named_axis(file)
+    kind = layout.kind or _kind_of(files)
+    if kind == "spectrum":
+        return [sample for file in files for sample in _spectra(file, layout)]
+    return _recordings(files, layout, notes)
+
+
+def _is_flat(values: Floats) -> bool:
+    return not np.fmax.reduce(values) > np.fmin.reduce(values)
+
+
+def _take_named_axis(file: Columns) -> None:
+    """A short name or a unit counts only in the first column: elsewhere, T is a temperature."""
+    spectral, clocks = [], []
+    for place, (name, values) in enumerate(file.numbers.items() if file.has_names else ()):
+        kind = kind_of_name(file.label(name))
+        if kind == "spectrum" and (Name.AXIS.fits(name) or (place == 0 and is_ordered(values))):
+            spectral.append(name)
+        elif kind == "recording" and (place == 0 or Name.CLOCK.fits(name)):
+            # A clock may stand still or jump back now and then, but a reaction time is a channel.
+            steps = np.diff(values)
+            n_against = min(np.sum(steps < 0), np.sum(steps > 0))
+            if n_against <= 0.1 * len(steps) and not _is_flat(values):
+                clocks.append(name)
+    times = [(file.numbers.pop(name), file.label(name)) for name in clocks[: len(file.numbers) - 1]]
+    for name, texts in list(file.texts.items()):
+        if cells.is_date(texts[0]) and len(set(texts)) > 1:
+            times.append((_seconds(file.texts.pop(name)), "seconds"))
+    if spectral and len(file.numbers) > 1 and (not times or _sweep(file.numbers[spectral[0]])):
+        file.take_axis(spectral[0])
+    elif times:
+        rising = [time for time in times if (np.diff(time[0]) > 0).all()]
+        file.axis, file.axis_label = (rising or times)[0]
+
+
+def _seconds(stamps: NDArray[Any]) -> Floats:
+    texts = [re.sub(r"(?<=:\d\d),(?=\d)", ".", stamp) for stamp in stamps]
+    seconds = cells.seconds(texts, may_guess_order=not texts[0][:4].isdecimal())
+    if re.match(r"\d+:", texts[0]):  # a time of day may pass midnight
+        seconds = np.unwrap(seconds, period=86_400)
+    return np.asarray(seconds - seconds[0])
+
+
+def _sweep(values: Floats) -> int:
+    """The length of the ordered run that a column consists of, once or many times. Else 0."""
+    if is_ordered(values):
+        return len(values)
+    length = int(np.argmax(values[1:] == values[0])) + 1
+    if length < FEWEST_IN_AN_AXIS or len(values) % length or not is_ordered(values[:length]):
+        return 0
+    return length if (values.reshape(-1, length) == values[:length]).all() else 0
+
+
+def _unnamed_axis(file: Columns) -> str | None:
+    """The first column if it is in order. In a map, the axis follows the spot's coordinates."""
+    names = list(file.numbers)
+    if file.axis is not None or len(names) < 2:
+        return None
+    if is_ordered(file.numbers[names[0]]):
+        return names[0]
+    is_map = len(names) > 2 and _sweep(file.numbers[names[-2]])
+    return names[-2] if is_map else None
+
+
+def _kind_of(files: list[Columns]) -> str:
+    named = {kind_of_name(file.axis_label): file for file in files}
+    if {"spectrum", "recording"} <= named.keys():
+        raise InputError(
+            f"{named['spectrum'].path} is a spectrum, but {named['recording'].path} is a "
+            "recording. Keep each kind in a folder of its own."
+        )
+    if kind := next(filter(None, named), None):
+        return kind
+    some = files[:: len(files) // 50 + 1]
+    if 2 * sum(axis_across(list(file.numbers)) is not None for file in some) > len(some):
+        return "spectrum"
+    axes = [file.numbers[name] for file in some if (name := _unnamed_axis(file))]
+    if 2 * len(axes) < len(some):
+        return "recording"
+    if len(some[0].numbers) > 2:
+        # Several columns beside an unnamed axis are usually channels. They are spectra only if
+        # they are positive, as intensities are, and the files agree on the axis as no clocks would.
+        count = max(Counter(axis[0] for axis in axes).values())
+        is_positive = np.mean(np.array(list(some[0].numbers.values())[-2:]) < 0) < 0.1
+        if not (is_positive and 2 * count > len(axes) > 1):
+            return "recording"
+    return kind_of_axis("", axes)
+
+
+def _spectra(file: Columns, layout: Layout) -> list[Sample]:
+    """A file holds one spectrum, or a map: a spectrum in each row, each column or each sweep."""
+    settings = {axis.lower(): label for axis, label in _AXIS_SETTING.findall(file.settings)}
+    facts, label = _constant_texts(file), ""
+    axis = axis_across(list(file.numbers))
+    if axis is not None:
+        rows = np.column_stack(list(file.numbers.values())[-len(axis) :])
+    else:
+        if file.axis is None and len(file.numbers) > 1:
+            file.take_axis(_unnamed_axis(file) or next(iter(file.numbers)))
+        if file.axis is None or kind_of_name(file.axis_label) == "recording":
+            raise InputError(
+                f"{file.path} is no spectrum, which has an axis and then its readings."
+            )
+        # Without coordinates to tell them apart, a second sweep may be a reference or a mistake.
+        length = _sweep(file.axis) if len(file.numbers) > 1 else 0
+        axis = file.axis[: length or None]
+        names = _spectrum_columns(file, len(axis), layout.columns)
+        flat = [name for name in file.numbers if name not in names and _is_flat(file.numbers[name])]
+        facts |= {name: cells.as_text(np.fmax.reduce(file.numbers[name])) for name in flat}
+        rows = np.reshape([file.numbers[name] for name in names], (-1, len(axis)))
+        label = file.label(names[0])
+    unit = unit_in(file.axis_label) or unit_in(settings.get("x", ""))
+    quantity = quantity_in(label) or quantity_in(settings.get("y", ""))
+    traces = (spectrum(file.path, axis, row, unit, quantity) for row in rows)
+    return [Sample(file.path, trace, facts) for trace in traces]
+
+
+def _spectrum_columns(file: Columns, length: int, wanted: str | None) -> list[str]:
+    """Several columns are spectra only if they are alike. A reference or an error is no sample."""
+    names = list(file.numbers)
+    if wanted and len(names) > 1:
+        names = [n for n in names if (plain(wanted) in plain(n) if file.has_names else wanted == n)]
+    elif len(names) > 1:
+        # A column that is constant along each sweep holds a coordinate or a setting.
+        varies = [np.ptp(file.numbers[name].reshape(-1, length), axis=1).any() for name in names]
+        names = [name for name, is_varied in zip(names, varies, strict=True) if is_varied] or names
+    if len(names) == 1 or (wanted and names):
+        return names
+    if file.has_names:
+        are_alike = len({_NUMBERING.sub("", name) for name in names}) == 1
+    else:
+        levels = [np.nanmean(np.abs(file.numbers[name])) for name in names]
+        are_alike = len(names) > 0 and max(levels) < 3 * min(levels)
+    if not are_alike:
+        raise InputError(
+            f"{file.path} has the columns {listed(file.numbers, 8)} beside its axis. Give "
+            "--columns with the name or number of the spectrum's. If they are the channels of a "
+            'recording, name the axis "time".'
+        )
+    return names
+
+
+def _constant_texts(file: Columns) -> dict[str, str]:
+    distinct = {name: set(texts) - {""} for name, texts in file.texts.items()}
+    return {name: texts.pop() for name, texts in distinct.items() if len(texts) == 1}
+
+
+def _recordings(files: list[Columns], layout: Layout, notes: list[Note]) -> list[Sample]:
+    """A model picks its channels by name. So it is also offered the columns that are in doubt,
+    since a true channel may happen to be flat, or to rise throughout, in a few new files."""
+    is_for_model = layout.trained is not None and files[0].has_names
+    firsts = [next(iter(file.numbers)) for file in files]
+    has_clock = np.mean([_unnamed_axis(f) == n for f, n in zip(files, firsts, strict=True)]) > 0.8
+    for file, first in zip(files, firsts, strict=True):
+        if has_clock and file.axis is None and len(file.numbers) > 1:
+            file.axis, file.axis_label = file.numbers[first], file.label(first)
+            if not is_for_model:
+                del file.numbers[first]
+        if not file.has_names:
+            file.numbers = {str(n): row for n, row in enumerate(file.numbers.values(), start=1)}
+    names = _shared_channels(files)
+    flat = [name for name in names if all(_is_flat(file.numbers[name]) for file in files)]
+    codes = [name for name in names if name not in flat and _holds_codes(name, files)]
+    unused = [name for file in files for name in file.texts.keys() - _constant_texts(file).keys()]
+    if not is_for_model and len(flat + codes) < len(names):
+        names = [name for name in names if name not in flat + codes]
+        unused += codes
+        if flat:
+            notes.append(Note("constant columns", len(flat), flat))
+    if unused:
+        notes.append(Note("no readings", len(set(unused)), sorted(set(unused))))
+    samples, unordered = [], []
+    for file in files:
+        facts = {name: cells.as_text(np.fmax.reduce(file.numbers[name])) for name in flat}
+        samples.append(Sample(file.path, _recording(file, names), _constant_texts(file) | facts))
+        if file.axis is not None and samples[-1].trace.axis is None:
+            unordered.append(file.path.name)
+    if unordered:
+        notes.append(Note("unordered times", len(unordered), samples=unordered))
+    return samples
+
+
+def _shared_channels(files: list[Columns]) -> list[str]:
+    """Gives every file the first one's spelling of the channels' names, which are returned."""
+    remarks = {name for file in files for name in file.texts}
+    first = files[0]
+    spellings = {plain(name): name for name in first.numbers}
+    for file in files:
+        # A column of remarks passes for numbers in a file where it is empty, or holds one code.
+        for name in remarks & file.numbers.keys():
+            if _is_flat(file.numbers[name]) and len(file.numbers) > 1:
+                file.texts[name] = cells.texts(pd.Series(file.numbers.pop(name)))
+        if len(file.numbers) == len(first.numbers) == 1:  # it may be named after its sample
+            file.numbers = dict(zip(first.numbers, file.numbers.values(), strict=True))
+        elif file.numbers.keys() != first.numbers.keys():
+            file.numbers = {spellings.get(plain(n), n): row for n, row in file.numbers.items()}
+        if file.numbers.keys() != first.numbers.keys():
+            raise InputError(
+                f"{file.path} has the channels {listed(file.numbers, 8)}, but {first.path} has "
+                f"{listed(first.numbers, 8)}. Every recording needs the same ones. Remove the "
+                "files of one kind, or join those of each recording into one."
+            )
+    return list(first.numbers)
+
+
+def _holds_codes(name: str, files: list[Columns]) -> bool:
+    """Such as a subject's number, or a label that is 0 before and after the gesture."""
+    if Name.ACTIVITY.fits(name):
+        return len(np.unique(np.concatenate([file.numbers[name] for file in files]))) <= MOST_CODES
+    return Name.TRIAL.fits(name)
+
+
+def _recording(file: Columns, names: list[str]) -> Trace:
+    values, times = np.array([file.numbers[name] for name in names]), file.axis
+    channels = tuple(names) if file.has_names else ()
+    if times is not None and (np.diff(times) <= 0).all() and times[0] > times[-1]:
+        values, times = values[:, ::-1], times[::-1]  # the newest reading came first
+    if times is None or not (np.diff(times) > 0).all():
+        return Trace(values, channels=channels)
+    if times[0] > _CLOCK:
+        times = times - times[0]
+    if (unit := unit_in(file.axis_label)) in _SECONDS:
+        return Trace(values, axis=times * _SECONDS[unit], unit="s", channels=channels)
+    return Trace(values, axis=times, channels=channels)
+
+
+# --- One axis for all spectra ---
 
 
 def on_common_axis(spectra: Sequence[Trace], notes: list[Note]) -> pd.DataFrame:

@@ -14,8 +14,9 @@ import numpy as np
 from ksda._utils.arrays import Floats
 from ksda._utils.validation import InputError
 from ksda.data.guards import check_samples, parsing, require
+from ksda.data.names import quantity_in, unit_in
 from ksda.data.samples import Trace
-from ksda.io.spectra import quantity_in, spectrum, unit_in
+from ksda.io.spectra import spectrum
 
 Reader = Callable[[Path], list[Trace]]
 _Block = dict[str, list[str]]  # a JCAMP-DX block's records, by their labels

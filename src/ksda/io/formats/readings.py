@@ -1,14 +1,12 @@
 """Text and Parquet files with a row for each reading of a spectrum or a recording.
 
-First each file's columns are found. Instruments write settings above and below the readings, so
-the table is the longest run of lines of numbers. Over hundreds of small files that is also far
-quicker than the search that a table of samples gets. Then the whole folder settles which column
-is the axis, and whether the others are spectra or channels.
+Instruments write settings above and below the readings, so the table is taken to be the longest
+run of lines of numbers. Over hundreds of small files, that is also far quicker than the search that
+a table of samples gets. What the columns mean is settled for the whole folder, in spectra.py.
 """
 
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,17 +22,13 @@ from ksda._utils.arrays import Floats
 from ksda._utils.validation import InputError
 from ksda.data import cells
 from ksda.data.guards import check_samples, parsing, require
-from ksda.data.names import Name, plain, told_apart
-from ksda.data.notes import Note, listed
-from ksda.data.samples import Trace
-from ksda.io import spectra
+from ksda.data.names import Name, told_apart, unit_in
 from ksda.io.layout import Layout
 from ksda.io.text import encoding_of, split_rows
 
 _FEWEST_ROWS = 3
 _MOST_NUMBERS_IN_SETTINGS = 8  # so many lines of numbers in a row, or fewer, may be no readings
-_FEWEST_IN_AN_AXIS = 12  # so many numbers in order across a row are no coincidence
-MOST_CODES = 30  # a column named "activity" that has more values is a measurement
+FEWEST_IN_AN_AXIS = 12  # so many numbers in order across a row are no coincidence
 _PLAIN_BYTES = bytes(range(1, 128))
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 
@@ -45,14 +39,9 @@ _NUMBERED_RUN, _LABELLED_RUN = (
     re.compile(rf"(?m)^{line}(?:{line}|{_EMPTY_LINE})*+")
     for line in (_BEGINS_WITH_NUMBER, _HOLDS_NUMBER)
 )
-_NUMBERING = re.compile(r"[\W_][A-Z]$|[\W\d_]")  # as in Scan(0/2), or spot B
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])')
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 _LOOKS_LIKE_UNIT = re.compile(r"[(\[].*[)\]]|[mun\u00b5]?[sVgT]|[^/]{0,9}/.*|%|-*")
-# A setting that names an axis, such as "XUNITS 1/CM" or "Y axis unit: %T".
-_AXIS_SETTING = re.compile(
-    r"(?im)^[^\w\n]*([xy])[ _-]?(?:axis)?[ _-]?(?:units?|label)[ \t:=,;\"]+(.+)"
-)
 
 
 class NoReadingsError(InputError):
@@ -74,7 +63,7 @@ class Columns:
     texts: dict[str, NDArray[Any]] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # from a second row of the header
     settings: str = ""  # the text above the table
-    dialect: tuple[str | None, ...] = (None, None, None)  # encoding, delimiter and decimal mark
+    dialect: dict[str, str | None] = field(default_factory=dict)  # as fields of a `Layout`
     axis: Floats | None = None
     axis_label: str = ""
 
@@ -83,15 +72,6 @@ class Columns:
 
     def take_axis(self, name: str) -> None:
         self.axis, self.axis_label = self.numbers.pop(name), self.label(name)
-
-
-class Sample(NamedTuple):
-    file: Path
-    trace: Trace
-    facts: dict[str, str]  # from the columns that have one value throughout the file
-
-
-# --- One file's columns ---
 
 
 class _Form(NamedTuple):
@@ -127,7 +107,7 @@ class FileReader:
                 columns = columns or _cells(path, lines, len(above) + 1, form)
         self._form = form
         file = Columns(path, any(form.names), settings="\n".join(above))
-        file.dialect = encoding, form.delimiter, form.decimal
+        file.dialect = {"encoding": encoding, "delimiter": form.delimiter, "decimal": form.decimal}
         return _filled(file, form.names, form.units, columns, self.layout)
 
     def _encoding(self, path: Path, content: bytes) -> str:
@@ -188,20 +168,26 @@ def _cut_out_table(path: Path, text: str, n_skipped: int) -> tuple[list[str], li
     if not runs:
         raise NoReadingsError(path)
     table = max(runs, key=lambda run: len(run[0]))
-    last = _marks(table[0].rstrip().rpartition("\n")[2])
     for run in runs:
-        lines = [] if run is table else list(filter(_is_filled, run[0].split("\n")))
-        between = text[min(run.end(), table.end()) : max(run.start(), table.start())]
-        is_more = len(lines) >= _FEWEST_ROWS or (
-            run.start() > table.start() and between.count("\n") == 1
-        )
-        if is_more and all(_marks(line) == last for line in lines[1:] or lines):
-            number = text.count("\n", 0, min(run.end(), table.end())) + 1
-            raise InputError(
-                f"{path}, line {number}: {between.splitlines()[0][:40]!r} interrupts the readings. "
-                "Correct it, or save each sample in a file of its own. See also --header."
-            )
+        if run is not table:
+            _refuse_if_continued(path, text, table, run)
     return text[: table.start()].split("\n")[:-1], table[0].split("\n")
+
+
+def _refuse_if_continued(path: Path, text: str, table: re.Match[str], run: re.Match[str]) -> None:
+    """If another run's lines are like the table's, then a typo or a title has cut the table."""
+    lines = list(filter(_is_filled, run[0].split("\n")))
+    end = min(run.end(), table.end())
+    between = text[end : max(run.start(), table.start())].splitlines()
+    is_just_below = run.start() > table.start() and len(between) == 1
+    marks = _marks(table[0].rstrip().rpartition("\n")[2])
+    is_alike = all(_marks(line) == marks for line in lines[1:] or lines)
+    if is_alike and (is_just_below or len(lines) >= _FEWEST_ROWS):
+        number = text.count("\n", 0, end) + 1
+        raise InputError(
+            f"{path}, line {number}: {between[0][:40]!r} interrupts the readings. Correct it, or "
+            "save each sample in a file of its own. See also --header."
+        )
 
 
 def _marks(line: str) -> tuple[int, ...]:
@@ -266,11 +252,11 @@ def _at_first_reading(
 
 def axis_across(names: Sequence[str]) -> Floats | None:
     """The positions that end a row, if it is the header of a table with a spectrum in each row."""
-    if len(names) < _FEWEST_IN_AN_AXIS:
+    if len(names) < FEWEST_IN_AN_AXIS:
         return None
     found = np.array([cells.number(name.replace(",", "."), ".") for name in names], np.float64)
     axis = found[np.flatnonzero(np.isnan(found)).max(initial=-1) + 1 :]
-    if len(axis) < _FEWEST_IN_AN_AXIS or spectra.counts_up(axis):
+    if len(axis) < FEWEST_IN_AN_AXIS or counts_up(axis):
         return None
     # A smooth spectrum may be in order too, but its steps would not be so nearly even.
     steps = np.diff(axis)
@@ -309,7 +295,8 @@ def _names(heads: list[list[str]], rows: list[list[str]]) -> tuple[list[str], li
         elif len(head) >= needed or any(map(cells.is_number, heads[0])):
             fitting.clear()  # but something like "Begin data" may stand below the names
     if len(fitting) == 2:
-        units = [_LOOKS_LIKE_UNIT.fullmatch(c) or spectra.unit_in(c) == c for c in fitting[1]]
+        units = [_LOOKS_LIKE_UNIT.fullmatch(c) or unit_in(c) == c for c in fitting[1]]
+        # The columns of a map may all have a unit that is not known here, such as "CCD cts".
         is_repeated = len(set(fitting[1][1:])) == 1 < width - 1
         if is_repeated or 2 * sum(map(bool, units)) > width:
             return fitting[0], fitting[1]
@@ -379,7 +366,7 @@ def _filled(
         file.units[name] = unit
         if values is None:
             file.texts[name] = cells.texts(column)
-        elif file.has_names and Name.COUNTER.fits(given) and _is_ordered(values, 0.9):
+        elif file.has_names and Name.COUNTER.fits(given) and is_ordered(values, 0.9):
             continue
         elif given or is_parsed or not np.isnan(values).all():
             file.numbers[name] = values
@@ -393,12 +380,12 @@ def _numbers(file: Columns, column: "pd.Series[Any]", name: str, layout: Layout)
     if layout.missing:
         is_marked = pd.Series(cells.texts(column)).str.lower().isin(map(str.lower, layout.missing))
         column = column.mask(is_marked.to_numpy())
-    some = [text for text in cells.texts(column.iloc[:: len(column) // 20 + 1]) if text]
+    some = cells.texts(column.iloc[:: len(column) // 20 + 1]).tolist()
     some = [text for text in some if text.lower() not in cells.MISSING]
     if 4 * sum(map(cells.is_number, some)) < len(some):
         return None
-    read = cells.numbers(column, file.dialect[2] or layout.decimal)
-    if not len(some) and read.wrong.any():  # a column of rare remarks
+    read = cells.numbers(column, file.dialect.get("decimal", layout.decimal))
+    if not some and read.wrong.any():  # a column of rare remarks
         return None
     for faults, problem in (
         (
@@ -414,241 +401,13 @@ def _numbers(file: Columns, column: "pd.Series[Any]", name: str, layout: Layout)
     return np.where(np.isin(read.values, codes), np.nan, read.values)
 
 
-# --- What the columns of a folder's files are ---
+def counts_up(axis: Floats) -> bool:
+    return bool(axis[0] < axis[-1] and 0 <= axis[0] <= max(1, axis[1] - axis[0]))
 
 
-def samples_in(files: list[Columns], layout: Layout, notes: list[Note]) -> list[Sample]:
-    """The spectra or recordings. A model reads its new files as the kind that it was fitted on."""
-    for file in files:
-        _take_named_axis(file)
-    kind = layout.kind or _kind_of(files)
-    if kind == "spectrum":
-        return [sample for file in files for sample in _spectra(file, layout)]
-    return _recordings(files, layout, notes)
-
-
-def _is_ordered(values: Floats, share: float = 1.0) -> bool:
+def is_ordered(values: Floats, share: float = 1.0) -> bool:
     """Whether this share of its steps go one way. Rounding may repeat a few values."""
     steps = values[1:] - values[:-1]
     n_rising, n_falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     is_moving = 2 * (n_rising + n_falling) > len(steps)
     return bool(is_moving and min(n_rising, n_falling) <= (1 - share) * len(steps))
-
-
-def _is_flat(values: Floats) -> bool:
-    return not np.fmax.reduce(values) > np.fmin.reduce(values)
-
-
-def _take_named_axis(file: Columns) -> None:
-    """A short name or a unit counts only in the first column: elsewhere, T is a temperature."""
-    spectral, clocks = [], []
-    for place, (name, values) in enumerate(file.numbers.items() if file.has_names else ()):
-        kind = spectra.kind_of_name(file.label(name))
-        if kind == "spectrum" and (place == 0 or Name.AXIS.fits(name)):
-            if Name.AXIS.fits(name) or _is_ordered(values):
-                spectral.append(name)
-        elif kind == "recording" and (place == 0 or Name.CLOCK.fits(name)):
-            # A clock may stand still or jump back now and then, but a reaction time is a channel.
-            steps = np.diff(values)
-            n_against = min(np.sum(steps < 0), np.sum(steps > 0))
-            if n_against <= 0.1 * len(steps) and not _is_flat(values):
-                clocks.append(name)
-    times = [(file.numbers.pop(name), file.label(name)) for name in clocks[: len(file.numbers) - 1]]
-    for name, texts in list(file.texts.items()):
-        if cells.is_date(texts[0]) and len(set(texts)) > 1:
-            times.append((_seconds(file.texts.pop(name)), "seconds"))
-    if spectral and len(file.numbers) > 1 and (not times or _sweep(file.numbers[spectral[0]])):
-        file.take_axis(spectral[0])
-    elif times:
-        rising = [time for time in times if (np.diff(time[0]) > 0).all()]
-        file.axis, file.axis_label = (rising or times)[0]
-
-
-def _seconds(stamps: NDArray[Any]) -> Floats:
-    texts = [re.sub(r"(?<=:\d\d),(?=\d)", ".", stamp) for stamp in stamps]
-    seconds = cells.seconds(texts, may_guess_order=not texts[0][:4].isdecimal())
-    if re.match(r"\d+:", texts[0]):  # a time of day may pass midnight
-        seconds = np.unwrap(seconds, period=86_400)
-    return np.asarray(seconds - seconds[0])
-
-
-def _sweep(values: Floats) -> int:
-    """The length of the ordered run that a column consists of, once or many times. Else 0."""
-    if _is_ordered(values):
-        return len(values)
-    length = int(np.argmax(values[1:] == values[0])) + 1
-    if length < _FEWEST_IN_AN_AXIS or len(values) % length or not _is_ordered(values[:length]):
-        return 0
-    return length if (values.reshape(-1, length) == values[:length]).all() else 0
-
-
-def _unnamed_axis(file: Columns) -> str | None:
-    """The first column if it is in order. In a map, the axis follows the spot's coordinates."""
-    names = list(file.numbers)
-    if file.axis is not None or len(names) < 2:
-        return None
-    if _is_ordered(file.numbers[names[0]]):
-        return names[0]
-    is_map = len(names) > 2 and _sweep(file.numbers[names[-2]])
-    return names[-2] if is_map else None
-
-
-def _kind_of(files: list[Columns]) -> str:
-    named = {spectra.kind_of_name(file.axis_label): file for file in files}
-    if {"spectrum", "recording"} <= named.keys():
-        raise InputError(
-            f"{named['spectrum'].path} is a spectrum, but {named['recording'].path} is a "
-            "recording. Keep each kind in a folder of its own."
-        )
-    if kind := next(filter(None, named), None):
-        return kind
-    some = files[:: len(files) // 50 + 1]
-    if 2 * sum(axis_across(list(file.numbers)) is not None for file in some) > len(some):
-        return "spectrum"
-    axes = [file.numbers[name] for file in some if (name := _unnamed_axis(file))]
-    if 2 * len(axes) < len(some):
-        return "recording"
-    if len(some[0].numbers) > 2:
-        # Several columns beside an unnamed axis are usually channels. They are spectra only if
-        # they are positive, as intensities are, and the files agree on the axis as no clocks would.
-        count = max(Counter(axis[0] for axis in axes).values())
-        is_positive = np.mean(np.array(list(some[0].numbers.values())[-2:]) < 0) < 0.1
-        if not (is_positive and 2 * count > len(axes) > 1):
-            return "recording"
-    return spectra.kind_of_axis("", axes)
-
-
-def _spectra(file: Columns, layout: Layout) -> list[Sample]:
-    """A file holds one spectrum, or a map: a spectrum in each row, each column or each sweep."""
-    settings = {axis.lower(): label for axis, label in _AXIS_SETTING.findall(file.settings)}
-    facts, label = _constant_texts(file), ""
-    axis = axis_across(list(file.numbers))
-    if axis is not None:
-        rows = np.column_stack(list(file.numbers.values())[-len(axis) :])
-    else:
-        if file.axis is None and len(file.numbers) > 1:
-            file.take_axis(_unnamed_axis(file) or next(iter(file.numbers)))
-        if file.axis is None or spectra.kind_of_name(file.axis_label) == "recording":
-            raise InputError(
-                f"{file.path} is no spectrum, which has an axis and then its readings."
-            )
-        # Without coordinates to tell them apart, a second sweep may be a reference or a mistake.
-        length = _sweep(file.axis) if len(file.numbers) > 1 else 0
-        axis = file.axis[: length or None]
-        names = _spectrum_columns(file, len(axis), layout.columns)
-        flat = [name for name in file.numbers if name not in names and _is_flat(file.numbers[name])]
-        facts |= {name: cells.as_text(np.fmax.reduce(file.numbers[name])) for name in flat}
-        rows = np.reshape([file.numbers[name] for name in names], (-1, len(axis)))
-        label = file.label(names[0])
-    unit = spectra.unit_in(file.axis_label) or spectra.unit_in(settings.get("x", ""))
-    quantity = spectra.quantity_in(label) or spectra.quantity_in(settings.get("y", ""))
-    traces = (spectra.spectrum(file.path, axis, row, unit, quantity) for row in rows)
-    return [Sample(file.path, trace, facts) for trace in traces]
-
-
-def _spectrum_columns(file: Columns, length: int, wanted: str | None) -> list[str]:
-    """Several columns are spectra only if they are alike. A reference or an error is no sample."""
-    names = list(file.numbers)
-    if wanted and len(names) > 1:
-        names = [n for n in names if (plain(wanted) in plain(n) if file.has_names else wanted == n)]
-    elif len(names) > 1:
-        varies = [np.ptp(file.numbers[name].reshape(-1, length), axis=1).any() for name in names]
-        names = [name for name, is_varied in zip(names, varies, strict=True) if is_varied] or names
-    if len(names) == 1 or (wanted and names):
-        return names
-    if file.has_names:
-        are_alike = len({_NUMBERING.sub("", name) for name in names}) == 1
-    else:
-        levels = [np.nanmean(np.abs(file.numbers[name])) for name in names]
-        are_alike = len(names) > 0 and max(levels) < 3 * min(levels)
-    if not are_alike:
-        raise InputError(
-            f"{file.path} has the columns {listed(file.numbers, 8)} beside its axis. Give "
-            "--columns with the name or number of the spectrum's. If they are the channels of a "
-            'recording, name the axis "time".'
-        )
-    return names
-
-
-def _constant_texts(file: Columns) -> dict[str, str]:
-    distinct = {name: set(texts) - {""} for name, texts in file.texts.items()}
-    return {name: texts.pop() for name, texts in distinct.items() if len(texts) == 1}
-
-
-def _recordings(files: list[Columns], layout: Layout, notes: list[Note]) -> list[Sample]:
-    """A model picks its channels by name. So it is also offered the columns that are in doubt,
-    since a true channel may happen to be flat, or to rise throughout, in a few new files."""
-    is_for_model = layout.trained is not None and files[0].has_names
-    firsts = [next(iter(file.numbers)) for file in files]
-    has_clock = np.mean([_unnamed_axis(f) == n for f, n in zip(files, firsts, strict=True)]) > 0.8
-    for file, first in zip(files, firsts, strict=True):
-        if has_clock and file.axis is None and len(file.numbers) > 1:
-            file.axis, file.axis_label = file.numbers[first], file.label(first)
-            if not is_for_model:
-                del file.numbers[first]
-        if not file.has_names:
-            file.numbers = {str(n): row for n, row in enumerate(file.numbers.values(), start=1)}
-    names = _shared_channels(files)
-    flat = [name for name in names if all(_is_flat(file.numbers[name]) for file in files)]
-    codes = [name for name in names if name not in flat and _holds_codes(name, files)]
-    unused = {name: 0 for file in files for name in file.texts if name not in _constant_texts(file)}
-    if not is_for_model and len(flat + codes) < len(names):
-        names = [name for name in names if name not in flat + codes]
-        unused |= dict.fromkeys(codes, 0)
-        if flat:
-            notes.append(Note("constant columns", len(flat), flat))
-    if unused:
-        notes.append(Note("no readings", len(unused), list(unused)))
-    samples, unordered = [], []
-    for file in files:
-        facts = {name: cells.as_text(np.fmax.reduce(file.numbers[name])) for name in flat}
-        samples.append(Sample(file.path, _recording(file, names), _constant_texts(file) | facts))
-        if file.axis is not None and samples[-1].trace.axis is None:
-            unordered.append(file.path.name)
-    if unordered:
-        notes.append(Note("unordered times", len(unordered), samples=unordered))
-    return samples
-
-
-def _shared_channels(files: list[Columns]) -> list[str]:
-    """Gives every file the first one's spelling of the channels' names, which are returned."""
-    remarks = {name for file in files for name in file.texts}
-    first = files[0]
-    spellings = {plain(name): name for name in first.numbers}
-    for file in files:
-        # A column of remarks passes for numbers in a file where it is empty, or holds one code.
-        for name in remarks & file.numbers.keys():
-            if _is_flat(file.numbers[name]) and len(file.numbers) > 1:
-                file.texts[name] = cells.texts(pd.Series(file.numbers.pop(name)))
-        if len(file.numbers) == len(first.numbers) == 1:  # it may be named after its sample
-            file.numbers = dict(zip(first.numbers, file.numbers.values(), strict=True))
-        elif file.numbers.keys() != first.numbers.keys():
-            file.numbers = {spellings.get(plain(n), n): row for n, row in file.numbers.items()}
-        if file.numbers.keys() != first.numbers.keys():
-            raise InputError(
-                f"{file.path} has the channels {listed(file.numbers, 8)}, but {first.path} has "
-                f"{listed(first.numbers, 8)}. Every recording needs the same ones. Remove the "
-                "files of one kind, or join those of each recording into one."
-            )
-    return list(first.numbers)
-
-
-def _holds_codes(name: str, files: list[Columns]) -> bool:
-    """Such as a subject's number, or a label that is 0 before and after the gesture."""
-    if Name.ACTIVITY.fits(name):
-        return len(np.unique(np.concatenate([file.numbers[name] for file in files]))) <= MOST_CODES
-    return Name.TRIAL.fits(name)
-
-
-def _recording(file: Columns, names: list[str]) -> Trace:
-    values, times = np.array([file.numbers[name] for name in names]), file.axis
-    channels = tuple(names) if file.has_names else ()
-    if times is not None and (np.diff(times) <= 0).all() and times[0] > times[-1]:
-        values, times = values[:, ::-1], times[::-1]  # the newest reading came first
-    if times is None or not (np.diff(times) > 0).all():
-        return Trace(values, channels=channels)
-    if times[0] > spectra.CLOCK:
-        times = times - times[0]
-    if (unit := spectra.unit_in(file.axis_label)) in spectra.SECONDS:
-        return Trace(values, axis=times * spectra.SECONDS[unit], unit="s", channels=channels)
-    return Trace(values, axis=times, channels=channels)

@@ -204,9 +204,8 @@ def _originals(name: str) -> set[str]:
     if any(map(Name.MASK.fits, folders)):
         stems.add(stem)
         homes += [[home if Name.MASK.fits(f) else f for f in folders] for home in _IMAGE_FOLDERS]
-    return {"/".join([*home, each]) for home in homes for each in stems} - {
-        "/".join([*folders, stem])
-    }
+    names = {"/".join([*home, each]) for home in homes for each in stems}
+    return names - {os.path.splitext(name)[0]}
 
 
 def _are_parts(names: list[str], paths: dict[str, Path], layout: Layout) -> bool:

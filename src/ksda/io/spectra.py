@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
 from ksda._utils.validation import InputError

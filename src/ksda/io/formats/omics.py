@@ -92,7 +92,7 @@ def _sparse_frame(matrix: Any) -> pd.DataFrame:
     frame: pd.DataFrame = pd.DataFrame.sparse.from_spmatrix(matrix)  # type: ignore[attr-defined]
     if all(dtype.fill_value == 0 for dtype in set(frame.dtypes)):
         return frame
-    # pandas 3 takes what is not stored for a gap, though it is a zero.
+    # pandas 3.0 takes what is not stored for a gap, though it is a zero.
     stored = (column.array for _, column in frame.items())
     return pd.DataFrame(
         {

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.validation import InputError
+from ksda.data import cells
 from ksda.data.guards import check_size, parsing, require
 from ksda.data.names import numbered, told_apart
 from ksda.data.notes import listed
 from ksda.data.table import Role, with_names
+from ksda.io.files import inner_name
 from ksda.io.formats.arrays import MATRIX_NAMES
 from ksda.io.formats.omics import ROW_NAME, described_matrix, names_in
 from ksda.io.layout import FileTable, Layout, table_of
@@ -35,8 +37,9 @@ class _Item:
 def open_r_data(path: Path, layout: Layout) -> FileTable:
     rdata = require("rdata", "omics")
     check_size(path, path.stat().st_size)
+    suffix = inner_name(path).suffix.lower()
     with parsing(path, "R data"):
-        parsed = rdata.parser.parse_file(os.fspath(path), extension=Path(os.fspath(path)).suffix)
+        parsed = rdata.parser.parse_file(os.fspath(path), extension=suffix)
         # R records ASCII where no locale is set, and then passes UTF-8 through unchanged.
         stated = re.sub(r".*(ANSI|ASCII|unknown).*", "", parsed.extra.encoding or "")
         converter = _Converter(rdata.conversion, layout.encoding or stated or "utf-8")
@@ -58,6 +61,7 @@ def open_r_data(path: Path, layout: Layout) -> FileTable:
 
 
 def _choose(path: Path, items: dict[str, _Item], tables: list[str], wanted: str | None) -> str:
+    """The table that --sheet names, or the only one, or one of a usual name, or the only matrix."""
     usual = [name for name in tables if name.lower() in MATRIX_NAMES]
     matrices = [name for name in tables if items[name].kind == "matrix"]
     # A data frame beside an S4 object, such as a sparse matrix, may only describe its samples.
@@ -111,17 +115,26 @@ def _paired(parts: list[pd.DataFrame], ids: "pd.Index[Any]") -> list[tuple[pd.Da
     wanted = pd.Index(names_in(ids) or [], dtype=object)
     paired = []
     for part in parts:
-        keys = [
-            part.index,
-            *(pd.Index(each) for _, each in part.select_dtypes(exclude="number").items()),
-        ]
-        keys = [key.astype(str) for key in keys if key.dtype.kind not in "iu" and key.is_unique]
-        key = next((key for key in keys if 2 * wanted.isin(key).sum() > len(ids)), None)
-        if key is not None:
+        if (key := _names_of_samples(part, wanted)) is not None:
             paired.append((part.set_axis(key).reindex(wanted).reset_index(drop=True), True))
         elif len(part) == len(ids):
             paired.append((part.reset_index(drop=True), False))
     return paired
+
+
+def _names_of_samples(part: pd.DataFrame, wanted: "pd.Index[Any]") -> "pd.Index[Any] | None":
+    """Its row names or a column, if that has most of the wanted names.
+
+    A column of numbers must have them all, since it could share many of them by chance.
+    """
+    row_names = pd.Series(names_in(part.index) or [], dtype=object)
+    for column in (row_names, *(column for _, column in part.items())):
+        key = pd.Index(cells.texts(column))
+        n_found = wanted.isin(key).sum()
+        is_enough = n_found == len(wanted) or column.dtype.kind not in "iuf"
+        if key.is_unique and 2 * n_found > len(wanted) and is_enough:
+            return key
+    return None
 
 
 def _merit(paired: list[tuple[pd.DataFrame, bool]]) -> tuple[bool, bool, bool]:
@@ -149,20 +162,21 @@ class _Converter:
         if kind not in (*_VECTORS, "VEC", "LIST"):
             return
         classes = self.attribute(item, "class")
-        if kind == "LIST" or (kind == "VEC" and "data.frame" not in classes):
+        if kind == "LIST" or self.is_list(item):
             members = [(key, inner) for key, inner in self.members(item) if key]
             for key, inner in members:
-                # The name of a file's only list says nothing.
-                is_only_list = len(members) == 1 and inner.info.type.name == "VEC"
-                is_only_list &= "data.frame" not in self.attribute(inner, "class")
-                yield from self.items_in(
-                    inner, name if is_only_list else f"{name}${key}".lstrip("$")
-                )
+                # The name of a file's only list says nothing, so --sheet does without it.
+                is_only_list = len(members) == 1 and self.is_list(inner)
+                full = name if is_only_list else f"{name}${key}".lstrip("$")
+                yield from self.items_in(inner, full)
         elif "data.frame" in classes:
             yield name or "X", _Item("data frame", self.data_frame(item))
         # Beside other objects, what table() gives is only a summary of them.
         elif len(shape := self.attribute(item, "dim")) < 3 and not (name and "table" in classes):
             yield name or "X", _Item("matrix" if len(shape) == 2 else "vector", self.array(item))
+
+    def is_list(self, item: Any) -> bool:
+        return item.info.type.name == "VEC" and "data.frame" not in self.attribute(item, "class")
 
     def members(self, item: Any) -> Iterator[tuple[str, Any]]:
         """The names and the contents of a list, or of a chain of pairs."""
@@ -177,58 +191,65 @@ class _Converter:
         return [] if found is None else self.bare(found)
 
     def bare(self, item: Any) -> Any:
-        """The values, with NaN or None for NA."""
-        if item.info.type.name == "VEC":
+        """The values as they are stored, with NaN or None for NA."""
+        kind = item.info.type.name
+        if kind == "VEC":
             return [self.bare(inner) for inner in item.value]
-        if item.info.type.name == "STR":
-            texts = [
-                self.library.convert_char(c, default_encoding=self.encoding) for c in item.value
-            ]
+        if kind == "STR":
+            decode = partial(self.library.convert_char, default_encoding=self.encoding)
+            texts = list(map(decode, item.value))
             if any(isinstance(text, bytes) for text in texts):
                 raise ValueError(f"its text is not in {self.encoding}; name its --encoding")
             return np.array(texts, object)
-        values = item.value if item.info.type.name in _VECTORS else np.zeros(0)
-        return (
-            np.ma.filled(values.astype(float), np.nan)
-            if np.ma.is_masked(values)
-            else np.asarray(values)
-        )
+        if np.ma.is_masked(item.value):
+            return item.value.astype(float).filled(np.nan)
+        return np.asarray(item.value if kind in _VECTORS else [])
 
-    def array(self, item: Any) -> pd.DataFrame:
-        """A matrix, or a vector as one column."""
+    def vector(self, item: Any) -> Any:
+        """The values that its class makes of them. As a number, a date would pass for a feature."""
         values, classes = self.bare(item), self.attribute(item, "class")
         if "integer64" in classes:  # its bits are stored as if they were a float's
             whole = values.astype(np.float64).view(np.int64)
             is_gap = whole == np.iinfo(np.int64).min
-            values = np.where(is_gap, None, whole) if is_gap.any() else whole
-        elif "factor" in classes:
+            return np.where(is_gap, None, whole) if is_gap.any() else whole
+        if "factor" in classes:  # its codes count from 1
             levels = np.array([None, *self.attribute(item, "levels")], object)
-            values = pd.Categorical(levels[np.nan_to_num(values).astype(int)])
-        elif units := [_TIME_UNITS[name] for name in classes if name in _TIME_UNITS]:
-            values = pd.to_datetime(values, unit=units[0]).array
-        if len(shape := self.attribute(item, "dim")) == 2:
+            return pd.Categorical(levels[np.nan_to_num(values).astype(int)])
+        units = [_TIME_UNITS[name] for name in classes if name in _TIME_UNITS]
+        return pd.to_datetime(values, unit=units[0]).array if units else values
+
+    def array(self, item: Any) -> pd.DataFrame:
+        """A matrix, or a vector as one column, with any names of its rows and its columns."""
+        values, shape = self.vector(item), self.attribute(item, "dim")
+        if len(shape) == 2:
             values = np.reshape(np.asarray(values), shape, order="F")
         axes = self.attribute(item, "dimnames") or [self.attribute(item, "names")]
         return pd.DataFrame(values, *(names if len(names) else None for names in axes))
 
     def data_frame(self, item: Any) -> pd.DataFrame:
-        """Spectra are often stored as one column that is a matrix."""
-        parts = {}
+        """A column that is a matrix, as spectra often are, becomes columns.
+
+        They keep their own names, unless they have none or another column shares one.
+        """
+        columns: list[tuple[str, str, Any]] = []  # a short name, a full one, and the values
         for name, column in self.members(item):
-            if name in parts:
-                raise ValueError("a data frame uses a name twice; see make.unique")
             if "data.frame" in self.attribute(column, "class"):
-                parts[name] = self.data_frame(column)
-            elif column.info.type.name in _VECTORS:
-                parts[name] = self.array(column)
-        owns = {name: names_in(part.columns) or [] for name, part in parts.items()}
-        uses = Counter(own for name, names in owns.items() for own in names or [name])
-        for name, part in parts.items():
-            if not owns[name] and part.shape[1] == 1:
-                part.columns = [name]
-            elif not owns[name] or any(uses[own] > 1 for own in owns[name]):
-                part.columns = [f"{name}_{own}" for own in owns[name] or numbered(part.shape[1])]
-            part.index = pd.RangeIndex(len(part))
-        frame = pd.concat(parts.values(), axis=1) if parts else pd.DataFrame()
+                inner = self.data_frame(column).items()
+                columns += [(str(own), f"{name}_{own}", each.array) for own, each in inner]
+            if column.info.type.name not in _VECTORS:
+                continue
+            if len(shape := self.attribute(column, "dim")) != 2 or shape[1] == 1:
+                columns.append((name, name, self.vector(column)))
+                continue
+            matrix = self.array(column)
+            names = names_in(matrix.columns)
+            for place, own in enumerate(names or numbered(shape[1])):
+                full = f"{name}_{own}"
+                columns.append((own if names else full, full, matrix.iloc[:, place].to_numpy()))
+        are_distinct = len({short for short, _, _ in columns}) == len(columns)
         ids = np.asarray(self.attribute(item, "row.names"))
-        return frame.set_axis(ids) if parts and ids.dtype == object else frame
+        frame = pd.DataFrame(
+            {place: values for place, (_, _, values) in enumerate(columns)},
+            ids if ids.dtype == object else None,
+        )
+        return with_names(frame, (short if are_distinct else full for short, full, _ in columns))

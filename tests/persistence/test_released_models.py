@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, clone
 
 from ksda import load, save
 from ksda.core import calibration
-from ksda.persistence import Part
+from ksda.persistence import Record
 from ksda.persistence.document import KINDS, built, described
 from tests.persistence.saved_models import FOLDER, answers
 
@@ -67,6 +67,10 @@ def check_fixtures(folder, suffix, tmp_path):
                 assert opened.feature_importances_ == pytest.approx(
                     expected["importances"], **within
                 )
+            if "explanations" in expected:
+                assert opened.explain(pd.DataFrame(expected["X"])) == pytest.approx(
+                    np.array(expected["explanations"]), abs=1e-3 if within else 1e-6
+                )
 
 
 @every_format
@@ -79,6 +83,8 @@ def test_files_and_pickles_of_every_release_open_whole(folder, suffix, tmp_path)
 @both_forms
 def test_every_class_can_be_renamed_moved_and_given_a_field(folder, suffix, tmp_path, monkeypatch):
     for kind, (cls, stored) in KINDS.items():
+        if kind == "TrainingFile":  # the writer makes it, and no model holds one
+            continue
         added = [("added", int, field(default=7, kw_only=True))]
         is_frozen = cls.__dataclass_params__.frozen
         changed = make_dataclass(f"New{kind}", added, bases=(cls,), frozen=is_frozen, eq=False)
@@ -99,7 +105,7 @@ class Plane:
 
 def test_a_field_can_have_another_name_in_its_class(monkeypatch):
     monkeypatch.setitem(KINDS, "Hyperplane", (Plane, "normal=direction offset"))
-    document = {"rule": Part("Hyperplane", {"normal": np.ones(2), "offset": 0.5})}
+    document = {"rule": Record("Hyperplane", {"normal": np.ones(2), "offset": 0.5})}
     sections = built(document, stored_bytes=16)
     assert sections["rule"].direction.tolist() == [1, 1]
     assert described(sections)["rule"].keys() == {"normal", "offset"}
@@ -114,3 +120,10 @@ def test_other_pickled_classes_are_found_under_their_old_names(name):
     found = getattr(import_module(f"ksda.{module}"), cls)
     assert found is getattr(import_module(found.__module__), cls)
     assert found.__module__ != f"ksda.{module}"
+
+
+def test_a_released_model_of_blocks_names_the_column_of_an_infinity():
+    model = load(FOLDER / "format3" / "categories_in_blocks.ksda")
+    assays = pd.DataFrame({"a": [1.0], "site": "p", "b": 1.0, "c": 1.0})
+    with pytest.raises(ValueError, match="'e'"):
+        model.predict({"assays": assays, "covariates": np.array([[np.inf, 1, 0]])})

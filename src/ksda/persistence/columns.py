@@ -116,6 +116,10 @@ class IndicatorEncoding(Encoding):
 
     of_tables: Encoding = field(kw_only=True)
 
+    @property
+    def used(self) -> list[str]:
+        return self.of_tables.used
+
     def __call__(self, rows: Any, context: Context) -> Any:
         if isinstance(rows, Table):
             return self.of_tables(rows, context)
@@ -329,8 +333,10 @@ def _training_file(schema: Fields, shared: Fields) -> Record:
     layout |= {"kind": kind, "quantity": options.get("quantity") or None, "exact_labels": True}
     if not (encoding["has_header"] or kind):
         layout["header"] = 0
+        if encoding["target_place"] < encoding["width"]:  # format 1 kept only the labels' place
+            layout["target"] = str(encoding["target_place"] + 1)
     # The columns that are made from images or recordings are none of a file's.
-    columns = _file_columns(encoding, options.get("target")) if kind in (None, "spectrum") else []
+    columns = _file_columns(encoding, layout.get("target")) if kind in (None, "spectrum") else []
     return Record("TrainingFile", {"layout": Record("Layout", layout), "columns": columns})
 
 

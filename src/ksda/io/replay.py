@@ -266,7 +266,7 @@ def _named_as_in_training(table: FileTable, trained: Layout, encoding: Encoding)
     asked |= {name: table.find(name, "--target") for name in filter(None, [layout.target])}
     own = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)]
     features = [name for name in every if trained.roles[name] in FEATURES]
-    unlabelled = [name for name in every if name != trained.target]
+    unlabelled = [name for name in every if trained.roles[name] is not Role.TARGET]
     ways = [
         ([n for n in own if n not in asked.values()], features),
         (own, features),

@@ -289,7 +289,9 @@ class Encoding(Step):
         """The table's name for each column that is used."""
         if table.names == self.columns:
             return self.used
-        if (self.has_names and table.has_names) or set(table.names) == set(self.columns):
+        # The reader gives a file that it has matched by position the model's own names.
+        shares_names = table.has_names and (self.has_names or set(self.used) <= set(table.names))
+        if shares_names or set(table.names) == set(self.columns):
             return self._by_name(table)
         if self.has_names:
             context.notes.append(Note("by position"))

@@ -1,4 +1,4 @@
-"""A new kernel, solver, representation or file format is one file, and a line in a table."""
+"""A new kernel, solver, representation, step or file format is one file, and a line in a table."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,8 +6,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from ksda.inputs.files.opening import READERS
-from ksda.inputs.sheet import Sheet
 
 from ksda import KSDA, load, read, save
 from ksda.auto import policy
@@ -16,6 +14,10 @@ from ksda.auto.routes import whole_routes
 from ksda.core.kernel import KERNELS, RadialKernel
 from ksda.core.representations.base import Representation
 from ksda.core.solvers.base import KernelExpansion, Solution, Solver
+from ksda.data.schema import PREPARING
+from ksda.data.steps.base import Step
+from ksda.io.layout import table_of
+from ksda.io.opening import READERS
 from ksda.persistence.document import KINDS
 from tests import naive
 from tests.samples import blobs
@@ -83,11 +85,32 @@ def test_a_toy_representation_plugs_in_and_is_saved(monkeypatch, tmp_path):
         assert load(tmp_path / "model").feature_importances_[0] > 0.8
 
 
+@dataclass(frozen=True, eq=False)
+class Magnitudes(Step):
+    centre: float
+
+    @classmethod
+    def fit(cls, rows, columns, wishes, context):
+        return cls(float(np.median(rows)))
+
+    def __call__(self, rows, context):
+        return np.abs(rows - self.centre)
+
+
+def test_a_toy_step_plugs_in_and_is_saved(monkeypatch, tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y, linear = np.abs(X[:, 0]) > 0.7, KSDA(kernel="linear", n_subclasses=1)
+    assert linear.fit(X, y).score(X, y) < 0.7
+    monkeypatch.setattr("ksda.data.schema.PREPARING", [*PREPARING, Magnitudes])
+    monkeypatch.setitem(KINDS, "Magnitudes", (Magnitudes, "centre"))
+    save(linear.fit(X, y), tmp_path / "model")
+    assert load(tmp_path / "model").score(X, y) > 0.9
+    assert load(tmp_path / "model").feature_importances_[0] > 0.8
+
+
 def test_a_toy_file_format_plugs_in(monkeypatch, tmp_path):
-    def open_json(path, hints):
-        frame = pd.read_json(path)
-        cells = frame.set_axis(range(frame.shape[1]), axis=1)
-        return Sheet(path, list(frame.columns), True, lambda *_: iter([cells]))
+    def open_json(path, layout):
+        return table_of(path, layout, pd.read_json(path))
 
     monkeypatch.setitem(READERS, ".json", open_json)
     pd.DataFrame({"a": [0.5, 1.5, 2.5], "kind": list("xyx")}).to_json(tmp_path / "rows.json")

@@ -2,12 +2,14 @@
 
 import numpy as np
 from hypothesis import given, strategies as st
-from ksda.inputs.training import source_of
 
 from ksda._utils.workers import Workers
 from ksda.auto.samples import draw_sample
 from ksda.core.rows import class_quotas
 from ksda.data.dataset import as_dataset
+from ksda.data.schema import prepare
+from ksda.data.sources import MemorySource
+from ksda.data.steps.base import Wishes
 from ksda.data.steps.signals import mel_bands, power_spectra, resized, spread
 from tests.samples import tone
 
@@ -39,7 +41,7 @@ def test_a_spectrogram_is_the_windowed_transform_and_the_bands_follow_the_pitch(
 
 def first_pass(X, y, block_rows):
     with Workers(1) as workers:
-        source, _ = source_of(as_dataset(X, y), X)
+        source = MemorySource.of(prepare(as_dataset(X, y), Wishes()), X)
         batches, counts = source.batches(block_rows, workers), source.class_sizes
         return counts, *draw_sample(batches, class_quotas(counts, 30), salt=5)
 
@@ -62,5 +64,7 @@ def test_copies_are_told_from_the_repeats_of_coarse_features():
     wide_copies = np.repeat(random.integers(2, size=(50, 40)), 5, axis=0).astype(float)
     binary = random.integers(2, size=(100, 4)).astype(float)
     one_hot = np.eye(15)[random.integers(15, size=200)]
-    kinds = [as_dataset(X).units.kind for X in (copies, wide_copies, binary, one_hot)]
+    kinds = [
+        prepare(as_dataset(X), Wishes()).units.kind for X in (copies, wide_copies, binary, one_hot)
+    ]
     assert kinds == ["copies", "copies", "", ""]

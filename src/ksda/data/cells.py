@@ -50,6 +50,9 @@ _ABOVE = re.compile(
 )
 # No number or limit is this long. A cell that lists thousands of IDs is then never searched.
 _LONGEST_NUMBER = 400
+_MANY_WORDS = (
+    500  # a column that begins with so many different words is text, and needs no more parsing
+)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d+)?", re.ASCII)
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
@@ -90,14 +93,20 @@ def as_text(value: object) -> str:
 def texts(column: "pd.Series[Any]") -> NDArray[Any]:
     """The cells as strings, with "" for an empty one."""
     codes, values = _distinct(column)
-    return np.array([as_text(value) for value in values], dtype=object).take(codes)
+    are_plain = pd.api.types.infer_dtype(values[:-1]) == "string" and "".join(values[:-1]).isascii()
+    read = [*map(str.strip, values[:-1]), ""] if are_plain else list(map(as_text, values))
+    return np.array(read, dtype=object).take(codes)
+
+
+def are_among(texts: NDArray[Any], wanted: Iterable[str]) -> Mask:
+    """NumPy's `isin` is far slower on text."""
+    return pd.Series(texts, dtype=object).isin(set(wanted)).to_numpy(copy=True)
 
 
 def are_empty(column: "pd.Series[Any]") -> Mask:
     if column.dtype.kind in "biuf":
         return column.isna().to_numpy()
-    codes, values = _distinct(column)
-    return np.array([not as_text(value) for value in values], dtype=bool).take(codes)
+    return np.asarray(texts(column) == "")
 
 
 def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[Any], list[Any]]:
@@ -173,6 +182,13 @@ def numbers(column: "pd.Series[Any]", decimal: str | None, unit: str = "") -> Nu
         none = np.zeros(len(values), bool)
         return Numbers(values, values == np.inf, none, values == -np.inf, none)
     codes, cells = _distinct(column)
+    if (
+        not unit
+        and len(cells) > _MANY_WORDS
+        and all(map(is_word, map(as_text, cells[:_MANY_WORDS])))
+    ):
+        is_filled, none = ~are_empty(column), np.zeros(len(column), bool)
+        return Numbers(np.full(len(column), np.nan), is_filled, none, none, none)
     if unit:
         cells = [re.sub(rf"(?i)(?<=\d)\s*{re.escape(unit)}$", "", as_text(cell)) for cell in cells]
     words = [cell for cell in cells if isinstance(cell, str)]

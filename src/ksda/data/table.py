@@ -6,7 +6,6 @@ program is known to use that name for something else.
 """
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -163,7 +162,9 @@ class Table:
     def unit_of(self, name: str) -> str:
         """The unit that follows the column's numbers, as in "9.1 kg", or else ""."""
         distinct = [
-            text for text in pd.unique(self.texts(name)[:2000]) if not cells.is_absent(text)
+            text
+            for text in pd.unique(cells.texts(self.frame[name].iloc[:2000]))
+            if not cells.is_absent(text)
         ]
         units = cells.units_in(distinct)
         if 2 * units.total() <= len(distinct):
@@ -234,8 +235,16 @@ def _doubtful_numbers(table: Table, labels: NDArray[Any] | None) -> set[str]:
     could_count = is_distinct & (rises | (highest - lowest <= 1.25 * table.shape[0]))
     is_doubtful = could_count | np.isnan(lowest) | (lowest >= _DATES_AS_NUMBERS[0])
     if labels is not None:
-        _, firsts, classes = np.unique(labels[:_FIRST_ROWS].astype(str), True, True)
-        is_doubtful |= (values == values[firsts[classes]]).all(axis=0)
+        spread = np.unique(np.linspace(0, len(labels) - 1, _FIRST_ROWS, dtype=int))
+        some = (
+            table.frame.iloc[spread]
+            .drop(columns=table.worded)
+            .to_numpy(np.float64, na_value=np.nan)
+        )
+        _, firsts, classes = np.unique(labels[spread].astype(str), True, True)
+        is_doubtful |= ~(np.abs(some - some[firsts[classes]]) > 0).any(axis=0) & (
+            np.fmax.reduce(some) > np.fmin.reduce(some)
+        )
     return set(first.columns[is_doubtful & ~(values % 1 > 0).any(axis=0)])
 
 
@@ -244,10 +253,10 @@ def _role(table: Table, name: str, kind: Name | None, labels: NDArray[Any] | Non
     if kind in (Name.UNASSIGNED, Name.BOOKKEEPING):
         return Role.UNASSIGNED if kind is Name.UNASSIGNED else Role.ORIGIN
     column = table.frame[name]
-    read = cells.numbers(column, table.decimal)
-    has_fractions = bool((read.measured % 1).any()) and not read.wrong.any()
     if kind is Name.ID or (kind is Name.SUBJECT and Name.ID.fits(name)):
         return Role.ID
+    read = cells.numbers(column, table.decimal)
+    has_fractions = bool((read.measured % 1).any()) and not read.wrong.any()
     if _holds_dates(column, read, kind):
         return Role.DATE
     if kind is Name.NONE and not (has_fractions and table.has_chosen_types):
@@ -296,18 +305,23 @@ def _restates(table: Table, name: str, kind: Name | None, labels: NDArray[Any]) 
 
     Under a name such as "subtype" it may also divide the classes further, and have a few slips.
     """
-    values = np.array([cells.spelling_key(text) for text in table.texts(name)[:5000]], dtype=object)
-    is_filled = values != ""
-    if is_filled.sum() < _FEWEST_ROWS_TO_RESTATE or table.shape[1] < 2:
+    codes, distinct = pd.factorize(cells.texts(table.frame[name].iloc[:5000]))
+    if 3 * len(distinct) > len(codes) or table.shape[1] < 2:
         return False
-    counts = Counter(zip(values[is_filled], labels[:5000][is_filled].tolist(), strict=True))
-    by_value = pd.Series(counts).groupby(level=0).max()
-    purity, n_classes = by_value.sum() / is_filled.sum(), len({label for _, label in counts})
-    if n_classes < 2 or 3 * len(by_value) > is_filled.sum():
+    spellings = np.array([cells.spelling_key(text) or None for text in distinct], dtype=object)
+    values, classes = pd.factorize(spellings)[0][codes], pd.factorize(labels[: len(codes)])[0]
+    is_filled = values >= 0
+    if is_filled.sum() < _FEWEST_ROWS_TO_RESTATE:
         return False
-    return bool(
-        purity >= 0.95 if kind is Name.LABEL else purity == 1 and len(by_value) == n_classes
+    counts = np.zeros((values.max() + 1, classes.max() + 1))
+    np.add.at(counts, (values[is_filled], classes[is_filled]), 1)
+    purity, n_classes = (
+        counts.max(axis=1).sum() / counts.sum(),
+        np.count_nonzero(counts.sum(axis=0)),
     )
+    if kind is Name.LABEL:
+        return bool(n_classes > 1 and purity >= 0.95)
+    return bool(purity == 1 and len(counts) == n_classes > 1)
 
 
 def _by_cells(table: Table, name: str, read: cells.Numbers) -> Role:
@@ -330,7 +344,7 @@ def _by_cells(table: Table, name: str, read: cells.Numbers) -> Role:
         table.numbers(name, unit)
         return Role.NUMBER
     texts = table.texts(name)
-    n_filled, n_distinct = np.sum(texts != ""), len(set(texts) - {""})
+    n_filled, n_distinct = np.count_nonzero(texts), len(set(texts) - {""})
     if n_distinct > max(_MOST_DISTINCT * n_filled, 2):
         return Role.TEXT
     if n_distinct > MOST_INDICATORS:
@@ -346,6 +360,8 @@ def _as_feature(table: Table, name: str) -> Role:
 
 def _holds_measurements(table: Table, name: str, read: cells.Numbers) -> bool:
     """Whether a column that is stored as text holds numbers, and not the levels of a scale."""
+    if not len(read.measured):
+        return False
     column, texts = table.frame[name], table.texts(name)
     is_word = read.wrong | read.above  # a scale may end in >3
     has_fractions = bool((read.measured % 1).any())

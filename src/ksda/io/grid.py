@@ -333,7 +333,7 @@ def table_at(
         has_names=bool(place.header),
         notes=notes,
         heading=pd.DataFrame(
-            np.array(heading, object), [row.number for row in place.heading], names
+            np.array(heading, object), [row.number for row in place.heading], names, object
         )
         if heading
         else None,
@@ -384,12 +384,13 @@ def _are_blank(frame: pd.DataFrame, place: Place) -> Mask:
         if len(rows):
             rows = rows[cells.are_empty(frame.iloc[rows, column])]
     is_blank[rows] = True
-    if first.dtype == object:
-        texts = cells.texts(first)
-        opening = {
-            text for text in set(texts) if text.startswith(_COMMENT) or text == place.names[0]
-        }
-        for row in np.flatnonzero(pd.Series(texts).isin(opening - {""})):
+    openings = ("#", place.names[0] or "#")
+    for row, cell in enumerate(first.tolist() if first.dtype.kind == "O" else ()):
+        if (
+            type(cell) is str
+            and cell.startswith(openings)
+            and (cell[0] == "#" or cell == openings[1])
+        ):
             own = Row(0, list(map(cells.as_text, frame.iloc[row])))
             is_blank[row] |= _is_comment(own) or (bool(place.header) and own.cells == place.names)
     return is_blank

@@ -154,7 +154,9 @@ def with_labelled_rows(table: FileTable) -> FileTable:
     """Only the samples of the wanted classes, with one spelling for each class."""
     target, layout = str(table.layout.target), table.layout
     labels = table.texts(target)
-    has_label = np.array([text.lower() not in _NO_LABEL for text in labels], bool)
+    has_label = ~cells.are_among(
+        labels, [text for text in set(labels) if text.lower() in _NO_LABEL]
+    )
     if not (layout.classes or layout.metadata or layout.trained):
         _check_every_row_labelled(table, has_label)
     if not has_label.all():
@@ -179,7 +181,7 @@ def with_labelled_rows(table: FileTable) -> FileTable:
     frame = table.frame.copy(deep=False)
     frame[target] = labels
     table = replace(table, frame=frame, layout=replace(layout, classes=kept, drop_class=dropped))
-    return table.take(pd.Series(labels, dtype=object).map(is_wanted).to_numpy(bool))
+    return table.take(cells.are_among(labels, filter(is_wanted.get, counts)))
 
 
 def _check_every_row_labelled(table: FileTable, has_label: Mask) -> None:
@@ -248,8 +250,8 @@ def without_summary_rows(table: FileTable) -> FileTable:
     is_summary = np.zeros(table.shape[0], bool)
     for name in table.id_names[:2]:
         texts = table.texts(name)
-        is_named = np.isin(
-            texts, list(filter(Name.SUMMARY.fits, set(texts[-2000:]) | set(texts[:2000])))
+        is_named = cells.are_among(
+            texts, filter(Name.SUMMARY.fits, {*texts[-2000:], *texts[:2000]})
         )
         is_summary |= is_named & (4 * is_named.sum() <= len(texts))
     numeric = [name for name in table.having(Role.NUMBER)[:200] if name not in table.worded]

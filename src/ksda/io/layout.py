@@ -21,6 +21,7 @@ from ksda._utils.validation import InputError
 from ksda.data.guards import MOST_COLUMNS
 from ksda.data.names import as_names, match_names, told_apart
 from ksda.data.notes import Note, listed, quoted
+from ksda.data.steps.base import Context
 from ksda.data.steps.encoding import as_clean_frame
 from ksda.data.table import FEATURES, Role, Table, with_names
 
@@ -223,7 +224,13 @@ class FileTable(Table):
 
     def for_caller(self) -> Any:
         """With plain numbers and categories in place of the cells as they were typed."""
-        return as_clean_frame(self)
+        return self.cleaned[0]
+
+    @cached_property
+    def cleaned(self) -> tuple[Any, list[Note]]:
+        """The same, with notes of the stand-ins that it holds."""
+        context = Context()
+        return as_clean_frame(self, context), context.notes
 
     def at(self, row: int, name: str) -> str:
         if self.layout.transpose:

@@ -347,7 +347,7 @@ def check_not_long(table: FileTable) -> None:
     """
     if table.is_arranged or not table.has_names or not 3 <= table.shape[1] <= _WIDEST:
         return
-    first = table.frame.iloc[:200_000]
+    first = table.frame.iloc[:50_000]
     free = [name for name in table.names if name not in table.roles or table.roles[name] is Role.ID]
     texts = [name for name in free if name in table.worded and _is_text(first[name])]
     axes = [name for name in free if Name.TIME.fits(name) or Name.SPECTRAL.fits(name)]

@@ -19,8 +19,6 @@ from ksda.data.design import Design
 from ksda.data.names import as_names
 from ksda.data.notes import Note, listed
 from ksda.data.samples import are_samples
-from ksda.data.steps.base import Context
-from ksda.data.steps.encoding import Encoding
 from ksda.data.table import FEATURES, Role, Table, judged
 from ksda.io.files import inner_name
 from ksda.io.gaps import check_doubtful_codes, with_gap_marks
@@ -146,10 +144,9 @@ def read(
     )
     said = [note.sentence(with_samples=True) for note in data.notes]
     said += [f"left out {name} ({role}); see --keep" for name, role in data.left_out.items()]
-    for table in data.tables.values():  # X has stand-ins for the cells that are no plain numbers
-        context = Context()
-        Encoding.learn(table, context)
-        said += [note.sentence() for note in context.notes]
+    for table in data.tables.values():
+        assert isinstance(table, FileTable)
+        said += [note.sentence() for note in table.cleaned[1]]
     if said:
         warnings.warn(f"{', '.join(map(str, files.values()))}: {'; '.join(said)}.", stacklevel=2)
     return data

@@ -18,7 +18,7 @@ import pandas as pd
 
 from ksda._utils.validation import InputError
 from ksda.data import cells
-from ksda.data.guards import MOST_COLUMNS, parsing
+from ksda.data.guards import MOST_COLUMNS, check_size, parsing
 from ksda.data.names import Name, kind_of_column, name_key
 from ksda.data.table import Role
 from ksda.io.files import inner_name
@@ -28,7 +28,10 @@ from ksda.io.layout import FileTable, Layout
 _DELIMITERS = "\t;|, "
 _LINES_LOOKED_AT = 500  # for the delimiter
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
-_PART_CELLS = 2**22  # a long file is parsed in parts, so that `predict` can take any length
+_PART_CELLS, _PART_ROWS = (
+    2**23,
+    2**15,
+)  # a long file is parsed in parts, so that `predict` can take any length
 _LONGEST_LINE = 2**27
 _USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 # As a number, such a cell would not be what was typed: 007, 1.50, TRUE, or a 16-digit bar code.
@@ -90,6 +93,8 @@ def delimiter_of(lines: list[str]) -> str:
 
 def open_text(path: Path, layout: Layout, n_skipped: int = 0) -> FileTable:
     """The table is looked for after the first `n_skipped` lines."""
+    if layout.trained is None:  # only a model's new rows are read in parts
+        check_size(path, path.stat().st_size)
     layout = layout.decided(encoding=layout.encoding or encoding_of(path))
     with parsing(path, _KIND), path.open(encoding=layout.encoding) as file:
         lines = _first_lines(
@@ -140,7 +145,7 @@ def _frames(
         records = islice(_records(lines, delimiter), place.start - 1, None)
         while True:
             with parsing(path, _KIND):
-                if not (part := list(islice(records, _PART_CELLS // width + 1))):
+                if not (part := list(islice(records, min(_PART_CELLS // width + 1, _PART_ROWS)))):
                     return
                 _even_out(part, number, width, delimiter, place, lengths, path)
                 frame = pd.read_csv(

@@ -1,7 +1,7 @@
 """Tables with a sample in each column: noticing one, and turning it."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -247,17 +247,13 @@ def are_decoys(table: FileTable, names: NDArray[Any], describing: Collection[str
 
     `names` are those of the rows' features. The ones that the user or a model wants stay.
     """
-    is_decoy = _are_among(names, filter(Name.DECOY.fits, set(names)))
+    is_decoy = cells.are_among(names, filter(Name.DECOY.fits, set(names)))
     for name in filter(Name.DECOY_COLUMN.fits, describing):
         is_decoy |= np.isin(np.char.lower(table.texts(name).astype("U8")), _YES)
-    is_decoy &= ~_are_among(names, [*table.layout.keep, *table.layout.expected])
+    is_decoy &= ~cells.are_among(names, [*table.layout.keep, *table.layout.expected])
     if len(dropped := pd.unique(names[is_decoy])):
         table.note("decoys", len(dropped), [name.partition(";")[0] for name in dropped])
     return is_decoy
-
-
-def _are_among(names: NDArray[Any], wanted: Iterable[str]) -> Mask:
-    return pd.Series(names, dtype=object).isin(set(wanted)).to_numpy(copy=True)
 
 
 def _facts(table: FileTable, samples: dict[str, str], naming: str | None) -> pd.DataFrame:
@@ -266,7 +262,7 @@ def _facts(table: FileTable, samples: dict[str, str], naming: str | None) -> pd.
         return pd.DataFrame(index=range(len(samples)))
     heading = table.heading
     if heading is None:
-        heading = pd.DataFrame([table.names], [table.layout.header], table.names)
+        heading = pd.DataFrame([table.names], [table.layout.header], table.names, object)
     start, names, columns = table.names.index(next(iter(samples))), [], []
     for number in sorted(heading.index, key=lambda number: number != table.layout.header):
         row = heading.loc[number]
@@ -304,9 +300,9 @@ def _transposed(body: pd.DataFrame, names: NDArray[Any], layout: Layout) -> pd.D
         cell for cell in set(typed[np.isnan(read)]) if cells.as_text(cell).casefold() not in gaps
     }
     # Labels such as 007 or NA must stay as typed, so a row that may hold the labels stays text too.
-    is_text = _are_among(typed.ravel(), words).reshape(typed.shape).any(axis=1)
+    is_text = cells.are_among(typed.ravel(), words).reshape(typed.shape).any(axis=1)
     is_text |= np.array([any(map(CODE.fullmatch, map(str, row[:50]))) for row in typed], bool)
-    is_text |= _are_among(names, match_names(layout.named, names, "The table").values())
+    is_text |= cells.are_among(names, match_names(layout.named, names, "The table").values())
     numbers = pd.DataFrame(values[~is_text].T, columns=np.flatnonzero(~is_text))
     texts = pd.DataFrame(
         body[is_text].to_numpy(object).T, columns=np.flatnonzero(is_text), dtype=object

@@ -1,6 +1,7 @@
 """The first step: from a block's columns to features, which are numbers with NaN in the gaps."""
 
 import math
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +14,16 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, Mask, Shape, blocks_of, is_sparse, new_matrix
+from ksda._utils.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    Shape,
+    blocks_of,
+    is_sparse,
+    new_matrix,
+    row_blocks,
+)
 from ksda._utils.validation import InputError
 from ksda.auto import policy
 from ksda.auto.structure import suits
@@ -365,8 +375,9 @@ class Encoding(Step):
         targets = np.flatnonzero([name not in worded for name in numeric])
         sources = frame.columns.get_indexer(pd.Index(numeric, dtype=object))[targets]
         has_infinity = np.zeros(len(targets), bool)
-        for rows in blocks_of(X) if len(targets) else ():
-            values = frame.iloc[rows, _as_slice(sources)].to_numpy(np.float64, na_value=np.nan)
+        # A few rows at a time stay in the processor's cache while they are rearranged.
+        for rows in row_blocks(len(X), max(2**18 // len(targets), 256)) if len(targets) else ():
+            values = np.asarray(frame.iloc[rows].iloc[:, _as_slice(sources)].to_numpy(np.float64))
             has_infinity |= np.isinf(values).any(axis=0)
             X[rows, _as_slice(targets)] = without_marked(values, table.gap_codes)
         limited, allows_limits = {}, bool(table.below_limit or self.below_limit)
@@ -421,20 +432,19 @@ class Encoding(Step):
         return X
 
 
-def as_clean_frame(table: Table) -> Any:
+def as_clean_frame(table: Table, context: Context) -> Any:
     """A file's features as a frame of plain numbers and categories, or as an array if they have no names."""
-    encoding, X = Encoding.learn(table, Context())
+    encoding, X = Encoding.learn(table, context)
     if not table.has_names and not encoding.categories:
         return X
     if is_sparse(X):
-        frame = table.frame[encoding.names]
+        frame = table.frame[encoding.names].reset_index(drop=True)
     else:
-        numbers = pd.DataFrame(
-            X[:, : encoding.n_numeric], columns=pd.Index(encoding.numeric, dtype=object)
-        )
-        others = pd.DataFrame({name: encoding.column(X, name) for name in encoding.categories})
-        frame = pd.concat([numbers, others], axis=1)[encoding.names] if len(others) else numbers
-    frame = frame.reset_index(drop=True) if is_sparse(X) else frame
+        frame = pd.DataFrame(X[:, : encoding.n_numeric], columns=pd.Index(encoding.numeric, object))
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+        for place, name in enumerate(encoding.names):
+            if name in encoding.categories:
+                frame.insert(place, name, encoding.column(X, name))
     frame = frame if table.has_names else with_names(frame, range(encoding.width))
     # The IDs are gone already, so `fit` must leave out no more.
     frame.attrs = {**table.frame.attrs, "keep": True}

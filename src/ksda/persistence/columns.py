@@ -335,8 +335,8 @@ def _training_file(schema: Fields, shared: Fields) -> Record:
         layout["header"] = 0
         if encoding["target_place"] < encoding["width"]:  # format 1 kept only the labels' place
             layout["target"] = str(encoding["target_place"] + 1)
-    # The columns that are made from images or recordings are none of a file's.
-    columns = _file_columns(encoding, layout.get("target")) if kind in (None, "spectrum") else []
+    # The model's columns were made from such samples, and are none of a file's own.
+    columns = [("file", "id")] if kind else _file_columns(encoding, layout.get("target"))
     return Record("TrainingFile", {"layout": Record("Layout", layout), "columns": columns})
 
 

@@ -118,6 +118,8 @@ def _replayed(layout: Layout, schema: Schema, block: str) -> Layout:
         else {n: own.get(n, Role.IGNORED) for n in encoding.columns}
     )
     kind = trained.kind
+    if kind:  # these columns tell whether a wide file is one sample
+        roles = roles | {n: role for n, role in trained.roles.items() if n in ("file", "spectrum")}
     if kind is None and part.sampling is not None:
         kind = (
             "image"
@@ -261,7 +263,7 @@ def _named_as_in_training(table: FileTable, trained: Layout, encoding: Encoding)
     """
     if table.values is not None or (table.has_names and encoding.has_names):
         return table
-    layout, every = table.layout, list(trained.roles)
+    layout, every = table.layout, encoding.columns if trained.kind else list(trained.roles)
     asked = {name: table.find(name, "--id") for name in layout.id}
     asked |= {name: table.find(name, "--target") for name in filter(None, [layout.target])}
     own = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)]

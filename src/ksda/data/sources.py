@@ -76,7 +76,7 @@ def _some(part: Any, rows: slice) -> Any:
 
 def checked_block(X: Any, schema: Schema, first_row: int) -> Floats:
     numbers = validation.as_numbers(X)
-    validation.check_finite(numbers, lambda: schema.feature_names, first_row)
+    validation.check_finite(numbers, schema.feature_names, first_row)
     return numbers
 
 

@@ -19,12 +19,11 @@ from scipy import linalg, sparse
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_sparse, new_matrix, row_blocks
-from ksda._utils.validation import check_sparse
+from ksda._utils.validation import check_sparse, is_word
 from ksda._utils.workers import Workers
 from ksda.core.projection import Projection
 from ksda.core.representations.scalings import Scaling
 from ksda.core.rows import scramble
-from ksda.data.cells import is_word
 from ksda.data.steps.base import WIDEST_AS_DENSE, Completion, Context
 
 # Beyond so many distinct rows, a sample spans the space. Finding the axes costs their cube.

@@ -103,7 +103,7 @@ def _in_words(layouts: dict[str, "Layout"]) -> dict[str, str]:
     fields = {}
     for block, layout in layouts.items():
         decided = [
-            f"{name}: {list(value) if isinstance(value, tuple) else value!r} ({'given' if name in layout.given else 'guessed'})"
+            f"{name}: {value!r} ({'given' if name in layout.given else 'guessed'})"
             for name, value in layout.decisions().items()
         ]
         by_role: dict[str, list[str]] = {}

@@ -63,12 +63,12 @@ _GROUPED = {
 }
 _WITH_UNIT = re.compile(r"([-+\u2212]?\d[\d.,]*)\s*([^\W\d_][^\s]{0,11}|°\s?\w?)")
 
-# A date is known by its shape, since no parser knows the months of every language.
+# A date is known by its shape, such as 08-Jan-2031, since no parser knows every language's months.
 _MONTH, _YEAR = r"[^\W\d_]{3,10}\.?", r"((19|20)\d\d|\d\d)"
 _DATE = re.compile(
     r"((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d[-/](0\d|1[0-2])|"  # 2031-01-08, 2031-01
     rf"[0-3]?\d[-/.] ?[0-3]?\d[-/.] ?{_YEAR}|"  # 8/1/31
-    rf"([^\W\d_]{{3,10}},? )?[0-3]?\d(st|nd|rd|th|\.)?[-/. ]?{_MONTH}[-/., ]*{_YEAR}|"  # 08-Jan-2031
+    rf"([^\W\d_]{{3,10}},? )?[0-3]?\d(st|nd|rd|th|\.)?[-/. ]?{_MONTH}[-/., ]*{_YEAR}|"
     rf"([^\W\d_]{{3,10}},? )?{_MONTH}[-/ ][0-3]?\d(st|nd|rd|th)?[-/, ]+{_YEAR}|"  # Jan 8, 2031
     rf"(19|20)\d\d[-/ ]{_MONTH}[-/ ][0-3]?\d|(19|20)\d{{6}}T\d{{4,6}}Z?)"  # 2031-Jan-08
     r"([ T,_].*)?"
@@ -300,7 +300,10 @@ def spelling_key(text: str) -> str:
 
 
 def case_could_matter(text: str) -> bool:
-    """As in the genotypes Aa and AA, or the letters a and A. People type whole words in any case."""
+    """As in the genotypes Aa and AA, or the letters a and A.
+
+    People type whole words in any case.
+    """
     if text.casefold() in ("no", "ok", "ja", "si") or not any(map(str.isalpha, text)):
         return False
     return len(text) <= 2 or re.fullmatch(r"(?i)(([a-z])\2)+", text) is not None

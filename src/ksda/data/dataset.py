@@ -143,7 +143,7 @@ class Dataset:
         )
 
     def weighted(self) -> Self:
-        """With weights whose mean is 1, and without the rows of weight 0, which count for nothing."""
+        """With weights whose mean is 1, and without the rows of weight 0."""
         kept, weights = weighted_rows(self.weights, self.n_rows)
         return replace(self if kept is None else self.take(kept), weights=weights)
 
@@ -157,7 +157,10 @@ class Dataset:
         return replace(self, blocks=blocks, origin=origin)
 
     def with_covariates(self, names: Sequence[str], sole_name: str) -> Self:
-        """With these columns of the origin as a further block. A block that came alone gets a name."""
+        """With these columns of the origin as a further block.
+
+        A block that came alone gets a name.
+        """
         if not names:
             return self
         if COVARIATES in self.blocks:
@@ -165,8 +168,9 @@ class Dataset:
         found = match_names(names, map(str, self.origin), "The sheet")
         if len(found) < len(set(names)):
             raise InputError(
-                f"The covariates {listed(names)} must be columns of the data, or of its sample sheet. "
-                f"The sheet has {listed(list(map(str, self.origin))) or 'no columns'}; see --metadata."
+                f"The covariates {listed(names)} must be columns of the data, or of its sample "
+                f"sheet. The sheet has {listed(list(map(str, self.origin))) or 'no columns'}; see "
+                "--metadata."
             )
         table = Table(
             self.origin[list(found.values())], name="The covariates", kept=set(found.values())
@@ -210,7 +214,10 @@ def as_dataset(
     sample_weight: Any = None,
     wishes: Wishes | None = None,
 ) -> Dataset:
-    """X may be a `Dataset` already. It then keeps what it knows, unless the other arguments differ."""
+    """X may be a `Dataset` already.
+
+    It then keeps what it knows, unless the other arguments differ.
+    """
     if isinstance(X, Dataset):
         if y is X.y and sample_weight is X.weights and (groups is None or groups is X.groups):
             return X if X.weights is None else X.weighted()
@@ -287,7 +294,7 @@ def as_blocks(X: Any) -> dict[str, Any]:
 
 
 def standard_form(X: Any) -> Any:
-    """A `Table`, an array of numbers, a CSR matrix, or `Samples` if the rows are of unequal sizes."""
+    """A `Table`, an array of numbers, a CSR matrix, or `Samples` of unequal sizes."""
     if (samples := as_samples(X)) is not None:
         return samples
     rows = (row for row in X if isinstance(row, list | tuple)) if isinstance(X, list) else ()
@@ -322,8 +329,8 @@ def check_same_order(tables: Mapping[str, Any]) -> None:
         pairs |= {f"values of {n!r}": (pd.Index(ours[n]), pd.Index(theirs[n])) for n in names}
         if differing := [what for what, pair in pairs.items() if _are_out_of_step(*pair)]:
             raise ValueError(
-                f"{first!r} and {second!r} have different {differing[0]}, so their rows may not be the "
-                "same samples. Put them in one order, with .loc or .reindex."
+                f"{first!r} and {second!r} have different {differing[0]}, so their rows may not "
+                "be the same samples. Put them in one order, with .loc or .reindex."
             )
 
 

@@ -1,4 +1,4 @@
-"""The design of a study: the rows that are held out together, as each would give the others away."""
+"""The design of a study: which rows are held out together, as each gives the others away."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -22,7 +22,7 @@ _WORD_BREAK = r"(?:[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    """In these patterns a space stands for any punctuation or none, and ~ for a break between words.
+    """Here a space stands for any punctuation or none, and ~ for a break between words.
 
     So "sample id" fits SampleID and sample_id, and "(.*~)?id" fits patientID but not lipid.
     """
@@ -84,7 +84,8 @@ class Name(Enum):
 
     # --- Rows and classes that are no samples ---
     TOTAL = _any_of(
-        r"((grand )?totals?|sum|min|max|rank|(mean|average|avg|median|s\.?d|std|st dev|sem)( ranks?)?) "
+        r"((grand )?totals?|sum|min|max|rank|median|s\.?d|std|st dev|sem) ",
+        r"(mean|average|avg)( ranks?)? ",
     )
     SUMMARY = _any_of(
         r"(.*~)?(means?|average|avg|median|s\.?d|std|st dev|sem|mittelwert|moyenne)(~.*)?",
@@ -273,7 +274,7 @@ def count_shared(ours: Iterable[str], theirs: Iterable[str]) -> int:
 
 
 def told_apart(names: Sequence[str]) -> list[str]:
-    """A name's second use becomes name.1, as pandas would read it, and no name becomes `column 3`."""
+    """A name's second use becomes name.1, as in pandas, and no name becomes `column 3`."""
     names = [name or f"column {place + 1}" for place, name in enumerate(names)]
     taken = set(names)
     if len(taken) == len(names):

@@ -104,7 +104,10 @@ def on_axis(spectra: Iterable[Trace], axis: Floats, unit: str) -> Floats:
 
 
 def as_one_array(samples: Samples) -> Any:
-    """The samples stacked, if an array can say all that they do. Otherwise they stay as they are."""
+    """The samples stacked, if an array can say all that they do.
+
+    Otherwise they stay as they are.
+    """
     if not all(isinstance(sample, Trace | Photo) for sample in samples):
         return samples
     if len({sample.shape for sample in samples}) > 1:

@@ -1,4 +1,4 @@
-"""The steps that a model stores for each of its blocks, and a data set that has been through them."""
+"""The steps that a model stores for each block, and a data set that has been through them."""
 
 import warnings
 from collections import Counter
@@ -59,7 +59,8 @@ PREPARING: list[type[Step]] = [Pictures, Recordings, Normalizing]
 class Part:
     """How one block becomes features: its `encoding`, and then the preparing `steps`.
 
-    If the samples are recordings or images, the encoding only describes the columns that they become.
+    If the samples are recordings or images, the encoding only describes the columns that they
+    become.
     """
 
     encoding: Encoding
@@ -155,8 +156,8 @@ class Part:
             sampling = Recordings.like(readings)
         if sampling is None or sampling.block.size != self.encoding.n_features:
             raise InputError(
-                f"These samples are {kind_of(samples)}s of their own sizes, but the model takes only "
-                f"rows of the shape {readings.shape}, as it was fitted on."
+                f"These samples are {kind_of(samples)}s of their own sizes, but the model takes "
+                f"only rows of the shape {readings.shape}, as it was fitted on."
             )
         if isinstance(sampling, Pictures) != isinstance(samples[0], Photo) and isinstance(
             samples[0], Trace | Photo
@@ -238,7 +239,7 @@ class Schema:
 
     @cached_property
     def columns(self) -> list[str]:
-        """If two blocks share a column's name, all their columns get their block's name in front."""
+        """If two blocks share a column's name, their columns get their block's name in front."""
         if not self.has_blocks:
             return self.first.encoding.columns
         counts = Counter(name for part in self.parts.values() for name in part.encoding.columns)
@@ -419,8 +420,8 @@ def _present_rows(block: Any, names: Collection[str]) -> Indices:
 class Prepared(Dataset):
     """A data set after the steps that never see the labels. A study takes those once for all folds.
 
-    `features` has NaN in the gaps. It may be an array, a mapped file, a sparse matrix, a large frame
-    of numbers or a Dask array.
+    `features` has NaN in the gaps. It may be an array, a mapped file, a sparse matrix, a large
+    frame of numbers or a Dask array.
     """
 
     schema: Schema
@@ -543,7 +544,8 @@ def prepare_for(schema: Schema, data: Dataset, *, verbose: bool = False) -> Prep
 
 def _prepared(data: Dataset, schema: Schema, features: Any, context: Context) -> Prepared:
     own = {each.name: getattr(data, each.name) for each in fields(Dataset)}
-    return Prepared(**own | {"notes": context.notes}, schema=schema, features=features)
+    own["notes"] = context.notes
+    return Prepared(**own, schema=schema, features=features)
 
 
 def _learn_blocks(
@@ -565,8 +567,9 @@ def _learn_blocks(
         )
         if parts[name].n_added:
             raise InputError(
-                f"The block {name!r} holds sounds, embedded images or recordings of unequal length, which "
-                "cannot stand beside other blocks or covariates. Cut recordings to one length, as an array."
+                f"The block {name!r} holds sounds, embedded images or recordings of unequal "
+                "length, which cannot stand beside other blocks or covariates. Cut recordings to "
+                "one length, as an array."
             )
         context.notes.extend(replace(note, block=name) for note in notes)
         matrices.append(np.full((data.n_rows, features.shape[1]), np.nan))
@@ -583,7 +586,8 @@ def _check_normalized(parts: dict[str, Part], context: Context) -> None:
     ]
     if len(skipped) == len(measured):
         raise ValueError(
-            f"normalize is for counts and intensities, but {listed(skipped) or 'X'} has negative values or under "
-            "two numeric columns. If the values are logarithms already, leave normalize out."
+            f"normalize is for counts and intensities, but {listed(skipped) or 'X'} has negative "
+            "values or under two numeric columns. If the values are logarithms already, leave "
+            "normalize out."
         )
     context.notes.extend(Note("not normalised", block=name) for name in skipped)

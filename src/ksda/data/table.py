@@ -365,7 +365,8 @@ def _holds_measurements(table: Table, name: str, read: cells.Numbers) -> bool:
     column, texts = table.frame[name], table.texts(name)
     is_word = read.wrong | read.above  # a scale may end in >3
     has_fractions = bool((read.measured % 1).any())
-    # Many different numbers beside a word or two are measurements, even if most cells hold the word.
+    # Many different numbers beside a word or two are measurements, even if most cells hold the
+    # word.
     is_varied = len(np.unique(read.measured)) > 3 * len(set(texts[is_word]))
     if len(read.measured) < read.wrong.sum() and not is_varied:
         return False
@@ -400,7 +401,7 @@ def _numbers_the_rows(values: Floats, is_named_so: bool) -> bool:
 
 
 def _among_readings(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
-    """A reading that has only gaps, such as a dead pixel, stays so that an image keeps its shape."""
+    """A reading that has only gaps, such as a dead pixel, stays to keep an image's shape."""
     empty = [name for name, role in roles.items() if role is Role.EMPTY]
     if not empty or not table.has_names:
         return {}

@@ -295,7 +295,7 @@ class KernelDiscriminant(Discriminant):
         )
 
     def _by_blocks(self, X: Any, answer: Callable[[Self, Any], Any]) -> Any:
-        """`answer(model, X)`, where each row is put to the fallback that needs only its own blocks."""
+        """`answer(model, X)`, where each row is put to the fallback for its own blocks."""
         schema = self._schema
         if not schema.has_blocks or is_lazy(X):
             return answer(self, X)

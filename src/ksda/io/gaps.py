@@ -16,44 +16,23 @@ from ksda.data.table import Role
 from ksda.io.layout import FileTable
 
 # These may be codes, but may also be measurements. So only the user can say.
-_DOUBTFUL_CODES = (
-    -9,
-    -99,
-    -99.9,
-    -99.99,
-    99,
-    999,
-    9999,
-    99999,
-    999999,
-    9999999,
-    99.9,
-    99.99,
-    999.9,
-    999.99,
-    9999.9,
-    9999.99,
-)
+_NINES = (99, 999, 9999, 99999, 999999, 9999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)
+_DOUBTFUL_CODES = (*_NINES, -9, -99, -99.9, -99.99)
 
 
 def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
     """With the marks of --missing read as gaps.
 
     A word is a gap in every column but the IDs and the `spared`, also among the labels. A number is
-    a gap only among the features, since 0 may stand for an unmeasured intensity and also for a class.
+    a gap only among the features, since 0 may stand for an unmeasured intensity and also for a
+    class.
     """
     marks = list(map(cells.as_text, table.layout.missing))
     if not marks:
         return table
-    numbers = {
-        mark: cells.number(mark, "," if "," in mark else ".")
-        for mark in marks
-        if cells.is_number(mark)
-    }
-    codes, words = (
-        tuple(map(float, numbers.values())),
-        {m.casefold() for m in marks if m not in numbers},
-    )  # type: ignore[arg-type]
+    read = cells.numbers(pd.Series(marks), None)
+    codes = tuple(read.measured.tolist())
+    words = {mark.casefold() for mark in marks if not cells.is_number(mark)}
     if codes and (
         is_sparse(table.values)
         or any(isinstance(t, pd.SparseDtype) for t in table.frame.dtypes[-50:])
@@ -95,8 +74,7 @@ def check_doubtful_codes(table: FileTable) -> None:
     ]
     if (
         not names
-        or table.is_arranged
-        and not table.has_names
+        or (table.is_arranged and not table.has_names)
         or isinstance(table.frame[names[0]].dtype, pd.SparseDtype)
     ):
         return
@@ -110,7 +88,7 @@ def check_doubtful_codes(table: FileTable) -> None:
         if is_far and (count := np.sum(values == code)) > 1:
             name, text = names[place], cells.as_text(code)
             raise InputError(
-                f"{table.at(int(np.argmax(values == code)), name)}: {count} cells hold {text}, far from the "
-                f"column's other values. If that is a code for a gap, give --missing {text}. If it is a "
-                f"measurement, give --keep {shlex.quote(name)}."
+                f"{table.at(int(np.argmax(values == code)), name)}: {count} cells hold {text}, "
+                "far from the column's other values. If that is a code for a gap, give --missing "
+                f"{text}. If it is a measurement, give --keep {shlex.quote(name)}."
             )

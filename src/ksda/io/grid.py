@@ -99,7 +99,8 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
     if len(header.cells) < columns.stop:
         raise InputError(
             f"{path}, row {header.number}: the header has {len(header.cells)} names, but the rows "
-            f"have {columns.stop} cells. Check --header and --delimiter, and quote any decimal commas."
+            f"have {columns.stop} cells. Check --header and --delimiter, and quote any decimal "
+            "commas."
         )
     place = Place(heading, header.number, [], heading[-1].number + 1, columns, n_above, body)
     if declared:
@@ -405,7 +406,7 @@ def _footer_size(frame: pd.DataFrame, lengths: dict[int, int]) -> int:
     if frame.shape[1] < 3 or len(frame) < 2:
         return 0
     looked_at = frame.iloc[:, np.unique(np.linspace(0, frame.shape[1] - 1, 30, dtype=int))]
-    counts = sum(~cells.are_empty(column) for _, column in looked_at.items())
+    counts = np.sum([~cells.are_empty(column) for _, column in looked_at.items()], axis=0)
     firsts = cells.texts(frame.iloc[:, 0])
     is_ragged = frame.index.isin(list(lengths))
     is_usual = ~is_ragged & (2 * counts > np.median(counts[:_BODY_ROWS]))

@@ -32,7 +32,10 @@ _MOST_KEYS = 30  # columns tried on each side
 
 @dataclass(frozen=True, eq=False)
 class SampleSheet:
-    """The table of --metadata, with every cell as text. `keys` are the columns that could hold IDs."""
+    """The table of --metadata, with every cell as text.
+
+    `keys` are the columns that could hold IDs.
+    """
 
     name: str
     frame: pd.DataFrame
@@ -127,9 +130,9 @@ def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
         texts = [family.text for family in families]
         example = next((text for text in texts[::-1] if "intensity" in text.lower()), texts[0])
         raise InputError(
-            f"{table.name} has {len(families)} families of columns, each with one for every sample: "
-            f"{quoted(texts, 20)}. Choose one, as in --columns {shlex.quote(example)}. If they are "
-            "replicates, give the metadata a row for each column."
+            f"{table.name} has {len(families)} families of columns, each with one for every "
+            f"sample: {quoted(texts, 20)}. Choose one, as in --columns {shlex.quote(example)}. If "
+            "they are replicates, give the metadata a row for each column."
         )
     return families[0] if families else None
 

@@ -1,4 +1,4 @@
-"""Which columns hold the labels, the groups and the weights, and which rows are samples of a class."""
+"""Which columns hold the labels, groups and weights, and which rows are samples of a class."""
 
 import re
 import shlex
@@ -60,7 +60,10 @@ def with_asked_roles(table: FileTable) -> FileTable:
 
 
 def with_target(table: FileTable, name: str | None) -> FileTable:
-    """With this column as the labels, or with none. Those that the format offered are then facts."""
+    """With this column as the labels, or with none.
+
+    Those that the format offered are then facts.
+    """
     if name is not None and table.roles.get(name) in (Role.GROUP, Role.WEIGHT):
         flag = "--groups" if table.roles[name] is Role.GROUP else "--weights"
         raise InputError(f"--target and {flag} name the same column.")
@@ -119,13 +122,16 @@ def _column_of_labels(table: FileTable) -> str:
     last = free[-1]
     if last.endswith(".1") and last[:-2] in table.frame:
         raise InputError(f"{table.name} has more than one column named {last[:-2]!r}. Rename them.")
-    rows = [] if table.heading is None else table.heading.drop(index=table.layout.header).to_numpy()
+    rows: Any = (
+        [] if table.heading is None else table.heading.drop(index=table.layout.header).to_numpy()
+    )
     if labelled := [
         row[0] for row in rows if row[0] and _could_be_labels(row[1:]) and not Name.LABEL.fits(last)
     ]:
         raise InputError(
-            f"{table.name} seems to have a sample in each column, and labels in the row {labelled[0]!r}. "
-            "Name that row, or else the labels' column, with --target; see also --transpose."
+            f"{table.name} seems to have a sample in each column, and labels in the row "
+            f"{labelled[0]!r}. Name that row, or else the labels' column, with --target; see also "
+            "--transpose."
         )
     lists_features = Name.FEATURE_NAMES.fits(table.names[0]) and not Name.LABEL.fits(last)
     if (
@@ -134,9 +140,9 @@ def _column_of_labels(table: FileTable) -> str:
         or all(map(Name.TAXON.fits, table.texts(last)[:2]))
     ):
         raise InputError(
-            f"{table.name} seems to have a sample in each column, and no labels. Give a file of sample "
-            "IDs and labels with --metadata. If its rows are to be classified after all, name the "
-            "labels with --target."
+            f"{table.name} seems to have a sample in each column, and no labels. Give a file of "
+            "sample IDs and labels with --metadata. If its rows are to be classified after all, "
+            "name the labels with --target."
         )
     named = [
         n for n in free if Name.LABEL.fits(n) and 1 < len(set(table.texts(n))) <= table.shape[0] / 2
@@ -160,7 +166,7 @@ def with_labelled_rows(table: FileTable) -> FileTable:
     if not (layout.classes or layout.metadata or layout.trained):
         _check_every_row_labelled(table, has_label)
     if not has_label.all():
-        table.note("unlabelled", np.sum(~has_label))
+        table.note("unlabelled", np.count_nonzero(~has_label))
     table, labels = table.take(has_label), labels[has_label]
     if not layout.exact_labels:
         labels = _in_one_spelling(table, labels)
@@ -185,16 +191,20 @@ def with_labelled_rows(table: FileTable) -> FileTable:
 
 
 def _check_every_row_labelled(table: FileTable, has_label: Mask) -> None:
-    """People label only the first row of a subject or a class. The rest must not be lost in silence."""
+    """People label only the first row of a subject or a class.
+
+    The rest must not be lost in silence.
+    """
     n_followed_by_none = np.sum(has_label[:-1] & ~has_label[1:])
     if has_label[0] and n_followed_by_none >= max(0.75 * has_label.sum(), 2):
         classes = ",".join(
             list(dict.fromkeys(table.texts(str(table.layout.target))[has_label]))[:6]
         )
         raise InputError(
-            f"{table.at(int(has_label.argmin()), str(table.layout.target))}: {np.sum(~has_label):,} rows "
-            "have no label, and each follows a row that has one. Give every row its label, or put each "
-            f"sample's values on one row. To use only the labelled rows, give --classes {shlex.quote(classes)}."
+            f"{table.at(int(has_label.argmin()), str(table.layout.target))}: "
+            f"{np.sum(~has_label):,} rows have no label, and each follows a row that has one. "
+            "Give every row its label, or put each sample's values on one row. To use only the "
+            f"labelled rows, give --classes {shlex.quote(classes)}."
         )
 
 
@@ -208,8 +218,8 @@ def _in_one_spelling(table: FileTable, labels: Texts) -> Texts:
     ]:
         raise InputError(
             f"{table.name}, column {table.layout.target!r}: the labels {doubtful[0]!r} and "
-            f"{respelled[doubtful[0]]!r} differ only in their letter case. If they are two classes, give "
-            "--exact-labels. If they are one, correct them."
+            f"{respelled[doubtful[0]]!r} differ only in their letter case. If they are two "
+            "classes, give --exact-labels. If they are one, correct them."
         )
     if not respelled:
         return labels
@@ -221,7 +231,10 @@ def _in_one_spelling(table: FileTable, labels: Texts) -> Texts:
 def _find_classes(
     asked: Sequence[str], known: Collection[str], table: FileTable, field: str
 ) -> tuple[str, ...]:
-    """The classes that a flag names, as the file spells them. A model's own need not all be there."""
+    """The classes that a flag names, as the file spells them.
+
+    A model's own need not all be there.
+    """
     found = []
     for text in asked:
         for name in [text] if text in known else filter(None, map(str.strip, text.split(","))):
@@ -231,14 +244,18 @@ def _find_classes(
             trained = table.layout.trained
             if not alike and not (trained and text in vars(trained)[field]):
                 raise InputError(
-                    f"{flag_of(field)}: {table.name} has no class {name!r}, only {listed(sorted(known))}."
+                    f"{flag_of(field)}: {table.name} has no class {name!r}, only "
+                    f"{listed(sorted(known))}."
                 )
             found += alike or [name]
     return tuple(found)
 
 
 def _no_classes(names: list[str], words: Name) -> list[str]:
-    """Those with such words, if two classes remain. Among codes such as EU and SA, NA is one more."""
+    """Those with such words, if two classes remain.
+
+    Among codes such as EU and SA, NA is one more.
+    """
     odd = [name for name in names if words.fits(name.strip("[]"))]
     others = [name for name in names if name not in odd]
     are_codes = all(re.fullmatch("[A-Z]{2}", name) for name in names) and words is Name.UNKNOWN
@@ -291,9 +308,10 @@ def check_classes(table: FileTable) -> None:
     is_distinct = len(counts) > max(20, counts.total() / 2) or max(map(len, counts)) > 1000
     if is_distinct or (is_measured and not is_named):
         raise refusal(
-            f"{where} has {len(counts):,} different values in {counts.total():,} rows, so it does not "
-            "look like class labels. Name those with --target. See --metadata if they are in another "
-            "file, --transpose if each column is a sample, and --long if each row is one measurement."
+            f"{where} has {len(counts):,} different values in {counts.total():,} rows, so it does "
+            "not look like class labels. Name those with --target. See --metadata if they are in "
+            "another file, --transpose if each column is a sample, and --long if each row is one "
+            "measurement."
         )
 
 

@@ -207,10 +207,12 @@ class FileTable(Table):
         shared = self.frame.columns.intersection(facts.columns)
         frame = self.frame.drop(columns=shared) if len(shared) else self.frame  # `drop` copies
         frame = beside(frame, facts.set_axis(frame.index))
-        return replace(self, frame=frame, roles=self.roles | dict.fromkeys(facts, Role.SHEET))
+        return replace(
+            self, frame=frame, roles=self.roles | dict.fromkeys(facts.columns, Role.SHEET)
+        )
 
     def take(self, rows: Indices | Mask) -> Self:
-        places = np.flatnonzero(rows) if rows.dtype == bool else rows
+        places: Any = np.flatnonzero(rows) if rows.dtype == bool else rows
         if len(places) == len(self.frame) and (np.diff(places) == 1).all():
             return self
         values = None if self.values is None else self.values[places]
@@ -303,7 +305,7 @@ def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 def _stacked_on_disk(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
     first = next(frames)
-    floats, others = first.select_dtypes("floating").columns, []
+    floats, others = first.select_dtypes(np.floating).columns, []
     with tempfile.TemporaryFile() as file:
         for frame in chain([first], frames):
             words = frame[floats].select_dtypes(exclude="number").columns

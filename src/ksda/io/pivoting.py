@@ -316,8 +316,9 @@ def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.Dat
         table.note("absent pairs", n_absent)
     parts = []
     for number, value in enumerate(of_values):
-        grid = np.full(shape, np.nan, dtype=pairs[number].dtype)
-        grid[rows, columns] = pairs[number].to_numpy()
+        values = pairs[number].to_numpy()
+        grid = np.full(shape, np.nan, dtype=values.dtype)
+        grid[rows, columns] = values
         own = names if len(of_values) == 1 else [f"{name} {value}" for name in names]
         parts.append(with_names(pd.DataFrame(grid, dtype=grid.dtype).infer_objects(), own))
     return pd.concat(parts, axis=1)
@@ -360,7 +361,10 @@ def check_not_long(table: FileTable) -> None:
         return int(first.groupby(list(names), dropna=False, sort=False, observed=True).ngroups)
 
     def is_sample(name: str) -> bool:
-        """It fixes the labels and any groups. With --groups SAMPLE no column is finer than those."""
+        """It fixes the labels and any groups.
+
+        With --groups SAMPLE no column is finer than those.
+        """
         fixed = table.having(*LABELLING)
         are_fixed = all(
             n_values(name, other) == n_values(name) > n_values(other) for other in fixed
@@ -397,9 +401,10 @@ def check_not_long(table: FileTable) -> None:
         flag = "--long " + shlex.quote(",".join([sample, feature, *(values[:1] or varying[:12])]))
         if values:
             raise InputError(
-                f"{table.name} seems to have a row for each measurement: {n_values(sample):,} samples "
-                f"in {sample!r}, each on many rows. Name the columns of samples, features and values, "
-                f"as in {flag}. If each row is to be classified after all, give --groups {shlex.quote(sample)}."
+                f"{table.name} seems to have a row for each measurement: {n_values(sample):,} "
+                f"samples in {sample!r}, each on many rows. Name the columns of samples, features "
+                f"and values, as in {flag}. If each row is to be classified after all, give "
+                f"--groups {shlex.quote(sample)}."
             )
         if varying and feature in axes:
             table.note("could pivot", value=flag)

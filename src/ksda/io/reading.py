@@ -195,7 +195,7 @@ def read_files(files: Mapping[str, Path], layout: Layout, *, has_labels: bool = 
 
 
 def arranged(table: FileTable) -> FileTable:
-    """With a sample in each row, the columns of any sample sheet, and gaps for the marks of --missing."""
+    """With a sample in each row, any sample sheet joined, and gaps for the marks of --missing."""
     layout, sheet = table.layout, None
     if layout.metadata is not None:
         own = Layout(
@@ -226,7 +226,7 @@ def arranged(table: FileTable) -> FileTable:
 
 
 def upright(table: FileTable) -> FileTable:
-    """For a table that is not turned: no row may end early, and the heading says no more than names."""
+    """For a table that is not turned: no row may end early, and the heading gives only names."""
 
     def checked(frame: pd.DataFrame) -> pd.DataFrame:
         if table.short_rows:
@@ -256,8 +256,8 @@ def _judged(table: FileTable, has_labels: bool) -> FileTable:
         if not table.having(*FEATURES):
             besides = f" besides {table.layout.target!r}" if has_labels else ""
             raise InputError(
-                f"{table.name} has no feature columns{besides}. Name any that looks like an ID, but is "
-                "not, in --keep. If it only describes the samples, give it as --metadata."
+                f"{table.name} has no feature columns{besides}. Name any that looks like an ID, "
+                "but is not, in --keep. If it only describes the samples, give it as --metadata."
             )
         check_doubtful_codes(table)
     return table
@@ -303,7 +303,10 @@ def dataset_of(table: FileTable, *, is_for_model: bool = False) -> Dataset:
 
 
 def with_own_flags(tables: Mapping[str, FileTable], target: str | None) -> dict[str, FileTable]:
-    """Each table with only the flags that name one of its own columns. Some table must have each."""
+    """Each table with only the flags that name one of its own columns.
+
+    Some table must have each.
+    """
     first = next(iter(tables.values()))
     asked = vars(replace(first.layout, target=target))
     flags = {
@@ -405,7 +408,8 @@ def _agreed(what: str, values: Mapping[str, Any], rows: Mapping[str, Indices], i
     if (counts != 1).any():
         row = np.argmax(counts != 1)
         raise InputError(
-            f"The files give {'different' if counts[row] else 'no'} {what} for the sample {ids[row]!r}."
+            f"The files give {'different' if counts[row] else 'no'} {what} for the sample "
+            f"{ids[row]!r}."
         )
     return np.array([next(cell for cell in row if not pd.isna(cell)) for row in table.to_numpy()])
 

@@ -75,7 +75,7 @@ def _in_parts(table: FileTable) -> Iterator[FileTable]:
 
 
 def _with_only_ids(data: Dataset, layout: Layout, is_arranged: bool) -> Dataset:
-    """With a file or a column for each sample, the user could not tell whose answer is whose without one."""
+    """With a file or a column for each sample, answers need an ID even if --id names none."""
     names = data.id_names[: len(layout.id) or int(is_arranged)]
     origin = data.sheet[list(names)]
     return replace(
@@ -92,7 +92,8 @@ def _open_blocks(paths: Sequence[Path], schema: Schema, layout: Layout) -> dict[
             return {SOLE: arranged(folders.open_files(paths, own))}
         if len(paths) > 1:
             raise InputError(
-                f"The model was fitted on one table, so give it one at a time, and not {len(paths)}."
+                "The model was fitted on one table, so give it one at a time, and not "
+                f"{len(paths)}."
             )
         return {SOLE: arranged(open_table(next(iter(named_files(paths).values())), own))}
     tables = dict(
@@ -144,8 +145,8 @@ def _block_for(name: str, path: Path, schema: Schema, layout: Layout) -> tuple[s
         fitting = [block for block in blocks if _fits(path, schema, block, layout)]
         if len(fitting) != 1:
             raise InputError(
-                f"{path} has the columns of {'several' if fitting else 'none'} of the model's blocks, "
-                f"{listed(blocks)}. Say which it is, as in {blocks[0]}={path}."
+                f"{path} has the columns of {'several' if fitting else 'none'} of the model's "
+                f"blocks, {listed(blocks)}. Say which it is, as in {blocks[0]}={path}."
             )
         blocks = fitting
     name = name if name in blocks else blocks[0]
@@ -247,8 +248,8 @@ def _target(table: FileTable, trained: Layout) -> str:
     ):
         if table.layout.classes or table.layout.drop_class:
             raise InputError(
-                f"--classes and --drop-class need the labels in {trained.target!r}, which {table.name} "
-                "lacks. Leave the flags out, or give --metadata."
+                f"--classes and --drop-class need the labels in {trained.target!r}, which "
+                f"{table.name} lacks. Leave the flags out, or give --metadata."
             )
         if not table.having(Role.TARGET):
             return table.find(trained.target, "--target")

@@ -1,4 +1,7 @@
-"""CSV and its kin. The first rows settle the dialect and where the table lies; pandas reads the rest."""
+"""CSV and its kin.
+
+The first rows settle the dialect and where the table lies; pandas reads the rest.
+"""
 
 import codecs
 import csv
@@ -40,7 +43,7 @@ _KIND = "a table of text"
 
 
 def encoding_of(path: Path) -> str:
-    """UTF-8, UTF-16 or Windows-1252, judged by the first part of the file that is not plain ASCII."""
+    """UTF-8, UTF-16 or Windows-1252, judged by the first part that is not plain ASCII."""
     with path.open("rb") as file:
         parts = iter(partial(file.read, 2**17), b"")
         part = next((part for part in parts if not part.isascii() or b"\0" in part), None)
@@ -162,7 +165,7 @@ def _frames(
                 )
             frame.index = pd.RangeIndex(number, number + len(frame))
             number += len(frame)
-            yield frame.copy()  # this joins the columns into blocks, which are far faster to work on
+            yield frame.copy()  # this joins the columns into blocks, which slice far faster
 
 
 def _records(lines: Iterator[str], delimiter: str) -> Iterator[str]:
@@ -224,7 +227,8 @@ def _even_out(
                 and not row.cells[0].count(": ")
             ):
                 raise InputError(
-                    f"{wrong_length(path, row.number, len(row.cells), stop)} The file seems to be cut off."
+                    f"{wrong_length(path, row.number, len(row.cells), stop)} The file seems to be "
+                    "cut off."
                 )
         buffer = io.StringIO()
         csv.writer(
@@ -234,7 +238,7 @@ def _even_out(
 
 
 def _typed_columns(place: Place, layout: Layout) -> set[int]:
-    """The columns that pandas must not take for numbers, as they may be labels, IDs or categories."""
+    """The columns that must not be taken for numbers, as they may be labels, IDs or categories."""
     if layout.as_typed:
         return set(place.columns)
     categories = [
@@ -247,7 +251,8 @@ def _typed_columns(place: Place, layout: Layout) -> set[int]:
         *re.split(r"[,+]", layout.long or "")[:2],
     ]
     keys = {name_key(name.strip()) for name in named} - {""}
-    # If a row that holds the labels has a class NA, the table is turned, and any column may hold it.
+    # If a row that holds the labels has a class NA, the table is turned, and any column may hold
+    # it.
     if any(
         name_key(row.opening) in keys and {*row.cells} & {*_USUAL_GAPS[1:]} for row in place.body
     ):

@@ -43,7 +43,7 @@ def _row_names(table: FileTable) -> list[str]:
     """Whatever could name the rows, those of the heading too."""
     places = dict.fromkeys([*table.having(Role.ID), table.names[0], *table.worded[:3]])
     below = [text for name in places for text in table.texts(name) if text]
-    above = [] if table.heading is None else table.heading.iloc[:, :40].to_numpy().ravel()
+    above: Any = [] if table.heading is None else table.heading.iloc[:, :40].to_numpy().ravel()
     return [*below, *(text for text in above if text and text not in table.frame)]
 
 
@@ -91,14 +91,14 @@ def _has_row_of_labels(table: FileTable) -> bool:
     if column is None:
         return list(map(name_key, _row_names(table))).count(name_key(target)) in (1, 2)
     # The header itself may be the labels, over rows that each have a name of their own.
-    header = [] if table.heading is None else table.heading.loc[table.layout.header].tolist()
+    header = [] if table.heading is None else list(table.heading.loc[table.layout.header])
     is_header_repeated = 2 * len(set(header[1:])) < len(header)
     is_corner = column == table.names[0] or cells.are_empty(table.frame[column]).mean() > 0
     return is_header_repeated and is_corner and 2 * len(set(table.texts(column))) > table.shape[0]
 
 
 def _suits_model_turned(table: FileTable, trained: Layout) -> bool:
-    """A new file lies as the training file did, unless only the other way round has the model's columns."""
+    """A new file lies as the training file did, unless its names show otherwise."""
     expected = table.layout.expected
     if not expected:
         widths = {
@@ -273,10 +273,8 @@ def _facts(table: FileTable, samples: dict[str, str], naming: str | None) -> pd.
     # The corner above the features' names says what those are, and not what the samples are.
     is_asked = name_key(names[0]) in map(name_key, table.layout.named)
     if (
-        len(set(columns[0])) == len(samples)
-        and not (is_asked or may_name_samples(names[0]))
-        or Name.FEATURE_NAMES.fits(names[0])
-    ):
+        len(set(columns[0])) == len(samples) and not (is_asked or may_name_samples(names[0]))
+    ) or Name.FEATURE_NAMES.fits(names[0]):
         names[0] = "sample"
     return with_names(pd.DataFrame(np.array(columns, dtype=object).T), names)
 

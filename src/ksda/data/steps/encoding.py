@@ -52,8 +52,8 @@ BELOW_LIMIT = {
 }
 _A_LITTLE = 0.05  # of a column's range
 # No instrument measures just these, far from all its other readings. They stand for gaps.
-_GAP_CODES = (-999, -9999, -99999, -999999, -9999999, -999.9, -9999.9, -999.99, -9999.99, -999.25)
-_GAP_CODES += (-888, -8888, -32767, -32768)
+_NINES = (-999, -9999, -99999, -999999, -9999999, -999.9, -9999.9, -999.99, -9999.99)
+_GAP_CODES = (*_NINES, -999.25, -888, -8888, -32767, -32768)
 FAR = 3  # times the range of a column's other values
 _LARGE_FRAME = 2**20
 
@@ -211,7 +211,7 @@ class Encoding(Step):
         return Block("auto", places.start, (len(places),))
 
     def _first_readings(self, table: Table) -> Block:
-        """The spectra of `ksda.read` are marked as such, and a pivoted frame's labels are its axis."""
+        """`ksda.read` marks its spectra as such, and a pivoted frame's labels are its axis."""
         readings, unit = self.find_readings(), table.frame.attrs.get("axis_unit")
         if unit is None and self.has_names:
             return readings
@@ -345,8 +345,8 @@ class Encoding(Step):
             return table
         wanted = self.numeric[block.columns]
         found = match_names(wanted, table.names, table.name)
-        names = readings_named_alike(set(table.names) - (set(self.names) - set(wanted)), block.unit)
-        names = [name for name in table.names if name in names]
+        alike = readings_named_alike(set(table.names) - (set(self.names) - set(wanted)), block.unit)
+        names = [name for name in table.names if name in alike]
         axis, unit = axis_of(names) if len(names) > 1 else (None, "")
         if (
             len(found) == len(wanted)
@@ -420,27 +420,29 @@ class Encoding(Step):
             codes = list(map(cells.as_text, np.unique(X[is_code, place])))
             notes += [Note("gap codes", int(is_code.sum()), codes)] if codes else []
             X[is_code, place] = np.nan
-        for place, read in sorted(limited.items()):
-            name, (lowest, highest) = self.numeric[place], ranges[:, place]
+        for column, read in sorted(limited.items()):
+            name, (lowest, highest) = self.numeric[column], ranges[:, column]
             if read.below.any():
-                X[read.below, place] = _stand_ins(read.values[read.below], rule, lowest, highest)
+                X[read.below, column] = _stand_ins(read.values[read.below], rule, lowest, highest)
                 notes.append(Note("below limit", int(read.below.sum()), [name], BELOW_LIMIT[rule]))
             if read.above.any():
-                X[read.above, place] = np.nan_to_num(read.values[read.above], nan=highest)
+                X[read.above, column] = np.nan_to_num(read.values[read.above], nan=highest)
                 notes.append(Note("above limit", int(read.above.sum()), [name]))
         context.notes.extend(merged(notes))
         return X
 
 
 def as_clean_frame(table: Table, context: Context) -> Any:
-    """A file's features as a frame of plain numbers and categories, or as an array if they have no names."""
+    """A file's features as a frame of numbers and categories, or as an array without names."""
     encoding, X = Encoding.learn(table, context)
     if not table.has_names and not encoding.categories:
         return X
     if is_sparse(X):
         frame = table.frame[encoding.names].reset_index(drop=True)
     else:
-        frame = pd.DataFrame(X[:, : encoding.n_numeric], columns=pd.Index(encoding.numeric, object))
+        frame = pd.DataFrame(
+            X[:, : encoding.n_numeric], columns=pd.Index(encoding.numeric, dtype=object)
+        )
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
         for place, name in enumerate(encoding.names):
             if name in encoding.categories:

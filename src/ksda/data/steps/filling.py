@@ -102,7 +102,7 @@ def _no_features() -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class Filling(Completion):
-    """A gap is interpolated if one of the `bridgings` covers it, and otherwise takes its value in `fills`.
+    """A gap is interpolated by one of the `bridgings`, or else takes its value in `fills`.
 
     Further features follow the given ones, in this order:
 
@@ -182,8 +182,8 @@ class Filling(Completion):
         X = as_numbers(rows)
         if np.isnan(X[:, 0]).any() and (is_empty := np.isnan(X).all(axis=1)).any():
             warnings.warn(
-                f"Row {context.first_row + is_empty.argmax()} of X, counting from 0, has only gaps. It is "
-                "answered as a typical training row would be.",
+                f"Row {context.first_row + is_empty.argmax()} of X, counting from 0, has only "
+                "gaps. It is answered as a typical training row would be.",
                 stacklevel=2,
             )
         return self._filled(X)

@@ -15,7 +15,7 @@ NORMALIZATIONS = ("total", "clr")
 
 @dataclass(frozen=True, eq=False)
 class Normalizing(Step):
-    """Each value x of the first `width` features becomes log(1 + share / `floor`), where share = x / total.
+    """Each of the first `width` features becomes log(1 + its share of their total / `floor`).
 
     Well above the floor that is the logarithm of the share, and a zero stays 0. The floor is half
     of the least share that a usual training row has. With "clr", the centred log-ratio, the row's
@@ -28,7 +28,10 @@ class Normalizing(Step):
 
     @classmethod
     def fit(cls, rows: Any, columns: Columns, wishes: Wishes, context: Context) -> Self | None:
-        """Negative values are no counts or intensities. Among several blocks, such a one is skipped."""
+        """Negative values are no counts or intensities.
+
+        Among several blocks, such a one is skipped.
+        """
         if wishes.normalize is None:
             return None
         if is_dask(rows):

@@ -124,23 +124,26 @@ def _first_of_table(rows: list[Row], layout: Layout) -> int:
     counts = np.array([row.n_filled for row in rows])
     usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
     shortest = min(len(row.cells) for row in rows if row.n_filled >= usual) - 1
-    for place, (row, following) in enumerate(pairwise(rows)):
-        is_narrow = row.n_filled <= usual / 2 or len(row.cells) < shortest
+
+    def is_title(pair: tuple[Row, Row]) -> bool:
+        row, following = pair
+        if row.number == layout.header or cells.is_number(row.cells[0]):
+            return False
         is_narrower = row.n_filled < min(usual, following.n_filled)
-        stands_apart = is_narrower and following.number > row.number + 1
         # NumPy writes "# " before a header too, but then numbers follow.
-        is_before_words = row.opening[:2] == "# " and not any(
-            map(cells.is_number, following.cells[:50])
-        )
-        is_comment = row.opening.startswith("#") and (is_narrower or is_before_words)
+        is_before_words = not any(map(cells.is_number, following.cells[:50]))
+        if row.opening.startswith("#") and (
+            is_narrower or (row.opening[:2] == "# " and is_before_words)
+        ):
+            return True
+        if is_narrower and following.number > row.number + 1:  # an empty row sets it apart
+            return True
         # Rows that name families of columns, or facts of samples, are sparse but span the table.
-        is_spread = row.extent >= usual if row.cells[0] else len(row.cells) >= usual
-        is_spread &= row.n_filled > 1 or usual <= 2
-        is_title = is_comment or stands_apart or (is_narrow and not is_spread)
-        if row.number == layout.header or not is_title or cells.is_number(row.cells[0]):
-            break
-    else:
-        place = len(rows) - 1
+        reach = row.extent if row.cells[0] else len(row.cells)
+        is_spread = reach >= usual and (row.n_filled > 1 or usual <= 2)
+        return not is_spread and (row.n_filled <= usual / 2 or len(row.cells) < shortest)
+
+    place = len(list(takewhile(is_title, pairwise(rows))))
     if not layout.header:
         return place
     header = next(n for n, row in enumerate(rows) if row.number >= layout.header)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, SupportsInt
 
 import numpy as np
 import pandas as pd
@@ -178,7 +178,9 @@ class FileTable(Table):
     def decided(self, **guesses: Any) -> Self:
         return replace(self, layout=self.layout.decided(**guesses))
 
-    def note(self, kind: str, count: int = 0, names: Iterable[str] = (), **more: Any) -> None:
+    def note(
+        self, kind: str, count: SupportsInt = 0, names: Iterable[str] = (), **more: Any
+    ) -> None:
         self.notes.append(Note(kind, int(count), list(names), **more))
 
     def look_for(self, name: str | None) -> str | None:

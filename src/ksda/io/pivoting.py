@@ -55,7 +55,8 @@ def pivoted(table: FileTable) -> FileTable:
     if not is_used.any():
         raise InputError(f"--long: no row of {table.name} names both a sample and a feature.")
     table, names = table.take(is_used), names[is_used]
-    rows, ids = _in_order(ids[is_used])
+    # A model's answers keep the order of the file.
+    rows, ids = pd.factorize(ids[is_used]) if table.layout.trained else _in_order(ids[is_used])
     facts = _constant_columns(table, rows, others if len(of_sample) == 1 else others + of_sample)
 
     axis = _axis(table, names, rows, of_feature, len(of_values))

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -14,11 +14,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from ksda._utils.atomic import replacing
+from ksda.data.dataset import Dataset
+from ksda.data.notes import warn_of
+from ksda.estimators.base import wishes_of
 from ksda.estimators.kernel import KSDA
 from ksda.report import check_report_path, summary, wording
 from ksda.study.analysis import Protocol, analyse, with_baseline
 from ksda.study.folds import shares_dataset
-from ksda.study.preparing import dataset_by_subject, prepared_for, without_covariates, without_names
+from ksda.study.preparing import prepared_for, study_dataset
 from ksda.study.results import Results, sample_table
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
 
 def assess(
     X: Any,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     estimator: Any = None,
     groups: ArrayLike | None = None,
@@ -49,9 +52,10 @@ def assess(
     X : array, data frame or sparse matrix of shape (n_rows, n_columns)
         Whatever `KSDA.fit` takes. A frame is read as a file is: it may hold text and gaps, and
         ksda's own estimators leave out its columns of IDs and dates, with a warning. A dictionary
-        holds blocks, each of which is also tested alone.
+        holds blocks, each of which is also tested alone. What `ksda.read` returns brings its own
+        labels, groups, weights and sheet, and is studied just as `ksda fit` studies the file.
     y : array of shape (n_rows,)
-        Class labels.
+        Class labels, unless X brings them.
     estimator : classifier, optional
         `KSDA()` by default. It is cloned, and fitted afresh in each fold.
     groups : array of shape (n_rows,) or "none", optional
@@ -102,13 +106,14 @@ def assess(
     estimator = KSDA() if estimator is None else estimator
     if not is_classifier(estimator):
         raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
-    X, sheet = without_covariates(X, sheet, covariates)
-    # Reading warns of the columns that it leaves out, but other estimators are given them all.
-    with warnings.catch_warnings(action=None if shares_dataset(estimator) else "ignore"):
-        data, line = dataset_by_subject(X, y, groups, sample_weight, estimator, sheet, covariates)
-    if line:
-        warnings.warn(f"The study {line}.", stacklevel=2)
-    data = prepared_for(estimator, without_names(data), covariates, verbose)
+    data = study_dataset(X, y, groups, sample_weight, wishes_of(estimator), sheet, covariates)
+    data = prepared_for(estimator, data, verbose)
+    notes = [note for note in data.notes if not (isinstance(X, Dataset) and note in X.notes)]
+    for note in notes:
+        if note.kind == "subjects":
+            warnings.warn(f'The study {note.account()}; groups="none" undoes this.', stacklevel=2)
+    if shares_dataset(estimator):  # any other is given X as it came
+        warn_of([note for note in notes if note.kind != "subjects"], "X")
     results = analyse(data, estimator, protocol)
     wording.warn_of_cautions(results)
     return Study(results, protocol)
@@ -160,7 +165,6 @@ class Study:
     _results: Results
     _protocol: Protocol
     _title: str = "A study"
-    _read: dict[str, str] = field(default_factory=dict)  # how a file was read, in words
 
     @property
     def verdict(self) -> str:
@@ -281,7 +285,9 @@ class Study:
     def _page(self) -> str:
         from ksda.report.page import render_page
 
-        return render_page(self._with_baseline, self._gallery, self._title, self._read)
+        data = self._results.data
+        read = summary.what_was_read(data, is_public=True) if data.layouts else {}
+        return render_page(self._with_baseline, self._gallery, self._title, read)
 
     @cached_property
     def _with_baseline(self) -> Results:

@@ -2,28 +2,40 @@
 
 from typing import Any
 
-from ksda.inputs.dataset import Dataset
-from ksda.report.wording import cautions, method_of, verdict
-from ksda.study.columns import reading_of
+import numpy as np
+
+from ksda.cli.predict import Columns
+from ksda.data.schema import Prepared
+from ksda.report.wording import cautions, method_of, notes_of, verdict
+from ksda.study.columns import normalization_of
 from ksda.study.results import Results, records
 
 
-def as_json(results: Results, data: Dataset) -> dict[str, Any]:
-    """`data` is as it was read. The results' own data set lacks any rows of weight 0."""
-    tested, finding, names = results.data, results.finding, results.answers.classes.tolist()
-    read = reading_of(data)
-    found: dict[str, Any] = {
-        "rows": len(tested.y),
-        "target": read.target,
-        "features": read.features,
-        "categories": read.categories,
-        "left_out": read.left_out,
-        "unlabelled_rows": read.n_unlabelled,
-        "filled": read.tally.missing,
-        "notes": read.public_notes,
-        "classes": {str(name): int((tested.y == name).sum()) for name in tested.classes},
-        "validation": method_of(results),
+def what_was_read(data: Prepared) -> dict[str, Any]:
+    """The keys that need no fit, which `ksda inspect` gives too."""
+    columns, sizes = Columns(data), np.bincount(data.labels).tolist()
+    return {
+        "rows": data.n_rows,
+        "target": data.target,
+        "features": columns.used,
+        "categories": columns.categories,
+        "left_out": data.left_out,
+        "unlabelled_rows": sum(note.count for note in data.notes if note.kind == "unlabelled"),
+        "filled": data.gaps(),
+        "notes": [note.sentence() for note in notes_of(data)],
+        "classes": {} if data.y is None else dict(zip(map(str, data.classes), sizes, strict=True)),
+        "design": {
+            "subject": data.design.column,
+            "batch": None,
+            "paired": False,
+            "normalize": normalization_of(data.schema),
+        },
     }
+
+
+def as_json(results: Results) -> dict[str, Any]:
+    finding, names = results.finding, results.answers.classes.tolist()
+    found = what_was_read(results.data) | {"validation": method_of(results)}
     for metric in ("accuracy", "balanced_accuracy", "auc"):
         estimate = results.estimate(metric)
         found[metric] = estimate and estimate.value

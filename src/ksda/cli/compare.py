@@ -1,21 +1,16 @@
 """`ksda compare`."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from ksda.cli import options, study
+from ksda.cli import options
 from ksda.cli.output import check_outputs, note, print_table, resumable
-
-if TYPE_CHECKING:
-    from ksda.inputs.dataset import Dataset
 
 
 def compare(
-    roles: "options.Roles",
-    hints: "options.Hints",
+    layout: "options.Layout",
     data: Annotated[list[Path], typer.Argument(help="One or more data sets.")],
     methods: Annotated[
         str,
@@ -36,15 +31,19 @@ def compare(
     n_jobs: options.Jobs = -1,
 ) -> None:
     """Cross-validate several methods on one or more data sets."""
-    check_outputs([output, checkpoint], [*data, hints.metadata], csv_header="dataset,method,fold")
+    check_outputs(
+        [output, checkpoint], [*data, *options.sheets_in(layout)], csv_header="dataset,method,fold"
+    )
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
     from ksda._utils.arrays import is_sparse
     from ksda._utils.csv_output import write_csv
-    from ksda.inputs.files.several import read_files
-    from ksda.inputs.formats.compressed import inner_name
+    from ksda.data.schema import prepare
+    from ksda.data.steps.base import Wishes
+    from ksda.io.files import inner_name
+    from ksda.io.reading import read_files
     from ksda.report.summary import what_was_read
     from ksda.study import comparison
     from ksda.study.baselines import DEFAULTS
@@ -52,12 +51,14 @@ def compare(
     models = _models(methods.split(","), classifier)
     stems, datasets = [inner_name(path).stem for path in data], {}
     for path, stem in zip(data, stems, strict=True):
-        found = study.read_for_study(partial(read_files, {stem: path}, hints=hints), roles)
+        found = prepare(read_files({stem: path}, layout).weighted(), Wishes())
         name = stem if stems.count(stem) == 1 else str(path)
-        datasets[name] = (_with_indicators(found), found.y, found.groups, found.weights)
+        datasets[name] = found
         said = [text for field, text in what_was_read(found).items() if field != "Columns used"]
         note(f"{name}: {'; '.join(said)}".replace("\n", "\n  "))
-    centre = not any(is_sparse(X) for X, *_ in datasets.values())  # centring would make X dense
+    centre = not any(
+        is_sparse(each.features) for each in datasets.values()
+    )  # centring would make X dense
     steps = [SimpleImputer(strategy="median", keep_empty_features=True)]
     steps += [StandardScaler(with_mean=centre)] if standardize else []
     # The default models fill gaps and choose a scaling themselves.
@@ -75,20 +76,6 @@ def compare(
         print_table(_summary(results[results["dataset"] == name]), name)
     if results["error"].notna().all():
         raise ValueError("Every fit failed.")
-
-
-def _with_indicators(data: "Dataset") -> Any:
-    """The features, with an indicator column for each category.
-
-    A text column with very many categories is read as one column of category numbers. Other
-    libraries' classifiers would mistake those numbers for measurements.
-    """
-    import numpy as np
-
-    if not (coded := data.schema.encoding.coded_features):
-        return data.features
-    indicators = [data.features[:, [place]] == np.arange(count) for place, count in coded.items()]
-    return np.hstack([np.delete(data.features, list(coded), axis=1), *indicators])
 
 
 def _models(asked: list[str], classifier: str) -> dict[str, Any]:

@@ -36,11 +36,11 @@ def _is_model(path: Path) -> bool:
 
 def _of_data(paths: list[Path], layout: "Layout") -> tuple[dict[str, Any], dict[str, str]]:
     """What was found, for JSON and in words."""
+    from ksda.cli.as_json import what_was_read
     from ksda.data.schema import prepare
     from ksda.data.steps.base import Wishes
     from ksda.io.reading import named_files, read_any
     from ksda.report import summary
-    from ksda.report.summary import what_was_read
 
     data = prepare(read_any(named_files(paths), layout).weighted(), Wishes())
     found = what_was_read(data) | {"layouts": _as_plain(data.layouts)}

@@ -1,23 +1,29 @@
-"""What the commands that make a study share: their outputs."""
+"""The commands that make a study: `ksda fit`, `ksda evaluate` and `ksda demo`."""
 
 import json
 import sys
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ksda._utils.atomic import check_export_folder, check_replaceable
 from ksda.cli import options
 from ksda.cli.output import check_folder, check_outputs, note, print_fields, say
+from ksda.cli.predict import load_model
 from ksda.report import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
-    from ksda.inputs.dataset import Dataset
+    from ksda.data.dataset import Dataset
+    from ksda.data.schema import Prepared
     from ksda.study.analysis import Protocol
     from ksda.study.results import Results
+
+_SECONDS_TO_CONNECT = 10
 
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots.")]
 Export = Annotated[
@@ -38,33 +44,6 @@ Id = Annotated[
 ]
 
 
-def read_for_study(
-    read: "Callable[..., Dataset]", roles: "options.Roles", id_column: str | None = None
-) -> "Dataset":
-    """The rows, grouped by any subjects that they name, and with no people's names to show.
-
-    `read(roles=, ids=)` reads them, and puts the columns in `ids` in their origin.
-    """
-    from ksda.study.preparing import NO_GROUPS, with_subjects, without_names
-
-    ids = [] if id_column is None else [id_column]
-    if roles.groups == NO_GROUPS:
-        data = replace(read(roles=replace(roles, groups=None), ids=ids), groups=None)
-    else:
-        data, _ = with_subjects(
-            read(roles=roles, ids=ids),
-            lambda names: read(roles=roles, ids=[*ids, *names]),
-            roles.keep,
-        )
-    return without_names(data, id_column)
-
-
-def files_read(data: Path, roles: "options.Roles", hints: "options.Hints") -> list[Path | None]:
-    """Every file that a command may read, so that no output overwrites one."""
-    has_label_file = (roles.target or "").lower().endswith(".npy")
-    return [data, hints.metadata, Path(roles.target or "") if has_label_file else None]
-
-
 @dataclass(frozen=True)
 class Outputs:
     """Where the results of a study go. `title` heads the report."""
@@ -75,7 +54,7 @@ class Outputs:
     model: Path | None = None
     as_json: bool = False
 
-    def check(self, inputs: list[Path | None]) -> None:
+    def check(self, inputs: list[Path]) -> None:
         files, folder = [self.model, self.report], self.export
         if folder is not None:
             if folder.exists() and not folder.is_dir():
@@ -92,13 +71,13 @@ class Outputs:
         if self.model and self.model.suffix.lower() != ".ksda":
             check_replaceable(self.model, rb"(?s)\APK.{28}model\.json", "a model")
 
-    def show_data(self, data: "Dataset") -> None:
+    def show_data(self, data: "Prepared") -> None:
         from ksda.report import summary
 
         if not self.as_json:
             print_fields(summary.what_was_read(data))
 
-    def deliver(self, results: "Results", protocol: "Protocol", data: "Dataset") -> None:
+    def deliver(self, results: "Results", protocol: "Protocol") -> None:
         from ksda._utils.workers import Progress
         from ksda.assessment import Study
         from ksda.cli.as_json import as_json
@@ -107,7 +86,7 @@ class Outputs:
         from ksda.study.new_batch import remember
 
         wording.warn_of_cautions(results)
-        study = Study(results, protocol, self.title, summary.what_was_read(data, is_public=True))
+        study = Study(results, protocol, self.title)
         is_drawn = bool(self.report or self.export)
         # The model is saved first, and the results are printed even if saving fails.
         try:
@@ -119,7 +98,7 @@ class Outputs:
         finally:
             shown = study._with_baseline if is_drawn else results
             if self.as_json:
-                say(json.dumps(as_json(shown, data), indent=2, allow_nan=False))
+                say(json.dumps(as_json(shown), indent=2, allow_nan=False))
             else:
                 print_fields(summary.what_was_found(shown))
         with Progress(is_drawn and sys.stderr.isatty()) as bar, bar.stage("Drawing"):
@@ -135,3 +114,184 @@ class Outputs:
                 f"{self.model} holds the measurements and classes of training rows, without their "
                 "IDs. Only you can read it; share it as you would share the data."
             )
+
+
+def fit(
+    parameters: dict[str, str],
+    layout: "options.Layout",
+    data: options.Data,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL.ksda", help="Save the model.")
+    ] = None,
+    report: Report = None,
+    export: Export = None,
+    as_json: AsJson = False,
+    positive: Positive = None,
+    id_column: Id = None,
+    covariates: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A,B", help="Such as age,sex. Shows what the measurements add to them."
+        ),
+    ] = None,
+    repeats: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Deal the folds anew N times.")
+    ] = 1,
+    panel: Annotated[
+        int | None, typer.Option(metavar="K", min=1, help="Also test the best K columns alone.")
+    ] = None,
+    permutations: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Test against N fits on shuffled labels.")
+    ] = 0,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
+    ] = None,
+) -> None:
+    """Find out whether classes separate, how well and by which features, and save the model."""
+    outputs = Outputs(options.title_of(data), report, export, output, as_json)
+    outputs.check([*options.files_in(data), *options.sheets_in(layout)])
+    if parameters.get("kernel") == "precomputed":
+        raise ValueError("--kernel precomputed works only from Python.")
+    from ksda.io.reading import named_files, read_files
+
+    names = [name.strip() for text in covariates or () for name in text.split(",") if name.strip()]
+    # The model keeps the layout, so `ksda evaluate` will use the same positive class.
+    ids = () if id_column is None else (id_column,)
+    layout = replace(layout, covariates=tuple(names), id=ids, positive=positive)
+    rows = read_files(named_files(data), layout)
+    from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
+    from ksda.study.analysis import Protocol
+
+    given = {name: _value(text) for name, text in parameters.items() if text}
+    given |= {name: parameters[name] for name in given.keys() & {"embedding"}}  # a path stays text
+    protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
+    _run(rows, KSDA(**given), protocol, outputs, scheduler)
+
+
+def evaluate(
+    new_layout: "options.Layout",
+    model: options.Model,
+    data: options.Data,
+    report: Report = None,
+    export: Export = None,
+    as_json: AsJson = False,
+    positive: Positive = None,
+    id_column: Id = None,
+    embedding: options.Embedding = None,
+) -> None:
+    """Test a saved model on a new batch of labelled rows."""
+    title = f"{model.name} on {options.title_of(data)}"
+    outputs = Outputs(title, report, export, as_json=as_json)
+    outputs.check([model, *options.files_in(data), *options.sheets_in(new_layout)])
+    from ksda.data.notes import warn_of
+    from ksda.data.schema import prepare_for
+    from ksda.data.subjects import without_names
+    from ksda.estimators.base import schema_of
+    from ksda.io.replay import read_for_model
+    from ksda.study.analysis import Protocol
+    from ksda.study.new_batch import validate
+
+    fitted = load_model(model, "predict", embedding)
+    schema, layout = (
+        schema_of(fitted),
+        replace(new_layout, id=() if id_column is None else (id_column,)),
+    )
+    rows = without_names(read_for_model(data, schema, layout).weighted())
+    batch = prepare_for(schema, rows, verbose=sys.stderr.isatty())
+    outputs.show_data(batch)
+    warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training
+    if positive is None:
+        positive = next((trained.positive for trained in schema.layouts.values()), None)
+    outputs.deliver(validate(fitted, batch, positive), Protocol())
+
+
+def demo(
+    report: Annotated[
+        Path, typer.Option(metavar="FILE.html", help="Where to write the report.")
+    ] = Path("ksda-demo.html"),
+) -> None:
+    """Fit scikit-learn's handwritten digits, measure the accuracy, and write a report."""
+    from sklearn.datasets import load_digits
+
+    from ksda.estimators.kernel import KSDA
+    from ksda.io.layout import Layout
+    from ksda.io.reading import read_files
+    from ksda.study.analysis import Protocol
+
+    outputs = Outputs("Handwritten digits, 8 by 8 pixels", report)
+    outputs.check([])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "digits.csv"
+        digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
+        digits.to_csv(path, index=False)
+        data = read_files({path.stem: path}, Layout())
+    _run(data, KSDA(), Protocol(), outputs)
+
+
+def _run(
+    data: "Dataset",
+    model: Any,
+    protocol: "Protocol",
+    outputs: Outputs,
+    scheduler: str | None = None,
+) -> None:
+    """Study the data, and deliver the results."""
+    from ksda.study.analysis import analyse
+    from ksda.study.preparing import prepared_for
+
+    # A cluster holds the rows of only one fold at a time, so there the folds run in turn.
+    protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=sys.stderr.isatty())
+    data = prepared_for(model, data.weighted(), protocol.verbose)
+    outputs.show_data(data)
+    with _placer(scheduler) as place:
+        results = analyse(replace(data, place=place), model, protocol)
+    outputs.deliver(results, protocol)
+
+
+def _value(text: str) -> Any:
+    """A number, a list of numbers, or a word. The estimator checks it."""
+    if "," in text:
+        return [_value(part) for part in text.split(",")]
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
+
+
+@contextmanager
+def _placer(address: str | None) -> Iterator[Callable[[Any], Any] | None]:
+    """A function that puts rows on the cluster, or None if there is no cluster."""
+    if address is None:
+        yield None
+        return
+    import numpy as np
+
+    from ksda._utils.arrays import blocks_of
+    from ksda.data.guards import require
+
+    distributed, array = require("distributed", "dask"), require("dask.array", "dask")
+    try:
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT)
+    except (OSError, ValueError, RuntimeError):
+        raise ValueError(f"--scheduler: no Dask scheduler answers at {address}.") from None
+
+    # The cluster frees a block as soon as nothing refers to its future, so these are kept.
+    held: list[Any] = []
+
+    def place(X: Any) -> Any:
+        # Sent block by block, so the workers need no access to the file.
+        blocks = [X[rows] for rows in blocks_of(X)]
+        held.clear()
+        held.extend(client.scatter(np.array(block), hash=False) for block in blocks)
+        pairs = zip(held, blocks, strict=True)
+        return array.concatenate(
+            [array.from_delayed(f, block.shape, X.dtype) for f, block in pairs]
+        )
+
+    with client:
+        if not client.nthreads():
+            raise ValueError(f"--scheduler: the cluster at {address} has no workers.")
+        try:
+            yield place
+        except (distributed.CancelledError, distributed.KilledWorker) as error:
+            raise ValueError(f"The cluster lost a worker, and its rows with it: {error}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum, auto
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -33,15 +34,22 @@ _COPY_GAP, _COPY_SHARE = 30.0, 0.1
 # Replicates with real noise show a smaller gap. They only earn a caution, and are not held out
 # together, because a class can have small clusters by nature.
 _REPLICATE_GAP, _REPLICATE_SHARE = 3.0, 0.6
-ADVICE = "the figures cannot be trusted: name each row's sample in --groups (groups= in Python)."
+
+
+class Doubt(StrEnum):
+    """Why rows may be replicates, though they are not held out together."""
+
+    REPEATS = auto()  # most rows equal another, as they also would by chance
+    SETTINGS = auto()  # they lie in tight clusters, but on a grid
+    CLUSTERS = auto()  # they lie in small clusters, but not as tight as copies
 
 
 class Units(NamedTuple):
-    """The rows of a unit share a number. `doubt` is a caution, if some may have been missed."""
+    """The rows of a unit share a number. There is a `doubt` if some may have been missed."""
 
     numbers: Indices
     kind: str  # "groups", "copies", "near copies", or "" if each row is a unit
-    doubt: str = ""
+    doubt: Doubt | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +89,8 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
     if len(first) < len(keys):
         if not repeats_are_natural(validation.as_numbers(take_rows(matrix, first[:2000])), counts):
             units = Units(distinct, "copies")
-        elif (share := np.mean(counts[distinct] > 1)) > 0.5:
-            doubt = (
-                f"{share:.0%} of the rows equal another row. The columns take so few values that "
-                f"new rows should repeat them too. But if these are one sample's repeats, {ADVICE}"
-            )
-            units = units._replace(doubt=doubt)
+        elif np.mean(counts[distinct] > 1) > 0.5:
+            units = units._replace(doubt=Doubt.REPEATS)
     if not can_link(features) or len(first) < 3:
         return units
 
@@ -102,14 +106,10 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
         clusters = _clusters(points, largest, usual)
         if not _lie_on_a_grid(points, clusters):
             return Units(clusters[distinct], "near copies")
-        doubt = (
-            f"The rows lie in tight clusters, at a few settings. If those are replicates, {ADVICE}"
-        )
-        return units._replace(doubt=doubt)
+        return units._replace(doubt=Doubt.SETTINGS)
     has_twin = _cluster_sizes(distances, largest[probes], _REPLICATE_GAP) > 1
     if np.mean(has_twin & (labels[numbers[:, 1]] == labels[probes])) > _REPLICATE_SHARE:
-        doubt = f"Most rows lie in small, tight clusters. If those are replicates, {ADVICE}"
-        return units._replace(doubt=units.doubt or doubt)
+        return units._replace(doubt=units.doubt or Doubt.CLUSTERS)
     return units
 
 

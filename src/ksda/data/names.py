@@ -31,6 +31,12 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 _NUMBERED = r"( (id|no|nr|num|number|code|name))? "
+_WHO = "subject|patient|participant|person|volunteer|donor|individual|animal|mouse|specimen"
+_PEOPLE = "patient|subject|participant|person|donor|volunteer|child|mother|doctor|physician|surgeon"
+_BATCHES = (
+    "batch|plate|run|lot|site|cent(re|er)|hospital|lab|laboratory|study|cohort|operator|axis|"
+    "technician|instrument|scanner|machine|platform|chip|slide|lane|flow cell|kit|cage|session"
+)
 _WITH_UNIT = r"([\W_].*)?"
 
 
@@ -52,12 +58,19 @@ class Name(Enum):
         r"(Image_)?(?-i:Group_(Index|Number))",
     )
     PERSON = _any_of(
-        r"((patient|subject|participant|donor|full|first|last|family|given|sur|fore) )?name",
-        r"initials|e mail( address)?|(vor|nach)name|nom|nombre",
+        rf"(({_PEOPLE})s? s? )?((first|last|given|family|full|middle|maiden|sur|fore) )?names?",
+        rf"name of ({_PEOPLE})|initials|e mail( address)?",
+        r"(vor|nach)name|(pr[eé])?nom|nombre|apellidos?|(cog)?nome|naam",
     )
-    SUBJECT = _any_of(
-        rf"(.*~)?(subject|patient|participant|donor|individual|animal|mouse|specimen){_NUMBERED}"
-    )
+    # These hold people's names if their cells are words, but may as well hold codes or counts.
+    SOMEONE = _any_of(_PEOPLE)
+    # "cost per patient" is a measurement, but "host subject id" is not.
+    SUBJECT = _any_of(rf"({_WHO}){_NUMBERED}", rf".*~({_WHO}) (id|no|nr|num|number|code|name) ")
+    SAMPLE = _any_of(rf"sample{_NUMBERED}")  # if its values repeat, the rows are replicates
+    # How a sample was collected or measured, as opposed to what it is. A study checks its result
+    # against any BATCH, but only a column of HANDLING is sure to be no feature.
+    BATCH = _any_of(rf"({_BATCHES}){_NUMBERED}")
+    ABOUT_A_BATCH = _any_of(rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?")
     HANDLING = _any_of(
         rf"(batch|plate|run|lot|well|operator|technician|instrument|flow cell|file){_NUMBERED}",
         r"(well|plate|vial) (position|location)|(run|injection|acquisition) order",

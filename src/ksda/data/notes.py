@@ -77,6 +77,9 @@ WORDINGS = {
     "summary rows": Wording("left out {count} row(s) that summarise the others"),
     "weighted": Wording("rows are weighted by {value!r}", "--weights"),
     "grouped": Wording("rows are grouped by {value!r}, as in the fit", "--groups", is_minor=True),
+    "subjects": Wording(
+        "took {names} for the subjects, and kept each one's rows together", "--groups none"
+    ),
     # Cells.
     "gap marks": Wording("read {names} as a gap", "--missing"),
     "gap codes": Wording("read {count} cell(s) of {names}, far from all others, as gaps", "--keep"),

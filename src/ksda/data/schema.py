@@ -276,6 +276,15 @@ class Schema:
             [np.arange(p.n_features) < p.encoding.n_numeric for p in self.parts.values()]
         )
 
+    @property
+    def coded_features(self) -> dict[int, int]:
+        """By the place of each feature that numbers categories, how many there are."""
+        return {
+            self.spans[name].start + place: count
+            for name, part in self.parts.items()
+            for place, count in part.encoding.coded_features.items()
+        }
+
     def feature_names(self) -> list[str] | None:
         """For messages."""
         if not self.has_blocks:
@@ -511,14 +520,13 @@ class Prepared(Dataset):
                 X, may_weigh=may_weigh, keeps_distances=keeps_distances
             )
         elif not is_dask(X):
-            coded = {
-                schema.spans[name].start + place: count
-                for name, part in schema.parts.items()
-                for place, count in part.encoding.coded_features.items()
-            }
             labels, blocks = None if self.y is None else self.labels, schema.candidate_blocks()
             completion, X = Filling.learn(
-                X, labels, lambda: self.units.numbers, coded, blocks[: len(schema.parts)]
+                X,
+                labels,
+                lambda: self.units.numbers,
+                schema.coded_features,
+                blocks[: len(schema.parts)],
             )
         return replace(schema, completion=completion), X
 

@@ -6,6 +6,7 @@ program is known to use that name for something else.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -27,6 +28,7 @@ MOST_INDICATORS = 100  # a column with more categories is described by their cla
 _MOST_LEVELS = 20  # of a scale whose answers are stored as text, such as "1" to "5"
 _MOST_DISTINCT = 0.7  # text with more different values than this share of the rows is no category
 _SHORTEST_COUNTER = 10
+_FEWEST_SUBJECTS = 4  # fewer values under "donor" are kinds of donor, and too few to make folds
 _FIRST_ROWS = 24  # they clear nearly every column of a wide table, which spares a closer look
 _DATES_AS_NUMBERS = (19000101, 20991231)
 _LONG_CODE = 10**15  # a float cannot hold the digits of a larger integer, so it is no measurement
@@ -274,14 +276,22 @@ def _role_by_name(table: Table, name: str, kind: Name | None) -> Role | None:
     if kind is Name.HANDLING:
         return Role.ORIGIN
     if kind in (Name.SUBJECT, Name.PERSON):
-        distinct = set(table.texts(name)) - {""}
-        if kind is Name.PERSON and not any(re.search(r"\d", text) for text in distinct):
+        counts = Counter(text for text in table.texts(name) if text)
+        if kind is Name.PERSON and not any(re.search(r"\d", text) for text in counts):
             return Role.PERSON
-        # A column "patient" of two values says who is one, and not which one.
-        return Role.SUBJECT if len(distinct) > 2 else None
+        return Role.SUBJECT if could_be_subjects(list(counts.values())) else None
     measurement, suffix = re.fullmatch(r"(.*?)[\W_]*([^\W_]*)", name, re.S).groups()  # type: ignore[union-attr]
     is_qualifier = Name.QUALIFIER.fits(suffix) and measurement in table.frame
     return Role.QUALIFIER if is_qualifier and name in table.worded else None
+
+
+def could_be_subjects(sizes: Collection[int]) -> bool:
+    """Whether a column that has so many rows of each value could say whose each row is.
+
+    A "patient" of two values says who is one, and not which one. If most rows have the same value,
+    it may count a word.
+    """
+    return len(sizes) >= _FEWEST_SUBJECTS and 2 * max(sizes) < sum(sizes)
 
 
 def _holds_dates(column: "pd.Series[Any]", read: cells.Numbers, kind: Name | None) -> bool:

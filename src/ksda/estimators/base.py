@@ -245,6 +245,16 @@ def schema_of(model: Estimator) -> Schema:
     return model._current_schema()
 
 
+def novelty_of(model: Estimator) -> Novelty | None:
+    """The training rows that a kernel model keeps, to tell how strange a new row is."""
+    return model._novelty
+
+
+def answer_with(model: Estimator, question: Callable[[Floats], Any], data: Prepared) -> Any:
+    """Put a question to the rows as the model's method sees them, a block of them at a time."""
+    return model._answer(question, data)
+
+
 def move_network(model: Estimator, location: str) -> None:
     """Take the model's pretrained network from this folder, or download it under this name."""
     model._schema = model._schema.with_network_at(location)

@@ -42,3 +42,13 @@ def state_of(sections: State) -> State:
     if not all(map(is_fitted_attribute, public)) or private.keys() - _ATTRIBUTES.keys():
         raise ValueError("its attributes are wrong")
     return {_ATTRIBUTES[section]: value for section, value in private.items()} | {**public}
+
+
+def section_of(model: Any, section: str) -> Any:
+    """None if the model has no such section, as another library's never has."""
+    return vars(model).get(_ATTRIBUTES[section])
+
+
+def keep_study(model: Any, figures: State) -> None:
+    """Have a fitted model remember what its study found, until it is fitted again."""
+    vars(model)[_ATTRIBUTES["study"]] = figures

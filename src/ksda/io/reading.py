@@ -19,6 +19,8 @@ from ksda.data.design import Design
 from ksda.data.names import as_names
 from ksda.data.notes import Note, listed
 from ksda.data.samples import are_samples
+from ksda.data.schema import Schema
+from ksda.data.subjects import with_subjects
 from ksda.data.table import FEATURES, Role, Table, judged
 from ksda.io.files import inner_name
 from ksda.io.gaps import check_doubtful_codes, with_gap_marks
@@ -183,7 +185,7 @@ def read_files(files: Mapping[str, Path], layout: Layout, *, has_labels: bool = 
     if len(tables) == 1:
         ((name, table),) = tables.items()
         data = dataset_of(_judged(table, has_labels))
-        return data.with_covariates(layout.covariates, name)
+        return with_design(data.with_covariates(layout.covariates, name), layout)
     target = layout.target or next(
         (n for t in tables.values() for n in t.having(Role.TARGET)), None
     )
@@ -191,7 +193,20 @@ def read_files(files: Mapping[str, Path], layout: Layout, *, has_labels: bool = 
         raise NoLabelsError("With several files, name the labels with --target.")
     tables = with_own_flags(tables, target if has_labels else None)
     parts = {n: dataset_of(_judged(t, t.layout.target is not None)) for n, t in tables.items()}
-    return side_by_side(parts, files, least_shared=0.5).with_covariates(layout.covariates, "")
+    data = side_by_side(parts, files, least_shared=0.5).with_covariates(layout.covariates, "")
+    return with_design(data, layout)
+
+
+def with_design(data: Dataset, layout: Layout, schema: Schema | None = None) -> Dataset:
+    """With any subjects that the files name. The layouts remember their column for the next files."""
+    if layout.groups == NO_GROUPS:
+        return data
+    data = with_subjects(data, schema, [name for t in data.tables.values() for name in t.kept])
+    left_out, layouts = data.left_out, {}
+    for block, own in data.layouts.items():
+        roles = {name: left_out.get(name, role) for name, role in own.roles.items()}
+        layouts[block] = replace(own, roles=roles).decided(groups=data.design.column)
+    return replace(data, layouts=layouts)
 
 
 def arranged(table: FileTable) -> FileTable:

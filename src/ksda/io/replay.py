@@ -18,12 +18,20 @@ from ksda.data.schema import Part, Schema
 from ksda.data.steps.base import Context
 from ksda.data.steps.encoding import Encoding
 from ksda.data.steps.pictures import Pictures
+from ksda.data.subjects import names_subjects
 from ksda.data.table import FEATURES, Role, judged, with_names
 from ksda.io import folders
 from ksda.io.labels import find_target, with_asked_roles, with_labelled_rows, with_target
 from ksda.io.layout import FileTable, Layout
 from ksda.io.opening import open_table
-from ksda.io.reading import arranged, dataset_of, named_files, side_by_side, with_own_flags
+from ksda.io.reading import (
+    arranged,
+    dataset_of,
+    named_files,
+    side_by_side,
+    with_design,
+    with_own_flags,
+)
 
 _SAMPLES_AT_ONCE, _CELLS_AT_ONCE = 1024, 2**22
 
@@ -31,7 +39,7 @@ _SAMPLES_AT_ONCE, _CELLS_AT_ONCE = 1024, 2**22
 def read_for_model(paths: Sequence[Path], schema: Schema, layout: Layout) -> Dataset:
     """Labelled samples to test the model on."""
     tables = {name: table.whole() for name, table in _open_blocks(paths, schema, layout).items()}
-    return _as_dataset(tables, schema, has_labels=True)
+    return with_design(_as_dataset(tables, schema, has_labels=True), layout, schema)
 
 
 def parts_for_model(paths: Sequence[Path], schema: Schema, layout: Layout) -> Iterator[Dataset]:
@@ -218,8 +226,10 @@ def _for_model(table: FileTable, part: Part, has_labels: bool) -> FileTable:
         table = with_labelled_rows(replace(table, layout=layout))
         if not table.shape[0]:
             raise InputError(f"{table.name} has no rows with a label to test on. See --target.")
-    # Other columns of text may name the samples or their subjects.
-    others = [n for n in table.worded if n not in table.roles and n not in features.values()]
+    # Other columns may name the samples or their subjects.
+    spare = set(table.names) - table.roles.keys() - set(features.values())
+    others = [name for name in table.worded if name in spare]
+    others += sorted(filter(names_subjects, spare)) if has_labels else []
     roles = {name: _role_beside(table, name) for name in others if has_labels or name == others[0]}
     table = table.with_roles({name: role for name, role in roles.items() if role})
     if table.layout.absent is not None and table.values is None:

@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.core.representations.base import Block
-from ksda.inputs.readings import channel_names, cut_out_before
+from ksda.data.axes import channel_names, cut_out_before
 from ksda.report.canvas import (
     LONGEST_IN_LEGEND,
     MOST_IN_LEGEND,

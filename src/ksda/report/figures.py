@@ -215,7 +215,7 @@ def _without_outliers(results: Results) -> tuple[Columns, str]:
     kept = np.delete(np.arange(data.n_rows), samples.index[samples["flag"] == OUTLIER])
     if len(kept) == data.n_rows or len(np.unique(data.labels[kept])) < len(data.classes):
         return results.columns, ""
-    return Columns(data.take(kept)), " Outliers are not drawn."
+    return Columns(data.changed(blocks={}).take(kept)), " Outliers are not drawn."
 
 
 def _markers(results: Results) -> Iterator[Picture]:
@@ -240,7 +240,7 @@ def _markers(results: Results) -> Iterator[Picture]:
         )
         return
     if results.structure == "curve":
-        block = results.form.blocks[0]
+        block = results.form.readings
         if has_many_classes(results):
             remarks += " So many classes are not named, and share colours."
         if results.form.recordings == "sounds":

@@ -1,7 +1,6 @@
 """A methods paragraph, written from what was run."""
 
 import platform
-import re
 from collections import Counter
 from collections.abc import Iterator
 from copy import copy
@@ -11,12 +10,12 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from ksda.inputs.schema import COVARIATES
-from ksda.inputs.sheet import listed
+from ksda.data.dataset import COVARIATES
+from ksda.data.notes import listed
 from ksda.report import wording
 from ksda.report.summary import describe_structure
 from ksda.report.wording import counted
-from ksda.study.columns import Form, reading_of
+from ksda.study.columns import Form
 from ksda.study.markers import MOST_CORRELATION, MOST_UNITS
 from ksda.study.metrics import inflation_at
 from ksda.study.new_batch import remembered
@@ -24,10 +23,6 @@ from ksda.study.results import Baseline, Results
 from ksda.study.suspects import Reason
 from ksda.study.verdict import FEWEST_UNITS, SHUFFLES
 
-# A note of the reader says what it did if it begins with a verb in the past tense. Its advice on
-# flags has no place in a paper.
-_DEED = re.compile(r"(\w+ed|read|took|left|kept|cut) ")
-_ADVICE = re.compile(r"; (see )?--.*|, as --[^:]* asks?")
 _REFERENCES = {
     "Ambroise and McLachlan 2002": "Ambroise C, McLachlan GJ (2002). Selection bias in gene "
     "extraction on the basis of microarray gene-expression data. PNAS 99:6562-6566.",
@@ -65,20 +60,21 @@ def describe(results: Results) -> tuple[str, list[str]]:
 
 
 def _data(results: Results) -> Iterator[str]:
-    data, read = results.data, reading_of(results.data)
+    data = results.data
     columns = counted(len(results.columns.names), "column")
     classes = counted(len(data.classes), "class", "es")
     yield f"The data were {wording.rows_and_groups(data)}, with {columns}, in {classes}."
-    deeds = [_ADVICE.sub("", n).removesuffix(".") for n in read.public_notes if _DEED.match(n)]
-    if read.n_unlabelled:
-        deeds.append(f"left out {counted(read.n_unlabelled, 'row')} without a label")
-    for why, count in Counter(read.left_out.values()).items():
-        names = listed(wording.quoted(name for name, own in read.left_out.items() if own == why), 6)
+    deeds = [note.account() for note in wording.notes_of(data) if not note.is_minor]
+    for why, count in Counter(data.left_out.values()).items():
+        names = listed(wording.quoted(name for name, own in data.left_out.items() if own == why), 6)
         deeds.append(f"left out {counted(count, 'column')} ({why}): {names}")
     if deeds:
         yield f"In reading them, ksda {'; '.join(deeds)}."
     if n_gaps := results.columns.n_gaps:
-        how = results.form.gap_rule if results.members else "passed on to the classifier"
+        how = "filled with the training rows' medians"
+        if results.form.interpolates:
+            how = f"interpolated from neighbouring readings, or else {how}"
+        how = how if results.members else "passed on to the classifier"
         yield f"The {n_gaps:,} missing values were {how}."
     if data.weights is not None and not results.is_new_batch:
         yield (
@@ -90,9 +86,10 @@ def _data(results: Results) -> Iterator[str]:
 def _preparation(form: Form) -> Iterator[str]:
     """The steps before the fit, none of which sees the labels."""
     if form.parts:
+        columns = {name: part.encoding.columns for name, part in form.parts.items()}
         blocks = [
             f"“{name}” ({listed(own) if name == COVARIATES else counted(len(own), 'column')})"
-            for name, own in form.parts.items()
+            for name, own in columns.items()
         ]
         yield f"The columns formed the blocks {', '.join(blocks)}."
     if form.normalize:

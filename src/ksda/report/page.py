@@ -19,7 +19,7 @@ from matplotlib import get_cachedir
 
 from ksda._utils.atomic import check_export_folder, replacing_export
 from ksda._utils.csv_output import write_csv
-from ksda.inputs.sheet import listed
+from ksda.data.notes import listed
 from ksda.report import EXPORTED, summary, tables, wording
 from ksda.report.figures import Gallery, Picture
 from ksda.report.methods import describe

@@ -10,39 +10,41 @@ from scipy import sparse
 
 from ksda._utils.arrays import Indices
 from ksda.core.representations.base import Block
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.readings import channel_names, time_name
-from ksda.inputs.schema import COVARIATES
-from ksda.inputs.sheet import listed
+from ksda.data.axes import channel_names, time_name
+from ksda.data.dataset import COVARIATES
+from ksda.data.notes import listed
+from ksda.data.schema import Part, Prepared
+from ksda.data.steps.pictures import Pictures
+from ksda.estimators.base import schema_of
 from ksda.report import wording
 from ksda.report.wording import counted
-from ksda.study.columns import explained_columns, reading_of
+from ksda.study.columns import Columns, readings_of
 from ksda.study.metrics import Answers, headline
 from ksda.study.results import Results, novel_places
 
 _FEATURES_SHOWN = 5
 
 
-def what_was_read(data: Dataset, *, is_public: bool = False) -> dict[str, str]:
+def what_was_read(data: Prepared, *, is_public: bool = False) -> dict[str, str]:
     """What may be published gives counts where the terminal names samples."""
-    read, (names, counts) = reading_of(data), np.unique(data.y, return_counts=True)
-    texts = [f"{name} ({len(known)} categories)" for name, known in read.categories.items()]
-    classes = [f"{name} ({count:,})" for name, count in zip(names, counts, strict=True)]
-    size = f"{data.n_rows:,} rows, {len(read.features):,} features"
-    if read.are_images:  # how many features they give depends on the model
+    columns, schema, gaps = Columns(data), data.schema, data.gaps()
+    texts = [f"{name} ({len(known)} categories)" for name, known in columns.categories.items()]
+    sizes = {} if data.y is None else dict(zip(data.classes, np.bincount(data.labels), strict=True))
+    size = f"{data.n_rows:,} rows, {len(columns.used):,} features"
+    if isinstance(schema.first.sampling, Pictures):  # their features depend on the model
         size = counted(data.n_rows, "image")
-    unlabelled = f"{read.n_unlabelled:,} row(s) without a label, left out"
-    gaps = read.tally.missing and f"{read.tally.describe_missing()}, from the training rows"
+    notes = [note.sentence(with_samples=not is_public) for note in wording.notes_of(data)]
+    filled = listed([f"{name} ({count})" for name, count in gaps.items()], 8)
     fields = {
-        "Data": f"{size}, target {read.target!r}",
-        "Read as": "\n".join(read.public_notes if is_public else read.notes),
-        "Columns used": listed(read.features) if read.has_header else "",
+        "Data": size if data.target is None else f"{size}, target {data.target!r}",
+        "Read as": "\n".join(notes),
+        "Columns used": listed(columns.used) if schema.has_names else "",
         "Text columns": listed(texts),
-        "Left out": listed([f"{name} ({why})" for name, why in read.left_out.items()], 40),
-        "Unlabelled": unlabelled if read.n_unlabelled else "",
-        "Filled": gaps or "",
+        "Left out": listed([f"{name} ({why})" for name, why in data.left_out.items()], 40),
+        "Filled": filled
+        and f"{sum(gaps.values())} missing value(s) in {filled}, from the training rows",
         "Groups": "" if data.groups is None else f"{len(np.unique(data.groups)):,}",
-        "Classes": listed(classes, 40),
+        "Classes": listed([f"{name} ({count:,})" for name, count in sizes.items()], 40),
     }
     return wording.filled(fields)
 
@@ -152,23 +154,25 @@ def _has_named_columns(results: Results) -> bool:
 def describe_structure(results: Results) -> str:
     form = results.form
     if form.parts:
-        shapes = {block.name: _of_shape(block.structure, block.shape) for block in form.blocks}
         blocks = [
-            name
-            if name == COVARIATES
-            else f"{name} ({shapes.get(name) or counted(len(own), 'column')})"
-            for name, own in form.parts.items()
+            name if name == COVARIATES else f"{name} ({_of_part(part)})"
+            for name, part in form.parts.items()
         ]
         return f"the blocks {', '.join(blocks)}"
     if form.network:
         return f"photographs, as seen by {form.network}"
     if form.recordings:
-        shape = form.blocks[0].shape
+        shape = form.readings.shape
         channels = f", in {shape[0]} channels" if len(shape) > 1 and shape[0] > 1 else ""
         return (
             "sounds" if form.recordings == "sounds" else "recordings of unequal length"
         ) + channels
     return _of_shape(results.structure, results.model.sample_shape_) or "a table"
+
+
+def _of_part(part: Part) -> str:
+    shape = _of_shape(part.readings.structure, part.readings.shape)
+    return shape or counted(part.encoding.width, "column")
 
 
 def _of_shape(structure: str, shape: tuple[int, ...]) -> str:
@@ -281,18 +285,21 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
 
 def _parts(model: Any) -> tuple[Indices, list[str]]:
     """The number of the part that each of `explain`'s columns belongs to, and the parts' names."""
-    columns, sources, shaped = explained_columns(model)
-    named: list[tuple[Indices, str]] = []
-    for block, places in shaped:
+    schema = schema_of(model)
+    columns, named = schema.columns, list[tuple[Indices, str]]()
+    for own, part in schema.parts.items():
+        block, places = part.readings, readings_of(schema, own)
+        if block.structure not in ("curve", "image"):
+            continue
         cut = _patches(places) if block.structure == "image" else _stretches(places, block, columns)
-        prefix = f"{block.name}: " if block.is_optional and len(block.shape) > 1 else ""
+        prefix = f"{own}: " if own and len(block.shape) > 1 else ""
         named += [(piece, prefix + name) for piece, name in cut]
     owners = np.full(len(columns), -1)
     for number, (piece, _) in enumerate(named):
         owners[piece] = number
     alone = np.flatnonzero(owners < 0)
     owners[alone] = len(named) + np.arange(len(alone))
-    return owners[sources], [name for _, name in named] + [columns[place] for place in alone]
+    return owners, [name for _, name in named] + [columns[place] for place in alone]
 
 
 def _stretches(places: Indices, block: Block, columns: list[str]) -> Iterator[tuple[Indices, str]]:

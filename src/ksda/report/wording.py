@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.schema import COVARIATES
-from ksda.inputs.sheet import listed
-from ksda.inputs.units import ADVICE
+from ksda.data.dataset import COVARIATES
+from ksda.data.design import Doubt
+from ksda.data.notes import Note, listed, merged
+from ksda.data.schema import Prepared
 from ksda.study.metrics import Estimate, accuracy_gain, headline
 from ksda.study.new_batch import (
     FELL,
@@ -59,12 +59,17 @@ def filled(fields: dict[str, str]) -> dict[str, str]:
     return {name: text for name, text in fields.items() if text}
 
 
-def rows_and_groups(data: Dataset, noun: str = "row") -> str:
+def rows_and_groups(data: Prepared, noun: str = "row") -> str:
     groups = "" if data.groups is None else f" from {counted(len(np.unique(data.groups)), 'group')}"
     return counted(data.n_rows, noun) + groups
 
 
-def sample_names(data: Dataset, places: Iterable[int]) -> list[str]:
+def notes_of(data: Prepared) -> list[Note]:
+    """What reading decided, apart from the columns that it left out, which are listed by reason."""
+    return [note for note in merged(data.notes) if note.kind != "left out"]
+
+
+def sample_names(data: Prepared, places: Iterable[int]) -> list[str]:
     """What a sentence or a figure calls the samples at these places."""
     ids, rows = data.ids, data.origin.index
     if ids is None and data.groups is not None:
@@ -102,11 +107,16 @@ _VERDICTS = {
     Grade.ONE_CLASS: "With one class, separation cannot be judged",
 }
 _GIVE_GROUPS = "give --groups {names} (groups= in Python)"
+_ADVICE = "the figures cannot be trusted: name each row's sample in --groups (groups= in Python)."
 _CAUTIONS = {
     "ids given": "{model} is given all of X, with {names}. An ID or a date among its features can "
     "make the figures too high.",
-    "many near copies": f"Many rows are near copies, too many to pair up. So {ADVICE}",
-    "replicates": "{text}",
+    "many near copies": f"Many rows are near copies, too many to pair up. So {_ADVICE}",
+    Doubt.REPEATS: "Most rows equal another row. The columns take so few values that new rows "
+    f"should repeat them too. But if these are one sample's repeats, {_ADVICE}",
+    Doubt.SETTINGS: "The rows lie in tight clusters, at a few settings. "
+    f"If those are replicates, {_ADVICE}",
+    Doubt.CLUSTERS: f"Most rows lie in small, tight clusters. If those are replicates, {_ADVICE}",
     "subjects": "The column {names} repeats its values. If it names a subject, the intervals are "
     f"too narrow: {_GIVE_GROUPS}.",
     "unknown classes": "The model knows no class {names}, so those {n_rows:,} row(s) count as "
@@ -165,8 +175,8 @@ def warn_of_cautions(results: Results) -> None:
 
 def caution_text(caution: Caution, model: Any) -> str:
     kind, names, n_rows, among = caution
-    facts = {"names": listed(list(map(repr, names))), "text": "".join(names)}
-    return _CAUTIONS[kind].format(model=type(model).__name__, n_rows=n_rows, among=among, **facts)
+    facts = {"names": listed(list(map(repr, names))), "n_rows": n_rows, "among": among}
+    return _CAUTIONS[kind].format(model=type(model).__name__, **facts)
 
 
 def cautions_of_checks(results: Results) -> list[str]:

@@ -14,12 +14,14 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.workers import Progress, Workers
 from ksda.auto import policy
+from ksda.data.dataset import SOLE
+from ksda.data.design import Design, Units
+from ksda.data.schema import Prepared
+from ksda.data.subjects import can_hold_out, traits_of
 from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.estimators.parameters import check_n_jobs
-from ksda.inputs import units
-from ksda.inputs.dataset import Dataset
 from ksda.study.baselines import field_tool
-from ksda.study.columns import Columns, changed, reading_of, traits_of
+from ksda.study.columns import Columns
 from ksda.study.folds import (
     Fold,
     Guesses,
@@ -35,7 +37,6 @@ from ksda.study.folds import (
     try_parts,
 )
 from ksda.study.markers import choose_panel, importance_table, panel_table, shares_of
-from ksda.study.preparing import SUBJECTS
 from ksda.study.results import (
     Baseline,
     Caution,
@@ -45,7 +46,6 @@ from ksda.study.results import (
     of_replicates,
     positive_class,
 )
-from ksda.study.subjects import can_hold_out
 from ksda.study.suspects import (
     Reason,
     StandIn,
@@ -82,7 +82,7 @@ class Protocol:
             raise ValueError(f"A panel of {self.panel} is more than the {width} columns.")
 
 
-def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
+def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
     """Fit the estimator on all rows, then again in each fold to measure it."""
     columns = Columns(data)
     validation.check_classes(data.classes)
@@ -131,11 +131,12 @@ def analyse(data: Dataset, estimator: Any, protocol: Protocol) -> Results:
     return found
 
 
-def _ids_given(estimator: Any, data: Dataset) -> list[Caution]:
+def _ids_given(estimator: Any, data: Prepared) -> list[Caution]:
     """Another library's estimator gets all of the caller's X, with any IDs and dates in it."""
-    if data.given is None or shares_dataset(estimator):
+    if SOLE not in data.tables or shares_dataset(estimator):
         return []
-    names = [name for name, why in reading_of(data).left_out.items() if why != SUBJECTS]
+    # The subjects that were found are the same in every row by now.
+    names = [name for name in data.left_out if len(set(data.tables[SOLE].texts(name))) > 1]
     return [Caution("ids given", names)] if names else []
 
 
@@ -164,23 +165,23 @@ def with_baseline(results: Results, protocol: Protocol) -> Results:
     X, folds = data.features, outer_folds(data, protocol.cv, protocol.repeats)
     if name == "PLS-DA" and results.structure == "curve" and len(readings) < X.shape[1]:
         X = results.columns.features_of(readings.tolist())
-    test = partial(try_fold, tool, changed(data, given=X))
+    test = partial(try_fold, tool, data.changed(blocks={SOLE: X}))
     guesses = _map(protocol.n_jobs, protocol.verbose, name, lambda fold: test(fold)[1], folds)
     baseline = Baseline(name, tool, X is data.features, gathered(data, folds, guesses))
     return replace(results, baseline=baseline)
 
 
 def _score_on_shuffled_labels(
-    estimator: Any, data: Dataset, protocol: Protocol, seed: int
+    estimator: Any, data: Prepared, protocol: Protocol, seed: int
 ) -> float:
     labels = shuffled(data.labels, data.units.numbers, np.random.default_rng(seed))
-    data = changed(data, y=data.classes[labels])
+    data = data.changed(y=data.classes[labels])
     folds = outer_folds(data, protocol.cv, protocol.repeats)
     guesses = [try_fold(estimator, data, fold)[1] for fold in folds]
     return ranking_score(gathered(data, folds, guesses))
 
 
-def _folds_at_once(estimator: Any, data: Dataset, protocol: Protocol) -> int | None:
+def _folds_at_once(estimator: Any, data: Prepared, protocol: Protocol) -> int | None:
     """Large fits run one at a time: each uses every core, and two would double the memory."""
     given, features = estimator.get_params(), data.features
     is_large = features.shape[0] > policy.FEW_ROWS or features.size > policy.FEW_VALUES
@@ -222,7 +223,7 @@ def checked(results: Results, estimator: Any, run: Run) -> Results:
 
     `run(label, job, items)` does a job for each item, as the study's own folds are run.
     """
-    traits = traits_of(results.columns)
+    traits = traits_of(results.data)
     if results.structure == "table":  # the brightness of a curve or an image is a measurement
         traits += total_traits(results.columns)
     tester = _Tester.of(results, estimator, run)
@@ -265,9 +266,9 @@ class _Tester:
         elif not can_hold_out(sets, data.labels):
             return Check(suspect)
         else:
-            if trait.place is not None:  # --groups would take it from the features
-                data = columns.made_constant(trait.place)
-            data = replace(data, groups=sets, known_units=units.Units(sets, "groups"))
+            if trait.block is not None:  # --groups would take it from the features
+                data = columns.made_constant(trait.block, trait.name)
+            data = replace(data, design=Design(sets, units=Units(sets, "groups")))
         n_sets = len(np.unique(sets))
         count = _FEWEST_FOLDS if n_sets >= _MANY_SETS else min(n_sets, _MOST_FOLDS)
         if self.fits_left < min(count, _FEWEST_FOLDS):
@@ -288,7 +289,7 @@ class _Tester:
         answers = self.results.answers
         return _check(suspect, truth, predicted, _lead(answers.truth, answers.predicted), self.name)
 
-    def _by_stand_in(self, suspect: Suspect, data: Dataset, sets: Indices) -> Check:
+    def _by_stand_in(self, suspect: Suspect, data: Prepared, sets: Indices) -> Check:
         usual = self.stand_in
         apart, rows = usual if data.features is usual.data.features else StandIn(data), usual.rows
         before = usual.usual_scores.argmax(axis=1)

@@ -3,8 +3,7 @@
 This file turns their schemas into plain things, so that the rest of a study need not know those.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,45 +15,56 @@ import pandas as pd
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
 from ksda.core.representations.base import Block
-from ksda.core.rows import row_ranks
-from ksda.estimators.base import Estimator
-from ksda.inputs import cells, ids
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.numbers import Tally
-from ksda.inputs.readings import channel_names, readings_among
-from ksda.inputs.samples.recordings import Recordings
-from ksda.inputs.schema import COVARIATES, Schema
-from ksda.study.subjects import MANY_VALUES, Trait, lies_within, names_batches, names_subjects
-
-_MOST_DISTINCT = 0.7  # the share of rows with values of their own, in a feature that may be a code
-# Where one of the reader's notes goes on to name some samples or their files.
-_NAMED_SAMPLES = re.compile(r"((?:sample|file)\(s\)[^:]*): .*|(as samples), such as [^;]*")
-
-
-def changed(data: Dataset, **fields: Any) -> Dataset:
-    """The same rows with other fields. Their units stay, and are not searched for again."""
-    return replace(data, **{"known_units": data.units, **fields})
+from ksda.data.axes import channel_names
+from ksda.data.dataset import COVARIATES, SOLE
+from ksda.data.schema import Part, Prepared, Schema
+from ksda.data.steps.base import Context, Wishes
+from ksda.data.steps.normalizing import Normalizing
+from ksda.data.steps.pictures import Pictures
+from ksda.data.steps.recordings import Recordings
+from ksda.data.table import Table, judged
+from ksda.estimators.base import Estimator, schema_of
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
     """A column is one of the user's. A text column becomes several of the model's features."""
 
-    data: Dataset
+    data: Prepared
 
     @cached_property
     def names(self) -> list[str]:
-        given, encoding = self.data.given, self.data.schema.encoding
-        if given is None or (self.data.schema.sampling and encoding.listed_names):
-            return encoding.columns
-        unnamed = (f"x{place}" for place in range(encoding.n_columns))
-        return list(map(str, getattr(given, "columns", unnamed)))
+        """Those of a caller's array are x0, x1 and so on, as in scikit-learn."""
+        schema = self.data.schema
+        if schema.has_blocks or schema.first.encoding.names or self.data.layouts:
+            return schema.columns
+        return [f"x{place}" for place in range(schema.n_columns)]
+
+    @cached_property
+    def sources(self) -> list[tuple[str, str]]:
+        """For each column, its block and what it is called there."""
+        parts = self.data.schema.parts
+        return [(block, name) for block, part in parts.items() for name in part.encoding.columns]
+
+    @property
+    def used(self) -> list[str]:
+        """The names of those that have features, in the order of those."""
+        return [self.names[place] for place in pd.unique(self.data.schema.owners) if place >= 0]
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        """The categories of each text column."""
+        return {
+            self.names[self.sources.index((block, name))]: known
+            for block, part in self.data.schema.parts.items()
+            for name, known in part.encoding.categories.items()
+        }
 
     @cached_property
     def numeric_features(self) -> Indices:
         """For each column, its place among the features, or −1 if it holds categories."""
-        encoding, places = self.data.schema.encoding, np.full(len(self.names), -1)
-        places[encoding.source_places[: encoding.n_numeric]] = np.arange(encoding.n_numeric)
+        schema, places = self.data.schema, np.full(len(self.names), -1)
+        places[schema.owners[schema.is_numeric]] = np.flatnonzero(schema.is_numeric)
         return places
 
     @cached_property
@@ -80,49 +90,59 @@ class Columns:
 
     def features_of(self, columns: Sequence[int]) -> Floats:
         """The features of a few columns, as a dense matrix in the data set's own order."""
-        places = np.flatnonzero(np.isin(self.data.schema.encoding.source_places, columns))
+        places = np.flatnonzero(np.isin(self.data.schema.owners, columns))
         return np.asarray(validation.as_numbers(self.data.features[:, places]), dtype=np.float64)
 
-    def narrowed(self, columns: Sequence[int]) -> Dataset:
+    def narrowed(self, columns: Sequence[int]) -> Prepared:
         """The same rows, with the same units, but only a few of their columns."""
-        data, features = self.data, self.features_of(columns)
-        schema = Schema(data.schema.encoding.narrowed(columns))
-        # Another library's estimator gets the caller's own columns, as it did when given them all.
-        is_frame = isinstance(data.given, pd.DataFrame)
-        given = data.given.iloc[:, sorted(columns)] if is_frame else features
-        return changed(data, features=features, schema=schema, given=given, place=None)
+        data, schema, values = self.data, self.data.schema, {}
+        for column in np.intersect1d(columns, schema.owners):
+            block, name = self.sources[column]
+            features = data.features[:, schema.spans[block]]
+            values[self.names[column]] = schema.parts[block].encoding.column(features, name)
+        table = judged(Table(pd.DataFrame(values), kept=set(values)), None)
+        part, features = Part.learn(table, Wishes(structure="table"), Context())
+        blocks = self._blocks(lambda frame: frame.iloc[:, sorted(columns)])
+        return data.changed(
+            blocks=blocks, schema=Schema({SOLE: part}), features=features, place=None
+        )
 
-    def with_features(self, features: Any, places: Indices) -> Dataset:
-        """With new values of some numeric features, also in the X that other estimators get."""
-        data = self.data
-        given = None if data.given is None else features
-        if isinstance(data.given, pd.DataFrame):
-            given = data.given.copy()
-            given.isetitem(data.schema.encoding.source_places[places].tolist(), features[:, places])
-        return changed(data, features=features, given=given)
+    def with_features(self, features: Any, places: Indices) -> Prepared:
+        """With new values of the numeric features at these places."""
 
-    def made_constant(self, column: int) -> Dataset:
-        """The column stays, since a pipeline may ask for it by name."""
-        features = np.array(self.data.features, dtype=np.float64)
-        features[:, np.flatnonzero(self.data.schema.encoding.source_places == column)] = 0
-        data = self.with_features(features, np.arange(0))
-        if isinstance(data.given, pd.DataFrame):
-            data.given.iloc[:, column] = self.data.given.iloc[0, column]
-        return data
+        def change(frame: pd.DataFrame) -> pd.DataFrame:
+            frame = frame.copy()
+            frame.isetitem(
+                self.data.schema.owners[places].tolist(), validation.as_numbers(features[:, places])
+            )
+            return frame
 
-    @property
-    def block_names(self) -> list[str]:
-        """Empty unless the user gave several blocks, or covariates."""
-        return list(self.data.schema.parts)
+        return self.data.changed(blocks=self._blocks(change), features=features)
+
+    def made_constant(self, block: str, name: str) -> Prepared:
+        features = np.array(validation.as_numbers(self.data.features), dtype=np.float64)
+        features[:, self.data.schema.owners == self.sources.index((block, name))] = 0
+        blocks = self._blocks(lambda frame: with_constant(frame, [name]))
+        return self.data.changed(blocks=blocks, features=features)
+
+    def _blocks(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> dict[str, Table]:
+        """Another library's estimator is given a caller's frame, so that must change too.
+
+        Without such a frame there are no blocks, and it is given the features.
+        """
+        table = self.data.tables.get(SOLE)
+        if table is None or not table.has_chosen_types:
+            return {}
+        return {SOLE: replace(table, frame=change(table.frame))}
 
     def raw_blocks(self) -> dict[str, Indices]:
         """The numeric features of each measured block, if no step has changed their totals."""
         schema = self.data.schema
-        if schema.normalizing or schema.sampling:
-            return {}
-        count = schema.encoding.n_numeric
-        parts = schema.features_by_part() or {"": np.arange(count)}
-        return {name: own[own < count] for name, own in parts.items() if name != COVARIATES}
+        return {
+            name: schema.spans[name].start + np.arange(part.encoding.n_numeric)
+            for name, part in schema.parts.items()
+            if name != COVARIATES and not part.steps
+        }
 
     @cached_property
     def places(self) -> pd.DataFrame:
@@ -130,143 +150,62 @@ class Columns:
 
         `block` is there if the data has blocks, and `channel` and `time` if it holds recordings.
         """
-        schema = self.data.schema
-        sources: Any = schema.encoding.source_places
-        table = pd.DataFrame(index=range(len(self.names)))
-        for name, features in schema.features_by_part().items():
-            table.loc[sources[features], "block"] = name
-        for block in [schema.sampling.block] if schema.sampling else schema.blocks:
+        schema, table = self.data.schema, pd.DataFrame(index=range(len(self.names)))
+        if schema.has_blocks:
+            table["block"] = [block for block, _ in self.sources]
+        for name, part in schema.parts.items():
+            block, own = part.readings, readings_of(schema, name).ravel()
             if len(block.shape) == 2 or block.channels:
-                table.loc[sources[block.columns], "channel"] = np.repeat(
-                    channel_names(block), block.shape[-1]
-                )
+                table.loc[own, "channel"] = np.repeat(channel_names(block), block.shape[-1])
                 times = 1 + np.arange(block.shape[-1]) if block.axis is None else block.axis
-                table.loc[sources[block.columns], "time"] = np.resize(times, block.size)
+                table.loc[own, "time"] = np.resize(times, block.size)
         return table
 
 
-# --- The columns that describe the rows ---
+def readings_of(schema: Schema, block: str) -> Indices:
+    """The places of the columns that form a block's curve or image, in the shape of that."""
+    readings = schema.parts[block].readings
+    return schema.owners[schema.spans[block]][readings.columns].reshape(readings.shape)
 
 
-def traits_of(columns: Columns) -> list[Trait]:
-    """The origin's columns, and the features that look like a subject or a batch."""
-    data = columns.data
-    traits = [
-        Trait.of_texts(str(name), cells.texts(column), is_id=_is_id(str(name), data))
-        for name, column in data.origin.items()
-    ]
-    return [trait for trait in (*traits, *_among_features(columns)) if trait.n_values > 1]
-
-
-def _is_id(name: str, data: Dataset) -> bool:
-    return name in data.id_names or ids.is_named_like_an_id(name)
-
-
-def _among_features(columns: Columns) -> Iterator[Trait]:
-    data, encoding = columns.data, columns.data.schema.encoding
-    numeric = encoding.names[: encoding.n_numeric]
-    readings = readings_among(numeric) or range(len(numeric))
-    doubtful = {*numeric[: readings.start], *numeric[readings.stop :]}
-    doubtful |= {name for name, known in encoding.categories.items() if len(known) >= MANY_VALUES}
-    # The user has already said what the covariates are.
-    covariates = encoding.source_places[data.schema.features_by_part().get(COVARIATES, [])]
-    for place, full_name in enumerate(columns.names):
-        name = full_name.rpartition(": ")[2] if data.schema.parts else full_name
-        is_id = full_name in encoding.coded
-        is_named = is_id or names_subjects(name) or names_batches(name)
-        is_feature = encoding.categories.get(full_name) != [] and name not in data.origin
-        is_candidate = is_named or full_name in doubtful or name.lower() == "group"
-        if is_feature and is_candidate and place not in covariates:
-            values = columns.features_of([place])
-            codes = pd.factorize(row_ranks(values))[0]
-            if not names_batches(name) and (values % 1 > 0).any():  # fractions are measurements
-                continue
-            trait = Trait(name, codes, is_id=is_id, place=place)
-            # A feature is meant to go with the class. Without a telling name, it is taken for a
-            # subject only if it has many values, though fewer than rows, and each in one class.
-            fewest = max(MANY_VALUES, 2 * len(data.classes) + 1)
-            is_many = fewest <= trait.n_values <= _MOST_DISTINCT * len(codes)
-            if is_named or (is_many and lies_within(codes, data.labels)):
-                yield trait
-
-
-# --- What a report says of the data and the model ---
-
-
-class Reading(NamedTuple):
-    """What the reader decided. `left_out` gives the reason for each column.
-
-    The `public_notes` have counts where the `notes` name samples, so they may be published.
-    """
-
-    target: str | None
-    features: list[str]
-    has_header: bool
-    are_images: bool
-    categories: dict[str, list[str]]
-    left_out: dict[str, str]
-    n_unlabelled: int
-    tally: Tally
-    notes: list[str]
-    public_notes: list[str]
-
-
-def reading_of(data: Dataset) -> Reading:
-    options, encoding, remarks = data.schema.options, data.schema.encoding, data.remarks
-    return Reading(
-        options.target,
-        encoding.names,
-        encoding.has_header,
-        options.picture is not None,
-        encoding.categories,
-        remarks.left_out,
-        remarks.n_unlabelled,
-        remarks.tally,
-        remarks.notes,
-        [_NAMED_SAMPLES.sub(r"\1\2", note) for note in remarks.notes],
-    )
+def with_constant(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """These columns then tell an estimator nothing. They stay, as a pipeline may ask for them."""
+    return frame.assign(**{name: frame[name].iloc[[0] * len(frame)].array for name in names})
 
 
 class Form(NamedTuple):
     """What a model takes a sample to be, and what is done to it before the fit."""
 
-    parts: dict[str, list[str]]  # if there are several blocks, the columns of each
-    blocks: tuple[Block, ...]  # the curves, images and tables in a sample; the main one first
-    picture: tuple[int, ...] | None  # the size that images from files were brought to
+    parts: dict[str, Part]  # empty unless there are several blocks
+    readings: Block  # the main curve or image
+    picture: tuple[int, ...] | None  # the size that images of their own sizes were brought to
     recordings: str  # "sounds", "unequal", or "" if no lengths had to be made equal
     network: str  # a pretrained network's name on the hub, or its folder's base name
     revision: str
     normalize: str
-    gap_rule: str
+    interpolates: bool  # whether some gaps are filled from their neighbours
 
 
-def form_of(model: Any, data: Dataset) -> Form:
+def form_of(model: Any, data: Prepared) -> Form:
     """Another library's estimator has no schema, so there the data set's is described."""
-    schema: Schema = model._schema if isinstance(model, Estimator) else data.schema
-    sampling, network = schema.sampling, schema.network
-    has_views = sampling is not None and sampling.n_extra > 0
+    schema = schema_of(model) if isinstance(model, Estimator) else data.schema
+    sampling, network = schema.first.sampling, schema.network
     recordings = ""
-    if isinstance(sampling, Recordings) and has_views:
+    if isinstance(sampling, Recordings) and sampling.n_added:
         recordings = "sounds" if sampling.frame else "unequal"
     name, revision = (network.name, network.revision) if network else ("", "")
     return Form(
-        {block: part.encoding.columns for block, part in schema.parts.items()},
-        (schema.main_block,) if has_views else schema.blocks,
-        schema.options.picture,
+        schema.parts if schema.has_blocks else {},
+        schema.first.readings,
+        sampling.picture if isinstance(sampling, Pictures) else None,
         recordings,
         name if revision else Path(name).name,  # a whole path may name the user
         revision,
-        schema.normalizing[0].method if schema.normalizing else "",
-        schema.completion.gap_rule,
+        normalization_of(schema) or "",
+        schema.completion.interpolates,
     )
 
 
-def explained_columns(model: Any) -> tuple[list[str], Indices, list[tuple[Block, Indices]]]:
-    """A model's columns; which of them each of `explain`'s is; and each curve's or image's."""
-    schema: Schema = model._schema
-    names, sources = schema.encoding.columns, schema.encoding.source_places
-    if schema.counts_features:
-        return names, sources, []
-    blocks = [schema.main_block] if schema.sampling else schema.blocks
-    shaped = [(b, sources[b.columns].reshape(b.shape)) for b in blocks if b.structure != "table"]
-    return names, np.arange(len(names)), shaped
+def normalization_of(schema: Schema) -> str | None:
+    steps = (step for part in schema.parts.values() for step in part.steps)
+    return next((step.method for step in steps if isinstance(step, Normalizing)), None)

@@ -7,7 +7,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -25,13 +24,16 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, is_sparse, take_rows
+from ksda._utils.arrays import Floats, Indices, is_sparse, take_rows
 from ksda._utils.workers import Progress
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.samples.base import as_samples
-from ksda.inputs.units import Units
-from ksda.study.folds import Split, fit_with_groups, make_splits
-from ksda.study.preparing import SUBJECTS, dataset_by_subject
+from ksda.data.dataset import Dataset
+from ksda.data.design import Design, Units
+from ksda.data.samples import as_samples
+from ksda.data.schema import Prepared, prepare
+from ksda.data.steps.base import Wishes
+from ksda.data.table import Role
+from ksda.study.folds import Split, fit_with_groups, make_splits, shares_dataset
+from ksda.study.preparing import study_dataset
 
 Outcome = dict[str, Any]  # JSON values. A failure has only "error".
 Trial = Callable[[], Outcome]
@@ -43,7 +45,7 @@ _Parts = tuple[Any, NDArray[Any], NDArray[Any] | None, Floats | None]
 
 def compare(
     estimators: Mapping[str, Any],
-    datasets: Mapping[str, tuple[Any, ...]],
+    datasets: Mapping[str, tuple[Any, ...] | Dataset],
     *,
     cv: Any = 5,
     n_jobs: int | None = None,
@@ -59,7 +61,8 @@ def compare(
     datasets : dict of (X, y), (X, y, groups) or (X, y, groups, weights), by name
         With groups, folds hold whole groups out, and so does any estimator that takes them.
         Without them, any subjects that a frame names are the groups, unless you give "none".
-        Weights count in fits and scores, and a method that takes none fails.
+        Weights count in fits and scores, and a method that takes none fails. A data set may also
+        be what `ksda.read` returns. Other libraries' estimators then get a matrix of numbers.
     cv : int or scikit-learn splitter
         A number means that many shuffled, stratified folds.
     n_jobs : int, optional
@@ -108,12 +111,13 @@ def compare(
     models = {name: clone(estimator) for name, estimator in estimators.items()}
     digest = _digest if checkpoint is not None else id
     for dataset, parts in datasets.items():
-        data, splits = _prepare(dataset, parts, cv)
+        data, own, splits = _prepare(dataset, parts, cv)
         source = digest((data, splits))
         for method, model in models.items():
+            given = (own, *data[1:]) if shares_dataset(model) else data
             for fold, split in enumerate(splits):
                 key = f"{dataset!r} {method!r} {fold} {source} {digest(model)}"
-                jobs[key] = partial(_score, model, data, split)
+                jobs[key] = partial(_score, model, given, split)
                 rows.append({"dataset": dataset, "method": method, "fold": fold})
     outcomes = run_jobs(jobs, n_jobs, None if checkpoint is None else Path(checkpoint), verbose)
     results = pd.DataFrame(
@@ -126,48 +130,77 @@ def compare(
     return results
 
 
-def _prepare(name: str, parts: tuple[Any, ...], cv: Any) -> tuple[_Parts, list[Split]]:
-    if not isinstance(parts, tuple | list) or len(parts) not in (2, 3, 4):
+def _prepare(name: str, given: Any, cv: Any) -> tuple[_Parts, Any, list[Split]]:
+    """The data as most estimators get it; the X that ksda's own get; and the folds."""
+    is_read = isinstance(given, Dataset)
+    if not is_read and (not isinstance(given, tuple | list) or len(given) not in (2, 3, 4)):
         raise ValueError(f"Data set {name!r} must be (X, y) or (X, y, groups), then any weights.")
-    X: Any
-    X, y, groups, weights = (*parts, None, None)[:4]
     try:
-        if isinstance(X, Mapping):
-            raise ValueError("X is a dictionary of blocks. Join them, or use ksda.assess.")
-        if not hasattr(X, "shape"):
-            X = np.atleast_1d(X) if (samples := as_samples(X)) is None else samples
-        data, line = _read(X, y, groups, weights)
+        X, own, data = _of_dataset(given) if is_read else _of_arguments(*given)
         validation.check_classes(data.classes)
-        X = X.tocsr() if is_sparse(X) else X
-        X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
-        X = data.given if SUBJECTS in data.remarks.left_out.values() else X
-        y, groups, weights = data.y, data.groups, data.weights
+        groups, found = data.groups, [note for note in data.notes if note.kind == "subjects"]
         if validation.is_integer(cv):
-            splits = make_splits(y, data.units.numbers if data.units.kind else None, cv)
+            splits = make_splits(data.y, data.units.numbers if data.units.kind else None, cv)
         else:
-            splits = list(cv.split(X, y, groups))
-        if line and any(np.isin(groups[test], groups[train]).any() for train, test in splits):
+            splits = list(cv.split(X, data.y, groups))
+        if found and any(np.isin(groups[test], groups[train]).any() for train, test in splits):
             raise ValueError(
                 "Its rows come from subjects, whom cv splits between training and testing. Give a "
                 'number of folds or a splitter such as GroupKFold, or give "none" as the groups.'
             )
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
-    if line:
-        warnings.warn(f"Data set {name!r}: {line}.", stacklevel=3)
-    return (X, y, groups, weights), splits
+    if found and not is_read:
+        advice = 'Give "none" as the groups to undo this.'
+        warnings.warn(f"Data set {name!r}: {found[0].account()}. {advice}", stacklevel=3)
+    return (X, data.y, groups, data.weights), own, splits
 
 
-def _read(X: Any, y: Any, groups: Any, weights: Any) -> tuple[Dataset, str]:
-    """Check the labels, and find the rows that must share a fold. Estimators get X as it is."""
-    with warnings.catch_warnings(action="ignore"), suppress(TypeError, ValueError):
-        return dataset_by_subject(X, y, groups, weights)
-    # X is something that only the user's pipeline can read, such as documents. Row numbers stand
-    # in for it, so no copies are found.
-    data, _ = dataset_by_subject(np.arange(X.shape[0])[:, None], y, groups, weights)
-    if data.groups is None:
-        data = replace(data, known_units=Units(np.arange(data.n_rows), ""))
-    return data, ""
+def _of_dataset(given: Dataset) -> tuple[Any, Any, Prepared]:
+    """Other libraries get the features, with an indicator for each category.
+
+    A text column with very many categories has one feature, which numbers them. Those libraries'
+    classifiers would mistake the numbers for measurements.
+    """
+    if given.y is None:
+        raise ValueError("It has no labels.")
+    data = given if isinstance(given, Prepared) else prepare(given.weighted(), Wishes())
+    X, coded = data.features, data.schema.coded_features
+    if coded:
+        indicators = [X[:, [place]] == np.arange(count) for place, count in coded.items()]
+        X = np.hstack([np.delete(X, list(coded), axis=1), *indicators])
+    return X, data.X, data
+
+
+def _of_arguments(
+    X: Any, y: Any, groups: Any = None, weights: Any = None
+) -> tuple[Any, Any, Prepared]:
+    """Every estimator gets X as it is, but for any subjects in it."""
+    if isinstance(X, Mapping):
+        raise ValueError("X is a dictionary of blocks. Join them, or use ksda.assess.")
+    if not hasattr(X, "shape"):
+        X = np.atleast_1d(X) if (samples := as_samples(X)) is None else samples
+    wishes = Wishes(structure="table")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            data = prepare(study_dataset(X, y, groups, weights, wishes), wishes)
+    except (TypeError, ValueError):
+        # X may be something that only the user's pipeline can read, such as documents. Row numbers
+        # stand in for it, so no copies are found.
+        numbers = np.arange(X.shape[0])[:, None]
+        data = prepare(study_dataset(numbers, y, groups, weights, wishes), wishes)
+        if data.groups is None:
+            data = replace(data, design=Design(units=Units(np.arange(data.n_rows), "")))
+    X = X.tocsr() if is_sparse(X) else X
+    X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
+    X = data.X if Role.SUBJECT in data.left_out.values() else X
+    return X, X, data
+
+
+def _rows(X: Any, rows: Indices) -> Any:
+    if isinstance(X, Mapping):
+        return {name: take_rows(block, rows) for name, block in X.items()}
+    return take_rows(X, rows)
 
 
 def _digest(value: object) -> str:
@@ -182,7 +215,7 @@ def _score(model: Any, data: _Parts, split: Split) -> Outcome:
     last = model[-1] if isinstance(model, Pipeline) else model
     if weights is not None and not has_fit_parameter(last, "sample_weight"):
         raise ValueError("It takes no weights.")
-    X_train, X_test = take_rows(X, train), take_rows(X, test)
+    X_train, X_test = _rows(X, train), _rows(X, test)
     if get_tags(model).input_tags.pairwise:
         X_train, X_test = (np.asarray(rows)[:, train] for rows in (X_train, X_test))
     start = time.perf_counter()

@@ -19,10 +19,13 @@ from sklearn.utils.validation import has_fit_parameter
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.validation import lone_classes
 from ksda.core.rows import make_folds
+from ksda.data.dataset import SOLE
+from ksda.data.design import Design
+from ksda.data.samples import are_samples
+from ksda.data.schema import Prepared
 from ksda.estimators.base import Estimator
 from ksda.estimators.parameters import is_by_label
-from ksda.inputs.dataset import Dataset
-from ksda.study.columns import Columns, changed
+from ksda.estimators.storing import section_of
 from ksda.study.metrics import Answers
 
 # --- Dealing the folds ---
@@ -65,7 +68,7 @@ class Fold(NamedTuple):
     test: Indices
 
 
-def outer_folds(data: Dataset, cv: int, repeats: int) -> list[Fold]:
+def outer_folds(data: Prepared, cv: int, repeats: int) -> list[Fold]:
     """The folds of every repeat. The same arguments always give the same folds."""
     labels, units = data.labels, data.units.numbers
     folds = [
@@ -88,7 +91,7 @@ def in_row_order(folds: list[Fold], by_fold: Sequence[Any]) -> NDArray[Any]:
     return np.asarray(np.concatenate(by_fold)[order])
 
 
-def gathered(data: Dataset, folds: list[Fold], by_fold: Sequence[Guesses]) -> Answers:
+def gathered(data: Prepared, folds: list[Fold], by_fold: Sequence[Guesses]) -> Answers:
     places = [np.broadcast_arrays(fold.test, fold.repeat, fold.number) for fold in folds]
     rows, repeats, numbers = (in_row_order(folds, each) for each in zip(*places, strict=True))
     predicted, probabilities = zip(*by_fold, strict=True)
@@ -111,7 +114,7 @@ def gathered(data: Dataset, folds: list[Fold], by_fold: Sequence[Guesses]) -> An
 # --- One fold ---
 
 
-def try_fold(estimator: Any, data: Dataset, fold: Fold) -> tuple[Any, Guesses]:
+def try_fold(estimator: Any, data: Prepared, fold: Fold) -> tuple[Any, Guesses]:
     """A model fitted on the fold's training rows, and its answers for the test rows."""
     present, model = np.unique(data.labels[fold.train]), clone(estimator)
     if len(present) < 2:
@@ -121,20 +124,22 @@ def try_fold(estimator: Any, data: Dataset, fold: Fold) -> tuple[Any, Guesses]:
         )
     model.set_params(**_for_some_classes(model.get_params(deep=False), data.classes, present))
     if shares_dataset(model):  # it reads only the features, so do not copy the caller's X too
-        data = changed(data, given=None)
+        data = data.changed(blocks={})
     train, test = data.take(fold.train), data.take(fold.test)
     if takes_gram(model):
-        train, test = (replace(each, given=each.features[:, fold.train]) for each in (train, test))
+        train, test = (
+            each.changed(blocks={}, features=each.features[:, fold.train]) for each in (train, test)
+        )
     if lone_classes(train.units.numbers, train.labels).all():
         # Each class has only one group left, as happens when there are two batches. Tuning cannot
         # hold a group out then, so it ignores the groups. The test rows are still from other ones.
-        train = replace(train, groups=None, known_units=None)
+        train = replace(train, design=Design())
     model = fit_on(model, train)
     return model, _guesses(model, test, data.classes)
 
 
-def _guesses(model: Any, test: Dataset, classes: NDArray[Any]) -> Guesses:
-    X = test if shares_dataset(model) else test.X
+def _guesses(model: Any, test: Prepared, classes: NDArray[Any]) -> Guesses:
+    X = _given_to(model, test)
     predicted, probabilities = np.searchsorted(classes, model.predict(X)), None
     if hasattr(model, "predict_proba"):
         probabilities = np.zeros((test.n_rows, len(classes)))
@@ -142,26 +147,22 @@ def _guesses(model: Any, test: Dataset, classes: NDArray[Any]) -> Guesses:
     return predicted, probabilities
 
 
-def try_parts(model: Any, data: Dataset, fold: Fold) -> dict[str, Guesses]:
+def try_parts(model: Any, data: Prepared, fold: Fold) -> dict[str, Guesses]:
     """The answers from each block alone. A fold's model that cannot give them is fitted again."""
-    names = Columns(data).block_names
-    if len(names) < 2:
+    if len(data.schema.parts) < 2:
         return {}
-    alone = [each.blocks for each in getattr(model, "_fallbacks", ()) if len(each.blocks) == 1]
+    alone = [each.blocks for each in section_of(model, "fallbacks") or () if len(each.blocks) == 1]
     if alone:
-        test = data.take(fold.test)
+        test = data.changed(blocks={}).take(fold.test)
         return {own[0]: _guesses(model, test.with_only(own), data.classes) for own in alone}
-    parts = {name: changed(data).part(name) for name in names}
-    return {
-        n: try_fold(model, changed(part, given=part.features), fold)[1] for n, part in parts.items()
-    }
+    return {name: try_fold(model, data.part(name), fold)[1] for name in data.schema.parts}
 
 
-def fold_novelty(model: Any, data: Dataset, fold: Fold) -> Floats | None:
+def fold_novelty(model: Any, data: Prepared, fold: Fold) -> Floats | None:
     """The test rows' novelty as a multiple of the fold's threshold, if the model has one."""
     if not shares_dataset(model) or getattr(model, "novelty_threshold_", None) is None:
         return None
-    test = changed(data, given=None).take(fold.test)
+    test = data.changed(blocks={}).take(fold.test)
     return np.asarray(model.novelty_score(test) / model.novelty_threshold_)
 
 
@@ -192,9 +193,18 @@ def shares_dataset(estimator: Any) -> bool:
     return isinstance(estimator, Estimator) and not takes_gram(estimator)
 
 
-def fit_on(model: Any, data: Dataset) -> Any:
-    X = data if shares_dataset(model) else data.X
-    return fit_with_groups(model, X, data.y, data.kept_together, data.weights)
+def _given_to(model: Any, data: Prepared) -> Any:
+    """Other libraries know neither blocks nor samples of their own sizes, and get the features."""
+    if shares_dataset(model):
+        return data
+    is_matrix = SOLE in data.blocks and not are_samples(data.blocks[SOLE])
+    begins_with_ours = isinstance(model, Pipeline) and shares_dataset(model[0])
+    return data.X if is_matrix or (data.blocks and begins_with_ours) else data.features
+
+
+def fit_on(model: Any, data: Prepared) -> Any:
+    groups = data.groups if shares_dataset(model) else data.kept_together
+    return fit_with_groups(model, _given_to(model, data), data.y, groups, data.weights)
 
 
 def fit_with_groups(

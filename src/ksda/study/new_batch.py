@@ -8,9 +8,13 @@ from scipy.stats import binom
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.core.rows import Keys, repeats_are_natural, row_keys
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.sheet import listed, plain
-from ksda.study.columns import Columns, traits_of
+from ksda.data.names import plain
+from ksda.data.notes import listed
+from ksda.data.schema import Prepared
+from ksda.data.subjects import traits_of
+from ksda.estimators.base import answer_with, novelty_of, schema_of
+from ksda.estimators.storing import keep_study, section_of
+from ksda.study.columns import Columns
 from ksda.study.metrics import Answers, Estimate
 from ksda.study.results import Caution, Results, of_replicates, positive_class
 from ksda.study.suspects import Reason, find_suspects
@@ -21,7 +25,7 @@ from ksda.study.verdict import Grade, judge
 _NOVEL_BY_CHANCE = 0.2
 
 
-def validate(model: Any, data: Dataset, positive: object = None) -> Results:
+def validate(model: Any, data: Prepared, positive: object = None) -> Results:
     classes, truth, cautions = _matched(model.classes_, data)
     chosen = positive_class(positive, classes, training_sizes(model))
     columns, rows = Columns(data), np.arange(len(truth))
@@ -31,7 +35,7 @@ def validate(model: Any, data: Dataset, positive: object = None) -> Results:
 
     seen = SeenRows(model)
     seen.add(data)
-    suspects = find_suspects(traits_of(columns), data, None)
+    suspects = find_suspects(traits_of(data), data, None)
     subjects = [each for each in suspects if each.reason is Reason.SUBJECT]
     cautions += seen.cautions() + [Caution("subjects", [each.trait.name]) for each in subjects]
     cautions += of_replicates(data, subjects)
@@ -55,7 +59,7 @@ def training_sizes(model: Any) -> Indices:
     return np.bincount(owners[model.subclass_labels_])
 
 
-def _matched(known: Any, data: Dataset) -> tuple[Any, Indices, list[Caution]]:
+def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
     """Match the batch's labels to the model's classes, allowing for case and for "1.0" against "1".
 
     Gives the model's classes followed by any unknown ones, each row's place among those, and a
@@ -107,7 +111,7 @@ def remember(results: Results, method: str) -> None:
     """Have the model keep its study's size and figures, for its file. They hold no ID."""
     data, table = results.data, results.metrics.dropna()
     table = table[table["metric"].isin([*_OVERALL, *_OF_A_CLASS])]
-    results.model._cohort = {
+    figures = {
         "rows": data.n_rows,
         "groups": None if data.groups is None else len(np.unique(data.groups)),
         "method": method,
@@ -118,11 +122,12 @@ def remember(results: Results, method: str) -> None:
             for metric, name, *rest in table[["metric", "class", *Estimate._fields]].to_numpy()
         ],
     }
+    keep_study(results.model, figures)
 
 
 def remembered(results: Results) -> dict[str, Any]:
     """Empty for a model that was saved from Python, or by an earlier release."""
-    return vars(results.model).get("_cohort", {}) if results.is_new_batch else {}
+    return (section_of(results.model, "study") or {}) if results.is_new_batch else {}
 
 
 def beside_training(results: Results) -> list[Pair]:
@@ -169,19 +174,21 @@ class SeenRows:
 
     def __init__(self, model: Any) -> None:
         self._model, self.n_rows, self._n_seen = model, 0, 0
-        self._novelty: Any = model._novelty
+        self._novelty: Any = novelty_of(model)
         if self._novelty is None:
             return
         rows = self._novelty.references
         self._step = _GRID * float(np.min(self._novelty.reaches))
-        self._compared = model._schema.completion.repeatable(rows.shape[1])
+        self._compared = schema_of(model).completion.repeatable(rows.shape[1])
         blocks = row_blocks(len(rows), 2**20 // rows.shape[1])
         self._known = np.concatenate([self._keys(rows[block]) for block in blocks])
 
-    def add(self, data: Dataset) -> None:
+    def add(self, data: Prepared) -> None:
         self.n_rows += data.n_rows
         if self._novelty is not None:
-            keys = self._model._answer(lambda rows: self._keys(self._novelty.scaling(rows)), data)
+            keys = answer_with(
+                self._model, lambda rows: self._keys(self._novelty.scaling(rows)), data
+            )
             self._n_seen += int(np.isin(keys, self._known).sum())
 
     def cautions(self) -> list[Caution]:

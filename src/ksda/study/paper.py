@@ -20,9 +20,12 @@ from sklearn.exceptions import ConvergenceWarning
 from ksda._utils.arrays import Floats, Indices, Mask, known_medians
 from ksda._utils.workers import parse_budget
 from ksda.core.rules import RULE_NAMES, fit_rule
-from ksda.inputs.files.reading import read_dataset
-from ksda.inputs.files.roles import Roles
-from ksda.inputs.sheet import listed
+from ksda.data.notes import listed
+from ksda.data.schema import Prepared, prepare
+from ksda.data.steps.base import Wishes
+from ksda.io.layout import Layout
+from ksda.io.opening import open_table
+from ksda.io.reading import read_files
 from ksda.study.baselines import KERNEL_METHODS, classifies_directly, make_method
 from ksda.study.comparison import Outcome, Trial, run_jobs
 from ksda.study.folds import Split, fit_with_groups, make_splits
@@ -71,8 +74,11 @@ def find_files(folder: Path, name: str) -> list[Path]:
 
 
 def load_protocol(name: str, paths: list[Path]) -> PaperSet:
-    parts = [read_dataset(path, Roles(groups_if_present="groups")) for path in paths]
-    if any(part.schema.encoding.features != parts[0].schema.encoding.features for part in parts):
+    parts = list(map(_read, paths))
+    if any(
+        part.schema.first.encoding.feature_names != parts[0].schema.first.encoding.feature_names
+        for part in parts
+    ):
         raise ValueError(f"{paths[0]} and {paths[1]} do not have the same feature columns.")
     X = np.vstack([part.features for part in parts])
     X = np.where(np.isnan(X), known_medians(parts[0].features), X)
@@ -92,6 +98,13 @@ def load_protocol(name: str, paths: list[Path]) -> PaperSet:
         spreads = X[train].std(axis=0)
         X = (X - X[train].mean(axis=0)) / np.where(spreads > 0, spreads, 1.0)
     return PaperSet(X, labels, None, [(train, test)])
+
+
+def _read(path: Path) -> Prepared:
+    """A table's groups are in a column of that name. An .npz file marks its own."""
+    groups = open_table(path, Layout()).look_for("groups") if path.suffix == ".csv" else None
+    data = read_files({path.stem: path}, Layout.asked(groups=groups))
+    return prepare(data, Wishes(structure="table"))
 
 
 def _check_classes(paths: list[Path], taught: set[str], tested: set[str]) -> None:

@@ -1,49 +1,89 @@
 """Getting a data set ready for a study: in memory, grouped by its subjects, and free of names."""
 
-import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from ksda._utils import validation
-from ksda._utils.arrays import Indices, is_dask, is_sparse
-from ksda.estimators.parameters import declared_readings
-from ksda.inputs import cells
-from ksda.inputs.arguments import as_dataset
-from ksda.inputs.blocks import are_blocks, check_same_order, standard_blocks
-from ksda.inputs.covariates import with_covariates
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.frames import standard_form
-from ksda.inputs.people import may_be_names
-from ksda.inputs.sheet import as_names, match_names
-from ksda.inputs.units import find_units, sketch
-from ksda.study.columns import Columns, traits_of
-from ksda.study.folds import shares_dataset, takes_gram
-from ksda.study.subjects import Trait, find_subjects
-
-NO_GROUPS = "none"  # given as the groups, it turns the search for subjects off
-SUBJECTS = "the subjects"  # a reason to leave a column out
-_ROWS_LOOKED_AT = 2000
+from ksda._utils.arrays import is_dask, is_sparse
+from ksda.data.dataset import Dataset, as_dataset, check_same_order
+from ksda.data.design import Design
+from ksda.data.names import as_names
+from ksda.data.schema import Prepared
+from ksda.data.steps.base import Wishes
+from ksda.data.subjects import with_subjects, without_names
+from ksda.data.table import Role
+from ksda.estimators.base import prepare_to_fit
+from ksda.io.labels import NO_GROUPS
+from ksda.study.columns import with_constant
+from ksda.study.folds import shares_dataset
 
 
-def study_dataset(X: Any, y: Any, groups: Any, weights: Any, estimator: Any = None) -> Dataset:
+def study_dataset(
+    X: Any,
+    y: Any,
+    groups: Any,
+    weights: Any,
+    wishes: Wishes,
+    sheet: Any = None,
+    covariates: Any = (),
+) -> Dataset:
     """The caller's arguments, in memory, since every fold picks rows from all over the data."""
-    if y is None:
+    is_off, covariates = isinstance(groups, str) and groups == NO_GROUPS, as_names(covariates)
+    groups, is_read = None if is_off else groups, isinstance(X, Dataset)
+    if any(map(is_dask, (X, y, groups, weights))):  # computed together, so that they stay paired
+        X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
+    if (X.y if is_read and y is None else y) is None:
         raise ValueError("y is None, but a study needs each row's label.")
-    if isinstance(X, pd.DataFrame):
-        _check_names("X", X)
-    is_gram = estimator is not None and takes_gram(estimator)
-    shape = estimator.get_params().get("sample_shape") if shares_dataset(estimator) else None
-    data = as_dataset(X, y, groups, weights, is_gram=is_gram, n_readings=declared_readings(shape))
-    if not is_sparse(data.features):
-        data = replace(data, features=validation.as_numbers(data.features))
-    return data
+    if is_read:
+        data = _with_arguments(X, y, groups, weights).with_roles(
+            dict.fromkeys(covariates, Role.SHEET)
+        )
+    else:
+        X, sheet = _without_covariates(X, sheet, covariates)
+        data = as_dataset(X, y, groups, weights, wishes)
+    if sheet is not None:
+        data = _with_sheet(data, sheet, X.n_rows if is_read else len(np.asarray(y)))
+    data = data.with_covariates(covariates, "measurements")
+    if is_off:
+        return replace(data, design=Design(), notes=[n for n in data.notes if n.kind != "subjects"])
+    if is_read and sheet is None:  # the reader has looked for them, unless it was told not to
+        return data
+    # The X of `ksda.read` asks to keep all of its columns, which says nothing of any one.
+    tables = [table for table in data.tables.values() if len(table.kept) < table.shape[1]]
+    return _with_hidden_subjects(with_subjects(data, kept=[n for t in tables for n in t.kept]))
+
+
+def _with_arguments(data: Dataset, y: Any, groups: Any, weights: Any) -> Dataset:
+    """A data set that was read, with any of these in place of its own."""
+    y, weights = data.y if y is None else y, data.weights if weights is None else weights
+    given = as_dataset(np.zeros((data.n_rows, 1)), y, groups, weights)
+    data = replace(data, origin=data.origin.reset_index(drop=True))
+    if given.n_rows < data.n_rows:
+        data = data.take(given.origin.index.to_numpy())
+    if groups is not None and groups is not data.groups:
+        data = replace(
+            data, design=given.design, notes=[n for n in data.notes if n.kind != "subjects"]
+        )
+    return replace(data, y=given.y, weights=given.weights)
+
+
+def _without_covariates(X: Any, sheet: Any, covariates: list[str]) -> tuple[Any, Any]:
+    """X and the sample sheet, with any covariates that were columns of X moved to the sheet."""
+    check_same_order(
+        {**(X if isinstance(X, Mapping) and not is_sparse(X) else {"X": X}), "sheet": sheet}
+    )
+    if not isinstance(X, pd.DataFrame):
+        return X, sheet
+    _check_names("X", X)
+    if not (own := [name for name in covariates if name in X]):
+        return X, sheet
+    sheet = pd.DataFrame(index=X.index) if sheet is None else pd.DataFrame(sheet)
+    return X.drop(columns=own), sheet.assign(**{name: X[name].to_numpy() for name in own})
 
 
 def _check_names(what: str, frame: pd.DataFrame) -> None:
@@ -52,72 +92,7 @@ def _check_names(what: str, frame: pd.DataFrame) -> None:
         raise ValueError(f"{what} has more than one column named {twice[0]!r}. Rename them.")
 
 
-def dataset_by_subject(
-    X: Any,
-    y: Any,
-    groups: Any,
-    weights: Any,
-    estimator: Any = None,
-    sheet: Any = None,
-    covariates: Any = (),
-) -> tuple[Dataset, str]:
-    """`study_dataset` with the sheet, grouped by any subjects; and a line that says so."""
-    is_off = isinstance(groups, str) and groups == NO_GROUPS
-    if any(map(is_dask, (X, y, groups, weights))):  # computed together, so that they stay paired
-        X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
-
-    def read(X: Any) -> Dataset:
-        data = study_dataset(X, y, None if is_off else groups, weights, estimator)
-        return data if sheet is None else with_sheet(data, sheet, len(np.asarray(y)))
-
-    def reread(names: list[str]) -> Dataset:
-        # The columns keep their places, so that the fitted model takes the caller's X as it is. An
-        # empty column is no feature to ksda, and a constant one tells other estimators nothing.
-        whole = standard_blocks(X) if are_blocks(X) else standard_form(X)
-        with warnings.catch_warnings(action="ignore"):
-            data = read(_with_values(whole, names, lambda _: np.nan))
-        blocks = whole.values() if are_blocks(whole) else [whole]
-        frames = [block for block in blocks if isinstance(block, pd.DataFrame)]
-        cells = {n: f[n].to_numpy()[data.origin.index] for f in frames for n in names if n in f}
-        given = _with_values(
-            first.given, names, lambda column: column.iloc[[0] * len(column)].array
-        )
-        return replace(data, origin=data.origin.assign(**cells), given=given)
-
-    first = read(X)
-    return (first, "") if is_off else with_subjects(first, reread, as_names(covariates))
-
-
-def _with_values(X: Any, names: list[str], change: Callable[[Any], Any]) -> Any:
-    """X with new values in the columns of these names, in whichever of its frames has them."""
-    if are_blocks(X):
-        return {name: _with_values(block, names, change) for name, block in X.items()}
-    if not isinstance(X, pd.DataFrame):
-        return X
-    return X.assign(**{name: change(X[name]) for name in names if name in X})
-
-
-def without_covariates(X: Any, sheet: Any, covariates: Any) -> tuple[Any, Any]:
-    """X and the sample sheet, with any covariates that were columns of X moved to the sheet."""
-    check_same_order({**(X if are_blocks(X) else {"X": X}), "sheet": sheet})
-    if not isinstance(X, pd.DataFrame) or not (own := [n for n in as_names(covariates) if n in X]):
-        return X, sheet
-    sheet = pd.DataFrame(index=X.index) if sheet is None else pd.DataFrame(sheet)
-    return X.drop(columns=own), sheet.assign(**{name: X[name].to_numpy() for name in own})
-
-
-def prepared_for(estimator: Any, data: Dataset, covariates: Any, verbose: bool) -> Dataset:
-    """With the covariates as a block, and after the steps that all folds can share."""
-    data = with_covariates(data, as_names(covariates), "measurements")
-    if shares_dataset(estimator):
-        return estimator._prepared(data, verbose)  # type: ignore[no-any-return]
-    # Other libraries' estimators know neither blocks nor samples of their own sizes.
-    first = estimator[0] if isinstance(estimator, Pipeline) else estimator
-    is_matrix = not Columns(data).block_names and data.samples is None
-    return data if is_matrix or shares_dataset(first) else replace(data, given=data.features)
-
-
-def with_sheet(data: Dataset, sheet: Any, n_rows: int) -> Dataset:
+def _with_sheet(data: Dataset, sheet: Any, n_rows: int) -> Dataset:
     """Add the caller's sheet to the origin. `n_rows` counts the rows of weight 0 too."""
     table = pd.DataFrame(sheet).rename(columns=str)
     if len(table) != n_rows:
@@ -128,68 +103,21 @@ def with_sheet(data: Dataset, sheet: Any, n_rows: int) -> Dataset:
     return replace(data, origin=pd.concat([origin, table], axis=1))
 
 
-def with_subjects(
-    data: Dataset, reread: Callable[[list[str]], Dataset], kept: Collection[str] = ()
-) -> tuple[Dataset, str]:
-    """With the subjects that it holds as its groups, and a line that says so if there are any.
-
-    A subject is never a feature, unless the user has `kept` it. `reread(names)` gives the same rows
-    with those columns in their origin instead. Groups that the user gave stay as they are.
-    """
-    found, sets = _subjects(data, kept)
-    # A frame's ID is no feature of ours, but other libraries' estimators would be given it.
-    in_frame = data.given.columns if isinstance(data.given, pd.DataFrame) else ()
-    features = [each.name for each in found if each.place is not None or each.name in in_frame]
-    if features:
-        # A feature makes the rows of one value alike by itself, so it is judged again without it.
-        apart = reread(features)
-        found, sets = _subjects(apart, kept)
-        if doubted := set(features) - {each.name for each in found if each.place is None}:
-            return with_subjects(data, reread, {*kept, *doubted})
-        left_out = apart.remarks.left_out | dict.fromkeys(features, SUBJECTS)
-        data = replace(apart, remarks=replace(apart.remarks, left_out=left_out))
-    if data.groups is not None or not found:
-        return data, ""
-    # Each set goes by the first column's value in its first row.
-    values = np.append(found[0].values, "")[found[0].codes]
-    first = np.unique(sets, return_index=True)[1]
-    groups = np.array([values[row] or f"row {data.origin.index[row]}" for row in first])[sets]
-    line = (
-        f"took {' and '.join(repr(each.name) for each in found)} for the subjects, and kept each "
-        'one\'s rows together; --groups none (groups="none" in Python) undoes this'
-    )
-    # The model remembers the column, so that `ksda evaluate` looks for it in a new batch.
-    schema = replace(data.schema, options=replace(data.schema.options, groups=found[0].name))
-    remarks = replace(data.remarks, notes=[*data.remarks.notes, line])
-    return replace(data, groups=groups, schema=schema, remarks=remarks, known_units=None), line
+def _with_hidden_subjects(data: Dataset) -> Dataset:
+    """The subjects are no features to ksda, but another library's estimator gets every column."""
+    hidden = {
+        block: replace(table, frame=with_constant(table.frame, names))
+        for block, table in data.tables.items()
+        if table.has_chosen_types and (names := table.having(Role.SUBJECT))
+    }
+    return replace(data, blocks=data.blocks | hidden)
 
 
-def _subjects(data: Dataset, kept: Collection[str]) -> tuple[list[Trait], Indices]:
-    traits = [each for each in traits_of(Columns(data)) if each.repeats and each.name not in kept]
-    if not traits:
-        return [], np.arange(data.n_rows)
-    copies = find_units(data.features, data.labels, None).numbers
-    return find_subjects(traits, data.labels, copies, sketch(data.features))
-
-
-def without_names(data: Dataset, id_column: str | None = None) -> Dataset:
-    """With no people's names among its IDs and its groups, which are all that a study shows.
-
-    The `id_column` that the user asked for becomes the ID, whatever it holds.
-    """
-    origin, id_names, groups = data.origin, list(data.id_names), data.groups
-    if id_column is not None:
-        [place] = match_names([id_column], list(map(str, origin)), Path("The data"))
-        if place is None:
-            raise ValueError(f"--id: no column besides the labels is named {id_column!r}.")
-        id_names = [origin.columns[place]]
-    for name in data.id_names if id_column is None else ():
-        if may_be_names(name, cells.texts(origin[name][:_ROWS_LOOKED_AT])):
-            id_names.remove(name)
-    if groups is not None and may_be_names(
-        data.schema.options.groups or "", np.unique(groups).astype(str)
-    ):
-        # The numbers follow the names' order, so the folds are those that the names would give.
-        numbers = np.unique(groups, return_inverse=True)[1] + 1
-        groups = np.char.add("group ", np.char.zfill(numbers.astype(str), len(str(numbers.max()))))
-    return replace(data, id_names=tuple(id_names), groups=groups)
+def prepared_for(estimator: Any, data: Dataset, verbose: bool = False) -> Prepared:
+    """With no people's names to show, and after the steps that all folds can share."""
+    if data.layouts and not shares_dataset(estimator):  # its cells may still be text such as <LOD
+        data = replace(data, blocks=as_dataset(data.X, data.y).blocks)
+    prepared = prepare_to_fit(estimator, without_names(data), verbose=verbose)
+    if is_sparse(prepared.features):
+        return prepared
+    return replace(prepared, features=validation.as_numbers(prepared.features))

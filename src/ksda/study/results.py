@@ -13,9 +13,10 @@ import pandas as pd
 from scipy.stats import iqr, norm
 
 from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, Floats, Indices, Mask, indicators
-from ksda.inputs import units
-from ksda.inputs.dataset import Dataset
-from ksda.inputs.sheet import listed
+from ksda.data.dataset import Dataset
+from ksda.data.design import MOST_ROWS_LINKED, can_link, find_units, sketch
+from ksda.data.notes import listed
+from ksda.data.schema import Prepared
 from ksda.study.columns import Columns, Form, form_of
 from ksda.study.markers import IMPORTANCE_COLUMNS
 from ksda.study.metrics import Answers, Estimate, accuracy_gain, headline, metric_table
@@ -227,7 +228,7 @@ class Results:
         return records(pd.DataFrame(getattr(self.model, "members_", {})))
 
 
-def _id_header(data: Dataset, taken: Any) -> str:
+def _id_header(data: Prepared, taken: Any) -> str:
     """The IDs' name, changed if the table that they go into uses it for something else."""
     name = data.id_names[0]
     return f"{name}_id" if name in ("row", *taken) else name
@@ -341,18 +342,18 @@ def _is_in_doubt(probabilities: Floats, truth: Indices) -> Mask:
     return np.asarray(is_sure & is_far & is_judged & are_apart)
 
 
-def of_replicates(data: Dataset, suspects: list[Suspect]) -> list[Caution]:
+def of_replicates(data: Prepared, suspects: list[Suspect]) -> list[Caution]:
     """A caution about rows that look like replicates, unless a column has said whose they are."""
     if data.groups is not None or any(each.reason is Reason.SUBJECT for each in suspects):
         return []
     found, features = data.units, data.features
     is_in_memory = 8 * features.size <= MOST_BYTES_IN_MEMORY
-    if not found.doubt and not units.can_link(features) and is_in_memory:
+    if not found.doubt and not can_link(features) and is_in_memory:
         # The table was too long to be searched for near copies, so a part is searched now. A random
         # sample would seldom hold both a row and its copy. So the rows are sorted along one
         # direction, which puts copies side by side, and the first are taken.
-        rows = np.argsort(units.sketch(features).sum(axis=1))[: units.MOST_ROWS_LINKED // 10]
-        found = units.find_units(features[rows], data.labels[rows], None)
+        rows = np.argsort(sketch(features).sum(axis=1))[: MOST_ROWS_LINKED // 10]
+        found = find_units(features[rows], data.labels[rows], None)
         if found.kind == "near copies":
             return [Caution("many near copies")]
-    return [Caution("replicates", [found.doubt])] if found.doubt else []
+    return [Caution(found.doubt)] if found.doubt else []

@@ -14,9 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
-from ksda.inputs.dataset import Dataset
-from ksda.study.columns import Columns
-from ksda.study.subjects import (
+from ksda.data.schema import Prepared
+from ksda.data.subjects import (
     FALSE_ALARMS,
     MANY_VALUES,
     Trait,
@@ -29,6 +28,7 @@ from ksda.study.subjects import (
     predicts,
     shuffled_within,
 )
+from ksda.study.columns import Columns
 
 # --- A stand-in for the model ---
 # A plain kernel ridge regression stands in where refits would cost too much. With A = (K + αI)⁻¹
@@ -42,7 +42,7 @@ _LEAST_LOSS = 1 / 3  # of the lead over guessing
 
 @dataclass(frozen=True, eq=False)
 class StandIn:
-    data: Dataset
+    data: Prepared
 
     @cached_property
     def rows(self) -> Indices:
@@ -152,7 +152,7 @@ class Suspect:
         return cls(trait, reason, as_sets(codes), ranges=codes is not trait.codes)
 
 
-def find_suspects(traits: list[Trait], data: Dataset, stand_in: StandIn | None) -> list[Suspect]:
+def find_suspects(traits: list[Trait], data: Prepared, stand_in: StandIn | None) -> list[Suspect]:
     """Subjects come first. Carriers are looked for only if there is a `stand_in`."""
     twins: dict[object, list[Trait]] = {}
     for trait in sorted(traits, key=lambda trait: (not _is_named(trait), -trait.n_values)):

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ksda._utils.arrays import Floats, Indices, Mask
+from ksda.data.subjects import shuffled_within
 from ksda.study.metrics import Answers, balanced_accuracy
-from ksda.study.subjects import shuffled_within
 
 SHUFFLES = 999
 _ROWS_A_CLASS_SHUFFLED = 2000

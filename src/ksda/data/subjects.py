@@ -1,11 +1,12 @@
 """Finding the subjects: sets of rows that would vouch for each other if the folds parted them.
 
-Everything here takes plain things: a column's name and texts, the labels, and the rows as points.
+The reader and `assess` both end with this search. The checks of a study use its tests too.
 """
 
 import re
 import warnings
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,25 +18,20 @@ from scipy.stats.contingency import crosstab
 from sklearn.preprocessing import normalize
 
 from ksda._utils.arrays import Floats, Indices
-
-_NUMBER = r"([ _.-]?(id|no|nr|number|name|code)\.?)"
-_WHO = "subject|patient|participant|person|volunteer|donor|individual|animal|mouse|specimen"
-# "cost per patient" is a measurement, but "host subject id" is not.
-_SUBJECT = re.compile(rf"({_WHO}|sample){_NUMBER}?|.*[ _.-]({_WHO}){_NUMBER}", re.I)
-# Words for how a sample was collected or measured, as opposed to what it is.
-_HANDLING = (
-    "batch|plate|run|lot|site|cent(?:re|er)|hospital|lab|laboratory|study|cohort|operator|axis|"
-    "technician|instrument|scanner|machine|platform|chip|slide|lane|flow ?cell|kit|cage|session"
-)
-_BATCH = re.compile(rf"({_HANDLING}){_NUMBER}?", re.I)
-_MENTIONS_HANDLING = re.compile(rf"\b({_HANDLING}|date|day|year|order)(id)?\b", re.I)
-_WORD_BREAK = re.compile(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])")
-_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b")
+from ksda.data import cells
+from ksda.data.axes import readings_among
+from ksda.data.dataset import COVARIATES, Dataset
+from ksda.data.design import Design, find_units, sketch
+from ksda.data.names import Name, may_name_samples
+from ksda.data.notes import Note
+from ksda.data.schema import Schema, prepare, prepare_for
+from ksda.data.steps.base import Wishes
+from ksda.data.table import FEATURES, MOST_INDICATORS, Role, Table, could_be_subjects
 
 # The chance of a false alarm from a test. It is shared out among the columns.
 FALSE_ALARMS = 0.02
 MANY_VALUES = 10  # a column with fewer is more likely to sort the samples into kinds
-_FEWEST_SUBJECTS = 4  # fewer values under "donor" are kinds of donor, and too few to make folds
+_MOST_DISTINCT = 0.7  # the share of rows with values of their own, in a feature that may be a code
 _PURITY = 0.9
 _LEAST_STRENGTH = 0.2  # Cramér's V. In thousands of rows, far weaker links would be significant.
 _LEAST_LIKENESS = 0.02  # a correlation between two rows, with a floor for the same reason
@@ -48,7 +44,7 @@ class Trait:
     """A column that describes the rows.
 
     Rows of one value share a number in `codes`, which is its place in `values`, and an empty cell
-    has −1. A feature has no `values`, but its `place` in X. A total has numbers for its values,
+    has −1. A feature has no `values`, but the name of its `block`. A total has numbers for its values,
     and the places of the features that it `summed`.
     """
 
@@ -56,14 +52,14 @@ class Trait:
     codes: Indices
     values: Any = None
     is_id: bool = False
-    place: int | None = None
+    block: str | None = None
     summed: Indices | None = None
 
     @classmethod
     def of_texts(cls, name: str, texts: Any, *, is_id: bool = False) -> Self:
         """Spellings that differ only in their letter case are one value."""
-        cells = pd.Series(texts, dtype=object).mask(texts == "")
-        codes = pd.factorize(cells.str.casefold())[0]
+        filled = pd.Series(texts, dtype=object).mask(texts == "")
+        codes = pd.factorize(filled.str.casefold())[0]
         numbers, first = np.unique(codes, return_index=True)
         return cls(name, codes, texts[first[numbers >= 0]], is_id)
 
@@ -78,8 +74,7 @@ class Trait:
     @property
     def is_handling(self) -> bool:
         """Whether its name says that it is a batch, a site or the like."""
-        mentions = _MENTIONS_HANDLING.search(_WORD_BREAK.sub(" ", self.name))
-        return mentions is not None and not names_subjects(self.name)
+        return Name.ABOUT_A_BATCH.fits(self.name) and not names_subjects(self.name)
 
     @cached_property
     def amounts(self) -> Floats | None:
@@ -98,47 +93,116 @@ class Trait:
 
 
 def names_subjects(name: str) -> bool:
-    return _SUBJECT.fullmatch(name) is not None
-
-
-def names_batches(name: str) -> bool:
-    return _BATCH.fullmatch(name) is not None
+    return Name.SUBJECT.fits(name) or Name.SAMPLE.fits(name)
 
 
 def _amounts(values: Any) -> Floats | None:
     """Distinct texts as numbers, or as seconds if they are dates. None if most are neither."""
     if not any(character.isdigit() for text in values[:5] for character in text):
         return None
-    texts = pd.Series(values)
-    amounts: Floats = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").to_numpy(float)
-    if _DATE.match(values[0]):
-        with warnings.catch_warnings(action="ignore"):  # pandas says which format it inferred
-            ways = [
-                pd.to_datetime(texts, errors="coerce", utc=True, dayfirst=day_first)
-                for day_first in (False, True)
-            ]
-        dates = max(ways, key=lambda way: way.count())
-        amounts = (dates - dates.min()).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
+    if cells.is_date(values[0]):
+        amounts = cells.seconds(values, may_guess_order=True)
+    else:
+        amounts = cells.numbers(pd.Series(values, dtype=object), None).values
     is_known = np.isfinite(amounts)
     return np.where(is_known, amounts, np.nan) if is_known.mean() > 0.8 else None
 
 
-def find_subjects(
-    traits: list[Trait], labels: Indices, units: Indices, points: Floats
+def traits_of(data: Dataset) -> list[Trait]:
+    """The origin's columns, and the features that look like a subject or a batch."""
+    traits = [
+        Trait.of_texts(
+            name, texts.to_numpy(), is_id=name in data.id_names or may_name_samples(name)
+        )
+        for name, texts in data.sheet.rename(columns=str).items()
+    ]
+    for block, table in data.tables.items():
+        if table.has_names and block != COVARIATES:  # the user has said what the covariates are
+            traits += [t for t in _among_features(table, block, data) if t.name not in data.origin]
+    return [trait for trait in traits if trait.n_values > 1]
+
+
+def _among_features(table: Table, block: str, data: Dataset) -> Iterator[Trait]:
+    numeric = table.having(Role.NUMBER)
+    readings = readings_among(numeric) or range(len(numeric))
+    doubtful = {*numeric[: readings.start], *numeric[readings.stop :], *table.having(Role.CATEGORY)}
+    for name in table.having(*FEATURES):
+        is_batch = Name.BATCH.fits(name)
+        is_named = is_batch or names_subjects(name)
+        if not (is_named or name in doubtful or name.lower() == "group"):
+            continue
+        column, is_number = table.frame[name], table.roles[name] is Role.NUMBER
+        if is_number and not is_batch and (cells.numbers(column, table.decimal).measured % 1).any():
+            continue  # fractions are measurements
+        codes = (
+            pd.factorize(column)[0] if is_number else Trait.of_texts(name, table.texts(name)).codes
+        )
+        is_id = not is_number and codes.max() > MOST_INDICATORS
+        trait = Trait(name, codes, is_id=is_id, block=block)
+        # A feature is meant to go with the class. Without a telling name, it is taken for a subject
+        # only if it has many values, though fewer than rows, and each in one class.
+        fewest = max(MANY_VALUES, 2 * data.labels.max() + 3)
+        is_many = fewest <= trait.n_values <= _MOST_DISTINCT * len(codes)
+        if is_named or is_id or (is_many and lies_within(codes, data.labels)):
+            yield trait
+
+
+# --- The search ---
+
+
+def with_subjects(
+    data: Dataset, schema: Schema | None = None, kept: Collection[str] = ()
+) -> Dataset:
+    """With the subjects that it holds as its groups, unless it has groups already.
+
+    A subject is never a feature, unless it is `kept`. A fitted model's rows come with its `schema`.
+    """
+    traits = [
+        trait
+        for trait in traits_of(data)
+        if trait.repeats and trait.name not in kept and not (schema and trait.block is not None)
+    ]
+    found, sets = _find_subjects(traits, data, schema)
+    features = [each.name for each in found if each.block is not None]
+    own = [each.name for each in found if each.name in features or each.name in data.left_out]
+    apart = data.with_roles(dict.fromkeys(own, Role.SUBJECT)) if own else data
+    if features:
+        # A feature makes the rows of one value alike by itself, so it is judged again without it.
+        names = {trait.name for trait in traits}
+        traits = [each for each in traits_of(apart) if each.block is None and each.name in names]
+        found, sets = _find_subjects(traits, apart, schema)
+        if doubted := set(features) - {each.name for each in found}:
+            return with_subjects(data, schema, {*kept, *doubted})
+    if data.groups is not None or not found:
+        return apart
+    # Each set goes by the first column's value in its first row.
+    values = np.append(found[0].values, "")[found[0].codes]
+    first = np.unique(sets, return_index=True)[1]
+    groups = np.array([values[row] or f"row {data.origin.index[row]}" for row in first])[sets]
+    note = Note("subjects", len(first), [repr(each.name) for each in found])
+    return replace(apart, design=Design(groups, found[0].name), notes=[*data.notes, note])
+
+
+def _find_subjects(
+    traits: list[Trait], data: Dataset, schema: Schema | None
 ) -> tuple[list[Trait], Indices]:
     """The traits that name subjects, and the sets of rows that must then be held out together.
 
-    `units` numbers the rows that stay together in any case, such as copies. `points` holds the rows
-    in any form that keeps their distances. A name such as "patient" is enough. Without one, the
-    rows of a value must be more alike than other classmates are.
+    A name such as "patient" is enough. Without one, the rows of a value must be more alike than
+    other classmates are.
     """
+    labels, level = data.labels, FALSE_ALARMS / max(len(traits), 1)
+    traits = [t for t in traits if not t.is_handling and _can_fill_folds(as_sets(t.codes), labels)]
+    if not traits:  # as in most data sets, which are then spared the making of their features
+        return [], np.arange(data.n_rows)
+    with warnings.catch_warnings(action="ignore"):  # the fit will give the same warnings
+        prepared = prepare_for(schema, data) if schema else prepare(data, Wishes())
+    # Copies stay together in any case.
+    units, points = find_units(prepared.features, labels, None).numbers, sketch(prepared.features)
     found: list[Trait] = []
-    level = FALSE_ALARMS / max(len(traits), 1)
     for trait in sorted(traits, key=lambda each: (not names_subjects(each.name), -each.n_values)):
         sets = joined(units, as_sets(trait.codes))
-        # A column in which one value is the usual one holds no codes, but perhaps a word's count.
-        are_many = sets.max() + 1 >= _FEWEST_SUBJECTS and 2 * np.bincount(sets).max() < len(sets)
-        if trait.is_handling or not are_many or not can_hold_out(sets, labels):
+        if not _can_fill_folds(sets, labels):
             continue
         is_twin = any(np.array_equal(trait.codes, each.codes) for each in found)
         if (
@@ -151,12 +215,16 @@ def find_subjects(
     return found, units
 
 
+def _can_fill_folds(sets: Indices, labels: Indices) -> bool:
+    return could_be_subjects(np.bincount(sets).tolist()) and can_hold_out(sets, labels)
+
+
 def _shows_subjects(
     trait: Trait, labels: Indices, units: Indices, points: Floats, level: float
 ) -> bool:
     # People of one age are alike too, and so are the rows that share a feature's value. So numbers
     # and features count only if each of their values also keeps to one class.
-    are_codes = trait.place is None and trait.amounts is None and trait.n_values >= MANY_VALUES
+    are_codes = trait.block is None and trait.amounts is None and trait.n_values >= MANY_VALUES
     if not are_codes and not keeps_to_classes(trait, labels, units, level):
         return False
     rows = np.unique(units, return_index=True)[1]  # the rows of a known unit are alike, of course
@@ -194,6 +262,9 @@ def keeps_to_classes(trait: Trait, labels: Indices, units: Indices, level: float
     counts = crosstab(codes[rows], labels[rows]).count
     is_pure = counts.max(axis=1).sum() >= _PURITY * len(rows)
     return bool(is_pure and predicts(codes[rows], labels[rows], level))
+
+
+# --- Sets of rows, and the classes ---
 
 
 def can_hold_out(sets: Indices, labels: Indices) -> bool:
@@ -262,3 +333,44 @@ def association(counts: Indices) -> tuple[float, float]:
         return 1.0, 0.0
     p_value = stats.gamma.sf(statistic, mean**2 / variance, scale=variance / mean)
     return float(p_value), float(np.sqrt((statistic - mean) / n / (min(counts.shape) - 1)))
+
+
+# --- People's names, which must not travel with a report ---
+
+_WORDS = re.compile(r"[^\W\d_]+([ ,.'\u2019-]+[^\W\d_]+)*\.?")
+_FEWEST_NAMES = 5  # fewer words under "donor" are kinds of donor, such as living and deceased
+_CELLS_LOOKED_AT = 2000
+_USUAL_SHARE = 0.8
+
+
+def without_names(data: Dataset) -> Dataset:
+    """With no people's names among its IDs and its groups, which are all that a study shows.
+
+    A column that the user asked for as the ID stays, whatever it holds.
+    """
+    is_asked = any(layout.id for layout in data.layouts.values())
+    id_names = tuple(
+        name for name in data.id_names if is_asked or not _may_be_names(name, data.origin[name])
+    )
+    design = data.design
+    if data.groups is not None and _may_be_names(
+        design.column or "", pd.Series(pd.unique(data.groups))
+    ):
+        # The numbers follow the names' order, so the folds are those that the names would give.
+        numbers = np.unique(data.groups, return_inverse=True)[1] + 1
+        padded = np.char.zfill(numbers.astype(str), len(str(numbers.max())))
+        design = replace(design, subjects=np.char.add("group ", padded))
+    return replace(data, id_names=id_names, design=design)
+
+
+def _may_be_names(header: str, column: "pd.Series[Any]") -> bool:
+    """Words under a header that speaks of people, or full names under any.
+
+    The test is loose, since hiding a column needlessly costs little.
+    """
+    is_about_people = Name.PERSON.fits(header) or Name.SOMEONE.fits(header)
+    distinct = set(cells.texts(column.iloc[:_CELLS_LOOKED_AT])) - {""}
+    names = [text for text in distinct if _WORDS.fullmatch(text)]
+    if not is_about_people:
+        names = [n for n in names if sum(word[:1].isupper() for word in re.split("[ ,]+", n)) > 1]
+    return len(distinct) >= _FEWEST_NAMES and len(names) >= _USUAL_SHARE * len(distinct)

@@ -56,9 +56,8 @@ def compare(
         datasets[name] = found
         said = [text for field, text in what_was_read(found).items() if field != "Columns used"]
         note(f"{name}: {'; '.join(said)}".replace("\n", "\n  "))
-    centre = not any(
-        is_sparse(each.features) for each in datasets.values()
-    )  # centring would make X dense
+    # Centring would make a sparse matrix dense.
+    centre = not any(is_sparse(each.features) for each in datasets.values())
     steps = [SimpleImputer(strategy="median", keep_empty_features=True)]
     steps += [StandardScaler(with_mean=centre)] if standardize else []
     # The default models fill gaps and choose a scaling themselves.

@@ -13,9 +13,15 @@ import pandas as pd
 from sklearn.datasets import load_iris
 
 from benchmarks.measure import best_of, seconds, show
-from ksda.inputs.files.reading import read_dataset
-from ksda.inputs.files.roles import Roles
-from ksda.inputs.sheet import Hints
+from ksda.data.schema import prepare
+from ksda.data.steps.base import Wishes
+from ksda.io.layout import Layout
+from ksda.io.reading import read_files
+
+
+def features_of(path, **flags):
+    """All that `ksda fit` does before it fits."""
+    return prepare(read_files({path.stem: path}, Layout.asked(**flags)), Wishes()).features
 
 
 def reading(path):
@@ -24,7 +30,7 @@ def reading(path):
         random = np.random.default_rng(0)
         frame = pd.DataFrame(random.normal(size=(n_rows, n_columns)).round(4)).add_prefix("x")
         frame.assign(label=random.choice(["a", "b", "c"], n_rows)).to_csv(path, index=False)
-        theirs, ours = best_of(3, pd.read_csv, path), best_of(3, read_dataset, path, Roles())
+        theirs, ours = best_of(3, pd.read_csv, path), best_of(3, features_of, path)
         size = path.stat().st_size / 1e6
         results[n_rows, n_columns] = {
             "MB": size,
@@ -51,12 +57,12 @@ def turning(folder):
         # pandas always gets the table without a row of labels, which would slow it.
         (plain := folder / "plain.tsv").write_text("".join([header, *rows]))
         read_plain = partial(pd.read_csv, plain, sep="\t", index_col=0)
-        for where, lines, hints in (
-            ("metadata", [header, *rows], Hints(metadata=sheet)),
-            ("last row", [header, *rows, label_row], Hints()),
+        for where, lines, metadata in (
+            ("metadata", [header, *rows], sheet),
+            ("last row", [header, *rows, label_row], None),
         ):
             path.write_text("".join(lines))
-            read = partial(read_dataset, path, Roles("Group"), hints)
+            read = partial(features_of, path, target="Group", metadata=metadata)
             # In turns, so that both meet the same load on the machine.
             theirs, ours = np.min([(seconds(read_plain), seconds(read)) for _ in range(3)], axis=0)
             results[kind, where] = {

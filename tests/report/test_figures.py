@@ -14,8 +14,7 @@ from ksda.core.representations.base import Block
 from ksda.report import charts
 from ksda.report.canvas import Canvas
 from ksda.report.scatter import Dots, projected
-from ksda.study.new_batch import validate
-from ksda.study.preparing import study_dataset
+from tests.datasets import evaluated
 from tests.samples import blobs
 
 LINEAR = KDA(kernel="linear", alpha=1)
@@ -101,7 +100,7 @@ def test_each_drawn_dot_has_its_spot_and_very_many_rows_have_a_bounded_number(n_
     monkeypatch.setattr("ksda.study.verdict.SHUFFLES", 9)
     model, (X, y) = KDA(kernel="linear", alpha=1).fit(*blobs(40, 2)), blobs(7000, 2)
     X[-1] *= 40
-    results = validate(model, study_dataset(X, y, np.arange(7000), None))
+    results = evaluated(model, X, y, np.arange(7000))
     results = replace(results, novelty=np.r_[np.zeros(6999), 9])
     dots, ax = Dots(results, X[:, :n_axes], y), Figure().subplots()
     dots.ring(projected(X[:, :n_axes], y, [0, 1], np.ones(n_axes), ax=ax))

@@ -11,8 +11,7 @@ from ksda.report import summary
 from ksda.report.methods import describe
 from ksda.report.page import explanation, isolator
 from ksda.report.wording import cautions
-from ksda.study.new_batch import validate
-from ksda.study.preparing import study_dataset
+from tests.datasets import evaluated
 from tests.samples import blobs
 
 LINEAR = KDA(kernel="linear", alpha=1)
@@ -21,7 +20,7 @@ LINEAR = KDA(kernel="linear", alpha=1)
 def batch_of(labels):
     X, y = blobs(60, 2)
     model = KDA(kernel="linear", alpha=1).fit(X[:40], np.array(["a", "b"])[y[:40]])
-    return validate(model, study_dataset(X[40:], np.resize(labels, 20), None, None))
+    return evaluated(model, X[40:], np.resize(labels, 20))
 
 
 def test_the_auc_says_that_it_omits_an_unknown_class():

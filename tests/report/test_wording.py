@@ -17,9 +17,9 @@ from ksda.report.figures import _predictions, _scores, marker_pictures
 from ksda.report.methods import describe
 from ksda.report.summary import in_plain_words
 from ksda.report.wording import as_percent
-from ksda.study.new_batch import beside_training, validate
-from ksda.study.preparing import study_dataset
+from ksda.study.new_batch import beside_training
 from tests.commands import output_of, write
+from tests.datasets import evaluated
 from tests.samples import blobs
 
 LINEAR = KDA(kernel="linear", alpha=1)
@@ -123,7 +123,7 @@ def trained(tmp_path_factory):
 
 def on_batch(model, n_rows, gap, relabel=lambda y: y):
     X, y = blobs(n_rows, 2, gap=gap, seed=1)
-    return validate(model, study_dataset(X, relabel(y), None, None))
+    return evaluated(model, X, relabel(y))
 
 
 def test_evaluate_sets_the_training_cohort_beside_the_batch(trained, tmp_path, monkeypatch):

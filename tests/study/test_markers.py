@@ -12,7 +12,7 @@ from ksda import assess
 from ksda.study import markers
 from ksda.study.columns import Columns
 from ksda.study.markers import rank_tests
-from ksda.study.preparing import study_dataset
+from tests.datasets import prepared
 
 TREE = DecisionTreeClassifier(random_state=0)
 
@@ -25,7 +25,7 @@ def test_they_equal_scipys_on_the_units_means(seed, n_classes, kind):
     y, X = groups % n_classes, random.integers(-2, 3, size=(len(groups), 4)).astype(float)
     if kind == "gaps":
         X[groups == 0, 0] = np.nan
-    data = study_dataset(sparse.csr_array(X) if kind == "sparse" else X, y, groups, None)
+    data = prepared(sparse.csr_array(X) if kind == "sparse" else X, y, groups)
     found = rank_tests(Columns(data))
     for column, means in pd.DataFrame(X).groupby(groups).mean().items():
         means = means.dropna()
@@ -42,7 +42,7 @@ def test_text_and_constants_are_not_tested_and_the_panel_has_the_direction():
     groups = np.repeat(np.arange(30), [3, 7] * 15)
     y, noise = groups % 2, np.random.default_rng(0).normal(size=len(groups))
     X = pd.DataFrame({"kind": np.where(noise > 0, "u", "v"), "flat": 0.1, "down": noise - 9 * y})
-    columns = Columns(study_dataset(X, y, groups, None))
+    columns = Columns(prepared(X, y, groups))
     assert rank_tests(columns).isna().sum(axis=1).tolist() == [3, 3, 0]
     panel = assess(X[["flat", "down"]], y, groups=groups, estimator=TREE, panel=1, cv=2).panel
     assert panel.iloc[0, :4].tolist() == ["down", 1, 0, 1]
@@ -53,7 +53,7 @@ def test_a_sample_of_many_units_keeps_a_rare_class(monkeypatch):
     monkeypatch.setattr(markers, "MOST_UNITS", 100)
     y = np.arange(2000) < 10
     X = np.random.default_rng(0).normal(size=(2000, 1)) + 9 * y[:, None]
-    found = rank_tests(Columns(study_dataset(X, y, None, None)))
+    found = rank_tests(Columns(prepared(X, y)))
     n_pairs = 10 * 90
     assert found["effect"][0] == 1
     assert found["p_value"][0] == pytest.approx(stats.chi2.sf(3 * n_pairs / 101, 1))

@@ -6,9 +6,8 @@ from sklearn.svm import LinearSVC
 
 from ksda import KDA, assess
 from ksda.report.wording import sample_names
-from ksda.study.new_batch import validate
-from ksda.study.preparing import study_dataset
 from ksda.study.results import sample_table
+from tests.datasets import evaluated, prepared
 from tests.samples import blobs
 
 FIXED = KDA(kernel="rbf", sigma=4, alpha=0.3)
@@ -40,7 +39,7 @@ def test_an_outlier_and_a_wrong_label_come_first_and_are_named():
 def test_a_new_batch_has_its_samples_too_and_an_unknown_class_is_only_a_mistake():
     (X, y), (new, labels) = spoilt(), spoilt(1)
     model, labels[20] = KDA(kernel="rbf", sigma=4, alpha=0.3).fit(X[9:], y[9:]), 7
-    results = validate(model, study_dataset(new, labels, None, None))
+    results = evaluated(model, new, labels)
     assert ("unknown classes", ["7"], 1, 0) in results.cautions
     table = sample_table(results)
     flags = dict(table.loc[table["flag"] != "", ["id", "flag"]].to_numpy())
@@ -68,7 +67,7 @@ def test_without_ids_or_probabilities_the_rows_keep_their_places():
 
 def test_an_id_that_repeats_gets_its_row():
     X, y = spoilt()
-    data = study_dataset(X.rename(index={"S1": "S0"}), y, None, None)
+    data = prepared(X.rename(index={"S1": "S0"}), y)
     assert sample_names(data, [1, 2]) == ["S0 (row 1)", "S2"]
 
 

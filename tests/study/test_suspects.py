@@ -1,6 +1,7 @@
 """Subjects, batches and totals that could produce a result, and columns that could not."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,13 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from ksda import KSDA, assess
+from ksda.data.subjects import association, traits_of
 from ksda.report.methods import describe
 from ksda.report.wording import cautions
 from ksda.study import analysis
-from ksda.study.columns import Columns, traits_of
-from ksda.study.preparing import study_dataset, with_sheet
-from ksda.study.subjects import association
 from ksda.study.suspects import StandIn, find_suspects
 from tests.commands import run, write
+from tests.datasets import prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NEAREST, RIDGE = KNeighborsClassifier(1), RidgeClassifier()
@@ -47,8 +47,8 @@ def studied(X, y, estimator=RIDGE, groups=None, **sheet):
 
 
 def suspects(X, y, **sheet):
-    data = with_sheet(study_dataset(X, y, None, None), sheet, len(y))
-    return [s.trait.name for s in find_suspects(traits_of(Columns(data)), data, StandIn(data))]
+    data = replace(prepared(X, y), origin=pd.DataFrame(sheet))
+    return [s.trait.name for s in find_suspects(traits_of(data), data, StandIn(data))]
 
 
 def test_a_subject_that_is_not_held_out_is_named_and_its_age_is_not():
@@ -172,7 +172,7 @@ def test_the_stand_in_scores_as_refits_would(seed, n_sets):
     gram, held = np.exp(-squares / squares.mean()) + 1, sets == 1
     ridged = gram[~held][:, ~held] + 0.1 * np.eye(np.sum(~held))
     expected = gram[held][:, ~held] @ np.linalg.solve(ridged, np.eye(3)[y[~held]])
-    found = StandIn(study_dataset(X, y, None, None)).scores(sets)
+    found = StandIn(prepared(X, y)).scores(sets)
     np.testing.assert_allclose(found[held], expected, atol=1e-9)
 
 

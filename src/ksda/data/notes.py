@@ -66,7 +66,7 @@ WORDINGS = {
     # Labels and rows.
     "no labels": Wording("read without labels. {value}", "", is_minor=True),
     "unlabelled": Wording("left out {count} row(s) without a label"),
-    "unwanted classes": Wording("left out {count} row(s) of class {names}, as {value} asks"),
+    "unwanted classes": Wording("left out {count} row(s) of class {names}", "{value}"),
     "unknown classes": Wording(
         "left out {count} row(s) labelled {names}, which is no class", "--exact-labels"
     ),
@@ -144,7 +144,7 @@ class Note:
 
     @property
     def flag(self) -> str:
-        return WORDINGS[self.kind].flag
+        return WORDINGS[self.kind].flag.format(value=self.value)
 
     @property
     def is_minor(self) -> bool:

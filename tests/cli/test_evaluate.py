@@ -71,8 +71,8 @@ def test_an_unknown_class_counts_as_wrong_and_another_spelling_does_not(argument
     loud = run(*arguments(new.assign(state=new["state"].str.upper())), "--json")
     assert json.loads(loud.stdout)["metrics"] == expected["metrics"]
     assert "'ILL' for 'ill'" in loud.stderr
-    result = run(*arguments(pd.concat([new, batch(2, 20).assign(state="blank")])), "--json")
-    assert "knows no class 'blank'" in result.stderr
+    result = run(*arguments(pd.concat([new, batch(2, 20).assign(state="cured")])), "--json")
+    assert "knows no class 'cured'" in result.stderr
     assert json.loads(result.stdout)["accuracy"] == pytest.approx(0.8 * expected["accuracy"])
     assert "none of the model's classes" in error_from(*arguments(new.assign(state="x")))
     assert "'state'" in error_from(*arguments(new.drop(columns="state")))

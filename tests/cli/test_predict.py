@@ -20,7 +20,15 @@ TOWNS = [f"town {number}" for number in range(80)]
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     TRAINING.to_csv(folder / "train.csv", index=False)
-    output_of("fit", folder / "train.csv", "--target", "label", "--output", folder / "model.ksda")
+    output_of(
+        "fit",
+        folder / "train.csv",
+        "--target",
+        "label",
+        "--exact-labels",
+        "--output",
+        folder / "model.ksda",
+    )
     return folder / "model.ksda"
 
 
@@ -81,7 +89,7 @@ def test_blocks_and_single_rows_change_nothing_and_ids_stay_as_typed(model, new,
 
 def test_gaps_and_unseen_categories_warn(model, new):
     result = run("predict", model, new(TRAINING.assign(site="r", c=None)[:2]))
-    assert "Filled 2 missing value(s) in c (2)" in result.stderr
+    assert "filled 2 missing value(s) in c " in result.stderr
     assert "unseen in training: 'r'" in result.stderr
     assert len(result.stdout.splitlines()) == 3
 

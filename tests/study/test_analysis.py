@@ -155,7 +155,7 @@ def noise_sorted_by_class():
 
 
 def test_a_frames_id_is_no_feature_and_names_the_held_out_rows():
-    with pytest.warns(UserWarning, match="Left out of X: 'sample_id'"):
+    with pytest.warns(UserWarning, match="left out 'sample_id'"):
         study = assess(*noise_sorted_by_class(), estimator=QUICK)
     assert study.verdict == NONE_FOUND
     assert study.held_out["sample_id"].tolist() == list(map(str, range(60)))
@@ -165,6 +165,6 @@ def test_another_librarys_estimator_gets_the_id_with_a_caution_and_so_does_its_p
     forest = RandomForestClassifier(10, random_state=0)
     with pytest.warns(UserWarning, match="given all of X, with 'sample_id'") as caught:
         study = assess(*noise_sorted_by_class(), estimator=forest, panel=1, cv=2)
-    assert not any("Left out" in str(each.message) for each in caught)
+    assert not any("left out" in str(each.message) for each in caught)
     assert study.panel["column"].tolist() == ["sample_id"]
     assert study._results.panel.answers.hits.mean() > 0.9

@@ -96,10 +96,14 @@ class Columns:
     def narrowed(self, columns: Sequence[int]) -> Prepared:
         """The same rows, with the same units, but only a few of their columns."""
         data, schema, values = self.data, self.data.schema, {}
-        for column in np.intersect1d(columns, schema.owners):
+        for column in sorted(columns):
             block, name = self.sources[column]
-            features = data.features[:, schema.spans[block]]
-            values[self.names[column]] = schema.parts[block].encoding.column(features, name)
+            encoding, features = schema.parts[block].encoding, data.features[:, schema.spans[block]]
+            # An ID has no features, but another library's estimator may have found it important.
+            is_id = name in encoding.left_out
+            values[self.names[column]] = (
+                np.zeros(data.n_rows) if is_id else encoding.column(features, name)
+            )
         table = judged(Table(pd.DataFrame(values), kept=set(values)), None)
         part, features = Part.learn(table, Wishes(structure="table"), Context())
         blocks = self._blocks(lambda frame: frame.iloc[:, sorted(columns)])

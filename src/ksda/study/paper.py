@@ -23,6 +23,7 @@ from ksda.core.rules import RULE_NAMES, fit_rule
 from ksda.data.notes import listed
 from ksda.data.schema import Prepared, prepare
 from ksda.data.steps.base import Wishes
+from ksda.io.labels import NO_GROUPS
 from ksda.io.layout import Layout
 from ksda.io.opening import open_table
 from ksda.io.reading import read_files
@@ -101,8 +102,8 @@ def load_protocol(name: str, paths: list[Path]) -> PaperSet:
 
 
 def _read(path: Path) -> Prepared:
-    """A table's groups are in a column of that name. An .npz file marks its own."""
-    groups = open_table(path, Layout()).look_for("groups") if path.suffix == ".csv" else None
+    """The folds are the paper's, so no subjects are looked for."""
+    groups = open_table(path, Layout()).look_for("groups") or NO_GROUPS
     data = read_files({path.stem: path}, Layout.asked(groups=groups))
     return prepare(data, Wishes(structure="table"))
 

@@ -110,12 +110,10 @@ def _amounts(values: Any) -> Floats | None:
 
 def traits_of(data: Dataset) -> list[Trait]:
     """The origin's columns, and the features that look like a subject or a batch."""
-    traits = [
-        Trait.of_texts(
-            name, texts.to_numpy(), is_id=name in data.id_names or may_name_samples(name)
-        )
-        for name, texts in data.sheet.rename(columns=str).items()
-    ]
+    traits = []
+    for name, column in data.origin.items():
+        is_id = name in data.id_names or may_name_samples(str(name))
+        traits.append(Trait.of_texts(str(name), cells.texts(column), is_id=is_id))
     for block, table in data.tables.items():
         if table.has_names and block != COVARIATES:  # the user has said what the covariates are
             traits += [t for t in _among_features(table, block, data) if t.name not in data.origin]

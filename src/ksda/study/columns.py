@@ -158,7 +158,7 @@ class Columns:
         if schema.has_blocks:
             table["block"] = [block for block, _ in self.sources]
         for name, part in schema.parts.items():
-            block, own = part.readings, readings_of(schema, name).ravel()
+            block, own = part.readings, readings_of(schema, name).ravel().tolist()
             if len(block.shape) == 2 or block.channels:
                 table.loc[own, "channel"] = np.repeat(channel_names(block), block.shape[-1])
                 times = 1 + np.arange(block.shape[-1]) if block.axis is None else block.axis

@@ -114,10 +114,10 @@ def compare(
         data, own, splits = _prepare(dataset, parts, cv)
         source = digest((data, splits))
         for method, model in models.items():
-            given = (own, *data[1:]) if shares_dataset(model) else data
+            arguments = (own, *data[1:]) if shares_dataset(model) else data
             for fold, split in enumerate(splits):
                 key = f"{dataset!r} {method!r} {fold} {source} {digest(model)}"
-                jobs[key] = partial(_score, model, given, split)
+                jobs[key] = partial(_score, model, arguments, split)
                 rows.append({"dataset": dataset, "method": method, "fold": fold})
     outcomes = run_jobs(jobs, n_jobs, None if checkpoint is None else Path(checkpoint), verbose)
     results = pd.DataFrame(

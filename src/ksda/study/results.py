@@ -13,7 +13,6 @@ import pandas as pd
 from scipy.stats import iqr, norm
 
 from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, Floats, Indices, Mask, indicators
-from ksda.data.dataset import Dataset
 from ksda.data.design import MOST_ROWS_LINKED, can_link, find_units, sketch
 from ksda.data.notes import listed
 from ksda.data.schema import Prepared
@@ -100,7 +99,7 @@ class Results:
     is_new_batch: bool = False
 
     @property
-    def data(self) -> Dataset:
+    def data(self) -> Prepared:
         return self.columns.data
 
     @cached_property

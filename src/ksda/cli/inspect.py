@@ -100,7 +100,7 @@ def _as_plain(layouts: dict[str, "Layout"]) -> dict[str, Any]:
 def _in_words(layouts: dict[str, "Layout"]) -> dict[str, str]:
     from ksda.data.notes import listed
 
-    fields = {}
+    fields: dict[str, str] = {}
     for block, layout in layouts.items():
         decided = [
             f"{name}: {value!r} ({'given' if name in layout.given else 'guessed'})"

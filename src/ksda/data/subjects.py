@@ -44,8 +44,8 @@ class Trait:
     """A column that describes the rows.
 
     Rows of one value share a number in `codes`, which is its place in `values`, and an empty cell
-    has −1. A feature has no `values`, but the name of its `block`. A total has numbers for its values,
-    and the places of the features that it `summed`.
+    has −1. A feature has no `values`, but the name of its `block`. A total has numbers for its
+    values, and the places of the features that it `summed`.
     """
 
     name: str

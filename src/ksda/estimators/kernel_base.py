@@ -133,7 +133,7 @@ class KernelDiscriminant(Discriminant):
                     data, classes, job, route = self._plan(*gathered(X, y, groups, sample_weight))
                 else:  # this data set only sent a copy to the cluster
                     _, classes, job, route = self._plan(
-                        replace(data, place=None), y, None, sample_weight
+                        replace(data, place=None), data.y, None, data.weights
                     )
                 remote_map = map_remotely
             with self._workers(job.n_threads, remote_map) as workers:

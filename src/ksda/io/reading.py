@@ -198,7 +198,7 @@ def read_files(files: Mapping[str, Path], layout: Layout, *, has_labels: bool = 
 
 
 def with_design(data: Dataset, layout: Layout, schema: Schema | None = None) -> Dataset:
-    """With any subjects that the files name. The layouts remember their column for the next files."""
+    """With any subjects that the files name. The layouts remember their column."""
     if layout.groups == NO_GROUPS:
         return data
     data = with_subjects(data, schema, [name for t in data.tables.values() for name in t.kept])

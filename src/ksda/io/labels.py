@@ -85,6 +85,8 @@ def find_target(table: FileTable) -> str:
             "give --delimiter."
         )
     facts = [name for name in table.having(Role.SHEET) if name not in table.layout.covariates]
+    if table.layout.kind:  # what a folder says of its own files is no label unless it is named
+        facts = [name for name in facts if table.layout.metadata and name not in ("folder", "axis")]
     if len(facts) > 1:
         raise InputError(f"Name the labels in {table.name} with --target: {listed(facts)}.")
     if facts:

@@ -232,7 +232,7 @@ def arranged(table: FileTable) -> FileTable:
     elif not table.is_arranged:
         table = table if layout.trained and not sheet else table.whole()
         table = turned(table, sheet) if has_samples_in_columns(table, sheet) else upright(table)
-    elif layout.columns or (layout.transpose and layout.kind):
+    elif (layout.columns and layout.kind != "spectrum") or (layout.transpose and layout.kind):
         flag = "--columns" if layout.columns else "--transpose"
         raise InputError(f"{flag}: {table.name} cannot have its samples in columns.")
     if sheet is not None:

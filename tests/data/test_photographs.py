@@ -11,7 +11,7 @@ from PIL import Image
 import ksda
 from ksda.study.verdict import Grade
 from tests.commands import error_from, output_of, table_from
-from tests.corpus import CASES, assert_mentions, open_case, read
+from tests.corpus import CASES, assert_mentions, read
 
 Y = np.arange(16) % 2
 
@@ -133,7 +133,6 @@ def spoil_registers(name, _, output):
 SMALL = {"hidden_size": 8, "num_hidden_layers": 3, "num_attention_heads": 1, "image_size": 28}
 
 
-@open_case
 @pytest.mark.parametrize(
     ("kind", "settings", "disturb"),
     [
@@ -170,14 +169,12 @@ def test_another_kind_of_network_is_pooled_in_its_own_way_or_refused(
     np.testing.assert_allclose(model.transform(images(1)), expected, atol=1e-4)
 
 
-@open_case
 def test_a_network_without_its_preprocessors_settings_is_refused(tmp_path):
     (save_network(tmp_path) / "preprocessor_config.json").unlink()
     with pytest.raises(ValueError, match="preprocessor"):
         quick(embedding=tmp_path).fit(images(), Y)
 
 
-@open_case
 def test_a_model_keeps_the_preprocessing_that_it_was_fitted_with(tiny, tmp_path):
     model = quick(embedding=tiny).fit(images(), Y)
     expected, moved = model.transform(images(1)), shutil.copytree(tiny, tmp_path / "moved")
@@ -190,7 +187,6 @@ def test_a_model_keeps_the_preprocessing_that_it_was_fitted_with(tiny, tmp_path)
         assert_mentions(str(refusal), "preprocessor")
 
 
-@open_case
 @pytest.mark.parametrize(
     "names", [["float_0.98", "float_1.02"], ["float_1000"], ["signed16"]], ids=str
 )

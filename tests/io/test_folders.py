@@ -17,7 +17,6 @@ from tests.corpus import (
     cases,
     check,
     gives,
-    open_case,
     or_stops,
     read,
     stops,
@@ -96,7 +95,6 @@ def test_folders(case):
     case.check()
 
 
-@open_case
 def test_notes_in_a_class_folder():
     check(
         TWO | {"ill/notes.txt": "Measured by Ann\non a wet day\n"},
@@ -105,7 +103,6 @@ def test_notes_in_a_class_folder():
     )
 
 
-@open_case
 @pytest.mark.skipif(sys.platform != "linux", reason="needs links")
 @pytest.mark.parametrize("link", ["ill/again", "ill/up"])
 def test_a_link_to_its_own_folder_is_not_followed(link):
@@ -114,7 +111,6 @@ def test_a_link_to_its_own_folder_is_not_followed(link):
     check(folder, or_stops(HAS_TWO, link))
 
 
-@open_case
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_names_that_are_not_utf_8_stay_apart():
     names = [

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 import ksda
-from tests.corpus import CASES, WAY_ON, Case, cases, check, gives, open_case, or_stops, read, stops
+from tests.corpus import CASES, WAY_ON, Case, cases, check, gives, or_stops, read, stops
 from tests.samples import strokes
 
 FORMATS, LAYOUTS = CASES / "formats", CASES / "layouts"
@@ -128,7 +128,6 @@ SPLIT = {
 }
 
 
-@open_case
 @cases(
     Case("split_folders", LAYOUTS / "split_folders/seeds", in_their_classes(SEEDS)),
     Case(

@@ -15,7 +15,6 @@ from tests.corpus import (
     check,
     gives,
     needs_real_files,
-    open_case,
     or_stops,
     read,
     stops,
@@ -84,7 +83,6 @@ def test_flawed_files_are_refused_by_name(name):
     check(FLAWED[name], stops(name), name)
 
 
-@open_case
 def test_an_spc_file_may_name_its_axis_in_words():
     content = bytearray(spc())
     content[0], content[28] = 0x20, 0  # it has labels of its own, and no code for the axis
@@ -102,7 +100,6 @@ def peaks_at_three_ppm(data):
 BY_LINE = np.array(re.findall(rb"\r([\d.]+) (\d+)", (FORMATS / "cr_only.jdx").read_bytes()), float)
 
 
-@open_case
 @cases(
     Case(
         "nmr",
@@ -162,7 +159,6 @@ def test_real_jcamp_files_agree_with_their_headers_and_each_other():
     np.testing.assert_allclose(100 * 10 ** -found["BRUKER2"], found["BRUKER1"].clip(0), atol=0.1)
 
 
-@open_case
 @needs_real_files
 @pytest.mark.parametrize(
     ("name", "block"), [("calculator.0", "aria"), ("compact.0", "a_c"), ("derivative.0", "a_2")]

@@ -19,7 +19,6 @@ from tests.corpus import (
     check,
     fitted,
     gives,
-    open_case,
     or_stops,
     read,
     scores,
@@ -161,7 +160,6 @@ def test_the_two_archives_of_one_data_set_agree():
     check(CASES / "exports/waves.arff", gives(data.X, ["control", "case"] * 20, shape=(40, 2, 50)))
 
 
-@open_case
 def test_an_archive_without_labels():
     check(
         FORMATS / "unlabelled.ts",
@@ -169,7 +167,6 @@ def test_an_archive_without_labels():
     )
 
 
-@open_case
 def test_a_folder_for_each_trip_with_a_file_for_each_sensor():
     expected = gives(
         y=["cart"] * 5 + ["sled"] * 5,
@@ -191,7 +188,6 @@ def test_sounds_keep_their_channels_and_must_be_whole(name):
     check({name: Path("sounds", name).read_bytes()[:9000]}, stops(name), "sounds")
 
 
-@open_case
 @cases(
     *(Case(name, FORMATS / name, stops(name)) for name in ("rf64_cut.wav", "long_tags_cut.wav")),
     Case(
@@ -204,7 +200,6 @@ def test_unusual_sounds(case):
     case.check()
 
 
-@open_case
 def test_a_sound_that_does_not_state_its_length():
     """It is 10 kB, so a refusal must not blame its size."""
     expected = gives(such_that=lambda data: np.asarray(data.X[0]).std() > 0)

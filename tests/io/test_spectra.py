@@ -21,7 +21,6 @@ from tests.corpus import (
     check,
     fitted,
     gives,
-    open_case,
     or_stops,
     read,
     stops,
@@ -151,7 +150,6 @@ def test_two_columns_are_a_spectrum_or_a_recording(header, starts, step, is_spec
         assert_values(data.X, [VALUES, VALUES[:49], VALUES[:48]])
 
 
-@open_case
 def test_a_half_written_spectrum_is_named():
     files = {f"{'ab'[n % 2]}/{n}.csv": lines() for n in range(40)}
     check(
@@ -194,7 +192,6 @@ def holds_maps(folder, spectra_in):
     )
 
 
-@open_case
 @pytest.mark.parametrize("name", MAPS)
 def test_a_map_has_many_spectra_and_its_file_is_their_subject(name):
     check(folder := LAYOUTS / name / "maps", holds_maps(folder, MAPS[name]))
@@ -204,7 +201,6 @@ def test_spectra_in_blocks_are_read_or_get_a_way_on():
     check(folder := LAYOUTS / "witec_blocks/maps", or_stops(holds_maps(folder, in_blocks), "piece"))
 
 
-@open_case
 def test_a_reference_and_a_target_beside_the_reflectance_are_no_samples():
     folder = LAYOUTS / "svc_sig/leaves"
     check(

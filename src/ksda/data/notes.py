@@ -109,6 +109,10 @@ WORDINGS = {
     ),
     # Spectra, recordings and images.
     "other files": Wording("skipped {count} file(s) that are no samples, or copies of one"),
+    "rates": Wording("the sounds have {count} rates, and are brought to the lowest, {value} Hz"),
+    "lengths": Wording("the samples have {value} readings", is_minor=True),
+    "inner gaps": Wording("filled {count} gap(s) from the readings before and after them"),
+    "image sizes": Wording("images of {count} sizes are brought to one"),
     "masks": Wording("skipped {count} mask(s) of other images"),
     "split folders": Wording("pooled the folders {names}, which are no classes"),
     "several spectra": Wording(

@@ -46,10 +46,11 @@ class Photo:
             height, width = opened.size if is_sideways else opened.size[::-1]
             return height, width, 1 if _is_grey(opened) else 3
 
-    def check(self) -> None:
-        """Refuse a file that is no image, or that would be misread. This reads only its header."""
+    def checked_size(self) -> tuple[int, int]:
+        """Width and height as stored. A file that would be misread is refused, by its header."""
         with self._opened() as opened:
             _check_whole(opened, self.path)
+            return opened.width, opened.height
 
     def extremes(self) -> tuple[float, float]:
         """Its lowest and highest value. An 8-bit image counts as 0 to 1, and is not decoded."""

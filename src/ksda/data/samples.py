@@ -116,7 +116,9 @@ def as_one_array(samples: Samples) -> Any:
         picture = usual_picture([samples[0].shape])
         if picture != samples[0].shape:  # they would be shrunk
             return samples
-        return np.array([photo.pixels(picture) for photo in samples]).reshape(-1, *picture)
+        pixels = np.array([photo.pixels(picture) for photo in samples]).reshape(-1, *picture)
+        # Files of real or signed numbers may need a scale that an array of images cannot have.
+        return pixels if 0 <= pixels.min() <= pixels.max() <= 1 else samples
     if any(each.rate or each.channels or each.axis is not None for each in samples):
         return samples
     stack = np.array([each.values for each in samples])

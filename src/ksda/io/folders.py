@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import mode
 
+import numpy as np
 import pandas as pd
 
 from ksda._utils.atomic import exported_files
@@ -280,9 +281,10 @@ def _open_images(root: Path, paths: dict[str, Path], names: list[str], layout: L
     masks = {name for name in names if _originals(name) & stems}
     names = [name for name in names if name not in masks]
     photos = [Photo(paths[name], _printable(name)) for name in names]
-    for photo in photos:
-        photo.check()
+    sizes = {photo.checked_size() for photo in photos}
     table = _table(root, names, photos, [], replace(layout, kind="image"))
+    if len(sizes) > 1 and not layout.trained:
+        table.note("image sizes", len(sizes))
     if masks:
         table.note("masks", len(masks), samples=sorted(map(_printable, masks)))
     return table
@@ -326,7 +328,20 @@ def _open_traces(
     facts = [sample.facts for sample in samples]
     table = _table(root, names, traces, facts, _with_their_kind(root, traces, layout))
     table.notes.extend(notes)
+    if table.layout.kind != "spectrum" and not layout.trained:
+        _note_differences(table, traces)
     return table, names
+
+
+def _note_differences(table: FileTable, recordings: list[Trace]) -> None:
+    """What a fit will even out."""
+    lengths, rates = {each.shape[1] for each in recordings}, {each.rate or 0 for each in recordings}
+    if len(lengths) > 1:
+        table.note("lengths", value=f"{min(lengths):,} to {max(lengths):,}")
+    if len(rates) > 1:
+        table.note("rates", len(rates), value=f"{min(rates):,.0f}")
+    if n_gaps := sum(np.isnan(each.values).sum() for each in recordings):
+        table.note("inner gaps", n_gaps)
 
 
 def _shared_dialect(files: list[Columns]) -> dict[str, str | None]:

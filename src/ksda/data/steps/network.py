@@ -63,9 +63,8 @@ class Network:
         loaded = _load(folder)
         with parsing(folder, "an image network"):
             recipe = loaded.own_recipe()
-            parts = loaded.parts([_pattern, _pattern], recipe)
-            first, second = np.hstack(parts)
-            if not np.allclose(first, second, atol=1e-3):
+            parts = _parts(_on_pattern(loaded, recipe.side, recipe.colours), recipe.n_leading)
+            if not np.allclose(np.hstack(parts), loaded.features([_pattern], recipe), atol=1e-3):
                 raise ValueError("its features vary at random. Choose another network")
         sizes, signature = [part.shape[1] for part in parts], _signature(loaded, recipe)
         return cls(str(asked), name, revision, sizes[0], sum(sizes), signature, *recipe)
@@ -92,7 +91,7 @@ class Network:
         batches = row_blocks(len(images), _BATCH)
         with Progress(verbose) as progress:
             tracked = progress.track(batches, len(batches), "Embedding")
-            return np.vstack([np.hstack(loaded.parts(images[rows], recipe)) for rows in tracked])
+            return np.vstack([loaded.features(images[rows], recipe) for rows in tracked])
 
 
 def _find(asked: object, revision: str) -> tuple[Path, str, str]:
@@ -171,7 +170,7 @@ class _Loaded:
         recipe = self.plain_recipe()
         if self.settings.get("do_normalize") is False:
             recipe = recipe._replace(colours=(0, 0, 0, 1, 1, 1))
-        layers = self._output([_pattern], recipe).hidden_states
+        layers = _on_pattern(self, recipe.side, recipe.colours).hidden_states
         if layers[0].ndim != 3 or layers[0].shape[1] != layers[-1].shape[1]:
             return recipe._replace(n_leading=0)  # it pools from layer to layer, as Swin does
         n_leading = layers[0].shape[1] - (recipe.side // self.model.config.patch_size) ** 2
@@ -179,40 +178,48 @@ class _Loaded:
             raise ValueError("its tokens do not match its patches. Choose another network")
         return recipe._replace(n_leading=n_leading)
 
-    def _output(self, images: Sequence[Resize], recipe: _Recipe) -> Any:
-        pixels = np.array([image(recipe.side) for image in images]) - recipe.colours[:3]
-        pixels = np.moveaxis(pixels / recipe.colours[3:], 3, 1).astype(np.float32)
+    def output(self, images: Sequence[Resize], side: int, colours: tuple[float, ...]) -> Any:
+        pixels = (np.array([image(side) for image in images]) - colours[:3]) / colours[3:]
+        pixels = np.moveaxis(pixels, 3, 1).astype(np.float32)
         with self.torch.inference_mode():
             return self.model(self.torch.from_numpy(pixels), output_hidden_states=True)
 
-    def parts(self, images: Sequence[Resize], recipe: _Recipe) -> list[Floats]:
-        """Images × features: for the whole picture, and then for several layers.
-
-        The last layer knows objects. But cells and materials differ in colour and texture, which
-        are plainer in earlier layers, so those are summed up over the picture too.
-        """
-        output = self._output(images, recipe)
-        layers, last = output.hidden_states, output.last_hidden_state
-        early, middle, late = (
-            _by_place(layers[round((len(layers) - 1) * n / 3)], recipe.n_leading) for n in (1, 2, 3)
-        )
-        if last.ndim > 3:  # a convolutional network
-            whole = late.max(axis=1)
-        elif recipe.n_leading:  # the class token sums up the picture
-            whole = last[:, 0].numpy()
-        else:
-            whole = output.get("pooler_output", last.mean(dim=1)).numpy()
-        parts = whole, early.mean(axis=1), middle.mean(axis=1), late.mean(axis=1), early.std(axis=1)
-        return [part.astype(np.float64) for part in parts]
+    def features(self, images: Sequence[Resize], recipe: _Recipe) -> Floats:
+        return np.hstack(_parts(self.output(images, recipe.side, recipe.colours), recipe.n_leading))
 
 
 _load = lru_cache(maxsize=1)(_Loaded)
 
 
 @lru_cache(maxsize=1)
+def _on_pattern(loaded: _Loaded, side: int, colours: tuple[float, ...]) -> Any:
+    return loaded.output([_pattern], side, colours)
+
+
 def _signature(loaded: _Loaded, recipe: _Recipe) -> Floats:
-    features = np.hstack(loaded.parts([_pattern], recipe))[0]
+    output = _on_pattern(loaded, recipe.side, recipe.colours)
+    features = np.hstack(_parts(output, recipe.n_leading))[0]
     return np.asarray(features[np.linspace(0, len(features) - 1, _SIGNATURE_SIZE).astype(int)])
+
+
+def _parts(output: Any, n_leading: int) -> list[Floats]:
+    """Images × features: for the whole picture, and then for several layers.
+
+    The last layer knows objects. But cells and materials differ in colour and texture, which are
+    plainer in earlier layers, so those are summed up over the picture too.
+    """
+    layers, last = output.hidden_states, output.last_hidden_state
+    early, middle, late = (
+        _by_place(layers[round((len(layers) - 1) * n / 3)], n_leading) for n in (1, 2, 3)
+    )
+    if last.ndim > 3:  # a convolutional network
+        whole = late.max(axis=1)
+    elif n_leading:  # the class token sums up the picture
+        whole = last[:, 0].numpy()
+    else:
+        whole = output.get("pooler_output", last.mean(dim=1)).numpy()
+    parts = whole, early.mean(axis=1), middle.mean(axis=1), late.mean(axis=1), early.std(axis=1)
+    return [part.astype(np.float64) for part in parts]
 
 
 def _by_place(layer: Any, n_leading: int) -> Floats:

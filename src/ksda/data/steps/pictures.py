@@ -111,12 +111,14 @@ class Pictures(Sampling):
         return rows
 
     def _from_0_to_1(self, given: Any, place: int) -> np.ndarray:
-        if not (self.levels and isinstance(given, Photo)):
+        # An array brings its own scale, unless the training files had an unusual one.
+        if not self.levels or (self.levels == (0, 1) and not isinstance(given, Photo)):
             return _in_range(given, place)
-        image, (black, white) = np.asarray(given), self.levels
+        _checked_shape(given, place)
+        image, (black, white) = np.atleast_3d(np.asarray(given)), self.levels
         if image.dtype == np.uint8:
             return image
-        shares = (image - np.float32(black)) / np.float32(white - black)
+        shares = (image.astype(np.float32) - np.float32(black)) / np.float32(white - black)
         if not -1 <= shares.min() <= shares.max() <= 2:
             raise InputError(
                 f"{name_of(given, place)} holds values from {image.min():g} to {image.max():g}, "

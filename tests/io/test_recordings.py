@@ -232,3 +232,11 @@ def test_sounds_of_mixed_rates_are_classed_by_pitch_and_not_by_rate(tmp_path):
     assert "rate" in run("predict", path, write_tones(tmp_path / "poor", (4000,) * 2)).stderr
     pd.DataFrame({"a": [1.0], "b": [2.0], "c": [3.0]}).to_csv(tmp_path / "rows.csv", index=False)
     assert "rows.csv" in error_from("predict", path, tmp_path / "rows.csv")
+
+
+def test_a_narrow_table_of_short_recordings_is_not_one_recording():
+    rows = np.random.default_rng(0).normal(size=(20, 12))
+    model = ksda.KDA(kernel="linear", alpha=1).fit([*rows[:-1], rows[-1, :9]], [0, 1] * 10)
+    ksda.save(model, "model.ksda")
+    np.savetxt("rows.csv", rows, delimiter=",")
+    assert len(table_from("predict", "model.ksda", "rows.csv")) == 20

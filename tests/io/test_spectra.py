@@ -23,6 +23,7 @@ from tests.corpus import (
     gives,
     or_stops,
     read,
+    scores,
     stops,
     write,
 )
@@ -360,3 +361,12 @@ def test_the_user_picks_the_spectrum_among_columns_of_other_kinds():
     files = dict.fromkeys(["a/1.txt", "b/2.txt"], text)
     check(files, stops("1.txt", "--columns"), "spectra")
     check(files, gives([SPOTS[2]] * 2, "ab"), "spectra", columns="sample")
+
+
+@pytest.mark.parametrize("name", MAPS)
+def test_a_model_of_maps_answers_for_each_spectrum_of_one_file_or_several(name):
+    folder = LAYOUTS / name / "maps"
+    model, files = fitted(folder), sorted(folder.glob("bone/*"))
+    expected = scores(model, folder / "bone")
+    np.testing.assert_allclose(scores(model, *files), expected)
+    np.testing.assert_allclose(scores(model, files[0]), expected[: len(MAPS[name](files[0]))])

@@ -66,13 +66,11 @@ def holds_samples(path: Path, layout: Layout) -> bool:
     if trained.long and any(re.split("[,+]", trained.long)[0] in row for row in rows):
         return False
     width = mode(map(len, rows))
-    # A wide file is one sample only if the model knows such files: maps, or many channels.
-    has_many_channels = trained.kind == "recording" and "file" in trained.roles
-    return (
-        width <= _NARROW[trained.kind]
-        or "spectrum" in trained.roles
-        or (has_many_channels and (suffix in _PARQUET or len(rows) > width))
-    )
+    if trained.kind == "spectrum":  # a wide file is a map only if the model was fitted on such
+        return width <= _NARROW["spectrum"] or "spectrum" in trained.roles
+    if "file" not in trained.roles and not trained.long:  # the model's own rows are this long
+        return width <= len(trained.roles) // 2
+    return width <= _NARROW["recording"] or suffix in _PARQUET or len(rows) > width
 
 
 def _first_rows(path: Path, suffix: str, layout: Layout) -> list[list[str]]:

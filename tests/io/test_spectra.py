@@ -21,9 +21,9 @@ from tests.corpus import (
     check,
     fitted,
     gives,
-    open_case,
     or_stops,
     read,
+    scores,
     stops,
     write,
 )
@@ -151,7 +151,6 @@ def test_two_columns_are_a_spectrum_or_a_recording(header, starts, step, is_spec
         assert_values(data.X, [VALUES, VALUES[:49], VALUES[:48]])
 
 
-@open_case
 def test_a_half_written_spectrum_is_named():
     files = {f"{'ab'[n % 2]}/{n}.csv": lines() for n in range(40)}
     check(
@@ -194,7 +193,6 @@ def holds_maps(folder, spectra_in):
     )
 
 
-@open_case
 @pytest.mark.parametrize("name", MAPS)
 def test_a_map_has_many_spectra_and_its_file_is_their_subject(name):
     check(folder := LAYOUTS / name / "maps", holds_maps(folder, MAPS[name]))
@@ -204,7 +202,6 @@ def test_spectra_in_blocks_are_read_or_get_a_way_on():
     check(folder := LAYOUTS / "witec_blocks/maps", or_stops(holds_maps(folder, in_blocks), "piece"))
 
 
-@open_case
 def test_a_reference_and_a_target_beside_the_reflectance_are_no_samples():
     folder = LAYOUTS / "svc_sig/leaves"
     check(
@@ -364,3 +361,12 @@ def test_the_user_picks_the_spectrum_among_columns_of_other_kinds():
     files = dict.fromkeys(["a/1.txt", "b/2.txt"], text)
     check(files, stops("1.txt", "--columns"), "spectra")
     check(files, gives([SPOTS[2]] * 2, "ab"), "spectra", columns="sample")
+
+
+@pytest.mark.parametrize("name", MAPS)
+def test_a_model_of_maps_answers_for_each_spectrum_of_one_file_or_several(name):
+    folder = LAYOUTS / name / "maps"
+    model, files = fitted(folder), sorted(folder.glob("bone/*"))
+    expected = scores(model, folder / "bone")
+    np.testing.assert_allclose(scores(model, *files), expected)
+    np.testing.assert_allclose(scores(model, files[0]), expected[: len(MAPS[name](files[0]))])

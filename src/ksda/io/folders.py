@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import mode
 
+import numpy as np
 import pandas as pd
 
 from ksda._utils.atomic import exported_files
@@ -65,13 +66,11 @@ def holds_samples(path: Path, layout: Layout) -> bool:
     if trained.long and any(re.split("[,+]", trained.long)[0] in row for row in rows):
         return False
     width = mode(map(len, rows))
-    # A wide file is one sample only if the model knows such files: maps, or many channels.
-    has_many_channels = trained.kind == "recording" and "file" in trained.roles
-    return (
-        width <= _NARROW[trained.kind]
-        or "spectrum" in trained.roles
-        or (has_many_channels and (suffix in _PARQUET or len(rows) > width))
-    )
+    if trained.kind == "spectrum":  # a wide file is a map only if the model was fitted on such
+        return width <= _NARROW["spectrum"] or "spectrum" in trained.roles
+    if "file" not in trained.roles and not trained.long:  # the model's own rows are this long
+        return width <= len(trained.roles) // 2
+    return width <= _NARROW["recording"] or suffix in _PARQUET or len(rows) > width
 
 
 def _first_rows(path: Path, suffix: str, layout: Layout) -> list[list[str]]:
@@ -280,9 +279,10 @@ def _open_images(root: Path, paths: dict[str, Path], names: list[str], layout: L
     masks = {name for name in names if _originals(name) & stems}
     names = [name for name in names if name not in masks]
     photos = [Photo(paths[name], _printable(name)) for name in names]
-    for photo in photos:
-        photo.check()
+    sizes = {photo.checked_size() for photo in photos}
     table = _table(root, names, photos, [], replace(layout, kind="image"))
+    if len(sizes) > 1 and not layout.trained:
+        table.note("image sizes", len(sizes))
     if masks:
         table.note("masks", len(masks), samples=sorted(map(_printable, masks)))
     return table
@@ -326,7 +326,20 @@ def _open_traces(
     facts = [sample.facts for sample in samples]
     table = _table(root, names, traces, facts, _with_their_kind(root, traces, layout))
     table.notes.extend(notes)
+    if table.layout.kind != "spectrum" and not layout.trained:
+        _note_differences(table, traces)
     return table, names
+
+
+def _note_differences(table: FileTable, recordings: list[Trace]) -> None:
+    """What a fit will even out."""
+    lengths, rates = {each.shape[1] for each in recordings}, {each.rate or 0 for each in recordings}
+    if len(lengths) > 1:
+        table.note("lengths", value=f"{min(lengths):,} to {max(lengths):,}")
+    if len(rates) > 1:
+        table.note("rates", len(rates), value=f"{min(rates):,.0f}")
+    if n_gaps := sum(np.isnan(each.values).sum() for each in recordings):
+        table.note("inner gaps", n_gaps)
 
 
 def _shared_dialect(files: list[Columns]) -> dict[str, str | None]:

@@ -105,7 +105,6 @@ def test_the_rows_in_which_perseus_describes_its_columns_are_no_features():
     check(LAYOUTS / "perseus/matrix.txt", expected, metadata=sheet, target="group")
 
 
-@open_case
 def test_the_sheet_that_has_the_named_columns_is_read():
     rows = cells("quantstudio/run.xlsx", "Results")[42:114]
     values = rows.groupby([2, 3])[6].first().unstack().astype(float)

@@ -241,6 +241,15 @@ def begins(*row):
         ARFF + "1.5,a % 1 99\n2,'b %'\n{0 4, 1 a}% 0 99\n",
         gives([1.5, 2, 4], ["a", "b %", "a"]),
     ),
+    Case("spaces.arff", ARFF + "1.5 a\n2\t'b %'\n", gives([1.5, 2], ["a", "b %"])),
+    Case(
+        "an integer with a fraction.arff",
+        ARFF.replace("real", "integer") + "1.5,a\n2,'b %'\n",
+        gives([1.5, 2], ["a", "b %"]),
+    ),
+    Case("a share.arff", ARFF + "1.5,a\n2,10%\n", stops("10%", 6)),
+    Case("a weight.arff", ARFF + "1.5,a,{2}\n", stops("a weight.arff", 5)),
+    Case("an open list.arff", ARFF.replace("{a,", "{" + "a," * 60 + "'"), stops(3)),
     Case(
         "keel.dat",
         KEEL + "a a, 0.5, 1\nb, <null>, 2\nb, 4, 1\n" * 2,

@@ -5,7 +5,7 @@ import pandas as pd
 import rdata
 from rdata.conversion import to_r
 
-from tests.corpus import CASES, Case, cases, check, gives, open_case, stops
+from tests.corpus import CASES, Case, cases, check, gives, stops
 from tests.instrument_files import CELLS, GENES
 
 FORMATS = CASES / "formats"
@@ -105,6 +105,19 @@ def test_a_frame_with_a_matrix_a_date_and_gaps():
     check(r_file((list(columns.values()), described)), gives(expected, LABELS[1:]), "a.rds")
 
 
+def test_named_labels_are_paired_by_name_though_some_samples_have_none():
+    labels = np.array(LABELS[:1:-1]), {"names": np.array(list(GENES.index[:1:-1]))}
+    objects = {"X": r_matrix(GENES), "y": labels}
+    check(r_file(objects), gives(GENES[2:], LABELS[2:], ids=GENES.index[2:]), "a.rds")
+
+
+def test_a_column_of_numbers_can_name_the_samples():
+    tubes = np.arange(101.0, 113)
+    matrix = r_matrix(GENES.set_axis([f"{tube:.0f}" for tube in tubes]))
+    cells = pd.DataFrame({"tube": tubes[::-1], "type": LABELS[::-1]})
+    check(r_file({"X": matrix, "cells": cells}), gives(GENES, LABELS), "a.rds", target="type")
+
+
 # R itself wrote these. In most, the first 20 rows are ill and the others well.
 FIVE = pd.DataFrame(
     rdata.read_rds(FORMATS / "named_character.rds")["X"].values,
@@ -117,7 +130,6 @@ def written_by_r(name, *arguments, **expected):
     return Case(name, FORMATS / name, gives(*arguments, **expected))
 
 
-@open_case
 @cases(
     written_by_r("named_factor.rds", FIVE, STATES),
     written_by_r("named_character.rds", FIVE, STATES),

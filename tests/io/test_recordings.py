@@ -161,7 +161,6 @@ def test_the_two_archives_of_one_data_set_agree():
     check(CASES / "exports/waves.arff", gives(data.X, ["control", "case"] * 20, shape=(40, 2, 50)))
 
 
-@open_case
 def test_an_archive_without_labels():
     check(
         FORMATS / "unlabelled.ts",

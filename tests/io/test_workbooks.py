@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 
-from tests.corpus import CASES, Case, cases, check, gives, open_case, read, stops, write
+from tests.corpus import CASES, Case, cases, check, gives, read, stops, write
 from tests.samples import blobs
 
 X, y = blobs(30)
@@ -79,6 +79,17 @@ FORMULAS = book(values=FRAME, formulas=FRAME.assign(c="=A2+B2").rename(columns={
         gives([[1, 5], [2, 5], [3, 7], [4, 1]], "aabb"),
         target="kind",
     ),
+    Case(
+        "a merged title.xlsx",
+        book(["A1:E1"], one=[["Trial 4"], *rows_of(FRAME)]),
+        IS_FRAME,
+    ),
+    Case(
+        "the sheet with the target.xlsx",
+        book(Raw=pd.DataFrame(np.tile(X, (4, 1)), columns=list("pqrs")), Results=FRAME),
+        IS_FRAME,
+        target="label",
+    ),
     Case("no such sheet.xlsx", TRIAL, stops("Results", "Notes", "Data"), sheet="Results"),
     Case("formulas elsewhere.xlsx", FORMULAS, IS_FRAME, sheet="values"),
     Case("uncalculated.xlsx", FORMULAS, stops("C2", "formula"), sheet="formulas"),
@@ -92,7 +103,6 @@ def test_workbooks(case):
     case.check()
 
 
-@open_case
 def test_two_sheets_with_one_header_stop_the_reader():
     check(book(May=FRAME[:15], June=FRAME[15:]), stops("May", "June", "--sheet"), "a.xlsx")
 

@@ -25,6 +25,7 @@ from ksda.data.steps.base import Context
 from ksda.data.steps.encoding import as_clean_frame
 from ksda.data.table import FEATURES, Role, Table, with_names
 
+_FACTS = (Role.SHEET, Role.TARGET)
 _CHOICES = {
     "decimal": (".", ","),
     "below_limit": ("half", "zero", "gap"),
@@ -190,7 +191,9 @@ class FileTable(Table):
     def find(self, name: str, flag: str) -> str:
         """A column that a flag names, or failing that numbers from 1."""
         if found := self.look_for(name):
-            if flag in ("--target", "--groups") and f"{found}.1" in self.frame:
+            # A format that tells a fact's uses apart, as GEO's does, means the first by its name.
+            is_own_fact = self.roles.get(found) in _FACTS and not self.layout.metadata
+            if flag in ("--target", "--groups") and f"{found}.1" in self.frame and not is_own_fact:
                 raise InputError(f"{flag}: {self.name} has more than one column named {name!r}.")
             return found
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
@@ -301,7 +304,8 @@ def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     for frame in frames:
         held.append(frame)
         if 8 * sum(each.size for each in held) > arrays.MOST_BYTES_IN_MEMORY:
-            return _stacked_on_disk(chain(held, frames))
+            released = (held.pop(0) for _ in range(len(held)))  # each is freed once it is written
+            return _stacked_on_disk(chain(released, frames))
     return pd.concat(held) if len(held) > 1 else held[0]
 
 
@@ -310,8 +314,8 @@ def _stacked_on_disk(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
     floats, others = first.select_dtypes(np.floating).columns, []
     with tempfile.TemporaryFile() as file:
         for frame in chain([first], frames):
-            words = frame[floats].select_dtypes(exclude="number").columns
-            if len(words):  # such as <LOD, far down a column that began with plain numbers
+            words = [name for name, kind in frame.dtypes[floats].items() if kind.kind not in "iuf"]
+            if words:  # such as <LOD, far down a column that began with plain numbers
                 raise InputError(
                     f"The column {words[0]!r} holds text among its numbers, after row "
                     f"{frame.index[0]}. In a file this large, leave such cells empty."

@@ -143,7 +143,7 @@ def open_svmlight(path: Path, layout: Layout) -> FileTable:
 
 def _table_of_arrays(path: Path, layout: Layout, arrays: Arrays) -> FileTable:
     """This finds the matrix and its labels, whose length shows which way round the matrix is."""
-    source, has_several = path, len(arrays) > 1
+    source = path
     if layout.target and layout.target.lower().endswith(".npy"):
         source = Path(layout.target)
         arrays, layout = arrays | {"y": _mapped(source)}, replace(layout, target="y")
@@ -172,7 +172,7 @@ def _table_of_arrays(path: Path, layout: Layout, arrays: Arrays) -> FileTable:
     if len(vectors) == 1:
         (target,) = vectors
     table = _table_of_matrix(path, layout, matrix, vectors, target)
-    if has_several:
+    if others.keys() - vectors.keys():  # the file holds more than was read
         table.note("matrix", value=name)
     if is_one_hot:
         table.note("one-hot", value=target)

@@ -425,6 +425,6 @@ def _beside_taxa(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
     """QIIME writes the metadata into its table of taxa. A body site there gives the class away."""
     lineages = [name for name in table.worded if Name.LINEAGE.fits(name) and name in roles]
     beside = [name for name in lineages if ";" in "".join(table.texts(name)[:100])]
-    if table.names[0] in ("index", "SampleID") and sum(map(Name.TAXON.fits, table.names)) > 1:
+    if {"index", "SampleID"} & {*table.names[:1]} and sum(map(Name.TAXON.fits, table.names)) > 1:
         beside += [name for name in roles if roles[name] in FEATURES and not Name.TAXON.fits(name)]
     return {name: Role.ORIGIN for name in beside if name not in table.kept}

@@ -165,6 +165,8 @@ class FileTable(Table):
     heading: pd.DataFrame | None = None
     # More rows, if the file is long enough to be read in parts. It can be walked only once.
     rest: Iterable[pd.DataFrame] = ()
+    # The number of rows in all, if the format states it before they are read.
+    n_stated_rows: int = 0
     # By its number, the length of each row that ends early. Only a turned table may have such rows.
     short_rows: dict[int, int] = field(default_factory=dict)
     # Whether each row is known to be a sample, so that the table is neither turned nor pivoted.
@@ -227,7 +229,9 @@ class FileTable(Table):
         """With the `rest` in its frame."""
         if not self.rest:
             return self
-        return replace(self, frame=stacked(chain([self.frame], self.rest)), rest=())
+        is_large = 8 * self.n_stated_rows * self.shape[1] > arrays.MOST_BYTES_IN_MEMORY
+        stack = _stacked_on_disk if is_large else stacked
+        return replace(self, frame=stack(chain([self.frame], self.rest)), rest=())
 
     def for_caller(self) -> Any:
         """With plain numbers and categories in place of the cells as they were typed."""

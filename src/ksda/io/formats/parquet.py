@@ -39,18 +39,23 @@ def parts_in(folder: Path) -> list[Path]:
 
 
 def open_parquet(path: Path, layout: Layout) -> FileTable:
+    parquet = require("pyarrow.parquet", "formats")
     files = parts_in(path) if path.is_dir() else [path]
     _check_log(path)
     with parsing(path, "Parquet"):
-        schema = require("pyarrow.parquet", "formats").read_schema(os.fspath(files[0]))
+        schema = parquet.read_schema(os.fspath(files[0]))
         roles = _stored_roles(schema)
         lengths = _list_lengths(files, schema)
     frames = _frames(path, files, schema, lengths)
     table = table_of(path, layout, next(frames, pd.DataFrame()), roles=roles)
     if (second := next(frames, None)) is None:
         return table
-    names = table.names
-    return replace(table, rest=(with_names(frame, names) for frame in chain([second], frames)))
+    rest = (with_names(frame, table.names) for frame in chain([second], frames))
+    n_rows = 0
+    for file in files:
+        with parsing(file, "Parquet"):
+            n_rows += parquet.read_metadata(os.fspath(file)).num_rows
+    return replace(table, rest=rest, n_stated_rows=n_rows)
 
 
 def _check_log(path: Path) -> None:

@@ -211,7 +211,7 @@ def judged(table: AnyTable, labels: NDArray[Any] | None) -> AnyTable:
     kinds = {name: kind_of_column(name) for name in unjudged} if table.has_names else {}
     may_hold_ids = table.has_names or not table.has_chosen_types
     doubtful = {*table.worded, *(name for name, kind in kinds.items() if kind)}
-    if may_hold_ids:
+    if may_hold_ids and unjudged:
         doubtful |= _doubtful_numbers(table, labels)
     for name in filter(doubtful.__contains__, unjudged):
         if name in table.kept or not may_hold_ids:

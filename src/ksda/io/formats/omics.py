@@ -122,6 +122,8 @@ def open_geo(path: Path, layout: Layout) -> FileTable:
 
     own = replace(layout, delimiter="\t", header=n_lines + 1, transpose=True)
     table = turning.turned(open_text(path, own, n_lines).whole())
+    if not table.having(Role.ID):
+        raise InputError(f"{path}: its table's header must name each sample once.")
     facts = facts.drop_duplicates(_ACCESSION).set_index(_ACCESSION)
     facts = facts.reindex(table.texts(table.having(Role.ID)[0]))
     notes = [note for note in table.notes if note.kind != "rows below"]  # that is GEO's end mark

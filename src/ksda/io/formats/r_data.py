@@ -129,7 +129,7 @@ def _names_of_samples(part: pd.DataFrame, wanted: "pd.Index[Any]") -> "pd.Index[
     """
     row_names = pd.Series(names_in(part.index) or [], dtype=object)
     for column in (row_names, *(column for _, column in part.items())):
-        key = pd.Index(cells.texts(column))
+        key: pd.Index[Any] = pd.Index(cells.texts(column))
         n_found = wanted.isin(key).sum()
         is_enough = n_found == len(wanted) or column.dtype.kind not in "iuf"
         if key.is_unique and 2 * n_found > len(wanted) and is_enough:

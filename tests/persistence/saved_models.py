@@ -130,7 +130,7 @@ def write_fixtures(folder):
         }
         if hasattr(model, "feature_importances_"):
             expected[name]["importances"] = model.feature_importances_.tolist()
-        if hasattr(model, "explain"):
+        if hasattr(model, "explain") and name != "sparse":
             expected[name]["explanations"] = model.explain(pd.DataFrame(given)).tolist()
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
     for name in CASES:

@@ -108,7 +108,7 @@ def assess(
         raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
     data = study_dataset(X, y, groups, sample_weight, wishes_of(estimator), sheet, covariates)
     data = prepared_for(estimator, data, verbose)
-    notes = [note for note in data.notes if not (isinstance(X, Dataset) and note in X.notes)]
+    notes = [] if isinstance(X, Dataset) and sheet is None else data.notes  # `read` has warned
     for note in notes:
         if note.kind == "subjects":
             warnings.warn(f'The study {note.account()}; groups="none" undoes this.', stacklevel=2)

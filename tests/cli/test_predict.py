@@ -116,7 +116,7 @@ def test_python_and_the_command_line_share_models(model, new, tmp_path):
         "prediction": apac.predict(X).tolist()
     }
     gappy = run("predict", path, write(tmp_path / "x.csv", X, x2=None))
-    assert f"Filled {len(X)} missing value(s)" in gappy.stderr
+    assert f"filled {len(X)} missing value(s)" in gappy.stderr
     assert gappy.stdout.split()[1:] == list(
         map(str, apac.predict(np.where(X[:, 2:3] == X, np.nan, X)))
     )

@@ -26,3 +26,21 @@ def test_the_methods_count_every_exclusion_and_substitution(tmp_path):
     ):
         assert fact in paragraph
     assert "--" not in paragraph
+
+
+@pytest.mark.usefixtures("empty_pdfs")
+def test_the_methods_say_what_was_done_to_each_block_and_name_no_sample(tmp_path):
+    ids, random = [f"K{row:03}" for row in range(40)], np.random.default_rng(0)
+    genes = pd.DataFrame(random.random((40, 2)), columns=["a", "b"]).assign(id=ids)
+    genes.assign(kind=["pilot"] * 4 + ["x", "y"] * 18).to_csv(tmp_path / "genes.csv", index=False)
+    lipids = pd.DataFrame({"id": ids, "c": ["<LOD", *random.random(39)][::-1], "d": 0.5})
+    lipids.drop(index=10).to_csv(tmp_path / "lipids.csv", index=False)
+    with pytest.warns(UserWarning, match="K010"):
+        data = ksda.read(sorted(tmp_path.glob("*.csv")), target="kind", drop_class="pilot")
+    study = ksda.assess(data, estimator=ksda.KSDA(effort="quick"), cv=2)
+    study.export(tmp_path / "out")
+    paragraph = (tmp_path / "out" / "methods.txt").read_text(encoding="utf-8")
+    assert "“genes”, ksda left out 4 row(s) of class pilot" in paragraph
+    assert "“lipids”, ksda found no values for 1 sample(s)" in paragraph
+    assert "1 value(s) below the detection limit in c" in paragraph
+    assert "K010" not in paragraph

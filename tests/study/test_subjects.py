@@ -169,3 +169,43 @@ def test_the_subjects_of_another_librarys_frame_are_held_out(library):
     frames, X = pytest.importorskip(library), visits().assign(patient=CODES)
     X = frames.from_pandas(X, npartitions=2) if "dask" in library else frames.from_pandas(X)
     assert is_held_out(ksda.assess(X, STATUS, estimator=QUICK))
+
+
+@pytest.mark.parametrize("groups", [None, "none"])
+def test_a_study_of_what_read_gives_is_that_of_the_command(tmp_path, groups):
+    weights, age = np.arange(120) % 3, 30 + WHO + 0.5
+    path = table(tmp_path / "data.csv", who=CODES, age=age, weight=weights)
+    flags = [
+        "--weights",
+        "weight",
+        "--covariates",
+        "age",
+        *(["--groups", groups] if groups else []),
+    ]
+    found, data = fitted(path, *flags), ksda.read(path, groups=groups, weights="weight")
+    assert (data.groups is None) if groups else (list(data.groups) == list(CODES))
+    assert found["design"]["subject"] == (None if groups else "who")
+    study = ksda.assess(data, estimator=QUICK, covariates=["age"])
+    assert study.verdict == found["verdict"]
+    np.testing.assert_allclose(study.metrics["value"], [each["value"] for each in found["metrics"]])
+
+
+def test_the_arguments_of_assess_and_compare_go_with_what_read_gives(tmp_path):
+    data = ksda.read(table(tmp_path / "data.csv", patient=CODES))
+    assert is_held_out(ksda.assess(data, estimator=NEAREST))
+    assert not is_held_out(ksda.assess(data, estimator=NEAREST, groups="none"))
+    assert ksda.assess(data, estimator=NEAREST, groups=WHO // 6).held_out["group"].nunique() == 5
+    scores = ksda.compare({"nearest": NEAREST, "ours": QUICK}, {"visits": data})
+    assert scores.groupby("method")["accuracy"].mean().lt(0.68).all()
+
+
+def test_a_kept_column_is_a_feature_and_no_subject(tmp_path):
+    data = ksda.read(table(tmp_path / "data.csv", patient=CODES), keep="patient")
+    assert data.groups is None
+    assert "patient" in data.X
+
+
+def test_a_new_batchs_subjects_may_be_numbers(tmp_path):
+    fitted(table(tmp_path / "data.csv"), "-o", model := tmp_path / "model.ksda")
+    found = output_of("evaluate", model, table(tmp_path / "new.csv", 5, patient=WHO), "--json")
+    assert json.loads(found)["design"]["subject"] == "patient"

@@ -12,6 +12,7 @@ from typing import NamedTuple
 class Wording(NamedTuple):
     """`text` may use the note's `count`, `names` and `value`. `flag` undoes or steers the decision.
 
+    The text says what ksda did, in the past tense, since a methods paragraph quotes it.
     A minor decision cannot change a result, so neither the methods nor a prediction mention it.
     """
 
@@ -40,7 +41,7 @@ WORDINGS = {
     "first index": Wording("took the indices to count from 1, as the model's own file had none"),
     "unknown indices": Wording("left out {count} value(s) at indices that the model lacks"),
     # Which way round it lies.
-    "turned": Wording("turned, as each column is a sample", "--no-transpose"),
+    "turned": Wording("turned the table, as each column is a sample", "--no-transpose"),
     "family": Wording("took {count} columns as samples, such as those with {value!r}", "--columns"),
     "annotations": Wording("left out {count} column(s) that describe the features: {names}"),
     "decoys": Wording(
@@ -61,7 +62,7 @@ WORDINGS = {
     "joined": Wording("joined {value} by its column {names}", "--join-on"),
     "only in sheet": Wording("left out {count} sample(s) that only the metadata has"),
     "not in sheet": Wording("joined nothing to {count} sample(s) that the metadata lacks"),
-    "not in block": Wording("lacks {count} sample(s)"),
+    "not in block": Wording("found no values for {count} sample(s)"),
     "only in block": Wording("left out {count} sample(s) that have no label to use"),
     # Labels and rows.
     "no labels": Wording("read without labels. {value}", "", is_minor=True),
@@ -75,7 +76,7 @@ WORDINGS = {
     ),
     "respelled labels": Wording("took {count} label(s) as others: {names}", "--exact-labels"),
     "summary rows": Wording("left out {count} row(s) that summarise the others"),
-    "weighted": Wording("rows are weighted by {value!r}", "--weights"),
+    "weighted": Wording("weighted the rows by {value!r}", "--weights"),
     "grouped": Wording("rows are grouped by {value!r}, as in the fit", "--groups", is_minor=True),
     "subjects": Wording(
         "took {names} for the subjects, and kept each one's rows together", "--groups none"
@@ -93,15 +94,15 @@ WORDINGS = {
         "column's largest training value"
     ),
     "unseen": Wording(
-        "column {value!r} has {count} cell(s) with a category unseen in training: {names}. They "
-        "count as none of the known ones"
+        "took {count} cell(s) of {value!r} for none of its categories, as they were unseen in "
+        "training: {names}"
     ),
     "left out": Wording('left out {names}. To use one all the same, list it in X.attrs["keep"]'),
     "without left out": Wording(
         "took its {count} columns, which have no names, as those that the model uses: {names}"
     ),
     "not normalised": Wording(
-        "not normalised, as it has negative values or under two numeric columns"
+        "did not normalise it, as it has negative values or under two numeric columns"
     ),
     "absent columns": Wording(
         "took {count} of the model's columns as {value}, as the file lacks them: {names}",

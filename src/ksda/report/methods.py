@@ -1,9 +1,10 @@
 """A methods paragraph, written from what was run."""
 
 import platform
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -64,12 +65,15 @@ def _data(results: Results) -> Iterator[str]:
     columns = counted(len(results.columns.names), "column")
     classes = counted(len(data.classes), "class", "es")
     yield f"The data were {wording.rows_and_groups(data)}, with {columns}, in {classes}."
-    deeds = [note.account() for note in wording.notes_of(data) if not note.is_minor]
+    deeds: dict[str, list[str]] = defaultdict(list)  # by block
+    for note in wording.notes_of(data):
+        if not note.is_minor:
+            deeds[note.block].append(replace(note, block="").account())
     for why, count in Counter(data.left_out.values()).items():
         names = listed(wording.quoted(name for name, own in data.left_out.items() if own == why), 6)
-        deeds.append(f"left out {counted(count, 'column')} ({why}): {names}")
-    if deeds:
-        yield f"In reading them, ksda {'; '.join(deeds)}."
+        deeds[""].append(f"left out {counted(count, 'column')} ({why}): {names}")
+    for block, own in deeds.items():
+        yield f"In reading {f'“{block}”' if block else 'them'}, ksda {'; '.join(own)}."
     if n_gaps := results.columns.n_gaps:
         how = "filled with the training rows' medians"
         if results.form.interpolates:

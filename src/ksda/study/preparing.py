@@ -50,7 +50,7 @@ def study_dataset(
         data = _with_sheet(data, sheet, X.n_rows if is_read else len(np.asarray(y)))
     data = data.with_covariates(covariates, "measurements")
     if is_off:
-        return replace(data, design=Design(), notes=[n for n in data.notes if n.kind != "subjects"])
+        return _regrouped(data, Design())
     if is_read and sheet is None:  # the reader has looked for them, unless it was told not to
         return data
     # The X of `ksda.read` asks to keep all of its columns, which says nothing of any one.
@@ -61,15 +61,19 @@ def study_dataset(
 def _with_arguments(data: Dataset, y: Any, groups: Any, weights: Any) -> Dataset:
     """A data set that was read, with any of these in place of its own."""
     y, weights = data.y if y is None else y, data.weights if weights is None else weights
-    given = as_dataset(np.zeros((data.n_rows, 1)), y, groups, weights)
+    are_new_groups = groups is not None and groups is not data.groups
+    checked = as_dataset(np.zeros((data.n_rows, 1)), y, groups, weights)  # as beside any other X
     data = replace(data, origin=data.origin.reset_index(drop=True))
-    if given.n_rows < data.n_rows:
-        data = data.take(given.origin.index.to_numpy())
-    if groups is not None and groups is not data.groups:
-        data = replace(
-            data, design=given.design, notes=[n for n in data.notes if n.kind != "subjects"]
-        )
-    return replace(data, y=given.y, weights=given.weights)
+    if checked.n_rows < data.n_rows:
+        data = data.take(checked.origin.index.to_numpy())
+    if are_new_groups:
+        data = _regrouped(data, checked.design)
+    return replace(data, y=checked.y, weights=checked.weights)
+
+
+def _regrouped(data: Dataset, design: Design) -> Dataset:
+    """The reader's note of the subjects that it found is then no longer true."""
+    return replace(data, design=design, notes=[n for n in data.notes if n.kind != "subjects"])
 
 
 def _without_covariates(X: Any, sheet: Any, covariates: list[str]) -> tuple[Any, Any]:

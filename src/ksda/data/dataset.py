@@ -213,10 +213,13 @@ def as_dataset(
     groups: Any = None,
     sample_weight: Any = None,
     wishes: Wishes | None = None,
+    *,
+    is_for_study: bool = False,
 ) -> Dataset:
     """X may be a `Dataset` already.
 
-    It then keeps what it knows, unless the other arguments differ.
+    It then keeps what it knows, unless the other arguments differ. A study, whose figure
+    would be false, also leaves out any column that restates the labels.
     """
     if isinstance(X, Dataset):
         if y is X.y and sample_weight is X.weights and (groups is None or groups is X.groups):
@@ -240,17 +243,17 @@ def as_dataset(
     data = Dataset(blocks, origin, y, weights, Design(groups))
     for name, block in blocks.items():
         if isinstance(block, Table):
-            data = _with_judged(data, name, block, wishes)
+            data = _with_judged(data, name, block, wishes, y if is_for_study else None)
         elif are_samples(block) and isinstance(block[0], list | tuple):
             _warn_if_nearly_a_table(block)
     return data
 
 
-def _with_judged(data: Dataset, block: str, given: Table, wishes: Wishes) -> Dataset:
+def _with_judged(data: Dataset, block: str, given: Table, wishes: Wishes, labels: Any) -> Dataset:
     """A frame is read as a file is, except that a column that is left out keeps its place."""
     as_it_is = replace(given, kept=set(given.names))
     is_declared = wishes.is_gram or math.prod(wishes.sample_shape or [0]) == given.shape[1]
-    table = judged(as_it_is if is_declared else given, data.y)
+    table = judged(as_it_is if is_declared else given, labels)
     if not table.having(*FEATURES) and not table.having(Role.DATE, Role.TEXT, Role.EMPTY):
         table = judged(as_it_is, None)  # if all look like IDs, they must be the measurements
     left_out = table.left_out

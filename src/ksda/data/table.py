@@ -244,7 +244,7 @@ def _doubtful_numbers(table: Table, labels: NDArray[Any] | None) -> set[str]:
             .to_numpy(np.float64, na_value=np.nan)
         )
         _, firsts, classes = np.unique(labels[spread].astype(str), True, True)
-        is_doubtful |= ~(np.abs(some - some[firsts[classes]]) > 0).any(axis=0) & (
+        is_doubtful |= ((some == some[firsts[classes]]) | np.isnan(some)).all(axis=0) & (
             np.fmax.reduce(some) > np.fmin.reduce(some)
         )
     return set(first.columns[is_doubtful & ~(values % 1 > 0).any(axis=0)])

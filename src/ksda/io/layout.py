@@ -195,7 +195,12 @@ class FileTable(Table):
         if found := self.look_for(name):
             # A format that tells a fact's uses apart, as GEO's does, means the first by its name.
             is_own_fact = self.roles.get(found) in _FACTS and not self.layout.metadata
-            if flag in ("--target", "--groups") and f"{found}.1" in self.frame and not is_own_fact:
+            if (
+                flag == "--target"
+                and f"{found}.1" in self.frame
+                and found not in self.roles
+                and not is_own_fact
+            ):
                 raise InputError(f"{flag}: {self.name} has more than one column named {name!r}.")
             return found
         if name.isdecimal() and 1 <= int(name) <= len(self.names):

@@ -55,8 +55,7 @@ def pivoted(table: FileTable) -> FileTable:
     if not is_used.any():
         raise InputError(f"--long: no row of {table.name} names both a sample and a feature.")
     table, names = table.take(is_used), names[is_used]
-    # A model's answers keep the order of the file.
-    rows, ids = pd.factorize(ids[is_used]) if table.layout.trained else _in_order(ids[is_used])
+    rows, ids = pd.factorize(ids[is_used])
     facts = _constant_columns(table, rows, others if len(of_sample) == 1 else others + of_sample)
 
     axis = _axis(table, names, rows, of_feature, len(of_values))
@@ -306,7 +305,7 @@ def _told_apart(table: FileTable, pairs: pd.DataFrame, candidates: list[str], id
 def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.DataFrame:
     rows, features = pairs["row"].to_numpy(), pairs["name"].to_numpy()
     columns, features = (
-        _in_order(features) if features.dtype == object else pd.factorize(features, sort=True)
+        in_order(features) if features.dtype == object else pd.factorize(features, sort=True)
     )
     names = list(map(cells.as_text, features))
     shape = int(rows.max()) + 1, len(names)
@@ -325,7 +324,7 @@ def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.Dat
     return pd.concat(parts, axis=1)
 
 
-def _in_order(texts: Texts) -> tuple[Indices, Texts]:
+def in_order(texts: Texts) -> tuple[Indices, Texts]:
     """Each text's place among the distinct ones, and those, with S2 before S10.
 
     They are sorted so that the order of the table's rows cannot change the result.

@@ -40,7 +40,7 @@ from ksda.io.labels import (
 )
 from ksda.io.layout import FileTable, Layout, flag_of
 from ksda.io.opening import open_table
-from ksda.io.pivoting import check_not_long, is_long_too, pivoted
+from ksda.io.pivoting import check_not_long, in_order, is_long_too, pivoted
 from ksda.io.sample_ids import rows_for
 from ksda.io.spectra import on_common_axis
 from ksda.io.turning import has_samples_in_columns, turned
@@ -260,6 +260,8 @@ def _judged(table: FileTable, has_labels: bool) -> FileTable:
     """Only the rows that are samples of a class, with a role for every column."""
     table = with_asked_roles(table)
     table = with_target(table, find_target(table) if has_labels else None)
+    if has_labels and table.layout.long:  # the order of the file's rows must not change a study
+        table = table.take(np.argsort(in_order(table.texts(table.having(Role.ID)[0]))[0]))
     if has_labels:
         check_not_long(table)
         table = with_labelled_rows(table)

@@ -94,6 +94,13 @@ def _with_only_ids(data: Dataset, layout: Layout, is_arranged: bool) -> Dataset:
 def _open_blocks(paths: Sequence[Path], schema: Schema, layout: Layout) -> dict[str, FileTable]:
     if not schema.has_blocks:
         own = _replayed(layout, schema, SOLE)
+        # A model of a table of spectra also takes a folder with a file for each.
+        if (
+            paths[0].is_dir()
+            and schema.first.encoding.readings.axis is not None
+            and not schema.first.sampling
+        ):
+            own = own.decided(kind="spectrum")
         if (
             len(paths) > 1 and own.trained is not None and own.trained.kind
         ):  # as the shell lists them

@@ -45,7 +45,7 @@ def study_dataset(
         )
     else:
         X, sheet = _without_covariates(X, sheet, covariates)
-        data = as_dataset(X, y, groups, weights, wishes)
+        data = as_dataset(X, y, groups, weights, wishes, is_for_study=True)
     if sheet is not None:
         data = _with_sheet(data, sheet, X.n_rows if is_read else len(np.asarray(y)))
     data = data.with_covariates(covariates, "measurements")

@@ -18,8 +18,8 @@ settings.load_profile("quick")
 
 # The limits and sizes that tests lower, so that a small input behaves as a large one does.
 LIMITS = {
-    "file bytes": "ksda.data.guards.MOST_FILE_BYTES",
-    "files": "ksda.data.guards.MOST_FILES",
+    "file bytes": "ksda._utils.guards.MOST_FILE_BYTES",
+    "files": "ksda._utils.guards.MOST_FILES",
     "bytes in memory": "ksda._utils.arrays.MOST_BYTES_IN_MEMORY",
     "cells in a block of text": "ksda.io.text._PART_CELLS",
     "cells in a block of .npy": "ksda.io.replay._CELLS_AT_ONCE",

@@ -21,7 +21,7 @@ from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
 import ksda
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from tests.commands import run
 from tests.corpus import CASES, fitted, read
 from tests.samples import blobs

@@ -11,7 +11,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     from ksda.cli import app
 
-    app(prog_name="ksda")
+    # Click would expand a * on Windows, where the shell does not. But --missing "*" means a star.
+    app(prog_name="ksda", windows_expand_args=False)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ def test_cells_are_solved_on_the_workers_and_give_the_in_memory_model(monkeypatc
         expected.predict_proba(frame.drop(columns="kind")),
         atol=1e-5,
     )
-    held_out, labels = model.held_out_embedding_.compute(), model.subclass_labels_.compute()
+    held_out, labels = model.held_out_embedding_, model.subclass_labels_
     np.testing.assert_allclose(held_out, expected.held_out_embedding_, atol=1e-4)
     np.testing.assert_array_equal(labels, expected.subclass_labels_)
 

@@ -37,7 +37,7 @@ def test_a_narrow_matrix_gives_the_dense_answer(estimator, form):
 def test_coordinates_keep_distances_to_the_training_rows(seed, n_rows):
     random = np.random.default_rng(seed)
     X = sparse.csr_array(random.normal(size=(20, 30)) * (random.random((20, 30)) < 0.3))
-    coordinates, train = SparseCoordinates.fit(X[:n_rows], may_weigh=False, keeps_distances=True)
+    coordinates, train = SparseCoordinates.learn(X[:n_rows], may_weigh=False, keeps_distances=True)
     expected = cdist(X.toarray(), X[:n_rows].toarray())
     np.testing.assert_allclose(cdist(coordinates(X), train), expected, atol=1e-6)
 
@@ -46,7 +46,7 @@ def test_coordinates_keep_distances_to_the_training_rows(seed, n_rows):
 def test_a_sampled_basis_places_each_row_within_the_span_of_the_others(width, lower):
     lower("rows of a sparse basis", 12)
     X = np.random.default_rng(0).normal(size=(20, width))
-    fitted, found = SparseCoordinates.fit(
+    fitted, found = SparseCoordinates.learn(
         sparse.csr_array(X), may_weigh=False, keeps_distances=True
     )
     basis = fitted.values.reshape(12, width)
@@ -69,7 +69,7 @@ def test_sets_cover_new_rows_when_the_basis_is_a_sample(seed, lower):
 
 def test_counts_become_tf_idf():
     X, _ = documents(30)
-    _, coordinates = SparseCoordinates.fit(X, may_weigh=True, keeps_distances=True)
+    _, coordinates = SparseCoordinates.learn(X, may_weigh=True, keeps_distances=True)
     rows = TfidfTransformer().fit_transform(X.log1p())
     np.testing.assert_allclose(coordinates @ coordinates.T, (rows @ rows.T).toarray(), atol=1e-9)
 

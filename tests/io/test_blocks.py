@@ -9,7 +9,7 @@ import pytest
 
 import ksda
 from tests.commands import error_from, output_of, run, table_from
-from tests.corpus import assert_mentions, assert_values, open_case, read, write
+from tests.corpus import assert_mentions, assert_values, read, write
 from tests.samples import blocks
 
 X, Y = blocks()
@@ -89,7 +89,6 @@ def test_a_sample_that_one_file_lacks_has_gaps_there():
     assert_values(data.X["b"], OTHER[[*"stu"]][5:].reindex(range(60)))
 
 
-@open_case
 def test_the_methods_say_what_was_done_to_several_files(empty_pdfs):
     first = TABLE.assign(status=np.where(np.arange(60) < 7, "spare", np.array(["x", "y"])[Y]))
     second = np.exp(OTHER[[*"stu"]]).assign(sample=IDS).astype({"s": object})

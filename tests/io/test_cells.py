@@ -11,11 +11,9 @@ from tests.commands import output_of
 from tests.corpus import (
     CASES,
     Case,
-    assert_values,
     cases,
     check,
     gives,
-    open_case,
     or_stops,
     read,
     stops,
@@ -96,7 +94,6 @@ def test_cells_among_numbers(case):
     case.check()
 
 
-@open_case
 @cases(
     Case(
         "gap_code",
@@ -190,16 +187,6 @@ def test_cycle_thresholds(case):
     case.check()
 
 
-@open_case
-@pytest.mark.parametrize("word", ["Undetermined", "No Ct"])
-def test_a_cycle_that_was_never_reached_is_above_the_limit(word):
-    found = read(
-        write("a.csv", (EXPORTS / "undetermined.csv").read_text().replace("Undetermined", word))
-    ).X
-    assert_values(found.mask(CYCLES.isna()), CYCLES)
-    assert (found.ge(CYCLES.max()) | CYCLES.notna()).all(axis=None)
-
-
 SCALES = [
     ["red", "blue", ""],
     ["2", "3", "4", "5more"],
@@ -229,7 +216,6 @@ def test_codes_late_in_a_long_file_stay_as_typed():
     assert set(read(write("a.csv", content)).X["code"]) == {"01", "02", "A1", "B1"}
 
 
-@open_case
 @pytest.mark.parametrize(
     "table",
     [

@@ -8,7 +8,7 @@ import pytest
 
 import ksda
 from tests.commands import output_of
-from tests.corpus import CASES, Case, cases, check, gives, open_case, stops, write
+from tests.corpus import CASES, Case, cases, check, gives, stops, write
 
 TYPED = CASES / "typed"
 CLEAN = pd.read_csv(TYPED / "clean.csv")
@@ -80,7 +80,6 @@ def is_origin(name, column):
 SPELLINGS = ["%d %B %Y", "%b-%d-%y", "%Y%m%d", "%d-%b-%Y %H:%M", "%A, %B %d, %Y", "%d%b%Y"]
 
 
-@open_case
 @cases(
     *(is_origin(f"date_{number}", "Date") for number in range(1, 6)),
     is_origin("record_number", "MRN"),
@@ -108,7 +107,6 @@ def test_dates_in_digits_are_origin(case):
 TWICE = pd.read_csv(TYPED / "label_twice.csv")
 
 
-@open_case
 @cases(
     Case(
         "label_twice",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.corpus import CASES, Case, cases, check, gives, open_case, or_stops
+from tests.corpus import CASES, Case, cases, check, gives, or_stops
 
 EXPORTS, LAYOUTS = CASES / "exports", CASES / "layouts"
 SHEET = pd.read_csv(EXPORTS / "sheet.csv", index_col="sample").status
@@ -80,21 +80,18 @@ def check_with_sheet(name, values, ids, target, **keywords):
     check(LAYOUTS / name, gives(values, labels, ids=ids), metadata=sheet, target=target, **keywords)
 
 
-@open_case
 def test_olinks_wide_table_is_named_by_its_assays():
     found = cells("olink_wide/npx.xlsx")
     values = named(found.iloc[7:37, 1:17], [f"PRT{n}" for n in range(16)])
     check_with_sheet("olink_wide/npx.xlsx", values, found[0][7:37], "status")
 
 
-@open_case
 def test_nanostrings_genes_are_named_and_its_controls_left_out():
     found = cells("nanostring_controls/counts.csv")
     values = named(found.iloc[1:31, 3:].T, [f"GEN{n}" for n in range(30)])
     check_with_sheet("nanostring_controls/counts.csv", values, found.iloc[0, 3:], "status")
 
 
-@open_case
 def test_the_rows_in_which_perseus_describes_its_columns_are_no_features():
     found, sheet = cells("perseus/matrix.txt"), LAYOUTS / "perseus/samples.csv"
     expected = gives(
@@ -118,7 +115,6 @@ def test_the_sheet_that_has_the_named_columns_is_read():
     )
 
 
-@open_case
 def test_metabolons_features_are_named_by_their_compounds():
     found = cells("metabolon/report.xlsx")
     values = named(found.iloc[5:, 8:].T, [f"compound {n}" for n in range(30)])
@@ -129,7 +125,6 @@ def test_metabolons_features_are_named_by_their_compounds():
     )
 
 
-@open_case
 def test_biocrates_bar_codes_times_and_statuses_are_no_features():
     found = cells("biocrates/plate.txt")
     values = named(found.iloc[4:, 8::2], [f"Met{n}" for n in range(10)])
@@ -138,7 +133,6 @@ def test_biocrates_bar_codes_times_and_statuses_are_no_features():
     )
 
 
-@open_case
 def test_the_rows_in_which_lefse_describes_the_samples_are_no_features():
     found = cells("lefse/taxa.txt")
     values = named(found.iloc[3:, 1:].T, found[0][3:])
@@ -149,13 +143,11 @@ def test_the_rows_in_which_lefse_describes_the_samples_are_no_features():
     )
 
 
-@open_case
 def test_a_code_for_the_class_is_no_feature():
     table = pd.read_csv(path := LAYOUTS / "label_copy/assays.csv")
     check(path, gives(table.iloc[:, 1:11], table["class"], says=["code"]), target="class")
 
 
-@open_case
 @pytest.mark.parametrize(("name", "width"), [("mwtab", 160), ("mwtab_short", 15)])
 def test_the_workbenchs_table_is_found_among_its_sections(name, width):
     found = cells(f"{name}/study.txt")
@@ -164,7 +156,6 @@ def test_the_workbenchs_table_is_found_among_its_sections(name, width):
     check(LAYOUTS / name / "study.txt", expected, target="Factors")
 
 
-@open_case
 def test_redcaps_events_are_one_record():
     records = pd.read_csv(path := LAYOUTS / "redcap_events/export.csv").groupby("record_id").first()
     labs = ["lab1", "lab2", "lab3"]

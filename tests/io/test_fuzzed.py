@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from tests.corpus import read, write
 from tests.fuzz import KINDS, LABORATORY, damage, fuzz
 from tests.instrument_files import write_sample

@@ -16,7 +16,6 @@ from tests.corpus import (
     check,
     fitted,
     gives,
-    open_case,
     or_stops,
     read,
     stops,
@@ -101,7 +100,6 @@ UNKNOWN = pd.read_csv(TYPED / "label_unknown.csv").dropna()
 WITH_QC = pd.read_csv(TYPED / "qc_rows.csv")
 
 
-@open_case
 @cases(
     Case("label_case", TYPED / "label_case.csv", gives(VALUES, such_that=is_clean_but_for_case)),
     Case(
@@ -147,13 +145,11 @@ EXACT = [
 ]
 
 
-@open_case
 @pytest.mark.parametrize("labels", EXACT, ids=" ".join)
 def test_exact_labels_keeps_every_label_as_typed(labels):
     check(labelled(*labels), as_typed(*labels), exact_labels=True)
 
 
-@open_case
 def test_a_model_remembers_exact_labels():
     model = fitted(path := write("a.csv", labelled("case", "Case", "NA", "QC")), "--exact-labels")
     found = json.loads(output_of("evaluate", model, path, "--json"))
@@ -164,7 +160,6 @@ def beside_sex(name):
     return VALUES.assign(**{name: LABELS, "sex": np.resize([*"MFF"], 80)})
 
 
-@open_case
 @cases(
     Case("last_column", TYPED / "last_column.csv", or_stops(gives(y=LABELS), "--target")),
     *(
@@ -176,7 +171,6 @@ def test_the_last_column_is_not_the_target_beside_one_that_is_named_so(case):
     case.check()
 
 
-@open_case
 def test_a_last_column_of_many_whole_numbers_is_no_target():
     random = np.random.default_rng(0)
     table = pd.DataFrame(
@@ -187,7 +181,6 @@ def test_a_last_column_of_many_whole_numbers_is_no_target():
     assert_mentions(error_from("fit", path), "price", "--target")
 
 
-@open_case
 def test_labels_on_a_subjects_first_row_only_stop_the_reader():
     table = CLEAN.assign(status=LABELS.where(np.arange(80) % 4 == 0))
     table.insert(0, "patient", [f"P{row // 4}" for row in range(80)])
@@ -205,7 +198,6 @@ def with_summaries(name, statistic):
     ]
 
 
-@open_case
 @cases(
     Case(
         "mean_rows",

@@ -13,7 +13,6 @@ from tests.corpus import (
     check,
     fitted,
     gives,
-    open_case,
     or_stops,
     read,
     scores,
@@ -52,7 +51,6 @@ def test_any_order_of_rows_pivots_as_pandas_does(order, n_absent):
     check(table, holds(table.pivot(index="SampleID", columns="Assay", values="NPX")), long=FLAG)
 
 
-@open_case
 def test_the_order_of_the_rows_changes_nothing():
     first = read(write("a.csv", LONG), **PIVOTED)
     check(LONG.sample(frac=1, random_state=0), gives(first.X, first.y, ids=first.ids), **PIVOTED)

@@ -16,7 +16,6 @@ from tests.corpus import (
     assert_mentions,
     assert_same_scores,
     fitted,
-    open_case,
     scores,
     write,
 )
@@ -61,7 +60,6 @@ def test_the_marks_for_a_gap_are_remembered(model):
     )
 
 
-@open_case
 def test_a_code_for_a_gap_is_one_in_the_next_file_too(model):
     assert_same_scores(
         model, *(VALUES.assign(m1=[mark] * 5 + [*VALUES.m1[5:]]) for mark in (np.nan, -9999))
@@ -115,7 +113,6 @@ def test_limits_are_filled_as_in_training(rule):
     )
 
 
-@open_case
 def test_a_unit_and_a_categorys_letter_case_are_read_as_in_training():
     table = CLEAN.assign(smoker=np.resize(["yes", "no", "no"], 40))
     typed = table.assign(
@@ -156,13 +153,11 @@ def test_spectra_whose_axis_is_written_otherwise_are_answered(name):
     assert_same_scores("model.ksda", renamed, EXPORTS / name)
 
 
-@open_case
 def test_several_files_of_spectra_are_samples():
     model, files = fitted(EXPORTS / "spectrum_files"), sorted(EXPORTS.glob("spectrum_files/case/*"))
     np.testing.assert_allclose(scores(model, *files), scores(model, files[0].parent), atol=1e-5)
 
 
-@open_case
 def test_a_star_stays_a_star_on_windows(monkeypatch):
     """Typer expands the wildcards in arguments on Windows, unless it is told not to."""
     calls = []

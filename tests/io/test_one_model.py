@@ -9,7 +9,7 @@ from hypothesis import example, given, settings, strategies as st
 
 import ksda
 from tests.commands import output_of
-from tests.corpus import CASES, check, fitted, gives, open_case, read, scores, stops, untuned, write
+from tests.corpus import CASES, check, fitted, gives, read, scores, stops, untuned, write
 from tests.samples import blocks
 
 # Each makes a column from a random generator and the rows' class numbers.
@@ -159,9 +159,7 @@ def assert_one_model(model, other, X):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "make", [tables, smooth_spectra, several_blocks, pytest.param(noisy_spectra, marks=open_case)]
-)
+@pytest.mark.parametrize("make", [tables, smooth_spectra, several_blocks, noisy_spectra])
 def test_a_file_what_read_gives_and_a_frame_fit_one_model(make):
     source, frame, labels = make()
     model, _, data = command_and_reading(source)
@@ -169,7 +167,6 @@ def test_a_file_what_read_gives_and_a_frame_fit_one_model(make):
         assert_one_model(model, ksda.KSDA(effort="quick").fit(X, y), data.X)
 
 
-@open_case
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("make", [tables, several_blocks, noisy_spectra])
 def test_a_study_of_what_read_gives_is_the_commands(make):

@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from ksda import KDA, KSDA, load, save
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.core.kernel import Kernel
 from ksda.core.representations.base import Representation
 from ksda.core.rules import Rule

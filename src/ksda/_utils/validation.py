@@ -1,4 +1,4 @@
-"""The package's errors, and its checks on what callers pass in.
+"""Checks on what callers pass in.
 
 Each error says what is wrong, where, and what to do.
 """
@@ -15,19 +15,6 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from ksda._utils.arrays import Floats, Indices, Mask
-
-
-class InputError(ValueError):
-    """A fault in a user's file, described for that user."""
-
-
-class MemoryBudgetError(MemoryError, ValueError):
-    """A fit was refused, before allocating, because it would exceed `max_memory`."""
-
-
-class NoLabelsError(InputError):
-    """No column was named as the labels, and none looks like them."""
-
 
 _LARGEST_VALUE = 1e100
 

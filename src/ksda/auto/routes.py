@@ -14,7 +14,7 @@ import numpy as np
 from rich.filesize import decimal
 
 from ksda._utils.arrays import Floats, Indices, indicators, row_blocks
-from ksda._utils.validation import MemoryBudgetError
+from ksda._utils.guards import MemoryBudgetError
 from ksda._utils.workers import Workers
 from ksda.auto import policy
 from ksda.auto.plan import Job, Plan, Settings

@@ -267,7 +267,7 @@ def _placer(address: str | None) -> Iterator[Callable[[Any], Any] | None]:
     import numpy as np
 
     from ksda._utils.arrays import blocks_of
-    from ksda.data.guards import require
+    from ksda._utils.guards import require
 
     distributed, array = require("distributed", "dask"), require("dask.array", "dask")
     try:

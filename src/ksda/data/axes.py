@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
 
 UNITS = {"cm-1", "nm", "um", "eV", "ppm"}  # anything else around a number is just a name
 _LEAST_RUN = 4
 _STEPS_IN_A_CUT = 5
+_FEWEST_EVEN = 16
 # A lipid's name, such as PC 34:1, ends in two counts that are no place along any axis.
 _CHAIN = re.compile(r"[A-Za-z]\D{0,4}\d\d?:\d(?!\d)")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
@@ -118,6 +119,14 @@ def names_of(axis: Floats) -> list[str]:
 
 def span(axis: Floats) -> str:
     return f"{axis.min():g} to {axis.max():g}"
+
+
+def is_evenly_spaced(axis: Floats) -> bool:
+    """As an instrument's readings are, and a list of peaks or of numbered genes is not."""
+    steps = np.abs(np.diff(axis))
+    return len(axis) >= _FEWEST_EVEN and bool(
+        np.mean(np.abs(steps / np.median(steps) - 1) < 0.3) > 0.9
+    )
 
 
 def only_counts(axis: Floats) -> bool:

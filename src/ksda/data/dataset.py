@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.design import Design
-from ksda.data.names import Name, match_names, may_name_samples
-from ksda.data.notes import Note, listed, quoted
+from ksda.data.names import match_names, may_name_samples
+from ksda.data.notes import Note, listed
 from ksda.data.samples import Samples, are_samples, as_one_array, as_samples
 from ksda.data.steps.base import Wishes
 from ksda.data.steps.encoding import checked_array
@@ -225,8 +225,6 @@ def as_dataset(
         if y is X.y and sample_weight is X.weights and (groups is None or groups is X.groups):
             return X if X.weights is None else X.weighted()
         X = X.X
-    if is_dask(X):
-        return _of_dask(X, y, groups, sample_weight)
     wishes, blocks = wishes or Wishes(), as_blocks(X)
     n_rows = next(iter(blocks.values())).shape[0]
     kept, weights = weighted_rows(sample_weight, n_rows)
@@ -366,29 +364,6 @@ def _warn_if_nearly_a_table(rows: Samples) -> None:
             "taken as recordings of unequal length. If it is a table, mend those rows.",
             stacklevel=2,
         )
-
-
-def _of_dask(X: Any, y: Any, groups: Any, sample_weight: Any) -> Dataset:
-    from ksda.data import on_dask
-
-    if sample_weight is not None and on_dask.has_no_fixed_order(X):
-        raise ValueError(
-            "X was shuffled, sorted or merged lazily, so its rows could part from their "
-            "weights. Call .persist() on the frame, and take X, y and sample_weight from that."
-        )
-    names = list(getattr(X, "columns", [None]))
-    if suspects := [name for name in names if isinstance(name, str) and Name.ID.fits(name)]:
-        warnings.warn(
-            f"Every column of numbers in a Dask frame is a feature, but {quoted(suspects)} may "
-            "be IDs. Drop any that are.",
-            stacklevel=2,
-        )
-    arrays = on_dask.aligned(X, y, groups)
-    kept, weights = weighted_rows(sample_weight, len(arrays[0]))
-    features, y, groups = arrays if kept is None else on_dask.aligned(*arrays, kept)
-    rows = LazyRows(features, names if all(isinstance(name, str) for name in names) else ())
-    origin = pd.DataFrame(index=pd.RangeIndex(len(features)))
-    return Dataset({SOLE: rows}, origin, y, weights, Design(groups))
 
 
 def weighted_rows(sample_weight: Any, n_rows: int) -> tuple[Indices | None, Floats | None]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 
 _LONGEST_NAME = 200  # a longer text is no known name, and would be slow to search
 _DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][-+]?\d+)?", re.ASCII)

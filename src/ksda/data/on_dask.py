@@ -4,6 +4,7 @@ Everything is an ordinary task graph, with nothing scattered, so the scheduler c
 whatever a lost worker held. This module is imported only when Dask input arrives.
 """
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -25,8 +26,10 @@ from ksda._utils.validation import check_frame, label_column
 from ksda._utils.workers import Progress, Workers
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Item, Result, Source, Stream
-from ksda.data.dataset import standard_form
+from ksda.data.dataset import SOLE, Dataset, LazyRows, standard_form, weighted_rows
 from ksda.data.design import Design
+from ksda.data.names import Name
+from ksda.data.notes import quoted
 from ksda.data.schema import Prepared, Schema
 from ksda.data.sources import MemorySource, batch_of
 from ksda.data.steps.base import Context
@@ -42,6 +45,28 @@ _ROUND_BYTES = 2**25
 
 Stage = Callable[[Any], Any]
 compute = dask.compute
+
+
+def lazy_dataset(X: Any, y: Any, groups: Any, sample_weight: Any) -> Dataset:
+    """What `as_dataset` is for rows in this process."""
+    if sample_weight is not None and has_no_fixed_order(X):
+        raise ValueError(
+            "X was shuffled, sorted or merged lazily, so its rows could part from their "
+            "weights. Call .persist() on the frame, and take X, y and sample_weight from that."
+        )
+    names = list(getattr(X, "columns", [None]))
+    if suspects := [name for name in names if isinstance(name, str) and Name.ID.fits(name)]:
+        warnings.warn(
+            f"Every column of numbers in a Dask frame is a feature, but {quoted(suspects)} may "
+            "be IDs. Drop any that are.",
+            stacklevel=2,
+        )
+    arrays = aligned(X, y, groups)
+    kept, weights = weighted_rows(sample_weight, len(arrays[0]))
+    features, y, groups = arrays if kept is None else aligned(*arrays, kept)
+    rows = LazyRows(features, names if all(isinstance(name, str) for name in names) else ())
+    origin = pd.DataFrame(index=pd.RangeIndex(len(features)))
+    return Dataset({SOLE: rows}, origin, y, weights, Design(groups))
 
 
 def as_matrix(X: Any) -> Any:

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
-from ksda._utils.validation import InputError
-from ksda.data.guards import parsing, require
+from ksda._utils.guards import InputError, parsing, require
 
 Picture = tuple[int, int, int]  # an image's height, width and channels
 

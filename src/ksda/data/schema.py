@@ -24,7 +24,7 @@ from ksda._utils.arrays import (
     is_sparse,
     take_rows,
 )
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
 from ksda.data.axes import readings_among, span
 from ksda.data.dataset import COVARIATES, SOLE, Dataset, LazyRows, rows_of

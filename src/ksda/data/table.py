@@ -18,7 +18,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Mask
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.axes import readings_among
 from ksda.data.names import Name, as_names, kind_of_column, told_apart

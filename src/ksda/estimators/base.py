@@ -30,7 +30,7 @@ from ksda.core.predictor import Predictor
 from ksda.core.rules import offers
 from ksda.core.solvers.base import Expansion
 from ksda.data.dataset import SOLE, Dataset, as_blocks, as_dataset
-from ksda.data.notes import warn_of
+from ksda.data.notes import Note, warn_of
 from ksda.data.samples import are_samples, in_array
 from ksda.data.schema import Prepared, Schema, prepare
 from ksda.data.sources import answer_in_blocks, checked_block
@@ -89,7 +89,12 @@ class Estimator(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        given = as_dataset(X, y, groups, weights, self._wishes)
+        if is_dask(X):
+            from ksda.data.on_dask import lazy_dataset
+
+            given = lazy_dataset(X, y, groups, weights)
+        else:
+            given = as_dataset(X, y, groups, weights, self._wishes)
         data = prepare_to_fit(self, given, verbose=self._is_verbose)
         if not isinstance(X, Dataset):  # whoever made a data set has shown its notes
             warn_of(data.notes, "X")
@@ -192,6 +197,8 @@ class Estimator(BaseEstimator):
         if self._schema.has_blocks:
             raise ValueError("A model of several blocks needs X in this process, and not on Dask.")
         if encoding.categories or encoding.left_out:
+            if encoding.has_names and not hasattr(X, "columns"):
+                warn_of([Note("by position")], "X")
             return encoded_lazily(X, encoding)
         # scikit-learn checks the width and the names, on a row of zeros.
         zeros = pd.DataFrame(np.zeros((1, X.shape[-1])), columns=getattr(X, "columns", None))

@@ -11,8 +11,7 @@ import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ksda._utils.validation import InputError
-from ksda.data.guards import check_size, parsing
+from ksda._utils.guards import InputError, check_size, parsing
 from ksda.data.notes import listed
 
 # By how a file begins, since a browser may unpack a download and keep its name.

@@ -12,9 +12,10 @@ from statistics import mode
 import numpy as np
 import pandas as pd
 
+from ksda._utils import guards
 from ksda._utils.atomic import exported_files
-from ksda._utils.validation import InputError
-from ksda.data import cells, guards
+from ksda._utils.guards import InputError
+from ksda.data import cells
 from ksda.data.names import Name, plain
 from ksda.data.notes import Note, listed
 from ksda.data.photo import Photo

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import is_sparse
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.samples import Trace, are_samples, in_array
 from ksda.data.steps.encoding import FAR, without_marked

@@ -22,13 +22,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Mask
-from ksda._utils.validation import InputError
+from ksda._utils.guards import MOST_COLUMNS, InputError
 from ksda.data import cells
-from ksda.data.guards import MOST_COLUMNS
 from ksda.data.names import Name, count_shared, may_name_samples, numbered, told_apart
 from ksda.data.notes import Note
 from ksda.data.table import Role, with_names
-from ksda.io.formats import orange
+from ksda.io import orange
 from ksda.io.layout import FileTable, Layout, table_of
 
 HEAD_ROWS = 2000  # the most that are needed to find the table's top

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Indices
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.data.names import Name, match_names, may_name_samples, plain
 from ksda.data.notes import listed, quoted
 from ksda.data.table import Role

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Mask
-from ksda._utils.validation import InputError, NoLabelsError
+from ksda._utils.guards import InputError, NoLabelsError
 from ksda.data import cells
 from ksda.data.names import Name, plain
 from ksda.data.notes import listed, quoted

@@ -17,8 +17,7 @@ import pandas as pd
 
 from ksda._utils import arrays
 from ksda._utils.arrays import Indices, Mask, row_blocks
-from ksda._utils.validation import InputError
-from ksda.data.guards import MOST_COLUMNS
+from ksda._utils.guards import MOST_COLUMNS, InputError
 from ksda.data.names import as_names, match_names, told_apart
 from ksda.data.notes import Note, listed, quoted
 from ksda.data.steps.base import Context

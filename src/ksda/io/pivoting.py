@@ -13,9 +13,8 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices
-from ksda._utils.validation import InputError
+from ksda._utils.guards import MOST_COLUMNS, InputError, check_size
 from ksda.data import cells
-from ksda.data.guards import MOST_COLUMNS, check_size
 from ksda.data.names import Name, count_shared
 from ksda.data.notes import listed
 from ksda.data.samples import Samples, Trace, in_array

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ksda._utils import validation
 from ksda._utils.arrays import Indices
-from ksda._utils.validation import InputError, NoLabelsError
+from ksda._utils.guards import InputError, NoLabelsError
 from ksda.data.dataset import SOLE, Dataset
 from ksda.data.design import Design
 from ksda.data.names import as_names

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import is_sparse, row_blocks
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.data.dataset import COVARIATES, SOLE, Dataset
 from ksda.data.names import Name, match_names
 from ksda.data.notes import Note, listed, warn_of

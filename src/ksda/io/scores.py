@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.names import Name
 from ksda.data.notes import listed, warn_of

@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.axes import check_unit, is_covered, names_of, span
 from ksda.data.names import Name, plain, quantity_in, unit_in

@@ -19,9 +19,8 @@ from statistics import median_low
 import numpy as np
 import pandas as pd
 
-from ksda._utils.validation import InputError
+from ksda._utils.guards import MOST_COLUMNS, InputError, check_size, parsing
 from ksda.data import cells
-from ksda.data.guards import MOST_COLUMNS, check_size, parsing
 from ksda.data.names import Name, kind_of_column, name_key
 from ksda.data.table import Role
 from ksda.io.files import inner_name

@@ -11,9 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Mask
-from ksda._utils.validation import InputError
+from ksda._utils.guards import MOST_COLUMNS, InputError, check_size
 from ksda.data import cells
-from ksda.data.guards import MOST_COLUMNS, check_size
 from ksda.data.names import Name, count_shared, match_names, may_name_samples, name_key, numbered
 from ksda.data.table import FEATURES, Role, with_names
 from ksda.io.grid import wrong_length

@@ -13,11 +13,11 @@ import numpy as np
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
+from ksda._utils.guards import MOST_COLUMNS
 from ksda.core.representations.base import Block
 from ksda.data import cells
 from ksda.data.axes import axis_of
 from ksda.data.dataset import COVARIATES, SOLE
-from ksda.data.guards import MOST_COLUMNS
 from ksda.data.names import told_apart
 from ksda.data.schema import Part, Prepared, Schema
 from ksda.data.steps.base import Completion, Context

@@ -17,8 +17,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.atomic import replacing
-from ksda._utils.validation import InputError
-from ksda.data.guards import parsing
+from ksda._utils.guards import InputError, parsing
 from ksda.estimators.classical.classifiers import (
     RDA,
     GaussianMixtureClassifier,

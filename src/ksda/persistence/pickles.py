@@ -64,7 +64,7 @@ _PARTS = set(_PART_NAMES.split())
 _LIVING = {
     "ksda": """APAC GaussianMixtureClassifier HLDA KDA KNDA KSDA LPP NDA RDA SDA
         SmoothNearestNeighbor""",
-    "ksda._utils.validation": "InputError MemoryBudgetError",
+    "ksda._utils.guards": "InputError MemoryBudgetError",
     "ksda.study.ranking": "Ranking",
 }
 

@@ -24,16 +24,18 @@ from ksda._utils.arrays import (
     new_matrix,
     row_blocks,
 )
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.auto import policy
 from ksda.auto.structure import suits
 from ksda.core.representations.base import Block
 from ksda.data import cells
 from ksda.data.axes import (
+    UNITS,
     axis_of,
     check_coverage,
     check_unit,
     interpolated,
+    is_evenly_spaced,
     only_counts,
     readings_among,
     readings_named_alike,
@@ -211,17 +213,23 @@ class Encoding(Step):
         return Block("auto", places.start, (len(places),))
 
     def _first_readings(self, table: Table) -> Block:
-        """`ksda.read` marks its spectra as such, and a pivoted frame's labels are its axis."""
-        readings, unit = self.find_readings(), table.frame.attrs.get("axis_unit")
-        if unit is None and self.has_names:
-            return readings
-        readings = self.find_readings(is_declared=True)
-        axis = axis_of(self.numeric[readings.columns])[0] if readings.size > 1 else None
-        if axis is None or (unit is None and only_counts(axis)):
-            return readings
-        return replace(
-            readings, structure="auto" if unit is None else "curve", axis=axis, unit=unit or ""
+        """Columns that are named by evenly spaced wavelengths are a curve, however noisy it is.
+
+        `ksda.read` marks its spectra with their unit, since their axis may be uneven.
+        """
+        marked_unit = table.frame.attrs.get("axis_unit")
+        readings = self.find_readings(is_declared=marked_unit is not None)
+        names = self.numeric[readings.columns]
+        axis, unit = (
+            axis_of(names) if len(names) > 1 and axis_of(names[:2])[0] is not None else (None, "")
         )
+        if axis is None or (marked_unit is None and only_counts(axis)):
+            return readings
+        if marked_unit is not None or (unit in (*UNITS, "") and is_evenly_spaced(axis)):
+            structure = "curve" if suits(readings.shape, "curve") else "auto"
+            return replace(readings, structure=structure, axis=axis, unit=marked_unit or unit)
+        # The labels of a frame's columns may be uneven places, such as those of peaks.
+        return readings if self.has_names else replace(readings, axis=axis)
 
     def shaped(self, wishes: Wishes) -> Self:
         """With the readings as the user has declared them."""

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ksda._utils.arrays import Floats, row_blocks
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError, parsing, require
 from ksda._utils.workers import Progress
-from ksda.data.guards import parsing, require
 
 _SHORT_NAMES = {"dinov2": "facebook/dinov2-small"}
 _SETTINGS = "preprocessor_config.json"

@@ -10,9 +10,8 @@ import numpy as np
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_dask, new_matrix
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError, require
 from ksda.core.representations.base import Block
-from ksda.data.guards import require
 from ksda.data.photo import Photo, Picture, usual_picture
 from ksda.data.samples import Samples, Trace, are_samples, kind_of, name_of
 from ksda.data.steps.base import Columns, Context, Sampling, Wishes

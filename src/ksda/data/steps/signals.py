@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ksda._utils.arrays import Floats, Mask
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError
 from ksda.data.names import plain
 from ksda.data.notes import quoted
 from ksda.data.samples import Samples, Trace, name_of

@@ -9,8 +9,7 @@ import arff
 import numpy as np
 import pandas as pd
 
-from ksda._utils.validation import InputError
-from ksda.data.guards import check_samples, check_size, parsing
+from ksda._utils.guards import InputError, check_samples, check_size, parsing
 from ksda.data.samples import Trace, in_array
 from ksda.data.table import Role
 from ksda.io.layout import FileTable, Layout, table_of

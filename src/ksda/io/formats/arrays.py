@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ksda._utils.arrays import is_sparse
-from ksda._utils.validation import InputError
+from ksda._utils.guards import MOST_COLUMNS, InputError, check_size, in_own_process, parsing
 from ksda.data.cells import as_text
-from ksda.data.guards import MOST_COLUMNS, check_size, in_own_process, parsing
 from ksda.data.names import numbered
 from ksda.data.notes import listed
 from ksda.data.table import Role

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from ksda._utils.arrays import Floats
-from ksda._utils.validation import InputError
-from ksda.data.guards import check_samples, parsing, require
+from ksda._utils.guards import InputError, check_samples, parsing, require
 from ksda.data.names import quantity_in, unit_in
 from ksda.data.samples import Trace
 from ksda.io.spectra import spectrum

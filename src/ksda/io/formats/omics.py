@@ -11,9 +11,8 @@ from typing import Any
 import pandas as pd
 
 from ksda._utils.arrays import is_sparse
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError, check_size, in_own_process, parsing, require
 from ksda.data import cells
-from ksda.data.guards import check_size, in_own_process, parsing, require
 from ksda.data.names import numbered, plain
 from ksda.data.notes import listed
 from ksda.data.table import Role, with_names

@@ -12,8 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from ksda._utils.validation import InputError
-from ksda.data.guards import MOST_COLUMNS, parsing, require
+from ksda._utils.guards import MOST_COLUMNS, InputError, parsing, require
 from ksda.data.table import Role, with_names
 from ksda.io.layout import FileTable, Layout, table_of
 

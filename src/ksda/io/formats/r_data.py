@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError, check_size, parsing, require
 from ksda.data import cells
-from ksda.data.guards import check_size, parsing, require
 from ksda.data.names import numbered, told_apart
 from ksda.data.notes import listed
 from ksda.data.table import Role, with_names

@@ -19,9 +19,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
-from ksda._utils.validation import InputError
+from ksda._utils.guards import InputError, check_samples, parsing, require
 from ksda.data import cells
-from ksda.data.guards import check_samples, parsing, require
 from ksda.data.names import Name, told_apart, unit_in
 from ksda.io.layout import Layout
 from ksda.io.text import encoding_of, split_rows

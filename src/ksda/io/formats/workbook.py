@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ksda._utils.validation import InputError
-from ksda.data import cells, guards
+from ksda._utils import guards
+from ksda._utils.guards import InputError
+from ksda.data import cells
 from ksda.data.names import count_shared, plain
 from ksda.data.notes import listed
 from ksda.io.grid import HEAD_ROWS, Place, Row, find_table, table_at

@@ -1,4 +1,4 @@
-"""Limits on input, missing extras, and turning other libraries' failures into our own errors."""
+"""The package's errors, its limits on input, and other libraries' failures in our own words."""
 
 import os
 import pickle
@@ -13,8 +13,6 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from ksda._utils.validation import InputError
-
 # For what must be read whole. Parquet and .npy files are read in blocks, and have no limit.
 MOST_FILE_BYTES = 4 * 10**9
 MOST_WORKBOOK_CELLS = 10**8
@@ -24,6 +22,18 @@ _PATIENCE, _SLOWEST_BYTES = (
     120,
     10**5,
 )  # a parser gets these seconds, and one more for so many bytes
+
+
+class InputError(ValueError):
+    """A fault in a user's file, described for that user."""
+
+
+class MemoryBudgetError(MemoryError, ValueError):
+    """A fit was refused, before allocating, because it would exceed `max_memory`."""
+
+
+class NoLabelsError(InputError):
+    """No column was named as the labels, and none looks like them."""
 
 
 def check_size(path: Path, n_bytes: int, verb: str = "holds") -> None:

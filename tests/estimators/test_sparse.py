@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 import ksda
 from benchmarks.measure import allocated_bytes
 from ksda import KDA, KNDA, KSDA, LPP
+from ksda.data.steps.base import Context
 from ksda.data.steps.sparse import SparseCoordinates
 from tests.samples import CLASSICAL, blobs, documents
 
@@ -39,7 +40,7 @@ def test_coordinates_keep_distances_to_the_training_rows(seed, n_rows):
     X = sparse.csr_array(random.normal(size=(20, 30)) * (random.random((20, 30)) < 0.3))
     coordinates, train = SparseCoordinates.learn(X[:n_rows], may_weigh=False, keeps_distances=True)
     expected = cdist(X.toarray(), X[:n_rows].toarray())
-    np.testing.assert_allclose(cdist(coordinates(X), train), expected, atol=1e-6)
+    np.testing.assert_allclose(cdist(coordinates(X, Context()), train), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("width", [8, 40])

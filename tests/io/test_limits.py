@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import soundfile
 
-from tests.corpus import CASES, Case, cases, check, gives, open_case, read, stops, write
+from tests.corpus import CASES, Case, cases, check, gives, read, stops, write
 from tests.instrument_files import lines
 from tests.samples import blobs
 
@@ -49,7 +49,6 @@ def test_a_folder_of_too_many_files_is_refused(lower):
     check({f"a/{n}.csv": lines() for n in range(3)}, stops("files", 2), "samples")
 
 
-@open_case(run=False)  # it takes a quarter of a minute to fail
 def test_too_many_columns_are_refused_at_once():
     path = write("wide.csv", ("1," * 2_000_099 + "1\n") * 3)
     start = time.process_time()

@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ksda
@@ -45,6 +46,11 @@ def test_python_gives_the_same_answers(expected, name):
     model = opened(name)
     if Path("network").exists():
         model.set_params(embedding="network")
-    found = answers(model, ksda.read(**expected["keywords"]).X)
+    keywords = expected["keywords"]
+    data = ksda.read(**keywords)
+    X = data.X
+    if "long" in keywords:  # the answers were noted in the file's order, but its samples are sorted
+        X = X.set_axis(data.ids).loc[pd.read_csv(keywords["path"]).iloc[:, 0].unique()]
+    found = answers(model, X)
     for method, values in expected["answers"].items():
         assert np.array(found[method]) == pytest.approx(np.array(values), abs=WITHIN), method

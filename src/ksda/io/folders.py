@@ -21,11 +21,11 @@ from ksda.data.notes import Note, listed
 from ksda.data.photo import Photo
 from ksda.data.samples import Trace, in_array
 from ksda.data.table import Role
-from ksda.io import spectra
+from ksda.io import instruments, readings, spectra
 from ksda.io.files import advice_for, inner_name, readable
-from ksda.io.formats import instruments, parquet, readings
-from ksda.io.formats.readings import Columns, NoReadingsError
+from ksda.io.formats import parquet
 from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.readings import Columns, NoReadingsError
 from ksda.io.spectra import Sample
 from ksda.io.text import delimiter_of, encoding_of, split_rows
 

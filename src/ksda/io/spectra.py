@@ -21,8 +21,8 @@ from ksda.data.axes import check_unit, is_covered, names_of, span
 from ksda.data.names import Name, plain, quantity_in, unit_in
 from ksda.data.notes import Note, listed
 from ksda.data.samples import Trace, on_axis
-from ksda.io.formats.readings import FEWEST_IN_AN_AXIS, Columns, axis_across, counts_up, is_ordered
 from ksda.io.layout import Layout
+from ksda.io.readings import FEWEST_IN_AN_AXIS, Columns, axis_across, counts_up, is_ordered
 
 _SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0}
 _CLOCK = 1e8  # more than this is a count of seconds since 1970, and no spectrum's axis

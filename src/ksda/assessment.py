@@ -19,8 +19,8 @@ from ksda.data.notes import warn_of
 from ksda.estimators.base import wishes_of
 from ksda.estimators.kernel import KSDA
 from ksda.report import check_report_path, summary, wording
-from ksda.study.analysis import Protocol, analyse, with_baseline
-from ksda.study.folds import shares_dataset
+from ksda.study.analysis import analyse, with_baseline
+from ksda.study.folds import Protocol, shares_dataset
 from ksda.study.preparing import prepared_for, study_dataset
 from ksda.study.results import Results, sample_table
 
@@ -116,7 +116,7 @@ def assess(
         warn_of([note for note in notes if note.kind != "subjects"], "X")
     results = analyse(data, estimator, protocol)
     wording.warn_of_cautions(results)
-    return Study(results, protocol)
+    return Study(results)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,7 +163,6 @@ class Study:
     """
 
     _results: Results
-    _protocol: Protocol
     _title: str = "A study"
 
     @property
@@ -207,7 +206,7 @@ class Study:
         Images also have `pixel_row` and `pixel_column`, counted from 1 at the top left.
         Blocks add `block`, and recordings `channel` and `time`.
         """
-        return self._results.importances_with_pixels.reset_index(drop=True)
+        return self._results.importances.reset_index(drop=True)
 
     @property
     def panel(self) -> pd.DataFrame | None:
@@ -216,7 +215,7 @@ class Study:
         `highest_in`, `effect`, `p_value` and `q_value` are as in `importances`.
         """
         panel = self._results.panel
-        return None if panel is None else panel.table.copy()
+        return None if panel is None else panel.table.reset_index(drop=True)
 
     @property
     def comparison(self) -> pd.DataFrame:
@@ -285,14 +284,12 @@ class Study:
     def _page(self) -> str:
         from ksda.report.page import render_page
 
-        data = self._results.data
-        read = summary.what_was_read(data, is_public=True) if data.layouts else {}
-        return render_page(self._with_baseline, self._gallery, self._title, read)
+        return render_page(self._with_baseline, self._gallery, self._title)
 
     @cached_property
     def _with_baseline(self) -> Results:
         """Only the comparison and the report need the baseline, so it is fitted for those."""
-        return with_baseline(self._results, self._protocol)
+        return with_baseline(self._results)
 
     @cached_property
     def _gallery(self) -> "Gallery":

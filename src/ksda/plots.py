@@ -18,8 +18,8 @@ from ksda.core.kernel import RBF
 from ksda.core.subclasses import MOST_SUBCLASSES
 from ksda.report.canvas import colour, look, prepared, short_names
 from ksda.report.charts import confusion_counts, importances, reliability
-from ksda.report.comparisons import critical_difference
 from ksda.report.scatter import LONGEST_TITLE, class_numbers, scatter_classes, scores
+from ksda.study.ranking import Ranking
 
 __all__ = [
     "calibration",
@@ -57,7 +57,8 @@ def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> 
     >>> [text.get_text() for text in ax.texts]
     ['2', '1', '1']
     """
-    return confusion_counts(confusion_matrix(y, predicted), unique_labels(y, predicted), ax=ax)
+    counts = confusion_matrix(y, predicted)
+    return confusion_counts(counts, unique_labels(y, predicted), prepared(ax))
 
 
 def calibration(
@@ -99,7 +100,8 @@ def calibration(
             f"probabilities has shape {table.shape}, but there are {len(truth)} rows and "
             f"{len(names)} classes. If y lacks a class, give classes."
         )
-    return reliability(table.max(axis=1), names[table.argmax(axis=1)] == truth, len(truth), ax=ax)
+    hits = names[table.argmax(axis=1)] == truth
+    return reliability(table.max(axis=1), hits, len(truth), prepared(ax))
 
 
 def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -145,7 +147,8 @@ def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None 
     grid = grid if names is None else pd.DataFrame(grid, columns=names)
     regions = class_numbers(model.classes_, model.predict(grid)).reshape(_GRID, _GRID)
     image = np.array([to_rgba(colour(index), 0.2) for index in range(len(model.classes_))])[regions]
-    image[:-1][np.diff(regions, axis=0) != 0] = image[:, :-1][np.diff(regions) != 0] = _EDGE
+    image[:-1][np.diff(regions, axis=0) != 0] = _EDGE
+    image[:, :-1][np.diff(regions) != 0] = _EDGE
     ax.imshow(image, origin="lower", extent=(across[0], across[-1], up[0], up[-1]), aspect="auto")
     scatter_classes(ax, points, labels, model.classes_)
     titles = ["Feature 1", "Feature 2"] if names is None else short_names(names, LONGEST_TITLE)
@@ -192,9 +195,62 @@ def criterion(
     values, ax = np.abs(values), prepared(ax)
     for index, curve in enumerate(values.T):
         ax.plot(sigmas, curve, markersize=4, markevery=2, label=str(index + 1), **look(index))
-    ax.scatter(
-        sigmas[best[0]], values[best], s=160, facecolors="none", edgecolors="black", zorder=3
-    )
+    sigma, value = sigmas[best[0]], values[best]
+    ax.scatter(sigma, value, s=160, facecolors="none", edgecolors="black", zorder=3)
     ax.set(xscale="log", xlabel="Kernel width σ", ylabel=f"{name.capitalize()} criterion")
     ax.legend(title="Subclasses", frameon=False)
+    return ax
+
+
+def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
+    """Mean ranks, with a bar joining each run of methods that Nemenyi's test cannot tell apart.
+
+    Parameters
+    ----------
+    ranking : Ranking
+        The result of `ksda.rank`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> import pandas as pd
+    >>> scores = pd.DataFrame({"a": [0.9, 0.8, 0.7], "b": [0.8, 0.9, 0.6], "c": [0.7, 0.6, 0.5]})
+    >>> ax = ksda.plots.critical_difference(ksda.rank(scores))
+    >>> [text.get_text().strip() for text in ax.texts]
+    ['a (1.33)', 'b (1.67)', 'c (3.00)', 'Critical difference: 1.91']
+    """
+    ranks, gap = ranking.mean_ranks, ranking.critical_difference
+    values, count, ax = ranks.to_numpy(), len(ranks), prepared(ax)
+    # Each method's run reaches to the last method within the critical difference of it. A run that
+    # ends where the one before it does lies inside that one, and gets no bar.
+    ends, starts = np.unique(np.searchsorted(values, values + gap) - 1, return_index=True)
+    runs = np.column_stack([starts, ends])[ends > starts]
+    for level, run in enumerate(runs):
+        span, height = values[run] + np.array([-1, 1]) * 0.006 * count, 0.6 + 0.45 * level
+        ax.plot(span, [height, height], color=colour(0), linewidth=3.5, zorder=3, gid="join")
+
+    top, half, reach = 1 + 0.45 * len(runs), -(-count // 2), max(count, 1 + gap)
+    # The better half are named on the left and the others on the right, so that no lines cross.
+    for place, name in enumerate(short_names(ranks.index)):
+        value, is_left = values[place], place < half
+        depth = top + (place if is_left else count - 1 - place)
+        edge = 1 - 0.04 * reach if is_left else count + 0.04 * reach
+        ax.plot([value, value, edge], [0, depth, depth], color="#555555", linewidth=0.8)
+        side = "right" if is_left else "left"
+        ax.text(edge, depth, f" {name} ({value:.2f}) ", ha=side, va="center")
+    ax.plot([1, 1 + gap], [top + half] * 2, color="black", marker="|")
+    ax.text(1, top + half + 0.3, f"Critical difference: {gap:.2f}", va="top")
+    ax.set(xlim=(1 - 0.05 * reach, 1.05 * reach), ylim=(top + half + 1, 0), yticks=[])
+    ax.set_xticks(range(1, count + 1, 1 + count // 16))
+    ax.spines[:].set_visible(False)
+    ax.spines["top"].set(visible=True, bounds=(1, count))
+    ax.xaxis.tick_top()
+    ax.xaxis.set_label_position("top")
+    ax.set_xlabel("Mean rank (1 is best)")
     return ax

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import ksda
-from ksda._utils.csv_output import write_csv
+from ksda._utils.atomic import write_csv
 from ksda.cli.output import check_outputs
 from tests.commands import error_from, write
 from tests.samples import blobs

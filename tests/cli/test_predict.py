@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 import ksda
-from ksda._utils.csv_output import inert
+from ksda._utils.atomic import inert
 from tests.commands import error_from, output_of, run, table_from, write
 from tests.samples import blobs, spectra
 

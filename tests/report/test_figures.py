@@ -23,9 +23,9 @@ LINEAR = KDA(kernel="linear", alpha=1)
 @pytest.mark.parametrize("gap", [0, 4])
 def test_the_scores_figure_warns_where_no_separation_was_found(gap):
     gallery = assess(*blobs(40, 2, gap=gap), estimator=LINEAR, cv=2)._gallery
-    scores = next(each for each in gallery.pictures if each.name == "scores")
+    scores = gallery.pictures["scores"]
     assert "chosen on all rows" in scores.caption
-    for text in (scores.caption, gallery.svgs["scores"].decode()):
+    for text in (scores.full_caption, gallery.svgs["scores"].decode()):
         assert ("No separation was found" in text) == (gap == 0)
     texts = [
         text for each in gallery.figures.values() for text in each.findobj(Text) if text.get_text()
@@ -39,7 +39,7 @@ def test_the_few_named_curves_differ_in_colour(plot):
     centres = np.where(y % 12, 10 * y, 0)  # the worst four would all have the first colour
     X = np.random.default_rng(0).normal(centres)[:, None]
     results = assess(X, y, estimator=LinearDiscriminantAnalysis(), cv=2)._results
-    ax = plot(results, ax=Figure().subplots())
+    plot(results, ax := Figure().subplots())
     named = [handle.get_color() for handle in ax.get_legend().legend_handles]
     assert len(set(named)) == 4
     assert [line.get_color() for line in ax.lines if len(line.get_xdata()) > 2] == named
@@ -74,12 +74,12 @@ def test_class_means_differ_in_their_markers_or_the_caption_says_that_they_are_u
     X, y = np.random.default_rng(0).normal(size=(52, 20)), np.arange(52) % 13
     model = KDA(effort="quick", structure="curve")
     pictures = assess(X, y, estimator=model, cv=2)._gallery.pictures
-    assert "not named" in next(each.caption for each in pictures if each.name == "importances")
+    assert "not named" in pictures["importances"].caption
 
 
 @pytest.mark.parametrize("ratios", [[0.2, 0.99, 1.01, 7], [0.1, 0.99, 1.01, 10]])
 def test_no_bar_of_novelty_straddles_the_threshold(ratios):
-    ax = charts.novelty(np.array(ratios), ax=Figure().subplots())
+    charts.novelty(np.array(ratios), ax := Figure().subplots())
     counts, edges, _ = ax.patches[0].get_data()
     assert (counts[edges[1:] <= 1].sum(), counts[edges[:-1] >= 1].sum()) == (2, 2)
 

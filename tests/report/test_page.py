@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from ksda import KDA, assess
+from ksda.assessment import Study
 from ksda.report import summary
-from ksda.report.methods import describe
-from ksda.report.page import explanation, isolator
+from ksda.report.page import describe, isolator
 from ksda.report.wording import cautions
 from tests.datasets import evaluated
 from tests.samples import blobs
@@ -34,7 +34,7 @@ def test_the_auc_says_that_it_omits_an_unknown_class():
 def test_a_batch_of_one_class_has_no_chance_level_and_cites_no_auc():
     results = batch_of(["a"])
     assert not {"Balanced accuracy", "Majority baseline"} & set(summary.performance(results))
-    assert "largest class" not in " ".join(explanation(results))
+    assert "largest class" not in Study(results)._page()
     paragraph, references = describe(results)
     assert "in 1 class." in paragraph
     assert not re.search("AUC|DeLong", " ".join([paragraph, *references]))

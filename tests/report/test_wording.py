@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import ksda
 from ksda import KDA, assess
 from ksda.auto.policy import RECIPES
-from ksda.report import summary, tables, wording
+from ksda.report import summary, wording
 from ksda.report.canvas import Canvas
-from ksda.report.figures import _predictions, _scores, marker_pictures
-from ksda.report.methods import describe
+from ksda.report.figures import _predictions, _scores
+from ksda.report.page import describe
 from ksda.report.summary import in_plain_words
 from ksda.report.wording import as_percent
 from ksda.study.new_batch import beside_training
@@ -31,6 +30,11 @@ def noise():
     return assess(X, np.arange(40) % 2, estimator=LINEAR, cv=2, panel=5)
 
 
+def card(study, name):
+    """The HTML of the page's table of this name."""
+    return study._page().split(f'<div id="{name}"')[1].split("</table>")[0]
+
+
 def with_p(results, p_value):
     return replace(results, finding=replace(results.finding, p_value=p_value))
 
@@ -40,8 +44,8 @@ def test_on_noise_the_markers_and_the_panel_each_say_that_they_mean_nothing(nois
     assert "this panel means nothing here" in found["Panel of 5"]
     assert "mean nothing here" in found["Leading features"]
     assert "Misclassified" not in found
-    assert "this panel means nothing here" in next(tables.panel(noise._results)).warning
-    marker_pictures(noise._results)[0].paint(ax=(figure := Figure()).subplots())
+    assert "this panel means nothing here" in card(noise, "panel")
+    figure = noise._gallery.figures["importances"]
     assert figure.get_suptitle().endswith("these markers mean nothing here.")
 
 
@@ -72,13 +76,14 @@ def test_a_weak_result_on_images_suggests_an_embedding_and_not_more_rows(noise):
 def test_blocks_are_named_and_one_sentence_says_what_they_add_to_the_covariates():
     (X, y), ages = blobs(60, 2, gap=4), pd.DataFrame({"age": np.arange(60.0) % 7})
     model, blocks = KDA(effort="quick"), {"genes": pd.DataFrame(X).add_prefix("g")}
-    results = assess(blocks, y, estimator=model, cv=2, sheet=ages, covariates=["age"])._results
+    study = assess(blocks, y, estimator=model, cv=2, sheet=ages, covariates=["age"])
+    results = study._results
     found = summary.what_was_found(results)
     assert found["Rows taken as"] == "the blocks genes (4 columns), covariates"
     assert "covariates alone: accuracy" in found["Parts"]
     alone = results.parts["covariates"].hits.mean()
     assert f"add to the covariates: accuracy goes from {alone:.1%} to 100.0%" in repr(found)
-    assert next(tables.leading_columns(results)).rows[0][0][1].startswith("genes; highest in")
+    assert card(study, "leading").split("<small>")[1].startswith("genes; highest in")
 
 
 def test_the_members_are_put_in_plain_words():
@@ -150,7 +155,7 @@ def test_figures_fall_or_cannot_be_compared(trained):
     swapped = on_batch(model, 80, 2, lambda y: 1 - y)
     assert set(outcomes(swapped).values()) == {"fell"}
     assert "how this batch's labels are coded" in wording.on_the_verdict(swapped)
-    assert "luck" not in next(_scores(swapped)).caption
+    assert "luck" not in next(_scores(swapped)).full_caption
     assert outcomes(on_batch(model, 4, 2))["accuracy"] == "unclear"
     one_class = outcomes(on_batch(model, 80, 2, np.ones_like))
     assert one_class["accuracy"] == "other classes"

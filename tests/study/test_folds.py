@@ -6,7 +6,7 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from ksda import KSDA, assess, compare
-from ksda.report.methods import describe
+from ksda.report.page import describe
 
 QUICK, Y = KSDA(effort="quick"), np.arange(60) % 2
 

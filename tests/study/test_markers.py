@@ -10,7 +10,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ksda import assess
 from ksda.study import markers
-from ksda.study.columns import Columns
 from ksda.study.markers import rank_tests
 from tests.datasets import prepared
 
@@ -26,7 +25,7 @@ def test_they_equal_scipys_on_the_units_means(seed, n_classes, kind):
     if kind == "gaps":
         X[groups == 0, 0] = np.nan
     data = prepared(sparse.csr_array(X) if kind == "sparse" else X, y, groups)
-    found = rank_tests(Columns(data))
+    found = rank_tests(data)
     for column, means in pd.DataFrame(X).groupby(groups).mean().items():
         means = means.dropna()
         labels = means.index % n_classes
@@ -42,7 +41,7 @@ def test_text_and_constants_are_not_tested_and_the_panel_has_the_direction():
     groups = np.repeat(np.arange(30), [3, 7] * 15)
     y, noise = groups % 2, np.random.default_rng(0).normal(size=len(groups))
     X = pd.DataFrame({"kind": np.where(noise > 0, "u", "v"), "flat": 0.1, "down": noise - 9 * y})
-    columns = Columns(prepared(X, y, groups))
+    columns = prepared(X, y, groups)
     assert rank_tests(columns).isna().sum(axis=1).tolist() == [3, 3, 0]
     panel = assess(X[["flat", "down"]], y, groups=groups, estimator=TREE, panel=1, cv=2).panel
     assert panel.iloc[0, :4].tolist() == ["down", 1, 0, 1]
@@ -53,7 +52,7 @@ def test_a_sample_of_many_units_keeps_a_rare_class(monkeypatch):
     monkeypatch.setattr(markers, "MOST_UNITS", 100)
     y = np.arange(2000) < 10
     X = np.random.default_rng(0).normal(size=(2000, 1)) + 9 * y[:, None]
-    found = rank_tests(Columns(prepared(X, y)))
+    found = rank_tests(prepared(X, y))
     n_pairs = 10 * 90
     assert found["effect"][0] == 1
     assert found["p_value"][0] == pytest.approx(stats.chi2.sf(3 * n_pairs / 101, 1))

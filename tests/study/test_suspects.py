@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from ksda import KSDA, assess
 from ksda.data.subjects import association, traits_of
-from ksda.report.methods import describe
+from ksda.report.page import describe
 from ksda.report.wording import cautions
 from ksda.study import analysis
 from ksda.study.suspects import StandIn, find_suspects
@@ -88,7 +88,7 @@ def test_a_batch_is_found_among_the_features_and_beside_the_groups():
     study = studied(X, y, groups=who, axis=plate)
     assert study.checks["column"].tolist() == ["axis"]
     paragraph = describe(study._results)[0]
-    assert "“axis” went with the class; with each of its values held" in paragraph
+    assert "'axis' goes with the class. With each of its values held" in paragraph
     frame = pd.DataFrame(X).add_prefix("x").assign(plate=plate.astype(str))
     assert assess(frame, y, estimator=RIDGE, groups=who).checks["column"].tolist() == ["plate"]
 

@@ -1,17 +1,23 @@
-"""Writing a file, or the files of an export, so that the result is whole or untouched."""
+"""Writing a file, a table or the files of an export, so that the result is whole or untouched."""
 
+import codecs
 import hashlib
 import os
 import re
 import secrets
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, BinaryIO
+
+if TYPE_CHECKING:  # the command line imports this file before it needs pandas
+    import pandas as pd
 
 # This hidden file lists an export's files with their checksums, as sha256sum would.
 _MANIFEST = ".ksda-export"
@@ -153,3 +159,41 @@ def _ending_with(tidy: Callable[[], None]) -> Iterator[None]:
                 exits.callback(signal.signal, each, signal.signal(each, end))
         exits.callback(tidy)
         yield
+
+
+# --- Tables, as CSV that is safe to open in a spreadsheet ---
+
+_FORMULA = re.compile(r"\s*[=@].|\s*[-+](?![-+]*$|[\d.]+(e[-+]?\d+)?$)|[\t\r]", re.S)
+
+
+def inert(value: object) -> object:
+    """A leading apostrophe makes a spreadsheet show as text what it would run as a formula."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def write_csv(frames: Iterable["pd.DataFrame"], path: Path | None) -> None:
+    """The frames are blocks of one table. With no path it goes to standard output."""
+    sys.stdout.flush()
+    if path is None or is_stream(path):
+        with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as stream:
+            stream.writelines(_encoded(frames))
+            stream.flush()
+        return
+    # Excel reads a file as UTF-8 only if it starts with a byte order mark. But some programs take
+    # that mark for part of the first name, so a file of plain ASCII gets none. Only the last block
+    # settles which it is, so the text waits in a temporary file.
+    with replacing(path) as file, TemporaryFile(dir=path.resolve().parent) as body:
+        is_ascii = True
+        for block in _encoded(frames):
+            body.write(block)
+            is_ascii &= block.isascii()
+        file.write(b"" if is_ascii else codecs.BOM_UTF8)
+        body.seek(0)
+        shutil.copyfileobj(body, file)
+
+
+def _encoded(frames: Iterable["pd.DataFrame"]) -> Iterator[bytes]:
+    for number, frame in enumerate(frames):
+        safe = frame.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(inert))
+        header = [str(inert(name)) for name in frame.columns] if number == 0 else False
+        yield safe.to_csv(index=False, header=header, lineterminator="\n").encode()

@@ -4,12 +4,10 @@ from typing import Annotated
 
 import typer
 
-from ksda.cli.compare import compare
+from ksda.cli.compare import compare, rank, reproduce
 from ksda.cli.inspect import inspect
 from ksda.cli.options import as_command
 from ksda.cli.predict import predict, transform
-from ksda.cli.rank import rank
-from ksda.cli.reproduce import reproduce
 from ksda.cli.study import demo, evaluate, fit
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -6,18 +6,18 @@ import numpy as np
 
 from ksda.data.schema import Prepared
 from ksda.report.wording import cautions, method_of, notes_of, verdict
-from ksda.study.columns import Columns, normalization_of
+from ksda.study.columns import categories, normalization_of, used_columns
 from ksda.study.results import Results, records
 
 
 def what_was_read(data: Prepared) -> dict[str, Any]:
     """The keys that need no fit, which `ksda inspect` gives too."""
-    columns, sizes = Columns(data), np.bincount(data.labels).tolist()
+    sizes = np.bincount(data.labels).tolist()
     return {
         "rows": data.n_rows,
         "target": data.target,
-        "features": columns.used,
-        "categories": columns.categories,
+        "features": used_columns(data),
+        "categories": categories(data),
         "left_out": data.left_out,
         "unlabelled_rows": sum(note.count for note in data.notes if note.kind == "unlabelled"),
         "filled": data.gaps(),

@@ -125,7 +125,7 @@ def _write_answers(
     """Read, answer and write a block of rows at a time, so that any size of file fits in memory."""
     import pandas as pd
 
-    from ksda._utils.csv_output import write_csv
+    from ksda._utils.atomic import write_csv
     from ksda.data.notes import Note, warn_of
     from ksda.data.schema import prepare_for
     from ksda.estimators.base import schema_of

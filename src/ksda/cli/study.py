@@ -1,4 +1,8 @@
-"""The commands that make a study: `ksda fit`, `ksda evaluate` and `ksda demo`."""
+"""The commands that make a study: `ksda fit`, `ksda evaluate` and `ksda demo`.
+
+Each checks its outputs, reads the data, shows what it read, tests a model and delivers the results.
+The numerical code is imported only when it is needed, so that --help and a refusal are quick.
+"""
 
 import json
 import sys
@@ -18,9 +22,7 @@ from ksda.cli.predict import load_model
 from ksda.report import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
-    from ksda.data.dataset import Dataset
     from ksda.data.schema import Prepared
-    from ksda.study.analysis import Protocol
     from ksda.study.results import Results
 
 _SECONDS_TO_CONNECT = 10
@@ -55,6 +57,7 @@ class Outputs:
     as_json: bool = False
 
     def check(self, inputs: list[Path]) -> None:
+        """Refuse an output that cannot or must not be written, before minutes go into a fit."""
         files, folder = [self.model, self.report], self.export
         if folder is not None:
             if folder.exists() and not folder.is_dir():
@@ -77,16 +80,17 @@ class Outputs:
         if not self.as_json:
             print_fields(summary.what_was_read(data))
 
-    def deliver(self, results: "Results", protocol: "Protocol") -> None:
+    def deliver(self, results: "Results") -> None:
+        """Save the model, print the results, and then draw what was asked for."""
         from ksda._utils.workers import Progress
         from ksda.assessment import Study
         from ksda.cli.as_json import as_json
         from ksda.persistence.model_file import save
         from ksda.report import summary, wording
+        from ksda.study.analysis import with_baseline
         from ksda.study.new_batch import remember
 
         wording.warn_of_cautions(results)
-        study = Study(results, protocol, self.title)
         is_drawn = bool(self.report or self.export)
         # The model is saved first, and the results are printed even if saving fails.
         try:
@@ -96,11 +100,12 @@ class Outputs:
                 remember(results, wording.method_of(results))
                 save(results.model, self.model)
         finally:
-            shown = study._with_baseline if is_drawn else results
+            results = with_baseline(results) if is_drawn else results
             if self.as_json:
-                say(json.dumps(as_json(shown), indent=2, allow_nan=False))
+                say(json.dumps(as_json(results), indent=2, allow_nan=False))
             else:
-                print_fields(summary.what_was_found(shown))
+                print_fields(summary.what_was_found(results))
+        study = Study(results, self.title)
         with Progress(is_drawn and sys.stderr.isatty()) as bar, bar.stage("Drawing"):
             if self.report is not None:
                 study.report(self.report)
@@ -160,12 +165,21 @@ def fit(
     layout = replace(layout, covariates=tuple(names), id=ids, positive=positive)
     rows = read_files(named_files(data), layout)
     from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
-    from ksda.study.analysis import Protocol
+    from ksda.study.analysis import analyse
+    from ksda.study.folds import Protocol
+    from ksda.study.preparing import prepared_for
 
     given = {name: _value(text) for name, text in parameters.items() if text}
     given |= {name: parameters[name] for name in given.keys() & {"embedding"}}  # a path stays text
+    model, verbose = KSDA(**given), sys.stderr.isatty()
     protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
-    _run(rows, KSDA(**given), protocol, outputs, scheduler)
+    # A cluster holds the rows of only one fold at a time, so there the folds run in turn.
+    protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=verbose)
+    prepared = prepared_for(model, rows.weighted(), verbose)
+    outputs.show_data(prepared)
+    with _placer(scheduler) as place:
+        results = analyse(replace(prepared, place=place), model, protocol)
+    outputs.deliver(results)
 
 
 def evaluate(
@@ -188,21 +202,18 @@ def evaluate(
     from ksda.data.subjects import without_names
     from ksda.estimators.base import schema_of
     from ksda.io.replay import read_for_model
-    from ksda.study.analysis import Protocol
     from ksda.study.new_batch import validate
 
     fitted = load_model(model, "predict", embedding)
-    schema, layout = (
-        schema_of(fitted),
-        replace(new_layout, id=() if id_column is None else (id_column,)),
-    )
+    schema = schema_of(fitted)
+    layout = replace(new_layout, id=() if id_column is None else (id_column,))
     rows = without_names(read_for_model(data, schema, layout).weighted())
     batch = prepare_for(schema, rows, verbose=sys.stderr.isatty())
     outputs.show_data(batch)
     warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training
     if positive is None:
         positive = next((trained.positive for trained in schema.layouts.values()), None)
-    outputs.deliver(validate(fitted, batch, positive), Protocol())
+    outputs.deliver(validate(fitted, batch, positive))
 
 
 def demo(
@@ -213,39 +224,13 @@ def demo(
     """Fit scikit-learn's handwritten digits, measure the accuracy, and write a report."""
     from sklearn.datasets import load_digits
 
-    from ksda.estimators.kernel import KSDA
     from ksda.io.layout import Layout
-    from ksda.io.reading import read_files
-    from ksda.study.analysis import Protocol
 
-    outputs = Outputs("Handwritten digits, 8 by 8 pixels", report)
-    outputs.check([])
+    digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "digits.csv"
-        digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
+        path = Path(folder) / "handwritten digits.csv"
         digits.to_csv(path, index=False)
-        data = read_files({path.stem: path}, Layout())
-    _run(data, KSDA(), Protocol(), outputs)
-
-
-def _run(
-    data: "Dataset",
-    model: Any,
-    protocol: "Protocol",
-    outputs: Outputs,
-    scheduler: str | None = None,
-) -> None:
-    """Study the data, and deliver the results."""
-    from ksda.study.analysis import analyse
-    from ksda.study.preparing import prepared_for
-
-    # A cluster holds the rows of only one fold at a time, so there the folds run in turn.
-    protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=sys.stderr.isatty())
-    data = prepared_for(model, data.weighted(), protocol.verbose)
-    outputs.show_data(data)
-    with _placer(scheduler) as place:
-        results = analyse(replace(data, place=place), model, protocol)
-    outputs.deliver(results, protocol)
+        fit({}, Layout(), [path], report=report)
 
 
 def _value(text: str) -> Any:

@@ -1,4 +1,8 @@
-"""What all plots share: their look, their short names, and a journal's size and fonts."""
+"""What all plots share: their look, their short names, and a journal's size and fonts.
+
+Figures are made without pyplot, so that a report opens no window and changes none of the user's
+settings. Only a public plot that is given no axes asks pyplot for them.
+"""
 
 import io
 import math
@@ -35,6 +39,7 @@ def colour(index: int) -> str:
 
 
 def look(index: int) -> dict[str, Any]:
+    """A class's colour and marker, as keywords for Matplotlib."""
     # The pairs of colour and marker would repeat after 60 classes, so the markers then move on.
     shift = index // math.lcm(len(COLOURS), len(MARKERS))
     return {"color": colour(index), "marker": MARKERS[(index + shift) % len(MARKERS)]}
@@ -46,6 +51,7 @@ def area(share: float) -> float:
 
 
 def prepared(ax: Axes | None) -> Axes:
+    """These axes or new ones, without the frame's top and right side."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -115,18 +121,21 @@ def _shortened(words: tuple[str, ...], starts: Counter[tuple[str, ...]], longest
 
 
 def _only(words: tuple[str, ...], kept: set[int]) -> str:
+    """With one ellipsis for each run of words that are dropped."""
     text = "".join(word if place in kept else "…" for place, word in enumerate(words))
     return re.sub(f"…[…{_SPACERS}]*", "…", text)
 
 
 def _width(text: str) -> int:
+    """An East Asian letter is as wide as two Latin ones."""
     return len(text) if text.isascii() else sum(1 + (east_asian_width(c) in "WF") for c in text)
 
 
 # --- Drawing a figure, and turning it into a file's bytes ---
 
 _MILLIMETRE = 1 / 25.4
-_ONE_COLUMN, _TWO_COLUMNS = 85 * _MILLIMETRE, 174 * _MILLIMETRE
+ONE_COLUMN, _TWO_COLUMNS = 85 * _MILLIMETRE, 174 * _MILLIMETRE
+_RED = "#9a3b00"
 _JOURNAL: dict[Any, Any] = {
     "font.size": 7,
     "axes.linewidth": 0.6,
@@ -151,11 +160,19 @@ class Canvas:
         if families:  # Matplotlib embeds many fonts for other scripts wrongly as TrueType
             self._style["pdf.fonttype"] = 3
 
-    def draw(self, paint: Callable[..., object], aspect: float, *, is_wide: bool) -> Figure:
-        width = _TWO_COLUMNS if is_wide else _ONE_COLUMN
+    def draw(
+        self, paint: Callable[[Axes], object], aspect: float, *, is_wide: bool, warning: str = ""
+    ) -> Figure:
+        """One or two of a journal's columns wide. `aspect` is the height over the width.
+
+        A warning goes in the figure itself, since that may be copied without its caption.
+        """
+        width = _TWO_COLUMNS if is_wide else ONE_COLUMN
         with rc_context(self._style), _quietly():
             figure = Figure((width, aspect * width), dpi=144, layout="constrained")
-            paint(ax=figure.subplots())
+            if warning:
+                figure.suptitle(warning.replace("$", r"\$"), size="medium", color=_RED, wrap=True)
+            paint(prepared(figure.subplots()))
             _legend_below(figure)
             for _ in range(2):  # the first layout changes the ticks, so a second is needed
                 figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
@@ -163,6 +180,7 @@ class Canvas:
         return figure
 
     def encode(self, figure: Figure, kind: str) -> bytes:
+        """As "svg" or "pdf". It holds no date, so the same study gives the same bytes."""
         buffer, date = io.BytesIO(), "CreationDate" if kind == "pdf" else "Date"
         with rc_context(self._style), _quietly():
             figure.savefig(buffer, format=kind, metadata={date: None})
@@ -180,6 +198,7 @@ def render(draw: Callable[..., object], size: tuple[float, float], kind: str) ->
 
 @contextmanager
 def _quietly() -> Iterator[None]:
+    """Matplotlib warns of each letter that it lacks. An export does so once, with the remedy."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout|Matplotlib currently")
         yield

@@ -1,4 +1,7 @@
-"""Charts of how good the predictions are, and of what a model relies on."""
+"""Charts of how good the predictions are, and of what a model relies on.
+
+Each draws on the `ax` that it is given. The curves' points and all intervals come from study/.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -15,22 +18,10 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.core.representations.base import Block
 from ksda.data.axes import channel_names, cut_out_before
-from ksda.report.canvas import (
-    LONGEST_IN_LEGEND,
-    MOST_IN_LEGEND,
-    colour,
-    look,
-    prepared,
-    short_name,
-    short_names,
-)
-from ksda.study.metrics import (
-    Estimate,
-    average_precision,
-    calibration_points,
-    precision_points,
-    roc_points,
-)
+from ksda.report import canvas
+from ksda.report.canvas import MOST_IN_LEGEND, colour, look, prepared, short_names
+from ksda.study import metrics
+from ksda.study.metrics import Estimate
 from ksda.study.results import Results
 
 # --- ROC and precision-recall curves ---
@@ -39,32 +30,35 @@ _WORST_NAMED = 4
 _LONGEST_IN_LINE = 24
 
 
-def roc(results: Results, *, ax: Axes | None = None) -> Axes:
-    ax = prepared(ax)
+def roc(results: Results, ax: Axes) -> None:
+    """Each curve has a cross at the sensitivity and specificity of the predicted labels."""
     ax.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=0.8)
-    for label, name, style in _curves(ax, results, roc_points):
-        specificity, area = results.estimate("specificity", label), results.estimate("auc", label)
-        assert specificity is not None
-        assert area is not None
-        across = Estimate(1 - specificity.value, 1 - specificity.high, 1 - specificity.low)
+    for label, name, style in _curves(ax, results, metrics.roc_points):
+        area, right = results.estimate("auc", label), results.estimate("specificity", label)
+        assert area is not None  # a class has a curve only if rows lie on both sides
+        assert right is not None
         text = f"{name}AUC {area.value:.2f} ({area.low:.2f} to {area.high:.2f})"
-        _mark(ax, style, text, across, results.estimate("sensitivity", label))
-    return _finished(ax, "1 − specificity", "Sensitivity")
+        wrong = Estimate(1 - right.value, 1 - right.high, 1 - right.low)
+        _mark(ax, style, text, wrong, results.estimate("sensitivity", label))
+    _finish(ax, "1 − specificity", "Sensitivity")
 
 
-def precision_recall(results: Results, *, ax: Axes | None = None) -> Axes:
-    ax, answers = prepared(ax), results.answers
-    for label, name, style in _curves(ax, results, precision_points):
-        area = average_precision(answers, label)
+def precision_recall(results: Results, ax: Axes) -> None:
+    for label, name, style in _curves(ax, results, metrics.precision_points):
+        area = metrics.average_precision(results.answers, label)
         place = (results.estimate(metric, label) for metric in ("sensitivity", "precision"))
         _mark(ax, style, f"{name}average precision {area:.2f}", *place)
-    return _finished(ax, "Sensitivity (recall)", "Precision")
+    _finish(ax, "Sensitivity (recall)", "Precision")
 
 
 def _curves(
     ax: Axes, results: Results, trace: Callable[[Mask, Floats], Floats]
 ) -> list[tuple[int, str, int]]:
-    """Draw the classes' curves, and give the label, name and style of those in colour."""
+    """Draw the classes' curves, and give the label, name and style of those in colour.
+
+    Two classes need only the positive one's curve. Of more than a legend can hold, all are drawn in
+    grey, and only the positive class and those of lowest AUC are named.
+    """
     answers, positive = results.answers, results.positive
     shown = answers.ranked_classes.tolist()
     if len(answers.classes) == 2 and positive in shown:
@@ -79,12 +73,13 @@ def _curves(
     for label, style in zip(shown, styles, strict=True):
         ax.plot(*lines[label].T, color=colour(style))
     # The numbers get a line of their own after a long name, so that wrapping never parts them.
-    names = short_names(answers.classes, LONGEST_IN_LEGEND)
+    names = short_names(answers.classes, canvas.LONGEST_IN_LEGEND)
     names = [name + (":\n" if len(name) > _LONGEST_IN_LINE else ": ") for name in names]
     return [(label, names[label], style) for label, style in zip(shown, styles, strict=True)]
 
 
 def _mark(ax: Axes, style: int, text: str, across: Estimate | None, up: Estimate | None) -> None:
+    """A curve's line in the legend, and its cross. A class that is never predicted has none."""
     ax.plot([], [], label=f" {text}", **look(style))  # a leading _ would hide it from the legend
     if across is not None and up is not None:
         bars: Any = {"color": colour(style), "linewidth": 0.6, "alpha": 0.7}
@@ -94,10 +89,9 @@ def _mark(ax: Axes, style: int, text: str, across: Estimate | None, up: Estimate
         ax.plot(across.value, up.value, zorder=3, **edge, **look(style))
 
 
-def _finished(ax: Axes, across: str, up: str) -> Axes:
+def _finish(ax: Axes, across: str, up: str) -> None:
     ax.set(xlim=(-0.025, 1.025), ylim=(-0.025, 1.025), xlabel=across, ylabel=up)
     ax.legend(frameon=False)
-    return ax
 
 
 # --- Confusion, calibration and novelty ---
@@ -105,9 +99,9 @@ def _finished(ax: Axes, across: str, up: str) -> Axes:
 MOST_TICKS = 50
 
 
-def confusion_counts(counts: Indices, classes: Any, *, ax: Axes | None = None) -> Axes:
+def confusion_counts(counts: Indices, classes: Any, ax: Axes) -> Axes:
+    """Shaded by the share of the true class. If counts would not fit, a colour bar is the key."""
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    ax = prepared(ax)
     # The square root keeps rare mistakes visible.
     image = ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")
     if len(classes) <= MOST_IN_LEGEND:
@@ -129,10 +123,10 @@ def confusion_counts(counts: Indices, classes: Any, *, ax: Axes | None = None) -
     return ax
 
 
-def reliability(confidence: Floats, hits: Mask, n_units: int, *, ax: Axes | None = None) -> Axes:
-    ax = prepared(ax)
+def reliability(confidence: Floats, hits: Mask, n_units: int, ax: Axes) -> Axes:
+    """`confidence` holds the probability of each row's chosen class."""
     ax.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=1, label="Perfect")
-    for index, (place, share) in enumerate(calibration_points(confidence, hits, n_units)):
+    for index, (place, share) in enumerate(metrics.calibration_points(confidence, hits, n_units)):
         ax.plot([place, place], [share.low, share.high], color=colour(0), linewidth=1)
         name = None if index else "Observed, with a 95% interval"
         ax.plot(place, share.value, "o", color=colour(0), label=name, clip_on=False)
@@ -142,9 +136,9 @@ def reliability(confidence: Floats, hits: Mask, n_units: int, *, ax: Axes | None
     return ax
 
 
-def novelty(ratios: Floats, *, ax: Axes | None = None) -> Axes:
+def novelty(ratios: Floats, ax: Axes) -> None:
     """`ratios` holds each row's novelty as a multiple of the threshold."""
-    ax, ratios = prepared(ax), np.clip(ratios, 0.1, 1e6)
+    ratios = np.clip(ratios, 0.1, 1e6)
     low, high = np.log([min(ratios.min(), 0.3), max(ratios.max(), 3)])
     # The bars are laid out from the threshold, so that none has rows from both sides of it.
     step = (high - low) / 30
@@ -156,7 +150,6 @@ def novelty(ratios: Floats, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_formatter("{x:g}")
     ax.tick_params(which="minor", labelbottom=False)
     ax.locator_params(axis="y", integer=True)
-    return ax
 
 
 # --- Importances: ranked, along a curve, or over an image ---
@@ -213,18 +206,21 @@ def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def ranked(table: pd.DataFrame, *, is_wide: bool, ax: Axes) -> None:
+def ranked(table: pd.DataFrame, ax: Axes) -> None:
+    """The leading columns, each with its range over the folds."""
     table = table[:TOP]
     importances(dict(zip(table["column"], table["importance"], strict=True)), top=TOP, ax=ax)
     ax.hlines(range(len(table)), table["low"], table["high"], color="black", linewidth=0.8)
-    if is_wide:
+    if ax.figure.bbox.width > canvas.ONE_COLUMN * ax.figure.dpi + 1:  # longer names fit
         ax.set_yticklabels(short_names(table["column"], _LONGEST_IF_WIDE))
 
 
-def along_a_curve(
-    table: pd.DataFrame, means: Floats, classes: Any, block: Block, *, ax: Axes
-) -> None:
-    """`table` is in the order of the columns, and `means` is classes × columns."""
+def along_a_curve(table: pd.DataFrame, means: Floats, classes: Any, block: Block, ax: Axes) -> None:
+    """Three plots above each other: the class means, their departures, and the importance.
+
+    `table` is in the order of the columns, and `means` is classes × columns. The departures show
+    differences that are too small to see beside the peaks themselves.
+    """
     top, middle, bottom = map(prepared, _split(ax, 3, 1, sharex=True))
     names = table["column"].tolist()
     length = block.shape[-1]
@@ -248,9 +244,8 @@ def along_a_curve(
     bottom.plot(across, share, color="black", linewidth=0.8)
     top.set_ylabel("Class mean")
     middle.set_ylabel("Departure")
-    bottom.set(
-        ylabel="Importance (%)", ylim=(0, None), xlim=across[[0, -1]], xlabel=_axis_name(block)
-    )
+    bottom.set(ylabel="Importance (%)", ylim=(0, None))
+    bottom.set(xlabel=_axis_name(block), xlim=across[[0, -1]])
     if length < len(names):
         _mark_channels(block, top, middle, bottom)
     elif places is None:
@@ -260,7 +255,7 @@ def along_a_curve(
 
 
 def _axis_name(block: Block) -> str:
-    unit = short_name(block.unit)
+    unit = canvas.short_name(block.unit)
     return _AXIS_NAMES.get(unit, f"Column ({unit})") if unit or len(block.shape) == 1 else "Reading"
 
 
@@ -282,6 +277,7 @@ def _mark_channels(block: Block, *panels: Axes) -> None:
 
 
 def _line_style(index: int, n_classes: int, length: int) -> dict[str, Any]:
+    """A few markers along each line tell the classes apart without their colours."""
     if n_classes > MOST_IN_LEGEND:
         return {"color": colour(index), "linewidth": 0.4}
     step = max(length // _MARKS_A_LINE, 1)
@@ -289,7 +285,8 @@ def _line_style(index: int, n_classes: int, length: int) -> dict[str, Any]:
     return look(index) | {"linewidth": 0.9, "markersize": 3, "markevery": (start, step)}
 
 
-def over_an_image(table: pd.DataFrame, means: Floats, shape: tuple[int, ...], *, ax: Axes) -> None:
+def over_an_image(table: pd.DataFrame, means: Floats, shape: tuple[int, ...], ax: Axes) -> None:
+    """The mean image beside the importances. A pixel's colours count together."""
     left, right = _split(ax, 1, 2)
     mean = pd.DataFrame(means).mean().to_numpy().reshape(*shape[:2], -1).mean(axis=2)
     shares = 100 * table["importance"].to_numpy().reshape(*shape[:2], -1).sum(axis=2)
@@ -304,6 +301,7 @@ def over_an_image(table: pd.DataFrame, means: Floats, shape: tuple[int, ...], *,
 
 
 def _split(ax: Axes, n_rows: int, n_columns: int, **options: Any) -> Any:
+    """A grid of axes in place of this one."""
     figure = ax.figure
     ax.remove()
     return figure.subplots(n_rows, n_columns, **options)

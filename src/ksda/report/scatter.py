@@ -1,13 +1,15 @@
-"""Pictures of the rows themselves."""
+"""Pictures of the rows themselves, and what the page says when a reader points at one.
 
-from collections.abc import Sequence
+The ellipses and bars only outline the dots that are drawn. No figure of a study comes from them.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib import rcParams
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 from matplotlib.patches import Ellipse
 from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike, NDArray
@@ -18,11 +20,11 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.report.canvas import MOST_IN_LEGEND, area, colour, look, prepared, short_names
 from ksda.report.wording import as_percent, sample_names
-from ksda.study.results import IN_DOUBT, OUTLIER, Results
+from ksda.study.results import SUSPICIOUS, Results, records
 
 _MOST_POINTS = 3000
 MOST_WITH_ELLIPSES = 20  # more would hide the rows
-_RADIUS_95 = 5.991**0.5
+_RADIUS_95 = 5.991**0.5  # in standard deviations: the root of χ²'s 95% point for two dimensions
 LONGEST_TITLE = 32
 _HALO = [withStroke(linewidth=2.5, foreground="white")]
 _ON_DOTS: Any = {"fontsize": "small", "path_effects": _HALO, "zorder": 4}  # for text
@@ -72,7 +74,7 @@ def scores(
     if n_axes > 1 and not all(0 <= axis < n_axes for axis in axes):
         raise ValueError(f"axes={axes}, but the model has only {n_axes}, counted from 0.")
     ratios = model.explained_variance_ratio_
-    ax = projected(points, labels, model.classes_, ratios, axes=axes, ax=ax)
+    ax = projected(points, labels, model.classes_, ratios, prepared(ax), axes)
     if n_axes > 1 and len(model.classes_) <= MOST_WITH_ELLIPSES:
         for index in np.flatnonzero(model.n_subclasses_ > 1).tolist():
             for subclass in np.unique(subclasses[labels == index]):
@@ -83,16 +85,10 @@ def scores(
 
 
 def projected(
-    points: Floats,
-    labels: Indices,
-    classes: Any,
-    ratios: Floats,
-    *,
-    axes: tuple[int, int] = (0, 1),
-    ax: Axes | None = None,
+    points: Floats, labels: Indices, classes: Any, ratios: Floats, ax: Axes, axes: Any = (0, 1)
 ) -> Axes:
-    """Any rows on the discriminant axes."""
-    ax, titles = prepared(ax), [f"Axis {i + 1} ({share:.0%})" for i, share in enumerate(ratios)]
+    """Any rows on two discriminant axes. `ratios` holds each axis's share of the separation."""
+    titles = [f"Axis {i + 1} ({share:.0%})" for i, share in enumerate(ratios)]
     if points.shape[1] == 1:
         _strips(ax, positions(points, labels), labels, classes)
         ax.set_xlabel(titles[0])
@@ -121,34 +117,23 @@ def is_drawn(labels: Indices, n_classes: int) -> Mask:
     return np.asarray(pd.Series(labels).groupby(labels).cumcount() % steps.take(labels) == 0)
 
 
-def name_rows(ax: Axes, places: Floats, names: Sequence[str]) -> None:
-    """Ring a few rows, and write each one's name on the side that has more room."""
-    across, up = places.T
-    ax.scatter(across, up, s=area(2.2), facecolors="none", edgecolors="black", lw=0.6, zorder=4)
-    middle = np.mean(ax.get_xlim())
-    for place, name in zip(places, short_names(names), strict=True):
-        side, offset = ("right", (-4, 3)) if place[0] > middle else ("left", (4, 3))
-        ax.annotate(name, place, offset, textcoords="offset points", ha=side, **_ON_DOTS)
-
-
-def two_columns(
-    values: Floats, labels: Indices, classes: Any, names: Sequence[str], *, ax: Axes
-) -> None:
-    scatter_classes(prepared(ax), values, labels, classes)
+def two_columns(values: Floats, labels: Indices, classes: Any, names: Any, ax: Axes) -> None:
+    """The rows on two of their own columns."""
+    scatter_classes(ax, values, labels, classes)
     across, up = short_names(names, LONGEST_TITLE)
     ax.set(xlabel=across, ylabel=up)
 
 
 def class_numbers(classes: NDArray[Any], y: ArrayLike) -> Indices:
+    """Each of the caller's labels as its place among a model's classes."""
     column = validation.label_column("y", y)
     if not np.isin(column, classes).all():
         raise ValueError("y holds a label that the model does not know.")
     return np.searchsorted(classes, column)
 
 
-def _dots(
-    ax: Axes, points: Floats, labels: Indices, n_classes: int, size: float
-) -> list[PathCollection]:
+def _dots(ax: Axes, points: Floats, labels: Indices, n_classes: int, size: float) -> list[Any]:
+    """Draw each class in its own look. What is returned are the handles for a legend."""
     style: Any = {"s": area(size), "alpha": 0.65, "linewidths": 0}
     shown = np.where(is_drawn(labels, n_classes), labels, -1)
     by_class = (points[shown == index] for index in range(n_classes))
@@ -156,6 +141,7 @@ def _dots(
 
 
 def scatter_classes(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -> None:
+    """The dots, with a legend beside the plot. A report moves that below."""
     size, names = 0.5 if len(points) < 500 else 0.25, short_names(classes)
     dots = _dots(ax, points, labels, len(classes), size)
     is_many = len(classes) > MOST_IN_LEGEND
@@ -203,6 +189,7 @@ def _outline(ax: Axes, points: Floats, index: int, style: str, thickness: float)
 
 
 def _strips(ax: Axes, places: Floats, labels: Indices, classes: Sequence[Any]) -> None:
+    """With a single axis, each class gets a strip, with its mean and a bar over 95% of it."""
     _dots(ax, places, labels, len(classes), 0.45)
     for index in np.unique(labels):
         own = places[labels == index, 0]
@@ -239,16 +226,24 @@ class Dots:
     def __init__(self, results: Results, points: Floats, labels: Indices) -> None:
         self._results, self._labels, self._samples = results, labels, results.samples
         self._positions = positions(points, labels)
-        suspects = self._samples["flag"].isin([OUTLIER, IN_DOUBT])
-        self.ringed = self._samples.index[suspects][:_MOST_RINGED].to_numpy()
-        self.names = sample_names(results.data, self.ringed)
+        suspects = self._samples["flag"].isin(SUSPICIOUS)
+        self._ringed = self._samples.index[suspects][:_MOST_RINGED].to_numpy()
+        self.names = sample_names(results.data, self._ringed)
         drawn = is_drawn(labels, len(results.answers.classes))
-        self._shown = np.union1d(np.flatnonzero(drawn), self.ringed)
+        self._shown = np.union1d(np.flatnonzero(drawn), self._ringed)
         self.are_all_drawn = len(self._shown) == len(labels)
 
     def ring(self, ax: Axes) -> None:
-        if len(self.ringed):
-            name_rows(ax, self._positions[self.ringed], self.names)
+        """Ring the suspicious rows, and write each one's name on the side that has more room."""
+        if not self.names:
+            return
+        places = self._positions[self._ringed]
+        across, up = places.T
+        ax.scatter(across, up, s=area(2.2), facecolors="none", edgecolors="black", lw=0.6, zorder=4)
+        middle = np.mean(ax.get_xlim())
+        for place, name in zip(places, short_names(self.names), strict=True):
+            side, offset = ("right", (-4, 3)) if place[0] > middle else ("left", (4, 3))
+            ax.annotate(name, place, offset, textcoords="offset points", ha=side, **_ON_DOTS)
 
     def spots(self, ax: Axes) -> list[Spot]:
         """Each reaches halfway to its nearest neighbour, so that a pointer finds the right one."""
@@ -257,29 +252,30 @@ class Dots:
         gaps = np.asarray(KDTree(pixels).query(pixels, 2)[0])[:, 1]
         reaches = np.clip(50 * gaps / box.width, *_REACHES)
         names = map(_cut, sample_names(self._results.data, self._shown))
-        is_ringed = np.isin(self._shown, self.ringed)
+        is_ringed = np.isin(self._shown, self._ringed)
         spots = map(Spot, across, down, reaches, names, self._lines(), is_ringed)
         return sorted(spots, key=lambda spot: spot.is_ringed)  # the last lie on top
 
-    def _lines(self) -> list[list[str]]:
+    def _lines(self) -> Iterator[list[str]]:
+        """For each dot, its class, that class's probability, and any flag."""
         classes = list(map(_cut, self._results.answers.classes))
-        # A single hold-out tests only some rows, and the others have no answer.
-        answers = self._samples.astype({"true": str, "prediction": str}).reindex(self._shown)
-        every = []
-        for label, row in zip(self._labels[self._shown], answers.to_dict("records"), strict=True):
-            lines = [f"Class: {classes[label]}"]
-            if pd.isna(row["flag"]):
-                lines.append("Not among the tested rows")
-            elif not pd.isna(row["probability"]):
+        tested = self._samples[self._samples.index.isin(self._shown)]
+        answers = dict(zip(tested.index, records(tested), strict=True))
+        for place in self._shown:
+            lines = [f"Class: {classes[self._labels[place]]}"]
+            if (row := answers.get(place)) is None:  # a single hold-out tests only some rows
+                yield [*lines, "Not among the tested rows"]
+                continue
+            if row["probability"] is not None:
                 lines.append(f"Probability of that class: {as_percent(row['probability'])}")
-            if isinstance(row["flag"], str) and row["flag"]:
+            if row["flag"]:
                 is_right = row["prediction"] == row["true"]
                 taken = "" if is_right else f": taken for {_cut(row['prediction'])}"
                 lines.append(row["flag"].capitalize() + taken)
-            every.append(lines)
-        return every
+            yield lines
 
 
 def _cut(name: object) -> str:
+    """Long names often differ only at their end, so it is the middle that goes."""
     text = str(name)
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 30]}…{text[-29:]}"

@@ -1,12 +1,19 @@
-"""A study and its model as labelled lines, for the terminal and the page alike."""
+"""A study and its model as labelled lines, for the terminal and the page alike.
 
-from collections import defaultdict
+The `what_was_` functions each give a dictionary from a label to its text, in the order of printing.
+After them come the words for a model: what it takes a sample to be, what its members look at, and
+the reasons for one of its answers.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from copy import copy
 from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 
 from ksda._utils.arrays import Indices
 from ksda.core.representations.base import Block
@@ -18,19 +25,18 @@ from ksda.data.steps.pictures import Pictures
 from ksda.estimators.base import schema_of
 from ksda.report import wording
 from ksda.report.wording import counted
-from ksda.study.columns import Columns, readings_of
-from ksda.study.metrics import Answers, headline
-from ksda.study.results import Results, novel_places
+from ksda.study.columns import categories, readings_of, used_columns
+from ksda.study.results import Results
 
 _FEATURES_SHOWN = 5
 
 
 def what_was_read(data: Prepared, *, is_public: bool = False) -> dict[str, str]:
-    """What may be published gives counts where the terminal names samples."""
-    columns, schema, gaps = Columns(data), data.schema, data.gaps()
-    texts = [f"{name} ({len(known)} categories)" for name, known in columns.categories.items()]
+    """It needs no fit and no labels. What may be published gives counts, and names no sample."""
+    used, schema, gaps = used_columns(data), data.schema, data.gaps()
+    texts = [f"{name} ({len(known)} categories)" for name, known in categories(data).items()]
     sizes = {} if data.y is None else dict(zip(data.classes, np.bincount(data.labels), strict=True))
-    size = f"{data.n_rows:,} rows, {len(columns.used):,} features"
+    size = f"{data.n_rows:,} rows, {len(used):,} features"
     if isinstance(schema.first.sampling, Pictures):  # their features depend on the model
         size = counted(data.n_rows, "image")
     notes = [note.sentence(with_samples=not is_public) for note in wording.notes_of(data)]
@@ -38,7 +44,7 @@ def what_was_read(data: Prepared, *, is_public: bool = False) -> dict[str, str]:
     fields = {
         "Data": size if data.target is None else f"{size}, target {data.target!r}",
         "Read as": "\n".join(notes),
-        "Columns used": listed(columns.used) if schema.has_names else "",
+        "Columns used": listed(used) if schema.has_names else "",
         "Text columns": listed(texts),
         "Left out": listed([f"{name} ({why})" for name, why in data.left_out.items()], 40),
         "Filled": filled
@@ -50,6 +56,7 @@ def what_was_read(data: Prepared, *, is_public: bool = False) -> dict[str, str]:
 
 
 def what_was_found(results: Results) -> dict[str, str]:
+    """All that the terminal prints after the test. The verdict is last, where the eye lands."""
     fields = performance(results)
     if results.is_new_batch:
         fields["Trained on"] = wording.training_study(results)
@@ -65,18 +72,19 @@ def what_was_found(results: Results) -> dict[str, str]:
 
 
 def _rivals(results: Results) -> dict[str, str]:
-    def accuracy(answers: Answers) -> str:
-        return f"accuracy {wording.with_interval(headline(answers)['accuracy'])}"
-
-    parts = [f"{name} alone: {accuracy(answers)}" for name, answers in results.parts.items()]
+    """The accuracy of each block alone, of any panel, and of the baseline if it was fitted."""
+    accuracies = {
+        name: f"accuracy {wording.with_interval(own['accuracy'])}"
+        for name, own in results.standings.items()
+    }
+    parts = [f"{name} alone: {accuracies[f'{name} alone']}" for name in results.parts]
     fields = {"Parts": "\n".join(parts), "Beyond covariates": wording.beyond_covariates(results)}
-    if results.panel is not None:
-        names = listed(results.panel.table["column"].tolist(), 20)
+    if panel := results.panel:
+        names = listed(panel.table["column"].tolist(), 20)
         warning = wording.on_markers(results, is_panel=True)
-        text = f"{accuracy(results.panel.answers)}: {names}\n{warning}"
-        fields[results.panel.name] = text.strip()
-    if results.baseline is not None:
-        fields[results.baseline.name] = accuracy(results.baseline.answers)
+        fields[panel.name] = f"{accuracies[panel.name]}: {names}\n{warning}".strip()
+    if baseline := results.baseline:
+        fields[baseline.name] = accuracies[baseline.name]
     return fields
 
 
@@ -92,6 +100,7 @@ def _leading(results: Results) -> str:
 
 
 def performance(results: Results) -> dict[str, str]:
+    """The test's own figures. One that is undefined, as an AUC is for one class, has no line."""
     finding, chance = results.finding, 1 / results.answers.n_tested_classes
     fields = {
         "Held-out accuracy": wording.with_interval(results.estimate("accuracy")),
@@ -108,20 +117,20 @@ def performance(results: Results) -> dict[str, str]:
     if results.positive is not None:
         fields["Positive class"] = str(results.answers.classes[results.positive])
         for metric in ("sensitivity", "specificity", "precision"):
-            fields[metric.capitalize()] = wording.with_interval(
-                results.estimate(metric, results.positive)
-            )
+            estimate = results.estimate(metric, results.positive)
+            fields[metric.capitalize()] = wording.with_interval(estimate)
     if finding.permutation_p_value is not None:
         fields["Permutation test"] = f"p = {finding.permutation_p_value:.3g}"
     fields["Too small to judge"] = listed(finding.too_small, 40)
     if results.n_novel is not None:
         fields["Flagged as novel"] = f"{counted(results.n_novel, 'row')}, where 1 in 20 is usual"
         if results.n_novel:
-            fields["Flagged as novel"] += f": {wording.some_names(results, novel_places(results))}"
+            fields["Flagged as novel"] += f": {wording.some_names(results, results.novel_places)}"
     return wording.filled(fields)
 
 
 def what_was_fitted(results: Results) -> dict[str, str]:
+    """Only a kernel model has members to describe. Any other is just named."""
     model = results.model
     if not results.members:
         fields = {"Classifier": type(model).__name__}
@@ -135,6 +144,15 @@ def what_was_fitted(results: Results) -> dict[str, str]:
     if results.fit_seconds is not None:
         fields["Time to tune and fit"] = f"{results.fit_seconds:.2f} s"
     return fields
+
+
+def model_call(results: Results) -> str:
+    """The Python that makes the model, with only the parameters that differ from the defaults."""
+    model = copy(results.model)
+    if results.form.network and not results.form.revision:
+        model.embedding = results.form.network  # a folder's path is not to be published
+    with config_context(print_changed_only=True):
+        return str(model.__repr__(N_CHAR_MAX=10_000))
 
 
 def has_leading_columns(results: Results) -> bool:
@@ -152,21 +170,21 @@ def _has_named_columns(results: Results) -> bool:
 
 
 def describe_structure(results: Results) -> str:
+    """Words that can follow "Rows taken as", such as "curves of 700 readings"."""
     form = results.form
-    if form.parts:
+    if form.schema.has_blocks:
         blocks = [
             name if name == COVARIATES else f"{name} ({_of_part(part)})"
-            for name, part in form.parts.items()
+            for name, part in form.schema.parts.items()
         ]
         return f"the blocks {', '.join(blocks)}"
     if form.network:
         return f"photographs, as seen by {form.network}"
     if form.recordings:
-        shape = form.readings.shape
+        shape = form.schema.first.readings.shape
         channels = f", in {shape[0]} channels" if len(shape) > 1 and shape[0] > 1 else ""
-        return (
-            "sounds" if form.recordings == "sounds" else "recordings of unequal length"
-        ) + channels
+        kind = "sounds" if form.recordings == "sounds" else "recordings of unequal length"
+        return kind + channels
     return _of_shape(results.structure, results.model.sample_shape_) or "a table"
 
 
@@ -239,13 +257,12 @@ def in_plain_words(members: list[dict[str, Any]]) -> str:
     kind = "linear" if all(member["kernel"] == "linear" for member in members) else "nonlinear"
     if len(weights) == 1:
         return f"a {kind} model of {next(iter(weights))}"
-    shares = [
-        f"{name} ({weights[name]:.0%})" for name in sorted(weights, key=lambda n: -weights[n])
-    ]
+    shares = [f"{name} ({weight:.0%})" for name, weight in Counter(weights).most_common()]
     return f"a {kind} blend of {', '.join(shares[:-1])} and {shares[-1]}"
 
 
 def _features(representation: str, block: str) -> str:
+    """A representation is named as "view: features, remark", and may lack the view and remarks."""
     prefix, _, rest = representation.rpartition(": ")
     name, *remarks = rest.split(", ")
     words = _FEATURES.get(name, name)
@@ -316,6 +333,7 @@ def _stretches(places: Indices, block: Block, columns: list[str]) -> Iterator[tu
 
 
 def _patches(places: Indices) -> Iterator[tuple[Indices, str]]:
+    """Pixels count from 1, as in the table of importances."""
     for rows, cols in product(*(_cuts(side, _PATCHES_A_SIDE) for side in places.shape[:2])):
         name = f"rows {rows[0] + 1} to {rows[-1] + 1}, columns {cols[0] + 1} to {cols[-1] + 1}"
         yield places[np.ix_(rows, cols)], name

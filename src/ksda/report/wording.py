@@ -1,7 +1,13 @@
-"""The sentences that the terminal, the page and the methods share."""
+"""The sentences that the terminal, the JSON, the page and the methods share.
+
+Each fact is put into words once, here, so that those four cannot disagree. What only the page or
+only the methods say is in templates/. A function gives an empty text if it has nothing to say.
+"""
 
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +17,11 @@ from ksda.data.dataset import COVARIATES
 from ksda.data.design import Doubt
 from ksda.data.notes import Note, listed, merged
 from ksda.data.schema import Prepared
-from ksda.study.metrics import Estimate, accuracy_gain, headline
-from ksda.study.new_batch import (
-    FELL,
-    HELD,
-    NOT_COMPARABLE,
-    UNCLEAR,
-    Pair,
-    beside_training,
-    remembered,
-    training_sizes,
-)
+from ksda.study import new_batch
+from ksda.study.metrics import Estimate
+from ksda.study.new_batch import FELL, HELD, NOT_COMPARABLE, UNCLEAR, Pair, remembered
 from ksda.study.results import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, Caution, Check, Results
-from ksda.study.suspects import Reason, Suspect
+from ksda.study.suspects import Reason
 from ksda.study.verdict import Grade
 
 METRIC_NAMES = {"balanced_accuracy": "balanced accuracy", "auc": "AUC"}  # others go by their keys
@@ -33,11 +31,13 @@ def counted(count: int, noun: str, plural: str = "s") -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{plural}"
 
 
-def quoted(names: Iterable[object]) -> list[str]:
-    return [f"“{name}”" for name in names]
+def quoted(names: Iterable[object], most: int = 12) -> str:
+    """In a manuscript's quotation marks. A name that may be typed after a flag gets plain ones."""
+    return listed([f"“{name}”" for name in names], most)
 
 
 def style_of(metric: str) -> str:
+    """The format of a metric. By custom an AUC is a fraction, and the others are percentages."""
     return ".3f" if metric == "auc" else ".1%"
 
 
@@ -56,6 +56,7 @@ def as_percent(probability: float) -> str:
 
 
 def filled(fields: dict[str, str]) -> dict[str, str]:
+    """Only the labelled lines that have something to say."""
     return {name: text for name, text in fields.items() if text}
 
 
@@ -69,8 +70,23 @@ def notes_of(data: Prepared) -> list[Note]:
     return [note for note in merged(data.notes) if note.kind != "left out"]
 
 
+def reading_steps(data: Prepared) -> dict[str, list[str]]:
+    """By block, what reading did that a manuscript must own up to. No sample is named."""
+    steps: dict[str, list[str]] = defaultdict(list)
+    for note in notes_of(data):
+        if not note.is_minor:
+            steps[note.block].append(replace(note, block="").account())
+    for why, count in Counter(data.left_out.values()).items():
+        names = quoted((name for name, own in data.left_out.items() if own == why), 6)
+        steps[""].append(f"left out {counted(count, 'column')} ({why}): {names}")
+    return steps
+
+
 def sample_names(data: Prepared, places: Iterable[int]) -> list[str]:
-    """What a sentence or a figure calls the samples at these places."""
+    """What a sentence or a figure calls the samples at these places.
+
+    That is the ID. If it is missing or repeats, the row's number tells the sample from others.
+    """
     ids, rows = data.ids, data.origin.index
     if ids is None and data.groups is not None:
         return [f"row {rows[place]} ({data.groups[place]})" for place in places]
@@ -106,8 +122,10 @@ _VERDICTS = {
     Grade.REVERSED: "The rows are ranked the wrong way round: the labels may be reversed",
     Grade.ONE_CLASS: "With one class, separation cannot be judged",
 }
+# The same text serves the command line and Python, so advice names both the flag and the argument.
 _GIVE_GROUPS = "give --groups {names} (groups= in Python)"
 _ADVICE = "the figures cannot be trusted: name each row's sample in --groups (groups= in Python)."
+# By the kind of `Caution`, whose fields fill the braces.
 _CAUTIONS = {
     "ids given": "{model} is given all of X, with {names}. An ID or a date among its features can "
     "make the figures too high.",
@@ -142,7 +160,14 @@ _SUSPICIONS = {
         f"If it is a batch or a site, expect that figure in a new one, and {_GIVE_GROUPS}.",
     ),
 }
-TESTERS = {"refit": "a refit", "quick refit": "a quick refit", "stand-in": "a simpler model"}
+_TOTALS_FOUND = (
+    "The rows' totals go with the class, as when one class was sequenced deeper or loaded more "
+    "heavily"
+)
+_TOTALS_ADVICE = (
+    'Unless the total itself is of interest, give --normalize total (normalize="total" in Python).'
+)
+_TESTERS = {"refit": "a refit", "quick refit": "a quick refit", "stand-in": "a simpler model"}
 
 
 def verdict(results: Results) -> str:
@@ -169,6 +194,7 @@ def cautions(results: Results) -> list[str]:
 
 
 def warn_of_cautions(results: Results) -> None:
+    """As warnings, which reach a caller who looks at nothing but the figures."""
     for text in cautions(results):
         warnings.warn(text, stacklevel=3)
 
@@ -180,41 +206,38 @@ def caution_text(caution: Caution, model: Any) -> str:
 
 
 def cautions_of_checks(results: Results) -> list[str]:
-    return [_of_check(check, float(results.answers.hits.mean())) for check in results.checks]
+    return [what_a_check_found(results, check) + _advice(check) for check in results.checks]
 
 
-def _of_check(check: Check, usual_accuracy: float) -> str:
-    suspect, name = check.suspect, repr(check.suspect.trait.name)
-    found, advice = _SUSPICIONS[suspect.reason]
+def what_a_check_found(results: Results, check: Check, style: str = ".0%") -> str:
+    """The suspect, and the accuracy without its help. The methods give that with more digits."""
+    suspect = check.suspect
     twins = f" (like {listed(list(map(repr, suspect.twins)), 4)})" if suspect.twins else ""
-    finding = f"The column {name}{twins} {found}"
+    finding = f"The column {suspect.trait.name!r}{twins} {_SUSPICIONS[suspect.reason][0]}"
     if check.accuracy is None:
         return (
-            f"{finding}. It cannot be held out as --groups would, because a class has only one of "
-            "its values. So its effect and that of the class cannot be told apart."
+            f"{finding}. It cannot be held out, because a class has only one of its values. So its "
+            "effect and that of the class cannot be told apart."
         )
+    without = f"each {'quarter of its range' if suspect.ranges else 'of its values'} held out whole"
     if suspect.trait.summed is not None:
-        finding = (
-            "The rows' totals go with the class, as when one class was sequenced deeper or loaded "
-            "more heavily"
-        )
-        advice = (
-            "Unless the total itself is of interest, give --normalize total "
-            '(normalize="total" in Python).'
-        )
-    elif suspect.ranges and not suspect.trait.is_handling:
-        advice = "To see what the measurements add to it, give --covariates {names}."
+        finding, without = _TOTALS_FOUND, "the totals made equal"
     return (
-        f"{finding}. With {without(suspect)}, {TESTERS[check.by]} scores {check.accuracy:.0%}, "
-        f"against {usual_accuracy:.0%} here. {advice.format(names=name)}"
+        f"{finding}. With {without}, {_TESTERS[check.by]} scores {check.accuracy:{style}}, "
+        f"against {results.answers.accuracy:{style}} here."
     )
 
 
-def without(suspect: Suspect) -> str:
-    """How a check took the suspect's help away."""
+def _advice(check: Check) -> str:
+    """The flag that allows for a suspect. None does, if it cannot be told from the class."""
+    suspect, advice = check.suspect, _SUSPICIONS[check.suspect.reason][1]
+    if check.accuracy is None:
+        return ""
     if suspect.trait.summed is not None:
-        return "the totals made equal"
-    return f"each {'quarter of its range' if suspect.ranges else 'of its values'} held out whole"
+        advice = _TOTALS_ADVICE
+    elif suspect.ranges and not suspect.trait.is_handling:  # a number such as the age
+        advice = "To see what the measurements add to it, give --covariates {names}."
+    return " " + advice.format(names=repr(suspect.trait.name))
 
 
 # --- What to make of a result ---
@@ -264,11 +287,11 @@ def on_markers(results: Results, *, is_panel: bool = False) -> str:
     """The warning that goes wherever the leading features or the panel go. It may be empty."""
     subject = "this panel" if is_panel else "these markers"
     if not results.found_nothing:
-        suspects = " or ".join(quoted(results.unsettled[:2]))
+        suspects = " or ".join(f"“{name}”" for name in results.unsettled[:2])
         doubt = f"{subject.capitalize()} may have to do with {suspects}, and not with the class."
         return doubt if suspects else ""
     # A panel can rank rows well where all columns together do not. Then it is not dismissed.
-    auc = results.panel and headline(results.panel.answers).get("auc")
+    auc = results.panel and results.standings[results.panel.name].get("auc")
     is_open = results.finding.is_near_miss or (auc and auc.low > 0.5)
     verb = "means" if is_panel else "mean"
     return f"No separation was found, so {subject} {'may mean' if is_open else verb} nothing here."
@@ -276,16 +299,16 @@ def on_markers(results: Results, *, is_panel: bool = False) -> str:
 
 def beyond_covariates(results: Results) -> str:
     """What the measurements add to the covariates, if there are any."""
-    if (alone := results.parts.get(COVARIATES)) is None:
+    if (alone := results.standings.get(f"{COVARIATES} alone")) is None:
         return ""
-    gain, low, high = (100 * each for each in accuracy_gain(results.answers, alone))
+    gain, low, high = (100 * each for each in alone["accuracy_gain"])
     outcome = "were not shown to add to"
     if low > 0 or high < 0:
         outcome = "add to" if low > 0 else "take from"
     return (
-        f"The measurements {outcome} the covariates: accuracy goes from {alone.hits.mean():.1%} to "
-        f"{results.answers.hits.mean():.1%}, or {gain:+.1f} points (95% interval {low:+.1f} to "
-        f"{high:+.1f})."
+        f"The measurements {outcome} the covariates: accuracy goes from "
+        f"{alone['accuracy'].value:.1%} to {results.answers.accuracy:.1%}, or {gain:+.1f} points "
+        f"(95% interval {low:+.1f} to {high:+.1f})."
     )
 
 
@@ -302,6 +325,7 @@ def samples_to_check(results: Results, flags: tuple[str, ...] = FLAGS) -> dict[s
 
 
 def some_names(results: Results, places: "pd.Index[int]", most: int = _NAMES_IN_A_LINE) -> str:
+    """The first few of these samples, and how many more there are."""
     names = sample_names(results.data, places[:most])
     more = f" and {len(places) - most:,} more" if len(places) > most else ""
     return ", ".join(names) + more + ("" if results.data.id_names else "; rows count from 0")
@@ -309,11 +333,16 @@ def some_names(results: Results, places: "pd.Index[int]", most: int = _NAMES_IN_
 
 # --- A new batch beside the training study ---
 
+WHAT_HOLDS = (
+    "A figure counted as holding if it lay within or above its interval in the training study, and "
+    "as falling if the 95% interval of the change lay below 0."
+)
+
 
 def training_size(results: Results) -> str:
     """Such as "300 rows from 100 groups". Empty if the model does not say."""
     cohort = remembered(results)
-    rows = cohort.get("rows") or training_sizes(results.model).sum()
+    rows = cohort.get("rows") or new_batch.training_sizes(results.model).sum()
     groups = f" from {cohort['groups']:,} groups" if cohort.get("groups") else ""
     return f"{rows:,} rows{groups}" if rows else ""
 
@@ -328,12 +357,12 @@ def training_study(results: Results) -> str:
     if not cohort["separates"]:
         text += ". No separation was found in them"
     if cohort["suspects"]:
-        names = ", ".join(quoted(cohort["suspects"]))
-        text += f". That study had a caution about {names}"
+        text += f". That study had a caution about {quoted(cohort['suspects'])}"
     return text
 
 
 def pair_name(results: Results, pair: Pair) -> str:
+    """Where the classes differ, several have a sensitivity, so each is named."""
     if pair.label is None or results.has_same_classes:
         return METRIC_NAMES.get(pair.metric, pair.metric)
     return f"{pair.metric} for “{results.answers.classes[pair.label]}”"
@@ -341,7 +370,7 @@ def pair_name(results: Results, pair: Pair) -> str:
 
 def whether_it_held(results: Results) -> str:
     """A sentence, or nothing if the model does not remember its figures."""
-    found = beside_training(results)
+    found = new_batch.beside_training(results)
     if fell := [pair_name(results, each) for each in found if each.outcome == FELL]:
         return f"These fell by more than chance explains: {listed(fell)}."
     outcomes = {each.outcome for each in found}
@@ -354,10 +383,9 @@ def whether_it_held(results: Results) -> str:
 
 def figures_before(results: Results) -> str:
     """Those overall figures that the batch has too, such as "accuracy 74.0% (68.1% to 79.2%)"."""
-    return ", ".join(
-        "{} {:{style}} ({:{style}} to {:{style}})".format(
-            METRIC_NAMES.get(m, m), *rest, style=style_of(m)
-        )
-        for m, name, *rest in remembered(results).get("metrics", [])
-        if not name and results.estimate(m) is not None
-    )
+    texts = []
+    for metric, of_class, *figures in remembered(results).get("metrics", []):
+        if not of_class and results.estimate(metric) is not None:
+            value, low, high = (format(figure, style_of(metric)) for figure in figures)
+            texts.append(f"{METRIC_NAMES.get(metric, metric)} {value} ({low} to {high})")
+    return ", ".join(texts)

@@ -19,18 +19,17 @@ from ksda.data.design import Design, Units
 from ksda.data.schema import Prepared
 from ksda.data.subjects import can_hold_out, traits_of
 from ksda.estimators.kernel_base import KernelDiscriminant
-from ksda.estimators.parameters import check_n_jobs
 from ksda.study.baselines import field_tool
-from ksda.study.columns import Columns
+from ksda.study.columns import features_of, made_constant, narrowed, with_features
 from ksda.study.folds import (
     Fold,
     Guesses,
+    Protocol,
     fit_on,
     fold_novelty,
     gathered,
     in_row_order,
     make_splits,
-    outer_folds,
     shares_dataset,
     takes_gram,
     try_fold,
@@ -57,43 +56,17 @@ from ksda.study.suspects import (
 from ksda.study.verdict import judge, ranking_score, shuffled
 
 
-@dataclass(frozen=True)
-class Protocol:
-    """The options of `ksda.assess`."""
-
-    cv: int = 5
-    repeats: int = 1
-    positive: object = None
-    permutations: int = 0
-    panel: int | None = None
-    n_jobs: int | None = None
-    verbose: bool = False
-
-    def check(self, estimator: Any, columns: Columns) -> None:
-        width = len(columns.names)
-        if takes_gram(estimator) and columns.data.n_rows != width:
-            raise ValueError("A Gram matrix must be square, and have no row of sample_weight 0.")
-        if validation.positive_integer("cv", self.cv) < 2:
-            raise ValueError("cv must be at least 2 folds.")
-        validation.positive_integer("repeats", self.repeats)
-        validation.positive_integer("permutations", self.permutations or 1)
-        check_n_jobs(self.n_jobs)
-        if self.panel is not None and validation.positive_integer("panel", self.panel) > width:
-            raise ValueError(f"A panel of {self.panel} is more than the {width} columns.")
-
-
 def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
     """Fit the estimator on all rows, then again in each fold to measure it."""
-    columns = Columns(data)
     validation.check_classes(data.classes)
-    protocol.check(estimator, columns)
+    protocol.check(estimator, data)
     positive = positive_class(protocol.positive, data.classes, np.bincount(data.labels))
-    folds = outer_folds(data, protocol.cv, protocol.repeats)
+    folds = protocol.folds(data)
 
     start = time.perf_counter()
     with Progress(protocol.verbose) as progress, progress.stage("Fitting all rows"):
         model = fit_on(clone(estimator), data)
-        seconds, shares = time.perf_counter() - start, shares_of(model, columns)
+        seconds, shares = time.perf_counter() - start, shares_of(model, data)
     if protocol.panel and shares is None:
         raise ValueError("A panel needs a model with one importance for each column.")
     run = partial(_map, _folds_at_once(estimator, data, protocol), protocol.verbose)
@@ -101,7 +74,7 @@ def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
     def test(fold: Fold) -> tuple[Guesses, Floats | None, Floats | None, dict[str, Guesses]]:
         fitted, guesses = try_fold(estimator, data, fold)
         novelty, parts = fold_novelty(fitted, data, fold), try_parts(fitted, data, fold)
-        return guesses, shares_of(fitted, columns), novelty, parts
+        return guesses, shares_of(fitted, data), novelty, parts
 
     guesses, by_fold, novelty, parts = zip(*run("Testing", test, folds), strict=True)
     answers = gathered(data, folds, guesses)
@@ -109,26 +82,25 @@ def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
     finding = judge(answers, run("Permuting", permute, range(protocol.permutations)))
     common = [name for name in parts[0] if all(name in each for each in parts)]
     found = Results(
-        columns,
+        data,
         model,
         answers,
         finding,
         positive,
         _ids_given(estimator, data),
         novelty=None if novelty[0] is None else in_row_order(folds, novelty),
+        protocol=protocol,
         parts={name: gathered(data, folds, [each[name] for each in parts]) for name in common},
+        importances=importance_table(data, model, shares, by_fold),
         fit_seconds=seconds,
     )
-    found = checked(found, estimator, run)
-    if shares is not None:
-        found = replace(found, importances=importance_table(columns, shares, np.array(by_fold)))
     if protocol.panel:
-        test_panel = partial(_test_panel, estimator, columns, protocol.panel)
+        test_panel = partial(_test_panel, estimator, data, protocol.panel)
         tested = run("Testing the panel", test_panel, list(zip(folds, by_fold, strict=True)))
         picks, guesses = zip(*tested, strict=True)
-        table = panel_table(columns, found.importances, picks)
+        table = panel_table(data, found.importances, picks)
         found = replace(found, panel=Panel(table, gathered(data, folds, guesses)))
-    return found
+    return checked(found, estimator, run)
 
 
 def _ids_given(estimator: Any, data: Prepared) -> list[Caution]:
@@ -141,30 +113,28 @@ def _ids_given(estimator: Any, data: Prepared) -> list[Caution]:
 
 
 def _test_panel(
-    estimator: Any, columns: Columns, size: int, job: tuple[Fold, Floats]
+    estimator: Any, data: Prepared, size: int, job: tuple[Fold, Floats]
 ) -> tuple[list[int], Guesses]:
     """Choose a panel from one fold's own importances, so that its test rows have no influence."""
     (fold, shares), small = job, clone(estimator)
-    chosen = choose_panel(columns, fold.train, shares, size)
+    chosen = choose_panel(data, fold.train, shares, size)
     if "structure" in small.get_params(deep=False):  # a few readings are no longer a curve
         small.set_params(structure="table", sample_shape=None)
-    return chosen, try_fold(small, columns.narrowed(chosen), fold)[1]
+    return chosen, try_fold(small, narrowed(data, chosen), fold)[1]
 
 
-def with_baseline(results: Results, protocol: Protocol) -> Results:
-    """With the field's usual tool, tested on the folds that this protocol gave the results.
+def with_baseline(results: Results) -> Results:
+    """With the field's usual tool, tested on the same folds.
 
     It takes time that a verdict does not need, so it is a step of its own.
     """
-    if results.is_new_batch or takes_gram(results.model):
+    data, protocol, structure = results.data, results.protocol, results.structure
+    if protocol is None or results.baseline or takes_gram(results.model):
         return results
-    data, readings = results.data, results.sample_columns
-    name, tool = field_tool(
-        data.features, results.structure, results.answers.class_units, data.weights
-    )
-    X, folds = data.features, outer_folds(data, protocol.cv, protocol.repeats)
-    if name == "PLS-DA" and results.structure == "curve" and len(readings) < X.shape[1]:
-        X = results.columns.features_of(readings.tolist())
+    X, folds = data.features, protocol.folds(data)
+    name, tool = field_tool(X, structure, results.answers.class_units, data.weights)
+    if name == "PLS-DA" and structure == "curve" and len(results.sample_columns) < X.shape[1]:
+        X = features_of(data, results.sample_columns.tolist())
     test = partial(try_fold, tool, data.changed(blocks={SOLE: X}))
     guesses = _map(protocol.n_jobs, protocol.verbose, name, lambda fold: test(fold)[1], folds)
     baseline = Baseline(name, tool, X is data.features, gathered(data, folds, guesses))
@@ -176,7 +146,7 @@ def _score_on_shuffled_labels(
 ) -> float:
     labels = shuffled(data.labels, data.units.numbers, np.random.default_rng(seed))
     data = data.changed(y=data.classes[labels])
-    folds = outer_folds(data, protocol.cv, protocol.repeats)
+    folds = protocol.folds(data)
     guesses = [try_fold(estimator, data, fold)[1] for fold in folds]
     return ranking_score(gathered(data, folds, guesses))
 
@@ -225,7 +195,7 @@ def checked(results: Results, estimator: Any, run: Run) -> Results:
     """
     traits = traits_of(results.data)
     if results.structure == "table":  # the brightness of a curve or an image is a measurement
-        traits += total_traits(results.columns)
+        traits += total_traits(results.data)
     tester = _Tester.of(results, estimator, run)
     stand_in = tester.stand_in if results.finding.separates else None
     tested = map(tester.check, find_suspects(traits, results.data, stand_in))
@@ -258,16 +228,16 @@ class _Tester:
         return StandIn(self.results.data)
 
     def check(self, suspect: Suspect) -> Check:
-        columns, data, sets = self.results.columns, self.results.data, suspect.sets
+        data, sets = self.results.data, suspect.sets
         own_units = data.units.numbers
         if (trait := suspect.trait).summed is not None and trait.amounts is not None:
             features = with_equal_totals(data.features, trait.summed, trait.amounts)
-            data, sets = columns.with_features(features, trait.summed), own_units
+            data, sets = with_features(data, features, trait.summed), own_units
         elif not can_hold_out(sets, data.labels):
             return Check(suspect)
         else:
             if trait.block is not None:  # --groups would take it from the features
-                data = columns.made_constant(trait.block, trait.name)
+                data = made_constant(data, trait.block, trait.name)
             data = replace(data, design=Design(sets, units=Units(sets, "groups")))
         n_sets = len(np.unique(sets))
         count = _FEWEST_FOLDS if n_sets >= _MANY_SETS else min(n_sets, _MOST_FOLDS)

@@ -23,11 +23,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
+from sklearn.utils import all_estimators
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators
 from ksda.core.representations.curves import standard_normal_variate
-from ksda.core.rules import fit_rule
+from ksda.core.rules import RULE_NAMES, fit_rule
+from ksda.data.schema import Prepared
 from ksda.estimators.classical.classifiers import RDA, GaussianMixtureClassifier
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
@@ -257,3 +259,39 @@ def chosen_names(what: str, asked: Iterable[str], known: Collection[str]) -> lis
         if name not in known:
             raise ValueError(f"There is no {what} named {name!r}. Choose from {', '.join(known)}.")
     return names
+
+
+def named_methods(asked: Iterable[str], classifier: str) -> dict[str, Any]:
+    """Each is one of our names, "all" for all of those, or a class of scikit-learn's."""
+    validation.one_of("--classifier", classifier, RULE_NAMES)
+    known, models = [*DEFAULTS, *PAPER_METHODS, "plsda"], {}
+    for name in map(str.strip, asked):
+        if name.startswith("sklearn."):
+            models[name.rpartition(".")[2]] = _scikit_learn_classifier(name)
+        else:
+            names = known if name == "all" else chosen_names("method", [name], ["default", *known])
+            models |= {each: make_method(each, classifier) for each in names}
+    return models
+
+
+def _scikit_learn_classifier(name: str) -> Any:
+    """It is looked up in scikit-learn's own list, so a name can import nothing else."""
+    try:
+        return dict(all_estimators("classifier"))[name.rpartition(".")[2]]()
+    except (KeyError, TypeError):
+        problem = f"{name} is not a scikit-learn classifier that works without arguments."
+        raise ValueError(problem) from None
+
+
+def with_scaling(
+    models: dict[str, Any], datasets: Iterable[Prepared], *, standardize: bool
+) -> dict[str, Any]:
+    """Our defaults fill gaps and choose a scaling themselves. The others get steps that do so."""
+    steps = [SimpleImputer(strategy="median", keep_empty_features=True)]
+    if standardize:  # centring would make a sparse matrix dense
+        is_dense = not any(sparse.issparse(each.features) for each in datasets)
+        steps.append(StandardScaler(with_mean=is_dense))
+    return {
+        name: model if name in ("default", *DEFAULTS) else make_pipeline(*steps, model)
+        for name, model in models.items()
+    }

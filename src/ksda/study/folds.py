@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -16,15 +16,15 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
-from ksda._utils.validation import lone_classes
 from ksda.core.rows import make_folds
 from ksda.data.dataset import SOLE
 from ksda.data.design import Design
 from ksda.data.samples import are_samples
 from ksda.data.schema import Prepared
 from ksda.estimators.base import Estimator
-from ksda.estimators.parameters import is_by_label
+from ksda.estimators.parameters import check_n_jobs, is_by_label
 from ksda.estimators.storing import section_of
 from ksda.study.metrics import Answers
 
@@ -68,20 +68,43 @@ class Fold(NamedTuple):
     test: Indices
 
 
-def outer_folds(data: Prepared, cv: int, repeats: int) -> list[Fold]:
-    """The folds of every repeat. The same arguments always give the same folds."""
-    labels, units = data.labels, data.units.numbers
-    folds = [
-        Fold(repeat, number, *split)
-        for repeat in range(repeats)
-        for number, split in enumerate(
-            make_splits(labels, units if data.units.kind else None, cv, repeat)
-        )
-    ]
-    firsts = np.unique(units, return_index=True)[1]
-    fewest = np.bincount(labels[firsts], minlength=labels.max() + 1).min()
-    is_large = len(labels) >= _ROWS_FOR_ONE_FOLD and fewest >= _UNITS_A_CLASS_FOR_ONE_FOLD
-    return folds[:1] if is_large and repeats == 1 else folds
+@dataclass(frozen=True)
+class Protocol:
+    """The options of `ksda.assess`."""
+
+    cv: int = 5
+    repeats: int = 1
+    positive: object = None
+    permutations: int = 0
+    panel: int | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def check(self, estimator: Any, data: Prepared) -> None:
+        width = data.schema.n_columns
+        if takes_gram(estimator) and data.n_rows != width:
+            raise ValueError("A Gram matrix must be square, and have no row of sample_weight 0.")
+        if validation.positive_integer("cv", self.cv) < 2:
+            raise ValueError("cv must be at least 2 folds.")
+        validation.positive_integer("repeats", self.repeats)
+        validation.positive_integer("permutations", self.permutations or 1)
+        check_n_jobs(self.n_jobs)
+        if self.panel is not None and validation.positive_integer("panel", self.panel) > width:
+            raise ValueError(f"A panel of {self.panel} is more than the {width} columns.")
+
+    def folds(self, data: Prepared) -> list[Fold]:
+        """The folds of every repeat. The same data always gets the same folds."""
+        labels, units = data.labels, data.units.numbers
+        together = units if data.units.kind else None
+        folds = [
+            Fold(repeat, number, *split)
+            for repeat in range(self.repeats)
+            for number, split in enumerate(make_splits(labels, together, self.cv, repeat))
+        ]
+        firsts = np.unique(units, return_index=True)[1]
+        fewest = np.bincount(labels[firsts], minlength=labels.max() + 1).min()
+        is_large = len(labels) >= _ROWS_FOR_ONE_FOLD and fewest >= _UNITS_A_CLASS_FOR_ONE_FOLD
+        return folds[:1] if is_large and self.repeats == 1 else folds
 
 
 def in_row_order(folds: list[Fold], by_fold: Sequence[Any]) -> NDArray[Any]:
@@ -126,11 +149,10 @@ def try_fold(estimator: Any, data: Prepared, fold: Fold) -> tuple[Any, Guesses]:
     if shares_dataset(model):  # it reads only the features, so do not copy the caller's X too
         data = data.changed(blocks={})
     train, test = data.take(fold.train), data.take(fold.test)
-    if takes_gram(model):
-        train, test = (
-            each.changed(blocks={}, features=each.features[:, fold.train]) for each in (train, test)
-        )
-    if lone_classes(train.units.numbers, train.labels).all():
+    if takes_gram(model):  # its columns are rows too, and only the training rows may be used
+        train = train.changed(blocks={}, features=train.features[:, fold.train])
+        test = test.changed(blocks={}, features=test.features[:, fold.train])
+    if validation.lone_classes(train.units.numbers, train.labels).all():
         # Each class has only one group left, as happens when there are two batches. Tuning cannot
         # hold a group out then, so it ignores the groups. The test rows are still from other ones.
         train = replace(train, design=Design())

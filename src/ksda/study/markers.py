@@ -10,10 +10,12 @@ from scipy import sparse, stats
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators, is_sparse, row_blocks
 from ksda.core.rows import class_quotas
-from ksda.study.columns import Columns
+from ksda.data.axes import channel_names
+from ksda.data.schema import Prepared, Schema
+from ksda.study.columns import column_names, features_of, numeric_features, readings_of, sources
 
 _TESTS = ["effect", "p_value", "q_value"]
-IMPORTANCE_COLUMNS = ["column", "importance", "low", "high", "highest_in", "stability", *_TESTS]
+_COLUMNS = ["column", "importance", "low", "high", "highest_in", "stability", *_TESTS]
 _TOP = 10
 # A panel skips a column that correlates more than this with one already chosen. Otherwise the
 # neighbouring wavelengths of a single peak could fill it.
@@ -22,40 +24,71 @@ _CANDIDATES_A_PLACE = 50
 _ROWS_CORRELATED = 2000
 
 
-def shares_of(model: Any, columns: Columns) -> Floats | None:
+def shares_of(model: Any, data: Prepared) -> Floats | None:
     """The model's importances, if it has one for each column."""
     try:
         shares = np.asarray(model.feature_importances_)
     except (AttributeError, ValueError):
         return None
-    return shares if len(shares) == len(columns.names) else None
+    return shares if len(shares) == data.schema.n_columns else None
 
 
-def importance_table(columns: Columns, whole: Floats, by_fold: Floats) -> pd.DataFrame:
+def importance_table(data: Prepared, model: Any, whole: Floats | None, folds: Any) -> pd.DataFrame:
     """A row for each column, the most important first. The index is the column's place in X.
 
-    `whole` is from the fit on all rows, and `by_fold` is folds × columns. `low` and `high` are the
-    range over all those fits. A jackknife interval would be useless: it reaches from 0 to 1 as soon
-    as two folds choose different kernels.
+    `whole` holds the shares from the fit on all rows, and `folds` those from each fold. `low` and
+    `high` are the range over all those fits. A jackknife interval would be useless: it reaches from
+    0 to 1 as soon as two folds choose different kernels.
     """
+    places = places_of(data.schema, model)
+    if whole is None:
+        return pd.DataFrame(columns=[*_COLUMNS, *places])
+    by_fold = np.array(folds)
     ranks = np.argsort(np.argsort(-by_fold, kind="stable"))
-    table = rank_tests(columns).assign(
-        column=columns.names,
+    table = rank_tests(data).assign(
+        column=column_names(data),
         importance=whole,
         low=np.minimum(by_fold.min(axis=0), whole),
         high=np.maximum(by_fold.max(axis=0), whole),
         stability=np.mean((ranks < _TOP) & (by_fold > 0), axis=0),
     )
-    return table[IMPORTANCE_COLUMNS].sort_values("importance", ascending=False, kind="stable")
+    return table[_COLUMNS].join(places).sort_values("importance", ascending=False, kind="stable")
 
 
-def choose_panel(columns: Columns, rows: Indices, shares: Floats, size: int) -> list[int]:
+def places_of(schema: Schema, model: Any) -> pd.DataFrame:
+    """Where each column lies, as far as that says more than its name.
+
+    A pixel has its row and its column, counted from 1. `block` is there if the data has blocks, and
+    `channel` and `time` if it holds recordings.
+    """
+    table = pd.DataFrame(index=range(schema.n_columns))
+    if structure_of(model) == "image":
+        down, across = np.indices(model.sample_shape_).reshape(len(model.sample_shape_), -1)[:2] + 1
+        pixels = {"pixel_row": down, "pixel_column": across}
+        table = table.join(pd.DataFrame(pixels, model.sample_columns_, dtype="Int64"))
+    if schema.has_blocks:
+        table["block"] = [block for block, _ in sources(schema)]
+    for name, part in schema.parts.items():
+        block, own = part.readings, readings_of(schema, name).ravel().tolist()
+        if len(block.shape) == 2 or block.channels:
+            table.loc[own, "channel"] = np.repeat(channel_names(block), block.shape[-1])
+            times = 1 + np.arange(block.shape[-1]) if block.axis is None else block.axis
+            table.loc[own, "time"] = np.resize(times, block.size)
+    return table
+
+
+def structure_of(model: Any) -> str:
+    """What a model took its rows to be. To another library's estimator they are a table."""
+    return str(getattr(model, "structure_", "table"))
+
+
+def choose_panel(data: Prepared, rows: Indices, shares: Floats, size: int) -> list[int]:
     """The most important columns, skipping any that nearly repeats a chosen one on these rows."""
     ranked = np.argsort(-shares, kind="stable")[: size * _CANDIDATES_A_PLACE].tolist()
     # `features_of` keeps the table's order, so the labels must be in that order too.
-    numeric = sorted(column for column in ranked if columns.numeric_features[column] >= 0)
+    numeric = np.intersect1d(ranked, np.flatnonzero(numeric_features(data.schema) >= 0)).tolist()
     sample = rows[:: len(rows) // _ROWS_CORRELATED + 1]
-    values = pd.DataFrame(columns.features_of(numeric)[sample], columns=numeric)
+    values = pd.DataFrame(features_of(data, numeric)[sample], columns=numeric)
     standard = ((values - values.mean()) / values.std(ddof=0)).fillna(0) / len(values) ** 0.5
     chosen: list[int] = []
     repeated: set[int] = set()
@@ -69,14 +102,14 @@ def choose_panel(columns: Columns, rows: Indices, shares: Floats, size: int) -> 
 
 
 def panel_table(
-    columns: Columns, importances: pd.DataFrame, picks: Sequence[list[int]]
+    data: Prepared, importances: pd.DataFrame, picks: Sequence[list[int]]
 ) -> pd.DataFrame:
     """The panel chosen on all rows, and the share of the folds' `picks` that hold each column."""
     shares = importances["importance"].sort_index().to_numpy()
-    chosen = choose_panel(columns, np.arange(columns.data.n_rows), shares, len(picks[0]))
+    chosen = choose_panel(data, np.arange(data.n_rows), shares, len(picks[0]))
     table = importances.loc[chosen, ["column", "stability", "highest_in", *_TESTS]]
     stability = [np.mean([column in picked for picked in picks]) for column in chosen]
-    return table.assign(stability=stability).reset_index(drop=True)
+    return table.assign(stability=stability)
 
 
 # --- Each column by itself ---
@@ -87,13 +120,13 @@ MOST_UNITS = 10_000  # more are sampled, since ranking them would take longer th
 _VALUES_AT_ONCE = 2**21
 
 
-def rank_tests(columns: Columns) -> pd.DataFrame:
+def rank_tests(data: Prepared) -> pd.DataFrame:
     """Each column's `highest_in`, `effect`, `p_value` and `q_value`; empty for text or a constant.
 
     It is highest in the class of the highest mean rank, which one wild sample cannot decide. The
     effect is the AUC of that class against the others.
     """
-    data, places = columns.data, columns.numeric_features
+    places = numeric_features(data.schema)
     numeric = np.flatnonzero(places >= 0)
     rows, adding, labels = _units(data.labels, data.units.numbers)
     members, found = indicators(labels, len(data.classes)), np.full((len(places), 3), np.nan)
@@ -110,6 +143,11 @@ def rank_tests(columns: Columns) -> pd.DataFrame:
     if len(tested := table["p_value"].dropna()):
         table.loc[tested.index, "q_value"] = stats.false_discovery_control(tested)
     return table
+
+
+def samples_units(data: Prepared) -> bool:
+    """Whether the tests use only a sample of the units."""
+    return len(np.unique(data.units.numbers)) > MOST_UNITS
 
 
 def _units(labels: Indices, units: Indices) -> tuple[Indices, Any, Indices]:

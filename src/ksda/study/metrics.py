@@ -17,11 +17,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
-from scipy.stats import rankdata
 from scipy.stats.contingency import crosstab
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
 from ksda._utils.arrays import Floats, Indices, Mask, indicators
+
+# The share of the folds' inflation that an accuracy needs if it is perfect, and if it is no better
+# than guessing. Both were chosen by simulation, on other seeds than benchmarks/coverage.py uses.
+_NEEDED_IF_PERFECT, _NEEDED_AT_CHANCE = 0.1, 0.65
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,10 @@ class Answers:
     @property
     def hits(self) -> Mask:
         return np.asarray(self.truth == self.predicted)
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.hits.mean())
 
     @property
     def n_repeats(self) -> int:
@@ -79,11 +86,8 @@ class Answers:
         distinct = np.unique(np.c_[self.units, places, self.truth], axis=0)
         if crosstab(distinct[:, 1], distinct[:, 2]).count.min() < 2:
             return None
-        quantiles = np.empty(self.scores.shape)
-        for place in np.unique(places):
-            own = places == place
-            quantiles[own] = (rankdata(self.scores[own], axis=0) - 0.5) / own.sum()
-        return quantiles
+        ranks = pd.DataFrame(self.scores).groupby(places).rank().to_numpy()
+        return np.asarray((ranks - 0.5) / np.bincount(places)[places, None])
 
     @cached_property
     def class_rows(self) -> Floats:
@@ -107,11 +111,33 @@ class Answers:
         return np.bincount(pairs, minlength=count**2).reshape(count, count)
 
     @property
+    def commonest_mistake(self) -> tuple[int, int] | None:
+        """The true class and the one that it was taken for. None if all answers are right."""
+        mistakes = self.confusion
+        np.fill_diagonal(mistakes, 0)
+        return divmod(int(mistakes.argmax()), len(mistakes)) if mistakes.any() else None
+
+    @property
     def ranked_classes(self) -> Indices:
         """The classes that have an ROC curve: the model scores them, and some rows are in them
         and some are not."""
         sizes = self.class_rows[: self.scores.shape[1]]
         return np.flatnonzero((sizes > 0) & (sizes < self.class_rows.sum()))
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether some unit has several rows."""
+        return len(np.unique(self.units)) * self.n_repeats < len(self.units)
+
+    def inflation_at(self, accuracy: float) -> float:
+        """What the variance of this accuracy is multiplied by.
+
+        The folds' errors go together most where the model follows accidents of the training rows. A
+        model that is nearly always right gives the same answers whichever rows it was trained on.
+        """
+        guessing = 1 / max(self.n_tested_classes, 2)
+        needed = np.interp(accuracy, [guessing, 1], [_NEEDED_AT_CHANCE, _NEEDED_IF_PERFECT])
+        return float(1 + (self.inflation - 1) * needed)
 
     def where(self, kept: Mask) -> Self:
         names = ("rows", "repeats", "folds", "units", "truth", "predicted", "probabilities")
@@ -122,9 +148,6 @@ class Answers:
 # --- Metrics and their intervals ---
 
 _NORMAL_QUANTILE = float(stats.norm.ppf(0.975))
-# The share of the folds' inflation that an accuracy needs if it is perfect, and if it is no better
-# than guessing. Both were chosen by simulation, on other seeds than benchmarks/coverage.py uses.
-_NEEDED_IF_PERFECT, _NEEDED_AT_CHANCE = 0.1, 0.65
 
 
 class Estimate(NamedTuple):
@@ -148,8 +171,8 @@ def metric_table(answers: Answers) -> pd.DataFrame:
 
 def headline(answers: Answers) -> dict[str, Estimate]:
     every = np.ones(len(answers.truth), bool)
-    plain = replace(answers, inflation=inflation_at(answers, float(answers.hits.mean())))
-    even = replace(answers, inflation=inflation_at(answers, balanced_accuracy(answers).value))
+    plain = replace(answers, inflation=answers.inflation_at(answers.accuracy))
+    even = replace(answers, inflation=answers.inflation_at(balanced_accuracy(answers).value))
     found = {
         "accuracy": rate(plain, answers.hits, every),
         "balanced_accuracy": balanced_accuracy(even),
@@ -157,17 +180,6 @@ def headline(answers: Answers) -> dict[str, Estimate]:
     if answers.probabilities is not None:
         found["auc"] = auc(answers, answers.ranked_classes)
     return found
-
-
-def inflation_at(answers: Answers, accuracy: float) -> float:
-    """What the variance of this accuracy is multiplied by.
-
-    The folds' errors go together most where the model follows accidents of the training rows. A
-    model that is nearly always right gives the same answers whichever rows it was trained on.
-    """
-    guessing = 1 / max(answers.n_tested_classes, 2)
-    needed = np.interp(accuracy, [guessing, 1], [_NEEDED_AT_CHANCE, _NEEDED_IF_PERFECT])
-    return float(1 + (answers.inflation - 1) * needed)
 
 
 def of_class(answers: Answers, label: int) -> dict[str, Estimate]:

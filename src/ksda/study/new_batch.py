@@ -9,12 +9,11 @@ from scipy.stats import binom
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.core.rows import Keys, repeats_are_natural, row_keys
 from ksda.data.names import plain
-from ksda.data.notes import listed
+from ksda.data.notes import quoted
 from ksda.data.schema import Prepared
 from ksda.data.subjects import traits_of
 from ksda.estimators.base import answer_with, novelty_of, schema_of
 from ksda.estimators.storing import keep_study, section_of
-from ksda.study.columns import Columns
 from ksda.study.metrics import Answers, Estimate
 from ksda.study.results import Caution, Results, of_replicates, positive_class
 from ksda.study.suspects import Reason, find_suspects
@@ -28,7 +27,7 @@ _NOVEL_BY_CHANCE = 0.2
 def validate(model: Any, data: Prepared, positive: object = None) -> Results:
     classes, truth, cautions = _matched(model.classes_, data)
     chosen = positive_class(positive, classes, training_sizes(model))
-    columns, rows = Columns(data), np.arange(len(truth))
+    rows = np.arange(len(truth))
     predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
     chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
     answers = Answers(classes, rows, zeros, zeros, data.units.numbers, truth, predicted, chances)
@@ -46,9 +45,7 @@ def validate(model: Any, data: Prepared, positive: object = None) -> Results:
         if binom.sf(n_novel - 1, len(rows), _NOVEL_BY_CHANCE) < 0.05:
             cautions.append(Caution("novel", n_rows=n_novel, among=len(rows)))
     finding = judge(answers, is_new_batch=True)
-    return Results(
-        columns, model, answers, finding, chosen, cautions, novelty=novelty, is_new_batch=True
-    )
+    return Results(data, model, answers, finding, chosen, cautions, novelty=novelty)
 
 
 def training_sizes(model: Any) -> Indices:
@@ -75,11 +72,11 @@ def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
         else:
             names = list(dict.fromkeys([*names, name]))
             numbers.append(names.index(name))
-    truth, unknown = np.array(numbers)[data.labels], listed(list(map(repr, names[len(known) :])))
+    truth, unknown = np.array(numbers)[data.labels], quoted(names[len(known) :])
     if truth.min() >= len(known):
         raise ValueError(
             f"The labels {unknown} are none of the model's classes: "
-            f"{listed(list(map(repr, names[: len(known)])))}. Name the labels with --target."
+            f"{quoted(known)}. Name the labels with --target."
         )
     if not unknown:
         return known, truth, []
@@ -117,10 +114,7 @@ def remember(results: Results, method: str) -> None:
         "method": method,
         "separates": bool(results.finding.separates),
         "suspects": results.unsettled,
-        "metrics": [
-            [metric, str(name), *map(float, rest)]
-            for metric, name, *rest in table[["metric", "class", *Estimate._fields]].to_numpy()
-        ],
+        "metrics": table.astype({"class": str}).to_numpy().tolist(),
     }
     keep_study(results.model, figures)
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import joblib
 import numpy as np
@@ -27,9 +28,10 @@ from ksda.io.labels import NO_GROUPS
 from ksda.io.layout import Layout
 from ksda.io.opening import open_table
 from ksda.io.reading import read_files
-from ksda.study.baselines import KERNEL_METHODS, classifies_directly, make_method
+from ksda.study.baselines import KERNEL_METHODS, PAPER_METHODS, classifies_directly, make_method
 from ksda.study.comparison import Outcome, Trial, run_jobs
 from ksda.study.folds import Split, fit_with_groups, make_splits
+from ksda.study.ranking import rank
 
 # --- The data sets, split as the paper says ---
 
@@ -76,10 +78,7 @@ def find_files(folder: Path, name: str) -> list[Path]:
 
 def load_protocol(name: str, paths: list[Path]) -> PaperSet:
     parts = list(map(_read, paths))
-    if any(
-        part.schema.first.encoding.feature_names != parts[0].schema.first.encoding.feature_names
-        for part in parts
-    ):
+    if len({tuple(part.schema.first.encoding.feature_names) for part in parts}) > 1:
         raise ValueError(f"{paths[0]} and {paths[1]} do not have the same feature columns.")
     X = np.vstack([part.features for part in parts])
     X = np.where(np.isnan(X), known_medians(parts[0].features), X)
@@ -135,8 +134,7 @@ _CHEAP_LANDMARKS = 1000
 _ROWS_RUN_ALONE = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class Cell:
+class Cell(NamedTuple):
     """One method on one data set. `hits` marks the test rows that each classifier got right."""
 
     hits: dict[str, Mask]
@@ -147,13 +145,14 @@ class Cell:
 
 def compute_cells(
     name: str,
-    full: PaperSet,
+    paths: list[Path],
     methods: list[str],
     effort: str,
     n_jobs: int | None,
     checkpoint: Path | None,
 ) -> dict[str, Cell]:
     """`effort` is "full", "cheap", or "auto", which is full only for `_ALWAYS_IN_FULL`."""
+    full = load_protocol(name, paths)
     source = joblib.hash((full.X, full.labels, full.groups, version("ksda")))
     batches: dict[bool, dict[str, Trial]] = {False: {}, True: {}}
     plans = {}
@@ -162,14 +161,10 @@ def compute_cells(
         protocol = full if in_full else full.cheaper(for_kernels=method in _KERNEL_BASED)
         n_rows = max(len(train) for train, _ in protocol.splits)
         model, shortcut = _model(method, protocol, n_rows)
-        jobs: dict[str, Trial] = {
-            f"{name} {method} {shortcut} {fold} {source}": partial(
-                _fold, method, model, protocol, split
-            )
-            for fold, split in enumerate(protocol.splits)
-        }
-        batches[n_rows > _ROWS_RUN_ALONE] |= jobs
-        plans[method] = list(jobs), protocol, shortcut
+        keys = [f"{name} {method} {shortcut} {n} {source}" for n in range(len(protocol.splits))]
+        jobs = [partial(_fold, method, model, protocol, split) for split in protocol.splits]
+        batches[n_rows > _ROWS_RUN_ALONE].update(zip(keys, jobs, strict=True))
+        plans[method] = keys, protocol, shortcut
     outcomes: dict[str, Outcome] = {}
     for alone, batch in batches.items():
         outcomes |= run_jobs(batch, 1 if alone else n_jobs, checkpoint, verbose=True, label=name)
@@ -233,18 +228,40 @@ def _cell(outcomes: list[Outcome], protocol: PaperSet, shortcut: str) -> Cell:
 # --- The figures of the tables ---
 
 Cells = dict[str, dict[str, Cell]]  # by data set, then by method
+KEYS = ["classifier", "dataset", "method"]
 _SIGNIFICANCE = 0.05
 
 
 def accuracies(results: Cells) -> pd.DataFrame:
-    """A row for each cell, in the layout of the published figures."""
-    rows = [
-        (rule, dataset, method, 100 * cell.hits[rule].mean() if cell.hits else np.nan)
-        for rule in RULE_NAMES
-        for dataset, cells in results.items()
-        for method, cell in cells.items()
-    ]
-    return pd.DataFrame(rows, columns=["classifier", "dataset", "method", "accuracy"])
+    """A row for each classifier and cell, with the `published` accuracy beside ours.
+
+    `is_best` marks those that cannot be told from the best of the paper's methods on that data set.
+    """
+    rows = []
+    for rule, (dataset, cells) in product(RULE_NAMES, results.items()):
+        hits = {method: cell.hits[rule] for method, cell in cells.items() if not cell.error}
+        best = max((hits[name] for name in hits if name in PAPER_METHODS), key=np.sum, default=None)
+        for method, cell in cells.items():
+            accuracy = np.nan if cell.error else 100 * hits[method].mean()
+            is_best = best is not None and not cell.error and is_as_good(hits[method], best)
+            rows.append((rule, dataset, method, accuracy, is_best, *cell[1:]))
+    table = pd.DataFrame(rows, columns=[*KEYS, "accuracy", "is_best", *Cell._fields[1:]])
+    return table.merge(_published("accuracy"), how="left")
+
+
+def mean_ranks(table: pd.DataFrame) -> pd.DataFrame:
+    """From one classifier's `accuracies`. Empty without two data sets and two of the methods.
+
+    `is_best` marks those that Holm's test cannot tell from the first.
+    """
+    own = table[table["method"].isin(PAPER_METHODS)]
+    scores = own.pivot(index="dataset", columns="method", values="accuracy").dropna(axis=1)
+    if min(scores.shape) < 2:
+        return pd.DataFrame()
+    ranking = rank(scores)
+    ranks = ranking.mean_ranks.reset_index().assign(classifier=table["classifier"].iloc[0])
+    worse = ranking.holm.index[ranking.holm["significant"]]
+    return ranks.assign(is_best=~ranks["method"].isin(worse)).merge(_published("ranks"))
 
 
 def is_as_good(hits: Mask, best: Mask) -> bool:
@@ -253,7 +270,7 @@ def is_as_good(hits: Mask, best: Mask) -> bool:
     return wins >= losses or bool(binomtest(wins, wins + losses).pvalue >= _SIGNIFICANCE)
 
 
-def published(what: str, rule: str) -> pd.DataFrame:
+def _published(what: str) -> pd.DataFrame:
     with files("ksda.study").joinpath(f"published_{what}.csv").open("rb") as file:
         figures = pd.read_csv(file)
-    return figures[figures["classifier"] == rule]
+    return figures.rename(columns={"accuracy": "published", "mean_rank": "published"})

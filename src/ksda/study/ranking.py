@@ -172,7 +172,8 @@ def _checked(scores: pd.DataFrame) -> pd.DataFrame:
     if twice := scores.columns[scores.columns.duplicated()].tolist():
         raise ValueError(f"Two methods are named {twice[0]!r}.")
     numbers: pd.DataFrame = scores.apply(pd.to_numeric, errors="coerce").astype(float)
-    for row, column in np.argwhere(~np.isfinite(numbers.to_numpy()))[:1]:
+    if len(faults := np.argwhere(~np.isfinite(numbers.to_numpy()))):
+        row, column = faults[0]
         value = scores.iloc[row, column]
         problem = "missing" if pd.isna(value) else f"{value!r}, which is not a finite number"
         raise ValueError(

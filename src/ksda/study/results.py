@@ -6,6 +6,7 @@ It is plain data: reading it fits nothing.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,13 @@ from scipy.stats import iqr, norm
 
 from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, Floats, Indices, Mask, indicators
 from ksda.data.design import MOST_ROWS_LINKED, can_link, find_units, sketch
-from ksda.data.notes import listed
-from ksda.data.schema import Prepared
-from ksda.study.columns import Columns, Form, form_of
-from ksda.study.markers import IMPORTANCE_COLUMNS
+from ksda.data.notes import quoted
+from ksda.data.schema import Prepared, Schema
+from ksda.data.steps.pictures import Pictures
+from ksda.data.steps.recordings import Recordings
+from ksda.estimators.base import Estimator, schema_of
+from ksda.study.folds import Protocol
+from ksda.study.markers import structure_of
 from ksda.study.metrics import Answers, Estimate, accuracy_gain, headline, metric_table
 from ksda.study.suspects import Reason, Suspect
 from ksda.study.verdict import FEWEST_UNITS, Finding, Grade
@@ -70,6 +74,28 @@ class Caution(NamedTuple):
     among: int = 0
 
 
+class Form(NamedTuple):
+    """What a model takes a sample to be, and what is done to it before the fit."""
+
+    schema: Schema
+    picture: tuple[int, ...] | None  # the size that images of their own sizes were brought to
+    recordings: str  # "sounds", "unequal", or "" if no lengths had to be made equal
+    network: str  # a pretrained network's name on the hub, or its folder's base name
+    revision: str
+
+
+def _form_of(model: Any, data: Prepared) -> Form:
+    """Another library's estimator has no schema, so there the data set's is described."""
+    schema = schema_of(model) if isinstance(model, Estimator) else data.schema
+    sampling, network, recordings = schema.first.sampling, schema.network, ""
+    if isinstance(sampling, Recordings) and sampling.n_added:
+        recordings = "sounds" if sampling.frame else "unequal"
+    picture = sampling.picture if isinstance(sampling, Pictures) else None
+    name, revision = (network.name, network.revision) if network else ("", "")
+    # A network without a revision is a folder, whose whole path may name the user.
+    return Form(schema, picture, recordings, name if revision else Path(name).name, revision)
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     """Everything that the terminal, the JSON, the report and an export show.
@@ -78,7 +104,7 @@ class Results:
     each block gives alone. There is a `baseline` only once `with_baseline` has fitted it.
     """
 
-    columns: Columns
+    data: Prepared
     model: Any
     answers: Answers
     finding: Finding
@@ -88,23 +114,21 @@ class Results:
     # For each of the answers, the row's novelty as a multiple of its model's threshold.
     novelty: Floats | None = None
     # Only after a cross-validation:
+    protocol: Protocol | None = None
     parts: dict[str, Answers] = field(default_factory=dict)
-    importances: pd.DataFrame = field(
-        default_factory=lambda: pd.DataFrame(columns=IMPORTANCE_COLUMNS)
-    )
+    importances: pd.DataFrame = field(default_factory=pd.DataFrame)
     panel: Panel | None = None
     fit_seconds: float | None = None
     baseline: Baseline | None = None
-    # Only after a test on a new batch:
-    is_new_batch: bool = False
 
     @property
-    def data(self) -> Prepared:
-        return self.columns.data
+    def is_new_batch(self) -> bool:
+        """Whether a fitted model was tested on other rows, with no folds."""
+        return self.protocol is None
 
     @cached_property
     def form(self) -> Form:
-        return form_of(self.model, self.data)
+        return _form_of(self.model, self.data)
 
     @property
     def unsettled(self) -> list[str]:
@@ -122,22 +146,27 @@ class Results:
             return None
         return int(np.sum(self.novelty > 1))
 
-    def rivals(self) -> dict[str, Answers]:
-        """The answers of any parts, of any panel and of the baseline, by name."""
+    @property
+    def novel_places(self) -> "pd.Index[int]":
+        """The samples that pass the novelty threshold, the strangest first."""
+        novelty = self.samples["novelty"].sort_values(ascending=False, kind="stable")
+        return novelty.index[novelty > 1]
+
+    @cached_property
+    def standings(self) -> dict[str, dict[str, Estimate]]:
+        """The headline figures of the model, and of each block alone, any panel and the baseline.
+
+        Those rivals also have `accuracy_gain`, which is the model's accuracy less their own.
+        """
         found = {f"{name} alone": answers for name, answers in self.parts.items()}
-        if self.panel is not None:
-            found[self.panel.name] = self.panel.answers
-        if self.baseline:
-            found[self.baseline.name] = self.baseline.answers
-        return found
+        found |= {each.name: each.answers for each in (self.panel, self.baseline) if each}
+        return {type(self.model).__name__: headline(self.answers)} | {
+            name: headline(answers) | {"accuracy_gain": accuracy_gain(self.answers, answers)}
+            for name, answers in found.items()
+        }
 
     def compared(self) -> pd.DataFrame:
-        """The model beside its rivals. `accuracy_gain` is the model's accuracy less the rival's."""
-        found = {type(self.model).__name__: headline(self.answers)}
-        for name, answers in self.rivals().items():
-            gain = accuracy_gain(self.answers, answers)
-            found[name] = headline(answers) | {"accuracy_gain": gain}
-        rows = [(name, m, *each) for name, own in found.items() for m, each in own.items()]
+        rows = [(name, m, *own[m]) for name, own in self.standings.items() for m in own]
         return pd.DataFrame(rows, columns=["model", "metric", *Estimate._fields])
 
     @property
@@ -187,19 +216,6 @@ class Results:
         return _ranked_samples(self.answers, self.novelty)
 
     @property
-    def importances_with_pixels(self) -> pd.DataFrame:
-        """With each column's block and channel; for images, its row and column, counted from 1."""
-        table = self.importances.join(self.columns.places)
-        if self.structure != "image":
-            return table
-        shape = self.model.sample_shape_
-        down, across = np.indices(shape).reshape(len(shape), -1)[:2] + 1
-        places = {"pixel_row": down, "pixel_column": across}
-        table = table.join(pd.DataFrame(places, self.sample_columns, dtype="Int64"))
-        known = table.columns.drop(list(places)).tolist()
-        return table[[*known[:6], *places, *known[6:]]]  # where earlier releases had them
-
-    @property
     def unknown_classes(self) -> list[str]:
         """The classes in a new batch that the model was not trained on."""
         return list(map(str, self.answers.classes[self.answers.scores.shape[1] :]))
@@ -211,11 +227,11 @@ class Results:
 
     @property
     def structure(self) -> str:
-        return str(getattr(self.model, "structure_", "table"))
+        return structure_of(self.model)
 
     @property
     def sample_columns(self) -> Indices:
-        return np.asarray(getattr(self.model, "sample_columns_", range(len(self.columns.names))))
+        return np.asarray(getattr(self.model, "sample_columns_", range(self.data.schema.n_columns)))
 
     @property
     def majority_baseline(self) -> float:
@@ -252,14 +268,13 @@ def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
     for label, name in enumerate(classes.tolist()):
         if str(positive) == names[label] or positive == name:
             return label
-    raise ValueError(
-        f"The positive class {positive!r} is none of the classes: {listed(list(map(repr, names)))}."
-    )
+    raise ValueError(f"The positive class {positive!r} is none of the classes: {quoted(names)}.")
 
 
 # --- Samples that deserve a second look ---
 
 OUTLIER, IN_DOUBT, MISCLASSIFIED = FLAGS = ("outlier", "label in doubt", "misclassified")
+SUSPICIOUS = (OUTLIER, IN_DOUBT)  # these point at a fault in the sample, and not in the model
 # One clean row in 20 passes the novelty threshold, so an outlier must be this many times as far.
 OUTLIER_NOVELTY = 3
 _DOUBTFUL_ODDS = 20  # another class must be this many times as probable as the sample's own
@@ -281,12 +296,6 @@ def sample_table(results: Results) -> pd.DataFrame:
         if not pd.Index(ids).is_unique:
             table["row"] = rows
     return table.reset_index(drop=True)
-
-
-def novel_places(results: Results) -> "pd.Index[int]":
-    """The samples that pass the novelty threshold, the strangest first."""
-    novelty = results.samples["novelty"].sort_values(ascending=False, kind="stable")
-    return novelty.index[novelty > 1]
 
 
 def _ranked_samples(answers: Answers, novelties: Floats | None) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
+from ksda.data.dataset import COVARIATES
 from ksda.data.schema import Prepared
 from ksda.data.subjects import (
     FALSE_ALARMS,
@@ -28,7 +29,7 @@ from ksda.data.subjects import (
     predicts,
     shuffled_within,
 )
-from ksda.study.columns import Columns
+from ksda.study.columns import class_means, numeric_features
 
 # --- A stand-in for the model ---
 # A plain kernel ridge regression stands in where refits would cost too much. With A = (K + αI)⁻¹
@@ -226,17 +227,20 @@ _LARGE = 100
 _SHARE_RISING = 0.7
 
 
-def total_traits(columns: Columns) -> Iterator[Trait]:
+def total_traits(data: Prepared) -> Iterator[Trait]:
     """The totals of each block whose columns look like amounts, and rise and fall together."""
-    blocks = columns.raw_blocks()
-    for block, summed in blocks.items():
-        if (totals := _totals(columns, summed)) is not None:
+    parts = data.schema.parts
+    # A step, such as normalising, has changed the totals already.
+    blocks = [name for name, part in parts.items() if name != COVARIATES and not part.steps]
+    for block in blocks:
+        summed = data.schema.spans[block].start + np.arange(parts[block].encoding.n_numeric)
+        if (totals := _totals(data, summed)) is not None:
             name = "total" if len(blocks) == 1 else f"total of {block}"
             yield Trait(name, np.arange(len(totals)), totals, summed=summed)
 
 
-def _totals(columns: Columns, summed: Indices) -> Floats | None:
-    features, labels = columns.data.features, columns.data.labels
+def _totals(data: Prepared, summed: Indices) -> Floats | None:
+    features, labels = data.features, data.labels
     if len(summed) < _FEWEST_COLUMNS:
         return None
     if not _are_amounts(features[:: len(labels) // _ROWS_LOOKED_AT + 1][:, summed]):
@@ -249,7 +253,7 @@ def _totals(columns: Columns, summed: Indices) -> Floats | None:
     if not 0 < 1.01 * by_class.min() < by_class.max():  # as when they are shares already
         return None
     # A few abundant markers can raise a class's totals too, but they leave the other columns level.
-    own = columns.class_means[:, np.isin(columns.numeric_features, summed)]
+    own = class_means(data)[:, np.isin(numeric_features(data.schema), summed)]
     high, low = own[[by_class.argmax(), by_class.argmin()]]
     rises = high > low * np.cbrt(by_class.max() / by_class.min())
     return totals if rises.sum() > _SHARE_RISING * np.sum(high + low > 0) else None

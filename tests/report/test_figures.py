@@ -13,6 +13,7 @@ from ksda import KDA, assess
 from ksda.core.representations.base import Block
 from ksda.report import charts
 from ksda.report.canvas import Canvas
+from ksda.report.page import captions
 from ksda.report.scatter import Dots, projected
 from tests.datasets import evaluated
 from tests.samples import blobs
@@ -22,10 +23,10 @@ LINEAR = KDA(kernel="linear", alpha=1)
 
 @pytest.mark.parametrize("gap", [0, 4])
 def test_the_scores_figure_warns_where_no_separation_was_found(gap):
-    gallery = assess(*blobs(40, 2, gap=gap), estimator=LINEAR, cv=2)._gallery
-    scores = gallery.pictures["scores"]
-    assert "chosen on all rows" in scores.caption
-    for text in (scores.full_caption, gallery.svgs["scores"].decode()):
+    study = assess(*blobs(40, 2, gap=gap), estimator=LINEAR, cv=2)
+    gallery, caption = study._gallery, captions(study._results, study._gallery)["scores"][1]
+    assert "chosen on all rows" in caption
+    for text in (caption, gallery.svgs["scores"].decode()):
         assert ("No separation was found" in text) == (gap == 0)
     texts = [
         text for each in gallery.figures.values() for text in each.findobj(Text) if text.get_text()
@@ -73,8 +74,8 @@ def test_class_means_differ_in_their_markers_or_the_caption_says_that_they_are_u
     assert [line.get_marker() for line in along(range(20))[0].lines] == ["o", "s", "^"]
     X, y = np.random.default_rng(0).normal(size=(52, 20)), np.arange(52) % 13
     model = KDA(effort="quick", structure="curve")
-    pictures = assess(X, y, estimator=model, cv=2)._gallery.pictures
-    assert "not named" in pictures["importances"].caption
+    study = assess(X, y, estimator=model, cv=2)
+    assert "not named" in captions(study._results, study._gallery)["importances"][1]
 
 
 @pytest.mark.parametrize("ratios", [[0.2, 0.99, 1.01, 7], [0.1, 0.99, 1.01, 10]])

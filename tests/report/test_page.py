@@ -69,3 +69,4 @@ def test_a_pixel_is_named_by_its_row_and_column_from_one(shape, name):
     model = KDA(effort="quick", structure="image", sample_shape=shape)
     table = assess(X, y, estimator=model, cv=2).importances.set_index("column")
     assert table.loc[name, ["pixel_row", "pixel_column"]].tolist() == [2, 5]
+    assert not {"channel", "time"} & set(table)

@@ -155,7 +155,7 @@ def test_figures_fall_or_cannot_be_compared(trained):
     swapped = on_batch(model, 80, 2, lambda y: 1 - y)
     assert set(outcomes(swapped).values()) == {"fell"}
     assert "how this batch's labels are coded" in wording.on_the_verdict(swapped)
-    assert "luck" not in next(_scores(swapped)).full_caption
+    assert not next(_scores(swapped)).warning
     assert outcomes(on_batch(model, 4, 2))["accuracy"] == "unclear"
     one_class = outcomes(on_batch(model, 80, 2, np.ones_like))
     assert one_class["accuracy"] == "other classes"

@@ -72,6 +72,7 @@ class Outputs:
         if self.model and self.model.suffix.lower() in (".csv", ".xlsx", ".tsv", ".html"):
             raise ValueError(f"--output is the model file, so name it like {self.model.stem}.ksda.")
         if self.model and self.model.suffix.lower() != ".ksda":
+            # A model file is a zip archive, whose first entry is model.json.
             check_replaceable(self.model, rb"(?s)\APK.{28}model\.json", "a model")
 
     def show_data(self, data: "Prepared") -> None:

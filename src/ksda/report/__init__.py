@@ -1,5 +1,10 @@
 """A study's results in words and pictures. The numbers all come from study/.
 
+- wording.py has the sentences that several outputs share, and summary.py the labelled lines.
+- figures.py chooses the figures, which charts.py and scatter.py draw on canvas.py's canvas.
+- page.py fills the templates/ with all of those, for the page and for an export.
+- comparisons.py has the tables of the commands that compare methods.
+
 This file names what a study writes, so that commands can check it before any slow import.
 """
 
@@ -35,6 +40,7 @@ EXPORTED = (
 
 
 def check_report_path(path: Path) -> None:
+    """Refuse a name that promises another format, or a file that is not an earlier report."""
     if path.suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError(
             f"The report is a web page, so name it like {path.stem}.html. A browser can print it "

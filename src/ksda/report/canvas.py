@@ -77,11 +77,16 @@ _WORD = re.compile(
 
 
 def short_name(name: object) -> str:
+    """For a name that stands alone. Names that stand together must be shortened together."""
     return short_names([name])[0]
 
 
 def short_names(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
-    """The names made short but still distinct, with "$" escaped so that it starts no formula."""
+    """The names made short but still distinct, with "$" escaped so that it starts no formula.
+
+    Names such as "carcinoma, grade 1" and "carcinoma, grade 2" often differ in one word only, so it
+    is that word which stays. If two would still read alike, all are allowed to be longer.
+    """
     texts = ["".join(filter(str.isprintable, " ".join(str(name).split()))) for name in names]
     short = texts
     if any(_width(text) > longest for text in texts):
@@ -215,6 +220,8 @@ def _legend_below(figure: Figure) -> None:
     names, size = [text.get_text() for text in old.texts], old.texts[0].get_fontsize()
     widest = max(text.get_window_extent().width for text in old.texts) / figure.dpi
     old.remove()
+    # As few rows as fit the width, where an entry's handle and gaps take 2.8 times the font's size.
+    # The columns are then filled evenly.
     most = max(int(0.97 * figure.get_figwidth() / (widest + 2.8 * float(size) / 72)), 1)
     legend = figure.legend(
         handles,
@@ -250,6 +257,7 @@ def _fonts_for(text: str) -> tuple[list[str], str]:
         if (font.weight, font.style, font.stretch) == (400, "normal", "normal")
     }
     families = []
+    # Fonts without serifs come first, since they match the usual one best.
     for name in sorted(installed, key=lambda name: ("Sans" not in name, "Mono" in name, name)):
         if lacking and "LastResort" not in name.replace(" ", ""):  # that font draws only boxes
             rest = _lacking(installed[name], lacking)

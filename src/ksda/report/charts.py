@@ -105,6 +105,7 @@ def confusion_counts(counts: Indices, classes: Any, ax: Axes) -> Axes:
     # The square root keeps rare mistakes visible.
     image = ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")
     if len(classes) <= MOST_IN_LEGEND:
+        # The more digits a line of cells must hold, the smaller the type.
         digits = len(classes) * len(str(counts.max()))
         size = "medium" if digits <= 15 else "small" if digits <= 30 else "xx-small"
         for row, column in np.argwhere(counts):
@@ -114,6 +115,7 @@ def confusion_counts(counts: Indices, classes: Any, ax: Axes) -> Axes:
         marks = np.array([0, 0.05, 0.25, 0.5, 1])
         bar = ax.figure.colorbar(image, ax=ax, label="Share of the true class", shrink=0.8)
         bar.set_ticks(np.sqrt(marks), labels=[f"{mark:.0%}" for mark in marks])
+    # Of very many classes, only every second or third is named. Crowded names stand upright.
     ticks = range(0, len(classes), -(-len(classes) // MOST_TICKS))
     names, size = short_names(classes)[:: ticks.step], "medium" if len(classes) <= 20 else "small"
     is_crowded = (max(len(name.encode()) for name in names) + 1) * len(names) > 36
@@ -255,6 +257,7 @@ def along_a_curve(table: pd.DataFrame, means: Floats, classes: Any, block: Block
 
 
 def _axis_name(block: Block) -> str:
+    """From the unit that the columns' names share, such as "nm"."""
     unit = canvas.short_name(block.unit)
     return _AXIS_NAMES.get(unit, f"Column ({unit})") if unit or len(block.shape) == 1 else "Reading"
 
@@ -271,6 +274,7 @@ def _mark_channels(block: Block, *panels: Axes) -> None:
     above.tick_params(length=0)
     times = 1.0 + np.arange(length) if block.axis is None else block.axis
     marks = MaxNLocator(4 if len(channels) < 4 else 2).tick_values(times[0], times[-1])
+    # A time near a channel's end would run into the first one of the next channel.
     marks = marks[(marks >= times[0]) & (marks <= times[0] + 0.8 * np.ptp(times))]
     ticks = starts[named, None] + np.interp(marks, times, np.arange(length))
     panels[-1].set_xticks(ticks.ravel(), [f"{mark:g}" for mark in marks] * len(ticks))

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ksda.study.comparison import means_over_folds
 from ksda.study.paper import mean_ranks
 from ksda.study.ranking import Ranking
 from ksda.study.results import records
@@ -19,16 +20,11 @@ def fold_table(results: pd.DataFrame) -> pd.DataFrame:
     A method that failed in some fold gets no figures, since the other folds may be the easy ones.
     """
     table = {}
-    for method, folds in results.groupby("method", sort=False):
-        if n_failed := int(folds["error"].notna().sum()):
-            table[method] = [f"failed in {n_failed} of {len(folds)} folds", "", "", ""]
-            continue
-        table[method] = [
-            f"{folds['accuracy'].mean():.1%}",
-            f"{100 * folds['accuracy'].std():.1f}",
-            f"{folds['balanced_accuracy'].mean():.1%}",
-            f"{folds['fit_seconds'].mean():.2f}",
-        ]
+    for method, own in means_over_folds(results).iterrows():
+        failure = f"failed in {own.n_failed:.0f} of {own.n_folds:.0f} folds"
+        figures = [f"{own.accuracy:.1%}", f"{100 * own.spread:.1f}"]
+        figures += [f"{own.balanced_accuracy:.1%}", f"{own.fit_seconds:.2f}"]
+        table[method] = [failure, "", "", ""] if own.n_failed else figures
     header = ["accuracy", "s.d. of folds", "balanced", "seconds a fit"]
     return pd.DataFrame.from_dict(table, "index", columns=header)
 
@@ -70,6 +66,7 @@ def time_table(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _beside_published(row: dict[str, Any], figure: float | None) -> str:
+    """Such as "96.8* (96.3)". The paper has no figure for our default."""
     ours = _marked(row, figure, ".1f", "*" if row["is_best"] else "")
     return ours if row["published"] is None else f"{ours} ({row['published']:.1f})"
 

@@ -22,30 +22,45 @@ from matplotlib import get_cachedir
 from ksda._utils.atomic import check_export_folder, replacing_export, write_csv
 from ksda.data.dataset import COVARIATES
 from ksda.data.notes import listed
-from ksda.report import EXPORTED, summary, wording
+from ksda.report import EXPORTED, charts, scatter, summary, wording
 from ksda.report.figures import Gallery
 from ksda.study import columns, markers, new_batch, verdict
 from ksda.study.results import IN_DOUBT, OUTLIER_NOVELTY, SUSPICIOUS, Results, records, sample_table
 
 
 def render_page(results: Results, gallery: Gallery, title: str) -> str:
+    """The template also gets `pairs`: each figure of a new batch, beside that of the training."""
     paragraph, references = describe(results)
     page = _templates().get_template("page.html")
     return page.render(
         _facts(results),
         title=title,
         gallery=gallery,
+        captions=captions(results, gallery),
         pairs=new_batch.beside_training(results),
         paragraph=paragraph,
         references=references,
         isolated=isolator([*results.answers.classes, *columns.column_names(results.data)]),
-    )
+    ).lstrip()
 
 
 def describe(results: Results) -> tuple[str, list[str]]:
     """The methods paragraph, and the works that it cites."""
     methods: Any = _templates().get_template("methods.txt").make_module(_facts(results))
-    return " ".join(str(methods).split()), sorted(methods.cited)
+    return _one_line(methods), sorted(methods.cited)
+
+
+def captions(results: Results, gallery: Gallery) -> dict[str, tuple[str, str]]:
+    """Each figure's title and caption."""
+    words = vars(_templates().get_template("captions.txt").make_module(_facts(results)))
+    return {
+        name: (words["titles"][name], _one_line(f"{picture.warning} {words[name](picture)}"))
+        for name, picture in gallery.pictures.items()
+    }
+
+
+def _one_line(text: object) -> str:
+    return " ".join(str(text).split())
 
 
 def _facts(results: Results) -> dict[str, Any]:
@@ -75,7 +90,7 @@ def _templates() -> Environment:
         "base64": lambda content: Markup(b64encode(content).decode()),
     }
     # The templates read the modules' own constants, so that a changed limit is described rightly.
-    for module in (summary, wording, columns, markers, new_batch, verdict):
+    for module in (charts, scatter, summary, wording, columns, markers, new_batch, verdict):
         environment.globals[module.__name__.rpartition(".")[2]] = module
     environment.globals |= {
         "COVARIATES": COVARIATES,
@@ -130,8 +145,9 @@ def export(results: Results, gallery: Gallery, folder: Path) -> None:
     """Everything is drawn first, so that the folder is touched only once all files are ready."""
     check_export_folder(folder, EXPORTED)
     paragraph, references = describe(results)
-    captions = [f"{p.name}: {p.title}. {p.full_caption}" for p in gallery.pictures.values()]
-    text = "\n\n".join(["METHODS", paragraph, "REFERENCES", *references, "FIGURES", *captions])
+    words = captions(results, gallery)
+    figures = [f"{name}: {title}. {caption}" for name, (title, caption) in words.items()]
+    text = "\n\n".join(["METHODS", paragraph, "REFERENCES", *references, "FIGURES", *figures])
     files = {"methods.txt": f"{text}\n".encode(errors="replace")}
     for name, figure in gallery.figures.items():
         files[f"{name}.svg"] = gallery.svgs[name]

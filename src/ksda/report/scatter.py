@@ -163,6 +163,7 @@ def scatter_classes(ax: Axes, points: Floats, labels: Indices, classes: NDArray[
 
 def _name_centres(ax: Axes, points: Floats, labels: Indices, names: list[str]) -> None:
     """A long legend is hard to search, so name each class at its centre, where there is room."""
+    # Roughly the width and the height of a name. One that would overlap an earlier one is skipped.
     extent = np.ptp(points, axis=0) * [0.03 + 0.013 * max(map(len, names)), 0.05]
     named = np.empty((0, 2))
     for index in np.unique(labels):
@@ -173,6 +174,7 @@ def _name_centres(ax: Axes, points: Floats, labels: Indices, names: list[str]) -
 
 
 def _centre(ax: Axes, points: Floats, index: int, size: float) -> None:
+    """A large mark at the mean of these points, in the look of the class at `index`."""
     across, up = points.mean(axis=0)
     ax.scatter(across, up, s=area(size), edgecolors="black", lw=0.6, zorder=3, **look(index))
 
@@ -221,7 +223,11 @@ class Spot(NamedTuple):
 
 
 class Dots:
-    """`points` holds every row of the results' data on the discriminant axes."""
+    """Which rows of the scores figure are ringed and named, and where each drawn one lies.
+
+    `points` holds every row of the results' data on the discriminant axes. The page has no script,
+    so it lays an invisible `Spot` over each dot, which shows its sample to a pointer.
+    """
 
     def __init__(self, results: Results, points: Floats, labels: Indices) -> None:
         self._results, self._labels, self._samples = results, labels, results.samples

@@ -89,6 +89,7 @@ def _rivals(results: Results) -> dict[str, str]:
 
 
 def _leading(results: Results) -> str:
+    """The most important columns with their shares, and any warning about them."""
     if not _has_named_columns(results):
         return ""
     if not has_leading_columns(results):
@@ -189,6 +190,7 @@ def describe_structure(results: Results) -> str:
 
 
 def _of_part(part: Part) -> str:
+    """One block's shape, or its size if it is a table."""
     shape = _of_shape(part.readings.structure, part.readings.shape)
     return shape or counted(part.encoding.width, "column")
 
@@ -288,6 +290,7 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
     owners, names = _parts(model)
     if count > len(names):
         raise ValueError(f"--explain {count} is more than this model's {len(names)} reasons.")
+    # This matrix adds up the credits of each part's columns.
     parts = sparse.csr_array((np.ones(len(owners)), (np.arange(len(owners)), owners)))
     credits = model.explain(X) @ parts
     order = np.argsort(-credits, kind="stable")[:, :count]
@@ -314,7 +317,7 @@ def _parts(model: Any) -> tuple[Indices, list[str]]:
     owners = np.full(len(columns), -1)
     for number, (piece, _) in enumerate(named):
         owners[piece] = number
-    alone = np.flatnonzero(owners < 0)
+    alone = np.flatnonzero(owners < 0)  # any other column is a part by itself
     owners[alone] = len(named) + np.arange(len(alone))
     return owners, [name for _, name in named] + [columns[place] for place in alone]
 

@@ -20,8 +20,8 @@ from ksda.data.schema import Prepared
 from ksda.study import new_batch
 from ksda.study.metrics import Estimate
 from ksda.study.new_batch import FELL, HELD, NOT_COMPARABLE, UNCLEAR, Pair, remembered
-from ksda.study.results import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, Caution, Check, Results
-from ksda.study.suspects import Reason
+from ksda.study.results import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, Check, Results
+from ksda.study.suspects import Caution, Reason
 from ksda.study.verdict import Grade
 
 METRIC_NAMES = {"balanced_accuracy": "balanced accuracy", "auc": "AUC"}  # others go by their keys
@@ -42,6 +42,7 @@ def style_of(metric: str) -> str:
 
 
 def with_interval(estimate: Estimate | None, style: str = ".1%") -> str:
+    """Such as "74.0% (95% interval 68.1% to 79.2%)"."""
     if estimate is None:
         return ""
     value, low, high = (format(number, style) for number in estimate)
@@ -179,6 +180,7 @@ def verdict(results: Results) -> str:
         sentence = "The pixels alone tell the classes apart only weakly"
     if not results.checks or not finding.separates:
         return f"{sentence}."
+    # A check that failed replaces the grade, which would otherwise be quoted without it.
     failed = [check for check in results.checks if not check.holds]
     names = [repr(check.suspect.trait.name) for check in failed or results.checks]
     columns = " and ".join(names) if len(names) == 2 else listed(names, 4)
@@ -200,12 +202,14 @@ def warn_of_cautions(results: Results) -> None:
 
 
 def caution_text(caution: Caution, model: Any) -> str:
+    """`ksda predict` has no results, but words its caution about seen rows here too."""
     kind, names, n_rows, among = caution
     facts = {"names": listed(list(map(repr, names))), "n_rows": n_rows, "among": among}
     return _CAUTIONS[kind].format(model=type(model).__name__, **facts)
 
 
 def cautions_of_checks(results: Results) -> list[str]:
+    """For each check of the design, what it found and what to do about it."""
     return [what_a_check_found(results, check) + _advice(check) for check in results.checks]
 
 
@@ -371,6 +375,7 @@ def pair_name(results: Results, pair: Pair) -> str:
 def whether_it_held(results: Results) -> str:
     """A sentence, or nothing if the model does not remember its figures."""
     found = new_batch.beside_training(results)
+    # The worst outcome decides, so that one figure that held cannot hide another that fell.
     if fell := [pair_name(results, each) for each in found if each.outcome == FELL]:
         return f"These fell by more than chance explains: {listed(fell)}."
     outcomes = {each.outcome for each in found}

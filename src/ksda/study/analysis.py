@@ -19,6 +19,7 @@ from ksda.data.design import Design, Units
 from ksda.data.schema import Prepared
 from ksda.data.subjects import can_hold_out, traits_of
 from ksda.estimators.kernel_base import KernelDiscriminant
+from ksda.study import suspects
 from ksda.study.baselines import field_tool
 from ksda.study.columns import features_of, made_constant, narrowed, with_features
 from ksda.study.folds import (
@@ -36,23 +37,8 @@ from ksda.study.folds import (
     try_parts,
 )
 from ksda.study.markers import choose_panel, importance_table, panel_table, shares_of
-from ksda.study.results import (
-    Baseline,
-    Caution,
-    Check,
-    Panel,
-    Results,
-    of_replicates,
-    positive_class,
-)
-from ksda.study.suspects import (
-    Reason,
-    StandIn,
-    Suspect,
-    find_suspects,
-    total_traits,
-    with_equal_totals,
-)
+from ksda.study.results import Baseline, Check, Panel, Results, positive_class
+from ksda.study.suspects import Caution, Reason, StandIn, Suspect
 from ksda.study.verdict import judge, ranking_score, shuffled
 
 
@@ -195,13 +181,13 @@ def checked(results: Results, estimator: Any, run: Run) -> Results:
     """
     traits = traits_of(results.data)
     if results.structure == "table":  # the brightness of a curve or an image is a measurement
-        traits += total_traits(results.data)
+        traits += suspects.total_traits(results.data)
     tester = _Tester.of(results, estimator, run)
     stand_in = tester.stand_in if results.finding.separates else None
-    tested = map(tester.check, find_suspects(traits, results.data, stand_in))
+    tested = map(tester.check, suspects.find_suspects(traits, results.data, stand_in))
     # Where a carrier's result holds, it was only the stand-in that depended on it.
     checks = [c for c in tested if not (c.holds and c.suspect.reason is Reason.CARRIER)]
-    replicates = of_replicates(results.data, [check.suspect for check in checks])
+    replicates = suspects.of_replicates(results.data, [check.suspect for check in checks])
     return replace(results, checks=checks, cautions=results.cautions + replicates)
 
 
@@ -231,7 +217,7 @@ class _Tester:
         data, sets = self.results.data, suspect.sets
         own_units = data.units.numbers
         if (trait := suspect.trait).summed is not None and trait.amounts is not None:
-            features = with_equal_totals(data.features, trait.summed, trait.amounts)
+            features = suspects.with_equal_totals(data.features, trait.summed, trait.amounts)
             data, sets = with_features(data, features, trait.summed), own_units
         elif not can_hold_out(sets, data.labels):
             return Check(suspect)

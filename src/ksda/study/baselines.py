@@ -222,7 +222,8 @@ class PreparedPLSDA(ClassifierMixin, BaseEstimator):
 
 DEFAULTS = {"ksda": KSDA, "kda": KDA, "knda": KNDA}
 _CRITERIA = {"h": "homoscedastic", "f": "fisher", "b": "bregman", "cv": "cv"}
-_DIRECT = {
+# These classify by themselves. The other methods only project, and need a rule after them.
+DIRECT = {
     "default": KSDA,
     **DEFAULTS,
     "mog": GaussianMixtureClassifier,
@@ -237,14 +238,10 @@ PAPER_METHODS = (
 )
 
 
-def classifies_directly(name: str) -> bool:
-    return name in _DIRECT
-
-
 def make_method(name: str, classifier: str = "nearest_mean") -> Any:
     """`classifier` is the rule for the methods that only project."""
-    if name in _DIRECT:
-        return _DIRECT[name]()
+    if name in DIRECT:
+        return DIRECT[name]()
     if name in KERNEL_METHODS:
         family, criterion = name.split("_")
         return DEFAULTS[family](criterion=_CRITERIA[criterion], classifier=classifier)

@@ -204,6 +204,7 @@ def _rows(X: Any, rows: Indices) -> Any:
 
 
 def _digest(value: object) -> str:
+    """What a checkpoint knows the data or a model by. A new library version changes it too."""
     try:
         return str(joblib.hash((value, version("ksda"), version("scikit-learn"))))
     except (pickle.PicklingError, AttributeError, TypeError):
@@ -211,6 +212,7 @@ def _digest(value: object) -> str:
 
 
 def _score(model: Any, data: _Parts, split: Split) -> Outcome:
+    """Fit and test in one fold. Unlike a study's metrics, these scores count the rows' weights."""
     (X, y, groups, weights), (train, test) = data, split
     last = model[-1] if isinstance(model, Pipeline) else model
     if weights is not None and not has_fit_parameter(last, "sample_weight"):
@@ -229,6 +231,13 @@ def _score(model: Any, data: _Parts, split: Split) -> Outcome:
     balanced = float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts)))
     scores = accuracy, balanced, middle - start, time.perf_counter() - middle
     return dict(zip(_SCORES, scores, strict=True))
+
+
+def means_over_folds(results: pd.DataFrame) -> pd.DataFrame:
+    """A row for each method, from what `compare` gave for one data set."""
+    folds = results.groupby("method", sort=False)
+    counts = {"n_folds": folds.size(), "n_failed": folds["error"].count()}
+    return folds[_SCORES].mean().assign(spread=folds["accuracy"].std(), **counts)
 
 
 # --- Running many fits ---
@@ -262,6 +271,7 @@ def run_jobs(
 
 
 def _remembered(checkpoint: Path) -> dict[str, Outcome]:
+    """A checkpoint is a header, and then a line of JSON for each job that has finished."""
     if not checkpoint.exists() or not checkpoint.stat().st_size:
         checkpoint.write_bytes(_HEADER)
     outcomes = {}
@@ -296,6 +306,7 @@ def _finish(jobs: dict[str, Trial], n_jobs: int | None) -> Iterator[tuple[str, O
 
 
 def _attempt(key: str, job: Trial) -> tuple[str, Outcome, list[str]]:
+    """This may run in another process, so its warnings travel back with its outcome."""
     with warnings.catch_warnings(record=True) as caught:
         try:
             outcome = job()

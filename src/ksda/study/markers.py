@@ -62,7 +62,7 @@ def places_of(schema: Schema, model: Any) -> pd.DataFrame:
     `channel` and `time` if it holds recordings.
     """
     table = pd.DataFrame(index=range(schema.n_columns))
-    if structure_of(model) == "image":
+    if is_image := structure_of(model) == "image":
         down, across = np.indices(model.sample_shape_).reshape(len(model.sample_shape_), -1)[:2] + 1
         pixels = {"pixel_row": down, "pixel_column": across}
         table = table.join(pd.DataFrame(pixels, model.sample_columns_, dtype="Int64"))
@@ -70,7 +70,12 @@ def places_of(schema: Schema, model: Any) -> pd.DataFrame:
         table["block"] = [block for block, _ in sources(schema)]
     for name, part in schema.parts.items():
         block, own = part.readings, readings_of(schema, name).ravel().tolist()
-        if len(block.shape) == 2 or block.channels:
+        # A grey image has two dimensions too, but its lines are no channels.
+        if (
+            not is_image
+            and block.structure != "image"
+            and (len(block.shape) == 2 or block.channels)
+        ):
             table.loc[own, "channel"] = np.repeat(channel_names(block), block.shape[-1])
             times = 1 + np.arange(block.shape[-1]) if block.axis is None else block.axis
             table.loc[own, "time"] = np.resize(times, block.size)

@@ -15,8 +15,8 @@ from ksda.data.subjects import traits_of
 from ksda.estimators.base import answer_with, novelty_of, schema_of
 from ksda.estimators.storing import keep_study, section_of
 from ksda.study.metrics import Answers, Estimate
-from ksda.study.results import Caution, Results, of_replicates, positive_class
-from ksda.study.suspects import Reason, find_suspects
+from ksda.study.results import Results, positive_class
+from ksda.study.suspects import Caution, Reason, find_suspects, of_replicates
 from ksda.study.verdict import Grade, judge
 
 # The novelty threshold should flag 1 row in 20. If it was set from few training rows it can flag

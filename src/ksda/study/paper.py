@@ -28,7 +28,7 @@ from ksda.io.labels import NO_GROUPS
 from ksda.io.layout import Layout
 from ksda.io.opening import open_table
 from ksda.io.reading import read_files
-from ksda.study.baselines import KERNEL_METHODS, PAPER_METHODS, classifies_directly, make_method
+from ksda.study.baselines import DIRECT, KERNEL_METHODS, PAPER_METHODS, make_method
 from ksda.study.comparison import Outcome, Trial, run_jobs
 from ksda.study.folds import Split, fit_with_groups, make_splits
 from ksda.study.ranking import rank
@@ -77,6 +77,7 @@ def find_files(folder: Path, name: str) -> list[Path]:
 
 
 def load_protocol(name: str, paths: list[Path]) -> PaperSet:
+    """Two files are a training and a test set. In one file, each group is held out in turn."""
     parts = list(map(_read, paths))
     if len({tuple(part.schema.first.encoding.feature_names) for part in parts}) > 1:
         raise ValueError(f"{paths[0]} and {paths[1]} do not have the same feature columns.")
@@ -192,6 +193,7 @@ def _model(method: str, protocol: PaperSet, n_rows: int) -> tuple[Any, str]:
 
 
 def _fold(method: str, model: Any, protocol: PaperSet, split: Split) -> Outcome:
+    """The seconds of the fit, and for each classifier the test rows that it got wrong."""
     train, test = split
     X, labels = protocol.X[train], protocol.labels[train]
     groups = None if protocol.groups is None else protocol.groups[train]
@@ -201,7 +203,7 @@ def _fold(method: str, model: Any, protocol: PaperSet, split: Split) -> Outcome:
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted = fit_with_groups(clone(model), X, labels, groups)
     outcome: Outcome = {"seconds": time.perf_counter() - start}
-    if classifies_directly(method):
+    if method in DIRECT:
         guesses = dict.fromkeys(RULE_NAMES, fitted.predict(protocol.X[test]))
     else:
         known, new = fitted.transform(X), fitted.transform(protocol.X[test])

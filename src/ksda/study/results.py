@@ -3,7 +3,6 @@
 It is plain data: reading it fits nothing.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import iqr, norm
 
-from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, Floats, Indices, Mask, indicators
-from ksda.data.design import MOST_ROWS_LINKED, can_link, find_units, sketch
+from ksda._utils.arrays import Floats, Indices, Mask, indicators
 from ksda.data.notes import quoted
 from ksda.data.schema import Prepared, Schema
 from ksda.data.steps.pictures import Pictures
@@ -23,7 +21,7 @@ from ksda.estimators.base import Estimator, schema_of
 from ksda.study.folds import Protocol
 from ksda.study.markers import structure_of
 from ksda.study.metrics import Answers, Estimate, accuracy_gain, headline, metric_table
-from ksda.study.suspects import Reason, Suspect
+from ksda.study.suspects import Caution, Reason, Suspect
 from ksda.study.verdict import FEWEST_UNITS, Finding, Grade
 
 _NEGATIVES = {"control", "controls", "ctrl", "healthy", "normal", "benign", "negative", "neg"}
@@ -60,18 +58,6 @@ class Check(NamedTuple):
     accuracy: float | None = None
     holds: bool = False
     by: str = ""
-
-
-class Caution(NamedTuple):
-    """Another reason to doubt the figures. report/wording.py has a sentence for each `kind`.
-
-    It may concern some columns or classes, and `n_rows` rows `among` so many.
-    """
-
-    kind: str
-    names: Sequence[str] = ()
-    n_rows: int = 0
-    among: int = 0
 
 
 class Form(NamedTuple):
@@ -348,20 +334,3 @@ def _is_in_doubt(probabilities: Floats, truth: Indices) -> Mask:
     is_sure = odds < -np.log(_DOUBTFUL_ODDS)
     are_apart = np.mean((odds < 0) & ~is_sure) <= _MOST_CLOSE_CALLS
     return np.asarray(is_sure & is_far & is_judged & are_apart)
-
-
-def of_replicates(data: Prepared, suspects: list[Suspect]) -> list[Caution]:
-    """A caution about rows that look like replicates, unless a column has said whose they are."""
-    if data.groups is not None or any(each.reason is Reason.SUBJECT for each in suspects):
-        return []
-    found, features = data.units, data.features
-    is_in_memory = 8 * features.size <= MOST_BYTES_IN_MEMORY
-    if not found.doubt and not can_link(features) and is_in_memory:
-        # The table was too long to be searched for near copies, so a part is searched now. A random
-        # sample would seldom hold both a row and its copy. So the rows are sorted along one
-        # direction, which puts copies side by side, and the first are taken.
-        rows = np.argsort(sketch(features).sum(axis=1))[: MOST_ROWS_LINKED // 10]
-        found = find_units(features[rows], data.labels[rows], None)
-        if found.kind == "near copies":
-            return [Caution("many near copies")]
-    return [Caution(found.doubt)] if found.doubt else []

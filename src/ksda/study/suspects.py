@@ -1,10 +1,10 @@
 """Which of the things known about the rows could produce a result by themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +13,16 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import StandardScaler
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
+from ksda._utils.arrays import (
+    MOST_BYTES_IN_MEMORY,
+    Floats,
+    Indices,
+    blocks_of,
+    indicators,
+    is_sparse,
+)
 from ksda.data.dataset import COVARIATES
+from ksda.data.design import MOST_ROWS_LINKED, can_link, find_units, sketch
 from ksda.data.schema import Prepared
 from ksda.data.subjects import (
     FALSE_ALARMS,
@@ -30,6 +38,20 @@ from ksda.data.subjects import (
     shuffled_within,
 )
 from ksda.study.columns import class_means, numeric_features
+
+
+class Caution(NamedTuple):
+    """A reason to doubt the figures that no refit can measure.
+
+    report/wording.py has a sentence for each `kind`. It may concern some columns or classes, and
+    `n_rows` rows `among` so many.
+    """
+
+    kind: str
+    names: Sequence[str] = ()
+    n_rows: int = 0
+    among: int = 0
+
 
 # --- A stand-in for the model ---
 # A plain kernel ridge regression stands in where refits would cost too much. With A = (K + αI)⁻¹
@@ -278,3 +300,23 @@ def with_equal_totals(features: Any, summed: Indices, totals: Floats) -> Any:
     scaled = np.array(features, dtype=np.float64)
     scaled[:, summed] *= factors[:, None]
     return scaled
+
+
+# --- Replicates that no column names ---
+
+
+def of_replicates(data: Prepared, suspects: list[Suspect]) -> list[Caution]:
+    """A caution about rows that look like replicates, unless a column has said whose they are."""
+    if data.groups is not None or any(each.reason is Reason.SUBJECT for each in suspects):
+        return []
+    found, features = data.units, data.features
+    is_in_memory = 8 * features.size <= MOST_BYTES_IN_MEMORY
+    if not found.doubt and not can_link(features) and is_in_memory:
+        # The table was too long to be searched for near copies, so a part is searched now. A random
+        # sample would seldom hold both a row and its copy. So the rows are sorted along one
+        # direction, which puts copies side by side, and the first are taken.
+        rows = np.argsort(sketch(features).sum(axis=1))[: MOST_ROWS_LINKED // 10]
+        found = find_units(features[rows], data.labels[rows], None)
+        if found.kind == "near copies":
+            return [Caution("many near copies")]
+    return [Caution(found.doubt)] if found.doubt else []

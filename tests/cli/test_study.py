@@ -81,6 +81,17 @@ def test_reproduce_fills_every_cell_and_names_the_absent_sets():
     assert "holds none of" in error_from("reproduce", ".", "--datasets", "pima")
 
 
+def test_reproduce_marks_a_method_that_fails_and_ranks_the_others(monkeypatch):
+    monkeypatch.setattr("ksda.RDA.fit", lambda *_, **__: 1 / 0)
+    X, y = blobs(36, 2, gap=4)
+    for name in ("spdm_train", "spdm_test", "monk1_train", "monk1_test"):
+        write(f"{name}.csv", X, label=y)
+    result = run("reproduce", ".", "--methods", "rda,lda,pca", "--n-jobs", 1)
+    assert re.search(r"spdm +\| failed \([\d.]+\) \| 100.0\*", result.stdout)
+    assert re.search(r"Rank +\| +\| 1.5\*", result.stdout)
+    assert "rda failed on monk1. ZeroDivisionError" in result.stderr
+
+
 def test_reproduce_names_test_classes_that_training_lacks():
     X, y = blobs(36, gap=4)
     command = ("reproduce", ".", "--methods", "lda", "--n-jobs", 1)

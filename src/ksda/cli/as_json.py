@@ -7,6 +7,7 @@ import numpy as np
 from ksda.data.schema import Prepared
 from ksda.report.wording import cautions, method_of, notes_of, verdict
 from ksda.study.columns import categories, normalization_of, used_columns
+from ksda.study.metrics import HEADLINES
 from ksda.study.results import Results, records
 
 
@@ -35,7 +36,7 @@ def what_was_read(data: Prepared) -> dict[str, Any]:
 def as_json(results: Results) -> dict[str, Any]:
     finding, names = results.finding, results.answers.classes.tolist()
     found = what_was_read(results.data) | {"validation": method_of(results)}
-    for metric in ("accuracy", "balanced_accuracy", "auc"):
+    for metric in HEADLINES:
         estimate = results.estimate(metric)
         found[metric] = estimate and estimate.value
         found[f"{metric}_interval"] = estimate and estimate[1:]

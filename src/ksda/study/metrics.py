@@ -156,6 +156,7 @@ class Estimate(NamedTuple):
     high: float
 
 
+HEADLINES = ("accuracy", "balanced_accuracy", "auc")  # the last needs probabilities
 _UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 

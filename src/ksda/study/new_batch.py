@@ -14,7 +14,7 @@ from ksda.data.schema import Prepared
 from ksda.data.subjects import traits_of
 from ksda.estimators.base import answer_with, novelty_of, schema_of
 from ksda.estimators.storing import keep_study, section_of
-from ksda.study.metrics import Answers, Estimate
+from ksda.study.metrics import HEADLINES, Answers, Estimate
 from ksda.study.results import Results, positive_class
 from ksda.study.suspects import Caution, Reason, find_suspects, of_replicates
 from ksda.study.verdict import Grade, judge
@@ -91,7 +91,7 @@ def _spelling(name: str) -> str:
 # --- Beside the training study ---
 
 HELD, FELL, UNCLEAR, NOT_COMPARABLE = "held", "fell", "unclear", "other classes"
-_OVERALL, _OF_A_CLASS = ("accuracy", "balanced_accuracy", "auc"), ("sensitivity", "specificity")
+_OF_A_CLASS = ("sensitivity", "specificity")
 
 
 class Pair(NamedTuple):
@@ -107,7 +107,7 @@ class Pair(NamedTuple):
 def remember(results: Results, method: str) -> None:
     """Have the model keep its study's size and figures, for its file. They hold no ID."""
     data, table = results.data, results.metrics.dropna()
-    table = table[table["metric"].isin([*_OVERALL, *_OF_A_CLASS])]
+    table = table[table["metric"].isin([*HEADLINES, *_OF_A_CLASS])]
     figures = {
         "rows": data.n_rows,
         "groups": None if data.groups is None else len(np.unique(data.groups)),
@@ -129,7 +129,7 @@ def beside_training(results: Results) -> list[Pair]:
     rows = remembered(results).get("metrics", [])
     before = {(metric, name): Estimate(*rest) for metric, name, *rest in rows}
     names = list(map(str, results.answers.classes))
-    wanted: list[tuple[str, int | None]] = [(metric, None) for metric in _OVERALL]
+    wanted: list[tuple[str, int | None]] = [(metric, None) for metric in HEADLINES]
     if not results.has_same_classes:
         wanted += [("sensitivity", label) for label in range(len(names))]
     elif results.positive is not None:

@@ -20,7 +20,7 @@ from ksda.data.steps.recordings import Recordings
 from ksda.estimators.base import Estimator, schema_of
 from ksda.study.folds import Protocol
 from ksda.study.markers import structure_of
-from ksda.study.metrics import Answers, Estimate, accuracy_gain, headline, metric_table
+from ksda.study.metrics import HEADLINES, Answers, Estimate, accuracy_gain, headline, metric_table
 from ksda.study.suspects import Caution, Reason, Suspect
 from ksda.study.verdict import FEWEST_UNITS, Finding, Grade
 
@@ -146,7 +146,8 @@ class Results:
         """
         found = {f"{name} alone": answers for name, answers in self.parts.items()}
         found |= {each.name: each.answers for each in (self.panel, self.baseline) if each}
-        return {type(self.model).__name__: headline(self.answers)} | {
+        own = {m: self._estimates[m, ""] for m in HEADLINES if (m, "") in self._estimates}
+        return {type(self.model).__name__: own} | {
             name: headline(answers) | {"accuracy_gain": accuracy_gain(self.answers, answers)}
             for name, answers in found.items()
         }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Texts = NDArray[Any]  # strings, as objects
 Shape = tuple[int, ...]
 Precision = type[np.float32] | type[np.float64]
 KernelFunction = Callable[[Floats, Floats], Floats]

@@ -6,35 +6,35 @@ From top to bottom a grid may hold:
     the heading                       rows of words over the numbers, of which one gives the names
     the rows of data
     a footer                          totals, remarks or other tables, and skipped
+
+`find_table` settles the top from the grid's first rows, and returns a `Place`. The format then
+parses the rest in its own way, and `table_at` cuts the table out of that.
 """
 
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise, takewhile
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from ksda._utils.arrays import Mask
-from ksda._utils.guards import MOST_COLUMNS, InputError
+from ksda._utils.arrays import Floats, Mask, Texts
+from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.names import Name, count_shared, may_name_samples, numbered, told_apart
 from ksda.data.notes import Note
 from ksda.data.table import Role, with_names
-from ksda.io import orange
 from ksda.io.layout import FileTable, Layout, table_of
 
 HEAD_ROWS = 2000  # the most that are needed to find the table's top
-_BODY_ROWS, _COLUMNS_LOOKED_AT = 100, 60
-_LONGEST_HEADING = 40
-_REMARK = re.compile(r"# |[^\W\d][\w ]*: ")
-_COMMENT = ("# ", "#!", "#q2:")  # Perseus and QIIME put the columns' types in comments
+_BODY_ROWS = 100  # so many show what the columns hold
+_LONGEST_HEADING, _LONGEST_FOOTER = 40, 10_000
+_REMARK = re.compile(r"# |[^\W\d][\w ]*: ")  # such as "Source: Smith, 2020"
 
 
 class Row(NamedTuple):
@@ -67,248 +67,286 @@ class Place:
     heading: list[Row]
     header: int  # the row that gave the names, or 0
     names: list[str]
-    start: int
+    roles: dict[str, Role]  # those that the heading declares
     columns: range
     n_above: int
     body: list[Row]  # the first rows of data
-    roles: dict[str, Role] = field(default_factory=dict)  # those that the heading declares
+
+    @property
+    def start(self) -> int:
+        return self.body[0].number
 
 
 def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
     """`head` holds the grid's first rows."""
-    rows = [row for row in head if row.n_filled]
-    if not rows:
+    filled = [row for row in head if row.n_filled]
+    if not filled:
         raise InputError(f"{path} is empty.")
-    if (layout.header or 0) > rows[-1].number:
+    if (layout.header or 0) > filled[-1].number:
         raise InputError(f"--header: {path} has no row {layout.header} near its top.")
-    top = _first_of_table(rows, layout)
-    n_above, rows = top, [rows[top], *(row for row in rows[top + 1 :] if not _is_comment(row))]
-    rows[0] = _as_header(rows[0], rows[1:_BODY_ROWS], layout)
-    declared = orange.heading([row.cells for row in rows[:3]], path) if layout.header != 0 else None
-    n_heading = declared.n_rows if declared else _heading_size(rows, layout)
-    heading, body = rows[:n_heading], rows[n_heading:][:_BODY_ROWS]
+    n_above = _count_titles(filled)
+    heading, body, roles = _split(filled[n_above:], path, layout)
+    # A header that the user names keeps the heading around it, if it is in the one that was found.
+    # So a file reads alike with and without the --header that was guessed for it.
+    if layout.header and layout.header not in [row.number for row in heading]:
+        n_above = sum(row.number < layout.header for row in filled)
+        heading, body, roles = _split(filled[n_above:], path, layout)
     if not body:
         raise InputError(f"{path} has no rows of data.")
-    columns = _columns(heading, body)
-    if len(columns) > MOST_COLUMNS:
-        raise InputError(f"{path} has {len(columns):,} columns; the limit is {MOST_COLUMNS:,}.")
+    first = min(row.cells.index(row.opening) for row in (*heading, *body))
+    usual = int(median(row.extent for row in body[:20]))
     if not heading:
-        return Place([], 0, numbered(len(columns)), body[0].number, columns, n_above, body)
-    header = heading[0] if declared else _row_of_names(heading, layout)
-    if len(header.cells) < columns.stop:
+        longest = min(len(body[0].cells), max(row.extent for row in body))
+        columns = range(first, max(longest, usual))
+        return Place([], 0, numbered(len(columns)), roles, columns, n_above, body)
+
+    header = _row_of_names(heading, layout)
+    if len(header.cells) < usual:
         raise InputError(
             f"{path}, row {header.number}: the header has {len(header.cells)} names, but the rows "
-            f"have {columns.stop} cells. Check --header and --delimiter, and quote any decimal "
-            "commas."
+            f"have {usual} cells. Check --header and --delimiter, and quote any decimal commas."
         )
-    place = Place(heading, header.number, [], heading[-1].number + 1, columns, n_above, body)
-    if declared:
-        names = [*declared.names, *[""] * columns.stop][columns.start : columns.stop]
-        return replace(place, heading=heading[:1], names=names, roles=declared.roles)
-    # A column that belongs to no family may have its name in another row of the heading.
-    others = [row for row in heading[::-1] if row.number < header.number]
-    others += [row for row in heading if row.number > header.number and row.cell(columns.start)]
-    names = [
-        header.cells[n] or next(filter(None, (r.cell(n) for r in others)), "") for n in columns
-    ]
-    return replace(place, names=names)
+    longest = min(len(header.cells), max(row.extent for row in heading))
+    columns = range(first, max(longest, usual))
+    # A column that belongs to no family may have its name in another row of the heading. Indented
+    # rows below the header hold units or limits, which are no names.
+    rows = [row for row in heading[::-1] if row.number <= header.number]
+    rows += [row for row in heading if row.number > header.number and row.cells[first]]
+    names = [next(filter(None, (row.cell(n) for row in rows)), "") for n in columns]
+    return Place(heading, header.number, names, roles, columns, n_above, body)
 
 
-def _is_comment(row: Row) -> bool:
-    return row.cells[0].startswith(_COMMENT) and (row.n_filled == 1 or row.cells[0][1] != " ")
-
-
-def _first_of_table(rows: list[Row], layout: Layout) -> int:
-    """The place of the first row that is about as wide as those that hold most of the cells."""
+def _count_titles(rows: list[Row]) -> int:
+    """How many rows come before the first that is about as wide as those with most of the cells."""
     counts = np.array([row.n_filled for row in rows])
     usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
-    shortest = min(len(row.cells) for row in rows if row.n_filled >= usual) - 1
+    shortest = min(len(row.cells) for row in rows if row.n_filled >= usual) - 1  # R omits a name
 
-    def is_title(pair: tuple[Row, Row]) -> bool:
-        row, following = pair
-        if row.number == layout.header or cells.is_number(row.cells[0]):
+    def is_title(row: Row, following: Row) -> bool:
+        if cells.is_number(row.cells[0]):
             return False
-        is_narrower = row.n_filled < min(usual, following.n_filled)
-        # NumPy writes "# " before a header too, but then numbers follow.
-        is_before_words = not any(map(cells.is_number, following.cells[:50]))
-        if row.opening.startswith("#") and (
-            is_narrower or (row.opening[:2] == "# " and is_before_words)
-        ):
+        is_set_apart = row.opening.startswith("#") or following.number > row.number + 1
+        if is_set_apart and row.n_filled < min(usual, following.n_filled):
             return True
-        if is_narrower and following.number > row.number + 1:  # an empty row sets it apart
+        # NumPy writes "# " before a header too, but then numbers follow.
+        if row.opening.startswith("# ") and not any(map(cells.is_number, following.cells[:50])):
             return True
         # Rows that name families of columns, or facts of samples, are sparse but span the table.
         reach = row.extent if row.cells[0] else len(row.cells)
         is_spread = reach >= usual and (row.n_filled > 1 or usual <= 2)
         return not is_spread and (row.n_filled <= usual / 2 or len(row.cells) < shortest)
 
-    place = len(list(takewhile(is_title, pairwise(rows))))
-    if not layout.header:
-        return place
-    header = next(n for n, row in enumerate(rows) if row.number >= layout.header)
-    # Rows above a header that the user named belong to the heading only if they are indented.
-    return (
-        place if all(not row.cells[0] for row in rows[place:header]) and place < header else header
-    )
+    return next((n for n, pair in enumerate(pairwise(rows)) if not is_title(*pair)), len(rows) - 1)
 
 
-def _as_header(top: Row, body: list[Row], layout: Layout) -> Row:
+def _split(
+    rows: list[Row], path: Path, layout: Layout
+) -> tuple[list[Row], list[Row], dict[str, Role]]:
+    """The heading, the first rows of data and any declared roles. `rows` begin with the table."""
+    below = [row for row in rows[1 : _LONGEST_HEADING + _BODY_ROWS] if not _is_comment(row)]
+    rows = [_aligned(rows[0], below, layout), *below]
+    if layout.header == 0:
+        return [], rows, {}
+    if declared := _as_orange_declares(rows, path.suffix.lower() == ".tab"):
+        size, names, roles = declared
+        return [Row(rows[0].number, names)], rows[size:], roles
+    size = _heading_size(rows, layout)
+    return rows[:size], rows[size:], {}
+
+
+def _is_comment(row: Row) -> bool:
+    """Perseus and QIIME put the columns' types in comments that are as wide as the table."""
+    first = row.cells[0]
+    return first.startswith(("#!", "#q2:")) or (first.startswith("# ") and row.n_filled == 1)
+
+
+def _aligned(top: Row, below: list[Row], layout: Layout) -> Row:
     """Without NumPy's # before the names, and with a cell above R's unnamed column of row names."""
     names = [top.cells[0].removeprefix("#").strip() or top.cells[0], *top.cells[1:]]
-    extents = [row.extent for row in body]
+    extents = [row.extent for row in below]
     if names[0] == "#" and extents[:1] == [top.extent - 1]:
         return Row(top.number, names[1:])
-    if not body or min(len(row.cells) for row in body) <= len(names):
+    if not below or min(len(row.cells) for row in below) <= len(names):
         return Row(top.number, names)
-    firsts = [row.cells[0] for row in body]
-    # Between commas, a first cell of digits could be half of a number with a decimal comma.
-    counts_up = all(map(str.isdecimal, firsts)) and (
-        layout.delimiter != "," or np.ptp([float(cell) for cell in firsts]) < 1.5 * len(firsts)
-    )
-    are_names = len(set(firsts)) == len(firsts) and (
-        counts_up or not any(map(cells.is_number, firsts))
-    )
+    firsts = [row.cells[0] for row in below]
+    are_names = not any(map(cells.is_number, firsts))
+    if all(map(str.isdecimal, firsts)):
+        # Between commas, digits that do not count the rows could be half of a decimal number.
+        span = float(np.ptp(list(map(float, firsts))))
+        are_names = layout.delimiter != "," or span < 1.5 * len(firsts)
     is_one_short = median(extents) == max(extents) == len(names) + 1
-    return Row(top.number, ["", *names] if is_one_short and are_names else names)
+    has_row_names = is_one_short and are_names and len(set(firsts)) == len(firsts)
+    return Row(top.number, ["", *names] if has_row_names else names)
 
 
 def _heading_size(rows: list[Row], layout: Layout) -> int:
-    """How many of the rows come before the data."""
-    if layout.header == 0:
-        return 0
-    width = max(row.extent for row in rows[:_BODY_ROWS])
-    places = sorted(
-        {*range(width)[: _COLUMNS_LOOKED_AT // 2], *range(width)[-10:]}.union(
-            np.linspace(0, width - 1, _COLUMNS_LOOKED_AT // 3, dtype=int).tolist()
-        )
+    """How many rows come before the data: the top one if it holds names, and rows of words."""
+    # Of a wide table, the columns at both ends and some in between are enough to look at.
+    width = max(row.extent for row in rows)
+    places = sorted({*range(width)[:30], *range(width)[-10:], *range(0, width, width // 20 + 1)})
+    texts = np.array([[row.cell(n) for n in places] for row in rows[: 2 * _LONGEST_HEADING]], "O")
+    is_number, is_word = (
+        np.vectorize(test, [bool])(texts) for test in (cells.is_number, cells.is_word)
     )
-    sample = rows[min(len(rows) // 2, _LONGEST_HEADING) :][:20]
-    sample = rows[1:21] if len(rows) < 2 * _LONGEST_HEADING and len(rows) > 1 else sample
-    numeric = [n for n in places if _holds_numbers([row.cell(n) for row in sample])]
+    is_numeric = is_number[1:].sum(axis=0) > is_word[1:].sum(axis=0)
+    n_numbers, n_words = is_number[:, is_numeric].sum(axis=1), is_word[:, is_numeric].sum(axis=1)
 
-    def is_wordy(row: Row) -> bool:
-        own = [row.cell(place) for place in numeric]
-        n_words = sum(map(cells.is_word, own))
-        is_rule = len(numeric) > 1 and set("".join(row.cells)) <= set("-=") and all(own)
-        return is_rule or n_words > max(1, sum(map(cells.is_number, own)))
-
-    size = next((n + 1 for n, row in enumerate(rows) if row.number == layout.header), 0)
-    indented = len(list(takewhile(lambda row: not row.cells[0], rows[:_LONGEST_HEADING])))
-    if not size and indented < len(rows) - 1 and is_wordy(rows[indented]):
-        size = indented + 1
-    if not size and (
-        _is_header(rows[0], rows[1:], places, layout) or any(map(is_wordy, rows[1:-1][:1]))
-    ):
-        size = 1
-    while size and size < min(len(rows) - 1, _LONGEST_HEADING):
-        row = rows[size]
+    def continues_heading(n: int) -> bool:
+        row, own = rows[n], texts[n, is_numeric]
+        # One word among numbers is a typo, unless the row above is too short to be the header.
+        is_wordy = n_words[n] > max(n_numbers[n], int(row.extent <= rows[n - 1].extent))
+        is_rule = len(own) > 1 and all(own) and set("".join(row.cells)) <= set("-=")
         is_limits = Name.LIMIT.fits(row.opening) and not row.cells[0]
-        # Wavelengths may stand under a row that only names their family.
-        is_axis = size == 1 and layout.header is None and _is_under_families(rows, numeric)
-        if not (is_wordy(row) or is_limits or is_axis):
-            break
-        size += 1
-    return size
+        return is_wordy or is_rule or is_limits
+
+    longest = min(len(rows) - 1, _LONGEST_HEADING)
+    # Indented rows of facts about the samples may hold numbers, but the header follows them.
+    size = next((n for n in range(longest) if rows[n].cells[0]), 0)
+    if not (size and continues_heading(size)):
+        is_named = rows[0].number == layout.header
+        has_names = is_named or _holds_names(rows, texts, is_number, is_word, layout)
+        if not (has_names or (longest > 1 and continues_heading(1))):
+            return 0
+        is_over_axis = not is_named and longest > 1 and _is_over_axis(texts[:3, is_numeric])
+        size = 2 if is_over_axis else 1
+    return next((n for n in range(size, longest) if not continues_heading(n)), max(size, longest))
 
 
-def _holds_numbers(column: list[str]) -> bool:
-    return sum(map(cells.is_number, column)) > sum(map(cells.is_word, column))
-
-
-def _is_under_families(rows: list[Row], numeric: list[int]) -> bool:
-    families = {rows[0].cell(place) for place in numeric} - {""}
-    own, below = ([_value(row.cell(place)) for place in numeric] for row in rows[1:3])
-    return 2 * len(families) < len(numeric) and _is_in_order(own) and not _is_in_order(below)
-
-
-def _is_header(top: Row, below: list[Row], places: list[int], layout: Layout) -> bool:
-    """Whether the top row holds names, judged by how its cells differ from those below them."""
-    if 2 * count_shared(layout.expected, top.cells) > len(layout.expected) > 0:
+def _holds_names(
+    rows: list[Row], texts: Texts, is_number: Mask, is_word: Mask, layout: Layout
+) -> bool:
+    """Whether the top row is a header, judged by how its cells differ from those below them."""
+    top = rows[0].cells
+    if 2 * count_shared(layout.expected, top) > len(layout.expected) > 0:
         return True
-    below = below[:_BODY_ROWS]
-    seen = Counter(_relation(top.cell(n), [row.cell(n) for row in below]) for n in places)
-    values = [_value(top.cell(n)) for n in places if cells.is_number(top.cell(n))]
+    # A word over numbers is a name, and a word that comes again below is a category.
+    is_over_words = is_word[1:].sum(axis=0) >= np.maximum(is_number[1:].sum(axis=0), 1)
+    n_over_numbers, n_numbers = np.sum(is_word[0] & ~is_over_words), is_number[0].sum()
+    seen = Counter(map(_novelty, texts.T[is_word[0] & is_over_words].tolist()))
     n_new = seen["new"] + seen["stranger"]
-    if not values:
-        return bool(seen["over numbers"]) or n_new > seen["repeated"]
-    if seen["over numbers"] > len(values):
+    if n_over_numbers > n_numbers:
         return True
-    if seen["repeated"] or not below:
+    if not n_numbers:
+        return n_new > seen["repeated"]
+    if seen["repeated"] or len(rows) == 1:
         return False
-    if seen["over numbers"]:
+    if n_over_numbers:
         return True
-    # What is left are names that are numbers: wavelengths, or the IDs of samples in columns.
-    if layout.trained is not None and not layout.expected:  # the model's own files had no header
-        return values == list(range(len(values))) and len(values) > 3
-    are_distinct, corner = len(set(top.cells[1:])) == len(top.cells) - 1, top.cells[0]
-    names_rows = (
-        may_name_samples(corner) or Name.FEATURE_NAMES.fits(corner) or Name.MEASURED.fits(corner)
-    )
-    is_corner = (not corner and all(row.cells[0] for row in below)) or names_rows
-    are_ids = layout.transpose and not cells.is_number(corner) and not np.any(np.mod(values, 1))
-    if are_distinct and (is_corner or are_ids or seen["stranger"]):
+
+    # What is left are names that are numbers: the IDs of samples in columns, or wavelengths.
+    values, following = _values(texts[:2, is_number[0]])
+    counts_up = np.array_equal(values, range(len(values)))  # as pandas numbers its columns
+    if layout.trained is not None and not layout.expected:  # the model's own file had no header
+        return counts_up and len(values) > 3
+    corner = top[0]
+    names_rows = Name.FEATURE_NAMES.fits(corner) or Name.MEASURED.fits(corner)
+    is_corner = names_rows or may_name_samples(corner) or (not corner and all(texts[1:, 0]))
+    are_ids = layout.transpose and not cells.is_number(corner) and not (values % 1).any()
+    if len(set(top[1:])) == len(top) - 1 and (is_corner or are_ids or seen["stranger"]):
         return True
-    if not _is_in_order(values):
-        return False
     # A smooth measurement may rise steadily too, but then so does the next row.
-    following = [_value(below[0].cell(n)) for n in places if cells.is_number(top.cell(n))]
-    is_regular = _is_even(values[: _COLUMNS_LOOKED_AT // 2 - 5]) or values == list(
-        range(len(values))
-    )
-    is_like_model = bool(layout.expected) and len(values) > 3 and not _is_in_order(following)
-    return (
-        n_new > 0
-        or is_like_model
-        or (is_regular and len(values) > 2 and not _is_even(following[:20]))
-    )
+    is_regular = _is_even(values) or (counts_up and len(values) > 2)
+    is_axis = is_regular and not _is_even(following)
+    is_new_axis = bool(layout.expected) and len(values) > 3 and not _is_in_order(following)
+    return _is_in_order(values) and (n_new > 0 or is_axis or is_new_axis)
 
 
-def _relation(cell: str, column: list[str]) -> str:
-    """How a cell of the top row stands to the cells below it."""
-    below = [text for text in column if text and text.lower() not in cells.MISSING]
-    if not cell or cells.is_number(cell) or (cells.is_absent(cell) and below):
-        return "no word"
-    if not below or _holds_numbers(below[:20]) or not any(map(cells.is_word, below[:20])):
-        return "over numbers"
-    if cell in below:
-        return "repeated"
+def _novelty(column: list[str]) -> str:
+    """How the word at the top of a column stands to the words below it."""
+    below = [text for text in column[1:] if text.lower() not in cells.MISSING]
     n_distinct = len(set(below))
+    if column[0] in below:
+        return "repeated"
     if 10 * n_distinct <= len(below):
         return "stranger"  # among so few values, a new one is hardly chance
     return "new" if n_distinct < len(below) or len(below) < 10 else "like an ID"
 
 
-def _value(cell: str) -> float:
-    return cells.number(cell, ".") or cells.number(cell, ",") or 0.0
+def _is_over_axis(texts: Texts) -> bool:
+    """Whether the first of three rows only names families, and the second holds wavelengths."""
+    second, third = _values(texts[1:])
+    are_families = 2 * len(set(texts[0]) - {""}) < len(second)
+    return are_families and _is_in_order(second) and not _is_in_order(third)
 
 
-def _is_in_order(values: list[float]) -> bool:
+def _values(texts: Texts) -> Floats:
+    read = [cells.number(text, ".") or cells.number(text, ",") or 0.0 for text in texts.flat]
+    return np.reshape(read, texts.shape)
+
+
+def _is_in_order(values: Floats) -> bool:
     steps = np.diff(values)
     return len(values) > 1 and bool((steps > 0).all() or (steps < 0).all())
 
 
-def _is_even(values: list[float]) -> bool:
-    steps = np.diff(values)
+def _is_even(values: Floats) -> bool:
+    steps = np.diff(values[:20])  # further on, the columns that are looked at are no neighbours
     return len(values) > 3 and bool(steps[0]) and np.allclose(steps, steps[0], rtol=0.02)
 
 
 def _row_of_names(heading: list[Row], layout: Layout) -> Row:
     """Names differ from each other, whereas units, families and classes repeat."""
 
-    def merit(place: int) -> tuple[bool, int, int, bool]:
-        row = heading[place]
-        is_set_off = place == 0 and len(heading) > 1 and heading[1].number > row.number + 1
-        n_expected = count_shared(layout.expected, row.cells)
-        return row.number == layout.header, n_expected, len(set(row.cells) - {""}), not is_set_off
+    def merit(row: Row) -> tuple[bool, int, int, bool]:
+        is_set_apart = row is heading[0] and heading[1].number > row.number + 1
+        n_expected, n_names = count_shared(layout.expected, row.cells), len({*row.cells} - {""})
+        return row.number == layout.header, n_expected, n_names, not is_set_apart
 
-    return heading[max(range(len(heading)), key=merit) if len(heading) > 1 else 0]
+    return max(heading, key=merit) if len(heading) > 1 else heading[0]
 
 
-def _columns(heading: list[Row], body: list[Row]) -> range:
-    extents = [row.extent for row in body]
-    named = [row.extent for row in heading] or [min(len(body[0].cells), max(extents))]
-    stop = max(*named, int(median(extents[:20])))
-    return range(min(row.cells.index(row.opening) for row in (*heading, *body)), stop)
+# --- Orange declares each column's type and role: as in cD#name, or in rows below the names ---
+
+# A code has a capital for the type, and a small letter for class, meta, ignore or weight.
+_CODE = re.compile(r"[cmiw]?[CDST]?[cmiw]?")
+_TYPE_WORDS = {"continuous", "numeric", "discrete", "string", "text", "time"}
+_ROLE_WORDS = {"class", "meta", "ignore", "weight"}
+
+
+def _as_orange_declares(
+    rows: list[Row], is_tab: bool
+) -> tuple[int, list[str], dict[str, Role]] | None:
+    """The heading's number of rows, its names and their roles, if it is one of Orange's."""
+    names, kinds, flags = [*(row.cells for row in rows[:3]), [], []][:3]
+    # A type can also be a list of the categories, and a flag can be a setting such as unit=kg.
+    kinds = ["d" if " " in kind else kind for kind in kinds]
+    marks = [{word for word in re.split(r"(?<!\\) ", cell) if "=" not in word} for cell in flags]
+    words = set[str]().union(*marks)
+    has_types = bool(kinds) and set(kinds) <= {*_TYPE_WORDS, *"cndst", ""}
+    has_flags = bool(flags) and words <= {*_ROLE_WORDS, *"cmiw", ""}
+    # Single letters could be data, so they count only in a .tab file.
+    is_plain = is_tab or _TYPE_WORDS & set(kinds) or _ROLE_WORDS & words
+    if has_types and has_flags and is_plain:
+        pairs = zip_longest(kinds, marks, fillvalue="")
+        size, codes = 3, [kind[:1].upper() + "".join(w[:1] for w in own) for kind, own in pairs]
+    elif has_types and {"continuous", "discrete"} & set(kinds):
+        size, codes = 2, [kind[:1].upper() for kind in kinds]
+    elif all(map(_CODE.fullmatch, kinds)) and any(k.lower() != k != k.upper() for k in kinds):
+        size, codes = 2, kinds
+    else:
+        found = [re.match(rf"({_CODE.pattern})(?<=.)#(?=[^\W\d])", name) for name in names]
+        size, codes = 1, [match[1] if match else "" for match in found]
+        # Other files have names such as S#one too, so there some column must have a role.
+        if not any(codes if is_tab else (code.strip("CDST") for code in codes)):
+            return None
+        names = [name.removeprefix(f"{code}#") for name, code in zip(names, codes, strict=True)]
+
+    roles: dict[str, Role] = {}
+    for name, code in zip(names, codes, strict=False):
+        if "w" in code:
+            roles[name] = Role.WEIGHT
+        elif "c" in code and Role.TARGET not in roles.values():
+            roles[name] = Role.TARGET
+        elif "S" in code and "i" not in code and Role.ID not in roles.values():
+            roles[name] = Role.ID
+        elif set(code) & set("cmiST"):
+            roles[name] = Role.DECLARED
+        elif "D" in code:
+            roles[name] = Role.CATEGORY
+    return size, names, roles
+
+
+# --- The rows of data ---
 
 
 def table_at(
@@ -323,26 +361,20 @@ def table_at(
     `lengths` gains the number of cells of each row that has too few or too many, as it is read.
     """
     notes = [Note("rows above", place.n_above)] if place.n_above else []
-    notes += [] if place.header else [Note("no header")]
-    names = told_apart(place.names)
+    names, heading = told_apart(place.names), None
+    if place.heading:
+        typed = np.array([[row.cell(n) for n in place.columns] for row in place.heading], object)
+        heading = pd.DataFrame(typed, [row.number for row in place.heading], names, object)
+    else:
+        notes.append(Note("no header"))
     parts = (with_names(frame, names) for frame in _data_rows(frames, place, lengths, path, notes))
     first, second = next(parts, pd.DataFrame(columns=names)), next(parts, None)
-    heading = [[row.cell(n) for n in place.columns] for row in place.heading]
-    return table_of(
-        path,
-        replace(layout, header=place.header),
-        with_names(first, place.names),
-        roles=dict(place.roles),
-        has_names=bool(place.header),
-        notes=notes,
-        heading=pd.DataFrame(
-            np.array(heading, object), [row.number for row in place.heading], names, object
-        )
-        if heading
-        else None,
-        rest=() if second is None else chain([second], parts),
-        short_rows=lengths,
+    table = table_of(
+        path, replace(layout, header=place.header), with_names(first, place.names), notes=notes
     )
+    rest = () if second is None else chain([second], parts)
+    table = replace(table, heading=heading, has_names=bool(place.header), roles=dict(place.roles))
+    return replace(table, rest=rest, short_rows=lengths)
 
 
 def _data_rows(
@@ -355,48 +387,37 @@ def _data_rows(
     """Without empty rows, comments, a repeated header and the footer. A long row is refused."""
     for frame, following in pairwise(chain(frames, [None])):
         assert frame is not None
-        table = (
-            frame.iloc[:, place.columns.start : place.columns.stop]
-            if frame.shape[1] > len(place.columns)
-            else frame
-        )
-        is_data = ~_are_blank(table, place)
-        if following is None and (
-            n_below := _footer_size(table[is_data][-HEAD_ROWS * 5 :], lengths)
-        ):
-            is_data[np.flatnonzero(is_data)[-n_below:]] = False
-            notes.append(Note("rows below", n_below))
-        for number in lengths.keys() & frame.index[~is_data]:
-            del lengths[number]
+        table = frame.iloc[:, place.columns.start : place.columns.stop]
+        rows = np.flatnonzero(~_are_skipped(table, place))
+        if following is None:
+            n_below = _footer_size(table.iloc[rows[-_LONGEST_FOOTER:]], lengths)
+            rows = rows[: len(rows) - n_below]
+            notes += [Note("rows below", n_below)] if n_below else []
+        for number in np.delete(frame.index, rows):
+            lengths.pop(number, None)
         for number, length in lengths.items():
             if length > place.columns.stop:
                 raise wrong_length(path, number, length, place.columns.stop)
-        if is_data.any():
-            yield table if is_data.all() else table[is_data]
+        if len(rows):
+            yield table if len(rows) == len(table) else table.iloc[rows]
 
 
 def wrong_length(path: object, row: int, length: int, expected: int) -> InputError:
     return InputError(f"{path}, row {row}: found {length} cells, but expected {expected}.")
 
 
-def _are_blank(frame: pd.DataFrame, place: Place) -> Mask:
-    first = frame.iloc[:, 0]
-    rows = np.flatnonzero(cells.are_empty(frame.iloc[:, -1]))
-    is_blank = np.zeros(len(frame), bool)
-    for column in range(frame.shape[1] - 2, -1, -1):
+def _are_skipped(frame: pd.DataFrame, place: Place) -> Mask:
+    """Marks the empty rows, the comments, and the header where files were pasted together."""
+    # Few rows are empty in their last column, so few need a look at the others.
+    rows = np.arange(len(frame))
+    for column in range(frame.shape[1] - 1, 0, -1):
         if len(rows):
             rows = rows[cells.are_empty(frame.iloc[rows, column])]
-    is_blank[rows] = True
-    openings = ("#", place.names[0] or "#")
-    for row, cell in enumerate(first.tolist() if first.dtype.kind == "O" else ()):
-        if (
-            type(cell) is str
-            and cell.startswith(openings)
-            and (cell[0] == "#" or cell == openings[1])
-        ):
-            own = Row(0, list(map(cells.as_text, frame.iloc[row])))
-            is_blank[row] |= _is_comment(own) or (bool(place.header) and own.cells == place.names)
-    return is_blank
+    first, is_skipped = frame.iloc[:, 0], np.zeros(len(frame), bool)
+    is_skipped[rows] = [text[:2] in ("", "# ") for text in cells.texts(first.iloc[rows])]
+    for row in np.flatnonzero(first.to_numpy() == place.names[0]) if place.header else ():
+        is_skipped[row] |= list(map(cells.as_text, frame.iloc[row])) == place.names
+    return is_skipped
 
 
 def _footer_size(frame: pd.DataFrame, lengths: dict[int, int]) -> int:
@@ -407,26 +428,24 @@ def _footer_size(frame: pd.DataFrame, lengths: dict[int, int]) -> int:
     """
     if frame.shape[1] < 3 or len(frame) < 2:
         return 0
-    looked_at = frame.iloc[:, np.unique(np.linspace(0, frame.shape[1] - 1, 30, dtype=int))]
-    counts = np.sum([~cells.are_empty(column) for _, column in looked_at.items()], axis=0)
-    firsts = cells.texts(frame.iloc[:, 0])
-    is_ragged = frame.index.isin(list(lengths))
-    is_usual = ~is_ragged & (2 * counts > np.median(counts[:_BODY_ROWS]))
-    is_title = (counts == 1) & (firsts != "")
-    starts = np.flatnonzero((np.diff(frame.index, prepend=frame.index[0]) > 1) | is_title)
+    some = frame.iloc[:, np.unique(np.linspace(0, frame.shape[1] - 1, 30, dtype=int))]
+    n_filled = np.sum([~cells.are_empty(column) for _, column in some.items()], axis=0)
+    firsts, lasts = cells.texts(frame.iloc[:, 0]), cells.texts(frame.iloc[:, -1])
+    is_usual = ~frame.index.isin(list(lengths)) & (2 * n_filled > np.median(n_filled[:_BODY_ROWS]))
+    is_title = (n_filled == 1) & (firsts != "")
     stop = len(frame)
-    for start in starts[starts > 0][::-1]:
+    for start in np.flatnonzero((np.diff(frame.index) > 1) | is_title[1:])[::-1] + 1:
         is_summary = Name.LIMIT.fits(firsts[start]) or Name.SUMMARY.fits(firsts[start])
         if (is_usual[start:stop].any() and not is_summary) or cells.is_number(firsts[start]):
             break
-        stop = start
-    while stop > 3 and _is_remark_or_total(frame.iloc[stop - 1], firsts[:stop]):
+        stop = int(start)
+
+    def is_remark_or_total(row: int) -> bool:
+        if Name.TOTAL.fits(firsts[row]):
+            return firsts[row] not in firsts[:row]  # or else it is a class or a category
+        return bool(_REMARK.match(firsts[row])) and not lasts[row]
+
+    # These two may also follow the data with nothing in between.
+    while stop > 3 and is_remark_or_total(stop - 1):
         stop -= 1
-    return len(frame) - int(stop)
-
-
-def _is_remark_or_total(row: "pd.Series[Any]", firsts: NDArray[Any]) -> bool:
-    first = firsts[-1]
-    if Name.TOTAL.fits(first):
-        return bool(np.sum(firsts == first) == 1)  # else it is a class or a category
-    return bool(_REMARK.match(first)) and not cells.as_text(row.iloc[-1])
+    return len(frame) - stop

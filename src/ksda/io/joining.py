@@ -1,16 +1,21 @@
-"""Sample sheets, which are joined by the samples' IDs and never by their order."""
+"""Sample sheets, which are joined by the samples' IDs and never by their order.
+
+Neither file says which column has the IDs. So every likely column of the data is tried against
+every likely one of the sheet, and the pair that matches best is taken. A table with a sample in
+each column has its IDs in its header, and there the sheet also shows which columns are the samples.
+"""
 
 import shlex
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Indices
+from ksda._utils.arrays import Indices, Texts
 from ksda._utils.guards import InputError
 from ksda.data.names import Name, match_names, may_name_samples, plain
 from ksda.data.notes import listed, quoted
@@ -18,7 +23,6 @@ from ksda.data.table import Role
 from ksda.io.layout import FileTable, Layout
 from ksda.io.sample_ids import (
     Family,
-    Texts,
     are_numerals,
     families_of,
     family_with,
@@ -32,10 +36,7 @@ _MOST_KEYS = 30  # columns tried on each side
 
 @dataclass(frozen=True, eq=False)
 class SampleSheet:
-    """The table of --metadata, with every cell as text.
-
-    `keys` are the columns that could hold IDs.
-    """
+    """The table of --metadata, with every cell as text. Its `keys` could hold the IDs."""
 
     name: str
     frame: pd.DataFrame
@@ -44,14 +45,12 @@ class SampleSheet:
 
     @classmethod
     def of(cls, table: FileTable, layout: Layout) -> Self:
+        facts = table.names
+        if table.is_arranged and table.having(Role.SHEET, Role.TARGET):  # GEO's has probes too
+            facts = table.having(Role.ID, Role.SHEET, Role.TARGET)
         # Without a header the names are 1, 2 and so on, which the data file may use too.
-        names = table.names if table.has_names else [f"column {name}" for name in table.names]
-        facts = (
-            table.having(Role.ID, Role.SHEET, Role.TARGET)
-            if table.is_arranged and table.having(Role.SHEET, Role.TARGET)
-            else table.names
-        )
-        texts = {names[table.names.index(name)]: table.texts(name) for name in facts}
+        prefix = "" if table.has_names else "column "
+        texts = {prefix + name: table.texts(name) for name in facts}
         frame = _with_one_hot_joined(pd.DataFrame(texts, dtype=object))
         keys = sorted(frame.columns, key=lambda name: -frame[name].nunique())[:_MOST_KEYS]
         named = [name for name in frame.columns if plain(name) == plain(layout.join_on or "")]
@@ -63,7 +62,7 @@ class SampleSheet:
         needed = max(min(len(set(given)), len(self.frame)) / 2, 2)
         keys = (key for key in self.keys if self.frame[key].nunique() >= needed)
         found = (rows_for(given, self.frame[key].to_numpy()) for key in filter(self.is_key, keys))
-        return any(len(set(rows[rows >= 0])) >= needed for rows in found)
+        return any(_n_found(rows) >= needed for rows in found)
 
     def families(self, names: list[str], *, allows_numbers: bool) -> list[Family]:
         """The families of columns that hold the IDs of whichever key fits best.
@@ -89,16 +88,11 @@ class SampleSheet:
 def _with_one_hot_joined(frame: pd.DataFrame) -> pd.DataFrame:
     """A sheet that has only IDs and a column of 0 and 1 for each class gets one column `class`."""
     marks = frame.iloc[:, 1:]
-    is_set = marks == "1"
-    if (
-        marks.shape[1] < 2
-        or not (is_set | (marks == "0")).all(axis=None)
-        or (is_set.sum(axis=1) > 1).any()
-    ):
+    is_set, are_flags = marks == "1", marks.isin(["0", "1"]).all(axis=None)
+    if marks.shape[1] < 2 or not are_flags or is_set.sum(axis=1).max() > 1:
         return frame
-    return frame.iloc[:, :1].assign(
-        **{"class": is_set.idxmax(axis=1).where(is_set.any(axis=1), "")}
-    )
+    labels = is_set.idxmax(axis=1).where(is_set.any(axis=1), "")
+    return frame.iloc[:, :1].assign(**{"class": labels})
 
 
 def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
@@ -122,9 +116,8 @@ def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
     families = sheet.families(table.names, allows_numbers=bool(text or layout.transpose))
     if text and named.samples:
         exact = [family for family in families if plain(family.text) == plain(text)]
-        families = (
-            exact or [f for f in families if f.samples.keys() <= named.samples.keys()] or [named]
-        )
+        within = [family for family in families if family.samples.keys() <= named.samples.keys()]
+        families = exact or within or [named]
     if len(families) > 1:
         # Software reports its most processed intensities last.
         texts = [family.text for family in families]
@@ -160,15 +153,14 @@ def joined(table: FileTable, sheet: SampleSheet) -> FileTable:
     if table.layout.transpose and plain(column) in map(plain, others):
         # Turning made up the name of the IDs, and the sheet uses that name for something else.
         roles = {key if name == column else name: role for name, role in table.roles.items()}
-        table, column = (
-            replace(table, frame=table.frame.rename(columns={column: key}), roles=roles),
-            key,
-        )
+        table = replace(table, frame=table.frame.rename(columns={column: key}), roles=roles)
+        column = key
     # The key adds nothing to the data's IDs, unless it names a subject with several samples.
-    is_shared = len(set(rows[rows >= 0])) < np.sum(rows >= 0)
+    is_shared = _n_found(rows) < np.sum(rows >= 0)
     if plain(column) == plain(key) or not (is_shared or plain(key) in asked):
         facts = facts.drop(columns=key)
     facts = _without_namesakes(facts, table, asked)
+    # A sheet with just one column besides its IDs was given for its labels.
     roles = {column: table.roles.get(column, Role.ID)} | dict.fromkeys({key} & {*facts}, Role.ID)
     free = [name for name in facts.columns if name != key and not name.endswith(" (metadata)")]
     if len(free) == 1 and (len(others) == 1 or not table.having(Role.SHEET, Role.TARGET)):
@@ -191,64 +183,63 @@ def _without_namesakes(facts: pd.DataFrame, table: FileTable, asked: set[str]) -
     return facts
 
 
-class _Pair(NamedTuple):
-    """A column of the data, one of the sheet, and each sample's row in the sheet or else −1."""
+def _best_pair(table: FileTable, sheet: SampleSheet) -> tuple[str, str, Indices]:
+    """The data's column of IDs, the sheet's, and each sample's row in the sheet or else −1."""
+    ours, theirs = _possible_ids(table, sheet), sheet.frame
 
-    column: str
-    key: str
-    rows: Indices
+    def is_meant(column: str, key: str) -> bool:
+        """Numbers, such as ages or an index, can match by accident, so a name must vouch."""
+        is_same = plain(column) == plain(key) and not Name.NONE.fits(key)
+        is_vouched = is_same or (is_id(column) and sheet.is_key(key))
+        return is_vouched or bool(table.layout.join_on) or not are_numerals(ours[column])
 
+    def is_id(column: str) -> bool:
+        return table.roles.get(column) is Role.ID or may_name_samples(column)
 
-def _best_pair(table: FileTable, sheet: SampleSheet) -> _Pair:
-    ours = _possible_ids(table, sheet)
-    found = list(_pairs(table, ours, sheet, rows_for))
+    def matched(match: Callable[[Texts, Texts], Indices]) -> dict[tuple[str, str], Indices]:
+        """The pairs of columns in which half of the shorter list of IDs is found."""
+        found = {}
+        for column, key in product(ours, sheet.keys):
+            texts = ours[column]
+            rows = match(texts, theirs[key].to_numpy()) if is_meant(column, key) else np.arange(0)
+            if _n_found(rows) >= max(min(2, len(texts)), min(len(set(texts)), len(theirs)) / 2):
+                found[column, key] = rows
+        return found
+
+    def merit(pair: tuple[str, str]) -> tuple[bool, int, bool]:
+        """Text under a name like an ID's is best, and then the most matches."""
+        is_text = not are_numerals(ours[pair[0]])
+        is_named = is_id(pair[0]) or may_name_samples(pair[1])
+        return is_text and is_named, _n_found(found[pair]), is_text
+
+    found = matched(rows_for)
     # A folder's classes match those of its sheet, but that does not join the samples.
-    if all(2 * sheet.frame[pair.key].nunique() <= len(sheet.frame) for _, pair in found):
-        found = list(_pairs(table, ours, sheet, rows_within)) or found
+    if all(2 * theirs[key].nunique() <= len(theirs) for _, key in found):
+        found = matched(rows_within) or found
     if not found:
         some = next((texts[:3].tolist() for texts in ours.values()), ["none"])
-        theirs = sheet.frame[sheet.keys[0]][:3].tolist()
         raise InputError(
             f"Too few IDs of {table.name} ({listed(some)}, ...) are in {sheet.name} "
-            f"({listed(theirs)}, ...). Each needs a column of the same sample IDs; "
-            "see --join-on, --transpose and --columns."
+            f"({listed(theirs[sheet.keys[0]][:3])}, ...). Each needs a column of the same sample "
+            "IDs; see --join-on, --transpose and --columns."
         )
-    highest = max(merit for merit, _ in found)
-    best = [pair for merit, pair in found if merit == highest]
-    if any((pair.rows != best[0].rows).any() for pair in best):
-        names = dict.fromkeys(name for pair in best for name in (pair.column, pair.key))
+    best = max(found, key=merit)
+    rivals = [pair for pair in found if merit(pair) == merit(best)]
+    if any((found[pair] != found[best]).any() for pair in rivals):
         raise InputError(
-            f"{table.name} and {sheet.name} could be joined by {quoted(names)}, with different "
-            "results. Name the column of IDs with --join-on."
+            f"{table.name} and {sheet.name} could be joined by "
+            f"{quoted(dict.fromkeys(chain(*rivals)))}, with different results. Name the column of "
+            "IDs with --join-on."
         )
-    return best[0]
+    return *best, found[best]
 
 
-def _pairs(
-    table: FileTable,
-    ours: dict[str, Texts],
-    sheet: SampleSheet,
-    match: Callable[[Texts, Texts], Indices],
-) -> Iterator[tuple[tuple[bool, int, bool], _Pair]]:
-    """Each with its merit: text under a name like an ID's is best, and then the most matches."""
-    for (column, texts), key in product(ours.items(), sheet.keys):
-        are_numbers = are_numerals(texts)
-        is_id = table.roles.get(column) is Role.ID or may_name_samples(column)
-        is_meant = (
-            (plain(column) == plain(key) and not Name.NONE.fits(key))
-            or table.layout.join_on
-            or (is_id and sheet.is_key(key))
-        )
-        if are_numbers and not is_meant:
-            continue
-        rows = match(texts, sheet.frame[key].to_numpy())
-        count = len(set(rows[rows >= 0]))
-        if count >= max(min(2, len(texts)), min(len(set(texts)), len(sheet.frame)) / 2):
-            is_named = not are_numbers and (is_id or may_name_samples(key))
-            yield (is_named, count, not are_numbers), _Pair(column, key, rows)
+def _n_found(rows: Indices) -> int:
+    return len(set(rows[rows >= 0]))
 
 
 def _possible_ids(table: FileTable, sheet: SampleSheet) -> dict[str, Texts]:
+    """The data's columns that are worth trying, the likeliest first."""
     asked = table.layout.join_on
     if asked and (not sheet.is_key_named or table.look_for(asked)):
         names = [table.find(asked, "--join-on")]

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import Floats, Mask
+from ksda._utils.arrays import Floats, Mask, Texts
 from ksda._utils.guards import InputError, NoLabelsError
 from ksda.data import cells
 from ksda.data.names import Name, plain
 from ksda.data.notes import listed, quoted
 from ksda.data.table import FEATURES, Role
 from ksda.io.layout import FileTable, flag_of
-from ksda.io.sample_ids import Texts
 
 NO_GROUPS = "none"  # as --groups, it also turns off the search for subjects
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS

@@ -9,12 +9,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ksda._utils.arrays import Indices
+from ksda._utils.arrays import Indices, Texts
 from ksda.data import cells
 
 _FILE_SUFFIX = re.compile(
@@ -22,8 +21,6 @@ _FILE_SUFFIX = re.compile(
     r"prn|xy|dat|txt|[ct]sv|wav|flac|png|jpe?g|tiff?|bmp|gif|webp|p[gp]m)(\.gz)?$",
     re.I,
 )
-
-Texts = NDArray[Any]
 _WORD = re.compile(r"[^\W_]+")
 _LONGEST_NAME = 400
 _PUNCTUATION = " \t_.,:;-/\\|"

@@ -1,6 +1,9 @@
 """CSV and its kin.
 
-The first rows settle the dialect and where the table lies; pandas reads the rest.
+The first rows settle the dialect and, in grid.py, where the table lies. pandas parses the rest, a
+part at a time, so that `predict` can take a file of any length. Two things that pandas would do in
+silence are prevented here: to pad a row that has lost a cell, and to turn a label such as 007 or NA
+into a number or a gap.
 """
 
 import codecs
@@ -12,13 +15,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
 from statistics import median_low
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
+from ksda._utils.arrays import Indices
 from ksda._utils.guards import MOST_COLUMNS, InputError, check_size, parsing
 from ksda.data import cells
 from ksda.data.names import Name, kind_of_column, name_key
@@ -30,11 +35,8 @@ from ksda.io.layout import FileTable, Layout
 _DELIMITERS = "\t;|, "
 _LINES_LOOKED_AT = 500  # for the delimiter
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
-_PART_CELLS, _PART_ROWS = (
-    2**23,
-    2**15,
-)  # a long file is parsed in parts, so that `predict` can take any length
-_LONGEST_LINE = 2**27
+_PART_CELLS, _PART_ROWS = 2**23, 2**16
+_LONGEST_LINE, _FEW_COLUMNS = 2**27, 100
 _USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 # As a number, such a cell would not be what was typed: 007, 1.50, TRUE, or a 16-digit bar code.
 CODE = re.compile(r"0\d+|\d{16,}|true|false", re.IGNORECASE)
@@ -62,13 +64,12 @@ def encoding_of(path: Path) -> str:
 def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     # MaxQuant lists a protein's spectra in one cell, which can pass Python's usual limit.
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
-    if delimiter == " ":
-        lines = map(_with_single_spaces, lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(_unpadded(lines, delimiter), delimiter=delimiter, skipinitialspace=True)
 
 
-def _with_single_spaces(line: str) -> str:
-    return " ".join(line.split()) + "\n"
+def _unpadded(lines: Iterable[str], delimiter: str) -> Iterable[str]:
+    """Where spaces set the cells apart, any number of them counts as one."""
+    return (" ".join(line.split()) + "\n" for line in lines) if delimiter == " " else lines
 
 
 def delimiter_of(lines: list[str]) -> str:
@@ -78,9 +79,7 @@ def delimiter_of(lines: list[str]) -> str:
         return lines[0][4]
     lines = lines[-_LINES_LOOKED_AT:]
     best, most, total = ",", 0, sum(min(len(line), 200) for line in lines)
-    for delimiter in _DELIMITERS:
-        if not any(delimiter in line for line in lines):
-            continue
+    for delimiter in filter("".join(lines).__contains__, _DELIMITERS):
         shares = Counter[int]()
         for row in split_rows(lines, delimiter):
             # A long row counts for more than a short one, since settings and titles are short.
@@ -99,9 +98,7 @@ def open_text(path: Path, layout: Layout, n_skipped: int = 0) -> FileTable:
         check_size(path, path.stat().st_size)
     layout = layout.decided(encoding=layout.encoding or encoding_of(path))
     with parsing(path, _KIND), path.open(encoding=layout.encoding) as file:
-        lines = _first_lines(
-            islice(iter(partial(file.readline, _LONGEST_LINE), ""), n_skipped, None), path
-        )
+        lines = _first_lines(file, path, n_skipped)
         layout = layout.decided(delimiter=layout.delimiter or delimiter_of(lines))
         rows = enumerate(split_rows(lines, str(layout.delimiter)), start=n_skipped + 1)
         head = [Row(number, list(map(cells.as_text, row))) for number, row in rows]
@@ -113,18 +110,19 @@ def open_text(path: Path, layout: Layout, n_skipped: int = 0) -> FileTable:
     return table_at(place, _frames(path, layout, place, lengths), lengths, path, layout)
 
 
-def _first_lines(lines: Iterator[str], path: Path) -> list[str]:
-    head, size = [], 0
-    for line in islice(lines, HEAD_ROWS):
+def _first_lines(file: TextIO, path: Path, n_skipped: int) -> list[str]:
+    """Fewer of them if they are long. A file that is too wide is refused before it is split."""
+    lines, head, size = iter(partial(file.readline, _LONGEST_LINE), ""), [], 0
+    for line in islice(lines, n_skipped, n_skipped + HEAD_ROWS):
         if len(line) == _LONGEST_LINE:
             raise InputError(f"{path} has a line of over {_LONGEST_LINE:,} characters.")
-        if len(line) > MOST_COLUMNS and (width := max(map(line.count, ",;\t")) + 1) > MOST_COLUMNS:
+        if (width := max(map(line.count, ",;\t|")) + 1) > MOST_COLUMNS:
             raise InputError(f"{path} has {width:,} columns; the limit is {MOST_COLUMNS:,}.")
         head.append(line)
         size += len(line)
         if size > _HEAD_CHARACTERS and len(head) >= _FEWEST_HEAD_ROWS:
             break
-    return head or [""]
+    return head
 
 
 def _decimal(rows: list[Row], layout: Layout) -> str | None:
@@ -138,136 +136,111 @@ def _decimal(rows: list[Row], layout: Layout) -> str | None:
 def _frames(
     path: Path, layout: Layout, place: Place, lengths: dict[int, int]
 ) -> Iterator[pd.DataFrame]:
-    delimiter = str(layout.delimiter)
-    width = max(place.columns.stop, int(median_low(len(row.cells) for row in place.body)))
-    typed = _typed_columns(place, layout)
-    number = place.start
+    """The grid from the first row of data. `lengths` gains each row that has the wrong one."""
+    delimiter, stop, number = str(layout.delimiter), place.columns.stop, place.start
+    width = max(stop, median_low(len(row.cells) for row in place.body))  # rows may end in a comma
+    options = _options(place, width, layout)
     with path.open(encoding=layout.encoding) as file:
-        lines = map(_with_single_spaces, file) if delimiter == " " else file
-        records = islice(_records(lines, delimiter), place.start - 1, None)
+        list(islice(split_rows(file, delimiter), place.start - 1))
+        lines = iter(_unpadded(file, delimiter))
         while True:
             with parsing(path, _KIND):
-                if not (part := list(islice(records, min(_PART_CELLS // width + 1, _PART_ROWS)))):
+                records = _records(lines, min(_PART_CELLS // width + 1, _PART_ROWS), delimiter)
+                if not records:
                     return
-                _even_out(part, number, width, delimiter, place, lengths, path)
-                frame = pd.read_csv(
-                    io.BytesIO("".join(part).encode()),
-                    sep=delimiter,
-                    names=range(width),
-                    decimal="," if layout.decimal == "," != delimiter else ".",
-                    converters=dict.fromkeys(typed, sys.intern),
-                    na_values=_USUAL_GAPS,
-                    keep_default_na=False,
-                    skip_blank_lines=False,
-                    skipinitialspace=True,
-                    low_memory=False,
-                )
+                # Only a row with an unusual count of delimiters needs a closer look.
+                for n in np.flatnonzero(_counts(records, delimiter) != width - 1).tolist():
+                    row = Row(number + n, next(split_rows([records[n]], delimiter)))
+                    lengths |= _wrong_length(row, stop, records[n], delimiter, path)
+                    records[n] = _as_record(map(row.cell, range(width)), delimiter)
+                frame = pd.read_csv(io.BytesIO("".join(records).encode()), **options)
             frame.index = pd.RangeIndex(number, number + len(frame))
             number += len(frame)
+            is_long = frame.iloc[:, stop:].notna().any(axis=1)
+            lengths |= dict.fromkeys(frame.index[is_long], width)
             yield frame.copy()  # this joins the columns into blocks, which slice far faster
 
 
-def _records(lines: Iterator[str], delimiter: str) -> Iterator[str]:
-    """Each row's text. It spans several lines if a quoted cell holds line breaks."""
-
-    def running_on(taken: list[str]) -> Iterator[str]:
-        yield taken[0]
-        for line in lines:
-            taken.append(line)
-            yield line
-
-    for line in lines:
-        if '"' in line and line.count('"') % 2:
-            next(split_rows(running_on(taken := [line]), delimiter))
-            line = "".join(taken)
-        yield line
+def _records(lines: Iterator[str], count: int, delimiter: str) -> list[str]:
+    """The text of the next rows. One spans several lines if a quoted cell holds line breaks."""
+    part = list(islice(lines, count))
+    if '"' not in "".join(part) or not (_counts(part, '"') % 2).any():
+        return part
+    rows = islice(split_rows(chain(part, lines), delimiter), len(part))
+    *records, last = (_as_record(row, delimiter) for row in rows)
+    return [*records, last if part[-1].endswith("\n") else last[:-1]]
 
 
-def _even_out(
-    records: list[str],
-    start: int,
-    width: int,
-    delimiter: str,
-    place: Place,
-    lengths: dict[int, int],
-    path: Path,
-) -> None:
-    """Give each record `width` cells, and note in `lengths` those that have the wrong number.
+def _counts(records: list[str], mark: str) -> Indices:
+    return np.fromiter(map(str.count, records, repeat(mark)), np.intp, len(records))
 
-    pandas would pad or cut such a row in silence, though its cells may be in the wrong columns.
+
+def _as_record(row: Iterable[str], delimiter: str) -> str:
+    return delimiter.join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n"
+
+
+def _wrong_length(row: Row, stop: int, record: str, delimiter: str, path: Path) -> dict[int, int]:
+    """The row's length by its number, unless that is `stop`.
+
+    It is too early to refuse such a row, as it may be in the footer, or in a table to be turned.
     """
-    stop = place.columns.stop
-    counts = np.fromiter(map(str.count, records, repeat(delimiter)), np.intp, len(records))
-    is_odd = counts != width - 1
-    if width > stop:  # the cells beyond the table must be empty
-        end = delimiter * (width - stop)
-        is_odd |= [not record.rstrip().endswith(end) for record in records]
-    for index in np.flatnonzero(is_odd).tolist():
-        row = Row(
-            start + index,
-            [cell.strip() for cell in next(split_rows([records[index]], delimiter), [])],
-        )
-        for cell in filter(
-            lambda cell: cell.count("\n") and cell.count(delimiter) >= stop - 1, row.cells
-        ):
-            if (
-                any(map(cells.is_number, cell.replace("\n", delimiter).split(delimiter)))
-                or stop < 3
-            ):
-                raise InputError(
-                    f"{path}, row {row.number}: a quotation mark swallows the rows after it. "
-                    "Remove it, or close it on the same row."
-                )
-        if row.extent > stop or (len(row.cells) < stop and row.extent > 1):
-            lengths[row.number] = len(row.cells) if row.extent <= stop else row.extent
-            if (
-                len(row.cells) < stop
-                and not records[index].endswith("\n")
-                and not row.cells[0].count(": ")
-            ):
-                raise InputError(
-                    f"{wrong_length(path, row.number, len(row.cells), stop)} The file seems to be "
-                    "cut off."
-                )
-        buffer = io.StringIO()
-        csv.writer(
-            buffer, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL
-        ).writerow(map(row.cell, range(width)))
-        records[index] = buffer.getvalue()
+    for cell in row.cells:
+        # A remark of several lines is no run of rows, which would have numbers between delimiters.
+        pieces = cell.replace("\n", delimiter).split(delimiter)
+        is_rows = "\n" in cell and len(pieces) > stop
+        if is_rows and (stop < 3 or any(map(cells.is_number, pieces))):
+            raise InputError(
+                f"{path}, row {row.number}: a quotation mark swallows the rows after it. "
+                "Remove it, or close it on the same row."
+            )
+    extent = Row(row.number, list(map(str.strip, row.cells))).extent
+    if extent > stop:
+        return {row.number: extent}
+    if len(row.cells) >= stop or extent <= 1:
+        return {}
+    if not record.endswith("\n") and ": " not in row.cells[0]:
+        error = wrong_length(path, row.number, len(row.cells), stop)
+        raise InputError(f"{error} The file seems to be cut off.")
+    return {row.number: len(row.cells)}
+
+
+def _options(place: Place, width: int, layout: Layout) -> dict[str, Any]:
+    """How pandas is to parse the rows."""
+    typed = _typed_columns(place, layout)
+    options: dict[str, Any] = {
+        "sep": layout.delimiter,
+        "names": range(width),
+        "decimal": "," if layout.decimal == "," != layout.delimiter else ".",
+        "keep_default_na": False,
+        "skip_blank_lines": False,
+        "skipinitialspace": True,
+        "low_memory": False,
+    }
+    # Both ways keep NA in a typed column. The first costs by the cell, the second by the column.
+    if width > _FEW_COLUMNS:
+        return options | {"na_values": _USUAL_GAPS, "converters": dict.fromkeys(typed, sys.intern)}
+    gaps = dict.fromkeys(set(range(width)) - typed, _USUAL_GAPS)
+    return options | {"na_values": gaps, "dtype": dict.fromkeys(typed, object)}
 
 
 def _typed_columns(place: Place, layout: Layout) -> set[int]:
     """The columns that must not be taken for numbers, as they may be labels, IDs or categories."""
-    if layout.as_typed:
-        return set(place.columns)
-    categories = [
-        name for name, role in (layout.trained or layout).roles.items() if role is Role.CATEGORY
-    ]
-    named = [
-        *layout.named,
-        *layout.categorical,
-        *categories,
-        *re.split(r"[,+]", layout.long or "")[:2],
-    ]
+    columns, roles = place.columns, (layout.trained or layout).roles
+    named = [*layout.named, *layout.categorical, *re.split(r"[,+]", layout.long or "")[:2]]
+    named += [name for name, role in roles.items() if role is Role.CATEGORY]
     keys = {name_key(name.strip()) for name in named} - {""}
-    # If a row that holds the labels has a class NA, the table is turned, and any column may hold
-    # it.
-    if any(
-        name_key(row.opening) in keys and {*row.cells} & {*_USUAL_GAPS[1:]} for row in place.body
-    ):
-        return set(place.columns)
+    # If a row holds the labels, the table is turned, and a class called NA may be in any column.
+    labels = {cell for row in place.body if name_key(row.opening) in keys for cell in row.cells}
+    if layout.as_typed or labels & {*_USUAL_GAPS[1:]}:
+        return set(columns)
     typed = set()
-    for column, name in zip(place.columns, place.names, strict=True):
-        is_asked = str(column - place.columns.start + 1) in keys or (
-            keys and name_key(name) in keys
-        )
-        if is_asked or place.roles.get(name) or (kind_of_column(name) not in (None, Name.NONE)):
-            typed.add(column)
-    for row in place.body[: max(10**4 // len(place.columns), 2)]:
-        typed |= {
-            n for n, cell in enumerate(row.cells[: place.columns.stop]) if CODE.fullmatch(cell)
-        }
-    last = [row.cell(place.columns.stop - 1) for row in place.body]
+    for number, name in enumerate(place.names, start=1):
+        is_asked = keys and (str(number) in keys or name_key(name) in keys)
+        if is_asked or name in place.roles or kind_of_column(name) not in (None, Name.NONE):
+            typed.add(columns[number - 1])
+    for row in place.body[: max(10**4 // len(columns), 2)]:
+        typed |= {n for n, cell in enumerate(row.cells[: columns.stop]) if CODE.fullmatch(cell)}
+    last = [row.cell(columns[-1]) for row in place.body]
     if 2 * len(set(last)) <= len(last) or any(map(cells.is_word, last)):  # it may hold the labels
-        typed.add(place.columns.stop - 1)
+        typed.add(columns[-1])
     return typed

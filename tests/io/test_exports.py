@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.corpus import CASES, Case, cases, check, gives, or_stops
+from tests.corpus import CASES, Case, cases, check, gives, or_stops, read
 
 EXPORTS, LAYOUTS = CASES / "exports", CASES / "layouts"
 SHEET = pd.read_csv(EXPORTS / "sheet.csv", index_col="sample").status
@@ -90,6 +90,12 @@ def test_nanostrings_genes_are_named_and_its_controls_left_out():
     found = cells("nanostring_controls/counts.csv")
     values = named(found.iloc[1:31, 3:].T, [f"GEN{n}" for n in range(30)])
     check_with_sheet("nanostring_controls/counts.csv", values, found.iloc[0, 3:], "status")
+
+
+def test_the_ids_of_a_turned_table_are_not_named_after_a_column_of_annotations():
+    folder = LAYOUTS / "nanostring_controls"
+    data = read(folder / "counts.csv", metadata=folder / "samples.csv", target="status")
+    assert data.sheet.columns[0] == "sample"
 
 
 def test_the_rows_in_which_perseus_describes_its_columns_are_no_features():

@@ -58,6 +58,16 @@ RENAMED = LABELS[3:].map({"case": "ill", "control": "well"})
         metadata=SHEET,
         target="Group",
     ),
+    Case(
+        "a sheet whose samples have several runs",
+        VALUES.T.to_csv(),
+        gives(VALUES, ids=CLEAN.index, groups=np.repeat([*"abcdefghij"], 4)),
+        metadata=LABELS.rename_axis("run")
+        .reset_index()
+        .assign(sample=np.repeat([*"abcdefghij"], 4)),
+        target="Group",
+        groups="sample",
+    ),
     Case("two columns of ids", TABLE, stops("--join-on"), metadata=PARTNERS, target="Group"),
     Case("join_on", TABLE, IS_CLEAN, metadata=PARTNERS, target="Group", join_on="own_id"),
     Case(

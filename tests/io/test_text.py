@@ -1,11 +1,14 @@
 """CSV as people really save it: delimiters, encodings, and where the table lies."""
 
+import inspect
 import re
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings, strategies as st
 
-from tests.corpus import CASES, Case, cases, check, gives, stops
+import ksda
+from tests.corpus import CASES, Case, cases, check, gives, stops, write
 
 HEADER, ROWS = "width,höhe,class\n", "1.5,2,NA\n2.5,-3,007\n4,1e3,NA\n0.25,7,007\n"
 CLEAN = HEADER + ROWS
@@ -42,6 +45,8 @@ VARIANTS = {
     "means": CLEAN + "Mean,2,\nSD,1,\n",
     "a total": CLEAN + "Total,1006,\n",
     "units": HEADER + "cm,kg,\n" + ROWS,
+    "a comment among the rows": CLEAN.replace("4,1e3", "# second day\n4,1e3"),
+    "two files pasted together": CLEAN.replace("4,1e3", HEADER + "4,1e3"),
     "dashes": HEADER + "-,-,-\n" + ROWS,
     "an empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
     "the index of pandas": "".join(
@@ -75,6 +80,26 @@ NUMBERS = "\n1,7,3,0\n3,4,9,1\n8,2,2,0\n"
     Case("only counting names", "0,1,2,3" + NUMBERS, gives(names="012", y=[0, 1, 0])),
     Case(
         "numbers in no order", "450,600,280,class" + NUMBERS * 9, gives(names=["450", "600", "280"])
+    ),
+    Case(
+        "wavelengths under their family",
+        "NIR,,,\n400,410,420,class" + NUMBERS,
+        gives(names=["400", "410", "420"], y=[0, 1, 0]),
+    ),
+    Case(
+        "an uneven axis under its family",
+        "NIR,NIR,NIR,NIR,class\n400,403,405,408,\n1,7,3,2,a\n3,4,9,1,b\n8,2,2,5,a\n",
+        gives(names=["400", "403", "405", "408"], y="aba"),
+    ),
+    Case(
+        "categories under their family",
+        "Look,,,\ncap,stem,gill,class\n" + "x,s,n,a\ny,t,k,b\n" * 6,
+        gives(names=["cap", "stem", "gill"], y="ab" * 6),
+    ),
+    Case(
+        "one column of numbers under a title of two cells",
+        "Study 12,March,\nsample,age,class\nK1,50,a\nK2,54,b\nK3,61,a\n",
+        gives([50, 54, 61], "aba", names=["age"]),
     ),
     Case("by the flag", "p,q,r\n" + CLEAN, gives(VALUES, names=["width", "höhe"]), header=2),
     Case(
@@ -134,6 +159,9 @@ def test_flags_settle_what_the_file_cannot(case):
     Case("not text", b"PK\x03\x04\0\0", stops("table.csv")),
     Case("a cell too many", CLEAN.replace("2.5", "2,5"), stops("table.csv", 3)),
     Case("a cell too few", CLEAN.replace("2.5,", ""), stops("table.csv", 3)),
+    Case("a cell beyond the last comma", CLEAN.replace("\n", ",\n") + "1,2,a,b\n", stops(6)),
+    Case("a header too short", "a,class\n1,5,x\n7,2,y\n7,3,x\n", stops(1, "--header")),
+    Case("a header too far down", CLEAN, stops("--header", 9), header=9),
     Case("a late long row", CLEAN + ROWS * 99 + "1,2,a,b,c\n", stops(402)),
     Case(
         "stray quotation marks",
@@ -149,3 +177,51 @@ def test_faults_are_located(case):
 def test_a_quoted_cell_of_several_lines(remark):
     content = f'x,remark,class\n1.5,"{remark}",a\n2,ok,b\n3,ok,a\n4,ok,\n7,ok,b\n'
     check(content, gives([1.5, 2, 3, 7], "abab"), ignore=["remark"])
+
+
+SMALL = STUDY[15:25].reset_index()
+VALUES_OF_SMALL = SMALL.drop(columns=["Sample", "Group"])
+FAMILIES = pd.MultiIndex.from_arrays([["about", *"aaaabbbb", "about"], SMALL.columns])
+# Each is a frame that holds its own heading, and the flags that a user would give.
+ARRANGEMENTS = {
+    "upright": (SMALL.T.reset_index().T, {}),
+    "no header": (SMALL, {}),
+    "families": (SMALL.set_axis(FAMILIES, axis=1).T.reset_index().T, {}),
+    "turned": (SMALL.T.reset_index(), {"target": "Group"}),
+    "labels above the IDs": (
+        SMALL[["Group", "Sample", *VALUES_OF_SMALL]].T.reset_index(),
+        {"target": "Group"},
+    ),
+    "turned, with a sheet": (
+        SMALL.drop(columns="Group").assign(Sample="Area " + SMALL.Sample).T.reset_index(),
+        {"metadata": CASES / "sample_sheet.tsv", "target": "Group"},
+    ),
+    "long": (
+        SMALL.melt(["Sample", "Group"]).T.reset_index().T,
+        {"long": "Sample,variable,value"},
+    ),
+}
+
+
+@settings(max_examples=100)
+@given(
+    st.sampled_from(list(ARRANGEMENTS)),
+    st.sampled_from(["", "Run 12\n", "Run 12\n\n", "# by Ann\n# in May\n"]),
+    st.sampled_from(["", "\n\n", "\nSource: the lab\n"]),
+    st.sampled_from([(",", "."), (";", ","), ("\t", "."), ("\t", ","), ("|", ".")]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_a_file_reads_alike_with_the_layout_that_it_gave(name, title, footer, marks, encoding):
+    (frame, flags), (delimiter, decimal) = ARRANGEMENTS[name], marks
+    text = frame.to_csv(sep=delimiter, header=False, index=False).replace(".", decimal)
+    path = write("table.csv", (title + text + footer).encode(encoding))
+    if "metadata" in flags:  # --encoding holds for both files
+        flags = flags | {"metadata": flags["metadata"].read_text().encode(encoding)}
+    first = check(path, gives(VALUES_OF_SMALL.to_numpy(), SMALL.Group), **flags)
+
+    (layout,) = first.layouts.values()
+    keywords = inspect.signature(ksda.read).parameters
+    decided = {flag: value for flag, value in layout.decisions().items() if flag in keywords}
+    assert {"header", "delimiter", "encoding", "transpose", "target"} <= decided.keys()
+    second = check(path, gives(first.X, first.y), **decided | flags)
+    pd.testing.assert_frame_equal(second.sheet, first.sheet)

@@ -33,6 +33,15 @@ TURNED_FORMS = {
     "labels above ids.csv": lambda path: CLEAN.reset_index()[["Group", "Sample", *VALUES]].T.to_csv(
         path, header=False
     ),
+    "no corner over the labels.csv": lambda path: (
+        CLEAN[["Group", *VALUES]].rename_axis(None).T.to_csv(path)
+    ),
+    "units.csv": lambda path: path.write_text(
+        TURNED.to_csv().replace("\n", "\n" + ",ng" * 40 + "\n", 1)
+    ),
+    "dashes.csv": lambda path: path.write_text(
+        TURNED.to_csv().replace("\n", "\n" + ",-" * 40 + "\n", 1)
+    ),
     "numbered samples.csv": lambda path: TURNED.set_axis(
         1000 + 37 * np.arange(40) % 101, axis=1
     ).to_csv(path, index_label="gene"),
@@ -106,6 +115,20 @@ RENAMED = (CASES / "otu_table.tsv").read_text().replace("#OTU ID", "x").replace(
         TURNED.to_csv().replace("3.92,6.31", "3.92,6.x"),
         stops("m2", "6.x"),
         target="Group",
+    ),
+    Case(
+        "plates named over their first samples",
+        "plate" + (",P1" + "," * 19) + (",P2" + "," * 19) + "\n" + VALUES.T.to_csv(),
+        gives(VALUES, LABELS),
+        target="Group",
+        metadata=SHEET,
+    ),
+    Case(
+        "the same IDs both ways",
+        pd.DataFrame(np.eye(40) / 3, CLEAN.index, CLEAN.index).to_csv(),
+        stops("--transpose"),
+        target="Group",
+        metadata=SHEET,
     ),
     Case("no target", CASES / "samples_in_columns.csv", stops("--target")),
     Case(

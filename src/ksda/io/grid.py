@@ -14,7 +14,8 @@ parses the rest in its own way, and `table_at` cuts the table out of that.
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 from statistics import median
@@ -23,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Floats, Mask, Texts
+from ksda._utils.arrays import Floats, Indices, Mask, Texts
 from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.names import Name, count_shared, may_name_samples, numbered, told_apart
@@ -34,6 +35,7 @@ from ksda.io.layout import FileTable, Layout, table_of
 HEAD_ROWS = 2000  # the most that are needed to find the table's top
 _BODY_ROWS = 100  # so many show what the columns hold
 _LONGEST_HEADING, _LONGEST_FOOTER = 40, 10_000
+_NUMBER, _GAP, _WORD = 1, 0, -1  # the kinds of cell, whose sum says if most are numbers
 _REMARK = re.compile(r"# |[^\W\d][\w ]*: ")  # such as "Source: Smith, 2020"
 
 
@@ -64,6 +66,7 @@ class Row(NamedTuple):
 class Place:
     """Where a table lies: below its `heading`, from the row `start`, and in these `columns`."""
 
+    path: Path
     heading: list[Row]
     header: int  # the row that gave the names, or 0
     names: list[str]
@@ -71,6 +74,8 @@ class Place:
     columns: range
     n_above: int
     body: list[Row]  # the first rows of data
+    # By its number, the length of each row with too few or too many cells, of those read so far.
+    wrong_lengths: dict[int, int] = field(default_factory=dict)
 
     @property
     def start(self) -> int:
@@ -93,27 +98,26 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
         heading, body, roles = _split(filled[n_above:], path, layout)
     if not body:
         raise InputError(f"{path} has no rows of data.")
-    first = min(row.cells.index(row.opening) for row in (*heading, *body))
-    usual = int(median(row.extent for row in body[:20]))
-    if not heading:
-        longest = min(len(body[0].cells), max(row.extent for row in body))
-        columns = range(first, max(longest, usual))
-        return Place([], 0, numbered(len(columns)), roles, columns, n_above, body)
 
-    header = _row_of_names(heading, layout)
-    if len(header.cells) < usual:
-        raise InputError(
-            f"{path}, row {header.number}: the header has {len(header.cells)} names, but the rows "
-            f"have {usual} cells. Check --header and --delimiter, and quote any decimal commas."
-        )
-    longest = min(len(header.cells), max(row.extent for row in heading))
+    # The table ends with its last name or its usual row, since any row may end in a delimiter.
+    top = _row_of_names(heading, layout) if heading else body[0]
+    usual = int(median(row.extent for row in body[:20]))
+    longest = min(len(top.cells), max(row.extent for row in heading or body))
+    first = min(row.cells.index(row.opening) for row in (*heading, *body))
     columns = range(first, max(longest, usual))
+    if not heading:
+        return Place(path, [], 0, numbered(len(columns)), roles, columns, n_above, body)
+    if len(top.cells) < usual:
+        raise InputError(
+            f"{path}, row {top.number}: the header has {len(top.cells)} names, but the rows have "
+            f"{usual} cells. Check --header and --delimiter, and quote any decimal commas."
+        )
     # A column that belongs to no family may have its name in another row of the heading. Indented
     # rows below the header hold units or limits, which are no names.
-    rows = [row for row in heading[::-1] if row.number <= header.number]
-    rows += [row for row in heading if row.number > header.number and row.cells[first]]
+    rows = [row for row in heading[::-1] if row.number <= top.number]
+    rows += [row for row in heading if row.number > top.number and row.cell(first)]
     names = [next(filter(None, (row.cell(n) for row in rows)), "") for n in columns]
-    return Place(heading, header.number, names, roles, columns, n_above, body)
+    return Place(path, heading, top.number, names, roles, columns, n_above, body)
 
 
 def _count_titles(rows: list[Row]) -> int:
@@ -180,75 +184,99 @@ def _aligned(top: Row, below: list[Row], layout: Layout) -> Row:
 
 
 def _heading_size(rows: list[Row], layout: Layout) -> int:
-    """How many rows come before the data: the top one if it holds names, and rows of words."""
-    # Of a wide table, the columns at both ends and some in between are enough to look at.
+    """How many rows come before the data: up to the one that holds names, and then any of words."""
+    texts, kinds = _looked_at(rows)
+    is_numeric = kinds[1:].sum(axis=0) > 0
+
+    def is_not_data(n: int) -> bool:
+        row, own = rows[n], kinds[n, is_numeric]
+        # One word among numbers is a typo, unless the row above is too short to be the header.
+        is_typo = np.sum(own == _WORD) == 1 and row.extent <= rows[n - 1].extent
+        is_rule = len(own) > 1 and all(texts[n, is_numeric]) and {*"".join(row.cells)} <= {*"-="}
+        is_limits = Name.LIMIT.fits(row.opening) and not row.cells[0]
+        return (own.sum() < 0 and not is_typo) or is_rule or is_limits
+
+    longest = min(len(rows) - 1, _LONGEST_HEADING)
+    n_indented = next((n for n in range(longest) if rows[n].cells[0]), 0)
+    has_second = longest > 1
+    # Each family of columns has several names below it.
+    are_families = has_second and 2 * len({*texts[0, texts[1] != ""]} - {""}) < len(
+        {*texts[1]} - {""}
+    )
+    if n_indented and is_not_data(n_indented):
+        size = n_indented + 1  # rows of facts about the samples, which may be numbers, are above it
+    elif rows[0].number == layout.header:
+        size = 1
+    elif are_families and _holds_names(rows[1], texts[1:], kinds[1:], layout, is_below=True):
+        size = 2
+    elif _holds_names(rows[0], texts, kinds, layout) or (has_second and is_not_data(1)):
+        size = 1
+    else:
+        return 0
+    while size < longest and is_not_data(size):
+        size += 1
+    return size
+
+
+def _looked_at(rows: list[Row]) -> tuple[Texts, Indices]:
+    """The first rows' cells, and for each whether it is a number, a word or a gap.
+
+    Of a wide table, the columns at both ends and some in between are enough.
+    """
     width = max(row.extent for row in rows)
     places = sorted({*range(width)[:30], *range(width)[-10:], *range(0, width, width // 20 + 1)})
     texts = np.array([[row.cell(n) for n in places] for row in rows[: 2 * _LONGEST_HEADING]], "O")
-    is_number, is_word = (
-        np.vectorize(test, [bool])(texts) for test in (cells.is_number, cells.is_word)
-    )
-    is_numeric = is_number[1:].sum(axis=0) > is_word[1:].sum(axis=0)
-    n_numbers, n_words = is_number[:, is_numeric].sum(axis=1), is_word[:, is_numeric].sum(axis=1)
+    return texts, np.vectorize(cache(_kind_of))(texts)
 
-    def continues_heading(n: int) -> bool:
-        row, own = rows[n], texts[n, is_numeric]
-        # One word among numbers is a typo, unless the row above is too short to be the header.
-        is_wordy = n_words[n] > max(n_numbers[n], int(row.extent <= rows[n - 1].extent))
-        is_rule = len(own) > 1 and all(own) and set("".join(row.cells)) <= set("-=")
-        is_limits = Name.LIMIT.fits(row.opening) and not row.cells[0]
-        return is_wordy or is_rule or is_limits
 
-    longest = min(len(rows) - 1, _LONGEST_HEADING)
-    # Indented rows of facts about the samples may hold numbers, but the header follows them.
-    size = next((n for n in range(longest) if rows[n].cells[0]), 0)
-    if not (size and continues_heading(size)):
-        is_named = rows[0].number == layout.header
-        has_names = is_named or _holds_names(rows, texts, is_number, is_word, layout)
-        if not (has_names or (longest > 1 and continues_heading(1))):
-            return 0
-        is_over_axis = not is_named and longest > 1 and _is_over_axis(texts[:3, is_numeric])
-        size = 2 if is_over_axis else 1
-    return next((n for n in range(size, longest) if not continues_heading(n)), max(size, longest))
+def _kind_of(text: str) -> int:
+    if cells.is_number(text):
+        return _NUMBER
+    return _GAP if cells.is_absent(text) else _WORD
 
 
 def _holds_names(
-    rows: list[Row], texts: Texts, is_number: Mask, is_word: Mask, layout: Layout
+    row: Row, texts: Texts, kinds: Indices, layout: Layout, *, is_below: bool = False
 ) -> bool:
-    """Whether the top row is a header, judged by how its cells differ from those below them."""
-    top = rows[0].cells
-    if 2 * count_shared(layout.expected, top) > len(layout.expected) > 0:
+    """Whether a row is the header, judged by how its cells differ from those below them.
+
+    The `texts` begin with it. If it `is_below` a row of families, some row of names is to come.
+    """
+    if 2 * count_shared(layout.expected, row.cells) > len(layout.expected) > 0:
         return True
     # A word over numbers is a name, and a word that comes again below is a category.
-    is_over_words = is_word[1:].sum(axis=0) >= np.maximum(is_number[1:].sum(axis=0), 1)
-    n_over_numbers, n_numbers = np.sum(is_word[0] & ~is_over_words), is_number[0].sum()
-    seen = Counter(map(_novelty, texts.T[is_word[0] & is_over_words].tolist()))
+    is_word, is_number = kinds[0] == _WORD, kinds[0] == _NUMBER
+    is_over_words = (kinds[1:].sum(axis=0) <= 0) & (kinds[1:] == _WORD).any(axis=0)
+    n_over_numbers, n_numbers = np.sum(is_word & ~is_over_words), is_number.sum()
+    seen = Counter(map(_novelty, texts.T[is_word & is_over_words].tolist()))
     n_new = seen["new"] + seen["stranger"]
     if n_over_numbers > n_numbers:
         return True
     if not n_numbers:
         return n_new > seen["repeated"]
-    if seen["repeated"] or len(rows) == 1:
+    if seen["repeated"] or len(texts) == 1:
         return False
     if n_over_numbers:
         return True
 
     # What is left are names that are numbers: the IDs of samples in columns, or wavelengths.
-    values, following = _values(texts[:2, is_number[0]])
+    values, following = _values(texts[:2, is_number])
     counts_up = np.array_equal(values, range(len(values)))  # as pandas numbers its columns
     if layout.trained is not None and not layout.expected:  # the model's own file had no header
         return counts_up and len(values) > 3
-    corner = top[0]
+    corner, *names = row.cells
     names_rows = Name.FEATURE_NAMES.fits(corner) or Name.MEASURED.fits(corner)
     is_corner = names_rows or may_name_samples(corner) or (not corner and all(texts[1:, 0]))
-    are_ids = layout.transpose and not cells.is_number(corner) and not (values % 1).any()
-    if len(set(top[1:])) == len(top) - 1 and (is_corner or are_ids or seen["stranger"]):
+    are_ids = layout.transpose and not (is_below or cells.is_number(corner) or (values % 1).any())
+    if len(set(names)) == len(names) and (is_corner or are_ids or seen["stranger"]):
         return True
     # A smooth measurement may rise steadily too, but then so does the next row.
     is_regular = _is_even(values) or (counts_up and len(values) > 2)
     is_axis = is_regular and not _is_even(following)
-    is_new_axis = bool(layout.expected) and len(values) > 3 and not _is_in_order(following)
-    return _is_in_order(values) and (n_new > 0 or is_axis or is_new_axis)
+    # An uneven axis is believed only where names are to be expected.
+    is_awaited = (is_below or bool(layout.expected)) and len(values) > 3
+    is_uneven_axis = is_awaited and not _is_in_order(following)
+    return _is_in_order(values) and (n_new > 0 or is_axis or is_uneven_axis)
 
 
 def _novelty(column: list[str]) -> str:
@@ -260,13 +288,6 @@ def _novelty(column: list[str]) -> str:
     if 10 * n_distinct <= len(below):
         return "stranger"  # among so few values, a new one is hardly chance
     return "new" if n_distinct < len(below) or len(below) < 10 else "like an ID"
-
-
-def _is_over_axis(texts: Texts) -> bool:
-    """Whether the first of three rows only names families, and the second holds wavelengths."""
-    second, third = _values(texts[1:])
-    are_families = 2 * len(set(texts[0]) - {""}) < len(second)
-    return are_families and _is_in_order(second) and not _is_in_order(third)
 
 
 def _values(texts: Texts) -> Floats:
@@ -315,12 +336,12 @@ def _as_orange_declares(
     has_types = bool(kinds) and set(kinds) <= {*_TYPE_WORDS, *"cndst", ""}
     has_flags = bool(flags) and words <= {*_ROLE_WORDS, *"cmiw", ""}
     # Single letters could be data, so they count only in a .tab file.
+    is_spelled_out = {"continuous", "discrete"} & set(kinds)
     is_plain = is_tab or _TYPE_WORDS & set(kinds) or _ROLE_WORDS & words
-    if has_types and has_flags and is_plain:
-        pairs = zip_longest(kinds, marks, fillvalue="")
-        size, codes = 3, [kind[:1].upper() + "".join(w[:1] for w in own) for kind, own in pairs]
-    elif has_types and {"continuous", "discrete"} & set(kinds):
-        size, codes = 2, [kind[:1].upper() for kind in kinds]
+    if has_types and (is_spelled_out or (has_flags and is_plain)):
+        pairs = zip_longest(kinds, marks if has_flags else (), fillvalue="")
+        codes = [kind[:1].upper() + "".join(word[:1] for word in own) for kind, own in pairs]
+        size = 3 if has_flags else 2
     elif all(map(_CODE.fullmatch, kinds)) and any(k.lower() != k != k.upper() for k in kinds):
         size, codes = 2, kinds
     else:
@@ -349,17 +370,8 @@ def _as_orange_declares(
 # --- The rows of data ---
 
 
-def table_at(
-    place: Place,
-    frames: Iterator[pd.DataFrame],
-    lengths: dict[int, int],
-    path: Path,
-    layout: Layout,
-) -> FileTable:
-    """`frames` hold the grid from the place's start, with the rows' numbers as their index.
-
-    `lengths` gains the number of cells of each row that has too few or too many, as it is read.
-    """
+def table_at(place: Place, frames: Iterator[pd.DataFrame], layout: Layout) -> FileTable:
+    """`frames` hold the grid from the place's start, with the rows' numbers as their index."""
     notes = [Note("rows above", place.n_above)] if place.n_above else []
     names, heading = told_apart(place.names), None
     if place.heading:
@@ -367,24 +379,26 @@ def table_at(
         heading = pd.DataFrame(typed, [row.number for row in place.heading], names, object)
     else:
         notes.append(Note("no header"))
-    parts = (with_names(frame, names) for frame in _data_rows(frames, place, lengths, path, notes))
+    parts = (with_names(frame, names) for frame in _data_rows(frames, place, notes))
     first, second = next(parts, pd.DataFrame(columns=names)), next(parts, None)
-    table = table_of(
-        path, replace(layout, header=place.header), with_names(first, place.names), notes=notes
+    return table_of(
+        place.path,
+        replace(layout, header=place.header),
+        with_names(first, place.names),
+        roles=dict(place.roles),
+        has_names=bool(place.header),
+        notes=notes,
+        heading=heading,
+        rest=() if second is None else chain([second], parts),
+        short_rows=place.wrong_lengths,
     )
-    rest = () if second is None else chain([second], parts)
-    table = replace(table, heading=heading, has_names=bool(place.header), roles=dict(place.roles))
-    return replace(table, rest=rest, short_rows=lengths)
 
 
 def _data_rows(
-    frames: Iterator[pd.DataFrame],
-    place: Place,
-    lengths: dict[int, int],
-    path: Path,
-    notes: list[Note],
+    frames: Iterator[pd.DataFrame], place: Place, notes: list[Note]
 ) -> Iterator[pd.DataFrame]:
     """Without empty rows, comments, a repeated header and the footer. A long row is refused."""
+    lengths = place.wrong_lengths
     for frame, following in pairwise(chain(frames, [None])):
         assert frame is not None
         table = frame.iloc[:, place.columns.start : place.columns.stop]
@@ -397,7 +411,7 @@ def _data_rows(
             lengths.pop(number, None)
         for number, length in lengths.items():
             if length > place.columns.stop:
-                raise wrong_length(path, number, length, place.columns.stop)
+                raise wrong_length(place.path, number, length, place.columns.stop)
         if len(rows):
             yield table if len(rows) == len(table) else table.iloc[rows]
 

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices, Texts
-from ksda._utils.guards import MOST_COLUMNS, InputError, check_size
+from ksda._utils.guards import InputError, check_size
 from ksda.data import cells
 from ksda.data.names import Name, count_shared
 from ksda.data.notes import listed
@@ -272,8 +272,6 @@ def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.Dat
     is_axis = features.dtype.kind == "f"
     columns, distinct = pd.factorize(features, sort=True) if is_axis else in_order(features)
     names, n_rows = list(map(cells.as_text, distinct)), int(rows.max()) + 1
-    if len(names) * len(of_values) > MOST_COLUMNS:
-        raise InputError(f"{table.name} has over {MOST_COLUMNS:,} features, too many to pivot.")
     check_size(Path(table.name), 8 * n_rows * len(names) * len(of_values), "pivoted would take")
     if n_absent := n_rows * len(names) - len(pairs):
         table.note("absent pairs", n_absent)

@@ -3,10 +3,14 @@
 One may change an ID's case or punctuation, or add a file's suffix. It may also set the ID inside a
 longer name, such as K01 in "LFQ intensity K01". Names with the same text around their IDs form a
 *family*.
+
+`rows_for` matches IDs that are only respelled. `families_of` finds known IDs inside longer names,
+as whole words, and groups those names by the words around the IDs. `family_with` does without known
+IDs, and takes them from the names that hold some text.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -29,7 +33,6 @@ _PUNCTUATION = " \t_.,:;-/\\|"
 _VARYING = tuple(map(re.compile, (r"\D*\d.*", r"[a-z]?\d+", r"")))
 
 Words = tuple[str, ...]
-Shape = tuple[Words, Words]  # the words before an ID and those after it
 
 
 class Family(NamedTuple):
@@ -38,6 +41,8 @@ class Family(NamedTuple):
 
 
 class _Find(NamedTuple):
+    """An ID that was found in the name at some place, and the text on either side of it."""
+
     place: int
     sample: str
     before: str
@@ -81,6 +86,7 @@ def are_numerals(texts: Texts) -> bool:
 
 
 def stems(ids: Iterable[str]) -> dict[str, str]:
+    """What to look for by each ID. A sheet may list files, whose folder and suffix may change."""
     return {text: _stem(text) for text in ids if text}
 
 
@@ -106,7 +112,7 @@ def families_of(
     hold the same ID, as the files of a subject's replicates do.
     """
     finds = list(_finds(names, ids))
-    groups = [group for group in _grouped(finds, 0, may_repeat) if len(group) > 1]
+    groups = [group for group in _grouped(finds, may_repeat) if len(group) > 1]
     # Names such as case_K01 and control_K02 differ in their text, but never share a sample.
     owners = Counter(sample for group in groups for sample in {find.sample for find in group})
     if max(owners.values(), default=0) == 1:
@@ -129,12 +135,14 @@ def family_with(text: str, names: Sequence[str]) -> Family:
     samples = {p: " ".join(filter(None, parts)) for p, parts in rests.items() if any(parts)}
     words = {place: _words(sample) for place, sample in samples.items()}
     known = set(words.values())
+    # For each name, the words that are left around another name's ID.
     shapes = {
         place: {(own[:i], own[j:]) for i, j in _runs(own, known.__contains__) if j - i < len(own)}
         for place, own in words.items()
     }
     counts = Counter(shape for own in shapes.values() for shape in own)
     n_shortest = sum(not own for own in shapes.values())
+    # Words that nearly every ID has around it make another family. K1_2 beside K1 does not.
     further = {shape for shape, count in counts.items() if count >= 0.75 * n_shortest}
     return Family(text, {p: sample for p, sample in samples.items() if not shapes[p] & further})
 
@@ -165,25 +173,20 @@ def _finds(names: Sequence[str], ids: dict[str, str]) -> Iterator[_Find]:
             yield _Find(place, known[words[i:j]], name[: spans[i][0]], name[spans[j - 1][1] :])
 
 
-def _shape(find: _Find, level: int) -> Shape:
-    own, varies = _words(find.sample), _VARYING[level].fullmatch
-    before, after = (
-        tuple("#" if varies(word) or word in own[:1] else word for word in _words(text))
-        for text in (find.before, find.after)
-    )
-    return before, after
-
-
-def _grouped(finds: Collection[_Find], level: int, may_repeat: bool) -> Iterator[list[_Find]]:
-    groups: dict[Shape, list[_Find]] = {}
-    for find in finds:
-        groups.setdefault(_shape(find, level), []).append(find)
-    for group in groups.values():
-        repeats = len({find.sample for find in group}) < len(group)
-        if repeats and not may_repeat and level + 1 < len(_VARYING):
-            yield from _grouped(group, level + 1, may_repeat)
-        else:
-            yield group
+def _grouped(finds: list[_Find], may_repeat: bool) -> Collection[list[_Find]]:
+    """By the words before and after the ID, of which as many may vary as leave no ID repeated."""
+    for varying in _VARYING:
+        groups = defaultdict(list)
+        for find in finds:
+            # A folder may be named by the start of an ID, as in Ann/Ann_2.raw, so that varies too.
+            own, sides = _words(find.sample)[:1], map(_words, (find.before, find.after))
+            shape = [
+                tuple("#" if varying.fullmatch(w) or w in own else w for w in s) for s in sides
+            ]
+            groups[tuple(shape)].append(find)
+        if may_repeat or all(len({f.sample for f in g}) == len(g) for g in groups.values()):
+            break
+    return groups.values()
 
 
 def _family(group: list[_Find], unclaimed: dict[int, str]) -> Family:

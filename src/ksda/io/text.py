@@ -106,8 +106,7 @@ def open_text(path: Path, layout: Layout, n_skipped: int = 0) -> FileTable:
     layout = layout.decided(decimal=_decimal(head[place.start - n_skipped - 1 :], layout))
     if place.roles or inner_name(path).suffix.lower() == ".tab":  # Orange writes ~ for a gap
         layout = replace(layout, missing=tuple({*layout.missing, "~"}))
-    lengths: dict[int, int] = {}
-    return table_at(place, _frames(path, layout, place, lengths), lengths, path, layout)
+    return table_at(place, _frames(place, layout), layout)
 
 
 def _first_lines(file: TextIO, path: Path, n_skipped: int) -> list[str]:
@@ -133,31 +132,28 @@ def _decimal(rows: list[Row], layout: Layout) -> str | None:
     return mark or ("," if usual == "," else None)
 
 
-def _frames(
-    path: Path, layout: Layout, place: Place, lengths: dict[int, int]
-) -> Iterator[pd.DataFrame]:
-    """The grid from the first row of data. `lengths` gains each row that has the wrong one."""
+def _frames(place: Place, layout: Layout) -> Iterator[pd.DataFrame]:
+    """The grid from the first row of data, in parts."""
     delimiter, stop, number = str(layout.delimiter), place.columns.stop, place.start
     width = max(stop, median_low(len(row.cells) for row in place.body))  # rows may end in a comma
     options = _options(place, width, layout)
-    with path.open(encoding=layout.encoding) as file:
+    with place.path.open(encoding=layout.encoding) as file:
         list(islice(split_rows(file, delimiter), place.start - 1))
         lines = iter(_unpadded(file, delimiter))
         while True:
-            with parsing(path, _KIND):
+            with parsing(place.path, _KIND):
                 records = _records(lines, min(_PART_CELLS // width + 1, _PART_ROWS), delimiter)
                 if not records:
                     return
                 # Only a row with an unusual count of delimiters needs a closer look.
                 for n in np.flatnonzero(_counts(records, delimiter) != width - 1).tolist():
-                    row = Row(number + n, next(split_rows([records[n]], delimiter)))
-                    lengths |= _wrong_length(row, stop, records[n], delimiter, path)
+                    row = _checked(records[n], number + n, delimiter, place)
                     records[n] = _as_record(map(row.cell, range(width)), delimiter)
                 frame = pd.read_csv(io.BytesIO("".join(records).encode()), **options)
             frame.index = pd.RangeIndex(number, number + len(frame))
             number += len(frame)
             is_long = frame.iloc[:, stop:].notna().any(axis=1)
-            lengths |= dict.fromkeys(frame.index[is_long], width)
+            place.wrong_lengths.update(dict.fromkeys(frame.index[is_long], width))
             yield frame.copy()  # this joins the columns into blocks, which slice far faster
 
 
@@ -179,11 +175,13 @@ def _as_record(row: Iterable[str], delimiter: str) -> str:
     return delimiter.join('"' + cell.replace('"', '""') + '"' for cell in row) + "\n"
 
 
-def _wrong_length(row: Row, stop: int, record: str, delimiter: str, path: Path) -> dict[int, int]:
-    """The row's length by its number, unless that is `stop`.
+def _checked(record: str, number: int, delimiter: str, place: Place) -> Row:
+    """A row's cells. If there are too few or too many, the place keeps a note of it.
 
     It is too early to refuse such a row, as it may be in the footer, or in a table to be turned.
     """
+    row = Row(number, list(map(str.strip, next(split_rows([record], delimiter)))))
+    path, stop = place.path, place.columns.stop
     for cell in row.cells:
         # A remark of several lines is no run of rows, which would have numbers between delimiters.
         pieces = cell.replace("\n", delimiter).split(delimiter)
@@ -193,15 +191,13 @@ def _wrong_length(row: Row, stop: int, record: str, delimiter: str, path: Path) 
                 f"{path}, row {row.number}: a quotation mark swallows the rows after it. "
                 "Remove it, or close it on the same row."
             )
-    extent = Row(row.number, list(map(str.strip, row.cells))).extent
-    if extent > stop:
-        return {row.number: extent}
-    if len(row.cells) >= stop or extent <= 1:
-        return {}
-    if not record.endswith("\n") and ": " not in row.cells[0]:
-        error = wrong_length(path, row.number, len(row.cells), stop)
+    is_short = len(row.cells) < stop and row.extent > 1  # a single cell is a title or a remark
+    if is_short and not record.endswith("\n") and ": " not in row.cells[0]:
+        error = wrong_length(path, number, len(row.cells), stop)
         raise InputError(f"{error} The file seems to be cut off.")
-    return {row.number: len(row.cells)}
+    if is_short or row.extent > stop:
+        place.wrong_lengths[number] = len(row.cells) if is_short else row.extent
+    return row
 
 
 def _options(place: Place, width: int, layout: Layout) -> dict[str, Any]:

@@ -85,11 +85,11 @@ def _has_row_of_labels(table: FileTable) -> bool:
     column = table.look_for(target)
     if column is None:
         return list(map(name_key, _row_names(table))).count(name_key(target)) in (1, 2)
-    # The header itself may be the labels, over rows that each have a name of their own.
-    header = [] if table.heading is None else list(table.heading.loc[table.layout.header])
-    is_header_repeated = 2 * len(set(header[1:])) < len(header)
+    # The labels may be in the heading. Then their name is over rows that each have their own.
+    rows = [] if table.heading is None else table.heading.to_numpy().tolist()
+    are_classes = any(column in row and 2 * len(set(row[1:])) < len(row) for row in rows)
     is_corner = column == table.names[0] or not all(table.texts(column))
-    return is_header_repeated and is_corner and 2 * len(set(table.texts(column))) > table.shape[0]
+    return are_classes and is_corner and 2 * len(set(table.texts(column))) > table.shape[0]
 
 
 def _suits_model_turned(table: FileTable, trained: Layout) -> bool:

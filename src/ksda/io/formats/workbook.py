@@ -40,7 +40,7 @@ def open_workbook(path: Path, layout: Layout) -> FileTable:
     place = _without_remarks(place, body)
     words = (cell for cell in body[:HEAD_ROWS].flat if isinstance(cell, str))
     layout = replace(layout, sheet=sheet.name).decided(decimal=cells.decimal_mark(words))
-    table = table_at(place, iter([_as_frame(body, place.start)]), {}, path, layout)
+    table = table_at(place, iter([_as_frame(body, place.start)]), layout)
     if len(book.sheet_names) > 1:
         table.note("sheet", len(book.sheet_names), value=sheet.name)
     if (body[:, : place.columns.start] != "").any() or (body[:, place.columns.stop :] != "").any():

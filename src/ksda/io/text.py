@@ -35,7 +35,7 @@ from ksda.io.layout import FileTable, Layout
 _DELIMITERS = "\t;|, "
 _LINES_LOOKED_AT = 500  # for the delimiter
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
-_PART_CELLS, _PART_ROWS = 2**23, 2**16
+_PART_CELLS, _PART_ROWS = 2**23, 2**15
 _LONGEST_LINE, _FEW_COLUMNS = 2**27, 100
 _USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 # As a number, such a cell would not be what was typed: 007, 1.50, TRUE, or a 16-digit bar code.

@@ -22,7 +22,7 @@ import pandas as pd
 from ksda._utils.arrays import Mask, Texts
 from ksda._utils.guards import MOST_COLUMNS, InputError, check_size
 from ksda.data import cells
-from ksda.data.names import Name, count_shared, match_names, name_key, numbered
+from ksda.data.names import Name, count_shared, match_names, may_name_samples, name_key, numbered
 from ksda.data.table import FEATURES, Role, with_names
 from ksda.io.grid import wrong_length
 from ksda.io.joining import SampleSheet, choose_family
@@ -259,11 +259,11 @@ def _facts(table: FileTable, samples: dict[str, str]) -> pd.DataFrame:
     facts = heading[list(samples)].to_numpy(object, copy=True)
     if list(samples) != list(samples.values()):
         facts[0] = list(samples.values())
-    # The cell before the IDs mostly says what the features are, and not what the samples are.
-    key, are_ids = name_key(names[0]), len(set(facts[0])) == len(samples)
-    is_asked = key in ("id", *map(name_key, table.layout.named))
-    is_apt = is_asked or Name.SAMPLE.fits(key) or Name.SUBJECT.fits(key)
-    if (are_ids and not is_apt) or Name.FEATURE_NAMES.fits(key):
+    # The cell before the IDs mostly says what the features are, and not what the samples are. It
+    # surely does if it heads one of several columns of annotations, as Accession may.
+    is_asked = name_key(names[0]) in map(name_key, table.layout.named)
+    is_apt = is_asked or (may_name_samples(names[0]) and np.count_nonzero(at_left[0]) == 1)
+    if (len(set(facts[0])) == len(samples) and not is_apt) or Name.FEATURE_NAMES.fits(names[0]):
         names[0] = "sample"
     return with_names(pd.DataFrame(facts.T), names)
 

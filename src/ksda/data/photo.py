@@ -1,4 +1,8 @@
-"""One image, which stays in its file until its pixels are needed."""
+"""One image, which stays in its file until its pixels are needed.
+
+Pillow reads it. Some scientific images it would read in part, or wrongly, without a word. Those
+are refused by their headers, whenever the file is opened.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,6 +20,8 @@ from ksda._utils.guards import InputError, parsing, require
 
 Picture = tuple[int, int, int]  # an image's height, width and channels
 
+_PNM = (".pnm", ".pgm", ".ppm", ".pbm")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", *_PNM)
 # Pillow picks a format by content and not by suffix, and runs outside programs for some. So only
 # these are allowed.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
@@ -45,16 +51,10 @@ class Photo:
             height, width = opened.size if is_sideways else opened.size[::-1]
             return height, width, 1 if _is_grey(opened) else 3
 
-    def checked_size(self) -> tuple[int, int]:
-        """Width and height as stored. A file that would be misread is refused, by its header."""
-        with self._opened() as opened:
-            _check_whole(opened, self.path)
-            return opened.width, opened.height
-
     def extremes(self) -> tuple[float, float]:
         """Its lowest and highest value. An 8-bit image counts as 0 to 1, and is not decoded."""
         with self._opened() as opened:
-            if opened.mode[0] not in "IF":
+            if not _is_deep(opened):
                 return 0.0, 1.0
         values = np.asarray(self)
         return float(np.nanmin(values)), float(np.nanmax(values))
@@ -80,23 +80,22 @@ class Photo:
             self.path.open("rb") as content,
             pillow.open(content, formats=_FORMATS) as opened,
         ):
+            _check_whole(opened, self.path)
             yield opened
 
     def _upright(self, colours: int | None) -> tuple[Any, int]:
         """Pillow's image, and the value that stands for white in it."""
         pillow, operations = require("PIL.Image", "formats"), require("PIL.ImageOps", "formats")
         with self._opened() as opened:
-            _check_whole(opened, self.path)
             is_grey = _is_grey(opened) if colours is None else colours == 1
             upright = operations.exif_transpose(opened)
-            if upright.has_transparency_data and upright.mode[0] not in "IF":
+            if _is_deep(opened):
+                brightest = 1 if upright.mode == "F" else 65535
+                return pillow.fromarray(_deep_values(upright, _tags(opened), brightest)), brightest
+            if upright.has_transparency_data:
                 white = pillow.new("RGBA", upright.size, "white")
                 upright = pillow.alpha_composite(white, upright.convert("RGBA"))
-            if upright.mode[0] not in "IF":
-                return upright.convert("L" if is_grey else "RGB"), 255
-            brightest = 1 if upright.mode == "F" else 65535
-            values = _deep_values(upright, getattr(opened, "tag_v2", {}), brightest)
-            return pillow.fromarray(values), brightest
+            return upright.convert("L" if is_grey else "RGB"), 255
 
 
 def usual_picture(shapes: Sequence[Picture], most_pixels: int = 64 * 64) -> Picture:
@@ -109,6 +108,15 @@ def usual_picture(shapes: Sequence[Picture], most_pixels: int = 64 * 64) -> Pict
 
 def _is_grey(opened: Any) -> bool:
     return bool(require("PIL.Image", "formats").getmodebase(opened.mode) == "L")
+
+
+def _is_deep(opened: Any) -> bool:
+    """Whether it is grey with over 8 bits, in whole or in real numbers."""
+    return opened.mode[0] in "IF"
+
+
+def _tags(opened: Any) -> Any:
+    return opened.tag_v2 if opened.format == "TIFF" else {}
 
 
 def _count_pages(opened: Any) -> int:
@@ -125,27 +133,26 @@ def _count_pages(opened: Any) -> int:
 
 
 def _check_whole(opened: Any, file: Path) -> None:
-    """Refuses what Pillow would read only in part, or wrongly, without a word."""
-    tags, is_deep_grey = getattr(opened, "tag_v2", {}), opened.mode[0] in "IF"
     if (n_pages := _count_pages(opened)) > 1:
         raise InputError(f"{file} has {n_pages} pages. Save each as an image of its own.")
-    as_array = "or all the images as one array in a .npy file."
-    if (n_bands := tags.get(_BANDS, 1)) > len(opened.getbands()):
-        raise InputError(f"{file} has {n_bands} bands. Save it in grey or RGB, {as_array}")
-    bits, ways = np.max(tags.get(_BITS, 8)), [tile[3] for tile in opened.tile]
-    is_deep_ppm = opened.format == "PPM" and isinstance(ways[0], tuple) and ways[0][-1] > 255
-    if (bits > 8 or ";16B" in str(ways) or is_deep_ppm) and not is_deep_grey:
+    tags, decoders = _tags(opened), [tile[3] for tile in opened.tile]
+    n_bands, bits = tags.get(_BANDS, 1), np.max(tags.get(_BITS, 8))
+    # A PNG's depth shows only in the name of its decoder, and a PPM's in the decoder's top value.
+    is_deep_ppm = (
+        opened.format == "PPM" and isinstance(decoders[0], tuple) and decoders[0][-1] > 255
+    )
+    has_more_bits = bits > 8 or ";16B" in str(decoders) or is_deep_ppm
+    is_swapped = bool(tags) and tags.prefix == b"MM" and tags.get(_COMPRESSION, 1) != 1
+    faults = {
+        f"{n_bands} bands": n_bands > len(opened.getbands()),
+        "16-bit colour": has_more_bits and not _is_deep(opened),
+        "signed bytes": bits == 8 and tags.get(_SAMPLE_FORMAT) == (_SIGNED,),
+        "compressed big-endian numbers": is_swapped and opened.mode in ("I", "F"),
+    }
+    if fault := next(filter(faults.get, faults), None):
         raise InputError(
-            f"{file} has 16-bit colour, of which only 8 bits could be read. Save it in 8-bit "
-            f"colour or 16-bit grey, {as_array}"
-        )
-    if bits == 8 and tags.get(_SAMPLE_FORMAT) == (_SIGNED,):
-        raise InputError(f"{file} has signed bytes. Save it in 16-bit grey, {as_array}")
-    is_swapped = getattr(tags, "prefix", b"") == b"MM" and tags.get(_COMPRESSION, 1) != 1
-    if is_swapped and opened.mode in ("I", "F"):
-        raise InputError(
-            f"{file} is a compressed big-endian TIFF of signed or real numbers, whose bytes would "
-            f"be swapped. Save it without compression, {as_array}"
+            f"{file} has {fault}, which would be misread. Save it uncompressed in 8-bit colour or "
+            "in deeper grey, or all the images as one array in a .npy file."
         )
 
 

@@ -1,13 +1,19 @@
-"""A folder with a file for each sample and a subfolder for each class, or a few such files."""
+"""A folder with a file for each sample and a subfolder for each class, or a few such files.
+
+A real folder also holds a README, a sample sheet, plots, masks and exports. So this file first
+lists the folder, then picks the files that are samples, reads them, and last describes each by its
+file, its class and its folder. Every file that is skipped is named in a note.
+"""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import mode
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,83 +21,99 @@ import pandas as pd
 from ksda._utils import guards
 from ksda._utils.atomic import exported_files
 from ksda._utils.guards import InputError
-from ksda.data import cells
 from ksda.data.names import Name, plain
 from ksda.data.notes import Note, listed
-from ksda.data.photo import Photo
+from ksda.data.photo import IMAGE_SUFFIXES, Photo
 from ksda.data.samples import Trace, in_array
 from ksda.data.table import Role
-from ksda.io import instruments, readings, spectra
+from ksda.io import spectra
 from ksda.io.files import advice_for, inner_name, readable
-from ksda.io.formats import parquet
+from ksda.io.formats import instruments, parquet
 from ksda.io.layout import FileTable, Layout, table_of
-from ksda.io.readings import Columns, NoReadingsError
-from ksda.io.spectra import Sample
+from ksda.io.readings import Columns, NoReadingsError, TextReader, columns_of_frame
 from ksda.io.text import delimiter_of, encoding_of, split_rows
 
-_IMAGES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".gif",
-    ".webp",
-    ".pnm",
-    ".pgm",
-    ".ppm",
-    ".pbm",
-)
 _TEXTS = (".csv", ".tsv", ".dpt", ".xy", ".asc", ".ascii", ".prn", ".tab", ".dat", ".txt")
-_PARQUET = (".parquet", ".pq")
-_NARROW = {"spectrum": 4, "recording": 16}  # a table of samples has more columns than this
-_PARTS_LOOKED_AT, _ROWS_LOOKED_AT, _LINES_LOOKED_AT = 5, 10_000, 500
-_IMAGE_FOLDERS = ("images", "Images", "image", "imgs", "img")
+_WIDEST = {"spectrum": 4, "recording": 16}  # a table of samples has more columns than this
+_LINES_LOOKED_AT = 500
+_IMAGE_FOLDER = re.compile(r"(?i)images?|imgs?")
 
-# Each file's suffix, by its name within the folder. Strings are far quicker to work on than paths.
-_Listing = dict[str, str]
+
+class _File(NamedTuple):
+    name: str  # within the folder, such as ill/patient1/a.csv.gz
+    path: Path
+    suffix: str  # such as .csv
+    reader: instruments.Reader | None  # if it is in an instrument's own format
+
+    @classmethod
+    def at(cls, name: str, path: Path) -> "_File":
+        suffix = inner_name(path).suffix.lower()
+        # A byte that is not UTF-8 becomes an escape such as \xe4, so that such names stay apart.
+        name = os.fsencode(name).decode("utf-8", "backslashreplace")
+        return cls(name, path, suffix, instruments.reader_for(path, suffix))
+
+    @property
+    def is_nested(self) -> bool:
+        return "/" in self.name
+
+
+def _top_folders(files: Iterable[_File]) -> set[str]:
+    return {file.name.partition("/")[0] for file in files if file.is_nested}
+
+
+# --- Finding the files ---
 
 
 def holds_samples(path: Path, layout: Layout) -> bool:
-    """Whether the path is for `open_samples`, and is no table with a row or column for each."""
-    suffix = _suffix(path.name)
-    if path.is_dir() or suffix in _IMAGES or instruments.reader_for(path, suffix):
+    """Whether the path is for `open_samples`, and is no table with a row or column for each.
+
+    A single file of text or Parquet is one sample only for a model that was fitted on such.
+    """
+    if path.is_dir():
         return True
-    trained = layout.trained
-    if trained is None or trained.kind not in _NARROW or suffix not in (*_TEXTS, *_PARQUET):
+    file, trained = _File.at(path.name, path), layout.trained
+    if file.reader or file.suffix in IMAGE_SUFFIXES:
+        return True
+    if trained is None or trained.kind not in _WIDEST or layout.long or layout.transpose:
         return False
-    if layout.long or layout.transpose:
-        return False
-    rows = _first_rows(readable(path), suffix, layout)
+    return file.suffix in (*_TEXTS, *parquet.SUFFIXES) and _is_one_sample(file, layout, trained)
+
+
+def _is_one_sample(file: _File, layout: Layout, trained: Layout) -> bool:
+    """A model of spectra or recordings also takes a table of many. Mostly the width tells."""
+    rows = _first_rows(file, layout)
     if trained.long and any(re.split("[,+]", trained.long)[0] in row for row in rows):
         return False
     width = mode(map(len, rows))
     if trained.kind == "spectrum":  # a wide file is a map only if the model was fitted on such
-        return width <= _NARROW["spectrum"] or "spectrum" in trained.roles
+        return width <= _WIDEST["spectrum"] or "spectrum" in trained.roles
     if "file" not in trained.roles and not trained.long:  # the model's own rows are this long
         return width <= len(trained.roles) // 2
-    return width <= _NARROW["recording"] or suffix in _PARQUET or len(rows) > width
+    return width <= _WIDEST["recording"] or file.suffix in parquet.SUFFIXES or len(rows) > width
 
 
-def _first_rows(path: Path, suffix: str, layout: Layout) -> list[list[str]]:
-    if suffix in _PARQUET:
-        return [readings.parquet_frame(path, 1).columns.tolist()]
+def _first_rows(file: _File, layout: Layout) -> list[list[str]]:
+    path = readable(file.path)
+    if file.suffix in parquet.SUFFIXES:
+        return [parquet.open_parquet(path, Layout()).names]
     encoding = layout.encoding or encoding_of(path)
-    with guards.parsing(path, "text"), path.open(encoding=encoding) as file:
-        lines = file.read(2**20).splitlines()[:_LINES_LOOKED_AT]
+    with guards.parsing(path, "text"), path.open(encoding=encoding) as text:
+        lines = text.read(2**20).splitlines()[:_LINES_LOOKED_AT]
         rows = split_rows(lines, layout.delimiter or delimiter_of(lines))
         return [list(filter(None, row)) for row in rows if any(row)] or [[]]
 
 
 def open_samples(path: Path, layout: Layout) -> FileTable:
+    """A folder, or one sample's file."""
     if not path.is_dir():
-        return _open(path, {Path(str(path)).name: path}, layout)
-    names = list(islice(_visible_files(path, "", ()), guards.MOST_FILES + 1))
-    if len(names) > guards.MOST_FILES:
+        return _open(path, [_File.at(Path(str(path)).name, path)], layout)
+    files = list(islice(_visible_files([path], ""), guards.MOST_FILES + 1))
+    if len(files) > guards.MOST_FILES:
         raise InputError(f"{path} holds over {guards.MOST_FILES:,} files, which is the limit.")
-    names.sort(key=lambda name: name.split("/"))
-    return _open(path, {name: path / name for name in names}, layout)
+    if layout.metadata:
+        sheet = Path(layout.metadata)
+        files = [f for f in files if f.path.name != sheet.name or not f.path.samefile(sheet)]
+    return _open(path, files, layout)
 
 
 def open_files(paths: Sequence[Path], layout: Layout) -> FileTable:
@@ -99,237 +121,228 @@ def open_files(paths: Sequence[Path], layout: Layout) -> FileTable:
     for path in paths:
         path.stat()  # raises the usual error if there is no such file
     root = Path(os.path.commonpath([os.path.abspath(path.parent) for path in paths]))
-    files = {Path(os.path.relpath(path, root)).as_posix(): path for path in paths}
-    return _open(
-        paths[0].parent if len({path.parent for path in paths}) == 1 else root, files, layout
-    )
+    names = {Path(os.path.relpath(path, root)).as_posix(): path for path in paths}
+    return _open(root, [_File.at(name, path) for name, path in names.items()], layout)
 
 
-def _visible_files(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
-    """Links are followed, but not back to a folder that this one is in."""
-    above = (*above, folder.resolve())
-    exported = {file.name for file in exported_files(folder)}
-    for entry in list(os.scandir(folder)):
+def _visible_files(trail: list[Path], prefix: str) -> Iterator[_File]:
+    """Those in the trail's last folder, by name. A link is followed unless it leads back."""
+    exported = {file.name for file in exported_files(trail[-1])}
+    for entry in sorted(os.scandir(trail[-1]), key=lambda entry: entry.name):
+        path = trail[-1] / entry.name
         if entry.name.startswith((".", "__MACOSX")) or entry.name in exported:
             continue
-        if entry.is_dir():
-            target = Path(entry).resolve()
-            if not any(each.is_relative_to(target) for each in above):
-                yield from _visible_files(Path(entry), f"{prefix}{entry.name}/", above)
-        elif entry.is_file() or not os.path.exists(entry):  # a pipe would hang
-            yield prefix + entry.name
+        if entry.is_file() or not path.exists():  # a broken link is reported, but a pipe would hang
+            yield _File.at(prefix + entry.name, path)
+        elif entry.is_dir() and not (entry.is_symlink() and _leads_back(path, trail)):
+            yield from _visible_files([*trail, path], f"{prefix}{entry.name}/")
 
 
-def _suffix(name: str) -> str:
-    """Such as .csv, for both a.csv and a.csv.gz."""
-    suffix = os.path.splitext(name)[1].lower()
-    return suffix if suffix in _TEXTS else inner_name(Path(name)).suffix.lower()
-
-
-def _open(root: Path, paths: dict[str, Path], layout: Layout) -> FileTable:
-    if layout.metadata and root.is_dir():
-        sheet = Path(layout.metadata)
-        paths = {n: p for n, p in paths.items() if p.name != sheet.name or not p.samefile(sheet)}
-    if layout.trained:
-        layout = layout.decided(kind=layout.trained.kind, columns=layout.trained.columns)
-    files = {name: _suffix(name) for name in paths}
-    images = [name for name, suffix in files.items() if suffix in _IMAGES]
-    others = _candidates(root, paths, files)
-    # Parquet files hold the data, unless a model expects the kind that the others are.
-    parts = {name: suffix for name, suffix in files.items() if suffix in _PARQUET}
-    if others and layout.kind:
-        parts = {}
-
-    if images and _are_the_samples(images, list(others), layout):
-        table, used = _open_images(root, paths, images, layout), images
-    elif parts and _are_parts(list(parts), paths, layout):
-        table, used = parquet.open_parquet(root, layout), list(files.keys() - others.keys())
-    else:
-        table, used = _open_traces(root, paths, parts or _without_exports(others), layout)
-    if skipped := sorted(files.keys() - set(used)):
-        table.note("other files", len(skipped), samples=list(map(_printable, skipped)))
-    return table
+def _leads_back(link: Path, trail: list[Path]) -> bool:
+    return any(folder.resolve().is_relative_to(link.resolve()) for folder in trail)
 
 
 # --- Which files are the samples ---
 
 
-def _candidates(root: Path, paths: dict[str, Path], files: _Listing) -> _Listing:
-    """The files that could be spectra or recordings. An instrument's text may have any suffix."""
-    if root.is_file():
-        return files
-    files = {n: s for n, s in files.items() if not Name.DOCUMENT.fits(n.rpartition("/")[2])}
-    known = {n: s for n, s in files.items() if s in _TEXTS or instruments.reader_for(paths[n], s)}
-    usual = mode(files.values()) if files else ""
-    unknown = [name for name, suffix in files.items() if suffix == usual and name not in known]
-    # A sample sheet or two may lie beside them.
-    if len(unknown) > 10 * len(known) or (unknown and not any("/" in name for name in known)):
-        is_text = re.search(rb"[\0-\x08]|\A\s*[<{]", _start(paths[unknown[0]])) is None
-        if is_text and usual not in (*_IMAGES, *_PARQUET) and not advice_for(usual):
-            return known | dict.fromkeys(unknown, usual)
-    return known
+def _open(root: Path, files: list[_File], layout: Layout) -> FileTable:
+    if layout.trained:
+        layout = layout.decided(kind=layout.trained.kind, columns=layout.trained.columns)
+    images = [file for file in files if file.suffix in IMAGE_SUFFIXES]
+    parts = [file for file in files if file.suffix in parquet.SUFFIXES]
+    others = [file for file in files if file.reader or file.suffix in _TEXTS]
+    if root.is_dir():
+        others = [file for file in others if not Name.DOCUMENT.fits(file.path.name)]
+    if others and layout.kind:  # Parquet files hold the data, unless a model expects the others
+        parts = []
+
+    if images and _are_the_samples(images, others, layout):
+        table, skipped = _open_images(root, images, layout), set(files) - set(images)
+    elif parts and _are_parts(parts, layout):
+        table, skipped = parquet.open_parquet(root, layout), set(others)
+    else:
+        table = _open_traces(root, parts or _without_exports(others), layout, files)
+        used = set(table.frame["file"])
+        skipped = {file for file in files if file.name not in used}
+    if skipped:
+        table.note("other files", len(skipped), samples=sorted(file.name for file in skipped))
+    return table
 
 
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(2**12)
-
-
-def _top_folders(names: Sequence[str]) -> set[str]:
-    return {name.partition("/")[0] for name in names if "/" in name}
-
-
-def _are_the_samples(images: list[str], others: list[str], layout: Layout) -> bool:
+def _are_the_samples(images: list[_File], others: list[_File], layout: Layout) -> bool:
     """Images are the samples, unless they can only be a few plots beside other files."""
     if layout.kind:
         return layout.kind == "image" or not others
-    if len(_top_folders(images)) > 1:
-        return True
-    return 10 * len(images) >= len(others) and bool(
-        layout.metadata or len(_top_folders(others)) < 2
-    )
+    others_have_classes = len(_top_folders(others)) > 1 and not layout.metadata
+    are_plots = 10 * len(images) < len(others) or others_have_classes
+    return len(_top_folders(images)) > 1 or not are_plots
 
 
-def _originals(name: str) -> set[str]:
-    """If this image were a mask, the names that its original might have, without their suffix.
+def _masks(images: list[_File]) -> set[_File]:
+    """The images that have a word such as "mask" in their path, and otherwise another's name.
 
-    So a_mask.png and mask_a.png belong to a.png, and masks/a.png belongs to images/a.png.
+    So a_mask.png, a_mask_2.png and mask_a.png belong to a.png, and masks/a.png to images/a.png.
     """
-    *folders, stem = os.path.splitext(name)[0].split("/")
-    words = re.split(r"(?=[-_. ])", stem)
-    stems = {"".join(words[:place]) for place, word in enumerate(words) if Name.MASK.fits(word)}
-    if Name.MASK.fits(words[0]):
-        stems.add("".join(words[1:])[1:])
-    homes = [folders]
-    if any(map(Name.MASK.fits, folders)):
-        stems.add(stem)
-        homes += [[home if Name.MASK.fits(f) else f for f in folders] for home in _IMAGE_FOLDERS]
-    names = {"/".join([*home, each]) for home in homes for each in stems}
-    return names - {os.path.splitext(name)[0]}
+    originals, likely = set(), {}
+    for file in images:
+        words = re.split(r"[-_. /]+", os.path.splitext(file.name)[0])
+        words = [word for word in words if not _IMAGE_FOLDER.fullmatch(word)]
+        if marks := [place for place, word in enumerate(words) if Name.MASK.fits(word)]:
+            others = tuple(word for place, word in enumerate(words) if place not in marks)
+            likely[file] = {others, tuple(words[: marks[0]])}
+        else:
+            originals.add(tuple(words))
+    return {file for file, names in likely.items() if names & originals}
 
 
-def _are_parts(names: list[str], paths: dict[str, Path], layout: Layout) -> bool:
+def _are_parts(files: list[_File], layout: Layout) -> bool:
     """Whether Parquet files are the parts of one table, and not a sample each.
 
     The labels decide: a table must hold its own, whereas samples get theirs from their folders or
     from a sample sheet.
     """
-    if layout.trained:  # it knows whether its samples are narrow
-        return not holds_samples(paths[names[0]], layout)
-    classes = _top_folders(names)
-    has_classes = 1 < len(classes) < len(names)
-    if layout.long or layout.transpose or not (has_classes or layout.metadata):
+    if layout.trained:
+        return not holds_samples(files[0].path, layout)
+    has_classes = 1 < len(_top_folders(files)) < len(files)
+    is_said_to_be = layout.long or layout.transpose or Name.PART.fits(files[0].name)
+    if is_said_to_be or not (has_classes or layout.metadata):
         return True
-    if any(map(Name.PART.fits, names)):
-        return True
-    for name in names[:: len(names) // _PARTS_LOOKED_AT + 1]:
-        frame = readings.parquet_frame(paths[name], _ROWS_LOOKED_AT)
-        has_axis = any(map(spectra.kind_of_name, frame.columns))
-        if not (has_classes or has_axis) or _describes_its_rows(frame, classes, has_axis):
-            return True
-    return False
+    first = parquet.open_parquet(files[0].path, Layout())
+    named = [name for name in first.names if Name.ACTIVITY.fits(name) or Name.ID.fits(name)]
+    counts = first.frame[[*named, first.names[-1]]].astype(str).nunique()
+    has_codes = counts.between(2, min(spectra.MOST_CODES, first.shape[0] / 2)).any()
+    # A recording may repeat its own label or ID in every row, but then it also has a time.
+    has_axis = any(map(spectra.kind_of_name, first.names))
+    return bool(has_codes or (not has_axis and (named or first.worded or not has_classes)))
 
 
-def _describes_its_rows(frame: pd.DataFrame, classes: set[str], has_axis: bool) -> bool:
-    """Whether some column could hold the rows' labels or IDs, as no column of readings could."""
-    for place, (name, column) in enumerate(frame.items(), start=1):
-        if column.dtype.kind in "mM" or (column.dtype.kind == "f" and (column % 1 > 0).any()):
-            continue
-        values, is_label = set(cells.texts(column)), Name.ACTIVITY.fits(str(name))
-        if len(values) == 1:  # a recording may repeat its class in every row too
-            describes = not has_axis and (is_label or values <= classes)
-        elif column.dtype.kind == "O" and not has_axis:
-            describes = bool(name)
-        else:
-            are_few = len(values) <= min(spectra.MOST_CODES, len(frame) / 2)
-            is_last = place == frame.shape[1]
-            describes = Name.ID.fits(str(name)) or (are_few and (is_label or is_last))
-        if describes:
-            return True
-    return False
-
-
-def _without_exports(files: _Listing) -> _Listing:
+def _without_exports(files: list[_File]) -> list[_File]:
     """Of a.spc, a.txt and a.spc.txt only the first is kept. But a.0 and a.1 are two samples."""
-    if len(set(files.values())) == 1:
+    if len({file.suffix for file in files}) == 1:
         return files
     ranks = {suffix: rank for rank, suffix in enumerate([*instruments.READERS, *_TEXTS])}
-    kept, taken = set(), set[Path]()
-    for name in sorted(files, key=lambda name: ranks.get(files[name], -1)):
-        file = inner_name(Path(name))
-        if files[name] not in ranks or file.with_suffix("") not in taken:
-            kept.add(name)
-            taken |= {file, file.with_suffix("")}
-    return {name: suffix for name, suffix in files.items() if name in kept}
+    exports, taken = set(), set[Path]()
+    for file in sorted(files, key=lambda file: ranks.get(file.suffix, -1)):
+        whole = inner_name(Path(file.name))
+        if file.suffix in ranks and whole.with_suffix("") in taken:
+            exports.add(file)
+        taken |= {whole, whole.with_suffix("")}
+    return [file for file in files if file not in exports]
 
 
-def _nothing_in(folder: Path, found: list[str]) -> InputError:
-    suffixes = [suffix or "no suffix" for suffix, _ in Counter(found).most_common(4)]
-    held = f" It holds {listed(suffixes)}. Export each sample as text." if found else ""
-    for suffix in suffixes:
-        if advice := advice_for(suffix):
-            held = f" Each {suffix} file is {advice}"
-    return InputError(f"{folder} is a folder with no images, spectra or recordings in it.{held}")
+def _nothing_in(folder: Path, files: list[_File]) -> InputError:
+    counts = Counter(file.suffix or "no suffix" for file in files)
+    suffixes = [suffix for suffix, _ in counts.most_common(4)]
+    held = f" It holds {listed(suffixes)}. Save each sample as text, in a .txt file."
+    known = (
+        f" Each {suffix} file is {advice_for(suffix)}" for suffix in suffixes if advice_for(suffix)
+    )
+    advice = next(known, held if files else "")
+    return InputError(f"{folder} is a folder with no images, spectra or recordings in it.{advice}")
 
 
 # --- Reading them ---
 
 
-def _open_images(root: Path, paths: dict[str, Path], names: list[str], layout: Layout) -> FileTable:
-    stems = {os.path.splitext(name)[0] for name in names}
-    masks = {name for name in names if _originals(name) & stems}
-    names = [name for name in names if name not in masks]
-    photos = [Photo(paths[name], _printable(name)) for name in names]
-    sizes = {photo.checked_size() for photo in photos}
-    table = _table(root, names, photos, [], replace(layout, kind="image"))
+def _open_images(root: Path, files: list[_File], layout: Layout) -> FileTable:
+    masks = _masks(files)
+    files = [file for file in files if file not in masks]
+    photos = [Photo(file.path, file.name) for file in files]
+    sizes = {photo.shape[:2] for photo in photos}
+    table = _table(root, files, photos, {}, replace(layout, kind="image"))
     if len(sizes) > 1 and not layout.trained:
         table.note("image sizes", len(sizes))
     if masks:
-        table.note("masks", len(masks), samples=sorted(map(_printable, masks)))
+        table.note("masks", len(masks), samples=sorted(file.name for file in masks))
     return table
 
 
-def _open_traces(
-    root: Path, paths: dict[str, Path], files: _Listing, layout: Layout
-) -> tuple[FileTable, list[str]]:
-    """The table of spectra, recordings or sounds, and the names of the files that gave them."""
-    guards.check_samples(root, sum(paths[name].stat().st_size for name in files))
-    samples, texts, notes, n_bytes = list[Sample](), {}, list[Note](), 0
-    for name, suffix in files.items():
-        if reader := instruments.reader_for(paths[name], suffix):
-            traces = reader(readable(paths[name]))
-            samples += [Sample(paths[name], trace, {}) for trace in traces]
-            n_bytes += sum(trace.values.nbytes for trace in traces)
+def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_File]) -> FileTable:
+    """The spectra, recordings or sounds in the `files`, which are some of `every` file."""
+    guards.check_samples(root, sum(file.path.stat().st_size for file in files))
+    found, n_bytes = dict[_File, list[Trace]](), 0
+    for file in files:
+        if file.reader:
+            found[file] = file.reader(readable(file.path))
+            n_bytes += sum(trace.values.nbytes for trace in found[file])
             guards.check_samples(root, n_bytes)
-        else:
-            texts[name] = suffix
-    if 2 * sum(suffix in instruments.SOUNDS for suffix in files.values()) >= len(texts):
-        texts = {}  # beside sounds, these are transcripts or annotations
-    if _top_folders(list(files)) and not (layout.trained or layout.metadata):
-        # A file beside the class folders has no class.
-        texts = {name: suffix for name, suffix in texts.items() if "/" in name}
+    if any(traces[0].kind == "spectrum" for traces in found.values()):
+        layout = layout.decided(kind="spectrum")
 
-    found, faults = _all_columns(root, paths, texts, mode(files.values() or [""]), layout)
-    if found:
-        if any(sample.trace.kind == "spectrum" for sample in samples):
-            layout = layout.decided(kind="spectrum")
-        samples += spectra.samples_in(found, layout, notes)
-        layout = layout.decided(**_shared_dialect(found))
-    if faults:  # this comes second, as it is the lesser fault if the files also disagree
-        raise faults[0]
-    if not samples:
-        raise _nothing_in(root, list(map(_suffix, paths)))
+    reader, notes = TextReader(layout), list[Note]()
+    tables = _all_columns(root, files, reader, layout)
+    if tables:
+        found |= zip(tables, spectra.traces_in(list(tables.values()), layout, notes), strict=True)
+    if not found:
+        raise _nothing_in(root, every)
 
-    places = {paths[name]: (place, name) for place, name in enumerate(files)}
-    samples.sort(key=lambda sample: places[sample.file])
-    names = [places[sample.file][1] for sample in samples]
-    traces = _named(names, [sample.trace for sample in samples])
-    facts = [sample.facts for sample in samples]
-    table = _table(root, names, traces, facts, _with_their_kind(root, traces, layout))
+    owners, traces = [], []
+    for file in filter(found.__contains__, files):
+        for number, trace in enumerate(found[file], start=1):
+            name = f"{file.name}, spectrum {number}" if len(found[file]) > 1 else file.name
+            owners.append(file)
+            traces.append(replace(trace, name=name))
+    layout = _with_their_kind(root, traces, layout.decided(**reader.dialect()))
+    table = _table(root, owners, traces, {f: own.facts for f, own in tables.items()}, layout)
     table.notes.extend(notes)
-    if table.layout.kind != "spectrum" and not layout.trained:
+    if layout.kind != "spectrum" and not layout.trained:
         _note_differences(table, traces)
-    return table, names
+    return table
+
+
+def _all_columns(
+    root: Path, files: list[_File], reader: TextReader, layout: Layout
+) -> dict[_File, Columns]:
+    """The columns of those files of text or Parquet that are samples."""
+    plain_files = [file for file in files if not file.reader]
+    if 2 * sum(file.suffix in instruments.SOUNDS for file in files) >= len(plain_files):
+        return {}  # beside sounds, these are transcripts or annotations
+    if _top_folders(files) and not (layout.trained or layout.metadata):
+        plain_files = [file for file in plain_files if file.is_nested]  # the others have no class
+    found, n_bytes, usual_suffix = {}, 0, mode(file.suffix for file in files)
+    for file in plain_files:
+        try:
+            found[file] = _columns(file, reader, layout)
+        except NoReadingsError:
+            # Among a class's files of its kind, or if it is empty, it is a damaged sample.
+            if file.suffix == usual_suffix and (file.is_nested or not file.path.stat().st_size):
+                raise
+            continue
+        n_bytes += sum(column.nbytes for column in found[file].numbers.values())
+        guards.check_samples(root, n_bytes)
+    # A sample sheet in the top folder has a column of text, and other names than the samples have.
+    usual = set(mode([tuple(own.numbers) for own in found.values()] or [()]))
+    sheets = {file for file, own in found.items() if own.texts and usual.isdisjoint(own.numbers)}
+    return {file: own for file, own in found.items() if file.is_nested or file not in sheets}
+
+
+def _columns(file: _File, reader: TextReader, layout: Layout) -> Columns:
+    is_packed = not file.path.name.lower().endswith(file.suffix)
+    source = readable(file.path) if is_packed else file.path
+    if file.suffix in parquet.SUFFIXES:
+        table = parquet.open_parquet(source, Layout())
+        guards.check_samples(file.path, 8 * table.n_stated_rows * table.shape[1])
+        return columns_of_frame(file.path, table.whole().frame, layout)
+    columns = reader.read(source)
+    columns.path = file.path  # and not its unpacked copy, which can now be deleted
+    return columns
+
+
+def _with_their_kind(root: Path, traces: list[Trace], layout: Layout) -> Layout:
+    """The files must agree with each other and with any model, in what they state."""
+    kinds: dict[str, str] = {trace.kind: trace.name for trace in traces}
+    units = {trace.unit: trace.name for trace in traces if trace.unit}
+    quantities = {trace.quantity: trace.name for trace in traces if trace.quantity}
+    for examples in (kinds, units, quantities):
+        if len(examples) > 1:
+            both = " and ".join(f"{what} ({name})" for what, name in islice(examples.items(), 2))
+            raise InputError(f"{root} mixes {both}. Convert the files, so that all are alike.")
+    quantity, wanted = next(iter(quantities), None), layout.trained and layout.trained.quantity
+    if quantity and wanted and quantity != wanted:
+        raise InputError(
+            f"{root} holds {quantity}, but the model was fitted on {wanted}. Convert it."
+        )
+    return replace(layout, kind=traces[0].kind, quantity=quantity)
 
 
 def _note_differences(table: FileTable, recordings: list[Trace]) -> None:
@@ -343,100 +356,22 @@ def _note_differences(table: FileTable, recordings: list[Trace]) -> None:
         table.note("inner gaps", n_gaps)
 
 
-def _shared_dialect(files: list[Columns]) -> dict[str, str | None]:
-    """Two instruments may write in two ways. What differs between the files stays undecided."""
-    first, *others = (file.dialect for file in files)
-    return {key: mark for key, mark in first.items() if all(each[key] == mark for each in others)}
-
-
-def _all_columns(
-    root: Path, paths: dict[str, Path], files: _Listing, usual_suffix: str, layout: Layout
-) -> tuple[list[Columns], list[NoReadingsError]]:
-    """The columns of the files that are samples, and the faults of those that should have been.
-
-    A file without readings is a note or a sample sheet if it is of an unusual kind, or lies in the
-    top folder. Among the files of a class, or if it is empty, it is more likely a damaged sample.
-    """
-    reader = readings.FileReader(layout)
-    found, faults, n_bytes = dict[str, Columns](), [], 0
-    for name, suffix in files.items():
-        try:
-            found[name] = _columns(reader, paths[name], suffix)
-        except NoReadingsError as fault:
-            if suffix == usual_suffix and ("/" in name or not paths[name].stat().st_size):
-                faults.append(fault)
-            continue
-        n_bytes += sum(column.nbytes for column in found[name].numbers.values())
-        guards.check_samples(root, n_bytes)
-    # A sample sheet has a column of varied text, and other names than the samples have.
-    usual = set(mode(tuple(file.numbers) for file in found.values())) if found else set()
-    return [
-        file
-        for name, file in found.items()
-        if "/" in name or not file.texts or not usual.isdisjoint(file.numbers)
-    ], faults
-
-
-def _columns(reader: readings.FileReader, path: Path, suffix: str) -> Columns:
-    source = path if path.name.lower().endswith(suffix) else readable(path)
-    file = reader.parquet(source) if suffix in _PARQUET else reader.text(source)
-    file.path = path  # and not its unpacked copy, which can now be deleted
-    return file
-
-
-def _with_their_kind(root: Path, traces: list[Trace], layout: Layout) -> Layout:
-    """The files must agree with each other and with any model, in what they state."""
-    stated: dict[str, dict[str, str]] = {
-        "kind": {trace.kind: trace.name for trace in traces},
-        "unit": {trace.unit: trace.name for trace in traces if trace.unit},
-        "quantity": {trace.quantity: trace.name for trace in traces if trace.quantity},
-    }
-    for examples in stated.values():
-        if len(examples) > 1:
-            both = " and ".join(f"{what} ({name})" for what, name in islice(examples.items(), 2))
-            raise InputError(f"{root} mixes {both}. Convert the files, so that all are alike.")
-    quantity = next(iter(stated["quantity"]), None)
-    if layout.trained and quantity and layout.trained.quantity not in (None, "", quantity):
-        raise InputError(
-            f"{root} holds {quantity}, but the model was fitted on {layout.trained.quantity}. "
-            "Convert it."
-        )
-    return replace(layout, kind=traces[0].kind, quantity=quantity)
-
-
 # --- The columns that describe them ---
 
 
-def _printable(name: str) -> str:
-    """A byte that is not UTF-8 becomes an escape such as \\xe4, so that such names stay apart."""
-    return os.fsencode(name).decode("utf-8", "backslashreplace")
-
-
-def _named(names: list[str], traces: list[Trace]) -> list[Trace]:
-    counts, seen, named = Counter(names), Counter[str](), []
-    for name, trace in zip(names, traces, strict=True):
-        seen[name] += 1
-        number = f", spectrum {seen[name]}" if counts[name] > 1 else ""
-        named.append(replace(trace, name=_printable(name) + number))
-    return named
-
-
 def _table(
-    root: Path,
-    names: list[str],
-    samples: list[Trace] | list[Photo],
-    facts: list[dict[str, str]],
-    layout: Layout,
+    root: Path, files: list[_File], samples: list[Any], facts: dict[_File, Any], layout: Layout
 ) -> FileTable:
-    names = list(map(_printable, names))
+    """`files` has each sample's file, and `facts` the columns that are constant within a file."""
+    names = [file.name for file in files]
     columns, roles, notes = {"file": names}, {"file": Role.ID}, []
-    if len(set(names)) < len(names):
+    if n_maps := sum(count > 1 for count in Counter(names).values()):
         columns = {"spectrum": [sample.name for sample in samples], "file": names}
         roles = {"spectrum": Role.ID, "file": Role.GROUP}
-        notes.append(Note("several spectra", sum(n > 1 for n in Counter(names).values())))
-    folders = [name.split("/")[:-1] for name in names]
+        notes.append(Note("several spectra", n_maps))
+
+    folders, tops = [name.split("/")[:-1] for name in names], _top_folders(files)
     # A published set often comes split, as train/oat and test/oat. A study makes its own folds.
-    tops = _top_folders(names)
     if all(map(Name.SPLIT.fits, tops)) and (len(tops) > 1 or max(map(len, folders)) > 1):
         notes.append(Note("split folders", len(tops), sorted(tops)))
         folders = [parts[1:] for parts in folders]
@@ -444,20 +379,14 @@ def _table(
         columns["class"] = [parts[0] if parts else "" for parts in folders]
         roles["class"] = Role.TARGET
     columns["folder"] = ["/".join(parts) or "." for parts in folders]
-    traces = [sample for sample in samples if isinstance(sample, Trace)]
-    if layout.kind == "spectrum" and len(set(axes := spectra.axis_labels(traces))) > 1:
+    if layout.kind == "spectrum" and len(set(axes := spectra.axis_labels(samples))) > 1:
         columns["axis"] = axes
-    for name in dict.fromkeys(name for each in facts for name in each):
+
+    for name in dict.fromkeys(name for each in facts.values() for name in each):
         own = f"{name} in file" if plain(name) in columns else name
-        columns[own] = [each.get(name, "") for each in facts]
+        columns[own] = [facts.get(file, {}).get(name, "") for file in files]
         if Name.ACTIVITY.fits(name) and Role.TARGET not in roles.values():
             roles[own] = Role.TARGET
-    return table_of(
-        root,
-        layout,
-        pd.DataFrame(columns, index=pd.RangeIndex(1, len(names) + 1), dtype=object),
-        roles=dict.fromkeys(columns, Role.SHEET) | roles,
-        notes=notes,
-        values=in_array(samples),
-        is_arranged=True,
-    )
+    frame = pd.DataFrame(columns, pd.RangeIndex(1, len(names) + 1), dtype=object)
+    roles, values = dict.fromkeys(columns, Role.SHEET) | roles, in_array(samples)
+    return table_of(root, layout, frame, roles=roles, notes=notes, values=values, is_arranged=True)

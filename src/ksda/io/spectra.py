@@ -1,6 +1,11 @@
-"""Spectra and recordings: telling them apart, and making them from a folder's columns of readings.
+"""From a folder's columns of readings to its spectra or recordings.
 
-The last part puts a set of spectra on one axis.
+This goes in four steps, which are the parts of this file:
+
+1. A column whose name says that it is an axis or a clock becomes the file's axis.
+2. One rule decides whether the folder holds spectra or recordings.
+3. Each file gives one recording, or one spectrum, or all the spectra of a map.
+4. For a fit, the spectra are put on one axis.
 """
 
 import re
@@ -8,7 +13,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,25 +29,100 @@ from ksda.data.samples import Trace, on_axis
 from ksda.io.layout import Layout
 from ksda.io.readings import FEWEST_IN_AN_AXIS, Columns, axis_across, counts_up, is_ordered
 
+MOST_CODES = 30  # a column named "activity" that has more values is a measurement
 _SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0}
 _CLOCK = 1e8  # more than this is a count of seconds since 1970, and no spectrum's axis
 _LEAST_SHARED = 0.5  # of a usual spectrum's readings. With less, some file does not belong.
 # So few spectra may not cost all the others so many of their readings.
 _FEW_SPECTRA, _MANY_READINGS = 0.1, 0.05
 
-
 # A setting that names an axis, such as "XUNITS 1/CM" or "Y axis unit: %T".
 _AXIS_SETTING = re.compile(
     r"(?im)^[^\w\n]*([xy])[ _-]?(?:axis)?[ _-]?(?:units?|label)[ \t:=,;\"]+(.+)"
 )
 _NUMBERING = re.compile(r"[\W_][A-Z]$|[\W\d_]")  # as in Scan(0/2), or spot B
-MOST_CODES = 30  # a column named "activity" that has more values is a measurement
 
 
-class Sample(NamedTuple):
-    file: Path
-    trace: Trace
-    facts: dict[str, str]  # from the columns that have one value throughout the file
+def traces_in(files: list[Columns], layout: Layout, notes: list[Note]) -> list[list[Trace]]:
+    """Each file's samples. A model reads its new files as the kind that it was fitted on."""
+    for file in files:
+        _take_named_axis(file)
+    if (layout.kind or _kind_of(files)) == "spectrum":
+        return [_spectra(file, layout.columns) for file in files]
+    return [[recording] for recording in _recordings(files, layout, notes)]
+
+
+def _is_flat(values: Floats) -> bool:
+    return not np.fmax.reduce(values) > np.fmin.reduce(values)
+
+
+def _keep_facts(file: Columns, flat: list[str]) -> None:
+    """A text that never changes describes the sample, as a label does. So do the `flat` numbers."""
+    for name, texts in file.texts.items():
+        if len(distinct := set(texts) - {""}) == 1:
+            file.facts[name] = distinct.pop()
+    file.facts |= {name: cells.as_text(np.fmax.reduce(file.numbers[name])) for name in flat}
+
+
+# --- The axis ---
+
+
+def _take_named_axis(file: Columns) -> None:
+    """A short name or a unit counts only in the first column: elsewhere, T is a temperature."""
+    spectral, clocks = [], []
+    for place, (name, values) in enumerate(file.numbers.items() if file.has_names else ()):
+        kind, is_first = kind_of_name(file.label(name)), place == 0
+        if kind == "spectrum" and (Name.AXIS.fits(name) or (is_first and is_ordered(values))):
+            spectral.append(name)
+        elif kind == "recording" and (is_first or Name.CLOCK.fits(name)) and _ticks(values):
+            clocks.append(name)
+    # No clock is a channel, unless it is the only column. Of several, one that always rises is best.
+    times = [(file.numbers.pop(name), file.label(name)) for name in clocks[: len(file.numbers) - 1]]
+    for name, texts in list(file.texts.items()):
+        if cells.is_date(texts[0]) and len(set(texts)) > 1:
+            times.append((_seconds(file.texts.pop(name)), "seconds"))
+    # A series of spectra has times too, but a recording may have a wavelength among its channels.
+    if spectral and len(file.numbers) > 1 and (not times or _sweep(file.numbers[spectral[0]])):
+        file.take_axis(spectral[0])
+    elif times:
+        file.axis, file.axis_label = max(times, key=lambda time: (np.diff(time[0]) > 0).all())
+
+
+def _ticks(values: Floats) -> bool:
+    """A clock may stand still or jump back now and then, whereas a reaction time is a channel."""
+    steps = np.diff(values)
+    return min(np.sum(steps < 0), np.sum(steps > 0)) <= 0.1 * len(steps) and not _is_flat(values)
+
+
+def _seconds(stamps: NDArray[Any]) -> Floats:
+    texts = [re.sub(r"(?<=:\d\d),(?=\d)", ".", stamp) for stamp in stamps]
+    seconds = cells.seconds(texts, may_guess_order=not texts[0][:4].isdecimal())
+    if re.match(r"\d+:", texts[0]):  # a time of day may pass midnight
+        seconds = np.unwrap(seconds, period=86_400)
+    return np.asarray(seconds - seconds[0])
+
+
+def _sweep(values: Floats) -> int:
+    """The length of the ordered run that a column consists of, once or many times. Else 0."""
+    if is_ordered(values):
+        return len(values)
+    length = int(np.argmax(values[1:] == values[0])) + 1
+    if length < FEWEST_IN_AN_AXIS or len(values) % length or not is_ordered(values[:length]):
+        return 0
+    return length if (values.reshape(-1, length) == values[:length]).all() else 0
+
+
+def _unnamed_axis(file: Columns) -> str | None:
+    """The first column if it is in order. In a map, the axis follows the spot's coordinates."""
+    names = list(file.numbers)
+    if file.axis is not None or len(names) < 2:
+        return None
+    if is_ordered(file.numbers[names[0]]):
+        return names[0]
+    return names[-2] if len(names) > 2 and _sweep(file.numbers[names[-2]]) else None
+
+
+# --- Spectra or recordings ---
 
 
 @lru_cache
@@ -71,6 +151,32 @@ def kind_of_axis(label: str, axes: Sequence[Floats]) -> str:
     return "spectrum" if are_spectra.mean() > 0.5 else "recording"
 
 
+def _kind_of(files: list[Columns]) -> str:
+    named = {kind_of_name(file.axis_label): file for file in files}
+    if {"spectrum", "recording"} <= named.keys():
+        raise InputError(
+            f"{named['spectrum'].path} is a spectrum, but {named['recording'].path} is a "
+            "recording. Keep each kind in a folder of its own."
+        )
+    if kind := next(filter(None, named), None):
+        return kind
+    some = files[:: len(files) // 50 + 1]
+    if 2 * sum(axis_across(list(file.numbers)) is not None for file in some) > len(some):
+        return "spectrum"
+    axes = [file.numbers[name] for file in some if (name := _unnamed_axis(file))]
+    if 2 * len(axes) < len(some):
+        return "recording"
+    # Several columns beside an unnamed axis are usually channels. They are a map only if they are
+    # positive, as intensities are, and most files agree on the axis's start, as no clocks would.
+    columns = list(some[0].numbers.values())
+    n_agreeing = max(Counter(axis[0] for axis in axes).values())
+    is_map = np.mean(np.array(columns[-2:]) < 0) < 0.1 and 2 * n_agreeing > len(axes) > 1
+    return kind_of_axis("", axes) if len(columns) <= 2 or is_map else "recording"
+
+
+# --- A file's spectra ---
+
+
 def spectrum(path: Path, axis: Any, values: Any, unit: str, quantity: str) -> Trace:
     """A spectrum, once it is checked. Readings at a repeated position are averaged."""
     axis, values = np.asarray(axis, np.float64), np.asarray(values, np.float64)
@@ -96,192 +202,99 @@ def spectrum(path: Path, axis: Any, values: Any, unit: str, quantity: str) -> Tr
     return Trace(values[np.newaxis], "spectrum", axis, unit, quantity=quantity)
 
 
-# --- What the columns of a folder's files are ---
-
-
-def samples_in(files: list[Columns], layout: Layout, notes: list[Note]) -> list[Sample]:
-    """The spectra or recordings. A model reads its new files as the kind that it was fitted on."""
-    for file in files:
-        _take_named_axis(file)
-    kind = layout.kind or _kind_of(files)
-    if kind == "spectrum":
-        return [sample for file in files for sample in _spectra(file, layout)]
-    return _recordings(files, layout, notes)
-
-
-def _is_flat(values: Floats) -> bool:
-    return not np.fmax.reduce(values) > np.fmin.reduce(values)
-
-
-def _take_named_axis(file: Columns) -> None:
-    """A short name or a unit counts only in the first column: elsewhere, T is a temperature."""
-    spectral, clocks = [], []
-    for place, (name, values) in enumerate(file.numbers.items() if file.has_names else ()):
-        kind = kind_of_name(file.label(name))
-        if kind == "spectrum" and (Name.AXIS.fits(name) or (place == 0 and is_ordered(values))):
-            spectral.append(name)
-        elif kind == "recording" and (place == 0 or Name.CLOCK.fits(name)):
-            # A clock may stand still or jump back now and then, but a reaction time is a channel.
-            steps = np.diff(values)
-            n_against = min(np.sum(steps < 0), np.sum(steps > 0))
-            if n_against <= 0.1 * len(steps) and not _is_flat(values):
-                clocks.append(name)
-    times = [(file.numbers.pop(name), file.label(name)) for name in clocks[: len(file.numbers) - 1]]
-    for name, texts in list(file.texts.items()):
-        if cells.is_date(texts[0]) and len(set(texts)) > 1:
-            times.append((_seconds(file.texts.pop(name)), "seconds"))
-    if spectral and len(file.numbers) > 1 and (not times or _sweep(file.numbers[spectral[0]])):
-        file.take_axis(spectral[0])
-    elif times:
-        rising = [time for time in times if (np.diff(time[0]) > 0).all()]
-        file.axis, file.axis_label = (rising or times)[0]
-
-
-def _seconds(stamps: NDArray[Any]) -> Floats:
-    texts = [re.sub(r"(?<=:\d\d),(?=\d)", ".", stamp) for stamp in stamps]
-    seconds = cells.seconds(texts, may_guess_order=not texts[0][:4].isdecimal())
-    if re.match(r"\d+:", texts[0]):  # a time of day may pass midnight
-        seconds = np.unwrap(seconds, period=86_400)
-    return np.asarray(seconds - seconds[0])
-
-
-def _sweep(values: Floats) -> int:
-    """The length of the ordered run that a column consists of, once or many times. Else 0."""
-    if is_ordered(values):
-        return len(values)
-    length = int(np.argmax(values[1:] == values[0])) + 1
-    if length < FEWEST_IN_AN_AXIS or len(values) % length or not is_ordered(values[:length]):
-        return 0
-    return length if (values.reshape(-1, length) == values[:length]).all() else 0
-
-
-def _unnamed_axis(file: Columns) -> str | None:
-    """The first column if it is in order. In a map, the axis follows the spot's coordinates."""
-    names = list(file.numbers)
-    if file.axis is not None or len(names) < 2:
-        return None
-    if is_ordered(file.numbers[names[0]]):
-        return names[0]
-    is_map = len(names) > 2 and _sweep(file.numbers[names[-2]])
-    return names[-2] if is_map else None
-
-
-def _kind_of(files: list[Columns]) -> str:
-    named = {kind_of_name(file.axis_label): file for file in files}
-    if {"spectrum", "recording"} <= named.keys():
-        raise InputError(
-            f"{named['spectrum'].path} is a spectrum, but {named['recording'].path} is a "
-            "recording. Keep each kind in a folder of its own."
-        )
-    if kind := next(filter(None, named), None):
-        return kind
-    some = files[:: len(files) // 50 + 1]
-    if 2 * sum(axis_across(list(file.numbers)) is not None for file in some) > len(some):
-        return "spectrum"
-    axes = [file.numbers[name] for file in some if (name := _unnamed_axis(file))]
-    if 2 * len(axes) < len(some):
-        return "recording"
-    if len(some[0].numbers) > 2:
-        # Several columns beside an unnamed axis are usually channels. They are spectra only if
-        # they are positive, as intensities are, and the files agree on the axis as no clocks would.
-        count = max(Counter(axis[0] for axis in axes).values())
-        is_positive = np.mean(np.array(list(some[0].numbers.values())[-2:]) < 0) < 0.1
-        if not (is_positive and 2 * count > len(axes) > 1):
-            return "recording"
-    return kind_of_axis("", axes)
-
-
-def _spectra(file: Columns, layout: Layout) -> list[Sample]:
+def _spectra(file: Columns, wanted: str | None) -> list[Trace]:
     """A file holds one spectrum, or a map: a spectrum in each row, each column or each sweep."""
-    settings = {axis.lower(): label for axis, label in _AXIS_SETTING.findall(file.settings)}
-    facts, label = _constant_texts(file), ""
-    axis = axis_across(list(file.numbers))
+    axis, flat, label = axis_across(list(file.numbers)), [], ""
     if axis is not None:
         rows = np.column_stack(list(file.numbers.values())[-len(axis) :])
     else:
-        if file.axis is None and len(file.numbers) > 1:
-            file.take_axis(_unnamed_axis(file) or next(iter(file.numbers)))
-        if file.axis is None or kind_of_name(file.axis_label) == "recording":
-            raise InputError(
-                f"{file.path} is no spectrum, which has an axis and then its readings."
-            )
-        # Without coordinates to tell them apart, a second sweep may be a reference or a mistake.
-        length = _sweep(file.axis) if len(file.numbers) > 1 else 0
-        axis = file.axis[: length or None]
-        names = _spectrum_columns(file, len(axis), layout.columns)
-        flat = [name for name in file.numbers if name not in names and _is_flat(file.numbers[name])]
-        facts |= {name: cells.as_text(np.fmax.reduce(file.numbers[name])) for name in flat}
+        axis = _own_axis(file)
+        names = _spectrum_columns(file, len(axis), wanted)
         rows = np.reshape([file.numbers[name] for name in names], (-1, len(axis)))
+        flat = [name for name in file.numbers if name not in names and _is_flat(file.numbers[name])]
         label = file.label(names[0])
+    _keep_facts(file, flat)
+    settings = {letter.lower(): text for letter, text in _AXIS_SETTING.findall(file.settings)}
     unit = unit_in(file.axis_label) or unit_in(settings.get("x", ""))
     quantity = quantity_in(label) or quantity_in(settings.get("y", ""))
-    traces = (spectrum(file.path, axis, row, unit, quantity) for row in rows)
-    return [Sample(file.path, trace, facts) for trace in traces]
+    return [spectrum(file.path, axis, row, unit, quantity) for row in rows]
+
+
+def _own_axis(file: Columns) -> Floats:
+    """The positions of one spectrum, which a map may repeat for each of its spots."""
+    if file.axis is None and len(file.numbers) > 1:
+        file.take_axis(_unnamed_axis(file) or next(iter(file.numbers)))
+    if file.axis is None or kind_of_name(file.axis_label) == "recording":
+        raise InputError(f"{file.path} is no spectrum, which has an axis and then its readings.")
+    # Without coordinates to tell them apart, a second sweep may be a reference or a mistake.
+    return file.axis[: _sweep(file.axis) or None] if len(file.numbers) > 1 else file.axis
 
 
 def _spectrum_columns(file: Columns, length: int, wanted: str | None) -> list[str]:
     """Several columns are spectra only if they are alike. A reference or an error is no sample."""
     names = list(file.numbers)
-    if wanted and len(names) > 1:
-        names = [n for n in names if (plain(wanted) in plain(n) if file.has_names else wanted == n)]
-    elif len(names) > 1:
-        # A column that is constant along each sweep holds a coordinate or a setting.
-        varies = [np.ptp(file.numbers[name].reshape(-1, length), axis=1).any() for name in names]
-        names = [name for name, is_varied in zip(names, varies, strict=True) if is_varied] or names
-    if len(names) == 1 or (wanted and names):
+    if len(names) == 1:
         return names
-    if file.has_names:
-        are_alike = len({_NUMBERING.sub("", name) for name in names}) == 1
-    else:
-        levels = [np.nanmean(np.abs(file.numbers[name])) for name in names]
-        are_alike = len(names) > 0 and max(levels) < 3 * min(levels)
-    if not are_alike:
-        raise InputError(
-            f"{file.path} has the columns {listed(file.numbers, 8)} beside its axis. Give "
-            "--columns with the name or number of the spectrum's. If they are the channels of a "
-            'recording, name the axis "time".'
-        )
-    return names
+    if wanted:
+        names = [n for n in names if (plain(wanted) in plain(n) if file.has_names else wanted == n)]
+    else:  # a column that is constant along each sweep holds a coordinate or a setting
+        names = [n for n in names if np.ptp(file.numbers[n].reshape(-1, length), axis=1).any()]
+    levels = [np.nanmean(np.abs(file.numbers[name])) for name in names]
+    stems = {_NUMBERING.sub("", name) for name in names}
+    if names and (wanted or (len(stems) == 1 if file.has_names else max(levels) < 3 * min(levels))):
+        return names
+    raise InputError(
+        f"{file.path} has the columns {listed(file.numbers, 8)} beside its axis. Give --columns "
+        "with the name or number of the spectrum's. If they are the channels of a recording, name "
+        'the axis "time".'
+    )
 
 
-def _constant_texts(file: Columns) -> dict[str, str]:
-    distinct = {name: set(texts) - {""} for name, texts in file.texts.items()}
-    return {name: texts.pop() for name, texts in distinct.items() if len(texts) == 1}
+# --- A folder's recordings ---
 
 
-def _recordings(files: list[Columns], layout: Layout, notes: list[Note]) -> list[Sample]:
-    """A model picks its channels by name. So it is also offered the columns that are in doubt,
-    since a true channel may happen to be flat, or to rise throughout, in a few new files."""
+def _recordings(files: list[Columns], layout: Layout, notes: list[Note]) -> list[Trace]:
+    """Which columns are channels is decided for all files together.
+
+    A model picks its channels by name. So it is also offered the columns that are in doubt, since
+    a true channel may happen to be flat, or to rise throughout, in a few new files.
+    """
     is_for_model = layout.trained is not None and files[0].has_names
-    firsts = [next(iter(file.numbers)) for file in files]
-    has_clock = np.mean([_unnamed_axis(f) == n for f, n in zip(files, firsts, strict=True)]) > 0.8
-    for file, first in zip(files, firsts, strict=True):
+    _take_unnamed_clocks(files, is_for_model)
+    names = _shared_channels(files)
+    flat = [name for name in names if all(_is_flat(file.numbers[name]) for file in files)]
+    channels = [name for name in names if name not in flat and not _holds_codes(name, files)]
+    if is_for_model or not channels:
+        channels = names
+    for file in files:
+        _keep_facts(file, flat)
+    recordings = [_recording(file, channels) for file in files]
+
+    constant = [name for name in flat if name not in channels]
+    unused = {name for file in files for name in (*file.texts, *names) if name not in file.facts}
+    for kind, own in (
+        ("constant columns", constant),
+        ("no readings", sorted(unused - {*channels})),
+    ):
+        if own:
+            notes.append(Note(kind, len(own), own))
+    pairs = zip(files, recordings, strict=True)
+    if unordered := [f.path.name for f, own in pairs if f.axis is not None and own.axis is None]:
+        notes.append(Note("unordered times", len(unordered), samples=unordered))
+    return recordings
+
+
+def _take_unnamed_clocks(files: list[Columns], stays_a_channel: bool) -> None:
+    """A first column is the time, whatever its name, if it is in order in nearly every file."""
+    has_clock = np.mean([_unnamed_axis(file) == next(iter(file.numbers)) for file in files]) > 0.8
+    for file in files:
+        first = next(iter(file.numbers))
         if has_clock and file.axis is None and len(file.numbers) > 1:
             file.axis, file.axis_label = file.numbers[first], file.label(first)
-            if not is_for_model:
+            if not stays_a_channel:
                 del file.numbers[first]
         if not file.has_names:
             file.numbers = {str(n): row for n, row in enumerate(file.numbers.values(), start=1)}
-    names = _shared_channels(files)
-    flat = [name for name in names if all(_is_flat(file.numbers[name]) for file in files)]
-    codes = [name for name in names if name not in flat and _holds_codes(name, files)]
-    unused = [name for file in files for name in file.texts.keys() - _constant_texts(file).keys()]
-    if not is_for_model and len(flat + codes) < len(names):
-        names = [name for name in names if name not in flat + codes]
-        unused += codes
-        if flat:
-            notes.append(Note("constant columns", len(flat), flat))
-    if unused:
-        notes.append(Note("no readings", len(set(unused)), sorted(set(unused))))
-    samples, unordered = [], []
-    for file in files:
-        facts = {name: cells.as_text(np.fmax.reduce(file.numbers[name])) for name in flat}
-        samples.append(Sample(file.path, _recording(file, names), _constant_texts(file) | facts))
-        if file.axis is not None and samples[-1].trace.axis is None:
-            unordered.append(file.path.name)
-    if unordered:
-        notes.append(Note("unordered times", len(unordered), samples=unordered))
-    return samples
 
 
 def _shared_channels(files: list[Columns]) -> list[str]:
@@ -315,6 +328,7 @@ def _holds_codes(name: str, files: list[Columns]) -> bool:
 
 
 def _recording(file: Columns, names: list[str]) -> Trace:
+    """It has an axis only if its times always rise. They are in seconds if their unit is known."""
     values, times = np.array([file.numbers[name] for name in names]), file.axis
     channels = tuple(names) if file.has_names else ()
     if times is not None and (np.diff(times) <= 0).all() and times[0] > times[-1]:
@@ -338,11 +352,11 @@ def on_common_axis(spectra: Sequence[Trace], notes: list[Note]) -> pd.DataFrame:
         check_unit(each.name, each.unit, unit, "other spectra are")
     keys = list(map(_axis_key, spectra))
     counts = Counter(keys)
-    examples = {key: spectra[keys.index(key)] for key in counts}
+    examples = dict(zip(keys[::-1], spectra[::-1], strict=True))  # the first on each axis
     usual = examples[max(counts, key=lambda key: (counts[key], len(key), key))]
     axis = _axis(usual)
     if len(counts) > 1:
-        axis = _shared_part(usual, list(examples.values()), list(counts.values()))
+        axis = _shared_part(usual, [examples[key] for key in counts], list(counts.values()))
         notes.append(Note("common axis", len(counts), value=span(axis)))
     if n_lost := len(_axis(usual)) - len(axis):
         notes.append(Note("lost readings", n_lost))

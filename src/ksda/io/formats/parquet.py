@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -18,53 +17,42 @@ from ksda.io.layout import FileTable, Layout, table_of
 
 SUFFIXES = (".parquet", ".pq")
 _BATCH_CELLS = 2**21
-# Where a table's log lies, and what shows in it that rows may have been removed.
+_NO_DATA = re.compile(r"(^|/)[._]")  # as Spark names its own files and its unfinished parts
+# These tables keep parts that are no longer theirs, and only their log says which. Here is where
+# each has its log, and what shows in it that rows may have been removed.
 _LOGS = {
     "a Delta": ("_delta_log/*.*", rb'"remove"\s*:|^\d+\.checkpoint'),
     "an Iceberg": ("metadata/*.json", rb'"operation"\s*:\s*"(overwrite|delete|replace)"'),
 }
 
 
-def parts_in(folder: Path) -> list[Path]:
-    """In the order of their numbers, so that part 10 follows part 9."""
-    found = (
-        file
-        for file in folder.rglob("*")
-        if file.suffix.lower() in SUFFIXES
-        and file.is_file()
-        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
-    )
-    return sorted(found, key=lambda file: (file.parent, len(file.name), file.name))
-
-
 def open_parquet(path: Path, layout: Layout) -> FileTable:
-    parquet = require("pyarrow.parquet", "formats")
-    files = parts_in(path) if path.is_dir() else [path]
-    _check_log(path)
-    with parsing(path, "Parquet"):
-        schema = parquet.read_schema(os.fspath(files[0]))
-        roles = _stored_roles(schema)
-        lengths = _list_lengths(files, schema)
-    frames = _frames(path, files, schema, lengths)
-    table = table_of(path, layout, next(frames, pd.DataFrame()), roles=roles)
-    if (second := next(frames, None)) is None:
-        return table
-    rest = (with_names(frame, table.names) for frame in chain([second], frames))
-    n_rows = 0
+    library = require("pyarrow.parquet", "formats")
+    files, n_rows = _parts(path) if path.is_dir() else [path], 0
     for file in files:
         with parsing(file, "Parquet"):
-            n_rows += parquet.read_metadata(os.fspath(file)).num_rows
-    return replace(table, rest=rest, n_stated_rows=n_rows)
+            n_rows += library.read_metadata(os.fspath(file)).num_rows
+    with parsing(path, "Parquet"):
+        schema = library.read_schema(os.fspath(files[0]))
+        roles, lengths = _stored_roles(schema), _list_lengths(files, schema)
+    frames = _frames(path, files, schema, lengths)
+    table = table_of(path, layout, next(frames, pd.DataFrame()), roles=roles)
+    rest = (with_names(frame, table.names) for frame in frames)
+    return replace(table, rest=rest, n_stated_rows=n_rows) if n_rows > table.shape[0] else table
 
 
-def _check_log(path: Path) -> None:
-    """These tables keep parts that are no longer theirs, and only their log says which."""
-    for kind, (logs, removal) in _LOGS.items():
-        if any(re.search(removal, log.name.encode() + log.read_bytes()) for log in path.glob(logs)):
+def _parts(folder: Path) -> list[Path]:
+    """In the order of their numbers, so that part 10 follows part 9."""
+    for kind, (pattern, removal) in _LOGS.items():
+        logs = (log.name.encode() + log.read_bytes() for log in folder.glob(pattern))
+        if any(re.search(removal, log) for log in logs):
             raise InputError(
-                f"{path} is {kind} table, whose log has removed some of its rows. Export its "
+                f"{folder} is {kind} table, whose log has removed some of its rows. Export its "
                 "current rows as plain Parquet."
             )
+    files = [f for f in folder.rglob("*") if f.suffix.lower() in SUFFIXES and f.is_file()]
+    files = [f for f in files if not _NO_DATA.search(f.relative_to(folder).as_posix())]
+    return sorted(files, key=lambda file: (file.parent, len(file.name), file.name))
 
 
 def _stored_roles(schema: Any) -> dict[str, Role]:
@@ -105,13 +93,14 @@ def _batches(path: Path, schema: Any, n_rows: int) -> Iterator[Any]:
         if sorted(own) != sorted(schema.names):
             raise InputError(f"{path} has other columns than the first part in its folder.")
         for batch in file.iter_batches(n_rows):
-            batch.validate(full=True)
+            batch.validate(full=True)  # a damaged file could otherwise crash the library
             yield batch if own == schema.names else batch.select(schema.names)
 
 
 def _frames(
     root: Path, files: list[Path], schema: Any, lengths: dict[str, int]
 ) -> Iterator[pd.DataFrame]:
+    """All rows, numbered from 1."""
     keys = [key for key in _partition(files[0], root) if key not in schema.names]
     size = _BATCH_CELLS // (len(schema) + sum(lengths.values()) + 1) + 1
     n_rows = 0

@@ -270,11 +270,12 @@ def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_Fi
         layout = layout.decided(kind="spectrum")
 
     reader, notes = TextReader(layout), list[Note]()
-    tables = _all_columns(root, files, reader, layout)
+    tables, faults = _all_columns(root, files, reader, layout)
     if tables:
         found |= zip(tables, spectra.traces_in(list(tables.values()), layout, notes), strict=True)
-    if not found:
-        raise _nothing_in(root, every)
+    # A stray file is the lesser fault if the others also disagree, as a phone's sensors do.
+    if faults or not found:
+        raise faults[0] if faults else _nothing_in(root, every)
 
     owners, traces = [], []
     for file in filter(found.__contains__, files):
@@ -292,28 +293,30 @@ def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_Fi
 
 def _all_columns(
     root: Path, files: list[_File], reader: TextReader, layout: Layout
-) -> dict[_File, Columns]:
-    """The columns of those files of text or Parquet that are samples."""
+) -> tuple[dict[_File, Columns], list[NoReadingsError]]:
+    """Of the files of text or Parquet: the samples' columns, and the faults of damaged samples."""
     plain_files = [file for file in files if not file.reader]
     if 2 * sum(file.suffix in instruments.SOUNDS for file in files) >= len(plain_files):
-        return {}  # beside sounds, these are transcripts or annotations
+        return {}, []  # beside sounds, these are transcripts or annotations
     if _top_folders(files) and not (layout.trained or layout.metadata):
         plain_files = [file for file in plain_files if file.is_nested]  # the others have no class
-    found, n_bytes, usual_suffix = {}, 0, mode(file.suffix for file in files)
+    found, faults, n_bytes, usual_suffix = {}, [], 0, mode(file.suffix for file in files)
     for file in plain_files:
         try:
             found[file] = _columns(file, reader, layout)
-        except NoReadingsError:
+        except NoReadingsError as fault:
             # Among a class's files of its kind, or if it is empty, it is a damaged sample.
             if file.suffix == usual_suffix and (file.is_nested or not file.path.stat().st_size):
-                raise
+                faults.append(fault)
             continue
         n_bytes += sum(column.nbytes for column in found[file].numbers.values())
         guards.check_samples(root, n_bytes)
     # A sample sheet in the top folder has a column of text, and other names than the samples have.
     usual = set(mode([tuple(own.numbers) for own in found.values()] or [()]))
     sheets = {file for file, own in found.items() if own.texts and usual.isdisjoint(own.numbers)}
-    return {file: own for file, own in found.items() if file.is_nested or file not in sheets}
+    return {
+        file: own for file, own in found.items() if file.is_nested or file not in sheets
+    }, faults
 
 
 def _columns(file: _File, reader: TextReader, layout: Layout) -> Columns:

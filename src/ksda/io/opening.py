@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ksda.io import folders
 from ksda.io.files import inner_name, readable, refuse_if_known
-from ksda.io.formats import archives, arrays, omics, parquet, r_data, workbook
+from ksda.io.formats import archives, arrays, omics, parquet, workbook
 from ksda.io.layout import FileTable, Layout
 from ksda.io.text import open_text
 
@@ -16,7 +16,7 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), workbook.open_workbook),
     **dict.fromkeys((".parquet", ".pq"), parquet.open_parquet),
     **dict.fromkeys((".svm", ".svmlight", ".libsvm"), arrays.open_svmlight),
-    **dict.fromkeys((".rds", ".rda", ".rdata"), r_data.open_r_data),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), omics.open_r_data),
     ".h5ad": omics.open_h5ad,
     ".arff": archives.open_arff,
     ".ts": archives.open_ts,
@@ -26,7 +26,7 @@ READERS: dict[str, Reader] = {
 }
 # Formats of text that come under any suffix, by how they begin.
 _OPENINGS: dict[str, Reader] = {
-    r"\s*!(Series|Sample)_": omics.open_geo,
+    r"\s*!(Series|Sample)_": archives.open_geo,
     r"(?i)\s*(%.*\n\s*)*@relation\b": archives.open_arff,
     r"(#.*\n)*([-+.\d]+ *\n)*[-+.\d]+( +(qid|\d+):[-+.\deE]+)+ *(#|\n|[\d:]*$)": (
         arrays.open_svmlight

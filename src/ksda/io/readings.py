@@ -121,8 +121,8 @@ class TextReader:
 
     def dialect(self) -> dict[str, str | None]:
         """As fields of a `Layout`. What differs between two instruments' files stays undecided."""
-        found = {
-            "encoding": set[str | None](self._encodings.values()),
+        found: dict[str, set[str | None]] = {
+            "encoding": set(self._encodings.values()),
             "delimiter": {form.delimiter for form in self._forms},
             "decimal": {form.decimal for form in self._forms},
         }
@@ -414,6 +414,6 @@ def _numbers(
     if not is_wrong.any():
         faults, problem = read.unsure, 'could be a decimal or thousands. Give --decimal "," or "."'
     if faults.any():
-        line, text = column.index[faults.argmax()], cells.as_text(column.iloc[faults.argmax()])
+        line, text = column.index[faults][0], cells.as_text(column[faults].iloc[0])
         raise InputError(f"{path}, line {line}, column {name!r}: {text[:60]!r} {problem}.")
     return read.values

@@ -76,7 +76,7 @@ def _take_named_axis(file: Columns) -> None:
             spectral.append(name)
         elif kind == "recording" and (is_first or Name.CLOCK.fits(name)) and _ticks(values):
             clocks.append(name)
-    # No clock is a channel, unless it is the only column. Of several, one that always rises is best.
+    # No clock is a channel, unless it is the only column. Of several, one that rises is best.
     times = [(file.numbers.pop(name), file.label(name)) for name in clocks[: len(file.numbers) - 1]]
     for name, texts in list(file.texts.items()):
         if cells.is_date(texts[0]) and len(set(texts)) > 1:
@@ -91,7 +91,8 @@ def _take_named_axis(file: Columns) -> None:
 def _ticks(values: Floats) -> bool:
     """A clock may stand still or jump back now and then, whereas a reaction time is a channel."""
     steps = np.diff(values)
-    return min(np.sum(steps < 0), np.sum(steps > 0)) <= 0.1 * len(steps) and not _is_flat(values)
+    n_against = min(np.count_nonzero(steps < 0), np.count_nonzero(steps > 0))
+    return bool(n_against <= 0.1 * len(steps)) and not _is_flat(values)
 
 
 def _seconds(stamps: NDArray[Any]) -> Floats:

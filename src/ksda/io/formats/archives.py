@@ -1,8 +1,14 @@
-"""How archives publish data sets: Weka's ARFF, KEEL's form of it, and the UCR and UEA's .ts."""
+"""The text formats in which archives publish data sets.
 
+They are Weka's ARFF, with KEEL's form of it; the .ts of the UCR and UEA archives of recordings; and
+GEO's series matrix. Each declares its columns and its labels, so little is left to guess.
+"""
+
+import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count, islice
 from pathlib import Path
 
 import arff
@@ -12,8 +18,9 @@ import pandas as pd
 from ksda._utils.guards import InputError, check_samples, check_size, parsing
 from ksda.data.samples import Trace, in_array
 from ksda.data.table import Role
+from ksda.io import turning
 from ksda.io.layout import FileTable, Layout, table_of
-from ksda.io.text import encoding_of
+from ksda.io.text import encoding_of, open_text
 
 _QUOTED = r"""'[^'\\]*+(?:\\.[^'\\]*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+\""""
 _WORD = r"""[^\s,'"{}]++"""
@@ -25,6 +32,12 @@ _UP_TO_COMMENT = re.compile(
 )
 # liac-arff knows neither dates nor relations, and would cut the fraction off an "integer".
 _READ_AS = {"integer": "real", "date": "string", "relational": "string"}
+_ACCESSION = "geo_accession"
+_GEO_LINES = (_ACCESSION, "title", "source_name_ch1", "source_name_ch2", "description")
+_SECOND_USE = re.compile(r"\.\d+$| ch\d$")
+
+
+# --- ARFF ---
 
 
 @dataclass
@@ -88,10 +101,8 @@ def _plain_header(lines: Iterable[str], header: _Header) -> Iterator[str]:
                 raise ValueError(f"line {number} has no proper list of values")
             header.names.append(_unquoted(match[1]))
             header.kinds.append(kind)
-            plain, is_nested = (
-                f"@attribute {number} {_READ_AS.get(kind, kind)}",
-                kind == "relational",
-            )
+            plain = f"@attribute {number} {_READ_AS.get(kind, kind)}"
+            is_nested = kind == "relational"
         elif keyword.startswith(("@input", "@output")):
             named = header.inputs if keyword.startswith("@input") else header.outputs
             named.extend(map(_unquoted, re.findall(_VALUE, line)[1:]))
@@ -125,6 +136,9 @@ def _with_quotes(values: str) -> str:
 def _unquoted(name: str) -> str:
     name = name.strip()
     return re.sub(r"\\(.)", r"\1", name[1:-1]).strip() if name[0] in "'\"" else name
+
+
+# --- Recordings ---
 
 
 def open_ts(path: Path, layout: Layout) -> FileTable:
@@ -179,15 +193,10 @@ def _table_of_recordings(
                 f"{trace.name}: found {len(trace.values)} channel(s), but expected "
                 f"{len(traces[0].values)}."
             )
-    return table_of(
-        path,
-        replace(layout, kind="recording", header=0, transpose=False),
-        facts,
-        roles=dict.fromkeys(facts, Role.SHEET) | dict.fromkeys(targets[:1], Role.TARGET),
-        has_names=False,
-        values=in_array(traces),
-        is_arranged=True,
-    )
+    roles = dict.fromkeys(facts, Role.SHEET) | dict.fromkeys(targets[:1], Role.TARGET)
+    layout = replace(layout, kind="recording", header=0, transpose=False)
+    table = table_of(path, layout, facts, roles=roles, has_names=False, is_arranged=True)
+    return replace(table, values=in_array(traces))
 
 
 def _recording(channels: list[str], where: str) -> Trace:
@@ -204,3 +213,65 @@ def _recording(channels: list[str], where: str) -> Trace:
     if np.isinf(values).any() or not len(filled):
         raise InputError(f"{where}: the recording is empty, or has an infinite value.")
     return Trace(values[:, : filled[-1] + 1], name=where)
+
+
+# --- GEO ---
+
+
+def open_geo(path: Path, layout: Layout) -> FileTable:
+    """Lines that describe the samples, then a table that has one in each column.
+
+    A series of sequencing runs has no such table. Its file can still serve as --metadata.
+    """
+    check_size(path, path.stat().st_size)
+    layout = layout.decided(encoding=layout.encoding or encoding_of(path))
+    with parsing(path, "a GEO series matrix"), path.open(encoding=layout.encoding) as file:
+        facts, n_lines = _characteristics(file)
+        filled = islice(filter(str.strip, file), 2)
+        has_table = sum(not line.startswith("!") for line in filled) == 2
+    varied = [n for n in facts.columns if n not in _GEO_LINES and facts[n].nunique() > 1]
+    varied = [name for name in varied if not _SECOND_USE.search(name)] or varied
+    target = dict.fromkeys(varied if len(varied) == 1 else [], Role.TARGET)
+    if not has_table:
+        roles = dict.fromkeys(facts, Role.SHEET) | target | {_ACCESSION: Role.ID}
+        return table_of(path, layout, facts, roles=roles, is_arranged=True)
+
+    own = replace(layout, delimiter="\t", header=n_lines + 1, transpose=True)
+    table = turning.turned(open_text(path, own, n_lines).whole())
+    if not table.having(Role.ID):
+        raise InputError(f"{path}: its table's header must name each sample once.")
+    facts = facts.drop_duplicates(_ACCESSION).set_index(_ACCESSION)
+    facts = facts.reindex(table.texts(table.having(Role.ID)[0]))
+    notes = [note for note in table.notes if note.kind != "rows below"]  # that is GEO's end mark
+    return replace(table, notes=notes, is_arranged=True).with_facts(facts).with_roles(target)
+
+
+def _characteristics(lines: Iterator[str]) -> tuple[pd.DataFrame, int]:
+    """A column for each, and the number of lines before the table.
+
+    Each cell names its own characteristic, since a line mixes several if some sample lacks one.
+    A key becomes "key ch2" in another channel, and "key.1" where one sample repeats it.
+    """
+    columns: dict[str, dict[int, str]] = {}
+    first_used_in: dict[str, str] = {}
+    n_lines = 0
+    for line in lines:
+        n_lines += 1
+        if line.lower().startswith("!series_matrix_table_begin"):
+            break
+        if not line.startswith("!Sample_"):
+            continue
+        name, *row = next(csv.reader([line.removeprefix("!Sample_")], delimiter="\t"))
+        for sample, cell in enumerate(row, start=1):
+            if cell and name in _GEO_LINES:
+                columns.setdefault(name, {}).setdefault(sample, cell.strip())
+            elif cell and name.startswith("characteristics"):
+                key, value = map(str.strip, cell.split(":", 1) if ":" in cell else (name, cell))
+                if first_used_in.setdefault(key, name) != name:
+                    key = f"{key} {name.rpartition('_')[2]}"
+                uses = (f"{key}.{use}" if use else key for use in count())
+                free = next(use for use in uses if sample not in columns.get(use, ()))
+                columns.setdefault(free, {})[sample] = value
+    if _ACCESSION not in columns:
+        raise ValueError("it has no line !Sample_geo_accession")
+    return pd.DataFrame(columns, dtype=object).sort_index(), n_lines

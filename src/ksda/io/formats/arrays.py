@@ -1,4 +1,8 @@
-"""NumPy's, MATLAB's and svmlight's files: a matrix, and perhaps vectors that describe its rows."""
+"""NumPy's, MATLAB's and svmlight's files: a matrix, and perhaps vectors that describe its rows.
+
+These formats name no columns and declare no labels. So the matrix and the labels are known by their
+usual names, or by being the only ones of their shape.
+"""
 
 import math
 import zipfile
@@ -151,6 +155,7 @@ def _table_of_arrays(path: Path, layout: Layout, arrays: Arrays) -> FileTable:
     others = {n: array for n, array in arrays.items() if n != name and array.dtype.kind in "biufUS"}
     vectors = {n: array.reshape(-1) for n, array in others.items() if array.size in array.shape}
 
+    # A vector of a usual name holds the labels. Failing that, a matrix of such a name codes them.
     named = [n for usual in _LABEL_NAMES for n in others if n.lower() == usual and others[n].ndim]
     target = min(named, key=lambda n: n not in vectors, default=None)
     is_one_hot = target is not None and target not in vectors
@@ -191,15 +196,9 @@ def _table_of_matrix(
     else:
         rows = matrix.reshape(len(index), width)
         frame, values = pd.DataFrame(rows, index, numbered(width), copy=False), None
-    table = table_of(
-        path,
-        replace(layout, header=0),
-        frame,
-        roles=dict.fromkeys(frame, Role.NUMBER),
-        has_names=False,
-        values=values,
-        is_arranged=True,
-    )
+    layout, roles = replace(layout, header=0), dict.fromkeys(frame, Role.NUMBER)
+    table = table_of(path, layout, frame, roles=roles, has_names=False, is_arranged=True)
+    table = replace(table, values=values)
     if layout.transpose:
         table.note("turned")
     if vectors:

@@ -1,4 +1,7 @@
-"""The files of spectrometers and sound recorders. Each is a library's call, and a check of it."""
+"""The files of spectrometers and sound recorders. Each is a library's call, and a check of it.
+
+A reader gives a file's traces. A new format is such a function, and a line in `READERS`.
+"""
 
 import logging
 import os

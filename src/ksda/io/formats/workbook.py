@@ -1,8 +1,12 @@
-"""Excel and OpenDocument workbooks. calamine reads the cells, and grid.py finds the table."""
+"""Excel and OpenDocument workbooks. calamine reads the cells, and grid.py finds the table.
+
+This file chooses the sheet. It also looks in the workbook's XML for three things that calamine does
+not tell: a sheet's size before it is loaded, formulas without a value, and an .ods file's merges.
+"""
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -27,12 +31,16 @@ Merged = tuple[tuple[int, int], tuple[int, int]]  # the top left cell and the bo
 def open_workbook(path: Path, layout: Layout) -> FileTable:
     calamine = guards.require("python_calamine", "formats")
     with guards.parsing(path, "a workbook"), path.open("rb") as file:
-        _check_extent(path)
+        parts = _xml_parts(path)
         book = calamine.CalamineWorkbook.from_filelike(file)
         sheets = _candidates(book, path, layout)
         sheet = _likeliest(sheets, layout)
         grid = np.array(sheet.to_python(skip_empty_area=False) if sheet.height else [[]], object)
-        _spread(grid, _inspect(path, sheet, len(grid)))
+        _check_formulas(parts, sheet.name, len(grid), path)
+        ods = parts.get("content.xml")
+        _spread(
+            grid, _merged_in_ods(ods, sheet.name, path) if ods else sheet.merged_cell_ranges or []
+        )
     place = find_table(_as_rows(grid[:HEAD_ROWS]), path, layout)
     _refuse_twins(sheet, sheets, place, path)
 
@@ -50,11 +58,8 @@ def open_workbook(path: Path, layout: Layout) -> FileTable:
 
 def _candidates(book: Any, path: Path, layout: Layout) -> list[Any]:
     """The sheet that the user named, or else all that are visible."""
-    if layout.sheet is None:
-        names = [
-            each.name for each in book.sheets_metadata if str(each.visible).endswith("Visible")
-        ]
-    else:
+    names = [each.name for each in book.sheets_metadata if str(each.visible).endswith("Visible")]
+    if layout.sheet is not None:
         names = [name for name in book.sheet_names if plain(name) == plain(layout.sheet)][:1]
     if not names:
         raise InputError(
@@ -99,7 +104,7 @@ def _as_rows(grid: Any) -> list[Row]:
     return [Row(number, list(map(cells.as_text, row))) for number, row in enumerate(grid, start=1)]
 
 
-def _spread(grid: NDArray[Any], ranges: list[Merged]) -> None:
+def _spread(grid: NDArray[Any], ranges: Iterable[Merged]) -> None:
     """A label that is merged over several samples belongs to each. A title is alone in its row."""
     n_filled = (grid != "").sum(axis=1)
     for (top, left), (bottom, right) in ranges:
@@ -129,8 +134,7 @@ def _as_frame(body: NDArray[Any], start: int) -> pd.DataFrame:
     return pd.concat(parts, axis=1).sort_index(axis=1)
 
 
-# The rest looks in the XML of .xlsx and .ods files for what calamine does not tell. Some programs
-# give every tag a prefix.
+# --- What calamine does not tell. Some programs give every tag a prefix, as in <x:c>. ---
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 _FORMULA = re.compile(
@@ -139,100 +143,72 @@ _FORMULA = re.compile(
     rb"(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v>(?P<value>[^<]*)</[^>]*>)?</(?:\w+:)?c>"
 )
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_UNSAVED = "the formula has no saved value. Open the workbook in a spreadsheet, and save it again."
 
 
-def _check_extent(path: Path) -> None:
-    """calamine allocates the whole rectangle, so one far cell could exhaust the memory."""
+def _xml_parts(path: Path) -> dict[str, bytes]:
+    """By name. calamine allocates a whole rectangle, so one far cell could fill the memory."""
     guards.check_size(path, path.stat().st_size)
-    if not zipfile.is_zipfile(path):
-        return
+    if not zipfile.is_zipfile(path):  # the old .xls
+        return {}
     with zipfile.ZipFile(path) as archive:
         guards.check_size(path, sum(member.file_size for member in archive.infolist()))
-        for name in (name for name in archive.namelist() if "worksheets/" in name):
-            n_rows, n_columns = 0, 0
-            for filled in map(_FILLED_CELL.findall, _chunks(archive, name)):
-                n_rows = max([n_rows, *map(int, {row for _, row in filled})])
-                n_columns = max([n_columns, *map(_column_number, {each for each, _ in filled})])
-            if n_rows * n_columns > guards.MOST_WORKBOOK_CELLS:
-                raise InputError(
-                    f"{path} has a sheet of {n_rows:,} rows by {n_columns:,} columns, and the "
-                    f"limit is {guards.MOST_WORKBOOK_CELLS:,} cells. Delete any stray cell."
-                )
+        parts = {n: archive.read(n) for n in archive.namelist() if n.endswith((".xml", ".rels"))}
+    for xml in parts.values():
+        filled = _FILLED_CELL.findall(xml)
+        n_rows = max(map(int, {row for _, row in filled}), default=0)
+        n_columns = max(map(_column_number, {letters for letters, _ in filled}), default=0)
+        if n_rows * n_columns > guards.MOST_WORKBOOK_CELLS:
+            raise InputError(
+                f"{path} has a sheet of {n_rows:,} rows by {n_columns:,} columns, and the limit "
+                f"is {guards.MOST_WORKBOOK_CELLS:,} cells. Delete any stray cell."
+            )
+    return parts
 
 
 def _column_number(letters: bytes) -> int:
     return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
 
 
-def _chunks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
-    """A member in pieces. They overlap, so that every cell is whole in at least one."""
-    tail = b""
-    with archive.open(name) as member:
-        while chunk := member.read(2**22):
-            yield tail + chunk
-            tail = chunk[-2000:]
-
-
-def _inspect(path: Path, sheet: Any, n_rows: int) -> list[Merged]:
-    """The sheet's merged ranges. A formula without a saved value is refused, as it is no gap."""
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if "content.xml" in archive.namelist():
-                return list(_inspect_ods(archive, sheet.name, path))
-            if "xl/workbook.xml" in archive.namelist():
-                _check_formulas(archive, sheet.name, n_rows, path)
-    return sheet.merged_cell_ranges or []
-
-
-def _check_formulas(archive: zipfile.ZipFile, name: str, n_rows: int, path: Path) -> None:
+def _check_formulas(parts: dict[str, bytes], name: str, n_rows: int, path: Path) -> None:
     """A program that cannot calculate saves no value, or 0 for each and a request to calculate."""
-    book = archive.read("xl/workbook.xml")
+    if (book := parts.get("xl/workbook.xml")) is None:
+        return
     entry = next(e for e in ElementTree.XML(book).iterfind(".//{*}sheet") if e.get("name") == name)
     link = next(value for key, value in entry.items() if key.endswith("}id"))
-    links = ElementTree.XML(archive.read("xl/_rels/workbook.xml.rels"))
+    links = ElementTree.XML(parts["xl/_rels/workbook.xml.rels"])
     target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    member = next(each for each in archive.namelist() if each.endswith(target.lstrip("/")))
+    xml = next(xml for member, xml in parts.items() if member.endswith(target.lstrip("/")))
 
-    chunks = (chunk for chunk in _chunks(archive, member) if re.search(rb"[<:]f[ >/]", chunk))
-    first_zero, are_all_zero = None, b'fullCalcOnLoad="1"' in book
-    for formula in (match for chunk in chunks for match in _FORMULA.finditer(chunk)):
-        where = f"cell {(formula['cell'] or b'?').decode()}"
-        if not formula["value"] and b't="str"' not in formula["attributes"]:  # else it is ""
-            raise _unsaved(path, where)
-        are_all_zero &= formula["value"] == b"0"
-        if int(formula["row"] or 0) < n_rows:  # a last row of totals is skipped anyway
-            first_zero = first_zero or where
-    if are_all_zero and first_zero:
-        raise _unsaved(path, first_zero)
+    formulas = list(_FORMULA.finditer(xml)) if re.search(rb"[<:]f[ >/]", xml) else []
+    # A formula of text may rightly give nothing.
+    unsaved = [each for each in formulas if not (each["value"] or b't="str"' in each["attributes"])]
+    if b'fullCalcOnLoad="1"' in book and all(each["value"] == b"0" for each in formulas):
+        unsaved = [each for each in formulas if int(each["row"] or 0) < n_rows]  # but the totals
+    if unsaved:
+        raise InputError(f"{path}, cell {(unsaved[0]['cell'] or b'?').decode()}: {_UNSAVED}")
 
 
-def _inspect_ods(archive: zipfile.ZipFile, name: str, path: Path) -> Iterator[Merged]:
+def _merged_in_ods(xml: bytes, name: str, path: Path) -> Iterator[Merged]:
+    """This also checks the sheet's formulas. A run of equal rows or cells is stored only once."""
+
     def count(element: ElementTree.Element, what: str) -> int:
         return int(element.get(f"{_ODS}number-{what}", 1))
 
-    if not any(re.search(b"-spanned|:formula", chunk) for chunk in _chunks(archive, "content.xml")):
+    if not re.search(b"-spanned|:formula", xml):
         return
-    row, is_wanted = 0, False
-    with archive.open("content.xml") as member:
-        for event, element in ElementTree.iterparse(member, ("start", "end")):
-            if event == "start" and element.tag == f"{_ODS}table":
-                row, is_wanted = 0, element.get(f"{_ODS}name") == name
-            elif event == "end" and element.tag == f"{_ODS}table-row":
-                column = 0
-                for cell in element if is_wanted else ():
-                    has_value = len(cell) or any(key.endswith("value") for key in cell.attrib)
-                    if f"{_ODS}formula" in cell.attrib and not has_value:
-                        raise _unsaved(path, f"row {row + 1}, column {column + 1}")
-                    down, across = count(cell, "rows-spanned"), count(cell, "columns-spanned")
-                    if down * across > 1:
-                        yield (row, column), (row + down - 1, column + across - 1)
-                    column += count(cell, "columns-repeated")
-                row += count(element, "rows-repeated")
-                element.clear()
-
-
-def _unsaved(path: Path, where: str) -> InputError:
-    return InputError(
-        f"{path}, {where}: the formula has no saved value. Open the workbook in a spreadsheet "
-        "program, and save it again."
+    sheet = next(
+        e for e in ElementTree.XML(xml).iter(f"{_ODS}table") if e.get(f"{_ODS}name") == name
     )
+    top = 0
+    for row in sheet.iter(f"{_ODS}table-row"):
+        left = 0
+        for cell in row:
+            has_value = len(cell) or any(key.endswith("value") for key in cell.attrib)
+            if f"{_ODS}formula" in cell.attrib and not has_value:
+                raise InputError(f"{path}, row {top + 1}, column {left + 1}: {_UNSAVED}")
+            down, across = count(cell, "rows-spanned"), count(cell, "columns-spanned")
+            if down * across > 1:
+                yield (top, left), (top + down - 1, left + across - 1)
+            left += count(cell, "columns-repeated")
+        top += count(row, "rows-repeated")

@@ -84,6 +84,22 @@ HAS_TWO = gives([SPECTRUM] * 2, ["ill", "well"])
         gives(motion()),
         target=False,
     ),
+    Case(
+        "masks",
+        dict.fromkeys(["a/x.png", "a/x_mask.png", "a/x_mask_2.png", "a/mask_x.png"], picture)
+        | dict.fromkeys(["b/images/y.png", "b/masks/y.png", "b/mask.png"], picture),
+        gives(ids=["a/x.png", "b/images/y.png", "b/mask.png"], says=[4]),
+    ),
+    Case(
+        "a header in a later file",
+        {"a/1.csv": lines(), "a/2.csv": "#nm,y\n" + lines(), "b/3.csv": "cm-1,y\n" + lines()},
+        stops("2.csv", "3.csv"),
+    ),
+    Case(
+        "a shorter footer in a later file",
+        {"ill/1.csv": lines() + "End\nof\ndata\n", "well/2.csv": lines()},
+        HAS_TWO,
+    ),
     Case("an unread format", {"a/1.SPA": b"\0"}, stops("OMNIC", WAY_ON)),
     Case(
         "spectra and recordings",

@@ -52,6 +52,9 @@ IN_SECONDS = {
     "since 1970": motion(timestamp_ms=1.7e12 + 1000 * TIMES),
     "timestamps": motion(loggedAt=STAMPS),
     "German": motion(at=STAMPS.strftime("%d.%m.%Y %H:%M:%S,%f")).to_csv(index=False, sep=";"),
+    "into the next day, which could be a month": motion(
+        at=(STAMPS + pd.Timedelta(days=60)).strftime("%d/%m/%Y %H:%M:%S.%f")
+    ),
     "past midnight": motion(at=STAMPS.strftime("%H:%M:%S.%f")),
     "ISO": motion(at=STAMPS.strftime("%Y-%m-%dT%H:%M:%S.%fZ")),
     "a row of units": "Device,A7\nt,x,y,z\ns,g,g,g\n"

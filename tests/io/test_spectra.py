@@ -105,6 +105,11 @@ def flawed(name, text, *words):
     flawed("a word", lines().replace(str(VALUES[20]), "over"), 21, "over"),
     flawed("a word on the axis", lines().replace(str(WAVENUMBERS[20]), "oops"), 21, "oops"),
     flawed("a word near the end", lines().replace(str(WAVENUMBERS[-2]), "oops"), 49, "oops"),
+    *(
+        flawed(f"{cell} on line {row + 1}", lines().replace(str(WAVENUMBERS[row]), cell))
+        for cell in ("#DIV/0!", "inf", "about 1500.5", "NaN", "")
+        for row in (0, 20)
+    ),
     flawed("cut off", lines() + "1596.2", 51),
     flawed("decimal commas between commas", lines(",", ",")),
     flawed("empty", ""),

@@ -36,9 +36,9 @@ _MOST_NUMBERS_IN_SETTINGS = 8  # a run of fewer lines of numbers may be no readi
 _PLAIN_BYTES = bytes(range(1, 128))
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 
-_BEGINS_WITH_NUMBER = re.compile(
-    r"""[\s,;|"']*+([-+\u2212(]?[.,]?\d|(?i:nan?|n/a|null|\?)(?!\w))"""
-)
+_ERROR = "|".join(map(re.escape, cells.SPREADSHEET_ERRORS))
+_STAND_IN = rf"(?i:nan?|n/a|null|-?inf(inity)?|\?|{_ERROR})(?!\w)"  # for a number
+_BEGINS_WITH_NUMBER = re.compile(rf"""[\s,;|"']*+([-+\u2212(]?[.,]?\d|{_STAND_IN})""")
 _HOLDS_NUMBER = re.compile(r'(.*?[\s,;|])??"?[-+\u2212]?\.?\d[-+.\deE]*+"?([\s,;|]|$)')
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])')
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
@@ -182,7 +182,8 @@ def _find_form(path: Path, lines: list[str], layout: Layout) -> _Form:
 
 
 def _is_filled(line: str) -> bool:
-    return bool(line.strip(' \t,;"')) and not line.startswith("#")
+    """Whether it is neither empty nor a comment. A spreadsheet's #N/A only looks like one."""
+    return bool(_BEGINS_WITH_NUMBER.match(line) if line[:1] == "#" else line.strip(' \t,;"'))
 
 
 def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
@@ -247,8 +248,9 @@ def _extent(row: list[str]) -> int:
 
 
 def _is_mistyped(row: list[str], rows: list[list[str]]) -> bool:
-    """Whether it is a row of readings whose first cell is a word. A setting has just one value."""
-    n_readings = sum(cells.is_number(cell) and not cell.isdecimal() for cell in row)
+    """Whether it is a row of readings with a flawed first cell. A setting has just one figure."""
+    n_readings = sum(cells.is_number(cell) and not cell.isdecimal() for cell in row[1:])
+    n_readings += any(map(str.isdigit, "".join(row[:1])))
     return len(row) == len(rows[-1]) and n_readings > 1 and axis_across(row) is None
 
 
@@ -257,6 +259,8 @@ def _is_mistyped(row: list[str], rows: list[list[str]]) -> bool:
 
 def _split(line: str, delimiter: str) -> list[str]:
     """The cells of a line that may be a header, such as "# Time (s) Force (N)"."""
+    if _BEGINS_WITH_NUMBER.match(line):  # a leading # is then part of an error
+        return [cell.strip() for cell in next(split_rows([line], delimiter))]
     line = re.sub(r"^\s*(#|% |//)\s*", "", line)
     if delimiter == " ":
         line = re.sub(r"(?<=\w) (?=[(\[])", "", line)

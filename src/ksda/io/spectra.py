@@ -145,7 +145,7 @@ def kind_of_axis(label: str, axes: Sequence[Floats]) -> str:
     """
     if kind := kind_of_name(label):
         return kind
-    lowest, highest = np.array([(axis.min(), axis.max()) for axis in axes]).T
+    lowest, highest = np.array([(np.nanmin(axis), np.nanmax(axis)) for axis in axes]).T
     middle = np.median(lowest + highest) / 2
     is_shared = (lowest <= middle) & (middle <= highest) & (lowest < _CLOCK)
     are_spectra = is_shared & ~np.array([counts_up(axis) for axis in axes])

@@ -13,8 +13,8 @@ import pandas as pd
 from sklearn.datasets import load_iris
 
 from benchmarks.measure import best_of, seconds, show
-from ksda.data.schema import prepare
-from ksda.data.steps.base import Wishes
+from ksda.data.prepared import prepare
+from ksda.data.steps import Wishes
 from ksda.io.layout import Layout
 from ksda.io.reading import read_files
 

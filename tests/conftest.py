@@ -24,7 +24,7 @@ LIMITS = {
     "cells in a block of text": "ksda.io.text._PART_CELLS",
     "cells in a block of .npy": "ksda.io.replay._CELLS_AT_ONCE",
     "cells in a block of .parquet": "ksda.io.formats.parquet._BATCH_CELLS",
-    "rows of a sparse basis": "ksda.data.steps.sparse._MOST_BASIS_ROWS",
+    "rows of a sparse basis": "ksda.data.steps.completions._MOST_BASIS_ROWS",
     "bytes in a round on Dask": "ksda.data.on_dask._ROUND_BYTES",
     "the gathering of rows from Dask": "ksda.data.on_dask.gathered",
 }

@@ -1,8 +1,8 @@
 """Data sets as a study sees them, for the tests of its parts."""
 
 from ksda.data.dataset import as_dataset
-from ksda.data.schema import prepare, prepare_for
-from ksda.data.steps.base import Wishes
+from ksda.data.prepared import prepare, prepare_for
+from ksda.data.steps import Wishes
 from ksda.estimators.base import schema_of
 from ksda.study.new_batch import validate
 

@@ -15,7 +15,7 @@ from ksda.core.kernel import KERNELS, RadialKernel
 from ksda.core.representations.base import Representation
 from ksda.core.solvers.base import KernelExpansion, Solution, Solver
 from ksda.data.schema import PREPARING
-from ksda.data.steps.base import Step
+from ksda.data.steps import Step
 from ksda.io.layout import table_of
 from ksda.io.opening import READERS
 from ksda.persistence.document import KINDS
@@ -90,8 +90,9 @@ class Magnitudes(Step):
     centre: float
 
     @classmethod
-    def fit(cls, rows, columns, wishes, context):
-        return cls(float(np.median(rows)))
+    def fit(cls, rows, training):
+        step = cls(float(np.median(rows)))
+        return step, step(rows, training)
 
     def __call__(self, rows, context):
         return np.abs(rows - self.centre)

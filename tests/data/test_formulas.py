@@ -7,10 +7,9 @@ from ksda._utils.workers import Workers
 from ksda.auto.samples import draw_sample
 from ksda.core.rows import class_quotas
 from ksda.data.dataset import as_dataset
-from ksda.data.schema import prepare
-from ksda.data.sources import MemorySource
-from ksda.data.steps.base import Wishes
-from ksda.data.steps.signals import mel_bands, power_spectra, resized, spread
+from ksda.data.prepared import MemorySource, prepare
+from ksda.data.steps import Wishes
+from ksda.data.steps.recordings import mel_bands, power_spectra, resized, spread
 from tests.samples import tone
 
 

@@ -1,5 +1,7 @@
 """Sparse matrices: narrow ones block by block, wide ones by their coordinates."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +14,8 @@ from sklearn.feature_extraction.text import TfidfTransformer
 import ksda
 from benchmarks.measure import allocated_bytes
 from ksda import KDA, KNDA, KSDA, LPP
-from ksda.data.steps.base import Context
-from ksda.data.steps.sparse import SparseCoordinates
+from ksda.data.steps import Context, Training, Wishes
+from ksda.data.steps.completions import SparseCoordinates
 from tests.samples import CLASSICAL, blobs, documents
 
 
@@ -34,11 +36,17 @@ def test_a_narrow_matrix_gives_the_dense_answer(estimator, form):
     np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
+def coordinates_of(X, may_weigh):
+    wishes = Wishes(may_weigh=may_weigh, keeps_distances=True)
+    with patch("ksda.data.steps.WIDEST_AS_DENSE", 0):  # or a narrow matrix would be declined
+        return SparseCoordinates.fit(X, Training(wishes=wishes))
+
+
 @given(st.integers(0, 999), st.integers(2, 12))
 def test_coordinates_keep_distances_to_the_training_rows(seed, n_rows):
     random = np.random.default_rng(seed)
     X = sparse.csr_array(random.normal(size=(20, 30)) * (random.random((20, 30)) < 0.3))
-    coordinates, train = SparseCoordinates.learn(X[:n_rows], may_weigh=False, keeps_distances=True)
+    coordinates, train = coordinates_of(X[:n_rows], may_weigh=False)
     expected = cdist(X.toarray(), X[:n_rows].toarray())
     np.testing.assert_allclose(cdist(coordinates(X, Context()), train), expected, atol=1e-6)
 
@@ -47,9 +55,7 @@ def test_coordinates_keep_distances_to_the_training_rows(seed, n_rows):
 def test_a_sampled_basis_places_each_row_within_the_span_of_the_others(width, lower):
     lower("rows of a sparse basis", 12)
     X = np.random.default_rng(0).normal(size=(20, width))
-    fitted, found = SparseCoordinates.learn(
-        sparse.csr_array(X), may_weigh=False, keeps_distances=True
-    )
+    fitted, found = coordinates_of(sparse.csr_array(X), may_weigh=False)
     basis = fitted.values.reshape(12, width)
     for row, coordinates in zip(X, found, strict=True):
         others = basis[(basis != row).any(axis=1)].T
@@ -70,7 +76,7 @@ def test_sets_cover_new_rows_when_the_basis_is_a_sample(seed, lower):
 
 def test_counts_become_tf_idf():
     X, _ = documents(30)
-    _, coordinates = SparseCoordinates.learn(X, may_weigh=True, keeps_distances=True)
+    _, coordinates = coordinates_of(X, may_weigh=True)
     rows = TfidfTransformer().fit_transform(X.log1p())
     np.testing.assert_allclose(coordinates @ coordinates.T, (rows @ rows.T).toarray(), atol=1e-9)
 

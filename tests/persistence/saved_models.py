@@ -93,7 +93,7 @@ def write_fixtures(folder):
     ksda.save(ksda.KDA(effort="quick").fit(frame, y), folder / "frame.ksda")
     rows["frame"] = frame[:4].astype(object).where(frame[:4].notna(), None).to_dict("list")
     X, y = documents(16, 1100)
-    with patch("ksda.data.steps.sparse._MOST_BASIS_ROWS", 12):
+    with patch("ksda.data.steps.completions._MOST_BASIS_ROWS", 12):
         ksda.save(ksda.KDA().fit(X, y), folder / "sparse.ksda")
     rows["sparse"] = X[:2].toarray().astype(int).tolist()
     X, y = gestures(12, n_channels=1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.report.wording import cautions, method_of, notes_of, verdict
 from ksda.study.columns import Columns, normalization_of
 from ksda.study.results import Results, records

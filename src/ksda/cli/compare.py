@@ -40,8 +40,8 @@ def compare(
 
     from ksda._utils.arrays import is_sparse
     from ksda._utils.csv_output import write_csv
-    from ksda.data.schema import prepare
-    from ksda.data.steps.base import Wishes
+    from ksda.data.prepared import prepare
+    from ksda.data.steps import Wishes
     from ksda.io.files import inner_name
     from ksda.io.reading import read_files
     from ksda.report.summary import what_was_read

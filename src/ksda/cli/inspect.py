@@ -37,8 +37,8 @@ def _is_model(path: Path) -> bool:
 def _of_data(paths: list[Path], layout: "Layout") -> tuple[dict[str, Any], dict[str, str]]:
     """What was found, for JSON and in words."""
     from ksda.cli.as_json import what_was_read
-    from ksda.data.schema import prepare
-    from ksda.data.steps.base import Wishes
+    from ksda.data.prepared import prepare
+    from ksda.data.steps import Wishes
     from ksda.io.reading import named_files, read_any
     from ksda.report import summary
 

@@ -127,7 +127,7 @@ def _write_answers(
 
     from ksda._utils.csv_output import write_csv
     from ksda.data.notes import Note, warn_of
-    from ksda.data.schema import prepare_for
+    from ksda.data.prepared import prepare_for
     from ksda.estimators.base import schema_of
     from ksda.io.replay import parts_for_model
     from ksda.report.wording import caution_text

@@ -19,7 +19,7 @@ from ksda.report import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
     from ksda.data.dataset import Dataset
-    from ksda.data.schema import Prepared
+    from ksda.data.prepared import Prepared
     from ksda.study.analysis import Protocol
     from ksda.study.results import Results
 
@@ -184,7 +184,7 @@ def evaluate(
     outputs = Outputs(title, report, export, as_json=as_json)
     outputs.check([model, *options.files_in(data), *options.sheets_in(new_layout)])
     from ksda.data.notes import warn_of
-    from ksda.data.schema import prepare_for
+    from ksda.data.prepared import prepare_for
     from ksda.data.subjects import without_names
     from ksda.estimators.base import schema_of
     from ksda.io.replay import read_for_model

@@ -5,8 +5,9 @@ Read these in order:
 1. table.py: a frame, and the role of each of its columns.
 2. dataset.py: named blocks of measurements, with their labels and their origin.
 3. design.py: which rows belong together, and so are held out together.
-4. steps/base.py: one change to a block, learned from the training rows.
+4. steps/: one change to a block, learned from the training rows.
 5. schema.py: the steps that a model stores, and takes again for new rows.
+6. prepared.py: a data set after those steps, and its rows as the method takes them.
 
 Whatever is decided on the way is recorded as a `Note` (notes.py). Files are the business of `io`.
 """

@@ -1,14 +1,23 @@
-"""The axes of curves: finding one in the columns' names, and moving spectra from one to another."""
+"""The readings of a curve or an image: which columns they are, and where each lies on its axis.
 
+The columns' names settle both, unless the user has declared a structure. Whether the readings
+really form a curve or an image is left to the fit, in auto/structure.py.
+"""
+
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, Shape
 from ksda._utils.guards import InputError
+from ksda.auto import policy
+from ksda.auto.structure import suits
 from ksda.core.representations.base import Block
 
 UNITS = {"cm-1", "nm", "um", "eV", "ppm"}  # anything else around a number is just a name
@@ -19,6 +28,64 @@ _FEWEST_EVEN = 16
 _CHAIN = re.compile(r"[A-Za-z]\D{0,4}\d\d?:\d(?!\d)")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 _NUMBERED = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+)?)(\D*(?:-1)?)")
+
+
+# --- Which columns are the readings ---
+
+
+def likely_readings(names: Sequence[str], marked_unit: str | None, *, has_names: bool) -> Block:
+    """Among numeric columns. Those named by evenly spaced wavelengths are a curve, however noisy.
+
+    `ksda.read` marks its spectra with their unit, since their axis may be uneven. Without
+    `has_names`, the `names` are the numbers that label a frame's columns.
+    """
+    is_marked = marked_unit is not None
+    places = readings_among(names) if has_names else range(len(names))
+    if is_marked and not places:
+        places = range(len(names))
+    flat = Block("auto", places.start, (len(places),))
+    found = with_axis(flat, names)
+    if found.axis is None or (only_counts(found.axis) and not is_marked):
+        return flat
+    if is_marked or (found.unit in (*UNITS, "") and _is_evenly_spaced(found.axis)):
+        structure = "curve" if suits(found.shape, "curve") else "auto"
+        return replace(found, structure=structure, unit=marked_unit or found.unit)
+    return flat if has_names else found  # the labels may be uneven places, such as those of peaks
+
+
+def declared_readings(
+    own: Block, names: Sequence[str], n_numeric: int, structure: str, shape: Shape | None
+) -> Block:
+    """With the `structure` and the `shape` that the user gave, in place of a block's `own`."""
+    is_flat = len(own.shape) == 1
+    suits_as_it_is = (own.axis is not None or not is_flat) and suits(own.shape, structure)
+    if shape is None and (suits_as_it_is or (is_flat and structure in ("auto", "table"))):
+        return own if structure == "auto" else replace(own, structure=structure)
+    size = None if shape is None else math.prod(shape)
+    places = readings_among(names) if size != n_numeric else range(0)
+    if size not in (None, n_numeric, len(places)):  # then the small families must count too
+        places = readings_among(names, least_share=0)
+    places = places or range(n_numeric)
+    if shape is None and structure != "curve":
+        return Block(structure, places.start, (len(places),))
+    shape = shape or (len(places),)
+    _check_shape(shape, structure, len(places))
+    is_curve = structure == "auto" and len(shape) == 1
+    return Block("curve" if is_curve else structure, places.start, shape)
+
+
+def _check_shape(shape: Shape, structure: str, n_features: int) -> None:
+    if math.prod(shape) != n_features:
+        raise ValueError(
+            f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {n_features:,} "
+            "that could be its readings."
+        )
+    if not suits(shape, structure):
+        raise ValueError(
+            f"sample_shape={shape} does not suit structure={structure!r}. A curve is (length,) or "
+            f"(channels, length), with at least {policy.LEAST_READINGS} readings. An image is "
+            "(height, width) or (height, width, colours), with up to four colours."
+        )
 
 
 def readings_among(names: Sequence[str], least_share: float = 0.25) -> range:
@@ -42,9 +109,21 @@ def _family(name: str) -> str:
     return name if ":" in name and _CHAIN.search(name) else _NOT_LETTERS.sub("", name)
 
 
+# --- Axes ---
+
+
+def with_axis(readings: Block, names: Sequence[str] | None) -> Block:
+    """With any axis that the features' names give, unless it has one already."""
+    if readings.axis is not None or len(readings.shape) > 1 or readings.size < 2 or not names:
+        return readings
+    axis, unit = axis_of(names[readings.columns])
+    return replace(readings, axis=axis, unit=unit)
+
+
 def axis_of(names: Sequence[str]) -> tuple[Floats | None, str]:
     """The wavelengths or times in names such as 1650, nm_1650 or 1650 cm-1, and their unit."""
-    found = [match.groups() for name in names if (match := _NUMBERED.fullmatch(name))]
+    matches = takewhile(bool, map(_NUMBERED.fullmatch, names))  # the first other name settles it
+    found = [match.groups() for match in matches if match]
     if len(found) < len(names) or len({(before, after) for before, _, after in found}) != 1:
         return None, ""
     before, _, after = found[0]
@@ -60,16 +139,14 @@ def cut_out_before(axis: Floats) -> Indices:
     steps = np.abs(np.diff(axis))
     if len(steps) and steps.max() <= _STEPS_IN_A_CUT * steps.min():  # a shortcut for most axes
         return np.zeros(0, np.intp)
-    usual = (
-        pd.Series(steps).rolling(7, center=True, min_periods=1).median()
-    )  # the spacing may drift
+    # The spacing may drift, so each step is compared with those around it.
+    usual = pd.Series(steps).rolling(7, center=True, min_periods=1).median()
     return np.flatnonzero(steps > _STEPS_IN_A_CUT * usual) + 1
 
 
 def channel_names(block: Block) -> list[str]:
-    return list(block.channels) or [
-        f"channel {n + 1}" for n in range(block.size // block.shape[-1])
-    ]
+    count = block.size // block.shape[-1]
+    return list(block.channels) or [f"channel {number + 1}" for number in range(count)]
 
 
 def time_name(time: float, unit: str) -> str:
@@ -121,12 +198,11 @@ def span(axis: Floats) -> str:
     return f"{axis.min():g} to {axis.max():g}"
 
 
-def is_evenly_spaced(axis: Floats) -> bool:
+def _is_evenly_spaced(axis: Floats) -> bool:
     """As an instrument's readings are, and a list of peaks or of numbered genes is not."""
     steps = np.abs(np.diff(axis))
-    return len(axis) >= _FEWEST_EVEN and bool(
-        np.mean(np.abs(steps / np.median(steps) - 1) < 0.3) > 0.9
-    )
+    is_usual = np.abs(steps / np.median(steps) - 1) < 0.3
+    return len(axis) >= _FEWEST_EVEN and bool(is_usual.mean() > 0.9)
 
 
 def only_counts(axis: Floats) -> bool:
@@ -134,16 +210,16 @@ def only_counts(axis: Floats) -> bool:
     return axis[0] in (0, 1) and bool((np.diff(axis) == 1).all())
 
 
-def readings_named_alike(names: Iterable[str], unit: str) -> set[str]:
+def readings_named_alike(names: Iterable[str], unit: str) -> list[str]:
     """The names that hold a number, with the same text around it as most of them.
 
     That text must suit the `unit`: gene1 and gene2 are no readings of a model of nm400 and nm402.
     """
-    by_text: dict[str, set[str]] = {}
-    for name in sorted(names):
+    by_text: dict[str, list[str]] = {}
+    for name in names:
         axis, text = axis_of([name])
         if axis is not None:
-            by_text.setdefault(text, set()).add(name)
-    text = max(by_text, key=lambda text: len(by_text[text]), default="")
+            by_text.setdefault(text, []).append(name)
+    text = max(sorted(by_text), key=lambda text: len(by_text[text]), default="")
     is_other_name = text and unit and text.lower() != unit.lower() and not {text, unit} <= UNITS
-    return set() if is_other_name else by_text.get(text, set())
+    return [] if is_other_name else by_text.get(text, [])

@@ -1,4 +1,8 @@
-"""Reading cells as text, numbers or dates, in the forms that people and programs write them."""
+"""Reading cells as text, numbers or dates, in the forms that people and programs write them.
+
+A column has far fewer distinct values than cells, so each value is parsed once. Nothing here knows
+of names or roles: table.py decides what a column is from what its cells turn out to be.
+"""
 
 import math
 import re
@@ -50,9 +54,8 @@ _ABOVE = re.compile(
 )
 # No number or limit is this long. A cell that lists thousands of IDs is then never searched.
 _LONGEST_NUMBER = 400
-_MANY_WORDS = (
-    500  # a column that begins with so many different words is text, and needs no more parsing
-)
+# A column that begins with so many different words is text, and needs no more parsing.
+_MANY_WORDS = 500
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d+)?", re.ASCII)
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
@@ -182,11 +185,8 @@ def numbers(column: "pd.Series[Any]", decimal: str | None, unit: str = "") -> Nu
         none = np.zeros(len(values), bool)
         return Numbers(values, values == np.inf, none, values == -np.inf, none)
     codes, cells = _distinct(column)
-    if (
-        not unit
-        and len(cells) > _MANY_WORDS
-        and all(map(is_word, map(as_text, cells[:_MANY_WORDS])))
-    ):
+    is_varied = len(cells) > _MANY_WORDS and not unit
+    if is_varied and all(is_word(as_text(cell)) for cell in cells[:_MANY_WORDS]):
         is_filled, none = ~are_empty(column), np.zeros(len(column), bool)
         return Numbers(np.full(len(column), np.nan), is_filled, none, none, none)
     if unit:
@@ -271,9 +271,8 @@ def seconds(cells: Any, *, may_guess_order: bool = False) -> Floats:
     ways: list[Any]
     with warnings.catch_warnings(action="ignore"):  # pandas says which format it inferred
         if _CLOCK.fullmatch(as_text(column.iloc[0])):
-            ways = [
-                pd.to_timedelta(column.str.replace(r",(?=\d+$)", ".", regex=True), errors="coerce")
-            ]
+            with_points = column.str.replace(r",(?=\d+$)", ".", regex=True)
+            ways = [pd.to_timedelta(with_points, errors="coerce")]
         elif may_guess_order:
             ways = [pd.to_datetime(column, "coerce", first, utc=True) for first in (False, True)]
         else:
@@ -300,10 +299,7 @@ def spelling_key(text: str) -> str:
 
 
 def case_could_matter(text: str) -> bool:
-    """As in the genotypes Aa and AA, or the letters a and A.
-
-    People type whole words in any case.
-    """
+    """As in the genotypes Aa and AA, or the letters a and A. People type words in any case."""
     if text.casefold() in ("no", "ok", "ja", "si") or not any(map(str.isalpha, text)):
         return False
     return len(text) <= 2 or re.fullmatch(r"(?i)(([a-z])\2)+", text) is not None

@@ -20,8 +20,8 @@ from ksda.data import cells
 from ksda.data.design import Design
 from ksda.data.names import match_names, may_name_samples
 from ksda.data.notes import Note, listed
-from ksda.data.samples import Samples, are_samples, as_one_array, as_samples
-from ksda.data.steps.base import Wishes
+from ksda.data.samples import LazyRows, Samples, are_samples, as_one_array, as_samples
+from ksda.data.steps import Wishes
 from ksda.data.steps.encoding import checked_array
 from ksda.data.table import FEATURES, Role, Table, judged
 
@@ -30,14 +30,6 @@ COVARIATES = "covariates"  # the name of their block
 # A row's ridge is divided by its weight. A weight under this share of the mean is raised to it,
 # because so large a ridge would ruin the precision of the factorisation.
 _LIGHTEST = 1e-12
-
-
-@dataclass(frozen=True, eq=False)
-class LazyRows:
-    """Rows of numbers that Dask holds, with the names of their columns if they came as a frame."""
-
-    array: Any
-    names: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,9 +69,8 @@ class Dataset:
     y: Any = None
     weights: Floats | None = None
     design: Design = field(default_factory=Design)
-    id_names: tuple[
-        str, ...
-    ] = ()  # the origin's columns that name the samples, the likeliest first
+    # The origin's columns that name the samples, the likeliest first.
+    id_names: tuple[str, ...] = ()
     target: str | None = None  # the name of the labels' column
     notes: list[Note] = field(default_factory=list)
     # By block, the `Layout` of the file that it came from. A model stores them for the next files.
@@ -157,10 +148,7 @@ class Dataset:
         return replace(self, blocks=blocks, origin=origin)
 
     def with_covariates(self, names: Sequence[str], sole_name: str) -> Self:
-        """With these columns of the origin as a further block.
-
-        A block that came alone gets a name.
-        """
+        """With these columns of the origin as a further block. A sole block then gets a name."""
         if not names:
             return self
         if COVARIATES in self.blocks:
@@ -172,27 +160,22 @@ class Dataset:
                 f"sheet. The sheet has {listed(list(map(str, self.origin))) or 'no columns'}; see "
                 "--metadata."
             )
-        table = Table(
-            self.origin[list(found.values())], name="The covariates", kept=set(found.values())
-        )
+        columns = {name: _as_plain_numbers(self.origin[name]) for name in found.values()}
+        table = Table(pd.DataFrame(columns), name="The covariates", kept=set(columns))
         blocks = {name or sole_name: block for name, block in self.blocks.items()}
         return replace(
             self,
-            blocks=blocks | {COVARIATES: judged(_with_plain_numbers(table), None)},
+            blocks=blocks | {COVARIATES: judged(table, None)},
             origin=self.origin.drop(columns=table.names),
             layouts={name or sole_name: layout for name, layout in self.layouts.items()},
         )
 
 
-def _with_plain_numbers(table: Table) -> Table:
+def _as_plain_numbers(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """A sample sheet holds text, but its ages and scores are numbers however few they are."""
-    reads = {name: cells.numbers(table.frame[name], None) for name in table.worded}
-    numbers = {
-        name: read.values
-        for name, read in reads.items()
-        if len(read.measured) and not (read.wrong | read.unsure | read.below | read.above).any()
-    }
-    return replace(table, frame=table.frame.assign(**numbers))
+    read = cells.numbers(column, None)
+    has_words = (read.wrong | read.unsure | read.below | read.above).any()
+    return column if has_words or not len(read.measured) else pd.Series(read.values, column.index)
 
 
 def _for_caller(block: Any) -> Any:
@@ -207,6 +190,9 @@ def rows_of(block: Any, rows: Indices) -> Any:
     return block.take(rows) if isinstance(block, Table) else block[rows]
 
 
+# --- From a caller's arguments ---
+
+
 def as_dataset(
     X: Any,
     y: Any = None,
@@ -216,10 +202,10 @@ def as_dataset(
     *,
     is_for_study: bool = False,
 ) -> Dataset:
-    """X may be a `Dataset` already.
+    """The arguments of `fit` or `assess`, checked, and with a role for each column of a frame.
 
-    It then keeps what it knows, unless the other arguments differ. A study, whose figure
-    would be false, also leaves out any column that restates the labels.
+    If X is a `Dataset` already, it keeps what it knows unless the other arguments differ. A study
+    also leaves out any column that restates the labels, since its figure would be false.
     """
     if isinstance(X, Dataset):
         if y is X.y and sample_weight is X.weights and (groups is None or groups is X.groups):
@@ -263,16 +249,14 @@ def _with_judged(data: Dataset, block: str, given: Table, wishes: Wishes, labels
     if index.name is not None or index.inferred_type == "string":
         id_names.insert(0, str(index.name or "id"))
         facts[id_names[0]] = index.to_numpy()
+    facts = {name: values for name, values in facts.items() if name not in data.origin}
+    notes = [Note("left out", len(reasons), reasons, block=block)] if reasons else []
     return replace(
         data,
         blocks=data.blocks | {block: table},
-        origin=data.origin.assign(**{n: v for n, v in facts.items() if n not in data.origin})
-        if facts
-        else data.origin,
+        origin=data.origin.assign(**facts) if facts else data.origin,
         id_names=tuple(dict.fromkeys([*data.id_names, *id_names])),
-        notes=[*data.notes, Note("left out", len(reasons), reasons, block=block)]
-        if reasons
-        else data.notes,
+        notes=data.notes + notes,
     )
 
 

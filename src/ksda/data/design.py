@@ -22,7 +22,7 @@ from ksda._utils.arrays import (
 )
 from ksda.core.distances import squared_euclidean
 from ksda.core.rows import repeats_are_natural, row_keys
-from ksda.data.steps.base import is_wide_sparse
+from ksda.data.steps import is_wide_sparse
 
 MOST_ROWS_LINKED = 50_000  # pairing up near copies compares every row with every other
 _DIMENSIONS = 64  # a random projection to so many keeps distances to within about a quarter

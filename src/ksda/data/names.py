@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import pandas as pd
@@ -18,6 +18,7 @@ from ksda._utils.guards import InputError
 
 _LONGEST_NAME = 200  # a longer text is no known name, and would be slow to search
 _DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][-+]?\d+)?", re.ASCII)
+_AS_ZEROS = str.maketrans("23456789", "0" * 8)
 _WORD_BREAK = r"(?:[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
 
 
@@ -220,6 +221,16 @@ def kind_of_column(name: str) -> Name | None:
     """What a column's name says of it. One search tries every kind, as a table may be very wide."""
     match = _ANY_OF_THOSE.fullmatch(name) if len(name) <= _LONGEST_NAME else None
     return Name[match.lastgroup] if match and match.lastgroup else None
+
+
+def kinds_of_columns(names: Iterable[str]) -> dict[str, Name]:
+    """For those names that say anything.
+
+    No kind tells one digit from another, but for the 1 in R's `...1`. So gene1 to gene20000 take
+    only a few searches.
+    """
+    kind_of = cache(kind_of_column)
+    return {name: kind for name in names if (kind := kind_of(name.translate(_AS_ZEROS)))}
 
 
 def may_name_samples(name: str) -> bool:

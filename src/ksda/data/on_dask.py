@@ -26,13 +26,14 @@ from ksda._utils.validation import check_frame, label_column
 from ksda._utils.workers import Progress, Workers
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Item, Result, Source, Stream
-from ksda.data.dataset import SOLE, Dataset, LazyRows, standard_form, weighted_rows
+from ksda.data.dataset import SOLE, Dataset, standard_form, weighted_rows
 from ksda.data.design import Design
 from ksda.data.names import Name
 from ksda.data.notes import quoted
-from ksda.data.schema import Prepared, Schema
-from ksda.data.sources import MemorySource, batch_of
-from ksda.data.steps.base import Context
+from ksda.data.prepared import MemorySource, Prepared, batch_of
+from ksda.data.samples import LazyRows
+from ksda.data.schema import Schema
+from ksda.data.steps import Context
 from ksda.data.steps.encoding import Encoding
 
 # A task's result is a matrix of sums, which is as large for ten rows as for a million. So tiny
@@ -102,9 +103,8 @@ def encoded_lazily(X: Any, encoding: Encoding) -> Any:
     like = np.empty((0, encoding.n_features))
 
     def encoded(part: Any) -> Floats:
-        return (
-            np.asarray(encoding(standard_form(part), Context()), np.float64) if len(part) else like
-        )
+        features = encoding(standard_form(part), Context()) if len(part) else like
+        return np.asarray(features, np.float64)
 
     if _is_frame(X):
         return _map_with_index(X, lambda part, _: encoded(part), like)
@@ -200,17 +200,8 @@ class DaskSource(Source):
         return self.groups is not None
 
     def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:
-        origin = pd.DataFrame(index=pd.RangeIndex(self.shape[0]))
-        data = Prepared(
-            {},
-            origin,
-            self.y,
-            self.weights,
-            Design(self.groups),
-            schema=self.schema,
-            features=self.X,
-        )
-        data = data.computed()
+        data = Prepared.of(self.schema, self.X)
+        data = replace(data, y=self.y, weights=self.weights, design=Design(self.groups)).computed()
         return MemorySource.of(data, data.features).rows(random, canonical=canonical)
 
     def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:

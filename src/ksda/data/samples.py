@@ -49,6 +49,14 @@ class Recorded(np.ndarray):
     """
 
 
+@dataclass(frozen=True, eq=False)
+class LazyRows:
+    """Rows of numbers that Dask holds, with the names of their columns if they came as a frame."""
+
+    array: Any
+    names: Sequence[str] = ()
+
+
 def as_samples(X: Any) -> Samples | None:
     """X as samples, or None if it is a matrix, or a list that NumPy can stack into an array."""
     if isinstance(X, Recorded) and X.ndim > 1:
@@ -82,7 +90,7 @@ def are_samples(block: Any) -> bool:
 
 
 def kind_of(samples: Samples) -> str:
-    """ "spectrum", "recording", "sound" or "image"."""
+    """One of "spectrum", "recording", "sound" and "image"."""
     if isinstance(samples[0], Trace):
         return samples[0].kind
     is_image = isinstance(samples[0], Photo) or any(np.ndim(sample) > 2 for sample in samples)

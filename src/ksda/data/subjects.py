@@ -24,8 +24,9 @@ from ksda.data.dataset import COVARIATES, Dataset
 from ksda.data.design import Design, find_units, sketch
 from ksda.data.names import Name, may_name_samples
 from ksda.data.notes import Note
-from ksda.data.schema import Schema, prepare, prepare_for
-from ksda.data.steps.base import Wishes
+from ksda.data.prepared import prepare, prepare_for
+from ksda.data.schema import Schema
+from ksda.data.steps import Wishes
 from ksda.data.table import FEATURES, MOST_INDICATORS, Role, Table, could_be_subjects
 
 # The chance of a false alarm from a test. It is shared out among the columns.

@@ -21,13 +21,20 @@ from ksda._utils.arrays import Floats, Indices, Mask
 from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.axes import readings_among
-from ksda.data.names import Name, as_names, kind_of_column, told_apart
+from ksda.data.names import (
+    Name,
+    as_names,
+    kinds_of_columns,
+    match_names,
+    told_apart,
+)
 from ksda.data.notes import quoted
 
 MOST_INDICATORS = 100  # a column with more categories is described by their class shares
 _MOST_LEVELS = 20  # of a scale whose answers are stored as text, such as "1" to "5"
 _MOST_DISTINCT = 0.7  # text with more different values than this share of the rows is no category
 _SHORTEST_COUNTER = 10
+_COUNTER_SPAN = 1.25  # times the number of rows: a counter skips those that were removed
 _FEWEST_SUBJECTS = 4  # fewer values under "donor" are kinds of donor, and too few to make folds
 _FIRST_ROWS = 24  # they clear nearly every column of a wide table, which spares a closer look
 _DATES_AS_NUMBERS = (19000101, 20991231)
@@ -115,6 +122,27 @@ class Table:
     def shape(self) -> tuple[int, int]:
         return self.frame.shape
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a caller's frame of nothing but numbers."""
+        return self.has_chosen_types and not self.worded
+
+    def find_all(self, wanted: list[str], known: Collection[str]) -> list[str]:
+        """How it spells each `wanted` column of a model that has the `known` ones."""
+        found = match_names(wanted, self.names, self.name)
+        if absent := [name for name in wanted if name not in found]:
+            raise InputError(
+                f"{self.name} lacks column(s) that the model needs: {quoted(absent)}."
+                + self.advice_on_absent(len(absent), len(wanted))
+            )
+        # The second column of a name has been told apart as name.1.
+        seconds = {name[:-2] for name in set(self.names).difference(known) if name.endswith(".1")}
+        if twice := sorted(seconds.intersection(found.values())):
+            raise InputError(
+                f"{self.name} has more than one column named {twice[0]!r}. Rename them."
+            )
+        return list(found.values())
+
     def having(self, *roles: Role) -> list[str]:
         return [name for name in self.names if self.roles.get(name) in roles]
 
@@ -163,11 +191,8 @@ class Table:
 
     def unit_of(self, name: str) -> str:
         """The unit that follows the column's numbers, as in "9.1 kg", or else ""."""
-        distinct = [
-            text
-            for text in pd.unique(cells.texts(self.frame[name].iloc[:2000]))
-            if not cells.is_absent(text)
-        ]
+        first = pd.unique(cells.texts(self.frame[name].iloc[:2000]))
+        distinct = [text for text in first if not cells.is_absent(text)]
         units = cells.units_in(distinct)
         if 2 * units.total() <= len(distinct):
             return ""
@@ -204,85 +229,221 @@ def with_names(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     return renamed
 
 
+# --- Judging the columns ---
+
+
 def judged(table: AnyTable, labels: NDArray[Any] | None) -> AnyTable:
-    """With a role for every column that has none yet."""
-    unjudged = [name for name in table.names if name not in table.roles]
-    roles = dict.fromkeys(unjudged, Role.NUMBER)
-    kinds = {name: kind_of_column(name) for name in unjudged} if table.has_names else {}
+    """With a role for every column that has none yet.
+
+    A table may be very wide. So only a column with text, a telling name or doubtful first rows is
+    looked at closely, and all the others are measurements.
+    """
+    roles = {name: Role.NUMBER for name in table.names if name not in table.roles}
+    kinds = kinds_of_columns(roles) if table.has_names else {}
+    # A caller's frame without names is an array in all but type, and so holds only features.
     may_hold_ids = table.has_names or not table.has_chosen_types
-    doubtful = {*table.worded, *(name for name, kind in kinds.items() if kind)}
-    if may_hold_ids and unjudged:
+    doubtful = {*table.worded, *kinds}
+    if may_hold_ids and roles:
         doubtful |= _doubtful_numbers(table, labels)
-    for name in filter(doubtful.__contains__, unjudged):
-        if name in table.kept or not may_hold_ids:
-            roles[name] = _as_feature(table, name)
-        else:
-            roles[name] = _role(table, name, kinds.get(name), labels)
+    for name in [name for name in roles if name in doubtful]:
+        column = _Column(table, name, kinds.get(name))
+        is_feature = name in table.kept or not may_hold_ids
+        roles[name] = column.role_as_feature() if is_feature else column.role(labels)
     # A table has a row counter or two. If more columns look like one, they hold ranks.
-    counters = [name for name, role in roles.items() if role is Role.ID and not kinds.get(name)]
+    counters = [name for name in doubtful - kinds.keys() if roles.get(name) is Role.ID]
     if len(counters) > 2:
         roles |= dict.fromkeys(counters, Role.NUMBER)
     return table.with_roles(roles | _among_readings(table, roles) | _beside_taxa(table, roles))
 
 
 def _doubtful_numbers(table: Table, labels: NDArray[Any] | None) -> set[str]:
-    """The columns of numbers whose first rows could be those of IDs, dates, labels or nothing."""
-    first = table.frame.iloc[:_FIRST_ROWS].drop(columns=table.worded)
-    values = first.to_numpy(np.float64, na_value=np.nan)
-    values = np.where(np.isinf(values), 0.5, values)
-    ordered = np.sort(values, axis=0)
+    """The columns of numbers that a few rows do not clear, by looser forms of the rules."""
+
+    def numbers_in(rows: Any) -> Floats:
+        some = table.frame.iloc[rows]
+        some = some.drop(columns=table.worded) if table.worded else some
+        return np.asarray(some.to_numpy(np.float64, na_value=np.nan))
+
+    first = numbers_in(slice(_FIRST_ROWS))
+    whole = np.flatnonzero(~(np.isinf(first) | (np.floor(first) < first)).any(axis=0))
+    if not len(whole):
+        return set()
+    first = first[:, whole]
+    ordered = np.sort(first, axis=0)
     lowest, highest = ordered[0], np.fmax.reduce(ordered)
-    is_distinct = ~(np.diff(ordered, axis=0) == 0).any(axis=0)
-    rises = np.sum(np.diff(values, axis=0) > 0, axis=0) >= 0.75 * (len(values) - 1)
-    could_count = is_distinct & (rises | (highest - lowest <= 1.25 * table.shape[0]))
+    is_distinct = (np.diff(ordered, axis=0) != 0).all(axis=0)
+    rises = np.sum(np.diff(first, axis=0) > 0, axis=0) >= 0.75 * (len(first) - 1)
+    could_count = is_distinct & (rises | (highest - lowest <= _COUNTER_SPAN * table.shape[0]))
     is_doubtful = could_count | np.isnan(lowest) | (lowest >= _DATES_AS_NUMBERS[0])
     if labels is not None:
-        spread = np.unique(np.linspace(0, len(labels) - 1, _FIRST_ROWS, dtype=int))
-        some = (
-            table.frame.iloc[spread]
-            .drop(columns=table.worded)
-            .to_numpy(np.float64, na_value=np.nan)
+        # Files are often sorted by class, so these rows come from all over the table.
+        rows = np.unique(np.linspace(0, len(labels) - 1, _FIRST_ROWS, dtype=int))
+        some = numbers_in(rows)[:, whole]
+        _, firsts, classes = np.unique(labels[rows].astype(str), True, True)
+        follows_classes = ((some == some[firsts[classes]]) | np.isnan(some)).all(axis=0)
+        is_doubtful |= follows_classes & (np.fmax.reduce(some) > np.fmin.reduce(some))
+    return set(table.frame.columns.drop(table.worded)[whole[is_doubtful]])
+
+
+class _Column:
+    """The rules for one column. `kind` is what its name says, if anything."""
+
+    def __init__(self, table: Table, name: str, kind: Name | None) -> None:
+        self.table, self.name, self.kind = table, name, kind
+        self.cells = table.frame[name]
+
+    @cached_property
+    def texts(self) -> NDArray[Any]:
+        return cells.texts(self.cells)
+
+    @cached_property
+    def read(self) -> cells.Numbers:
+        return cells.numbers(self.cells, self.table.decimal)
+
+    @cached_property
+    def has_fractions(self) -> bool:
+        return bool((self.read.measured % 1).any())
+
+    def role(self, labels: NDArray[Any] | None) -> Role:
+        """The first rule that fits decides."""
+        if self.kind is Name.UNASSIGNED:
+            return Role.UNASSIGNED
+        if self.kind is Name.BOOKKEEPING:
+            return Role.ORIGIN
+        if self.kind in (Name.ID, Name.SUBJECT) and Name.ID.fits(self.name):
+            return Role.ID
+        if self._holds_dates():
+            return Role.DATE
+        is_measured = self.has_fractions and not self.read.wrong.any()
+        # In a frame, the columns under a merged heading have no names either.
+        if self.kind is Name.NONE and not (is_measured and self.table.has_chosen_types):
+            return Role.UNNAMED
+        if not is_measured and (role := self._role_by_name()):
+            return role
+        if not is_measured and labels is not None and self._restates(labels):
+            return Role.RESTATES
+        role = self._role_by_cells()
+        return Role.ID if role is Role.NUMBER and self._numbers_the_rows() else role
+
+    def role_as_feature(self) -> Role:
+        return Role.NUMBER if self._role_by_cells() in (Role.NUMBER, Role.EMPTY) else Role.CATEGORY
+
+    def _holds_dates(self) -> bool:
+        """Numbers are dates under such a name, as Excel's 47854 is, or in the form 20310108."""
+        first = [cell for cell in self.cells.iloc[:200].dropna() if cells.as_text(cell)]
+        if 2 * sum(map(cells.is_date, first)) > len(first) or self.cells.dtype.kind in "mM":
+            return True
+        values, is_named_so = self.read.measured, self.kind is Name.DATE
+        if not len(values) or self.read.wrong.any():
+            return is_named_so and any(re.search(r"\d", str(cell)) for cell in first)
+        if is_named_so and values.min() > 1900:
+            return True
+        earliest, latest = _DATES_AS_NUMBERS
+        if len(values) < _SHORTEST_COUNTER or values.min() < earliest or values.max() > latest:
+            return False
+        month, day = values // 100 % 100, values % 100
+        return bool(np.isin(month, range(1, 13)).all() and np.isin(day, range(1, 32)).all())
+
+    def _role_by_name(self) -> Role | None:
+        """What the name says, if the cells agree with it."""
+        if self.kind is Name.HANDLING:
+            return Role.ORIGIN
+        if self.kind in (Name.SUBJECT, Name.PERSON):
+            counts = Counter(filter(None, self.texts))
+            if self.kind is Name.PERSON and not re.search(r"\d", "".join(counts)):
+                return Role.PERSON
+            return Role.SUBJECT if could_be_subjects(counts.values()) else None
+        # "Glucose flag" remarks on the column "Glucose".
+        parts = re.fullmatch(r"(.*?)[\W_]+([^\W_]+)", self.name)
+        is_remark = parts and Name.QUALIFIER.fits(parts[2]) and parts[1] in self.table.frame
+        return Role.QUALIFIER if is_remark and self.name in self.table.worded else None
+
+    def _restates(self, labels: NDArray[Any]) -> bool:
+        """Whether it has a value for each class, as a code for the diagnosis does.
+
+        Under a name such as "subtype" it may also divide the classes further, and have a few slips.
+        A column that is nearly empty is a rare finding, however well it agrees with the classes.
+        """
+        codes, distinct = pd.factorize(cells.texts(self.cells.iloc[:5000]))
+        if 3 * len(distinct) > len(codes) or self.table.shape[1] < 2:
+            return False
+        spellings = np.array([cells.spelling_key(text) or None for text in distinct], dtype=object)
+        values, classes = pd.factorize(spellings)[0][codes], pd.factorize(labels[: len(codes)])[0]
+        is_filled = values >= 0
+        if is_filled.sum() < max(_FEWEST_ROWS_TO_RESTATE, len(codes) / 4):
+            return False
+        counts = np.zeros((values.max() + 1, classes.max() + 1))
+        np.add.at(counts, (values[is_filled], classes[is_filled]), 1)
+        purity = counts.max(axis=1).sum() / counts.sum()
+        n_classes = np.count_nonzero(counts.sum(axis=0))
+        is_copy = (
+            purity >= 0.95 if self.kind is Name.LABEL else purity == 1 and len(counts) == n_classes
         )
-        _, firsts, classes = np.unique(labels[spread].astype(str), True, True)
-        is_doubtful |= ((some == some[firsts[classes]]) | np.isnan(some)).all(axis=0) & (
-            np.fmax.reduce(some) > np.fmin.reduce(some)
-        )
-    return set(first.columns[is_doubtful & ~(values % 1 > 0).any(axis=0)])
+        return bool(is_copy and n_classes > 1)
 
+    def _role_by_cells(self) -> Role:
+        """Numbers, categories, or text that is of no use."""
+        table, name, read, dtype = self.table, self.name, self.read, self.cells.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            if dtype.categories.dtype.kind in "iuf" and (dtype.ordered or self.has_fractions):
+                return Role.NUMBER
+            is_free_text = len(set(self.texts)) > max(_MOST_DISTINCT * len(self.texts), 3)
+            return Role.TEXT if is_free_text else Role.CATEGORY
+        if not read.wrong.any() and not len(read.measured):
+            if read.above.any() or len(set(self.texts[read.below])) > 1:  # such as <5 and <10
+                return Role.CATEGORY
+            return Role.UNDETECTED if read.below.any() else Role.EMPTY
+        is_numeric = dtype.kind in "biuf" or self._holds_measurements()
+        unit = table.unit_of(name) if read.wrong.any() and not is_numeric else ""
+        if is_numeric or unit:
+            if (read.wrong | read.unsure).any():
+                table.numbers(name, unit)  # a typo is an error, and makes no categories of them all
+            return Role.NUMBER
+        n_filled, n_distinct = np.count_nonzero(self.texts), len(set(self.texts) - {""})
+        if n_distinct > max(_MOST_DISTINCT * n_filled, 2):
+            return Role.TEXT
+        if n_distinct > MOST_INDICATORS:
+            return Role.TEXT if 2 * n_distinct > n_filled else Role.TOO_MANY
+        return Role.CATEGORY
 
-def _role(table: Table, name: str, kind: Name | None, labels: NDArray[Any] | None) -> Role:
-    """By the column's name, where its cells agree with that, and otherwise by its cells."""
-    if kind in (Name.UNASSIGNED, Name.BOOKKEEPING):
-        return Role.UNASSIGNED if kind is Name.UNASSIGNED else Role.ORIGIN
-    column = table.frame[name]
-    if kind is Name.ID or (kind is Name.SUBJECT and Name.ID.fits(name)):
-        return Role.ID
-    read = cells.numbers(column, table.decimal)
-    has_fractions = bool((read.measured % 1).any()) and not read.wrong.any()
-    if _holds_dates(column, read, kind):
-        return Role.DATE
-    if kind is Name.NONE and not (has_fractions and table.has_chosen_types):
-        return Role.UNNAMED
-    if not has_fractions and (role := _role_by_name(table, name, kind)):
-        return role
-    if labels is not None and not has_fractions and _restates(table, name, kind, labels):
-        return Role.RESTATES
-    role = _by_cells(table, name, read)
-    is_counter = role is Role.NUMBER and _numbers_the_rows(read.measured, kind is Name.NUMBERING)
-    return Role.ID if is_counter else role
+    def _holds_measurements(self) -> bool:
+        """Whether a column that is stored as text holds numbers, and not the levels of a scale."""
+        read, texts, measured = self.read, self.texts, self.read.measured
+        is_word = read.wrong | read.above  # a scale may end in >3
+        # Many different numbers beside a word or two are measurements, even if most cells hold the
+        # word.
+        is_varied = len(np.unique(measured)) > 3 * len(set(texts[is_word]))
+        if len(measured) < read.wrong.sum() and not is_varied:
+            return False
+        has_many_levels = len(set(texts)) > min(_MOST_LEVELS, len(texts) / 3)
+        if self.has_fractions or has_many_levels or read.below.any() or read.wrong.sum() == 1:
+            return True
+        if not self.table.has_chosen_types:  # in a file, only words make a scale: 2, 3, 4 and 5more
+            return bool(is_varied or is_word.mean() < 0.1)
+        # In a frame the type does, but pandas also stores numbers as text if a gap is marked "?".
+        has_marked_gaps = (np.isnan(read.values) & (texts != "")).any() and not is_word.any()
+        return bool(has_marked_gaps or pd.api.types.infer_dtype(self.cells) != "string")
 
+    def _numbers_the_rows(self) -> bool:
+        """Whether its numbers are IDs. They must be whole, and distinct unless they are very long.
 
-def _role_by_name(table: Table, name: str, kind: Name | None) -> Role | None:
-    if kind is Name.HANDLING:
-        return Role.ORIGIN
-    if kind in (Name.SUBJECT, Name.PERSON):
-        counts = Counter(text for text in table.texts(name) if text)
-        if kind is Name.PERSON and not any(re.search(r"\d", text) for text in counts):
-            return Role.PERSON
-        return Role.SUBJECT if could_be_subjects(list(counts.values())) else None
-    measurement, suffix = re.fullmatch(r"(.*?)[\W_]*([^\W_]*)", name, re.S).groups()  # type: ignore[union-attr]
-    is_qualifier = Name.QUALIFIER.fits(suffix) and measurement in table.frame
-    return Role.QUALIFIER if is_qualifier and name in table.worded else None
+        That is enough under a name such as "number". Otherwise they must count the rows with few
+        values skipped, in any order, or be serial numbers: of one length, and rising down the
+        table.
+        """
+        values = self.read.measured
+        if len(values) < 3 or self.has_fractions:
+            return False
+        if values.min() >= _LONG_CODE:
+            return bool(values.max() < 10 * values.min())
+        if len(np.unique(values)) < len(values):
+            return False
+        if self.kind is Name.NUMBERING or len(values) < _SHORTEST_COUNTER:
+            return self.kind is Name.NUMBERING
+        n_digits = len(f"{values.min():.0f}")
+        is_one_length = n_digits >= 5 and n_digits == len(f"{values.max():.0f}")
+        is_serial = is_one_length and np.mean(np.diff(values) > 0) > 0.9
+        return bool(is_serial or np.ptp(values) <= _COUNTER_SPAN * len(values))
 
 
 def could_be_subjects(sizes: Collection[int]) -> bool:
@@ -292,122 +453,6 @@ def could_be_subjects(sizes: Collection[int]) -> bool:
     it may count a word.
     """
     return len(sizes) >= _FEWEST_SUBJECTS and 2 * max(sizes) < sum(sizes)
-
-
-def _holds_dates(column: "pd.Series[Any]", read: cells.Numbers, kind: Name | None) -> bool:
-    """Numbers are dates under such a name, as Excel's 47854 is, or if they read like 20310108."""
-    first = [cell for cell in column.iloc[:200].dropna() if cells.as_text(cell)]
-    if column.dtype.kind in "mM" or 2 * sum(map(cells.is_date, first)) > len(first):
-        return True
-    values = read.measured
-    if not len(values) or read.wrong.any():
-        return kind is Name.DATE and any(re.search(r"\d", str(cell)) for cell in first)
-    if kind is Name.DATE and values.min() > 1900:
-        return True
-    month, day = values // 100 % 100, values % 100
-    is_day = (values % 1 == 0) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-    in_range = _DATES_AS_NUMBERS[0] <= values.min() <= values.max() <= _DATES_AS_NUMBERS[1]
-    return bool(in_range and is_day.all() and len(values) >= _SHORTEST_COUNTER)
-
-
-def _restates(table: Table, name: str, kind: Name | None, labels: NDArray[Any]) -> bool:
-    """Whether the column has a value for each class, as a code for the diagnosis does.
-
-    Under a name such as "subtype" it may also divide the classes further, and have a few slips.
-    """
-    codes, distinct = pd.factorize(cells.texts(table.frame[name].iloc[:5000]))
-    if 3 * len(distinct) > len(codes) or table.shape[1] < 2:
-        return False
-    spellings = np.array([cells.spelling_key(text) or None for text in distinct], dtype=object)
-    values, classes = pd.factorize(spellings)[0][codes], pd.factorize(labels[: len(codes)])[0]
-    is_filled = values >= 0
-    if is_filled.sum() < _FEWEST_ROWS_TO_RESTATE:
-        return False
-    counts = np.zeros((values.max() + 1, classes.max() + 1))
-    np.add.at(counts, (values[is_filled], classes[is_filled]), 1)
-    purity, n_classes = (
-        counts.max(axis=1).sum() / counts.sum(),
-        np.count_nonzero(counts.sum(axis=0)),
-    )
-    if kind is Name.LABEL:
-        return bool(n_classes > 1 and purity >= 0.95)
-    return bool(purity == 1 and len(counts) == n_classes > 1)
-
-
-def _by_cells(table: Table, name: str, read: cells.Numbers) -> Role:
-    """Numbers, categories, or text that is of no use."""
-    dtype = table.frame[name].dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        is_scale = dtype.ordered or (read.measured % 1).any()
-        if dtype.categories.dtype.kind in "iuf" and is_scale:
-            return Role.NUMBER
-        is_free_text = len(set(table.texts(name))) > max(_MOST_DISTINCT * table.shape[0], 3)
-        return Role.TEXT if is_free_text else Role.CATEGORY
-    if not read.wrong.any() and not len(read.measured):
-        if read.above.any() or len(set(table.texts(name)[read.below])) > 1:  # such as <5 and <10
-            return Role.CATEGORY
-        return Role.UNDETECTED if read.below.any() else Role.EMPTY
-    if name not in table.worded or _holds_measurements(table, name, read):
-        table.numbers(name)  # so that a typo is an error, and does not make categories of them all
-        return Role.NUMBER
-    if read.wrong.any() and (unit := table.unit_of(name)):
-        table.numbers(name, unit)
-        return Role.NUMBER
-    texts = table.texts(name)
-    n_filled, n_distinct = np.count_nonzero(texts), len(set(texts) - {""})
-    if n_distinct > max(_MOST_DISTINCT * n_filled, 2):
-        return Role.TEXT
-    if n_distinct > MOST_INDICATORS:
-        return Role.TEXT if 2 * n_distinct > n_filled else Role.TOO_MANY
-    return Role.CATEGORY
-
-
-def _as_feature(table: Table, name: str) -> Role:
-    read = cells.numbers(table.frame[name], table.decimal)
-    role = _by_cells(table, name, read)
-    return Role.NUMBER if role in (Role.NUMBER, Role.EMPTY) else Role.CATEGORY
-
-
-def _holds_measurements(table: Table, name: str, read: cells.Numbers) -> bool:
-    """Whether a column that is stored as text holds numbers, and not the levels of a scale."""
-    if not len(read.measured):
-        return False
-    column, texts = table.frame[name], table.texts(name)
-    is_word = read.wrong | read.above  # a scale may end in >3
-    has_fractions = bool((read.measured % 1).any())
-    # Many different numbers beside a word or two are measurements, even if most cells hold the
-    # word.
-    is_varied = len(np.unique(read.measured)) > 3 * len(set(texts[is_word]))
-    if len(read.measured) < read.wrong.sum() and not is_varied:
-        return False
-    if has_fractions or read.below.any() or read.wrong.sum() == 1:
-        return True
-    has_few_levels = len(set(texts)) <= min(_MOST_LEVELS, len(texts) / 3)
-    if not table.has_chosen_types:  # in a file, only words make a scale: 2, 3, 4 and 5more
-        return not (has_few_levels and not is_varied and is_word.mean() >= 0.1)
-    # pandas also stores numbers as text if a cell holds a mark for a gap, such as "?".
-    is_text_for_gaps = (np.isnan(read.values) & (texts != "")).any() and not is_word.any()
-    is_text = pd.api.types.infer_dtype(column) == "string"
-    return not (has_few_levels and is_text and not is_text_for_gaps)
-
-
-def _numbers_the_rows(values: Floats, is_named_so: bool) -> bool:
-    """Whether numbers are IDs. They must be whole and distinct.
-
-    That is enough under a name such as "number". Otherwise they must count the rows with few values
-    skipped, in any order, or be serial numbers: of one length, and rising down the table.
-    """
-    if len(values) and values.min() >= _LONG_CODE and not (values % 1).any():
-        return bool(np.ptp(np.log10(values)) < 1)
-    if len(values) < 3 or (values % 1).any() or len(np.unique(values)) < len(values):
-        return False
-    if is_named_so or len(values) < _SHORTEST_COUNTER:
-        return is_named_so
-    n_digits = len(f"{values.min():.0f}")
-    is_serial = n_digits >= 5 and n_digits == len(f"{values.max():.0f}")
-    return bool(
-        np.ptp(values) <= 1.25 * len(values) or (is_serial and np.mean(np.diff(values) > 0) > 0.9)
-    )
 
 
 def _among_readings(table: Table, roles: dict[str, Role]) -> dict[str, Role]:

@@ -31,10 +31,10 @@ from ksda.core.rules import offers
 from ksda.core.solvers.base import Expansion
 from ksda.data.dataset import SOLE, Dataset, as_blocks, as_dataset
 from ksda.data.notes import Note, warn_of
+from ksda.data.prepared import Prepared, answer_in_blocks, checked_block, prepare
 from ksda.data.samples import are_samples, in_array
-from ksda.data.schema import Prepared, Schema, prepare
-from ksda.data.sources import answer_in_blocks, checked_block
-from ksda.data.steps.base import Context, Wishes
+from ksda.data.schema import Schema
+from ksda.data.steps import Context, Wishes
 from ksda.data.table import Table
 from ksda.estimators import Pickling
 
@@ -119,7 +119,7 @@ class Estimator(BaseEstimator):
             validation.check_classes(data.classes)
             self.classes_ = data.classes
             validation.warn_if_mostly_distinct(len(data.classes), data.n_rows)
-        self._schema, X = data.completed(may_weigh=True, keeps_distances=False)
+        self._schema, X = data.completed(self._wishes)
         return np.asarray(checked_block(X, self._schema, 0), dtype=np.float64), data
 
     # --- Answering ---

@@ -36,9 +36,9 @@ from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, proba
 from ksda.core.rules import RULE_NAMES, NearestPrototype, Rule, fit_rule, offers
 from ksda.core.streams import Source
 from ksda.data.notes import listed
-from ksda.data.schema import Prepared, Schema
-from ksda.data.sources import MemorySource, checked_block
-from ksda.data.steps.base import Wishes
+from ksda.data.prepared import MemorySource, Prepared, checked_block
+from ksda.data.schema import Schema
+from ksda.data.steps import Wishes
 from ksda.data.steps.pictures import NO_PIXELS
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, is_lazy, warn_if_capped, warn_if_fewer_axes
@@ -132,9 +132,8 @@ class KernelDiscriminant(Discriminant):
                 if is_dask(X):
                     data, classes, job, route = self._plan(*gathered(X, y, groups, sample_weight))
                 else:  # this data set only sent a copy to the cluster
-                    _, classes, job, route = self._plan(
-                        replace(data, place=None), data.y, None, data.weights
-                    )
+                    local = replace(data, place=None)
+                    _, classes, job, route = self._plan(local, data.y, None, data.weights)
                 remote_map = map_remotely
             with self._workers(job.n_threads, remote_map) as workers:
                 fit, settings = fit_model(job, route, random, workers), job.settings
@@ -314,14 +313,11 @@ class KernelDiscriminant(Discriminant):
             return self
         # The fallbacks of the most blocks come first.
         fallback = next((each for each in self._fallbacks if present >= set(each.blocks)), None)
-        model, outcome = (
-            self,
-            "Those take the training medians, so the answers are less sure than they seem",
-        )
+        model = self
+        outcome = "Those take the training medians, so the answers are less sure than they seem"
         if fallback is not None:
-            outcome = (
-                f"They are answered from {listed(fallback.blocks)}, which may be less accurate"
-            )
+            blocks = listed(fallback.blocks)
+            outcome = f"They are answered from {blocks}, which may be less accurate"
             model = copy.copy(self)
             model._predictor, model.held_out_embedding_ = fallback.predictor, fallback.held_out
         warnings.warn(
@@ -339,20 +335,14 @@ class KernelDiscriminant(Discriminant):
 
     def _learn_schema(self, data: Prepared) -> tuple[Source, NDArray[Any], Settings]:
         """Gives the complete rows, their classes, and what the user asked for."""
-        given, schema, X = self.get_params(deep=False), data.schema, data.features
-        if _sees_features(self):
-            # These parameters refer to the caller's own units, which weighing would change.
-            may_weigh = all(
-                is_word(given[n], "auto") for n in ("feature_scaling", "criterion", "sigma")
-            )
-            schema, X = data.completed(may_weigh=may_weigh, keeps_distances=True)
-        elif is_sparse(X):
-            raise TypeError("With kernel='precomputed', X must be dense, and not sparse.")
-        else:
+        schema, X = data.completed(self._wishes)
+        if not _sees_features(self):
+            if is_sparse(X):
+                raise TypeError("With kernel='precomputed', X must be dense, and not sparse.")
             validation.check_gram(checked_block(data.computed().features, schema, 0))
         self._schema, (source, classes) = schema, _source_of(data, X)
         validation.warn_if_mostly_distinct(len(classes), data.n_rows)
-        given = schema.completion.allowed(given)
+        given = schema.completion.allowed(self.get_params(deep=False))
         blocks = tuple(map(schema.completion.widened, schema.candidate_blocks()))
         settings = parameters.resolve(given, blocks, classes, self._solvers)
         if is_word(self.classifier, "auto") and settings.n_neighbors is None:
@@ -366,11 +356,9 @@ class KernelDiscriminant(Discriminant):
         def predictor(own: Fit) -> Predictor:
             rule = self._fit_rule(own, classes, settings.priors)
             parts = classes, own.projection, rule, own.novelty
-            return (
-                PredictorWithRepeats(*parts, repeats=own.repeats)
-                if own.repeats
-                else Predictor(*parts)
-            )
+            if own.repeats:
+                return PredictorWithRepeats(*parts, repeats=own.repeats)
+            return Predictor(*parts)
 
         self._predictor: Any = predictor(fit)
         self._fallbacks = tuple(
@@ -400,11 +388,8 @@ class KernelDiscriminant(Discriminant):
     def _fit_rule(self, fit: Fit, classes: NDArray[Any], priors: Floats | None) -> Rule:
         subspace, partition = fit.subspace, fit.subspace.partition
         if is_word(self.classifier, "auto"):
-            return (
-                subspace.calibrated
-                if priors is None
-                else replace(subspace.calibrated, priors=priors)
-            )
+            rule = subspace.calibrated
+            return rule if priors is None else replace(rule, priors=priors)
         if is_word(self.classifier, "nearest_mean"):  # these means are over all rows
             return NearestPrototype(subspace.centres, partition.classes)
         shares = np.bincount(partition.classes, partition.shares)

@@ -23,10 +23,12 @@ from ksda.auto.plan import Settings
 from ksda.core.criteria import CRITERIA
 from ksda.core.kernel import KERNELS, kernel_for
 from ksda.core.representations.base import Block
-from ksda.data.steps.base import Wishes
+from ksda.data.steps import Wishes
 from ksda.data.steps.normalizing import NORMALIZATIONS
 
 _SCALINGS = ("auto", "none", "standard", "learned")
+# These parameters refer to the columns in the caller's own units.
+_IN_OWN_UNITS = ("feature_scaling", "criterion", "sigma")
 
 
 def resolve(
@@ -106,6 +108,8 @@ def wishes(parameters: dict[str, Any]) -> Wishes:
         parameters["embedding"],
         None if normalize is None else one_of("normalize", normalize, NORMALIZATIONS, "None"),
         is_gram,
+        may_weigh=all(is_word(parameters[name], "auto") for name in _IN_OWN_UNITS),
+        keeps_distances=True,
     )
 
 

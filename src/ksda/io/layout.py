@@ -20,7 +20,7 @@ from ksda._utils.arrays import Indices, Mask, row_blocks
 from ksda._utils.guards import MOST_COLUMNS, InputError
 from ksda.data.names import as_names, match_names, told_apart
 from ksda.data.notes import Note, listed, quoted
-from ksda.data.steps.base import Context
+from ksda.data.steps import Context
 from ksda.data.steps.encoding import as_clean_frame
 from ksda.data.table import FEATURES, Role, Table, with_names
 

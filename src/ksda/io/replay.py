@@ -15,7 +15,7 @@ from ksda.data.dataset import COVARIATES, SOLE, Dataset
 from ksda.data.names import Name, match_names
 from ksda.data.notes import Note, listed, warn_of
 from ksda.data.schema import Part, Schema
-from ksda.data.steps.base import Context
+from ksda.data.steps import Context
 from ksda.data.steps.encoding import Encoding
 from ksda.data.steps.pictures import Pictures
 from ksda.data.subjects import names_subjects

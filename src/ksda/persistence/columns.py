@@ -19,16 +19,15 @@ from ksda.data import cells
 from ksda.data.axes import axis_of
 from ksda.data.dataset import COVARIATES, SOLE
 from ksda.data.names import told_apart
-from ksda.data.schema import Part, Prepared, Schema
-from ksda.data.steps.base import Completion, Context
+from ksda.data.prepared import Prepared
+from ksda.data.schema import Part, Schema
+from ksda.data.steps import Context
+from ksda.data.steps.completions import Bridging, Completion, Filling, SparseCoordinates
 from ksda.data.steps.encoding import Encoding
-from ksda.data.steps.filling import Bridging, Filling
 from ksda.data.steps.network import Network
 from ksda.data.steps.normalizing import Normalizing
 from ksda.data.steps.pictures import Pictures
-from ksda.data.steps.recordings import Recordings
-from ksda.data.steps.signals import Timing
-from ksda.data.steps.sparse import SparseCoordinates
+from ksda.data.steps.recordings import Recordings, Timing
 from ksda.data.table import Role, Table
 from ksda.io.layout import Layout
 from ksda.persistence import Record

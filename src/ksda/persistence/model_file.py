@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.atomic import replacing
 from ksda._utils.guards import InputError, parsing
+from ksda.estimators import State, split_state, state_of
 from ksda.estimators.classical.classifiers import (
     RDA,
     GaussianMixtureClassifier,
@@ -25,7 +26,6 @@ from ksda.estimators.classical.classifiers import (
 )
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
-from ksda.estimators.storing import State, split_state, state_of
 from ksda.persistence import FORMAT_VERSION, Record, is_plain
 from ksda.persistence.columns import trial_row
 from ksda.persistence.document import MOST_MODEL_BYTES, built, described

@@ -13,7 +13,8 @@ from ksda.core.representations.base import Block
 from ksda.data.axes import channel_names, time_name
 from ksda.data.dataset import COVARIATES
 from ksda.data.notes import listed
-from ksda.data.schema import Part, Prepared
+from ksda.data.prepared import Prepared
+from ksda.data.schema import Part
 from ksda.data.steps.pictures import Pictures
 from ksda.estimators.base import schema_of
 from ksda.report import wording

@@ -10,7 +10,7 @@ import pandas as pd
 from ksda.data.dataset import COVARIATES
 from ksda.data.design import Doubt
 from ksda.data.notes import Note, listed, merged
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.study.metrics import Estimate, accuracy_gain, headline
 from ksda.study.new_batch import (
     FELL,

@@ -16,7 +16,7 @@ from ksda._utils.workers import Progress, Workers
 from ksda.auto import policy
 from ksda.data.dataset import SOLE
 from ksda.data.design import Design, Units
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.data.subjects import can_hold_out, traits_of
 from ksda.estimators.kernel_base import KernelDiscriminant
 from ksda.estimators.parameters import check_n_jobs

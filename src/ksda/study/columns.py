@@ -17,8 +17,9 @@ from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
 from ksda.core.representations.base import Block
 from ksda.data.axes import channel_names
 from ksda.data.dataset import COVARIATES, SOLE
-from ksda.data.schema import Part, Prepared, Schema
-from ksda.data.steps.base import Context, Wishes
+from ksda.data.prepared import Prepared
+from ksda.data.schema import Part, Schema
+from ksda.data.steps import Training, Wishes
 from ksda.data.steps.normalizing import Normalizing
 from ksda.data.steps.pictures import Pictures
 from ksda.data.steps.recordings import Recordings
@@ -105,7 +106,7 @@ class Columns:
                 np.zeros(data.n_rows) if is_id else encoding.column(features, name)
             )
         table = judged(Table(pd.DataFrame(values), kept=set(values)), None)
-        part, features = Part.learn(table, Wishes(structure="table"), Context())
+        part, features = Part.fit(table, Training(wishes=Wishes(structure="table")))
         blocks = self._blocks(lambda frame: frame.iloc[:, sorted(columns)])
         return data.changed(
             blocks=blocks, schema=Schema({SOLE: part}), features=features, place=None

@@ -28,9 +28,9 @@ from ksda._utils.arrays import Floats, Indices, is_sparse, take_rows
 from ksda._utils.workers import Progress
 from ksda.data.dataset import Dataset
 from ksda.data.design import Design, Units
+from ksda.data.prepared import Prepared, prepare
 from ksda.data.samples import as_samples
-from ksda.data.schema import Prepared, prepare
-from ksda.data.steps.base import Wishes
+from ksda.data.steps import Wishes
 from ksda.data.table import Role
 from ksda.study.folds import Split, fit_with_groups, make_splits, shares_dataset
 from ksda.study.preparing import study_dataset

@@ -21,11 +21,11 @@ from ksda._utils.validation import lone_classes
 from ksda.core.rows import make_folds
 from ksda.data.dataset import SOLE
 from ksda.data.design import Design
+from ksda.data.prepared import Prepared
 from ksda.data.samples import are_samples
-from ksda.data.schema import Prepared
+from ksda.estimators import section_of
 from ksda.estimators.base import Estimator
 from ksda.estimators.parameters import is_by_label
-from ksda.estimators.storing import section_of
 from ksda.study.metrics import Answers
 
 # --- Dealing the folds ---

@@ -21,8 +21,8 @@ from ksda._utils.arrays import Floats, Indices, Mask, known_medians
 from ksda._utils.workers import parse_budget
 from ksda.core.rules import RULE_NAMES, fit_rule
 from ksda.data.notes import listed
-from ksda.data.schema import Prepared, prepare
-from ksda.data.steps.base import Wishes
+from ksda.data.prepared import Prepared, prepare
+from ksda.data.steps import Wishes
 from ksda.io.labels import NO_GROUPS
 from ksda.io.layout import Layout
 from ksda.io.opening import open_table

@@ -13,8 +13,8 @@ from ksda._utils.arrays import is_dask, is_sparse
 from ksda.data.dataset import Dataset, as_dataset, check_same_order
 from ksda.data.design import Design
 from ksda.data.names import as_names
-from ksda.data.schema import Prepared
-from ksda.data.steps.base import Wishes
+from ksda.data.prepared import Prepared
+from ksda.data.steps import Wishes
 from ksda.data.subjects import with_subjects, without_names
 from ksda.data.table import Role
 from ksda.estimators.base import prepare_to_fit

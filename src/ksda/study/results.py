@@ -15,7 +15,7 @@ from scipy.stats import iqr, norm
 from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, Floats, Indices, Mask, indicators
 from ksda.data.design import MOST_ROWS_LINKED, can_link, find_units, sketch
 from ksda.data.notes import listed
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.study.columns import Columns, Form, form_of
 from ksda.study.markers import IMPORTANCE_COLUMNS
 from ksda.study.metrics import Answers, Estimate, accuracy_gain, headline, metric_table

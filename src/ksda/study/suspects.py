@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.data.subjects import (
     FALSE_ALARMS,
     MANY_VALUES,

@@ -1,8 +1,10 @@
-"""The first step: from a block's columns to features, which are numbers with NaN in the gaps."""
+"""The first step: from a block's columns to features, which are numbers with NaN in the gaps.
 
-import math
+An array is its own features. A table's text is read as numbers or categories, as the columns' roles
+say. A code such as −9999 becomes a gap, and a value beyond a detection limit gets a stand-in.
+"""
+
 import warnings
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,37 +15,29 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from ksda._utils import validation
+from ksda._utils import arrays, validation
 from ksda._utils.arrays import (
     Floats,
     Indices,
     Mask,
-    Shape,
     blocks_of,
+    copy_rows,
     is_sparse,
     new_matrix,
     row_blocks,
 )
 from ksda._utils.guards import InputError
-from ksda.auto import policy
-from ksda.auto.structure import suits
 from ksda.core.representations.base import Block
 from ksda.data import cells
 from ksda.data.axes import (
-    UNITS,
-    axis_of,
-    check_coverage,
-    check_unit,
-    interpolated,
-    is_evenly_spaced,
-    only_counts,
-    readings_among,
-    readings_named_alike,
-    span,
+    declared_readings,
+    likely_readings,
+    with_axis,
 )
-from ksda.data.names import match_names, numbered, plain
-from ksda.data.notes import Note, merged, quoted
-from ksda.data.steps.base import Context, Step, Wishes
+from ksda.data.names import numbered, plain
+from ksda.data.notes import Note, merged
+from ksda.data.samples import LazyRows, are_samples
+from ksda.data.steps import Context, Step, Training, Wishes
 from ksda.data.table import FEATURES, MOST_INDICATORS, Role, Table, with_names
 
 # What a value below a detection limit becomes, by the choice of --below-limit.
@@ -87,45 +81,66 @@ class Encoding(Step):
     is_strict: bool = False
 
     @classmethod
-    def of_numbers(cls, shape: Shape, names: Sequence[str] = ()) -> Self:
-        """For an array whose rows have this shape."""
-        encoding = cls(math.prod(shape), Block("auto", 0, shape), list(names), bool(names))
-        return replace(encoding, readings=encoding.find_readings()) if names else encoding
+    def fit(cls, rows: Any, training: Training) -> tuple[Self, Any]:
+        """Takes any block. A table's columns must have their roles."""
+        if are_samples(rows):  # their columns are known only once a step has made rows of them
+            return cls(0, Block("auto", 0, (0,))), rows
+        if isinstance(rows, Table):
+            encoding, X = cls._of_table(rows, training)
+            marked_unit = rows.frame.attrs.get("axis_unit")
+        else:
+            X, names = (rows.array, list(rows.names)) if isinstance(rows, LazyRows) else (rows, [])
+            own, marked_unit = Block("auto", 0, X.shape[1:]), None
+            encoding = cls(own.size, own, names, bool(names), is_strict=True)
+            X = X.reshape(len(X), -1) if X.ndim > 2 else X
+        if encoding.names:
+            readings = likely_readings(encoding.numeric, marked_unit, has_names=encoding.has_names)
+            encoding = replace(encoding, readings=readings)
+        return encoding.shaped(training.wishes), X
 
     @classmethod
-    def learn(cls, table: Table, context: Context) -> tuple[Self, Any]:
-        """The encoding of a table whose columns have their roles, and the table's features."""
+    def _of_table(cls, table: Table, context: Context) -> tuple[Self, Any]:
         names = table.names if table.has_chosen_types else table.having(*FEATURES)
-        categories = {
-            name: _categories_in(table.texts(name)) for name in table.having(Role.CATEGORY)
-        }
+        categories = {n: _categories_in(table.texts(n)) for n in table.having(Role.CATEGORY)}
         worded = [name for name in table.worded if table.roles[name] is Role.NUMBER]
-        encoding = cls(
-            len(names),
-            Block("auto", 0, (0,)),
-            names,
-            table.has_names,
-            categories,
-            coded=tuple(n for n, known in categories.items() if len(known) > MOST_INDICATORS + 1),
-            left_out=tuple(name for name in names if table.roles[name] not in FEATURES),
-            units={name: unit for name in worded if (unit := table.unit_of(name))},
+        units = {name: unit for name in worded if (unit := table.unit_of(name))}
+        if units:
+            context.notes.append(Note("units", len(units), list(units)))
+        coded = tuple(name for name in categories if len(categories[name]) > MOST_INDICATORS + 1)
+        left_out = tuple(name for name in names if table.roles[name] not in FEATURES)
+        unknown = Block("auto", 0, (0,))
+        fitted = cls(
+            len(names), unknown, names, table.has_names, categories, coded, left_out, units
         )
-        encoding = replace(encoding, readings=encoding._first_readings(table))
-        if encoding.units:
-            context.notes.append(Note("units", len(encoding.units), list(encoding.units)))
-        if table.has_chosen_types and not (table.worded or encoding.left_out):
+        if table.is_plain and not left_out:
             X = _as_matrix(table.frame)
-            if is_sparse(X) or not (
-                table.has_names and np.isin(table.frame.min(), _GAP_CODES).any()
-            ):
-                return replace(encoding, is_strict=True), X
-        encoding = replace(encoding, below_limit=table.below_limit or "half")
-        if _is_sparse(table, encoding.names):
-            return encoding, _as_matrix(table.frame[encoding.names])
-        X, limited = encoding._read(table, encoding.used, context)
-        ranges = _ranges(X[:, : encoding.n_numeric], encoding.numeric, table.kept)
-        encoding = replace(encoding, ranges=ranges, reads_codes=True)
-        return encoding, encoding._settled(X, limited, table, context)
+            may_hold_codes = table.has_names and not is_sparse(X)
+            if not (may_hold_codes and _are_codes(table.frame.min().to_numpy(np.float64)).any()):
+                return replace(fitted, is_strict=True), X
+        fitted = replace(fitted, below_limit=table.below_limit or "half")
+        if _is_sparse(table, names):
+            return fitted, _as_matrix(table.frame[names])
+        X, ranges, doubtful = fitted._read(table, fitted.used, context)
+        for place, read in doubtful.items():
+            ranges[:, place] = _range_of(read.measured, is_kept=fitted.numeric[place] in table.kept)
+        fitted = replace(fitted, ranges=ranges, reads_codes=True)
+        return fitted, fitted._settled(X, doubtful, table, context)
+
+    def shaped(self, wishes: Wishes) -> Self:
+        """With the readings as the user has declared them."""
+        if wishes.is_gram:
+            return self
+        names, declared = self._own_names, (wishes.structure, wishes.sample_shape)
+        readings = declared_readings(self.readings, names, self.n_numeric, *declared)
+        return replace(self, readings=readings)
+
+    def with_structure(self, found: Block) -> Self:
+        """With what a fit took the readings to be. A curve gets any axis that its names give."""
+        if found.structure == "curve":
+            found = with_axis(found, self._own_names)
+        elif found.structure == "table" and found.size == self.readings.size:
+            found = replace(self.readings, structure="table")  # new rows must keep their shape
+        return replace(self, readings=found)
 
     # --- What the columns are ---
 
@@ -137,6 +152,10 @@ class Encoding(Step):
     def numeric(self) -> list[str]:
         others = {*self.categories, *self.left_out}
         return [name for name in self.columns if name not in others] if others else self.columns
+
+    @property
+    def _own_names(self) -> list[str]:
+        return self.numeric if self.has_names else []
 
     @property
     def used(self) -> list[str]:
@@ -165,6 +184,10 @@ class Encoding(Step):
         for name, known in self.categories.items():
             names += [name] if name in self.coded else [f"{name}={value}" for value in known]
         return names
+
+    def names_for_messages(self) -> list[str] | None:
+        """None for an array, whose features a message counts from 0."""
+        return self.feature_names if self.names else None
 
     @property
     def coded_features(self) -> dict[int, int]:
@@ -196,77 +219,6 @@ class Encoding(Step):
         values = pd.Categorical.from_codes(codes, pd.Index(known, dtype=object))
         return values.remove_categories([""]) if "" in known else values
 
-    # --- Which of them form a curve or an image ---
-
-    def find_readings(self, size: int | None = None, *, is_declared: bool = False) -> Block:
-        """The features that could form a curve or an image, as a flat block of no structure yet.
-
-        Names decide which they are. But all numeric columns are taken if the user gave just that
-        `size`, or declared that there is a structure and the names show none.
-        """
-        places = range(self.n_numeric)
-        if self.has_names and size != len(places):
-            named = readings_among(self.numeric)
-            if size not in (None, len(named)):  # then the small families must count too
-                named = readings_among(self.numeric, least_share=0)
-            places = places if is_declared and not named else named
-        return Block("auto", places.start, (len(places),))
-
-    def _first_readings(self, table: Table) -> Block:
-        """Columns that are named by evenly spaced wavelengths are a curve, however noisy it is.
-
-        `ksda.read` marks its spectra with their unit, since their axis may be uneven.
-        """
-        marked_unit = table.frame.attrs.get("axis_unit")
-        readings = self.find_readings(is_declared=marked_unit is not None)
-        names = self.numeric[readings.columns]
-        axis, unit = (
-            axis_of(names) if len(names) > 1 and axis_of(names[:2])[0] is not None else (None, "")
-        )
-        if axis is None or (marked_unit is None and only_counts(axis)):
-            return readings
-        if marked_unit is not None or (unit in (*UNITS, "") and is_evenly_spaced(axis)):
-            structure = "curve" if suits(readings.shape, "curve") else "auto"
-            return replace(readings, structure=structure, axis=axis, unit=marked_unit or unit)
-        # The labels of a frame's columns may be uneven places, such as those of peaks.
-        return readings if self.has_names else replace(readings, axis=axis)
-
-    def shaped(self, wishes: Wishes) -> Self:
-        """With the readings as the user has declared them."""
-        structure, shape, own = wishes.structure, wishes.sample_shape, self.readings
-        if (
-            shape is None
-            and (len(own.shape) > 1 or own.axis is not None)
-            and suits(own.shape, structure)
-        ):
-            return (
-                self
-                if structure == "auto"
-                else replace(self, readings=replace(own, structure=structure))
-            )
-        if shape is None and structure in ("auto", "table") and len(own.shape) == 1:
-            return replace(self, readings=replace(own, structure=structure))
-        readings = self.find_readings(math.prod(shape) if shape else None, is_declared=True)
-        if shape is None and structure != "curve":
-            return replace(self, readings=replace(readings, structure=structure))
-        _check_shape(shape := shape or readings.shape, structure, readings.size)
-        structure = "curve" if structure == "auto" and len(shape) == 1 else structure
-        return replace(self, readings=Block(structure, readings.start, shape))
-
-    def with_structure(self, found: Block) -> Self:
-        """With what a fit took the readings to be. A curve gets any axis that its names give."""
-        if found.structure == "table" and found.size == self.readings.size:
-            found = replace(self.readings, structure="table")  # new rows must keep their shape
-        return replace(
-            self, readings=self.find_axis(found) if found.structure == "curve" else found
-        )
-
-    def find_axis(self, readings: Block) -> Block:
-        if readings.axis is not None or len(readings.shape) > 1 or not self.has_names:
-            return readings
-        axis, unit = axis_of(self.numeric[readings.columns])
-        return replace(readings, axis=axis, unit=unit)
-
     # --- New rows ---
 
     def __call__(self, rows: Any, context: Context) -> Any:
@@ -275,11 +227,12 @@ class Encoding(Step):
         if self.categories and rows.names == self.feature_names != self.columns:
             return _as_matrix(rows.frame)  # they are the features already
         found = self._located(rows, context)
-        if self.is_strict and rows.has_chosen_types and not rows.worded and found == rows.names:
+        if self.is_strict and rows.is_plain and found == rows.names:
             return _as_matrix(rows.frame)
         if _is_sparse(rows, found):
             return _as_matrix(rows.frame[found])
-        return self._settled(*self._read(rows, found, context), rows, context)
+        X, _, doubtful = self._read(rows, found, context)
+        return self._settled(X, doubtful, rows, context)
 
     def _of_array(self, X: Any, context: Context) -> Any:
         """An array may hold the columns in their order, or else the features themselves."""
@@ -310,7 +263,7 @@ class Encoding(Step):
         # The reader gives a file that it has matched by position the model's own names.
         shares_names = table.has_names and (self.has_names or set(self.used) <= set(table.names))
         if shares_names or set(table.names) == set(self.columns):
-            return self._by_name(table)
+            return table.find_all(self.used, self.columns)
         if self.has_names:
             context.notes.append(Note("by position"))
         for own in (self.columns, [n for n in self.columns if n not in self.left_out]):
@@ -322,83 +275,32 @@ class Encoding(Step):
             "They are matched by position, as the table or the model has no column names."
         )
 
-    def _by_name(self, table: Table) -> list[str]:
-        found = match_names(self.used, table.names, table.name)
-        if absent := [name for name in self.used if name not in found]:
-            raise InputError(
-                f"{table.name} lacks column(s) that the model needs: {quoted(absent)}."
-                + table.advice_on_absent(len(absent), len(self.used))
-            )
-        seconds = {
-            name[:-2] for name in set(table.names) - set(self.columns) if name.endswith(".1")
-        }
-        if twice := seconds.intersection(found.values()):
-            raise InputError(
-                f"{table.name} has more than one column named {min(twice)!r}. Rename them."
-            )
-        return list(found.values())
-
-    def on_own_axis(self, table: Table, context: Context) -> Table:
-        """With the model's own readings in place of the table's, if those lie on another axis.
-
-        A table whose readings are all among the model's is left alone: it has lost some columns.
-        """
-        block = self.readings
-        if (
-            block.axis is None
-            or len(block.shape) > 1
-            or not self.names
-            or table.names == self.names
-        ):
-            return table
-        wanted = self.numeric[block.columns]
-        found = match_names(wanted, table.names, table.name)
-        alike = readings_named_alike(set(table.names) - (set(self.names) - set(wanted)), block.unit)
-        names = [name for name in table.names if name in alike]
-        axis, unit = axis_of(names) if len(names) > 1 else (None, "")
-        if (
-            len(found) == len(wanted)
-            or axis is None
-            or only_counts(axis)
-            or {*names} <= {*found.values()}
-        ):
-            return table
-        check_unit(table.name, unit, block.unit, "the model's axis is")
-        check_coverage(table.name, axis, block.axis)
-        reader = Encoding(len(names), block, names, has_names=True)
-        values = interpolated(reader._read(table, names, Context())[0], axis, block.axis)
-        context.notes.append(Note("model's axis", value=span(block.axis)))
-        moved = pd.DataFrame(values, table.frame.index, wanted)
-        return replace(table, frame=pd.concat([table.frame.drop(columns=names), moved], axis=1))
-
     def _read(
         self, table: Table, names: list[str], context: Context
-    ) -> tuple[Floats, dict[int, cells.Numbers]]:
-        """The features, from the table's columns of these `names`.
+    ) -> tuple[Floats, Floats, dict[int, cells.Numbers]]:
+        """The features from the table's columns of these `names`, and each numeric one's range.
 
-        A cell beyond a limit is a gap for now. Its column is given too, by its place.
+        Some columns need a closer look: those with text, an infinity or a possible code for a gap.
+        Their cells come last, by the column's place, and `_settled` must still put them in.
         """
-        frame, numeric, worded = table.frame, names[: self.n_numeric], set(table.worded)
-        X = new_matrix(len(frame), self.n_features)
-        targets = np.flatnonzero([name not in worded for name in numeric])
-        sources = frame.columns.get_indexer(pd.Index(numeric, dtype=object))[targets]
-        has_infinity = np.zeros(len(targets), bool)
-        # A few rows at a time stay in the processor's cache while they are rearranged.
-        for rows in row_blocks(len(X), max(2**18 // len(targets), 256)) if len(targets) else ():
-            values = np.asarray(frame.iloc[rows].iloc[:, _as_slice(sources)].to_numpy(np.float64))
-            has_infinity |= np.isinf(values).any(axis=0)
-            X[rows, _as_slice(targets)] = without_marked(values, table.gap_codes)
-        limited, allows_limits = {}, bool(table.below_limit or self.below_limit)
-        for place in {*range(len(numeric))} - {*targets[~has_infinity].tolist()}:
-            unit = self.units.get(self.numeric[place], "")
-            read = table.numbers(numeric[place], unit, allows_limits=allows_limits)
-            is_limit = read.below | read.above
-            X[:, place] = np.where(is_limit, np.nan, without_marked(read.values, table.gap_codes))
-            if is_limit.any():
-                limited[place] = read
+        numeric, worded = names[: self.n_numeric], set(table.worded)
+        is_worded = np.array([name in worded for name in numeric], dtype=bool)
+        view = None if self.categories or table.gap_codes else _as_view(table.frame, names)
+        X = _copied(table, numeric, ~is_worded, self.n_features) if view is None else view
         for name, theirs in zip(self.categories, names[self.n_numeric :], strict=True):
             X[:, self._span(name)] = self._of_categories(name, table.texts(theirs), context)
-        return X, limited
+        ranges, doubtful = _ends(X[:, : self.n_numeric]), {}
+        is_doubtful = is_worded | np.isinf(ranges).any(axis=0) | _are_codes(ranges[0])
+        allows_limits = bool(table.below_limit or self.below_limit)
+        for place in np.flatnonzero(is_doubtful).tolist():
+            unit = self.units.get(self.numeric[place], "")
+            read = table.numbers(numeric[place], unit, allows_limits=allows_limits)
+            unmarked = without_marked(read.values, table.gap_codes)
+            values = np.where(read.below | read.above, read.values, unmarked)
+            doubtful[place] = read._replace(values=values)
+        if doubtful and view is not None:  # the table's own cells are never written to
+            X = copy_rows(view, np.arange(len(view)))
+        return X, ranges, doubtful
 
     def _of_categories(self, name: str, texts: NDArray[Any], context: Context) -> Any:
         codes, values = pd.factorize(texts)
@@ -412,45 +314,44 @@ class Encoding(Step):
         return numbers[:, None] == np.arange(len(known))
 
     def _settled(
-        self, X: Floats, limited: dict[int, cells.Numbers], table: Table, context: Context
+        self, X: Floats, doubtful: dict[int, cells.Numbers], table: Table, context: Context
     ) -> Floats:
         """With gaps for codes such as −9999, and stand-ins for the values beyond a limit."""
-        ranges = np.full((2, self.n_numeric), np.nan) if self.ranges is None else self.ranges
         notes, rule = [], table.below_limit or self.below_limit or "half"
-        for place in (
-            np.flatnonzero(np.isin(_ends(X[:, : self.n_numeric])[0], _GAP_CODES))
-            if self.reads_codes
-            else ()
-        ):
-            is_code = np.isin(X[:, place], _GAP_CODES) & _are_far_below(
-                X[:, place], *ranges[:, place]
-            )
-            codes = list(map(cells.as_text, np.unique(X[is_code, place])))
-            notes += [Note("gap codes", int(is_code.sum()), codes)] if codes else []
-            X[is_code, place] = np.nan
-        for column, read in sorted(limited.items()):
-            name, (lowest, highest) = self.numeric[column], ranges[:, column]
-            if read.below.any():
-                X[read.below, column] = _stand_ins(read.values[read.below], rule, lowest, highest)
-                notes.append(Note("below limit", int(read.below.sum()), [name], BELOW_LIMIT[rule]))
-            if read.above.any():
-                X[read.above, column] = np.nan_to_num(read.values[read.above], nan=highest)
-                notes.append(Note("above limit", int(read.above.sum()), [name]))
+        for place, (values, _, _, below, above) in doubtful.items():
+            lowest, highest = (np.nan, np.nan) if self.ranges is None else self.ranges[:, place]
+            name, column = self.numeric[place], X[:, place]
+            column[:] = values
+            is_code = _are_codes(values) & _are_far_below(values, lowest, highest)
+            if self.reads_codes and is_code.any():
+                column[is_code] = np.nan
+                codes = list(map(cells.as_text, np.unique(values[is_code])))
+                notes.append(Note("gap codes", int(is_code.sum()), codes))
+            if below.any():
+                column[below] = _stand_ins(values[below], rule, lowest, highest)
+                notes.append(Note("below limit", int(below.sum()), [name], BELOW_LIMIT[rule]))
+            if above.any():
+                column[above] = np.nan_to_num(values[above], nan=highest)
+                notes.append(Note("above limit", int(above.sum()), [name]))
         context.notes.extend(merged(notes))
         return X
 
 
+def readings_in(table: Table, names: list[str], context: Context) -> Floats:
+    """Columns of readings that no model knows by name. A value below a limit is a gap in them."""
+    reader = Encoding(len(names), Block("auto", 0, (len(names),)), names, True, below_limit="gap")
+    return validation.as_numbers(reader(table, context))
+
+
 def as_clean_frame(table: Table, context: Context) -> Any:
     """A file's features as a frame of numbers and categories, or as an array without names."""
-    encoding, X = Encoding.learn(table, context)
+    encoding, X = Encoding.fit(table, Training(context.notes))
     if not table.has_names and not encoding.categories:
         return X
     if is_sparse(X):
         frame = table.frame[encoding.names].reset_index(drop=True)
     else:
-        frame = pd.DataFrame(
-            X[:, : encoding.n_numeric], columns=pd.Index(encoding.numeric, dtype=object)
-        )
+        frame = with_names(pd.DataFrame(X[:, : encoding.n_numeric], copy=False), encoding.numeric)
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
         for place, name in enumerate(encoding.names):
             if name in encoding.categories:
@@ -459,6 +360,9 @@ def as_clean_frame(table: Table, context: Context) -> Any:
     # The IDs are gone already, so `fit` must leave out no more.
     frame.attrs = {**table.frame.attrs, "keep": True}
     return frame
+
+
+# --- From a frame to a matrix ---
 
 
 def _is_sparse(table: Table, names: list[str]) -> bool:
@@ -486,10 +390,43 @@ def checked_array(X: Any) -> Any:
     return X
 
 
+def _as_view(frame: pd.DataFrame, names: list[str]) -> Floats | None:
+    """These columns without a copy, if they are large and lie together in one matrix of floats.
+
+    Those of a file that is too large for memory do, and a copy would be a second temporary file.
+    """
+    if 8 * len(frame) * len(names) <= arrays.MOST_BYTES_IN_MEMORY:
+        return None
+    own = frame.copy(deep=False)
+    for name in frame.columns.difference(names):
+        del own[name]  # `drop` would copy the others
+    lie_together = np.may_share_memory(own.iloc[:2].to_numpy(), own.iloc[:, 0].to_numpy())
+    is_view = lie_together and own.columns.tolist() == names and own.dtypes.iloc[0] == np.float64
+    return own.to_numpy() if is_view else None
+
+
+def _copied(table: Table, names: list[str], is_wanted: Mask, width: int) -> Floats:
+    """A new matrix whose first columns hold the table's of these `names`, or gaps if unwanted."""
+    frame, X = table.frame, new_matrix(table.shape[0], width)
+    X[:, np.flatnonzero(~is_wanted)] = np.nan
+    if not is_wanted.any():
+        return X
+    sources = _as_slice(frame.columns.get_indexer(pd.Index(names, dtype=object))[is_wanted])
+    targets = _as_slice(np.flatnonzero(is_wanted))
+    # A few rows at a time stay in the processor's cache while they are rearranged.
+    for rows in row_blocks(len(X), max(2**18 // len(names), 256)):
+        values = frame.iloc[rows].iloc[:, sources].to_numpy(np.float64)
+        X[rows, targets] = without_marked(values, table.gap_codes)
+    return X
+
+
 def _as_slice(places: Indices) -> Any:
     """A slice if the places are consecutive, since that selects without copying."""
     is_run = bool((np.diff(places) == 1).all())
     return slice(int(places[0]), int(places[-1]) + 1) if is_run else places
+
+
+# --- Codes for gaps, and values beyond a limit ---
 
 
 def without_marked(values: Floats, codes: tuple[float, ...]) -> Floats:
@@ -497,19 +434,26 @@ def without_marked(values: Floats, codes: tuple[float, ...]) -> Floats:
 
 
 def _ends(X: Floats) -> Floats:
-    """The smallest and the largest value of each column, as two rows."""
-    lowest = np.fmin.reduce([np.fmin.reduce(X[rows]) for rows in blocks_of(X)])
-    return np.array([lowest, np.fmax.reduce([np.fmax.reduce(X[rows]) for rows in blocks_of(X)])])
+    """The smallest and the largest value of each column, as two rows. X is read only once."""
+    ends = [(np.fmin.reduce(X[rows]), np.fmax.reduce(X[rows])) for rows in blocks_of(X)]
+    lowest, highest = zip(*ends, strict=True)
+    return np.array([np.fmin.reduce(lowest), np.fmax.reduce(highest)])
 
 
-def _ranges(X: Floats, names: list[str], kept: Collection[str]) -> Floats:
-    """The columns' ends, without any code for a gap that lies far below the other values."""
-    ranges = _ends(X)
-    for place in np.flatnonzero(np.isin(ranges[0], _GAP_CODES)):
-        others = _ends(without_marked(X[:, [place]], _GAP_CODES))[:, 0]
-        if names[place] not in kept and _are_far_below(ranges[:1, place], *others).all():
-            ranges[:, place] = others
-    return ranges
+def _range_of(values: Floats, *, is_kept: bool) -> tuple[float, float]:
+    """A column's ends, without any code for a gap that lies far below its other values."""
+    if not len(values):
+        return np.nan, np.nan
+    others = values[~_are_codes(values)]
+    if len(others) and not is_kept and _are_far_below(values.min(), others.min(), others.max()):
+        values = others
+    return values.min(), values.max()
+
+
+def _are_codes(values: Floats) -> Mask:
+    """The first test spares nearly every column the slow second one."""
+    could_be = values <= max(_GAP_CODES)
+    return np.isin(values, _GAP_CODES) if could_be.any() else could_be
 
 
 def _are_far_below(values: Floats, lowest: float, highest: float) -> Mask:
@@ -536,6 +480,9 @@ def _stand_ins(limits: Floats, rule: str, lowest: float, highest: float) -> Floa
     return np.where(np.isneginf(limits), a_little_under, values)
 
 
+# --- Categories ---
+
+
 def _categories_in(texts: NDArray[Any]) -> list[str]:
     """With one spelling of yes, Yes and YES. Which one does not depend on how common each is."""
     spellings: dict[str, str] = {}
@@ -553,17 +500,3 @@ def _category_numbers(values: Any, known: list[str]) -> Indices:
             alike[spelling] = -1 if spelling in alike else number
     found = [exact[value] if value in exact else alike.get(plain(value), -1) for value in values]
     return np.array(found, dtype=np.intp)
-
-
-def _check_shape(shape: Shape, structure: str, n_features: int) -> None:
-    if math.prod(shape) != n_features:
-        raise ValueError(
-            f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {n_features:,} "
-            "that could be its readings."
-        )
-    if not suits(shape, structure):
-        raise ValueError(
-            f"sample_shape={shape} does not suit structure={structure!r}. A curve is (length,) or "
-            f"(channels, length), with at least {policy.LEAST_READINGS} readings. An image is "
-            "(height, width) or (height, width, colours), with up to four colours."
-        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, blocks_of, is_dask, new_matrix, take_rows
-from ksda.data.steps.base import Columns, Context, Step, Wishes, is_wide_sparse
+from ksda.data.steps import Context, Step, Training, is_wide_sparse
 
 NORMALIZATIONS = ("total", "clr")
 
@@ -27,11 +27,9 @@ class Normalizing(Step):
     floor: float
 
     @classmethod
-    def fit(cls, rows: Any, columns: Columns, wishes: Wishes, context: Context) -> Self | None:
-        """Negative values are no counts or intensities.
-
-        Among several blocks, such a one is skipped.
-        """
+    def fit(cls, rows: Any, training: Training) -> tuple[Self, Any] | None:
+        """It declines a block with negative values, which are no counts or intensities."""
+        wishes, width = training.wishes, training.n_numeric
         if wishes.normalize is None:
             return None
         if is_dask(rows):
@@ -42,12 +40,13 @@ class Normalizing(Step):
             raise ValueError("normalize='clr' would make the sparse X dense. Use 'total'.")
         least = []
         for some in blocks_of(rows):
-            values = validation.as_numbers(take_rows(rows, some))[:, : columns.n_numeric]
-            if columns.n_numeric < 2 or (values < 0).any():
+            values = validation.as_numbers(take_rows(rows, some))[:, :width]
+            if width < 2 or (values < 0).any():
                 return None
             shares = _shares(values)
             least.append(np.min(shares, axis=1, where=shares > 0, initial=1))
-        return cls(wishes.normalize, columns.n_numeric, float(np.median(np.concatenate(least))) / 2)
+        step = cls(wishes.normalize, width, float(np.median(np.concatenate(least))) / 2)
+        return step, step(rows, training)
 
     def __call__(self, rows: Any, context: Context) -> Any:
         """A new matrix. It is sparse if the rows are too wide to be made dense."""

@@ -14,7 +14,7 @@ from ksda._utils.guards import InputError, require
 from ksda.core.representations.base import Block
 from ksda.data.photo import Photo, Picture, usual_picture
 from ksda.data.samples import Samples, Trace, are_samples, kind_of, name_of
-from ksda.data.steps.base import Columns, Context, Sampling, Wishes
+from ksda.data.steps import Context, Sampling, Training, Wishes
 from ksda.data.steps.network import Network
 
 # Beside a network, the pixels serve only to notice an odd image, so a few will do.
@@ -40,17 +40,22 @@ class Pictures(Sampling):
     levels: tuple[float, ...] = ()
 
     @classmethod
-    def fit(cls, rows: Any, columns: Columns, wishes: Wishes, context: Context) -> Self | None:
+    def fit(cls, rows: Any, training: Training) -> tuple[Self, Floats] | None:
+        step = cls._suited_to(rows, training.readings[0], training.wishes)
+        return None if step is None else (step, step(rows, training))
+
+    @classmethod
+    def _suited_to(cls, rows: Any, readings: Block, wishes: Wishes) -> Self | None:
         """For images of their own sizes, and for any images that the user wants embedded."""
         are_images = are_samples(rows) and kind_of(rows) == "image"
         if wishes.embedding is None:
             return cls.of(rows) if are_images else None
         if is_dask(rows):
             raise ValueError("embedding needs the images in this process, and not on Dask.")
-        shape = columns.readings.shape
+        shape = readings.shape
         if are_samples(rows) and not isinstance(rows[0], Trace) and min(map(np.ndim, rows)) > 1:
             return cls.of(rows, Network.open(wishes.embedding))
-        if are_samples(rows) or len(shape) < 2 or columns.readings.size != rows.shape[1]:
+        if are_samples(rows) or len(shape) < 2 or readings.size != rows.shape[1]:
             raise ValueError(
                 "embedding needs images: a folder of them, a list of arrays of (height, width, "
                 "colours), or an array with one in each row. If X is flat, give sample_shape."

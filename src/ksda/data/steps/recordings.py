@@ -2,35 +2,32 @@
 
 Which view of a recording tells the classes apart cannot be known in advance. A gesture is the same
 at any speed, but an appliance's current is not. So each view is a block with members of its own.
+
+Throughout, `values` are channels × readings.
 """
 
 import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from fractions import Fraction
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Shape, is_dask, is_sparse, known_medians, new_matrix
+from ksda._utils.arrays import Floats, Mask, Shape, is_dask, is_sparse, known_medians, new_matrix
+from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
-from ksda.data.axes import channel_names, time_name
-from ksda.data.notes import Note
-from ksda.data.samples import Samples, are_samples, kind_of
-from ksda.data.steps.base import Columns, Context, Sampling, Wishes
-from ksda.data.steps.filling import Bridging
-from ksda.data.steps.signals import (
-    MEL_BANDS,
-    Timing,
-    as_traces,
-    mel_bands,
-    power_spectra,
-    resized,
-    spread,
-    unpadded_length,
-)
+from ksda.data.axes import channel_names, time_name, with_axis
+from ksda.data.names import plain
+from ksda.data.notes import Note, quoted
+from ksda.data.samples import Samples, Trace, are_samples, kind_of, name_of
+from ksda.data.steps import Context, Sampling, Training
+from ksda.data.steps.completions import Bridging
 
 _LEAST_READINGS = 8  # a curve's filters need that many
 _MOST_READINGS = 2048  # of a channel. Longer recordings are averaged down to that.
@@ -44,7 +41,83 @@ _SHORTEST_FRAME = 128  # readings. A shorter one has too few frequencies for the
 # Gaps are padding if at least 2% of some row is a run of gaps at its end, and the gaps elsewhere
 # are at most a quarter as many as those in such runs.
 _LEAST_PADDING, _MOST_OTHER_GAPS = 0.02, 0.25
+MEL_BANDS = 24
+# A recording that would gain or lose readings by a larger factor has its times in another unit.
+_MOST_CHANGE_OF_STEP = 100
 _QUIETEST = 1e-6  # of the usual power. It keeps the logarithm of silence finite.
+
+
+@dataclass(frozen=True, eq=False)
+class Timing:
+    """`step` is the time from one reading to the next, in `unit`, if the files gave times."""
+
+    n_channels: int
+    channels: tuple[str, ...] = ()
+    step: float | None = None
+    unit: str = ""
+    is_sound: bool = False
+
+    @classmethod
+    def of(cls, traces: Sequence[Trace]) -> Self:
+        """Sounds get the lowest of their rates, so that no pitch is in some and not in others."""
+        if rates := [trace.rate for trace in traces if trace.rate]:
+            return cls(min(len(trace.values) for trace in traces), (), 1 / min(rates), "s", True)
+        steps = [step for trace in traces if (step := _usual_step(trace))]
+        step = float(np.quantile(steps, 0.5, method="lower")) if steps else None
+        return cls(len(traces[0].values), traces[0].channels, step, traces[0].unit)
+
+    def __call__(self, trace: Trace) -> Floats:
+        """Channels × readings, without padding. A channel keeps its gaps only if it is all gaps."""
+        values = self._channels_of(trace)
+        if np.isinf(values).any():
+            raise InputError(f"{trace.name} holds an infinite value. Make it a gap (NaN).")
+        if not (length := _unpadded_length(np.isnan(values))):
+            raise InputError(f"{trace.name} has no readings.")
+        values, times = values[:, :length], np.arange(length, dtype=float)
+        wanted = times
+        if self.step and trace.axis is not None and (own := _usual_step(trace)):
+            times = (trace.axis[:length] - trace.axis[0]) / self.step
+            self._check_step(trace, own, times[-1] / length)
+            # Times are rounded when they are written, so nearly even ones count as even.
+            is_even = np.abs(times - wanted).max() < 0.1
+            times, wanted = (wanted, wanted) if is_even else (times, np.arange(times[-1] + 0.5))
+        if wanted is not times or np.isnan(values).any():
+            values = np.array([_interpolated(channel, times, wanted) for channel in values])
+        if self.step and trace.rate:
+            if trace.rate * self.step < 0.99:
+                warnings.warn(
+                    f"Some sounds have a rate under the model's {1 / self.step:,.0f} Hz, so they "
+                    "lack its highest pitches. Their answers are less sure than they seem.",
+                    stacklevel=2,
+                )
+            values = at_rate(values, trace.rate, 1 / self.step)
+        return values
+
+    def _channels_of(self, trace: Trace) -> Floats:
+        values, own = trace.values, list(map(plain, trace.channels))
+        if trace.rate and len(values) != self.n_channels:  # mono beside stereo
+            return np.repeat(values.mean(axis=0, keepdims=True), self.n_channels, axis=0)
+        if self.channels and own and (len(own), self.n_channels) != (1, 1):
+            if absent := [name for name in self.channels if plain(name) not in own]:
+                raise InputError(f"{trace.name} lacks the channel(s) {quoted(absent)}.")
+            return values[[own.index(plain(name)) for name in self.channels]]
+        if len(values) != self.n_channels:
+            raise InputError(
+                f"{trace.name} has {len(values)} channel(s), but the others have "
+                f"{self.n_channels}. A recording is (channels, readings), and an image is "
+                "(height, width, colours), even if it has one colour."
+            )
+        return values
+
+    def _check_step(self, trace: Trace, step: float, gain: float) -> None:
+        assert self.step is not None
+        is_other_unit = trace.unit and self.unit and trace.unit != self.unit
+        if is_other_unit or max(gain, self.step / step) > _MOST_CHANGE_OF_STEP:
+            raise InputError(
+                f"{trace.name} has a reading every {f'{step:g} {trace.unit}'.strip()}, but the "
+                f"others every {f'{self.step:g} {self.unit}'.strip()}. Give all times in one unit, "
+                "and split a recording at a long pause."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,32 +146,22 @@ class Recordings(Sampling):
     start: int = 0  # the columns' place among the features
 
     @classmethod
-    def fit(cls, rows: Any, columns: Columns, wishes: Wishes, context: Context) -> Self | None:
+    def fit(cls, rows: Any, training: Training) -> tuple[Self, Floats] | None:
         """For samples that are no images, and for a matrix whose rows are padded with gaps."""
-        if are_samples(rows):
-            return None if kind_of(rows) == "image" else cls.of(rows)
-        readings = columns.readings
-        is_free = not (context.block or wishes.normalize or wishes.embedding)
-        n_padded = _count_padded(rows, readings) if is_free else 0
-        if not n_padded:
+        (readings,) = training.readings
+        if are_samples(rows) and kind_of(rows) != "image":
+            step = cls.of(rows)
+        elif not are_samples(rows) and _is_padded(rows, training):
+            curves = validation.as_numbers(rows)[:, readings.columns]
+            step = cls.of(list(curves.reshape(len(rows), -1, readings.shape[-1])), readings)
+        else:
             return None
-        # Time starts at about 0. A spectrum that ends early lacks wavelengths, and is no shorter.
-        axis = columns.find_axis(readings).axis
-        if axis is not None and not 0 <= axis[0] <= max(1, axis[1] - axis[0]):
-            return None
-        X = validation.as_numbers(rows)
-        if readings.structure != "curve" and len(readings.shape) == 1:
-            if Bridging.for_rows(X, readings.columns) is None:  # the rows are not smooth
-                return None
-            context.notes.append(Note("padding", n_padded))
-        return cls.of(
-            list(X[:, readings.columns].reshape(len(X), -1, readings.shape[-1])), readings
-        )
+        return step, step(rows, training)
 
     @classmethod
     def of(cls, samples: Sequence[Any] | Samples, columns: Block | None = None) -> Self:
         """If the samples are the padded `columns` of a matrix, those keep their number."""
-        timing = Timing.of(traces := as_traces(samples))
+        timing = Timing.of(traces := _as_traces(samples))
         recordings = list(map(timing, traces))
         lengths = np.array([values.shape[1] for values in recordings])
         if lengths.max() < _LEAST_READINGS:
@@ -115,8 +178,8 @@ class Recordings(Sampling):
         means = np.array([values.mean(axis=1) for values in recordings])
         fitted = cls(timing, shape, span, usual, known_medians(means))
         if columns is not None:
-            fitted = replace(fitted, shape=columns.shape, span=columns.shape[-1])
-            fitted = replace(fitted, start=columns.start)
+            shape, start = columns.shape, columns.start
+            fitted = replace(fitted, shape=shape, span=shape[-1], start=start)
         if is_wave:
             frame = 2 ** round(math.log2(min(_FRAME_SECONDS * fitted._rate, usual / 4) + 1))
             frame = max(frame, _SHORTEST_FRAME)
@@ -154,7 +217,7 @@ class Recordings(Sampling):
         return self.n_stretched and math.prod(self._stretched_shape) + 1
 
     def rows_of(self, samples: Sequence[Any] | Samples, context: Context) -> Floats:
-        traces = as_traces(samples)
+        traces = _as_traces(samples)
         rows, n_stretched = new_matrix(len(traces), math.prod(self.shape) + self.n_added), 0
         for row, trace in zip(rows, traces, strict=True):
             values = self.timing(trace)
@@ -164,9 +227,7 @@ class Recordings(Sampling):
                 )
                 values = np.where(np.isnan(values), self.levels[:, None], values)
             if self.n_added:
-                row[:] = np.concatenate(
-                    [*self._views_of(values), [math.log(values.shape[1])]], None
-                )
+                row[:] = self._views_of(values)
             else:
                 row[:] = resized(values, self.shape[-1]).ravel()
                 n_stretched += values.shape[1] != self.span
@@ -211,12 +272,12 @@ class Recordings(Sampling):
         lengths = np.full(count, self.usual_length) if rows is None else np.exp(rows[:, -1])
         totals = own.copy()
         for number, span in enumerate(lengths * width / self.span):
-            totals[self.block.columns, number] += spread(
-                by_time[..., number].T, span, width
-            ).T.ravel()
+            by_column = spread(by_time[..., number].T, span, width)
+            totals[self.block.columns, number] += by_column.T.ravel()
         return totals
 
-    def _views_of(self, values: Floats) -> tuple[Floats, Floats]:
+    def _views_of(self, values: Floats) -> Floats:
+        """One row: the recording padded, the recording stretched, and its log length."""
         length, padding, stretched = values.shape[1], values[:, -1:], values
         if self.frame:
             power = power_spectra(values, self.frame)
@@ -227,7 +288,9 @@ class Recordings(Sampling):
         width = self.shape[-1]
         own = resized(values, max(round(length * width / self.span), 1))[:, :width]
         padded = np.hstack([own, np.repeat(padding, width - own.shape[1], axis=1)])
-        return padded, resized(stretched, self.n_stretched)
+        return np.concatenate(
+            [padded, resized(stretched, self.n_stretched), math.log(length)], None
+        )
 
     @cached_property
     def _stretched_shape(self) -> Shape:
@@ -239,21 +302,33 @@ class Recordings(Sampling):
         return 1 / timing.step if timing.step and timing.unit == "s" else _USUAL_RATE
 
 
-def _count_padded(X: Any, readings: Block) -> int:
-    """How many rows are shorter recordings, or 0 if their gaps do not look like padding."""
-    if is_dask(X) or is_sparse(X) or not readings.size:
-        return 0
-    if readings.structure not in ("auto", "curve") or len(readings.shape) > 2:
-        return 0
-    last = readings.columns.stop - 1
-    if not np.isnan(np.asarray(getattr(X, "iloc", X)[:, last], np.float64)).any():
-        return 0
-    length = readings.shape[-1]
-    gaps = np.isnan(validation.as_numbers(X)[:, readings.columns]).reshape(len(X), -1, length)
-    padding = length - unpadded_length(gaps)
-    is_padded = max(2, _LEAST_PADDING * length) <= padding.max() < length
+def _is_padded(X: Any, training: Training) -> bool:
+    """Whether the rows that end in gaps are shorter recordings. If that is a guess, it is noted."""
+    (readings,), wishes = training.readings, training.wishes
+    if training.block or wishes.normalize or wishes.embedding or is_dask(X) or is_sparse(X):
+        return False
+    if readings.structure not in ("auto", "curve") or len(readings.shape) > 2 or not readings.size:
+        return False
+    last_reading = getattr(X, "iloc", X)[:, readings.columns.stop - 1]
+    if not np.isnan(np.asarray(last_reading, np.float64)).any():
+        return False
+    # Time starts at about 0. A spectrum that ends early lacks wavelengths, and is no shorter.
+    axis = with_axis(readings, training.names()).axis
+    if axis is not None and not 0 <= axis[0] <= max(1, axis[1] - axis[0]):
+        return False
+    X, length = validation.as_numbers(X), readings.shape[-1]
+    gaps = np.isnan(X[:, readings.columns]).reshape(len(X), -1, length)
+    padding = length - _unpadded_length(gaps)
     has_other_gaps = gaps.sum() > (1 + _MOST_OTHER_GAPS) * gaps.shape[1] * padding.sum()
-    return int(np.count_nonzero(padding)) if is_padded and not has_other_gaps else 0
+    if has_other_gaps or not max(2, _LEAST_PADDING * length) <= padding.max() < length:
+        return False
+    if readings.structure == "curve" or len(readings.shape) > 1:
+        return True
+    some = X[:: len(X) // 500 + 1]
+    is_smooth = Bridging.of(some, known_medians(some), readings.columns) is not None
+    if is_smooth:
+        training.notes.append(Note("padding", int(np.count_nonzero(padding))))
+    return is_smooth
 
 
 def _are_waves(recordings: list[Floats], usual_length: int) -> bool:
@@ -279,3 +354,97 @@ def warn_of_short_curves(X: Floats, block: Block, name: str, first_row: int) -> 
             "are filled. If it is a shorter recording, fit on recordings of such lengths too.",
             stacklevel=3,
         )
+
+
+def _as_traces(samples: Sequence[Any] | Samples) -> list[Trace]:
+    return [_as_trace(sample, place) for place, sample in enumerate(samples)]
+
+
+def _as_trace(sample: Any, place: int) -> Trace:
+    if isinstance(sample, Trace):
+        return sample
+    name = name_of(None, place)
+    channels: tuple[str, ...] = ()
+    if isinstance(sample, pd.DataFrame):  # its channels run along whichever side has names
+        is_upright = sample.index.inferred_type != "string" == sample.columns.inferred_type
+        sample = sample.T if is_upright else sample
+        channels = tuple(sample.index) if sample.index.inferred_type == "string" else ()
+    try:
+        values = np.atleast_2d(np.asarray(sample, dtype=np.float64))
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must hold only numbers.") from None
+    if values.ndim > 2:
+        raise ValueError(f"{name} has the shape {values.shape}, and not (channels, readings).")
+    return Trace(values, channels=channels, name=name)
+
+
+def _unpadded_length(gaps: Mask) -> Any:
+    """For gaps of … × channels × readings: the readings before every channel's last run of gaps."""
+    is_read = ~gaps.all(axis=-2)
+    return (is_read * np.arange(1, gaps.shape[-1] + 1)).max(axis=-1, initial=0)
+
+
+def _usual_step(trace: Trace) -> float | None:
+    if trace.axis is None or len(trace.axis) < 2:
+        return None
+    steps = np.diff(trace.axis)
+    # The mean is not spoiled by rounding, and the median is not spoiled by a pause.
+    return float(steps[steps < 1.75 * np.median(steps)].mean())
+
+
+def _interpolated(channel: Floats, times: Floats, wanted: Floats) -> Floats:
+    if not (is_known := ~np.isnan(channel)).any():
+        return np.full(len(wanted), np.nan)
+    return np.interp(wanted, times[is_known], channel[is_known])
+
+
+# --- Signal processing ---
+
+
+def resized(values: Floats, length: int) -> Floats:
+    """Stretched or squeezed to a length. Squeezing averages, so that no reading is passed over."""
+    if values.shape[1] == length:
+        return values
+    if values.shape[1] >= 1.5 * length:
+        return np.asarray(spread(values.T, length, length).T * (length / values.shape[1]))
+    places = np.linspace(0, values.shape[1] - 1, length)
+    return np.array([np.interp(places, np.arange(len(channel)), channel) for channel in values])
+
+
+def at_rate(values: Floats, rate: float, wanted: float) -> Floats:
+    """A sound at another rate. It is filtered, or tones too high for that would come out low."""
+    from scipy.signal import resample_poly  # slow to import
+
+    ratio = Fraction(wanted / rate).limit_denominator(1000)
+    return values if ratio == 1 else resample_poly(values, *ratio.as_integer_ratio(), axis=1)
+
+
+def power_spectra(values: Floats, frame: int) -> Floats:
+    """Channels × frequencies × frames. The frames have a Hann window, and overlap by a half."""
+    centred = np.pad(values - values.mean(axis=1, keepdims=True), ((0, 0), (frame // 2,) * 2))
+    frames = sliding_window_view(centred, frame, axis=1)[:, :: frame // 2] * np.hanning(frame)
+    return np.asarray(np.abs(np.fft.rfft(frames)).swapaxes(1, 2) ** 2 / frame)
+
+
+@cache
+def mel_bands(frame: int, rate: float) -> Floats:
+    """Bands × frequencies: triangles that are evenly spaced in log(1 + f / 700 Hz), as the ear is.
+
+    Each sums to 1, so a band's power is the mean of its frequencies'.
+    """
+    pitches = np.log1p(np.fft.rfftfreq(frame, 1 / rate) / 700)
+    peaks = np.linspace(0, pitches[-1], MEL_BANDS + 2)[1:-1]
+    # At a high rate the lowest bands would fall between two frequencies, so those are widened.
+    widths = np.maximum(peaks[0], np.interp(peaks, pitches[1:], np.diff(pitches)))
+    bands = np.maximum(1 - np.abs(pitches - peaks[:, None]) / widths[:, None], 0)
+    return np.asarray(bands / bands.sum(axis=1, keepdims=True))
+
+
+def spread(values: Floats, span: float, length: int) -> Floats:
+    """Share out the lines of `values` evenly over the first `span` of `length` lines.
+
+    Each column keeps its sum. Whatever would lie beyond the last line goes to that line.
+    """
+    totals = np.vstack([np.zeros(values.shape[1]), np.cumsum(values, axis=0)])
+    edges, wanted = np.linspace(0, span, len(totals)), np.append(np.arange(length), np.inf)
+    return np.diff([np.interp(wanted, edges, column) for column in totals.T]).T

@@ -31,7 +31,7 @@ from ksda.core.projection import LinearMap
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.core.rows import without_floods
 from ksda.core.subclasses import Ordering, Partition
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 
 _WILD = 1000.0
 _MOST_WILD_SHARE = 0.02

@@ -9,6 +9,9 @@ from sklearn.base import clone
 
 import ksda
 from ksda import KDA, KNDA, KSDA, LPP, SDA
+from ksda.data.dataset import as_dataset
+from ksda.data.prepared import prepare
+from ksda.data.steps import Wishes
 from tests.commands import output_of
 from tests.corpus import untuned
 from tests.samples import CLASSICAL, blobs
@@ -233,3 +236,17 @@ def test_an_array_may_lack_the_columns_that_were_left_out():
         model = SDA().fit(frame, y)
     with pytest.warns(UserWarning, match="a, b, c"):
         np.testing.assert_allclose(model.transform(X), model.transform(frame))
+
+
+@pytest.mark.filterwarnings("ignore:X")
+@pytest.mark.parametrize("first", [0.5, -9999])
+def test_large_floats_beside_an_id_are_copied_only_if_a_cell_must_change(first, lower):
+    lower("bytes in memory", 100)
+    values = np.abs(X)
+    values[0, 0] = first
+    frame = pd.DataFrame(values, columns=list("abc"), copy=False)
+    frame.insert(1, "id", range(60))
+    features = prepare(as_dataset(frame, y), Wishes()).features
+    assert np.shares_memory(features, values) == (first == 0.5)
+    np.testing.assert_array_equal(features, np.where(values < 0, np.nan, values))
+    assert values[0, 0] == first

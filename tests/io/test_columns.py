@@ -121,6 +121,12 @@ def test_a_column_that_restates_the_class_is_left_out(case):
     case.check()
 
 
+def test_a_rare_finding_does_not_restate_the_class():
+    table = pd.concat([CLEAN, CLEAN], ignore_index=True).iloc[:, -4:]
+    table.insert(0, "grade", (table.status == "case").add(1).where(table.index % 8 == 0))
+    assert "grade" in ksda.read(write("a.csv", table), target="status").X
+
+
 def test_a_column_that_restates_the_class_can_be_kept():
     check(
         TYPED / "label_twice.csv",

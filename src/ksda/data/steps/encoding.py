@@ -25,6 +25,7 @@ from ksda._utils.arrays import (
     is_sparse,
     new_matrix,
     row_blocks,
+    take_rows,
 )
 from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
@@ -114,8 +115,7 @@ class Encoding(Step):
         )
         if table.is_plain and not left_out:
             X = _as_matrix(table.frame)
-            may_hold_codes = table.has_names and not is_sparse(X)
-            if not (may_hold_codes and _are_codes(table.frame.min().to_numpy(np.float64)).any()):
+            if is_sparse(X) or not table.has_names or not _are_codes(_ends(X)[0]).any():
                 return replace(fitted, is_strict=True), X
         fitted = replace(fitted, below_limit=table.below_limit or "half")
         if _is_sparse(table, names):
@@ -371,11 +371,18 @@ def _is_sparse(table: Table, names: list[str]) -> bool:
 
 
 def _as_matrix(frame: pd.DataFrame) -> Any:
-    """A frame of numbers as a matrix. A large one stays a frame, since converting would copy it."""
-    if frame.size > _LARGE_FRAME and not hasattr(frame, "sparse"):
-        checked_array(frame.iloc[:1])
-        return frame
-    return checked_array(frame)
+    """A frame of numbers as a matrix. A large one stays a frame if converting would copy it."""
+    dtypes = set(frame.dtypes.tolist())
+    is_usual = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+    if is_usual and (frame.size <= _LARGE_FRAME or _lies_together(frame)):
+        return frame.to_numpy()  # scikit-learn's check would look at each column in turn
+    is_large = frame.size > _LARGE_FRAME and not hasattr(frame, "sparse")
+    return frame if is_large else checked_array(frame)
+
+
+def _lies_together(frame: pd.DataFrame) -> bool:
+    """Whether pandas holds all its columns in one matrix, which `to_numpy` then does not copy."""
+    return np.may_share_memory(frame.iloc[:2].to_numpy(), frame.iloc[:, 0].to_numpy())
 
 
 def checked_array(X: Any) -> Any:
@@ -400,9 +407,8 @@ def _as_view(frame: pd.DataFrame, names: list[str]) -> Floats | None:
     own = frame.copy(deep=False)
     for name in frame.columns.difference(names):
         del own[name]  # `drop` would copy the others
-    lie_together = np.may_share_memory(own.iloc[:2].to_numpy(), own.iloc[:, 0].to_numpy())
-    is_view = lie_together and own.columns.tolist() == names and own.dtypes.iloc[0] == np.float64
-    return own.to_numpy() if is_view else None
+    is_view = own.columns.tolist() == names and _lies_together(own)
+    return own.to_numpy() if is_view and own.dtypes.iloc[0] == np.float64 else None
 
 
 def _copied(table: Table, names: list[str], is_wanted: Mask, width: int) -> Floats:
@@ -433,9 +439,10 @@ def without_marked(values: Floats, codes: tuple[float, ...]) -> Floats:
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
-def _ends(X: Floats) -> Floats:
+def _ends(X: Any) -> Floats:
     """The smallest and the largest value of each column, as two rows. X is read only once."""
-    ends = [(np.fmin.reduce(X[rows]), np.fmax.reduce(X[rows])) for rows in blocks_of(X)]
+    blocks = (validation.as_numbers(take_rows(X, rows)) for rows in blocks_of(X))
+    ends = [(np.fmin.reduce(block), np.fmax.reduce(block)) for block in blocks]
     lowest, highest = zip(*ends, strict=True)
     return np.array([np.fmin.reduce(lowest), np.fmax.reduce(highest)])
 

@@ -17,17 +17,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.util import hash_array
 
-from ksda._utils import validation
-from ksda._utils.arrays import (
-    Floats,
-    Indices,
-    blocks_of,
-    copy_rows,
-    is_dask,
-    is_sparse,
-    row_blocks,
-    take_rows,
-)
+from ksda._utils import arrays, validation
+from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse, take_rows
 from ksda._utils.guards import InputError
 from ksda._utils.workers import Workers
 from ksda.core.rows import Rows
@@ -85,7 +76,7 @@ class Prepared(Dataset):
         if is_sparse(X) or is_dask(X):
             return {}
         counts = np.zeros(X.shape[1], np.intp)
-        for rows in blocks_of(X):
+        for rows in arrays.blocks_of(X):
             is_gap = np.isnan(validation.as_numbers(take_rows(X, rows)))
             for own in schema.spans.values() if schema.has_blocks else ():
                 is_gap[is_gap[:, own].all(axis=1), own] = False
@@ -98,7 +89,7 @@ class Prepared(Dataset):
         return replace(self, design=replace(self.design, units=self.units), **fields)
 
     def take(self, rows: Indices) -> Self:
-        taken = copy_rows if isinstance(self.features, np.ndarray) else take_rows
+        taken = arrays.copy_rows if isinstance(self.features, np.ndarray) else take_rows
         return replace(Dataset.take(self.changed(), rows), features=taken(self.features, rows))
 
     def part(self, name: str) -> Self:
@@ -250,7 +241,7 @@ class MemorySource(Source):
     def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
         parts = self.X, self.labels, self.data.kept_together, self.weights
         batch = partial(batch_of, parts, self.data.schema, 0)
-        return LocalStream(row_blocks(self.shape[0], n_rows), batch, self.shape[0], workers)
+        return LocalStream(arrays.row_blocks(self.shape[0], n_rows), batch, self.shape[0], workers)
 
 
 def batch_of(parts: tuple[Any, ...], schema: Schema, first_row: int, rows: slice) -> Batch:
@@ -278,6 +269,6 @@ def answer_in_blocks(answer: Callable[[Any, int], Any], X: Any, step: int, worke
         return answer(X, 0)
     # An even number of equal blocks keeps two threads busy to the end.
     count = 2 * math.ceil(X.shape[0] / (2 * step))
-    blocks = row_blocks(X.shape[0], math.ceil(X.shape[0] / count))
+    blocks = arrays.row_blocks(X.shape[0], math.ceil(X.shape[0] / count))
     answers = LocalStream(blocks, lambda b: answer(take_rows(X, b), b.start), X.shape[0], workers)
     return answers.stack(answer(take_rows(X, slice(1)), 0), "Predicting")

@@ -16,24 +16,10 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils import validation
-from ksda._utils.arrays import (
-    Floats,
-    Indices,
-    Mask,
-    is_sparse,
-)
+from ksda._utils.arrays import Floats, Indices, Mask, is_sparse
 from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
-from ksda.data.axes import (
-    axis_of,
-    check_coverage,
-    check_unit,
-    interpolated,
-    only_counts,
-    readings_among,
-    readings_named_alike,
-    span,
-)
+from ksda.data import axes
 from ksda.data.dataset import COVARIATES, SOLE, rows_of
 from ksda.data.names import match_names
 from ksda.data.notes import Note, listed, quoted
@@ -128,7 +114,7 @@ class Part:
         """
         encoding = self.encoding
         if isinstance(block, Table):
-            names = [block.names[place] for place in readings_among(block.names)]
+            names = [block.names[place] for place in axes.readings_among(block.names)]
             is_one_curve = encoding.has_names and len(self.readings.shape) == 1
             if not is_one_curve or names[:2] != encoding.names[:2]:
                 return block
@@ -154,14 +140,16 @@ class Part:
         if len(found) == len(wanted):
             return table
         beside = set(known) - set(wanted)
-        names = readings_named_alike((name for name in table.names if name not in beside), own.unit)
-        axis, unit = axis_of(names)
-        if axis is None or len(axis) < 2 or only_counts(axis) or found.issuperset(names):
+        names = axes.readings_named_alike(
+            (name for name in table.names if name not in beside), own.unit
+        )
+        axis, unit = axes.axis_of(names)
+        if axis is None or len(axis) < 2 or axes.only_counts(axis) or found.issuperset(names):
             return table
-        check_unit(table.name, unit, own.unit, "the model's axis is")
-        check_coverage(table.name, axis, own.axis)
-        values = interpolated(readings_in(table, names, context), axis, own.axis)
-        context.notes.append(Note("model's axis", value=span(own.axis)))
+        axes.check_unit(table.name, unit, own.unit, "the model's axis is")
+        axes.check_coverage(table.name, axis, own.axis)
+        values = axes.interpolated(readings_in(table, names, context), axis, own.axis)
+        context.notes.append(Note("model's axis", value=axes.span(own.axis)))
         moved = pd.DataFrame(values, table.frame.index, wanted)
         return replace(table, frame=pd.concat([table.frame.drop(columns=names), moved], axis=1))
 
@@ -190,7 +178,7 @@ class Part:
                 "their wavelengths as the names of the columns."
             )
         if not all(np.array_equal(each.axis, readings.axis) for each in spectra):
-            context.notes.append(Note("model's axis", value=span(readings.axis)))
+            context.notes.append(Note("model's axis", value=axes.span(readings.axis)))
         return on_axis(spectra, readings.axis, readings.unit)
 
     def credited(self, values: Floats, combine: np.ufunc, rows: Floats | None) -> Floats:

@@ -21,13 +21,7 @@ from ksda._utils.arrays import Floats, Indices, Mask
 from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.axes import readings_among
-from ksda.data.names import (
-    Name,
-    as_names,
-    kinds_of_columns,
-    match_names,
-    told_apart,
-)
+from ksda.data.names import Name, as_names, kinds_of_columns, match_names, told_apart
 from ksda.data.notes import quoted
 
 MOST_INDICATORS = 100  # a column with more categories is described by their class shares

@@ -14,18 +14,8 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.special import chdtrc, xlogy
 
-from ksda._utils.arrays import (
-    Floats,
-    Indices,
-    Mask,
-    blocks_of,
-    is_dask,
-    is_sparse,
-    known_medians,
-    new_matrix,
-    row_blocks,
-    take_rows,
-)
+from ksda._utils import arrays
+from ksda._utils.arrays import Floats, Indices, Mask, blocks_of, known_medians
 from ksda._utils.validation import as_numbers, check_sparse, is_word
 from ksda._utils.workers import Workers
 from ksda.core.projection import Projection
@@ -79,7 +69,7 @@ class Completion(Step):
 
     @classmethod
     def fit(cls, rows: Any, training: Training) -> tuple[Self, Any] | None:
-        return (cls(), rows) if is_dask(rows) or training.wishes.is_gram else None
+        return (cls(), rows) if arrays.is_dask(rows) or training.wishes.is_gram else None
 
     def __call__(self, rows: Any, context: Context) -> Floats:
         return as_numbers(rows)
@@ -203,7 +193,7 @@ class Filling(Completion):
             coded=np.array(list(coded), np.intp),
             shares=[_shares(X[:, place], count, labels) for place, count in coded.items()],
         )
-        complete = new_matrix(X.shape[0], len(filling.sources))
+        complete = arrays.new_matrix(X.shape[0], len(filling.sources))
         for block in blocks_of(complete):
             complete[block] = filling._filled(_floats(X, block))
         if coded and labels is not None:
@@ -281,7 +271,7 @@ class Filling(Completion):
 
 
 def _floats(X: Any, rows: slice) -> Floats:
-    return as_numbers(take_rows(X, rows))
+    return as_numbers(arrays.take_rows(X, rows))
 
 
 def _spaced_rows(X: Any, most: int) -> Floats:
@@ -395,13 +385,13 @@ class SparseCoordinates(Completion):
         axes = np.ascontiguousarray(axes[:, ::-1][:, :count] / variances[::-1][:count] ** 0.5)
         is_sample = keeps_distances and len(distinct) > _MOST_BASIS_ROWS
         fitted = cls(weights, are_counts, basis.data, basis.indices, basis.indptr, axes, is_sample)
-        coordinates = new_matrix(X.shape[0], count + 1)
-        for block in row_blocks(X.shape[0], _BLOCK_ROWS):
+        coordinates = arrays.new_matrix(X.shape[0], count + 1)
+        for block in arrays.row_blocks(X.shape[0], _BLOCK_ROWS):
             coordinates[block] = fitted(X[block], training)
         return fitted, coordinates
 
     def __call__(self, rows: Any, context: Context) -> Floats:
-        X = sparse.csr_array(rows if is_sparse(rows) else as_numbers(rows))
+        X = sparse.csr_array(rows if arrays.is_sparse(rows) else as_numbers(rows))
         check_sparse(X, context.first_row)
         rows = _weighted(X, self.weights, self.are_counts)
         products, squares = (rows @ self._basis_by_column).toarray(), rows.power(2).sum(axis=1)

@@ -16,25 +16,11 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from ksda._utils import arrays, validation
-from ksda._utils.arrays import (
-    Floats,
-    Indices,
-    Mask,
-    blocks_of,
-    copy_rows,
-    is_sparse,
-    new_matrix,
-    row_blocks,
-    take_rows,
-)
+from ksda._utils.arrays import Floats, Indices, Mask, blocks_of, is_sparse
 from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
 from ksda.data import cells
-from ksda.data.axes import (
-    declared_readings,
-    likely_readings,
-    with_axis,
-)
+from ksda.data.axes import declared_readings, likely_readings, with_axis
 from ksda.data.names import numbered, plain
 from ksda.data.notes import Note, merged
 from ksda.data.samples import LazyRows, are_samples
@@ -52,7 +38,8 @@ _A_LITTLE = 0.05  # of a column's range
 _NINES = (-999, -9999, -99999, -999999, -9999999, -999.9, -9999.9, -999.99, -9999.99)
 _GAP_CODES = (*_NINES, -999.25, -888, -8888, -32767, -32768)
 FAR = 3  # times the range of a column's other values
-_LARGE_FRAME = 2**20
+_LARGE_FRAME = 2**20  # cells
+_NO_READINGS = Block("auto", 0, (0,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +72,7 @@ class Encoding(Step):
     def fit(cls, rows: Any, training: Training) -> tuple[Self, Any]:
         """Takes any block. A table's columns must have their roles."""
         if are_samples(rows):  # their columns are known only once a step has made rows of them
-            return cls(0, Block("auto", 0, (0,))), rows
+            return cls(0, _NO_READINGS), rows
         if isinstance(rows, Table):
             encoding, X = cls._of_table(rows, training)
             marked_unit = rows.frame.attrs.get("axis_unit")
@@ -101,6 +88,7 @@ class Encoding(Step):
 
     @classmethod
     def _of_table(cls, table: Table, context: Context) -> tuple[Self, Any]:
+        # scikit-learn expects a model to count all of a frame's columns. Those of a file need not.
         names = table.names if table.has_chosen_types else table.having(*FEATURES)
         categories = {n: _categories_in(table.texts(n)) for n in table.having(Role.CATEGORY)}
         worded = [name for name in table.worded if table.roles[name] is Role.NUMBER]
@@ -109,10 +97,9 @@ class Encoding(Step):
             context.notes.append(Note("units", len(units), list(units)))
         coded = tuple(name for name in categories if len(categories[name]) > MOST_INDICATORS + 1)
         left_out = tuple(name for name in names if table.roles[name] not in FEATURES)
-        unknown = Block("auto", 0, (0,))
-        fitted = cls(
-            len(names), unknown, names, table.has_names, categories, coded, left_out, units
-        )
+        fitted = cls(len(names), _NO_READINGS, names, table.has_names, categories)
+        fitted = replace(fitted, coded=coded, left_out=left_out, units=units)
+        # A caller's plain numbers are taken as an array would be, unless they may hold gap codes.
         if table.is_plain and not left_out:
             X = _as_matrix(table.frame)
             if is_sparse(X) or not table.has_names or not _are_codes(_ends(X)[0]).any():
@@ -299,7 +286,7 @@ class Encoding(Step):
             values = np.where(read.below | read.above, read.values, unmarked)
             doubtful[place] = read._replace(values=values)
         if doubtful and view is not None:  # the table's own cells are never written to
-            X = copy_rows(view, np.arange(len(view)))
+            X = arrays.copy_rows(view, np.arange(len(view)))
         return X, ranges, doubtful
 
     def _of_categories(self, name: str, texts: NDArray[Any], context: Context) -> Any:
@@ -339,7 +326,7 @@ class Encoding(Step):
 
 def readings_in(table: Table, names: list[str], context: Context) -> Floats:
     """Columns of readings that no model knows by name. A value below a limit is a gap in them."""
-    reader = Encoding(len(names), Block("auto", 0, (len(names),)), names, True, below_limit="gap")
+    reader = Encoding(len(names), _NO_READINGS, names, has_names=True, below_limit="gap")
     return validation.as_numbers(reader(table, context))
 
 
@@ -413,14 +400,14 @@ def _as_view(frame: pd.DataFrame, names: list[str]) -> Floats | None:
 
 def _copied(table: Table, names: list[str], is_wanted: Mask, width: int) -> Floats:
     """A new matrix whose first columns hold the table's of these `names`, or gaps if unwanted."""
-    frame, X = table.frame, new_matrix(table.shape[0], width)
+    frame, X = table.frame, arrays.new_matrix(table.shape[0], width)
     X[:, np.flatnonzero(~is_wanted)] = np.nan
     if not is_wanted.any():
         return X
     sources = _as_slice(frame.columns.get_indexer(pd.Index(names, dtype=object))[is_wanted])
     targets = _as_slice(np.flatnonzero(is_wanted))
     # A few rows at a time stay in the processor's cache while they are rearranged.
-    for rows in row_blocks(len(X), max(2**18 // len(names), 256)):
+    for rows in arrays.row_blocks(len(X), max(2**18 // len(names), 256)):
         values = frame.iloc[rows].iloc[:, sources].to_numpy(np.float64)
         X[rows, targets] = without_marked(values, table.gap_codes)
     return X
@@ -441,7 +428,7 @@ def without_marked(values: Floats, codes: tuple[float, ...]) -> Floats:
 
 def _ends(X: Any) -> Floats:
     """The smallest and the largest value of each column, as two rows. X is read only once."""
-    blocks = (validation.as_numbers(take_rows(X, rows)) for rows in blocks_of(X))
+    blocks = (validation.as_numbers(arrays.take_rows(X, rows)) for rows in blocks_of(X))
     ends = [(np.fmin.reduce(block), np.fmax.reduce(block)) for block in blocks]
     lowest, highest = zip(*ends, strict=True)
     return np.array([np.fmin.reduce(lowest), np.fmax.reduce(highest)])

@@ -34,10 +34,12 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _NUMBERED = r"( (id|no|nr|num|number|code|name))? "
 _WHO = "subject|patient|participant|person|volunteer|donor|individual|animal|mouse|specimen"
 _PEOPLE = "patient|subject|participant|person|donor|volunteer|child|mother|doctor|physician|surgeon"
+_HANDLINGS = "batch|plate|run|lot|operator|technician|instrument|flow cell"
 _BATCHES = (
-    "batch|plate|run|lot|site|cent(re|er)|hospital|lab|laboratory|study|cohort|operator|axis|"
-    "technician|instrument|scanner|machine|platform|chip|slide|lane|flow cell|kit|cage|session"
+    f"{_HANDLINGS}|site|cent(re|er)|hospital|lab|laboratory|study|cohort|axis|scanner|machine|"
+    "platform|chip|slide|lane|kit|cage|session"
 )
+_SUMS, _STATISTICS = "(grand )?totals?|sum", r"means?|average|avg|median|s\.?d|std|st dev|sem"
 _WITH_UNIT = r"([\W_].*)?"
 
 
@@ -73,7 +75,7 @@ class Name(Enum):
     BATCH = _any_of(rf"({_BATCHES}){_NUMBERED}")
     ABOUT_A_BATCH = _any_of(rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?")
     HANDLING = _any_of(
-        rf"(batch|plate|run|lot|well|operator|technician|instrument|flow cell|file){_NUMBERED}",
+        rf"({_HANDLINGS}|well|file){_NUMBERED}",
         r"(well|plate|vial) (position|location)|(run|injection|acquisition) order",
         r"sample type|qc (warning|flag|status)|(plate|sample) bar code",
     )
@@ -97,14 +99,9 @@ class Name(Enum):
     )
 
     # --- Rows and classes that are no samples ---
-    TOTAL = _any_of(
-        r"((grand )?totals?|sum|min|max|rank|median|s\.?d|std|st dev|sem) ",
-        r"(mean|average|avg)( ranks?)? ",
-    )
-    SUMMARY = _any_of(
-        r"(.*~)?(means?|average|avg|median|s\.?d|std|st dev|sem|mittelwert|moyenne)(~.*)?",
-        r"((grand )?totals?|sum)(~.*)?",
-    )
+    # A total is called just that. A summary may also say whose it is, as "control mean" does.
+    TOTAL = _any_of(rf"({_SUMS}|min|max|rank) ", rf"({_STATISTICS})( ranks?)? ")
+    SUMMARY = _any_of(rf"({_SUMS})(~.*)?", rf"(.*~)?({_STATISTICS}|mittelwert|moyenne)(~.*)?")
     LIMIT = _any_of(rf"(lod|[lu]?loq|detection limit){_WITH_UNIT}")
     CONTROL = _any_of(
         r"(.*~)?([a-z]?qcs?|blanks?|blk|pool(ed|s)?|quality controls?|ntc)((~|\d).*)?"
@@ -165,10 +162,7 @@ class Name(Enum):
     ACTIVITY = _any_of(
         r"(class|label|target|activity|gesture|category|condition|status)( (id|name))?"
     )
-    TRIAL = _any_of(
-        r"(.*~)?id",
-        rf"(subject|user|participant|patient|person|trial|session|group|rep(etition)?){_NUMBERED}",
-    )
+    TRIAL = _any_of(r"(.*~)?id", rf"({_WHO}|user|trial|session|group|rep(etition)?){_NUMBERED}")
 
     # --- Files and folders ---
     DOCUMENT = _any_of(

@@ -21,10 +21,12 @@ from tests.corpus import (
     CASES,
     WAY_ON,
     Case,
+    assert_values,
     cases,
     check,
     fitted,
     gives,
+    read,
     scores,
     stops,
     write,
@@ -323,3 +325,20 @@ def test_h5ad_keeps_its_names_its_sheet_and_its_layers():
 )
 def test_unread_formats_are_named(case):
     case.check()
+
+
+def test_a_sparse_h5ad_is_matched_by_its_genes_names():
+    def saved(genes):
+        cells = anndata.AnnData(genes, CELLS[["type"]])
+        cells.X = sparse.csr_matrix(genes.to_numpy())
+        return cells.write_h5ad
+
+    genes, first = GENES.where(GENES > GENES.median(), 0), GENES.columns[0]
+    data = check(saved(genes), gives(genes, CELLS["type"], ids=GENES.index), "a.h5ad")
+    check(Path("a.h5ad"), gives(genes.drop(columns=first)), ignore=first)
+    model = fitted("a.h5ad")
+    expected = ksda.load(model).transform(data.X)
+    for new in ("a.h5ad", write("b.h5ad", saved(genes.iloc[:, ::-1])), write("c.csv", genes)):
+        np.testing.assert_allclose(scores(model, new), expected, atol=1e-4)
+    other = write("other.csv", genes[::-1].add_prefix("x").to_csv(index_label="id"))
+    assert_values(read(["a.h5ad", other]).X["a"], genes)

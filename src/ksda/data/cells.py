@@ -277,7 +277,8 @@ def seconds(cells: Any, *, may_guess_order: bool = False) -> Floats:
             ways = [pd.to_datetime(column, "coerce", first, utc=True) for first in (False, True)]
         else:
             ways = [pd.to_datetime(column, "coerce", format="ISO8601", utc=True)]
-    times = max(ways, key=lambda way: way.count())
+    # Where both orders read every cell, 01/03 is more likely followed by a day than by a month.
+    times = min(ways, key=lambda way: (-way.count(), way.max() - way.min()))
     if not times.count():
         return np.full(len(column), np.nan)
     return np.asarray((times - times.min()).dt.total_seconds(), np.float64)

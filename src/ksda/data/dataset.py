@@ -20,7 +20,7 @@ from ksda.data import cells
 from ksda.data.design import Design
 from ksda.data.names import match_names, may_name_samples
 from ksda.data.notes import Note, listed
-from ksda.data.samples import LazyRows, Samples, are_samples, as_one_array, as_samples
+from ksda.data.samples import LazyRows, NamedSparse, Samples, are_samples, as_one_array, as_samples
 from ksda.data.steps import Wishes
 from ksda.data.steps.encoding import checked_array
 from ksda.data.table import FEATURES, Role, Table, judged
@@ -181,6 +181,8 @@ def _as_plain_numbers(column: "pd.Series[Any]") -> "pd.Series[Any]":
 def _for_caller(block: Any) -> Any:
     if isinstance(block, Table):
         return block.for_caller()
+    if isinstance(block, NamedSparse):
+        return block.as_frame()
     if isinstance(block, LazyRows):
         return block.array
     return as_one_array(block) if are_samples(block) else block

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from ksda._utils.arrays import Floats
 from ksda.data.axes import check_coverage, check_unit, interpolated
@@ -55,6 +56,38 @@ class LazyRows:
 
     array: Any
     names: Sequence[str] = ()
+
+
+class NamedSparse(sparse.csr_array):  # type: ignore[type-arg]
+    """A sparse matrix whose columns have names, as the genes of an .h5ad file do.
+
+    pandas would hold each column apart, so that with 20,000 of them every step took a second.
+    """
+
+    names: list[str]
+
+    @classmethod
+    def of(cls, matrix: Any, names: list[str]) -> Self:
+        named = cls(matrix)
+        named.names = names
+        return named
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self.of(self.array[rows], self.names)
+
+    @property
+    def array(self) -> Any:
+        return sparse.csr_array(self)
+
+    def as_frame(self) -> pd.DataFrame:
+        frame: pd.DataFrame = pd.DataFrame.sparse.from_spmatrix(self.array)  # type: ignore[attr-defined]
+        if frame.dtypes.iloc[0].fill_value != 0:  # pandas 3.0 takes what is not stored for a gap
+            stored = (column.array for _, column in frame.items())
+            own = (pd.arrays.SparseArray(c.sp_values, c.sp_index, fill_value=0) for c in stored)
+            frame = pd.DataFrame(dict(enumerate(own)), copy=False)
+        frame.columns = pd.Index(self.names, dtype=object)
+        frame.attrs["keep"] = True  # no gene is to be taken for an ID
+        return frame
 
 
 def as_samples(X: Any) -> Samples | None:

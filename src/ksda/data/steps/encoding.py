@@ -23,7 +23,7 @@ from ksda.data import cells
 from ksda.data.axes import declared_readings, likely_readings, with_axis
 from ksda.data.names import numbered, plain
 from ksda.data.notes import Note, merged
-from ksda.data.samples import LazyRows, are_samples
+from ksda.data.samples import LazyRows, NamedSparse, are_samples
 from ksda.data.steps import Context, Step, Training, Wishes
 from ksda.data.table import FEATURES, MOST_INDICATORS, Role, Table, with_names
 
@@ -77,9 +77,12 @@ class Encoding(Step):
             encoding, X = cls._of_table(rows, training)
             marked_unit = rows.frame.attrs.get("axis_unit")
         else:
-            X, names = (rows.array, list(rows.names)) if isinstance(rows, LazyRows) else (rows, [])
+            has_names = isinstance(rows, LazyRows | NamedSparse)
+            X, names = (rows.array, list(rows.names)) if has_names else (rows, [])
             own, marked_unit = Block("auto", 0, X.shape[1:]), None
-            encoding = cls(own.size, own, names, bool(names), is_strict=True)
+            encoding = cls(
+                own.size, own, names, bool(names), is_strict=not isinstance(rows, NamedSparse)
+            )
             X = X.reshape(len(X), -1) if X.ndim > 2 else X
         if encoding.names:
             readings = likely_readings(encoding.numeric, marked_unit, has_names=encoding.has_names)
@@ -209,6 +212,8 @@ class Encoding(Step):
     # --- New rows ---
 
     def __call__(self, rows: Any, context: Context) -> Any:
+        if isinstance(rows, NamedSparse):
+            rows = rows.array if rows.names == self.names else Table(rows.as_frame())
         if not isinstance(rows, Table):
             return self._of_array(rows, context)
         if self.categories and rows.names == self.feature_names != self.columns:

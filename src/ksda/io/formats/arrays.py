@@ -6,7 +6,6 @@ usual names, or by being the only ones of their shape.
 
 import math
 import zipfile
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -18,10 +17,10 @@ from scipy import sparse
 
 from ksda._utils.arrays import is_sparse
 from ksda._utils.guards import MOST_COLUMNS, InputError, check_size, in_own_process, parsing
-from ksda.data.cells import as_text
 from ksda.data.names import numbered
 from ksda.data.notes import listed
 from ksda.data.table import Role
+from ksda.io.formats.apart import checked_sparse, load_matlab
 from ksda.io.layout import FileTable, Layout, table_of
 
 MATRIX_NAMES = ("x", "data", "features", "fea")
@@ -77,16 +76,8 @@ def _sparse_matrix(path: Path, arrays: Arrays) -> Any:
     return checked_sparse(sparse.csr_array(parts, tuple(arrays["shape"])))
 
 
-def checked_sparse(matrix: Any) -> Any:
-    if matrix.format in ("csr", "csc", "bsr"):  # a damaged index could crash SciPy
-        matrix.check_format()
-    matrix = sparse.csr_array(matrix)
-    matrix.sum_duplicates()
-    return matrix
-
-
 def open_matlab(path: Path, layout: Layout) -> FileTable:
-    arrays, has_objects = in_own_process(_load_matlab, path, "a MATLAB file")
+    arrays, has_objects = in_own_process(load_matlab, path, "a MATLAB file")
     table = _table_of_arrays(path, layout, arrays)
     if has_objects and layout.trained is None and not table.having(Role.SHEET, Role.TARGET):
         raise InputError(
@@ -94,25 +85,6 @@ def open_matlab(path: Path, layout: Layout) -> FileTable:
             "Save the labels as y = cellstr(y), or the table with writetable."
         )
     return table
-
-
-def _load_matlab(file: str, path: Path) -> tuple[Arrays, bool]:
-    """The arrays, and whether there are also objects of MATLAB's own."""
-    from scipy.io import matlab
-
-    if matlab.matfile_version(file)[0] == 2:
-        raise InputError(f"{path} is in MATLAB's v7.3 format. Save it again with -v7.")
-    with suppress(TypeError):  # some versions of SciPy cannot list an object
-        check_size(path, sum(8 * math.prod(shape) for _, shape, _ in matlab.whosmat(file)))
-    contents: dict[str, Any] = dict(matlab.loadmat(file))
-    arrays = {}
-    for name, value in contents.items():
-        array = np.asarray(value.toarray() if is_sparse(value) else value)
-        if array.dtype == object and array.size in array.shape:  # a cell array of labels
-            array = np.array(["".join(map(as_text, np.ravel(cell))) for cell in array.ravel()])
-        if array.dtype.kind in "biufcU" and not name.startswith("__"):
-            arrays[name] = array
-    return arrays, any(isinstance(value, matlab.MatlabOpaque) for value in contents.values())
 
 
 def open_svmlight(path: Path, layout: Layout) -> FileTable:

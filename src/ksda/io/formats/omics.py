@@ -20,40 +20,55 @@ from ksda._utils.guards import InputError, check_size, in_own_process, parsing, 
 from ksda.data import cells
 from ksda.data.names import numbered, plain, told_apart
 from ksda.data.notes import listed
+from ksda.data.samples import NamedSparse
 from ksda.data.table import Role, with_names
 from ksda.io.files import inner_name
-from ksda.io.formats.arrays import MATRIX_NAMES, checked_sparse
+from ksda.io.formats.apart import load_h5ad
+from ksda.io.formats.arrays import MATRIX_NAMES
 from ksda.io.layout import FileTable, Layout, table_of
 
-ROW_NAME = "row name"
+_ROW_NAME = "row name"
 _VECTORS = ("LGL", "INT", "REAL", "STR")
 _TIME_UNITS: dict[str, Any] = {"Date": "D", "POSIXct": "s"}
 
 
-def names_in(index: "pd.Index[Any]") -> list[str] | None:
+def _names_in(index: "pd.Index[Any]") -> list[str] | None:
     """None if the rows or the columns are only numbered."""
     return None if index.dtype.kind in "iu" else list(map(cells.as_text, index))
 
 
-def described_matrix(
-    path: Path, layout: Layout, matrix: pd.DataFrame, facts: pd.DataFrame
-) -> FileTable:
-    """`facts` has a row for each of the matrix. If it has only one column, that is the labels."""
-    names, ids = names_in(matrix.columns), names_in(matrix.index)
-    frame = with_names(matrix, names or numbered(matrix.shape[1]))
-    frame.index = pd.RangeIndex(1, len(frame) + 1)
-    layout = layout if names else replace(layout, header=0)
-    table = table_of(path, layout, frame, has_names=bool(names), is_arranged=True)
-    table = table.with_roles(dict.fromkeys(table.names, Role.NUMBER))
+def _described(path: Path, layout: Layout, matrix: Any, facts: pd.DataFrame) -> FileTable:
+    """`matrix` is a frame or `NamedSparse`, and the index of `facts` holds its rows' names.
+
+    If there is only one fact, that is the labels.
+    """
+    ids, rows = _names_in(facts.index), pd.RangeIndex(1, len(facts) + 1)
+    if isinstance(matrix, NamedSparse):
+        table = table_of(path, layout, pd.DataFrame(index=rows), values=matrix, is_arranged=True)
+        names = matrix.names
+    else:
+        table = _numbered(path, layout, matrix)
+        names = table.names
+        table = replace(table, roles=dict.fromkeys(names, Role.NUMBER), is_arranged=True)
 
     # A fact must not replace the feature of the same name, such as the gene SEX.
-    taken = set(map(plain, table.names))
+    taken = set(map(plain, names))
     facts = facts.rename(columns=lambda name: f"{name} of sample" if plain(name) in taken else name)
     roles = {facts.columns[0]: Role.TARGET} if facts.shape[1] == 1 else {}
     if ids:
-        facts = facts.assign(**{ROW_NAME: ids})
-        roles[ROW_NAME] = Role.ID
+        facts = facts.assign(**{_ROW_NAME: ids})
+        roles[_ROW_NAME] = Role.ID
     return table.with_facts(facts).with_roles(roles)
+
+
+def _numbered(path: Path, layout: Layout, frame: pd.DataFrame) -> FileTable:
+    """With numbers for its rows, and for its columns if they have no names."""
+    names = _names_in(frame.columns)
+    frame = with_names(frame, names or numbered(frame.shape[1]))
+    frame.index = pd.RangeIndex(1, len(frame) + 1)
+    return table_of(
+        path, layout if names else replace(layout, header=0), frame, has_names=bool(names)
+    )
 
 
 # --- AnnData ---
@@ -64,47 +79,23 @@ def open_h5ad(path: Path, layout: Layout) -> FileTable:
     if layout.transpose:
         raise InputError(f"--transpose: {path} always has a row of `obs` for each sample.")
     layer = layout.sheet or "X"
-    matrix, facts, names, n_layers = in_own_process(_load_h5ad, path, "an .h5ad file", layer)
-    frame = _sparse_frame(matrix) if is_sparse(matrix) else pd.DataFrame(matrix, copy=False)
-    frame.index = facts.index
-    table = described_matrix(path, layout.decided(transpose=False), with_names(frame, names), facts)
+    matrix, facts, names, n_layers = in_own_process(load_h5ad, path, "an .h5ad file", layer)
+    if not is_sparse(matrix):
+        matrix = with_names(pd.DataFrame(matrix, copy=False), names)
+    else:
+        matrix = NamedSparse.of(matrix, told_apart(names))
+        matrix = matrix.as_frame() if _picks_columns(layout, matrix.names) else matrix
+    table = _described(path, layout.decided(transpose=False), matrix, facts)
     if n_layers > 1:
         table.note("sheet", n_layers, value=layer)
     return table
 
 
-def _load_h5ad(file: str, path: Path, layer: str) -> tuple[Any, pd.DataFrame, list[str], int]:
-    """The matrix, the facts about its rows, the names of its columns, and the number of layers."""
-    anndata, h5py = require("anndata", "omics"), require("h5py", "omics")
-    items: list[Any] = []
-    with h5py.File(file) as opened:
-        opened.visititems(lambda _, item: items.append(item))
-        n_bytes = sum(item.nbytes for item in items if isinstance(item, h5py.Dataset))
-    check_size(path, n_bytes, "unpacks to")
-    data = anndata.read_h5ad(file)
-    layers = {"X": data.X, **data.layers}
-    layers = {name: matrix for name, matrix in layers.items() if name and matrix is not None}
-    if layer not in layers:
-        raise InputError(f"{path} has no {layer!r}. --sheet may be: {listed(layers) or 'none'}.")
-    matrix = layers[layer]
-    if matrix.dtype.kind not in "biuf":
-        raise ValueError(f"{layer} does not hold real numbers")
-    matrix = checked_sparse(matrix) if is_sparse(matrix) else matrix
-    return matrix, data.obs, list(data.var_names), len(layers)
-
-
-def _sparse_frame(matrix: Any) -> pd.DataFrame:
-    frame: pd.DataFrame = pd.DataFrame.sparse.from_spmatrix(matrix)  # type: ignore[attr-defined]
-    if all(dtype.fill_value == 0 for dtype in set(frame.dtypes)):
-        return frame
-    # pandas 3.0 takes what is not stored for a gap, though it is a zero.
-    stored = (column.array for _, column in frame.items())
-    return pd.DataFrame(
-        {
-            place: pd.arrays.SparseArray(each.sp_values, each.sp_index, fill_value=0)
-            for place, each in enumerate(stored)
-        }
-    )
+def _picks_columns(layout: Layout, names: list[str]) -> bool:
+    """Whether a flag names a gene, or a model has other genes. Only a frame can be picked from."""
+    asked = [*layout.named, *layout.ignore, *layout.keep, *layout.categorical]
+    is_other_model = layout.trained is not None and layout.expected != names
+    return is_other_model or not set(map(plain, asked)).isdisjoint(map(plain, names))
 
 
 # --- R ---
@@ -175,20 +166,19 @@ def _table_of(
         facts = pd.concat([part for part, _ in paired], axis=1)
         facts = with_names(facts, told_apart(list(map(str, facts.columns))))
         matrix = frame.T if is_turned else frame
-        table = described_matrix(path, replace(layout, transpose=is_turned), matrix, facts)
+        facts.index = matrix.index
+        table = _described(path, replace(layout, transpose=is_turned), matrix, facts)
         if is_turned:
             table.note("turned")
         return table
 
-    names, ids = names_in(frame.columns), names_in(frame.index)
-    frame = with_names(frame, names or numbered(frame.shape[1]))
-    frame.index = pd.RangeIndex(1, len(frame) + 1)
-    roles = dict.fromkeys(frame.select_dtypes("category"), Role.CATEGORY)
-    if ids:
-        frame.insert(0, ROW_NAME, ids, allow_duplicates=True)
-        roles[ROW_NAME] = Role.ID
-    layout = layout if names else replace(layout, header=0)
-    return table_of(path, layout, frame, roles=roles, has_names=bool(names))
+    table = _numbered(path, layout, frame)
+    roles = dict.fromkeys(table.frame.select_dtypes("category"), Role.CATEGORY)
+    if ids := _names_in(frame.index):  # they come first, since the last column may be the labels
+        name = told_apart([*table.names, _ROW_NAME])[-1]
+        table.frame.insert(0, name, ids)
+        roles[name] = Role.ID
+    return table.with_roles(roles)
 
 
 def _paired(parts: list[pd.DataFrame], ids: "pd.Index[Any]") -> list[tuple[pd.DataFrame, bool]]:
@@ -196,7 +186,7 @@ def _paired(parts: list[pd.DataFrame], ids: "pd.Index[Any]") -> list[tuple[pd.Da
 
     R pairs objects by position. But where they name the same samples, the names decide.
     """
-    wanted = pd.Index(names_in(ids) or [], dtype=object)
+    wanted = pd.Index(_names_in(ids) or [], dtype=object)
     paired = []
     for part in parts:
         if (key := _names_of_samples(part, wanted)) is not None:
@@ -211,7 +201,7 @@ def _names_of_samples(part: pd.DataFrame, wanted: "pd.Index[Any]") -> "pd.Index[
 
     A column of numbers must have them all, since it could share many of them by chance.
     """
-    row_names = pd.Series(names_in(part.index) or [], dtype=object)
+    row_names = pd.Series(_names_in(part.index) or [], dtype=object)
     for column in (row_names, *(column for _, column in part.items())):
         key: pd.Index[Any] = pd.Index(cells.texts(column))
         n_found = wanted.isin(key).sum()
@@ -326,7 +316,7 @@ class _Converter:
                 columns.append((name, name, self.vector(column)))
                 continue
             matrix = self.array(column)
-            names = names_in(matrix.columns)
+            names = _names_in(matrix.columns)
             for place, own in enumerate(names or numbered(shape[1])):
                 full = f"{name}_{own}"
                 columns.append((own if names else full, full, matrix.iloc[:, place].to_numpy()))

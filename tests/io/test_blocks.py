@@ -9,7 +9,7 @@ import pytest
 
 import ksda
 from tests.commands import error_from, output_of, run, table_from
-from tests.corpus import assert_mentions, assert_values, read, write
+from tests.corpus import assert_mentions, assert_values, fitted, read, write
 from tests.samples import blocks
 
 X, Y = blocks()
@@ -107,3 +107,13 @@ def test_the_methods_say_what_was_done_to_several_files(empty_pdfs):
         "study",
     )
     assert_mentions(Path("study/methods.txt").read_text(encoding="utf-8"), "spare", "limit")
+
+
+def test_new_blocks_are_joined_by_ids_that_are_numbers():
+    numbers = np.arange(101, 161)
+    first, second = (
+        each.drop(columns="sample").assign(sample_id=numbers) for each in (TABLE, OTHER)
+    )
+    paths = write("first.csv", first), write("second.csv", second[::-1])
+    answers = table_from("predict", fitted(*paths, "--target", "status"), *paths)
+    assert answers["sample_id"].tolist() == numbers.tolist()

@@ -16,7 +16,9 @@ from tests.corpus import (
     assert_mentions,
     assert_same_scores,
     fitted,
+    read,
     scores,
+    untuned,
     write,
 )
 
@@ -166,3 +168,76 @@ def test_a_star_stays_a_star_on_windows(monkeypatch):
     with suppress(SystemExit):
         main()
     assert calls[0].get("args") is not None or calls[0].get("windows_expand_args") is False
+
+
+def evaluated(model, frame, *flags):
+    return json.loads(output_of("evaluate", model, write("batch.csv", frame), "--json", *flags))
+
+
+def with_labels(*labels):
+    return VALUES.assign(status=np.resize(labels, 40))
+
+
+@pytest.mark.parametrize("odd", ["NA", "QC"])
+def test_a_class_of_the_model_is_tested_whatever_it_is_called(odd):
+    """From Python a model takes any label, and so it does from a file of only two classes."""
+    ksda.save(untuned().fit(VALUES, np.resize(["ill", "well", odd], 40)), "three.ksda")
+    batch = with_labels("ill", "well", odd, "blank")
+    assert evaluated("three.ksda", batch)["classes"] == dict.fromkeys([odd, "ill", "well"], 10)
+    model = fitted(write("a.csv", with_labels("ill", odd)))
+    assert evaluated(model, batch)["classes"] == dict.fromkeys([odd, "ill", "well"], 10)
+
+
+def test_controls_are_left_out_of_a_batch_that_has_only_one_class():
+    model = fitted(write("a.csv", with_labels("ill", "well", "QC", "NA")))
+    assert evaluated(model, with_labels("ill", "QC"))["classes"] == {"ill": 20}
+    assert evaluated(model, with_labels("well", "NA"))["classes"] == {"well": 20}
+    assert len(table_from("predict", model, write("b.csv", with_labels("ill", "QC")))) == 40
+
+
+def test_a_model_remembers_its_groups_or_that_there_are_none():
+    table = with_labels("ill", "ill", "well", "well")
+    table.insert(0, "tray", [f"T{row // 5}" for row in range(40)])
+    table.insert(0, "patient", [f"P{row // 2}" for row in range(40)])
+    path = write("a.csv", table)
+
+    def subject(model, *flags, batch=table):
+        return evaluated(model, batch, *flags)["design"]["subject"]
+
+    model = fitted(path, "--groups", "tray")
+    assert subject(model) == "tray"
+    assert subject(model, batch=table.rename(columns={"tray": "Tray"})) == "Tray"
+    assert subject(model, batch=table.drop(columns="tray")) == "patient"
+    assert subject(model, "--groups", "none") is None
+    assert subject(fitted(path, "--ignore", "tray")) == "patient"
+    assert subject(fitted(path, "--groups", "none")) is None
+
+
+def test_the_ids_of_answers_are_named_after_their_column():
+    model = fitted(CASES / "clean.csv", "--target", "Group")
+    bare = write("bare.csv", VALUES.to_csv(header=False))
+    every = write("every.csv", pd.read_csv(CASES / "clean.csv").to_csv(header=False, index=False))
+    turned = write("turned.csv", VALUES.T.rename_axis("peak").to_csv())
+    for arguments, name in [
+        ((bare, "--id", 1), "1"),
+        ((every, "--id", 1), "1"),
+        ((turned,), "sample"),
+    ]:
+        answers = table_from("predict", model, *arguments)
+        assert (answers.columns[0], answers.iloc[:, 0].tolist()) == (name, VALUES.index.tolist())
+    model = fitted(write("a.csv", with_labels("ill", "well").to_csv(header=False, index=False)))
+    assert table_from("predict", model, bare, "--id", 1).columns[0] == "1"
+
+
+def test_a_geo_series_as_the_sheet_gives_its_facts_and_not_its_probes():
+    def line(title, cells):
+        return "\t".join([title, *(f'"{cell}"' for cell in cells)]) + "\n"
+
+    series = line("!Sample_geo_accession", CLEAN.index)
+    series += line("!Sample_characteristics_ch1", "state: " + CLEAN.Group)
+    series += "!series_matrix_table_begin\n"
+    series += VALUES.add_prefix("probe_").T.rename_axis("ID_REF").to_csv(sep="\t")
+    series += "!series_matrix_table_end\n"
+    data = read(write("a.csv", VALUES.to_csv()), metadata=write("series_matrix.txt", series))
+    assert (list(data.X), data.y.tolist()) == (list(VALUES), CLEAN.Group.tolist())
+    assert not [name for name in data.sheet if "probe" in name]

@@ -1,6 +1,8 @@
-"""`ksda inspect`."""
+"""`ksda inspect`: how data would be read, or what a model file holds. It fits nothing."""
 
 import json
+import shlex
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,9 +12,15 @@ from ksda.cli import options
 from ksda.cli.output import print_fields, say
 
 if TYPE_CHECKING:
+    from ksda.data.schema import Schema
     from ksda.io.layout import Layout
 
+Found = tuple[dict[str, Any], dict[str, str]]  # for JSON, and in words
+
 _NAMES_SHOWN = 8
+_WITHOUT_FLAGS = ("kind", "quantity", "first_index")  # fields of a layout that only JSON shows
+_NO_SETTINGS = ("as_typed", "roles", "given", "trained", "known_classes")
+_NEVER_GUESSED = ("id", "covariates", "positive")  # the flags of `ksda fit` itself
 
 
 def inspect(
@@ -22,97 +30,150 @@ def inspect(
 ) -> None:
     """Show how data would be read and what each column is for, or what a model file holds."""
     is_model = len(data) == 1 and data[0].is_file() and _is_model(data[0])
-    found, fields = _of_model(data[0]) if is_model else _of_data(data, layout)
+    found, lines = _of_model(data[0]) if is_model else _of_data(data, layout)
     if as_json:
         say(json.dumps(found, indent=2, allow_nan=False))
     else:
-        print_fields(fields)
+        print_fields({name: text for name, text in lines.items() if text})
 
 
 def _is_model(path: Path) -> bool:
+    """A model file may have any name. It is a zip, whose first member is always the same."""
     with path.open("rb") as file:
         return path.suffix.lower() == ".ksda" or file.read(40)[30:] == b"model.json"
 
 
-def _of_data(paths: list[Path], layout: "Layout") -> tuple[dict[str, Any], dict[str, str]]:
-    """What was found, for JSON and in words."""
+def _of_data(paths: list[Path], layout: "Layout") -> Found:
     from ksda.cli.as_json import what_was_read
     from ksda.data.schema import prepare
     from ksda.data.steps.base import Wishes
+    from ksda.data.subjects import without_names
     from ksda.io.reading import named_files, read_any
     from ksda.report import summary
 
-    data = prepare(read_any(named_files(paths), layout).weighted(), Wishes())
-    found = what_was_read(data) | {"layouts": _as_plain(data.layouts)}
-    return found, summary.what_was_read(data) | _in_words(data.layouts)
+    data = prepare(without_names(read_any(named_files(paths), layout).weighted()), Wishes())
+    lines = summary.what_was_read(data)
+    for name in ("Columns used", "Left out"):  # the roles say the same, and more
+        lines.pop(name, None)
+    lines["Samples"] = _samples(data.schema)
+    layouts, more = _of_layouts(data.layouts, "Guessed")
+    return what_was_read(data) | layouts, lines | more
 
 
-def _of_model(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+def _of_model(path: Path) -> Found:
+    import pandas as pd
+
     from ksda.data.notes import listed
     from ksda.estimators.base import schema_of
+    from ksda.estimators.storing import section_of
     from ksda.persistence.model_file import load
+    from ksda.report.summary import in_plain_words
+    from ksda.study.columns import normalization_of
+    from ksda.study.results import records
 
     model = load(path)
-    schema, public = schema_of(model), vars(model)
-    members = public.get("members_", {}).get("representation", [])
+    schema, study = schema_of(model), section_of(model, "study")
+    members = records(pd.DataFrame(vars(model).get("members_", {})))
     found = {
         "estimator": type(model).__name__,
-        "classes": list(map(str, public.get("classes_", ()))),
-        "features": schema.columns,
-        "steps": {
-            name: [type(step).__name__ for step in part.steps]
-            for name, part in schema.parts.items()
-        },
-        "structure": public.get("structure_", "table"),
-        "members": list(map(str, members)),
-        "training_rows": public.get("n_landmarks_"),
-        "layouts": _as_plain(schema.layouts),
+        "classes": list(map(str, vars(model).get("classes_", ()))),
+        "features": [name for part in schema.parts.values() for name in part.encoding.used],
+        "blocks": list(filter(None, schema.parts)),
+        "structure": schema.structure,
+        "normalize": normalization_of(schema),
+        "members": members,
+        "study": study and {key: study[key] for key in ("rows", "groups", "method", "separates")},
     }
-    fields = {
-        "Model": repr(model),
+    lines = {
+        "Model": " ".join(repr(model).split()),
         "Classes": listed(found["classes"], 40),
-        "Columns": f"{schema.n_columns:,}: {listed(schema.columns)}",
-        "Blocks": listed(schema.parts),
-        "Rows taken as": found["structure"],
-        "Steps": listed([step for steps in found["steps"].values() for step in steps]),
-        "Members": listed(found["members"]),
-        "Holds": f"the measurements of at least {found['training_rows']:,} training rows"
-        if len(members)
-        else "",
+        "Samples": _samples(schema),
+        "Normalised by": found["normalize"],
+        "Chosen": members and in_plain_words(members),
+        "Its study": study and _of_study(study),
+        "Take care": members and "It holds training rows. Share it only as you would the data.",
     }
-    return found, {name: text for name, text in fields.items() if text} | _in_words(schema.layouts)
+    # A model of an earlier release does not know which of its settings were given.
+    layouts, more = _of_layouts(schema.layouts, "File read with")
+    return found | layouts, lines | more
 
 
-def _as_plain(layouts: dict[str, "Layout"]) -> dict[str, Any]:
-    """By block: the value of each field that was decided, whether it was given, and the roles."""
-    return {
-        block: {
-            "fields": {
-                name: {"value": value, "given": name in layout.given}
-                for name, value in layout.decisions().items()
-            },
-            "roles": {name: role.name.lower() for name, role in layout.roles.items()},
-        }
-        for block, layout in layouts.items()
-    }
+def _of_study(study: dict[str, Any]) -> str:
+    figures = {metric: rest for metric, label, *rest in study["metrics"] if not label}
+    accuracy = "{:.1%} ({:.1%} to {:.1%})".format(*figures["accuracy"])
+    verdict = "" if study["separates"] else "\nNo separation was found."
+    return f"accuracy {accuracy} on {study['rows']:,} rows, by {study['method']}{verdict}"
 
 
-def _in_words(layouts: dict[str, "Layout"]) -> dict[str, str]:
+def _samples(schema: "Schema") -> str:
+    """A line for each block, which says what one sample is."""
     from ksda.data.notes import listed
+    from ksda.data.steps.pictures import Pictures
 
-    fields: dict[str, str] = {}
+    lines = []
+    for block, part in schema.parts.items():
+        used, readings = part.encoding.used, part.readings
+        text = f"{len(used):,} column(s)"
+        has_roles = block in schema.layouts and used[0] in schema.layouts[block].roles
+        if part.encoding.has_names and not has_roles:  # else the roles list the names
+            text += f": {listed(used, _NAMES_SHOWN)}"
+        if isinstance(part.sampling, Pictures):
+            text = "images, which are brought to one size"
+        elif part.takes_any_size:
+            text = "recordings of any length"
+        elif readings.structure in ("curve", "image"):
+            text = f"{readings.structure}s of the shape {readings.shape}, in {text}"
+        lines.append(f"{block}: {text}" if block else text)
+    return "\n".join(lines)
+
+
+def _of_layouts(layouts: dict[str, "Layout"], not_given: str) -> Found:
+    """The settings are shown as flags, so that one which is wrong can be copied and changed."""
+    found, lines = {}, {}
     for block, layout in layouts.items():
-        decided = [
-            f"{name}: {value!r} ({'given' if name in layout.given else 'guessed'})"
-            for name, value in layout.decisions().items()
-        ]
-        by_role: dict[str, list[str]] = {}
-        for name, role in layout.roles.items():
-            by_role.setdefault(role, []).append(name)
-        roles = [
-            f"{role} ({len(names):,}): {listed(names, _NAMES_SHOWN)}"
-            for role, names in by_role.items()
-        ]
-        suffix = f" of {block}" if block else ""
-        fields |= {f"Layout{suffix}": "\n".join(decided), f"Roles{suffix}": "\n".join(roles)}
-    return fields
+        settings = _settings(layout)
+        roles = {name: role.name.lower() for name, role in layout.roles.items()}
+        found[block] = {"settings": settings, "roles": roles}
+        of_block = f" ({block})" if block else ""
+        for title, is_given in (("Given", True), (not_given, False)):
+            own = {name: each for name, each in settings.items() if each["given"] == is_given}
+            flags = (_as_flags(name, each["value"]) for name, each in own.items())
+            lines[title + of_block] = " ".join(filter(None, flags))
+        lines["Roles" + of_block] = _roles_in_words(layout)
+    return {"layouts": found}, lines
+
+
+def _settings(layout: "Layout") -> dict[str, dict[str, Any]]:
+    given, values = (*layout.given, *_NEVER_GUESSED), vars(layout)
+    return {
+        each.name: {"value": values[each.name], "given": each.name in given}
+        for each in fields(layout)
+        if each.name not in _NO_SETTINGS and values[each.name] != each.default
+    }
+
+
+def _as_flags(name: str, value: Any) -> str:
+    from ksda.io.layout import flag_of
+
+    if name in _WITHOUT_FLAGS:
+        return ""
+    if isinstance(value, bool):
+        return flag_of(name if value else f"no_{name}")
+    values = value if isinstance(value, tuple) else ["tab" if value == "\t" else str(value)]
+    return " ".join(f"{flag_of(name)} {shlex.quote(each)}" for each in values)
+
+
+def _roles_in_words(layout: "Layout") -> str:
+    """A line for each role, with the features first and the columns that are left out last."""
+    from ksda.data.notes import listed
+    from ksda.data.table import FEATURES, LABELLING, Role
+
+    uses = dict.fromkeys(FEATURES, "features, as ") | dict.fromkeys([*LABELLING, Role.SHEET], "")
+    lines = []
+    for role in Role:
+        names = [name for name, own in layout.roles.items() if own is role]
+        use = uses.get(role, "left out, ")
+        count = f" ({len(names):,})" if len(names) > _NAMES_SHOWN else ""
+        if names:
+            lines.append(f"{use}{role}{count}: {listed(names, _NAMES_SHOWN)}")
+    return "\n".join(lines)

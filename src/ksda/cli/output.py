@@ -126,7 +126,7 @@ def resumable(checkpoint: Path | None, output: Path | None) -> Iterator[Path | N
 
 def print_fields(fields: dict[str, str]) -> None:
     for name, value in fields.items():
-        say(f"{name + ':':<22}" + value.replace("\n", "\n" + " " * 22))
+        say(f"{name + ':':<21} " + value.replace("\n", "\n" + " " * 22))
 
 
 def print_table(table: "pd.DataFrame", corner: str = "") -> None:

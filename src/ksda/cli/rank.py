@@ -43,7 +43,7 @@ def rank(
         raise ValueError(f"--plot must end in .png, .svg or .pdf; got {plot.name}.")
     if plot is not None:
         check_replaceable(plot, rb"Matplotlib", "a plot")
-    from ksda.io.scores import read_scores
+    from ksda.io.reading import read_scores
     from ksda.study import ranking
 
     table = read_scores(scores, score, classifier, dialect)

@@ -196,7 +196,7 @@ def evaluate(
         schema_of(fitted),
         replace(new_layout, id=() if id_column is None else (id_column,)),
     )
-    rows = without_names(read_for_model(data, schema, layout).weighted())
+    rows = without_names(read_for_model(data, schema, layout, fitted.classes_).weighted())
     batch = prepare_for(schema, rows, verbose=sys.stderr.isatty())
     outputs.show_data(batch)
     warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training

@@ -9,7 +9,7 @@ import tempfile
 import weakref
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ksda._utils.guards import InputError, check_size, parsing
 from ksda.data.notes import listed
@@ -81,90 +81,68 @@ def _open_only_member(path: Path) -> Any:
         return archive.open(files[0])
 
 
-class Unread(NamedTuple):
-    name: str
-    suffixes: str
-    start: bytes | None  # a pattern for its first bytes, if they tell
-    advice: str
+# --- Formats that are not read, and what to do with each ---
 
-
-_EXPORT = "Export it as JCAMP-DX, or as two columns of text"
-_TABLE = "Give the table of features that your pipeline makes from it"
-_FORMATS = (
-    Unread(
-        "a Matrix Market file",
-        ".mtx",
-        rb"%%MatrixMarket",
-        "Save it as .h5ad with scanpy.read_10x_mtx, or as .npz with scipy.io.mmread and "
-        "scipy.sparse.save_npz",
-    ),
-    Unread(
-        "a BIOM table",
-        ".biom",
-        rb'(?s)\s*\{.*"Biological Observation Matrix',
-        "Run: biom convert -i FILE -o table.tsv --to-tsv",
-    ),
-    Unread(
-        "a QIIME 2 artifact", ".qza", None, "Run qiime tools export, then biom convert --to-tsv"
-    ),
-    Unread("a Loom file", ".loom", None, "Save it as .h5ad with scanpy.read_loom"),
-    Unread("an HDF5 file", ".h5 .hdf5", rb"\x89HDF", "Save it as .h5ad, or its arrays as .npz"),
-    Unread("a NetCDF file", ".nc .cdf", rb"CDF[\x01\x02\x05]", "Save its arrays as .npz"),
-    Unread("a Feather file", ".feather .arrow", rb"ARROW1", "Save it as Parquet"),
-    Unread("a Parquet file", "", rb"PAR1\x15", "Give it the suffix .parquet"),
-    Unread("an SPSS file", ".sav .zsav", rb"\$FL[23]@", "Save it as CSV; see pandas.read_spss"),
-    Unread("a Stata file", ".dta", rb"<stata_dta>", "Save it as CSV; see pandas.read_stata"),
-    Unread("a SAS file", ".sas7bdat .xpt", None, "Save it as CSV; see pandas.read_sas"),
-    Unread(
-        "a pickle, which could run code",
-        ".pkl .pickle .joblib .pt",
-        None,
-        "Save it as Parquet or .npz",
-    ),
-    Unread("an SQLite database", ".sqlite", rb"SQLite format 3\0", "Export the table as CSV"),
-    Unread(
-        "a JSON file", "", rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', "Save it as CSV; see pandas.read_json"
-    ),
-    Unread("a document", ".pdf .docx .doc", rb"%PDF-", "Save the table as CSV"),
-    Unread("an archive", ".tar .tgz .7z .rar .zst", rb"(?s).{257}ustar[\0 ]", "Unpack it first"),
-    Unread(
-        "a run of mass spectra", ".mzml .mzxml .wiff", rb"(?s)<\?xml.*<(indexed)?mz(X?)ML", _TABLE
-    ),
-    Unread("a file of reads or probes", ".bam .cram .cel .idat", rb"BAM\x01", _TABLE),
-    Unread("a flow cytometer's FCS file", ".fcs", rb"FCS\d\.\d {4}", "Export its events as CSV"),
-    Unread("an OMNIC spectrum", ".spa .spg .srs", None, _EXPORT),
-    Unread(
-        "a spectrometer's own file",
-        ".sp .jws .wxd .l6s .ngs .wip .spe .asd .dsw .bsw",
-        None,
-        _EXPORT,
-    ),
-    Unread("an EDF or BDF recording", ".edf .bdf", None, "Save a CSV for each recording"),
-    Unread(
-        "a sound other than WAV or FLAC",
-        ".mp3 .m4a .ogg .opus .aif .aiff",
-        None,
-        "Run: ffmpeg -i FILE out.wav",
-    ),
-    Unread(
-        "a kind of image that is not read",
-        ".dcm .nii .czi .nd2 .lif .heic .avif",
-        None,
-        "Export it as TIFF or PNG",
-    ),
-)
+_EXPORT = "Export it as JCAMP-DX, or as two columns of text."
+_TABLE = "Give the table of features that your pipeline makes from it."
+_BY_SUFFIXES = {
+    ".mtx": "a Matrix Market file. Save it as .h5ad with scanpy.read_10x_mtx, or as .npz with "
+    "scipy.io.mmread and scipy.sparse.save_npz.",
+    ".biom": "a BIOM table. Run: biom convert -i FILE -o table.tsv --to-tsv.",
+    ".qza": "a QIIME 2 artifact. Run qiime tools export, then biom convert --to-tsv.",
+    ".loom": "a Loom file. Save it as .h5ad with scanpy.read_loom.",
+    ".h5 .hdf5": "an HDF5 file. Save it as .h5ad, or its arrays as .npz.",
+    ".nc .cdf": "a NetCDF file. Save its arrays as .npz.",
+    ".feather .arrow": "a Feather file. Save it as Parquet.",
+    ".sav .zsav": "an SPSS file. Save it as CSV; see pandas.read_spss.",
+    ".dta": "a Stata file. Save it as CSV; see pandas.read_stata.",
+    ".sas7bdat .xpt": "a SAS file. Save it as CSV; see pandas.read_sas.",
+    ".pkl .pickle .joblib .pt": "a pickle, which could run code. Save it as Parquet or .npz.",
+    ".sqlite": "an SQLite database. Export the table as CSV.",
+    ".pdf .docx .doc": "a document. Save the table as CSV.",
+    ".tar .tgz .7z .rar .zst": "an archive. Unpack it first.",
+    ".mzml .mzxml .wiff": f"a run of mass spectra. {_TABLE}",
+    ".bam .cram .cel .idat": f"a file of reads or probes. {_TABLE}",
+    ".fcs": "a flow cytometer's FCS file. Export its events as CSV.",
+    ".spa .spg .srs": f"an OMNIC spectrum. {_EXPORT}",
+    ".sp .jws .wxd .l6s .ngs .wip .spe .asd .dsw .bsw": f"a spectrometer's own file. {_EXPORT}",
+    ".edf .bdf": "an EDF or BDF recording. Save a CSV for each recording.",
+    ".mp3 .m4a .ogg .opus .aif .aiff": "a sound other than WAV or FLAC. "
+    "Run: ffmpeg -i FILE out.wav.",
+    ".dcm .nii .czi .nd2 .lif .heic .avif": "a kind of image that is not read. "
+    "Export it as TIFF or PNG.",
+}
+_ADVICE = {suffix: text for suffixes, text in _BY_SUFFIXES.items() for suffix in suffixes.split()}
+# Those whose first bytes tell. Some are text, and others come under many suffixes.
+_BY_START = {
+    rb"%%MatrixMarket": _ADVICE[".mtx"],
+    rb'(?s)\s*\{.*"Biological Observation Matrix': _ADVICE[".biom"],
+    rb"\x89HDF": _ADVICE[".h5"],
+    rb"CDF[\x01\x02\x05]": _ADVICE[".nc"],
+    rb"ARROW1": _ADVICE[".feather"],
+    rb"\$FL[23]@": _ADVICE[".sav"],
+    rb"<stata_dta>": _ADVICE[".dta"],
+    rb"SQLite format 3\0": _ADVICE[".sqlite"],
+    rb"%PDF-": _ADVICE[".pdf"],
+    rb"(?s).{257}ustar[\0 ]": _ADVICE[".tar"],
+    rb"(?s)<\?xml.*<(indexed)?mz(X?)ML": _ADVICE[".mzml"],
+    rb"BAM\x01": _ADVICE[".bam"],
+    rb"FCS\d\.\d {4}": _ADVICE[".fcs"],
+    rb"PAR1\x15": "a Parquet file. Give it the suffix .parquet.",
+    rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:': "a JSON file. Save it as CSV; see pandas.read_json.",
+}
 
 
 def advice_for(suffix: str) -> str | None:
     """Such as "an HDF5 file. Save it as ...", to follow the file's name and "is"."""
-    known = (each for each in _FORMATS if suffix in each.suffixes.split())
-    return next((f"{each.name}. {each.advice}." for each in known), None)
+    return _ADVICE.get(suffix)
 
 
 def refuse_if_known(path: Path, suffix: str, start: bytes) -> None:
     """A table of text may have any suffix, so only a binary file is judged by that."""
     is_binary = b"\0" in start and not start.startswith((b"\xff\xfe", b"\xfe\xff"))
-    known = (each for each in _FORMATS if each.start and re.match(each.start, start))
-    advice = advice_for(suffix) if is_binary else None
-    if advice := advice or next((f"{each.name}. {each.advice}." for each in known), None):
+    advice = next((text for magic, text in _BY_START.items() if re.match(magic, start)), None)
+    if is_binary:
+        advice = _ADVICE.get(suffix, advice)
+    if advice:
         raise InputError(f"{path} cannot be read, as it is {advice}")

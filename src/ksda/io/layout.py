@@ -1,12 +1,16 @@
-"""Everything that is decided about a file, and the table that a file is opened as."""
+"""Everything that is decided about a file, and the table that a file is opened as.
+
+A `Layout` starts out as the user's flags. A `FileTable` carries it through the stages of reading,
+and each stage fills in the fields that it had to guess. A model stores the finished layout.
+"""
 
 import codecs
 import shlex
 import tempfile
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -16,15 +20,20 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils import arrays
-from ksda._utils.arrays import Indices, Mask, row_blocks
+from ksda._utils.arrays import Indices, Mask, is_sparse, row_blocks
 from ksda._utils.guards import MOST_COLUMNS, InputError
+from ksda.data import cells
 from ksda.data.names import as_names, match_names, told_apart
 from ksda.data.notes import Note, listed, quoted
+from ksda.data.samples import Trace, are_samples, in_array
 from ksda.data.steps.base import Context
-from ksda.data.steps.encoding import as_clean_frame
+from ksda.data.steps.encoding import as_clean_frame, without_marked
 from ksda.data.table import FEATURES, Role, Table, with_names
 
-_FACTS = (Role.SHEET, Role.TARGET)
+NO_GROUPS = "none"  # as --groups, it also turns off the search for subjects
+# The flags that name one column, and those that name any number.
+_OF_ONE_COLUMN = ("target", "groups", "weights")
+_OF_MANY_COLUMNS = ("id", "ignore", "keep", "categorical")
 _CHOICES = {
     "decimal": (".", ","),
     "below_limit": ("half", "zero", "gap"),
@@ -80,7 +89,10 @@ class Layout:
     positive: str | None = None
 
     given: tuple[str, ...] = ()
+
+    # Only a model's next file has these: the training file's layout, and the model's classes.
     trained: "Layout | None" = None
+    known_classes: tuple[str, ...] = ()
 
     @classmethod
     def asked(cls, **flags: Any) -> Self:
@@ -99,10 +111,9 @@ class Layout:
 
     def _check(self) -> None:
         for name, choices in _CHOICES.items():
-            if (value := vars(self)[name]) not in (None, *choices):
-                raise ValueError(
-                    f"{flag_of(name)} must be one of {quoted(choices)}; got {value!r}."
-                )
+            flag, value = flag_of(name), vars(self)[name]
+            if value not in (None, *choices):
+                raise ValueError(f"{flag} must be one of {quoted(choices)}; got {value!r}.")
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or mark.isalnum() or mark in '"\r\n'):
             raise ValueError(f'--delimiter must be one mark, or "tab"; got {mark!r}.')
@@ -119,14 +130,16 @@ class Layout:
         """With these guesses in the fields that are still open."""
         return replace(self, **{n: guess for n, guess in guesses.items() if vars(self)[n] is None})
 
-    def decisions(self) -> dict[str, Any]:
-        """The fields that were given or guessed, without the roles."""
-        unset = Layout()
-        names = (
-            each.name for each in fields(self) if each.name not in ("roles", "given", "trained")
-        )
-        found = {name: vars(self)[name] for name in names if vars(self)[name] != vars(unset)[name]}
-        return found | ({"metadata": Path(self.metadata).name} if self.metadata else {})
+    def with_columns(self, spelled: Callable[[str, str], str | None]) -> Self:
+        """With `spelled(name, flag)` for each column that a flag names. None drops the name."""
+        changed: dict[str, Any] = {}
+        for option in _OF_ONE_COLUMN:
+            if (name := vars(self)[option]) and (option, name) != ("groups", NO_GROUPS):
+                changed[option] = spelled(name, flag_of(option))
+        for option in _OF_MANY_COLUMNS:
+            names = (spelled(name, flag_of(option)) for name in vars(self)[option])
+            changed[option] = tuple(filter(None, names))
+        return replace(self, **changed)
 
     @property
     def named(self) -> list[str]:
@@ -192,15 +205,6 @@ class FileTable(Table):
     def find(self, name: str, flag: str) -> str:
         """A column that a flag names, or failing that numbers from 1."""
         if found := self.look_for(name):
-            # A format that tells a fact's uses apart, as GEO's does, means the first by its name.
-            is_own_fact = self.roles.get(found) in _FACTS and not self.layout.metadata
-            if (
-                flag == "--target"
-                and f"{found}.1" in self.frame
-                and found not in self.roles
-                and not is_own_fact
-            ):
-                raise InputError(f"{flag}: {self.name} has more than one column named {name!r}.")
             return found
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return self.names[int(name) - 1]
@@ -213,29 +217,31 @@ class FileTable(Table):
             f"Its columns are {listed(self.names)}.{advice}"
         )
 
+    def with_layout(self, **fields: Any) -> Self:
+        return replace(self, layout=replace(self.layout, **fields))
+
+    def with_frames(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
+        """With this change made to its frame now, and to each of the `rest` as that is read."""
+        return replace(self, frame=change(self.frame), rest=self.rest and map(change, self.rest))
+
     def with_facts(self, facts: pd.DataFrame) -> Self:
         """With more columns that describe the samples. Each replaces any column of its name."""
-        shared = self.frame.columns.intersection(facts.columns)
-        frame = self.frame.drop(columns=shared) if len(shared) else self.frame  # `drop` copies
-        frame = beside(frame, facts.set_axis(frame.index))
-        return replace(
-            self, frame=frame, roles=self.roles | dict.fromkeys(facts.columns, Role.SHEET)
-        )
+        frame = _with_columns(self.frame, facts.set_axis(self.frame.index))
+        return replace(self, frame=frame).with_roles(dict.fromkeys(facts.columns, Role.SHEET))
 
     def take(self, rows: Indices | Mask) -> Self:
         places: Any = np.flatnonzero(rows) if rows.dtype == bool else rows
         if len(places) == len(self.frame) and (np.diff(places) == 1).all():
             return self
         values = None if self.values is None else self.values[places]
-        return replace(self, frame=selected(self.frame, places), values=values)
+        return replace(self, frame=_rows_of(self.frame, places), values=values)
 
     def whole(self) -> Self:
         """With the `rest` in its frame."""
         if not self.rest:
             return self
-        is_large = 8 * self.n_stated_rows * self.shape[1] > arrays.MOST_BYTES_IN_MEMORY
-        stack = _stacked_on_disk if is_large else stacked
-        return replace(self, frame=stack(chain([self.frame], self.rest)), rest=())
+        frame = _stacked(chain([self.frame], self.rest), self.n_stated_rows)
+        return replace(self, frame=frame, rest=())
 
     def for_caller(self) -> Any:
         """With plain numbers and categories in place of the cells as they were typed."""
@@ -284,13 +290,64 @@ def table_of(path: Path, layout: Layout, frame: pd.DataFrame, **fields: Any) -> 
     return table
 
 
-# A file may hold more than fits in memory. These three keep a large frame's floats in a temporary
-# file, which pandas' own functions would copy out of it.
+def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
+    """With the marks of --missing read as gaps.
+
+    A word is a gap in every column but the IDs and the `spared`, also among the labels. A number is
+    a gap only among the features, since 0 may stand for an unmeasured intensity and also for a
+    class.
+    """
+    marks = list(map(cells.as_text, table.layout.missing))
+    if not marks:
+        return table
+    if "missing" in table.layout.given and all(note.kind != "gap marks" for note in table.notes):
+        table.note("gap marks", names=map(repr, marks))
+    words = {mark.casefold() for mark in marks if not cells.is_number(mark)}
+    spared = {*spared, *table.having(Role.ID)}
+    table = table.with_frames(lambda frame: _without_words(frame, words, spared))
+
+    codes, values = tuple(cells.numbers(pd.Series(marks), None).measured.tolist()), table.values
+    if not codes:
+        return table
+    if is_sparse(values) or _has_sparse_columns(table.frame):
+        raise InputError(f"--missing: {table.name} is a sparse matrix, which has no gaps.")
+    # A frame's codes become gaps when it is encoded. Arrays and recordings never are.
+    if isinstance(values, np.ndarray) and not are_samples(values):
+        values = without_marked(values, codes)
+    elif are_samples(values) and isinstance(values[0], Trace):
+        values = in_array([replace(t, values=without_marked(t.values, codes)) for t in values])
+    return replace(table, values=values, gap_codes=codes)
 
 
-def beside(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
-    if not _is_large(frame):
-        return pd.concat([frame, more], axis=1)
+def _without_words(frame: pd.DataFrame, words: set[str], spared: Collection[str]) -> pd.DataFrame:
+    """All cells are searched as one column, since a turned table may have 60,000 short ones."""
+    names = [name for name in frame.select_dtypes(exclude="number") if name not in spared]
+    grid = frame[names].to_numpy(object, copy=True)
+    texts = cells.texts(pd.Series(grid.ravel(), dtype=object))
+    is_mark = cells.are_among(texts, (text for text in set(texts) if text.casefold() in words))
+    if not is_mark.any():
+        return frame
+    grid[is_mark.reshape(grid.shape)] = None
+    blanked = pd.DataFrame(grid, frame.index, names, dtype=object)
+    return pd.concat([frame.drop(columns=names), blanked], axis=1)[frame.columns]
+
+
+# --- Frames that are too large for memory ---
+# Their floats are kept in a temporary file, which pandas' own functions would copy them out of.
+
+
+def _is_large(n_cells: int) -> bool:
+    return 8 * n_cells > arrays.MOST_BYTES_IN_MEMORY
+
+
+def _has_sparse_columns(frame: pd.DataFrame) -> bool:
+    return any(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes.iloc[:50])
+
+
+def _with_columns(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+    """Each of these replaces any column of its name, and may then come last."""
+    if not _is_large(frame.size):
+        return pd.concat([frame.drop(columns=more.columns, errors="ignore"), more], axis=1)
     frame = frame.copy(deep=False)
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
         for name, column in more.items():
@@ -298,23 +355,22 @@ def beside(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def selected(frame: pd.DataFrame, rows: Indices) -> pd.DataFrame:
-    if not _is_large(frame):
+def _rows_of(frame: pd.DataFrame, rows: Indices) -> pd.DataFrame:
+    if not _is_large(len(rows) * frame.shape[1]) or _has_sparse_columns(frame):
         return frame.iloc[rows]
-    return stacked(
-        frame.iloc[rows[part]] for part in row_blocks(len(rows), 2**22 // frame.shape[1])
-    )
+    parts = row_blocks(len(rows), 2**22 // frame.shape[1])
+    return _stacked_on_disk(frame.iloc[rows[part]] for part in parts)
 
 
-def stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """The rows of the frames, one below the other."""
-    frames, held = iter(frames), []
+def _stacked(frames: Iterator[pd.DataFrame], n_stated_rows: int) -> pd.DataFrame:
+    """The rows of the frames, one below the other. They go to disk once they prove too many."""
+    held = []
     for frame in frames:
         held.append(frame)
-        if 8 * sum(each.size for each in held) > arrays.MOST_BYTES_IN_MEMORY:
+        if _is_large(max(n_stated_rows, sum(map(len, held))) * frame.shape[1]):
             released = (held.pop(0) for _ in range(len(held)))  # each is freed once it is written
             return _stacked_on_disk(chain(released, frames))
-    return pd.concat(held) if len(held) > 1 else held[0]
+    return pd.concat(held)
 
 
 def _stacked_on_disk(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
@@ -339,7 +395,3 @@ def _stacked_on_disk(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
     for name, column in rest.items():
         whole.insert(first.columns.get_loc(name), name, column)  # type: ignore[arg-type]
     return whole
-
-
-def _is_large(frame: pd.DataFrame) -> bool:
-    return 8 * frame.size > arrays.MOST_BYTES_IN_MEMORY and not hasattr(frame, "sparse")

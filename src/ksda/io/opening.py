@@ -1,14 +1,25 @@
-"""Choosing the format of a path. A new format is a function, and a line in one of these tables."""
+"""From a path to a table that has a sample in each row.
+
+`open_table` chooses the format: a new one is a function, and a line in one of the tables below.
+`arranged` then pivots or turns the table if it needs that, and joins any sample sheet.
+"""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
 
+import pandas as pd
+
+from ksda._utils.guards import InputError
 from ksda.io import folders
 from ksda.io.files import inner_name, readable, refuse_if_known
 from ksda.io.formats import archives, arrays, omics, parquet, r_data, workbook
-from ksda.io.layout import FileTable, Layout
+from ksda.io.grid import wrong_length
+from ksda.io.joining import SampleSheet, joined
+from ksda.io.layout import FileTable, Layout, with_gap_marks
+from ksda.io.pivoting import is_long_too, pivoted
 from ksda.io.text import open_text
+from ksda.io.turning import has_samples_in_columns, turned
 
 Reader = Callable[[Path, Layout], FileTable]
 
@@ -50,6 +61,60 @@ def _reader_for(path: Path, layout: Layout) -> Reader:
         start = file.read(2**16)
     refuse_if_known(path, suffix, start[: 2**12])
     text = start.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    return next(
-        (reader for opening, reader in _OPENINGS.items() if re.match(opening, text)), open_text
-    )
+    readers = (reader for opening, reader in _OPENINGS.items() if re.match(opening, text))
+    return next(readers, open_text)
+
+
+def arranged(table: FileTable) -> FileTable:
+    """With a sample in each row, any sample sheet joined, and gaps for the marks of --missing."""
+    sheet, trained = _sample_sheet(table.layout), table.layout.trained
+    if trained is not None and is_long_too(table, trained):
+        table = table.decided(long=trained.long)
+    _check_flags_suit(table)
+    if table.layout.long is not None:
+        table = pivoted(upright(table))
+    elif not table.is_arranged:
+        if sheet or not trained:  # a model's next rows may be too many to hold at once
+            table = table.whole()
+        table = turned(table, sheet) if has_samples_in_columns(table, sheet) else upright(table)
+    if sheet is not None:
+        table = joined(table, sheet)
+    return with_gap_marks(table.decided(transpose=False))
+
+
+def _sample_sheet(layout: Layout) -> SampleSheet | None:
+    if layout.metadata is None:
+        if layout.join_on is not None:
+            raise InputError("--join-on needs a second file to join. Give it with --metadata.")
+        return None
+    # It has a dialect of its own, but was most likely saved on the same computer as the data.
+    own = Layout(encoding=layout.encoding if "encoding" in layout.given else None, as_typed=True)
+    return SampleSheet.of(upright(open_table(Path(layout.metadata), own)).whole(), layout)
+
+
+def _check_flags_suit(table: FileTable) -> None:
+    """A flag that could do nothing must not be passed over in silence."""
+    layout = table.layout
+    if layout.long and (table.values is not None or layout.transpose):
+        raise InputError(f"--long needs {table.name} as a table with a row for each measurement.")
+    if layout.long and layout.columns:
+        raise InputError("--columns has no use beside --long, whose third part is the values.")
+    # In a folder of spectra, --columns chooses among each file's columns of readings.
+    is_columns_idle = table.is_arranged and layout.columns and layout.kind != "spectrum"
+    if is_columns_idle or (layout.transpose and layout.kind):
+        flag = "--columns" if layout.columns else "--transpose"
+        raise InputError(f"{flag}: {table.name} cannot have its samples in columns.")
+
+
+def upright(table: FileTable) -> FileTable:
+    """For a table that is not turned: no row may end early, and the heading gives only names."""
+
+    def checked(frame: pd.DataFrame) -> pd.DataFrame:
+        if table.short_rows:
+            number = min(table.short_rows)
+            raise wrong_length(table.name, number, table.short_rows[number], table.shape[1])
+        return frame
+
+    if table.heading is not None and len(table.heading) > 1:
+        table.note("header rows", len(table.heading) - 1)
+    return table.with_frames(checked)

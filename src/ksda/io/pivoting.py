@@ -20,8 +20,7 @@ from ksda.data.notes import listed
 from ksda.data.samples import Samples, Trace, in_array
 from ksda.data.steps.encoding import without_marked
 from ksda.data.table import LABELLING, Role, with_names
-from ksda.io.gaps import with_gap_marks
-from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.layout import FileTable, Layout, table_of, with_gap_marks
 from ksda.io.sample_ids import Texts
 from ksda.io.turning import are_decoys
 

@@ -1,51 +1,60 @@
-"""A training set from one file or several. This is `ksda.read`, and every command uses it."""
+"""A data set from one file or several. This is `ksda.read`, and every command uses it.
+
+Each file is opened and arranged (opening.py), and gets its labels (labels.py). Its other columns
+are then judged, and the tables are set side by side as the blocks of one `Dataset`.
+"""
 
 import os
+import re
+import shlex
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from operator import attrgetter
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ksda._utils import validation
 from ksda._utils.arrays import Indices
 from ksda._utils.guards import InputError, NoLabelsError
+from ksda.data import cells
 from ksda.data.dataset import SOLE, Dataset
 from ksda.data.design import Design
-from ksda.data.names import as_names
-from ksda.data.notes import Note, listed
+from ksda.data.names import Name
+from ksda.data.notes import Note, listed, warn_of
 from ksda.data.samples import are_samples
 from ksda.data.schema import Schema
+from ksda.data.steps.encoding import FAR, without_marked
 from ksda.data.subjects import with_subjects
 from ksda.data.table import FEATURES, Role, Table, judged
 from ksda.io.files import inner_name
-from ksda.io.gaps import check_doubtful_codes, with_gap_marks
-from ksda.io.grid import wrong_length
-from ksda.io.joining import SampleSheet, joined
 from ksda.io.labels import (
-    NO_GROUPS,
     check_classes,
-    find_target,
-    groups_of,
+    design_of,
     labels_of,
     weights_of,
-    with_asked_roles,
-    with_labelled_rows,
-    with_target,
+    with_labels,
     without_summary_rows,
 )
-from ksda.io.layout import FileTable, Layout, flag_of
-from ksda.io.opening import open_table
-from ksda.io.pivoting import check_not_long, in_order, is_long_too, pivoted
+from ksda.io.layout import NO_GROUPS, FileTable, Layout
+from ksda.io.opening import arranged, open_table, upright
+from ksda.io.pivoting import in_order
 from ksda.io.sample_ids import rows_for
 from ksda.io.spectra import on_common_axis
-from ksda.io.turning import has_samples_in_columns, turned
+from ksda.io.turning import turned
 
 AnyPath = str | os.PathLike[str]
+Tables = Mapping[str, FileTable]  # by the names of their blocks
+
+_FACTS = set(Role) - {*FEATURES, Role.TARGET, Role.WEIGHT}  # these make up a data set's origin
+# These may be codes, but may also be measurements. So only the user can say.
+_NINES = (99, 999, 9999, 99999, 999999, 9999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)
+_DOUBTFUL_CODES = (*_NINES, -9, -99, -99.9, -99.99)
+_SETS = re.compile(r"data.?sets?|data|sets?|tasks?|problems?|names?|years?|id|seed|run", re.I)
 
 
 def read(
@@ -133,17 +142,14 @@ def read(
     [0, 1, 2]
     """
     flags = {name: value for name, value in locals().items() if name != "path"}
-    layout = Layout.asked(
-        **flags
-        | {"target": None if target is False else target, "exact_labels": exact_labels or None}
-    )
+    # For these two, False is no choice of the user's that a model should remember.
+    flags |= {"target": None if target is False else target, "exact_labels": exact_labels or None}
     if isinstance(path, Mapping):
         files = {str(name): Path(each) for name, each in path.items()}
     else:
         files = named_files(map(Path, [path] if isinstance(path, str | os.PathLike) else path))
-    data = (
-        read_files(files, layout, has_labels=False) if target is False else read_any(files, layout)
-    )
+    reader = partial(read_files, has_labels=False) if target is False else read_any
+    data = reader(files, Layout.asked(**flags))
     said = [note.sentence(with_samples=True) for note in data.notes]
     said += [f"left out {name} ({role}); see --keep" for name, role in data.left_out.items()]
     for table in data.tables.values():
@@ -182,19 +188,77 @@ def read_any(files: Mapping[str, Path], layout: Layout) -> Dataset:
 def read_files(files: Mapping[str, Path], layout: Layout, *, has_labels: bool = True) -> Dataset:
     """One file, or a block from each of several."""
     tables = {name: arranged(open_table(path, layout)).whole() for name, path in files.items()}
+    tables = {name: _judged(table) for name, table in labelled(tables, has_labels).items()}
+    if len(tables) == 1 and not layout.covariates:  # then the block needs no name
+        tables = dict.fromkeys([SOLE], *tables.values())
+    data = dataset_of(tables, least_shared=0.5)
+    return with_design(data.with_covariates(layout.covariates, SOLE), layout)
+
+
+def labelled(tables: Tables, has_labels: bool) -> dict[str, FileTable]:
+    """As `with_labels`. Of several files, each takes only the flags that name its own columns."""
     if len(tables) == 1:
-        ((name, table),) = tables.items()
-        data = dataset_of(_judged(table, has_labels))
-        return with_design(data.with_covariates(layout.covariates, name), layout)
-    target = layout.target or next(
-        (n for t in tables.values() for n in t.having(Role.TARGET)), None
-    )
+        return {name: with_labels(table, has_labels) for name, table in tables.items()}
+    first = next(iter(tables.values()))
+    offered = (name for table in tables.values() for name in table.having(Role.TARGET))
+    target = (first.layout.target or next(offered, None)) if has_labels else None
     if has_labels and target is None:
         raise NoLabelsError("With several files, name the labels with --target.")
-    tables = with_own_flags(tables, target if has_labels else None)
-    parts = {n: dataset_of(_judged(t, t.layout.target is not None)) for n, t in tables.items()}
-    data = side_by_side(parts, files, least_shared=0.5).with_covariates(layout.covariates, "")
-    return with_design(data, layout)
+
+    def spelled(own: FileTable, name: str, flag: str) -> str | None:
+        if not any(table.look_for(name) for table in tables.values()):
+            first.find(name, flag)  # says what is wrong, unless it is a number
+            raise InputError(f"{flag}: with several files, give the name of column {name}.")
+        return own.look_for(name)
+
+    result = {}
+    for block, table in tables.items():
+        layout = replace(table.layout, target=target).with_columns(partial(spelled, table))
+        result[block] = with_labels(replace(table, layout=layout), layout.target is not None)
+    return result
+
+
+def _judged(table: FileTable) -> FileTable:
+    """With a role for every column, which only a training file has to find out."""
+    target = table.layout.target
+    if target and table.layout.long:  # the order of the file's rows must not change a study
+        table = table.take(np.argsort(in_order(table.texts(table.having(Role.ID)[0]))[0]))
+    if target:
+        check_classes(table)
+        table = without_summary_rows(judged(table, labels_of(table)))
+    else:
+        table = judged(table, None)
+    if table.values is None and not table.having(*FEATURES):
+        besides = f" besides {target!r}" if target else ""
+        raise InputError(
+            f"{table.name} has no feature columns{besides}. Name any that looks like an ID, "
+            "but is not, in --keep. If it only describes the samples, give it as --metadata."
+        )
+    if table.has_names or not table.is_arranged:  # nobody types codes into a bare array
+        _check_doubtful_codes(table)
+    return table
+
+
+def _check_doubtful_codes(table: FileTable) -> None:
+    """Stop at a number such as 99 that occurs twice or more, far from the rest of its column."""
+    spared = {*table.worded, *table.kept}
+    names = [name for name in table.having(Role.NUMBER) if name not in spared]
+    if not names or isinstance(table.frame[names[0]].dtype, pd.SparseDtype):
+        return
+    X = table.frame.iloc[:20_000][names].to_numpy(np.float64, na_value=np.nan)
+    ends = np.array([np.fmin.reduce(X), np.fmax.reduce(X)])
+    codes = [code for code in _DOUBTFUL_CODES if code not in table.gap_codes]
+    for end, place in np.argwhere(np.isin(ends, codes)):
+        code, values = ends[end, place], without_marked(X[:, place], table.gap_codes)
+        others = values[np.isfinite(values) & (values != code)]
+        is_far = len(others) > 3 and np.abs(others - code).min() > FAR * np.ptp(others) > 0
+        if is_far and (count := np.sum(values == code)) > 1:
+            name, text = names[place], cells.as_text(code)
+            raise InputError(
+                f"{table.at(int(np.argmax(values == code)), name)}: {count} cells hold {text}, "
+                "far from the column's other values. If that is a code for a gap, give --missing "
+                f"{text}. If it is a measurement, give --keep {shlex.quote(name)}."
+            )
 
 
 def with_design(data: Dataset, layout: Layout, schema: Schema | None = None) -> Dataset:
@@ -209,240 +273,157 @@ def with_design(data: Dataset, layout: Layout, schema: Schema | None = None) -> 
     return replace(data, layouts=layouts)
 
 
-def arranged(table: FileTable) -> FileTable:
-    """With a sample in each row, any sample sheet joined, and gaps for the marks of --missing."""
-    layout, sheet = table.layout, None
-    if layout.metadata is not None:
-        own = Layout(
-            encoding=layout.encoding if "encoding" in layout.given else None, as_typed=True
-        )
-        sheet = SampleSheet.of(upright(open_table(Path(layout.metadata), own)).whole(), layout)
-    elif layout.join_on is not None:
-        raise InputError("--join-on needs a second file to join. Give it with --metadata.")
-    if layout.trained is not None and is_long_too(table, layout.trained):
-        table = table.decided(long=layout.trained.long)
-    if table.layout.long is not None:
-        if table.values is not None or layout.transpose:
-            raise InputError(
-                f"--long needs {table.name} as a table with a row for each measurement."
-            )
-        if layout.columns is not None:
-            raise InputError("--columns has no use beside --long, whose third part is the values.")
-        table = pivoted(upright(table))
-    elif not table.is_arranged:
-        table = table if layout.trained and not sheet else table.whole()
-        table = turned(table, sheet) if has_samples_in_columns(table, sheet) else upright(table)
-    elif (layout.columns and layout.kind != "spectrum") or (layout.transpose and layout.kind):
-        flag = "--columns" if layout.columns else "--transpose"
-        raise InputError(f"{flag}: {table.name} cannot have its samples in columns.")
-    if sheet is not None:
-        table = joined(table, sheet)
-    return with_gap_marks(table.decided(transpose=False))
+# --- From tables whose rows and columns are settled to a data set ---
 
 
-def upright(table: FileTable) -> FileTable:
-    """For a table that is not turned: no row may end early, and the heading gives only names."""
+def dataset_of(tables: Tables, least_shared: float = 0) -> Dataset:
+    """Several tables are joined by the samples' IDs, and never by their order.
 
-    def checked(frame: pd.DataFrame) -> pd.DataFrame:
-        if table.short_rows:
-            number = min(table.short_rows)
-            raise wrong_length(table.name, number, table.short_rows[number], table.shape[1])
-        return frame
-
-    if table.heading is not None and len(table.heading) > 1:
-        table.note("header rows", len(table.heading) - 1)
-    return replace(
-        table, frame=checked(table.frame), rest=map(checked, table.rest) if table.rest else ()
-    )
-
-
-def _judged(table: FileTable, has_labels: bool) -> FileTable:
-    """Only the rows that are samples of a class, with a role for every column."""
-    table = with_asked_roles(table)
-    table = with_target(table, find_target(table) if has_labels else None)
-    if has_labels and table.layout.long:  # the order of the file's rows must not change a study
-        table = table.take(np.argsort(in_order(table.texts(table.having(Role.ID)[0]))[0]))
-    if has_labels:
-        check_not_long(table)
-        table = with_labelled_rows(table)
-        check_classes(table)
-    table = judged(table, labels_of(table))
-    if has_labels:
-        table = without_summary_rows(table)
-    if table.values is None:
-        if not table.having(*FEATURES):
-            besides = f" besides {table.layout.target!r}" if has_labels else ""
-            raise InputError(
-                f"{table.name} has no feature columns{besides}. Name any that looks like an ID, "
-                "but is not, in --keep. If it only describes the samples, give it as --metadata."
-            )
-        check_doubtful_codes(table)
-    return table
-
-
-def dataset_of(table: FileTable, *, is_for_model: bool = False) -> Dataset:
-    """A table whose rows and columns are settled."""
-    layout, block = table.layout, table if table.values is None else table.values
-    if layout.kind == "spectrum" and table.values is not None and not is_for_model:
-        frame = on_common_axis(list(table.values), table.notes)
-        block = FileTable(frame, dict.fromkeys(frame.columns, Role.NUMBER), table.name)
-    facts = [
-        n
-        for n in table.names
-        if table.roles.get(n) not in (None, *FEATURES, Role.TARGET, Role.WEIGHT)
-    ]
-    origin = table.frame[facts].reset_index(drop=True)
-    asked = [table.find(name, "--id") for name in layout.id]
-    weights, design = (
-        weights_of(table),
-        Design(groups_of(table), layout.groups if layout.groups in table.frame else None),
-    )
-    # Where the roles are kept in the file's order, a next file without a header can be read too.
-    roles = {name: table.roles.get(name, Role.IGNORED) for name in table.names}
-    layout = replace(layout, roles=roles, header=layout.header if table.has_names else 0)
-    if table.has_names and not layout.header:
-        layout = replace(layout, header=None)
-    id_names = tuple(name for name in dict.fromkeys([*asked, *table.id_names]) if name in origin)
-    return Dataset(
-        {SOLE: block},
-        origin,
-        labels_of(table),
-        weights,
-        design,
-        id_names,
-        layout.target,
-        table.notes,
-        {SOLE: layout},
-    )
-
-
-# --- Several files as blocks, which are joined by the samples' IDs and never by their order ---
-
-
-def with_own_flags(tables: Mapping[str, FileTable], target: str | None) -> dict[str, FileTable]:
-    """Each table with only the flags that name one of its own columns.
-
-    Some table must have each.
+    Each must have a sample of the first that has labels, and the `least_shared` share of them.
     """
-    first = next(iter(tables.values()))
-    asked = vars(replace(first.layout, target=target))
-    flags = {
-        name: as_names(asked[name] or ())
-        for name in ("target", "groups", "weights", "id", "ignore", "keep", "categorical")
-    }
-    for flag, columns in flags.items():
-        for column in columns:
-            if column != NO_GROUPS and not any(table.look_for(column) for table in tables.values()):
-                first.find(column, flag_of(flag))  # says what is wrong, unless it is a number
-                raise InputError(
-                    f"{flag_of(flag)}: with several files, give the name of column {column}."
-                )
-    result = {}
-    for block, table in tables.items():
-        own: dict[str, Any] = {}
-        for flag, columns in flags.items():
-            found = tuple(name for name in columns if name == NO_GROUPS or table.look_for(name))
-            own[flag] = found if isinstance(asked[flag], tuple) else next(iter(found), None)
-        result[block] = replace(table, layout=replace(table.layout, **own))
-    return result
-
-
-def side_by_side(
-    parts: Mapping[str, Dataset], files: Mapping[str, Path], least_shared: float
-) -> Dataset:
-    """With a row for every sample that has a label, and gaps where a block lacks a sample."""
-    ids = {name: _ids(part, files[name]) for name, part in parts.items()}
-    labelled = [name for name, part in parts.items() if part.y is not None] or list(parts)
-    first, every = parts[labelled[0]], ids[labelled[0]]
-    for name in labelled[1:]:
+    parts = {name: _dataset_of_one(name, table) for name, table in tables.items()}
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    ids = {name: _ids(part, tables[name].name) for name, part in parts.items()}
+    # There is a row for every sample that has a label, with gaps where a block lacks it.
+    leader, *others = [name for name, part in parts.items() if part.y is not None] or parts
+    first, every = parts[leader], ids[leader]
+    for name in others:
         every = np.append(every, ids[name][rows_for(ids[name], every) < 0])
     rows = {name: rows_for(every, own) for name, own in ids.items()}
-    notes, origin = [], pd.DataFrame(index=range(len(every)))
+
+    # A later file of any block may hold the labels, so each block remembers how those were read.
+    shared = {key: vars(first.layouts[leader])[key] for key in ("target", "classes", "drop_class")}
+    blocks, layouts, notes, origin = {}, {}, [], pd.DataFrame(index=range(len(every)))
     for name, part in parts.items():
-        own = rows[name]
-        if np.sum(own[: first.n_rows] >= 0) < max(least_shared * min(part.n_rows, first.n_rows), 1):
+        is_found = rows[name] >= 0
+        n_needed = max(least_shared * min(part.n_rows, first.n_rows), 1)
+        if is_found[: first.n_rows].sum() < n_needed:
             raise InputError(
-                f"Too few IDs of {files[name]} ({listed(ids[name][:3])}, ...) are in "
-                f"{files[labelled[0]]} ({listed(every[:3])}, ...). Blocks must share their samples."
+                f"Too few IDs of {tables[name].name} ({listed(ids[name][:3])}, ...) are in "
+                f"{tables[leader].name} ({listed(every[:3])}, ...). Blocks must share their "
+                "samples."
             )
         notes += [replace(note, block=name) for note in part.notes]
-        if (own < 0).any():
-            notes.append(
-                Note("not in block", int(np.sum(own < 0)), samples=list(every[own < 0]), block=name)
-            )
-        if n_spare := part.n_rows - int(np.sum(own >= 0)):
+        if absent := every[~is_found].tolist():
+            notes.append(Note("not in block", len(absent), samples=absent, block=name))
+        if n_spare := part.n_rows - int(is_found.sum()):
             notes.append(Note("only in block", n_spare, block=name))
-        origin = origin.combine_first(part.sheet.reindex(own).set_axis(origin.index))
+        blocks[name] = _reindexed(part.blocks[name], rows[name])
+        layouts[name] = replace(part.layouts[name], **shared)
+        origin = origin.combine_first(part.sheet.reindex(rows[name]).set_axis(origin.index))
     origin[first.id_names[0]] = every
-    y, groups, weights = (
-        _agreed(what, {name: pick(part) for name, part in parts.items()}, rows, every)
-        for what, pick in (
-            ("labels", attrgetter("y")),
-            ("groups", attrgetter("groups")),
-            ("weights", attrgetter("weights")),
-        )
-    )
+
+    def agreed(what: str, values: Iterable[Any]) -> Any:
+        return _agreed(what, zip(values, rows.values(), strict=True), every)
+
+    y = agreed("labels", (part.y for part in parts.values()))
+    weights = agreed("weights", (part.weights for part in parts.values()))
     column = next((part.design.column for part in parts.values() if part.design.column), None)
-    # A later file of any block may hold the labels, so each block remembers how those were read.
-    shared = {name: vars(first.layouts[SOLE])[name] for name in ("target", "classes", "drop_class")}
-    layouts = {name: replace(part.layouts[SOLE], **shared) for name, part in parts.items()}
-    blocks = {name: _reindexed(part.blocks[SOLE], rows[name]) for name, part in parts.items()}
-    return Dataset(
-        blocks,
-        origin.fillna(""),
-        y,
-        weights,
-        Design(groups, column),
-        first.id_names[:1],
-        first.target,
-        notes,
-        layouts,
+    design = Design(agreed("groups", (part.groups for part in parts.values())), column)
+    data = replace(first, blocks=blocks, origin=origin.fillna(""), notes=notes, layouts=layouts)
+    return replace(data, y=y, weights=weights, design=design, id_names=first.id_names[:1])
+
+
+def _dataset_of_one(name: str, table: FileTable) -> Dataset:
+    layout, block = table.layout, table if table.values is None else table.values
+    if layout.kind == "spectrum" and table.values is not None and layout.trained is None:
+        frame = on_common_axis(list(table.values), table.notes)
+        block = FileTable(frame, dict.fromkeys(frame.columns, Role.NUMBER), table.name)
+    origin = table.frame[table.having(*_FACTS)].reset_index(drop=True)
+    id_names = tuple(
+        each for each in dict.fromkeys([*layout.id, *table.id_names]) if each in origin
+    )
+    # With the roles in the file's order, a next file without a header can be read too.
+    roles = {each: table.roles.get(each, Role.IGNORED) for each in table.names}
+    layout = replace(layout, roles=roles, header=(layout.header or None) if table.has_names else 0)
+    data = Dataset({name: block}, origin, labels_of(table), weights_of(table), design_of(table))
+    return replace(
+        data, id_names=id_names, target=layout.target, notes=table.notes, layouts={name: layout}
     )
 
 
-def _ids(part: Dataset, path: Path) -> Any:
-    if part.ids is None:
-        raise InputError(f"{path} has no column of sample IDs, by which to join it to the others.")
-    if len(twice := part.ids[pd.Index(part.ids).duplicated() | (part.ids == "")]):
+def _ids(part: Dataset, source: str) -> NDArray[Any]:
+    ids = part.ids
+    if ids is None:
         raise InputError(
-            f"{path}: the IDs in {part.id_names[0]!r} must each name one row, to join the blocks "
-            f"by, but {f'{twice[0]!r} comes twice' if twice[0] else 'one is empty'}."
+            f"{source} has no column of sample IDs, by which to join it to the others."
         )
-    return part.ids
+    if len(unusable := ids[pd.Index(ids).duplicated() | (ids == "")]):
+        fault = f"{unusable[0]!r} comes twice" if unusable[0] else "one is empty"
+        raise InputError(
+            f"{source}: the IDs in {part.id_names[0]!r} must each name one row, to join the blocks "
+            f"by, but {fault}."
+        )
+    return ids
 
 
-def _agreed(what: str, values: Mapping[str, Any], rows: Mapping[str, Indices], ids: Any) -> Any:
-    """The samples' labels, groups or weights, from whichever files give them."""
-    given = {
-        n: pd.Series(v, dtype=object).reindex(rows[n]).to_numpy()
-        for n, v in values.items()
-        if v is not None
-    }
-    if not given:
+def _agreed(what: str, given: Iterable[tuple[Any, Indices]], ids: NDArray[Any]) -> Any:
+    """The samples' labels, groups or weights. Each file may give some, for these of its rows."""
+    columns = [pd.Series(own, dtype=object).reindex(rows) for own, rows in given if own is not None]
+    if not columns:
         return None
-    table = pd.DataFrame(given)
+    table = pd.DataFrame(np.column_stack(columns))
     counts = table.map(str, na_action="ignore").nunique(axis=1).to_numpy()
     if (counts != 1).any():
         row = np.argmax(counts != 1)
-        raise InputError(
-            f"The files give {'different' if counts[row] else 'no'} {what} for the sample "
-            f"{ids[row]!r}."
-        )
+        fault = "different" if counts[row] else "no"
+        raise InputError(f"The files give {fault} {what} for the sample {ids[row]!r}.")
     return np.array([next(cell for cell in row if not pd.isna(cell)) for row in table.to_numpy()])
 
 
 def _reindexed(block: Any, rows: Indices) -> Any:
     """These rows of a block, with nothing but gaps for −1."""
+    is_found = rows >= 0
     if isinstance(block, Table):
         frame = block.frame.iloc[rows]
-        return replace(
-            block,
-            frame=frame.where(np.broadcast_to((rows >= 0)[:, None], frame.shape))
-            if (rows < 0).any()
-            else frame,
-        )
+        return replace(block, frame=frame.where(np.broadcast_to(is_found[:, None], frame.shape)))
     if are_samples(block):
-        return np.where(rows < 0, None, block[rows])
+        return np.where(is_found, block[rows], None)
     own = np.array(validation.as_numbers(block)[rows], np.float64)
-    own[rows < 0] = np.nan
+    own[~is_found] = np.nan
     return own
+
+
+# --- A table of scores, for `ksda rank` ---
+
+
+def read_scores(path: Path, score: str, classifier: str | None, layout: Layout) -> pd.DataFrame:
+    """Data sets by methods; or, from a long table, the columns dataset, method and accuracy."""
+    table = open_table(path, replace(layout, as_typed=True))
+    table = turned(table) if layout.transpose and not table.is_arranged else upright(table).whole()
+    warn_of([note for note in table.notes if note.kind != "turned"], path)
+    dataset, method, rule = map(table.look_for, ("dataset", "method", "classifier"))
+    if dataset is None or method is None:
+        return _scores_by_method(table, dataset or _column_of_data_sets(table))
+    if rule is not None:
+        rules = table.texts(rule)
+        if classifier not in set(rules) and (classifier or len(set(rules)) > 1):
+            known = listed(dict.fromkeys(rules))
+            raise InputError(f"Choose one of the classifiers in {path} with --classifier: {known}.")
+        table = table.take(rules == (classifier or rules[0]))
+    scores = table.numbers(table.find(score, "--score"), allows_limits=False).values
+    columns = {"dataset": table.texts(dataset), "method": table.texts(method), "accuracy": scores}
+    return pd.DataFrame(columns)
+
+
+def _column_of_data_sets(table: FileTable) -> str | None:
+    """The first column, if it names or numbers them."""
+    name, count = table.names[0], table.shape[0]
+    values, wrong, *_ = cells.numbers(table.frame[name], table.decimal)
+    counts_up = list(values) in (list(range(count)), list(range(1, count + 1)))
+    is_named_so = _SETS.fullmatch(name) or Name.NONE.fits(name)
+    return name if 2 * wrong.sum() > count or counts_up or is_named_so else None
+
+
+def _scores_by_method(table: FileTable, naming: str | None) -> pd.DataFrame:
+    """Each column of numbers is a method."""
+    scores = {}
+    for name in (name for name in table.names if name != naming):
+        values, wrong, *_ = cells.numbers(table.frame[name], table.decimal)
+        if wrong.any() and pd.isna(values).all():
+            warnings.warn(f"Left out column {name!r}, which has no numbers.", stacklevel=2)
+        else:
+            scores[name] = table.numbers(name, allows_limits=False).values
+    index = [f"row {row}" for row in table.frame.index] if naming is None else table.texts(naming)
+    return pd.DataFrame(scores, list(index))

@@ -216,3 +216,14 @@ def with_summaries(name, statistic):
 )
 def test_rows_that_summarise_others_are_left_out(case):
     case.check()
+
+
+def test_a_row_of_means_is_left_out_under_any_name():
+    check(with_summaries("S9{}", "mean"), gives(VALUES, LABELS, says=[2]))
+
+
+def test_smooth_spectra_that_lie_near_their_class_mean_are_samples():
+    random, axis = np.random.default_rng(0), np.linspace(0, 1, 300)
+    spectra = 5 + random.normal(size=(1000, 1)) * (1 + axis) + random.normal(0, 0.01, (1000, 300))
+    frame = pd.DataFrame(spectra).add_prefix("nm").assign(status=np.resize([*"ab"], 1000))
+    check(frame, gives(shape=(1000, 300)))

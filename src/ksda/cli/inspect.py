@@ -74,7 +74,7 @@ def _of_model(path: Path) -> Found:
     model = load(path)
     schema, study = schema_of(model), section_of(model, "study")
     members = records(pd.DataFrame(vars(model).get("members_", {})))
-    found = {
+    found: dict[str, Any] = {
         "estimator": type(model).__name__,
         "classes": list(map(str, vars(model).get("classes_", ()))),
         "features": [name for part in schema.parts.values() for name in part.encoding.used],
@@ -84,7 +84,7 @@ def _of_model(path: Path) -> Found:
         "members": members,
         "study": study and {key: study[key] for key in ("rows", "groups", "method", "separates")},
     }
-    lines = {
+    lines: dict[str, Any] = {
         "Model": " ".join(repr(model).split()),
         "Classes": listed(found["classes"], 40),
         "Samples": _samples(schema),

@@ -291,7 +291,9 @@ def without_summary_rows(table: FileTable) -> FileTable:
         is_named = cells.are_among(texts, summaries)
         if 4 * is_named.sum() <= len(texts):  # if many are named so, they are the samples
             is_summary |= is_named
-    numeric = [name for name in table.having(Role.NUMBER)[:200] if name not in table.worded]
+    # Neighbouring readings of a spectrum are alike, so the columns come from all over the table.
+    numeric = table.having(Role.NUMBER)
+    numeric = [name for name in numeric[:: len(numeric) // 200 + 1] if name not in table.worded]
     if len(numeric) >= 5 and table.shape[0] <= 5000:
         others = table.frame.loc[~is_summary, numeric].astype(float)
         labels = table.texts(str(table.layout.target))[~is_summary]
@@ -307,8 +309,12 @@ def _are_class_means(frame: pd.DataFrame, labels: NDArray[Any]) -> Mask:
     classes = frame.groupby(labels)
     with np.errstate(all="ignore"):
         scores = ((frame - classes.transform("mean")) / classes.transform("std")).abs()
-    is_near = (scores.count(axis=1) >= 5) & (scores.mean(axis=1) < _NEAR_THE_MEAN)
-    return np.asarray(is_near & (frame % 1 > 0).any(axis=1) & (classes.transform("size") > 3))
+    distances = scores.mean(axis=1).where(scores.count(axis=1) >= 5)
+    # In a large class some real sample is close too, but then others are nearly as close.
+    runner_up = distances.where(distances.groupby(labels).rank(method="first") == 2)
+    is_alone = 4 * distances < runner_up.groupby(labels).transform("max")
+    is_near = (distances < _NEAR_THE_MEAN) & is_alone & (frame % 1 > 0).any(axis=1)
+    return np.asarray(is_near & (classes.transform("size") > 3))
 
 
 def check_classes(table: FileTable) -> None:

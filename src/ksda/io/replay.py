@@ -111,7 +111,8 @@ def _opened(paths: Sequence[Path], schema: Schema, layout: Layout) -> Tables:
             raise InputError("Two files hold the same block. Give each block once, as NAME=FILE.")
         return {name: _open_block(path, name, schema, layout) for name, path in files.items()}
     if len(paths) == 1:
-        return {SOLE: _open_block(*named_files(paths).values(), SOLE, schema, layout)}
+        (path,) = named_files(paths).values()
+        return {SOLE: _open_block(path, SOLE, schema, layout)}
     # The shell gives a folder's files one by one, as for samples/*.wav.
     own = _remembering(layout, schema, SOLE)
     if not (own.trained and own.trained.kind):

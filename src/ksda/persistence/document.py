@@ -9,33 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
-from ksda.core.calibration import CalibratedClassifier, Evidence
-from ksda.core.kernel import (
-    RBF,
-    CallableKernel,
-    Exponential,
-    Hamming,
-    Laplacian,
-    Linear,
-    Precomputed,
-)
-from ksda.core.linear import Posteriors
-from ksda.core.novelty import Novelty
+from ksda.core import calibration, kernel, linear, novelty, projection, rules
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, Repeats
-from ksda.core.projection import LinearMap, Projection, Term
+from ksda.core.representations import curves, images, learned
 from ksda.core.representations.base import OnBlock, OnColumns
-from ksda.core.representations.curves import Convolutions, Derivative, IntervalQuantiles
-from ksda.core.representations.images import GradientDirections
-from ksda.core.representations.learned import ForestLeaves, SideBySide
 from ksda.core.representations.scalings import ColumnRanks, RowRanks, Scaling
 from ksda.core.representations.shapelets import Shapelets
-from ksda.core.rules import (
-    BoundaryHyperplanes,
-    ExternalClassifier,
-    Hyperplane,
-    NearestPrototype,
-    OneVsOne,
-)
 from ksda.core.solvers.base import KernelExpansion
 from ksda.core.solvers.cells import LocalExpansion, Ridges, Tree
 from ksda.estimators.classical.gaussians import Gaussian, GaussianRule
@@ -50,50 +29,50 @@ KINDS: dict[str, tuple[type, str]] = COLUMN_KINDS | {
     "PredictorWithRepeats": (PredictorWithRepeats, "classes projection rule novelty repeats"),
     "Repeats": (Repeats, "keys labels concentration"),
     "Fallback": (Fallback, "blocks predictor held_out"),
-    "Novelty": (Novelty, "scaling references reaches centres centre_unit threshold"),
+    "Novelty": (novelty.Novelty, "scaling references reaches centres centre_unit threshold"),
     # Terms
-    "Projection": (Projection, "terms probes looks_between"),
-    "LinearMap": (LinearMap, "scaling mean matrix"),
-    "Term": (Term, "representation expansion"),
+    "Projection": (projection.Projection, "terms probes looks_between"),
+    "LinearMap": (projection.LinearMap, "scaling mean matrix"),
+    "Term": (projection.Term, "representation expansion"),
     "KernelExpansion": (KernelExpansion, "kernel centres coefficients intercept"),
-    "Posteriors": (Posteriors, "kernel centres directions offsets outputs"),
+    "Posteriors": (linear.Posteriors, "kernel centres directions offsets outputs"),
     "LocalExpansion": (LocalExpansion, "kernel centres trees"),
     "Ridges": (Ridges, "tree factors coefficients intercepts"),
     "Tree": (Tree, "rows normals offsets"),
     # Kernels
-    "RBF": (RBF, "sigma"),
-    "Exponential": (Exponential, "sigma"),
-    "Laplacian": (Laplacian, "sigma"),
-    "Hamming": (Hamming, "sigma"),
-    "Linear": (Linear, ""),
-    "Precomputed": (Precomputed, ""),
-    "CallableKernel": (CallableKernel, "function"),
+    "RBF": (kernel.RBF, "sigma"),
+    "Exponential": (kernel.Exponential, "sigma"),
+    "Laplacian": (kernel.Laplacian, "sigma"),
+    "Hamming": (kernel.Hamming, "sigma"),
+    "Linear": (kernel.Linear, ""),
+    "Precomputed": (kernel.Precomputed, ""),
+    "CallableKernel": (kernel.CallableKernel, "function"),
     # Representations
     "Scaling": (Scaling, "name centre scale knee source"),
     "OnColumns": (OnColumns, "source columns"),
     "OnBlock": (OnBlock, "source start stop centres scales"),
-    "SideBySide": (SideBySide, "parts"),
+    "SideBySide": (learned.SideBySide, "parts"),
     "ColumnRanks": (ColumnRanks, "knots"),
     "RowRanks": (RowRanks, "varies"),
-    "ForestLeaves": (ForestLeaves, "roots columns thresholds lower"),
-    "Derivative": (Derivative, "levels units order window"),
-    "Convolutions": (Convolutions, "levels units dilations mixes thresholds"),
-    "IntervalQuantiles": (IntervalQuantiles, "levels units depth"),
+    "ForestLeaves": (learned.ForestLeaves, "roots columns thresholds lower"),
+    "Derivative": (curves.Derivative, "levels units order window"),
+    "Convolutions": (curves.Convolutions, "levels units dilations mixes thresholds"),
+    "IntervalQuantiles": (curves.IntervalQuantiles, "levels units depth"),
     "Shapelets": (Shapelets, "levels units order dilations treatments mixes shapes radii"),
-    "GradientDirections": (GradientDirections, "height width grid"),
+    "GradientDirections": (images.GradientDirections, "height width grid"),
     # Rules
     "CalibratedClassifier": (
-        CalibratedClassifier,
+        calibration.CalibratedClassifier,
         "evidence sharpness offsets priors score_map score_weight",
     ),
-    "Evidence": (Evidence, "directions thresholds first_subclasses"),
-    "NearestPrototype": (NearestPrototype, "prototypes labels"),
-    "OneVsOne": (OneVsOne, "n_classes rules"),
-    "Hyperplane": (Hyperplane, "normal offset"),
-    "BoundaryHyperplanes": (BoundaryHyperplanes, "origin normals offsets weights"),
+    "Evidence": (calibration.Evidence, "directions thresholds first_subclasses"),
+    "NearestPrototype": (rules.NearestPrototype, "prototypes labels"),
+    "OneVsOne": (rules.OneVsOne, "n_classes rules"),
+    "Hyperplane": (rules.Hyperplane, "normal offset"),
+    "BoundaryHyperplanes": (rules.BoundaryHyperplanes, "origin normals offsets weights"),
     "GaussianRule": (GaussianRule, "basis components priors"),
     "Gaussian": (Gaussian, "label mean whitener outside_precision log_scale"),
-    "ExternalClassifier": (ExternalClassifier, "estimator"),
+    "ExternalClassifier": (rules.ExternalClassifier, "estimator"),
 }
 
 MOST_MODEL_BYTES = 16 * 10**9

@@ -18,11 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.atomic import replacing
 from ksda._utils.guards import InputError, parsing
-from ksda.estimators.classical.classifiers import (
-    RDA,
-    GaussianMixtureClassifier,
-    SmoothNearestNeighbor,
-)
+from ksda.estimators.classical import classifiers
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
 from ksda.estimators.storing import State, split_state, state_of
@@ -35,22 +31,10 @@ _MOST_JSON_BYTES = 256 * 10**6
 # Our own files are not compressed, so this only limits files that were packed again.
 _MOST_INFLATION = 20
 _MANIFEST, _CHECKSUM = "model.json", "checksum.txt"
-_ESTIMATORS = {
-    kind.__name__: kind
-    for kind in (
-        KSDA,
-        KDA,
-        KNDA,
-        SDA,
-        NDA,
-        HLDA,
-        APAC,
-        LPP,
-        RDA,
-        GaussianMixtureClassifier,
-        SmoothNearestNeighbor,
-    )
-}
+_PROJECTING = (KSDA, KDA, KNDA, SDA, NDA, HLDA, APAC, LPP)
+_DENSITIES = (classifiers.RDA, classifiers.GaussianMixtureClassifier)
+_CLASSIFYING = (*_DENSITIES, classifiers.SmoothNearestNeighbor)
+_ESTIMATORS = {kind.__name__: kind for kind in (*_PROJECTING, *_CLASSIFYING)}
 _OUTPUT_CONFIG = "_sklearn_output_config"
 _ARRAY_KINDS = "biufUSMm"
 
@@ -175,9 +159,8 @@ def packed(state: State) -> State:
     sections, rest = split_state(state)
     encoder = _Encoder(takes_objects=True)
     model = encoder.entries(described(sections))
-    return rest | {
-        "_document": {"version": FORMAT_VERSION, "model": model, "stored": encoder.stored}
-    }
+    document = {"version": FORMAT_VERSION, "model": model, "stored": encoder.stored}
+    return rest | {"_document": document}
 
 
 def unpacked(state: State) -> State:

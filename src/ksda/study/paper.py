@@ -23,8 +23,7 @@ from ksda.core.rules import RULE_NAMES, fit_rule
 from ksda.data.notes import listed
 from ksda.data.schema import Prepared, prepare
 from ksda.data.steps.base import Wishes
-from ksda.io.labels import NO_GROUPS
-from ksda.io.layout import Layout
+from ksda.io.layout import NO_GROUPS, Layout
 from ksda.io.opening import open_table
 from ksda.io.reading import read_files
 from ksda.study.baselines import KERNEL_METHODS, classifies_directly, make_method

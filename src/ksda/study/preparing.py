@@ -18,7 +18,7 @@ from ksda.data.steps.base import Wishes
 from ksda.data.subjects import with_subjects, without_names
 from ksda.data.table import Role
 from ksda.estimators.base import prepare_to_fit
-from ksda.io.labels import NO_GROUPS
+from ksda.io.layout import NO_GROUPS
 from ksda.study.columns import with_constant
 from ksda.study.folds import shares_dataset
 

@@ -33,11 +33,7 @@ def predict(
     embedding: options.Embedding = None,
 ) -> None:
     """Give each row a class, a probability for every class, and a flag if it is like none."""
-    check_outputs(
-        [output],
-        [model, *options.files_in(data), *options.sheets_in(rows_layout)],
-        csv_header="prediction",
-    )
+    check_outputs([output], _inputs(model, data, rows_layout), csv_header="prediction")
     from ksda.report.summary import leading_reasons
 
     fitted = load_model(model, "predict", embedding)
@@ -66,11 +62,7 @@ def transform(
     embedding: options.Embedding = None,
 ) -> None:
     """Project each row onto the discriminant axes."""
-    check_outputs(
-        [output],
-        [model, *options.files_in(data), *options.sheets_in(rows_layout)],
-        csv_header="axis_1",
-    )
+    check_outputs([output], _inputs(model, data, rows_layout), csv_header="axis_1")
     import numpy as np
 
     fitted = load_model(model, "transform", embedding)
@@ -82,6 +74,10 @@ def transform(
         return columns
 
     _write_answers(fitted, answer, data, output, id_columns, rows_layout)
+
+
+def _inputs(model: Path, data: list[Path], layout: "options.Layout") -> list[Path]:
+    return [model, *options.files_in(data), *options.sheets_in(layout)]
 
 
 def load_model(path: Path, method: str, embedding: str | None = None) -> Any:

@@ -8,6 +8,7 @@ user has not given is guessed once, by the stage that needs it, and is then writ
 3. joining.py adds the columns of a sample sheet.
 4. labels.py finds the classes, and the rows that have one.
 
-reading.py runs those stages for a training file. replay.py runs them for a fitted model's next
-file, with the layout that the model stores.
+reading.py runs those stages for a training file, judges the other columns, and makes a `Dataset`.
+replay.py runs them for a fitted model's next file, whose columns get the roles that the model
+stores.
 """

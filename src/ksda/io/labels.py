@@ -7,7 +7,7 @@ labels as pandas' categories, so all later work is on the few classes and not on
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -132,7 +132,7 @@ def _column_of_labels(table: FileTable) -> str:
         )
     free = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)]
     # A remark beside the header makes an empty column.
-    filled = (name for name in reversed(free) if table.frame[name].first_valid_index() is not None)
+    filled = (name for name in reversed(free) if not cells.are_empty(table.frame[name]).all())
     last = next(filled, table.names[-1])
     if last.endswith(".1") and last[:-2] in table.frame:
         raise InputError(f"{table.name} has more than one column named {last[:-2]!r}. Rename them.")
@@ -182,19 +182,16 @@ def class_sizes(table: FileTable) -> Counter[str]:
     return Counter({str(name): size for name, size in sizes.items() if size})
 
 
-def _relabelled(table: FileTable, target: str, spelled: Callable[[Any], str]) -> FileTable:
-    """With `spelled(label)` for each label, as categories. It is called once for each of them."""
-    codes, found = pd.factorize(table.frame[target])
-    labels = [*found, ""]  # an empty cell's code is −1
-    places, names = pd.factorize(np.array(list(map(spelled, labels)), dtype=object))
+def _relabelled(table: FileTable, target: str, labels: NDArray[Any]) -> FileTable:
+    codes, names = pd.factorize(labels)
     frame = table.frame.copy(deep=False)
-    frame[target] = pd.Categorical.from_codes(places[codes], pd.Index(names, dtype=object))
+    frame[target] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
     return replace(table, frame=frame)
 
 
 def _with_labelled_rows(table: FileTable, target: str) -> FileTable:
     """Only the rows that have a label, with one spelling for each class."""
-    layout, table = table.layout, _relabelled(table, target, cells.as_text)
+    layout, table = table.layout, _relabelled(table, target, table.texts(target))
     blanks = [text for text in class_sizes(table) if text.lower() in _NO_LABEL]
     has_label = ~table.frame[target].isin(blanks).to_numpy()
     if blanks and not (layout.classes or layout.metadata or layout.trained):
@@ -202,8 +199,7 @@ def _with_labelled_rows(table: FileTable, target: str) -> FileTable:
     if blanks:
         table.note("unlabelled", np.count_nonzero(~has_label))
         table = table.take(has_label)
-    respelled = {} if layout.exact_labels else _respellings(table, target)
-    return _relabelled(table, target, lambda text: respelled.get(text, text))
+    return table if layout.exact_labels else _in_one_spelling(table, target)
 
 
 def _check_not_only_first_rows(table: FileTable, target: str, has_label: Mask) -> None:
@@ -219,12 +215,11 @@ def _check_not_only_first_rows(table: FileTable, target: str, has_label: Mask) -
         )
 
 
-def _respellings(table: FileTable, target: str) -> dict[str, str]:
+def _in_one_spelling(table: FileTable, target: str) -> FileTable:
     """Case beside case is one class, unless a model has them as two."""
     sizes, known = class_sizes(table), table.layout.known_classes
-    respelled = {
-        text: usual for text, usual in cells.respellings(sizes).items() if text not in known
-    }
+    found = cells.respellings(sizes)
+    respelled = {text: found[text] for text in found if text not in known}
     for text, usual in respelled.items():
         if cells.case_could_matter(text) and text.casefold() == usual.casefold():
             raise InputError(
@@ -232,10 +227,12 @@ def _respellings(table: FileTable, target: str) -> dict[str, str]:
                 "in their letter case. If they are two classes, give --exact-labels. If they are "
                 "one, correct them."
             )
-    if respelled:
-        pairs = [f"{text!r} as {usual!r}" for text, usual in respelled.items()]
-        table.note("respelled labels", sum(sizes[text] for text in respelled), pairs)
-    return respelled
+    if not respelled:
+        return table
+    pairs = [f"{text!r} as {usual!r}" for text, usual in respelled.items()]
+    table.note("respelled labels", sum(sizes[text] for text in respelled), pairs)
+    labels = [respelled.get(text, text) for text in table.texts(target)]
+    return _relabelled(table, target, np.array(labels, dtype=object))
 
 
 def _with_wanted_classes(table: FileTable, target: str) -> FileTable:

@@ -31,15 +31,8 @@ from ksda.data.schema import Schema
 from ksda.data.steps.encoding import FAR, without_marked
 from ksda.data.subjects import with_subjects
 from ksda.data.table import FEATURES, Role, Table, judged
+from ksda.io import labels
 from ksda.io.files import inner_name
-from ksda.io.labels import (
-    check_classes,
-    design_of,
-    labels_of,
-    weights_of,
-    with_labels,
-    without_summary_rows,
-)
 from ksda.io.layout import NO_GROUPS, FileTable, Layout
 from ksda.io.opening import arranged, open_table, upright
 from ksda.io.pivoting import in_order
@@ -198,7 +191,7 @@ def read_files(files: Mapping[str, Path], layout: Layout, *, has_labels: bool = 
 def labelled(tables: Tables, has_labels: bool) -> dict[str, FileTable]:
     """As `with_labels`. Of several files, each takes only the flags that name its own columns."""
     if len(tables) == 1:
-        return {name: with_labels(table, has_labels) for name, table in tables.items()}
+        return {name: labels.with_labels(table, has_labels) for name, table in tables.items()}
     first = next(iter(tables.values()))
     offered = (name for table in tables.values() for name in table.having(Role.TARGET))
     target = (first.layout.target or next(offered, None)) if has_labels else None
@@ -214,7 +207,7 @@ def labelled(tables: Tables, has_labels: bool) -> dict[str, FileTable]:
     result = {}
     for block, table in tables.items():
         layout = replace(table.layout, target=target).with_columns(partial(spelled, table))
-        result[block] = with_labels(replace(table, layout=layout), layout.target is not None)
+        result[block] = labels.with_labels(replace(table, layout=layout), layout.target is not None)
     return result
 
 
@@ -224,8 +217,8 @@ def _judged(table: FileTable) -> FileTable:
     if target and table.layout.long:  # the order of the file's rows must not change a study
         table = table.take(np.argsort(in_order(table.texts(table.having(Role.ID)[0]))[0]))
     if target:
-        check_classes(table)
-        table = without_summary_rows(judged(table, labels_of(table)))
+        labels.check_classes(table)
+        table = labels.without_summary_rows(judged(table, labels.labels_of(table)))
     else:
         table = judged(table, None)
     if table.values is None and not table.having(*FEATURES):
@@ -331,16 +324,13 @@ def _dataset_of_one(name: str, table: FileTable) -> Dataset:
         frame = on_common_axis(list(table.values), table.notes)
         block = FileTable(frame, dict.fromkeys(frame.columns, Role.NUMBER), table.name)
     origin = table.frame[table.having(*_FACTS)].reset_index(drop=True)
-    id_names = tuple(
-        each for each in dict.fromkeys([*layout.id, *table.id_names]) if each in origin
-    )
+    id_names = tuple(filter(origin.__contains__, dict.fromkeys([*layout.id, *table.id_names])))
     # With the roles in the file's order, a next file without a header can be read too.
     roles = {each: table.roles.get(each, Role.IGNORED) for each in table.names}
     layout = replace(layout, roles=roles, header=(layout.header or None) if table.has_names else 0)
-    data = Dataset({name: block}, origin, labels_of(table), weights_of(table), design_of(table))
-    return replace(
-        data, id_names=id_names, target=layout.target, notes=table.notes, layouts={name: layout}
-    )
+    y, weights, design = labels.labels_of(table), labels.weights_of(table), labels.design_of(table)
+    data = Dataset({name: block}, origin, y, weights, design, id_names, layout.target)
+    return replace(data, notes=table.notes, layouts={name: layout})
 
 
 def _ids(part: Dataset, source: str) -> NDArray[Any]:

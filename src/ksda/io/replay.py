@@ -32,7 +32,7 @@ from ksda.io.opening import arranged, open_table
 from ksda.io.reading import Tables, dataset_of, labelled, named_files, with_design
 
 _SAMPLES_AT_ONCE, _CELLS_AT_ONCE = 1024, 2**22
-_MOST_JUDGED = 50  # of the columns that a model does not use, in the search for IDs and subjects
+_MOST_JUDGED = 200  # of the columns that a model does not use, in the search for IDs and subjects
 
 
 def read_for_model(
@@ -268,18 +268,26 @@ def _with_features(table: FileTable, encoding: Encoding) -> FileTable:
         )
     if not table.shape[0]:
         raise InputError(f"{table.name} has no rows with a label to test on. See --target.")
-    taken = {*table.roles, *found.values()}
-    spare = [name for name in table.names if name not in taken]
-    doubtful = [*filter(kind_of_column, spare), *(n for n in table.worded if n not in taken)]
-    for name in doubtful[:_MOST_JUDGED]:
-        with suppress(InputError):  # a fault in a column that the model does not use is harmless
-            role = judged(replace(table, frame=table.frame[[name]], roles={}), None).roles[name]
-            table = table.with_roles({name: Role.SHEET if role is Role.CATEGORY else role})
+    table = table.with_roles(_roles_beside(table, found.values()))
     if is_sparse(table.values) and table.values.shape[1] < encoding.width:
         table.values.resize(table.shape[0], encoding.width)  # svmlight omits the last zeros
     absent = [name for name in encoding.used if name not in found]
     # A file that has none of the columns is the wrong file, whatever --absent says.
     return _with_absent(table, absent, encoding) if layout.absent and absent and found else table
+
+
+def _roles_beside(table: FileTable, features: Iterable[str]) -> dict[str, Role]:
+    """A column that named the training samples still does, which a batch of one cannot show."""
+    trained, worded = table.layout.trained or Layout(), set(table.worded)
+    taken = {*table.roles, *features, trained.target}
+    spare = [name for name in table.names if name not in taken]
+    roles = {n: trained.roles[n] for n in spare if trained.roles.get(n) in (Role.ID, Role.TEXT)}
+    doubtful = [name for name in spare if name in worded or kind_of_column(name)]
+    for name in doubtful[:_MOST_JUDGED]:
+        with suppress(InputError):  # a fault in a column that the model does not use is harmless
+            role = judged(replace(table, frame=table.frame[[name]], roles={}), None).roles[name]
+            roles.setdefault(name, Role.SHEET if role is Role.CATEGORY else role)
+    return roles
 
 
 def _with_absent(table: FileTable, absent: list[str], encoding: Encoding) -> FileTable:

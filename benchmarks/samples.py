@@ -1,4 +1,4 @@
-"""Samples as they come: sounds, photographs and blocks."""
+"""Samples as they come: spectra, sounds, photographs and blocks."""
 
 import tempfile
 import time
@@ -15,6 +15,32 @@ from sklearn.preprocessing import StandardScaler
 
 import ksda
 from benchmarks.measure import run_parts, show, trial
+
+
+def spectra(folder):
+    """The CPU time of reading a folder of text spectra, beside `np.loadtxt`'s on its files."""
+
+    def cpu_seconds(function, *arguments):
+        start = time.process_time()
+        function(*arguments)
+        return time.process_time() - start
+
+    def load_all(files):
+        return [np.loadtxt(file) for file in files]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        random, axis = np.random.default_rng(0), np.linspace(400, 1800, 1000)
+        for number in range(400):
+            (path := Path(scratch, "ab"[number % 2], f"{number}.txt")).parent.mkdir(exist_ok=True)
+            np.savetxt(path, np.c_[axis, random.normal(1000, 50, len(axis))], "%.3f", "\t")
+        results, roots = {}, {"made up": Path(scratch), "saliva": folder / "real/raman_saliva"}
+        for name, root in roots.items():
+            files = sorted(root.glob("*/**/*.txt"))
+            # In turns, so that both meet the same load on the machine.
+            times = [(cpu_seconds(load_all, files), cpu_seconds(ksda.read, root)) for _ in range(9)]
+            theirs, ours = np.min(times, axis=0)
+            results[name] = len(files), theirs, ours, ours / theirs
+    show(pd.DataFrame(results, ["files", "loadtxt s", "ksda s", "ratio"]).T, 3)
 
 
 def digits(folder):
@@ -95,4 +121,4 @@ def blocks(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_parts(__doc__, digits, photographs, blocks)
+    run_parts(__doc__, spectra, digits, photographs, blocks)

@@ -164,6 +164,7 @@ def test_a_parquet_file_for_each_sample_is_read_as_its_csv_is(frame):
         (["a=1/x", "a=1/y", "a=2/x", "a=2/y"], motion()),
         (["2023/part-0", "2023/part-1", "2024/part-0", "2024/part-1"], motion()),
         (CLASS_FILES, motion(time=np.arange(30)).assign(fraud=[0, 1] * 15)),
+        (["0/a", "0/b", "1/a", "1/b"], motion().assign(ill=0)),
         (CLASS_FILES, motion(species=["a", "b"] * 15)),
     ],
 )

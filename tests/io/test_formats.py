@@ -333,7 +333,7 @@ def test_a_sparse_h5ad_is_matched_by_its_genes_names():
         cells.X = sparse.csr_matrix(genes.to_numpy())
         return cells.write_h5ad
 
-    genes, first = GENES.where(GENES > GENES.median(), 0), GENES.columns[0]
+    genes, first = GENES.where(GENES.median() < GENES, 0), GENES.columns[0]
     data = check(saved(genes), gives(genes, CELLS["type"], ids=GENES.index), "a.h5ad")
     check(Path("a.h5ad"), gives(genes.drop(columns=first)), ignore=first)
     model = fitted("a.h5ad")

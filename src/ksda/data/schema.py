@@ -23,14 +23,12 @@ from ksda.data import axes
 from ksda.data.dataset import COVARIATES, SOLE, rows_of
 from ksda.data.names import match_names
 from ksda.data.notes import Note, listed, quoted
-from ksda.data.photo import Photo
-from ksda.data.samples import Samples, Trace, are_samples, in_array, kind_of, on_axis
+from ksda.data.samples import Photo, Samples, Trace, are_samples, in_array, kind_of, on_axis
 from ksda.data.steps import Context, Sampling, Step, Training
 from ksda.data.steps.completions import Completion
 from ksda.data.steps.encoding import Encoding, readings_in
-from ksda.data.steps.network import Network
 from ksda.data.steps.normalizing import Normalizing
-from ksda.data.steps.pictures import Pictures
+from ksda.data.steps.pictures import Network, Pictures
 from ksda.data.steps.recordings import Recordings, warn_of_short_curves
 from ksda.data.table import Table
 

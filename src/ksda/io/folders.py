@@ -23,8 +23,7 @@ from ksda._utils.atomic import exported_files
 from ksda._utils.guards import InputError
 from ksda.data.names import Name, plain
 from ksda.data.notes import Note, listed
-from ksda.data.photo import IMAGE_SUFFIXES, Photo
-from ksda.data.samples import Trace, in_array
+from ksda.data.samples import IMAGE_SUFFIXES, Photo, Trace, in_array
 from ksda.data.table import Role
 from ksda.io import spectra
 from ksda.io.files import advice_for, inner_name, readable
@@ -213,7 +212,9 @@ def _are_parts(files: list[_File], layout: Layout) -> bool:
     has_codes = counts.between(2, min(spectra.MOST_CODES, first.shape[0] / 2)).any()
     # A recording may repeat its own label or ID in every row, but then it also has a time.
     has_axis = any(map(spectra.kind_of_name, first.names))
-    return bool(has_codes or (not has_axis and (named or first.worded or not has_classes)))
+    ends_in_class = set(first.texts(first.names[-1])) <= _top_folders(files)
+    may_have_labels = named or first.worded or ends_in_class or not has_classes
+    return bool(has_codes or (may_have_labels and not has_axis))
 
 
 def _without_exports(files: list[_File]) -> list[_File]:

@@ -26,7 +26,7 @@ from ksda.data.dataset import SOLE, Dataset
 from ksda.data.design import Design
 from ksda.data.names import Name
 from ksda.data.notes import Note, listed, warn_of
-from ksda.data.samples import are_samples
+from ksda.data.samples import NamedSparse, are_samples
 from ksda.data.schema import Schema
 from ksda.data.steps.encoding import FAR, without_marked
 from ksda.data.subjects import with_subjects
@@ -365,6 +365,8 @@ def _agreed(what: str, given: Iterable[tuple[Any, Indices]], ids: NDArray[Any]) 
 def _reindexed(block: Any, rows: Indices) -> Any:
     """These rows of a block, with nothing but gaps for −1."""
     is_found = rows >= 0
+    if isinstance(block, NamedSparse):
+        block = FileTable(block.as_frame(), dict.fromkeys(block.names, Role.NUMBER))
     if isinstance(block, Table):
         frame = block.frame.iloc[rows]
         return replace(block, frame=frame.where(np.broadcast_to(is_found[:, None], frame.shape)))

@@ -24,9 +24,8 @@ from ksda.data.schema import Part, Schema
 from ksda.data.steps import Context
 from ksda.data.steps.completions import Bridging, Completion, Filling, SparseCoordinates
 from ksda.data.steps.encoding import Encoding
-from ksda.data.steps.network import Network
 from ksda.data.steps.normalizing import Normalizing
-from ksda.data.steps.pictures import Pictures
+from ksda.data.steps.pictures import Network, Pictures
 from ksda.data.steps.recordings import Recordings, Timing
 from ksda.data.table import Role, Table
 from ksda.io.layout import Layout

@@ -173,7 +173,7 @@ def _table_of(
         return table
 
     table = _numbered(path, layout, frame)
-    roles = dict.fromkeys(table.frame.select_dtypes("category"), Role.CATEGORY)
+    roles = dict.fromkeys(table.frame.select_dtypes("category").columns, Role.CATEGORY)
     if ids := _names_in(frame.index):  # they come first, since the last column may be the labels
         name = told_apart([*table.names, _ROW_NAME])[-1]
         table.frame.insert(0, name, ids)

@@ -1,6 +1,7 @@
 """Input past a limit is refused, and large input goes to disk."""
 
 import gzip
+import mmap
 import tempfile
 import time
 import zipfile
@@ -71,4 +72,7 @@ def test_large_input_is_read_in_blocks(suffix, lower):
         FRAME.to_parquet if suffix == ".parquet" else lambda path: np.save(path, FRAME.to_numpy())
     )
     data = check(content, gives(X, y), f"a{suffix}")
-    assert suffix == ".parquet" or isinstance(data.X, np.memmap)
+    owner = data.X if suffix == ".npy" else data.X.to_numpy()
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    assert isinstance(owner, mmap.mmap)

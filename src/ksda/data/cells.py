@@ -80,6 +80,7 @@ _CLOCK = re.compile(r"(\d+ days?,? )?\d\d?:\d\d:\d\d([.,]\d+)?")
 
 
 def as_text(value: object) -> str:
+    """A cell as people would type it: "" for a gap, and 3 for 3.0."""
     if isinstance(value, str) and value.isascii():
         return value.strip()
     if isinstance(value, bytes):
@@ -119,6 +120,9 @@ def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[Any], list[Any]]:
     except TypeError:  # lists and the like
         return np.arange(len(column)), list(map(as_text, column))
     return codes, [*values.tolist(), None]  # a missing cell's code is −1
+
+
+# --- Numbers ---
 
 
 def number(text: str, decimal: str) -> float | None:
@@ -191,24 +195,24 @@ def numbers(column: "pd.Series[Any]", decimal: str | None, unit: str = "") -> Nu
         return Numbers(np.full(len(column), np.nan), is_filled, none, none, none)
     if unit:
         cells = [re.sub(rf"(?i)(?<=\d)\s*{re.escape(unit)}$", "", as_text(cell)) for cell in cells]
-    words = [cell for cell in cells if isinstance(cell, str)]
-    has_commas = any("," in word for word in words)
-    mark = decimal
-    if has_commas or decimal == ",":
-        mark = decimal_mark(words[:2000]) or decimal
-    read = [_value(cell, mark or ".") for cell in cells]
+    return Numbers(*(each[codes] for each in _parsed(cells, decimal)))
+
+
+def _parsed(cells: list[Any], decimal: str | None) -> Numbers:
+    """Each cell is a number, or else beyond a limit, or else wrong."""
+    has_comma = np.array([isinstance(cell, str) and "," in cell for cell in cells])
+    if has_comma.any() or decimal == ",":
+        decimal = decimal_mark(cell for cell in cells[:2000] if isinstance(cell, str)) or decimal
+    read = [_value(cell, decimal or ".") for cell in cells]
     below, above = np.zeros((2, len(cells)), bool)
     for side, pattern in ((below, _BELOW), (above, _ABOVE)):
         for place in [place for place, value in enumerate(read) if value is None]:
-            read[place] = _limit(as_text(cells[place]), mark or ".", pattern)
+            read[place] = _limit(as_text(cells[place]), decimal or ".", pattern)
             side[place] = read[place] is not None
     values = np.array(read, dtype=np.float64)
-    wrong = np.array([value is None for value in read], dtype=bool) | (values == np.inf)
-    unsure = np.zeros(len(cells), bool)
-    if has_commas and mark is None:
-        unsure = np.array([isinstance(cell, str) and "," in cell for cell in cells]) & ~wrong
-    below |= values == -np.inf
-    return Numbers(values[codes], wrong[codes], unsure[codes], below[codes], above[codes])
+    wrong = np.array([value is None for value in read]) | (values == np.inf)
+    unsure = has_comma & ~wrong & (decimal is None)
+    return Numbers(values, wrong, unsure, below | (values == -np.inf), above)
 
 
 def _value(cell: Any, decimal: str) -> float | None:
@@ -254,6 +258,9 @@ def units_in(cells: Iterable[str]) -> Counter[str]:
     return Counter(match[2] for match in matches if is_number(match[1]))
 
 
+# --- Dates ---
+
+
 def is_date(cell: object) -> bool:
     """Whether a cell holds a date or a time of day, in any spelling."""
     if isinstance(cell, str):
@@ -281,6 +288,9 @@ def seconds(cells: Any, *, may_guess_order: bool = False) -> Floats:
     if not times.count():
         return np.full(len(column), np.nan)
     return np.asarray((times - times.min()).dt.total_seconds(), np.float64)
+
+
+# --- Spellings of one category ---
 
 
 def respellings(counts: Mapping[str, int]) -> dict[str, str]:

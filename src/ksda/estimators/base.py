@@ -40,6 +40,21 @@ from ksda.estimators import Pickling
 
 _FEW_ROWS = 8  # starting threads would take longer than answering so many
 
+State = dict[str, Any]
+
+# A section's name is part of the format. The attribute that holds it may be renamed at will.
+_ATTRIBUTES = {
+    "columns": "_schema",
+    "rows": "_rows",
+    "row_weights": "_row_weights",
+    "predictor": "_predictor",
+    "fallbacks": "_fallbacks",
+    "projection": "_projection",
+    "rule": "_rule",
+    "n_axes": "_n_features_out",
+    "study": "_cohort",
+}
+
 
 class Estimator(BaseEstimator):
     _schema: Schema
@@ -228,6 +243,9 @@ class Estimator(BaseEstimator):
         return None
 
 
+# --- What other parts may ask of an estimator ---
+
+
 def is_lazy(X: Any) -> bool:
     """Whether X is a Dask collection, or a data set of one."""
     return is_dask(X.features if isinstance(X, Prepared) else X)
@@ -266,6 +284,43 @@ def move_network(model: Estimator, location: str) -> None:
     """Take the model's pretrained network from this folder, or download it under this name."""
     model._schema = model._schema.with_network_at(location)
     model.set_params(embedding=location)
+
+
+def is_fitted_attribute(name: str) -> bool:
+    """Whether it is named as scikit-learn names what a fit has found."""
+    return name.endswith("_") and not name.startswith("_")
+
+
+def split_state(state: State) -> tuple[State, State]:
+    """An estimator's attributes as the sections that a fit made, and the rest."""
+    rest = dict(state)
+    public = {name: rest.pop(name) for name in state if is_fitted_attribute(name)}
+    sections = {section: rest.pop(name) for section, name in _ATTRIBUTES.items() if name in rest}
+    # Lazy per-row results refer to the training data and its cluster, which cannot come along.
+    attributes = {name: None if is_dask(value) else value for name, value in public.items()}
+    return sections | {"attributes": attributes}, rest
+
+
+def state_of(sections: State) -> State:
+    """The attributes that hold these sections, which may come from a damaged file."""
+    private = dict(sections)
+    public = private.pop("attributes")
+    if not all(map(is_fitted_attribute, public)) or private.keys() - _ATTRIBUTES.keys():
+        raise ValueError("its attributes are wrong")
+    return {_ATTRIBUTES[section]: value for section, value in private.items()} | {**public}
+
+
+def section_of(model: Any, section: str) -> Any:
+    """None if the model has no such section, as another library's never has."""
+    return vars(model).get(_ATTRIBUTES[section])
+
+
+def keep_study(model: Any, figures: State) -> None:
+    """Have a fitted model remember what its study found, until it is fitted again."""
+    vars(model)[_ATTRIBUTES["study"]] = figures
+
+
+# --- Classifiers ---
 
 
 class Classifier(ClassifierMixin, Estimator):

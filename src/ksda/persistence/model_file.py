@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.atomic import replacing
 from ksda._utils.guards import InputError, parsing
-from ksda.estimators import State, split_state, state_of
+from ksda.estimators.base import State, split_state, state_of
 from ksda.estimators.classical.classifiers import (
     RDA,
     GaussianMixtureClassifier,

@@ -23,8 +23,7 @@ from ksda.data.dataset import SOLE
 from ksda.data.design import Design
 from ksda.data.prepared import Prepared
 from ksda.data.samples import are_samples
-from ksda.estimators import section_of
-from ksda.estimators.base import Estimator
+from ksda.estimators.base import Estimator, section_of
 from ksda.estimators.parameters import is_by_label
 from ksda.study.metrics import Answers
 

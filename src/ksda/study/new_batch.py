@@ -12,8 +12,7 @@ from ksda.data.names import plain
 from ksda.data.notes import listed
 from ksda.data.prepared import Prepared
 from ksda.data.subjects import traits_of
-from ksda.estimators import keep_study, section_of
-from ksda.estimators.base import answer_with, novelty_of, schema_of
+from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
 from ksda.study.columns import Columns
 from ksda.study.metrics import Answers, Estimate
 from ksda.study.results import Caution, Results, of_replicates, positive_class

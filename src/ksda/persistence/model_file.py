@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.atomic import replacing
 from ksda._utils.guards import InputError, parsing
-from ksda.estimators import split_state, state_of
+from ksda.estimators.base import split_state, state_of
 from ksda.estimators.classical import classifiers
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA

@@ -100,6 +100,7 @@ HAS_TWO = gives([SPECTRUM] * 2, ["ill", "well"])
         {"ill/1.csv": lines() + "End\nof\ndata\n", "well/2.csv": lines()},
         HAS_TWO,
     ),
+    Case("empty lines in the first file", TWO | {"ill/1.csv": "\n\n" + lines()}, HAS_TWO),
     Case("an unread format", {"a/1.SPA": b"\0"}, stops("OMNIC", WAY_ON)),
     Case(
         "spectra and recordings",

@@ -14,7 +14,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import count
 from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, Indices
 from ksda._utils.guards import InputError, parsing
 from ksda.data import cells
 from ksda.data.names import Name, numbered, told_apart, unit_in
@@ -39,7 +39,8 @@ _SWAPPED_MARKS = str.maketrans(",.", ".,")
 _ERROR = "|".join(map(re.escape, cells.SPREADSHEET_ERRORS))
 _STAND_IN = rf"(?i:nan?|n/a|null|-?inf(inity)?|\?|{_ERROR})(?!\w)"  # for a number
 _BEGINS_WITH_NUMBER = re.compile(rf"""[\s,;|"']*+([-+\u2212(]?[.,]?\d|{_STAND_IN})""")
-_HOLDS_NUMBER = re.compile(r'(.*?[\s,;|])??"?[-+\u2212]?\.?\d[-+.\deE]*+"?([\s,;|]|$)')
+_HOLDS_NUMBER = re.compile(r'(?!#)(.*?[\s,;|])??"?[-+\u2212]?\.?\d[-+.\deE]*+"?([\s,;|]|$)')
+_DIGITS = re.compile(r"\d+")
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])')
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
 _LOOKS_LIKE_UNIT = re.compile(r"[(\[].*[)\]]|[mun\u00b5]?[sVgT]|[^/]{0,9}/.*|%|-*")
@@ -91,9 +92,11 @@ class _Form(NamedTuple):
 
     def fits(self, lines: list[str]) -> bool:
         """Whether another file has the same heading in the same place, and no readings below."""
-        has_heading = lines[self.start - len(self.heading) : self.start] == self.heading
+        ours, theirs = "\n".join(self.heading), "\n".join(lines[: self.start][-len(self.heading) :])
+        if not any(self.names):  # the line above is then a setting, such as the sample's number
+            ours, theirs = _DIGITS.sub("0", ours), _DIGITS.sub("0", theirs)
         below = lines[len(lines) - self.n_below :]
-        return has_heading and not any(map(_BEGINS_WITH_NUMBER.match, below))
+        return ours == theirs and not any(map(_BEGINS_WITH_NUMBER.match, below))
 
     def body(self, lines: list[str]) -> list[str]:
         return lines[self.start : len(lines) - self.n_below]
@@ -177,7 +180,7 @@ def _find_form(path: Path, lines: list[str], layout: Layout) -> _Form:
         above = list(range(layout.header))[-1:]
     heads = _heads({n: _split(lines[n], delimiter) for n in above}, rows)
     names, units = _names_and_units(list(heads.values()), mode(map(len, rows)))
-    heading = lines[min(heads or above[-1:], default=start) : start]
+    heading = lines[min(heads or above[-1:], default=0) : start]
     return _Form(start, len(lines) - run[-1] - 1, heading, delimiter, decimal, names, units)
 
 
@@ -188,14 +191,17 @@ def _is_filled(line: str) -> bool:
 
 def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
     """The places of the lines of readings. Empty lines and comments do not end a run."""
-    filled = [n for n in range(n_skipped, len(lines)) if _is_filled(lines[n])]
+    lengths = np.fromiter(map(len, lines), np.intp)
 
-    def runs_of(pattern: re.Pattern[str]) -> list[list[int]]:
-        stretches = groupby(filled, lambda n: pattern.match(lines[n]) is not None)
-        return [list(run) for fits, run in stretches if fits]
+    def runs_of(pattern: re.Pattern[str]) -> list[Indices]:
+        fits = np.fromiter(map(bool, map(pattern.match, lines)), bool)
+        fits[:n_skipped] = False
+        places, breaks = np.flatnonzero(fits), np.flatnonzero(~fits).tolist()
+        cuts = np.searchsorted(places, [n for n in breaks if _is_filled(lines[n])])
+        return [run for run in np.split(places, np.unique(cuts)) if len(run)]
 
-    def size(run: list[int]) -> int:
-        return sum(len(lines[n]) for n in run)
+    def size(run: Indices) -> int:
+        return int(lengths[run].sum())
 
     runs = runs_of(_BEGINS_WITH_NUMBER)
     if max(map(len, runs), default=0) < _MOST_NUMBERS_IN_SETTINGS:
@@ -207,14 +213,16 @@ def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
     *others, longest = sorted(runs, key=size)
     # If another run's lines are like the table's, then a typo or a title has cut the table in two.
     for run in others:
-        is_alike = {_marks(lines[n]) for n in run[1:] or run} == {_marks(lines[longest[-1]])}
+        is_alike = {_marks(lines[n]) for n in (run[1:] if len(run) > 1 else run)} == {
+            _marks(lines[longest[-1]])
+        }
         if is_alike and (len(run) >= _FEWEST_ROWS or run[0] == longest[-1] + 2):
-            cut = next(n for n in filled if n > min(run[-1], longest[-1]))
+            cut = next(n for n in count(min(run[-1], longest[-1]) + 1) if _is_filled(lines[n]))
             raise InputError(
                 f"{path}, line {cut + 1}: {lines[cut][:40]!r} interrupts the readings. Correct it, "
                 "or save each sample in a file of its own. See also --header."
             )
-    return longest
+    return list(longest.tolist())
 
 
 def _marks(line: str) -> tuple[int, ...]:
@@ -367,9 +375,9 @@ def _cells(path: Path, lines: list[str], form: _Form) -> list[Any]:
     if len(rows) < len(filled):
         raise ValueError("a quotation mark is not closed")
     width = len(form.names)
-    least = min(width, max(map(_extent, rows), default=0))
+    least = width if min(map(len, rows), default=0) >= width else max(map(_extent, rows), default=0)
     for number, row in zip(filled, rows, strict=True):
-        if len(row) < least or any(map(str.strip, row[width:])):
+        if len(row) < min(least, width) or (len(row) > width and _extent(row) > width):
             raise InputError(
                 f"{path}, line {number}: found {len(row)} cells, but expected {width}."
             )
@@ -405,9 +413,14 @@ def _numbers(
     column: "pd.Series[Any]", decimal: str | None, missing: Sequence[str], path: Path, name: str
 ) -> Floats | None:
     """None for a column of text. Among numbers, a word is an error."""
+    if column.dtype == object and decimal != ",":
+        with suppress(
+            ValueError, TypeError
+        ):  # beside timestamps, the other columns are still plain
+            column = column.astype(np.float64)
     if column.dtype.kind not in "biuf":
         texts, gaps = cells.texts(column), {*cells.MISSING, *map(str.lower, missing)}
-        is_gap = np.array([text.lower() in gaps for text in texts])
+        is_gap = np.fromiter(map(gaps.__contains__, map(str.lower, texts)), bool)
         some = texts[~is_gap][:: np.sum(~is_gap) // 20 + 1]
         if 4 * sum(map(cells.is_number, some)) < len(some):
             return None

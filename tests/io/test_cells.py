@@ -79,6 +79,7 @@ def test_gaps_and_rows_without_a_label_are_counted():
         has_extra([999, 999, *range(0, 990, 90)]),
     ),
     Case("per cent", typed_as("{}%"), gives(VALUES.assign(maa=VALUES.maa / 100))),
+    Case("a minus at the end", typed_as("{:.4f}-"), gives(VALUES.assign(maa=-VALUES.maa))),
     Case("dollars", typed_as("${}"), gives(VALUES)),
     Case("true and false", beside(["true", "FALSE", "False"]), has_extra([1, 0, 0])),
     Case("a stated lower limit", marked("<0.4"), filled(0.2)),

@@ -58,6 +58,8 @@ _LONGEST_NUMBER = 400
 _MANY_WORDS = 500
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d+)?", re.ASCII)
+# An accountant writes (3.38) or 3.38-. The latter needs a fraction, since 2- may be a grade.
+_NEGATIVE = re.compile(r"\((.+)\)|(.*\d[.,]\d+)-")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
 # By decimal mark: digits in groups of three, set apart by the other mark, a space or an apostrophe.
 _GROUPED = {
@@ -134,8 +136,8 @@ def number(text: str, decimal: str) -> float | None:
         return math.nan
     if text in _TRUTHS:
         return _TRUTHS[text]
-    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
-        text = "-" + text[1:-1]
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
     divisor = 100 if text.endswith("%") else 1
     text = _CURRENCY.sub(r"\1", text.removesuffix("%").rstrip())
     if _GROUPED[decimal].fullmatch(text):

@@ -65,8 +65,6 @@ class Name(Enum):
         rf"name of ({_PEOPLE})|initials|e mail( address)?",
         r"(vor|nach)name|(pr[eé])?nom|nombre|apellidos?|(cog)?nome|naam",
     )
-    # These hold people's names if their cells are words, but may as well hold codes or counts.
-    SOMEONE = _any_of(_PEOPLE)
     # "cost per patient" is a measurement, but "host subject id" is not.
     SUBJECT = _any_of(rf"({_WHO}){_NUMBERED}", rf".*~({_WHO}) (id|no|nr|num|number|code|name) ")
     SAMPLE = _any_of(rf"sample{_NUMBERED}")  # if its values repeat, the rows are replicates

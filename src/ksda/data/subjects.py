@@ -58,9 +58,7 @@ class Trait:
 
     @classmethod
     def of_texts(cls, name: str, texts: Any, *, is_id: bool = False) -> Self:
-        """Spellings that differ only in their letter case are one value."""
-        filled = pd.Series(texts, dtype=object).mask(texts == "")
-        codes = pd.factorize(filled.str.casefold())[0]
+        codes = _codes_of(texts)
         numbers, first = np.unique(codes, return_index=True)
         return cls(name, codes, texts[first[numbers >= 0]], is_id)
 
@@ -91,6 +89,11 @@ class Trait:
         if (self.is_id or counts_rows) and not self.is_handling:
             return None
         return np.asarray(np.append(amounts, np.nan)[self.codes])
+
+
+def _codes_of(texts: Any) -> Indices:
+    """Spellings that differ only in their letter case are one value."""
+    return pd.factorize(np.array([text.casefold() or None for text in texts], object))[0]
 
 
 def names_subjects(name: str) -> bool:
@@ -133,9 +136,7 @@ def _among_features(table: Table, block: str, data: Dataset) -> Iterator[Trait]:
         column, is_number = table.frame[name], table.roles[name] is Role.NUMBER
         if is_number and not is_batch and (cells.numbers(column, table.decimal).measured % 1).any():
             continue  # fractions are measurements
-        codes = (
-            pd.factorize(column)[0] if is_number else Trait.of_texts(name, table.texts(name)).codes
-        )
+        codes = pd.factorize(column)[0] if is_number else _codes_of(cells.texts(column))
         is_id = not is_number and codes.max() > MOST_INDICATORS
         trait = Trait(name, codes, is_id=is_id, block=block)
         # A feature is meant to go with the class. Without a telling name, it is taken for a subject
@@ -156,11 +157,11 @@ def with_subjects(
 
     A subject is never a feature, unless it is `kept`. A fitted model's rows come with its `schema`.
     """
-    traits = [
-        trait
-        for trait in traits_of(data)
-        if trait.repeats and trait.name not in kept and not (schema and trait.block is not None)
-    ]
+    traits = [trait for trait in traits_of(data) if trait.repeats and trait.name not in kept]
+    if schema:  # a fitted model's features are settled
+        traits = [trait for trait in traits if trait.block is None]
+    if not traits:
+        return data
     found, sets = _find_subjects(traits, data, schema)
     features = [each.name for each in found if each.block is not None]
     own = [each.name for each in found if each.name in features or each.name in data.left_out]
@@ -204,11 +205,8 @@ def _find_subjects(
         if not _can_fill_folds(sets, labels):
             continue
         is_twin = any(np.array_equal(trait.codes, each.codes) for each in found)
-        if (
-            is_twin
-            or names_subjects(trait.name)
-            or _shows_subjects(trait, labels, units, points, level)
-        ):
+        is_sure = is_twin or names_subjects(trait.name)
+        if is_sure or _shows_subjects(trait, labels, units, points, level):
             found.append(trait)
             units = sets
     return found, units
@@ -352,9 +350,8 @@ def without_names(data: Dataset) -> Dataset:
         name for name in data.id_names if is_asked or not _may_be_names(name, data.origin[name])
     )
     design = data.design
-    if data.groups is not None and _may_be_names(
-        design.column or "", pd.Series(pd.unique(data.groups))
-    ):
+    distinct = pd.Series([] if data.groups is None else pd.unique(data.groups), dtype=object)
+    if _may_be_names(design.column or "", distinct):
         # The numbers follow the names' order, so the folds are those that the names would give.
         numbers = np.unique(data.groups, return_inverse=True)[1] + 1
         padded = np.char.zfill(numbers.astype(str), len(str(numbers.max())))
@@ -367,7 +364,7 @@ def _may_be_names(header: str, column: "pd.Series[Any]") -> bool:
 
     The test is loose, since hiding a column needlessly costs little.
     """
-    is_about_people = Name.PERSON.fits(header) or Name.SOMEONE.fits(header)
+    is_about_people = Name.PERSON.fits(header) or Name.PERSON.fits(f"{header} name")
     distinct = set(cells.texts(column.iloc[:_CELLS_LOOKED_AT])) - {""}
     names = [text for text in distinct if _WORDS.fullmatch(text)]
     if not is_about_people:

@@ -346,6 +346,8 @@ class _Column:
             counts = Counter(filter(None, self.texts))
             if self.kind is Name.PERSON and not re.search(r"\d", "".join(counts)):
                 return Role.PERSON
+            if self.kind is Name.PERSON and counts.total() == len(counts):  # the samples' own
+                return Role.TEXT
             return Role.SUBJECT if could_be_subjects(counts.values()) else None
         # "Glucose flag" remarks on the column "Glucose".
         parts = re.fullmatch(r"(.*?)[\W_]+([^\W_]+)", self.name)

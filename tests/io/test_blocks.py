@@ -122,7 +122,6 @@ def test_new_blocks_are_joined_by_ids_that_are_numbers():
 def test_a_new_sample_goes_by_the_column_that_named_the_training_samples():
     first, second = (each.rename(columns={"sample": "vial"}) for each in (TABLE, OTHER))
     model = fitted(write("first.csv", first), write("second.csv", second), "--target", "status")
-    answers = table_from(
-        "predict", model, write("first.csv", first[7:8]), write("second.csv", second)
-    )
+    one = write("first.csv", first[7:8]), write("second.csv", second[7:8])
+    answers = table_from("predict", model, *one)
     assert answers["vial"].tolist() == ["S7"]

@@ -105,6 +105,14 @@ WITH_QC = pd.read_csv(TYPED / "qc_rows.csv")
     Case(
         "capitals", with_third(LABELS.str.upper()), gives(VALUES, such_that=is_clean_but_for_case)
     ),
+    *(
+        Case(
+            f"respelled: {odd}",
+            labelled("ill", "well", "ill", odd, "ill", "well"),
+            as_typed("ill", "well"),
+        )
+        for odd in ("well.", "\uff57\uff45\uff4c\uff4c")
+    ),
     Case("label_number", TYPED / "label_number.csv", gives(VALUES, (LABELS == "case").astype(int))),
     Case("two decimals", labelled("1", "2.00", "1.0", "2"), as_typed(1, 2)),
     Case("genotypes", labelled("AA", "Aa", "aa"), stops("Aa", ("--exact-labels", "exact_labels"))),

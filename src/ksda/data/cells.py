@@ -296,7 +296,8 @@ def respellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 
 def spelling_key(text: str) -> str:
-    return re.sub(r"(?<=\d)[.,]0{1,2}$", "", " ".join(text.casefold().split()))
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\w)\.$", "", words)
 
 
 def case_could_matter(text: str) -> bool:

@@ -283,11 +283,11 @@ def without_summary_rows(table: FileTable) -> FileTable:
     """A row of a class's means gives its classmates' labels away, whatever it is called."""
     is_summary = np.zeros(table.shape[0], bool)
     for name in table.id_names[:2]:
-        texts = table.texts(name)
-        summaries = filter(Name.SUMMARY.fits, {*texts[-2000:], *texts[:2000]})
-        is_named = cells.are_among(texts, summaries)
-        if 4 * is_named.sum() <= len(texts):  # if many are named so, they are the samples
-            is_summary |= is_named
+        ids = table.frame[name]
+        ends = cells.texts(pd.concat([ids.iloc[:2000], ids.iloc[-2000:]]))
+        if summaries := list(filter(Name.SUMMARY.fits, set(ends))):
+            is_named = cells.are_among(table.texts(name), summaries)
+            is_summary |= is_named & (is_named.mean() <= 0.25)  # so many would be the samples
     # Neighbouring readings of a spectrum are alike, so the columns come from all over the table.
     numeric = table.having(Role.NUMBER)
     numeric = [name for name in numeric[:: len(numeric) // 200 + 1] if name not in table.worded]

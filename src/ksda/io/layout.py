@@ -356,7 +356,9 @@ def _with_columns(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rows_of(frame: pd.DataFrame, rows: Indices) -> pd.DataFrame:
-    if not _is_large(len(rows) * frame.shape[1]) or _has_sparse_columns(frame):
+    """A study holds out a fifth of a large frame's rows, and even those are better on disk."""
+    are_many = _is_large(frame.size) and _is_large(8 * len(rows) * frame.shape[1])
+    if not are_many or _has_sparse_columns(frame):
         return frame.iloc[rows]
     parts = row_blocks(len(rows), 2**22 // frame.shape[1])
     return _stacked_on_disk(frame.iloc[rows[part]] for part in parts)

@@ -127,6 +127,8 @@ def _frames(
             frame.index = pd.RangeIndex(n_rows + 1, n_rows + 1 + len(frame))
             n_rows += len(frame)
             yield frame
+    # Arrow would keep its buffers to the end, which take 200 MB after a long file.
+    require("pyarrow", "formats").default_memory_pool().release_unused()
 
 
 def _partition(file: Path, root: Path) -> dict[str, str]:

@@ -64,8 +64,7 @@ def _of_model(path: Path) -> Found:
     import pandas as pd
 
     from ksda.data.notes import listed
-    from ksda.estimators import section_of
-    from ksda.estimators.base import schema_of
+    from ksda.estimators.base import schema_of, section_of
     from ksda.persistence.model_file import load
     from ksda.report.summary import in_plain_words
     from ksda.study.columns import normalization_of

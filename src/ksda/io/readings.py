@@ -413,7 +413,7 @@ def _numbers(
     column: "pd.Series[Any]", decimal: str | None, missing: Sequence[str], path: Path, name: str
 ) -> Floats | None:
     """None for a column of text. Among numbers, a word is an error."""
-    if column.dtype == object and decimal != ",":
+    if column.dtype == object and decimal != "," and not missing:
         with suppress(
             ValueError, TypeError
         ):  # beside timestamps, the other columns are still plain

@@ -328,6 +328,7 @@ def _are_out_of_step(ours: "pd.Index[Any]", theirs: "pd.Index[Any]") -> bool:
 
 
 def _column(name: str, values: Any, n_rows: int, kept: Indices | None) -> NDArray[Any] | None:
+    """The labels or the groups of the rows that are `kept`."""
     if values is None:
         return None
     if (length := len(np.atleast_1d(np.asarray(values)))) != n_rows:
@@ -341,6 +342,7 @@ def _column(name: str, values: Any, n_rows: int, kept: Indices | None) -> NDArra
 
 
 def _warn_if_nearly_a_table(rows: Samples) -> None:
+    """Lists of unequal length are recordings, but a table with a broken row looks the same."""
     ((width, count),) = Counter(map(len, rows)).most_common(1)
     if 0.9 * len(rows) <= count < len(rows):
         warnings.warn(

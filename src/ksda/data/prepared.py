@@ -222,6 +222,7 @@ class MemorySource(Source):
         return self.data.kept_together is not None
 
     def rows(self, random: np.random.Generator, *, canonical: bool) -> Rows:
+        """All the rows at once, with the units that the method's own folds must not split."""
         X = np.asarray(checked_block(self.X, self.data.schema, 0), dtype=np.float64)
         numbers, kind, _ = self.data.units
         if kind == "near copies" and len(numbers) > 3 * (count := len(np.unique(numbers))):
@@ -258,6 +259,7 @@ def _some(part: Any, rows: slice) -> Any:
 
 
 def checked_block(X: Any, schema: Schema, first_row: int) -> Floats:
+    """Some rows as a dense array. An infinity is reported with its row and its column's name."""
     numbers = validation.as_numbers(X)
     validation.check_finite(numbers, schema.feature_names, first_row)
     return numbers

@@ -68,6 +68,7 @@ class Part:
 
     @cached_property
     def sampling(self) -> Sampling | None:
+        """The step that makes rows of recordings or images, if it has one."""
         return next((step for step in self.steps if isinstance(step, Sampling)), None)
 
     @cached_property
@@ -103,6 +104,7 @@ class Part:
         return self.after_encoding(rows, context)
 
     def after_encoding(self, rows: Any, context: Context) -> Any:
+        """The preparing steps alone, for rows on Dask, which are encoded apart from them."""
         for step in self.steps:
             rows = step(rows, replace(context, names=self.encoding.names_for_messages))
         return rows
@@ -171,6 +173,7 @@ class Part:
         return samples if self.sampling else sampling(samples, context)
 
     def _of_spectra(self, spectra: Samples, context: Context) -> Floats:
+        """Files of spectra, on the axis of the table that the model was fitted on."""
         readings = self.encoding.readings
         if self.sampling or readings.axis is None or readings.size != self.encoding.n_features:
             raise InputError(
@@ -182,6 +185,7 @@ class Part:
         return on_axis(spectra, readings.axis, readings.unit)
 
     def credited(self, values: Floats, combine: np.ufunc, rows: Floats | None) -> Floats:
+        """Back through the steps, the last first. See `Step.credited`."""
         for step in reversed((self.encoding, *self.steps)):
             values = step.credited(values, combine, rows)
         return values
@@ -203,7 +207,7 @@ class Schema:
 
     # --- What it takes ---
 
-    @property
+    @cached_property
     def has_blocks(self) -> bool:
         """Whether the blocks have names. A sample may then lack some of them."""
         return SOLE not in self.parts
@@ -225,6 +229,11 @@ class Schema:
     @property
     def has_names(self) -> bool:
         return self.has_blocks or self.first.encoding.has_names
+
+    @cached_property
+    def takes_arrays_as_they_are(self) -> bool:
+        """Whether it was fitted on a plain array, whose columns are its features."""
+        return self.first.encoding.is_strict and not (self.first.steps or self.has_names)
 
     @cached_property
     def columns(self) -> list[str]:

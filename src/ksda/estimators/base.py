@@ -162,13 +162,12 @@ class Estimator(BaseEstimator):
         """The prepared features of X. Their values are checked later, block by block."""
         if isinstance(X, Prepared):
             return X.features
-        schema, context = self._current_schema(), Context(verbose=self._is_verbose)
-        part = schema.first
+        schema = self._current_schema()
         # scikit-learn's checks take longer than one row's answer, so the commonest X skips them.
         is_usual = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and len(X) > 0
-        takes_it_as_it_is = part.encoding.is_strict and not (part.steps or schema.has_names)
-        if is_usual and takes_it_as_it_is and X.shape[1] == schema.n_columns:
+        if is_usual and schema.takes_arrays_as_they_are and X.shape[1] == schema.n_columns:
             return X
+        context = Context(verbose=self._is_verbose)
         blocks = X.blocks if isinstance(X, Dataset) else as_blocks(X)
         if SOLE in blocks and not schema.has_blocks and not isinstance(X, Dataset):
             blocks = {SOLE: self._checked_as_in_scikit_learn(X, blocks[SOLE])}

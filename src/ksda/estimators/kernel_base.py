@@ -274,7 +274,7 @@ class KernelDiscriminant(Discriminant):
 
     @property
     def _wishes(self) -> Wishes:
-        return parameters.wishes(self.get_params(deep=False))
+        return parameters.wishes(vars(self))
 
     @property
     def _is_verbose(self) -> bool:

@@ -209,6 +209,7 @@ class Encoding(Step):
     # --- New rows ---
 
     def __call__(self, rows: Any, context: Context) -> Any:
+        """A table's columns are found by name or position, and read as the training rows were."""
         if not isinstance(rows, Table):
             return self._of_array(rows, context)
         if self.categories and rows.names == self.feature_names != self.columns:
@@ -290,6 +291,7 @@ class Encoding(Step):
         return X, ranges, doubtful
 
     def _of_categories(self, name: str, texts: NDArray[Any], context: Context) -> Any:
+        """The features of one column. A row of an unseen category is marked as none of them."""
         codes, values = pd.factorize(texts)
         known = self.categories[name]
         numbers = _category_numbers(values, known)[codes]
@@ -423,6 +425,7 @@ def _as_slice(places: Indices) -> Any:
 
 
 def without_marked(values: Floats, codes: tuple[float, ...]) -> Floats:
+    """With gaps in place of the numbers that the user says are gaps."""
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 

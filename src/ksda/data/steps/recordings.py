@@ -94,6 +94,7 @@ class Timing:
         return values
 
     def _channels_of(self, trace: Trace) -> Floats:
+        """In the model's order. They are found by name if both sides have names."""
         values, own = trace.values, list(map(plain, trace.channels))
         if trace.rate and len(values) != self.n_channels:  # mono beside stereo
             return np.repeat(values.mean(axis=0, keepdims=True), self.n_channels, axis=0)
@@ -332,6 +333,7 @@ def _is_padded(X: Any, training: Training) -> bool:
 
 
 def _are_waves(recordings: list[Floats], usual_length: int) -> bool:
+    """Averaging leaves little of a sound or a vibration, but most of a gesture."""
     if usual_length < _SHORTEST_WAVE:
         return False
     kept = [
@@ -361,6 +363,7 @@ def _as_traces(samples: Sequence[Any] | Samples) -> list[Trace]:
 
 
 def _as_trace(sample: Any, place: int) -> Trace:
+    """A caller's array, list or frame, as if it had come from a file."""
     if isinstance(sample, Trace):
         return sample
     name = name_of(None, place)

@@ -84,6 +84,23 @@ HAS_TWO = gives([SPECTRUM] * 2, ["ill", "well"])
         gives(motion()),
         target=False,
     ),
+    Case(
+        "masks",
+        dict.fromkeys(["a/x.png", "a/x_mask.png", "a/x_mask_2.png", "a/mask_x.png"], picture)
+        | dict.fromkeys(["b/images/y.png", "b/masks/y.png", "b/mask.png"], picture),
+        gives(ids=["a/x.png", "b/images/y.png", "b/mask.png"], says=[4]),
+    ),
+    Case(
+        "a header in a later file",
+        {"a/1.csv": lines(), "a/2.csv": "#nm,y\n" + lines(), "b/3.csv": "cm-1,y\n" + lines()},
+        stops("2.csv", "3.csv"),
+    ),
+    Case(
+        "a shorter footer in a later file",
+        {"ill/1.csv": lines() + "End\nof\ndata\n", "well/2.csv": lines()},
+        HAS_TWO,
+    ),
+    Case("empty lines in the first file", TWO | {"ill/1.csv": "\n\n" + lines()}, HAS_TWO),
     Case("an unread format", {"a/1.SPA": b"\0"}, stops("OMNIC", WAY_ON)),
     Case(
         "spectra and recordings",
@@ -148,6 +165,7 @@ def test_a_parquet_file_for_each_sample_is_read_as_its_csv_is(frame):
         (["a=1/x", "a=1/y", "a=2/x", "a=2/y"], motion()),
         (["2023/part-0", "2023/part-1", "2024/part-0", "2024/part-1"], motion()),
         (CLASS_FILES, motion(time=np.arange(30)).assign(fraud=[0, 1] * 15)),
+        (["0/a", "0/b", "1/a", "1/b"], motion().assign(ill=0)),
         (CLASS_FILES, motion(species=["a", "b"] * 15)),
     ],
 )

@@ -105,6 +105,14 @@ WITH_QC = pd.read_csv(TYPED / "qc_rows.csv")
     Case(
         "capitals", with_third(LABELS.str.upper()), gives(VALUES, such_that=is_clean_but_for_case)
     ),
+    *(
+        Case(
+            f"respelled: {odd}",
+            labelled("ill", "well", "ill", odd, "ill", "well"),
+            as_typed("ill", "well"),
+        )
+        for odd in ("well.", "\uff57\uff45\uff4c\uff4c")
+    ),
     Case("label_number", TYPED / "label_number.csv", gives(VALUES, (LABELS == "case").astype(int))),
     Case("two decimals", labelled("1", "2.00", "1.0", "2"), as_typed(1, 2)),
     Case("genotypes", labelled("AA", "Aa", "aa"), stops("Aa", ("--exact-labels", "exact_labels"))),
@@ -216,3 +224,14 @@ def with_summaries(name, statistic):
 )
 def test_rows_that_summarise_others_are_left_out(case):
     case.check()
+
+
+def test_a_row_of_means_is_left_out_under_any_name():
+    check(with_summaries("S9{}", "mean"), gives(VALUES, LABELS, says=[2]))
+
+
+def test_smooth_spectra_that_lie_near_their_class_mean_are_samples():
+    random, axis = np.random.default_rng(0), np.linspace(0, 1, 300)
+    spectra = 5 + random.normal(size=(1000, 1)) * (1 + axis) + random.normal(0, 0.01, (1000, 300))
+    frame = pd.DataFrame(spectra).add_prefix("nm").assign(status=np.resize([*"ab"], 1000))
+    check(frame, gives(shape=(1000, 300)))

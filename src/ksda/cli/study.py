@@ -199,7 +199,7 @@ def evaluate(
     outputs = Outputs(title, report, export, as_json=as_json)
     outputs.check([model, *options.files_in(data), *options.sheets_in(new_layout)])
     from ksda.data.notes import warn_of
-    from ksda.data.schema import prepare_for
+    from ksda.data.prepared import prepare_for
     from ksda.data.subjects import without_names
     from ksda.estimators.base import schema_of
     from ksda.io.replay import read_for_model
@@ -208,7 +208,7 @@ def evaluate(
     fitted = load_model(model, "predict", embedding)
     schema = schema_of(fitted)
     layout = replace(new_layout, id=() if id_column is None else (id_column,))
-    rows = without_names(read_for_model(data, schema, layout).weighted())
+    rows = without_names(read_for_model(data, schema, layout, fitted.classes_).weighted())
     batch = prepare_for(schema, rows, verbose=sys.stderr.isatty())
     outputs.show_data(batch)
     warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training

@@ -1,4 +1,8 @@
-"""Reading cells as text, numbers or dates, in the forms that people and programs write them."""
+"""Reading cells as text, numbers or dates, in the forms that people and programs write them.
+
+A column has far fewer distinct values than cells, so each value is parsed once. Nothing here knows
+of names or roles: table.py decides what a column is from what its cells turn out to be.
+"""
 
 import math
 import re
@@ -50,11 +54,12 @@ _ABOVE = re.compile(
 )
 # No number or limit is this long. A cell that lists thousands of IDs is then never searched.
 _LONGEST_NUMBER = 400
-_MANY_WORDS = (
-    500  # a column that begins with so many different words is text, and needs no more parsing
-)
+# A column that begins with so many different words is text, and needs no more parsing.
+_MANY_WORDS = 500
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d+)?", re.ASCII)
+# An accountant writes (3.38) or 3.38-. The latter needs a fraction, since 2- may be a grade.
+_NEGATIVE = re.compile(r"\((.+)\)|(.*\d[.,]\d+)-")
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥] ?| ?[$€£¥]$")
 # By decimal mark: digits in groups of three, set apart by the other mark, a space or an apostrophe.
 _GROUPED = {
@@ -77,6 +82,7 @@ _CLOCK = re.compile(r"(\d+ days?,? )?\d\d?:\d\d:\d\d([.,]\d+)?")
 
 
 def as_text(value: object) -> str:
+    """A cell as people would type it: "" for a gap, and 3 for 3.0."""
     if isinstance(value, str) and value.isascii():
         return value.strip()
     if isinstance(value, bytes):
@@ -118,6 +124,9 @@ def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[Any], list[Any]]:
     return codes, [*values.tolist(), None]  # a missing cell's code is −1
 
 
+# --- Numbers ---
+
+
 def number(text: str, decimal: str) -> float | None:
     """None if the text is no number under this decimal mark. A missing value is NaN."""
     if len(text := text.strip()) > _LONGEST_NUMBER:
@@ -127,8 +136,8 @@ def number(text: str, decimal: str) -> float | None:
         return math.nan
     if text in _TRUTHS:
         return _TRUTHS[text]
-    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
-        text = "-" + text[1:-1]
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
     divisor = 100 if text.endswith("%") else 1
     text = _CURRENCY.sub(r"\1", text.removesuffix("%").rstrip())
     if _GROUPED[decimal].fullmatch(text):
@@ -182,33 +191,30 @@ def numbers(column: "pd.Series[Any]", decimal: str | None, unit: str = "") -> Nu
         none = np.zeros(len(values), bool)
         return Numbers(values, values == np.inf, none, values == -np.inf, none)
     codes, cells = _distinct(column)
-    if (
-        not unit
-        and len(cells) > _MANY_WORDS
-        and all(map(is_word, map(as_text, cells[:_MANY_WORDS])))
-    ):
+    is_varied = len(cells) > _MANY_WORDS and not unit
+    if is_varied and all(is_word(as_text(cell)) for cell in cells[:_MANY_WORDS]):
         is_filled, none = ~are_empty(column), np.zeros(len(column), bool)
         return Numbers(np.full(len(column), np.nan), is_filled, none, none, none)
     if unit:
         cells = [re.sub(rf"(?i)(?<=\d)\s*{re.escape(unit)}$", "", as_text(cell)) for cell in cells]
-    words = [cell for cell in cells if isinstance(cell, str)]
-    has_commas = any("," in word for word in words)
-    mark = decimal
-    if has_commas or decimal == ",":
-        mark = decimal_mark(words[:2000]) or decimal
-    read = [_value(cell, mark or ".") for cell in cells]
+    return Numbers(*(each[codes] for each in _parsed(cells, decimal)))
+
+
+def _parsed(cells: list[Any], decimal: str | None) -> Numbers:
+    """Each cell is a number, or else beyond a limit, or else wrong."""
+    has_comma = np.array([isinstance(cell, str) and "," in cell for cell in cells])
+    if has_comma.any() or decimal == ",":
+        decimal = decimal_mark(cell for cell in cells[:2000] if isinstance(cell, str)) or decimal
+    read = [_value(cell, decimal or ".") for cell in cells]
     below, above = np.zeros((2, len(cells)), bool)
     for side, pattern in ((below, _BELOW), (above, _ABOVE)):
         for place in [place for place, value in enumerate(read) if value is None]:
-            read[place] = _limit(as_text(cells[place]), mark or ".", pattern)
+            read[place] = _limit(as_text(cells[place]), decimal or ".", pattern)
             side[place] = read[place] is not None
     values = np.array(read, dtype=np.float64)
-    wrong = np.array([value is None for value in read], dtype=bool) | (values == np.inf)
-    unsure = np.zeros(len(cells), bool)
-    if has_commas and mark is None:
-        unsure = np.array([isinstance(cell, str) and "," in cell for cell in cells]) & ~wrong
-    below |= values == -np.inf
-    return Numbers(values[codes], wrong[codes], unsure[codes], below[codes], above[codes])
+    wrong = np.array([value is None for value in read]) | (values == np.inf)
+    unsure = has_comma & ~wrong & (decimal is None)
+    return Numbers(values, wrong, unsure, below | (values == -np.inf), above)
 
 
 def _value(cell: Any, decimal: str) -> float | None:
@@ -254,6 +260,9 @@ def units_in(cells: Iterable[str]) -> Counter[str]:
     return Counter(match[2] for match in matches if is_number(match[1]))
 
 
+# --- Dates ---
+
+
 def is_date(cell: object) -> bool:
     """Whether a cell holds a date or a time of day, in any spelling."""
     if isinstance(cell, str):
@@ -271,17 +280,20 @@ def seconds(cells: Any, *, may_guess_order: bool = False) -> Floats:
     ways: list[Any]
     with warnings.catch_warnings(action="ignore"):  # pandas says which format it inferred
         if _CLOCK.fullmatch(as_text(column.iloc[0])):
-            ways = [
-                pd.to_timedelta(column.str.replace(r",(?=\d+$)", ".", regex=True), errors="coerce")
-            ]
+            with_points = column.str.replace(r",(?=\d+$)", ".", regex=True)
+            ways = [pd.to_timedelta(with_points, errors="coerce")]
         elif may_guess_order:
             ways = [pd.to_datetime(column, "coerce", first, utc=True) for first in (False, True)]
         else:
             ways = [pd.to_datetime(column, "coerce", format="ISO8601", utc=True)]
-    times = max(ways, key=lambda way: way.count())
+    # Where both orders read every cell, 01/03 is more likely followed by a day than by a month.
+    times = min(ways, key=lambda way: (-way.count(), way.max() - way.min()))
     if not times.count():
         return np.full(len(column), np.nan)
     return np.asarray((times - times.min()).dt.total_seconds(), np.float64)
+
+
+# --- Spellings of one category ---
 
 
 def respellings(counts: Mapping[str, int]) -> dict[str, str]:
@@ -296,14 +308,12 @@ def respellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 
 def spelling_key(text: str) -> str:
-    return re.sub(r"(?<=\d)[.,]0{1,2}$", "", " ".join(text.casefold().split()))
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\w)\.$", "", words)
 
 
 def case_could_matter(text: str) -> bool:
-    """As in the genotypes Aa and AA, or the letters a and A.
-
-    People type whole words in any case.
-    """
+    """As in the genotypes Aa and AA, or the letters a and A. People type words in any case."""
     if text.casefold() in ("no", "ok", "ja", "si") or not any(map(str.isalpha, text)):
         return False
     return len(text) <= 2 or re.fullmatch(r"(?i)(([a-z])\2)+", text) is not None

@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import pandas as pd
@@ -18,6 +18,7 @@ from ksda._utils.guards import InputError
 
 _LONGEST_NAME = 200  # a longer text is no known name, and would be slow to search
 _DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][-+]?\d+)?", re.ASCII)
+_AS_ZEROS = str.maketrans("23456789", "0" * 8)
 _WORD_BREAK = r"(?:[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
 
 
@@ -33,10 +34,12 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _NUMBERED = r"( (id|no|nr|num|number|code|name))? "
 _WHO = "subject|patient|participant|person|volunteer|donor|individual|animal|mouse|specimen"
 _PEOPLE = "patient|subject|participant|person|donor|volunteer|child|mother|doctor|physician|surgeon"
+_HANDLINGS = "batch|plate|run|lot|operator|technician|instrument|flow cell"
 _BATCHES = (
-    "batch|plate|run|lot|site|cent(re|er)|hospital|lab|laboratory|study|cohort|operator|axis|"
-    "technician|instrument|scanner|machine|platform|chip|slide|lane|flow cell|kit|cage|session"
+    f"{_HANDLINGS}|site|cent(re|er)|hospital|lab|laboratory|study|cohort|axis|scanner|machine|"
+    "platform|chip|slide|lane|kit|cage|session"
 )
+_SUMS, _STATISTICS = "(grand )?totals?|sum", r"means?|average|avg|median|s\.?d|std|st dev|sem"
 _WITH_UNIT = r"([\W_].*)?"
 
 
@@ -62,8 +65,6 @@ class Name(Enum):
         rf"name of ({_PEOPLE})|initials|e mail( address)?",
         r"(vor|nach)name|(pr[eé])?nom|nombre|apellidos?|(cog)?nome|naam",
     )
-    # These hold people's names if their cells are words, but may as well hold codes or counts.
-    SOMEONE = _any_of(_PEOPLE)
     # "cost per patient" is a measurement, but "host subject id" is not.
     SUBJECT = _any_of(rf"({_WHO}){_NUMBERED}", rf".*~({_WHO}) (id|no|nr|num|number|code|name) ")
     SAMPLE = _any_of(rf"sample{_NUMBERED}")  # if its values repeat, the rows are replicates
@@ -72,7 +73,7 @@ class Name(Enum):
     BATCH = _any_of(rf"({_BATCHES}){_NUMBERED}")
     ABOUT_A_BATCH = _any_of(rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?")
     HANDLING = _any_of(
-        rf"(batch|plate|run|lot|well|operator|technician|instrument|flow cell|file){_NUMBERED}",
+        rf"({_HANDLINGS}|well|file){_NUMBERED}",
         r"(well|plate|vial) (position|location)|(run|injection|acquisition) order",
         r"sample type|qc (warning|flag|status)|(plate|sample) bar code",
     )
@@ -96,14 +97,9 @@ class Name(Enum):
     )
 
     # --- Rows and classes that are no samples ---
-    TOTAL = _any_of(
-        r"((grand )?totals?|sum|min|max|rank|median|s\.?d|std|st dev|sem) ",
-        r"(mean|average|avg)( ranks?)? ",
-    )
-    SUMMARY = _any_of(
-        r"(.*~)?(means?|average|avg|median|s\.?d|std|st dev|sem|mittelwert|moyenne)(~.*)?",
-        r"((grand )?totals?|sum)(~.*)?",
-    )
+    # A total is called just that. A summary may also say whose it is, as "control mean" does.
+    TOTAL = _any_of(rf"({_SUMS}|min|max|rank) ", rf"({_STATISTICS})( ranks?)? ")
+    SUMMARY = _any_of(rf"({_SUMS})(~.*)?", rf"(.*~)?({_STATISTICS}|mittelwert|moyenne)(~.*)?")
     LIMIT = _any_of(rf"(lod|[lu]?loq|detection limit){_WITH_UNIT}")
     CONTROL = _any_of(
         r"(.*~)?([a-z]?qcs?|blanks?|blk|pool(ed|s)?|quality controls?|ntc)((~|\d).*)?"
@@ -164,10 +160,7 @@ class Name(Enum):
     ACTIVITY = _any_of(
         r"(class|label|target|activity|gesture|category|condition|status)( (id|name))?"
     )
-    TRIAL = _any_of(
-        r"(.*~)?id",
-        rf"(subject|user|participant|patient|person|trial|session|group|rep(etition)?){_NUMBERED}",
-    )
+    TRIAL = _any_of(r"(.*~)?id", rf"({_WHO}|user|trial|session|group|rep(etition)?){_NUMBERED}")
 
     # --- Files and folders ---
     DOCUMENT = _any_of(
@@ -220,6 +213,16 @@ def kind_of_column(name: str) -> Name | None:
     """What a column's name says of it. One search tries every kind, as a table may be very wide."""
     match = _ANY_OF_THOSE.fullmatch(name) if len(name) <= _LONGEST_NAME else None
     return Name[match.lastgroup] if match and match.lastgroup else None
+
+
+def kinds_of_columns(names: Iterable[str]) -> dict[str, Name]:
+    """For those names that say anything.
+
+    No kind tells one digit from another, but for the 1 in R's `...1`. So gene1 to gene20000 take
+    only a few searches.
+    """
+    kind_of = cache(kind_of_column)
+    return {name: kind for name in names if (kind := kind_of(name.translate(_AS_ZEROS)))}
 
 
 def may_name_samples(name: str) -> bool:

@@ -31,14 +31,29 @@ from ksda.core.rules import offers
 from ksda.core.solvers.base import Expansion
 from ksda.data.dataset import SOLE, Dataset, as_blocks, as_dataset
 from ksda.data.notes import Note, warn_of
+from ksda.data.prepared import Prepared, answer_in_blocks, checked_block, prepare
 from ksda.data.samples import are_samples, in_array
-from ksda.data.schema import Prepared, Schema, prepare
-from ksda.data.sources import answer_in_blocks, checked_block
-from ksda.data.steps.base import Context, Wishes
+from ksda.data.schema import Schema
+from ksda.data.steps import Context, Wishes
 from ksda.data.table import Table
 from ksda.estimators import Pickling
 
 _FEW_ROWS = 8  # starting threads would take longer than answering so many
+
+State = dict[str, Any]
+
+# A section's name is part of the format. The attribute that holds it may be renamed at will.
+_ATTRIBUTES = {
+    "columns": "_schema",
+    "rows": "_rows",
+    "row_weights": "_row_weights",
+    "predictor": "_predictor",
+    "fallbacks": "_fallbacks",
+    "projection": "_projection",
+    "rule": "_rule",
+    "n_axes": "_n_features_out",
+    "study": "_cohort",
+}
 
 
 class Estimator(BaseEstimator):
@@ -119,7 +134,7 @@ class Estimator(BaseEstimator):
             validation.check_classes(data.classes)
             self.classes_ = data.classes
             validation.warn_if_mostly_distinct(len(data.classes), data.n_rows)
-        self._schema, X = data.completed(may_weigh=True, keeps_distances=False)
+        self._schema, X = data.completed(self._wishes)
         return np.asarray(checked_block(X, self._schema, 0), dtype=np.float64), data
 
     # --- Answering ---
@@ -147,13 +162,12 @@ class Estimator(BaseEstimator):
         """The prepared features of X. Their values are checked later, block by block."""
         if isinstance(X, Prepared):
             return X.features
-        schema, context = self._current_schema(), Context(verbose=self._is_verbose)
-        part = schema.first
+        schema = self._current_schema()
         # scikit-learn's checks take longer than one row's answer, so the commonest X skips them.
         is_usual = type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and len(X) > 0
-        takes_it_as_it_is = part.encoding.is_strict and not (part.steps or schema.has_names)
-        if is_usual and takes_it_as_it_is and X.shape[1] == schema.n_columns:
+        if is_usual and schema.takes_arrays_as_they_are and X.shape[1] == schema.n_columns:
             return X
+        context = Context(verbose=self._is_verbose)
         blocks = X.blocks if isinstance(X, Dataset) else as_blocks(X)
         if SOLE in blocks and not schema.has_blocks and not isinstance(X, Dataset):
             blocks = {SOLE: self._checked_as_in_scikit_learn(X, blocks[SOLE])}
@@ -228,6 +242,9 @@ class Estimator(BaseEstimator):
         return None
 
 
+# --- What other parts may ask of an estimator ---
+
+
 def is_lazy(X: Any) -> bool:
     """Whether X is a Dask collection, or a data set of one."""
     return is_dask(X.features if isinstance(X, Prepared) else X)
@@ -266,6 +283,43 @@ def move_network(model: Estimator, location: str) -> None:
     """Take the model's pretrained network from this folder, or download it under this name."""
     model._schema = model._schema.with_network_at(location)
     model.set_params(embedding=location)
+
+
+def is_fitted_attribute(name: str) -> bool:
+    """Whether it is named as scikit-learn names what a fit has found."""
+    return name.endswith("_") and not name.startswith("_")
+
+
+def split_state(state: State) -> tuple[State, State]:
+    """An estimator's attributes as the sections that a fit made, and the rest."""
+    rest = dict(state)
+    public = {name: rest.pop(name) for name in state if is_fitted_attribute(name)}
+    sections = {section: rest.pop(name) for section, name in _ATTRIBUTES.items() if name in rest}
+    # Lazy per-row results refer to the training data and its cluster, which cannot come along.
+    attributes = {name: None if is_dask(value) else value for name, value in public.items()}
+    return sections | {"attributes": attributes}, rest
+
+
+def state_of(sections: State) -> State:
+    """The attributes that hold these sections, which may come from a damaged file."""
+    private = dict(sections)
+    public = private.pop("attributes")
+    if not all(map(is_fitted_attribute, public)) or private.keys() - _ATTRIBUTES.keys():
+        raise ValueError("its attributes are wrong")
+    return {_ATTRIBUTES[section]: value for section, value in private.items()} | {**public}
+
+
+def section_of(model: Any, section: str) -> Any:
+    """None if the model has no such section, as another library's never has."""
+    return vars(model).get(_ATTRIBUTES[section])
+
+
+def keep_study(model: Any, figures: State) -> None:
+    """Have a fitted model remember what its study found, until it is fitted again."""
+    vars(model)[_ATTRIBUTES["study"]] = figures
+
+
+# --- Classifiers ---
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -21,6 +21,7 @@ from ksda._utils.arrays import Floats, Indices
 from ksda.core.rows import make_folds
 from ksda.data.dataset import SOLE
 from ksda.data.design import Design
+from ksda.data.prepared import Prepared
 from ksda.data.samples import are_samples
 from ksda.data.schema import Prepared
 from ksda.estimators.base import Estimator

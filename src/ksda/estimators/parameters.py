@@ -96,7 +96,7 @@ def resolve(
     return replace(settings, blocks=tuple(replace(each, structure="table") for each in blocks))
 
 
-def wishes(parameters: dict[str, Any]) -> Wishes:
+def wishes(parameters: Mapping[str, Any]) -> Wishes:
     """The parameters that bear on how the data is prepared."""
     shape, normalize = parameters["sample_shape"], parameters["normalize"]
     is_gram = is_word(parameters["kernel"], "precomputed")

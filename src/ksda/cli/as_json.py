@@ -6,18 +6,19 @@ import numpy as np
 
 from ksda.data.prepared import Prepared
 from ksda.report.wording import cautions, method_of, notes_of, verdict
-from ksda.study.columns import Columns, normalization_of
+from ksda.study.columns import categories, normalization_of, used_columns
+from ksda.study.metrics import HEADLINES
 from ksda.study.results import Results, records
 
 
 def what_was_read(data: Prepared) -> dict[str, Any]:
     """The keys that need no fit, which `ksda inspect` gives too."""
-    columns, sizes = Columns(data), np.bincount(data.labels).tolist()
+    sizes = np.bincount(data.labels).tolist()
     return {
         "rows": data.n_rows,
         "target": data.target,
-        "features": columns.used,
-        "categories": columns.categories,
+        "features": used_columns(data),
+        "categories": categories(data),
         "left_out": data.left_out,
         "unlabelled_rows": sum(note.count for note in data.notes if note.kind == "unlabelled"),
         "filled": data.gaps(),
@@ -35,7 +36,7 @@ def what_was_read(data: Prepared) -> dict[str, Any]:
 def as_json(results: Results) -> dict[str, Any]:
     finding, names = results.finding, results.answers.classes.tolist()
     found = what_was_read(results.data) | {"validation": method_of(results)}
-    for metric in ("accuracy", "balanced_accuracy", "auc"):
+    for metric in HEADLINES:
         estimate = results.estimate(metric)
         found[metric] = estimate and estimate.value
         found[f"{metric}_interval"] = estimate and estimate[1:]

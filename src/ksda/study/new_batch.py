@@ -9,14 +9,13 @@ from scipy.stats import binom
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.core.rows import Keys, repeats_are_natural, row_keys
 from ksda.data.names import plain
-from ksda.data.notes import listed
+from ksda.data.notes import quoted
 from ksda.data.prepared import Prepared
 from ksda.data.subjects import traits_of
 from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
-from ksda.study.columns import Columns
-from ksda.study.metrics import Answers, Estimate
-from ksda.study.results import Caution, Results, of_replicates, positive_class
-from ksda.study.suspects import Reason, find_suspects
+from ksda.study.metrics import HEADLINES, Answers, Estimate
+from ksda.study.results import Results, positive_class
+from ksda.study.suspects import Caution, Reason, find_suspects, of_replicates
 from ksda.study.verdict import Grade, judge
 
 # The novelty threshold should flag 1 row in 20. If it was set from few training rows it can flag
@@ -27,7 +26,7 @@ _NOVEL_BY_CHANCE = 0.2
 def validate(model: Any, data: Prepared, positive: object = None) -> Results:
     classes, truth, cautions = _matched(model.classes_, data)
     chosen = positive_class(positive, classes, training_sizes(model))
-    columns, rows = Columns(data), np.arange(len(truth))
+    rows = np.arange(len(truth))
     predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
     chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
     answers = Answers(classes, rows, zeros, zeros, data.units.numbers, truth, predicted, chances)
@@ -45,9 +44,7 @@ def validate(model: Any, data: Prepared, positive: object = None) -> Results:
         if binom.sf(n_novel - 1, len(rows), _NOVEL_BY_CHANCE) < 0.05:
             cautions.append(Caution("novel", n_rows=n_novel, among=len(rows)))
     finding = judge(answers, is_new_batch=True)
-    return Results(
-        columns, model, answers, finding, chosen, cautions, novelty=novelty, is_new_batch=True
-    )
+    return Results(data, model, answers, finding, chosen, cautions, novelty=novelty)
 
 
 def training_sizes(model: Any) -> Indices:
@@ -74,11 +71,11 @@ def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
         else:
             names = list(dict.fromkeys([*names, name]))
             numbers.append(names.index(name))
-    truth, unknown = np.array(numbers)[data.labels], listed(list(map(repr, names[len(known) :])))
+    truth, unknown = np.array(numbers)[data.labels], quoted(names[len(known) :])
     if truth.min() >= len(known):
         raise ValueError(
             f"The labels {unknown} are none of the model's classes: "
-            f"{listed(list(map(repr, names[: len(known)])))}. Name the labels with --target."
+            f"{quoted(known)}. Name the labels with --target."
         )
     if not unknown:
         return known, truth, []
@@ -93,7 +90,7 @@ def _spelling(name: str) -> str:
 # --- Beside the training study ---
 
 HELD, FELL, UNCLEAR, NOT_COMPARABLE = "held", "fell", "unclear", "other classes"
-_OVERALL, _OF_A_CLASS = ("accuracy", "balanced_accuracy", "auc"), ("sensitivity", "specificity")
+_OF_A_CLASS = ("sensitivity", "specificity")
 
 
 class Pair(NamedTuple):
@@ -109,17 +106,14 @@ class Pair(NamedTuple):
 def remember(results: Results, method: str) -> None:
     """Have the model keep its study's size and figures, for its file. They hold no ID."""
     data, table = results.data, results.metrics.dropna()
-    table = table[table["metric"].isin([*_OVERALL, *_OF_A_CLASS])]
+    table = table[table["metric"].isin([*HEADLINES, *_OF_A_CLASS])]
     figures = {
         "rows": data.n_rows,
         "groups": None if data.groups is None else len(np.unique(data.groups)),
         "method": method,
         "separates": bool(results.finding.separates),
         "suspects": results.unsettled,
-        "metrics": [
-            [metric, str(name), *map(float, rest)]
-            for metric, name, *rest in table[["metric", "class", *Estimate._fields]].to_numpy()
-        ],
+        "metrics": table.astype({"class": str}).to_numpy().tolist(),
     }
     keep_study(results.model, figures)
 
@@ -134,7 +128,7 @@ def beside_training(results: Results) -> list[Pair]:
     rows = remembered(results).get("metrics", [])
     before = {(metric, name): Estimate(*rest) for metric, name, *rest in rows}
     names = list(map(str, results.answers.classes))
-    wanted: list[tuple[str, int | None]] = [(metric, None) for metric in _OVERALL]
+    wanted: list[tuple[str, int | None]] = [(metric, None) for metric in HEADLINES]
     if not results.has_same_classes:
         wanted += [("sensitivity", label) for label in range(len(names))]
     elif results.positive is not None:

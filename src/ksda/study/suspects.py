@@ -1,10 +1,10 @@
 """Which of the things known about the rows could produce a result by themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,16 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import StandardScaler
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
+from ksda._utils.arrays import (
+    MOST_BYTES_IN_MEMORY,
+    Floats,
+    Indices,
+    blocks_of,
+    indicators,
+    is_sparse,
+)
+from ksda.data.dataset import COVARIATES
+from ksda.data.design import MOST_ROWS_LINKED, can_link, find_units, sketch
 from ksda.data.prepared import Prepared
 from ksda.data.subjects import (
     FALSE_ALARMS,
@@ -28,7 +37,21 @@ from ksda.data.subjects import (
     predicts,
     shuffled_within,
 )
-from ksda.study.columns import Columns
+from ksda.study.columns import class_means, numeric_features
+
+
+class Caution(NamedTuple):
+    """A reason to doubt the figures that no refit can measure.
+
+    report/wording.py has a sentence for each `kind`. It may concern some columns or classes, and
+    `n_rows` rows `among` so many.
+    """
+
+    kind: str
+    names: Sequence[str] = ()
+    n_rows: int = 0
+    among: int = 0
+
 
 # --- A stand-in for the model ---
 # A plain kernel ridge regression stands in where refits would cost too much. With A = (K + αI)⁻¹
@@ -226,17 +249,20 @@ _LARGE = 100
 _SHARE_RISING = 0.7
 
 
-def total_traits(columns: Columns) -> Iterator[Trait]:
+def total_traits(data: Prepared) -> Iterator[Trait]:
     """The totals of each block whose columns look like amounts, and rise and fall together."""
-    blocks = columns.raw_blocks()
-    for block, summed in blocks.items():
-        if (totals := _totals(columns, summed)) is not None:
+    parts = data.schema.parts
+    # A step, such as normalising, has changed the totals already.
+    blocks = [name for name, part in parts.items() if name != COVARIATES and not part.steps]
+    for block in blocks:
+        summed = data.schema.spans[block].start + np.arange(parts[block].encoding.n_numeric)
+        if (totals := _totals(data, summed)) is not None:
             name = "total" if len(blocks) == 1 else f"total of {block}"
             yield Trait(name, np.arange(len(totals)), totals, summed=summed)
 
 
-def _totals(columns: Columns, summed: Indices) -> Floats | None:
-    features, labels = columns.data.features, columns.data.labels
+def _totals(data: Prepared, summed: Indices) -> Floats | None:
+    features, labels = data.features, data.labels
     if len(summed) < _FEWEST_COLUMNS:
         return None
     if not _are_amounts(features[:: len(labels) // _ROWS_LOOKED_AT + 1][:, summed]):
@@ -249,7 +275,7 @@ def _totals(columns: Columns, summed: Indices) -> Floats | None:
     if not 0 < 1.01 * by_class.min() < by_class.max():  # as when they are shares already
         return None
     # A few abundant markers can raise a class's totals too, but they leave the other columns level.
-    own = columns.class_means[:, np.isin(columns.numeric_features, summed)]
+    own = class_means(data)[:, np.isin(numeric_features(data.schema), summed)]
     high, low = own[[by_class.argmax(), by_class.argmin()]]
     rises = high > low * np.cbrt(by_class.max() / by_class.min())
     return totals if rises.sum() > _SHARE_RISING * np.sum(high + low > 0) else None
@@ -274,3 +300,23 @@ def with_equal_totals(features: Any, summed: Indices, totals: Floats) -> Any:
     scaled = np.array(features, dtype=np.float64)
     scaled[:, summed] *= factors[:, None]
     return scaled
+
+
+# --- Replicates that no column names ---
+
+
+def of_replicates(data: Prepared, suspects: list[Suspect]) -> list[Caution]:
+    """A caution about rows that look like replicates, unless a column has said whose they are."""
+    if data.groups is not None or any(each.reason is Reason.SUBJECT for each in suspects):
+        return []
+    found, features = data.units, data.features
+    is_in_memory = 8 * features.size <= MOST_BYTES_IN_MEMORY
+    if not found.doubt and not can_link(features) and is_in_memory:
+        # The table was too long to be searched for near copies, so a part is searched now. A random
+        # sample would seldom hold both a row and its copy. So the rows are sorted along one
+        # direction, which puts copies side by side, and the first are taken.
+        rows = np.argsort(sketch(features).sum(axis=1))[: MOST_ROWS_LINKED // 10]
+        found = find_units(features[rows], data.labels[rows], None)
+        if found.kind == "near copies":
+            return [Caution("many near copies")]
+    return [Caution(found.doubt)] if found.doubt else []

@@ -45,8 +45,8 @@ def compare(
     """Cross-validate several methods on one or more data sets."""
     inputs = [*data, *options.sheets_in(layout)]
     check_outputs([output, checkpoint], inputs, csv_header="dataset,method,fold")
-    from ksda.data.schema import prepare
-    from ksda.data.steps.base import Wishes
+    from ksda.data.prepared import prepare
+    from ksda.data.steps import Wishes
     from ksda.io.files import inner_name
     from ksda.io.reading import read_files
     from ksda.report.comparisons import fold_table
@@ -103,7 +103,7 @@ def rank(
         raise ValueError(f"--plot must end in .png, .svg or .pdf; got {plot.name}.")
     if plot is not None:
         check_replaceable(plot, rb"Matplotlib", "a plot")
-    from ksda.io.scores import read_scores
+    from ksda.io.reading import read_scores
     from ksda.report.comparisons import rank_table
     from ksda.study import ranking
 

@@ -22,7 +22,7 @@ from ksda.cli.predict import load_model
 from ksda.report import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
-    from ksda.data.schema import Prepared
+    from ksda.data.prepared import Prepared
     from ksda.study.results import Results
 
 _SECONDS_TO_CONNECT = 10

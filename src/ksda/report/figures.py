@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.report import charts, scatter
 from ksda.report.canvas import LONGEST_IN_LEGEND, MOST_IN_LEGEND, Canvas, short_name, short_names
 from ksda.report.scatter import Dots, Spot

@@ -16,7 +16,7 @@ import pandas as pd
 from ksda.data.dataset import COVARIATES
 from ksda.data.design import Doubt
 from ksda.data.notes import Note, listed, merged
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.study import new_batch
 from ksda.study.metrics import Estimate
 from ksda.study.new_batch import FELL, HELD, NOT_COMPARABLE, UNCLEAR, Pair, remembered

@@ -29,7 +29,7 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators
 from ksda.core.representations.curves import standard_normal_variate
 from ksda.core.rules import RULE_NAMES, fit_rule
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.estimators.classical.classifiers import RDA, GaussianMixtureClassifier
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA

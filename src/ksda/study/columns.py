@@ -14,8 +14,9 @@ import pandas as pd
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
 from ksda.data.dataset import SOLE
-from ksda.data.schema import Part, Prepared, Schema
-from ksda.data.steps.base import Context, Wishes
+from ksda.data.prepared import Prepared
+from ksda.data.schema import Part, Schema
+from ksda.data.steps import Training, Wishes
 from ksda.data.steps.normalizing import Normalizing
 from ksda.data.table import Table, judged
 
@@ -110,7 +111,7 @@ def narrowed(data: Prepared, columns: Sequence[int]) -> Prepared:
         is_id = name in encoding.left_out
         values[names[column]] = np.zeros(data.n_rows) if is_id else encoding.column(features, name)
     table = judged(Table(pd.DataFrame(values), kept=set(values)), None)
-    part, features = Part.learn(table, Wishes(structure="table"), Context())
+    part, features = Part.fit(table, Training(wishes=Wishes(structure="table")))
     blocks = _blocks(data, lambda frame: frame.iloc[:, sorted(columns)])
     return data.changed(blocks=blocks, schema=Schema({SOLE: part}), features=features, place=None)
 

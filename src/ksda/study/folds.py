@@ -23,10 +23,8 @@ from ksda.data.dataset import SOLE
 from ksda.data.design import Design
 from ksda.data.prepared import Prepared
 from ksda.data.samples import are_samples
-from ksda.data.schema import Prepared
-from ksda.estimators.base import Estimator
+from ksda.estimators.base import Estimator, section_of
 from ksda.estimators.parameters import check_n_jobs, is_by_label
-from ksda.estimators.storing import section_of
 from ksda.study.metrics import Answers
 
 # --- Dealing the folds ---

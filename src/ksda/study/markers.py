@@ -11,7 +11,8 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators, is_sparse, row_blocks
 from ksda.core.rows import class_quotas
 from ksda.data.axes import channel_names
-from ksda.data.schema import Prepared, Schema
+from ksda.data.prepared import Prepared
+from ksda.data.schema import Schema
 from ksda.study.columns import column_names, features_of, numeric_features, readings_of, sources
 
 _TESTS = ["effect", "p_value", "q_value"]

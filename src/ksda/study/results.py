@@ -14,7 +14,8 @@ from scipy.stats import iqr, norm
 
 from ksda._utils.arrays import Floats, Indices, Mask, indicators
 from ksda.data.notes import quoted
-from ksda.data.schema import Prepared, Schema
+from ksda.data.prepared import Prepared
+from ksda.data.schema import Schema
 from ksda.data.steps.pictures import Pictures
 from ksda.data.steps.recordings import Recordings
 from ksda.estimators.base import Estimator, schema_of

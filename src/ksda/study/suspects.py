@@ -23,7 +23,7 @@ from ksda._utils.arrays import (
 )
 from ksda.data.dataset import COVARIATES
 from ksda.data.design import MOST_ROWS_LINKED, can_link, find_units, sketch
-from ksda.data.schema import Prepared
+from ksda.data.prepared import Prepared
 from ksda.data.subjects import (
     FALSE_ALARMS,
     MANY_VALUES,

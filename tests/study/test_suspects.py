@@ -93,6 +93,16 @@ def test_a_batch_is_found_among_the_features_and_beside_the_groups():
     assert assess(frame, y, estimator=RIDGE, groups=who).checks["column"].tolist() == ["plate"]
 
 
+def test_a_batch_that_was_given_as_the_groups_is_not_suspected_again():
+    site = np.arange(120) // 30
+    y = (np.arange(120) % 30 < np.array([5, 25, 8, 22])[site]).astype(int)
+    X = noise(120) + 1.5 * y[:, None]
+    assert studied(X, y, site=site).checks["column"].tolist() == ["site"]
+    study = studied(X, y, groups=site, site=site)
+    assert study.checks.empty
+    assert "site" not in study.verdict
+
+
 def test_a_result_that_survives_keeps_its_grade():
     X, y = separate()
     study = studied(X, y, groups="none", patient=np.arange(60) // 2)

@@ -200,7 +200,8 @@ def find_suspects(traits: list[Trait], data: Prepared, stand_in: StandIn | None)
     for trait in rest:
         if _restates_the_class(trait.codes, labels) and not trait.is_handling:
             continue
-        ways = list(_divisions(trait, rows))
+        # The groups may go with the class, but the study has held them out already.
+        ways = [c for c in _divisions(trait, rows) if not lies_within(c, data.units.numbers)]
         linked = (c for c in ways if predicts(c[rows], labels[rows], level / len(ways)))
         if (codes := next(linked, None)) is not None:
             found.append(Suspect.of(trait, Reason.CONFOUNDER, codes))

@@ -221,7 +221,7 @@ def test_a_file_reads_alike_with_the_layout_that_it_gave(name, title, footer, ma
 
     (layout,) = first.layouts.values()
     keywords = inspect.signature(ksda.read).parameters
-    decided = {flag: value for flag, value in layout.decisions().items() if flag in keywords}
+    decided = {n: v for n, v in vars(layout).items() if n in keywords and v not in (None, ())}
     assert {"header", "delimiter", "encoding", "transpose", "target"} <= decided.keys()
     second = check(path, gives(first.X, first.y), **decided | flags)
     pd.testing.assert_frame_equal(second.sheet, first.sheet)

@@ -7,15 +7,18 @@ import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
-from tests.commands import output_of
+import ksda
+from tests.commands import output_of, run
 from tests.corpus import (
     CASES,
     Case,
     cases,
     check,
+    fitted,
     gives,
     or_stops,
     read,
+    scores,
     stops,
     write,
 )
@@ -93,6 +96,22 @@ def test_gaps_and_rows_without_a_label_are_counted():
 )
 def test_cells_among_numbers(case):
     case.check()
+
+
+def test_an_unstated_upper_limit_is_the_one_that_other_cells_state():
+    table = marked("OOR >")
+    table.loc[0, "maa"] = ">9e4"
+    check(table, filled(9e4))
+
+
+@pytest.mark.parametrize("mark", ["NA", "n/a"])
+def test_a_gap_among_categories_is_read_in_the_next_file_as_in_the_first(mark):
+    table = CLEAN.copy()
+    table.insert(0, "smoker", np.resize(["yes", "no", mark], len(table)))
+    model = fitted(path := write("table.csv", table))
+    assert "unseen" not in run("predict", model, path).stderr
+    expected = ksda.load(model).transform(pd.read_csv(path))
+    np.testing.assert_allclose(scores(model, path), expected, atol=1e-6)
 
 
 @cases(

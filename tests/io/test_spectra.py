@@ -334,6 +334,10 @@ def test_float_labels_are_an_axis_and_a_reversed_frame_is_turned(model):
         assert fitted.score(labelled(np.linspace(880, 1820, 150)), Y) == 1
     with pytest.raises(ValueError, match="axis"):
         fitted.predict(labelled(AXIS - 200))
+    coarse = ksda.KDA(effort="quick").fit(labelled(AXIS[::2]), Y)
+    np.testing.assert_allclose(
+        coarse.transform(labelled(AXIS)), coarse.transform(labelled(AXIS).iloc[:, ::2])
+    )
 
 
 def rows(table, delimiter="\t"):

@@ -113,7 +113,13 @@ def test_a_field_can_have_another_name_in_its_class(monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["compute.memory.MemoryBudgetError", "evaluation.ranking.Ranking", "io.guards.InputError"],
+    [
+        "compute.memory.MemoryBudgetError",
+        "evaluation.ranking.Ranking",
+        "io.guards.InputError",
+        "inputs.dataset.Dataset",
+        "study.assess.Study",
+    ],
 )
 def test_other_pickled_classes_are_found_under_their_old_names(name):
     module, _, cls = name.rpartition(".")

@@ -28,6 +28,8 @@ SPREADSHEET_ERRORS = frozenset(
     ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?", "#spill!", "#calc!")
 ) | {"#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#error!", "err:502"}
 MISSING = frozenset((*_MARKS, *_WORDS, *SPREADSHEET_ERRORS))
+# As in pandas, a text file has a gap at these marks even among words.
+USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 _LOG_OF_ZERO = ("-inf", "-inf.", "-infinity", "-\u221e", "-1.#inf")
 # The many ways to say that a value is under a limit: <0.05, < LOD (0.1 mg/l), n.d., BLQ, OOR <.
 _LESS = r"(<=?|\u2264|\uff1c|below|under|less than) ?"

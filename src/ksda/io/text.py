@@ -37,7 +37,6 @@ _LINES_LOOKED_AT = 500  # for the delimiter
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
 _PART_CELLS, _PART_ROWS = 2**23, 2**15
 _LONGEST_LINE, _FEW_COLUMNS = 2**27, 100
-_USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 # As a number, such a cell would not be what was typed: 007, 1.50, TRUE, or a 16-digit bar code.
 CODE = re.compile(r"0\d+|\d{16,}|true|false", re.IGNORECASE)
 _KIND = "a table of text"
@@ -214,8 +213,11 @@ def _options(place: Place, width: int, layout: Layout) -> dict[str, Any]:
     }
     # Both ways keep NA in a typed column. The first costs by the cell, the second by the column.
     if width > _FEW_COLUMNS:
-        return options | {"na_values": _USUAL_GAPS, "converters": dict.fromkeys(typed, sys.intern)}
-    gaps = dict.fromkeys(set(range(width)) - typed, _USUAL_GAPS)
+        return options | {
+            "na_values": cells.USUAL_GAPS,
+            "converters": dict.fromkeys(typed, sys.intern),
+        }
+    gaps = dict.fromkeys(set(range(width)) - typed, cells.USUAL_GAPS)
     return options | {"na_values": gaps, "dtype": dict.fromkeys(typed, object)}
 
 
@@ -227,7 +229,7 @@ def _typed_columns(place: Place, layout: Layout) -> set[int]:
     keys = {name_key(name.strip()) for name in named} - {""}
     # If a row holds the labels, the table is turned, and a class called NA may be in any column.
     labels = {cell for row in place.body if name_key(row.opening) in keys for cell in row.cells}
-    if layout.as_typed or labels & {*_USUAL_GAPS[1:]}:
+    if layout.as_typed or labels & {*cells.USUAL_GAPS[1:]}:
         return set(columns)
     typed = set()
     for number, name in enumerate(place.names, start=1):

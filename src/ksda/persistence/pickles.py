@@ -40,9 +40,10 @@ _MODULES_BY_PACKAGE = {
     "ksda.core.solvers.local": "expansion trees",
     "ksda.estimators": "gaussian kda kernel knda linear lpp smooth",
     "ksda.estimators.classical": "classifiers density gaussians lpp projections smooth",
-    "ksda.inputs": "encoding normalizing schema",
+    "ksda.inputs": "dataset encoding normalizing schema",
     "ksda.inputs.completion": "base bridging filling sparse",
     "ksda.inputs.samples": "network pictures recordings timing",
+    "ksda.study": "assess",
 }
 _MODULES = set(_MODULES_BY_PACKAGE).union(
     f"{package}.{module}"
@@ -61,10 +62,13 @@ _PART_NAMES = """
 """
 _PARTS = set(_PART_NAMES.split())
 # What a pickle gives back to the user must be of today's class. By where those are now.
+# Dataset and Study are here because a released manual gave their modules, so programs import them.
 _LIVING = {
     "ksda": """APAC GaussianMixtureClassifier HLDA KDA KNDA KSDA LPP NDA RDA SDA
         SmoothNearestNeighbor""",
     "ksda._utils.guards": "InputError MemoryBudgetError",
+    "ksda.assessment": "Study",
+    "ksda.data.dataset": "Dataset",
     "ksda.study.ranking": "Ranking",
 }
 

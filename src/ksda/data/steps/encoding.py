@@ -113,6 +113,8 @@ class Encoding(Step):
         X, ranges, doubtful = fitted._read(table, fitted.used, context)
         for place, read in doubtful.items():
             ranges[:, place] = _range_of(read.measured, is_kept=fitted.numeric[place] in table.kept)
+            # A cell that says only "above the limit" is no lower than one that says >29.
+            ranges[1, place] = np.fmax.reduce(read.values[read.above], initial=ranges[1, place])
         fitted = replace(fitted, ranges=ranges, reads_codes=True)
         return fitted, fitted._settled(X, doubtful, table, context)
 
@@ -253,8 +255,11 @@ class Encoding(Step):
         """The table's name for each column that is used."""
         if table.names == self.columns:
             return self.used
-        # The reader gives a file that it has matched by position the model's own names.
-        shares_names = table.has_names and (self.has_names or set(self.used) <= set(table.names))
+        # The reader gives a file that it has matched by position the model's own names. Numbers
+        # that label a frame's columns are as good as names if they are places on the model's axis.
+        has_all = set(self.used) <= set(table.names)
+        are_names = table.has_names or self.readings.axis is not None
+        shares_names = (table.has_names and self.has_names) or (are_names and has_all)
         if shares_names or set(table.names) == set(self.columns):
             return table.find_all(self.used, self.columns)
         if self.has_names:
@@ -299,6 +304,9 @@ class Encoding(Step):
         """The features of one column. A row of an unseen category is marked as none of them."""
         codes, values = pd.factorize(texts)
         known = self.categories[name]
+        if self.reads_codes and "" in known:
+            # A training file's NA became a gap, but a new file's categories are read as typed.
+            values[cells.are_among(values, set(cells.USUAL_GAPS) - set(known))] = ""
         numbers = _category_numbers(values, known)[codes]
         if (is_unseen := numbers < 0).any():
             unseen = [repr(text) for text in pd.unique(texts[is_unseen])]

@@ -37,6 +37,10 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
         output_of(*command.split())
     assert all(Path(figure).exists() for figure in re.findall(r"!\[(\S+):", manual))
 
+    methods = Path("later_tumours/methods.txt").read_text(encoding="utf-8")
+    assert "“protein”, ksda found no values for 150 sample(s)" in methods
+    assert "medians" not in methods
+
     assert pd.read_csv("oils/importances.csv")["column"][0] in ("1448 nm", "1452 nm")
     oils = pd.read_csv("oils/comparison.csv", index_col=["model", "metric"])
     assert oils.loc[("KSDA", "accuracy"), "value"] == pytest.approx(0.9, abs=0.05)

@@ -20,7 +20,7 @@ from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.dataset import COVARIATES, SOLE, Dataset
 from ksda.data.names import Name, kind_of_column, match_names
-from ksda.data.notes import listed, warn_of
+from ksda.data.notes import Note, listed, warn_of
 from ksda.data.schema import Schema
 from ksda.data.steps import Context
 from ksda.data.steps.encoding import Encoding
@@ -42,7 +42,10 @@ def read_for_model(
     layout = replace(layout, known_classes=tuple(map(cells.as_text, classes)))
     tables = _settled(_opened(paths, schema, layout), schema, has_labels=True)
     searches = layout.decided(groups=_trained(tables).groups)  # --groups none is remembered too
-    return with_design(_with_covariates(dataset_of(tables), schema), searches, schema)
+    data = _with_covariates(dataset_of(tables), schema)
+    absent = [name for name in schema.parts if name not in data.blocks]
+    data.notes.extend(Note("not in block", data.n_rows, block=name) for name in absent)
+    return with_design(data, searches, schema)
 
 
 def parts_for_model(paths: Sequence[Path], schema: Schema, layout: Layout) -> Iterator[Dataset]:

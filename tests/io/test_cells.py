@@ -111,6 +111,14 @@ def test_cells_among_numbers(case):
         Case(f"the code {code}", marked(code), or_stops(filled(np.nan), "--missing"))
         for code in (9999, -99)
     ),
+    Case("888", marked(888), stops("maa", 888, "--missing")),
+    Case(
+        "-99 among ages",
+        CLEAN.assign(maa=np.resize([20, -99, 45, 80, 61], len(CLEAN))),
+        stops("maa", "--missing"),
+    ),
+    Case("dashes", typed_as("\u2013{}"), gives(VALUES.assign(maa=-VALUES.maa))),
+    Case("a minus at the end", typed_as("{}-"), gives(VALUES.assign(maa=-VALUES.maa))),
     Case("99 could be a value", marked(99), stops("maa", 99, "--missing")),
     Case(
         "unit",
@@ -119,7 +127,7 @@ def test_cells_among_numbers(case):
     ),
     *(
         Case(f"in {unit}", typed_as("{}" + unit), gives(VALUES))
-        for unit in ("mg", " µg/mL", " °C", " mmol/L")
+        for unit in ("mg", " µg/mL", " °C", " mmol/L", " mm Hg", " 10^3/uL", " mL/min/1.73m2")
     ),
     Case(
         "a unit and decimal commas",

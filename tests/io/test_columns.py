@@ -198,3 +198,39 @@ def test_the_json_says_what_was_read():
 )
 def test_a_bad_keyword_is_named(case):
     case.check()
+
+
+SERIAL = np.sort(np.random.default_rng(0).choice(9000, 80, replace=False)) + 1000
+ROUGH = ["%b-%y", "%B %Y", "%d-%b", "%m/%Y", "%Y-W%W", "%Y年%m月%d日", "%Y. %m. %d.", "%Y_%m_%d"]
+ROUGH += ["%a %b %d %H:%M:%S %Y", "%d%b%Y:%H:%M:%S", "%Y%m%d%H%M%S", "%d de enero de %Y"]
+
+
+@cases(
+    *(left_out("collected", DAYS.strftime(form), form) for form in ROUGH),
+    left_out("drawn", np.resize(["08:30", "14:15"], 80)),
+    *(left_out(name, 47854 + ROWS // 8) for name in ("Entnahmedatum", "VISITDT")),
+    *(left_out(name, SERIAL) for name in ("SUBJID", "Probennummer", "Chart #", "N°")),
+    left_out("ill", np.where(LABELS == "case", "x", "")),
+    left_out("stage", np.where(LABELS == "case", np.resize(["I", "II", "III"], 80), "")),
+    left_out("status_code", ((LABELS == "case") ^ (ROWS == 4)).astype(int)),
+    left_out("QC Deviation from median", ROWS % 7 / 100),
+    kept("titre", np.resize(["1:20", "1:40"], 80)),
+    kept("marker", np.resize(["Marker-10", "Marker-11"], 80)),
+    kept("WELL", SERIAL[37 * ROWS % 80]),
+    kept("cell number", SERIAL),
+    kept("salary", 10 * SERIAL),
+)
+def test_more_spellings_of_origin_and_measurements_that_resemble_them(case):
+    case.check()
+
+
+def test_one_hot_copies_of_the_class_are_left_out_but_a_trait_of_one_class_stays():
+    labels = pd.Series(np.resize(["bird", "fish", "frog"], 80))
+    values = VALUES.assign(feathers=(labels == "bird").astype(int))
+    table = values.join(pd.get_dummies(labels, prefix="is", dtype=int)).assign(status=labels)
+    check(table, gives(values, labels, says=["is_bird", "is_frog"]))
+
+
+def test_whether_redcaps_forms_are_complete_is_no_feature():
+    table = CLEAN.assign(record_id=ROWS, labs_complete=ROWS % 3)
+    check(table[["record_id", "labs_complete", *CLEAN]], gives(VALUES, LABELS))

@@ -172,3 +172,11 @@ def test_redcaps_events_are_one_record():
         ),
     )
     check(path, or_stops(expected), target="outcome")
+
+
+def test_nsolvers_statistics_are_no_samples_and_its_controls_no_genes():
+    counts = pd.DataFrame(np.arange(160).reshape(4, 40) * 37 % 101, columns=SHEET.index)
+    about = pd.DataFrame({"Probe Name": ["KIT", "MAX", "LIG_POS_A", "cel-miR-248"], "%CV": 1.5})
+    about["Class Name"] = ["Endogenous", "Housekeeping", "Ligation", "SpikeIn"]
+    expected = gives(named(counts[:2].T, ["KIT", "MAX"]), SHEET)
+    check(about.join(counts), expected, metadata=EXPORTS / "sheet.csv", target="status")

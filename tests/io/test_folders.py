@@ -91,6 +91,26 @@ HAS_TWO = gives([SPECTRUM] * 2, ["ill", "well"])
         gives(ids=["a/x.png", "b/images/y.png", "b/mask.png"], says=[4]),
     ),
     Case(
+        "masks in a tree of their own, and Cellpose's",
+        dict.fromkeys(["images/a/x.png", "images/b/y.png"], picture)
+        | dict.fromkeys(["masks/a/x.png", "images/b/y_cp_masks.png"], picture),
+        gives(y=["a", "b"], says=[2]),
+    ),
+    Case(
+        "numbered folds",
+        dict.fromkeys(["fold1/a/x.png", "fold1/b/y.png", "fold2/a/z.png"], picture),
+        gives(y=["a", "b", "a"]),
+    ),
+    Case(
+        "a series of spectra with their times",
+        dict.fromkeys(
+            ["a/x.txt", "b/y.txt"],
+            "#Time\t#Wave\t#Intensity\n"
+            + "".join(f"{t}\t{400 + n}\t{n * 7 % 11 + t}\n" for t in range(3) for n in range(30)),
+        ),
+        gives(y=[*"aaabbb"], shape=(6, 30)),
+    ),
+    Case(
         "a header in a later file",
         {"a/1.csv": lines(), "a/2.csv": "#nm,y\n" + lines(), "b/3.csv": "cm-1,y\n" + lines()},
         stops("2.csv", "3.csv"),
@@ -174,3 +194,11 @@ def test_parquet_parts_in_folders_stay_one_table(names, frame):
         write("parts", {f"{name}.parquet": frame.to_parquet for name in names}), target=False
     )
     assert_values(data.X[[*"xyz"]], np.tile(MOTION.T, (4, 1)))
+
+
+def test_a_link_to_a_class_folder_is_no_further_class(tmp_path):
+    for label in "ab":
+        (tmp_path / "set" / label).mkdir(parents=True)
+        picture(tmp_path / "set" / label / "x.png")
+    (tmp_path / "set/latest").symlink_to("a")
+    check(tmp_path / "set", gives(y=["a", "b"]))

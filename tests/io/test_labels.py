@@ -235,3 +235,61 @@ def test_smooth_spectra_that_lie_near_their_class_mean_are_samples():
     spectra = 5 + random.normal(size=(1000, 1)) * (1 + axis) + random.normal(0, 0.01, (1000, 300))
     frame = pd.DataFrame(spectra).add_prefix("nm").assign(status=np.resize([*"ab"], 1000))
     check(frame, gives(shape=(1000, 300)))
+
+
+def with_spreads():
+    means, spreads = with_summaries("Media", "mean"), with_summaries("Desv. est.", "std")
+    return pd.concat([means, spreads[80:]])
+
+
+def with_last_named(*names):
+    ids = [*(f"S{row}" for row in range(80 - len(names))), *names]
+    return CLEAN.assign(sample=ids)[["sample", *CLEAN]]
+
+
+def with_rows_labelled(**statistics):
+    rows = VALUES.agg(list(statistics.values())).round(2).assign(status=list(statistics))
+    return pd.concat([CLEAN, rows])
+
+
+@cases(
+    Case("spreads below means", with_spreads(), gives(VALUES, LABELS, says=[4])),
+    Case("as labels", with_rows_labelled(MW="mean", Stabw="std"), gives(VALUES, LABELS, says=[2])),
+    Case("a lone label", with_rows_labelled(Median="median"), gives(VALUES, LABELS, says=[1])),
+    Case("Mean and Max", with_last_named("Mean", "Max"), gives(VALUES, LABELS)),
+    Case("rats", with_last_named("SD-01", "SD-02"), gives(VALUES, LABELS)),
+    *(Case(word, with_third(word), without_third(word)) for word in ("unbekannt", "QCpool")),
+    Case("grades", labelled("-", "+", "++"), as_typed("-", "+", "++")),
+    Case(
+        "hyphens",
+        labelled("wild-type", "mutant", "wild_type", "mutant", "wild-type", "mutant"),
+        as_typed("wild-type", "mutant"),
+    ),
+)
+def test_summaries_and_classes_are_told_from_what_resembles_them(case):
+    case.check()
+
+
+def test_a_test_of_a_model_leaves_out_summary_rows_too():
+    path = write("a.csv", with_spreads())
+    output_of("fit", path, "--kernel", "linear", "--alpha", "1", "-o", "m.ksda")
+    assert json.loads(output_of("evaluate", "m.ksda", path, "--json"))["rows"] == 80
+
+
+def test_a_record_whose_label_is_in_a_later_row_than_its_measurements_stops():
+    first = VALUES.assign(record_id=range(80))
+    last = pd.DataFrame({"record_id": range(80), "age": 30 + np.arange(80) % 9, "status": LABELS})
+    table = pd.concat([first, last]).sort_values("record_id", kind="stable")
+    check(table[["record_id", "age", *CLEAN]], stops("label", "--classes"))
+
+
+SEX = np.resize([*"MFF"], 80)
+
+
+@cases(
+    Case("beside sex", VALUES.assign(histology=LABELS, sex=SEX), stops("histology", "--target")),
+    Case("sex alone", VALUES.assign(sex=SEX), gives(VALUES, SEX)),
+    Case("empty labels", VALUES.assign(diet=SEX, status=""), stops("status", "--target")),
+)
+def test_a_column_is_not_taken_for_the_labels_only_because_it_is_last(case):
+    case.check()

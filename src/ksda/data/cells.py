@@ -26,7 +26,7 @@ _WORDS = (
 )
 SPREADSHEET_ERRORS = frozenset(
     ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?", "#spill!", "#calc!")
-) | {"#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#error!", "err:502"}
+) | {"#nv", "#n/d", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#error!", "err:502"}
 MISSING = frozenset((*_MARKS, *_WORDS, *SPREADSHEET_ERRORS))
 _LOG_OF_ZERO = ("-inf", "-inf.", "-infinity", "-\u221e", "-1.#inf")
 # The many ways to say that a value is under a limit: <0.05, < LOD (0.1 mg/l), n.d., BLQ, OOR <.
@@ -66,7 +66,8 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+([{mark}]\d*)?", re.ASCII)
     for mark, other in (".,", ",.")
 }
-_WITH_UNIT = re.compile(r"([-+\u2212]?\d[\d.,]*)\s*([^\W\d_][^\s]{0,11}|°\s?\w?)")
+_ANY_UNIT = r"[^\W\d_]\S{0,13}( / \w+| Hg)?|(?<=\s)10\S+/\w+|°\s?\w?|‰"
+_WITH_UNIT = re.compile(rf"([-+\u2212]?\d[\d.,]*)\s*({_ANY_UNIT})")
 
 # A date is known by its shape, such as 08-Jan-2031, since no parser knows every language's months.
 _MONTH, _YEAR = r"[^\W\d_]{3,10}\.?", r"((19|20)\d\d|\d\d)"
@@ -76,7 +77,16 @@ _DATE = re.compile(
     rf"([^\W\d_]{{3,10}},? )?[0-3]?\d(st|nd|rd|th|\.)?[-/. ]?{_MONTH}[-/., ]*{_YEAR}|"
     rf"([^\W\d_]{{3,10}},? )?{_MONTH}[-/ ][0-3]?\d(st|nd|rd|th)?[-/, ]+{_YEAR}|"  # Jan 8, 2031
     rf"(19|20)\d\d[-/ ]{_MONTH}[-/ ][0-3]?\d|(19|20)\d{{6}}T\d{{4,6}}Z?)"  # 2031-Jan-08
-    r"([ T,_].*)?"
+    r"([ T,_:].*)?"
+)
+# These say when, too, but no parser could place them in time without guessing.
+_NAMED_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(\.|t|il|e|y|ch|ust|\w*(ry|ber))?"
+_ROUGH_DATE = re.compile(
+    rf"(\w+ )?{_NAMED_MONTH}[-/ ]+(\d\d?|\d{{4}})( .*)?|\d\d?[-/ ]{_NAMED_MONTH}|"  # Jan-31, 8-Jan
+    r"(19|20)\d\d([-_ ]?[WQ]\d\d?|\d{4}[-_ ]\d{4,6}|(\D{1,2}[0-3]?\d){2}\D?)|"  # 2031-W02
+    r"([0-3]?\d[/. ])?(0\d|1[0-2])[/ ](19|20)\d\d|\d\d? de \w+ de \d{4}|"  # 01/2031
+    r"[0-2]\d:[0-5]\d|\d\d?:\d\d(:\d\d)? ?[ap]m",  # 09:30, whereas 1:40 may be a titre
+    re.IGNORECASE,
 )
 _CLOCK = re.compile(r"(\d+ days?,? )?\d\d?:\d\d:\d\d([.,]\d+)?")
 
@@ -134,6 +144,7 @@ def number(text: str, decimal: str) -> float | None:
     text = " ".join(text.lower().replace("\u2212", "-").split()).removeprefix("'")
     if text in MISSING:
         return math.nan
+    text = text.replace("\u2013", "-")  # a table that was copied from a paper has dashes
     if text in _TRUTHS:
         return _TRUTHS[text]
     if negative := _NEGATIVE.fullmatch(text):
@@ -270,6 +281,11 @@ def is_date(cell: object) -> bool:
     return isinstance(cell, date | time | timedelta)
 
 
+def says_when(cell: object) -> bool:
+    """Like `is_date`, but a month, a week or a day without its year will do."""
+    return is_date(cell) or bool(isinstance(cell, str) and _ROUGH_DATE.fullmatch(cell.strip()))
+
+
 def seconds(cells: Any, *, may_guess_order: bool = False) -> Floats:
     """Dates or times of day, as seconds since the earliest. NaN where a cell is neither.
 
@@ -299,7 +315,7 @@ def seconds(cells: Any, *, may_guess_order: bool = False) -> Floats:
 def respellings(counts: Mapping[str, int]) -> dict[str, str]:
     """For each text that is another's in a different letter case or form, the commonest spelling.
 
-    So Yes and YES become yes, and 1.0 becomes 1.
+    So Yes and YES become yes, wild_type becomes wild-type, and 1.0 becomes 1.
     """
     commonest: dict[str, str] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], len(text), text)):
@@ -309,7 +325,7 @@ def respellings(counts: Mapping[str, int]) -> dict[str, str]:
 
 def spelling_key(text: str) -> str:
     words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\w)\.$", "", words)
+    return re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\w)\.$|(?<=[a-z]{3})[-_ ](?=[a-z]{3})", "", words)
 
 
 def case_could_matter(text: str) -> bool:

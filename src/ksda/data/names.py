@@ -59,6 +59,8 @@ class Name(Enum):
         r"(Image_)?(Metadata|FileName|PathName|ExecutionTime|ModuleError)_.*|redcap_.*",
         r"(Image|Object|Table)Number|(.*_)?Number_Object_Number",
         r"(Image_)?(?-i:Group_(Index|Number))",
+        r"qc deviation from median.*|fov count(ed)?|binding density",
+        r"complete\?(\.\d+)?|event name|repeat (instrument|instance)",
     )
     PERSON = _any_of(
         rf"(({_PEOPLE})s? s? )?((first|last|given|family|full|middle|maiden|sur|fore) )?names?",
@@ -74,22 +76,34 @@ class Name(Enum):
     ABOUT_A_BATCH = _any_of(rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?")
     HANDLING = _any_of(
         rf"({_HANDLINGS}|well|file){_NUMBERED}",
-        r"(well|plate|vial) (position|location)|(run|injection|acquisition) order",
+        r"(well|plate|vial) (position|location)|(run|injection|acquisition) (order|number)",
         r"sample type|qc (warning|flag|status)|(plate|sample) bar code",
     )
     ID = _any_of(
         r"(.*~)?(id|identifier|identification)|id~\D.*|(sample|row|case|record) id|mrn|ssn"
     )
-    DATE = _any_of(r"(.*~)?(date|date time|time stamp|dob|datum|fecha)(~.*)?")
+    DATE = _any_of(
+        r"(.*~)?(date|date time|time stamp|dob|fecha|data d[aei])(~.*)?|.*datum(~.*)?",
+        r"(birth|collection|sampl(e|ing)|visit|scan|exam|run)(date|dt)",
+    )
     # These are IDs only if the values agree: "number" may count legs, too.
     NUMBERING = _any_of(
-        r"#|index|idx|row|(.*~)?(no\.?|nr\.?|num|number|code|order|record)|sample( name)?|case",
-        r"bar code|accession|serial",
+        r"index|idx|row|(.*~)?(no\.?|nr\.?|num|number|code|order|record)|sample( name)?|case",
+        r"bar code|accession|serial|.*(#|n[°º]|nummer)|num[eé]ro|c[oó]digo|tube|key|subj|proband",
+        r"(u?subj|pat|pt|study|lab|case|[preiu])id|(pat|case|id)(no|num)|seqn",
+    )
+    # These are measurements, even if they happen to be distinct and the table is sorted by them.
+    AMOUNT = _any_of(
+        r"(.*~)?(age|height|weight|mass|length|size|depth|volume|reads|income|salary)(~.*)?",
+        r"(.*~)?(cell|copy|colony|node|seed|leaf|egg) number",
     )
     LABEL = _any_of(
         r"(.*~)?(class|label|target|diagnosis|outcome)(es|s)?|y|dx|status|group|condition",
         r"disease( (state|status))?|(sub|pheno)?type|category|kind|species|variety|treatment",
+        r"diagnos(e|i|tic)|diagn[oó]stico|gruppe|groupe|gr[uo]p+o|klasse|clas+e|case control",
     )
+    # A column that often comes last, but is seldom what a study is about.
+    BACKGROUND = _any_of(rf"sexe?|sexo|gender|geschlecht|smok(er|ing)|({_BATCHES}){_NUMBERED}")
     # What follows a measurement's name in a column that says how good each value is.
     QUALIFIER = _any_of(r"status|flags?|qc|quality|qualifier|units?|comments?|valid(ity)?")
     TAXON = _any_of(
@@ -99,15 +113,21 @@ class Name(Enum):
     # --- Rows and classes that are no samples ---
     # A total is called just that. A summary may also say whose it is, as "control mean" does.
     TOTAL = _any_of(rf"({_SUMS}|min|max|rank) ", rf"({_STATISTICS})( ranks?)? ")
-    SUMMARY = _any_of(rf"({_SUMS})(~.*)?", rf"(.*~)?({_STATISTICS}|mittelwert|moyenne)(~.*)?")
-    LIMIT = _any_of(rf"(lod|[lu]?loq|detection limit){_WITH_UNIT}")
+    SUMMARY = _any_of(
+        rf"({_SUMS}|minimum|maximum)(~.*)?", rf"(.*~)?({_STATISTICS}|mittelwert|moyenne|iqr)(~.*)?"
+    )
+    LIMIT = _any_of(rf"(max |plate )?(lod|[lu]?loq|detection limit|missing data){_WITH_UNIT}")
     CONTROL = _any_of(
-        r"(.*~)?([a-z]?qcs?|blanks?|blk|pool(ed|s)?|quality controls?|ntc)((~|\d).*)?"
+        r"(.*~)?([a-z]{0,2}qc[a-z]?|blanks?|blk|pool(ed|s)?|quality controls?|ntc)((~|\d).*)?",
+        r"qc pool|q\.c\.|leerwert|calibra(tor|nt)s?( \d+)?|(nist|srm)( srm)?( \d+)?|ltr",
     )
     UNKNOWN = _any_of(
         r" (n a|nan|null|unknown|unk|undetermined|unlabell?ed|no data|missing(:.*)?|tbd) ",
+        r"missing (value|data)|pending|unassigned|don.t know|n\.d\.|k\. a\.",
+        r"unbekannt|inconnue?|desconocid[oa]|sconosciut[oa]|onbekend",
+        r" not (specified|tested|stated|assessed|done) ",
         r" not (available|applicable|provided|collected|reported|recorded|known|determined) ",
-        r"-+|\.|-9+|-?999+",
+        r"-+|\?+|\.|-9+|-?999+",
     )
 
     # --- Columns of a table with a sample in each column ---
@@ -121,10 +141,13 @@ class Name(Enum):
         r"((gene|effective|sequence|protein) )?length|start|end|chr(omosome)?|strand|entrez.*",
         r"(row|alignment|(ncbi_)?tax) id|npeaks|n\.(proteotypic\.)?sequences|peptides",
         r"([a-z]{1,2}\.)?[pq] value|fold|tstat|(total )?score|fill %|s/n average|description",
-        r"only identified by site",
+        r"only identified by site|(?-i:[CNTM]:\s).*",
+        r"(avg|min|max) count|% cv|std dev|% samples.*",
     )
     # A column that marks the features which are no findings, and the names that do so themselves.
-    DECOY_COLUMN = _any_of(r"([a-z]{1,2}\.)?(is )?(reverse|decoy|(potential )?contaminant)")
+    DECOY_COLUMN = _any_of(
+        r"([a-z]{1,2}[.:] )?(is )?(reverse|decoy|(potential )?contaminant)|code class|class name"
+    )
     DECOY = _any_of(
         r"(?-i:REV__|CON__|rev_sp\||rev_tr\||DECOY_|contam_|Cont_|cRAP[-_]).*",
         r"(?-i:ERCC[-_]\d.*|(POS|NEG)_[A-H](\(.*)?)",
@@ -168,7 +191,7 @@ class Name(Enum):
     )
     SPLIT = _any_of(
         r"(.*~)?(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|hold out)"
-        r"( (set|data|split|images))?"
+        r"( (set|data|split|images))?( \d{4})?|(fold|split) \d+|calibration( set)?"
     )
     MASK = _any_of(r" (mask|seg(mentation)?|gt|ground truth|annotation|label)s? \d*")
     # How Hive, Spark, Dask, Arrow and Hugging Face name the parts of a table, or their folders.

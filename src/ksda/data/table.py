@@ -21,7 +21,7 @@ from ksda._utils.arrays import Floats, Indices, Mask
 from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.axes import readings_among
-from ksda.data.names import Name, as_names, kinds_of_columns, match_names, told_apart
+from ksda.data.names import Name, as_names, kinds_of_columns, match_names, plain, told_apart
 from ksda.data.notes import quoted
 
 MOST_INDICATORS = 100  # a column with more categories is described by their class shares
@@ -30,6 +30,7 @@ _MOST_DISTINCT = 0.7  # text with more different values than this share of the r
 _SHORTEST_COUNTER = 10
 _COUNTER_SPAN = 1.25  # times the number of rows: a counter skips those that were removed
 _FEWEST_SUBJECTS = 4  # fewer values under "donor" are kinds of donor, and too few to make folds
+_MOST_WELLS = 384
 _FIRST_ROWS = 24  # they clear nearly every column of a wide table, which spares a closer look
 _DATES_AS_NUMBERS = (19000101, 20991231)
 _LONG_CODE = 10**15  # a float cannot hold the digits of a larger integer, so it is no measurement
@@ -247,7 +248,7 @@ def judged(table: AnyTable, labels: NDArray[Any] | None) -> AnyTable:
     counters = [name for name in doubtful - kinds.keys() if roles.get(name) is Role.ID]
     if len(counters) > 2:
         roles |= dict.fromkeys(counters, Role.NUMBER)
-    return table.with_roles(roles | _among_readings(table, roles) | _beside_taxa(table, roles))
+    return table.with_roles(roles | _among_readings(table, roles) | _by_programs(table, roles))
 
 
 def _doubtful_numbers(table: Table, labels: NDArray[Any] | None) -> set[str]:
@@ -325,7 +326,7 @@ class _Column:
     def _holds_dates(self) -> bool:
         """Numbers are dates under such a name, as Excel's 47854 is, or in the form 20310108."""
         first = [cell for cell in self.cells.iloc[:200].dropna() if cells.as_text(cell)]
-        if 2 * sum(map(cells.is_date, first)) > len(first) or self.cells.dtype.kind in "mM":
+        if 2 * sum(map(cells.says_when, first)) > len(first) or self.cells.dtype.kind in "mM":
             return True
         values, is_named_so = self.read.measured, self.kind is Name.DATE
         if not len(values) or self.read.wrong.any():
@@ -333,6 +334,8 @@ class _Column:
         if is_named_so and values.min() > 1900:
             return True
         earliest, latest = _DATES_AS_NUMBERS
+        if values.min() >= earliest * 10**4:  # the time of day follows, with or without its seconds
+            values = values // (10**6 if values.min() >= earliest * 10**6 else 10**4)
         if len(values) < _SHORTEST_COUNTER or values.min() < earliest or values.max() > latest:
             return False
         month, day = values // 100 % 100, values % 100
@@ -341,7 +344,10 @@ class _Column:
     def _role_by_name(self) -> Role | None:
         """What the name says, if the cells agree with it."""
         if self.kind is Name.HANDLING:
-            return Role.ORIGIN
+            # A gene may have such a name. Its counts vary more than plates and wells do.
+            is_varied = len(set(self.read.measured)) > _MOST_DISTINCT * len(self.cells)
+            is_gene = is_varied and self.name.isalpha() and self.name.isupper()
+            return None if is_gene and self.read.measured.max() > _MOST_WELLS else Role.ORIGIN
         if self.kind in (Name.SUBJECT, Name.PERSON):
             counts = Counter(filter(None, self.texts))
             if self.kind is Name.PERSON and not re.search(r"\d", "".join(counts)):
@@ -366,16 +372,22 @@ class _Column:
         spellings = np.array([cells.spelling_key(text) or None for text in distinct], dtype=object)
         values, classes = pd.factorize(spellings)[0][codes], pd.factorize(labels[: len(codes)])[0]
         is_filled = values >= 0
+        # A tick for each case, or a stage that only the cases have, tells the class by its gaps.
+        if classes.max() == 1 and len(set(is_filled ^ (classes == 1))) == 1:
+            return len(codes) >= _FEWEST_ROWS_TO_RESTATE
         if is_filled.sum() < max(_FEWEST_ROWS_TO_RESTATE, len(codes) / 4):
             return False
         counts = np.zeros((values.max() + 1, classes.max() + 1))
         np.add.at(counts, (values[is_filled], classes[is_filled]), 1)
         purity = counts.max(axis=1).sum() / counts.sum()
         n_classes = np.count_nonzero(counts.sum(axis=0))
-        is_copy = (
-            purity >= 0.95 if self.kind is Name.LABEL else purity == 1 and len(counts) == n_classes
-        )
-        return bool(is_copy and n_classes > 1)
+        is_named_so = Name.LABEL.fits(re.sub(r"(?i)[\W_]*(code|num)$", "", self.name))
+        is_copy = purity >= 0.95 if is_named_so else purity == 1 and len(counts) == n_classes
+        # One of several one-hot columns is named after its class, as is_oat is, and feathers isn't.
+        own = [plain(str(label)) for label in pd.unique(labels[self.read.values == 1])]
+        is_one_hot = len(own) == 1 and plain(self.name).endswith(own[0])
+        is_one_hot &= len(counts) == 2 and np.count_nonzero(counts) == n_classes
+        return bool((is_copy or is_one_hot) and n_classes > 1)
 
     def _role_by_cells(self) -> Role:
         """Numbers, categories, or text that is of no use."""
@@ -428,7 +440,7 @@ class _Column:
         table.
         """
         values = self.read.measured
-        if len(values) < 3 or self.has_fractions:
+        if len(values) < 3 or self.has_fractions or Name.AMOUNT.fits(self.name):
             return False
         if values.min() >= _LONG_CODE:
             return bool(values.max() < 10 * values.min())
@@ -462,10 +474,15 @@ def _among_readings(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
     return dict.fromkeys(readings.intersection(empty), Role.NUMBER)
 
 
-def _beside_taxa(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
-    """QIIME writes the metadata into its table of taxa. A body site there gives the class away."""
+def _by_programs(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
+    """QIIME writes the metadata into its table of taxa. A body site there gives the class away.
+
+    REDCap adds whether each form is complete.
+    """
     lineages = [name for name in table.worded if Name.LINEAGE.fits(name) and name in roles]
     beside = [name for name in lineages if ";" in "".join(table.texts(name)[:100])]
     if table.names[:1] in (["index"], ["SampleID"]) and sum(map(Name.TAXON.fits, table.names)) > 1:
         beside += [name for name in roles if roles[name] in FEATURES and not Name.TAXON.fits(name)]
+    if table.names[:1] == ["record_id"] or "redcap_event_name" in table.frame:
+        beside += [name for name in roles if name.endswith("_complete")]
     return {name: Role.ORIGIN for name in beside if name not in table.kept}

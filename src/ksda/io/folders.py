@@ -138,7 +138,9 @@ def _visible_files(trail: list[Path], prefix: str) -> Iterator[_File]:
 
 
 def _leads_back(link: Path, trail: list[Path]) -> bool:
-    return any(folder.resolve().is_relative_to(link.resolve()) for folder in trail)
+    """To a folder above it, or to one that is listed anyway."""
+    is_inside = link.resolve().is_relative_to(trail[0].resolve())
+    return is_inside or any(folder.resolve().is_relative_to(link.resolve()) for folder in trail)
 
 
 # --- Which files are the samples ---
@@ -181,10 +183,11 @@ def _masks(images: list[_File]) -> set[_File]:
     """The images that have a word such as "mask" in their path, and otherwise another's name.
 
     So a_mask.png, a_mask_2.png and mask_a.png belong to a.png, and masks/a.png to images/a.png.
+    Cellpose writes a_cp_masks.png.
     """
     originals, likely = set(), {}
     for file in images:
-        words = re.split(r"[-_. /]+", os.path.splitext(file.name)[0])
+        words = re.split(r"[-_. /]+", os.path.splitext(file.name)[0].replace("_cp_mask", "_mask"))
         words = [word for word in words if not _IMAGE_FOLDER.fullmatch(word)]
         if marks := [place for place, word in enumerate(words) if Name.MASK.fits(word)]:
             others = tuple(word for place, word in enumerate(words) if place not in marks)
@@ -378,6 +381,8 @@ def _table(
     # A published set often comes split, as train/oat and test/oat. A study makes its own folds.
     if all(map(Name.SPLIT.fits, tops)) and (len(tops) > 1 or max(map(len, folders)) > 1):
         notes.append(Note("split folders", len(tops), sorted(tops)))
+        folders = [parts[1:] for parts in folders]
+    elif len(tops) == 1 and _IMAGE_FOLDER.fullmatch(*tops):  # as beside a folder of masks
         folders = [parts[1:] for parts in folders]
     if any(folders):
         columns["class"] = [parts[0] if parts else "" for parts in folders]

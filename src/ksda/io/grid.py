@@ -456,7 +456,9 @@ def _footer_size(frame: pd.DataFrame, lengths: dict[int, int]) -> int:
 
     def is_remark_or_total(row: int) -> bool:
         if Name.TOTAL.fits(firsts[row]):
-            return firsts[row] not in firsts[:row]  # or else it is a class or a category
+            # A class or a category comes again. So does the label of a sample who is called Max.
+            words = list(filter(cells.is_word, map(cells.as_text, some.iloc[row])))
+            return not some.iloc[:row].isin(words).to_numpy().any()
         return bool(_REMARK.match(firsts[row])) and not lasts[row]
 
     # These two may also follow the data with nothing in between.

@@ -31,6 +31,8 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _MOST_NUMBERED_CLASSES = 100  # in a column that nothing but its place marks as the labels
 # A row this close to the mean of its class, in standard deviations, is that mean.
 _NEAR_THE_MEAN = 0.02
+_MOST_STATISTICS = 6  # rows below a class, such as its mean, SD and count
+_NUMBERED = re.compile(r"[A-Z]{2,3}[\W_]*\d+")
 
 
 def with_labels(table: FileTable, has_labels: bool) -> FileTable:
@@ -133,7 +135,7 @@ def _column_of_labels(table: FileTable) -> str:
     free = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)]
     # A remark beside the header makes an empty column.
     filled = (name for name in reversed(free) if not cells.are_empty(table.frame[name]).all())
-    last = next(filled, table.names[-1])
+    last = free[-1] if free and Name.LABEL.fits(free[-1]) else next(filled, table.names[-1])
     if last.endswith(".1") and last[:-2] in table.frame:
         raise InputError(f"{table.name} has more than one column named {last[:-2]!r}. Rename them.")
     _check_upright(table, last)
@@ -144,6 +146,9 @@ def _column_of_labels(table: FileTable) -> str:
         return 1 < len(set(table.texts(name))) <= table.shape[0] / 2
 
     named = [name for name in free if Name.LABEL.fits(name) and repeats(name)]
+    if not named and Name.BACKGROUND.fits(last) and repeats(last):
+        others = [name for name in table.worded if name in free and name != last]
+        named = [name for name in others if _could_be_labels(table.texts(name))]
     if len(named) > 1 or (named and repeats(last)):
         rivals = quoted([*named, last])
         raise InputError(
@@ -205,11 +210,15 @@ def _with_labelled_rows(table: FileTable, target: str) -> FileTable:
 def _check_not_only_first_rows(table: FileTable, target: str, has_label: Mask) -> None:
     """People label only the first row of a subject or a class. The rest must not be lost."""
     n_followed_by_none = np.sum(has_label[:-1] & ~has_label[1:])
-    if has_label[0] and n_followed_by_none >= max(0.75 * has_label.sum(), 2):
+    # REDCap gives a record a row for each form, so some measurements are in no row with a label.
+    firsts, counts = table.texts(table.names[0]), table.frame.select_dtypes("number").count()
+    is_lost = (counts > 0) & (table.frame.loc[has_label, counts.index].count() == 0)
+    is_split = is_lost.any() and cells.are_among(firsts[~has_label], firsts[has_label]).mean() > 0.5
+    if is_split or (has_label[0] and n_followed_by_none >= max(0.75 * has_label.sum(), 2)):
         classes = ",".join(pd.unique(table.texts(target)[has_label])[:6])
         raise InputError(
             f"{table.at(int(has_label.argmin()), target)}: {np.sum(~has_label):,} rows have no "
-            "label, and each follows a row that has one. Give every row its label, or put each "
+            "label, but seem to belong to a row that has. Give every row its label, or put each "
             "sample's values on one row. To use only the labelled rows, give --classes "
             f"{shlex.quote(classes)}."
         )
@@ -274,31 +283,53 @@ def _no_classes(names: list[str], known: Collection[str], words: Name) -> list[s
     """The labels with such words, if two classes remain. A model's `known` classes always do."""
     odd = [name for name in names if name not in known and words.fits(name.strip("[]"))]
     others = {*names, *known} - set(odd)
-    # Among codes such as EU and SA, NA is one more.
-    are_codes = all(re.fullmatch("[A-Z]{2}", name) for name in (*names, *known))
+    # Among codes such as EU and SA, NA is one more. So is - among + and ++.
+    are_codes = all(re.fullmatch(r"[A-Z]{2}|[-+/±]+|\d\+", name) for name in (*names, *known))
     return [] if len(others) < 2 or (are_codes and words is Name.UNKNOWN) else odd
 
 
 def without_summary_rows(table: FileTable) -> FileTable:
     """A row of a class's means gives its classmates' labels away, whatever it is called."""
-    is_summary = np.zeros(table.shape[0], bool)
+    labels = table.texts(str(table.layout.target))
+    lone = (name for name, size in class_sizes(table).items() if size == 1)
+    is_summary = cells.are_among(labels, filter(Name.SUMMARY.fits, lone))
     for name in table.id_names[:2]:
         ids = table.frame[name]
         ends = cells.texts(pd.concat([ids.iloc[:2000], ids.iloc[-2000:]]))
-        if summaries := list(filter(Name.SUMMARY.fits, set(ends))):
+        # SD-01 is a sample. So is a single row of such a name, unless its values say otherwise.
+        summaries = [t for t in set(ends) if Name.SUMMARY.fits(t) and not _NUMBERED.fullmatch(t)]
+        if summaries:
             is_named = cells.are_among(table.texts(name), summaries)
-            is_summary |= is_named & (is_named.mean() <= 0.25)  # so many would be the samples
+            is_summary |= is_named & (1 < is_named.sum() <= len(labels) / 4)
     # Neighbouring readings of a spectrum are alike, so the columns come from all over the table.
     numeric = table.having(Role.NUMBER)
     numeric = [name for name in numeric[:: len(numeric) // 200 + 1] if name not in table.worded]
     if len(numeric) >= 5 and table.shape[0] <= 5000:
-        others = table.frame.loc[~is_summary, numeric].astype(float)
-        labels = table.texts(str(table.layout.target))[~is_summary]
-        is_summary[~is_summary] = _are_class_means(others, labels)
+        frame = table.frame[numeric].astype(float)
+        is_summary |= _are_below_means(frame, labels) | _are_below_means(frame, labels == "")
+        is_summary[~is_summary] = _are_class_means(frame[~is_summary], labels[~is_summary])
     if not is_summary.any():
         return table
     table.note("summary rows", is_summary.sum())
     return table.take(~is_summary)
+
+
+def _are_below_means(frame: pd.DataFrame, groups: NDArray[Any]) -> Mask:
+    """A group's last few rows, from one that is the mean of those above it to its last digit.
+
+    The spreads and counts that follow a mean are thus found in any language.
+    """
+    is_summary = np.zeros(len(frame), bool)
+    for rows in frame.groupby(groups).indices.values():
+        values = frame.iloc[rows].to_numpy()
+        for start in range(max(len(rows) - _MOST_STATISTICS, 3), len(rows)):
+            above, row = np.ma.masked_invalid(values[:start]), values[start]
+            digits = next((n for n in range(6) if np.allclose(row, row.round(n), 0, 1e-9, True)), 6)
+            errors = np.abs(above.mean(axis=0) - row) * 10**digits
+            is_telling = above.std(axis=0) * 10**digits > 3  # else any row would round to the mean
+            if digits and is_telling.filled(False).sum() >= 5 and errors.max() <= 0.51:
+                is_summary[rows[start:]] = True
+    return is_summary
 
 
 def _are_class_means(frame: pd.DataFrame, labels: NDArray[Any]) -> Mask:

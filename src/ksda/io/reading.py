@@ -46,7 +46,7 @@ Tables = Mapping[str, FileTable]  # by the names of their blocks
 _FACTS = set(Role) - {*FEATURES, Role.TARGET, Role.WEIGHT}  # these make up a data set's origin
 # These may be codes, but may also be measurements. So only the user can say.
 _NINES = (99, 999, 9999, 99999, 999999, 9999999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)
-_DOUBTFUL_CODES = (*_NINES, -9, -99, -99.9, -99.99)
+_DOUBTFUL_CODES = (*_NINES, 777, 888, 998, 8888, 9998, -9, -77, -88, -99, -777, -99.9, -99.99)
 _SETS = re.compile(r"data.?sets?|data|sets?|tasks?|problems?|names?|years?|id|seed|run", re.I)
 
 
@@ -244,7 +244,10 @@ def _check_doubtful_codes(table: FileTable) -> None:
     for end, place in np.argwhere(np.isin(ends, codes)):
         code, values = ends[end, place], without_marked(X[:, place], table.gap_codes)
         others = values[np.isfinite(values) & (values != code)]
-        is_far = len(others) > 3 and np.abs(others - code).min() > FAR * np.ptp(others) > 0
+        # Counts reach 99 by chance. But ages do not reach 999, and are never negative.
+        is_odd = code >= 999 or (code < 0 and (others >= 0).all())
+        far = 0.5 if is_odd else FAR
+        is_far = len(others) > 3 and np.abs(others - code).min() > far * np.ptp(others) > 0
         if is_far and (count := np.sum(values == code)) > 1:
             name, text = names[place], cells.as_text(code)
             raise InputError(

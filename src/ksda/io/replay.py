@@ -27,6 +27,7 @@ from ksda.data.steps.encoding import Encoding
 from ksda.data.steps.pictures import Pictures
 from ksda.data.table import FEATURES, Role, judged, with_names
 from ksda.io import folders
+from ksda.io.labels import without_summary_rows
 from ksda.io.layout import FileTable, Layout
 from ksda.io.opening import arranged, open_table
 from ksda.io.reading import Tables, dataset_of, labelled, named_files, with_design
@@ -41,6 +42,10 @@ def read_for_model(
     """Labelled samples, on which to test a model that has these classes."""
     layout = replace(layout, known_classes=tuple(map(cells.as_text, classes)))
     tables = _settled(_opened(paths, schema, layout), schema, has_labels=True)
+    tables = {
+        name: without_summary_rows(table) if table.layout.target else table
+        for name, table in tables.items()
+    }
     searches = layout.decided(groups=_trained(tables).groups)  # --groups none is remembered too
     return with_design(_with_covariates(dataset_of(tables), schema), searches, schema)
 

@@ -76,6 +76,8 @@ def _take_named_axis(file: Columns) -> None:
             spectral.append(name)
         elif kind == "recording" and (is_first or Name.CLOCK.fits(name)) and _ticks(values):
             clocks.append(name)
+    if spectral and 0 < _sweep(axis := file.numbers[spectral[0]]) < len(axis):
+        clocks = []  # in a series the times tell the spectra apart, as a map's coordinates do
     # No clock is a channel, unless it is the only column. Of several, one that rises is best.
     times = [(file.numbers.pop(name), file.label(name)) for name in clocks[: len(file.numbers) - 1]]
     for name, texts in list(file.texts.items()):

@@ -31,7 +31,8 @@ from ksda.io.text import CODE
 
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 _ROWS_LOOKED_AT = 60
-_YES = ("+", "true", "yes", "1")
+# What marks a decoy in such a column. NanoString gives the kind of control.
+_YES = ("+", "true", "yes", "1", "positive", "negative", "ligation", "spikein")
 
 
 def has_samples_in_columns(table: FileTable, sheet: SampleSheet | None) -> bool:

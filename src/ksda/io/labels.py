@@ -302,7 +302,7 @@ def without_summary_rows(table: FileTable) -> FileTable:
             is_named = cells.are_among(table.texts(name), summaries)
             is_summary |= is_named & (1 < is_named.sum() <= len(labels) / 4)
     # Neighbouring readings of a spectrum are alike, so the columns come from all over the table.
-    numeric = table.having(Role.NUMBER)
+    numeric = [name for name in table.names if table.roles.get(name) in (None, Role.NUMBER)]
     numeric = [name for name in numeric[:: len(numeric) // 200 + 1] if name not in table.worded]
     if len(numeric) >= 5 and table.shape[0] <= 5000:
         frame = table.frame[numeric].astype(float)

@@ -382,7 +382,7 @@ def _table(
     if all(map(Name.SPLIT.fits, tops)) and (len(tops) > 1 or max(map(len, folders)) > 1):
         notes.append(Note("split folders", len(tops), sorted(tops)))
         folders = [parts[1:] for parts in folders]
-    elif len(tops) == 1 and _IMAGE_FOLDER.fullmatch(*tops):  # as beside a folder of masks
+    elif len(tops) == 1 and _IMAGE_FOLDER.fullmatch(min(tops)):  # as beside a folder of masks
         folders = [parts[1:] for parts in folders]
     if any(folders):
         columns["class"] = [parts[0] if parts else "" for parts in folders]

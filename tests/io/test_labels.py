@@ -51,6 +51,7 @@ def as_typed(*labels):
         for labels in [
             ("NA", "EU"),
             ("None", "mild", "severe"),
+            ("wild type", "het", "null"),
             ("007", "7a"),
             ("=1+1", "<script>"),
         ]

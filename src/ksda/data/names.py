@@ -122,7 +122,7 @@ class Name(Enum):
         r"qc pool|q\.c\.|leerwert|calibra(tor|nt)s?( \d+)?|(nist|srm)( srm)?( \d+)?|ltr",
     )
     UNKNOWN = _any_of(
-        r" (n a|nan|null|unknown|unk|undetermined|unlabell?ed|no data|missing(:.*)?|tbd) ",
+        r" (n a|nan|(?-i:NULL)|unknown|unk|undetermined|unlabell?ed|no data|missing(:.*)?|tbd) ",
         r"missing (value|data)|pending|unassigned|don.t know|n\.d\.|k\. a\.",
         r"unbekannt|inconnue?|desconocid[oa]|sconosciut[oa]|onbekend",
         r" not (specified|tested|stated|assessed|done) ",

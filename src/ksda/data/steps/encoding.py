@@ -358,7 +358,7 @@ def as_clean_frame(table: Table, context: Context) -> Any:
         for place, name in enumerate(encoding.names):
             if name in encoding.categories:
                 frame.insert(place, name, encoding.column(X, name))
-    frame = frame if table.has_names else with_names(frame, range(encoding.width))
+    frame.columns = pd.Index(encoding.names if table.has_names else range(encoding.width))
     # The IDs are gone already, so `fit` must leave out no more.
     frame.attrs = {**table.frame.attrs, "keep": True}
     return frame

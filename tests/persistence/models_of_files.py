@@ -21,6 +21,14 @@ from tests.commands import output_of, table_from
 METHODS = ("predict", "predict_proba", "decision_function", "transform", "novelty_score")
 
 
+def new_rows(keywords):
+    """What `ksda.read` gives, with a long table's samples in the order of its file."""
+    data = ksda.read(**keywords)
+    if "long" not in keywords:
+        return data.X
+    return data.X.set_axis(data.ids).loc[pd.read_csv(keywords["path"]).iloc[:, 0].unique()]
+
+
 def answers(model, X):
     return {
         name: np.asarray(getattr(model, name)(X)).tolist()
@@ -201,6 +209,6 @@ def write_fixture(folder, name):
             "arguments": shared,
             "printed": table_from("predict", "model.ksda", *shared).to_dict("list"),
             "keywords": keywords,
-            "answers": answers(model, ksda.read(**keywords).X),
+            "answers": answers(model, new_rows(keywords)),
         }
         Path("expected.json").write_text(json.dumps(expected) + "\n")

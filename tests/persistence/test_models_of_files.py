@@ -5,12 +5,11 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import ksda
 from tests.commands import table_from
-from tests.persistence.models_of_files import answers
+from tests.persistence.models_of_files import answers, new_rows
 
 FOLDERS = sorted(Path(__file__).parent.glob("models/format*/files/*"))
 # Representations and networks sum in float32, in an order that depends on the processor.
@@ -46,11 +45,6 @@ def test_python_gives_the_same_answers(expected, name):
     model = opened(name)
     if Path("network").exists():
         model.set_params(embedding="network")
-    keywords = expected["keywords"]
-    data = ksda.read(**keywords)
-    X = data.X
-    if "long" in keywords:  # the answers were noted in the file's order, but its samples are sorted
-        X = X.set_axis(data.ids).loc[pd.read_csv(keywords["path"]).iloc[:, 0].unique()]
-    found = answers(model, X)
+    found = answers(model, new_rows(expected["keywords"]))
     for method, values in expected["answers"].items():
         assert np.array(found[method]) == pytest.approx(np.array(values), abs=WITHIN), method

@@ -79,14 +79,20 @@ def holds_samples(path: Path, layout: Layout) -> bool:
 
 
 def _is_one_sample(file: _File, layout: Layout, trained: Layout) -> bool:
-    """A model of spectra or recordings also takes a table of many. Mostly the width tells."""
+    """Whether a model's next file is one spectrum or recording, and not a table of many.
+
+    Mostly the width tells: one sample has a few columns and a line for each reading, whereas a
+    table has a column for each reading.
+    """
     rows = _first_rows(file, layout)
+    # A long table is narrow too, but has the column that named the training file's samples.
     if trained.long and any(re.split("[,+]", trained.long)[0] in row for row in rows):
         return False
     width = mode(map(len, rows))
     if trained.kind == "spectrum":  # a wide file is a map only if the model was fitted on such
         return width <= _WIDEST["spectrum"] or "spectrum" in trained.roles
-    if "file" not in trained.roles and not trained.long:  # the model's own rows are this long
+    # The model was fitted on a table with a recording in each row, so such a table is that wide.
+    if "file" not in trained.roles and not trained.long:
         return width <= len(trained.roles) // 2
     return width <= _WIDEST["recording"] or file.suffix in parquet.SUFFIXES or len(rows) > width
 
@@ -125,7 +131,11 @@ def open_files(paths: Sequence[Path], layout: Layout) -> FileTable:
 
 
 def _visible_files(trail: list[Path], prefix: str) -> Iterator[_File]:
-    """Those in the trail's last folder, by name. A link is followed unless it leads back."""
+    """The files in the `trail`'s last folder and below it, in the order of their names.
+
+    The trail holds the folders from the top one down. Hidden files and this program's own exports
+    are passed over. A link to a folder is followed unless it leads back.
+    """
     exported = {file.name for file in exported_files(trail[-1])}
     for entry in sorted(os.scandir(trail[-1]), key=lambda entry: entry.name):
         path = trail[-1] / entry.name
@@ -138,7 +148,7 @@ def _visible_files(trail: list[Path], prefix: str) -> Iterator[_File]:
 
 
 def _leads_back(link: Path, trail: list[Path]) -> bool:
-    """To a folder above it, or to one that is listed anyway."""
+    """Whether a link leads to a folder above it, or to one that is listed anyway."""
     is_inside = link.resolve().is_relative_to(trail[0].resolve())
     return is_inside or any(folder.resolve().is_relative_to(link.resolve()) for folder in trail)
 
@@ -147,6 +157,10 @@ def _leads_back(link: Path, trail: list[Path]) -> bool:
 
 
 def _open(root: Path, files: list[_File], layout: Layout) -> FileTable:
+    """The table of whichever files are the samples: images, the parts of one table, or traces.
+
+    A trace is a spectrum, a recording or a sound.
+    """
     if layout.trained:
         layout = layout.decided(kind=layout.trained.kind, columns=layout.trained.columns)
     images = [file for file in files if file.suffix in IMAGE_SUFFIXES]
@@ -171,7 +185,11 @@ def _open(root: Path, files: list[_File], layout: Layout) -> FileTable:
 
 
 def _are_the_samples(images: list[_File], others: list[_File], layout: Layout) -> bool:
-    """Images are the samples, unless they can only be a few plots beside other files."""
+    """Whether the images are the samples, and not plots beside the `others`.
+
+    Images in two or more subfolders are the samples. Otherwise they are plots if the other files
+    are over ten times as many, or have their classes in subfolders.
+    """
     if layout.kind:
         return layout.kind == "image" or not others
     others_have_classes = len(_top_folders(others)) > 1 and not layout.metadata
@@ -209,6 +227,9 @@ def _are_parts(files: list[_File], layout: Layout) -> bool:
     is_said_to_be = layout.long or layout.transpose or Name.PART.fits(files[0].name)
     if is_said_to_be or not (has_classes or layout.metadata):
         return True
+    # The folders or the sheet could give the labels, so the first file must show whether it has its
+    # own. The surest sign is a few repeated values in its last column, or in one that is named like
+    # a label or an ID.
     first = parquet.open_parquet(files[0].path, Layout())
     named = [name for name in first.names if Name.ACTIVITY.fits(name) or Name.ID.fits(name)]
     counts = first.frame[[*named, first.names[-1]]].astype(str).nunique()
@@ -221,7 +242,11 @@ def _are_parts(files: list[_File], layout: Layout) -> bool:
 
 
 def _without_exports(files: list[_File]) -> list[_File]:
-    """Of a.spc, a.txt and a.spc.txt only the first is kept. But a.0 and a.1 are two samples."""
+    """Without the copies that were exported beside a sample's own file.
+
+    Of a.spc, a.txt and a.spc.txt only the first is kept. But a.0 and a.1 are two samples, since
+    that is how OPUS numbers its files.
+    """
     if len({file.suffix for file in files}) == 1:
         return files
     ranks = {suffix: rank for rank, suffix in enumerate([*instruments.READERS, *_TEXTS])}
@@ -235,6 +260,7 @@ def _without_exports(files: list[_File]) -> list[_File]:
 
 
 def _nothing_in(folder: Path, files: list[_File]) -> InputError:
+    """The error for a folder without samples, with advice for the files that it does hold."""
     counts = Counter(file.suffix or "no suffix" for file in files)
     suffixes = [suffix for suffix, _ in counts.most_common(4)]
     held = f" It holds {listed(suffixes)}. Save each sample as text, in a .txt file."
@@ -277,7 +303,8 @@ def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_Fi
     tables, faults = _all_columns(root, files, reader, layout)
     if tables:
         found |= zip(tables, spectra.traces_in(list(tables.values()), layout, notes), strict=True)
-    # A stray file is the lesser fault if the others also disagree, as a phone's sensors do.
+    # Damaged files are reported only now. If the other files also disagree with each other, as
+    # those of a phone's sensors do, that is the greater fault and has been raised above.
     if faults or not found:
         raise faults[0] if faults else _nothing_in(root, every)
 
@@ -298,7 +325,10 @@ def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_Fi
 def _all_columns(
     root: Path, files: list[_File], reader: TextReader, layout: Layout
 ) -> tuple[dict[_File, Columns], list[NoReadingsError]]:
-    """Of the files of text or Parquet: the samples' columns, and the faults of damaged samples."""
+    """The columns of each sample that is text or Parquet, and an error for each damaged one.
+
+    A file that holds no readings is taken for a note and skipped, unless it looks like a sample.
+    """
     plain_files = [file for file in files if not file.reader]
     if 2 * sum(file.suffix in instruments.SOUNDS for file in files) >= len(plain_files):
         return {}, []  # beside sounds, these are transcripts or annotations
@@ -309,7 +339,7 @@ def _all_columns(
         try:
             found[file] = _columns(file, reader, layout)
         except NoReadingsError as fault:
-            # Among a class's files of its kind, or if it is empty, it is a damaged sample.
+            # It looks like a sample if it has the usual suffix, and is in a subfolder or empty.
             if file.suffix == usual_suffix and (file.is_nested or not file.path.stat().st_size):
                 faults.append(fault)
             continue
@@ -336,7 +366,10 @@ def _columns(file: _File, reader: TextReader, layout: Layout) -> Columns:
 
 
 def _with_their_kind(root: Path, traces: list[Trace], layout: Layout) -> Layout:
-    """The files must agree with each other and with any model, in what they state."""
+    """The layout with the samples' kind, and their quantity such as absorbance.
+
+    The files must agree in kind, unit and quantity, and with any model in their quantity.
+    """
     kinds: dict[str, str] = {trace.kind: trace.name for trace in traces}
     units = {trace.unit: trace.name for trace in traces if trace.unit}
     quantities = {trace.quantity: trace.name for trace in traces if trace.quantity}
@@ -353,7 +386,7 @@ def _with_their_kind(root: Path, traces: list[Trace], layout: Layout) -> Layout:
 
 
 def _note_differences(table: FileTable, recordings: list[Trace]) -> None:
-    """What a fit will even out."""
+    """Note what a fit will have to even out: different lengths, different rates, and gaps."""
     lengths, rates = {each.shape[1] for each in recordings}, {each.rate or 0 for each in recordings}
     if len(lengths) > 1:
         table.note("lengths", value=f"{min(lengths):,} to {max(lengths):,}")
@@ -369,9 +402,16 @@ def _note_differences(table: FileTable, recordings: list[Trace]) -> None:
 def _table(
     root: Path, files: list[_File], samples: list[Any], facts: dict[_File, Any], layout: Layout
 ) -> FileTable:
-    """`files` has each sample's file, and `facts` the columns that are constant within a file."""
+    """A row for each sample, which gives its file, its class and its folder.
+
+        file            class   folder
+        ill/ann/1.csv   ill     ill/ann
+
+    `files` has each sample's file, and `facts` the columns that are constant within a file.
+    """
     names = [file.name for file in files]
     columns, roles, notes = {"file": names}, {"file": Role.ID}, []
+    # The spectra of one map come from one specimen, so their file is their group.
     if n_maps := sum(count > 1 for count in Counter(names).values()):
         columns = {"spectrum": [sample.name for sample in samples], "file": names}
         roles = {"spectrum": Role.ID, "file": Role.GROUP}
@@ -391,6 +431,7 @@ def _table(
     if layout.kind == "spectrum" and len(set(axes := spectra.axis_labels(samples))) > 1:
         columns["axis"] = axes
 
+    # A file's own column, such as "activity", is offered as the labels if no subfolders give any.
     for name in dict.fromkeys(name for each in facts.values() for name in each):
         own = f"{name} in file" if plain(name) in columns else name
         columns[own] = [facts.get(file, {}).get(name, "") for file in files]

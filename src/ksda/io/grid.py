@@ -33,9 +33,10 @@ from ksda.data.table import Role, with_names
 from ksda.io.layout import FileTable, Layout, table_of
 
 HEAD_ROWS = 2000  # the most that are needed to find the table's top
-_BODY_ROWS = 100  # so many show what the columns hold
+_BODY_ROWS = 100  # this many rows of data are enough to show what the columns hold
 _LONGEST_HEADING, _LONGEST_FOOTER = 40, 10_000
-_NUMBER, _GAP, _WORD = 1, 0, -1  # the kinds of cell, whose sum says if most are numbers
+# The kinds of cell. The sum over some cells is positive if their numbers outnumber their words.
+_NUMBER, _GAP, _WORD = 1, 0, -1
 _REMARK = re.compile(r"# |[^\W\d][\w ]*: ")  # such as "Source: Smith, 2020"
 
 
@@ -56,6 +57,7 @@ class Row(NamedTuple):
 
     @property
     def opening(self) -> str:
+        """Its first cell that is not empty."""
         return next(filter(None, self.cells), "")
 
     def cell(self, place: int) -> str:
@@ -72,7 +74,7 @@ class Place:
     names: list[str]
     roles: dict[str, Role]  # those that the heading declares
     columns: range
-    n_above: int
+    n_above: int  # how many filled rows were skipped above the table
     body: list[Row]  # the first rows of data
     # By its number, the length of each row with too few or too many cells, of those read so far.
     wrong_lengths: dict[int, int] = field(default_factory=dict)
@@ -83,7 +85,11 @@ class Place:
 
 
 def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
-    """`head` holds the grid's first rows."""
+    """Where the table lies, judged by the `head`, which holds the grid's first rows.
+
+    The titles are skipped, and the rest is split into the heading and the data. Those two then show
+    which columns the table has, and what their names are.
+    """
     filled = [row for row in head if row.n_filled]
     if not filled:
         raise InputError(f"{path} is empty.")
@@ -91,15 +97,17 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
         raise InputError(f"--header: {path} has no row {layout.header} near its top.")
     n_above = _count_titles(filled)
     heading, body, roles = _split(filled[n_above:], path, layout)
-    # A header that the user names keeps the heading around it, if it is in the one that was found.
-    # So a file reads alike with and without the --header that was guessed for it.
+    # If --header names a row of the heading that was found, the rest of that heading stays. So a
+    # file reads alike with and without the --header that was guessed for it. If it names another
+    # row, the table begins there.
     if layout.header and layout.header not in [row.number for row in heading]:
         n_above = sum(row.number < layout.header for row in filled)
         heading, body, roles = _split(filled[n_above:], path, layout)
     if not body:
         raise InputError(f"{path} has no rows of data.")
 
-    # The table ends with its last name or its usual row, since any row may end in a delimiter.
+    # Any row may end in spare delimiters, so its length does not show where the table ends. The
+    # table reaches to its last name, or to the usual row's last value if that is further.
     top = _row_of_names(heading, layout) if heading else body[0]
     usual = int(median(row.extent for row in body[:20]))
     longest = min(len(top.cells), max(row.extent for row in heading or body))
@@ -112,8 +120,9 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
             f"{path}, row {top.number}: the header has {len(top.cells)} names, but the rows have "
             f"{usual} cells. Check --header and --delimiter, and quote any decimal commas."
         )
-    # A column that belongs to no family may have its name in another row of the heading. Indented
-    # rows below the header hold units or limits, which are no names.
+    # A heading may have a row of families, such as "sepal" over "length" and "width". A column of
+    # no family may have its name in that row, so a missing name is looked for above the header and
+    # then below it. Indented rows below the header hold units or limits, which are no names.
     rows = [row for row in heading[::-1] if row.number <= top.number]
     rows += [row for row in heading if row.number > top.number and row.cell(first)]
     names = [next(filter(None, (row.cell(n) for row in rows)), "") for n in columns]
@@ -121,7 +130,11 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
 
 
 def _count_titles(rows: list[Row]) -> int:
-    """How many rows come before the first that is about as wide as those with most of the cells."""
+    """How many rows of titles, comments and settings come before the table.
+
+    They are known by being narrower than the table's usual row. Each row has as many votes for the
+    usual width as it has filled cells, so a long list of short settings does not outvote the table.
+    """
     counts = np.array([row.n_filled for row in rows])
     usual = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
     shortest = min(len(row.cells) for row in rows if row.n_filled >= usual) - 1  # R omits a name
@@ -159,15 +172,29 @@ def _split(
 
 
 def _is_comment(row: Row) -> bool:
-    """Perseus and QIIME put the columns' types in comments that are as wide as the table."""
+    """Whether a row below the table's first is a comment, and neither heading nor data.
+
+    Perseus (#!) and QIIME (#q2:) put the columns' types in comments that are as wide as the table.
+    """
     first = row.cells[0]
     return first.startswith(("#!", "#q2:")) or (first.startswith("# ") and row.n_filled == 1)
 
 
 def _aligned(top: Row, below: list[Row], layout: Layout) -> Row:
-    """Without NumPy's # before the names, and with a cell above R's unnamed column of row names."""
+    """The table's top row, with each name above its own column.
+
+    NumPy writes a # before the names, which is removed. R writes no name above its row names, so
+    its header is one cell short and gets an empty cell in front:
+
+        length  width
+        s1      5.1    3.5
+
+    A header that has merely lost a name is short too. So the rows' first cells must all differ, and
+    be all words or all whole numbers.
+    """
     names = [top.cells[0].removeprefix("#").strip() or top.cells[0], *top.cells[1:]]
     extents = [row.extent for row in below]
+    # Where spaces are the delimiter, the # has become a cell of its own.
     if names[0] == "#" and extents[:1] == [top.extent - 1]:
         return Row(top.number, names[1:])
     if not below or min(len(row.cells) for row in below) <= len(names):
@@ -184,11 +211,21 @@ def _aligned(top: Row, below: list[Row], layout: Layout) -> Row:
 
 
 def _heading_size(rows: list[Row], layout: Layout) -> int:
-    """How many rows come before the data: up to the one that holds names, and then any of words."""
+    """How many rows come before the data, or 0 if the table has no header.
+
+    First the row of names is found. It is the top row, unless indented rows or a row of families
+    lie above it. Any rows of words that follow, such as units, belong to the heading too:
+
+        sepal           petal              a row of families
+        length  width   length  width      the names
+        cm      cm      cm      cm         words in columns of numbers
+        5.1     3.5     1.4     0.2        the first row of data
+    """
     texts, kinds = _looked_at(rows)
     is_numeric = kinds[1:].sum(axis=0) > 0
 
     def is_not_data(n: int) -> bool:
+        """Whether it has words where numbers belong, is a line of dashes, or lists limits."""
         row, own = rows[n], kinds[n, is_numeric]
         # One word among numbers is a typo, unless the row above is too short to be the header.
         is_typo = np.sum(own == _WORD) == 1 and row.extent <= rows[n - 1].extent
@@ -199,12 +236,13 @@ def _heading_size(rows: list[Row], layout: Layout) -> int:
     longest = min(len(rows) - 1, _LONGEST_HEADING)
     n_indented = next((n for n in range(longest) if rows[n].cells[0]), 0)
     has_second = longest > 1
-    # Each family of columns has several names below it.
+    # A family has several names below it, so the top row then has under half as many texts.
     are_families = has_second and 2 * len({*texts[0, texts[1] != ""]} - {""}) < len(
         {*texts[1]} - {""}
     )
     if n_indented and is_not_data(n_indented):
-        size = n_indented + 1  # rows of facts about the samples, which may be numbers, are above it
+        # The indented rows above the names hold facts about the samples, which may be numbers.
+        size = n_indented + 1
     elif rows[0].number == layout.header:
         size = 1
     elif are_families and _holds_names(rows[1], texts[1:], kinds[1:], layout, is_below=True):
@@ -240,7 +278,15 @@ def _holds_names(
 ) -> bool:
     """Whether a row is the header, judged by how its cells differ from those below them.
 
-    The `texts` begin with it. If it `is_below` a row of families, some row of names is to come.
+    The signs are tried from the surest to the weakest:
+
+    1. It has most of a model's column names.
+    2. It has words above numbers, or words that never come again in their columns.
+    3. Its numbers are the IDs of samples: they all differ, and the corner cell looks like a name.
+    4. Its numbers are an axis, such as wavelengths: they are in order, and another sign agrees.
+
+    `texts` and `kinds` begin with this row. `is_below` says that the row above it looks like one of
+    families, so that names are to be expected here.
     """
     if 2 * count_shared(layout.expected, row.cells) > len(layout.expected) > 0:
         return True
@@ -264,6 +310,7 @@ def _holds_names(
     counts_up = np.array_equal(values, range(len(values)))  # as pandas numbers its columns
     if layout.trained is not None and not layout.expected:  # the model's own file had no header
         return counts_up and len(values) > 3
+    # The corner is the top left cell. Above the rows' names it is empty, or says what they are.
     corner, *names = row.cells
     names_rows = Name.FEATURE_NAMES.fits(corner) or Name.MEASURED.fits(corner)
     is_corner = names_rows or may_name_samples(corner) or (not corner and all(texts[1:, 0]))
@@ -280,7 +327,12 @@ def _holds_names(
 
 
 def _novelty(column: list[str]) -> str:
-    """How the word at the top of a column stands to the words below it."""
+    """What the word at the top of a column says about its row, given the words below it.
+
+    A word that is "repeated" below is a category, so its row is data. One that is "new" is probably
+    a name, and a "stranger" nearly surely is. If the words below all differ too, it is "like an ID"
+    and says nothing.
+    """
     below = [text for text in column[1:] if text.lower() not in cells.MISSING]
     n_distinct = len(set(below))
     if column[0] in below:
@@ -301,12 +353,18 @@ def _is_in_order(values: Floats) -> bool:
 
 
 def _is_even(values: Floats) -> bool:
+    """Whether there are four or more values, and their steps are equal to within 2%."""
     steps = np.diff(values[:20])  # further on, the columns that are looked at are no neighbours
     return len(values) > 3 and bool(steps[0]) and np.allclose(steps, steps[0], rtol=0.02)
 
 
 def _row_of_names(heading: list[Row], layout: Layout) -> Row:
-    """Names differ from each other, whereas units, families and classes repeat."""
+    """The row of the heading that gives the columns their names.
+
+    That is the one that --header names, or else the one with the most of a model's names. Otherwise
+    it has the most different cells, since units, families and classes repeat. In a tie, a top row
+    that an empty line sets apart loses, as it may be a title.
+    """
 
     def merit(row: Row) -> tuple[bool, int, int, bool]:
         is_set_apart = row is heading[0] and heading[1].number > row.number + 1
@@ -318,7 +376,8 @@ def _row_of_names(heading: list[Row], layout: Layout) -> Row:
 
 # --- Orange declares each column's type and role: as in cD#name, or in rows below the names ---
 
-# A code has a capital for the type, and a small letter for class, meta, ignore or weight.
+# A code's capital is the type: Continuous, Discrete, String or Time. Its small letter is the role:
+# class, meta, ignore or weight.
 _CODE = re.compile(r"[cmiw]?[CDST]?[cmiw]?")
 _TYPE_WORDS = {"continuous", "numeric", "discrete", "string", "text", "time"}
 _ROLE_WORDS = {"class", "meta", "ignore", "weight"}
@@ -327,7 +386,14 @@ _ROLE_WORDS = {"class", "meta", "ignore", "weight"}
 def _as_orange_declares(
     rows: list[Row], is_tab: bool
 ) -> tuple[int, list[str], dict[str, Role]] | None:
-    """The heading's number of rows, its names and their roles, if it is one of Orange's."""
+    """The heading's number of rows, its names and their roles, if it is one of Orange's.
+
+    There are three forms, which are tried in this order and all turned into codes:
+
+        length      species         length  species        C#length  cD#species
+        continuous  discrete        C       cD
+                    class
+    """
     names, kinds, flags = [*(row.cells for row in rows[:3]), [], []][:3]
     # A type can also be a list of the categories, and a flag can be a setting such as unit=kg.
     kinds = ["d" if " " in kind else kind for kind in kinds]
@@ -347,11 +413,13 @@ def _as_orange_declares(
     else:
         found = [re.match(rf"({_CODE.pattern})(?<=.)#(?=[^\W\d])", name) for name in names]
         size, codes = 1, [match[1] if match else "" for match in found]
-        # Other files have names such as S#one too, so there some column must have a role.
+        # Other files have names such as S#one too. So unless the suffix is .tab, some code must
+        # have a role's letter as well.
         if not any(codes if is_tab else (code.strip("CDST") for code in codes)):
             return None
         names = [name.removeprefix(f"{code}#") for name, code in zip(names, codes, strict=True)]
 
+    # A table has one column of labels and one of IDs, so any further ones are only left out.
     roles: dict[str, Role] = {}
     for name, code in zip(names, codes, strict=False):
         if "w" in code:
@@ -380,6 +448,7 @@ def table_at(place: Place, frames: Iterator[pd.DataFrame], layout: Layout) -> Fi
     else:
         notes.append(Note("no header"))
     parts = (with_names(frame, names) for frame in _data_rows(frames, place, notes))
+    # The second part is read now, to learn whether the file has any `rest`.
     first, second = next(parts, pd.DataFrame(columns=names)), next(parts, None)
     return table_of(
         place.path,
@@ -407,6 +476,8 @@ def _data_rows(
             n_below = _footer_size(table.iloc[rows[-_LONGEST_FOOTER:]], lengths)
             rows = rows[: len(rows) - n_below]
             notes += [Note("rows below", n_below)] if n_below else []
+        # A row that was skipped may have any length. A short row that stays is judged later, once
+        # it is known whether the table is to be turned.
         for number in np.delete(frame.index, rows):
             lengths.pop(number, None)
         for number, length in lengths.items():
@@ -437,8 +508,10 @@ def _are_skipped(frame: pd.DataFrame, place: Place) -> Mask:
 def _footer_size(frame: pd.DataFrame, lengths: dict[int, int]) -> int:
     """How many of the last rows are remarks, totals or the rows of other tables.
 
-    An empty row or a title begins a new section. A last section is the table's own only if it has
-    a row of the right length, with about as many cells as the table's rows usually fill.
+    An empty row or a title begins a new section, and sections are dropped from the bottom up. That
+    stops at one that begins with a number, or that has a usual row and does not begin as a summary
+    or a list of limits does. A usual row is not among the wrong `lengths`, and fills over half as
+    many cells as the table's first rows do.
     """
     if frame.shape[1] < 3 or len(frame) < 2:
         return 0
@@ -456,12 +529,13 @@ def _footer_size(frame: pd.DataFrame, lengths: dict[int, int]) -> int:
 
     def is_remark_or_total(row: int) -> bool:
         if Name.TOTAL.fits(firsts[row]):
-            # A class or a category comes again. So does the label of a sample who is called Max.
+            # A row that begins with Max or Total may be a sample of that name. It then has a word,
+            # such as its class, that a row above it has too.
             words = list(filter(cells.is_word, map(cells.as_text, some.iloc[row])))
             return not some.iloc[:row].isin(words).to_numpy().any()
         return bool(_REMARK.match(firsts[row])) and not lasts[row]
 
-    # These two may also follow the data with nothing in between.
+    # Remarks and totals may also follow the data with no empty row in between.
     while stop > 3 and is_remark_or_total(stop - 1):
         stop -= 1
     return len(frame) - stop

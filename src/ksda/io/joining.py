@@ -45,6 +45,7 @@ class SampleSheet:
 
     @classmethod
     def of(cls, table: FileTable, layout: Layout) -> Self:
+        """Its keys are the column that --join-on names, or else those with the most values."""
         facts = table.names
         if table.is_arranged and table.having(Role.SHEET, Role.TARGET):  # GEO's has probes too
             facts = table.having(Role.ID, Role.SHEET, Role.TARGET)
@@ -78,7 +79,11 @@ class SampleSheet:
         return max(found, key=lambda own: max((len(f.samples) for f in own), default=0), default=[])
 
     def is_key(self, key: str) -> bool:
-        """Whether to trust a match. Numbers, such as ages or an index, can match by accident."""
+        """Whether to trust a match with this column.
+
+        Numbers, such as ages or an index, can match by accident. They count only if --join-on names
+        them, if they are named like IDs, or if they are the first column and have a name.
+        """
         if self.is_key_named or not are_numerals(self.frame[key].to_numpy()):
             return True
         is_first = key == self.frame.columns[0] and not Name.NONE.fits(key)
@@ -98,7 +103,12 @@ def _with_one_hot_joined(frame: pd.DataFrame) -> pd.DataFrame:
 def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
     """Which columns of a turned table are the samples. None if they are named by their IDs alone.
 
-    The text that a model remembers serves as --columns, unless the file does not have it.
+    A table may have several families of columns, each with one column for every sample:
+
+        Protein   Intensity K01   Intensity K02   LFQ intensity K01   LFQ intensity K02
+
+    The text of --columns chooses among them. So does the text that a model remembers, unless the
+    file does not have it. Without either, the sheet's IDs must show just one family.
     """
     layout = table.layout
     text = layout.columns or (layout.trained.columns if layout.trained else None)
@@ -115,6 +125,7 @@ def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
         return None
     families = sheet.families(table.names, allows_numbers=bool(text or layout.transpose))
     if text and named.samples:
+        # "Intensity" is part of "LFQ intensity" too, so a family of just that text comes first.
         exact = [family for family in families if plain(family.text) == plain(text)]
         within = [family for family in families if family.samples.keys() <= named.samples.keys()]
         families = exact or within or [named]
@@ -131,7 +142,11 @@ def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
 
 
 def joined(table: FileTable, sheet: SampleSheet) -> FileTable:
-    """With the sheet's columns as facts about the samples."""
+    """With the sheet's columns as facts about the samples.
+
+    A row that the sheet has twice does no harm, but two different rows for one sample are an error.
+    Samples that only one of the files has are named in notes.
+    """
     table = table.whole()
     column, key, rows = _best_pair(table, sheet)
     frame, ids = sheet.frame, sheet.frame[key]
@@ -160,7 +175,8 @@ def joined(table: FileTable, sheet: SampleSheet) -> FileTable:
     if plain(column) == plain(key) or not (is_shared or plain(key) in asked):
         facts = facts.drop(columns=key)
     facts = _without_namesakes(facts, table, asked)
-    # A sheet with just one column besides its IDs was given for its labels.
+    # A sheet that adds just one column was given for its labels. That column takes the place of any
+    # that the format offered, such as a folder's classes, only if the sheet has no others.
     roles = {column: table.roles.get(column, Role.ID)} | dict.fromkeys({key} & {*facts}, Role.ID)
     free = [name for name in facts.columns if name != key and not name.endswith(" (metadata)")]
     if len(free) == 1 and (len(others) == 1 or not table.having(Role.SHEET, Role.TARGET)):
@@ -184,7 +200,11 @@ def _without_namesakes(facts: pd.DataFrame, table: FileTable, asked: set[str]) -
 
 
 def _best_pair(table: FileTable, sheet: SampleSheet) -> tuple[str, str, Indices]:
-    """The data's column of IDs, the sheet's, and each sample's row in the sheet or else −1."""
+    """The data's column of IDs, the sheet's, and each sample's row in the sheet or else −1.
+
+    IDs are first matched as wholes, and then within longer names. If two pairs of columns match
+    equally well but would join different rows, the user must choose.
+    """
     ours, theirs = _possible_ids(table, sheet), sheet.frame
 
     def is_meant(column: str, key: str) -> bool:
@@ -213,7 +233,8 @@ def _best_pair(table: FileTable, sheet: SampleSheet) -> tuple[str, str, Indices]
         return is_text and is_named, _n_found(found[pair]), is_text
 
     found = matched(rows_for)
-    # A folder's classes match those of its sheet, but that does not join the samples.
+    # A folder's classes match the classes in its sheet, but that does not join the samples. So if
+    # only columns of few values have matched, the IDs are looked for within longer names.
     if all(2 * theirs[key].nunique() <= len(theirs) for _, key in found):
         found = matched(rows_within) or found
     if not found:
@@ -235,12 +256,14 @@ def _best_pair(table: FileTable, sheet: SampleSheet) -> tuple[str, str, Indices]
 
 
 def _n_found(rows: Indices) -> int:
+    """How many different rows of the sheet were matched."""
     return len(set(rows[rows >= 0]))
 
 
 def _possible_ids(table: FileTable, sheet: SampleSheet) -> dict[str, Texts]:
     """The data's columns that are worth trying, the likeliest first."""
     asked = table.layout.join_on
+    # --join-on may name the data's column, the sheet's, or both.
     if asked and (not sheet.is_key_named or table.look_for(asked)):
         names = [table.find(asked, "--join-on")]
     else:

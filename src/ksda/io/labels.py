@@ -26,13 +26,14 @@ from ksda.io.layout import NO_GROUPS, FileTable, Layout
 from ksda.io.pivoting import check_not_long
 
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
-_NO_CLASSES = {"unknown classes": Name.UNKNOWN, "control classes": Name.CONTROL}  # by their notes
+# Labels that name no class, such as NA and QC, by the kind of note that reports them.
+_NO_CLASSES = {"unknown classes": Name.UNKNOWN, "control classes": Name.CONTROL}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _MOST_NUMBERED_CLASSES = 100  # in a column that nothing but its place marks as the labels
 # A row this close to the mean of its class, in standard deviations, is that mean.
 _NEAR_THE_MEAN = 0.02
 _MOST_STATISTICS = 6  # rows below a class, such as its mean, SD and count
-_NUMBERED = re.compile(r"[A-Z]{2,3}[\W_]*\d+")
+_NUMBERED = re.compile(r"[A-Z]{2,3}[\W_]*\d+")  # an ID such as SD-01
 
 
 def with_labels(table: FileTable, has_labels: bool) -> FileTable:
@@ -49,6 +50,7 @@ def with_labels(table: FileTable, has_labels: bool) -> FileTable:
     if target in (table.layout.groups, table.layout.weights):
         flag = "--groups" if target == table.layout.groups else "--weights"
         raise InputError(f"--target and {flag} name the same column.")
+    # The second of two columns with one name was renamed to name.1 when the file was opened.
     if f"{target}.1" in table.frame and target not in table.roles:
         raise InputError(f"{table.name} has more than one column named {target!r}. Rename them.")
     table = table.with_roles({target: Role.TARGET}).with_layout(target=target)
@@ -58,7 +60,10 @@ def with_labels(table: FileTable, has_labels: bool) -> FileTable:
 
 
 def _with_asked_roles(table: FileTable) -> FileTable:
-    """The flags come to name each column as the table spells it. A format's roles give way."""
+    """With the roles that the flags give, which overrule those that the format gave.
+
+    In the layout that is returned, the flags name each column as the table spells it.
+    """
     layout = table.layout.with_columns(table.find)
     for name in (*layout.keep, *layout.categorical):
         if table.roles.get(name) is Role.SHEET:
@@ -86,7 +91,11 @@ def _with_asked_roles(table: FileTable) -> FileTable:
 
 
 def _guess_target(table: FileTable) -> str:
-    """The column that the format names, or else the one that is plainly the labels."""
+    """The column that the format names, or else the one that is plainly the labels.
+
+    A sample sheet's only column comes before the table's own. If a sheet has several, the user must
+    choose.
+    """
     layout = table.layout
     if offered := table.having(Role.TARGET):
         return offered[0]
@@ -108,13 +117,17 @@ def _guess_target(table: FileTable) -> str:
 
 
 def _could_be_labels(texts: Iterable[str]) -> bool:
+    """Whether they are two or more words, with at least two rows for each on average."""
     counts = Counter(texts)
     distinct = [text for text in counts if not cells.is_absent(text)]
     return 1 < len(distinct) <= counts.total() / 2 and not any(map(cells.is_number, distinct))
 
 
 def _row_of_labels(table: FileTable) -> str:
-    """A turned table's last row is just another feature, so it must have only one row of words."""
+    """The only row of a turned table that could hold labels.
+
+    Being last is no sign here, since the last row is just another feature.
+    """
     worded = (name for name in table.worded if table.roles.get(name) is not Role.ID)
     rows = [name for name in worded if _could_be_labels(table.texts(name))]
     if len(rows) != 1:
@@ -126,7 +139,12 @@ def _row_of_labels(table: FileTable) -> str:
 
 
 def _column_of_labels(table: FileTable) -> str:
-    """The last column. But if only another one is named like labels, the user must choose."""
+    """The last column, unless it is not named like labels and another one has a better claim.
+
+    A rival has values that repeat, and a name such as "diagnosis". If the last column is a
+    background fact such as the sex, any column of repeated words is a rival. A single rival wins if
+    the last column does not look like classes, and otherwise the user must choose.
+    """
     if table.shape[1] < 2:
         raise InputError(
             f"{table.name} has only one column. If its cells are set apart by something unusual, "
@@ -158,7 +176,12 @@ def _column_of_labels(table: FileTable) -> str:
 
 
 def _check_upright(table: FileTable, last: str) -> None:
-    """Without flags, a table of genes by samples would be fitted to its last sample's counts."""
+    """Refuse a table that seems to have a sample in each column.
+
+    Without flags, a table of genes by samples would be fitted to its last sample's counts. The
+    signs are a row of labels in the heading, a `last` column of taxa, or a first column with a name
+    such as "Gene ID".
+    """
     above: Any = [] if table.heading is None else table.heading.drop(table.layout.header).to_numpy()
     is_named_so = Name.LABEL.fits(last)
     for name, *texts in above:
@@ -188,6 +211,7 @@ def class_sizes(table: FileTable) -> Counter[str]:
 
 
 def _relabelled(table: FileTable, target: str, labels: NDArray[Any]) -> FileTable:
+    """With these labels, as categories, in the column `target`."""
     codes, names = pd.factorize(labels)
     frame = table.frame.copy(deep=False)
     frame[target] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
@@ -208,9 +232,14 @@ def _with_labelled_rows(table: FileTable, target: str) -> FileTable:
 
 
 def _check_not_only_first_rows(table: FileTable, target: str, has_label: Mask) -> None:
-    """People label only the first row of a subject or a class. The rest must not be lost."""
+    """Refuse a table whose unlabelled rows seem to belong to labelled ones.
+
+    People often label only the first row of a subject or a class, and the others must not be lost.
+    The sign is that the first row has a label, and that most labels have an empty cell below them.
+    """
     n_followed_by_none = np.sum(has_label[:-1] & ~has_label[1:])
-    # REDCap gives a record a row for each form, so some measurements are in no row with a label.
+    # REDCap gives a record a row for each form, and the label is in only one of them. The signs are
+    # a measurement that no labelled row has, and unlabelled rows with the IDs of labelled ones.
     firsts, counts = table.texts(table.names[0]), table.frame.select_dtypes("number").count()
     is_lost = (counts > 0) & (table.frame.loc[has_label, counts.index].count() == 0)
     is_split = is_lost.any() and cells.are_among(firsts[~has_label], firsts[has_label]).mean() > 0.5
@@ -253,6 +282,7 @@ def _with_wanted_classes(table: FileTable, target: str) -> FileTable:
     if unwanted:
         flag = "--classes" if kept else "--drop-class"
         table.note("unwanted classes", sum(sizes[name] for name in unwanted), unwanted, value=flag)
+    # With --classes or --exact-labels, the user has said which labels are classes.
     for kind, words in () if kept or layout.exact_labels else _NO_CLASSES.items():
         wanted = [name for name in sizes if name not in unwanted]
         if odd := _no_classes(wanted, layout.known_classes, words):
@@ -280,7 +310,10 @@ def _find_classes(asked: Sequence[str], table: FileTable, flag: str) -> tuple[st
 
 
 def _no_classes(names: list[str], known: Collection[str], words: Name) -> list[str]:
-    """The labels with such words, if two classes remain. A model's `known` classes always do."""
+    """The labels that fit the `words` for no class, provided that two classes remain.
+
+    A model's `known` classes are never among them.
+    """
     odd = [name for name in names if name not in known and words.fits(name.strip("[]"))]
     others = {*names, *known} - set(odd)
     # Among codes such as EU and SA, NA is one more. So is - among + and ++.
@@ -289,11 +322,16 @@ def _no_classes(names: list[str], known: Collection[str], words: Name) -> list[s
 
 
 def without_summary_rows(table: FileTable) -> FileTable:
-    """A row of a class's means gives its classmates' labels away, whatever it is called."""
+    """Without the rows of means, totals and the like that a spreadsheet has among its samples.
+
+    A row of a class's means gives its classmates' labels away. Such a row is known by its label, by
+    its ID, or by its values whatever it is called.
+    """
     labels = table.texts(str(table.layout.target))
     lone = (name for name, size in class_sizes(table).items() if size == 1)
     is_summary = cells.are_among(labels, filter(Name.SUMMARY.fits, lone))
     for name in table.id_names[:2]:
+        # Summaries are looked for at both ends of a long table.
         ids = table.frame[name]
         ends = cells.texts(pd.concat([ids.iloc[:2000], ids.iloc[-2000:]]))
         # SD-01 is a sample. So is a single row of such a name, unless its values say otherwise.
@@ -306,6 +344,7 @@ def without_summary_rows(table: FileTable) -> FileTable:
     numeric = [name for name in numeric[:: len(numeric) // 200 + 1] if name not in table.worded]
     if len(numeric) >= 5 and table.shape[0] <= 5000:
         frame = table.frame[numeric].astype(float)
+        # `labels == ""` puts all rows in one group, which finds the means below the whole table.
         is_summary |= _are_below_means(frame, labels) | _are_below_means(frame, labels == "")
         is_summary[~is_summary] = _are_class_means(frame[~is_summary], labels[~is_summary])
     if not is_summary.any():
@@ -315,15 +354,18 @@ def without_summary_rows(table: FileTable) -> FileTable:
 
 
 def _are_below_means(frame: pd.DataFrame, groups: NDArray[Any]) -> Mask:
-    """A group's last few rows, from one that is the mean of those above it to its last digit.
+    """Marks a row of means near a group's end, and the group's rows after it.
 
-    The spreads and counts that follow a mean are thus found in any language.
+    The row must be the mean of those above it, to within the rounding of its last digit. The
+    spreads and counts that follow a mean are thus found in any language.
     """
     is_summary = np.zeros(len(frame), bool)
     for rows in frame.groupby(groups).indices.values():
         values = frame.iloc[rows].to_numpy()
         for start in range(max(len(rows) - _MOST_STATISTICS, 3), len(rows)):
             above, row = np.ma.masked_invalid(values[:start]), values[start]
+            # Errors and spreads are counted in units of the row's last decimal place, so rounding
+            # explains an error of up to a half.
             digits = next((n for n in range(6) if np.allclose(row, row.round(n), 0, 1e-9, True)), 6)
             errors = np.abs(above.mean(axis=0) - row) * 10**digits
             is_telling = above.std(axis=0) * 10**digits > 3  # else any row would round to the mean
@@ -333,7 +375,10 @@ def _are_below_means(frame: pd.DataFrame, groups: NDArray[Any]) -> Mask:
 
 
 def _are_class_means(frame: pd.DataFrame, labels: NDArray[Any]) -> Mask:
-    """Whole numbers, few columns or a tiny class could be that close by chance."""
+    """Marks any row that lies almost exactly at the mean of its class, wherever it stands.
+
+    Whole numbers, few columns or a tiny class could be that close by chance, and are spared.
+    """
     classes = frame.groupby(labels)
     with np.errstate(all="ignore"):
         scores = ((frame - classes.transform("mean")) / classes.transform("std")).abs()
@@ -349,6 +394,8 @@ def check_classes(table: FileTable) -> None:
     """Refuse a column that is not class labels. The test is stricter if the user named none."""
     layout, sizes = table.layout, class_sizes(table)
     where, is_named = f"Column {layout.target!r} of {table.name}", "target" in layout.given
+    # `read_any` goes on without labels after a NoLabelsError, which is wrong if the user named
+    # some.
     refusal = InputError if is_named else NoLabelsError
     if len(sizes) < 2 and layout.kind and layout.target == "class" and not layout.metadata:
         raise refusal(
@@ -368,7 +415,11 @@ def check_classes(table: FileTable) -> None:
 
 
 def _are_measurements(sizes: Counter[str], column: str) -> bool:
-    """Many numbers occur only once, as among a sample's counts, or there are just too many."""
+    """Whether the supposed labels are measurements, such as the counts of a sample.
+
+    They are if many of them are numbers that occur only once, or if over a hundred are numbers and
+    the column is not named like labels.
+    """
     numbers = [size for name, size in sizes.items() if cells.is_number(name)]
     are_too_many = len(numbers) > _MOST_NUMBERED_CLASSES and not Name.LABEL.fits(column)
     return are_too_many or numbers.count(1) > max(5, len(sizes) / 5)
@@ -387,6 +438,7 @@ def labels_of(table: FileTable) -> NDArray[Any] | None:
 
 
 def design_of(table: FileTable) -> Design:
+    """The groups that the layout names, if it names any. Every row must have one."""
     name = table.layout.groups
     if name is None or name == NO_GROUPS:
         return Design()

@@ -1,5 +1,9 @@
 """Tables with a row for each measurement: noticing one, and giving it a row for each sample.
 
+    sample  group  analyte  value            sample  glucose  urea  group
+    K01     case   glucose  5.1       →      K01     5.1      4.2   case
+    K01     case   urea     4.2
+
 --long names the columns of samples, features and values. The features become the columns of a wide
 table, unless they are times or wavelengths that differ between the samples. Then each sample
 becomes a recording or a spectrum. Values are never averaged, since two rows with the same sample
@@ -30,9 +34,12 @@ from ksda.data.table import LABELLING, Role, with_names
 from ksda.io.layout import FileTable, Layout, table_of, with_gap_marks
 from ksda.io.turning import are_decoys
 
-_FULL = 0.75  # the share of the samples in which a feature must occur, to be told from its twins
+# A feature that each sample has twice may be split in two. The new features must then have values
+# for this share of the samples.
+_FULL = 0.75
 _WIDEST = 100  # a table with more columns is no long one
-_FEWEST_UNNAMED = 10  # features, under a name that does not say that they are features
+# A column that is not named like "analyte" needs this many values to pass for the features.
+_FEWEST_UNNAMED = 10
 _UNIT = re.compile(r"(?<![^ _(\[/])(s|ms|min|nm|cm-1)[)\]]?$")
 _HALF_A_DAY = 12 * 3600
 _PAIR = ["row", "feature"]
@@ -76,13 +83,17 @@ def pivoted(table: FileTable) -> FileTable:
     frame.index += 1
     layout = replace(table.layout, kind=kind or table.layout.kind)
     wide = table_of(Path(table.name), layout, frame, notes=table.notes, values=traces)
+    # If just one fact differs between the samples, it is offered as the labels.
     varied = [name for name in facts.columns if facts[name].nunique() > 1]
     roles = {wide.names[0]: Role.ID} | ({varied[0]: Role.TARGET} if len(varied) == 1 else {})
     return replace(wide, is_arranged=True).with_facts(facts).with_roles(roles)
 
 
 def _long_columns(table: FileTable) -> tuple[list[str], list[str], list[str]]:
-    """The columns that name the sample, those that name the feature, and those of values."""
+    """The columns that name the sample, those that name the feature, and those of values.
+
+    A + joins columns that only together name a sample or a feature, as in patient+visit.
+    """
     asked = table.layout.long or ""
     parts = [part.strip() for part in asked.split(",")]
     if len(parts) < 3 or not all(parts):
@@ -111,7 +122,11 @@ def _keys(table: FileTable, columns: list[str]) -> pd.Index:
 
 
 def _constant_columns(table: FileTable, rows: Indices, names: list[str]) -> pd.DataFrame:
-    """A row for each sample. Empty cells do not count, as a label may be typed only once."""
+    """Of these columns, those that have one value for each sample, with a row for each sample.
+
+    Empty cells do not count, as a label may be typed only once. A column that varies within a
+    sample is dropped, or is an error if a flag names it.
+    """
     asked, columns = set(map(table.look_for, table.layout.named)), {}
     for name in names:
         texts, column = table.texts(name), np.full(rows.max() + 1, "", dtype=object)
@@ -144,7 +159,10 @@ def _values(table: FileTable, name: str, *, is_trace: bool) -> Texts:
 def _places(
     table: FileTable, names: pd.Index, rows: Indices, of_feature: list[str]
 ) -> tuple[Floats | None, str]:
-    """The features as numbers, and their unit. None if they are names, as Entrez numbers are."""
+    """Each measurement's place on an axis, such as its time or wavelength, and the axis's unit.
+
+    The places are None if the features are names. Numbers can be names too, as Entrez IDs are.
+    """
     name = of_feature[0]
     is_time, is_spectral = Name.TIME.fits(name), Name.SPECTRAL.fits(name)
     if len(of_feature) > 1 or (not is_time and (Name.ID.fits(name) or Name.MEASURED.fits(name))):
@@ -185,7 +203,12 @@ def _seconds(table: FileTable, stamps: pd.Index, rows: Indices, name: str) -> Fl
 
 
 def _kind(table: FileTable, places: Floats, rows: Indices, name: str, n_values: int) -> Kind | None:
-    """What a sample is, if its features are numbers. None if it is a row of a wide table."""
+    """What a sample is, if its features are numbers. None if it is a row of a wide table.
+
+    Several columns of values are the channels of a recording. Otherwise the table becomes a wide
+    one if all samples have the same places, or if a model has columns for most of them. Failing
+    that, the `name` of the places' column decides, and last their pattern.
+    """
     trained = table.layout.trained
     trained_kind = trained.kind if trained else None
     if n_values > 1 or trained_kind == "recording":
@@ -227,6 +250,7 @@ def _without_repeats(
     names, rows = cells.texts(pairs["feature"]), pairs["row"].to_numpy()
     repeated = pd.unique(names[is_twice])
     is_affected = cells.are_among(names, repeated)
+    # Each candidate is tried as part of the repeated features' names, as in "IL6 (panel 2)".
     renamed, n_features = dict[str, Texts](), dict[str, int]()
     for column in candidates:
         longer = np.where(is_affected, names + " (" + table.texts(column) + ")", names)
@@ -236,13 +260,15 @@ def _without_repeats(
             if len(own) >= _FULL * own["row"].nunique() * n_features[column]:
                 renamed[column] = longer
     if renamed and 2 * len(repeated) < len(set(names)):
-        # A column that identifies features has many values, where a rank has few.
+        # A model's own names decide. Otherwise the column with the most values is best, since one
+        # that identifies features has many, whereas a rank has few.
         known = set(table.layout.expected)
         best = max(renamed, key=lambda c: (len(known & {*renamed[c]}), len({*table.texts(c)})))
         table.note("split features", len(repeated), repeated, value=best)
         return pairs.assign(feature=renamed[best])
     first = int(is_twice.argmax())
     lines = table.frame.index[(rows == rows[first]) & (names == names[first])]
+    # The advice names the column that tells the rows apart with the fewest new features.
     column = min(n_features, key=n_features.__getitem__, default="COLUMN")
     raise InputError(
         f"{table.name}, rows {lines[0]} and {lines[1]}: the sample {ids[rows[first]]!r} has two "
@@ -267,6 +293,7 @@ def _traces(
 
 
 def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.DataFrame:
+    """A row for each sample and a column for each feature, with gaps for pairs that are absent."""
     rows, features = pairs["row"].to_numpy(), pairs["feature"]
     is_axis = features.dtype.kind == "f"
     columns, distinct = pd.factorize(features, sort=True) if is_axis else in_order(features)
@@ -302,14 +329,18 @@ def in_order(texts: Any) -> tuple[Indices, list[str]]:
 
 
 def is_long_too(table: FileTable, trained: Layout) -> bool:
-    """A model remembers --long, but its next file may be wide already."""
+    """Whether a model's next file is a long table, as its training file was.
+
+    It may be wide already, and then has most of the model's features in its header.
+    """
     layout = table.layout
     is_wide = 2 * count_shared(layout.expected, table.names) > len(layout.expected) > 0
     is_settled = table.is_arranged or layout.transpose or layout.columns
     if trained.long is None or is_settled or (is_wide and table.has_names):
         return False
     sample, *parts = (part.strip() for part in trained.long.split(","))
-    if all(map(str.isdecimal, parts)):  # any table has such columns, so the sample's must repeat
+    # Columns that --long gave by their numbers are in any table, so the samples' IDs must repeat.
+    if all(map(str.isdecimal, parts)):
         ids = table.texts(table.find(sample.partition("+")[0], "--long"))
         return 2 * len(set(ids)) <= len(ids)
     return count_shared([*parts, *"+".join(parts).split("+")], table.names) > 0
@@ -325,6 +356,8 @@ def check_not_long(table: FileTable) -> None:
     if table.is_arranged or not table.has_names or not 3 <= table.shape[1] <= _WIDEST:
         return
     first = table.frame.iloc[:50_000]
+    # The columns of samples and features are among the `keys`: text, times or wavelengths that have
+    # no other role.
     free = [name for name in table.names if table.roles.get(name, Role.ID) is Role.ID]
     axes = [name for name in free if Name.TIME.fits(name) or Name.SPECTRAL.fits(name)]
     keys = [name for name in free if name in (*table.worded, *axes) and name not in table.kept]
@@ -341,11 +374,16 @@ def check_not_long(table: FileTable) -> None:
         return 2 * sum(map(cells.is_word, distinct)) > len(distinct)
 
     def is_sample(name: str) -> bool:
-        """It fixes the labels and any groups. With --groups SAMPLE, no column is finer than so."""
+        """Whether its values repeat, and each has one label, group and weight.
+
+        It must also have more values than those columns have. So giving the samples' column as
+        --groups, as the error advises, lets the table through.
+        """
         fixes = (count(name, c) == count(name) > count(c) for c in table.having(*LABELLING))
         return 4 <= count(name) <= len(first) / 2 and all(fixes)
 
     def are_crossed(sample: str, feature: str) -> bool:
+        """Whether the samples have much the same features, and each of them about once."""
         is_named, n_pairs = Name.MEASURED.fits(feature), count(sample, feature)
         fewest, n_each = 2 if is_named else _FEWEST_UNNAMED, n_pairs / count(sample)
         is_shared = feature in axes or (is_text(feature) and 2 * n_each > count(feature))
@@ -358,6 +396,8 @@ def check_not_long(table: FileTable) -> None:
     for sample, feature in permutations(sorted(keys, key=count, reverse=True), 2):
         if not (is_sample(sample) and are_crossed(sample, feature)):
             continue
+        # A column of values has numbers that are fixed neither by the sample, as an age is, nor by
+        # the feature, as a detection limit is.
         repeating = [key for key in (sample, feature) if count(key) < len(first)]
         others = [n for n in free if n not in (sample, feature) and not Name.NONE.fits(n)]
         numeric = [name for name in others if not is_text(name)]

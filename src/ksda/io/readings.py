@@ -38,6 +38,7 @@ _SWAPPED_MARKS = str.maketrans(",.", ".,")
 
 _ERROR = "|".join(map(re.escape, cells.SPREADSHEET_ERRORS))
 _STAND_IN = rf"(?i:nan?|n/a|null|-?inf(inity)?|\?|{_ERROR})(?!\w)"  # for a number
+# Lines of readings are found before the delimiter is known, so these two allow any.
 _BEGINS_WITH_NUMBER = re.compile(rf"""[\s,;|"']*+([-+\u2212(]?[.,]?\d|{_STAND_IN})""")
 _HOLDS_NUMBER = re.compile(r'(?!#)(.*?[\s,;|])??"?[-+\u2212]?\.?\d[-+.\deE]*+"?([\s,;|]|$)')
 _DIGITS = re.compile(r"\d+")
@@ -111,6 +112,7 @@ class TextReader:
         self._forms: list[_Form] = []  # the next file is tried with the last of them
 
     def read(self, path: Path) -> Columns:
+        """A file's columns. The last file's form is tried first, and else its own is found."""
         with parsing(path, "columns of readings"):
             lines, form = self._lines(path), self._forms[-1] if self._forms else None
             columns = _plain_numbers(form.body(lines), form) if form and form.fits(lines) else []
@@ -134,6 +136,8 @@ class TextReader:
     def _lines(self, path: Path) -> list[str]:
         """A line for each row, even where a quoted cell holds line breaks."""
         content = path.read_bytes()
+        # Finding an encoding is slow. So files with the same unusual bytes, such as the µ of a
+        # unit, are taken to have the same one.
         unusual = content.translate(None, _PLAIN_BYTES)[:64]
         if unusual not in self._encodings:
             self._encodings[unusual] = self._layout.encoding or encoding_of(path)
@@ -159,6 +163,15 @@ def columns_of_frame(path: Path, frame: pd.DataFrame, layout: Layout) -> Columns
 
 
 def _find_form(path: Path, lines: list[str], layout: Layout) -> _Form:
+    """Find the readings, then their dialect, their first line, and the header above them.
+
+    A typical file begins like this:
+
+        XUNITS  1/CM           settings, which may be as wide as the table
+        Wavenumber  Signal     the names, which may have a line of units below them
+        4000.0  0.012          the longest run of lines of numbers
+        3998.1  0.013
+    """
     run = _longest_run(path, lines, layout.header or 0)
     # The run's first lines may be settings or a header, so the dialect is judged by later ones.
     some = [lines[n] for n in run[len(run) // 10 + 1 :: len(run) // 8 + 1] or run]
@@ -170,11 +183,14 @@ def _find_form(path: Path, lines: list[str], layout: Layout) -> _Form:
     # A date or a count just above the readings is narrower than they are.
     least = min(map(_extent, rows))
     start = next(n for n in run if _extent(_split(lines[n], delimiter)) >= least)
+    # The run may begin a line too early, at a header that is an axis. Or it begins a line too late,
+    # below a reading with a typo, which must then be reported and not skipped.
     if layout.header is None and _holds_names(_split(lines[start], delimiter), rows[-1]):
         start += 1
     elif start > (layout.header or 0) and _is_mistyped(_split(lines[start - 1], delimiter), rows):
         start -= 1
 
+    # The last two lines above the readings may hold names and units. Lines of dashes do not count.
     above = [n for n in range(start) if lines[n].strip(" \t,;|-=_")][-2:]
     if layout.header is not None:
         above = list(range(layout.header))[-1:]
@@ -190,7 +206,10 @@ def _is_filled(line: str) -> bool:
 
 
 def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
-    """The places of the lines of readings. Empty lines and comments do not end a run."""
+    """The places of the lines of readings. Empty lines and comments do not end a run.
+
+    Runs are measured in characters, so a long list of short settings counts for little.
+    """
     lengths = np.fromiter(map(len, lines), np.intp)
 
     def runs_of(pattern: re.Pattern[str]) -> list[Indices]:
@@ -226,13 +245,20 @@ def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
 
 
 def _marks(line: str) -> tuple[int, ...]:
-    """What the lines of one table have in common, whatever its delimiter."""
+    """A line's numbers of words, semicolons and commas, which the lines of one table share.
+
+    Commas count only where nothing else sets the cells apart, since they may be decimal marks.
+    """
     n_words = len(line.split())
     return n_words, line.count(";"), 0 if ";" in line or n_words > 1 else line.count(",")
 
 
 def _delimiter(path: Path, some: list[str], body: str, decimal: str | None) -> str:
-    """Among numbers, only a comma is in doubt. It must be the decimal mark in 1,05."""
+    """The delimiter of `some` lines of readings. `body` is the text of them all.
+
+    Among numbers only a comma is in doubt, since 1,5 may be one number or two. It is taken as the
+    decimal mark if the file has a cell such as 1,05, because no whole number is written as 05.
+    """
     for mark in "\t;|":
         if all(mark in line for line in some):
             return mark
@@ -256,7 +282,10 @@ def _extent(row: list[str]) -> int:
 
 
 def _is_mistyped(row: list[str], rows: list[list[str]]) -> bool:
-    """Whether it is a row of readings with a flawed first cell. A setting has just one figure."""
+    """Whether the line above the readings is one of them, with a typo in its first cell.
+
+    It is then as wide as the `rows`, and has two or more figures. A setting has just one.
+    """
     n_readings = sum(cells.is_number(cell) and not cell.isdecimal() for cell in row[1:])
     n_readings += any(map(str.isdigit, "".join(row[:1])))
     return len(row) == len(rows[-1]) and n_readings > 1 and axis_across(row) is None
@@ -271,13 +300,18 @@ def _split(line: str, delimiter: str) -> list[str]:
         return [cell.strip() for cell in next(split_rows([line], delimiter))]
     line = re.sub(r"^\s*(#|% |//)\s*", "", line)
     if delimiter == " ":
+        # A unit in brackets stays with its name, though spaces set the cells apart.
         line = re.sub(r"(?<=\w) (?=[(\[])", "", line)
     row = next(split_rows([line], delimiter), [])
     return [cell.strip(" \t").lstrip("#") or cell.strip() for cell in row]
 
 
 def _holds_names(row: list[str], below: list[str]) -> bool:
-    """Names are words, perhaps beside whole numbers, or an axis. pandas names columns 0, 1, 2."""
+    """Whether a row could be the header, given a row of readings from `below` it.
+
+    Names are words, or an axis, or the 0, 1, 2 that pandas gives to unnamed columns. Whole numbers
+    may stand beside the words, if some word is above a number.
+    """
     if list(filter(None, row)) == [str(place) for place in range(len(row) - (not row[0]))]:
         return len(row) > 2 or "." in "".join(below)
     if axis_across(row) is not None:
@@ -292,7 +326,10 @@ def _holds_names(row: list[str], below: list[str]) -> bool:
 
 
 def _heads(above: dict[int, list[str]], rows: list[list[str]]) -> dict[int, list[str]]:
-    """Of the last lines above the table, by their places, those that could name its columns."""
+    """Of the last lines above the table, by their places, those that could name its columns.
+
+    Each is returned with one cell for every column.
+    """
     width, needed = mode(map(len, rows)), max(map(_extent, rows))
     heads = {}
     for place, head in above.items():
@@ -305,7 +342,9 @@ def _heads(above: dict[int, list[str]], rows: list[list[str]]) -> dict[int, list
         if needed <= len(head) and _extent(head) <= width and _holds_names(head, rows[-1]):
             heads[place] = (head + [""] * width)[:width]
         elif len(head) >= needed or any(map(cells.is_number, above[min(above)])):
-            heads.clear()  # these are settings, whereas "Begin data" may stand below the names
+            # A line that is as wide as the table but holds no names shows that the line above it
+            # was a setting too. A short one such as "Begin data" may stand below the names.
+            heads.clear()
     return heads
 
 
@@ -322,7 +361,11 @@ def _names_and_units(heads: list[list[str]], width: int) -> tuple[list[str], lis
 
 
 def axis_across(names: Sequence[str]) -> Floats | None:
-    """The positions that end a row, if it is the header of a table with a spectrum in each row."""
+    """The positions that end a row, if it is the header of a table with a spectrum in each row.
+
+    Any cells before them, such as the names of a spot's coordinates, are passed over. The positions
+    must be in order and about evenly spaced, and must not merely number the columns.
+    """
     if len(names) < FEWEST_IN_AN_AXIS:
         return None
     found = np.array([cells.number(name.replace(",", "."), ".") for name in names], np.float64)
@@ -375,6 +418,7 @@ def _cells(path: Path, lines: list[str], form: _Form) -> list[Any]:
     if len(rows) < len(filled):
         raise ValueError("a quotation mark is not closed")
     width = len(form.names)
+    # Lines may omit their last cells only if those columns are empty throughout.
     least = width if min(map(len, rows), default=0) >= width else max(map(_extent, rows), default=0)
     for number, row in zip(filled, rows, strict=True):
         if len(row) < min(least, width) or (len(row) > width and _extent(row) > width):
@@ -387,7 +431,11 @@ def _cells(path: Path, lines: list[str], form: _Form) -> list[Any]:
 def _filled(
     file: Columns, given: list[str], columns: list[Any], decimal: str | None, missing: Sequence[str]
 ) -> Columns:
-    """Sorts the columns into numbers and text. Row numbers and nameless empty ones are dropped."""
+    """The file with its columns sorted into numbers and text.
+
+    Columns that only count the rows are dropped, as are empty ones without a name. `given` has the
+    names as they were typed, and `missing` the marks of --missing.
+    """
     is_map = axis_across(given) is not None
     if not columns or len(columns[0]) < (1 if is_map else _FEWEST_ROWS):
         raise NoReadingsError(file.path)
@@ -412,11 +460,13 @@ def _filled(
 def _numbers(
     column: "pd.Series[Any]", decimal: str | None, missing: Sequence[str], path: Path, name: str
 ) -> Floats | None:
-    """None for a column of text. Among numbers, a word is an error."""
+    """A column as numbers, or None if it is text.
+
+    It is text if under a quarter of its filled cells are numbers. Otherwise any word is an error.
+    """
     if column.dtype == object and decimal != "," and not missing:
-        with suppress(
-            ValueError, TypeError
-        ):  # beside timestamps, the other columns are still plain
+        # Beside timestamps, the other columns are still plain numbers, and this is far quicker.
+        with suppress(ValueError, TypeError):
             column = column.astype(np.float64)
     if column.dtype.kind not in "biuf":
         texts, gaps = cells.texts(column), {*cells.MISSING, *map(str.lower, missing)}

@@ -80,6 +80,8 @@ def parts_for_model(paths: Sequence[Path], schema: Schema, layout: Layout) -> It
     for part in _in_parts(table):
         yield with_only_ids(replace(dataset_of({SOLE: part}), notes=[]))
         n_rows, last = n_rows + part.shape[0], part.frame.index[-1]
+    # The index holds the rows' numbers in the file. If it skips some, the answers will not line up
+    # with the file's rows, and the user must be told.
     has_lines = table.heading is not None or table.layout.delimiter
     if has_lines and are_rows and not has_labels and last - first >= n_rows:
         table.note("empty rows", last - first + 1 - n_rows)
@@ -87,6 +89,7 @@ def parts_for_model(paths: Sequence[Path], schema: Schema, layout: Layout) -> It
 
 
 def _in_parts(table: FileTable) -> Iterator[FileTable]:
+    """The table and its `rest`, in parts that are small enough to answer at once."""
     size = _SAMPLES_AT_ONCE if table.values is not None else _CELLS_AT_ONCE // table.shape[1] + 1
     for frame in chain([table.frame], table.rest):
         part = replace(table, frame=frame, rest=())
@@ -95,7 +98,10 @@ def _in_parts(table: FileTable) -> Iterator[FileTable]:
 
 
 def _with_covariates(data: Dataset, schema: Schema) -> Dataset:
-    """Without them, a model answers from the measurements alone."""
+    """With the model's covariates, if the files have them all.
+
+    Otherwise this warns, and the model answers from the measurements alone.
+    """
     covariates = _covariates(schema)
     found = match_names(covariates, map(str, data.origin), "The sheet")
     if absent := listed([name for name in covariates if name not in found]):
@@ -154,7 +160,10 @@ def _remembering(layout: Layout, schema: Schema, block: str) -> Layout:
 
 
 def _training_layout(schema: Schema, block: str) -> Layout:
-    """A model that was fitted from Python stores none, so its encoding fills in what it can."""
+    """The layout of the block's training file.
+
+    A model that was fitted from Python stores none, so its encoding fills in what it can.
+    """
     encoding, sampling = schema.parts[block].encoding, schema.parts[block].sampling
     trained = schema.layouts.get(block) or Layout()
     if isinstance(sampling, Pictures):
@@ -162,7 +171,9 @@ def _training_layout(schema: Schema, block: str) -> Layout:
     elif sampling is not None and not encoding.has_names:
         trained = trained.decided(kind="recording")
     if not trained.roles.keys() >= set(encoding.used):
-        # No file had these columns. Those that a folder had tell whether a file is one sample.
+        # The model's columns are not those of a file: they came from Python, or were made from a
+        # folder's samples. A folder's own columns "file" and "spectrum" stay, since folders.py
+        # tells by them whether a new file is one sample.
         roles = {name: trained.roles[name] for name in trained.roles.keys() & {"file", "spectrum"}}
         roles |= dict.fromkeys(encoding.columns, Role.IGNORED)
         roles |= dict.fromkeys(encoding.used, Role.NUMBER)
@@ -175,6 +186,8 @@ def _block_in(name: str, path: Path, schema: Schema, layout: Layout) -> str:
     blocks = [block for block in schema.parts if block != COVARIATES]
     if name in blocks or len(blocks) == 1:
         return name if name in blocks else blocks[0]
+    # Each block is tried on the file's first row. Flags such as --absent are set aside, since with
+    # them a block could take a file that is not its own.
     alone, fitting = replace(layout, absent=None, metadata=None, join_on=None, id=()), []
     for block in blocks:
         with suppress(ValueError):
@@ -194,12 +207,16 @@ def _block_in(name: str, path: Path, schema: Schema, layout: Layout) -> str:
 
 
 def _trained(tables: Tables) -> Layout:
-    """What the blocks' training layouts say of the labels is the same for all."""
+    """The first block's training layout. All blocks' layouts say the same of the labels."""
     return next(iter(tables.values())).layout.trained or Layout()
 
 
 def _settled(tables: Tables, schema: Schema, has_labels: bool) -> Tables:
-    """All is decided on a table's first rows. Only those without labels or blocks have more."""
+    """The tables with their columns named, their labels found and their roles given.
+
+    This is decided on each table's first part. A table is read whole if it has labels or is one of
+    several blocks, and otherwise its `rest` is left to be read later.
+    """
     if has_labels or schema.has_blocks:
         tables = {name: table.whole() for name, table in tables.items()}
     encodings = {name: schema.parts[name].encoding for name in tables}
@@ -223,6 +240,8 @@ def _named_by_position(table: FileTable, encoding: Encoding) -> FileTable:
     unlabelled = [name for name in every if trained.roles[name] is not Role.TARGET]
     own = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)]
     asked = {layout.target, layout.groups, layout.weights, *layout.id, *layout.ignore}
+    # Each way pairs some of the file's columns with some of the training file's. The first way
+    # whose two lists are equally long is taken.
     ways = [([name for name in own if name not in asked], features)]
     ways += [(own, features), (own, every), (own, unlabelled)]
     if not trained.target:  # then the labels of a file that has them are last
@@ -266,7 +285,11 @@ def _with_trained_labels(tables: Tables) -> Tables:
 
 
 def _with_features(table: FileTable, encoding: Encoding) -> FileTable:
-    """The model finds its own columns by name. The others may name samples or their subjects."""
+    """With roles for the columns that the model does not use, and stand-ins for absent ones.
+
+    The model's own columns need no roles, since its encoding finds them by name. The others may
+    name the samples or their subjects.
+    """
     layout = table.layout
     found = match_names(encoding.used, table.names, table.name) if table.values is None else {}
     if layout.target in found.values():
@@ -285,7 +308,11 @@ def _with_features(table: FileTable, encoding: Encoding) -> FileTable:
 
 
 def _roles_beside(table: FileTable, features: Iterable[str]) -> dict[str, Role]:
-    """A column that named the training samples still does, which a batch of one cannot show."""
+    """The roles of the columns beside the model's `features`.
+
+    A column that named the training samples still does. Judging it anew could miss that, as in a
+    file of one row. Other columns are judged only if they have text or a telling name.
+    """
     trained, worded = table.layout.trained or Layout(), set(table.worded)
     taken = {*table.roles, *features, trained.target}
     spare = [name for name in table.names if name not in taken]

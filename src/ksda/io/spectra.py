@@ -33,7 +33,8 @@ MOST_CODES = 30  # a column named "activity" that has more values is a measureme
 _SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0}
 _CLOCK = 1e8  # more than this is a count of seconds since 1970, and no spectrum's axis
 _LEAST_SHARED = 0.5  # of a usual spectrum's readings. With less, some file does not belong.
-# So few spectra may not cost all the others so many of their readings.
+# It is an error if a tenth of the spectra or fewer would cost all the others over a twentieth of
+# their readings. Those few are more likely to be cut short.
 _FEW_SPECTRA, _MANY_READINGS = 0.1, 0.05
 
 # A setting that names an axis, such as "XUNITS 1/CM" or "Y axis unit: %T".
@@ -53,11 +54,15 @@ def traces_in(files: list[Columns], layout: Layout, notes: list[Note]) -> list[l
 
 
 def _is_flat(values: Floats) -> bool:
+    """Whether it has no two different values, apart from gaps."""
     return not np.fmax.reduce(values) > np.fmin.reduce(values)
 
 
 def _keep_facts(file: Columns, flat: list[str]) -> None:
-    """A text that never changes describes the sample, as a label does. So do the `flat` numbers."""
+    """Record the file's columns of one value as facts about its sample, such as its label.
+
+    Those of text are found here, and those of numbers are the `flat` ones.
+    """
     for name, texts in file.texts.items():
         if len(distinct := set(texts) - {""}) == 1:
             file.facts[name] = distinct.pop()
@@ -68,7 +73,12 @@ def _keep_facts(file: Columns, flat: list[str]) -> None:
 
 
 def _take_named_axis(file: Columns) -> None:
-    """A short name or a unit counts only in the first column: elsewhere, T is a temperature."""
+    """Make a column the file's axis if its name or its timestamps say that it is one.
+
+    A name such as "wavenumber" counts in any column. A short name or a unit counts only in the
+    first, since elsewhere T is a temperature. A file may have both a spectral axis and times, and
+    then the spectral one wins if it runs in order, once or several times over.
+    """
     spectral, clocks = [], []
     for place, (name, values) in enumerate(file.numbers.items() if file.has_names else ()):
         kind, is_first = kind_of_name(file.label(name)), place == 0
@@ -78,7 +88,8 @@ def _take_named_axis(file: Columns) -> None:
             clocks.append(name)
     if spectral and 0 < _sweep(axis := file.numbers[spectral[0]]) < len(axis):
         clocks = []  # in a series the times tell the spectra apart, as a map's coordinates do
-    # No clock is a channel, unless it is the only column. Of several, one that rises is best.
+    # Clocks are taken out of the channels, as long as one column remains. Of several clocks, one
+    # that always rises becomes the axis.
     times = [(file.numbers.pop(name), file.label(name)) for name in clocks[: len(file.numbers) - 1]]
     for name, texts in list(file.texts.items()):
         if cells.is_date(texts[0]) and len(set(texts)) > 1:
@@ -91,13 +102,18 @@ def _take_named_axis(file: Columns) -> None:
 
 
 def _ticks(values: Floats) -> bool:
-    """A clock may stand still or jump back now and then, whereas a reaction time is a channel."""
+    """Whether a column runs like a clock, with at most a tenth of its steps going the other way.
+
+    A clock may stand still or jump back now and then. A reaction time is named like a clock too,
+    but goes up and down, and is a channel.
+    """
     steps = np.diff(values)
     n_against = min(np.count_nonzero(steps < 0), np.count_nonzero(steps > 0))
     return bool(n_against <= 0.1 * len(steps)) and not _is_flat(values)
 
 
 def _seconds(stamps: NDArray[Any]) -> Floats:
+    """Timestamps as the seconds since the first."""
     texts = [re.sub(r"(?<=:\d\d),(?=\d)", ".", stamp) for stamp in stamps]
     seconds = cells.seconds(texts, may_guess_order=not texts[0][:4].isdecimal())
     if re.match(r"\d+:", texts[0]):  # a time of day may pass midnight
@@ -106,7 +122,11 @@ def _seconds(stamps: NDArray[Any]) -> Floats:
 
 
 def _sweep(values: Floats) -> int:
-    """The length of the ordered run that a column consists of, once or many times. Else 0."""
+    """The length of the ordered run that a column consists of, once or many times, or else 0.
+
+    A map may list its spectra one below the other, so that its axis starts again for each spot.
+    Each such run is a sweep.
+    """
     if is_ordered(values):
         return len(values)
     length = int(np.argmax(values[1:] == values[0])) + 1
@@ -116,7 +136,11 @@ def _sweep(values: Floats) -> int:
 
 
 def _unnamed_axis(file: Columns) -> str | None:
-    """The first column if it is in order. In a map, the axis follows the spot's coordinates."""
+    """The column that looks like an axis by its values, if the file has no axis yet.
+
+    That is the first column if it is in order. In a map it is the last but one, between the spot's
+    coordinates and the readings.
+    """
     names = list(file.numbers)
     if file.axis is not None or len(names) < 2:
         return None
@@ -155,6 +179,12 @@ def kind_of_axis(label: str, axes: Sequence[Floats]) -> str:
 
 
 def _kind_of(files: list[Columns]) -> str:
+    """Whether the folder's files are each a "spectrum" or a "recording".
+
+    The names of their axes decide if they can. Otherwise a sample of the files is looked at: an
+    axis across the header means spectra, and no axis at all means recordings. An unnamed axis down
+    a column is left to `kind_of_axis`.
+    """
     named = {kind_of_name(file.axis_label): file for file in files}
     if {"spectrum", "recording"} <= named.keys():
         raise InputError(
@@ -214,9 +244,11 @@ def _spectra(file: Columns, wanted: str | None) -> list[Trace]:
         axis = _own_axis(file)
         names = _spectrum_columns(file, len(axis), wanted)
         rows = np.reshape([file.numbers[name] for name in names], (-1, len(axis)))
+        # Beside the readings, a column of one value is a fact about the sample.
         flat = [name for name in file.numbers if name not in names and _is_flat(file.numbers[name])]
         label = file.label(names[0])
     _keep_facts(file, flat)
+    # What the columns' names do not say, the settings above the table may.
     settings = {letter.lower(): text for letter, text in _AXIS_SETTING.findall(file.settings)}
     unit = unit_in(file.axis_label) or unit_in(settings.get("x", ""))
     quantity = quantity_in(label) or quantity_in(settings.get("y", ""))
@@ -234,7 +266,12 @@ def _own_axis(file: Columns) -> Floats:
 
 
 def _spectrum_columns(file: Columns, length: int, wanted: str | None) -> list[str]:
-    """Several columns are spectra only if they are alike. A reference or an error is no sample."""
+    """The columns beside the axis that are spectra. `length` is that of one sweep.
+
+    `wanted` is the text of --columns. Without it, several columns are spectra only if they are
+    alike, since a reference or an error is no sample. Their names must differ only in their
+    numbering, or if they have none, their mean sizes must be within a factor of three.
+    """
     names = list(file.numbers)
     if len(names) == 1:
         return names
@@ -296,12 +333,16 @@ def _take_unnamed_clocks(files: list[Columns], stays_a_channel: bool) -> None:
             file.axis, file.axis_label = file.numbers[first], file.label(first)
             if not stays_a_channel:
                 del file.numbers[first]
+        # Channels without names are numbered anew, as the clock may have been the first column.
         if not file.has_names:
             file.numbers = {str(n): row for n, row in enumerate(file.numbers.values(), start=1)}
 
 
 def _shared_channels(files: list[Columns]) -> list[str]:
-    """Gives every file the first one's spelling of the channels' names, which are returned."""
+    """The channels' names, which every file must have.
+
+    Each file's columns are renamed to the first file's spelling of them.
+    """
     remarks = {name for file in files for name in file.texts}
     first = files[0]
     spellings = {plain(name): name for name in first.numbers}
@@ -324,7 +365,10 @@ def _shared_channels(files: list[Columns]) -> list[str]:
 
 
 def _holds_codes(name: str, files: list[Columns]) -> bool:
-    """Such as a subject's number, or a label that is 0 before and after the gesture."""
+    """Whether a column of numbers describes the recording, and is no channel.
+
+    It may be a subject's number, or a label that is 0 before and after the gesture.
+    """
     if Name.ACTIVITY.fits(name):
         return len(np.unique(np.concatenate([file.numbers[name] for file in files]))) <= MOST_CODES
     return Name.TRIAL.fits(name)
@@ -356,6 +400,7 @@ def on_common_axis(spectra: Sequence[Trace], notes: list[Note]) -> pd.DataFrame:
     keys = list(map(_axis_key, spectra))
     counts = Counter(keys)
     examples = dict(zip(keys[::-1], spectra[::-1], strict=True))  # the first on each axis
+    # Ties go to the longer axis and then by its values, so the files' order does not matter.
     usual = examples[max(counts, key=lambda key: (counts[key], len(key), key))]
     axis = _axis(usual)
     if len(counts) > 1:
@@ -369,7 +414,10 @@ def on_common_axis(spectra: Sequence[Trace], notes: list[Note]) -> pd.DataFrame:
 
 
 def _shared_part(usual: Trace, examples: list[Trace], counts: list[int]) -> Floats:
-    """The part of the usual axis that all cover. Each example's axis is that of so many spectra."""
+    """The part of the usual axis that all spectra cover.
+
+    `examples` has a spectrum on each axis, and `counts` says how many spectra have that axis.
+    """
     axis = _axis(usual)
     lacks = ~np.array([is_covered(axis, _axis(each)) for each in examples])
     n_lacking = np.dot(counts, lacks)

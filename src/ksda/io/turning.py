@@ -31,7 +31,8 @@ from ksda.io.text import CODE
 
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 _ROWS_LOOKED_AT = 60
-# What marks a decoy in such a column. NanoString gives the kind of control.
+# What marks a decoy in a column such as MaxQuant's "Reverse". NanoString gives the kind of control
+# instead.
 _YES = ("+", "true", "yes", "1", "positive", "negative", "ligation", "spikein")
 
 
@@ -54,6 +55,7 @@ def has_samples_in_columns(table: FileTable, sheet: SampleSheet | None) -> bool:
 
 
 def _is_upright(table: FileTable, sheet: SampleSheet | None) -> bool:
+    """Whether the labels are plainly a column, or the sheet's IDs run down the first one."""
     if sheet is None:
         return table.look_for(table.layout.target) in table.names[1:]
     has_families = bool(sheet.families(table.names, allows_numbers=False))
@@ -65,6 +67,7 @@ def _has_ids_at_left(table: FileTable, sheet: SampleSheet) -> bool:
 
 
 def _has_ids_on_top(table: FileTable, sheet: SampleSheet) -> bool:
+    """Whether the sheet's IDs are in the header, alone or within longer names."""
     if not table.has_names:
         return False
     if not sheet.matches(table.names):
@@ -80,13 +83,16 @@ def _has_ids_on_top(table: FileTable, sheet: SampleSheet) -> bool:
 
 
 def _has_row_of_labels(table: FileTable) -> bool:
+    """Whether --target names a row of the table, and not a column."""
     target = table.layout.target
     if target is None or target.isdecimal():
         return False
     column = table.look_for(target)
     if column is None:
         return list(map(name_key, _row_names(table))).count(name_key(target)) in (1, 2)
-    # The labels may be in the heading. Then their name is over rows that each have their own.
+    # The name may head a column and still be that of a row, if it is in the corner of the heading.
+    # Then the cells to its right repeat, as classes do, and those below it mostly differ, as the
+    # features' names do.
     rows = [] if table.heading is None else table.heading.to_numpy().tolist()
     are_classes = any(column in row and 2 * len(set(row[1:])) < len(row) for row in rows)
     is_corner = column == table.names[0] or not all(table.texts(column))
@@ -96,7 +102,9 @@ def _has_row_of_labels(table: FileTable) -> bool:
 def _suits_model_turned(table: FileTable, trained: Layout) -> bool:
     """A new file lies as the training file did, unless its names or its shape show otherwise."""
     expected, was_turned = table.layout.expected, bool(trained.transpose)
-    if not expected:  # it may have the features alone, or all columns, or all but the labels
+    # Without names, only the shape can tell. A sample may have the features alone, or all of the
+    # training file's columns, or all but the labels.
+    if not expected:
         n_columns = len(trained.roles)
         widths = {sum(map(FEATURES.__contains__, trained.roles.values())), n_columns, n_columns - 1}
         return was_turned and (table.shape[0] in widths or table.shape[1] not in widths)
@@ -128,7 +136,8 @@ def turned(table: FileTable, sheet: SampleSheet | None = None) -> FileTable:
     samples = {name: name for name in _sample_columns(table)}  # their IDs, by their columns
     if family := choose_family(table, sheet):
         chosen = {table.names[place]: sample for place, sample in family.samples.items()}
-        # The next file may lie in another folder, so the text is remembered only if it is needed.
+        # The text may be a folder's path, which the next file need not share. So a model remembers
+        # it only if the other rules would have chosen different columns.
         if family.text and chosen.keys() != samples.keys():
             layout = layout.decided(columns=family.text)
         samples = chosen
@@ -143,6 +152,7 @@ def turned(table: FileTable, sheet: SampleSheet | None = None) -> FileTable:
     facts = _facts(table, samples)
     values = _transposed(table.frame.loc[is_kept, list(samples)], names[is_kept], layout)
     frame = with_names(pd.concat([facts, values], axis=1), [*facts, *names[is_kept]])
+    # For messages, each sample goes by the number of its column in the file.
     frame.index = table.frame.columns.get_indexer(pd.Index(list(samples))) + 1
     result = table_of(Path(table.name), layout, frame, notes=table.notes, is_arranged=True)
     roles = dict.fromkeys(result.names[: facts.shape[1]], Role.ORIGIN)
@@ -164,7 +174,11 @@ def _check_short_rows(table: FileTable) -> None:
 
 
 def _sample_columns(table: FileTable) -> list[str]:
-    """All but the features' names, and whatever else is said of the features."""
+    """The columns that are samples, which are all those that do not describe the features.
+
+    A column describes them if it has words where the others have numbers, if it has a name such as
+    "m/z", or if it lies to the left of where the heading's rows of facts begin.
+    """
     first, marks = table.frame.iloc[:_ROWS_LOOKED_AT], set(map(str.casefold, table.layout.missing))
     is_word = pd.DataFrame(False, first.index, table.worded)
     for name in table.worded:
@@ -181,7 +195,8 @@ def _sample_columns(table: FileTable) -> list[str]:
 
     if table.heading is not None and len(table.heading) > 1:
         for number, row in zip(table.heading.index, table.heading.to_numpy(), strict=True):
-            # A row of facts has its name just to the left of the samples, if it has a name at all.
+            # A row of facts has its name, such as Class, just to the left of the samples. But if
+            # its first text comes again further along, that is already a fact.
             start = int(np.argmax(row != ""))
             is_after_corner = number == table.layout.header and start == 1
             is_named = not (is_after_corner or _is_one_of_a_series(row[start:]))
@@ -189,7 +204,8 @@ def _sample_columns(table: FileTable) -> list[str]:
             if number != table.layout.header:  # MS-DIAL ends with each class's average and SD
                 others.update(table.heading.columns[list(map(Name.TOTAL.fits, row))])
 
-    # The first column names the rows, unless the format has their names, or it is S1 beside S2.
+    # The first column names the rows, unless the format has their names already, or its own name is
+    # like the next one's, as S1 is beside S2.
     corner = table.names[0]
     if table.has_names:
         names_rows = Name.NONE.fits(corner) or not _is_one_of_a_series(table.names[:2])
@@ -207,7 +223,11 @@ def _is_one_of_a_series(texts: Iterable[str]) -> bool:
 
 
 def _feature_names(table: FileTable, describing: list[str]) -> Texts:
-    """From the first column of mostly different values. One named so is better, as are words."""
+    """The rows' names, from the best of the columns that are `describing` the features.
+
+    In order of importance, the best one has a model's names, has mostly different values, is named
+    like "Gene ID", and does not merely count the rows.
+    """
     if not describing:
         return np.array(numbered(table.shape[0]), dtype=object)
     expected = table.layout.expected
@@ -248,7 +268,10 @@ def are_decoys(table: FileTable, names: pd.Index, describing: Collection[str]) -
 
 
 def _facts(table: FileTable, samples: dict[str, str]) -> pd.DataFrame:
-    """A column for each row of the heading, named by its last cell to the left of the samples."""
+    """A column for each row of the heading, named by its last cell to the left of the samples.
+
+    The header's row comes first, since it holds the IDs.
+    """
     if not table.has_names:
         return pd.DataFrame(index=range(len(samples)))
     heading, header = table.heading, table.layout.header
@@ -270,7 +293,11 @@ def _facts(table: FileTable, samples: dict[str, str]) -> pd.DataFrame:
 
 
 def _transposed(body: pd.DataFrame, names: Texts, layout: Layout) -> pd.DataFrame:
-    """Rows that hold only numbers and gaps become floats, which are far faster to work on."""
+    """The samples' cells, turned so that each feature is a column.
+
+    A feature that has only numbers and gaps becomes floats, which are far faster to work on. The
+    others stay as typed. `names` are those of the features.
+    """
     is_plain = np.array([dtype.kind in "biuf" for dtype in body.dtypes])
     if is_plain.all():
         return pd.DataFrame(body.to_numpy(np.float64).T)

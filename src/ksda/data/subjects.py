@@ -1,5 +1,9 @@
 """Finding the subjects: sets of rows that would vouch for each other if the folds parted them.
 
+Three samples of one patient are alike. If a model learns from two and is tested on the third, it
+can score well by knowing the patient, and not the disease. So each column that describes the rows
+becomes a `Trait`, and the traits that name subjects become the groups that are held out together.
+
 The reader and `assess` both end with this search. The checks of a study use its tests too.
 """
 
@@ -33,7 +37,7 @@ from ksda.data.table import FEATURES, MOST_INDICATORS, Role, Table, could_be_sub
 FALSE_ALARMS = 0.02
 MANY_VALUES = 10  # a column with fewer is more likely to sort the samples into kinds
 _MOST_DISTINCT = 0.7  # the share of rows with values of their own, in a feature that may be a code
-_PURITY = 0.9
+_PURITY = 0.9  # the share of a trait's rows that must be in their value's commonest class
 _LEAST_STRENGTH = 0.2  # Cramér's V. In thousands of rows, far weaker links would be significant.
 _LEAST_LIKENESS = 0.02  # a correlation between two rows, with a floor for the same reason
 _SHUFFLES = 30
@@ -45,8 +49,9 @@ class Trait:
     """A column that describes the rows.
 
     Rows of one value share a number in `codes`, which is its place in `values`, and an empty cell
-    has −1. A feature has no `values`, but the name of its `block`. A total has numbers for its
-    values, and the places of the features that it `summed`.
+    has −1. A trait that is one of the features has no `values`, but the name of its `block`. A
+    trait may also be each row's total over the features at the places `summed`. Its `values` are
+    then those totals, one for each row.
     """
 
     name: str
@@ -125,7 +130,13 @@ def traits_of(data: Dataset) -> list[Trait]:
 
 
 def _among_features(table: Table, block: str, data: Dataset) -> Iterator[Trait]:
+    """The features of a table that could be a subject or a batch.
+
+    They have a telling name, have too many categories, or keep to the classes as a subject does.
+    """
     numeric = table.having(Role.NUMBER)
+    # The readings of a spectrum or an image are measurements, so only the columns around them are
+    # in doubt. If there are no such readings, all numbers count as measurements.
     readings = readings_among(numeric) or range(len(numeric))
     doubtful = {*numeric[: readings.start], *numeric[readings.stop :], *table.having(Role.CATEGORY)}
     for name in table.having(*FEATURES):
@@ -175,7 +186,7 @@ def with_subjects(
             return with_subjects(data, schema, {*kept, *doubted})
     if data.groups is not None or not found:
         return apart
-    # Each set goes by the first column's value in its first row.
+    # Each set of rows is named by its first row's value in the first trait that was found.
     values = np.append(found[0].values, "")[found[0].codes]
     first = np.unique(sets, return_index=True)[1]
     groups = np.array([values[row] or f"row {data.origin.index[row]}" for row in first])[sets]
@@ -197,13 +208,16 @@ def _find_subjects(
         return [], np.arange(data.n_rows)
     with warnings.catch_warnings(action="ignore"):  # the fit will give the same warnings
         prepared = prepare_for(schema, data) if schema else prepare(data, Wishes())
-    # Copies stay together in any case.
+    # Rows that are copies of each other are held out together in any case, so the search starts
+    # from those units. Each trait that is found then joins units into larger ones.
     units, points = find_units(prepared.features, labels, None).numbers, sketch(prepared.features)
     found: list[Trait] = []
     for trait in sorted(traits, key=lambda each: (not names_subjects(each.name), -each.n_values)):
         sets = joined(units, as_sets(trait.codes))
         if not _can_fill_folds(sets, labels):
             continue
+        # A second column that divides the rows just as a found one does, such as a name beside an
+        # ID, is the same subject. It could not pass the test, since its rows are one unit by now.
         is_twin = any(np.array_equal(trait.codes, each.codes) for each in found)
         is_sure = is_twin or names_subjects(trait.name)
         if is_sure or _shows_subjects(trait, labels, units, points, level):
@@ -213,12 +227,17 @@ def _find_subjects(
 
 
 def _can_fill_folds(sets: Indices, labels: Indices) -> bool:
+    """Whether there are enough sets to make folds of, and holding one out leaves its classes."""
     return could_be_subjects(np.bincount(sets).tolist()) and can_hold_out(sets, labels)
 
 
 def _shows_subjects(
     trait: Trait, labels: Indices, units: Indices, points: Floats, level: float
 ) -> bool:
+    """Whether the data show that a trait without a telling name holds subjects.
+
+    `points` is a sketch of the features, and `level` the allowed chance of a false alarm.
+    """
     # People of one age are alike too, and so are the rows that share a feature's value. So numbers
     # and features count only if each of their values also keeps to one class.
     are_codes = trait.block is None and trait.amounts is None and trait.n_values >= MANY_VALUES
@@ -229,7 +248,10 @@ def _shows_subjects(
 
 
 def _are_alike(points: Floats, sets: Indices, labels: Indices, level: float) -> bool:
-    """Whether the rows of a set correlate more than they do once classmates have swapped sets."""
+    """Whether the rows of a set correlate more than they do once classmates have swapped sets.
+
+    The class means are removed first, since classmates are alike in any case.
+    """
     sizes = np.bincount(sets)
     n_pairs = np.sum(sizes * (sizes - 1))
     if not n_pairs:
@@ -293,6 +315,7 @@ def lies_within(inner: Indices, outer: Indices) -> bool:
 
 def joined(first: Indices, second: Indices) -> Indices:
     """The smallest sets of rows that split no set of either kind."""
+    # In a graph whose nodes are the sets of both kinds, each row links its two sets.
     size = first.max() + second.max() + 2
     links = sparse.csr_array((np.ones(len(first)), (first, second + first.max() + 1)), (size, size))
     return np.asarray(connected_components(links, directed=False)[1][first], np.intp)
@@ -308,6 +331,7 @@ def independent_rows(labels: Indices, units: Indices) -> Indices:
 
 
 def predicts(codes: Indices, labels: Indices, level: float) -> bool:
+    """Whether the values go with the classes, both beyond chance and strongly enough to matter."""
     if np.sum(codes >= 0) < 4:
         return False
     p_value, strength = association(crosstab(codes[codes >= 0], labels[codes >= 0]).count)

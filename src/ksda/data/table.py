@@ -27,12 +27,14 @@ from ksda.data.notes import quoted
 MOST_INDICATORS = 100  # a column with more categories is described by their class shares
 _MOST_LEVELS = 20  # of a scale whose answers are stored as text, such as "1" to "5"
 _MOST_DISTINCT = 0.7  # text with more different values than this share of the rows is no category
-_SHORTEST_COUNTER = 10
-_COUNTER_SPAN = 1.25  # times the number of rows: a counter skips those that were removed
+_SHORTEST_COUNTER = 10  # fewer distinct whole numbers could lie that close together by chance
+_COUNTER_SPAN = 1.25  # times the number of rows, since a counter skips rows that were removed
 _FEWEST_SUBJECTS = 4  # fewer values under "donor" are kinds of donor, and too few to make folds
-_MOST_WELLS = 384
-_FIRST_ROWS = 24  # they clear nearly every column of a wide table, which spares a closer look
-_DATES_AS_NUMBERS = (19000101, 20991231)
+_MOST_WELLS = 384  # of a usual plate
+# This many rows show nearly every column of a wide table to be a measurement, which spares it a
+# closer look.
+_FIRST_ROWS = 24
+_DATES_AS_NUMBERS = (19000101, 20991231)  # the earliest and the latest, written as YYYYMMDD
 _LONG_CODE = 10**15  # a float cannot hold the digits of a larger integer, so it is no measurement
 # In fewer rows, some column could match the classes by chance.
 _FEWEST_ROWS_TO_RESTATE = 16
@@ -94,6 +96,7 @@ class Table:
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame) -> Self:
+        """A caller's frame. Its `attrs["keep"]` names sure features, or is True if all are."""
         given = frame.columns.tolist()
         names = told_apart([n if isinstance(n, str) else cells.as_text(n) for n in given])
         keep = frame.attrs.get("keep", ())
@@ -123,7 +126,10 @@ class Table:
         return self.has_chosen_types and not self.worded
 
     def find_all(self, wanted: list[str], known: Collection[str]) -> list[str]:
-        """How it spells each `wanted` column of a model that has the `known` ones."""
+        """The table's own spelling of each `wanted` column. An absent or repeated one is an error.
+
+        `known` has all of the model's columns, since it may have one that is really called name.1.
+        """
         found = match_names(wanted, self.names, self.name)
         if absent := [name for name in wanted if name not in found]:
             raise InputError(
@@ -185,7 +191,11 @@ class Table:
         return read
 
     def unit_of(self, name: str) -> str:
-        """The unit that follows the column's numbers, as in "9.1 kg", or else ""."""
+        """The unit that follows the column's numbers, as in "9.1 kg", or else "".
+
+        Most of the column's distinct cells must have a unit. Measurements in several units are an
+        error, since they could not be compared.
+        """
         first = pd.unique(cells.texts(self.frame[name].iloc[:2000]))
         distinct = [text for text in first if not cells.is_absent(text)]
         units = cells.units_in(distinct)
@@ -252,7 +262,12 @@ def judged(table: AnyTable, labels: NDArray[Any] | None) -> AnyTable:
 
 
 def _doubtful_numbers(table: Table, labels: NDArray[Any] | None) -> set[str]:
-    """The columns of numbers that a few rows do not clear, by looser forms of the rules."""
+    """The columns of plain numbers that need a closer look, judged by a few rows.
+
+    This applies looser forms of `_Column`'s rules to all columns at once. A column with a fraction
+    is a measurement. One of whole numbers is doubtful if it could count the rows, be empty, hold
+    dates or long codes, or have one value for each class.
+    """
 
     def numbers_in(rows: Any) -> Floats:
         some = table.frame.iloc[rows]
@@ -300,7 +315,11 @@ class _Column:
         return bool((self.read.measured % 1).any())
 
     def role(self, labels: NDArray[Any] | None) -> Role:
-        """The first rule that fits decides."""
+        """The column's role. The first rule that fits decides.
+
+        Names that leave no doubt come first, and then dates. Other names, and agreement with the
+        labels, count only against a column that does not hold fractions. The cells decide the rest.
+        """
         if self.kind is Name.UNASSIGNED:
             return Role.UNASSIGNED
         if self.kind is Name.BOOKKEEPING:
@@ -321,10 +340,15 @@ class _Column:
         return Role.ID if role is Role.NUMBER and self._numbers_the_rows() else role
 
     def role_as_feature(self) -> Role:
+        """For a column that must be a feature, whatever it looks like: numbers or categories."""
         return Role.NUMBER if self._role_by_cells() in (Role.NUMBER, Role.EMPTY) else Role.CATEGORY
 
     def _holds_dates(self) -> bool:
-        """Numbers are dates under such a name, as Excel's 47854 is, or in the form 20310108."""
+        """Whether its cells are dates or times.
+
+        Text is if most of its first cells read so. Numbers are if they have the form 20310108, or
+        if the column is named like a date and they are over 1900, as years and Excel's 47854 are.
+        """
         first = [cell for cell in self.cells.iloc[:200].dropna() if cells.as_text(cell)]
         if 2 * sum(map(cells.says_when, first)) > len(first) or self.cells.dtype.kind in "mM":
             return True
@@ -344,7 +368,8 @@ class _Column:
     def _role_by_name(self) -> Role | None:
         """What the name says, if the cells agree with it."""
         if self.kind is Name.HANDLING:
-            # A gene may have such a name. Its counts vary more than plates and wells do.
+            # A gene may have such a name. It is then in capitals, and its counts vary more, and go
+            # higher, than the numbers of plates and wells do.
             is_varied = len(set(self.read.measured)) > _MOST_DISTINCT * len(self.cells)
             is_gene = is_varied and self.name.isalpha() and self.name.isupper()
             return None if is_gene and self.read.measured.max() > _MOST_WELLS else Role.ORIGIN
@@ -352,7 +377,8 @@ class _Column:
             counts = Counter(filter(None, self.texts))
             if self.kind is Name.PERSON and not re.search(r"\d", "".join(counts)):
                 return Role.PERSON
-            if self.kind is Name.PERSON and counts.total() == len(counts):  # the samples' own
+            # Names with digits that never repeat are those of the samples, and not of people.
+            if self.kind is Name.PERSON and counts.total() == len(counts):
                 return Role.TEXT
             return Role.SUBJECT if could_be_subjects(counts.values()) else None
         # "Glucose flag" remarks on the column "Glucose".
@@ -377,13 +403,16 @@ class _Column:
             return len(codes) >= _FEWEST_ROWS_TO_RESTATE
         if is_filled.sum() < max(_FEWEST_ROWS_TO_RESTATE, len(codes) / 4):
             return False
+        # `counts` has a row for each value and a column for each class. The purity is the share of
+        # samples that are in their value's commonest class.
         counts = np.zeros((values.max() + 1, classes.max() + 1))
         np.add.at(counts, (values[is_filled], classes[is_filled]), 1)
         purity = counts.max(axis=1).sum() / counts.sum()
         n_classes = np.count_nonzero(counts.sum(axis=0))
         is_named_so = Name.LABEL.fits(re.sub(r"(?i)[\W_]*(code|num)$", "", self.name))
         is_copy = purity >= 0.95 if is_named_so else purity == 1 and len(counts) == n_classes
-        # One of several one-hot columns is named after its class, as is_oat is, and feathers isn't.
+        # A one-hot column marks just one class and is named after it, as is_oat is. A true feature
+        # may mark one class too, as feathers does the birds, but is not named after it.
         own = [plain(str(label)) for label in pd.unique(labels[self.read.values == 1])]
         is_one_hot = len(own) == 1 and plain(self.name).endswith(own[0])
         is_one_hot &= len(counts) == 2 and np.count_nonzero(counts) == n_classes
@@ -404,8 +433,9 @@ class _Column:
         is_numeric = dtype.kind in "biuf" or self._holds_measurements()
         unit = table.unit_of(name) if read.wrong.any() and not is_numeric else ""
         if is_numeric or unit:
+            # A typo among numbers is an error. It must not turn them all into categories.
             if (read.wrong | read.unsure).any():
-                table.numbers(name, unit)  # a typo is an error, and makes no categories of them all
+                table.numbers(name, unit)
             return Role.NUMBER
         n_filled, n_distinct = np.count_nonzero(self.texts), len(set(self.texts) - {""})
         if n_distinct > max(_MOST_DISTINCT * n_filled, 2):
@@ -415,7 +445,12 @@ class _Column:
         return Role.CATEGORY
 
     def _holds_measurements(self) -> bool:
-        """Whether a column that is stored as text holds numbers, and not the levels of a scale."""
+        """Whether a column that is stored as text holds numbers, and not the levels of a scale.
+
+        Fractions, many different values, a detection limit or a single stray word show numbers.
+        That leaves columns of a few whole numbers, for which a file and a frame give different
+        signs.
+        """
         read, texts, measured = self.read, self.texts, self.read.measured
         is_word = read.wrong | read.above  # a scale may end in >3
         # Many different numbers beside a word or two are measurements, even if most cells hold the
@@ -455,16 +490,19 @@ class _Column:
 
 
 def could_be_subjects(sizes: Collection[int]) -> bool:
-    """Whether a column that has so many rows of each value could say whose each row is.
+    """Whether a column could say whose each row is, given the number of rows with each value.
 
-    A "patient" of two values says who is one, and not which one. If most rows have the same value,
-    it may count a word.
+    A column "patient" of two values says who is a patient, and not which one. Nor does a column
+    name subjects if half of the rows have one value: it may count how often a text has that word.
     """
     return len(sizes) >= _FEWEST_SUBJECTS and 2 * max(sizes) < sum(sizes)
 
 
 def _among_readings(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
-    """A reading that has only gaps, such as a dead pixel, stays to keep an image's shape."""
+    """The empty columns that stay as features, because they are among a run of readings.
+
+    A dead pixel has only gaps, but without it the image would lose its shape.
+    """
     empty = [name for name, role in roles.items() if role is Role.EMPTY]
     if not empty or not table.has_names:
         return {}
@@ -475,9 +513,10 @@ def _among_readings(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
 
 
 def _by_programs(table: Table, roles: dict[str, Role]) -> dict[str, Role]:
-    """QIIME writes the metadata into its table of taxa. A body site there gives the class away.
+    """The columns that certain programs write beside the measurements, which are no features.
 
-    REDCap adds whether each form is complete.
+    QIIME writes the metadata into its table of taxa, where a body site would give the class away.
+    REDCap adds whether each form is complete. A column of lineages is left out too.
     """
     lineages = [name for name in table.worded if Name.LINEAGE.fits(name) and name in roles]
     beside = [name for name in lineages if ";" in "".join(table.texts(name)[:100])]

@@ -203,7 +203,7 @@ class FileTable(Table):
         return match_names([name], self.names, self.name).get(name) if name else None
 
     def find(self, name: str, flag: str) -> str:
-        """A column that a flag names, or failing that numbers from 1."""
+        """The column that a flag gives by its name, or failing that by its number from 1."""
         if found := self.look_for(name):
             return found
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
@@ -249,7 +249,7 @@ class FileTable(Table):
 
     @cached_property
     def cleaned(self) -> tuple[Any, list[Note]]:
-        """The same, with notes of the stand-ins that it holds."""
+        """What `for_caller` gives, and the notes on the gaps and stand-ins that were put in it."""
         context = Context()
         return as_clean_frame(self, context), context.notes
 
@@ -320,7 +320,10 @@ def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
 
 
 def _without_words(frame: pd.DataFrame, words: set[str], spared: Collection[str]) -> pd.DataFrame:
-    """All cells are searched as one column, since a turned table may have 60,000 short ones."""
+    """With gaps for these words, except in the `spared` columns.
+
+    All cells are searched as one column, since a turned table may have 60,000 short ones.
+    """
     names = [name for name in frame.select_dtypes(exclude="number") if name not in spared]
     grid = frame[names].to_numpy(object, copy=True)
     texts = cells.texts(pd.Series(grid.ravel(), dtype=object))
@@ -345,7 +348,7 @@ def _has_sparse_columns(frame: pd.DataFrame) -> bool:
 
 
 def _with_columns(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
-    """Each of these replaces any column of its name, and may then come last."""
+    """With `more` columns. Each replaces any of its name, though not always in the same place."""
     if not _is_large(frame.size):
         return pd.concat([frame.drop(columns=more.columns, errors="ignore"), more], axis=1)
     frame = frame.copy(deep=False)
@@ -356,7 +359,10 @@ def _with_columns(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rows_of(frame: pd.DataFrame, rows: Indices) -> pd.DataFrame:
-    """A study holds out a fifth of a large frame's rows, and even those are better on disk."""
+    """These rows of a frame. They go to disk if the frame is large and they are many.
+
+    A study holds out a fifth of a large frame's rows, and even those are better on disk.
+    """
     are_many = _is_large(frame.size) and _is_large(8 * len(rows) * frame.shape[1])
     if not are_many or _has_sparse_columns(frame):
         return frame.iloc[rows]
@@ -376,6 +382,7 @@ def _stacked(frames: Iterator[pd.DataFrame], n_stated_rows: int) -> pd.DataFrame
 
 
 def _stacked_on_disk(frames: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    """The first frame's columns of floats go to a temporary file. The others stay in memory."""
     first = next(frames)
     floats, others = first.select_dtypes(np.floating).columns, []
     with tempfile.TemporaryFile() as file:

@@ -35,7 +35,8 @@ READERS: dict[str, Reader] = {
     ".npz": arrays.open_npz,
     ".mat": arrays.open_matlab,
 }
-# Formats of text that come under any suffix, by how they begin.
+# Formats of text that come under any suffix, by how they begin. An svmlight file begins with a
+# label and pairs such as 3:0.5, perhaps after comments or lines that have only a label.
 _OPENINGS: dict[str, Reader] = {
     r"\s*!(Series|Sample)_": archives.open_geo,
     r"(?i)\s*(%.*\n\s*)*@relation\b": archives.open_arff,

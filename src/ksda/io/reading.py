@@ -233,7 +233,10 @@ def _judged(table: FileTable) -> FileTable:
 
 
 def _check_doubtful_codes(table: FileTable) -> None:
-    """Stop at a number such as 99 that occurs twice or more, far from the rest of its column."""
+    """Stop at a number such as 99 that occurs twice or more, far from the rest of its column.
+
+    Such a code would be a column's least or greatest value, so only those two are looked at.
+    """
     spared = {*table.worded, *table.kept}
     names = [name for name in table.having(Role.NUMBER) if name not in spared]
     if not names or isinstance(table.frame[names[0]].dtype, pd.SparseDtype):
@@ -244,7 +247,8 @@ def _check_doubtful_codes(table: FileTable) -> None:
     for end, place in np.argwhere(np.isin(ends, codes)):
         code, values = ends[end, place], without_marked(X[:, place], table.gap_codes)
         others = values[np.isfinite(values) & (values != code)]
-        # Counts reach 99 by chance. But ages do not reach 999, and are never negative.
+        # Counts reach 99 by chance, so that must lie very far from the rest. A smaller distance is
+        # enough for 999 and up, and for a negative code among values that are never negative.
         is_odd = code >= 999 or (code < 0 and (others >= 0).all())
         far = 0.5 if is_odd else FAR
         is_far = len(others) > 3 and np.abs(others - code).min() > far * np.ptp(others) > 0
@@ -275,7 +279,8 @@ def with_design(data: Dataset, layout: Layout, schema: Schema | None = None) -> 
 def dataset_of(tables: Tables, least_shared: float = 0) -> Dataset:
     """Several tables are joined by the samples' IDs, and never by their order.
 
-    Each must have a sample of the first that has labels, and the `least_shared` share of them.
+    The first table that has labels leads. Every other must have at least one of its samples, and
+    the `least_shared` share of the samples of whichever of the two is shorter.
     """
     parts = {name: _dataset_of_one(name, table) for name, table in tables.items()}
     if len(parts) == 1:
@@ -322,6 +327,7 @@ def dataset_of(tables: Tables, least_shared: float = 0) -> Dataset:
 
 
 def _dataset_of_one(name: str, table: FileTable) -> Dataset:
+    """A data set of one block. For a fit, a folder's spectra become a table on one axis."""
     layout, block = table.layout, table if table.values is None else table.values
     if layout.kind == "spectrum" and table.values is not None and layout.trained is None:
         frame = on_common_axis(list(table.values), table.notes)
@@ -352,7 +358,10 @@ def _ids(part: Dataset, source: str) -> NDArray[Any]:
 
 
 def _agreed(what: str, given: Iterable[tuple[Any, Indices]], ids: NDArray[Any]) -> Any:
-    """The samples' labels, groups or weights. Each file may give some, for these of its rows."""
+    """The samples' labels, groups or weights, on which the files must agree.
+
+    `given` has for each file its own values or None, and each sample's row in that file or −1.
+    """
     columns = [pd.Series(own, dtype=object).reindex(rows) for own, rows in given if own is not None]
     if not columns:
         return None

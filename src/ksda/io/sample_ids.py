@@ -28,8 +28,9 @@ _FILE_SUFFIX = re.compile(
 _WORD = re.compile(r"[^\W_]+")
 _LONGEST_NAME = 400
 _PUNCTUATION = " \t_.,:;-/\\|"
-# A run's number or well may differ from name to name within one family. These say which words may:
-# any with a digit, only those like 12 or A3, or none. The first under which no ID repeats is used.
+# A run's number or well may differ from name to name within one family. Each pattern says which
+# words may differ so: any with a digit, only those like 12 or A3, or none. They are tried in turn,
+# and the first under which no family has an ID twice is used.
 _VARYING = tuple(map(re.compile, (r"\D*\d.*", r"[a-z]?\d+", r"")))
 
 Words = tuple[str, ...]
@@ -50,7 +51,11 @@ class _Find(NamedTuple):
 
 
 def rows_for(wanted: Texts, ids: Texts) -> Indices:
-    """Each wanted ID's row, or −1. Another spelling counts if only one on each side has it."""
+    """Each wanted ID's row among the `ids`, or −1.
+
+    Exact matches come first. The rest match in another spelling, such as k_01.raw for K-01, if just
+    one ID on each side has that spelling.
+    """
     spare = {text: row for row, text in enumerate(ids) if text}
     found = {text: spare.pop(text) for text in set(wanted) & spare.keys()}
     # The suffix is tried as part of the ID first, since S1.d may be R's spelling of S1-d.
@@ -99,7 +104,10 @@ def _stem(text: str) -> str:
 
 
 def _respelled(text: str) -> str:
-    """R writes 1-a as X1.a, and Excel drops leading zeros."""
+    """One spelling for all that programs make of an ID.
+
+    R writes 1-a as X1.a, and Excel drops leading zeros.
+    """
     return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]+", ".", text.casefold()), count=1)
 
 
@@ -158,7 +166,11 @@ def _runs(words: Words, is_wanted: Callable[[Words], bool]) -> list[tuple[int, i
 
 
 def _finds(names: Sequence[str], ids: dict[str, str]) -> Iterator[_Find]:
-    """An ID must be whole words of a name. K1_2 comes before K1, but two apart are no match."""
+    """The one known ID in each name that has one.
+
+    An ID must be whole words of the name. If one ID lies within another, as K1 does in K1_2, the
+    longer is taken. A name that holds two separate IDs is no match.
+    """
     counts = Counter(map(_words, ids.values()))
     known = {words: sample for sample, text in ids.items() if counts[words := _words(text)] == 1}
     firsts = {words[0] for words in known if words}
@@ -174,7 +186,10 @@ def _finds(names: Sequence[str], ids: dict[str, str]) -> Iterator[_Find]:
 
 
 def _grouped(finds: list[_Find], may_repeat: bool) -> Collection[list[_Find]]:
-    """By the words before and after the ID, of which as many may vary as leave no ID repeated."""
+    """The finds, grouped by the words before and after their IDs.
+
+    Words that `_VARYING` lets differ are replaced by #, so run_1_K01 and run_2_K02 fall together.
+    """
     for varying in _VARYING:
         groups = defaultdict(list)
         for find in finds:
@@ -190,7 +205,11 @@ def _grouped(finds: list[_Find], may_repeat: bool) -> Collection[list[_Find]]:
 
 
 def _family(group: list[_Find], unclaimed: dict[int, str]) -> Family:
-    """It includes the names that have its text, but an ID that was not among those looked for."""
+    """A group of finds as a family, whose text is the longer of their shared start and end.
+
+    It also takes the `unclaimed` names that start and end alike. Those are samples whose IDs were
+    not among the ones looked for.
+    """
     start = _shared_start([find.before for find in group])
     end = _shared_start([find.after[::-1] for find in group])[::-1]
     samples = {find.place: find.sample for find in group}
@@ -203,6 +222,6 @@ def _family(group: list[_Find], unclaimed: dict[int, str]) -> Family:
 
 
 def _shared_start(texts: list[str]) -> str:
-    """In whole words, so that two dates do not share their first digits."""
+    """The start that the texts share, in whole words, so that two dates share no digits."""
     pieces = zip(*(re.split(r"([\W_])", text) for text in texts), strict=False)
     return "".join(own[0] for own in takewhile(lambda own: len(set(own)) == 1, pieces))

@@ -37,7 +37,7 @@ _LINES_LOOKED_AT = 500  # for the delimiter
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
 _PART_CELLS, _PART_ROWS = 2**23, 2**15
 _LONGEST_LINE, _FEW_COLUMNS = 2**27, 100
-# As a number, such a cell would not be what was typed: 007, 1.50, TRUE, or a 16-digit bar code.
+# As a number, such a cell would not be what was typed: 007, TRUE, or a 16-digit bar code.
 CODE = re.compile(r"0\d+|\d{16,}|true|false", re.IGNORECASE)
 _KIND = "a table of text"
 
@@ -72,7 +72,10 @@ def _unpadded(lines: Iterable[str], delimiter: str) -> Iterable[str]:
 
 
 def delimiter_of(lines: list[str]) -> str:
-    """The mark that splits the most text into rows of one length."""
+    """The mark that splits the most text into rows of one length.
+
+    Those rows must make up a fifth of the text. If no mark does so, the comma is taken.
+    """
     lines = [line for line in lines if line.strip()]
     if lines and re.fullmatch(r"(?i)sep=.\s*", lines[0]):  # Excel's own hint
         return lines[0][4]
@@ -124,7 +127,11 @@ def _first_lines(file: TextIO, path: Path, n_skipped: int) -> list[str]:
 
 
 def _decimal(rows: list[Row], layout: Layout) -> str | None:
-    """Cells such as 1.234 fit either mark. If there are no others, the model's file decides."""
+    """The decimal mark, or None if the rows do not show it.
+
+    A cell such as 1.234 fits either mark, since the point may set off thousands. If there are only
+    such cells, the comma is taken if a model's training file had it.
+    """
     texts = [cell for row in rows for cell in row.cells[:2000] if "," in cell or "." in cell]
     mark = cells.decimal_mark(texts[:300] + [text for text in texts if "," in text][:300])
     usual = layout.trained.decimal if layout.trained and layout.delimiter != "," else None
@@ -182,7 +189,8 @@ def _checked(record: str, number: int, delimiter: str, place: Place) -> Row:
     row = Row(number, list(map(str.strip, next(split_rows([record], delimiter)))))
     path, stop = place.path, place.columns.stop
     for cell in row.cells:
-        # A remark of several lines is no run of rows, which would have numbers between delimiters.
+        # A cell of several lines may be a remark. But if it has more pieces than a row has cells,
+        # and some are numbers, then a stray quotation mark has swallowed whole rows.
         pieces = cell.replace("\n", delimiter).split(delimiter)
         is_rows = "\n" in cell and len(pieces) > stop
         if is_rows and (stop < 3 or any(map(cells.is_number, pieces))):
@@ -211,7 +219,8 @@ def _options(place: Place, width: int, layout: Layout) -> dict[str, Any]:
         "skipinitialspace": True,
         "low_memory": False,
     }
-    # Both ways keep NA in a typed column. The first costs by the cell, the second by the column.
+    # There are two ways to keep NA as text in a typed column. Converters take time for each cell,
+    # and a list of gaps for each column takes time for each column. So the width chooses.
     if width > _FEW_COLUMNS:
         return options | {
             "na_values": cells.USUAL_GAPS,
@@ -222,7 +231,11 @@ def _options(place: Place, width: int, layout: Layout) -> dict[str, Any]:
 
 
 def _typed_columns(place: Place, layout: Layout) -> set[int]:
-    """The columns that must not be taken for numbers, as they may be labels, IDs or categories."""
+    """The columns that must stay as typed, since they may be labels, IDs or categories.
+
+    They are those that a flag, the header or a model gives a role, those with a telling name, those
+    with a cell such as 007 in the first rows, and the last if it has words or repeats its values.
+    """
     columns, roles = place.columns, (layout.trained or layout).roles
     named = [*layout.named, *layout.categorical, *re.split(r"[,+]", layout.long or "")[:2]]
     named += [name for name, role in roles.items() if role is Role.CATEGORY]

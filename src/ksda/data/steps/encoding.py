@@ -91,6 +91,7 @@ class Encoding(Step):
 
     @classmethod
     def _of_table(cls, table: Table, context: Context) -> tuple[Self, Any]:
+        """The encoding of a table's columns, and its features."""
         # scikit-learn expects a model to count all of a frame's columns. Those of a file need not.
         names = table.names if table.has_chosen_types else table.having(*FEATURES)
         categories = {n: _categories_in(table.texts(n)) for n in table.having(Role.CATEGORY)}
@@ -102,7 +103,8 @@ class Encoding(Step):
         left_out = tuple(name for name in names if table.roles[name] not in FEATURES)
         fitted = cls(len(names), _NO_READINGS, names, table.has_names, categories)
         fitted = replace(fitted, coded=coded, left_out=left_out, units=units)
-        # A caller's plain numbers are taken as an array would be, unless they may hold gap codes.
+        # A caller's frame of plain numbers is taken as an array would be. The exception is a frame
+        # with names in which a column's least value may be a code for a gap.
         if table.is_plain and not left_out:
             X = _as_matrix(table.frame)
             if is_sparse(X) or not table.has_names or not _are_codes(_ends(X)[0]).any():
@@ -127,7 +129,10 @@ class Encoding(Step):
         return replace(self, readings=readings)
 
     def with_structure(self, found: Block) -> Self:
-        """With what a fit took the readings to be. A curve gets any axis that its names give."""
+        """With the structure that a fit found in the readings.
+
+        A curve also gets any axis that its columns' names give.
+        """
         if found.structure == "curve":
             found = with_axis(found, self._own_names)
         elif found.structure == "table" and found.size == self.readings.size:
@@ -188,6 +193,7 @@ class Encoding(Step):
 
     @cached_property
     def _sizes(self) -> list[int]:
+        """The number of features of each column of categories."""
         return [1 if name in self.coded else len(known) for name, known in self.categories.items()]
 
     def _span(self, name: str) -> slice:
@@ -197,6 +203,7 @@ class Encoding(Step):
         return slice(start, start + self._sizes[number])
 
     def credited(self, values: Floats, combine: np.ufunc, rows: Floats | None = None) -> Floats:
+        """The features' `values` combined for each column, so that its categories count as one."""
         totals = np.zeros((self.width, *values.shape[1:]))
         combine.at(totals, self.owners, values)
         return totals
@@ -252,7 +259,11 @@ class Encoding(Step):
         return X
 
     def _located(self, table: Table, context: Context) -> list[str]:
-        """The table's name for each column that is used."""
+        """The table's name for each column that is used.
+
+        Columns are found by name if both sides have names. Otherwise they are matched by position,
+        and the table may have all the training columns or lack just those that were left out.
+        """
         if table.names == self.columns:
             return self.used
         # The reader gives a file that it has matched by position the model's own names. Numbers
@@ -451,7 +462,10 @@ def _ends(X: Any) -> Floats:
 
 
 def _range_of(values: Floats, *, is_kept: bool) -> tuple[float, float]:
-    """A column's ends, without any code for a gap that lies far below its other values."""
+    """A column's least and greatest value, without a code for a gap that lies far below.
+
+    If the user has kept the column by name, such a number is taken as a measurement.
+    """
     if not len(values):
         return np.nan, np.nan
     others = values[~_are_codes(values)]
@@ -461,13 +475,16 @@ def _range_of(values: Floats, *, is_kept: bool) -> tuple[float, float]:
 
 
 def _are_codes(values: Floats) -> Mask:
-    """The first test spares nearly every column the slow second one."""
+    """Marks the numbers that often stand for a gap, such as −9999.
+
+    `np.isin` is slow, so it is used only if some value is low enough to be one.
+    """
     could_be = values <= max(_GAP_CODES)
     return np.isin(values, _GAP_CODES) if could_be.any() else could_be
 
 
 def _are_far_below(values: Floats, lowest: float, highest: float) -> Mask:
-    """In a column without negative values, any negative code is far."""
+    """Marks the values far below a range. If the range is never negative, any negative one is."""
     return np.asarray(values < (0 if lowest >= 0 else lowest - FAR * (highest - lowest)))
 
 
@@ -494,7 +511,10 @@ def _stand_ins(limits: Floats, rule: str, lowest: float, highest: float) -> Floa
 
 
 def _categories_in(texts: NDArray[Any]) -> list[str]:
-    """With one spelling of yes, Yes and YES. Which one does not depend on how common each is."""
+    """A column's categories, with one spelling of yes, Yes and YES.
+
+    The spelling that sorts last is taken, so the choice does not depend on how common each is.
+    """
     spellings: dict[str, str] = {}
     for text in sorted(set(texts)):
         spellings[text if cells.case_could_matter(text) else text.casefold()] = text
@@ -502,7 +522,11 @@ def _categories_in(texts: NDArray[Any]) -> list[str]:
 
 
 def _category_numbers(values: Any, known: list[str]) -> Indices:
-    """Genotypes such as Aa and AA differ only in case, so case is ignored only as a last resort."""
+    """Each value's place among the `known` categories, or −1 if it is none of them.
+
+    Genotypes such as Aa and AA differ only in case. So another spelling counts only if a value has
+    no exact match, and only if just one category is spelled like it.
+    """
     exact = {value: number for number, value in enumerate(known)}
     alike: dict[str, int] = {}
     if any(value not in exact for value in values):

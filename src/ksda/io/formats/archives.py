@@ -34,6 +34,7 @@ _UP_TO_COMMENT = re.compile(
 _READ_AS = {"integer": "real", "date": "string", "relational": "string"}
 _ACCESSION = "geo_accession"
 _GEO_LINES = (_ACCESSION, "title", "source_name_ch1", "source_name_ch2", "description")
+# How `_characteristics` marks a key that is used again: as "key.1" or "key ch2".
 _SECOND_USE = re.compile(r"\.\d+$| ch\d$")
 
 
@@ -55,6 +56,10 @@ class _Header:
 
 
 def open_arff(path: Path, layout: Layout) -> FileTable:
+    """The labels are KEEL's output, or else a nominal column called class, or else the last.
+
+    liac-arff is given a plainer form of the file, line for line, so its errors name the right line.
+    """
     check_size(path, path.stat().st_size)
     layout = layout.decided(encoding=layout.encoding or encoding_of(path), decimal=".")
     with parsing(path, "ARFF"), path.open(encoding=layout.encoding) as file:
@@ -88,7 +93,10 @@ def _without_comment(line: str) -> str:
 
 
 def _plain_header(lines: Iterable[str], header: _Header) -> Iterator[str]:
-    """The lines up to @data as liac-arff takes them, one for one. The rest goes into `header`."""
+    """The lines up to @data, rewritten one for one into a form that liac-arff takes.
+
+    Each attribute goes by the number of its line. Its true name and type go into `header`.
+    """
     is_nested = False
     for number, line in enumerate(lines, start=1):
         keyword, plain = line.lower(), ""
@@ -169,7 +177,10 @@ def open_ts(path: Path, layout: Layout) -> FileTable:
 
 
 def _label(text: str, declared: list[str], path: Path, number: int) -> str:
-    """In a line that was cut short, the last readings would pass for the label."""
+    """The label that ends a line, which must be one of any that the header declared.
+
+    In a line that was cut short, the last readings would otherwise pass for the label.
+    """
     label = text.strip()
     if "," in label or (declared and not set(label.lower().split()) <= {*declared, "?"}):
         raise InputError(
@@ -185,7 +196,7 @@ def _table_of_recordings(
     facts: pd.DataFrame,
     targets: list[str],
 ) -> FileTable:
-    """`channels` has the text of each, by the number of its recording's line."""
+    """`channels` holds each recording's channels as text, by the number of its line."""
     traces = [_recording(texts, f"{path}, line {number}") for number, texts in channels.items()]
     for trace in traces:
         if len(trace.values) != len(traces[0].values):
@@ -229,6 +240,7 @@ def open_geo(path: Path, layout: Layout) -> FileTable:
         facts, n_lines = _characteristics(file)
         filled = islice(filter(str.strip, file), 2)
         has_table = sum(not line.startswith("!") for line in filled) == 2
+    # If just one characteristic differs between the samples, it is offered as the labels.
     varied = [n for n in facts.columns if n not in _GEO_LINES and facts[n].nunique() > 1]
     varied = [name for name in varied if not _SECOND_USE.search(name)] or varied
     target = dict.fromkeys(varied if len(varied) == 1 else [], Role.TARGET)
@@ -247,10 +259,11 @@ def open_geo(path: Path, layout: Layout) -> FileTable:
 
 
 def _characteristics(lines: Iterator[str]) -> tuple[pd.DataFrame, int]:
-    """A column for each, and the number of lines before the table.
+    """A column for each characteristic of the samples, and the number of lines before the table.
 
-    Each cell names its own characteristic, since a line mixes several if some sample lacks one.
-    A key becomes "key ch2" in another channel, and "key.1" where one sample repeats it.
+    Each cell names its own characteristic, as in "tissue: liver", since a line mixes several if
+    some sample lacks one. A key becomes "key ch2" in another channel, and "key.1" where one sample
+    repeats it.
     """
     columns: dict[str, dict[int, str]] = {}
     first_used_in: dict[str, str] = {}

@@ -56,7 +56,10 @@ def open_npz(path: Path, layout: Layout) -> FileTable:
 
 
 def _without_pickles(member: IO[bytes], where: str) -> NDArray[Any]:
-    """NumPy refuses them too, but its advice is to allow them."""
+    """An array from an archive, unless it holds pickled objects.
+
+    NumPy refuses those too, but its advice is to allow them.
+    """
     with member:
         if b"'descr': '|O'" in member.read(128):
             raise InputError(
@@ -158,6 +161,7 @@ def _table_of_arrays(path: Path, layout: Layout, arrays: Arrays) -> FileTable:
 def _table_of_matrix(
     path: Path, layout: Layout, matrix: Any, vectors: Arrays, target: str | None
 ) -> FileTable:
+    """The matrix with the `vectors` as facts about its rows, of which `target` holds the labels."""
     index, width = pd.RangeIndex(1, matrix.shape[0] + 1), math.prod(matrix.shape[1:])
     if not 0 < width <= MOST_COLUMNS:
         raise InputError(f"{path} has {width:,} columns, and may have 1 to {MOST_COLUMNS:,}.")
@@ -179,6 +183,7 @@ def _table_of_matrix(
 
 
 def _matrix_name(path: Path, arrays: Arrays) -> str:
+    """The array of measurements: one of a usual name such as X, or else the only matrix."""
     numeric = [name for name, array in arrays.items() if array.dtype.kind in "biufc" and array.ndim]
     named = [name for usual in MATRIX_NAMES for name in numeric if name.lower() == usual]
     wide = [name for name in numeric if arrays[name].size not in arrays[name].shape]

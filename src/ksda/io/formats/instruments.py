@@ -81,6 +81,7 @@ def read_jcamp(path: Path) -> list[Trace]:
 
 
 def _check_tables(path: Path) -> None:
+    """Refuse a JCAMP-DX file that is cut short, or too large once decoded, before it is decoded."""
     content = re.sub(r"\$\$.*", "", path.read_text(encoding="latin-1"))  # without comments
     if "##END" not in content.upper().rpartition("##XY")[2]:
         raise ValueError("it has no ##END line, and may be cut short")
@@ -104,6 +105,7 @@ def _jcamp_values(library: Any, block: _Block) -> Floats:
 
 
 def _jcamp_spectrum(path: Path, block: _Block, values: Floats) -> Trace:
+    """A block's spectrum, once its readings agree with what its header states of them."""
     if values.shape[-1] != (count := _number(block, "NPOINTS")):
         raise ValueError(f"it states {count:.0f} points, but holds {values.shape[-1]}")
     if values.ndim == 2:
@@ -121,7 +123,10 @@ def _jcamp_spectrum(path: Path, block: _Block, values: Floats) -> Trace:
 
 
 def _chemical_shifts(block: _Block, hertz: Floats) -> Floats:
-    """In hertz, a peak's place would depend on the magnet and on where the sweep began."""
+    """An NMR spectrum's axis in ppm.
+
+    In hertz, a peak's place would depend on the magnet and on where the sweep began.
+    """
     shifts = hertz / _number(block, ".OBSERVEFREQUENCY")
     # The reference ends with a reading's number, from 1, and the shift there.
     reference = re.search(r",\s*([1-9]\d*)\s*,\s*([-+.\dEe]+)", _text(block, ".SHIFTREFERENCE"))
@@ -202,7 +207,10 @@ def _opus_key(block: Any) -> str:
 
 
 def _opus_rank(block: Any) -> tuple[int, int]:
-    """The fifth part of a block's type is the order of its derivative. The spectrum comes first."""
+    """Sorts the blocks as `_OPUS_RESULTS` does, with a spectrum before its derivatives.
+
+    The fifth part of a block's type is the order of its derivative.
+    """
     return list(_OPUS_RESULTS).index(_opus_key(block)), block.type[4]
 
 
@@ -264,7 +272,11 @@ READERS: dict[str, Reader] = {
 
 
 def reader_for(path: Path, suffix: str) -> Reader | None:
-    """OPUS numbers its suffixes, and some instruments save JCAMP-DX as .txt. Their starts tell."""
+    """The function that reads this file, or None if it is in no instrument's format.
+
+    OPUS uses numbers as suffixes, and some instruments save JCAMP-DX as .txt. Such files are known
+    by their first bytes.
+    """
     if not (suffix[1:].isdecimal() or suffix in (".txt", ".asc", ".dat")):
         return READERS.get(suffix)
     with path.open("rb", buffering=0) as file:

@@ -38,9 +38,10 @@ def _names_in(index: "pd.Index[Any]") -> list[str] | None:
 
 
 def _described(path: Path, layout: Layout, matrix: Any, facts: pd.DataFrame) -> FileTable:
-    """`matrix` is a frame or `NamedSparse`, and the index of `facts` holds its rows' names.
+    """A table of measurements, with the `facts` that describe its rows.
 
-    If there is only one fact, that is the labels.
+    `matrix` is a frame or `NamedSparse`, and the index of `facts` holds its rows' names. If there
+    is only one fact, that is the labels.
     """
     ids, rows = _names_in(facts.index), pd.RangeIndex(1, len(facts) + 1)
     if isinstance(matrix, NamedSparse):
@@ -157,7 +158,11 @@ def _choose(path: Path, items: dict[str, _Item], tables: list[str], wanted: str 
 def _table_of(
     path: Path, layout: Layout, frame: pd.DataFrame, beside: list[pd.DataFrame]
 ) -> FileTable:
-    """The objects `beside` a matrix show which way round it is. Without any, later stages judge."""
+    """The table of a matrix or a data frame, with whichever objects `beside` it describe it.
+
+    Those show which way round it is, by whether they fit its rows or its columns. If none fits, the
+    later stages judge as they do for a file of text.
+    """
     by_rows, by_columns = (_paired(beside, ids) for ids in frame.axes)
     is_turned = layout.transpose
     if is_turned is None:
@@ -197,9 +202,10 @@ def _paired(parts: list[pd.DataFrame], ids: "pd.Index[Any]") -> list[tuple[pd.Da
 
 
 def _names_of_samples(part: pd.DataFrame, wanted: "pd.Index[Any]") -> "pd.Index[Any] | None":
-    """Its row names or a column, if that has most of the wanted names.
+    """Which sample each row of a part describes, or None if the part does not say.
 
-    A column of numbers must have them all, since it could share many of them by chance.
+    Its row names or a column must have most of the `wanted` names. A column of numbers must have
+    them all, since it could share many of them by chance.
     """
     row_names = pd.Series(_names_in(part.index) or [], dtype=object)
     for column in (row_names, *(column for _, column in part.items())):
@@ -212,7 +218,10 @@ def _names_of_samples(part: pd.DataFrame, wanted: "pd.Index[Any]") -> "pd.Index[
 
 
 def _merit(paired: list[tuple[pd.DataFrame, bool]]) -> tuple[bool, bool, bool]:
-    """Features may be described too, so what counts most is a column that could be labels."""
+    """How likely it is that these parts describe the samples. A larger result is likelier.
+
+    The features may be described too, so what counts most is a column that could be labels.
+    """
     has_labels = any((2 * part.nunique() <= len(part)).any() for part, _ in paired)
     return has_labels and any(is_named for _, is_named in paired), has_labels, bool(paired)
 

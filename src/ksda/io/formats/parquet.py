@@ -42,7 +42,7 @@ def open_parquet(path: Path, layout: Layout) -> FileTable:
 
 
 def _parts(folder: Path) -> list[Path]:
-    """In the order of their numbers, so that part 10 follows part 9."""
+    """The folder's files of data, in the order of their numbers, so that 10 follows 9."""
     for kind, (pattern, removal) in _LOGS.items():
         logs = (log.name.encode() + log.read_bytes() for log in folder.glob(pattern))
         if any(re.search(removal, log) for log in logs):
@@ -128,7 +128,11 @@ def _partition(file: Path, root: Path) -> dict[str, str]:
 
 
 def _as_frame(batch: Any, index: list[str], lengths: dict[str, int]) -> pd.DataFrame:
-    """A stored index and the lists never come last, since the last column may be the labels."""
+    """A batch as a frame, with a column for each item of the lists that have these `lengths`.
+
+    A stored index comes first, and the lists come before the last plain column. That one must stay
+    last, since it may hold the labels.
+    """
     names = batch.schema.names
     others = [place for place, name in enumerate(names) if name not in lengths]
     plain = batch.select(sorted(others, key=lambda place: names[place] not in index))

@@ -69,9 +69,10 @@ def _candidates(book: Any, path: Path, layout: Layout) -> list[Any]:
 
 
 def _likeliest(sheets: list[Any], layout: Layout) -> Any:
-    """Of the sheets that have most of the columns asked for, the first that is not much smaller.
+    """The sheet to read: one with the most of the columns that the flags or a model ask for.
 
-    With --metadata, a sheet that has the target may well be a copy of the sample sheet.
+    Of those it is the first that has at least a third of the largest one's cells. With --metadata
+    the flags' columns do not count, since a sheet that has them may be a copy of the sample sheet.
     """
     wanted = [*map(str.strip, re.split(r"[,+]", layout.long or "")), *layout.expected]
     wanted = [name for name in wanted + ([] if layout.metadata else layout.named) if name]
@@ -84,7 +85,10 @@ def _likeliest(sheets: list[Any], layout: Layout) -> Any:
 
 
 def _refuse_twins(chosen: Any, sheets: list[Any], place: Place, path: Path) -> None:
-    """Sheets with one header may be batches or classes, so to read one would drop samples."""
+    """Refuse a workbook in which another sheet has the chosen one's header.
+
+    Such sheets may be batches or classes, so to read just one would drop samples.
+    """
     headers = [set(row.cells) - {""} for row in place.heading if row.number == place.header]
     for sheet in sheets:
         if sheet is not chosen and any(set(r.cells) - {""} in headers for r in _head(sheet)[:-1]):
@@ -105,7 +109,11 @@ def _as_rows(grid: Any) -> list[Row]:
 
 
 def _spread(grid: NDArray[Any], ranges: Iterable[Merged]) -> None:
-    """A label that is merged over several samples belongs to each. A title is alone in its row."""
+    """Copy each merged cell's value into all the cells that it covers.
+
+    A label that is merged over several samples belongs to each. A cell that is alone in its row is
+    left as it is, since it is a title.
+    """
     n_filled = (grid != "").sum(axis=1)
     for (top, left), (bottom, right) in ranges:
         if top < len(grid) and left < grid.shape[1] and n_filled[top] > 1:
@@ -113,7 +121,10 @@ def _spread(grid: NDArray[Any], ranges: Iterable[Merged]) -> None:
 
 
 def _without_remarks(place: Place, body: NDArray[Any]) -> Place:
-    """A remark in the header's row has no cells below it, and stands apart from the last name."""
+    """The place without any remark to the right of the header.
+
+    A remark has no cells below it, and an empty cell parts it from the last name.
+    """
     is_filled = (body[:, place.columns.start : place.columns.stop] != "").any(axis=0)
     width = int(np.flatnonzero(is_filled).max(initial=-1)) + 1
     if width in (0, len(place.names)) or place.names[width]:
@@ -147,7 +158,10 @@ _UNSAVED = "the formula has no saved value. Open the workbook in a spreadsheet, 
 
 
 def _xml_parts(path: Path) -> dict[str, bytes]:
-    """By name. calamine allocates a whole rectangle, so one far cell could fill the memory."""
+    """The workbook's XML files by their names, once no sheet has proved too large.
+
+    calamine allocates a sheet's whole rectangle, so one far cell could fill the memory.
+    """
     guards.check_size(path, path.stat().st_size)
     if not zipfile.is_zipfile(path):  # the old .xls
         return {}
@@ -171,7 +185,10 @@ def _column_number(letters: bytes) -> int:
 
 
 def _check_formulas(parts: dict[str, bytes], name: str, n_rows: int, path: Path) -> None:
-    """A program that cannot calculate saves no value, or 0 for each and a request to calculate."""
+    """Refuse a sheet with formulas that were never calculated, which would read as gaps or 0.
+
+    A program that cannot calculate saves no value, or else 0 for each and a request to calculate.
+    """
     if (book := parts.get("xl/workbook.xml")) is None:
         return
     entry = next(e for e in ElementTree.XML(book).iterfind(".//{*}sheet") if e.get("name") == name)
@@ -184,13 +201,17 @@ def _check_formulas(parts: dict[str, bytes], name: str, n_rows: int, path: Path)
     # A formula of text may rightly give nothing.
     unsaved = [each for each in formulas if not (each["value"] or b't="str"' in each["attributes"])]
     if b'fullCalcOnLoad="1"' in book and all(each["value"] == b"0" for each in formulas):
-        unsaved = [each for each in formulas if int(each["row"] or 0) < n_rows]  # but the totals
+        # The last row is spared, since formulas there are most likely totals.
+        unsaved = [each for each in formulas if int(each["row"] or 0) < n_rows]
     if unsaved:
         raise InputError(f"{path}, cell {(unsaved[0]['cell'] or b'?').decode()}: {_UNSAVED}")
 
 
 def _merged_in_ods(xml: bytes, name: str, path: Path) -> Iterator[Merged]:
-    """This also checks the sheet's formulas. A run of equal rows or cells is stored only once."""
+    """The merged cells of an .ods sheet. A formula without a value is refused on the way.
+
+    The format stores a run of equal rows or cells only once, with its length.
+    """
 
     def count(element: ElementTree.Element, what: str) -> int:
         return int(element.get(f"{_ODS}number-{what}", 1))

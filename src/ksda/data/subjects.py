@@ -227,7 +227,7 @@ def _find_subjects(
 
 
 def _can_fill_folds(sets: Indices, labels: Indices) -> bool:
-    """Whether there are enough sets to make folds of, and holding one out leaves its classes."""
+    """Whether there are enough sets for folds, and the classes can be learned without any one."""
     return could_be_subjects(np.bincount(sets).tolist()) and can_hold_out(sets, labels)
 
 

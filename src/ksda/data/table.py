@@ -448,8 +448,7 @@ class _Column:
         """Whether a column that is stored as text holds numbers, and not the levels of a scale.
 
         Fractions, many different values, a detection limit or a single stray word show numbers.
-        That leaves columns of a few whole numbers, for which a file and a frame give different
-        signs.
+        For a column of a few whole numbers, a file and a frame give different signs.
         """
         read, texts, measured = self.read, self.texts, self.read.measured
         is_word = read.wrong | read.above  # a scale may end in >3

@@ -96,13 +96,13 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
     if (layout.header or 0) > filled[-1].number:
         raise InputError(f"--header: {path} has no row {layout.header} near its top.")
     n_above = _count_titles(filled)
-    heading, body, roles = _split(filled[n_above:], path, layout)
+    heading, body, roles = _heading_and_body(filled[n_above:], path, layout)
     # If --header names a row of the heading that was found, the rest of that heading stays. So a
     # file reads alike with and without the --header that was guessed for it. If it names another
     # row, the table begins there.
     if layout.header and layout.header not in [row.number for row in heading]:
         n_above = sum(row.number < layout.header for row in filled)
-        heading, body, roles = _split(filled[n_above:], path, layout)
+        heading, body, roles = _heading_and_body(filled[n_above:], path, layout)
     if not body:
         raise InputError(f"{path} has no rows of data.")
 
@@ -120,7 +120,7 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
             f"{path}, row {top.number}: the header has {len(top.cells)} names, but the rows have "
             f"{usual} cells. Check --header and --delimiter, and quote any decimal commas."
         )
-    # A heading may have a row of families, such as "sepal" over "length" and "width". A column of
+    # A heading may have a row of families, such as "lipid" over "PC34" and "PE38". A column of
     # no family may have its name in that row, so a missing name is looked for above the header and
     # then below it. Indented rows below the header hold units or limits, which are no names.
     rows = [row for row in heading[::-1] if row.number <= top.number]
@@ -156,7 +156,7 @@ def _count_titles(rows: list[Row]) -> int:
     return next((n for n, pair in enumerate(pairwise(rows)) if not is_title(*pair)), len(rows) - 1)
 
 
-def _split(
+def _heading_and_body(
     rows: list[Row], path: Path, layout: Layout
 ) -> tuple[list[Row], list[Row], dict[str, Role]]:
     """The heading, the first rows of data and any declared roles. `rows` begin with the table."""
@@ -213,15 +213,17 @@ def _aligned(top: Row, below: list[Row], layout: Layout) -> Row:
 def _heading_size(rows: list[Row], layout: Layout) -> int:
     """How many rows come before the data, or 0 if the table has no header.
 
-    First the row of names is found. It is the top row, unless indented rows or a row of families
-    lie above it. Any rows of words that follow, such as units, belong to the heading too:
+    A heading begins with a row that could be names, and goes on while the rows have words where
+    numbers belong. `_row_of_names` later picks the one that names the columns.
 
-        sepal           petal              a row of families
-        length  width   length  width      the names
-        cm      cm      cm      cm         words in columns of numbers
-        5.1     3.5     1.4     0.2        the first row of data
+        lipid   lipid   sugar       a row of families
+        PC34    PE38    glucose     the names
+        uM      uM      mM          the units
+        5.1     3.5     1.4         the first row of data
+
+    Numbers may be in a heading too: in indented rows of facts, or as names below the families.
     """
-    texts, kinds = _looked_at(rows)
+    texts, kinds = _cells_and_kinds(rows)
     is_numeric = kinds[1:].sum(axis=0) > 0
 
     def is_not_data(n: int) -> bool:
@@ -256,7 +258,7 @@ def _heading_size(rows: list[Row], layout: Layout) -> int:
     return size
 
 
-def _looked_at(rows: list[Row]) -> tuple[Texts, Indices]:
+def _cells_and_kinds(rows: list[Row]) -> tuple[Texts, Indices]:
     """The first rows' cells, and for each whether it is a number, a word or a gap.
 
     Of a wide table, the columns at both ends and some in between are enough.
@@ -306,7 +308,7 @@ def _holds_names(
         return True
 
     # What is left are names that are numbers: the IDs of samples in columns, or wavelengths.
-    values, following = _values(texts[:2, is_number])
+    values, following = _as_numbers(texts[:2, is_number])
     counts_up = np.array_equal(values, range(len(values)))  # as pandas numbers its columns
     if layout.trained is not None and not layout.expected:  # the model's own file had no header
         return counts_up and len(values) > 3
@@ -342,7 +344,7 @@ def _novelty(column: list[str]) -> str:
     return "new" if n_distinct < len(below) or len(below) < 10 else "like an ID"
 
 
-def _values(texts: Texts) -> Floats:
+def _as_numbers(texts: Texts) -> Floats:
     read = [cells.number(text, ".") or cells.number(text, ",") or 0.0 for text in texts.flat]
     return np.reshape(read, texts.shape)
 

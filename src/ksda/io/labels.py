@@ -27,13 +27,13 @@ from ksda.io.pivoting import check_not_long
 
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
 # Labels that name no class, such as NA and QC, by the kind of note that reports them.
-_NO_CLASSES = {"unknown classes": Name.UNKNOWN, "control classes": Name.CONTROL}
+_FALSE_CLASSES = {"unknown classes": Name.UNKNOWN, "control classes": Name.CONTROL}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _MOST_NUMBERED_CLASSES = 100  # in a column that nothing but its place marks as the labels
 # A row this close to the mean of its class, in standard deviations, is that mean.
 _NEAR_THE_MEAN = 0.02
 _MOST_STATISTICS = 6  # rows below a class, such as its mean, SD and count
-_NUMBERED = re.compile(r"[A-Z]{2,3}[\W_]*\d+")  # an ID such as SD-01
+_NUMBERED_ID = re.compile(r"[A-Z]{2,3}[\W_]*\d+")  # an ID such as SD-01
 
 
 def with_labels(table: FileTable, has_labels: bool) -> FileTable:
@@ -283,9 +283,9 @@ def _with_wanted_classes(table: FileTable, target: str) -> FileTable:
         flag = "--classes" if kept else "--drop-class"
         table.note("unwanted classes", sum(sizes[name] for name in unwanted), unwanted, value=flag)
     # With --classes or --exact-labels, the user has said which labels are classes.
-    for kind, words in () if kept or layout.exact_labels else _NO_CLASSES.items():
+    for kind, words in () if kept or layout.exact_labels else _FALSE_CLASSES.items():
         wanted = [name for name in sizes if name not in unwanted]
-        if odd := _no_classes(wanted, layout.known_classes, words):
+        if odd := _false_classes(wanted, layout.known_classes, words):
             table.note(kind, sum(sizes[name] for name in odd), map(repr, odd))
             unwanted += odd
     if unwanted:
@@ -309,7 +309,7 @@ def _find_classes(asked: Sequence[str], table: FileTable, flag: str) -> tuple[st
     return tuple(found)
 
 
-def _no_classes(names: list[str], known: Collection[str], words: Name) -> list[str]:
+def _false_classes(names: list[str], known: Collection[str], words: Name) -> list[str]:
     """The labels that fit the `words` for no class, provided that two classes remain.
 
     A model's `known` classes are never among them.
@@ -335,7 +335,7 @@ def without_summary_rows(table: FileTable) -> FileTable:
         ids = table.frame[name]
         ends = cells.texts(pd.concat([ids.iloc[:2000], ids.iloc[-2000:]]))
         # SD-01 is a sample. So is a single row of such a name, unless its values say otherwise.
-        summaries = [t for t in set(ends) if Name.SUMMARY.fits(t) and not _NUMBERED.fullmatch(t)]
+        summaries = [t for t in set(ends) if Name.SUMMARY.fits(t) and not _NUMBERED_ID.fullmatch(t)]
         if summaries:
             is_named = cells.are_among(table.texts(name), summaries)
             is_summary |= is_named & (1 < is_named.sum() <= len(labels) / 4)
@@ -345,7 +345,7 @@ def without_summary_rows(table: FileTable) -> FileTable:
     if len(numeric) >= 5 and table.shape[0] <= 5000:
         frame = table.frame[numeric].astype(float)
         # `labels == ""` puts all rows in one group, which finds the means below the whole table.
-        is_summary |= _are_below_means(frame, labels) | _are_below_means(frame, labels == "")
+        is_summary |= _are_mean_footers(frame, labels) | _are_mean_footers(frame, labels == "")
         is_summary[~is_summary] = _are_class_means(frame[~is_summary], labels[~is_summary])
     if not is_summary.any():
         return table
@@ -353,7 +353,7 @@ def without_summary_rows(table: FileTable) -> FileTable:
     return table.take(~is_summary)
 
 
-def _are_below_means(frame: pd.DataFrame, groups: NDArray[Any]) -> Mask:
+def _are_mean_footers(frame: pd.DataFrame, groups: NDArray[Any]) -> Mask:
     """Marks a row of means near a group's end, and the group's rows after it.
 
     The row must be the mean of those above it, to within the rounding of its last digit. The

@@ -36,7 +36,7 @@ from ksda.io.turning import are_decoys
 
 # A feature that each sample has twice may be split in two. The new features must then have values
 # for this share of the samples.
-_FULL = 0.75
+_LEAST_FILLED = 0.75
 _WIDEST = 100  # a table with more columns is no long one
 # A column that is not named like "analyte" needs this many values to pass for the features.
 _FEWEST_UNNAMED = 10
@@ -257,7 +257,7 @@ def _without_repeats(
         own = pairs.assign(feature=longer)[is_affected]
         if not own.duplicated(_PAIR).any():
             n_features[column] = own["feature"].nunique()
-            if len(own) >= _FULL * own["row"].nunique() * n_features[column]:
+            if len(own) >= _LEAST_FILLED * own["row"].nunique() * n_features[column]:
                 renamed[column] = longer
     if renamed and 2 * len(repeated) < len(set(names)):
         # A model's own names decide. Otherwise the column with the most values is best, since one

@@ -119,10 +119,10 @@ class TextReader:
             if not (form and columns):
                 form = _find_form(path, lines, self._layout)
                 self._forms.append(form)
-                columns = _plain_numbers(form.body(lines), form) or _cells(path, lines, form)
+                columns = _plain_numbers(form.body(lines), form) or _text_columns(path, lines, form)
         file = Columns(path, any(form.names), "\n".join(lines[: form.start]))
         file.units = dict(zip(form.names, form.units, strict=True))
-        return _filled(file, form.names, columns, form.decimal, self._layout.missing)
+        return _with_columns(file, form.names, columns, form.decimal, self._layout.missing)
 
     def dialect(self) -> dict[str, str | None]:
         """As fields of a `Layout`. What differs between two instruments' files stays undecided."""
@@ -156,7 +156,7 @@ def columns_of_frame(path: Path, frame: pd.DataFrame, layout: Layout) -> Columns
     """For a file that has typed columns already, as Parquet has."""
     columns = [column for _, column in frame.items()]
     names = ["" if Name.NONE.fits(name) else name for name in frame.columns]  # a stored index
-    return _filled(Columns(path, True), names, columns, layout.decimal, layout.missing)
+    return _with_columns(Columns(path, True), names, columns, layout.decimal, layout.missing)
 
 
 # --- Where the readings are, and how they are written ---
@@ -194,7 +194,7 @@ def _find_form(path: Path, lines: list[str], layout: Layout) -> _Form:
     above = [n for n in range(start) if lines[n].strip(" \t,;|-=_")][-2:]
     if layout.header is not None:
         above = list(range(layout.header))[-1:]
-    heads = _heads({n: _split(lines[n], delimiter) for n in above}, rows)
+    heads = _header_lines({n: _split(lines[n], delimiter) for n in above}, rows)
     names, units = _names_and_units(list(heads.values()), mode(map(len, rows)))
     heading = lines[min(heads or above[-1:], default=0) : start]
     return _Form(start, len(lines) - run[-1] - 1, heading, delimiter, decimal, names, units)
@@ -232,8 +232,8 @@ def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
     *others, longest = sorted(runs, key=size)
     # If another run's lines are like the table's, then a typo or a title has cut the table in two.
     for run in others:
-        is_alike = {_marks(lines[n]) for n in (run[1:] if len(run) > 1 else run)} == {
-            _marks(lines[longest[-1]])
+        is_alike = {_line_pattern(lines[n]) for n in (run[1:] if len(run) > 1 else run)} == {
+            _line_pattern(lines[longest[-1]])
         }
         if is_alike and (len(run) >= _FEWEST_ROWS or run[0] == longest[-1] + 2):
             cut = next(n for n in count(min(run[-1], longest[-1]) + 1) if _is_filled(lines[n]))
@@ -244,7 +244,7 @@ def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
     return list(longest.tolist())
 
 
-def _marks(line: str) -> tuple[int, ...]:
+def _line_pattern(line: str) -> tuple[int, ...]:
     """A line's numbers of words, semicolons and commas, which the lines of one table share.
 
     Commas count only where nothing else sets the cells apart, since they may be decimal marks.
@@ -325,7 +325,7 @@ def _holds_names(row: list[str], below: list[str]) -> bool:
     return bool(under_words)
 
 
-def _heads(above: dict[int, list[str]], rows: list[list[str]]) -> dict[int, list[str]]:
+def _header_lines(above: dict[int, list[str]], rows: list[list[str]]) -> dict[int, list[str]]:
     """Of the last lines above the table, by their places, those that could name its columns.
 
     Each is returned with one cell for every column.
@@ -409,7 +409,7 @@ def _plain_numbers(lines: list[str], form: _Form) -> list[Any]:
     return []
 
 
-def _cells(path: Path, lines: list[str], form: _Form) -> list[Any]:
+def _text_columns(path: Path, lines: list[str], form: _Form) -> list[Any]:
     """The columns as series of text, with the lines' numbers as their index."""
     filled = {
         n: line for n, line in enumerate(form.body(lines), form.start + 1) if _is_filled(line)
@@ -428,7 +428,7 @@ def _cells(path: Path, lines: list[str], form: _Form) -> list[Any]:
     return [column for _, column in pd.DataFrame(rows, list(filled), dtype=object).items()]
 
 
-def _filled(
+def _with_columns(
     file: Columns, given: list[str], columns: list[Any], decimal: str | None, missing: Sequence[str]
 ) -> Columns:
     """The file with its columns sorted into numbers and text.

@@ -84,7 +84,7 @@ def _take_named_axis(file: Columns) -> None:
         kind, is_first = kind_of_name(file.label(name)), place == 0
         if kind == "spectrum" and (Name.AXIS.fits(name) or (is_first and is_ordered(values))):
             spectral.append(name)
-        elif kind == "recording" and (is_first or Name.CLOCK.fits(name)) and _ticks(values):
+        elif kind == "recording" and (is_first or Name.CLOCK.fits(name)) and _is_clock(values):
             clocks.append(name)
     if spectral and 0 < _sweep(axis := file.numbers[spectral[0]]) < len(axis):
         clocks = []  # in a series the times tell the spectra apart, as a map's coordinates do
@@ -101,7 +101,7 @@ def _take_named_axis(file: Columns) -> None:
         file.axis, file.axis_label = max(times, key=lambda time: (np.diff(time[0]) > 0).all())
 
 
-def _ticks(values: Floats) -> bool:
+def _is_clock(values: Floats) -> bool:
     """Whether a column runs like a clock, with at most a tenth of its steps going the other way.
 
     A clock may stand still or jump back now and then. A reaction time is named like a clock too,

@@ -33,7 +33,7 @@ _SWAPPED_MARKS = str.maketrans(",.", ".,")
 _ROWS_LOOKED_AT = 60
 # What marks a decoy in a column such as MaxQuant's "Reverse". NanoString gives the kind of control
 # instead.
-_YES = ("+", "true", "yes", "1", "positive", "negative", "ligation", "spikein")
+_DECOY_MARKS = ("+", "true", "yes", "1", "positive", "negative", "ligation", "spikein")
 
 
 def has_samples_in_columns(table: FileTable, sheet: SampleSheet | None) -> bool:
@@ -260,7 +260,7 @@ def are_decoys(table: FileTable, names: pd.Index, describing: Collection[str]) -
     """
     is_decoy = names.isin(list(filter(Name.DECOY.fits, names.unique())))
     for name in filter(Name.DECOY_COLUMN.fits, describing):
-        is_decoy |= np.isin(np.char.lower(table.texts(name).astype("U8")), _YES)
+        is_decoy |= np.isin(np.char.lower(table.texts(name).astype("U8")), _DECOY_MARKS)
     is_decoy &= ~names.isin([*table.layout.keep, *table.layout.expected])
     if len(dropped := names[is_decoy].unique()):
         table.note("decoys", len(dropped), [name.partition(";")[0] for name in dropped])

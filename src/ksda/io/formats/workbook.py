@@ -72,7 +72,7 @@ def _likeliest(sheets: list[Any], layout: Layout) -> Any:
     """The sheet to read: one with the most of the columns that the flags or a model ask for.
 
     Of those it is the first that has at least a third of the largest one's cells. With --metadata
-    the flags' columns do not count, since a sheet that has them may be a copy of the sample sheet.
+    the target and the like do not count, as a sheet that has them may copy the sample sheet.
     """
     wanted = [*map(str.strip, re.split(r"[,+]", layout.long or "")), *layout.expected]
     wanted = [name for name in wanted + ([] if layout.metadata else layout.named) if name]

@@ -451,7 +451,7 @@ def table_at(place: Place, frames: Iterator[pd.DataFrame], layout: Layout) -> Fi
         notes.append(Note("no header"))
     parts = (with_names(frame, names) for frame in _data_rows(frames, place, notes))
     # The second part is read now, to learn whether the file has any `rest`.
-    first, second = next(parts, pd.DataFrame(columns=names)), next(parts, None)
+    first, second = next(parts, pd.DataFrame(np.empty((0, len(names))))), next(parts, None)
     return table_of(
         place.path,
         replace(layout, header=place.header),

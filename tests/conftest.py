@@ -21,6 +21,7 @@ LIMITS = {
     "file bytes": "ksda._utils.guards.MOST_FILE_BYTES",
     "files": "ksda._utils.guards.MOST_FILES",
     "bytes in memory": "ksda._utils.arrays.MOST_BYTES_IN_MEMORY",
+    "cells of a large text": "ksda.io.text._MANY_CELLS",
     "cells in a block of text": "ksda.io.text._PART_CELLS",
     "cells in a block of .npy": "ksda.io.replay._CELLS_AT_ONCE",
     "cells in a block of .parquet": "ksda.io.formats.parquet._BATCH_CELLS",

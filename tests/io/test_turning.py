@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 
+import ksda
 from tests.commands import error_from, table_from
 from tests.corpus import (
     CASES,
@@ -288,3 +289,22 @@ TOP = "".join(",".join(["", "", name, *row]) + "\n" for name, row in ABOVE.items
 )
 def test_exports(case):
     case.check()
+
+
+@pytest.mark.parametrize("keywords", [{"target": "Group"}, {}])
+def test_a_large_table_may_end_in_its_rows_of_labels(keywords, lower):
+    lower("cells in a block of text", 60)
+    lower("cells of a large text", 100)
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 42)).round(2)).add_prefix("g")
+    labels = ["case", "control"] * 6
+    table = values.assign(Group=labels).set_axis([f"S{row}" for row in range(12)]).T
+    check(table.to_csv(), gives(values, labels), transpose=True, **keywords)
+
+
+def test_a_large_upright_table_keeps_its_last_rows_of_words(lower, tmp_path):
+    lower("cells in a block of text", 60)
+    lower("cells of a large text", 100)
+    frame = pd.DataFrame({"size": np.arange(40) / 7, "Group": ["case", "control"] * 20})
+    words = {name: [""] + ["red", "green", "blue"] * 13 for name in "abcdef"}
+    frame.assign(**words).to_csv(tmp_path / "data.csv", index=False)
+    assert len(ksda.read(tmp_path / "data.csv", target="Group").y) == 40

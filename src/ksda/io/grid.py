@@ -78,6 +78,7 @@ class Place:
     body: list[Row]  # the first rows of data
     # By its number, the length of each row with too few or too many cells, of those read so far.
     wrong_lengths: dict[int, int] = field(default_factory=dict)
+    late_heading: dict[int, list[str]] = field(default_factory=dict)  # as in `FileTable`
 
     @property
     def start(self) -> int:
@@ -462,6 +463,7 @@ def table_at(place: Place, frames: Iterator[pd.DataFrame], layout: Layout) -> Fi
         heading=heading,
         rest=() if second is None else chain([second], parts),
         short_rows=place.wrong_lengths,
+        late_heading=place.late_heading,
     )
 
 

@@ -175,6 +175,8 @@ class FileTable(Table):
     values: Any = None
     # The rows of a header as they were typed, with the frame's columns. One of them gave the names.
     heading: pd.DataFrame | None = None
+    # By number, the rows of words that end a large file. They are known once it has been read.
+    late_heading: dict[int, list[str]] = field(default_factory=dict)
     # More rows, if the file is long enough to be read in parts. It can be walked only once.
     rest: Iterable[pd.DataFrame] = ()
     # The number of rows in all, if the format states it before they are read.
@@ -237,11 +239,16 @@ class FileTable(Table):
         return replace(self, frame=_rows_of(self.frame, places), values=values)
 
     def whole(self) -> Self:
-        """With the `rest` in its frame."""
-        if not self.rest:
-            return self
-        frame = _stacked(chain([self.frame], self.rest), self.n_stated_rows)
-        return replace(self, frame=frame, rest=())
+        """With the `rest` in its frame, and any rows of words that followed it in its heading."""
+        frame, heading = self.frame, self.heading
+        if self.rest:
+            frame = _stacked(chain([frame], self.rest), self.n_stated_rows)
+        if self.late_heading and heading is not None:
+            late = np.array(list(self.late_heading.values()), object)
+            heading = pd.concat(
+                [heading, pd.DataFrame(late, list(self.late_heading), self.names, object)]
+            )
+        return replace(self, frame=frame, heading=heading, rest=(), late_heading={})
 
     def for_caller(self) -> Any:
         """With plain numbers and categories in place of the cells as they were typed."""

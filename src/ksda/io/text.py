@@ -35,7 +35,10 @@ from ksda.io.layout import FileTable, Layout
 _DELIMITERS = "\t;|, "
 _LINES_LOOKED_AT = 500  # for the delimiter
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
-_PART_CELLS, _PART_ROWS = 2**23, 2**15
+_PART_CELLS = 2**23
+# pandas is quickest on a part that fits the processor's cache, but each part has a fixed cost.
+_CACHED_CELLS, _FEWEST_PART_ROWS = 2**19, 4096
+_MANY_CELLS, _MOST_LATE_ROWS = 2**20, 50
 _LONGEST_LINE, _FEW_COLUMNS = 2**27, 100
 # As a number, such a cell would not be what was typed: 007, TRUE, or a 16-digit bar code.
 CODE = re.compile(r"0\d+|\d{16,}|true|false", re.IGNORECASE)
@@ -143,24 +146,52 @@ def _frames(place: Place, layout: Layout) -> Iterator[pd.DataFrame]:
     delimiter, stop, number = str(layout.delimiter), place.columns.stop, place.start
     width = max(stop, median_low(len(row.cells) for row in place.body))  # rows may end in a comma
     options = _options(place, width, layout)
+    n_rows = min(max(_CACHED_CELLS // width, _FEWEST_PART_ROWS), _PART_CELLS // width + 1)
     with place.path.open(encoding=layout.encoding) as file:
         list(islice(split_rows(file, delimiter), place.start - 1))
         lines = iter(_unpadded(file, delimiter))
         while True:
             with parsing(place.path, _KIND):
-                records = _records(lines, min(_PART_CELLS // width + 1, _PART_ROWS), delimiter)
+                records = _records(lines, n_rows, delimiter)
+                is_last = len(records) < n_rows
+                if is_last and (number + len(records)) * width > _MANY_CELLS:
+                    _set_aside_labels(records, number, place, layout)
                 if not records:
                     return
                 # Only a row with an unusual count of delimiters needs a closer look.
                 for n in np.flatnonzero(_counts(records, delimiter) != width - 1).tolist():
                     row = _checked(records[n], number + n, delimiter, place)
                     records[n] = _as_record(map(row.cell, range(width)), delimiter)
-                frame = pd.read_csv(io.BytesIO("".join(records).encode()), **options)
+                text = "".join(records).encode()
+                frame = pd.read_csv(io.BytesIO(text), skipinitialspace=b" " in text, **options)
             frame.index = pd.RangeIndex(number, number + len(frame))
             number += len(frame)
             is_long = frame.iloc[:, stop:].notna().any(axis=1)
             place.wrong_lengths.update(dict.fromkeys(frame.index[is_long], width))
             yield frame.copy()  # this joins the columns into blocks, which slice far faster
+
+
+def _set_aside_labels(records: list[str], start: int, place: Place, layout: Layout) -> None:
+    """Move the rows of words that end a large turned table from the `records` to its heading.
+
+    Among the numbers, one last row of labels would make text of every cell above it, which takes
+    many times the memory and the time. In an upright table the same row would be a sample, so
+    nothing moves unless a flag or the row's own name shows that the samples are in columns.
+    """
+    late: dict[int, list[str]] = {}
+    for number, record in reversed(list(enumerate(records, start))[-_MOST_LATE_ROWS:]):
+        row = list(map(cells.as_text, next(split_rows([record], str(layout.delimiter)), [])))
+        some = row[1:_FEW_COLUMNS]
+        if len(row) != len(place.columns) or 2 * sum(map(cells.is_word, some)) <= len(some):
+            break
+        late = {number: row} | late
+    target = (layout.trained or layout).target
+    is_a_column = any(target in row.cells for row in place.heading)
+    is_a_row = target in [row[0] for row in late.values()] and not is_a_column
+    is_turned = is_a_row if layout.transpose is None else layout.transpose
+    if is_turned and place.heading and 0 < len(late) < _MOST_LATE_ROWS:
+        place.late_heading.update(late)
+        del records[-len(late) :]
 
 
 def _records(lines: Iterator[str], count: int, delimiter: str) -> list[str]:
@@ -216,7 +247,6 @@ def _options(place: Place, width: int, layout: Layout) -> dict[str, Any]:
         "decimal": "," if layout.decimal == "," != layout.delimiter else ".",
         "keep_default_na": False,
         "skip_blank_lines": False,
-        "skipinitialspace": True,
         "low_memory": False,
     }
     # There are two ways to keep NA as text in a typed column. Converters take time for each cell,

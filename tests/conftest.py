@@ -31,6 +31,12 @@ LIMITS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    """No test leaves files in the checkout, and a message holds no path but the file's own name."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture
 def lower(monkeypatch):
     return lambda limit, value: monkeypatch.setattr(LIMITS[limit], value)

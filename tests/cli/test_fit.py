@@ -14,11 +14,6 @@ from tests.commands import error_from, output_of, write
 from tests.samples import blobs, bursts, strokes, subjects, xor
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def results(*arguments):
     return json.loads(output_of("fit", *arguments, "--json"))
 

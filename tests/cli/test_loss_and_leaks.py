@@ -26,11 +26,6 @@ NAMES = [f"{a}qua {b}zor" for a, b in product("ABCDEFGH", "VWXYZ")]
 QUICK = ("--effort", "quick")
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="module")
 def study():
     return ksda.assess(X, Y, estimator=RidgeClassifier(), cv=2)

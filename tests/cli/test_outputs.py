@@ -19,11 +19,6 @@ from tests.samples import blobs
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, pipes and signals")
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def python(code, **options):
     prelude = "import os; from pathlib import Path; from ksda._utils.atomic import replacing\n"
     return subprocess.run([sys.executable, "-c", prelude + code], check=False, **options)

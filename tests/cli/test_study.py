@@ -12,11 +12,6 @@ from tests.samples import blobs
 DEMSAR = Path(__file__).parents[1] / "reference" / "demsar_table6.csv"
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def test_rank_prints_demsars_figures_and_draws(tmp_path):
     output = output_of("rank", DEMSAR, "--plot", "ranks.png")
     assert all(figure in output for figure in ("1.964", "3.143", "9.28", "3.69", "1.25"))

@@ -308,3 +308,15 @@ def test_a_large_upright_table_keeps_its_last_rows_of_words(lower, tmp_path):
     words = {name: [""] + ["red", "green", "blue"] * 13 for name in "abcdef"}
     frame.assign(**words).to_csv(tmp_path / "data.csv", index=False)
     assert len(ksda.read(tmp_path / "data.csv", target="Group").y) == 40
+
+
+@pytest.mark.parametrize("order", [["Sex", "Group"], ["Group", "Sex"]])
+def test_a_large_turned_table_keeps_a_row_of_categories_beside_its_labels(order, lower):
+    lower("cells of a large text", 100)
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 42)).round(2)).add_prefix("g")
+    words = pd.DataFrame({"Sex": ["F", "F", "M"] * 4, "Group": ["case", "control"] * 6})
+    values.join(words[order]).set_axis([f"S{row}" for row in range(12)]).T.to_csv("data.csv")
+    data = read("data.csv", target="Group")
+    assert list(data.X) == [*values, "Sex"]
+    assert list(data.X["Sex"]) == list(words["Sex"])
+    assert list(data.y) == list(words["Group"])

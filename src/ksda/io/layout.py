@@ -175,7 +175,7 @@ class FileTable(Table):
     values: Any = None
     # The rows of a header as they were typed, with the frame's columns. One of them gave the names.
     heading: pd.DataFrame | None = None
-    # By number, the rows of words that end a large file. They are known once it has been read.
+    # By its number, a row of labels that ends a large file. It is known once that has been read.
     late_heading: dict[int, list[str]] = field(default_factory=dict)
     # More rows, if the file is long enough to be read in parts. It can be walked only once.
     rest: Iterable[pd.DataFrame] = ()
@@ -239,7 +239,7 @@ class FileTable(Table):
         return replace(self, frame=_rows_of(self.frame, places), values=values)
 
     def whole(self) -> Self:
-        """With the `rest` in its frame, and any rows of words that followed it in its heading."""
+        """With the `rest` in its frame, and any row of labels that followed it in its heading."""
         frame, heading = self.frame, self.heading
         if self.rest:
             frame = _stacked(chain([frame], self.rest), self.n_stated_rows)

@@ -38,7 +38,7 @@ _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**18, 12
 _PART_CELLS = 2**23
 # pandas is quickest on a part that fits the processor's cache, but each part has a fixed cost.
 _CACHED_CELLS, _FEWEST_PART_ROWS = 2**19, 4096
-_MANY_CELLS, _MOST_LATE_ROWS = 2**20, 50
+_MANY_CELLS = 2**20
 _LONGEST_LINE, _FEW_COLUMNS = 2**27, 100
 # As a number, such a cell would not be what was typed: 007, TRUE, or a 16-digit bar code.
 CODE = re.compile(r"0\d+|\d{16,}|true|false", re.IGNORECASE)
@@ -172,26 +172,20 @@ def _frames(place: Place, layout: Layout) -> Iterator[pd.DataFrame]:
 
 
 def _set_aside_labels(records: list[str], start: int, place: Place, layout: Layout) -> None:
-    """Move the rows of words that end a large turned table from the `records` to its heading.
+    """If a large turned table ends in its labels, move that row from the `records` to its heading.
 
-    Among the numbers, one last row of labels would make text of every cell above it, which takes
-    many times the memory and the time. In an upright table the same row would be a sample, so
-    nothing moves unless a flag or the row's own name shows that the samples are in columns.
+    Among the numbers, it would make text of every cell above it, which takes many times the memory
+    and the time. Only the row that the target names may move, since any other could be a feature.
     """
-    late: dict[int, list[str]] = {}
-    for number, record in reversed(list(enumerate(records, start))[-_MOST_LATE_ROWS:]):
-        row = list(map(cells.as_text, next(split_rows([record], str(layout.delimiter)), [])))
-        some = row[1:_FEW_COLUMNS]
-        if len(row) != len(place.columns) or 2 * sum(map(cells.is_word, some)) <= len(some):
-            break
-        late = {number: row} | late
+    row = list(map(cells.as_text, next(split_rows(records[-1:], str(layout.delimiter)), [])))
     target = (layout.trained or layout).target
-    is_a_column = any(target in row.cells for row in place.heading)
-    is_a_row = target in [row[0] for row in late.values()] and not is_a_column
-    is_turned = is_a_row if layout.transpose is None else layout.transpose
-    if is_turned and place.heading and 0 < len(late) < _MOST_LATE_ROWS:
-        place.late_heading.update(late)
-        del records[-len(late) :]
+    is_target = len(row) == len(place.columns) and row[0] == target
+    is_upright = layout.transpose is False or any(target in own.cells for own in place.heading)
+    some = row[1:_FEW_COLUMNS]
+    are_words = 2 * sum(map(cells.is_word, some)) > len(some)
+    if is_target and are_words and place.heading and not is_upright:
+        place.late_heading[start + len(records) - 1] = row
+        records.pop()
 
 
 def _records(lines: Iterator[str], count: int, delimiter: str) -> list[str]:

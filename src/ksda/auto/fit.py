@@ -55,7 +55,7 @@ def choose_route(job: Job, solvers: Routes) -> tuple[Job, Route]:
     def largest(jobs: Iterable[Job]) -> Job:
         return next(job for job in jobs if route.bytes(job) <= job.settings.max_memory)
 
-    least = _least(job)
+    least = replace(job, n_threads=1, most_subclasses=1)
     names = [job.settings.solver] if job.settings.solver else solvers
     route = first_that_fits((route for name in names for route in solvers[name](least)), least)
     serial = largest(replace(least, most_subclasses=n) for n in range(job.most_subclasses, 0, -1))
@@ -69,15 +69,6 @@ def must_fetch_rows(job: Job, route: Route) -> bool:
     """
     keeps_rows = route.name in ("local", "exact") and job.settings.solver != "nystrom"
     return job.source.is_remote and keeps_rows
-
-
-def suits_exact_solver(job: Job) -> bool:
-    least = _least(job)
-    return any(route.bytes(least) <= job.settings.max_memory for route in exact_routes(least))
-
-
-def _least(job: Job) -> Job:
-    return replace(job, n_threads=1, most_subclasses=1)
 
 
 # --- The fit ---

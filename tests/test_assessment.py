@@ -18,8 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from ksda import KDA, KSDA, assess
+from ksda.data.names import positive_class
 from ksda.report import EXPORTED
-from ksda.study.results import positive_class
 from tests.samples import blobs, spectra, xor
 
 QUICK = KSDA(effort="quick")
@@ -253,6 +253,20 @@ def test_progress_goes_to_standard_error(capsys):
         (["a", "b"], [10, 30], "a"),
         (["a", "b"], [20, 20], "b"),
         (["benign", "normal"], [10, 30], "benign"),
+        ([0, 1], [10, 30], 1),
+        ([-1.0, 1.0], [10, 30], 1.0),
+        ([1, 2], [10, 30], 1),
+        ([False, True], [10, 30], True),
+        (["no", "yes"], [10, 30], "yes"),
+        (["non-tumour", "tumour"], [10, 30], "tumour"),
+        (["NonResponder", "Responder"], [10, 30], "Responder"),
+        (["Apc", "wild type"], [30, 10], "Apc"),
+        (["AD", "Healthy_Controls"], [30, 10], "AD"),
+        (["ER+", "ER-"], [30, 10], "ER+"),
+        (["exposed", "unexposed"], [30, 10], "exposed"),
+        (["other", "tumor"], [10, 30], "tumor"),
+        (["abnormal", "normal"], [30, 10], "abnormal"),
+        (["north", "south"], [10, 30], "north"),
     ],
 )
 def test_the_positive_class_is_not_the_controls(names, sizes, expected):

@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 
 from ksda._utils.guards import InputError
+from ksda.data.notes import quoted
 
 _LONGEST_NAME = 200  # a longer text is no known name, and would be slow to search
 _DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][-+]?\d+)?", re.ASCII)
@@ -128,6 +129,18 @@ class Name(Enum):
         r" not (specified|tested|stated|assessed|done) ",
         r" not (available|applicable|provided|collected|reported|recorded|known|determined) ",
         r"-+|\?+|\.|-9+|-?999+",
+    )
+
+    # --- The two classes of a test ---
+    NEGATIVE = _any_of(
+        r"(.*~)?(controls?|ctrl|ctl|healthy|normal|benign|neg(ative)?|wild type|wt)((~|\d).*)?",
+        r"(no|not|never|without)(~.*)?|non.*|.*~free|(.*[a-z\d] )?-|(-1|0)(\.0)?|n|false|absent",
+        r"[hn]c|con|sham|mock|placebo|vehicle|baseline|reference|adjacent|authentic|genuine|pure",
+        r"kontrolle|gesund|nein|t[eé]moin|sain|san[oa]|controllo|(negativ|normal|benign)[eoa]?",
+    )
+    POSITIVE = _any_of(
+        r"(.*~)?(cases?|patients?|diseased?|sick|ill|tumou?rs?|cancer|malignant|pos(itive)?)(~.*)?",
+        r"yes|true|present|(.*[a-z\d] )?\+|affected|infected|treated|mutant|ko|knock out",
     )
 
     # --- Columns of a table with a sample in each column ---
@@ -250,6 +263,32 @@ def kinds_of_columns(names: Iterable[str]) -> dict[str, Name]:
 
 def may_name_samples(name: str) -> bool:
     return kind_of_column(name) in (Name.ID, Name.SUBJECT, Name.NUMBERING, Name.PERSON)
+
+
+def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
+    """The place among `classes` of the one that the user named as positive.
+
+    If none was named and there are two classes, it is the cases, as far as the names tell. Failing
+    that it is the rarer class, and in a tie the second.
+    """
+    names = list(map(str, classes))
+    if positive is None:
+        if len(sizes) != 2:
+            return None
+        first, second = names[:2]
+        return int((_sign(second, first), -sizes[1]) >= (_sign(first, second), -sizes[0]))
+    for label, name in enumerate(classes.tolist()):
+        if str(positive) == names[label] or positive == name:
+            return label
+    raise ValueError(f"The positive class {positive!r} is none of the classes: {quoted(names)}.")
+
+
+def _sign(name: str, other: str) -> int:
+    """How much a class sounds like the cases. "Unaffected" does not, beside "affected"."""
+    denials = [prefix + plain(other) for prefix in ("un", "a", "in")]
+    if Name.NEGATIVE.fits(name) or plain(name).replace("-", "") in denials:
+        return -1
+    return int(Name.POSITIVE.fits(name))
 
 
 @lru_cache

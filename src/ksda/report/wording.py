@@ -136,8 +136,6 @@ _CAUTIONS = {
     Doubt.SETTINGS: "The rows lie in tight clusters, at a few settings. "
     f"If those are replicates, {_ADVICE}",
     Doubt.CLUSTERS: f"Most rows lie in small, tight clusters. If those are replicates, {_ADVICE}",
-    "subjects": "The column {names} repeats its values. If it names a subject, the intervals are "
-    f"too narrow: {_GIVE_GROUPS}.",
     "unknown classes": "The model knows no class {names}, so those {n_rows:,} row(s) count as "
     "mistakes. --drop-class leaves them out.",
     "seen": "At least {n_rows:,} of these {among:,} rows were seen in training, so the answers for "

@@ -16,6 +16,7 @@ from ksda._utils.workers import Progress, Workers
 from ksda.auto import policy
 from ksda.data.dataset import SOLE
 from ksda.data.design import Design, Units
+from ksda.data.names import positive_class
 from ksda.data.prepared import Prepared
 from ksda.data.subjects import can_hold_out, traits_of
 from ksda.estimators.kernel_base import KernelDiscriminant
@@ -37,7 +38,7 @@ from ksda.study.folds import (
     try_parts,
 )
 from ksda.study.markers import choose_panel, importance_table, panel_table, shares_of
-from ksda.study.results import Baseline, Check, Panel, Results, positive_class
+from ksda.study.results import Baseline, Check, Panel, Results
 from ksda.study.suspects import Caution, Reason, StandIn, Suspect
 from ksda.study.verdict import judge, ranking_score, shuffled
 

@@ -8,14 +8,13 @@ from scipy.stats import binom
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda.core.rows import Keys, repeats_are_natural, row_keys
-from ksda.data.names import plain
+from ksda.data.names import plain, positive_class
 from ksda.data.notes import quoted
 from ksda.data.prepared import Prepared
-from ksda.data.subjects import traits_of
 from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
 from ksda.study.metrics import HEADLINES, Answers, Estimate
-from ksda.study.results import Results, positive_class
-from ksda.study.suspects import Caution, Reason, find_suspects, of_replicates
+from ksda.study.results import Results
+from ksda.study.suspects import Caution, of_replicates
 from ksda.study.verdict import Grade, judge
 
 # The novelty threshold should flag 1 row in 20. If it was set from few training rows it can flag
@@ -33,10 +32,7 @@ def validate(model: Any, data: Prepared, positive: object = None) -> Results:
 
     seen = SeenRows(model)
     seen.add(data)
-    suspects = find_suspects(traits_of(data), data, None)
-    subjects = [each for each in suspects if each.reason is Reason.SUBJECT]
-    cautions += seen.cautions() + [Caution("subjects", [each.trait.name]) for each in subjects]
-    cautions += of_replicates(data, subjects)
+    cautions += seen.cautions() + of_replicates(data, [])
     novelty = None
     if hasattr(model, "novelty_score"):
         novelty = model.novelty_score(data) / model.novelty_threshold_

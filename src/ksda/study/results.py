@@ -13,7 +13,6 @@ import pandas as pd
 from scipy.stats import iqr, norm
 
 from ksda._utils.arrays import Floats, Indices, Mask, indicators
-from ksda.data.notes import quoted
 from ksda.data.prepared import Prepared
 from ksda.data.schema import Schema
 from ksda.data.steps.pictures import Pictures
@@ -24,8 +23,6 @@ from ksda.study.markers import structure_of
 from ksda.study.metrics import HEADLINES, Answers, Estimate, accuracy_gain, headline, metric_table
 from ksda.study.suspects import Caution, Reason, Suspect
 from ksda.study.verdict import FEWEST_UNITS, Finding, Grade
-
-_NEGATIVES = {"control", "controls", "ctrl", "healthy", "normal", "benign", "negative", "neg"}
 
 
 class Baseline(NamedTuple):
@@ -241,22 +238,6 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """A dictionary for each row. NaN becomes None, since JSON has no NaN."""
     rows = table.astype(object).where(table.notna(), None).to_dict("records")
     return [{str(name): value for name, value in row.items()} for row in rows]
-
-
-def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
-    """The place among `classes` of the one that the user named as positive.
-
-    If none was named and there are two classes, it is the one that is not named like a control
-    group. Failing that it is the rarer one, and in a tie the second.
-    """
-    names = list(map(str, classes))
-    if positive is None:
-        ranks = [(name.casefold() in _NEGATIVES, n) for name, n in zip(names, sizes, strict=False)]
-        return int(ranks[1] <= ranks[0]) if len(sizes) == 2 else None
-    for label, name in enumerate(classes.tolist()):
-        if str(positive) == names[label] or positive == name:
-            return label
-    raise ValueError(f"The positive class {positive!r} is none of the classes: {quoted(names)}.")
 
 
 # --- Samples that deserve a second look ---

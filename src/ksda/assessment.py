@@ -20,7 +20,7 @@ from ksda.estimators.base import wishes_of
 from ksda.estimators.kernel import KSDA
 from ksda.report import check_report_path, summary, wording
 from ksda.study.analysis import analyse, with_baseline
-from ksda.study.folds import Protocol, shares_dataset
+from ksda.study.folds import Protocol
 from ksda.study.preparing import prepared_for, study_dataset
 from ksda.study.results import Results, sample_table
 
@@ -112,8 +112,7 @@ def assess(
     for note in notes:
         if note.kind == "subjects":
             warnings.warn(f'The study {note.account()}; groups="none" undoes this.', stacklevel=2)
-    if shares_dataset(estimator):  # any other is given X as it came
-        warn_of([note for note in notes if note.kind != "subjects"], "X")
+    warn_of([note for note in notes if note.kind != "subjects"], "X")
     results = analyse(data, estimator, protocol)
     wording.warn_of_cautions(results)
     return Study(results)

@@ -20,7 +20,16 @@ def test_rank_prints_demsars_figures_and_draws(tmp_path):
     errors.loc["Mean"] = [0.1, 0.2, 0.3, 0.4, ""]
     errors.to_csv("errors.csv", sep=";", decimal=",")
     assert "c45_m_cf | 1.964" in output_of("rank", "errors.csv", "--lower-is-better")
-    assert "add --lower-is-better" in run("rank", "errors.csv").stderr
+    errors.to_csv("table.csv")
+    for name in ("errors.csv", "table.csv"):
+        assert "Give --lower-is-better or" in error_from("rank", name)
+    assert re.search(r"c45 +\| 1\.857", output_of("rank", "table.csv", "--higher-is-better"))
+    Path("long.csv").write_text(
+        "dataset,method,accuracy,fit_seconds\n"
+        + "".join(f"d{i},quick,0.7,1\nd{i},slow,0.9,60\n" for i in range(5))
+    )
+    assert re.search(r"quick +\| 1\.0", output_of("rank", "long.csv", "--score", "fit_seconds"))
+    assert re.search(r"slow +\| 1\.0", output_of("rank", "long.csv"))
     Path("years.csv").write_text("Data set,a,b\n" + "".join(f"{2010 + i},2,1\n" for i in range(5)))
     assert re.search(
         r"\| b .*not shown.*Data sets: +5.*No difference", output_of("rank", "years.csv"), re.S

@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 import ksda
-from ksda import KSDA, assess
+from ksda import KSDA, assess, compare
 from tests.commands import run, write
 from tests.samples import blobs, subjects
 
@@ -161,10 +163,39 @@ def test_a_frames_id_is_no_feature_and_names_the_held_out_rows():
     assert study.held_out["sample_id"].tolist() == list(map(str, range(60)))
 
 
-def test_another_librarys_estimator_gets_the_id_with_a_caution_and_so_does_its_panel():
-    forest = RandomForestClassifier(10, random_state=0)
-    with pytest.warns(UserWarning, match="given all of X, with 'sample_id'") as caught:
-        study = assess(*noise_sorted_by_class(), estimator=forest, panel=1, cv=2)
-    assert not any("left out" in str(each.message) for each in caught)
-    assert study.panel["column"].tolist() == ["sample_id"]
-    assert study._results.panel.answers.hits.mean() > 0.9
+def test_another_librarys_estimator_gets_no_id_unasked():
+    forest, (X, y) = RandomForestClassifier(10, random_state=0), noise_sorted_by_class()
+    with pytest.warns(UserWarning, match="left out 'sample_id'"):
+        study = assess(X, y, estimator=forest, panel=1, cv=2)
+    assert study.verdict == NONE_FOUND
+    assert "sample_id" not in [*study.model.feature_names_in_, *study.panel["column"]]
+
+    def picking(*steps):
+        return make_pipeline(make_column_transformer(*steps, remainder="passthrough"), forest)
+
+    methods = {
+        "bare": forest,
+        "the rest": picking(("drop", [X.columns[1]])),
+        "asked": picking(("passthrough", ["sample_id"])),
+    }
+    with pytest.warns(UserWarning, match="left out 'sample_id'"):
+        means = compare(methods, {"noise": (X, y)}).groupby("method")["accuracy"].mean()
+    assert max(means["bare"], means["the rest"]) < 0.7 < 0.85 < means["asked"]
+    X.attrs["keep"] = ["sample_id"]
+    assert compare({"kept": forest}, {"noise": (X, y)})["accuracy"].mean() > 0.85
+
+
+@pytest.mark.parametrize("name", ["y", "groups", "sample_weight", "sheet"])
+def test_what_has_the_index_of_x_in_another_order_is_refused(name):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)))
+    y = pd.Series(np.arange(40) % 2)
+    given = {"y": y} | {name: (y + 1).sample(frac=1, random_state=0)}
+    with pytest.raises(ValueError, match="different indexes"):
+        assess(X, **given)
+    if name != "sheet":
+        parts = [given.get(each) for each in ("y", "groups", "sample_weight")]
+        with pytest.raises(ValueError, match="different indexes"):
+            compare({"ours": QUICK}, {"data": (X, *parts)})
+        named = {key: each.rename(index="S{}".format) for key, each in given.items()}
+        with pytest.raises(ValueError, match="different indexes"):
+            KSDA().fit(X.rename(index="S{}".format), **named)

@@ -3,7 +3,6 @@
 The numerical code is imported only when it is needed, so that --help and a refusal are quick.
 """
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,7 +16,6 @@ from ksda.cli.output import check_outputs, note, print_fields, print_table, resu
 if TYPE_CHECKING:
     import pandas as pd
 
-_COSTS = re.compile(r"error|loss|seconds|time", re.I)  # scores whose name says that less is better
 _METHODS_A_BLOCK = 8
 
 
@@ -80,8 +78,11 @@ def rank(
         Path, typer.Argument(help="Data sets by methods, or the output of compare or reproduce.")
     ],
     lower_is_better: Annotated[
-        bool, typer.Option("--lower-is-better", help="For errors, losses or times.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--lower-is-better/--higher-is-better", help="By default, the scores' name tells."
+        ),
+    ] = None,
     significance: Annotated[float, typer.Option(metavar="LEVEL", help="The tests' level.")] = 0.05,
     score: Annotated[
         str, typer.Option(metavar="COLUMN", help="In the output of compare.")
@@ -108,11 +109,11 @@ def rank(
     from ksda.study import ranking
 
     table = read_scores(scores, score, classifier, dialect)
+    if lower_is_better is None:
+        lower_is_better = ranking.are_costs(table, score, scores.stem)
     result = ranking.rank(
         table, higher_is_better=not lower_is_better, significance=significance, control=control
     )
-    if not lower_is_better and _COSTS.search(" ".join([score, scores.stem, *table.columns])):
-        note("Warning: higher scores rank first. If these are costs, add --lower-is-better.")
     differ = result.p_value < significance
     print_table(rank_table(result, control or "the best", do_differ=differ), "method")
     print_fields(

@@ -213,6 +213,9 @@ def as_dataset(
         if y is X.y and sample_weight is X.weights and (groups is None or groups is X.groups):
             return X if X.weights is None else X.weighted()
         X = X.X
+    # In a pipeline, an index of numbers may have been reset. But names always mean the samples.
+    if isinstance(X, pd.DataFrame) and X.index.inferred_type == "string":
+        check_same_order({"X": X, "y": y, "groups": groups, "sample_weight": sample_weight})
     wishes, blocks = wishes or Wishes(), as_blocks(X)
     n_rows = next(iter(blocks.values())).shape[0]
     kept, weights = weighted_rows(sample_weight, n_rows)
@@ -308,7 +311,11 @@ def _from_polars(column: Any) -> Any:
 
 def check_same_order(tables: Mapping[str, Any]) -> None:
     """Tables that are paired by position must not say otherwise in their indexes or their IDs."""
-    frames = {name: table for name, table in tables.items() if isinstance(table, pd.DataFrame)}
+    frames = {
+        name: pd.DataFrame(index=table.index) if isinstance(table, pd.Series) else table
+        for name, table in tables.items()
+        if isinstance(table, pd.DataFrame | pd.Series)
+    }
     for (first, ours), (second, theirs) in combinations(frames.items(), 2):
         shared = ours.columns.intersection(theirs.columns)
         names = [name for name in shared if isinstance(name, str) and may_name_samples(name)]

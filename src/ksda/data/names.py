@@ -198,6 +198,13 @@ class Name(Enum):
     )
     TRIAL = _any_of(r"(.*~)?id", rf"({_WHO}|user|trial|session|group|rep(etition)?){_NUMBERED}")
 
+    # --- A table of the scores of methods: less is better, or more is ---
+    COST = _any_of(
+        r"(.*~)?(err(or)?s?|loss(es)?|log loss|costs?|(run )?times?|seconds|r?mse|mae|brier|ranks?|"
+        r"misclass\w*|latency|memory)(~.*)?"
+    )
+    MERIT = _any_of(r"(.*~)?(acc(urac(y|ies))?|auc|f1|precision|recall|kappa|mcc|r2)(~.*)?")
+
     # --- Files and folders ---
     DOCUMENT = _any_of(
         r"(read me|licen[cs]e|copying|changelog|citation)([^a-z].*)?", r"notes?\.\w+"

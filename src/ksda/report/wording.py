@@ -128,8 +128,6 @@ _GIVE_GROUPS = "give --groups {names} (groups= in Python)"
 _ADVICE = "the figures cannot be trusted: name each row's sample in --groups (groups= in Python)."
 # By the kind of `Caution`, whose fields fill the braces.
 _CAUTIONS = {
-    "ids given": "{model} is given all of X, with {names}. An ID or a date among its features can "
-    "make the figures too high.",
     "many near copies": f"Many rows are near copies, too many to pair up. So {_ADVICE}",
     Doubt.REPEATS: "Most rows equal another row. The columns take so few values that new rows "
     f"should repeat them too. But if these are one sample's repeats, {_ADVICE}",

@@ -32,14 +32,13 @@ from ksda.study.folds import (
     gathered,
     in_row_order,
     make_splits,
-    shares_dataset,
     takes_gram,
     try_fold,
     try_parts,
 )
 from ksda.study.markers import choose_panel, importance_table, panel_table, shares_of
 from ksda.study.results import Baseline, Check, Panel, Results
-from ksda.study.suspects import Caution, Reason, StandIn, Suspect
+from ksda.study.suspects import Reason, StandIn, Suspect
 from ksda.study.verdict import judge, ranking_score, shuffled
 
 
@@ -74,7 +73,7 @@ def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
         answers,
         finding,
         positive,
-        _ids_given(estimator, data),
+        [],
         novelty=None if novelty[0] is None else in_row_order(folds, novelty),
         protocol=protocol,
         parts={name: gathered(data, folds, [each[name] for each in parts]) for name in common},
@@ -88,15 +87,6 @@ def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
         table = panel_table(data, found.importances, picks)
         found = replace(found, panel=Panel(table, gathered(data, folds, guesses)))
     return checked(found, estimator, run)
-
-
-def _ids_given(estimator: Any, data: Prepared) -> list[Caution]:
-    """Another library's estimator gets all of the caller's X, with any IDs and dates in it."""
-    if SOLE not in data.tables or shares_dataset(estimator):
-        return []
-    # The subjects that were found are the same in every row by now.
-    names = [name for name in data.left_out if len(set(data.tables[SOLE].texts(name))) > 1]
-    return [Caution("ids given", names)] if names else []
 
 
 def _test_panel(

@@ -26,14 +26,15 @@ from sklearn.utils.validation import has_fit_parameter
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, is_sparse, take_rows
 from ksda._utils.workers import Progress
-from ksda.data.dataset import Dataset
+from ksda.data.dataset import SOLE, Dataset
 from ksda.data.design import Design, Units
+from ksda.data.notes import warn_of
 from ksda.data.prepared import Prepared, prepare
 from ksda.data.samples import as_samples
 from ksda.data.steps import Wishes
-from ksda.data.table import Role
+from ksda.data.table import Table
 from ksda.study.folds import Split, fit_with_groups, make_splits, shares_dataset
-from ksda.study.preparing import study_dataset
+from ksda.study.preparing import check_paired, study_dataset, without_ids
 
 Outcome = dict[str, Any]  # JSON values. A failure has only "error".
 Trial = Callable[[], Outcome]
@@ -114,7 +115,9 @@ def compare(
         data, own, splits = _prepare(dataset, parts, cv)
         source = digest((data, splits))
         for method, model in models.items():
-            arguments = (own, *data[1:]) if shares_dataset(model) else data
+            X = own if shares_dataset(model) else data[0]
+            X = without_ids(X, model).for_caller() if isinstance(X, Table) else X
+            arguments = (X, *data[1:])
             for fold, split in enumerate(splits):
                 key = f"{dataset!r} {method!r} {fold} {source} {digest(model)}"
                 jobs[key] = partial(_score, model, arguments, split)
@@ -142,7 +145,7 @@ def _prepare(name: str, given: Any, cv: Any) -> tuple[_Parts, Any, list[Split]]:
         if validation.is_integer(cv):
             splits = make_splits(data.y, data.units.numbers if data.units.kind else None, cv)
         else:
-            splits = list(cv.split(X, data.y, groups))
+            splits = list(cv.split(data.X if isinstance(X, Table) else X, data.y, groups))
         if found and any(np.isin(groups[test], groups[train]).any() for train, test in splits):
             raise ValueError(
                 "Its rows come from subjects, whom cv splits between training and testing. Give a "
@@ -150,6 +153,8 @@ def _prepare(name: str, given: Any, cv: Any) -> tuple[_Parts, Any, list[Split]]:
             )
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
+    if not is_read:
+        warn_of([note for note in data.notes if note.kind == "left out"], f"Data set {name!r}")
     if found and not is_read:
         advice = 'Give "none" as the groups to undo this.'
         warnings.warn(f"Data set {name!r}: {found[0].account()}. {advice}", stacklevel=3)
@@ -175,7 +180,8 @@ def _of_dataset(given: Dataset) -> tuple[Any, Any, Prepared]:
 def _of_arguments(
     X: Any, y: Any, groups: Any = None, weights: Any = None
 ) -> tuple[Any, Any, Prepared]:
-    """Every estimator gets X as it is, but for any subjects in it."""
+    """Every estimator gets X as it is. A frame with IDs is a `Table`, which can hide them."""
+    check_paired(X, y=y, groups=groups, weights=weights)
     if isinstance(X, Mapping):
         raise ValueError("X is a dictionary of blocks. Join them, or use ksda.assess.")
     if not hasattr(X, "shape"):
@@ -193,7 +199,7 @@ def _of_arguments(
             data = replace(data, design=Design(units=Units(np.arange(data.n_rows), "")))
     X = X.tocsr() if is_sparse(X) else X
     X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
-    X = data.X if Role.SUBJECT in data.left_out.values() else X
+    X = data.tables[SOLE] if data.left_out else X
     return X, X, data
 
 

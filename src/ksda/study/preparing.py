@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.preprocessing import FunctionTransformer
 
 from ksda._utils import validation
 from ksda._utils.arrays import is_dask, is_sparse
-from ksda.data.dataset import Dataset, as_dataset, check_same_order
+from ksda.data.dataset import SOLE, Dataset, as_dataset, check_same_order
 from ksda.data.design import Design
 from ksda.data.names import as_names
 from ksda.data.prepared import Prepared
 from ksda.data.steps import Wishes
 from ksda.data.subjects import with_subjects, without_names
-from ksda.data.table import Role
+from ksda.data.table import Role, Table
 from ksda.estimators.base import prepare_to_fit
 from ksda.io.layout import NO_GROUPS
-from ksda.study.columns import with_constant
 from ksda.study.folds import shares_dataset
 
 
@@ -39,6 +40,7 @@ def study_dataset(
         X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
     if (X.y if is_read and y is None else y) is None:
         raise ValueError("y is None, but a study needs each row's label.")
+    check_paired(X, y=y, groups=groups, weights=weights, sheet=sheet)
     if is_read:
         data = _with_arguments(X, y, groups, weights).with_roles(
             dict.fromkeys(covariates, Role.SHEET)
@@ -55,7 +57,15 @@ def study_dataset(
         return data
     # The X of `ksda.read` asks to keep all of its columns, which says nothing of any one.
     tables = [table for table in data.tables.values() if len(table.kept) < table.shape[1]]
-    return _with_hidden_subjects(with_subjects(data, kept=[n for t in tables for n in t.kept]))
+    return with_subjects(data, kept=[name for table in tables for name in table.kept])
+
+
+def check_paired(X: Any, **others: Any) -> None:
+    """What is paired with X by position must not have X's index in another order."""
+    if isinstance(X, Dataset):
+        X = None if X.ids is None else pd.DataFrame(index=X.ids)
+    blocks = X if isinstance(X, Mapping) and not is_sparse(X) else {"X": X}
+    check_same_order({**blocks, **others})
 
 
 def _with_arguments(data: Dataset, y: Any, groups: Any, weights: Any) -> Dataset:
@@ -78,9 +88,6 @@ def _regrouped(data: Dataset, design: Design) -> Dataset:
 
 def _without_covariates(X: Any, sheet: Any, covariates: list[str]) -> tuple[Any, Any]:
     """X and the sample sheet, with any covariates that were columns of X moved to the sheet."""
-    check_same_order(
-        {**(X if isinstance(X, Mapping) and not is_sparse(X) else {"X": X}), "sheet": sheet}
-    )
     if not isinstance(X, pd.DataFrame):
         return X, sheet
     _check_names("X", X)
@@ -107,20 +114,30 @@ def _with_sheet(data: Dataset, sheet: Any, n_rows: int) -> Dataset:
     return replace(data, origin=pd.concat([origin, table], axis=1))
 
 
-def _with_hidden_subjects(data: Dataset) -> Dataset:
-    """The subjects are no features to ksda, but another library's estimator gets every column."""
-    hidden = {
-        block: replace(table, frame=with_constant(table.frame, names))
-        for block, table in data.tables.items()
-        if table.has_chosen_types and (names := table.having(Role.SUBJECT))
-    }
-    return replace(data, blocks=data.blocks | hidden)
+def without_ids(table: Table, estimator: Any) -> Table:
+    """A caller's frame for another library's estimator, which would learn from an ID or a date.
+
+    An estimator that picks its own columns may expect them all, so there they hold zeros. It gets
+    those that it picks by name, such as a column of documents, but never the subjects.
+    """
+    parts = [estimator, *estimator.get_params().values()]
+    pickers = [part for part in parts if isinstance(part, ColumnTransformer)]
+    asked = {name for each in pickers for *_, own in each.transformers for name in as_names(own)}
+    hidden = [
+        name for name, role in table.left_out.items() if role is Role.SUBJECT or name not in asked
+    ]
+    if pickers or any(isinstance(part, FunctionTransformer) for part in parts):
+        return replace(table, frame=table.frame.assign(**dict.fromkeys(hidden, 0)))
+    roles = {name: role for name, role in table.roles.items() if name not in hidden}
+    return replace(table, frame=table.frame.drop(columns=hidden), roles=roles)
 
 
 def prepared_for(estimator: Any, data: Dataset, verbose: bool = False) -> Prepared:
     """With no people's names to show, and after the steps that all folds can share."""
     if data.layouts and not shares_dataset(estimator):  # its cells may still be text such as <LOD
         data = replace(data, blocks=as_dataset(data.X, data.y).blocks)
+    elif SOLE in data.tables and not shares_dataset(estimator):
+        data = replace(data, blocks={SOLE: without_ids(data.tables[SOLE], estimator)})
     prepared = prepare_to_fit(estimator, without_names(data), verbose=verbose)
     if is_sparse(prepared.features):
         return prepared

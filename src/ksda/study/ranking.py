@@ -13,11 +13,13 @@ from scipy import stats
 
 from ksda._utils.arrays import Floats
 from ksda.core.distances import without_noise
+from ksda.data.names import Name
 
 # With up to this many data sets the F distribution is a poor approximation, so a permutation test
 # gives the p-value.
 _FEW_DATA_SETS = 12
 _SHUFFLES = 50_000
+_LOWEST_ACCURACY = 0.3  # a table whose median is lower may well hold errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +127,29 @@ def rank(
     holm = _holm(means / error, control)
     holm["significant"] = holm["adjusted_p_value"] < significance
     return Ranking(means, friedman, iman_davenport, p_value, error * quantile / 2**0.5, holm)
+
+
+def are_costs(scores: pd.DataFrame, score: str, file_name: str) -> bool:
+    """Whether lower is better in a file's table, as far as its names tell. A doubt is an error.
+
+    `score` names the column that a long table's scores came from.
+    """
+    is_long = {"dataset", "method", "accuracy"} <= set(scores.columns)
+    names = [score] if is_long else list(scores.columns)
+    if all(map(Name.COST.fits, names)):
+        return True
+    if all(map(Name.MERIT.fits, names)):
+        return False
+    values = _checked(scores).to_numpy()
+    whole = 1 if values.max() <= 1 else 100
+    # Whole numbers are more likely to be wins or points than percentages.
+    are_low = (values % 1).any() and np.median(values) < _LOWEST_ACCURACY * whole
+    if Name.COST.fits(file_name) or (are_low and not Name.MERIT.fits(file_name)):
+        raise ValueError(
+            "These scores may be errors or times, of which less is better. Give --lower-is-better "
+            "or --higher-is-better."
+        )
+    return False
 
 
 def _permutation_p_value(ranks: Floats) -> float:

@@ -54,6 +54,7 @@ nav:
       - What a study measures: studies.md
       - report.md
       - comparing.md
+      - predicting.md
   - Reference:
       - command-line.md
       - api.md

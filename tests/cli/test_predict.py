@@ -46,15 +46,17 @@ def test_predictions_then_probabilities_then_the_novelty_flag(model, new):
     frame.loc[59, "b"] = 500
     table = table_from("predict", model, new(frame))
     assert list(table) == [
+        "id",
         "prediction",
         "probability_007",
         "probability_=1+1",
         "probability_NA",
         "novel",
         "novelty",
+        "problem",
     ]
     assert table.prediction[:59].tolist() == LABELS[:59].tolist()
-    np.testing.assert_allclose(table.iloc[:, 1:4].sum(axis=1), 1)
+    np.testing.assert_allclose(table.iloc[:59, 2:5].astype(float).sum(axis=1), 1)
     assert table.novel[59]
     assert table.novelty.idxmax() == 59
     assert table.novel.mean() < 0.1
@@ -73,9 +75,9 @@ def test_predictions_then_probabilities_then_the_novelty_flag(model, new):
 )
 def test_columns_are_matched_by_name_or_else_position(model, new, change, options):
     expected = table_from("predict", model, new(TRAINING))
-    pd.testing.assert_frame_equal(
-        table_from("predict", model, new(change(TRAINING), **options)), expected
-    )
+    found = table_from("predict", model, new(change(TRAINING), **options))
+    has_ids = "id" in change(TRAINING)
+    pd.testing.assert_frame_equal(found, expected if has_ids else expected.drop(columns="id"))
 
 
 def test_blocks_and_single_rows_change_nothing_and_ids_stay_as_typed(model, new, lower):
@@ -101,8 +103,9 @@ def test_an_error_names_its_place_and_leaves_the_earlier_output(model, new, tmp_
     assert "cannot be read as a ksda model" in error_from("predict", new(TRAINING), model)
     lower("cells in a block of text", 50)
     (output := tmp_path / "out.csv").write_text("prediction\nearlier")
-    typo = TRAINING.assign(d=[*TRAINING.d[:-1], "1.o"])
-    assert "row 61, column 'd': '1.o'" in error_from("predict", model, new(typo), "-o", output)
+    path = new(TRAINING)
+    path.write_text(path.read_text() + "x,NA,1,2,3,4,p,5\n" + "y,NA,1,2,3,4,p\n")
+    assert "row 62: found 8 cells" in error_from("predict", model, path, "-o", output)
     assert output.read_text() == "prediction\nearlier"
 
 
@@ -113,11 +116,12 @@ def test_python_and_the_command_line_share_models(model, new, tmp_path):
     assert loaded.score(X, y) == 1
     ksda.save(apac := ksda.APAC().fit(X, y), path := tmp_path / "apac.ksda")
     assert table_from("predict", path, write(tmp_path / "x.csv", X)).to_dict("list") == {
-        "prediction": apac.predict(X).tolist()
+        "prediction": apac.predict(X).tolist(),
+        "problem": [""] * len(X),
     }
     gappy = run("predict", path, write(tmp_path / "x.csv", X, x2=None))
     assert f"filled {len(X)} missing value(s)" in gappy.stderr
-    assert gappy.stdout.split()[1:] == list(
+    assert gappy.stdout.replace(",", "").split()[1:] == list(
         map(str, apac.predict(np.where(X[:, 2:3] == X, np.nan, X)))
     )
 
@@ -132,7 +136,8 @@ def test_a_folder_of_images_from_fit_to_predictions(tmp_path):
     output_of(
         "fit", tmp_path / "images", "-o", tmp_path / "m.ksda", "--report", tmp_path / "r.html"
     )
-    Image.new("L", (50, 50), 200).save(tmp_path / "new.jpg")
+    grey = np.random.default_rng(0).integers(150, 250, (50, 50), np.uint8)
+    Image.fromarray(grey).save(tmp_path / "new.jpg")
     assert table_from("predict", tmp_path / "m.ksda", tmp_path / "new.jpg").iloc[
         0, :2
     ].tolist() == ["new.jpg", "light"]
@@ -148,8 +153,7 @@ def test_a_model_without_names_loses_no_first_row_and_keeps_its_decimal_mark(tmp
     (path := tmp_path / "data.csv").write_text(rows)
     output_of("fit", path, "-o", model := tmp_path / "model.ksda")
     path.write_text("4.410;2;1\n;;\n3.410;2;1\n")
-    assert table_from("predict", model, path).prediction.tolist() == ["b", "a"]
-    assert "skipped 1 empty row" in run("predict", model, path).stderr
+    assert table_from("predict", model, path).prediction.tolist() == ["b", "", "a"]
     path.write_text("S1;3410;2;1\nS2;4410;2;1\n")
     assert table_from("predict", model, path, "--id", 1).prediction.tolist() == ["a", "b"]
 
@@ -159,7 +163,7 @@ def test_every_id_is_copied_and_sets_and_reasons_are_those_of_python(model, new)
     flags = ["--id", "id", "--id", "site", "--level", 0.8, "--explain", 2]
     table = table_from("predict", model, new(rows), *flags)
     assert list(table)[:3] == ["id", "site", "prediction"]
-    assert list(table)[-3:] == ["possible_classes", "reason_1", "reason_2"]
+    assert list(table)[-4:] == ["possible_classes", "reason_1", "reason_2", "problem"]
     sets = [" | ".join(fitted.classes_[row]) for row in fitted.predict_set(rows, 0.8)]
     assert table.possible_classes.tolist() == list(map(inert, sets))
     reasons = pd.DataFrame(fitted.explain(rows), columns=fitted.feature_names_in_)

@@ -88,14 +88,16 @@ def test_a_table_of_longer_recordings_than_in_training_is_read_to_its_end(tmp_pa
     np.testing.assert_allclose(found, fitted.transform(list(curves))[:, 0], atol=1e-5)
 
 
-def test_a_model_of_one_length_stretches_another_with_a_warning():
+def test_a_model_of_one_length_evens_out_only_a_small_difference():
     curves, y = bursts(20, 48)
     fitted = quick().fit(curves, y)
-    with pytest.warns(UserWarning, match="stretched"):
-        found = fitted.transform([curves[0], curves[1, :-1]])
-    np.testing.assert_allclose(found[0], fitted.transform(curves[:1])[0], atol=1e-9)
-    with pytest.warns(UserWarning, match="stretched"):
-        np.testing.assert_allclose(fitted.transform([curves[1, :-1]])[0], found[1], atol=1e-9)
+    with pytest.warns(UserWarning, match="cut or padded the ends of 2"):
+        found = fitted.transform([curves[0], curves[1, :-1], np.append(curves[2], [9, 9])])
+    evened = [curves[0], np.append(curves[1, :-1], curves[1, -2]), curves[2]]
+    np.testing.assert_allclose(found, fitted.transform(np.array(evened)), atol=1e-9)
+    for other in (np.tile(curves[1], 2), curves[1, :40]):
+        with pytest.raises(ValueError, match=f"Sample 1 .* {len(other)} readings.* have 48"):
+            fitted.predict([curves[0], other])
     with pytest.warns(UserWarning, match="gaps"):
         fitted.predict(np.where(np.arange(48) < 30, curves, np.nan))
 
@@ -105,8 +107,8 @@ def test_what_is_guessed_of_a_matrix_with_end_gaps_is_said():
     curves[:4, -5:] = np.nan
     with pytest.warns(UserWarning, match=r"4.*recordings"):
         fitted = quick().fit(curves, y)
-    with pytest.warns(UserWarning, match=r"20.*48"):
-        fitted.predict(curves[4:, :20])
+    with pytest.warns(UserWarning, match=r"40.*48"):
+        fitted.predict(curves[4:, :40])
     with pytest.warns(UserWarning, match=r"1.*readings"):
         assert len(fitted.predict(curves[:2] * [[1], [np.nan]])) == 2
     with pytest.warns(UserWarning, match="table"):

@@ -1,5 +1,6 @@
 """The same data give one model, whether they come as a file, from `ksda.read`, or as a frame."""
 
+import io
 import json
 
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from hypothesis import example, given, settings, strategies as st
 
 import ksda
-from tests.commands import output_of
-from tests.corpus import CASES, check, fitted, gives, read, scores, stops, untuned, write
+from tests.commands import output_of, run
+from tests.corpus import CASES, check, fitted, gives, read, stops, untuned, write
 from tests.samples import blocks
 
 # Each makes a column from a random generator and the rows' class numbers.
@@ -66,11 +67,11 @@ def check_one_model(kinds, n_rows, seed):
         return
     ksda.save(first := untuned().fit(frame, y), "model.ksda")
     expected, expected_new = first.transform(frame), first.transform(new)
-    np.testing.assert_allclose(
-        scores("model.ksda", write("new.csv", new.assign(label=labels[n_rows:]))),
-        expected_new,
-        atol=1e-4,
-    )
+    printed = run("transform", "model.ksda", write("new.csv", new.assign(label=labels[n_rows:])))
+    found = pd.read_csv(io.StringIO(printed.stdout)).filter(like="axis_").to_numpy()
+    is_withheld = np.isnan(found).all(axis=1)  # as a row of mostly gaps is
+    assert (2 * new[used][is_withheld].isna().sum(axis=1) > len(used)).all()
+    np.testing.assert_allclose(found[~is_withheld], expected_new[~is_withheld], atol=1e-4)
     np.testing.assert_allclose(first.transform(data.X), expected, atol=1e-6)
     reread = untuned().fit(pd.read_csv(path).drop(columns="label"), y)
     np.testing.assert_allclose(reread.transform(new), expected_new, atol=1e-6)

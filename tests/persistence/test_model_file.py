@@ -196,7 +196,8 @@ def test_every_field_of_every_kind_is_stored_and_specified():
         kind: re.findall(r"`(\w+)`", row[2]) for row in rows for kind in re.findall(r"\w+", row[1])
     }
     for kind, (cls, _) in KINDS.items():
-        unstored = ("as_typed", "roles", "trained", "known_classes") if kind == "Layout" else ()
+        unstored = ("as_typed", "roles", "trained", "known_classes", "answers_each")
+        unstored = unstored if kind == "Layout" else ()
         own = [field.name for field in fields(cls) if field.name not in unstored]
         assert list(attributes_of(kind).values()) == own, kind
         assert specified[kind] == list(attributes_of(kind)), kind

@@ -36,6 +36,12 @@ class NoLabelsError(InputError):
     """No column was named as the labels, and none looks like them."""
 
 
+def in_words(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error) or "Out of memory."
+
+
 def check_size(path: Path, n_bytes: int, verb: str = "holds") -> None:
     if n_bytes > MOST_FILE_BYTES:
         raise InputError(

@@ -19,7 +19,7 @@ Found = tuple[dict[str, Any], dict[str, str]]  # for JSON, and in words
 
 _NAMES_SHOWN = 8
 _WITHOUT_FLAGS = ("kind", "quantity", "first_index")  # fields of a layout that only JSON shows
-_NO_SETTINGS = ("as_typed", "roles", "given", "trained", "known_classes")
+_NO_SETTINGS = ("as_typed", "roles", "peaks", "given", "trained", "known_classes", "answers_each")
 _NEVER_GUESSED = ("id", "covariates", "positive")  # the flags of `ksda fit` itself
 
 

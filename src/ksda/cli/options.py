@@ -60,7 +60,9 @@ def sheets_in(layout: "Layout") -> list[Path]:
 
 
 def title_of(data: list[Path]) -> str:
-    return ", ".join(path.name for path in data)
+    """A shell may have listed hundreds of files."""
+    more = f" and {len(data) - 3:,} more" if len(data) > 4 else ""
+    return ", ".join(path.name for path in (data[:3] if more else data)) + more
 
 
 def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from ksda._utils.atomic import check_replaceable, is_stream
+from ksda._utils.guards import in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,10 +51,7 @@ def plain_messages() -> Iterator[None]:
         except BrokenPipeError:
             raise  # Typer ends quietly, as after `| head`
         except (OSError, ValueError, MemoryError) as error:
-            message = str(error) or "Out of memory."
-            if isinstance(error, OSError) and error.filename:
-                message = f"{error.filename}: {error.strerror}."
-            note(f"Error: {message}")
+            note(f"Error: {in_words(error)}")
             raise typer.Exit(1) from None
 
 

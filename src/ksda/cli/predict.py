@@ -2,18 +2,27 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ksda._utils.atomic import replacing, write_csv
 from ksda._utils.compiled import putting_off_numba
 from ksda.cli import options
 from ksda.cli.output import check_outputs, note
+from ksda.cli.workbook import check_workbook_path, write_workbook
+from ksda.report import check_report_path
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ksda.study.sheet import Sheet
 
 Columns = dict[str, Any]
+_PROBLEMS_SHOWN = 10
 
 
 @putting_off_numba()
@@ -21,7 +30,13 @@ def predict(
     rows_layout: "options.Layout",
     model: options.Model,
     data: options.Data,
-    output: options.CsvOutput = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write the table as .csv or .xlsx."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page to print.")
+    ] = None,
     id_columns: options.Id = None,
     level: Annotated[
         float | None,
@@ -32,9 +47,19 @@ def predict(
     ] = 0,
     embedding: options.Embedding = None,
 ) -> None:
-    """Give each row a class, a probability for every class, and a flag if it is like none."""
-    check_outputs([output], _inputs(model, data, rows_layout), csv_header="prediction")
+    """Give each sample a class and its probabilities, or the reason that it gets none."""
+    inputs = _inputs(model, data, rows_layout)
+    is_workbook = output is not None and output.suffix.lower() == ".xlsx"
+    check_outputs([output, report], inputs)
+    if output and is_workbook:
+        check_workbook_path(output)
+    else:
+        check_outputs([output], inputs, csv_header="prediction")
+    if report:
+        check_report_path(report, "sheet")
+    from ksda.report.sheet import render_sheet
     from ksda.report.summary import leading_reasons
+    from ksda.study.sheet import Sheet
 
     fitted = load_model(model, "predict", embedding)
     if level is not None and not hasattr(fitted, "predict_set"):
@@ -49,7 +74,17 @@ def predict(
             columns["possible_classes"] = [" | ".join(names[row]) for row in sets]
         return columns | (leading_reasons(fitted, X, explain) if explain else {})
 
-    _write_answers(fitted, answer, data, output, id_columns, rows_layout)
+    sheet = Sheet(fitted, answer, verbose=sys.stderr.isatty())
+    frames = _lines(sheet, data, id_columns, rows_layout, names_rows=True)
+    if output and is_workbook:
+        write_workbook(frames, output)
+    else:
+        write_csv(frames, output)
+    if report:
+        page = render_sheet(sheet, model, options.title_of(data), _cautions(sheet))
+        with replacing(report) as file:
+            file.write(page.lstrip().encode(errors="replace"))
+    _sum_up(sheet, data)
 
 
 @putting_off_numba()
@@ -65,6 +100,8 @@ def transform(
     check_outputs([output], _inputs(model, data, rows_layout), csv_header="axis_1")
     import numpy as np
 
+    from ksda.study.sheet import Sheet
+
     fitted = load_model(model, "transform", embedding)
 
     def answer(X: Any) -> Columns:
@@ -73,7 +110,10 @@ def transform(
         columns.pop("novelty", None)  # only the flag goes with the axes
         return columns
 
-    _write_answers(fitted, answer, data, output, id_columns, rows_layout)
+    sheet = Sheet(fitted, answer, verbose=sys.stderr.isatty())
+    frames = _lines(sheet, data, id_columns, rows_layout, names_rows=False)
+    write_csv((frame.drop(columns="problem") for frame in frames), output)
+    _sum_up(sheet, data)
 
 
 def _inputs(model: Path, data: list[Path], layout: "options.Layout") -> list[Path]:
@@ -95,12 +135,12 @@ def load_model(path: Path, method: str, embedding: str | None = None) -> Any:
 
 
 def _predictions(model: Any, X: Any) -> Columns:
-    if not hasattr(model, "predict_proba"):
-        return {"prediction": model.predict(X)}
-    probabilities = model.predict_proba(X)
-    by_class = zip(model.classes_, probabilities.T, strict=True)
-    columns = {f"probability_{name}": column for name, column in by_class}
-    return {"prediction": model.classes_[probabilities.argmax(axis=1)], **columns}
+    """The class is the model's own answer, which need not be the likeliest."""
+    columns = {"prediction": model.predict(X)}
+    if hasattr(model, "predict_proba"):
+        by_class = zip(model.classes_, model.predict_proba(X).T, strict=True)
+        columns |= {f"probability_{name}": column for name, column in by_class}
+    return columns
 
 
 def _novelty(model: Any, X: Any) -> Columns:
@@ -110,41 +150,39 @@ def _novelty(model: Any, X: Any) -> Columns:
     return {"novel": scores > model.novelty_threshold_, "novelty": scores}
 
 
-def _write_answers(
-    model: Any,
-    answer: Callable[[Any], Columns],
+def _lines(
+    sheet: "Sheet",
     data: list[Path],
-    output: Path | None,
-    id_columns: list[str] | None,
+    ids: list[str] | None,
     layout: "options.Layout",
-) -> None:
-    """Read, answer and write a block of rows at a time, so that any size of file fits in memory."""
-    import pandas as pd
+    names_rows: bool,
+) -> Iterator["pd.DataFrame"]:
+    """Read and answer a block of rows at a time, so that any size of file fits in memory."""
+    from ksda.io.replay import batches_for_model
 
-    from ksda._utils.atomic import write_csv
-    from ksda.data.notes import Note, warn_of
-    from ksda.data.prepared import prepare_for
-    from ksda.estimators.base import schema_of
-    from ksda.io.replay import parts_for_model
+    layout = replace(layout, id=tuple(ids or ()))
+    return map(sheet.answer, batches_for_model(data, sheet.schema, layout, names_rows=names_rows))
+
+
+def _cautions(sheet: "Sheet") -> list[str]:
     from ksda.report.wording import caution_text
-    from ksda.study.new_batch import SeenRows
 
-    def frames() -> Iterator[pd.DataFrame]:
-        schema, seen, n_novel = schema_of(model), SeenRows(model), 0
-        notes: list[Note] = []
-        for part in parts_for_model(data, schema, replace(layout, id=tuple(id_columns or ()))):
-            X = prepare_for(schema, part, verbose=sys.stderr.isatty())
-            if gaps := X.gaps():
-                notes.append(Note("gaps", sum(gaps.values()), list(gaps)))
-            notes += X.notes
-            answers = pd.DataFrame(answer(X))
-            n_novel += sum(answers.get("novel", ()))
-            seen.add(X)
-            yield pd.concat([X.origin, answers], axis=1)
-        warn_of(notes, ", ".join(map(str, data[:3])))
-        if n_novel:
-            note(f"{n_novel:,} of {seen.n_rows:,} rows are flagged as novel; 1 in 20 is usual.")
-        for caution in seen.cautions():
-            warnings.warn(caution_text(caution, model), stacklevel=2)
+    return [caution_text(caution, sheet.model) for caution in sheet.cautions()]
 
-    write_csv(frames(), output)
+
+def _sum_up(sheet: "Sheet", data: list[Path]) -> None:
+    """Say what was found. A faulty sample is an error, but only now that all are written."""
+    from ksda.data.notes import warn_of
+
+    warn_of(sheet.notes, ", ".join(map(str, data[:3])))
+    for caution in _cautions(sheet):
+        warnings.warn(caution, stacklevel=2)
+    among = f"of {sheet.n_samples:,} sample(s)"
+    if n_novel := sheet.n_flagged + sheet.n_far:
+        note(f"{n_novel:,} {among} are flagged as novel; 1 in 20 is usual.")
+    if sheet.n_far:
+        note(f"{sheet.n_far:,} of those are unlike every class, and have no prediction.")
+    if sheet.n_faulty:
+        for line in sheet.withheld[:_PROBLEMS_SHOWN]:
+            note(f"{line['name']}: {line['cells']['problem']}")
+        raise ValueError(f"{sheet.n_faulty:,} {among} could not be answered, for a fault.")

@@ -22,12 +22,17 @@ from ksda._utils.arrays import Floats, Mask
 _MARKS = ("", "?", "-", "--", "\u2013", "\u2014", ".")
 _WORDS = (
     *("na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>", "no data", "not available"),
-    *("not measured", "filtered", "undetermined", "no ct", "no cq"),
+    *("not measured", "filtered"),
 )
+# What a qPCR machine writes if a well has not crossed the threshold by the last cycle. Among Ct
+# values that means "above the upper limit", as the encoding knows. Elsewhere it is a gap.
+UNDETERMINED = frozenset(
+    ("undetermined", "undet", "undet.", "no ct", "noct", "no cq", "no cp", "no amp")
+) | {"no amplification", "not amplified"}
 SPREADSHEET_ERRORS = frozenset(
     ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?", "#spill!", "#calc!")
 ) | {"#nv", "#n/d", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#error!", "err:502"}
-MISSING = frozenset((*_MARKS, *_WORDS, *SPREADSHEET_ERRORS))
+MISSING = frozenset((*_MARKS, *_WORDS, *UNDETERMINED, *SPREADSHEET_ERRORS))
 # As in pandas, a text file has a gap at these marks even among words.
 USUAL_GAPS = ["", "NA", "NaN", "nan", "null", "NULL", "N/A", "n/a", "#N/A"]
 _LOG_OF_ZERO = ("-inf", "-inf.", "-infinity", "-\u221e", "-1.#inf")
@@ -187,6 +192,7 @@ class Numbers(NamedTuple):
     unsure: Mask  # like 1,234, which cannot be read until the decimal mark is known
     below: Mask
     above: Mask
+    undetermined: Mask  # its value is NaN
 
     @property
     def measured(self) -> Floats:
@@ -202,12 +208,12 @@ def numbers(column: "pd.Series[Any]", decimal: str | None, unit: str = "") -> Nu
     if column.dtype.kind in "biuf":
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
         none = np.zeros(len(values), bool)
-        return Numbers(values, values == np.inf, none, values == -np.inf, none)
+        return Numbers(values, values == np.inf, none, values == -np.inf, none, none)
     codes, cells = _distinct(column)
     is_varied = len(cells) > _MANY_WORDS and not unit
     if is_varied and all(is_word(as_text(cell)) for cell in cells[:_MANY_WORDS]):
         is_filled, none = ~are_empty(column), np.zeros(len(column), bool)
-        return Numbers(np.full(len(column), np.nan), is_filled, none, none, none)
+        return Numbers(np.full(len(column), np.nan), is_filled, none, none, none, none)
     if unit:
         cells = [re.sub(rf"(?i)(?<=\d)\s*{re.escape(unit)}$", "", as_text(cell)) for cell in cells]
     return Numbers(*(each[codes] for each in _parsed(cells, decimal)))
@@ -227,7 +233,10 @@ def _parsed(cells: list[Any], decimal: str | None) -> Numbers:
     values = np.array(read, dtype=np.float64)
     wrong = np.array([value is None for value in read]) | (values == np.inf)
     unsure = has_comma & ~wrong & (decimal is None)
-    return Numbers(values, wrong, unsure, below | (values == -np.inf), above)
+    undetermined = np.isnan(values)
+    for place in np.flatnonzero(undetermined).tolist():
+        undetermined[place] = " ".join(as_text(cells[place]).lower().split()) in UNDETERMINED
+    return Numbers(values, wrong, unsure, below | (values == -np.inf), above, undetermined)
 
 
 def _value(cell: Any, decimal: str) -> float | None:

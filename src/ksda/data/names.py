@@ -157,6 +157,8 @@ class Name(Enum):
         r"only identified by site|(?-i:[CNTM]:\s).*",
         r"(avg|min|max) count|% cv|std dev|% samples.*",
     )
+    MASS = _any_of(r"((row|average) )?m z(med)?")
+    RETENTION = _any_of(r"((row|average) )?(rt(med)?|retention time)( \(.*\))?")
     # A column that marks the features which are no findings, and the names that do so themselves.
     DECOY_COLUMN = _any_of(
         r"([a-z]{1,2}[.:] )?(is )?(reverse|decoy|(potential )?contaminant)|code class|class name"

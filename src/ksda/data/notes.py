@@ -31,7 +31,6 @@ WORDINGS = {
     "no header": Wording("no header, so columns are numbered from 1", "--header", is_minor=True),
     "unused header": Wording("skipped any header, as the model has no column names", "--header"),
     "by position": Wording("matched the columns by position, as they have no column names"),
-    "empty rows": Wording("skipped {count} empty row(s), so an answer needs its ID", "--id"),
     "short rows": Wording("took {count} cell(s) absent from the ends of {value} row(s) as gaps"),
     "repeated names": Wording(
         "kept each column of the repeated name(s) {names}, the second as {value}", "--ignore", True
@@ -47,6 +46,7 @@ WORDINGS = {
     "decoys": Wording(
         "left out {count} feature(s) marked as decoys, contaminants or controls: {names}", "--keep"
     ),
+    "peaks": Wording("matched {count} of the model's {value} peaks by m/z and retention time"),
     "pivoted": Wording("pivoted {value} rows to {count} samples", "--long"),
     "could pivot": Wording(
         "each row is a sample; for a recording from many, give {value}", "", True
@@ -93,6 +93,11 @@ WORDINGS = {
         "read {count} value(s) above the upper limit in {names} as the stated limit, else the "
         "column's largest training value"
     ),
+    "undetermined": Wording(
+        "read {count} undetermined Ct value(s) in {names} as above the upper limit: as cycle 40 in "
+        "training, and later as the column's largest training value",
+        "--missing",
+    ),
     "unseen": Wording(
         "took {count} cell(s) of {value!r} for none of its categories, as they were unseen in "
         "training: {names}"
@@ -112,6 +117,7 @@ WORDINGS = {
     "other files": Wording("skipped {count} file(s) that are no samples, or copies of one"),
     "rates": Wording("the sounds have {count} rates, and are brought to the lowest, {value} Hz"),
     "lengths": Wording("the samples have {value} readings", is_minor=True),
+    "evened": Wording("cut or padded the ends of {count} recording(s), to {value} readings"),
     "inner gaps": Wording("filled {count} gap(s) from the readings before and after them"),
     "image sizes": Wording("images of {count} sizes are brought to one"),
     "masks": Wording("skipped {count} mask(s) of other images"),

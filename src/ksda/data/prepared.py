@@ -27,6 +27,7 @@ from ksda.data.dataset import COVARIATES, SOLE, Dataset, rows_of
 from ksda.data.design import Design, Units, can_link, find_units
 from ksda.data.notes import Note, listed
 from ksda.data.schema import Part, Schema, present_rows
+from ksda.data.screening import worst_signs
 from ksda.data.steps import Context, Training, Wishes
 from ksda.data.steps.completions import Completion, Filling, SparseCoordinates
 from ksda.data.steps.normalizing import Normalizing
@@ -128,7 +129,7 @@ class Prepared(Dataset):
         )
         offers = (kind.fit(self.features, training) for kind in COMPLETIONS)
         completion, X = next(filter(None, offers))
-        return replace(schema, completion=completion), X
+        return replace(schema, completion=completion, worst=worst_signs(schema, self.features)), X
 
 
 def prepare(data: Dataset, wishes: Wishes, *, verbose: bool = False) -> Prepared:

@@ -53,6 +53,7 @@ class Trace:
     channels: tuple[str, ...] = ()  # their names, if the file gave any
     name: str = ""  # its file or its ID, for messages
     quantity: str = ""  # such as "absorbance" or "transmittance", if a spectrum's file says
+    fault: str = ""  # why its file could not be read, if it only stands in for a model's next one
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -139,6 +140,12 @@ def name_of(sample: Any, place: int) -> str:
 
 def are_samples(block: Any) -> bool:
     return isinstance(block, np.ndarray) and block.dtype == object
+
+
+def check_readable(samples: Samples) -> None:
+    for sample in samples:
+        if isinstance(sample, Trace) and sample.fault:
+            raise InputError(sample.fault)
 
 
 def kind_of(samples: Samples) -> str:

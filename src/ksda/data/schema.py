@@ -23,7 +23,16 @@ from ksda.data import axes
 from ksda.data.dataset import COVARIATES, SOLE, rows_of
 from ksda.data.names import match_names
 from ksda.data.notes import Note, listed, quoted
-from ksda.data.samples import Photo, Samples, Trace, are_samples, in_array, kind_of, on_axis
+from ksda.data.samples import (
+    Photo,
+    Samples,
+    Trace,
+    are_samples,
+    check_readable,
+    in_array,
+    kind_of,
+    on_axis,
+)
 from ksda.data.steps import Context, Sampling, Step, Training
 from ksda.data.steps.completions import Completion
 from ksda.data.steps.encoding import Encoding, readings_in
@@ -89,6 +98,8 @@ class Part:
 
     def __call__(self, block: Any, context: Context) -> Any:
         """The features of new rows."""
+        if are_samples(block):
+            check_readable(block)
         if self.sampling and self.takes_any_size and not are_samples(block):
             block = self._as_samples(block, self.sampling, context)
         elif isinstance(block, Table) and not self.sampling:
@@ -202,6 +213,7 @@ class Schema:
     completion: Completion = field(default_factory=Completion)
     blocks: tuple[Block, ...] = ()
     layouts: dict[str, Any] = field(default_factory=dict)  # as in `Dataset`
+    worst: Floats | None = None  # how blank or flat a training row could be; see screening.py
 
     # --- What it takes ---
 

@@ -9,6 +9,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -165,7 +166,8 @@ def _open(root: Path, files: list[_File], layout: Layout) -> FileTable:
         layout = layout.decided(kind=layout.trained.kind, columns=layout.trained.columns)
     images = [file for file in files if file.suffix in IMAGE_SUFFIXES]
     parts = [file for file in files if file.suffix in parquet.SUFFIXES]
-    others = [file for file in files if file.reader or file.suffix in _TEXTS]
+    suffixes = {*_TEXTS, *(file.suffix for file in files if file.reader and layout.answers_each)}
+    others = [file for file in files if file.reader or file.suffix in suffixes]
     if root.is_dir():
         others = [file for file in others if not Name.DOCUMENT.fits(file.path.name)]
     if others and layout.kind:  # Parquet files hold the data, unless a model expects the others
@@ -278,9 +280,9 @@ def _open_images(root: Path, files: list[_File], layout: Layout) -> FileTable:
     masks = _masks(files)
     files = [file for file in files if file not in masks]
     photos = [Photo(file.path, file.name) for file in files]
-    sizes = {photo.shape[:2] for photo in photos}
+    sizes = set() if layout.trained else {photo.shape[:2] for photo in photos}
     table = _table(root, files, photos, {}, replace(layout, kind="image"))
-    if len(sizes) > 1 and not layout.trained:
+    if len(sizes) > 1:
         table.note("image sizes", len(sizes))
     if masks:
         table.note("masks", len(masks), samples=sorted(file.name for file in masks))
@@ -290,23 +292,28 @@ def _open_images(root: Path, files: list[_File], layout: Layout) -> FileTable:
 def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_File]) -> FileTable:
     """The spectra, recordings or sounds in the `files`, which are some of `every` file."""
     guards.check_samples(root, sum(file.path.stat().st_size for file in files))
-    found, n_bytes = dict[_File, list[Trace]](), 0
+    found, faults, n_bytes = dict[_File, list[Trace]](), dict[_File, Exception](), 0
     for file in files:
         if file.reader:
-            found[file] = file.reader(readable(file.path))
-            n_bytes += sum(trace.values.nbytes for trace in found[file])
+            with _noting(faults, file):
+                found[file] = file.reader(readable(file.path))
+            n_bytes += sum(trace.values.nbytes for trace in found.get(file, ()))
             guards.check_samples(root, n_bytes)
     if any(traces[0].kind == "spectrum" for traces in found.values()):
         layout = layout.decided(kind="spectrum")
 
     reader, notes = TextReader(layout), list[Note]()
-    tables, faults = _all_columns(root, files, reader, layout)
-    if tables:
+    tables = _all_columns(root, files, reader, layout, faults)
+    if layout.answers_each:
+        found = _each_on_its_own(found, tables, faults, layout, notes)
+    elif tables:
         found |= zip(tables, spectra.traces_in(list(tables.values()), layout, notes), strict=True)
     # Damaged files are reported only now. If the other files also disagree with each other, as
     # those of a phone's sensors do, that is the greater fault and has been raised above.
-    if faults or not found:
-        raise faults[0] if faults else _nothing_in(root, every)
+    if faults and not layout.answers_each:
+        raise next(iter(faults.values()))
+    if not found:
+        raise _nothing_in(root, every)
 
     owners, traces = [], []
     for file in filter(found.__contains__, files):
@@ -314,7 +321,11 @@ def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_Fi
             name = f"{file.name}, spectrum {number}" if len(found[file]) > 1 else file.name
             owners.append(file)
             traces.append(replace(trace, name=name))
-    layout = _with_their_kind(root, traces, layout.decided(**reader.dialect()))
+    layout = layout.decided(**reader.dialect())
+    if layout.answers_each:
+        layout = layout.decided(kind=traces[0].kind)
+    else:
+        layout = _with_their_kind(root, traces, layout)
     table = _table(root, owners, traces, {f: own.facts for f, own in tables.items()}, layout)
     table.notes.extend(notes)
     if layout.kind != "spectrum" and not layout.trained:
@@ -322,35 +333,80 @@ def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_Fi
     return table
 
 
+@contextmanager
+def _noting(faults: dict[_File, Exception], *files: _File) -> Iterator[None]:
+    """Keep an error as the fault of these files, and go on."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        faults.update(dict.fromkeys(files, error))
+
+
+def _each_on_its_own(
+    found: dict[_File, list[Trace]],
+    tables: dict[_File, Columns],
+    faults: dict[_File, Exception],
+    layout: Layout,
+    notes: list[Note],
+) -> dict[_File, list[Trace]]:
+    """The samples of a model's next files, with a stand-in for each file that has a fault.
+
+    The files need agree only with the model, and not with each other. Recordings that have the same
+    columns are still read together, since that shows best which column is a clock.
+    """
+    found, alike = dict(found), dict[object, list[_File]]()
+    for file, own in tables.items():
+        alike.setdefault(tuple(own.numbers) if layout.kind == "recording" else file, []).append(
+            file
+        )
+    for some in alike.values():
+        with _noting(faults, *some):
+            traces = spectra.traces_in([tables[file] for file in some], layout, notes)
+            found |= zip(some, traces, strict=True)
+    for file, own_traces in found.items():
+        with _noting(faults, file):
+            _with_their_kind(file.path, own_traces, layout)
+    for file, fault in faults.items():
+        is_empty = file.path.exists() and not file.path.stat().st_size
+        reason = "The file is empty." if is_empty else guards.in_words(fault)
+        found[file] = [Trace(np.zeros((1, 1)), axis=np.zeros(1), fault=reason)]
+    return found
+
+
 def _all_columns(
-    root: Path, files: list[_File], reader: TextReader, layout: Layout
-) -> tuple[dict[_File, Columns], list[NoReadingsError]]:
-    """The columns of each sample that is text or Parquet, and an error for each damaged one.
+    root: Path,
+    files: list[_File],
+    reader: TextReader,
+    layout: Layout,
+    faults: dict[_File, Exception],
+) -> dict[_File, Columns]:
+    """The columns of each sample that is text or Parquet. A damaged one is added to the `faults`.
 
     A file that holds no readings is taken for a note and skipped, unless it looks like a sample.
     """
     plain_files = [file for file in files if not file.reader]
     if 2 * sum(file.suffix in instruments.SOUNDS for file in files) >= len(plain_files):
-        return {}, []  # beside sounds, these are transcripts or annotations
+        return {}  # beside sounds, these are transcripts or annotations
     if _top_folders(files) and not (layout.trained or layout.metadata):
         plain_files = [file for file in plain_files if file.is_nested]  # the others have no class
-    found, faults, n_bytes, usual_suffix = {}, [], 0, mode(file.suffix for file in files)
+    found, n_bytes, usual_suffix = {}, 0, mode(file.suffix for file in files)
     for file in plain_files:
-        try:
+        with _noting(faults, file):
             found[file] = _columns(file, reader, layout)
-        except NoReadingsError as fault:
-            # It looks like a sample if it has the usual suffix, and is in a subfolder or empty.
-            if file.suffix == usual_suffix and (file.is_nested or not file.path.stat().st_size):
-                faults.append(fault)
+        # It looks like a sample if it has the usual suffix, and is in a subfolder, empty, or among
+        # the files that a model is to answer.
+        if isinstance(faults.get(file), NoReadingsError):
+            is_placed = file.is_nested or layout.answers_each or not file.path.stat().st_size
+            if file.suffix != usual_suffix or not is_placed:
+                del faults[file]
+        if file not in found:
             continue
         n_bytes += sum(column.nbytes for column in found[file].numbers.values())
         guards.check_samples(root, n_bytes)
     # A sample sheet in the top folder has a column of text, and other names than the samples have.
     usual = set(mode([tuple(own.numbers) for own in found.values()] or [()]))
     sheets = {file for file, own in found.items() if own.texts and usual.isdisjoint(own.numbers)}
-    return {
-        file: own for file, own in found.items() if file.is_nested or file not in sheets
-    }, faults
+    return {file: own for file, own in found.items() if file.is_nested or file not in sheets}
 
 
 def _columns(file: _File, reader: TextReader, layout: Layout) -> Columns:

@@ -450,7 +450,7 @@ def table_at(place: Place, frames: Iterator[pd.DataFrame], layout: Layout) -> Fi
         heading = pd.DataFrame(typed, [row.number for row in place.heading], names, object)
     else:
         notes.append(Note("no header"))
-    parts = (with_names(frame, names) for frame in _data_rows(frames, place, notes))
+    parts = (with_names(frame, names) for frame in _data_rows(frames, place, layout, notes))
     # The second part is read now, to learn whether the file has any `rest`.
     first, second = next(parts, pd.DataFrame(np.empty((0, len(names))))), next(parts, None)
     return table_of(
@@ -468,7 +468,7 @@ def table_at(place: Place, frames: Iterator[pd.DataFrame], layout: Layout) -> Fi
 
 
 def _data_rows(
-    frames: Iterator[pd.DataFrame], place: Place, notes: list[Note]
+    frames: Iterator[pd.DataFrame], place: Place, layout: Layout, notes: list[Note]
 ) -> Iterator[pd.DataFrame]:
     """Without empty rows, comments, a repeated header and the footer. A long row is refused."""
     lengths = place.wrong_lengths
@@ -477,7 +477,7 @@ def _data_rows(
         table = frame.iloc[:, place.columns.start : place.columns.stop]
         rows = np.flatnonzero(~_are_skipped(table, place))
         if following is None:
-            n_below = _footer_size(table.iloc[rows[-_LONGEST_FOOTER:]], lengths)
+            n_below = _footer_size(table.iloc[rows[-_LONGEST_FOOTER:]], lengths, layout)
             rows = rows[: len(rows) - n_below]
             notes += [Note("rows below", n_below)] if n_below else []
         # A row that was skipped may have any length. A short row that stays is judged later, once
@@ -509,7 +509,7 @@ def _are_skipped(frame: pd.DataFrame, place: Place) -> Mask:
     return is_skipped
 
 
-def _footer_size(frame: pd.DataFrame, lengths: dict[int, int]) -> int:
+def _footer_size(frame: pd.DataFrame, lengths: dict[int, int], layout: Layout) -> int:
     """How many of the last rows are remarks, totals or the rows of other tables.
 
     An empty row or a title begins a new section, and sections are dropped from the bottom up. That
@@ -523,7 +523,8 @@ def _footer_size(frame: pd.DataFrame, lengths: dict[int, int]) -> int:
     n_filled = np.sum([~cells.are_empty(column) for _, column in some.items()], axis=0)
     firsts, lasts = cells.texts(frame.iloc[:, 0]), cells.texts(frame.iloc[:, -1])
     is_usual = ~frame.index.isin(list(lengths)) & (2 * n_filled > np.median(n_filled[:_BODY_ROWS]))
-    is_title = (n_filled == 1) & (firsts != "")
+    # Among rows that are to be answered, a lone cell is the ID of a sample that was not measured.
+    is_title = (n_filled == 1) & (firsts != "") & (not layout.answers_each)
     stop = len(frame)
     for start in np.flatnonzero((np.diff(frame.index) > 1) | is_title[1:])[::-1] + 1:
         is_summary = Name.LIMIT.fits(firsts[start]) or Name.SUMMARY.fits(firsts[start])

@@ -89,10 +89,14 @@ class Layout:
     positive: str | None = None
 
     given: tuple[str, ...] = ()
+    # By its name, the m/z and the retention time of each feature that is a numbered peak.
+    peaks: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     # Only a model's next file has these: the training file's layout, and the model's classes.
     trained: "Layout | None" = None
     known_classes: tuple[str, ...] = ()
+    # Whether each file or row is to get a line, so that a damaged one must not stop the reader.
+    answers_each: bool = False
 
     @classmethod
     def asked(cls, **flags: Any) -> Self:

@@ -108,10 +108,13 @@ def _check_flags_suit(table: FileTable) -> None:
 
 
 def upright(table: FileTable) -> FileTable:
-    """For a table that is not turned: no row may end early, and the heading gives only names."""
+    """For a table that is not turned: no row may end early, and the heading gives only names.
+
+    A short row among those that a model is to answer is left to replay.py, which names it.
+    """
 
     def checked(frame: pd.DataFrame) -> pd.DataFrame:
-        if table.short_rows:
+        if table.short_rows and not (table.layout.answers_each and table.layout.long is None):
             number = min(table.short_rows)
             raise wrong_length(table.name, number, table.short_rows[number], table.shape[1])
         return frame

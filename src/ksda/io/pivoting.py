@@ -151,7 +151,7 @@ def _values(table: FileTable, name: str, *, is_trace: bool) -> Texts:
     if not is_trace and read.wrong.mean() > 0.5 and len(set(read.measured)) < 10:
         return table.texts(name)
     table.numbers(name, allows_limits=not is_trace)  # this refuses a typo
-    if not (is_limit := read.below | read.above).any():
+    if not (is_limit := read.below | read.above | read.undetermined).any():
         return read.values
     return np.where(is_limit, table.texts(name), read.values.astype(object))
 

@@ -11,28 +11,36 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import is_sparse, row_blocks
+from ksda._utils.arrays import Texts, is_sparse, row_blocks
 from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.dataset import COVARIATES, SOLE, Dataset
-from ksda.data.names import Name, kind_of_column, match_names
-from ksda.data.notes import Note, listed, warn_of
+from ksda.data.names import Name, kind_of_column, match_names, plain
+from ksda.data.notes import Note, listed, quoted, warn_of
 from ksda.data.schema import Schema
 from ksda.data.steps import Context
 from ksda.data.steps.encoding import Encoding
 from ksda.data.steps.pictures import Pictures
+from ksda.data.subjects import without_names
 from ksda.data.table import FEATURES, Role, judged, with_names
 from ksda.io import folders
+from ksda.io.grid import wrong_length
 from ksda.io.labels import without_summary_rows
 from ksda.io.layout import FileTable, Layout
 from ksda.io.opening import arranged, open_table
 from ksda.io.reading import Tables, dataset_of, labelled, named_files, with_design
 
 _SAMPLES_AT_ONCE, _CELLS_AT_ONCE = 1024, 2**22
+NO_SAMPLE = "The row holds no sample."
+_ID_ROLES = (Role.ID, Role.TEXT)
+# A column of categories is in another coding if none of its values is known, and it has so many
+# rows, or else several values where the model knows at most so many.
+_FEW_ROWS = _FEW_CATEGORIES = 10
 _MOST_JUDGED = 200  # of the columns that a model does not use, in the search for IDs and subjects
 
 
@@ -53,39 +61,99 @@ def read_for_model(
     return with_design(data, searches, schema)
 
 
-def parts_for_model(paths: Sequence[Path], schema: Schema, layout: Layout) -> Iterator[Dataset]:
+class Batch(NamedTuple):
+    """Some lines of a sheet of answers, and the samples among them.
+
+    `lines` has the columns of IDs, and `problems` says why a line cannot be answered, if that is
+    known already. The index of `data.origin` gives each sample's place among the lines.
+    """
+
+    data: Dataset
+    lines: pd.DataFrame
+    problems: Texts
+
+
+def batches_for_model(
+    paths: Sequence[Path], schema: Schema, layout: Layout, *, names_rows: bool
+) -> Iterator[Batch]:
     """Samples for the model to answer, some at a time, so that a file of any length will do.
 
-    Each part's origin holds only the IDs for the answers.
+    Samples that are not simply the rows of one file always get their ID. With `names_rows`, so do
+    those that are.
     """
     has_labels = bool(layout.classes or layout.drop_class)  # otherwise every row gets an answer
+    layout = replace(layout, answers_each=True)
     tables = _settled(_opened(paths, schema, layout), schema, has_labels)
     table = next(iter(tables.values()))
-    # Unless the samples are the rows of one file, their answers need an ID without being asked.
     are_rows = not (table.layout.kind or table.layout.transpose or table.layout.long)
-    n_ids = len(layout.id) or int(schema.has_blocks or not are_rows)
+    if schema.has_blocks:
+        for each in tables.values():
+            _check_no_short_rows(each)
+        data = _with_covariates(dataset_of(tables), schema)
+        titles = _id_titles(table, data, layout, schema, is_needed=True)
+        yield Batch(data, _ids(data, titles), np.full(data.n_rows, "", dtype=object))
+        return
+
+    # The index holds the rows' numbers in the file, and the reader has skipped the empty ones.
+    has_numbers = (table.heading is not None or table.layout.delimiter) and not has_labels
+    following = table.frame.index[0] if table.heading is None else table.heading.index.max() + 1
+    known_titles = None
+    for part in _in_parts(table):
+        data, numbers = replace(dataset_of({SOLE: part}), notes=[]), part.frame.index
+        if known_titles is None:
+            is_needed = not are_rows or bool(layout.id)
+            is_wanted = is_needed or names_rows
+            known_titles = _id_titles(table, data, layout, schema, is_needed) if is_wanted else {}
+        # Without an ID, only its place shows whose an answer is. So a skipped row keeps its line.
+        lines = numbers
+        if are_rows and has_numbers and not known_titles and numbers.is_monotonic_increasing:
+            lines, following = pd.RangeIndex(following, numbers[-1] + 1), numbers[-1] + 1
+        yield _batch(data, part, lines, known_titles)
+    warn_of(table.notes, table.name)
+
+
+def _batch(data: Dataset, part: FileTable, lines: pd.Index, titles: dict[str, str]) -> Batch:
+    """`lines` holds the numbers of the part's rows, and perhaps those of rows that were skipped."""
+    numbers, problems = part.frame.index, np.full(len(lines), NO_SAMPLE, dtype=object)
+    places = np.arange(len(lines)) if len(lines) == len(numbers) else lines.get_indexer(numbers)
+    problems[places] = ""
+    for place in places[numbers.isin(list(part.short_rows))]:
+        length = part.short_rows[lines[place]]
+        problems[place] = str(wrong_length(part.name, lines[place], length, part.shape[1]))
+    ids = _ids(data, titles).set_axis(places).reindex(range(len(lines)), fill_value="")
+    return Batch(replace(data, origin=pd.DataFrame(index=places)), ids, problems)
+
+
+def _check_no_short_rows(table: FileTable) -> None:
+    """Once blocks are joined, a row's number no longer says which sample it is."""
+    if table.short_rows:
+        number, length = min(table.short_rows.items())
+        raise wrong_length(table.name, number, length, table.shape[1])
+
+
+def _id_titles(
+    table: FileTable, data: Dataset, asked: Layout, schema: Schema, is_needed: bool
+) -> dict[str, str]:
+    """The columns that name the answers, each with its title in the sheet.
+
+    They are those of --id, or else the one that named the training samples, or else the likeliest.
+    People's names are copied only if a flag has asked for them, now or at the fit.
+    """
+    trained = table.layout.trained or Layout()
+    names = list(data.id_names[: len(asked.id)])
+    if not names:
+        of_fit = [name for name in map(table.look_for, trained.id) if name in data.origin]
+        shown = list(data.id_names if is_needed else without_names(data).id_names)
+        shown.sort(key=lambda name: not is_needed and trained.roles.get(name) not in _ID_ROLES)
+        names = list(filter(None, of_fit)) or shown[:1]
+    titles = {name: "id" if Name.NONE.fits(name) else name for name in names}
     # Matching by position renames the columns, so the IDs then go by what the user called them.
     is_renamed = table.layout.header == 0 or not schema.has_names
-    titles = dict(zip(table.layout.id, layout.id, strict=False)) if is_renamed else {}
+    return titles | (dict(zip(table.layout.id, asked.id, strict=False)) if is_renamed else {})
 
-    def with_only_ids(data: Dataset) -> Dataset:
-        ids = replace(data, origin=data.origin[list(data.id_names[:n_ids])]).sheet
-        unnamed = dict.fromkeys(filter(Name.NONE.fits, ids.columns), "id")
-        return replace(data, origin=ids.rename(columns=unnamed | titles))
 
-    if schema.has_blocks:
-        yield with_only_ids(_with_covariates(dataset_of(tables), schema))
-        return
-    n_rows, first, last = 0, table.frame.index[0], 0
-    for part in _in_parts(table):
-        yield with_only_ids(replace(dataset_of({SOLE: part}), notes=[]))
-        n_rows, last = n_rows + part.shape[0], part.frame.index[-1]
-    # The index holds the rows' numbers in the file. If it skips some, the answers will not line up
-    # with the file's rows, and the user must be told.
-    has_lines = table.heading is not None or table.layout.delimiter
-    if has_lines and are_rows and not has_labels and last - first >= n_rows:
-        table.note("empty rows", last - first + 1 - n_rows)
-    warn_of(table.notes, table.name)
+def _ids(data: Dataset, titles: dict[str, str]) -> pd.DataFrame:
+    return replace(data, origin=data.origin[list(titles)]).sheet.rename(columns=titles)
 
 
 def _in_parts(table: FileTable) -> Iterator[FileTable]:
@@ -129,7 +197,9 @@ def _opened(paths: Sequence[Path], schema: Schema, layout: Layout) -> Tables:
         return {SOLE: _open_block(path, SOLE, schema, layout)}
     # The shell gives a folder's files one by one, as for samples/*.wav.
     own = _remembering(layout, schema, SOLE)
-    if not (own.trained and own.trained.kind):
+    if _takes_spectra(schema, SOLE):
+        own = own.decided(kind="spectrum")
+    if not (own.kind or (own.trained and own.trained.kind)):
         raise InputError(
             f"The model was fitted on one table, so give it one, and not {len(paths)}."
         )
@@ -137,11 +207,16 @@ def _opened(paths: Sequence[Path], schema: Schema, layout: Layout) -> Tables:
 
 
 def _open_block(path: Path, block: str, schema: Schema, layout: Layout) -> FileTable:
-    layout, part = _remembering(layout, schema, block), schema.parts[block]
-    # A model of a table of spectra also takes a folder with a file for each.
-    if path.is_dir() and part.encoding.readings.axis is not None and not part.sampling:
+    layout = _remembering(layout, schema, block)
+    if path.is_dir() and _takes_spectra(schema, block):
         layout = layout.decided(kind="spectrum")
     return arranged(open_table(path, layout))
+
+
+def _takes_spectra(schema: Schema, block: str) -> bool:
+    """A model of a table of spectra also takes a file for each."""
+    part = schema.parts[block]
+    return part.encoding.readings.axis is not None and not part.sampling
 
 
 def _remembering(layout: Layout, schema: Schema, block: str) -> Layout:
@@ -299,12 +374,33 @@ def _with_features(table: FileTable, encoding: Encoding) -> FileTable:
         )
     if not table.shape[0]:
         raise InputError(f"{table.name} has no rows with a label to test on. See --target.")
+    for name in encoding.categories.keys() & found.keys() - set(encoding.coded):
+        _check_coding(table, found[name], encoding.categories[name])
     table = table.with_roles(_roles_beside(table, found.values()))
     if is_sparse(table.values) and table.values.shape[1] < encoding.width:
         table.values.resize(table.shape[0], encoding.width)  # svmlight omits the last zeros
     absent = [name for name in encoding.used if name not in found]
     # A file that has none of the columns is the wrong file, whatever --absent says.
     return _with_absent(table, absent, encoding) if layout.absent and absent and found else table
+
+
+def _check_coding(table: FileTable, name: str, known: list[str]) -> None:
+    """Stop if a column has only unseen categories, as when M and F have become 1 and 2.
+
+    One unseen value is a rare case, which the other columns can answer. But here the model would
+    lose the column in every row.
+    """
+    texts = table.texts(name)
+    texts = texts[~cells.are_among(texts, cells.USUAL_GAPS)]
+    distinct = list(pd.unique(texts))
+    is_telling = len(texts) >= _FEW_ROWS or (len(distinct) > 1 and len(known) <= _FEW_CATEGORIES)
+    if is_telling and set(map(plain, distinct)).isdisjoint(map(plain, known)):
+        raise InputError(
+            f"{table.name}, column {name!r}: the model knows none of its values, "
+            f"{quoted(distinct, 6)}, but only {quoted(filter(None, known), 6)}. Write them as in "
+            "training. If they are truly new, fit again without the column, or give each as "
+            "--missing to answer without it."
+        )
 
 
 def _roles_beside(table: FileTable, features: Iterable[str]) -> dict[str, Role]:
@@ -316,7 +412,8 @@ def _roles_beside(table: FileTable, features: Iterable[str]) -> dict[str, Role]:
     trained, worded = table.layout.trained or Layout(), set(table.worded)
     taken = {*table.roles, *features, trained.target}
     spare = [name for name in table.names if name not in taken]
-    roles = {n: trained.roles[n] for n in spare if trained.roles.get(n) in (Role.ID, Role.TEXT)}
+    roles = {n: trained.roles[n] for n in spare if trained.roles.get(n) in _ID_ROLES}
+    roles |= {name: Role.ID for name in map(table.look_for, trained.id) if name in spare}
     doubtful = [name for name in spare if name in worded or kind_of_column(name)]
     for name in doubtful[:_MOST_JUDGED]:
         with suppress(InputError):  # a fault in a column that the model does not use is harmless

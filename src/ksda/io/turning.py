@@ -27,6 +27,7 @@ from ksda.data.table import FEATURES, Role, with_names
 from ksda.io.grid import wrong_length
 from ksda.io.joining import SampleSheet, choose_family
 from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.peaks import peaks_named
 from ksda.io.text import CODE
 
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
@@ -146,7 +147,7 @@ def turned(table: FileTable, sheet: SampleSheet | None = None) -> FileTable:
         raise InputError(f"{table.name} has no column that could be a sample. See --transpose.")
     describing = [name for name in table.names if name not in samples]
     table.note("turned")
-    names = _feature_names(table, describing)
+    names, layout = peaks_named(table, _feature_names(table, describing), layout)
     is_kept = ~are_decoys(table, pd.Index(names), describing)
 
     facts = _facts(table, samples)
@@ -309,7 +310,7 @@ def _transposed(body: pd.DataFrame, names: Texts, layout: Layout) -> pd.DataFram
     values[:, is_plain] = body.iloc[:, is_plain].to_numpy(np.float64)
     values[:, ~is_plain] = pd.to_numeric(flat, errors="coerce").to_numpy().reshape(typed.shape)
 
-    gaps = cells.MISSING | set(map(str.casefold, layout.missing))
+    gaps = (cells.MISSING - cells.UNDETERMINED) | set(map(str.casefold, layout.missing))
     unread = set(typed[np.isnan(values[:, ~is_plain])])
     words = [cell for cell in unread if cells.as_text(cell).casefold() not in gaps]
     is_text = cells.are_among(typed.ravel(), words).reshape(typed.shape).any(axis=1)

@@ -163,7 +163,7 @@ _ENCODING = """width readings names has_names categories coded left_out units ra
 _PICTURES = "picture network flat_shape levels"
 _FILLING = "fills flagged coded shares bridgings"
 COLUMN_KINDS: dict[str, tuple[type, str]] = {
-    "Schema": (Schema, "parts completion blocks layouts"),
+    "Schema": (Schema, "parts completion blocks layouts worst"),
     "Part": (Part, "encoding steps"),
     "Encoding": (Encoding, _ENCODING),
     "Block": (Block, "structure start shape axis unit channels name others is_optional"),
@@ -171,7 +171,7 @@ COLUMN_KINDS: dict[str, tuple[type, str]] = {
     "Network": (Network, "asked name revision n_whole n_features signature side colours n_leading"),
     "Recordings": (
         Recordings,
-        "timing shape span usual_length levels n_stretched frame floor start",
+        "timing shape span usual_length levels n_stretched frame floor start lengths",
     ),
     "Timing": (Timing, "n_channels channels step unit is_sound"),
     "Normalizing": (Normalizing, "method width floor"),
@@ -187,7 +187,7 @@ COLUMN_KINDS: dict[str, tuple[type, str]] = {
         Layout,
         """sheet encoding delimiter decimal header first_index kind quantity transpose columns long
         metadata join_on target groups weights id ignore keep categorical covariates missing
-        below_limit absent classes drop_class exact_labels positive given""",
+        below_limit absent classes drop_class exact_labels positive given peaks""",
     ),
     "IndicatorEncoding": (IndicatorEncoding, f"{_ENCODING} of_tables"),
     "PixelRows": (PixelRows, _PICTURES),

@@ -39,11 +39,11 @@ EXPORTED = (
 )
 
 
-def check_report_path(path: Path) -> None:
+def check_report_path(path: Path, kind: str = "report") -> None:
     """Refuse a name that promises another format, or a file that is not an earlier report."""
     if path.suffix.lower() not in ("", ".html", ".htm"):
         raise ValueError(
             f"The report is a web page, so name it like {path.stem}.html. A browser can print it "
             "as a PDF, and an export holds each figure as one."
         )
-    check_replaceable(path, rb": ksda report</title>", "a report of ksda's")
+    check_replaceable(path, f": ksda {kind}</title>".encode(), f"a {kind} of ksda's")

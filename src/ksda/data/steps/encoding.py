@@ -38,6 +38,7 @@ _A_LITTLE = 0.05  # of a column's range
 _NINES = (-999, -9999, -99999, -999999, -9999999, -999.9, -9999.9, -999.99, -9999.99)
 _GAP_CODES = (*_NINES, -999.25, -888, -8888, -32767, -32768)
 FAR = 3  # times the range of a column's other values
+_USUAL_CYCLES, _MOST_CYCLES = 40, 55  # of a qPCR run
 _LARGE_FRAME = 2**20  # cells
 _NO_READINGS = Block("auto", 0, (0,))
 
@@ -107,8 +108,9 @@ class Encoding(Step):
         # with names in which a column's least value may be a code for a gap.
         if table.is_plain and not left_out:
             X = _as_matrix(table.frame)
-            if is_sparse(X) or not table.has_names or not _are_codes(_ends(X)[0]).any():
-                return replace(fitted, is_strict=True), X
+            ends = None if is_sparse(X) or not table.has_names else _ends(X)
+            if ends is None or not _are_codes(ends[0]).any():
+                return replace(fitted, ranges=ends, is_strict=True), X
         fitted = replace(fitted, below_limit=table.below_limit or "half")
         if _is_sparse(table, names):
             return fitted, _as_matrix(table.frame[names])
@@ -117,6 +119,8 @@ class Encoding(Step):
             ranges[:, place] = _range_of(read.measured, is_kept=fitted.numeric[place] in table.kept)
             # A cell that says only "above the limit" is no lower than one that says >29.
             ranges[1, place] = np.fmax.reduce(read.values[read.above], initial=ranges[1, place])
+            if read.undetermined.any() and _could_be_cycles(*ranges[:, place]):
+                ranges[1, place] = max(ranges[1, place], _USUAL_CYCLES)
         fitted = replace(fitted, ranges=ranges, reads_codes=True)
         return fitted, fitted._settled(X, doubtful, table, context)
 
@@ -217,6 +221,17 @@ class Encoding(Step):
         codes = np.where(np.isnan(own[:, 0]), -1, codes).astype(np.intp)
         values = pd.Categorical.from_codes(codes, pd.Index(known, dtype=object))
         return values.remove_categories([""]) if "" in known else values
+
+    def count_known_categories(self, features: Floats) -> Indices:
+        """For each row, how many of its cells of categories are neither empty nor unseen."""
+        counts = np.zeros(len(features), np.intp)
+        for name, known in self.categories.items():
+            own, empty = features[:, self._span(name)], known.index("") if "" in known else -1
+            if name in self.coded:
+                counts += (own[:, 0] >= 0) & (own[:, 0] != empty)
+            else:
+                counts += (own[:, np.arange(len(known)) != empty] == 1).any(axis=1)
+        return counts
 
     # --- New rows ---
 
@@ -331,7 +346,7 @@ class Encoding(Step):
     ) -> Floats:
         """With gaps for codes such as −9999, and stand-ins for the values beyond a limit."""
         notes, rule = [], table.below_limit or self.below_limit or "half"
-        for place, (values, _, _, below, above) in doubtful.items():
+        for place, (values, _, _, below, above, undetermined) in doubtful.items():
             lowest, highest = (np.nan, np.nan) if self.ranges is None else self.ranges[:, place]
             name, column = self.numeric[place], X[:, place]
             column[:] = values
@@ -340,6 +355,18 @@ class Encoding(Step):
                 column[is_code] = np.nan
                 codes = list(map(cells.as_text, np.unique(values[is_code])))
                 notes.append(Note("gap codes", int(is_code.sum()), codes))
+            # Without a stand-in such a cell would be a gap, and so get the median.
+            is_unknown = np.isnan(values) & (above | undetermined | (below & (rule == "half")))
+            if self.is_strict and self.ranges is None and is_unknown.any():
+                raise InputError(
+                    f"{table.at(int(is_unknown.argmax()), name)}: the value is beyond a limit that "
+                    "the model does not know. Write a number there, or fit on a file or a frame."
+                )
+            # The models of earlier releases learned these cells as gaps.
+            is_read = self.reads_codes or self.is_strict
+            if is_read and undetermined.any() and _could_be_cycles(lowest, highest):
+                column[undetermined] = highest
+                notes.append(Note("undetermined", int(undetermined.sum()), [name]))
             if below.any():
                 column[below] = _stand_ins(values[below], rule, lowest, highest)
                 notes.append(Note("below limit", int(below.sum()), [name], BELOW_LIMIT[rule]))
@@ -486,6 +513,11 @@ def _are_codes(values: Floats) -> Mask:
 def _are_far_below(values: Floats, lowest: float, highest: float) -> Mask:
     """Marks the values far below a range. If the range is never negative, any negative one is."""
     return np.asarray(values < (0 if lowest >= 0 else lowest - FAR * (highest - lowest)))
+
+
+def _could_be_cycles(lowest: float, highest: float) -> bool:
+    """Whether a column of this range could hold Ct values, and is no scale from 1 to 10."""
+    return lowest + highest > 14 and highest <= _MOST_CYCLES
 
 
 def _stand_ins(limits: Floats, rule: str, lowest: float, highest: float) -> Floats:

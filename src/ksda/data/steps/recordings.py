@@ -44,6 +44,12 @@ _LEAST_PADDING, _MOST_OTHER_GAPS = 0.02, 0.25
 MEL_BANDS = 24
 # A recording that would gain or lose readings by a larger factor has its times in another unit.
 _MOST_CHANGE_OF_STEP = 100
+# A new recording may be longer than the longest in training, or shorter than the shortest, by the
+# factor that lay between those two. These are the least and the most that are allowed. A wave is
+# judged by its spectrum, which changes less with its length, so it always gets the third.
+_LEAST_LEEWAY, _MOST_LEEWAY, _WAVES_LEEWAY = 1.05, 4, 1.5
+# Of the model's rate. At three quarters of it spoken digits lost 2 points, and at half of it 26.
+_LOWEST_RATE = 2 / 3
 _QUIETEST = 1e-6  # of the usual power. It keeps the logarithm of silence finite.
 
 
@@ -84,14 +90,19 @@ class Timing:
         if wanted is not times or np.isnan(values).any():
             values = np.array([_interpolated(channel, times, wanted) for channel in values])
         if self.step and trace.rate:
-            if trace.rate * self.step < 0.99:
-                warnings.warn(
-                    f"Some sounds have a rate under the model's {1 / self.step:,.0f} Hz, so they "
-                    "lack its highest pitches. Their answers are less sure than they seem.",
-                    stacklevel=2,
-                )
             values = at_rate(values, trace.rate, 1 / self.step)
         return values
+
+    def check_source(self, trace: Trace) -> None:
+        """Resampling would make a sound pass for a sensor's readings, or those for a sound."""
+        if trace.rate and not self.is_sound and (self.step or self.channels):
+            raise InputError(f"{trace.name} is a sound, but the model was not fitted on sounds.")
+        own_step = 1 / trace.rate if trace.rate else _usual_step(trace)
+        if self.is_sound and self.step and own_step and self.step / own_step < _LOWEST_RATE:
+            raise InputError(
+                f"{trace.name} has a rate of {1 / own_step:,.0f} Hz, so it lacks the higher "
+                f"pitches that the model needs. Record at {1 / self.step:,.0f} Hz or more."
+            )
 
     def _channels_of(self, trace: Trace) -> Floats:
         """In the model's order. They are found by name if both sides have names."""
@@ -134,6 +145,7 @@ class Recordings(Sampling):
     A recording is padded with its last reading, which beats zeros and needs no origin; a wave with
     silence. `levels` holds each channel's usual value, for a channel that is all gaps. A wave has
     the length of a `frame` of its picture, and a `floor` that is added to its power.
+    `lengths` are the least and the greatest in training, if the model is new enough to have them.
     """
 
     timing: Timing
@@ -145,6 +157,7 @@ class Recordings(Sampling):
     frame: int = 0
     floor: float = 0.0
     start: int = 0  # the columns' place among the features
+    lengths: tuple[int, ...] = ()
 
     @classmethod
     def fit(cls, rows: Any, training: Training) -> tuple[Self, Floats] | None:
@@ -177,7 +190,8 @@ class Recordings(Sampling):
         width = min(span, _LOUDNESS_READINGS if is_wave else span if is_equal else _MOST_READINGS)
         shape = (timing.n_channels, max(width, _LEAST_READINGS))[timing.n_channels == 1 :]
         means = np.array([values.mean(axis=1) for values in recordings])
-        fitted = cls(timing, shape, span, usual, known_medians(means))
+        extremes = int(lengths.min()), int(lengths.max())
+        fitted = cls(timing, shape, span, usual, known_medians(means), lengths=extremes)
         if columns is not None:
             shape, start = columns.shape, columns.start
             fitted = replace(fitted, shape=shape, span=shape[-1], start=start)
@@ -218,10 +232,12 @@ class Recordings(Sampling):
         return self.n_stretched and math.prod(self._stretched_shape) + 1
 
     def rows_of(self, samples: Sequence[Any] | Samples, context: Context) -> Floats:
-        traces = _as_traces(samples)
-        rows, n_stretched = new_matrix(len(traces), math.prod(self.shape) + self.n_added), 0
+        traces = _as_traces(samples, context.first_row)
+        rows, n_evened = new_matrix(len(traces), math.prod(self.shape) + self.n_added), 0
         for row, trace in zip(rows, traces, strict=True):
+            self.timing.check_source(trace)
             values = self.timing(trace)
+            self._check_length(trace.name, values.shape[1])
             if np.isnan(values).any():
                 warnings.warn(
                     f"{trace.name} has a channel of only gaps, which counts as flat.", stacklevel=2
@@ -230,15 +246,26 @@ class Recordings(Sampling):
             if self.n_added:
                 row[:] = self._views_of(values)
             else:
-                row[:] = resized(values, self.shape[-1]).ravel()
-                n_stretched += values.shape[1] != self.span
-        if n_stretched:
-            warnings.warn(
-                f"The model's recordings all have {self.span:,} readings, so {n_stretched:,} of "
-                "another length were stretched to that. Treat their answers with care.",
-                stacklevel=2,
-            )
+                # Stretching would move every event and smooth the noise, so only the end changes.
+                padded = np.pad(values, ((0, 0), (0, max(self.span - values.shape[1], 0))), "edge")
+                row[:] = resized(padded[:, : self.span], self.shape[-1]).ravel()
+                n_evened += values.shape[1] != self.span
+        if n_evened:
+            context.notes.append(Note("evened", n_evened, value=f"{self.span:,}"))
         return rows
+
+    def _check_length(self, name: str, length: int) -> None:
+        """The model would answer a far longer or shorter recording confidently, but at random."""
+        shortest, longest = self.lengths or (1 if self.n_added else self.span, self.span)
+        least = _WAVES_LEEWAY if self.frame else _LEAST_LEEWAY
+        leeway = min(max(longest / shortest, least), _MOST_LEEWAY)
+        if not shortest / leeway - 1 < length < longest * leeway + 1:
+            known = f"{longest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
+            advice = "Cut it into pieces of that length" if length > longest else "Record it again"
+            raise InputError(
+                f"{name} has {length:,} readings at the model's rate, but the model's recordings "
+                f"have {known}. {advice}, or fit on recordings like it."
+            )
 
     def split(self, X: Floats) -> Sequence[Any]:
         """The channels of a flat row can be told apart only if it has the model's own length."""
@@ -358,8 +385,8 @@ def warn_of_short_curves(X: Floats, block: Block, name: str, first_row: int) -> 
         )
 
 
-def _as_traces(samples: Sequence[Any] | Samples) -> list[Trace]:
-    return [_as_trace(sample, place) for place, sample in enumerate(samples)]
+def _as_traces(samples: Sequence[Any] | Samples, first_row: int = 0) -> list[Trace]:
+    return [_as_trace(sample, place) for place, sample in enumerate(samples, first_row)]
 
 
 def _as_trace(sample: Any, place: int) -> Trace:

@@ -1,0 +1,168 @@
+"""Which new samples must not be answered, and why.
+
+A model gives any row a class. An empty holder or an aborted scan is filled and scaled like the
+rest, and may then look typical. So such faults are looked for first, in the prepared features.
+
+What is a fault depends on the data: a plateau is a saturated detector in a spectrum, and a steady
+load in an appliance's current. Each sample is therefore compared with the training rows.
+"""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Mask, Texts, blocks_of, is_dask, is_sparse, take_rows
+from ksda.core.representations.base import Block
+from ksda.data.dataset import Dataset
+from ksda.data.schema import Part, Schema
+from ksda.data.steps import Context
+from ksda.data.steps.recordings import Recordings
+
+# Of the columns that the blankest training rows had filled, so many more may be blank. A curve's
+# gaps come in runs that can hide a whole peak, whereas a table's columns stand in for each other.
+_MOST_BLANK_IN_CURVE, _MOST_BLANK_IN_TABLE = 0.05, 0.5
+_BRIDGED_READINGS = 2.5  # however short a curve is, two gaps are no fault
+_FAINTEST = 0.2  # of the least range that is usual
+# A plateau must be three times as long as those in training, and then this share and these readings
+# longer, since a rounded peak has a few equal readings by chance.
+_PLATEAU_FACTOR, _PLATEAU_SHARE, _PLATEAU_READINGS = 3, 0.01, 4
+_FEWEST_TO_BE_FLAT = 16  # in fewer columns, equal values are no sign of a fault
+_ODD_SHARE = 0.01  # of the training rows may be faulty themselves, and at least one
+_CELLS_LOOKED_AT, _FEWEST_ROWS_LOOKED_AT = 2**20, 200
+_MOST_FAULTY_ROWS = 100  # among those read at once. With more, the fault is the whole table's.
+
+
+class Signs(NamedTuple):
+    """What shows whether a block of a sample is sound. Each field has a value for each row."""
+
+    blank: Floats  # the share of its columns that are blank, or hold an unknown category
+    faintness: Floats  # minus the range of its readings, so that in every field more is worse
+    ceiling: Floats  # the share of a channel's readings that equal its highest
+    floor: Floats  # and its lowest
+
+    @classmethod
+    @np.errstate(invalid="ignore", over="ignore")  # an infinity is reported elsewhere
+    def of(cls, part: Part, features: Floats) -> "Signs":
+        encoding, block = part.encoding, part.readings
+        if isinstance(part.sampling, Recordings):  # its last view has no padding, which is flat
+            block = part.sampling.views(encoding.n_features)[-1]
+        n_known = np.count_nonzero(~np.isnan(features[:, : encoding.n_numeric]), axis=1)
+        n_known += encoding.count_known_categories(features)
+        blank = 1 - n_known / (encoding.n_numeric + len(encoding.categories))
+        if block.size < _FEWEST_TO_BE_FLAT:
+            return cls(blank, *np.full((3, len(features)), np.nan))
+        length = block.shape[-1] if len(block.shape) < 3 else block.size
+        channels = features[:, block.columns].reshape(len(features), -1, length)
+        highest, lowest = np.fmax.reduce(channels, axis=2), np.fmin.reduce(channels, axis=2)
+        ranges = highest - lowest
+        # Averaging and interpolation leave equal readings a rounding error apart.
+        error = 1e-9 * np.fmax(np.abs(highest), np.abs(lowest))
+        ceiling = np.count_nonzero(channels >= (highest - error)[..., None], axis=2) / length
+        floor = np.count_nonzero(channels <= (lowest + error)[..., None], axis=2) / length
+        faintness = -np.fmax.reduce(np.where(ranges <= error, 0, ranges), axis=1)
+        return cls(blank, faintness, ceiling.max(axis=1), floor.max(axis=1))
+
+
+def worst_signs(schema: Schema, features: Any) -> Floats | None:
+    """Blocks × the fields of `Signs`: the worst that is still usual among the training rows."""
+    if is_dask(features) or is_sparse(features):
+        return None
+    count = max(_CELLS_LOOKED_AT // features.shape[1], _FEWEST_ROWS_LOOKED_AT)
+    rows = _numbers(features, slice(None, None, features.shape[0] // count + 1))
+    signs = [Signs.of(part, rows[:, schema.spans[name]]) for name, part in schema.parts.items()]
+    with warnings.catch_warnings(action="ignore"):  # a narrow table has only NaN for some signs
+        usual, worst = np.nanquantile(signs, [0.5, 1 - _ODD_SHARE], axis=2, method="lower")
+        # If the faintest rows are far below the middle one, the next may be as far below them.
+        worst[:, 1] *= np.fmin(worst[:, 1] / usual[:, 1], 1)
+    return np.asarray(worst)
+
+
+def faults_in(schema: Schema, features: Any, *, may_lack_blocks: bool) -> Texts:
+    """For each row of prepared features, why it must not be answered, or else ""."""
+    problems = np.full(features.shape[0], "", dtype=object)
+    if is_sparse(features):  # it has no gaps, and its rows are mostly zeros by nature
+        return problems
+    is_smooth = schema.completion.interpolates and not schema.has_blocks
+    for rows in blocks_of(features):
+        some, own, is_empty = _numbers(features, rows), problems[rows], np.array(True)
+        own[np.isinf(some).any(axis=1)] = "It holds an infinite value."
+        for number, (name, part) in enumerate(schema.parts.items()):
+            signs = Signs.of(part, some[:, schema.spans[name]])
+            # A model of an earlier release does not know what was usual.
+            usual = np.full(4, np.nan) if schema.worst is None else schema.worst[number]
+            is_open = (signs.blank < 1) | (not may_lack_blocks)
+            for is_faulty, reason in _faults(part.readings, is_smooth, signs, Signs(*usual)):
+                for row in np.flatnonzero(is_faulty & is_open & (own == "")):
+                    text = reason.format(Signs(*(sign[row] for sign in signs)))
+                    own[row] = f"{name}: {text}" if name else text
+            is_empty = is_empty & (signs.blank == 1)
+        own[is_empty] = "It is empty: it has no value that the model can use."
+    return problems
+
+
+def _faults(
+    block: Block, is_smooth: bool, signs: Signs, usual: Signs
+) -> Iterator[tuple[Mask, str]]:
+    """The rows that have each fault, the plainest first. A reason may quote the row's signs."""
+    # Spectra have the same faults if the model happens to take them as a table.
+    is_curve = block.structure == "curve" or block.axis is not None or is_smooth
+    is_curve = is_curve and block.structure != "image" and block.size >= _FEWEST_TO_BE_FLAT
+    if is_curve:
+        more = max(_MOST_BLANK_IN_CURVE, _BRIDGED_READINGS / block.size)
+        most_blank = np.nan_to_num(usual.blank) * (1 - more) + more
+    else:
+        most_blank = usual.blank * (1 - _MOST_BLANK_IN_TABLE) + _MOST_BLANK_IN_TABLE
+    yield signs.blank > most_blank, "It is incomplete: {0.blank:.0%} of its values are missing."
+
+    is_signal = is_curve or block.structure == "image"
+    if usual.faintness < 0 or (is_signal and np.isnan(usual.faintness)):
+        is_flat = signs.faintness == 0
+        yield is_flat, "It is flat: all its values are equal, as if nothing was measured."
+    if not is_curve:
+        return
+    yield (
+        signs.faintness > _FAINTEST * usual.faintness,
+        "It has almost no signal, as if the holder was empty.",
+    )
+    margin = _PLATEAU_SHARE + _PLATEAU_READINGS / block.shape[-1]
+    yield (
+        signs.ceiling > _PLATEAU_FACTOR * usual.ceiling + margin,
+        "It is saturated or stuck: {0.ceiling:.0%} of its readings stay at their highest value.",
+    )
+    yield (
+        signs.floor > _PLATEAU_FACTOR * usual.floor + margin,
+        "It is cut off or stuck: {0.floor:.0%} of its readings stay at their lowest value.",
+    )
+
+
+def _numbers(features: Any, rows: slice) -> Floats:
+    return validation.as_numbers(take_rows(features, rows)).astype(np.float64, copy=False)
+
+
+# --- Samples that the model's steps refuse ---
+
+
+def refusals(schema: Schema, data: Dataset) -> Iterator[tuple[int, str]]:
+    """The place of each sample that cannot be prepared, and the error that it gives.
+
+    A step stops at the first sample that it cannot take. Halving the rows finds the others in a few
+    tries, whichever step it is, and the steps need know nothing of it.
+    """
+    waiting, count = [np.arange(data.n_rows)], 0
+    while waiting:
+        rows = waiting.pop()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                schema.features(data.take(rows).blocks, Context(first_row=int(rows[0])))
+        except ValueError as error:
+            if len(rows) > 1:
+                waiting += np.array_split(rows, 2)[::-1]
+                continue
+            count += 1
+            # A column that is absent, or in another unit, is no fault of each single row.
+            if data.tables and count >= min(data.n_rows, _MOST_FAULTY_ROWS):
+                raise
+            yield int(rows[0]), str(error)

@@ -1,0 +1,144 @@
+"""A model's answers to new samples: a line for each, with its ID and its answer or its problem.
+
+A sample is withheld at one of three points. Its file or its cells may be unreadable, its features
+may show a fault (data/screening.py), or the model may find it far from every class.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Texts, take_rows
+from ksda.data.dataset import Dataset
+from ksda.data.notes import Note
+from ksda.data.prepared import Prepared, prepare_for
+from ksda.data.screening import faults_in, refusals
+from ksda.estimators.base import schema_of, section_of
+from ksda.io.replay import NO_SAMPLE, Batch
+from ksda.study.new_batch import SeenRows
+from ksda.study.suspects import Caution
+
+Columns = dict[str, Any]
+
+FAR = "It is unlike every class that the model knows."
+# One ordinary row in twenty passes the novelty threshold, so that alone only flags a row. It gets
+# no class at this multiple of the threshold.
+FAR_NOVELTY = 5.0
+MOST_KEPT = 2000  # lines of each kind, for the page and the messages
+
+
+@dataclass
+class Sheet:
+    """Answers one batch after another, and keeps count.
+
+    `question` gives the columns for sound rows. `first` holds the first lines, and `withheld` the
+    first of those that have a problem. Each is a sample's `name` and its `cells`.
+    """
+
+    model: Any
+    question: Callable[[Prepared], Columns]
+    verbose: bool = False
+
+    n_lines: int = 0
+    n_samples: int = 0
+    n_faulty: int = 0  # unreadable, empty, flat and the like
+    n_far: int = 0
+    n_flagged: int = 0  # as novel, but answered all the same
+    classes: Counter[Any] = field(default_factory=Counter)
+    notes: list[Note] = field(default_factory=list)
+    id_names: list[str] = field(default_factory=list)
+    first: list[dict[str, Any]] = field(default_factory=list)
+    withheld: list[dict[str, Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.schema, self.seen = schema_of(self.model), SeenRows(self.model)
+
+    def answer(self, batch: Batch) -> pd.DataFrame:
+        """The IDs, the columns of the question, and last the problem."""
+        problems = batch.problems.copy()
+        X = self._sound_rows(batch.data, problems)
+        places = np.flatnonzero(problems == "")
+        if X is None:  # the header is needed all the same
+            trial = Prepared.of(self.schema, np.zeros((1, self.schema.n_features)))
+            answers = pd.DataFrame(self.question(trial))[:0]
+        else:
+            answers = pd.DataFrame(self.question(X), places)
+            self.seen.add(X)
+            if gaps := X.gaps():
+                self.notes.append(Note("gaps", sum(gaps.values()), list(gaps)))
+        if "novelty" in answers:
+            is_far = answers["novelty"].to_numpy() > FAR_NOVELTY * self.model.novelty_threshold_
+            problems[places[is_far]] = FAR
+        answers = _with_blanks(answers, problems)
+        ids = batch.lines.rename(columns={name: f"{name}_id" for name in answers})
+        self.id_names = ids.columns.tolist()
+        lines = pd.concat([ids, answers], axis=1)
+        self._count(lines, problems)
+        return lines
+
+    def cautions(self) -> list[Caution]:
+        """Reasons to doubt the answers as a whole."""
+        return self.seen.cautions()
+
+    def _sound_rows(self, data: Dataset, problems: Texts) -> Prepared | None:
+        """The samples that can be answered. The others' reasons are written into `problems`."""
+
+        def prepared() -> Prepared | None:
+            rows = np.flatnonzero(problems[data.origin.index] == "")
+            some = data if len(rows) == data.n_rows else data.take(rows)
+            return prepare_for(self.schema, some, verbose=self.verbose) if len(rows) else None
+
+        try:
+            X = prepared()
+        except ValueError:
+            for row, reason in refusals(self.schema, data):
+                place = data.origin.index[row]
+                problems[place] = problems[place] or reason
+            X = prepared()
+        if X is None:
+            return None
+        self.notes += X.notes
+        # Without a model of the other blocks, an absent one would get the medians.
+        may_lack_blocks = bool(section_of(self.model, "fallbacks"))
+        faults = faults_in(self.schema, X.features, may_lack_blocks=may_lack_blocks)
+        problems[X.origin.index] = faults
+        if len(rows := np.flatnonzero(faults == "")) == X.n_rows:
+            return X
+        return Prepared.of(self.schema, take_rows(X.features, rows)) if len(rows) else None
+
+    def _count(self, lines: pd.DataFrame, problems: Texts) -> None:
+        is_answered, is_sample = problems == "", problems != NO_SAMPLE
+        numbered = lines.set_axis(lines.index + self.n_lines + 1)
+        for kept, is_wanted in ((self.first, is_sample), (self.withheld, is_sample & ~is_answered)):
+            rows = np.flatnonzero(is_wanted)[: MOST_KEPT - len(kept)]
+            kept += map(self._summary, numbered.iloc[rows].to_dict("index").items())
+        n_far = int(np.sum(problems == FAR))
+        self.n_lines += len(lines)
+        self.n_samples += int(is_sample.sum())
+        self.n_far += n_far
+        self.n_faulty += int(np.sum(is_sample & ~is_answered)) - n_far
+        if "novel" in lines:
+            self.n_flagged += int(lines["novel"][is_answered].sum())
+        if "prediction" in lines:
+            self.classes.update(lines["prediction"].value_counts().to_dict())
+
+    def _summary(self, numbered: tuple[Any, dict[Any, Any]]) -> dict[str, Any]:
+        number, line = numbered
+        name = ", ".join(filter(None, (line[column] for column in self.id_names)))
+        return {"name": name or f"Sample {number}", "cells": line}
+
+
+def _with_blanks(answers: pd.DataFrame, problems: Texts) -> pd.DataFrame:
+    """A line for each problem. One that has any keeps only its novelty, if that was measured."""
+    is_answered = problems == ""
+    if not is_answered.all():
+        # Whole numbers and flags need pandas' own types, or a blank would turn them into floats.
+        whole = answers.select_dtypes(["integer", "bool"]).convert_dtypes()
+        answers = answers.astype(whole.dtypes.to_dict()).reindex(range(len(problems)))
+        for name in answers.columns.difference(["novel", "novelty"]):
+            answers[name] = answers[name].where(is_answered)
+    return answers.assign(problem=problems)

@@ -209,3 +209,142 @@ def test_a_new_batchs_subjects_may_be_numbers(tmp_path):
     fitted(table(tmp_path / "data.csv"), "-o", model := tmp_path / "model.ksda")
     found = output_of("evaluate", model, table(tmp_path / "new.csv", 5, patient=WHO), "--json")
     assert json.loads(found)["design"]["subject"] == "patient"
+
+
+# --- Subjects inside an ID ---
+
+TAKE = np.arange(120) % 4 + 1
+
+
+def groups_of(X, y=STATUS, **columns):
+    """The groups that `read` finds."""
+    X.assign(**columns, status=y).to_csv("data.csv", index=False)
+    return ksda.read("data.csv", target="status").groups
+
+
+def are_the_same_sets(found, expected):
+    return found is not None and np.array_equal(pd.factorize(found)[0], pd.factorize(expected)[0])
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "P{who:02}_rep{take}",
+        "S{who}{letter}",
+        "phon_R01_S{who:02}_{take}",
+        "{take}-P{who}",
+        "scan{take}Subject{who}.wav",
+        "1{who:02}{take}",
+        "{row:04} {name} (left)",
+        "{status}_{in_class}.{take}",
+        "{name}{letter}",
+    ],
+)
+def test_the_stem_of_an_id_names_the_subjects(pattern):
+    names = [f"{'bdfgk'[who % 5]}{'aeiouy'[who // 5]}n" for who in WHO]
+    ids = [
+        pattern.format(
+            who=who,
+            take=take,
+            letter=" abcd"[take],
+            row=row,
+            name=names[row],
+            status=STATUS[row],
+            in_class=who // 2,
+        )
+        for row, (who, take) in enumerate(zip(WHO, TAKE, strict=True))
+    ]
+    assert are_the_same_sets(groups_of(visits(), sample_id=ids), WHO)
+
+
+def test_every_way_in_holds_out_the_stems_and_the_model_has_none(tmp_path):
+    ids, model = (
+        [f"{code}_{take}" for code, take in zip(CODES, TAKE, strict=True)],
+        tmp_path / "m.ksda",
+    )
+    path = table(tmp_path / "data.csv", name=ids)
+    found = fitted(path, "-o", model)
+    assert found["design"]["subject"] == "name (stem)"
+    assert found["accuracy"] < 0.68 < 0.8 < fitted(path, "--groups", "none")["accuracy"]
+    assert "P07" not in json.dumps(found["notes"])
+    data, frame = ksda.read(path), visits().assign(name=ids)
+    for arguments in ([data], [data.X, data.y, data.groups], [frame, STATUS]):
+        X, y, groups = [*arguments, None, None][:3]
+        assert is_held_out(ksda.assess(X, y, groups=groups, estimator=NEAREST))
+    assert is_held_out(ksda.assess(visits().set_axis(ids), STATUS, estimator=NEAREST))
+    assert ksda.compare({"it": NEAREST}, {"visits": (frame, STATUS)})["accuracy"].mean() < 0.68
+    later = output_of("evaluate", model, table(tmp_path / "new.csv", 5, name=ids), "--json")
+    assert json.loads(later)["design"]["subject"] == "name (stem)"
+
+
+def test_a_subject_is_found_beside_a_stronger_tissue_and_among_few_repeats():
+    tissues = np.array(["liver", "lung", "gut", "skin"])[TAKE - 1]
+    X = visits() + 4 * noise(4, 9)[TAKE - 1]
+    ids = [f"{tissue}_{code}" for tissue, code in zip(tissues, CODES, strict=True)]
+    assert are_the_same_sets(groups_of(X, sample=ids), WHO)
+    rows = np.flatnonzero((TAKE == 1) | ((TAKE == 2) & (WHO < 8)))
+    ids = [f"{CODES[row]}_{TAKE[row]}" for row in rows]
+    assert are_the_same_sets(groups_of(visits().iloc[rows], STATUS[rows], id=ids), WHO[rows])
+
+
+def test_a_word_for_replicates_is_enough_and_pairs_are_found_by_their_likeness():
+    plain = pd.DataFrame(noise(120)).add_prefix("x")
+    ids = [f"{code}_rep{take}" for code, take in zip(CODES, TAKE, strict=True)]
+    assert are_the_same_sets(groups_of(plain, id=ids), WHO)
+    who, y = np.arange(60) // 2, np.tile(["normal", "tumour"], 30)
+    ids = [f"{number}{label[0].upper()}" for number, label in zip(who, y, strict=True)]
+    assert are_the_same_sets(groups_of(visits()[::2], y, id=ids), who)
+
+
+@pytest.mark.parametrize("are_speakers", [True, False], ids=["the same people", "numbered anew"])
+@pytest.mark.parametrize("separator", ["/", "_"])
+def test_a_name_in_several_class_folders_is_one_subject_if_its_rows_are_alike(
+    tmp_path, are_speakers, separator
+):
+    label, name = WHO // 6, WHO % 6
+    expected = name if are_speakers else WHO
+    for row, values in enumerate(noise(30)[expected] + 0.7 * noise(120, 1)):
+        path = tmp_path / "spectra" / f"class{label[row]}/p{name[row]}{separator}{TAKE[row]}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(path, np.c_[400 + 10 * np.arange(20), values])
+    assert are_the_same_sets(ksda.read(tmp_path / "spectra").groups, expected)
+
+
+def test_a_patients_maps_stay_together(tmp_path):
+    for start in range(0, 120, 2):
+        path = tmp_path / "maps" / STATUS[start] / f"{CODES[start]}_{TAKE[start]}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(path, np.c_[400 + 10 * np.arange(20), visits()[start : start + 2].T + 9])
+    data = ksda.read(tmp_path / "maps")
+    assert (data.n_rows, len(set(data.groups))) == (120, 30)
+    assert len(set(ksda.read(tmp_path / "maps", groups="file").groups)) == 60
+
+
+def test_an_id_on_a_subjects_first_row_only_and_a_leading_number_are_subjects(tmp_path):
+    once = np.where(TAKE == 1, CODES, "")
+    assert are_the_same_sets(groups_of(visits(), patient=once), WHO)
+    fitted("data.csv", "-o", "model.ksda")
+    later = output_of("evaluate", "model.ksda", table(tmp_path / "new.csv", 5, patient=once))
+    assert "'patient' for the subjects" in " ".join(later.split())
+    X = pd.concat([pd.Series(WHO + 100, name="bird"), visits()], axis=1)
+    assert are_the_same_sets(groups_of(X), WHO)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["{label}_{count}", "S{row:03}", "{code:06X}", "{label}_{time}h_{row}", "{sex}-{row}"],
+)
+def test_harmless_ids_are_left_alone_in_19_runs_of_20_though_the_rows_drift(pattern):
+    y, count, n_grouped = np.repeat(["case", "control"], 40), np.arange(80) % 40, 0
+    for seed in range(20):
+        codes = np.random.default_rng(seed).integers(16**6, size=80)
+        X = noise(80, seed) + count[:, None] / 10
+        if "time" in pattern or "sex" in pattern:  # these have an effect, but are no subjects
+            X += noise(4, 99)[count % 4]
+        facts = zip(y, count, codes, strict=True)
+        ids = [
+            pattern.format(label=label, count=n, row=row, code=code, time=n % 4, sex="MF"[n % 2])
+            for row, (label, n, code) in enumerate(facts)
+        ]
+        n_grouped += groups_of(pd.DataFrame(X).add_prefix("x"), y, sample=ids) is not None
+    assert n_grouped <= 1

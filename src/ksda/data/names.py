@@ -21,6 +21,11 @@ _LONGEST_NAME = 200  # a longer text is no known name, and would be slow to sear
 _DECIMAL = re.compile(r"-?\d+[.,]\d+([eE][-+]?\d+)?", re.ASCII)
 _AS_ZEROS = str.maketrans("23456789", "0" * 8)
 _WORD_BREAK = r"(?:[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
+FILE_SUFFIX = re.compile(
+    r"\.([bs]am|cram|f(ast)?q|cel|idat|fcs|mzx?ml|cdf|raw|wiff2?|d|dia|spc|spa|j?dx|jcm|wdf|dpt|asc|"
+    r"prn|xy|dat|txt|[ct]sv|wav|flac|png|jpe?g|tiff?|bmp|gif|webp|p[gp]m)(\.gz)?$",
+    re.I,
+)
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -33,7 +38,10 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 _NUMBERED = r"( (id|no|nr|num|number|code|name))? "
-_WHO = "subject|patient|participant|person|volunteer|donor|individual|animal|mouse|specimen"
+_WHO = (
+    "subj(ect)?|patient|participant|person|proband|volunteer|donor|speaker|individual|animal|"
+    "mouse|specimen"
+)
 _PEOPLE = "patient|subject|participant|person|donor|volunteer|child|mother|doctor|physician|surgeon"
 _HANDLINGS = "batch|plate|run|lot|operator|technician|instrument|flow cell"
 _BATCHES = (
@@ -69,8 +77,17 @@ class Name(Enum):
         r"(vor|nach)name|(pr[eé])?nom|nombre|apellidos?|(cog)?nome|naam",
     )
     # "cost per patient" is a measurement, but "host subject id" is not.
-    SUBJECT = _any_of(rf"({_WHO}){_NUMBERED}", rf".*~({_WHO}) (id|no|nr|num|number|code|name) ")
+    SUBJECT = _any_of(
+        rf"({_WHO}){_NUMBERED}|.*~({_WHO}) (id|no|nr|num|number|code|name) ",
+        r"(usubj|pat|pt|p)id|pat(no|num)",
+    )
     SAMPLE = _any_of(rf"sample{_NUMBERED}")  # if its values repeat, the rows are replicates
+    # A word in an ID that says which of a subject's samples this is.
+    OCCASION = _any_of(
+        r"(rep(l(icate)?|eat)?|tech|inj|scan|take|trial|visit|ses(sion)?|time (point)?|tp|day|week)"
+        r" \d+",
+        r"\d+ (h|hrs?|min|dpi|days?|weeks?|[mun]M|[mun]g)",
+    )
     # How a sample was collected or measured, as opposed to what it is. A study checks its result
     # against any BATCH, but only a column of HANDLING is sure to be no feature.
     BATCH = _any_of(rf"({_BATCHES}){_NUMBERED}")
@@ -90,8 +107,8 @@ class Name(Enum):
     # These are IDs only if the values agree: "number" may count legs, too.
     NUMBERING = _any_of(
         r"index|idx|row|(.*~)?(no\.?|nr\.?|num|number|code|order|record)|sample( name)?|case",
-        r"bar code|accession|serial|.*(#|n[°º]|nummer)|num[eé]ro|c[oó]digo|tube|key|subj|proband",
-        r"(u?subj|pat|pt|study|lab|case|[preiu])id|(pat|case|id)(no|num)|seqn",
+        r"bar code|accession|serial|.*(#|n[°º]|nummer)|num[eé]ro|c[oó]digo|tube|key",
+        r"(study|lab|case|[reiu])id|(case|id)(no|num)|seqn",
     )
     # These are measurements, even if they happen to be distinct and the table is sorted by them.
     AMOUNT = _any_of(

@@ -25,11 +25,12 @@ from ksda._utils.arrays import Floats, Indices
 from ksda.data import cells
 from ksda.data.axes import readings_among
 from ksda.data.dataset import COVARIATES, Dataset
-from ksda.data.design import Design, find_units, sketch
+from ksda.data.design import find_units, sketch
 from ksda.data.names import Name, may_name_samples
 from ksda.data.notes import Note
 from ksda.data.prepared import prepare, prepare_for
 from ksda.data.schema import Schema
+from ksda.data.stems import Stem, combined, stems_of
 from ksda.data.steps import Wishes
 from ksda.data.table import FEATURES, MOST_INDICATORS, Role, Table, could_be_subjects
 
@@ -41,6 +42,8 @@ _PURITY = 0.9  # the share of a trait's rows that must be in their value's commo
 _LEAST_STRENGTH = 0.2  # Cramér's V. In thousands of rows, far weaker links would be significant.
 _LEAST_LIKENESS = 0.02  # a correlation between two rows, with a floor for the same reason
 _SHUFFLES = 30
+_LEADING_COLUMNS = 3
+_NEIGHBOURS = 5  # stems that are compared with each other, where each class counts from 1
 _MOST_CONFINED = 0.25  # the share of rows whose class may lie wholly within one set
 
 
@@ -52,6 +55,9 @@ class Trait:
     has −1. A trait that is one of the features has no `values`, but the name of its `block`. A
     trait may also be each row's total over the features at the places `summed`. Its `values` are
     then those totals, one for each row.
+
+    A trait that is the stem of an ID has the `occasions` that the rest of the ID stands for. It
+    `is_sure` to name subjects if the ID says so, as P01_rep2 does.
     """
 
     name: str
@@ -60,6 +66,8 @@ class Trait:
     is_id: bool = False
     block: str | None = None
     summed: Indices | None = None
+    occasions: Indices | None = None
+    is_sure: bool = False
 
     @classmethod
     def of_texts(cls, name: str, texts: Any, *, is_id: bool = False) -> Self:
@@ -136,19 +144,22 @@ def _among_features(table: Table, block: str, data: Dataset) -> Iterator[Trait]:
     """
     numeric = table.having(Role.NUMBER)
     # The readings of a spectrum or an image are measurements, so only the columns around them are
-    # in doubt. If there are no such readings, all numbers count as measurements.
+    # in doubt. If there are no such readings, only the first columns are, where people put codes.
     readings = readings_among(numeric) or range(len(numeric))
     doubtful = {*numeric[: readings.start], *numeric[readings.stop :], *table.having(Role.CATEGORY)}
+    doubtful |= set(table.names[:_LEADING_COLUMNS])
     for name in table.having(*FEATURES):
         is_batch = Name.BATCH.fits(name)
         is_named = is_batch or names_subjects(name)
-        if not (is_named or name in doubtful or name.lower() == "group"):
+        is_group = name.lower() == "group"
+        if not (is_named or is_group or name in doubtful):
             continue
         column, is_number = table.frame[name], table.roles[name] is Role.NUMBER
         if is_number and not is_batch and (cells.numbers(column, table.decimal).measured % 1).any():
             continue  # fractions are measurements
         codes = pd.factorize(column)[0] if is_number else _codes_of(cells.texts(column))
-        is_id = not is_number and codes.max() > MOST_INDICATORS
+        most = 2 * MANY_VALUES if is_group else MOST_INDICATORS
+        is_id = (is_group or not is_number) and codes.max() > most
         trait = Trait(name, codes, is_id=is_id, block=block)
         # A feature is meant to go with the class. Without a telling name, it is taken for a subject
         # only if it has many values, though fewer than rows, and each in one class.
@@ -162,65 +173,154 @@ def _among_features(table: Table, block: str, data: Dataset) -> Iterator[Trait]:
 
 
 def with_subjects(
-    data: Dataset, schema: Schema | None = None, kept: Collection[str] = ()
+    data: Dataset,
+    schema: Schema | None = None,
+    kept: Collection[str] = (),
+    *,
+    may_join_groups: bool = False,
 ) -> Dataset:
     """With the subjects that it holds as its groups, unless it has groups already.
 
-    A subject is never a feature, unless it is `kept`. A fitted model's rows come with its `schema`.
+    If nobody asked for those, the subjects `may_join_groups`, as a patient does the files of two
+    maps. A subject is never a feature, unless it is `kept`. A fitted model's rows come with its
+    `schema`.
     """
-    traits = [trait for trait in traits_of(data) if trait.repeats and trait.name not in kept]
+    is_settled = data.groups is not None and not may_join_groups
+    columns = [trait for trait in traits_of(data) if trait.name not in kept]
     if schema:  # a fitted model's features are settled
-        traits = [trait for trait in traits if trait.block is None]
-    if not traits:
-        return data
-    found, sets = _find_subjects(traits, data, schema)
+        columns = [trait for trait in columns if trait.block is None]
+    traits = [trait for trait in map(_filled_down, columns) if trait.repeats]
+    # A column that says who the subjects are leaves nothing for the IDs to tell.
+    if not is_settled and not any(Name.SUBJECT.fits(trait.name) for trait in traits):
+        traits += _stems(columns, data)
+    start = data.groups if may_join_groups else None
+    found, sets = _find_subjects(traits, data, schema, start)
     features = [each.name for each in found if each.block is not None]
     own = [each.name for each in found if each.name in features or each.name in data.left_out]
     apart = data.with_roles(dict.fromkeys(own, Role.SUBJECT)) if own else data
     if features:
         # A feature makes the rows of one value alike by itself, so it is judged again without it.
-        names = {trait.name for trait in traits}
-        traits = [each for each in traits_of(apart) if each.block is None and each.name in names]
-        found, sets = _find_subjects(traits, apart, schema)
+        moved = [
+            Trait.of_texts(each.name, cells.texts(apart.origin[each.name]), is_id=each.is_id)
+            for each in found
+            if each.name in features
+        ]
+        traits = [trait for trait in traits if trait.block is None] + moved
+        found, sets = _find_subjects(traits, apart, schema, start)
         if doubted := set(features) - {each.name for each in found}:
-            return with_subjects(data, schema, {*kept, *doubted})
-    if data.groups is not None or not found:
+            return with_subjects(data, schema, {*kept, *doubted}, may_join_groups=may_join_groups)
+    if is_settled or not found:
         return apart
-    # Each set of rows is named by its first row's value in the first trait that was found.
-    values = np.append(found[0].values, "")[found[0].codes]
+    # Each set of rows is named by its first row's value, if possible in a trait of just those sets.
+    exact = (t for t in found + traits if np.array_equal(as_sets(t.codes), as_sets(sets)))
+    naming = next(exact, found[0])
+    values = np.append(naming.values, "")[naming.codes]
     first = np.unique(sets, return_index=True)[1]
     groups = np.array([values[row] or f"row {data.origin.index[row]}" for row in first])[sets]
-    note = Note("subjects", len(first), [repr(each.name) for each in found])
-    return replace(apart, design=Design(groups, found[0].name), notes=[*data.notes, note])
+    names = list(dict.fromkeys(repr(each.name) for each in found))
+    # Nobody can see in the file which part of an ID was meant, so the terminal shows a few.
+    examples = [] if naming.occasions is None else pd.unique(groups).tolist()
+    note = Note("subjects", len(first), names, samples=examples)
+    design = replace(data.design, subjects=groups, column=naming.name)
+    return replace(apart, design=design, notes=[*data.notes, note])
+
+
+def _filled_down(trait: Trait) -> Trait:
+    """People often type a subject's ID on its first row only, and leave the next cells empty."""
+    is_empty = trait.codes < 0
+    if trait.repeats or not trait.is_id or is_empty[0] or is_empty.mean() < 1 / 3:
+        return trait
+    return replace(trait, codes=np.maximum.accumulate(trait.codes))
+
+
+def _stems(columns: list[Trait], data: Dataset) -> list[Trait]:
+    """The stems of the columns that could name the samples, the likeliest to be subjects first.
+
+    The order matters where an ID holds two things that cross, such as a mouse and a tissue, since
+    only one can be held out. A stem that keeps to one class comes first, as it gives that away.
+    """
+    labels, ranked = data.labels, []
+    for column in columns:
+        is_text = column.amounts is None and not column.is_handling
+        is_varied = column.n_values > data.n_rows / 2
+        if column.block is not None or not (column.is_id or (is_text and is_varied)):
+            continue
+        for stem in stems_of(np.append(column.values, "")[column.codes], labels):
+            traits = _as_traits(stem, f"{column.name} (stem)", data)
+            rank = len(traits) > 1, stem.place, -stem.codes.max()
+            ranked += [((not trait.is_sure, *rank), trait) for trait in traits]
+    # A stem that only repeats a column, such as the treatment, is judged as that column. But a
+    # folder is a part of its files' names, and no such fact.
+    sets = [as_sets(column.codes) for column in columns if column.name != "folder"]
+    known = {own.tobytes() for each in sets for own in (each, combined(each, labels))}
+    stems = []
+    for _, trait in sorted(ranked, key=lambda pair: pair[0]):
+        if (key := as_sets(trait.codes).tobytes()) not in known:
+            known.add(key)
+            stems.append(trait)
+    return stems
+
+
+def _as_traits(stem: Stem, name: str, data: Dataset) -> list[Trait]:
+    """One trait, or two if most values of the stem occur in several classes.
+
+    Each class may count its subjects from 1. So they are first taken as different people, and then
+    joined if the rows of one number are alike across the classes too.
+    """
+
+    def trait(texts: Any, occasions: Indices, *, is_sure: bool) -> Trait:
+        own = Trait.of_texts(name, texts, is_id=True)
+        return replace(own, occasions=occasions, is_sure=is_sure and own.n_values >= MANY_VALUES)
+
+    n_values, n_in_classes = stem.codes.max() + 1, combined(stem.codes, data.labels).max() + 1
+    # Two or three words, such as male and female, are conditions. But a, b and c may be subjects.
+    if n_values <= 3 and all(text.isalpha() and text not in "ABCabc" for text in stem.texts):
+        return []
+    if n_in_classes <= 1.5 * n_values:
+        return [trait(stem.texts, stem.occasions, is_sure=stem.is_sure)]
+    in_class = data.y.astype(str).astype(object) + "/" + stem.texts
+    # In a file that is sorted by date or by age, case_7 is like control_7, but just as much like
+    # control_8. So of many numbers, each is compared only with those near it.
+    near = stem.codes // (_NEIGHBOURS if n_values > MANY_VALUES else MANY_VALUES)
+    return [
+        trait(in_class, stem.occasions, is_sure=stem.is_sure),
+        trait(stem.texts, combined(stem.occasions, near), is_sure=False),
+    ]
 
 
 def _find_subjects(
-    traits: list[Trait], data: Dataset, schema: Schema | None
+    traits: list[Trait], data: Dataset, schema: Schema | None, groups: Any
 ) -> tuple[list[Trait], Indices]:
     """The traits that name subjects, and the sets of rows that must then be held out together.
 
     A name such as "patient" is enough. Without one, the rows of a value must be more alike than
-    other classmates are.
+    other classmates are. The sets split none of the `groups`.
     """
-    labels, level = data.labels, FALSE_ALARMS / max(len(traits), 1)
-    traits = [t for t in traits if not t.is_handling and _can_fill_folds(as_sets(t.codes), labels)]
+    labels = data.labels
+    traits = [t for t in traits if t.occasions is not None or not t.is_handling]
+    traits = [t for t in traits if t.repeats and _can_fill_folds(as_sets(t.codes), labels)]
     if not traits:  # as in most data sets, which are then spared the making of their features
         return [], np.arange(data.n_rows)
     with warnings.catch_warnings(action="ignore"):  # the fit will give the same warnings
         prepared = prepare_for(schema, data) if schema else prepare(data, Wishes())
     # Rows that are copies of each other are held out together in any case, so the search starts
     # from those units. Each trait that is found then joins units into larger ones.
-    units, points = find_units(prepared.features, labels, None).numbers, sketch(prepared.features)
+    units, points = find_units(prepared.features, labels, groups).numbers, sketch(prepared.features)
+    columns = [trait for trait in traits if trait.occasions is None]
+    columns.sort(key=lambda trait: (not names_subjects(trait.name), -trait.n_values))
     found: list[Trait] = []
-    for trait in sorted(traits, key=lambda each: (not names_subjects(each.name), -each.n_values)):
+    for trait in columns + [trait for trait in traits if trait.occasions is not None]:
         sets = joined(units, as_sets(trait.codes))
         if not _can_fill_folds(sets, labels):
             continue
-        # A second column that divides the rows just as a found one does, such as a name beside an
-        # ID, is the same subject. It could not pass the test, since its rows are one unit by now.
-        is_twin = any(np.array_equal(trait.codes, each.codes) for each in found)
-        is_sure = is_twin or names_subjects(trait.name)
-        if is_sure or _shows_subjects(trait, labels, units, points, level):
+        if trait.occasions is None:
+            # A second column that divides the rows just as a found one does, such as a name beside
+            # an ID, is the same subject. It could not pass the test, as its rows are one unit now.
+            is_twin = any(np.array_equal(trait.codes, each.codes) for each in found)
+            is_sure = is_twin or names_subjects(trait.name)
+        else:
+            is_sure = trait.is_sure and sets.max() < units.max()
+        if is_sure or _shows_subjects(trait, labels, units, points, FALSE_ALARMS / len(traits)):
             found.append(trait)
             units = sets
     return found, units
@@ -240,24 +340,30 @@ def _shows_subjects(
     """
     # People of one age are alike too, and so are the rows that share a feature's value. So numbers
     # and features count only if each of their values also keeps to one class.
-    are_codes = trait.block is None and trait.amounts is None and trait.n_values >= MANY_VALUES
-    if not are_codes and not keeps_to_classes(trait, labels, units, level):
+    is_measured = not trait.is_id and (trait.block is not None or trait.amounts is not None)
+    are_codes = not is_measured and trait.n_values >= MANY_VALUES
+    is_stem = trait.occasions is not None
+    if not (are_codes or is_stem or keeps_to_classes(trait, labels, units, level)):
         return False
-    rows = np.unique(units, return_index=True)[1]  # the rows of a known unit are alike, of course
-    return _are_alike(points[rows], as_sets(trait.codes[rows]), labels[rows], level)
+    # IDs such as case_1 and control_1 are common, and to miss a pair does not flatter the model.
+    if is_stem and combined(trait.codes, labels).max() + 1 == len(labels):
+        level /= 10
+    # Classmates are alike in any case, and so are the rows of one visit or one tissue. That would
+    # hide what a subject's rows have in common, so those means are removed.
+    strata = labels if trait.occasions is None else trait.occasions
+    centred = points - pd.DataFrame(points).groupby(strata).transform("mean").to_numpy()
+    # The rows of a known unit are alike, of course, so each unit counts as one.
+    directions = normalize(pd.DataFrame(normalize(centred)).groupby(units).sum().to_numpy())
+    rows = np.unique(units, return_index=True)[1]
+    return _are_alike(directions, joined(units, as_sets(trait.codes))[rows], strata[rows], level)
 
 
-def _are_alike(points: Floats, sets: Indices, labels: Indices, level: float) -> bool:
-    """Whether the rows of a set correlate more than they do once classmates have swapped sets.
-
-    The class means are removed first, since classmates are alike in any case.
-    """
+def _are_alike(directions: Floats, sets: Indices, strata: Indices, level: float) -> bool:
+    """Whether a set's rows correlate more than they do once each stratum's have swapped sets."""
     sizes = np.bincount(sets)
     n_pairs = np.sum(sizes * (sizes - 1))
     if not n_pairs:
         return False
-    centred = points - pd.DataFrame(points).groupby(labels).transform("mean").to_numpy()
-    directions = normalize(centred)
 
     def likeness(sets: Indices) -> float:
         # The square of a set's sum holds the products of all its pairs. It also holds each row's
@@ -266,7 +372,7 @@ def _are_alike(points: Floats, sets: Indices, labels: Indices, level: float) -> 
         return float(np.sum((adding @ directions) ** 2) / n_pairs)
 
     random = np.random.default_rng(0)
-    by_chance = [likeness(shuffled_within(sets, labels, random)) for _ in range(_SHUFFLES)]
+    by_chance = [likeness(shuffled_within(sets, strata, random)) for _ in range(_SHUFFLES)]
     margin = stats.t.isf(level, _SHUFFLES - 1) * np.std(by_chance, ddof=1)
     return bool(likeness(sets) - np.mean(by_chance) > max(margin, _LEAST_LIKENESS))
 

@@ -265,11 +265,16 @@ def with_design(data: Dataset, layout: Layout, schema: Schema | None = None) -> 
     """With any subjects that the files name. The layouts remember their column."""
     if layout.groups == NO_GROUPS:
         return data
-    data = with_subjects(data, schema, [name for t in data.tables.values() for name in t.kept])
+    kept = [name for table in data.tables.values() for name in table.kept]
+    data = with_subjects(data, schema, kept, may_join_groups=layout.groups is None)
+    # The next file's groups may be read from a column only if these are that column's very cells.
+    column = data.design.column
+    if column not in data.origin or (cells.texts(data.origin[column]) != data.groups).any():
+        column = None
     left_out, layouts = data.left_out, {}
     for block, own in data.layouts.items():
         roles = {name: left_out.get(name, role) for name, role in own.roles.items()}
-        layouts[block] = replace(own, roles=roles).decided(groups=data.design.column)
+        layouts[block] = replace(own, roles=roles, groups=own.groups if layout.groups else column)
     return replace(data, layouts=layouts)
 
 

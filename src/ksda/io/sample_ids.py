@@ -19,12 +19,8 @@ import numpy as np
 
 from ksda._utils.arrays import Indices, Texts
 from ksda.data import cells
+from ksda.data.names import FILE_SUFFIX
 
-_FILE_SUFFIX = re.compile(
-    r"\.([bs]am|cram|f(ast)?q|cel|idat|fcs|mzx?ml|cdf|raw|wiff2?|d|dia|spc|spa|j?dx|jcm|wdf|dpt|asc|"
-    r"prn|xy|dat|txt|[ct]sv|wav|flac|png|jpe?g|tiff?|bmp|gif|webp|p[gp]m)(\.gz)?$",
-    re.I,
-)
 _WORD = re.compile(r"[^\W_]+")
 _LONGEST_NAME = 400
 _PUNCTUATION = " \t_.,:;-/\\|"
@@ -100,7 +96,7 @@ def _without_folder(text: str) -> str:
 
 
 def _stem(text: str) -> str:
-    return _FILE_SUFFIX.sub("", _without_folder(text))
+    return FILE_SUFFIX.sub("", _without_folder(text))
 
 
 def _respelled(text: str) -> str:

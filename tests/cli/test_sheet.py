@@ -15,6 +15,7 @@ from hypothesis import given, settings, strategies as st
 from PIL import Image
 
 import ksda
+from ksda.core.projection import Projection
 from tests.commands import error_from, output_of, run
 from tests.corpus import CASES, assert_mentions, assert_same_scores, fitted, read, untuned, write
 
@@ -239,6 +240,17 @@ def test_the_class_is_the_models_own_answer(clinic, monkeypatch):
     assert set(sheet_from(clinic, write("new.csv", NEW), status=0).prediction) == {"7"}
 
 
+def test_the_rows_are_projected_only_once(clinic, monkeypatch):
+    sizes, project = [], Projection.__call__
+    monkeypatch.setattr(
+        Projection, "__call__", lambda self, X: sizes.append(len(X)) or project(self, X)
+    )
+    sheet = sheet_from(clinic, write("new.csv", NEW), "--level", 0.9, status=0)
+    assert sizes.count(len(NEW)) == 1
+    expected = ksda.load(clinic).predict_proba(NEW)
+    np.testing.assert_allclose(sheet.filter(like="probability").astype(float), expected)
+
+
 # --- Ct values ---
 
 
@@ -296,7 +308,7 @@ def test_peaks_are_matched_by_mass_and_time():
     anew = pd.concat([table, table[:3].assign(**{"row m/z": [90.1, 91.1, 92.1]})])
     anew["row ID"] = random.permutation([*table["row ID"], 1, 2, 3])
     anew["row m/z"] *= random.normal(1, 2e-6, len(anew))
-    anew["row retention time"] += random.normal(0, 0.01, len(anew))
+    anew["row retention time"] += random.normal(0.2, 0.01, len(anew))
     assert_same_scores(model, table, anew.sort_values("row ID"))
     assert "--absent" in error_from("predict", model, write("b.csv", anew[2:]))
     other = write("c.csv", table.assign(**{"row m/z": table["row m/z"] + 0.5}))
@@ -335,10 +347,24 @@ def test_recordings_of_another_length_or_kind_are_refused(lengths):
     new = {f"{length}.csv": vibration(2, length, 99) for length in (50, 100, 103, 200, 10_000)}
     new |= {"tone.wav": sound(400, seconds=2), "dead.csv": vibration(2).assign(x=0.25)}
     new["other.csv"] = vibration(2).rename(columns={"x": "y"}).assign(z=np.cos(np.arange(100)))
+    new["blank.csv"] = vibration(2).assign(x=vibration(2).x.drop(range(40, 50)))
     sheet = sheet_from(model, write("new", new), status=1)
-    expected = {"50.csv": 50, "200.csv": 200, "10000.csv": 10_000, "tone.wav": "sound"}
+    expected = {
+        "blank.csv": "10%",
+        "50.csv": 50,
+        "200.csv": 200,
+        "10000.csv": 10_000,
+        "tone.wav": "sound",
+    }
     assert_problems(sheet, expected | {"dead.csv": "flat", "other.csv": "'x'"})
     assert set(sheet.prediction) == {"", "2hz"}
+
+
+def test_a_sound_is_refused_though_the_sensors_files_had_no_times():
+    files = {f"{n % 2}/{n}.txt": vibration(2 + n % 2, seed=n).x for n in range(12)}
+    texts = {name: x.to_csv(index=False, header=False) for name, x in files.items()}
+    model, tone = fitted(write("train", texts)), write("tone.wav", sound(400, seconds=100 / 8000))
+    assert_problems(sheet_from(model, tone, "train/0/0.txt", status=1), {"tone.wav": "sound"})
 
 
 def test_a_sound_that_is_silent_too_long_or_too_coarse_is_refused():

@@ -57,6 +57,7 @@ def predict(
         check_outputs([output], inputs, csv_header="prediction")
     if report:
         check_report_path(report, "sheet")
+    from ksda.estimators.sharing import sharing_projections
     from ksda.report.sheet import render_sheet
     from ksda.report.summary import leading_reasons
     from ksda.study.sheet import Sheet
@@ -68,9 +69,10 @@ def predict(
         raise ValueError("--explain needs a kernel model with the default classifier.")
 
     def answer(X: Any) -> Columns:
-        columns = _predictions(fitted, X) | _novelty(fitted, X)
+        sharing = sharing_projections(fitted)
+        columns = _predictions(sharing, X) | _novelty(sharing, X)
         if level is not None:
-            names, sets = fitted.classes_.astype(str), fitted.predict_set(X, level)
+            names, sets = fitted.classes_.astype(str), sharing.predict_set(X, level)
             columns["possible_classes"] = [" | ".join(names[row]) for row in sets]
         return columns | (leading_reasons(fitted, X, explain) if explain else {})
 

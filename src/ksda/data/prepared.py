@@ -129,7 +129,8 @@ class Prepared(Dataset):
         )
         offers = (kind.fit(self.features, training) for kind in COMPLETIONS)
         completion, X = next(filter(None, offers))
-        return replace(schema, completion=completion, worst=worst_signs(schema, self.features)), X
+        worst = worst_signs(schema, self.features, self.blocks)
+        return replace(schema, completion=completion, worst=worst), X
 
 
 def prepare(data: Dataset, wishes: Wishes, *, verbose: bool = False) -> Prepared:

@@ -8,7 +8,7 @@ load in an appliance's current. Each sample is therefore compared with the train
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,10 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Mask, Texts, blocks_of, is_dask, is_sparse, take_rows
 from ksda.core.representations.base import Block
 from ksda.data.dataset import Dataset
+from ksda.data.samples import are_samples
 from ksda.data.schema import Part, Schema
 from ksda.data.steps import Context
+from ksda.data.steps.pictures import Pictures
 from ksda.data.steps.recordings import Recordings
 
 # Of the columns that the blankest training rows had filled, so many more may be blank. A curve's
@@ -32,7 +34,9 @@ _PLATEAU_FACTOR, _PLATEAU_SHARE, _PLATEAU_READINGS = 3, 0.01, 4
 _FEWEST_TO_BE_FLAT = 16  # in fewer columns, equal values are no sign of a fault
 _ODD_SHARE = 0.01  # of the training rows may be faulty themselves, and at least one
 _CELLS_LOOKED_AT, _FEWEST_ROWS_LOOKED_AT = 2**20, 200
-_MOST_FAULTY_ROWS = 100  # among those read at once. With more, the fault is the whole table's.
+# A fault is the whole table's if it begins with so many faulty rows, or has so many among those
+# that are read at once.
+_FIRST_ROWS, _MOST_FAULTY_ROWS = 20, 1000
 
 
 class Signs(NamedTuple):
@@ -45,13 +49,16 @@ class Signs(NamedTuple):
 
     @classmethod
     @np.errstate(invalid="ignore", over="ignore")  # an infinity is reported elsewhere
-    def of(cls, part: Part, features: Floats) -> "Signs":
+    def of(cls, part: Part, features: Floats, given: Any, rows: slice) -> "Signs":
+        """The `features` are those of these `rows` of the block that was `given`."""
         encoding, block = part.encoding, part.readings
         if isinstance(part.sampling, Recordings):  # its last view has no padding, which is flat
             block = part.sampling.views(encoding.n_features)[-1]
         n_known = np.count_nonzero(~np.isnan(features[:, : encoding.n_numeric]), axis=1)
         n_known += encoding.count_known_categories(features)
         blank = 1 - n_known / (encoding.n_numeric + len(encoding.categories))
+        if are_samples(given) and not isinstance(part.sampling, Pictures):
+            blank = np.maximum(blank, [_share_of_gaps(sample) for sample in given[rows]])
         if block.size < _FEWEST_TO_BE_FLAT:
             return cls(blank, *np.full((3, len(features)), np.nan))
         length = block.shape[-1] if len(block.shape) < 3 else block.size
@@ -66,13 +73,24 @@ class Signs(NamedTuple):
         return cls(blank, faintness, ceiling.max(axis=1), floor.max(axis=1))
 
 
-def worst_signs(schema: Schema, features: Any) -> Floats | None:
+def _share_of_gaps(sample: Any) -> float:
+    """A recording's features no longer show its gaps. Those at its end are only padding."""
+    gaps = np.isnan(np.atleast_2d(np.asarray(sample, dtype=np.float64)))
+    read = np.flatnonzero(~gaps.all(axis=0))
+    return float(gaps[:, : read[-1] + 1].mean()) if len(read) else 1.0
+
+
+def worst_signs(schema: Schema, features: Any, blocks: Mapping[str, Any]) -> Floats | None:
     """Blocks × the fields of `Signs`: the worst that is still usual among the training rows."""
     if is_dask(features) or is_sparse(features):
         return None
     count = max(_CELLS_LOOKED_AT // features.shape[1], _FEWEST_ROWS_LOOKED_AT)
-    rows = _numbers(features, slice(None, None, features.shape[0] // count + 1))
-    signs = [Signs.of(part, rows[:, schema.spans[name]]) for name, part in schema.parts.items()]
+    rows = slice(None, None, features.shape[0] // count + 1)
+    some = _numbers(features, rows)
+    signs = [
+        Signs.of(part, some[:, schema.spans[name]], blocks.get(name), rows)
+        for name, part in schema.parts.items()
+    ]
     with warnings.catch_warnings(action="ignore"):  # a narrow table has only NaN for some signs
         usual, worst = np.nanquantile(signs, [0.5, 1 - _ODD_SHARE], axis=2, method="lower")
         # If the faintest rows are far below the middle one, the next may be as far below them.
@@ -80,7 +98,9 @@ def worst_signs(schema: Schema, features: Any) -> Floats | None:
     return np.asarray(worst)
 
 
-def faults_in(schema: Schema, features: Any, *, may_lack_blocks: bool) -> Texts:
+def faults_in(
+    schema: Schema, features: Any, blocks: Mapping[str, Any], *, may_lack_blocks: bool
+) -> Texts:
     """For each row of prepared features, why it must not be answered, or else ""."""
     problems = np.full(features.shape[0], "", dtype=object)
     if is_sparse(features):  # it has no gaps, and its rows are mostly zeros by nature
@@ -90,9 +110,11 @@ def faults_in(schema: Schema, features: Any, *, may_lack_blocks: bool) -> Texts:
         some, own, is_empty = _numbers(features, rows), problems[rows], np.array(True)
         own[np.isinf(some).any(axis=1)] = "It holds an infinite value."
         for number, (name, part) in enumerate(schema.parts.items()):
-            signs = Signs.of(part, some[:, schema.spans[name]])
             # A model of an earlier release does not know what was usual.
-            usual = np.full(4, np.nan) if schema.worst is None else schema.worst[number]
+            usual, given = np.full(len(Signs._fields), np.nan), None
+            if schema.worst is not None:
+                usual, given = schema.worst[number], blocks.get(name)
+            signs = Signs.of(part, some[:, schema.spans[name]], given, rows)
             is_open = (signs.blank < 1) | (not may_lack_blocks)
             for is_faulty, reason in _faults(part.readings, is_smooth, signs, Signs(*usual)):
                 for row in np.flatnonzero(is_faulty & is_open & (own == "")):
@@ -163,6 +185,7 @@ def refusals(schema: Schema, data: Dataset) -> Iterator[tuple[int, str]]:
                 continue
             count += 1
             # A column that is absent, or in another unit, is no fault of each single row.
-            if data.tables and count >= min(data.n_rows, _MOST_FAULTY_ROWS):
+            is_in_every_row = count == rows[0] + 1 >= min(data.n_rows, _FIRST_ROWS)
+            if data.tables and (is_in_every_row or count >= _MOST_FAULTY_ROWS):
                 raise
             yield int(rows[0]), str(error)

@@ -369,6 +369,7 @@ def _each_on_its_own(
     for file, fault in faults.items():
         is_empty = file.path.exists() and not file.path.stat().st_size
         reason = "The file is empty." if is_empty else guards.in_words(fault)
+        reason = reason.replace(str(file.path), file.name)  # a sheet shows no folders above
         found[file] = [Trace(np.zeros((1, 1)), axis=np.zeros(1), fault=reason)]
     return found
 
@@ -433,7 +434,12 @@ def _with_their_kind(root: Path, traces: list[Trace], layout: Layout) -> Layout:
         if len(examples) > 1:
             both = " and ".join(f"{what} ({name})" for what, name in islice(examples.items(), 2))
             raise InputError(f"{root} mixes {both}. Convert the files, so that all are alike.")
-    quantity, wanted = next(iter(quantities), None), layout.trained and layout.trained.quantity
+    trained = layout.trained or Layout()
+    if "sound" in kinds and trained.kind == "recording" and "file" in trained.roles:
+        raise InputError(
+            f"{kinds['sound'] or root} is a sound, but the model was not fitted on sounds."
+        )
+    quantity, wanted = next(iter(quantities), None), trained.quantity
     if quantity and wanted and quantity != wanted:
         raise InputError(
             f"{root} holds {quantity}, but the model was fitted on {wanted}. Convert it."

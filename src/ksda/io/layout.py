@@ -270,10 +270,10 @@ class FileTable(Table):
         return super().at(row, name)
 
     def advice_on_word(self, text: str) -> str:
-        return (
-            "or name the column in --categorical or --ignore. If it marks a gap, give "
-            f"--missing {shlex.quote(text)}"
-        )
+        as_gap = f"it marks a gap, give --missing {shlex.quote(text)}"
+        if self.layout.trained:
+            return f"or if {as_gap}"
+        return f"or name the column in --categorical or --ignore. If {as_gap}"
 
     def advice_on_absent(self, n_absent: int, n_needed: int) -> str:
         if n_absent == n_needed:  # a file that has none of the columns is the wrong file

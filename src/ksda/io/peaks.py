@@ -6,8 +6,10 @@ another peak. A model therefore remembers where each of its peaks lay, and finds
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from ksda._utils.arrays import Floats, Indices, Texts
@@ -19,6 +21,7 @@ from ksda.io.layout import FileTable, Layout
 # One peak in two alignments: its m/z may differ by 15 ppm, or by 0.003 if that is more, and its
 # retention time by a fortieth of the run. That is half a minute in twenty, in whatever unit.
 _PPM, _LEAST_MASS, _SHARE_OF_RUN = 15, 0.003, 0.025
+_MOST_DRIFT, _ANCHORS_AT_ONCE = 4, 25  # times that difference in time; peaks in a running median
 _FEWEST_FOUND = 0.5  # of the model's peaks. With fewer, the answers would rest on stand-ins.
 
 
@@ -71,12 +74,13 @@ def _pairs(known: Floats, new: Floats) -> tuple[Indices, Indices]:
     """
     units = np.array([_PPM * 1e-6, _SHARE_OF_RUN * known[:, 1].max() or 1])
 
-    def tree(places: Floats) -> KDTree:
+    def in_units(places: Floats) -> Floats:
         # On this scale a step is a fixed share of a large m/z, and a fixed amount of a small one.
         masses = np.arcsinh(places[:, 0] * units[0] / _LEAST_MASS)
-        return KDTree(np.column_stack([masses, places[:, 1]]) / units)
+        return np.asarray(np.column_stack([masses, places[:, 1]]) / units)
 
-    near = tree(known).sparse_distance_matrix(tree(new), 1, output_type="ndarray")
+    known, new = in_units(known), in_units(new)
+    near = _near(known + _drift(known, new), new)
     found: dict[int, int] = {}
     taken = set()
     for ours, theirs, _ in np.sort(near, order=["v", "i", "j"]).tolist():
@@ -84,3 +88,27 @@ def _pairs(known: Floats, new: Floats) -> tuple[Indices, Indices]:
             found[ours] = theirs
             taken.add(theirs)
     return np.array(list(found), np.intp), np.array(list(found.values()), np.intp)
+
+
+def _drift(known: Floats, new: Floats) -> Floats:
+    """How far the known peaks have moved together, as when a column ages.
+
+    Without this, an isomer would often be nearer than the peak itself. It is measured on the peaks
+    that have just one candidate, and may change along the run.
+    """
+    loosely = np.array([1, _MOST_DRIFT])
+    near = _near(known / loosely, new / loosely)
+    anchors = near[np.bincount(near["i"])[near["i"]] == 1]
+    if not len(anchors):
+        return np.zeros_like(known)
+    anchors = anchors[np.argsort(known[anchors["i"], 1], kind="stable")]
+    moves = pd.DataFrame(new[anchors["j"]] - known[anchors["i"]])
+    usual = moves.rolling(_ANCHORS_AT_ONCE, min_periods=1, center=True).median().to_numpy()
+    return np.column_stack(
+        [np.interp(known[:, 1], known[anchors["i"], 1], each) for each in usual.T]
+    )
+
+
+def _near(known: Floats, new: Floats) -> Any:
+    """A record for each pair within one unit: its rows `i` and `j`, and its distance `v`."""
+    return KDTree(known).sparse_distance_matrix(KDTree(new), 1, output_type="ndarray")

@@ -98,7 +98,7 @@ def batches_for_model(
     has_numbers = (table.heading is not None or table.layout.delimiter) and not has_labels
     following = table.frame.index[0] if table.heading is None else table.heading.index.max() + 1
     known_titles = None
-    for part in _in_parts(table):
+    for part in _in_parts(replace(table, name=Path(table.name).name)):
         data, numbers = replace(dataset_of({SOLE: part}), notes=[]), part.frame.index
         if known_titles is None:
             is_needed = not are_rows or bool(layout.id)

@@ -36,11 +36,14 @@ def validate(model: Any, data: Prepared, positive: object = None) -> Results:
     novelty = None
     if hasattr(model, "novelty_score"):
         novelty = model.novelty_score(data) / model.novelty_threshold_
-        n_novel = int(np.sum(novelty > 1))
-        if binom.sf(n_novel - 1, len(rows), _NOVEL_BY_CHANCE) < 0.05:
-            cautions.append(Caution("novel", n_rows=n_novel, among=len(rows)))
+        cautions += of_novel_rows(int(np.sum(novelty > 1)), len(rows))
     finding = judge(answers, is_new_batch=True)
     return Results(data, model, answers, finding, chosen, cautions, novelty=novelty)
+
+
+def of_novel_rows(n_novel: int, n_rows: int) -> list[Caution]:
+    is_chance = binom.sf(n_novel - 1, n_rows, _NOVEL_BY_CHANCE) >= 0.05
+    return [] if is_chance else [Caution("novel", n_rows=n_novel, among=n_rows)]
 
 
 def training_sizes(model: Any) -> Indices:

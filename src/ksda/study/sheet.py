@@ -19,7 +19,7 @@ from ksda.data.prepared import Prepared, prepare_for
 from ksda.data.screening import faults_in, refusals
 from ksda.estimators.base import schema_of, section_of
 from ksda.io.replay import NO_SAMPLE, Batch
-from ksda.study.new_batch import SeenRows
+from ksda.study.new_batch import SeenRows, of_novel_rows
 from ksda.study.suspects import Caution
 
 Columns = dict[str, Any]
@@ -82,7 +82,7 @@ class Sheet:
 
     def cautions(self) -> list[Caution]:
         """Reasons to doubt the answers as a whole."""
-        return self.seen.cautions()
+        return self.seen.cautions() + of_novel_rows(self.n_flagged + self.n_far, self.seen.n_rows)
 
     def _sound_rows(self, data: Dataset, problems: Texts) -> Prepared | None:
         """The samples that can be answered. The others' reasons are written into `problems`."""
@@ -104,7 +104,7 @@ class Sheet:
         self.notes += X.notes
         # Without a model of the other blocks, an absent one would get the medians.
         may_lack_blocks = bool(section_of(self.model, "fallbacks"))
-        faults = faults_in(self.schema, X.features, may_lack_blocks=may_lack_blocks)
+        faults = faults_in(self.schema, X.features, X.blocks, may_lack_blocks=may_lack_blocks)
         problems[X.origin.index] = faults
         if len(rows := np.flatnonzero(faults == "")) == X.n_rows:
             return X

@@ -1,5 +1,6 @@
 import json
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,71 @@ def test_the_fits_groups_and_positive_class_are_remembered(tmp_path):
     batch(0).assign(donor=np.arange(80) // 4).to_csv(data, index=False)
     flags = ["--groups", "donor", "--positive", "healthy"]
     output_of("fit", data, "--target", "state", "--effort", "quick", "-o", model, *flags)
+    batch(1).assign(donor=100 + np.arange(80) // 4).to_csv(data, index=False)
     remembered, told = (run("evaluate", model, data, "--json", *f).stdout for f in ([], flags))
     assert json.loads(remembered)["positive"] == "healthy"
     assert json.loads(remembered)["metrics"] == json.loads(told)["metrics"]
+
+
+# --- Rows and subjects that the model has seen ---
+
+
+def test_training_rows_are_left_out_with_a_count_even_if_rounded(arguments):
+    expected = json.loads(output_of(*arguments(batch(1)), "--json"))["metrics"]
+    for old in (batch(0)[:30], batch(0)[:30].round(2)):
+        mixed = pd.concat([old.assign(sample_id="old" + old["sample_id"]), batch(1)])
+        found = json.loads(output_of(*arguments(mixed), "--json"))
+        assert found["metrics"] == expected
+        assert "left out 30 row(s) that the model was trained on" in found["notes"]
+    assert "No row is new" in error_from(*arguments(batch(0)))
+
+
+def visit(path, people, seed, pattern="P{:03}", numbers=None, column="patient", takes=2):
+    """Noise in which each of these people has a look of their own."""
+    who = np.repeat(people, takes)
+    looks, random = np.random.default_rng(0).normal(size=(2000, 20)), np.random.default_rng(seed)
+    frame = pd.DataFrame(looks[who] + 0.7 * random.normal(size=(len(who), 20))).add_prefix("x")
+    codes = [pattern.format(each) for each in np.repeat(numbers or people, takes)]
+    frame.assign(**{column: codes}, state=NAMES[who % 2]).to_csv(path, index=False)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "form"),
+    [
+        ("P{:03}", "p{:03}", {}),
+        ("P{:03}", "P{:03}", {"takes": 1}),
+        ("P{:03}_visit1", "P{:03}_visit2", {"takes": 1, "column": "sample"}),
+    ],
+    ids=["groups", "one row each", "in the ID"],
+)
+def test_later_visits_of_the_training_subjects_are_left_out(early, late, form):
+    output_of(
+        "fit", visit("a.csv", range(30), 1, early, **form), "--effort", "quick", "-o", "m.ksda"
+    )
+    with zipfile.ZipFile("m.ksda") as model:
+        assert not any(b"p007" in model.read(name).lower() for name in model.namelist())
+    again = visit("b.csv", range(30), 2, late, **form)
+    assert "rows of subjects" in error_from("evaluate", "m.ksda", again).replace("(s)", "s")
+    assert "left out" not in output_of("evaluate", "m.ksda", again, "--groups", "none", "--json")
+    mixed = visit("c.csv", range(25, 55), 2, late, **form)
+    found = json.loads(output_of("evaluate", "m.ksda", mixed, "--json"))
+    assert found["rows"] == 25 * form.get("takes", 2)
+
+
+def test_other_people_with_the_same_numbers_are_new_in_19_runs_of_20():
+    output_of("fit", visit("a.csv", range(30), 1), "--effort", "quick", "-o", "m.ksda")
+    others = (range(30 * k, 30 * k + 30) for k in range(1, 21))
+    files = (visit("b.csv", people, people[0], numbers=range(30)) for people in others)
+    assert sum(run("evaluate", "m.ksda", file).exit_code != 0 for file in files) <= 1
+
+
+def test_new_rows_of_few_or_coarse_columns_are_not_taken_for_training_rows():
+    random = np.random.default_rng(0)
+    for draw in (lambda: random.normal(size=(300, 2)), lambda: random.integers(4, size=(300, 3))):
+        for name in ("a.csv", "b.csv"):
+            X = draw()
+            frame = pd.DataFrame(X).add_prefix("x")
+            frame.assign(y=X[:, 0] + random.normal(size=300) > 1).to_csv(name, index=False)
+        output_of("fit", "a.csv", "--effort", "quick", "-o", "m.ksda")
+        assert json.loads(output_of("evaluate", "m.ksda", "b.csv", "--json"))["rows"] == 300

@@ -63,7 +63,7 @@ def test_an_export_replaces_an_earlier_one_whole_unless_it_was_edited(study):
     data = write("data.csv", X, status=Y)
     output_of("fit", data, *QUICK, "--panel", 2, "--export", "out", "-o", "out/m.ksda")
     for folder in ("out", "fresh"):
-        output_of("evaluate", "out/m.ksda", data, "--export", folder)
+        output_of("evaluate", "out/m.ksda", write("new.csv", -X, status=Y), "--export", folder)
     assert contents("out").keys() == {*contents("fresh"), "m.ksda"}
     Path("out/methods.txt").write_text("in my own words")
     with pytest.raises(ValueError, match=r"methods\.txt"):
@@ -147,6 +147,7 @@ def test_peoples_names_are_not_written(columns, flags):
 def test_names_are_written_only_if_asked_for():
     data = write("data.csv", X, Name=NAMES, study_id=IDS, status=Y)
     assert NAMES[7] in published("fit", data, *QUICK, "--id", "Name", "-o", "m.ksda")
+    data = write("new.csv", -X, Name=NAMES, study_id=IDS, status=Y)
     assert NAMES[7] not in published("evaluate", "m.ksda", data)
     assert NAMES[7] in published("evaluate", "m.ksda", data, "--id", "Name")
     assert "--id" in error_from("fit", data, "--id", "nobody")

@@ -180,7 +180,7 @@ def test_a_curves_reasons_are_stretches(tmp_path):
     assert set(table.reason_1.str[:-8]) <= {"76 to 80", "81 to 85"}
 
 
-@pytest.mark.parametrize("command", ["predict", "transform", "evaluate"])
+@pytest.mark.parametrize("command", ["predict", "transform"])
 def test_training_rows_are_noticed_and_new_ones_are_not(model, new, command):
     rows = TRAINING.assign(b=TRAINING.b + 0.001 * (TRAINING.index >= 20))
     assert "20 of these 60 rows were seen" in run(command, model, new(rows[::-1])).stderr

@@ -19,9 +19,13 @@ JOINED = [CASES / "otu_table.tsv", "--metadata", CASES / "otu_metadata.tsv"]
 
 def test_evaluate_joins_turns_and_drops_the_classes_that_fit_did(tmp_path):
     model = tmp_path / "model.ksda"
-    said = output_of(
-        "fit", CASES / "qc_rows.csv", "--drop-class", "QC", "--kernel", "rbf", "-o", model
-    )
+    earlier = pd.read_csv(CASES / "qc_rows.csv")
+    numbers = earlier.select_dtypes(float)
+    earlier[numbers.columns] += np.random.default_rng(0).normal(size=numbers.shape) * [
+        numbers.std()
+    ]
+    earlier.assign(Sample="old" + earlier["Sample"]).to_csv("earlier.csv", index=False)
+    said = output_of("fit", "earlier.csv", "--drop-class", "QC", "--kernel", "rbf", "-o", model)
     assert_mentions(said, 10, "QC")
     found = [
         json.loads(output_of("evaluate", model, *arguments, "--json"))
@@ -70,7 +74,9 @@ def test_svmlight_from_fit_to_predictions(n_words, tmp_path):
     output_of("fit", data, "--kernel", "rbf", "-o", model, "--export", tmp_path / "results")
     assert table_from("predict", model, data).prediction.tolist() == y.tolist()
     assert ksda.load(model).score(X[:, : ksda.load(model).n_features_in_], y) == 1
-    assert json.loads(output_of("evaluate", model, data, "--json"))["accuracy"] == 1
+    assert "60 row(s) that the model was trained on" in error_from("evaluate", model, data)
+    dump_svmlight_file(documents(60, n_words, 1)[0].toarray(), y, "new.svm", zero_based=False)
+    assert json.loads(output_of("evaluate", model, "new.svm", "--json"))["accuracy"] > 0.9
     assert "failed" not in output_of("compare", data, "--methods", "kda", "--cv", 2, "--n-jobs", 1)
 
 

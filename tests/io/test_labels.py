@@ -160,7 +160,9 @@ def test_exact_labels_keeps_every_label_as_typed(labels):
 
 
 def test_a_model_remembers_exact_labels():
-    model = fitted(path := write("a.csv", labelled("case", "Case", "NA", "QC")), "--exact-labels")
+    table = labelled("case", "Case", "NA", "QC")
+    model = fitted(write("a.csv", table), "--exact-labels")
+    path = write("b.csv", table.assign(**VALUES + 3))
     found = json.loads(output_of("evaluate", model, path, "--json"))
     assert found["classes"] == dict.fromkeys(["case", "Case", "NA", "QC"], 20)
 
@@ -273,8 +275,8 @@ def test_summaries_and_classes_are_told_from_what_resembles_them(case):
 
 def test_a_test_of_a_model_leaves_out_summary_rows_too():
     path = write("a.csv", with_spreads())
-    output_of("fit", path, "--kernel", "linear", "--alpha", "1", "-o", "m.ksda")
-    assert json.loads(output_of("evaluate", "m.ksda", path, "--json"))["rows"] == 80
+    model = fitted(write("earlier.csv", CLEAN.assign(**VALUES + 3)))
+    assert json.loads(output_of("evaluate", model, path, "--json"))["rows"] == 80
 
 
 def test_a_record_whose_label_is_in_a_later_row_than_its_measurements_stops():

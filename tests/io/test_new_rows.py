@@ -73,10 +73,9 @@ def test_columns_that_a_new_table_lacks(model, rule, value):
     fewer = write("fewer.csv", VALUES.drop(columns=["m2", "m8"]).assign(new=1).T.to_csv())
     assert_mentions(error_from("predict", model, fewer), "m2", "m8", "--absent")
     assert_same_scores(model, VALUES.assign(m2=value, m8=value), (fewer, "--absent", rule))
-    assert (
-        json.loads(output_of("evaluate", model, fewer, *JOINED, "--absent", rule, "--json"))["rows"]
-        == 40
-    )
+    flags = [*JOINED, "--absent", rule, "--groups", "none", "--json"]
+    other = write("later.csv", (2 * VALUES.drop(columns=["m2", "m8"])).T.to_csv())
+    assert json.loads(output_of("evaluate", model, other, *flags))["rows"] == 40
     assert "m1" in error_from(
         "predict", model, write("other.csv", VALUES.add_prefix("x")), "--absent", rule
     )
@@ -171,6 +170,8 @@ def test_a_star_stays_a_star_on_windows(monkeypatch):
 
 
 def evaluated(model, frame, *flags):
+    """With other measurements, since a test leaves out the training rows."""
+    frame = frame.assign(**dict(zip(VALUES, np.random.default_rng(1).random((8, 40)), strict=True)))
     return json.loads(output_of("evaluate", model, write("batch.csv", frame), "--json", *flags))
 
 

@@ -228,8 +228,8 @@ AXIS = np.linspace(1800, 900, 61)
 Y = np.arange(24) % 2
 
 
-def spectra(axis=AXIS):
-    amounts = np.random.default_rng(0).normal(1, 0.05, (24, 5)) + np.outer(Y, [0, 0, 0, 0.5, 0])
+def spectra(axis=AXIS, seed=0):
+    amounts = np.random.default_rng(seed).normal(1, 0.05, (24, 5)) + np.outer(Y, [0, 0, 0, 0.5, 0])
     bands = np.exp(-(((axis - np.c_[900:1800:200]) / 200) ** 2))
     return pd.DataFrame(amounts @ bands, columns=[f"{each:.4f}" for each in axis])
 
@@ -276,7 +276,7 @@ def test_a_frame_on_another_axis_gets_the_same_answers(model, axis):
 
 
 def test_a_table_on_another_axis_is_predicted_and_evaluated(saved, tmp_path):
-    table = spectra(np.linspace(890, 1810, 200)).assign(label=Y)
+    table = spectra(np.linspace(890, 1810, 200), seed=1).assign(label=Y)
     table.insert(0, "sample_id", [f"S{row}" for row in range(24)])
     table.to_csv(path := tmp_path / "new.csv", index=False)
     answers = table_from("predict", saved, path, "--id", "sample_id")

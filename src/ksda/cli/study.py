@@ -202,14 +202,17 @@ def evaluate(
     from ksda.data.prepared import prepare_for
     from ksda.data.subjects import without_names
     from ksda.estimators.base import schema_of
+    from ksda.io.layout import NO_GROUPS
     from ksda.io.replay import read_for_model
-    from ksda.study.new_batch import validate
+    from ksda.study.new_batch import validate, without_seen
 
     fitted = load_model(model, "predict", embedding)
     schema = schema_of(fitted)
     layout = replace(new_layout, id=() if id_column is None else (id_column,))
     rows = without_names(read_for_model(data, schema, layout, fitted.classes_).weighted())
     batch = prepare_for(schema, rows, verbose=sys.stderr.isatty())
+    groups = layout.groups or next((trained.groups for trained in schema.layouts.values()), None)
+    batch = without_seen(fitted, batch, by_subject=groups != NO_GROUPS)
     outputs.show_data(batch)
     warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training
     if positive is None:

@@ -81,6 +81,10 @@ WORDINGS = {
     "subjects": Wording(
         "took {names} for the subjects, and kept each one's rows together", "--groups none"
     ),
+    "seen rows": Wording("left out {count} row(s) that the model was trained on"),
+    "seen subjects": Wording(
+        "left out {count} row(s) of subjects that the model was trained on", "--groups none"
+    ),
     # Cells.
     "gap marks": Wording("read {names} as a gap", "--missing"),
     "gap codes": Wording("read {count} cell(s) of {names}, far from all others, as gaps", "--keep"),

@@ -348,18 +348,20 @@ def _shows_subjects(
     # IDs such as case_1 and control_1 are common, and to miss a pair does not flatter the model.
     if is_stem and combined(trait.codes, labels).max() + 1 == len(labels):
         level /= 10
-    # Classmates are alike in any case, and so are the rows of one visit or one tissue. That would
-    # hide what a subject's rows have in common, so those means are removed.
     strata = labels if trait.occasions is None else trait.occasions
+    return are_alike(points, joined(units, as_sets(trait.codes)), units, strata, level)
+
+
+def are_alike(points: Floats, sets: Indices, units: Indices, strata: Indices, level: float) -> bool:
+    """Whether the units of a set correlate more than once each stratum's have swapped sets.
+
+    Classmates are alike in any case, and so are the rows of one visit or one tissue. That would
+    hide what a subject's rows have in common, so the means of those `strata` are removed first.
+    """
     centred = points - pd.DataFrame(points).groupby(strata).transform("mean").to_numpy()
-    # The rows of a known unit are alike, of course, so each unit counts as one.
     directions = normalize(pd.DataFrame(normalize(centred)).groupby(units).sum().to_numpy())
-    rows = np.unique(units, return_index=True)[1]
-    return _are_alike(directions, joined(units, as_sets(trait.codes))[rows], strata[rows], level)
-
-
-def _are_alike(directions: Floats, sets: Indices, strata: Indices, level: float) -> bool:
-    """Whether a set's rows correlate more than they do once each stratum's have swapped sets."""
+    first = np.unique(units, return_index=True)[1]
+    sets, strata = sets[first], strata[first]
     sizes = np.bincount(sets)
     n_pairs = np.sum(sizes * (sizes - 1))
     if not n_pairs:

@@ -1,16 +1,27 @@
 """Testing a fitted model on a labelled batch of new rows, beside the study that trained it."""
 
+import re
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from hashlib import sha256
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.stats import binom
+from sklearn.metrics import pairwise_distances_argmin_min
 
-from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, Texts, row_blocks
+from ksda._utils.guards import InputError
 from ksda.core.rows import Keys, repeats_are_natural, row_keys
-from ksda.data.names import plain, positive_class
-from ksda.data.notes import quoted
+from ksda.data import cells
+from ksda.data.design import sketch
+from ksda.data.names import Name, plain, positive_class
+from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared
+from ksda.data.subjects import are_alike, as_sets
 from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
 from ksda.study.metrics import HEADLINES, Answers, Estimate
 from ksda.study.results import Results
@@ -30,9 +41,7 @@ def validate(model: Any, data: Prepared, positive: object = None) -> Results:
     chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
     answers = Answers(classes, rows, zeros, zeros, data.units.numbers, truth, predicted, chances)
 
-    seen = SeenRows(model)
-    seen.add(data)
-    cautions += seen.cautions() + of_replicates(data, [])
+    cautions += of_replicates(data, [])
     novelty = None
     if hasattr(model, "novelty_score"):
         novelty = model.novelty_score(data) / model.novelty_threshold_
@@ -103,7 +112,7 @@ class Pair(NamedTuple):
 
 
 def remember(results: Results, method: str) -> None:
-    """Have the model keep its study's size and figures, for its file. They hold no ID."""
+    """Have the model keep its study's size and figures, for its file. They hold no ID in clear."""
     data, table = results.data, results.metrics.dropna()
     table = table[table["metric"].isin([*HEADLINES, *_OF_A_CLASS])]
     figures = {
@@ -112,6 +121,7 @@ def remember(results: Results, method: str) -> None:
         "method": method,
         "separates": bool(results.finding.separates),
         "suspects": results.unsettled,
+        "subjects": SeenRows(results.model).subjects_of(data),
         "metrics": table.astype({"class": str}).to_numpy().tolist(),
     }
     keep_study(results.model, figures)
@@ -151,50 +161,176 @@ def _outcome(before: Estimate, now: Estimate, results: Results) -> str:
     return HELD if now.value >= before.low and not is_empty else UNCLEAR
 
 
-# --- Rows that the model has seen ---
+# --- Rows and subjects that the model has seen ---
 
 # Rows are compared after rounding to this fraction of the usual distance between neighbours. That
 # absorbs the error of writing a row to a file, and keeps different rows apart.
 _GRID = 2.0**-20
+_NEAR = 0.1  # in the same unit, the distance of a copy that was written with fewer decimals
+_MOST_ROWS_MARKED = 5000
+# A subject's mark is one of this many for each subject. So few marks cannot be turned back into
+# codes by trying them all, and yet a new code has a known mark only once in so many times.
+_MARKS_EACH = 256
+_FALSE_MATCHES = 0.01  # the chance that a cohort which was merely numbered alike is taken as seen
+
+
+def without_seen(model: Any, data: Prepared, *, by_subject: bool = True) -> Prepared:
+    """Without the training rows and, `by_subject`, any other rows of the training subjects."""
+    seen, study = SeenRows(model), section_of(model, "study") or {}
+    is_copy = seen.copies(data)
+    if is_copy.any() and seen.n_kept < study.get("rows", 0):
+        raise InputError(
+            f"{is_copy.sum():,} of these rows were seen in training. The model keeps only a sample "
+            "of its rows, so it cannot tell which others were. Test it on new rows alone."
+        )
+    is_seen = is_copy
+    if by_subject:
+        is_seen = is_copy | seen.of_known_subjects(data, study.get("subjects", []))
+        if (subjects := _subjects(data)) is not None:
+            is_seen = pd.Series(is_seen).groupby(subjects).transform("any").to_numpy()
+    counts = {"seen rows": is_copy.sum(), "seen subjects": np.sum(is_seen & ~is_copy)}
+    notes = [Note(kind, int(count)) for kind, count in counts.items() if count]
+    if is_seen.all():
+        done = " and ".join(note.sentence() for note in notes)
+        raise InputError(
+            f"No row is new to the model, so nothing is left to test it on. The test {done}. For "
+            "these samples, report the held-out figures of ksda fit."
+        )
+    if not notes:
+        return data
+    rest = data.take(np.flatnonzero(~is_seen))
+    return replace(rest, design=replace(rest.design, units=None), notes=[*data.notes, *notes])
+
+
+def _subjects(data: Prepared) -> Any:
+    """None if the groups are batches. New people from a known site are a fair test."""
+    return None if Name.BATCH.fits(data.design.column or "") else data.design.subjects
+
+
+def _codes(data: Prepared) -> list[Texts]:
+    """Whom each row is from, in every spelling by which another cohort could know them.
+
+    One spelling lacks the words that all rows share, so that P01_visit1 can match P01_visit2.
+    """
+    named = [cells.texts(data.origin[n]) for n in data.origin if Name.SUBJECT.fits(str(n))]
+    given = next((each for each in (_subjects(data), *named, data.ids) if each is not None), None)
+    if given is None:
+        return []
+    rows = [re.findall(r"[^\W_]+", str(code).casefold()) for code in given]
+    shared = set(rows[0]).intersection(*rows)
+    whole = [" ".join(words) for words in rows]
+    own = [" ".join(word for word in words if word not in shared) for words in rows]
+    return [np.array(each, object) for each in ([whole] if own == whole else [whole, own])]
+
+
+def _marks(codes: Texts, n_marks: int) -> Indices:
+    """A number that stands for each code, or −1 for an empty one."""
+    return np.array(
+        [int.from_bytes(sha256(code.encode()).digest()) % n_marks if code else -1 for code in codes]
+    )
 
 
 class SeenRows:
-    """Counts the new rows that equal a training row. It compares hashes, so it is fast.
+    """Finds a model's training rows among new ones. Equal rows are found by hashes, which is fast.
 
     Only a kernel model keeps its training rows: all of them, or on large data a few thousand.
     """
 
     def __init__(self, model: Any) -> None:
-        self._model, self.n_rows, self._n_seen = model, 0, 0
+        self._model, self.n_rows, self._n_seen, self.n_kept = model, 0, 0, 0
         self._novelty: Any = novelty_of(model)
         if self._novelty is None:
             return
         rows = self._novelty.references
-        self._step = _GRID * float(np.min(self._novelty.reaches))
+        self._reach = float(np.min(self._novelty.reaches))
         self._compared = schema_of(model).completion.repeatable(rows.shape[1])
-        blocks = row_blocks(len(rows), 2**20 // rows.shape[1])
-        self._known = np.concatenate([self._keys(rows[block]) for block in blocks])
+        if len(self._compared):
+            blocks = row_blocks(len(rows), 2**20 // rows.shape[1])
+            self._known = np.concatenate(
+                [self._keys(rows[each, self._compared]) for each in blocks]
+            )
+            self.n_kept = len(rows)
 
     def add(self, data: Prepared) -> None:
         self.n_rows += data.n_rows
-        if self._novelty is not None:
-            keys = answer_with(
-                self._model, lambda rows: self._keys(self._novelty.scaling(rows)), data
-            )
-            self._n_seen += int(np.isin(keys, self._known).sum())
+        self._n_seen += int(self._are_equal(data).sum())
 
     def cautions(self) -> list[Caution]:
-        if not self._n_seen or not len(self._compared):
-            return []
-        _, first, ranks, counts = np.unique(self._known, True, True, True)
-        # If the columns take few values, new rows equal training rows by chance, about as often as
-        # training rows equal each other. Then only a count well above that is worth a caution.
-        is_coarse = repeats_are_natural(self._novelty.references[first][:, self._compared], counts)
-        by_chance = np.mean(counts[ranks] > 1) if is_coarse else 0
-        if by_chance > 0.9 or (by_chance and self._n_seen <= self.n_rows * (1 + by_chance) / 2):
+        if not self._n_seen or self._is_chance(self._n_seen / self.n_rows):
             return []
         return [Caution("seen", n_rows=self._n_seen, among=self.n_rows)]
 
+    def copies(self, data: Prepared) -> Mask:
+        """The rows that are training rows, exactly or with fewer decimals."""
+        is_equal = self._are_equal(data)
+        if not self.n_kept or (is_equal.any() and self._is_chance(float(is_equal.mean()))):
+            return np.zeros(data.n_rows, bool)
+        # In a few columns, new rows come near old ones by chance. But then more lie a little
+        # further off, whereas copies leave a gap.
+        distances = self._ask(lambda points: self._nearest(points)[1], data) / self._reach
+        is_near = (distances < _NEAR) & ~is_equal
+        n_further = np.sum((distances >= _NEAR) & (distances < 3 * _NEAR))
+        return np.asarray(is_equal | (is_near & (is_near.sum() > 3 * n_further)))
+
+    def subjects_of(self, data: Prepared) -> list[dict[str, Any]]:
+        """For a model's file: the marks and classes of training rows, and their places in it."""
+        if not self.n_kept or not (spellings := _codes(data)):
+            return []
+        rows = np.sort(np.random.default_rng(0).permutation(data.n_rows)[:_MOST_ROWS_MARKED])
+        places = self._ask(lambda points: self._nearest(points)[0], data.take(rows))
+        known = {"places": places.tolist(), "classes": data.labels[rows].tolist()}
+        sizes = [_MARKS_EACH * len(set(codes[rows])) for codes in spellings]
+        return [
+            known | {"n_marks": size, "marks": _marks(codes[rows], size).tolist()}
+            for codes, size in zip(spellings, sizes, strict=True)
+        ]
+
+    def of_known_subjects(self, data: Prepared, known: list[dict[str, Any]]) -> Mask:
+        """The rows whose code the model knows, if the data bear that out.
+
+        Another cohort may well be numbered from 1 too. So the rows of one code must be more alike
+        in the two cohorts than other classmates are.
+        """
+        is_known = np.zeros(data.n_rows, bool)
+        for old, codes in product(known, _codes(data) if known else ()):
+            marks = _marks(codes, old["n_marks"])
+            is_matched = np.isin(marks, old["marks"]) & (marks >= 0)
+            if not (is_matched & ~is_known).any():
+                continue
+            before = self._novelty.references[old["places"]][:, self._compared]
+            points = sketch(np.vstack([before, self._ask(np.asarray, data)]))
+            # Each cohort's classes are centred apart, and its rows of one code count as one.
+            strata = np.r_[old["classes"], -1 - data.labels]
+            sets = as_sets(np.r_[old["marks"], marks])
+            if are_alike(points, sets, 2 * sets + (strata < 0), strata, _FALSE_MATCHES):
+                is_known |= is_matched
+        return is_known
+
+    def _is_chance(self, share: float) -> bool:
+        """Whether so many new rows could equal training rows, as the columns take few values.
+
+        They then do about as often as training rows equal each other.
+        """
+        _, first, ranks, counts = np.unique(self._known, True, True, True)
+        if not repeats_are_natural(self._novelty.references[first][:, self._compared], counts):
+            return False
+        by_chance = np.mean(counts[ranks] > 1)
+        return bool(by_chance > 0.9 or (by_chance and share <= (1 + by_chance) / 2))
+
+    def _are_equal(self, data: Prepared) -> Mask:
+        if not self.n_kept:
+            return np.zeros(data.n_rows, bool)
+        return np.isin(self._ask(self._keys, data), self._known)
+
+    def _ask(self, question: Callable[[Floats], Any], data: Prepared) -> Any:
+        """Put a question to the rows in the form in which the model keeps its own."""
+        scaling = self._novelty.scaling
+        return answer_with(self._model, lambda X: question(scaling(X)[:, self._compared]), data)
+
+    def _nearest(self, points: Floats) -> Any:
+        """The place of each point's nearest training row, and the distance to it."""
+        return pairwise_distances_argmin_min(points, self._novelty.references[:, self._compared])
+
     def _keys(self, points: Floats) -> Keys:
-        stored = points[:, self._compared].astype(self._novelty.references.dtype)
-        return row_keys(np.round(stored.astype(np.float64) / self._step), 0)
+        stored = points.astype(self._novelty.references.dtype).astype(np.float64)
+        return row_keys(np.round(stored / (_GRID * self._reach)), 0)

@@ -83,7 +83,7 @@ def todays_files():
     files |= {"empty.csv": "", "aborted.csv": scan([]), "short.csv": scan(GOOD[0, :60])}
     files |= {"garbled.csv": bytes(range(256)), "broken.spc": b"\0K", "README.txt": "Monday"}
     files["microns.csv"] = scan(GOOD[0]).set_axis(["wavenumber (cm-1)", "absorbance"], axis=1)
-    return write("today", files)
+    return write("today", files | {"voice.wav": sound(400)})
 
 
 @pytest.mark.parametrize("is_listed", [False, True])
@@ -93,6 +93,7 @@ def test_one_bad_file_never_stops_the_others(oils, is_listed):
     expected = {f"{name}.csv": word for name, (_, word) in FAULTS.items()}
     expected |= {"empty.csv": "empty", "aborted.csv": "readings", "short.csv": "1236"}
     expected |= {"garbled.csv": "garbled", "broken.spc": "broken", "microns.csv": "cm-1"}
+    expected["voice.wav"] = "sound"
     assert_problems(sheet, expected)
     assert sheet.file.is_monotonic_increasing
     assert sheet.prediction[sheet.problem == ""].tolist() == KINDS.tolist()
@@ -217,7 +218,7 @@ def test_a_category_in_another_coding_is_refused(clinic, command):
     for values, count in (([1, 2], 3), (["female", "male"], 12), (["X"], 12)):
         path = write("new.csv", table.assign(sex=np.resize(values, 12))[:count])
         assert_mentions(error_from(command, clinic, path), "'sex'", f"'{values[0]}'", "'F'")
-    assert run(command, clinic, path, "--missing", "X").exit_code == 0
+    assert run(command, clinic, path, "--absent", "gap").exit_code == 0
     one = write("new.csv", table.assign(sex=["X", *table.sex[1:]]))
     assert "unseen in training: 'X'" in run(command, clinic, one).stderr
 

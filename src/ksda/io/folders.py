@@ -365,7 +365,9 @@ def _each_on_its_own(
             found |= zip(some, traces, strict=True)
     for file, own_traces in found.items():
         with _noting(faults, file):
-            _with_their_kind(file.path, own_traces, layout)
+            kind = _with_their_kind(file.path, own_traces, layout).kind
+            if layout.kind and (kind == "spectrum") != (layout.kind == "spectrum"):
+                raise InputError(f"{file.name} is a {kind}, and the model's samples are not.")
     for file, fault in faults.items():
         is_empty = file.path.exists() and not file.path.stat().st_size
         reason = "The file is empty." if is_empty else guards.in_words(fault)

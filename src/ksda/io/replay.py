@@ -374,8 +374,9 @@ def _with_features(table: FileTable, encoding: Encoding) -> FileTable:
         )
     if not table.shape[0]:
         raise InputError(f"{table.name} has no rows with a label to test on. See --target.")
-    for name in encoding.categories.keys() & found.keys() - set(encoding.coded):
-        _check_coding(table, found[name], encoding.categories[name])
+    for name, known in encoding.categories.items():
+        if name in found and layout.absent != "gap":
+            _check_coding(table, found[name], known)
     table = table.with_roles(_roles_beside(table, found.values()))
     if is_sparse(table.values) and table.values.shape[1] < encoding.width:
         table.values.resize(table.shape[0], encoding.width)  # svmlight omits the last zeros
@@ -398,8 +399,8 @@ def _check_coding(table: FileTable, name: str, known: list[str]) -> None:
         raise InputError(
             f"{table.name}, column {name!r}: the model knows none of its values, "
             f"{quoted(distinct, 6)}, but only {quoted(filter(None, known), 6)}. Write them as in "
-            "training. If they are truly new, fit again without the column, or give each as "
-            "--missing to answer without it."
+            "training. If they are truly new, fit again without the column, or give --absent gap "
+            "to answer without it."
         )
 
 

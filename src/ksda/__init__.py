@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         SDA as SDA,
     )
     from ksda.estimators.kernel import KDA as KDA, KNDA as KNDA, KSDA as KSDA
+    from ksda.estimators.one_class import OneClassKDA as OneClassKDA
     from ksda.io.reading import read as read
     from ksda.persistence.model_file import load as load, save as save
     from ksda.study.comparison import compare as compare
@@ -36,6 +37,7 @@ _HOMES = {
     ),
     "estimators.classical.projections": ("APAC", "HLDA", "LPP", "NDA", "SDA"),
     "estimators.kernel": ("KDA", "KNDA", "KSDA"),
+    "estimators.one_class": ("OneClassKDA",),
     "io.reading": ("read",),
     "persistence.model_file": ("load", "save"),
     "study.comparison": ("compare",),

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from ksda import KDA, KNDA, KSDA, LPP
+from ksda import KDA, KNDA, KSDA, LPP, OneClassKDA
 from tests import naive
 from tests.samples import CLASSICAL, blobs, subjects
 
@@ -43,6 +43,7 @@ def small_searches(short_searches, monkeypatch):
         KNDA(n_landmarks=9, effort="quick"),
         *CLASSICAL,
         LPP(),
+        OneClassKDA(),
     ],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "weights are relative, and add no rows"

@@ -154,7 +154,7 @@ def test_a_file_cut_short_is_refused_but_one_packed_again_is_not(path):
 def test_a_small_file_cannot_ask_for_endless_copies_of_its_rows(path):
     def with_many_terms(text):
         manifest = json.loads(text)
-        scaling = manifest["model"]["predictor"]["Predictor"]["novelty"]["Novelty"]["scaling"]
+        scaling = manifest["model"]["predictor"]["Predictor"]["novelty"]["SpanNovelty"]["scaling"]
         renamed = ({"Scaling": scaling["Scaling"] | {"name": str(n)}} for n in range(20_000))
         copies = [{"ScaledRows": {"scaling": each, "dtype": "float64"}} for each in renamed]
         manifest["model"]["attributes"]["dict"]["copies_"] = copies

@@ -18,6 +18,7 @@ from ksda.auto import policy
 from ksda.auto.by_criterion import plan_by_criterion
 from ksda.auto.candidates import plan_default
 from ksda.auto.local_route import local_routes
+from ksda.auto.novelty import novelty_of_classes
 from ksda.auto.nystrom_route import nystrom_routes
 from ksda.auto.plan import Job, Plan, Settings
 from ksda.auto.routes import Route, Routes, Scores, Task, exact_routes, first_that_fits
@@ -111,16 +112,15 @@ def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Work
     plan = replace(plan, weights=weights)
     subspace = best_subspace(by_member, plan, task)
     projection, held_out = _projection(weights, by_member, subspace, rows.X)
-    novelty = None
+    blocks, novelty = likeliest(job.settings.blocks, structures), None
     if not job.settings.has_gram_matrix:
-        novelty = Novelty.fit(rows, plan.novelty_scaling, subspace)
+        novelty = novelty_of_classes(rows, plan.novelty_scaling, blocks, subspace)
     if samples.tunes_on_all_rows:
         labels = subspace.subclasses[np.argsort(rows.positions)]
     else:
         step = rows_a_block(job.n_features, job.settings.max_memory, 8192)
         found = job.source.batches(step, workers).map(partial(_subclasses, task.targets))
         labels = found.stack(subspace.subclasses, "Subclass labels")
-    blocks = _likeliest(job.settings.blocks, structures)
     fit = Fit(blocks, plan, subspace, rows.weights, projection, novelty, labels, held_out)
     fit = replace(fit, repeats=_repeats(task, subspace))
     if novelty is not None and (len(rows) == job.n_rows or plan.without_blocks):
@@ -164,18 +164,10 @@ def _of_some_blocks(
     scores = _sum(solved, plan)
     subspace = _subspace(scores, plan, task, whole.subspace.division, whole.subspace.axes)
     projection, held_out = _projection(plan.weights, solved, subspace, rows.X)
-    columns = np.concatenate([block.seen for block in whole.blocks if block.name in names])
-    novelty = Novelty.fit(rows.only(columns), plan.novelty_scaling.only(columns), subspace)
-    # The estimator has one threshold, so these scores are brought to the whole model's scale.
-    assert whole.novelty is not None
-    factor = novelty.threshold / whole.novelty.threshold
-    novelty = replace(
-        novelty,
-        scaling=replace(novelty.scaling, source=OnColumns(None, columns)),
-        reaches=novelty.reaches * factor,
-        centre_unit=novelty.centre_unit * factor,
-        threshold=whole.novelty.threshold,
-    )
+    blocks = [block for block in whole.blocks if block.name in names]
+    columns = np.concatenate([block.seen for block in blocks])
+    scaling = replace(plan.novelty_scaling.only(columns), source=OnColumns(None, columns))
+    novelty = novelty_of_classes(rows, scaling, blocks, subspace)
     return replace(
         whole,
         subspace=subspace,
@@ -202,10 +194,8 @@ def with_rare_class_raised(source: Source, settings: Settings) -> tuple[Source, 
 
 
 def _with_structures(job: Job, route: Route, X: Floats) -> tuple[Job, list[list[Block]]]:
-    """For each block, the structures to try. Among several, it counts only its own columns."""
-    first, *others = blocks = job.settings.blocks
-    parts = [(X[:, b.seen], replace(b, start=0)) for b in blocks] if others else [(X, first)]
-    structures = [find_structures(*part) for part in parts]
+    """For each block, the structures that the budget has room to try."""
+    structures = structures_of(X, job.settings.blocks)
     name = max(structures, key=len)[-1].structure
     found = replace(job, is_table=name == "table")
     if route.bytes(found) <= job.settings.max_memory:
@@ -218,7 +208,14 @@ def _with_structures(job: Job, route: Route, X: Floats) -> tuple[Job, list[list[
     return job, [each[:1] for each in structures]
 
 
-def _likeliest(blocks: tuple[Block, ...], structures: list[list[Block]]) -> tuple[Block, ...]:
+def structures_of(X: Floats, blocks: tuple[Block, ...]) -> list[list[Block]]:
+    """For each block, the structures to try. Among several, it counts only its own columns."""
+    if len(blocks) == 1:
+        return [find_structures(X, blocks[0])]
+    return [find_structures(X[:, block.seen], replace(block, start=0)) for block in blocks]
+
+
+def likeliest(blocks: tuple[Block, ...], structures: list[list[Block]]) -> tuple[Block, ...]:
     if len(blocks) == 1:
         return (structures[0][-1],)
     return tuple(

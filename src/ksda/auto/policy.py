@@ -216,6 +216,28 @@ CALIBRATION_ROWS = 5_000  # enough to know a confidence to within 0.01
 LEAST_FRESH_ROWS = 1_000  # with fewer set aside for it, calibration would suffer
 NEIGHBOUR_ROWS = 10_000  # KNDA's search for neighbours is quadratic, so it samples beyond this
 
+# --- Novelty, and one class ---
+
+# Beside the columns themselves. On spectra these add 5 points of AUC. A classifier takes only the
+# quick one, which brings most of that.
+_curve_view = partial(Recipe, structure="curve")
+VIEWS = [
+    _curve_view("SNV", fit=partial(Derivative.fit, order=0, window=3), scaling=_unscaled),
+    _curve_view("first derivative", fit=partial(Derivative.fit, order=1, window=11), is_quick=True),
+    _curve_view("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
+    _gradients("gradient directions", fit=partial(GradientDirections.fit, grid=7)),
+]
+VIEW_ROWS = 200  # a classifier finds a view's scales from so many
+
+
+def span_rows(n_rows: int) -> int:
+    """The most rows in the span of one of a classifier's classes.
+
+    A new row costs their square, which must stay small beside the cost of its projection.
+    """
+    return max(128, n_rows // 10)
+
+
 # --- Landmarks ---
 
 LANDMARKS = (100, 2_000, 10_000)  # least, most for one direct pass, most

@@ -13,8 +13,9 @@ examples/ksda_from_core.py puts the first five together. `representations/` and 
 add up several such regressions, each on its own features of the rows.
 
 `predictor.py` is what a fitted estimator keeps. Its parts are in `projection.py`, `rules.py` and
-`novelty.py`, and `explanation.py` says why it gave a row its class. `nonparametric.py` is KNDA, and
-`linear.py` holds what that shares with the linear methods. The other files serve all of these.
+`novelty.py`, and `explanation.py` says why it gave a row its class. `spans.py` is the distance
+behind novelty and the one-class model. `nonparametric.py` is KNDA, and `linear.py` holds what that
+shares with the linear methods. The other files serve all of these.
 
 Some words are used throughout. A *centre* is a training row that new rows are compared with. A
 *unit* is a set of rows that are held out together, such as one subject's. A row's *held-out score*

@@ -22,7 +22,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse
+from ksda._utils.arrays import Floats, Indices, Shape, is_dask, is_sparse
 from ksda._utils.workers import Workers, parse_budget
 from ksda.core.kernel import rows_a_block
 from ksda.core.novelty import Novelty
@@ -49,6 +49,7 @@ _ATTRIBUTES = {
     "row_weights": "_row_weights",
     "predictor": "_predictor",
     "fallbacks": "_fallbacks",
+    "novelty": "_span_novelty",
     "projection": "_projection",
     "rule": "_rule",
     "n_axes": "_n_features_out",
@@ -220,7 +221,16 @@ class Estimator(BaseEstimator):
         return X
 
     def _current_schema(self) -> Schema:
+        """The user may have said since the fit where the pretrained network has moved."""
+        network = self._schema.network
+        if network and self.embedding is not None and str(self.embedding) != network.asked:
+            self._schema = self._schema.with_network_at(self.embedding)
         return self._schema
+
+    def _structure_and_shape(self) -> tuple[str, Shape]:
+        schema = self._schema
+        is_table = schema.structure == "table"
+        return schema.structure, (schema.n_columns,) if is_table else schema.first.readings.shape
 
     def _check_fitted(self) -> None:
         if "_schema" not in vars(self):  # scikit-learn's own test is slow

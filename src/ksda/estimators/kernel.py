@@ -63,6 +63,9 @@ class KSDA(KernelDiscriminant):
         A dictionary of every label, or a list in the order of `classes_`, of positive numbers whose
         ratios matter. None uses the class frequencies. They weigh the between-class scatter, the
         default probabilities and the linear SVM's rows; other classifiers see only the axes.
+    level : float, default 0.95
+        The share of ordinary rows that stay within `novelty_threshold_`. It changes no prediction,
+        and changing it needs no refit.
     solver : {"auto", "exact", "local", "nystrom"}
         "auto" is exact up to a thousand rows or two, local while they fit in `max_memory`, and
         Nyström beyond. With settings of your own it is exact up to 10,000 rows, then Nyström.
@@ -106,7 +109,7 @@ class KSDA(KernelDiscriminant):
         Where each training row projects when it is left out. Plot this rather than
         `transform` of the training rows, on which even random labels can be pulled apart.
     novelty_threshold_ : float
-        The `novelty_score` that 5% of held-out training rows exceed.
+        The `novelty_score` that the share `level` of new, ordinary rows stay within.
     tuning_results_ : dict of arrays
         What was tried, ready for `pandas.DataFrame`.
 
@@ -133,7 +136,7 @@ class KDA(KernelDiscriminant):
         As for `KSDA`.
     criterion, kernel, sigma, alpha, feature_scaling
         As for `KSDA`.
-    classifier, priors, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
+    classifier, priors, level, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
         As for `KSDA`.
 
     Attributes
@@ -168,7 +171,7 @@ class KNDA(KernelDiscriminant):
         As for `KSDA`.
     criterion, kernel, sigma, alpha, feature_scaling
         As for `KSDA`.
-    classifier, priors, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
+    classifier, priors, level, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
         As for `KSDA`.
 
     Attributes

@@ -34,10 +34,10 @@ from ksda.core.kernel import rows_a_block
 from ksda.core.novelty import Novelty
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, probability_floors
 from ksda.core.rules import RULE_NAMES, NearestPrototype, Rule, fit_rule, offers
+from ksda.core.spans import USUAL_LEVEL
 from ksda.core.streams import Source
 from ksda.data.notes import listed
 from ksda.data.prepared import MemorySource, Prepared, checked_block
-from ksda.data.schema import Schema
 from ksda.data.steps import Wishes
 from ksda.data.steps.pictures import NO_PIXELS
 from ksda.estimators import parameters
@@ -68,6 +68,7 @@ class KernelDiscriminant(Discriminant):
     feature_scaling: str = "auto"
     classifier: Any = "auto"
     priors: ArrayLike | Mapping[Any, float] | None = None
+    level: float = USUAL_LEVEL
     solver: str = "auto"
     n_landmarks: int | str = "auto"
     max_memory: int | str = "auto"
@@ -122,6 +123,7 @@ class KernelDiscriminant(Discriminant):
         """
         with self._fitting():
             parameters.check_classifier(self.classifier, ("auto", *RULE_NAMES))
+            parameters.check_level(self.level)
             random = parameters.generator(self.random_state)
             data, classes, job, route = self._plan(X, y, groups, sample_weight)
             remote_map = None
@@ -249,6 +251,13 @@ class KernelDiscriminant(Discriminant):
         return self._ask(by_column, X)
 
     @property
+    def novelty_threshold_(self) -> float | None:
+        """The `novelty_score` that ordinary rows stay within, as often as `level` says."""
+        self._check_fitted()
+        level = parameters.check_level(self.level)
+        return None if self._novelty is None else self._novelty.threshold(level)
+
+    @property
     def sample_columns_(self) -> Indices:
         """The places in X of the columns that `sample_shape_` describes."""
         check_is_fitted(self)
@@ -279,13 +288,6 @@ class KernelDiscriminant(Discriminant):
     @property
     def _is_verbose(self) -> bool:
         return parameters.check_verbose(self.verbose)
-
-    def _current_schema(self) -> Schema:
-        """The user may have said since the fit where the pretrained network has moved."""
-        network = self._schema.network
-        if network and self.embedding is not None and str(self.embedding) != network.asked:
-            self._schema = self._schema.with_network_at(self.embedding)
-        return self._schema
 
     def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         self._check_fitted()
@@ -375,14 +377,12 @@ class KernelDiscriminant(Discriminant):
         scales, ones = schema.completion.scales(leader.scaling), np.ones(schema.n_columns)
         # A column of several features gets the largest of their scales.
         self.feature_scales_ = ones if scales is None else schema.by_column(scales, np.maximum)
-        self.structure_, shape = schema.structure, schema.first.readings.shape
-        self.sample_shape_ = (schema.n_columns,) if self.structure_ == "table" else shape
+        self.structure_, self.sample_shape_ = self._structure_and_shape()
         self.members_ = member_columns(fit.plan.weights)
         self.n_subclasses_ = subspace.partition.counts
         self.subclass_labels_ = fit.subclass_labels
         self.explained_variance_ratio_ = subspace.axes.ratios
         self.held_out_embedding_ = fit.held_out
-        self.novelty_threshold_ = fit.novelty.threshold if fit.novelty else None
         self.tuning_results_ = fit.plan.record.columns(fit.plan.weights)
 
     def _fit_rule(self, fit: Fit, classes: NDArray[Any], priors: Floats | None) -> Rule:

@@ -99,7 +99,7 @@ def resolve(
 def wishes(parameters: Mapping[str, Any]) -> Wishes:
     """The parameters that bear on how the data is prepared."""
     shape, normalize = parameters["sample_shape"], parameters["normalize"]
-    is_gram = is_word(parameters["kernel"], "precomputed")
+    is_gram = is_word(parameters.get("kernel"), "precomputed")
     if is_gram and (parameters["embedding"] or normalize):
         raise ValueError("embedding and normalize need the features, and not a Gram matrix.")
     return Wishes(
@@ -108,7 +108,7 @@ def wishes(parameters: Mapping[str, Any]) -> Wishes:
         parameters["embedding"],
         None if normalize is None else one_of("normalize", normalize, NORMALIZATIONS, "None"),
         is_gram,
-        may_weigh=all(is_word(parameters[name], "auto") for name in _IN_OWN_UNITS),
+        may_weigh=all(is_word(parameters.get(name, "auto"), "auto") for name in _IN_OWN_UNITS),
         keeps_distances=True,
     )
 
@@ -120,6 +120,12 @@ def _sides(value: Any) -> tuple[int, ...]:
             f"sample_shape must be None, or up to three positive integers; got {value!r}."
         )
     return tuple(map(int, sides))
+
+
+def check_level(level: object) -> float:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    return float(level)
 
 
 def positive_or_auto(name: str, value: object) -> float | None:

@@ -1,7 +1,7 @@
 """The kinds of part that a document holds, and the way from a model's objects to those and back."""
 
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -17,9 +17,11 @@ from ksda.core.representations.scalings import ColumnRanks, RowRanks, Scaling
 from ksda.core.representations.shapelets import Shapelets
 from ksda.core.solvers.base import KernelExpansion
 from ksda.core.solvers.cells import LocalExpansion, Ridges, Tree
+from ksda.core.spans import Spans
 from ksda.estimators.classical.gaussians import Gaussian, GaussianRule
 from ksda.persistence import Converter, Record
 from ksda.persistence.columns import COLUMN_KINDS, restored, to_store
+from ksda.persistence.retired import CentreNovelty
 
 # Each kind's name, its dataclass and its fields. The names of kinds and fields are the format, and
 # the classes are not. A field written `stored=attribute` has another name in its class.
@@ -29,7 +31,9 @@ KINDS: dict[str, tuple[type, str]] = COLUMN_KINDS | {
     "PredictorWithRepeats": (PredictorWithRepeats, "classes projection rule novelty repeats"),
     "Repeats": (Repeats, "keys labels concentration"),
     "Fallback": (Fallback, "blocks predictor held_out"),
-    "Novelty": (novelty.Novelty, "scaling references reaches centres centre_unit threshold"),
+    "SpanNovelty": (novelty.SpanNovelty, "scaling references reaches spans"),
+    "Spans": (Spans, "rows labels projected scalings weights units held_out n_independent"),
+    "Novelty": (CentreNovelty, "scaling references reaches centres centre_unit threshold=limit"),
     # Terms
     "Projection": (projection.Projection, "terms probes looks_between"),
     "LinearMap": (projection.LinearMap, "scaling mean matrix"),
@@ -98,8 +102,7 @@ def described(sections: dict[str, Any]) -> dict[str, Any]:
     if "columns" in sections:
         sections = sections | {"columns": to_store(sections["columns"])}
     if sections.get("rows") is not None:
-        predictors = [sections["predictor"], *(each.predictor for each in sections["fallbacks"])]
-        writer.refer_to(sections["rows"], predictors)
+        writer.refer_to(sections["rows"], _scaled_copies(sections))
     return dict(writer(sections))
 
 
@@ -119,7 +122,7 @@ class _Writer(Converter):
         self._room -= thing.nbytes
         return Record("Widened", {"values": values, "dtype": thing.dtype.name})
 
-    def refer_to(self, rows: Floats, predictors: list[Predictor]) -> None:
+    def refer_to(self, rows: Floats, copies: Iterable[tuple[Scaling, Floats]]) -> None:
         """Have each scaled copy of the training rows written as the way to compute it.
 
         Every member and every novelty score holds such a copy, so they are most of a model. Each is
@@ -127,7 +130,7 @@ class _Writer(Converter):
         """
         self.converted[id(rows)] = rows
         self._room = min(self._room, _MOST_COMPUTED * rows.nbytes)
-        for scaling, copy in _scaled_copies(predictors):
+        for scaling, copy in copies:
             is_new = id(copy) not in self.converted
             if is_new and copy.nbytes <= self._room and _can_compute(copy, scaling, rows):
                 self._room -= copy.nbytes
@@ -135,8 +138,11 @@ class _Writer(Converter):
                 self.converted[id(copy)] = Record("ScaledRows", fields)
 
 
-def _scaled_copies(predictors: list[Any]) -> Iterator[tuple[Scaling, Floats]]:
-    for predictor in predictors:
+def _scaled_copies(sections: dict[str, Any]) -> Iterator[tuple[Scaling, Floats]]:
+    if "novelty" in sections:  # a model of one class has nothing else
+        yield sections["novelty"].scaling, sections["novelty"].references
+        return
+    for predictor in (sections["predictor"], *(each.predictor for each in sections["fallbacks"])):
         for term in predictor.projection.terms:
             yield term.representation, term.expansion.centres
         if predictor.novelty is not None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from rich.filesize import decimal
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.atomic import replacing
@@ -22,6 +22,7 @@ from ksda.estimators.base import split_state, state_of
 from ksda.estimators.classical import classifiers
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
+from ksda.estimators.one_class import OneClassKDA
 from ksda.persistence import FORMAT_VERSION, Record, is_plain
 from ksda.persistence.columns import trial_row
 from ksda.persistence.document import MOST_MODEL_BYTES, built, described
@@ -34,7 +35,7 @@ _MANIFEST, _CHECKSUM = "model.json", "checksum.txt"
 _PROJECTING = (KSDA, KDA, KNDA, SDA, NDA, HLDA, APAC, LPP)
 _DENSITIES = (classifiers.RDA, classifiers.GaussianMixtureClassifier)
 _CLASSIFYING = (*_DENSITIES, classifiers.SmoothNearestNeighbor)
-_ESTIMATORS = {kind.__name__: kind for kind in (*_PROJECTING, *_CLASSIFYING)}
+_ESTIMATORS = {kind.__name__: kind for kind in (*_PROJECTING, *_CLASSIFYING, OneClassKDA)}
 _OUTPUT_CONFIG = "_sklearn_output_config"
 _ARRAY_KINDS = "biufUSMm"
 
@@ -139,7 +140,7 @@ def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
     vars(model).update(state_of(sections))
     # A trial row shows that the parts fit together.
     row = trial_row(sections["columns"], model.n_features_in_)
-    (model.predict if is_classifier(model) else model.transform)(row)
+    (model.transform if manifest["estimator"] == "LPP" else model.predict)(row)
     return model if manifest["output"] is None else model.set_output(transform=manifest["output"])
 
 

@@ -38,7 +38,7 @@ _MODULES_BY_PACKAGE = {
         quantiles ranks scalings shapelets""",
     "ksda.core.solvers": "base",
     "ksda.core.solvers.local": "expansion trees",
-    "ksda.estimators": "gaussian kda kernel knda linear lpp smooth",
+    "ksda.estimators": "gaussian kda kernel knda linear lpp one_class smooth",
     "ksda.estimators.classical": "classifiers density gaussians lpp projections smooth",
     "ksda.inputs": "dataset encoding normalizing schema",
     "ksda.inputs.completion": "base bridging filling sparse",
@@ -64,8 +64,8 @@ _PARTS = set(_PART_NAMES.split())
 # What a pickle gives back to the user must be of today's class. By where those are now.
 # Dataset and Study are here because a released manual gave their modules, so programs import them.
 _LIVING = {
-    "ksda": """APAC GaussianMixtureClassifier HLDA KDA KNDA KSDA LPP NDA RDA SDA
-        SmoothNearestNeighbor""",
+    "ksda": """APAC GaussianMixtureClassifier HLDA KDA KNDA KSDA LPP NDA OneClassKDA RDA
+        SDA SmoothNearestNeighbor""",
     "ksda._utils.guards": "InputError MemoryBudgetError",
     "ksda.assessment": "Study",
     "ksda.data.dataset": "Dataset",

@@ -118,10 +118,13 @@ def test_categories_that_are_numbers_can_come_back_as_an_array():
     np.testing.assert_allclose(found, model.transform(frame), atol=1e-6)
 
 
-def test_a_fetched_frame_keeps_numbers_that_are_named_like_ids():
-    frame = pd.DataFrame({"x": X[:90, 0], "sample_id": np.argsort(np.argsort(y[:90]))})
-    with pytest.warns(UserWarning, match="sample_id"):
-        model = KDA(effort="quick").fit(dd.from_pandas(frame, npartitions=2), y[:90])
+@pytest.mark.parametrize("name", ["sample_id", "n"])
+def test_a_frame_with_an_id_among_its_numbers_is_refused_but_not_its_array(name):
+    frame = pd.DataFrame({"x": X[:90, 0], name: np.arange(90)})
+    lazy, labels = dd.from_pandas(frame, npartitions=2), np.sort(y[:90])
+    with pytest.raises(ValueError, match=f"'{name}' .an ID"):
+        KDA(effort="quick").fit(lazy, labels)
+    model = KDA(effort="quick").fit(lazy.to_dask_array(lengths=True), labels)
     assert model.feature_importances_[1] > 0.5
 
 

@@ -111,7 +111,7 @@ def test_what_is_guessed_of_a_matrix_with_end_gaps_is_said():
         fitted.predict(curves[4:, :40])
     with pytest.warns(UserWarning, match=r"1.*readings"):
         assert len(fitted.predict(curves[:2] * [[1], [np.nan]])) == 2
-    with pytest.warns(UserWarning, match="table"):
+    with pytest.raises(ValueError, match="Mend them"):
         quick().fit([*curves[4:, :9].tolist(), [1.0] * 8], y[3:])
 
 

@@ -36,6 +36,9 @@ def kept(name, cells, **keywords):
     *(left_out(name, 11398 + 37 * ROWS % 80 * 101) for name in ("Record No", "accession")),
     left_out("day", DAYS.strftime("%Y-%m-%d")),
     left_out("blank", ""),
+    left_out("ref", 1200 + 37 * ROWS + ROWS % 5),
+    left_out("Aufnahme", 11398 + 90000 * (LABELS == "case") + 37 * ROWS % 80 * 101),
+    left_out("taken", 45123 + 37 * ROWS % 80 // 4 * 9),
     left_out("tube", 10**17 + 977 * ROWS**2),
     left_out("ImageNumber", np.resize([3, 9, 9], 80)),
     left_out("Metadata_Plate", np.resize([7, 8], 80)),
@@ -234,3 +237,18 @@ def test_one_hot_copies_of_the_class_are_left_out_but_a_trait_of_one_class_stays
 def test_whether_redcaps_forms_are_complete_is_no_feature():
     table = CLEAN.assign(record_id=ROWS, labs_complete=ROWS % 3)
     check(table[["record_id", "labs_complete", *CLEAN]], gives(VALUES, LABELS))
+
+
+@pytest.mark.parametrize("counter", ["No", "ID", "", "n"])
+def test_a_code_after_a_row_counter_is_the_id_but_a_remark_is_not(counter):
+    def ids(**columns):
+        table = pd.concat([pd.DataFrame({counter: ROWS + 1, **columns}), CLEAN], axis=1)
+        with pytest.warns(UserWarning, match="left out"):
+            return ksda.read(
+                write("a.csv", table.to_csv(index=False)), target="status"
+            ).ids.tolist()
+
+    assert ids(tag=IDS) == IDS
+    assert ids(record_id=5000 + 7 * ROWS) == list(map(str, 5000 + 7 * ROWS))
+    if counter:
+        assert ids(remark=[f"seen {row} days late" for row in ROWS]) == list(map(str, ROWS + 1))

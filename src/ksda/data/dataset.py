@@ -1,7 +1,6 @@
 """A data set, and how the arguments of `fit` or `assess` become one."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -234,7 +233,7 @@ def as_dataset(
         if isinstance(block, Table):
             data = _with_judged(data, name, block, wishes, y if is_for_study else None)
         elif are_samples(block) and isinstance(block[0], list | tuple):
-            _warn_if_nearly_a_table(block)
+            _refuse_broken_table(block)
     return data
 
 
@@ -350,14 +349,13 @@ def _column(name: str, values: Any, n_rows: int, kept: Indices | None) -> NDArra
     return validation.label_column(name, values)
 
 
-def _warn_if_nearly_a_table(rows: Samples) -> None:
+def _refuse_broken_table(rows: Samples) -> None:
     """Lists of unequal length are recordings, but a table with a broken row looks the same."""
     ((width, count),) = Counter(map(len, rows)).most_common(1)
     if 0.9 * len(rows) <= count < len(rows):
-        warnings.warn(
-            f"{len(rows) - count} row(s) of X do not have {width} values as the others do, so X is "
-            "taken as recordings of unequal length. If it is a table, mend those rows.",
-            stacklevel=2,
+        raise ValueError(
+            f"{len(rows) - count} row(s) of X do not have {width} values as the others do. Mend "
+            "them or, if these are recordings of unequal length, give each as a NumPy array."
         )
 
 

@@ -113,6 +113,7 @@ class Name(Enum):
     # These are measurements, even if they happen to be distinct and the table is sorted by them.
     AMOUNT = _any_of(
         r"(.*~)?(age|height|weight|mass|length|size|depth|volume|reads|income|salary)(~.*)?",
+        r"(.*~)?(price|cost|revenue|sales|amount|population|area|intensity)(~.*)?",
         r"(.*~)?(cell|copy|colony|node|seed|leaf|egg) number",
     )
     LABEL = _any_of(

@@ -4,7 +4,6 @@ Everything is an ordinary task graph, with nothing scattered, so the scheduler c
 whatever a lost worker held. This module is imported only when Dask input arrives.
 """
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -28,17 +27,19 @@ from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Item, Result, Source, Stream
 from ksda.data.dataset import SOLE, Dataset, standard_form, weighted_rows
 from ksda.data.design import Design
-from ksda.data.names import Name
-from ksda.data.notes import quoted
+from ksda.data.names import kind_of_column
+from ksda.data.notes import listed
 from ksda.data.prepared import MemorySource, Prepared, batch_of
 from ksda.data.samples import LazyRows
 from ksda.data.schema import Schema
 from ksda.data.steps import Context
 from ksda.data.steps.encoding import Encoding
+from ksda.data.table import Role, Table, judged
 
 # A task's result is a matrix of sums, which is as large for ten rows as for a million. So tiny
 # chunks are merged.
 _LEAST_CHUNK_ROWS = 2000
+_ROWS_JUDGED = 2000
 _FAN_IN = 4  # results that one task combines
 # Of arguments that one graph carries to the workers, which is about a hundred cells of a table.
 # More would take the client's and the scheduler's memory, and fewer would leave workers waiting.
@@ -56,18 +57,34 @@ def lazy_dataset(X: Any, y: Any, groups: Any, sample_weight: Any) -> Dataset:
             "weights. Call .persist() on the frame, and take X, y and sample_weight from that."
         )
     names = list(getattr(X, "columns", [None]))
-    if suspects := [name for name in names if isinstance(name, str) and Name.ID.fits(name)]:
-        warnings.warn(
-            f"Every column of numbers in a Dask frame is a feature, but {quoted(suspects)} may "
-            "be IDs. Drop any that are.",
-            stacklevel=2,
-        )
+    if _is_frame(X) and X.ndim == 2:
+        _refuse_ids(X)
     arrays = aligned(X, y, groups)
     kept, weights = weighted_rows(sample_weight, len(arrays[0]))
     features, y, groups = arrays if kept is None else aligned(*arrays, kept)
     rows = LazyRows(features, names if all(isinstance(name, str) for name in names) else ())
     origin = pd.DataFrame(index=pd.RangeIndex(len(features)))
     return Dataset({SOLE: rows}, origin, y, weights, Design(groups))
+
+
+def _refuse_ids(frame: Any) -> None:
+    """Every column of numbers in a Dask frame becomes a feature, so none may be an ID or a date."""
+    names = [
+        name
+        for name, dtype in frame.dtypes.items()
+        if isinstance(name, str) and dtype.kind in ("iuf" if kind_of_column(name) else "iu")
+    ]
+    if not names:  # then nothing need be computed
+        return
+    first = frame[names].partitions[0].map_partitions(pd.DataFrame.head, _ROWS_JUDGED).compute()
+    left_out = judged(Table.of_frame(first), None).left_out if len(first) else {}
+    if reasons := [
+        f"{name!r} ({role})" for name, role in left_out.items() if role is not Role.EMPTY
+    ]:
+        raise ValueError(
+            f"X has column(s) that could give the class away: {listed(reasons)}. Drop them. If "
+            "they are measurements, give X.to_dask_array(lengths=True)."
+        )
 
 
 def as_matrix(X: Any) -> Any:

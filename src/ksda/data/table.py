@@ -35,6 +35,8 @@ _MOST_WELLS = 384  # of a usual plate
 # closer look.
 _FIRST_ROWS = 24
 _DATES_AS_NUMBERS = (19000101, 20991231)  # the earliest and the latest, written as YYYYMMDD
+_EXCEL_DAYS, _LONGEST_STUDY = (36526, 54789), 4000  # the years 2000 to 2049; and in days
+_EDGE = 6  # columns at either end of a table
 _LONG_CODE = 10**15  # a float cannot hold the digits of a larger integer, so it is no measurement
 # In fewer rows, some column could match the classes by chance.
 _FEWEST_ROWS_TO_RESTATE = 16
@@ -157,7 +159,20 @@ class Table:
     def id_names(self) -> list[str]:
         """The columns that could name the samples, the likeliest first."""
         names = [name for name, role in self.roles.items() if role in _NAMING]
-        return sorted(names, key=lambda name: _NAMING.index(self.roles[name]))
+        return sorted(names, key=self._rank_as_id)
+
+    def _rank_as_id(self, name: str) -> tuple[int, int]:
+        """A code makes a better ID than a row counter, and that a better one than remarks."""
+        role, first = self.roles[name], self.frame[name].iloc[:_FIRST_ROWS]
+        texts = cells.texts(first)
+        is_code = len(set(texts) - {""}) == len(texts) and max(map(len, texts), default=0) < 40
+        if role is Role.TEXT and not (is_code and all(text.count(" ") < 2 for text in texts)):
+            return _NAMING.index(Role.SUBJECT), 0
+        numbers = pd.to_numeric(first, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        counts_rows = len(numbers) and numbers[0] <= 2 and np.isin(np.diff(numbers), (1, 2)).all()
+        if role is Role.ID and counts_rows and not Name.SAMPLE.fits(name):
+            return _NAMING.index(Role.TEXT), 1
+        return _NAMING.index(role), 0
 
     def with_roles(self, roles: Mapping[str, Role]) -> Self:
         return replace(self, roles=self.roles | dict(roles))
@@ -258,7 +273,47 @@ def judged(table: AnyTable, labels: NDArray[Any] | None) -> AnyTable:
     counters = [name for name in doubtful - kinds.keys() if roles.get(name) is Role.ID]
     if len(counters) > 2:
         roles |= dict.fromkeys(counters, Role.NUMBER)
+    if may_hold_ids:
+        roles |= _large_codes(table, roles, labels)
     return table.with_roles(roles | _among_readings(table, roles) | _by_programs(table, roles))
+
+
+def _large_codes(table: Table, roles: dict[str, Role], labels: Any) -> dict[str, Role]:
+    """The IDs, and Excel's numbers of days, under names that say nothing.
+
+    Counts and raw intensities can be as large. So this looks only at a table's first and last
+    columns, and only if one or two of those hold large whole numbers, beside fractions.
+    """
+    edges = dict.fromkeys([*table.names[:_EDGE], *table.names[-_EDGE:]])
+    numeric = [name for name in edges if roles.get(name) is Role.NUMBER]
+    read = {name: cells.numbers(table.frame[name], table.decimal) for name in numeric}
+    whole = [name for name in numeric if not (read[name].measured % 1).any()]
+    large = [name for name in whole if np.sum(read[name].measured >= 1000) >= _SHORTEST_COUNTER]
+    if len(large) > 2 or whole == numeric:
+        return {}
+    found = {}
+    for name in large:
+        if name in table.kept or Name.AMOUNT.fits(name):
+            continue
+        low, high = read[name].measured.min(), read[name].measured.max()
+        if _EXCEL_DAYS[0] <= low < high <= min(low + _LONGEST_STUDY, _EXCEL_DAYS[1]):
+            found[name] = Role.DATE
+        elif name in table.names[:2] and _were_handed_out(read[name].values, labels):
+            found[name] = Role.ID
+    return found
+
+
+def _were_handed_out(values: Floats, labels: Any) -> bool:
+    """Whether distinct numbers rise down the table, or give each class a range of its own."""
+    if len(np.unique(values)) < len(values):
+        return False
+    if np.mean(np.diff(values) > 0) > 0.9:
+        return True
+    # A good marker can part the classes too, but seldom has five digits and no fraction.
+    if labels is None or len(values) < _FEWEST_ROWS_TO_RESTATE or np.nanmin(values) < 10**4:
+        return False
+    classes = pd.factorize(labels[np.argsort(values)])[0]
+    return bool(classes.max() > 0 and (np.diff(classes) >= 0).all())
 
 
 def _doubtful_numbers(table: Table, labels: NDArray[Any] | None) -> set[str]:

@@ -296,6 +296,11 @@ def test_a_word_for_replicates_is_enough_and_pairs_are_found_by_their_likeness()
     assert are_the_same_sets(groups_of(visits()[::2], y, id=ids), who)
 
 
+def test_a_well_in_row_h_is_no_time_in_hours():
+    ids = [f"box{row // 96 + 1}_{'HGFEDCBA'[row % 8]}{row % 96 // 8 + 1:02}" for row in range(120)]
+    assert groups_of(pd.DataFrame(noise(120)).add_prefix("x"), id=ids) is None
+
+
 @pytest.mark.parametrize("are_speakers", [True, False], ids=["the same people", "numbered anew"])
 @pytest.mark.parametrize("separator", ["/", "_"])
 def test_a_name_in_several_class_folders_is_one_subject_if_its_rows_are_alike(

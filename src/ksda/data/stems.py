@@ -19,6 +19,7 @@ from ksda.data.names import FILE_SUFFIX, Name
 _WORDS = re.compile(r"[^\W_]+"), re.compile(r"\d+|[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*")
 _MOST_WORDS = 16  # a longer text is a remark or a hash
 _MOST_VARYING = 6  # of the words that differ between IDs, counted from either end
+_IDS_LOOKED_AT = 20
 _MOST_ENDINGS = 0.6  # the share of all last digits that number replicates. A counter has them all.
 _USUAL_SHAPE = (
     0.4  # the share of IDs that have the commonest number of words, unless they are hashes
@@ -94,9 +95,11 @@ def _cuts(ids: list[str]) -> Iterator[pd.DataFrame]:
 
 def _is_occasion(words: pd.DataFrame, place: int) -> bool:
     """Whether the word is like rep2, day7 or 24h, or is the number in such a word."""
-    first = words.iloc[0]
-    before, word, after = (first.get(each, "") for each in (place - 1, place, place + 1))
-    return any(map(Name.OCCASION.fits, [word, before + word, word + after]))
+    some = words.iloc[:: len(words) // _IDS_LOOKED_AT + 1].reindex(
+        columns=[place - 1, place, place + 1]
+    )
+    before, word, after = some.fillna("").to_numpy(object).T
+    return any(all(map(Name.OCCASION.fits, each)) for each in (word, before + word, word + after))
 
 
 def combined(first: Indices, *others: Indices) -> Indices:

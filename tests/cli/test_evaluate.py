@@ -176,3 +176,10 @@ def test_new_rows_of_few_or_coarse_columns_are_not_taken_for_training_rows():
             frame.assign(y=X[:, 0] + random.normal(size=300) > 1).to_csv(name, index=False)
         output_of("fit", "a.csv", "--effort", "quick", "-o", "m.ksda")
         assert json.loads(output_of("evaluate", "m.ksda", "b.csv", "--json"))["rows"] == 300
+
+
+def test_a_model_that_keeps_only_some_rows_stops_at_any_of_them():
+    batch(0, 6000).to_csv("a.csv", index=False)
+    flags = ["--kernel", "rbf", "--solver", "nystrom", "--n-landmarks", 50, "--effort", "quick"]
+    output_of("fit", "a.csv", "--target", "state", *flags, "-o", "m.ksda")
+    assert "only a sample" in error_from("evaluate", "m.ksda", "a.csv")

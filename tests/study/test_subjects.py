@@ -353,3 +353,11 @@ def test_harmless_ids_are_left_alone_in_19_runs_of_20_though_the_rows_drift(patt
         ]
         n_grouped += groups_of(pd.DataFrame(X).add_prefix("x"), y, sample=ids) is not None
     assert n_grouped <= 1
+
+
+def test_a_stem_that_is_a_persons_name_is_not_shown():
+    people = [f"{'BDFGK'[who % 5]}qua {'AEIOUY'[who // 5]}zor" for who in WHO]
+    X = visits().assign(name=[f"{each} {take}" for each, take in zip(people, TAKE, strict=True)])
+    study = ksda.assess(X, STATUS, estimator=NEAREST)
+    assert is_held_out(study)
+    assert study.held_out["group"].str.startswith("group").all()

@@ -40,7 +40,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _NUMBERED = r"( (id|no|nr|num|number|code|name))? "
 _WHO = (
     "subj(ect)?|patient|participant|person|proband|volunteer|donor|speaker|individual|animal|"
-    "mouse|specimen"
+    "mouse|rat|user|specimen"
 )
 _PEOPLE = "patient|subject|participant|person|donor|volunteer|child|mother|doctor|physician|surgeon"
 _HANDLINGS = "batch|plate|run|lot|operator|technician|instrument|flow cell"

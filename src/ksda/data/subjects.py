@@ -42,6 +42,7 @@ _PURITY = 0.9  # the share of a trait's rows that must be in their value's commo
 _LEAST_STRENGTH = 0.2  # Cramér's V. In thousands of rows, far weaker links would be significant.
 _LEAST_LIKENESS = 0.02  # a correlation between two rows, with a floor for the same reason
 _SHUFFLES = 30
+_STEM = " (stem)"  # after the name of the column that a stem was cut from
 _LEADING_COLUMNS = 3
 _NEIGHBOURS = 5  # stems that are compared with each other, where each class counts from 1
 _MOST_CONFINED = 0.25  # the share of rows whose class may lie wholly within one set
@@ -246,7 +247,7 @@ def _stems(columns: list[Trait], data: Dataset) -> list[Trait]:
         if column.block is not None or not (column.is_id or (is_text and is_varied)):
             continue
         for stem in stems_of(np.append(column.values, "")[column.codes], labels):
-            traits = _as_traits(stem, f"{column.name} (stem)", data)
+            traits = _as_traits(stem, column.name + _STEM, data)
             rank = len(traits) > 1, stem.place, -stem.codes.max()
             ranked += [((not trait.is_sure, *rank), trait) for trait in traits]
     # A stem that only repeats a column, such as the treatment, is judged as that column. But a
@@ -483,7 +484,8 @@ def without_names(data: Dataset) -> Dataset:
     )
     design = data.design
     distinct = pd.Series([] if data.groups is None else pd.unique(data.groups), dtype=object)
-    if _may_be_names(design.column or "", distinct):
+    header = (design.column or "").removesuffix(_STEM)
+    if _may_be_names(header, distinct.map(lambda group: str(group).replace("_", " "))):
         # The numbers follow the names' order, so the folds are those that the names would give.
         numbers = np.unique(data.groups, return_inverse=True)[1] + 1
         padded = np.char.zfill(numbers.astype(str), len(str(numbers.max())))

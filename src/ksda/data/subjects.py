@@ -41,7 +41,7 @@ _MOST_DISTINCT = 0.7  # the share of rows with values of their own, in a feature
 _PURITY = 0.9  # the share of a trait's rows that must be in their value's commonest class
 _LEAST_STRENGTH = 0.2  # Cramér's V. In thousands of rows, far weaker links would be significant.
 _LEAST_LIKENESS = 0.02  # a correlation between two rows, with a floor for the same reason
-_SHUFFLES = 30
+_SHUFFLES, _MANY_PAIRS = 30, 10_000
 _STEM = " (stem)"  # after the name of the column that a stem was cut from
 _LEADING_COLUMNS = 3
 _NEIGHBOURS = 5  # stems that are compared with each other, where each class counts from 1
@@ -374,10 +374,14 @@ def are_alike(points: Floats, sets: Indices, units: Indices, strata: Indices, le
         adding = sparse.csr_array((np.ones(len(sets)), (sets, np.arange(len(sets)))))
         return float(np.sum((adding @ directions) ** 2) / n_pairs)
 
+    # Among very many pairs chance comes to nothing, so a low correlation needs no shuffles.
+    found = likeness(sets)
+    if n_pairs > _MANY_PAIRS and found - np.sum(directions**2) / n_pairs < _LEAST_LIKENESS / 2:
+        return False
     random = np.random.default_rng(0)
     by_chance = [likeness(shuffled_within(sets, strata, random)) for _ in range(_SHUFFLES)]
     margin = stats.t.isf(level, _SHUFFLES - 1) * np.std(by_chance, ddof=1)
-    return bool(likeness(sets) - np.mean(by_chance) > max(margin, _LEAST_LIKENESS))
+    return bool(found - np.mean(by_chance) > max(margin, _LEAST_LIKENESS))
 
 
 def keeps_to_classes(trait: Trait, labels: Indices, units: Indices, level: float) -> bool:

@@ -296,6 +296,16 @@ def test_a_word_for_replicates_is_enough_and_pairs_are_found_by_their_likeness()
     assert are_the_same_sets(groups_of(visits()[::2], y, id=ids), who)
 
 
+def test_classes_may_name_their_samples_differently_and_one_id_may_be_a_remark():
+    ids = [
+        f"PD_patient_{who}_run{take}" if who % 2 else f"HC{who}-{'abcd'[take - 1]}"
+        for who, take in zip(WHO, TAKE, strict=True)
+    ]
+    assert are_the_same_sets(groups_of(visits(), id=ids), WHO)
+    groups = groups_of(visits(), id=[*ids[:-1], "lost " * 30])
+    assert are_the_same_sets(groups[:-1], WHO[:-1])
+
+
 def test_a_well_in_row_h_is_no_time_in_hours():
     ids = [f"box{row // 96 + 1}_{'HGFEDCBA'[row % 8]}{row % 96 // 8 + 1:02}" for row in range(120)]
     assert groups_of(pd.DataFrame(noise(120)).add_prefix("x"), id=ids) is None

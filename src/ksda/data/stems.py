@@ -76,11 +76,12 @@ def _cuts(ids: list[str]) -> Iterator[pd.DataFrame]:
     IDs with different numbers of words are lined up at their starts, and then at their ends.
     """
     for pattern in _WORDS:
-        rows = [pattern.findall(text) for text in ids]
+        rows = [pattern.findall(text)[:_MOST_WORDS] for text in ids]
         lengths = np.bincount(list(map(len, rows)))
-        if (width := len(lengths) - 1) > _MOST_WORDS or lengths.max() < _USUAL_SHAPE * len(ids):
+        if lengths.argmax() == _MOST_WORDS or lengths.max() < _USUAL_SHAPE * len(ids):
             continue
         yield pd.DataFrame(rows, dtype=object).fillna("")
+        width = len(lengths) - 1
         if lengths[-1] < len(ids) or width > _MOST_VARYING:
             from_the_end = pd.DataFrame([row[::-1] for row in rows], dtype=object).fillna("")
             yield from_the_end.set_axis(range(width)[::-1], axis=1)

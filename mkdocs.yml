@@ -52,6 +52,7 @@ nav:
       - blocks.md
   - Studies:
       - What a study measures: studies.md
+      - design.md
       - report.md
       - comparing.md
       - predicting.md

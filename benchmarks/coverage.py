@@ -1,15 +1,17 @@
 """By simulation: whether intervals, verdicts, prediction sets and panels keep their word."""
 
 import argparse
+import re
 import time
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.metrics import roc_auc_score
 
 import ksda
+from benchmarks.designs import DESIGNS, MARKERS, true_auc
 from benchmarks.measure import show
 
 FRESH_ROWS = 3000
@@ -27,7 +29,15 @@ class Case:
     panel: int | None = None
     share_of_runs: float = 1.0
 
-    def draw(self, random, sizes, rows_each):
+    def draw(self, random):
+        """X, y, the study's arguments; and fresh rows, with their labels and no batches."""
+        X, y, groups = self._rows(random, self.sizes, self.rows_each)
+        asked = {"groups": groups if self.rows_each > 1 else None}
+        asked |= {"repeats": self.repeats, "panel": self.panel}
+        fresh = self._rows(random, [FRESH_ROWS * n // sum(self.sizes) for n in self.sizes], 1)
+        return X, y, asked, (*fresh[:2], None)
+
+    def _rows(self, random, sizes, rows_each):
         groups = np.repeat(np.arange(sum(sizes)), rows_each)
         y = np.repeat(np.arange(len(sizes)), sizes)[groups]
         X = random.normal(size=(sum(sizes), self.width))[groups]
@@ -51,40 +61,42 @@ CASES = {
     "strong, 3 classes, 90 rows": Case((30, 30, 30), 3),
     "10% minority, 200 rows": Case((180, 20), 1.5, share_of_runs=0.5),
     "panel of 10, 60 × 3,000 of noise": Case((30, 30), 0, width=3000, panel=10, share_of_runs=0.15),
+    **DESIGNS,
 }
 
 
 def run(name, seed, effort):
     case, start = CASES[name], time.process_time()
     random = np.random.default_rng([seed, list(CASES).index(name)])
-    X, y, groups = case.draw(random, case.sizes, case.rows_each)
-    study = ksda.assess(
-        X,
-        y,
-        estimator=ksda.KSDA(effort=effort),
-        groups=groups if case.rows_each > 1 else None,
-        repeats=case.repeats,
-        panel=case.panel,
-        n_jobs=1,
-    )
-    found = {"case": name, "separated": study.verdict != "No separation was found."}
-    if case.panel:
+    X, y, asked, (fresh, truth, batches) = case.draw(random)
+    with warnings.catch_warnings(action="ignore"):  # they say which design was taken
+        study = ksda.assess(X, y, estimator=ksda.KSDA(effort=effort), n_jobs=1, **asked)
+    found = {"case": name, "separated": not study.verdict.startswith("No separation")}
+    if asked.get("panel"):
         scores = study.comparison.set_index(["model", "metric"])["value"]
         found["panel accuracy"] = scores[f"Panel of {case.panel}", "accuracy"]
+    if (
+        name in DESIGNS
+    ):  # the share of the markers at q < 0.05 that are false, or 0 if none is found
+        markers = study.importances.query("q_value < 0.05")["column"]
+        real = [f"x{place}" for place in range(MARKERS if case.shift else 0)]
+        found["false markers"] = (~markers.isin(real)).sum() / max(len(markers), 1)
 
-    X, y, _ = case.draw(random, [FRESH_ROWS * n // sum(case.sizes) for n in case.sizes], 1)
-    probabilities, sets = study.model.predict_proba(X), study.model.predict_set(X, level=0.9)
-    classes = range(len(case.sizes))
+    # A paired study gives no model, since its rows must have their subject's mean taken out.
+    model, y = study.model or study._results.model, truth
+    probabilities, sets = model.predict_proba(fresh), model.predict_set(fresh, level=0.9)
+    classes = np.unique(y)
     hits = probabilities.argmax(axis=1) == y
     truths = {
         "accuracy": np.mean(hits),
         "balanced_accuracy": np.mean([hits[y == c].mean() for c in classes]),
-        "auc": np.mean([roc_auc_score(y == c, probabilities[:, c]) for c in classes]),
+        "auc": true_auc(y, probabilities, batches),
     }
     whole = study.metrics.query("`class` == ''").set_index("metric")
     for metric, truth in truths.items():
         low, high = whole.loc[metric, ["low", "high"]]
         found |= {f"{metric} covered": low <= truth <= high, f"{metric} width": high - low}
+    found["accuracy's error"] = whole.loc["accuracy", "value"] - truths["accuracy"]
     found |= {f"set {c}": sets[y == c, c].mean() for c in classes}
     return found | {"seconds": time.process_time() - start}
 
@@ -105,11 +117,14 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=200, help="for each of the quicker cases")
     parser.add_argument("--effort", default="normal")
     parser.add_argument("--n-jobs", type=int, default=2)
+    parser.add_argument("--only", default="", help="a pattern that the cases' names must hold")
+    parser.add_argument("--first-seed", type=int, default=0, help="1000 or more, to experiment")
     given = parser.parse_args()
     summarise(
         Parallel(given.n_jobs)(
-            delayed(run)(name, seed, given.effort)
+            delayed(run)(name, given.first_seed + seed, given.effort)
             for name, case in CASES.items()
+            if re.search(given.only, name)
             for seed in range(max(round(given.runs * case.share_of_runs), 1))
         )
     )

@@ -1,15 +1,17 @@
 """The time of `ksda fit --report --export` on 200 × 2,000, beside that of one fit.
 
-Also what the checks of the design add to a study.
+Also that of `assess` under several designs, beside another checkout's if its src folder is given.
 """
 
+import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,6 @@ from typer.testing import CliRunner
 from benchmarks.measure import show
 from ksda import KSDA, assess
 from ksda.cli import app
-from ksda.study import analysis
 
 ROUNDS = 3
 ONE_FIT = """
@@ -54,37 +55,40 @@ def designs():
         X[:, :20] += 0.8 * y[:, None]
         harmless = {f"kind{n}": random.integers(2 + n, size=n_rows) for n in range(9)}
         harmless["age"] = random.integers(20, 80, n_rows)
-        batches = {f"batch{n}": random.integers(3, size=n_rows) + 2 * y for n in range(10)}
+        many = np.arange(n_rows) * 8 // n_rows
+        X += 0.4 * random.normal(size=(8, width))[many]
         for name, suspect in {
             "nothing": {},
             "a subject": {"subject": subject},
-            "a batch": {"batch": batches["batch0"]},
-            "a subject and 10 batches": batches | {"subject": subject},
+            "two confounded batches": {"batch": y ^ (np.arange(n_rows) < n_rows // 5)},
+            "eight batches": {"batch": many},
         }.items():
             yield (f"{n_rows} × {width:,}", name), X, y, pd.DataFrame(harmless | suspect)
 
 
-def cost_of_checks(X, y, sheet):
-    """The processor time of the checks, as a percentage of the rest of the study's."""
-    checked, spent = analysis.checked, []
-
-    def timed_checks(*arguments):
-        start = time.process_time()
-        results = checked(*arguments)
-        spent.append(time.process_time() - start)
-        return results
-
-    with patch.object(analysis, "checked", timed_checks), warnings.catch_warnings(action="ignore"):
-        start = time.process_time()
-        # A subject needs a check only if it is not held out from the start.
-        n_found = len(assess(X, y, groups="none", sheet=sheet, n_jobs=1).checks)
-        rest = time.process_time() - start - spent[0]
-    return {"found": n_found, "study, seconds": rest, "checks add, %": 100 * spent[0] / rest}
+def seconds_by_design():
+    """The least of a few rounds, so that neither compiling nor a busy machine counts."""
+    with warnings.catch_warnings(action="ignore"):
+        return {
+            ", ".join(name): min(
+                timed(partial(assess, X, y, sheet=sheet))["seconds"] for _ in range(ROUNDS)
+            )
+            for name, X, y, sheet in designs()
+        }
 
 
-def show_checks():
-    cost_of_checks(*next(designs())[1:])  # compiles the loops
-    show(pd.DataFrame({name: cost_of_checks(*design) for name, *design in designs()}).T)
+def show_designs(other):
+    """`other` is the src folder of another checkout, whose studies are timed beside ours."""
+    table = pd.DataFrame({"seconds": seconds_by_design()})
+    if other:
+        code = (
+            "import json, benchmarks.study_time as own; print(json.dumps(own.seconds_by_design()))"
+        )
+        environment = os.environ | {"PYTHONPATH": other}
+        printed = subprocess.check_output([sys.executable, "-c", code], env=environment)
+        table["the other's"] = pd.Series(json.loads(printed))
+        table["ratio"] = table["seconds"] / table["the other's"]
+    show(table)
 
 
 if __name__ == "__main__":
@@ -115,4 +119,4 @@ if __name__ == "__main__":
     table = pd.concat(rounds).groupby(level=[0, 1], sort=False).median()
     table["fits"] = table["seconds"] / table["seconds"].groupby(level=0).transform("first")
     show(table)
-    show_checks()
+    show_designs(sys.argv[1] if len(sys.argv) > 1 else None)

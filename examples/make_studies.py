@@ -99,13 +99,37 @@ def blocks():
     return tables | {"tumours": pd.DataFrame({"sample": samples, "subtype": names, "age": age})}
 
 
+def cohorts():
+    """60 people from each of five hospitals, which shift all values. M1 to M4 rise in the cases."""
+    own = np.random.default_rng(1)
+    hospital, is_case = np.arange(300) // 60, own.random(300) < 0.5
+    X = own.normal(10, 1, (300, 30)) + own.normal(0, 0.5, (5, 30))[hospital]
+    X[is_case, :4] += 1
+    return pd.DataFrame(X.round(2), columns=[f"M{number + 1}" for number in range(30)]).assign(
+        hospital=np.array(["north", "south", "east", "west", "central"])[hospital],
+        sex=own.choice(["female", "male"], 300),
+        status=np.where(is_case, "case", "control"),
+    )
+
+
+def biopsies():
+    """Two tissues of each of 30 patients. P1 to P6 rise in the tumour."""
+    own = np.random.default_rng(2)
+    patient, is_tumour = np.divmod(np.arange(60), 2)
+    X = own.normal(20, 3, (30, 40))[patient] + own.normal(size=(60, 40))
+    X[is_tumour == 1, :6] += 1.6
+    return pd.DataFrame(X.round(2), columns=[f"P{number + 1}" for number in range(40)]).assign(
+        patient=patient + 1, tissue=np.where(is_tumour, "tumour", "normal")
+    )
+
+
 def made(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
 
 folder = Path("studies")
-tables = {"oils": spectra()}
+tables = {"oils": spectra(), "cohorts": cohorts(), "biopsies": biopsies()}
 tables["genes"], tables["samples"] = genes()
 everyone = patients()
 tables["patients"], tables["later_patients"] = everyone[:300], everyone[300:]

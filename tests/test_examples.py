@@ -29,7 +29,7 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "make_studies.py"))
     monkeypatch.chdir("studies")
-    pages = ("tables", "spectra", "recordings", "images", "omics", "blocks")
+    pages = ("tables", "spectra", "recordings", "images", "omics", "blocks", "design")
     manual = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in pages)
     scripts = "".join(re.findall(r"```sh\n(.*?)```", manual, re.S))
     commands = re.findall(r"^ksda (.*)", scripts, re.M)
@@ -60,6 +60,15 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     tumours = pd.read_csv("tumours/comparison.csv").query("metric == 'accuracy'")["value"]
     assert (tumours.iloc[0] > tumours[1:5] + 0.1).all()
     assert pd.read_csv("later_tumours/metrics.csv")["value"][0] > tumours[1:5].max()
+
+    def markers(study):
+        return set(pd.read_csv(f"{study}/importances.csv").query("q_value < 0.001")["column"])
+
+    assert markers("cohorts") == {"M1", "M2", "M3", "M4"}
+    assert pd.read_csv("cohorts/subgroups.csv")["level"].nunique() == 5 + 2
+    assert markers("biopsies") == markers("changes") == {f"P{number}" for number in range(1, 7)}
+    alone, changes = (pd.read_csv(f"{s}/metrics.csv")["value"][0] for s in ("biopsies", "changes"))
+    assert alone < 0.8 < 0.9 < changes
 
     # A tiny network stands in for the real one, so that no test downloads anything.
     for command in (each for each in commands if "photos" in each):

@@ -1,7 +1,6 @@
 """`ksda.assess`, and the study that it returns. Here study/'s numbers meet report/'s words."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,13 +14,16 @@ from sklearn.base import is_classifier
 
 from ksda._utils.atomic import replacing
 from ksda.data.dataset import Dataset
-from ksda.data.notes import warn_of
+from ksda.data.design import NONE
+from ksda.data.names import as_names
+from ksda.data.notes import OF_THE_DESIGN, warn_of
 from ksda.estimators.base import wishes_of
 from ksda.estimators.kernel import KSDA
 from ksda.report import check_report_path, summary, wording
 from ksda.study.analysis import analyse, with_baseline
+from ksda.study.designing import designed
 from ksda.study.folds import Protocol
-from ksda.study.preparing import prepared_for, study_dataset
+from ksda.study.preparing import study_dataset
 from ksda.study.results import Results, sample_table
 
 if TYPE_CHECKING:
@@ -34,6 +36,10 @@ def assess(
     *,
     estimator: Any = None,
     groups: ArrayLike | None = None,
+    batch: ArrayLike | None = None,
+    paired: bool = False,
+    normalize: str | None = None,
+    by: Sequence[str] = (),
     sheet: pd.DataFrame | None = None,
     covariates: Sequence[str] = (),
     sample_weight: ArrayLike | None = None,
@@ -53,17 +59,28 @@ def assess(
         Whatever `KSDA.fit` takes. A frame is read as a file is: it may hold text and gaps, and
         ksda's own estimators leave out its columns of IDs and dates, with a warning. A dictionary
         holds blocks, each of which is also tested alone. What `ksda.read` returns brings its own
-        labels, groups, weights and sheet, and is studied just as `ksda fit` studies the file.
+        labels, design, weights and sheet, and is studied just as `ksda fit` studies the file.
     y : array of shape (n_rows,)
         Class labels, unless X brings them.
     estimator : classifier, optional
         `KSDA()` by default. It is cloned, and fitted afresh in each fold.
     groups : array of shape (n_rows,) or "none", optional
-        Each row's subject or batch. These are held out whole. By default they are any subjects
-        that a column of `sheet` or of a frame X names. "none" turns that search off.
+        Each row's subject. These are held out whole. By default they are any subjects that `sheet`
+        or a frame X shows, and "none" turns that search off. A few large groups are batches.
+    batch : array of shape (n_rows,), a column's name or "none", optional
+        Each row's plate, site or study. Batches are held out whole if each class lies in three or
+        more, and otherwise the classes are compared within them. They are looked for as subjects
+        are.
+    paired : bool
+        Take each subject's mean out of its rows, to ask how the subjects changed. There is then no
+        `model`, since it could not answer one sample by itself.
+    normalize : {"total", "clr", "none"}, optional
+        As for `KSDA`. By default counts are normalised if their totals go with the class.
+    by : list of str, optional
+        Columns of `sheet` or of a frame X, whose subgroups get figures of their own.
     sheet : data frame of n_rows rows, optional
         What else is known of each row, such as its subject, batch or site, in the order of X. It is
-        never a feature unasked. The result is checked against each of its columns.
+        never a feature unasked. Any column that goes with the class is reported in `checks`.
     covariates : list of str, optional
         Columns of `sheet` or of a frame X, such as age and sex. They become a block of features,
         and `comparison` shows what the measurements add to them.
@@ -102,17 +119,19 @@ def assess(
     >>> bool(accuracy["low"] < accuracy["value"] and accuracy["value"] > 0.9)
     True
     """
-    protocol = Protocol(cv, repeats, positive, permutations, panel, n_jobs, verbose)
+    protocol = Protocol(cv, repeats, positive, permutations, panel, n_jobs, verbose, as_names(by))
     estimator = KSDA() if estimator is None else estimator
     if not is_classifier(estimator):
         raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
-    data = study_dataset(X, y, groups, sample_weight, wishes_of(estimator), sheet, covariates)
-    data = prepared_for(estimator, data, verbose)
-    notes = [] if isinstance(X, Dataset) and sheet is None else data.notes  # `read` has warned
-    for note in notes:
-        if note.kind == "subjects":
-            warnings.warn(f'The study {note.account()}; groups="none" undoes this.', stacklevel=2)
-    warn_of([note for note in notes if note.kind != "subjects"], "X")
+    if paired and groups is not None and batch is None:
+        batch = NONE  # the groups are then the subjects, however few and large they are
+    wishes = wishes_of(estimator)
+    data = study_dataset(X, y, groups, sample_weight, wishes, sheet, covariates, batch)
+    data, estimator = designed(data, estimator, paired, normalize, verbose)
+    said = X.notes if isinstance(X, Dataset) else []  # `read` has warned of these
+    notes = [note for note in data.notes if note not in said]
+    warn_of([note for note in notes if note.kind not in OF_THE_DESIGN], "X")
+    wording.warn_of_design(notes)
     results = analyse(data, estimator, protocol)
     wording.warn_of_cautions(results)
     return Study(results)
@@ -129,13 +148,16 @@ class Study:
     verdict : str
         Whether the classes separate, as a sentence.
     model : estimator
-        Fitted on all rows.
+        Fitted on all rows. None for a paired study.
     metrics : DataFrame
         Accuracy, AUC and the like, for all rows and for each class, with 95% intervals.
     held_out : DataFrame
         The answer for each row, from a model that had not seen it.
     checks : DataFrame
-        The subjects, batches and the like that could have produced the result. Empty if none.
+        The subjects, batches and other columns that bear on the result, and what was done about
+        each. Empty if none.
+    subgroups : DataFrame
+        The figures for each batch, and for each level of the columns in `by`.
     samples : DataFrame
         Each sample's answer, and whether it is an outlier or its label is in doubt.
     importances : DataFrame
@@ -171,8 +193,8 @@ class Study:
 
     @property
     def model(self) -> Any:
-        """The estimator, fitted on all rows."""
-        return self._results.model
+        """The estimator, fitted on all rows. A paired study has none."""
+        return None if self._results.data.design.is_paired else self._results.model
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -186,8 +208,13 @@ class Study:
 
     @property
     def checks(self) -> pd.DataFrame:
-        """Each suspect `column`, the `finding`, and the `accuracy_held_out` by its values."""
+        """Each `column`, its `finding`, `accuracy_held_out`, `action` and `auc_within`."""
         return self._results.check_table
+
+    @property
+    def subgroups(self) -> pd.DataFrame:
+        """Each `column`, `level` and its `rows`, with a `metric`, `value`, `low` and `high`."""
+        return self._results.subgroups.copy()
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -270,7 +297,8 @@ class Study:
         export(self._with_baseline, self._gallery, Path(folder))
 
     def __repr__(self) -> str:
-        found = summary.what_was_found(self._results)
+        design = {"Design": "\n".join(wording.design_lines(self._results.data))}
+        found = wording.filled(design) | summary.what_was_found(self._results)
         return "\n".join(f"{name}: {text}" for name, text in found.items())
 
     def _repr_html_(self) -> str:

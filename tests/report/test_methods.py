@@ -50,15 +50,14 @@ def test_the_methods_say_what_was_done_to_each_block_and_name_no_sample(tmp_path
 def test_the_methods_own_up_to_small_classes_a_confounder_and_unequal_lengths():
     random, y = np.random.default_rng(0), np.r_[np.arange(36) % 2, 2, 2, 2]
     waves = [random.normal(size=20 + row % 7) + 3 * label for row, label in enumerate(y)]
-    with pytest.warns(UserWarning, match="cannot be told apart"):
-        study = ksda.assess(
-            waves, y, estimator=ksda.KSDA(effort="quick"), cv=2, sheet=pd.DataFrame({"plate": y})
-        )
+    sheet = pd.DataFrame({"grade": y})
+    study = ksda.assess(waves, y, estimator=ksda.KSDA(effort="quick"), cv=2, sheet=sheet)
     paragraph, references = describe(study._results)
     for fact in (
         "both padded with its last reading and stretched",
         "Classes with fewer than 5 rows took no part",
-        "'plate' goes with the class. It cannot be held out",
+        "“grade” matches the class",
+        "“0” (18), “1” (18), “2” (3)",
     ):
         assert fact in paragraph
     cited = [reference.split()[0] for reference in references]

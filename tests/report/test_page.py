@@ -36,7 +36,7 @@ def test_a_batch_of_one_class_has_no_chance_level_and_cites_no_auc():
     assert not {"Balanced accuracy", "Majority baseline"} & set(summary.performance(results))
     assert "largest class" not in Study(results)._page()
     paragraph, references = describe(results)
-    assert "in 1 class." in paragraph
+    assert "in 1 class:" in paragraph
     assert not re.search("AUC|DeLong", " ".join([paragraph, *references]))
 
 

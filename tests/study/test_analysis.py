@@ -75,10 +75,11 @@ def test_copies_of_a_few_bits_stay_in_one_fold():
     assert study.verdict == NONE_FOUND
 
 
-def test_noisy_replicates_get_a_warning_and_groups_settle_it():
+def test_noisy_replicates_are_held_out_together():
     X, y, groups = subjects()
-    with pytest.warns(UserWarning, match="cannot be trusted.*--groups"):
-        assess(X, y, estimator=NEAREST)
+    with pytest.warns(UserWarning, match="30 tight clusters of rows for replicates"):
+        assert assess(X, y, estimator=NEAREST).verdict == NONE_FOUND
+    assert whole(assess(X, y, estimator=NEAREST, groups="none")).value > 0.9
     assert assess(X, y, estimator=NEAREST, groups=groups).verdict == NONE_FOUND
 
 
@@ -136,19 +137,20 @@ def test_a_panel_is_chosen_inside_each_fold():
     assert whole(assess(leaked, y, estimator=QUICK)).value > panel.value + 0.15
 
 
-def test_with_two_batches_each_tests_the_other():
+def test_two_groups_that_are_said_to_be_no_batches_each_test_the_other():
     batches = np.arange(60) // 30
-    study = assess(*blobs(60, gap=4), estimator=QUICK, groups=batches)
+    study = assess(*blobs(60, gap=4), estimator=QUICK, groups=batches, batch="none")
     assert study.held_out.groupby(batches)["fold"].nunique().tolist() == [1, 1]
     assert whole(study).value > 0.9
 
 
 @pytest.mark.parametrize(("name", "width"), [("group", 2), ("oil", 20)])
-def test_a_numbered_specimen_among_the_features_is_named(name, width):
+def test_a_numbered_specimen_among_the_features_is_no_feature(name, width):
     X, y = blobs(60, 2, width)
     frame = pd.DataFrame(X).add_prefix("x").assign(**{name: 2 * (np.arange(60) // 6) + y})
-    with pytest.warns(UserWarning, match=f"--groups {name!r}"):
-        ksda.assess(frame, y, estimator=ksda.KSDA(effort="quick"))
+    with pytest.warns(UserWarning, match=repr(name)):
+        study = ksda.assess(frame, y, estimator=ksda.KSDA(effort="quick"))
+    assert study.importances.set_index("column")["importance"][name] == 0
 
 
 def noise_sorted_by_class():

@@ -31,10 +31,12 @@ def test_each_block_is_scored_alone_named_and_checked_for_its_totals():
     random = np.random.default_rng(0)
     counts = random.poisson(random.lognormal(4, 1, 30) * (1 + Y[:, None]))
     blocks = {"rna": counts, "nir": random.normal(size=(60, 3))}
-    with pytest.warns(UserWarning, match="--normalize total"):
-        study = assess(blocks, Y, estimator=QUICK, cv=3)
+    with pytest.warns(UserWarning, match="normalise"):
+        normalised = assess(blocks, Y, estimator=QUICK, cv=3)
+    assert accuracies(normalised)["rna alone"] < 0.8  # fewer reads still leave more noise
+    study = assess(blocks, Y, estimator=QUICK, cv=3, normalize="none")
     assert accuracies(study)["nir alone"] < 0.7 < 0.9 < accuracies(study)["rna alone"]
-    assert study.checks["column"].tolist() == ["total of rna"]
+    assert normalised.checks["column"].tolist() == ["total"]
     assert study.importances["block"].value_counts().to_dict() == {"rna": 30, "nir": 3}
 
     study = assess(counts, Y, estimator=KSDA(effort="quick", normalize="total"), cv=3)

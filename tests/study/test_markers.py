@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
-from ksda import assess
+from ksda import KSDA, assess
 from ksda.study import markers
 from ksda.study.markers import rank_tests
 from tests.datasets import prepared
@@ -56,3 +56,60 @@ def test_a_sample_of_many_units_keeps_a_rare_class(monkeypatch):
     n_pairs = 10 * 90
     assert found["effect"][0] == 1
     assert found["p_value"][0] == pytest.approx(stats.chi2.sf(3 * n_pairs / 101, 1))
+
+
+def rank_tested(X, y, **design):
+    study = assess(X, y, estimator=TREE, cv=2, **design)
+    return study.importances.set_index("column").loc[[f"x{n}" for n in range(X.shape[1])]]
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(0, 999))
+def test_pairs_get_the_signed_rank_test(seed):
+    random, (who, y) = np.random.default_rng(seed), np.divmod(np.arange(40), 2)
+    X = 1.0 * random.integers(4, size=(40, 3)) + 10 * random.integers(9, size=(20, 3))[who]
+    expected = stats.wilcoxon(X[::2], X[1::2], method="approx", correction=False).pvalue
+    assert rank_tested(X, y, groups=who)["p_value"].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:The study")
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(0, 999))
+def test_batches_get_van_elterens_test(seed):
+    random, batch = np.random.default_rng(seed), np.repeat([0, 1, 2], [12, 20, 28])
+    y = np.arange(60) % (2 + batch) == 0
+    X = 1.0 * random.integers(5, size=(60, 2)) + 9 * batch[:, None]
+    total = variance = 0
+    for own in (batch == number for number in range(3)):
+        n, m = own.sum(), y[own].sum()
+        scores = stats.rankdata(X[own], axis=0) / (n + 1) - 0.5
+        total += scores[y[own]].sum(axis=0)
+        variance += m * (n - m) / (n * (n - 1)) * np.sum(scores**2, axis=0)
+    expected = stats.chi2.sf(total**2 / variance, 1)
+    assert rank_tested(X, y, batch=batch, groups=np.arange(60))[
+        "p_value"
+    ].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:The study")
+def test_batches_of_one_class_each_count_once():
+    batch = np.arange(80) // 10
+    X = (
+        np.random.default_rng(0).normal(size=(80, 1)) * 0.1
+        + batch[:, None] // 4
+        + 0.3 * batch[:, None]
+    )
+    means = X.reshape(8, 10).mean(axis=1)
+    expected = stats.kruskal(means[:4], means[4:]).pvalue
+    assert rank_tested(X, batch // 4, batch=batch)["p_value"].item() == pytest.approx(expected)
+
+
+def test_zeros_stay_tied_under_a_centred_log_ratio():
+    random, y = np.random.default_rng(0), np.arange(60) % 2
+    X = random.poisson(20, (60, 80)) * (random.random((60, 80)) < 0.03)
+    X[:, :20] = random.poisson(20, (60, 20)) * (random.random((60, 20)) < 0.9 - 0.6 * y[:, None])
+    for method in ("total", "clr"):
+        study = assess(X, y, estimator=KSDA(effort="quick", normalize=method), cv=2)
+        markers = study.importances.query("q_value < 0.05")["column"]
+        assert len(markers) >= 3
+        assert markers.isin([f"x{n}" for n in range(20)]).all()  # none of the rare ones

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import chi2_contingency
+from scipy.stats.contingency import crosstab
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -12,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import ksda
+from ksda.data.subjects import association
 from tests.commands import output_of, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -53,7 +56,8 @@ def test_a_subject_column_is_held_out_and_is_no_feature(tmp_path, column):
     found = fitted(table(tmp_path / "data.csv", **column), "-o", model)
     assert found["accuracy"] < 0.68
     assert not found["separation_found"]
-    assert found["checks"] == found["cautions"] == []
+    assert [check["action"] for check in found["checks"]] == ["held out whole"]
+    assert found["cautions"] == []
     assert name not in found["features"]
     assert any(repr(name) in note and "--groups none" in note for note in found["notes"])
     assert b"P07" not in model.read_bytes()
@@ -70,7 +74,7 @@ def test_a_sheets_subjects_give_what_groups_would_and_none_undoes_it(tmp_path):
     )
     assert found["metrics"] == given["metrics"]
     assert found["accuracy"] < 0.68 < 0.8 < off["accuracy"]
-    assert "may be due to 'subject'" in off["verdict"]
+    assert "'subject' seems to name subjects" in off["cautions"][0]
 
 
 def test_a_subject_is_no_feature_beside_other_groups(tmp_path):
@@ -194,7 +198,7 @@ def test_the_arguments_of_assess_and_compare_go_with_what_read_gives(tmp_path):
     data = ksda.read(table(tmp_path / "data.csv", patient=CODES))
     assert is_held_out(ksda.assess(data, estimator=NEAREST))
     assert not is_held_out(ksda.assess(data, estimator=NEAREST, groups="none"))
-    assert ksda.assess(data, estimator=NEAREST, groups=WHO // 6).held_out["group"].nunique() == 5
+    assert ksda.assess(data, estimator=NEAREST, groups=WHO // 6).held_out["batch"].nunique() == 5
     scores = ksda.compare({"nearest": NEAREST, "ours": QUICK}, {"visits": data})
     assert scores.groupby("method")["accuracy"].mean().lt(0.68).all()
 
@@ -332,7 +336,7 @@ def test_a_patients_maps_stay_together(tmp_path):
         np.savetxt(path, np.c_[400 + 10 * np.arange(20), visits()[start : start + 2].T + 9])
     data = ksda.read(tmp_path / "maps")
     assert (data.n_rows, len(set(data.groups))) == (120, 30)
-    assert len(set(ksda.read(tmp_path / "maps", groups="file").groups)) == 60
+    assert len(set(ksda.read(tmp_path / "maps", groups="file").groups)) == 30
 
 
 def test_an_id_on_a_subjects_first_row_only_and_a_leading_number_are_subjects(tmp_path):
@@ -371,3 +375,12 @@ def test_a_stem_that_is_a_persons_name_is_not_shown():
     study = ksda.assess(X, STATUS, estimator=NEAREST)
     assert is_held_out(study)
     assert study.held_out["group"].str.startswith("group").all()
+
+
+def test_p_values_of_a_table_hold_under_shuffles_and_match_a_large_tables():
+    random, y = np.random.default_rng(0), np.arange(40) < 10
+    codes = random.geometric(0.15, 40)
+    tables = (crosstab(codes, random.permutation(y)).count for _ in range(1000))
+    assert np.mean([association(table)[0] < 0.05 for table in tables]) == pytest.approx(0.05, 0.4)
+    large = np.array([[500, 450, 300], [450, 500, 330]])
+    assert association(large)[0] == pytest.approx(chi2_contingency(large).pvalue, rel=0.02)

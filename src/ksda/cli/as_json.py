@@ -26,8 +26,8 @@ def what_was_read(data: Prepared) -> dict[str, Any]:
         "classes": {} if data.y is None else dict(zip(map(str, data.classes), sizes, strict=True)),
         "design": {
             "subject": data.design.column,
-            "batch": None,
-            "paired": False,
+            "batch": None if data.batch is None else data.design.batch_column,
+            "paired": data.design.is_paired,
             "normalize": normalization_of(data.schema),
         },
     }
@@ -41,7 +41,7 @@ def as_json(results: Results) -> dict[str, Any]:
         found[metric] = estimate and estimate.value
         found[f"{metric}_interval"] = estimate and estimate[1:]
     found |= {
-        "majority_baseline": results.majority_baseline,
+        "majority_baseline": results.answers.majority,
         "positive": None if results.positive is None else str(names[results.positive]),
         "metrics": records(results.metrics.astype({"class": str})),
         "separation_found": finding.separates,
@@ -50,6 +50,7 @@ def as_json(results: Results) -> dict[str, Any]:
         "too_small": finding.too_small,
         "cautions": cautions(results),
         "checks": records(results.check_table),
+        "subgroups": records(results.subgroups),
     }
     if results.is_new_batch:
         return found | {"novel_rows": results.n_novel}

@@ -36,6 +36,7 @@ def compare(
         bool, typer.Option(help="Standardise for all but ksda, kda and knda.")
     ] = True,
     cv: Annotated[int, typer.Option(metavar="N", min=2, help="Folds.")] = 5,
+    normalize: options.Normalize = None,
     output: options.CsvOutput = None,
     checkpoint: options.Checkpoint = None,
     n_jobs: options.Jobs = -1,
@@ -43,18 +44,18 @@ def compare(
     """Cross-validate several methods on one or more data sets."""
     inputs = [*data, *options.sheets_in(layout)]
     check_outputs([output, checkpoint], inputs, csv_header="dataset,method,fold")
-    from ksda.data.prepared import prepare
     from ksda.data.steps import Wishes
     from ksda.io.files import inner_name
     from ksda.io.reading import read_files
     from ksda.report.comparisons import fold_table
     from ksda.report.summary import what_was_read
     from ksda.study import baselines, comparison
+    from ksda.study.designing import designed_for_all
 
     models = baselines.named_methods(methods.split(","), classifier)
     stems, datasets = [inner_name(path).stem for path in data], {}
     for path, stem in zip(data, stems, strict=True):
-        found = prepare(read_files({stem: path}, layout).weighted(), Wishes())
+        found = designed_for_all(read_files({stem: path}, layout).weighted(), Wishes(), normalize)
         name = stem if stems.count(stem) == 1 else str(path)
         datasets[name] = found
         said = [text for field, text in what_was_read(found).items() if field != "Columns used"]

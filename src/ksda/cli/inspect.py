@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ksda.cli import options
-from ksda.cli.output import print_fields, say
+from ksda.cli.output import note, print_fields, say
 
 if TYPE_CHECKING:
     from ksda.data.schema import Schema
@@ -44,14 +44,22 @@ def _is_model(path: Path) -> bool:
 
 
 def _of_data(paths: list[Path], layout: "Layout") -> Found:
+    from ksda._utils.guards import InputError
     from ksda.cli.as_json import what_was_read
     from ksda.data.prepared import prepare
     from ksda.data.steps import Wishes
     from ksda.data.subjects import without_names
+    from ksda.estimators.kernel import KSDA
     from ksda.io.reading import named_files, read_any
     from ksda.report import summary
+    from ksda.study.designing import designed
 
-    data = prepare(without_names(read_any(named_files(paths), layout).weighted()), Wishes())
+    rows = without_names(read_any(named_files(paths), layout).weighted())
+    try:
+        data = designed(rows, KSDA())[0]
+    except InputError as error:  # a study would stop here, but the reading can still be shown
+        note(f"Warning: a study would stop. {error}")
+        data = prepare(rows, Wishes())
     lines = summary.what_was_read(data)
     for name in ("Columns used", "Left out"):  # the roles say the same, and more
         lines.pop(name, None)

@@ -37,6 +37,20 @@ Embedding = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Download the model's network, or take it from this folder."),
 ]
+By = Annotated[
+    list[str] | None,
+    typer.Option(metavar="A,B", help="Also give the figures for these columns' subgroups."),
+]
+Paired = Annotated[
+    bool, typer.Option("--paired", help="Ask how each subject changed. It saves no model.")
+]
+Normalize = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="total, clr or none. By default, total if the totals of counts go with the class.",
+    ),
+]
 Id = Annotated[
     list[str] | None,
     typer.Option(
@@ -57,6 +71,11 @@ def sheets_in(layout: "Layout") -> list[Path]:
     """The files that the flags name, which no output may overwrite either."""
     labels = layout.target if (layout.target or "").lower().endswith(".npy") else None
     return [Path(name) for name in (layout.metadata, labels) if name]
+
+
+def names_in(texts: list[str] | None) -> tuple[str, ...]:
+    """The names in a flag that may be repeated, and may hold several with commas between."""
+    return tuple(name.strip() for text in texts or () for name in text.split(",") if name.strip())
 
 
 def title_of(data: list[Path]) -> str:
@@ -84,7 +103,8 @@ _COLUMNS = _panel(
         "COLUMN",
         "The class labels. By default the last column, if that is plainly meant.",
     ),
-    groups=(str, "COLUMN", "Subjects or batches, to be held out whole; or none, to look for none."),
+    groups=(str, "COLUMN", "The subjects, to be held out whole; or none, to look for none."),
+    batch=(str, "COLUMN", "The plates, sites or studies; or none, to look for none."),
     ignore=(list[str], "COLUMN", "Leave out. May be repeated."),
     keep=(list[str], "COLUMN", "Use, though it looks like an ID. May be repeated."),
     categorical=(list[str], "COLUMN", "Read as categories. May be repeated."),
@@ -120,7 +140,6 @@ _MODEL = _panel(
     structure=(str, "NAME", "What a row is: table, curve or image."),
     sample_shape=(str, "LIST", "A row's shape, such as 3,200 or 28,28."),
     embedding=(str, "NAME", "For photographs: dinov2, a hub's model name or a folder."),
-    normalize=(str, "NAME", "For counts and intensities: total or clr."),
     effort=(str, "NAME", "normal, or quick to search less."),
     criterion=(str, "NAME", "homoscedastic, fisher, bregman or cv."),
     kernel=(str, "NAME", "rbf, exponential, laplacian, hamming or linear."),

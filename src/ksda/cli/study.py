@@ -140,6 +140,9 @@ def fit(
             metavar="A,B", help="Such as age,sex. Shows what the measurements add to them."
         ),
     ] = None,
+    by: options.By = None,
+    paired: options.Paired = False,
+    normalize: options.Normalize = None,
     repeats: Annotated[
         int, typer.Option(metavar="N", min=1, help="Deal the folds anew N times.")
     ] = 1,
@@ -158,17 +161,21 @@ def fit(
     outputs.check([*options.files_in(data), *options.sheets_in(layout)])
     if parameters.get("kernel") == "precomputed":
         raise ValueError("--kernel precomputed works only from Python.")
+    if paired and output is not None:
+        raise ValueError(
+            "--paired saves no model, since it could not answer a sample without the subject's "
+            "others. Leave out --output or --paired."
+        )
     from ksda.io.reading import named_files, read_files
 
-    names = [name.strip() for text in covariates or () for name in text.split(",") if name.strip()]
     # The model keeps the layout, so `ksda evaluate` will use the same positive class.
     ids = () if id_column is None else (id_column,)
-    layout = replace(layout, covariates=tuple(names), id=ids, positive=positive)
-    rows = read_files(named_files(data), layout)
+    layout = replace(layout, covariates=options.names_in(covariates), id=ids, positive=positive)
+    rows = read_files(named_files(data), _for_pairs(layout, paired))
     from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
     from ksda.study.analysis import analyse
+    from ksda.study.designing import designed
     from ksda.study.folds import Protocol
-    from ksda.study.preparing import prepared_for
 
     given = {name: _value(text) for name, text in parameters.items() if text}
     given |= {name: parameters[name] for name in given.keys() & {"embedding"}}  # a path stays text
@@ -176,7 +183,8 @@ def fit(
     protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
     # A cluster holds the rows of only one fold at a time, so there the folds run in turn.
     protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=verbose)
-    prepared = prepared_for(model, rows.weighted(), verbose)
+    protocol = replace(protocol, by=options.names_in(by))
+    prepared, model = designed(rows.weighted(), model, paired, normalize, verbose)
     outputs.show_data(prepared)
     with _placer(scheduler) as place:
         results = analyse(replace(prepared, place=place), model, protocol)
@@ -192,18 +200,20 @@ def evaluate(
     as_json: AsJson = False,
     positive: Positive = None,
     id_column: Id = None,
+    by: options.By = None,
     embedding: options.Embedding = None,
 ) -> None:
     """Test a saved model on a new batch of labelled rows."""
     title = f"{model.name} on {options.title_of(data)}"
     outputs = Outputs(title, report, export, as_json=as_json)
     outputs.check([model, *options.files_in(data), *options.sheets_in(new_layout)])
+    from ksda.data.design import NONE
     from ksda.data.notes import warn_of
     from ksda.data.prepared import prepare_for
     from ksda.data.subjects import without_names
     from ksda.estimators.base import schema_of
-    from ksda.io.layout import NO_GROUPS
     from ksda.io.replay import read_for_model
+    from ksda.study.designing import testable, with_replicates
     from ksda.study.new_batch import validate, without_seen
 
     fitted = load_model(model, "predict", embedding)
@@ -212,12 +222,13 @@ def evaluate(
     rows = without_names(read_for_model(data, schema, layout, fitted.classes_).weighted())
     batch = prepare_for(schema, rows, verbose=sys.stderr.isatty())
     groups = layout.groups or next((trained.groups for trained in schema.layouts.values()), None)
-    batch = without_seen(fitted, batch, by_subject=groups != NO_GROUPS)
-    outputs.show_data(batch)
+    batch = without_seen(fitted, batch, by_subject=groups != NONE)
     warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training
+    batch = with_replicates(testable(batch))
+    outputs.show_data(batch)
     if positive is None:
         positive = next((trained.positive for trained in schema.layouts.values()), None)
-    outputs.deliver(validate(fitted, batch, positive))
+    outputs.deliver(validate(fitted, batch, positive, options.names_in(by)))
 
 
 def demo(
@@ -235,6 +246,11 @@ def demo(
         path = Path(folder) / "handwritten digits.csv"
         digits.to_csv(path, index=False)
         fit({}, Layout(), [path], report=report)
+
+
+def _for_pairs(layout: "options.Layout", paired: bool) -> "options.Layout":
+    """The groups of a paired study are its subjects, however few and large they are."""
+    return layout.decided(batch="none") if paired and layout.groups else layout
 
 
 def _value(text: str) -> Any:

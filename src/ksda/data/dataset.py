@@ -43,10 +43,10 @@ class Dataset:
         images keep their shape, and gaps are NaN. Recordings of unequal length, sounds and
         photographs are an array with an object for each, which `numpy.asarray` turns into its
         values. Several blocks are a dictionary of those.
-    y, groups, weights : array of shape (n_rows,), or None
-        Each sample's label, its subject or batch, and how much it counts. Labels are integers if
-        they all are, and otherwise text. Without `groups=`, the groups are any subjects that the
-        file names.
+    y, groups, batch, weights : array of shape (n_rows,), or None
+        Each sample's label, its subject, its batch, and how much it counts. Labels are integers if
+        they all are, and otherwise text. Subjects and batches are those that were asked for, or
+        else any that the file shows. Without subjects, `groups` holds any batches.
     ids : array of shape (n_rows,), or None
         Each sample's ID, as text.
     sheet : DataFrame
@@ -90,6 +90,10 @@ class Dataset:
     @property
     def groups(self) -> Any:
         return self.design.subjects
+
+    @property
+    def batch(self) -> Any:
+        return self.design.batches
 
     @property
     def ids(self) -> NDArray[Any] | None:

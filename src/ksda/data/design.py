@@ -1,4 +1,8 @@
-"""The design of a study: which rows are held out together, as each gives the others away."""
+"""The design of a study: its subjects and batches, and which rows may be compared with which.
+
+Rows that give each other away, as those of one subject do, must be held out together. And rows of
+different batches differ anyway, so only those of one batch show how the classes differ.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,12 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.stats.contingency import crosstab
 
 from ksda._utils import validation
 from ksda._utils.arrays import (
     MOST_BYTES_IN_MEMORY,
     Floats,
     Indices,
+    Mask,
     blocks_of,
     known_medians,
     row_blocks,
@@ -24,6 +30,7 @@ from ksda.core.distances import squared_euclidean
 from ksda.core.rows import repeats_are_natural, row_keys
 from ksda.data.steps import is_wide_sparse
 
+NONE = "none"  # as --groups or --batch, it turns off the search for them
 MOST_ROWS_LINKED = 50_000  # pairing up near copies compares every row with every other
 _DIMENSIONS = 64  # a random projection to so many keeps distances to within about a quarter
 _NEIGHBOURS, _PROBES = 50, 128
@@ -31,9 +38,11 @@ _NEIGHBOURS, _PROBES = 50, 128
 # is true of 1 row in 30 if there is one column, and of 1 in 900 if there are two. So near copies
 # are believed only if at least a tenth of the rows have them.
 _COPY_GAP, _COPY_SHARE = 30.0, 0.1
-# Replicates with real noise show a smaller gap. They only earn a caution, and are not held out
-# together, because a class can have small clusters by nature.
+# Replicates with real noise show a smaller gap. A class can have small clusters by nature, so a
+# plain fit leaves them be. A study takes the stricter view, and holds them out together.
 _REPLICATE_GAP, _REPLICATE_SHARE = 3.0, 0.6
+# With two batches, holding one out leaves a model that has never seen how batches differ.
+FEWEST_BATCHES = 3
 
 
 class Doubt(StrEnum):
@@ -48,27 +57,168 @@ class Units(NamedTuple):
     """The rows of a unit share a number. There is a `doubt` if some may have been missed."""
 
     numbers: Indices
-    kind: str  # "groups", "copies", "near copies", or "" if each row is a unit
+    kind: str  # "groups", "copies", "near copies", "replicates", or "" if each row is a unit
     doubt: Doubt | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Which of a data set's rows belong together. Folds, tuning and intervals all follow it.
+    """Which of a data set's rows belong together. Folds, tuning, intervals and tests all follow it.
 
-    `subjects` holds each row's subject, if those were given or found, and `column` says where they
-    came from. Finding the `units` takes the features, so they are None until they are first needed.
-    They are then kept, since a few of the rows might no longer show them.
+    `subjects` and `batches` hold each row's, if those were given or found, and `column` and
+    `batch_column` say where they came from. Finding the `units` takes the features, so they are
+    None until they are first needed. They are then kept, since a few of the rows might no longer
+    show them.
     """
 
     subjects: Any = None
     column: str | None = None
     units: Units | None = None
+    batches: Any = None
+    batch_column: str | None = None
+    # Whether the classes are compared only within batches. Otherwise those are held out whole.
+    is_within: bool = False
+    # Then this has the size of each row's class in the whole study, before any batch was left out.
+    class_sizes: Indices | None = None
+    is_paired: bool = False  # whether each subject's mean has been taken out of its rows
+    may_group: bool = True  # false if the user has said that no rows belong together
 
     def take(self, rows: Indices) -> Self:
-        subjects = None if self.subjects is None else self.subjects[rows]
+        by_row = {name: vars(self)[name] for name in ("subjects", "batches", "class_sizes")}
+        taken = {name: values[rows] for name, values in by_row.items() if values is not None}
         units = self.units and self.units._replace(numbers=self.units.numbers[rows])
-        return replace(self, subjects=subjects, units=units)
+        return replace(self, units=units, **taken)
+
+    def weights(self, labels: Indices) -> Floats:
+        """Within batches, weights that give each the study's mix of classes; else all 1."""
+        if self.batches is None or self.class_sizes is None:
+            return np.ones(len(labels))
+        return _evening_weights(as_codes(self.batches), as_codes(labels), self.class_sizes)
+
+    @property
+    def batch_numbers(self) -> Indices | None:
+        return None if self.batches is None else as_codes(self.batches)
+
+    @property
+    def holds_batches_out(self) -> bool:
+        return self.batches is not None and not self.is_within
+
+
+class Groups(np.ndarray[Any, Any]):
+    """The `groups` that `ksda.read` gives: the subjects, or else the batches.
+
+    One column cannot hold both, so the array remembers its design. A study that is given only X, y
+    and these groups is then the study of the file. A part of the array is just an array again.
+    """
+
+    design: Design | None = None
+
+    @classmethod
+    def of(cls, design: Design) -> Self:
+        groups = np.asarray(design.batches if design.subjects is None else design.subjects).view(
+            cls
+        )
+        groups.design = design
+        return groups
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return result[()] if return_scalar else np.asarray(result)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+# --- Batches and classes ---
+
+
+def as_codes(values: Any) -> Indices:
+    """Each value's place among the distinct ones, in their order."""
+    return np.asarray(np.unique(values, return_inverse=True)[1], np.intp)
+
+
+def are_mixed(sets: Indices, labels: Indices) -> Mask:
+    """For each row, whether its set holds more than one class."""
+    of_set = np.zeros(sets.max(initial=0) + 1, np.intp)
+    of_set[sets] = labels
+    return np.asarray(np.bincount(sets, of_set[sets] != labels)[sets] > 0)
+
+
+def can_hold_batches_out(batches: Indices, labels: Indices) -> bool:
+    """Whether each class lies in enough batches. One with fewer rows than that has no say."""
+    counts = crosstab(labels, batches).count
+    is_judged = counts.sum(axis=1) >= 2 * FEWEST_BATCHES
+    spread = np.count_nonzero(counts, axis=1)
+    return bool(spread[is_judged if is_judged.any() else ...].min() >= FEWEST_BATCHES)
+
+
+def _evening_weights(batches: Indices, labels: Indices, class_sizes: Indices) -> Floats:
+    """Weights with a mean of 1 that give each batch the same mix of the classes that it holds.
+
+    The batch then says nothing about the class. A batch weighs what it is worth as evidence: all
+    its rows if it has that mix already, and little if one of its classes has only a row or two.
+    """
+    counts = crosstab(batches, labels).count
+    mixes = (counts > 0) * np.bincount(labels, class_sizes) / counts.sum(axis=0)
+    mixes = mixes / mixes.sum(axis=1, keepdims=True)
+    worths = 1 / np.sum(mixes**2 / counts.clip(1), axis=1, keepdims=True)
+    weights = (worths * mixes / counts.clip(1))[batches, labels]
+    return np.asarray(weights / weights.mean())
+
+
+class Exchange(NamedTuple):
+    """What could swap labels if the classes did not differ. Every test here rests on that.
+
+    The rows of a `cell` are one observation: a unit's rows of one class. `strata` and `labels` have
+    an entry for each cell, and only the cells of one stratum can swap.
+    """
+
+    cells: Indices
+    strata: Indices
+    labels: Indices
+
+    @classmethod
+    def of(cls, labels: Indices, units: Indices, batches: Indices | None) -> Self:
+        """A cell is compared within its subject if it can be, or else within its batch.
+
+        A batch of one class offers no comparison, so all its rows are one cell, among those of the
+        other such batches.
+        """
+        n_classes = labels.max() + 1
+        _, first, cells = np.unique(units * n_classes + labels, True, True)
+        units, labels, places = units[first], labels[first], np.zeros(len(first), np.intp)
+        if batches is not None:  # a cell whose rows lie in several batches belongs to that set
+            places = as_codes(_marks_of_sets(cells, batches))
+        subjects = as_codes(units * (places.max() + 1) + places)
+        is_paired = are_mixed(subjects, labels)
+        # The numbers of subjects are moved past those of the batches, and −1 is the last stratum.
+        strata = np.where(is_paired, places.max() + 1 + subjects, places)
+        is_alone = ~are_mixed(strata, labels)
+        merged = np.where(is_alone, -1 - strata, np.arange(len(strata)))
+        _, first, numbers = np.unique(merged, True, True)
+        return cls(numbers[cells], as_codes(np.where(is_alone, -1, strata)[first]), labels[first])
+
+    def shuffled(self, random: np.random.Generator) -> Indices:
+        """A label for each row."""
+        return shuffled_within(self.labels, self.strata, random)[self.cells]
+
+
+def _marks_of_sets(cells: Indices, batches: Indices) -> Indices:
+    """A number for each cell, which is the same for cells that lie in the same batches."""
+    cells, batches = np.unique(np.c_[cells, batches], axis=0).T
+    # Sums of large random numbers are equal only if they have the same terms.
+    terms = np.random.default_rng(0).integers(2**40, size=batches.max() + 1)
+    return np.asarray(np.add.reduceat(terms[batches], np.unique(cells, return_index=True)[1]))
+
+
+def shuffled_within(values: Indices, strata: Indices, random: np.random.Generator) -> Indices:
+    """The values, after the rows of each stratum have swapped theirs at random."""
+    shuffled = np.empty_like(values)
+    in_random_order = np.lexsort((random.random(len(strata)), strata))
+    shuffled[np.argsort(strata, kind="stable")] = values[in_random_order]
+    return shuffled
+
+
+# --- Copies and replicates, which no column names ---
 
 
 def can_link(features: Any) -> bool:
@@ -103,7 +253,7 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
     sizes = _cluster_sizes(distances, largest[probes], _COPY_GAP)
     if np.mean(sizes > 1) >= _COPY_SHARE:
         usual = float(np.median(distances[sizes > 1, 1]))
-        clusters = _clusters(points, largest, usual)
+        clusters = _clusters(points, largest, _COPY_GAP, 3 * usual)
         if not _lie_on_a_grid(points, clusters):
             return Units(clusters[distinct], "near copies")
         return units._replace(doubt=Doubt.SETTINGS)
@@ -111,6 +261,14 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
     if np.mean(has_twin & (labels[numbers[:, 1]] == labels[probes])) > _REPLICATE_SHARE:
         return units._replace(doubt=units.doubt or Doubt.CLUSTERS)
     return units
+
+
+def find_replicates(features: Any, labels: Indices) -> Units:
+    """The small, tight clusters that `find_units` only has a doubt about."""
+    largest = np.bincount(labels)[labels] // 3
+    points = sketch(features)
+    usual = float(np.median(_nearest(points, np.arange(min(_PROBES, len(points))))[0][:, 1]))
+    return Units(_clusters(points, largest, _REPLICATE_GAP, 1.5 * usual), "replicates")
 
 
 def sketch(features: Any) -> Floats:
@@ -169,15 +327,15 @@ def _cluster_sizes(distances: Floats, largest: Indices, gap: float) -> Indices:
     return np.asarray((leaps * sizes).max(axis=1, initial=1))
 
 
-def _clusters(points: Floats, largest: Indices, usual: float) -> Indices:
+def _clusters(points: Floats, largest: Indices, gap: float, reach: float) -> Indices:
     """A number for each row, which it shares with its near copies.
 
-    A row is linked to its cluster, and also to any row at about the `usual` distance of near
+    A row is linked to its cluster, and also to any row within the usual `reach` of near
     copies. Where rows are crowded no gap shows, and only the second rule finds the copies.
     """
     distances, numbers = _nearest(points, rows := np.arange(len(points)))
-    sizes = _cluster_sizes(distances, largest, _COPY_GAP)
-    is_linked = (np.arange(numbers.shape[1]) < sizes[:, None]) | (distances <= 3 * usual)
+    sizes = _cluster_sizes(distances, largest, gap)
+    is_linked = (np.arange(numbers.shape[1]) < sizes[:, None]) | (distances <= reach)
     ends = np.repeat(rows, is_linked.sum(axis=1)), numbers[is_linked]
     links = sparse.csr_array((np.ones(len(ends[0])), ends), (len(rows), len(rows)))
     return connected_components(links, directed=False)[1].astype(np.intp)

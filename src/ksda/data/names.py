@@ -92,6 +92,10 @@ class Name(Enum):
     # against any BATCH, but only a column of HANDLING is sure to be no feature.
     BATCH = _any_of(rf"({_BATCHES}){_NUMBERED}")
     ABOUT_A_BATCH = _any_of(rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?")
+    # A name such as "date of birth" or "study arm" tells of the subject, and of no batch.
+    OF_THE_SUBJECT = _any_of(
+        r"(.*~)?(birth\w*|geburts\w*|dob|born|death|diagnosis|onset|age|group|arm|status)(~.*)?"
+    )
     HANDLING = _any_of(
         rf"({_HANDLINGS}|well|file){_NUMBERED}",
         r"(well|plate|vial) (position|location)|(run|injection|acquisition) (order|number)",

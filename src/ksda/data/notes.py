@@ -85,6 +85,40 @@ WORDINGS = {
     "seen subjects": Wording(
         "left out {count} row(s) of subjects that the model was trained on", "--groups none"
     ),
+    # The design of a study.
+    "replicates": Wording(
+        "took {count} tight clusters of rows for replicates, and kept each together",
+        "--groups none",
+    ),
+    "batches": Wording(
+        "took {names} for {count} batches, and tested on whole ones", "--batch none"
+    ),
+    "within batches": Wording(
+        "compared the classes only within {count} batch(es) of {names}, weighted to one mix of "
+        "classes, as there are too few to hold out",
+        "--batch none",
+    ),
+    "absent blocks": Wording(
+        "compared only samples that have the same blocks, as having one goes with the class",
+        "--batch none",
+    ),
+    "lone classes": Wording(
+        "left out {names} ({count} rows) as untestable: it shares no value of {value!r} with "
+        "another class, so it has no figure",
+        "--batch none",
+    ),
+    "lone batches": Wording(
+        "left out {count} row(s) whose value of {value!r} holds only their own class",
+        "--batch none",
+    ),
+    "totals": Wording(
+        "normalised each row by its total, as the totals go with the class", "--normalize none"
+    ),
+    "equal totals": Wording(
+        "scaled each row to the mean total, as new rows must be for this model"
+    ),
+    "paired": Wording("took each of {count} subjects' means out of its samples", "--paired"),
+    "unpaired": Wording("left out {count} row(s) of subjects that have only one class", "--paired"),
     # Cells.
     "gap marks": Wording("read {names} as a gap", "--missing"),
     "gap codes": Wording("read {count} cell(s) of {names}, far from all others, as gaps", "--keep"),
@@ -140,6 +174,15 @@ WORDINGS = {
     "model's axis": Wording("interpolated the spectra onto the model's axis, from {value}"),
     "padding": Wording("took {count} row(s) that end in gaps as shorter recordings", "--structure"),
 }
+
+# The notes on a study's design, each with the keyword of `assess` whose "none" undoes it.
+OF_THE_DESIGN = (
+    dict.fromkeys(["subjects", "replicates"], "groups")
+    | dict.fromkeys(["batches", "within batches", "absent blocks"], "batch")
+    | dict.fromkeys(["lone classes", "lone batches"], "batch")
+    | dict.fromkeys(["totals", "equal totals"], "normalize")
+    | dict.fromkeys(["grouped", "paired", "unpaired"], "")
+)
 
 
 @dataclass(frozen=True)

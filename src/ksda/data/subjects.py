@@ -25,7 +25,7 @@ from ksda._utils.arrays import Floats, Indices
 from ksda.data import cells
 from ksda.data.axes import readings_among
 from ksda.data.dataset import COVARIATES, Dataset
-from ksda.data.design import find_units, sketch
+from ksda.data.design import find_units, shuffled_within, sketch
 from ksda.data.names import Name, may_name_samples
 from ksda.data.notes import Note
 from ksda.data.prepared import prepare, prepare_for
@@ -166,51 +166,49 @@ def _among_features(table: Table, block: str, data: Dataset) -> Iterator[Trait]:
         # only if it has many values, though fewer than rows, and each in one class.
         fewest = max(MANY_VALUES, 2 * data.labels.max() + 3)
         is_many = fewest <= trait.n_values <= _MOST_DISTINCT * len(codes)
-        if is_named or is_id or (is_many and lies_within(codes, data.labels)):
-            yield trait
+        is_pure = is_many and lies_within(codes, data.labels)
+        if is_named or is_id or is_pure:
+            # Such numbers beside a curve's readings would give the class away by themselves.
+            yield replace(trait, is_sure=is_pure and is_number)
 
 
 # --- The search ---
 
 
 def with_subjects(
-    data: Dataset,
-    schema: Schema | None = None,
-    kept: Collection[str] = (),
-    *,
-    may_join_groups: bool = False,
+    data: Dataset, schema: Schema | None = None, kept: Collection[str] = ()
 ) -> Dataset:
-    """With the subjects that it holds as its groups, unless it has groups already.
+    """With the subjects that it holds as its groups.
 
-    If nobody asked for those, the subjects `may_join_groups`, as a patient does the files of two
-    maps. A subject is never a feature, unless it is `kept`. A fitted model's rows come with its
-    `schema`.
+    They join any groups that it has already, as a patient does the files of two maps. A subject is
+    never a feature, unless it is `kept`. A fitted model's rows come with its `schema`.
     """
-    is_settled = data.groups is not None and not may_join_groups
     columns = [trait for trait in traits_of(data) if trait.name not in kept]
     if schema:  # a fitted model's features are settled
         columns = [trait for trait in columns if trait.block is None]
     traits = [trait for trait in map(_filled_down, columns) if trait.repeats]
     # A column that says who the subjects are leaves nothing for the IDs to tell.
-    if not is_settled and not any(Name.SUBJECT.fits(trait.name) for trait in traits):
+    if not any(Name.SUBJECT.fits(trait.name) for trait in traits):
         traits += _stems(columns, data)
-    start = data.groups if may_join_groups else None
-    found, sets = _find_subjects(traits, data, schema, start)
+    found, sets = _find_subjects(traits, data, schema, data.groups)
     features = [each.name for each in found if each.block is not None]
     own = [each.name for each in found if each.name in features or each.name in data.left_out]
     apart = data.with_roles(dict.fromkeys(own, Role.SUBJECT)) if own else data
     if features:
         # A feature makes the rows of one value alike by itself, so it is judged again without it.
         moved = [
-            Trait.of_texts(each.name, cells.texts(apart.origin[each.name]), is_id=each.is_id)
+            replace(
+                Trait.of_texts(each.name, cells.texts(apart.origin[each.name]), is_id=each.is_id),
+                is_sure=each.is_sure,
+            )
             for each in found
             if each.name in features
         ]
         traits = [trait for trait in traits if trait.block is None] + moved
-        found, sets = _find_subjects(traits, apart, schema, start)
+        found, sets = _find_subjects(traits, apart, schema, data.groups)
         if doubted := set(features) - {each.name for each in found}:
-            return with_subjects(data, schema, {*kept, *doubted}, may_join_groups=may_join_groups)
-    if is_settled or not found:
+            return with_subjects(data, schema, {*kept, *doubted})
+    if not found:
         return apart
     # Each set of rows is named by its first row's value, if possible in a trait of just those sets.
     exact = (t for t in found + traits if np.array_equal(as_sets(t.codes), as_sets(sets)))
@@ -318,7 +316,7 @@ def _find_subjects(
             # A second column that divides the rows just as a found one does, such as a name beside
             # an ID, is the same subject. It could not pass the test, as its rows are one unit now.
             is_twin = any(np.array_equal(trait.codes, each.codes) for each in found)
-            is_sure = is_twin or names_subjects(trait.name)
+            is_sure = is_twin or trait.is_sure or names_subjects(trait.name)
         else:
             is_sure = trait.is_sure and sets.max() < units.max()
         if is_sure or _shows_subjects(trait, labels, units, points, FALSE_ALARMS / len(traits)):
@@ -408,14 +406,6 @@ def can_hold_out(sets: Indices, labels: Indices) -> bool:
 def as_sets(codes: Indices) -> Indices:
     """Numbers from 0, in which each row with an empty cell is a set of its own."""
     return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
-
-
-def shuffled_within(values: Indices, strata: Indices, random: np.random.Generator) -> Indices:
-    """The values, after the rows of each stratum have swapped theirs at random."""
-    shuffled = np.empty_like(values)
-    in_random_order = np.lexsort((random.random(len(strata)), strata))
-    shuffled[np.argsort(strata, kind="stable")] = values[in_random_order]
-    return shuffled
 
 
 def lies_within(inner: Indices, outer: Indices) -> bool:

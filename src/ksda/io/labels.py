@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from ksda._utils.arrays import Floats, Mask
 from ksda._utils.guards import InputError, NoLabelsError
 from ksda.data import cells
-from ksda.data.design import Design
+from ksda.data.design import NONE, Design
 from ksda.data.names import Name, plain
 from ksda.data.notes import listed, quoted
 from ksda.data.table import FEATURES, Role
-from ksda.io.layout import NO_GROUPS, FileTable, Layout
+from ksda.io.layout import FileTable, Layout
 from ksda.io.pivoting import check_not_long
 
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
@@ -47,9 +47,9 @@ def with_labels(table: FileTable, has_labels: bool) -> FileTable:
     table = table.with_roles(dict.fromkeys(table.having(Role.TARGET), Role.SHEET))
     if target is None:
         return table.with_layout(target=None)
-    if target in (table.layout.groups, table.layout.weights):
-        flag = "--groups" if target == table.layout.groups else "--weights"
-        raise InputError(f"--target and {flag} name the same column.")
+    for option in ("groups", "batch", "weights"):
+        if target == vars(table.layout)[option]:
+            raise InputError(f"--target and --{option} name the same column.")
     # The second of two columns with one name was renamed to name.1 when the file was opened.
     if f"{target}.1" in table.frame and target not in table.roles:
         raise InputError(f"{table.name} has more than one column named {target!r}. Rename them.")
@@ -80,7 +80,9 @@ def _with_asked_roles(table: FileTable) -> FileTable:
     groups, weights = table.having(Role.GROUP), table.having(Role.WEIGHT)
     layout = layout.decided(groups=next(iter(groups), None), weights=next(iter(weights), None))
     roles |= dict.fromkeys([*groups, *weights], Role.SHEET)
-    if layout.groups and layout.groups != NO_GROUPS:
+    if layout.batch and layout.batch != NONE:
+        roles[layout.batch] = Role.SHEET
+    if layout.groups and layout.groups != NONE:
         roles[layout.groups] = Role.GROUP
     if layout.weights:
         roles[layout.weights] = Role.WEIGHT
@@ -440,7 +442,7 @@ def labels_of(table: FileTable) -> NDArray[Any] | None:
 def design_of(table: FileTable) -> Design:
     """The groups that the layout names, if it names any. Every row must have one."""
     name = table.layout.groups
-    if name is None or name == NO_GROUPS:
+    if name is None or name == NONE:
         return Design()
     groups = table.texts(name)
     if (is_empty := groups == "").any():

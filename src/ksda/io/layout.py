@@ -23,6 +23,7 @@ from ksda._utils import arrays
 from ksda._utils.arrays import Indices, Mask, is_sparse, row_blocks
 from ksda._utils.guards import MOST_COLUMNS, InputError
 from ksda.data import cells
+from ksda.data.design import NONE
 from ksda.data.names import as_names, match_names, told_apart
 from ksda.data.notes import Note, listed, quoted
 from ksda.data.samples import Trace, are_samples, in_array
@@ -30,9 +31,8 @@ from ksda.data.steps import Context
 from ksda.data.steps.encoding import as_clean_frame, without_marked
 from ksda.data.table import FEATURES, Role, Table, with_names
 
-NO_GROUPS = "none"  # as --groups, it also turns off the search for subjects
 # The flags that name one column, and those that name any number.
-_OF_ONE_COLUMN = ("target", "groups", "weights")
+_OF_ONE_COLUMN = ("target", "groups", "batch", "weights")
 _OF_MANY_COLUMNS = ("id", "ignore", "keep", "categorical")
 _CHOICES = {
     "decimal": (".", ","),
@@ -71,6 +71,7 @@ class Layout:
     # What each column is for. `roles` ends up with every column, in the file's order.
     target: str | None = None
     groups: str | None = None
+    batch: str | None = None
     weights: str | None = None
     id: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -138,7 +139,8 @@ class Layout:
         """With `spelled(name, flag)` for each column that a flag names. None drops the name."""
         changed: dict[str, Any] = {}
         for option in _OF_ONE_COLUMN:
-            if (name := vars(self)[option]) and (option, name) != ("groups", NO_GROUPS):
+            name = vars(self)[option]
+            if name and not (name == NONE and option in ("groups", "batch")):
                 changed[option] = spelled(name, flag_of(option))
         for option in _OF_MANY_COLUMNS:
             names = (spelled(name, flag_of(option)) for name in vars(self)[option])
@@ -148,8 +150,9 @@ class Layout:
     @property
     def named(self) -> list[str]:
         """The columns that the flags ask for by name, or that the model's training file had."""
-        trained = (self.trained.target, self.trained.groups) if self.trained else ()
-        single = (self.target, self.groups, self.weights, self.join_on, *trained)
+        own = self.trained
+        trained = (own.target, own.groups, own.batch) if own else ()
+        single = (self.target, self.groups, self.batch, self.weights, self.join_on, *trained)
         return [name for name in (*single, *self.id, *self.covariates) if name]
 
     @cached_property

@@ -22,18 +22,18 @@ from ksda._utils import validation
 from ksda._utils.arrays import Indices
 from ksda._utils.guards import InputError, NoLabelsError
 from ksda.data import cells
+from ksda.data.batches import with_sets
 from ksda.data.dataset import SOLE, Dataset
-from ksda.data.design import Design
+from ksda.data.design import NONE, Design, Groups
 from ksda.data.names import Name
 from ksda.data.notes import Note, listed, warn_of
 from ksda.data.samples import NamedSparse, are_samples
 from ksda.data.schema import Schema
 from ksda.data.steps.encoding import FAR, without_marked
-from ksda.data.subjects import with_subjects
 from ksda.data.table import FEATURES, Role, Table, judged
 from ksda.io import labels
 from ksda.io.files import inner_name
-from ksda.io.layout import NO_GROUPS, FileTable, Layout
+from ksda.io.layout import FileTable, Layout
 from ksda.io.opening import arranged, open_table, upright
 from ksda.io.pivoting import in_order
 from ksda.io.sample_ids import rows_for
@@ -55,6 +55,7 @@ def read(
     *,
     target: str | Literal[False] | None = None,
     groups: str | None = None,
+    batch: str | None = None,
     weights: str | None = None,
     ignore: Sequence[str] = (),
     keep: Sequence[str] = (),
@@ -85,9 +86,9 @@ def read(
     target : str or False, optional
         The column of labels, or False if there is none. By default it is the one that the format
         names, or else the last. If that one does not look like labels, `y` is None, with a warning.
-    groups, weights : str, optional
-        The column of subjects or batches, and that of how much each row counts. By default the
-        groups are any subjects that the file names, which "none" turns off.
+    groups, batch, weights : str, optional
+        The columns of the subjects, of the batches, and of how much each row counts. By default
+        subjects and batches are looked for, which "none" turns off.
     ignore, keep, categorical : str or list of str
         Columns to leave out, to use though they look like IDs, and to read as categories.
     metadata : path, optional
@@ -120,8 +121,8 @@ def read(
     Returns
     -------
     Dataset
-        With `X`, `y`, `groups`, `weights`, `ids` and `sheet`. What the reader had to decide or make
-        up is said in one warning.
+        With `X`, `y`, `groups`, `batch`, `weights`, `ids` and `sheet`. What the reader had to
+        decide or make up is said in one warning.
 
     Examples
     --------
@@ -150,7 +151,9 @@ def read(
         said += [note.sentence() for note in table.cleaned[1]]
     if said:
         warnings.warn(f"{', '.join(map(str, files.values()))}: {'; '.join(said)}.", stacklevel=2)
-    return data
+    if data.groups is None and data.batch is None:
+        return data
+    return replace(data, design=replace(data.design, subjects=Groups.of(data.design)))
 
 
 def named_files(paths: Iterable[Path]) -> dict[str, Path]:
@@ -262,11 +265,9 @@ def _check_doubtful_codes(table: FileTable) -> None:
 
 
 def with_design(data: Dataset, layout: Layout, schema: Schema | None = None) -> Dataset:
-    """With any subjects that the files name. The layouts remember their column."""
-    if layout.groups == NO_GROUPS:
-        return data
+    """With the subjects and the batches that the files name. The layouts remember the subjects."""
     kept = [name for table in data.tables.values() for name in table.kept]
-    data = with_subjects(data, schema, kept, may_join_groups=layout.groups is None)
+    data = with_sets(data, layout.groups != NONE, layout.batch, kept, schema)
     # The next file's groups may be read from a column only if these are that column's very cells.
     column = data.design.column
     if column not in data.origin or (cells.texts(data.origin[column]) != data.groups).any():

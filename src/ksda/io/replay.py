@@ -20,6 +20,7 @@ from ksda._utils.arrays import Texts, is_sparse, row_blocks
 from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.dataset import COVARIATES, SOLE, Dataset
+from ksda.data.design import NONE
 from ksda.data.names import Name, kind_of_column, match_names, plain
 from ksda.data.notes import Note, listed, quoted, warn_of
 from ksda.data.schema import Schema
@@ -54,7 +55,7 @@ def read_for_model(
         name: without_summary_rows(table) if table.layout.target else table
         for name, table in tables.items()
     }
-    searches = layout.decided(groups=_trained(tables).groups)  # --groups none is remembered too
+    searches = _with_trained_design(layout, tables)
     data = _with_covariates(dataset_of(tables), schema)
     absent = [name for name in schema.parts if name not in data.blocks]
     data.notes.extend(Note("not in block", data.n_rows, block=name) for name in absent)
@@ -314,7 +315,7 @@ def _named_by_position(table: FileTable, encoding: Encoding) -> FileTable:
     features = [name for name in every if trained.roles[name] in FEATURES]
     unlabelled = [name for name in every if trained.roles[name] is not Role.TARGET]
     own = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)]
-    asked = {layout.target, layout.groups, layout.weights, *layout.id, *layout.ignore}
+    asked = {layout.target, layout.groups, layout.batch, layout.weights, *layout.id, *layout.ignore}
     # Each way pairs some of the file's columns with some of the training file's. The first way
     # whose two lists are equally long is taken.
     ways = [([name for name in own if name not in asked], features)]
@@ -336,6 +337,14 @@ def _named_by_position(table: FileTable, encoding: Encoding) -> FileTable:
     layout = layout.with_columns(lambda name, _: names[name])
     table = table.with_frames(lambda frame: with_names(frame, names.values()))
     return replace(table, roles=roles, layout=layout, has_names=True)
+
+
+def _with_trained_design(layout: Layout, tables: Tables) -> Layout:
+    """The fit's --groups none holds here too, and so does its --batch, if the column is here."""
+    trained = _trained(tables)
+    is_here = any(table.look_for(trained.batch) for table in tables.values())
+    batch = trained.batch if is_here or trained.batch == NONE else None
+    return layout.decided(groups=trained.groups, batch=batch)
 
 
 def _with_trained_labels(tables: Tables) -> Tables:

@@ -186,7 +186,7 @@ COLUMN_KINDS: dict[str, tuple[type, str]] = {
     "Layout": (
         Layout,
         """sheet encoding delimiter decimal header first_index kind quantity transpose columns long
-        metadata join_on target groups weights id ignore keep categorical covariates missing
+        metadata join_on target groups batch weights id ignore keep categorical covariates missing
         below_limit absent classes drop_class exact_labels positive given peaks""",
     ),
     "IndicatorEncoding": (IndicatorEncoding, f"{_ENCODING} of_tables"),

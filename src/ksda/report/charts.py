@@ -21,7 +21,7 @@ from ksda.data.axes import channel_names, cut_out_before
 from ksda.report import canvas
 from ksda.report.canvas import MOST_IN_LEGEND, colour, look, prepared, short_names
 from ksda.study import metrics
-from ksda.study.metrics import Estimate
+from ksda.study.metrics import Answers, Estimate
 from ksda.study.results import Results
 
 # --- ROC and precision-recall curves ---
@@ -43,6 +43,19 @@ def roc(results: Results, ax: Axes) -> None:
     _finish(ax, "1 − specificity", "Sensitivity")
 
 
+def roc_of_batches(batches: Mapping[str, Answers], positive: int | None, ax: Axes) -> None:
+    """The positive class's curve in each batch, or the mean of the classes' curves."""
+    ax.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=0.8)
+    for index, (name, own) in enumerate(zip(short_names(batches), batches.values(), strict=True)):
+        is_ranked = positive in own.ranked_classes
+        labels = np.array([positive]) if is_ranked else own.ranked_classes
+        curve = metrics.mean_curve([metrics.roc_points(own, label) for label in labels])
+        area = metrics.auc(own, labels)
+        text = f" {name}: AUC {area.value:.2f} ({area.low:.2f} to {area.high:.2f})"
+        ax.plot(*curve.T, label=text, markersize=3, markevery=0.25, **look(index))
+    _finish(ax, "1 − specificity", "Sensitivity")
+
+
 def precision_recall(results: Results, ax: Axes) -> None:
     for label, name, style in _curves(ax, results, metrics.precision_points):
         area = metrics.average_precision(results.answers, label)
@@ -52,7 +65,7 @@ def precision_recall(results: Results, ax: Axes) -> None:
 
 
 def _curves(
-    ax: Axes, results: Results, trace: Callable[[Mask, Floats], Floats]
+    ax: Axes, results: Results, trace: Callable[[Answers, int], Floats]
 ) -> list[tuple[int, str, int]]:
     """Draw the classes' curves, and give the label, name and style of those in colour.
 
@@ -63,7 +76,7 @@ def _curves(
     shown = answers.ranked_classes.tolist()
     if len(answers.classes) == 2 and positive in shown:
         shown = [positive]
-    lines: Any = {c: trace(answers.truth == c, answers.scores[:, c]) for c in shown}
+    lines: Any = {c: trace(answers, c) for c in shown}
     if len(answers.classes) > MOST_IN_LEGEND:
         ax.add_collection(LineCollection(list(lines.values()), colors="#cccccc", linewidths=0.5))
         shown.sort(key=lambda label: (label != positive, results.estimate("auc", label)))
@@ -125,10 +138,13 @@ def confusion_counts(counts: Indices, classes: Any, ax: Axes) -> Axes:
     return ax
 
 
-def reliability(confidence: Floats, hits: Mask, n_units: int, ax: Axes) -> Axes:
+def reliability(
+    confidence: Floats, hits: Mask, n_units: int, ax: Axes, weights: Floats | None = None
+) -> Axes:
     """`confidence` holds the probability of each row's chosen class."""
     ax.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=1, label="Perfect")
-    for index, (place, share) in enumerate(metrics.calibration_points(confidence, hits, n_units)):
+    points = metrics.calibration_points(confidence, hits, n_units, weights)
+    for index, (place, share) in enumerate(points):
         ax.plot([place, place], [share.low, share.high], color=colour(0), linewidth=1)
         name = None if index else "Observed, with a 95% interval"
         ax.plot(place, share.value, "o", color=colour(0), label=name, clip_on=False)

@@ -16,7 +16,9 @@ from ksda.report import charts, scatter
 from ksda.report.canvas import LONGEST_IN_LEGEND, MOST_IN_LEGEND, Canvas, short_name, short_names
 from ksda.report.scatter import Dots, Spot
 from ksda.report.wording import on_markers
+from ksda.study.checks import MOST_LEVELS, subgroups_of
 from ksda.study.columns import class_means, column_names, features_of, numeric_features
+from ksda.study.metrics import Answers
 from ksda.study.results import OUTLIER, Results
 
 
@@ -55,7 +57,7 @@ class Gallery:
         # The fonts must cover every text of the user's that a figure may show.
         ringed = [name for each in pictures if each.dots for name in each.dots.names]
         names = [*results.answers.classes, *column_names(results.data), *ringed]
-        self.canvas = Canvas([*names, *results.unsettled])
+        self.canvas = Canvas([*names, *results.subgroups["level"]])
         self.figures = {each.name: self._draw(each, each.aspect, each.is_wide) for each in pictures}
         self.svgs = {name: self.canvas.encode(each, "svg") for name, each in self.figures.items()}
 
@@ -126,13 +128,24 @@ def _predictions(results: Results) -> Iterator[Picture]:
     yield Picture("confusion", paint, aspect, is_wide=is_cramped or is_many)
     if answers.probabilities is not None and len(answers.ranked_classes):
         yield Picture("roc", partial(charts.roc, results))
+        if batches := _batches_with_curves(results):
+            yield Picture("roc_batches", partial(charts.roc_of_batches, batches, results.positive))
         yield Picture("precision_recall", partial(charts.precision_recall, results))
     if answers.probabilities is not None:
         confidence = answers.scores[np.arange(len(answers.predicted)), answers.predicted]
         paint = partial(charts.reliability, confidence, answers.hits, len(np.unique(answers.units)))
-        yield Picture("calibration", paint)
+        yield Picture("calibration", partial(paint, weights=answers.weights))
     if results.is_new_batch and results.novelty is not None:
         yield Picture("novelty", partial(charts.novelty, results.novelty))
+
+
+def _batches_with_curves(results: Results) -> dict[str, Answers]:
+    """The answers of each batch that holds several classes, unless there are too many to draw."""
+    if results.data.batch is None:
+        return {}
+    parts = subgroups_of(results.answers, results.data.batch)
+    found = {name: part for name, part in parts if len(part.ranked_classes)}
+    return found if 1 < len(found) <= MOST_LEVELS else {}
 
 
 # --- What the model relies on: columns, readings or pixels ---

@@ -25,6 +25,7 @@ from ksda.data.notes import listed
 from ksda.report import EXPORTED, charts, scatter, summary, wording
 from ksda.report.figures import Gallery
 from ksda.study import columns, markers, new_batch, verdict
+from ksda.study.checks import MOST_LEVELS
 from ksda.study.results import IN_DOUBT, OUTLIER_NOVELTY, SUSPICIOUS, Results, records, sample_table
 
 
@@ -95,6 +96,7 @@ def _templates() -> Environment:
     environment.globals |= {
         "COVARIATES": COVARIATES,
         "IN_DOUBT": IN_DOUBT,
+        "MOST_LEVELS": MOST_LEVELS,
         "SUSPICIOUS": SUSPICIOUS,
         "OUTLIER_NOVELTY": OUTLIER_NOVELTY,
         "version": version,
@@ -174,6 +176,8 @@ def _frames(results: Results) -> dict[str, pd.DataFrame]:
     confusion.insert(0, "true", classes)
     frames = {"metrics": results.metrics, "held_out": results.held_out, "confusion": confusion}
     frames |= {"samples": sample_table(results), "checks": results.check_table}
+    if results.levels:
+        frames["subgroups"] = results.subgroups
     if not results.is_new_batch:
         frames |= {"comparison": results.compared(), "importances": results.importances}
     if results.panel is not None:

@@ -19,13 +19,14 @@ from ksda._utils.arrays import Indices
 from ksda.core.representations.base import Block
 from ksda.data.axes import channel_names, time_name
 from ksda.data.dataset import COVARIATES
-from ksda.data.notes import listed
+from ksda.data.notes import OF_THE_DESIGN, listed
 from ksda.data.prepared import Prepared
 from ksda.data.schema import Part
 from ksda.data.steps.pictures import Pictures
 from ksda.estimators.base import schema_of
 from ksda.report import wording
 from ksda.report.wording import counted
+from ksda.study.checks import MOST_LEVELS
 from ksda.study.columns import categories, readings_of, used_columns
 from ksda.study.results import Results
 
@@ -40,7 +41,8 @@ def what_was_read(data: Prepared, *, is_public: bool = False) -> dict[str, str]:
     size = f"{data.n_rows:,} rows, {len(used):,} features"
     if isinstance(schema.first.sampling, Pictures):  # their features depend on the model
         size = counted(data.n_rows, "image")
-    notes = [note.sentence(with_samples=not is_public) for note in wording.notes_of(data)]
+    of_reading = [note for note in wording.notes_of(data) if note.kind not in OF_THE_DESIGN]
+    notes = [note.sentence(with_samples=not is_public) for note in of_reading]
     filled = listed([f"{name} ({count})" for name, count in gaps.items()], 8)
     fields = {
         "Data": size if data.target is None else f"{size}, target {data.target!r}",
@@ -52,6 +54,7 @@ def what_was_read(data: Prepared, *, is_public: bool = False) -> dict[str, str]:
         and f"{sum(gaps.values())} missing value(s) in {filled}, from the training rows",
         "Groups": "" if data.groups is None else f"{len(np.unique(data.groups)):,}",
         "Classes": listed([f"{name} ({count:,})" for name, count in sizes.items()], 40),
+        "Design": "\n".join(wording.design_lines(data)),
     }
     return wording.filled(fields)
 
@@ -66,10 +69,25 @@ def what_was_found(results: Results) -> dict[str, str]:
     else:
         fields |= _rivals(results) | {"Leading features": _leading(results)}
         fields |= what_was_fitted(results)
+    fields |= _subgroups(results) | {"Other columns": "\n".join(wording.other_columns(results))}
     fields |= wording.samples_to_check(results)
     fields["Verdict"] = f"{wording.verdict(results)}\n{wording.on_the_verdict(results)}".strip()
-    fields["Take care"] = "\n".join(wording.cautions_of_checks(results))
     return wording.filled(fields)
+
+
+def _subgroups(results: Results) -> dict[str, str]:
+    """A line for each batch, and for each level of the columns that the user asked for."""
+    fields = {}
+    for column, table in results.subgroups.groupby("column", sort=False):
+        lines = []
+        for level, own in table.groupby("level", sort=False):
+            shown = own[own["metric"] != "balanced_accuracy"][["metric", "value"]].to_numpy()
+            names = wording.METRIC_NAMES
+            figures = [f"{names.get(m, m)} {value:{wording.style_of(m)}}" for m, value in shown]
+            lines.append(f"{level} ({counted(own['rows'].iloc[0], 'row')}): {', '.join(figures)}")
+        if len(lines) <= MOST_LEVELS:  # an export has them all
+            fields[f"By {column}"] = "\n".join(lines)
+    return fields
 
 
 def _rivals(results: Results) -> dict[str, str]:
@@ -103,14 +121,21 @@ def _leading(results: Results) -> str:
 
 def performance(results: Results) -> dict[str, str]:
     """The test's own figures. One that is undefined, as an AUC is for one class, has no line."""
-    finding, chance = results.finding, 1 / results.answers.n_tested_classes
-    fields = {
+    finding, chance = results.finding, results.answers.chance
+    fields = {}
+    if (missed := results.missed_class) is not None:  # this leads, since the accuracy hides it
+        found = wording.with_interval(results.estimate("sensitivity", missed))
+        fields["Mostly missed"] = (
+            f"{results.answers.classes[missed]}, with a sensitivity of {found}"
+        )
+    fields |= {
         "Held-out accuracy": wording.with_interval(results.estimate("accuracy")),
         "Measured by": wording.method_of(results),
         "Balanced accuracy": f"{wording.with_interval(results.estimate('balanced_accuracy'))}, "
         f"where chance is {chance:.1%}",
-        "Majority baseline": f"{results.majority_baseline:.1%}",
+        "Majority baseline": f"{results.answers.majority:.1%}",
         "AUC": wording.with_interval(results.estimate("auc"), ".3f"),
+        "Pairs ranked right": wording.with_interval(results.estimate("pairs_ranked_right")),
     }
     if results.answers.n_tested_classes == 1:  # with one class, guessing is always right
         del fields["Balanced accuracy"], fields["Majority baseline"]

@@ -15,13 +15,13 @@ import pandas as pd
 
 from ksda.data.dataset import COVARIATES
 from ksda.data.design import Doubt
-from ksda.data.notes import Note, listed, merged
+from ksda.data.notes import OF_THE_DESIGN, Note, listed, merged
 from ksda.data.prepared import Prepared
 from ksda.study import new_batch
+from ksda.study.checks import Action, Caution, Found
 from ksda.study.metrics import Estimate
 from ksda.study.new_batch import FELL, HELD, NOT_COMPARABLE, UNCLEAR, Pair, remembered
-from ksda.study.results import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, Check, Results
-from ksda.study.suspects import Caution, Reason
+from ksda.study.results import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, Results
 from ksda.study.verdict import Grade
 
 METRIC_NAMES = {"balanced_accuracy": "balanced accuracy", "auc": "AUC"}  # others go by their keys
@@ -62,8 +62,17 @@ def filled(fields: dict[str, str]) -> dict[str, str]:
 
 
 def rows_and_groups(data: Prepared, noun: str = "row") -> str:
-    groups = "" if data.groups is None else f" from {counted(len(np.unique(data.groups)), 'group')}"
-    return counted(data.n_rows, noun) + groups
+    text = counted(data.n_rows, noun)
+    if data.groups is not None:
+        text += f" from {counted(len(np.unique(data.groups)), 'group')}"
+    if data.batch is not None:
+        text += f" in {counted(len(np.unique(data.batch)), 'batch', 'es')}"
+    return text
+
+
+def class_sizes(data: Prepared) -> str:
+    sizes = zip(data.classes, np.bincount(data.labels), strict=True)
+    return listed([f"“{name}” ({size:,})" for name, size in sizes], 20)
 
 
 def notes_of(data: Prepared) -> list[Note]:
@@ -71,11 +80,29 @@ def notes_of(data: Prepared) -> list[Note]:
     return [note for note in merged(data.notes) if note.kind != "left out"]
 
 
+def design_lines(data: Prepared) -> list[str]:
+    """What was done for a fair test, each with the flag that undoes it."""
+    return [note.sentence() for note in notes_of(data) if note.kind in OF_THE_DESIGN]
+
+
+def warn_of_design(notes: Iterable[Note]) -> None:
+    """The same for a caller, who may look at nothing but the figures. A keyword undoes it there."""
+    for note in notes:
+        if keyword := OF_THE_DESIGN.get(note.kind):
+            warnings.warn(
+                f'The study {note.account()}; {keyword}="none" undoes this.', stacklevel=3
+            )
+
+
+def design_steps(data: Prepared) -> list[str]:
+    return [n.account() for n in notes_of(data) if n.kind in OF_THE_DESIGN and not n.is_minor]
+
+
 def reading_steps(data: Prepared) -> dict[str, list[str]]:
     """By block, what reading did that a manuscript must own up to. No sample is named."""
     steps: dict[str, list[str]] = defaultdict(list)
     for note in notes_of(data):
-        if not note.is_minor:
+        if not note.is_minor and note.kind not in OF_THE_DESIGN:
             steps[note.block].append(replace(note, block="").account())
     for why, count in Counter(data.left_out.values()).items():
         names = quoted((name for name, own in data.left_out.items() if own == why), 6)
@@ -99,18 +126,23 @@ def sample_names(data: Prepared, places: Iterable[int]) -> list[str]:
 
 def method_of(results: Results) -> str:
     """How the model was tested, such as "5-fold cross-validation, by group"."""
-    answers, kind = results.answers, results.data.units.kind
+    answers, design, kind = results.answers, results.data.design, results.data.units.kind
+    column = f"“{design.batch_column}”"
+    within = f", within each value of {column}" if answers.is_within else ""
     if results.is_new_batch:
-        over = f", with intervals over {kind}" if kind else ""
-        return f"a batch of {len(answers.rows):,} rows{over}"
+        over = f"the values of {column}" if design.holds_batches_out else kind
+        intervals = f", with intervals over {over}" if over else ""
+        return f"a batch of {len(answers.rows):,} rows{within}{intervals}"
     method = f"{answers.folds.max() + 1}-fold cross-validation"
     if answers.n_repeats > 1:
         method += f", repeated {answers.n_repeats} times"
     elif not answers.folds.any():
         method = f"a hold-out of {len(answers.rows):,} rows"
-    if kind == "groups":
-        return f"{method}, by group"
-    return f"{method}, with {kind} of a row kept together" if kind else method
+    if design.holds_batches_out:
+        method += f", on whole batches of {column}"
+    if kind:
+        method += ", by group" if kind == "groups" else f", with {kind} of a row kept together"
+    return method + within + (", on each subject's changes" if design.is_paired else "")
 
 
 # --- The verdict and its cautions ---
@@ -120,20 +152,21 @@ _VERDICTS = {
     Grade.IN_PART: "The classes separate in part",
     Grade.OVERLAP: "The classes differ, but overlap heavily",
     Grade.NOTHING: "No separation was found",
+    Grade.UNSTEADY: "No separation was found that holds from batch to batch",
     Grade.REVERSED: "The rows are ranked the wrong way round: the labels may be reversed",
     Grade.ONE_CLASS: "With one class, separation cannot be judged",
 }
 # The same text serves the command line and Python, so advice names both the flag and the argument.
-_GIVE_GROUPS = "give --groups {names} (groups= in Python)"
 _ADVICE = "the figures cannot be trusted: name each row's sample in --groups (groups= in Python)."
 # By the kind of `Caution`, whose fields fill the braces.
 _CAUTIONS = {
-    "many near copies": f"Many rows are near copies, too many to pair up. So {_ADVICE}",
     Doubt.REPEATS: "Most rows equal another row. The columns take so few values that new rows "
     f"should repeat them too. But if these are one sample's repeats, {_ADVICE}",
     Doubt.SETTINGS: "The rows lie in tight clusters, at a few settings. "
     f"If those are replicates, {_ADVICE}",
     Doubt.CLUSTERS: f"Most rows lie in small, tight clusters. If those are replicates, {_ADVICE}",
+    "subjects": "The column {names} seems to name subjects, but --groups none was given. If it "
+    "does, their rows vouch for each other and the figures are too high: give --groups {names}.",
     "unknown classes": "The model knows no class {names}, so those {n_rows:,} row(s) count as "
     "mistakes. --drop-class leaves them out.",
     "seen": "At least {n_rows:,} of these {among:,} rows were seen in training, so the answers for "
@@ -141,54 +174,28 @@ _CAUTIONS = {
     "novel": "This batch lies far from the training rows: {n_rows:,} of {among:,} rows are flagged "
     "as novel, where 1 in 20 is usual. Check its units, instrument and preparation.",
 }
-# For each reason to suspect a column: what was found, and what to do.
-_SUSPICIONS = {
-    Reason.SUBJECT: (
-        "repeats its values",
-        f"If it names a subject, rows of one subject vouch for each other: {_GIVE_GROUPS}.",
-    ),
-    Reason.CONFOUNDER: (
-        "goes with the class",
-        f"If it is a batch, a site or a date, {_GIVE_GROUPS}. If it follows from the class, as a "
-        "tumour's stage does, this is to be expected.",
-    ),
-    Reason.CARRIER: (
-        "repeats its values, and the classes differ in another way within each",
-        f"If it is a batch or a site, expect that figure in a new one, and {_GIVE_GROUPS}.",
-    ),
-}
-_TOTALS_FOUND = (
-    "The rows' totals go with the class, as when one class was sequenced deeper or loaded more "
-    "heavily"
-)
-_TOTALS_ADVICE = (
-    'Unless the total itself is of interest, give --normalize total (normalize="total" in Python).'
-)
-_TESTERS = {"refit": "a refit", "quick refit": "a quick refit", "stand-in": "a simpler model"}
 
 
 def verdict(results: Results) -> str:
-    """One sentence, which allows for whatever the checks found."""
+    """One sentence. It names a class that is mostly missed, since the accuracy hides that."""
     finding, sentence = results.finding, _VERDICTS[results.finding.grade]
     saw_only_pixels = results.form.picture is not None and not results.form.network
     if finding.grade is Grade.OVERLAP and saw_only_pixels and not results.is_new_batch:
         # The fault may be in the few pixels, and not in the photographs.
         sentence = "The pixels alone tell the classes apart only weakly"
-    if not results.checks or not finding.separates:
-        return f"{sentence}."
-    # A check that failed replaces the grade, which would otherwise be quoted without it.
-    failed = [check for check in results.checks if not check.holds]
-    names = [repr(check.suspect.trait.name) for check in failed or results.checks]
-    columns = " and ".join(names) if len(names) == 2 else listed(names, 4)
-    if failed:
-        return f"The classes seem to differ, but that may be due to {columns}."
-    return f"{sentence}, also after allowing for {columns}."
+    if (label := results.missed_class) is not None and finding.separates:
+        sentence += f", and most of “{results.answers.classes[label]}” is missed"
+    return f"{sentence}."
 
 
 def cautions(results: Results) -> list[str]:
     """Every reason to doubt the figures."""
-    others = [caution_text(caution, results.model) for caution in results.cautions]
-    return [*cautions_of_checks(results), *others]
+    unheeded = [
+        Caution("subjects", [check.column])
+        for check in results.checks
+        if (check.finding, check.action) == (Found.REPEATS, Action.REPORTED)
+    ]
+    return [caution_text(caution, results.model) for caution in [*unheeded, *results.cautions]]
 
 
 def warn_of_cautions(results: Results) -> None:
@@ -204,40 +211,18 @@ def caution_text(caution: Caution, model: Any) -> str:
     return _CAUTIONS[kind].format(model=type(model).__name__, **facts)
 
 
-def cautions_of_checks(results: Results) -> list[str]:
-    """For each check of the design, what it found and what to do about it."""
-    return [what_a_check_found(results, check) + _advice(check) for check in results.checks]
-
-
-def what_a_check_found(results: Results, check: Check, style: str = ".0%") -> str:
-    """The suspect, and the accuracy without its help. The methods give that with more digits."""
-    suspect = check.suspect
-    twins = f" (like {listed(list(map(repr, suspect.twins)), 4)})" if suspect.twins else ""
-    finding = f"The column {suspect.trait.name!r}{twins} {_SUSPICIONS[suspect.reason][0]}"
-    if check.accuracy is None:
-        return (
-            f"{finding}. It cannot be held out, because a class has only one of its values. So its "
-            "effect and that of the class cannot be told apart."
-        )
-    without = f"each {'quarter of its range' if suspect.ranges else 'of its values'} held out whole"
-    if suspect.trait.summed is not None:
-        finding, without = _TOTALS_FOUND, "the totals made equal"
-    return (
-        f"{finding}. With {without}, {_TESTERS[check.by]} scores {check.accuracy:{style}}, "
-        f"against {results.answers.accuracy:{style}} here."
-    )
-
-
-def _advice(check: Check) -> str:
-    """The flag that allows for a suspect. None does, if it cannot be told from the class."""
-    suspect, advice = check.suspect, _SUSPICIONS[check.suspect.reason][1]
-    if check.accuracy is None:
-        return ""
-    if suspect.trait.summed is not None:
-        advice = _TOTALS_ADVICE
-    elif suspect.ranges and not suspect.trait.is_handling:  # a number such as the age
-        advice = "To see what the measurements add to it, give --covariates {names}."
-    return " " + advice.format(names=repr(suspect.trait.name))
+def other_columns(results: Results) -> list[str]:
+    """A sentence for each column that goes with the class, but is no part of the design."""
+    sentences = []
+    for column, finding, action, auc, has_ranges in results.checks:
+        if action is not Action.REPORTED:
+            continue
+        sentence = f"“{column}” {finding}"
+        if auc is not None:
+            shared = "a quarter of its range" if has_ranges else "its value"
+            sentence += f". Among rows that share {shared}, the AUC is {with_interval(auc, '.3f')}"
+        sentences.append(f"{sentence}.")
+    return sentences
 
 
 # --- What to make of a result ---
@@ -254,6 +239,16 @@ def on_the_verdict(results: Results) -> str:
         return (
             "Check how this batch's labels are coded: the model's answers go against them more "
             "often than chance explains."
+        )
+    if finding.grade is Grade.UNSTEADY:
+        return (
+            "The rows are ranked better than by chance overall, but the batches disagree too much "
+            "to promise that for a new one."
+        )
+    if any(caution.kind == "novel" for caution in results.cautions) and not finding.separates:
+        return (
+            "Most likely the instrument, its settings or the preparation has changed, since these "
+            "rows lie far from those of the training. Fit again, with rows measured in the new way."
         )
     if not results.found_nothing:
         return pixels
@@ -287,9 +282,7 @@ def on_markers(results: Results, *, is_panel: bool = False) -> str:
     """The warning that goes wherever the leading features or the panel go. It may be empty."""
     subject = "this panel" if is_panel else "these markers"
     if not results.found_nothing:
-        suspects = " or ".join(f"“{name}”" for name in results.unsettled[:2])
-        doubt = f"{subject.capitalize()} may have to do with {suspects}, and not with the class."
-        return doubt if suspects else ""
+        return ""
     # A panel can rank rows well where all columns together do not. Then it is not dismissed.
     auc = results.panel and results.standings[results.panel.name].get("auc")
     is_open = results.finding.is_near_miss or (auc and auc.low > 0.5)
@@ -356,7 +349,7 @@ def training_study(results: Results) -> str:
     text = f"{rows}, tested by {cohort['method']}"
     if not cohort["separates"]:
         text += ". No separation was found in them"
-    if cohort["suspects"]:
+    if cohort.get("suspects"):  # a study of an earlier release warned of these, and went on
         text += f". That study had a caution about {quoted(cohort['suspects'])}"
     return text
 

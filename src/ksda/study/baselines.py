@@ -167,15 +167,13 @@ _MOST_CLASSES_FOR_PLS, _MOST_ROWS_FOR_PLS, _WIDE = 10, 2500, 100
 _FEWEST_UNITS_FOR_PLS = 4  # its inner folds need at least two classes with so many units
 
 
-def field_tool(
-    X: Any, structure: str, class_units: Indices, weights: Floats | None
-) -> tuple[str, Any]:
+def field_tool(X: Any, structure: str, class_units: Indices, is_weighted: bool) -> tuple[str, Any]:
     """Its name, and an estimator that takes these features."""
     (n_rows, width), is_dense = X.shape, not sparse.issparse(X)
     is_wide = structure == "table" and width >= max(_WIDE, n_rows / 2)
     suits_pls = len(class_units) <= _MOST_CLASSES_FOR_PLS and n_rows <= _MOST_ROWS_FOR_PLS
     suits_pls &= bool(np.sort(class_units)[-2] >= _FEWEST_UNITS_FOR_PLS)
-    if (is_wide or structure == "curve") and suits_pls and is_dense and weights is None:
+    if (is_wide or structure == "curve") and suits_pls and is_dense and not is_weighted:
         return "PLS-DA", PreparedPLSDA(is_curve=not is_wide)
     most = _MOST_ROWS_A_TREE if n_rows > 2 * _MOST_ROWS_A_TREE else None
     forest = RandomForestClassifier(_TREES, max_samples=most, random_state=0)

@@ -78,9 +78,15 @@ def count_gaps(features: Any) -> int:
     return sum(int(np.isnan(features[rows]).sum()) for rows in blocks_of(features))
 
 
+def rows_without_blocks(data: Prepared) -> dict[str, int]:
+    counts = np.sum(~data.schema.blocks_present(data.features), axis=0).tolist()
+    return {name: count for name, count in zip(data.schema.parts, counts, strict=True) if count}
+
+
 def class_means(data: Prepared) -> Floats:
     """Classes × columns. NaN for categories, and where a class has only gaps."""
     features, members = data.features, indicators(data.labels, len(data.classes))
+    members *= data.design.weights(data.labels)[:, None]  # so that batches do not show in them
     sums: Any
     if is_sparse(features):
         sums, counts = members.T @ features, members.sum(axis=0)[:, None]
@@ -125,18 +131,6 @@ def with_features(data: Prepared, features: Any, places: Indices) -> Prepared:
         return frame
 
     return data.changed(blocks=_blocks(data, change), features=features)
-
-
-def made_constant(data: Prepared, block: str, name: str) -> Prepared:
-    features = np.array(validation.as_numbers(data.features), dtype=np.float64)
-    features[:, data.schema.owners == sources(data.schema).index((block, name))] = 0
-    blocks = _blocks(data, lambda frame: with_constant(frame, [name]))
-    return data.changed(blocks=blocks, features=features)
-
-
-def with_constant(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """These columns then tell an estimator nothing. They stay, as a pipeline may ask for them."""
-    return frame.assign(**{name: frame[name].iloc[[0] * len(frame)].array for name in names})
 
 
 def _blocks(data: Prepared, change: Callable[[pd.DataFrame], pd.DataFrame]) -> dict[str, Table]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -19,21 +19,27 @@ import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, is_sparse, take_rows
 from ksda._utils.workers import Progress
 from ksda.data.dataset import SOLE, Dataset
-from ksda.data.design import Design, Units
-from ksda.data.notes import warn_of
+from ksda.data.design import NONE, Units
+from ksda.data.notes import OF_THE_DESIGN, warn_of
 from ksda.data.prepared import Prepared, prepare
 from ksda.data.samples import as_samples
 from ksda.data.steps import Wishes
 from ksda.data.table import Table
-from ksda.study.folds import Split, fit_with_groups, make_splits, shares_dataset
+from ksda.study.designing import designed_for_all
+from ksda.study.folds import (
+    Split,
+    as_fitted,
+    design_splits,
+    fit_with_groups,
+    shares_dataset,
+    takes_weights,
+)
 from ksda.study.preparing import check_paired, study_dataset, without_ids
 
 Outcome = dict[str, Any]  # JSON values. A failure has only "error".
@@ -41,7 +47,19 @@ Trial = Callable[[], Outcome]
 
 _SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
 
-_Parts = tuple[Any, NDArray[Any], NDArray[Any] | None, Floats | None]
+
+class _Fold(NamedTuple):
+    """`groups` and `weights` are for the fit on the training rows, and `counts` for the score.
+
+    A method that takes no weights can do without those that only even out the batches.
+    """
+
+    train: Indices
+    test: Indices
+    groups: NDArray[Any] | None
+    weights: Floats | None
+    counts: Floats
+    needs_weights: bool
 
 
 def compare(
@@ -49,6 +67,7 @@ def compare(
     datasets: Mapping[str, tuple[Any, ...] | Dataset],
     *,
     cv: Any = 5,
+    normalize: str | None = None,
     n_jobs: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     verbose: bool = False,
@@ -61,11 +80,15 @@ def compare(
         Each fold fits a clone, so all tuning stays inside the fold.
     datasets : dict of (X, y), (X, y, groups) or (X, y, groups, weights), by name
         With groups, folds hold whole groups out, and so does any estimator that takes them.
-        Without them, any subjects that a frame names are the groups, unless you give "none".
+        The design is that of `assess`: a frame's subjects and batches are found and allowed for,
+        unless you give "none" as the groups.
         Weights count in fits and scores, and a method that takes none fails. A data set may also
         be what `ksda.read` returns. Other libraries' estimators then get a matrix of numbers.
     cv : int or scikit-learn splitter
-        A number means that many shuffled, stratified folds.
+        A number means that many shuffled, stratified folds, unless whole batches are the folds.
+    normalize : {"total", "none"}, optional
+        Whether to scale the rows to equal totals. By default that is done to counts whose totals
+        go with the class.
     n_jobs : int, optional
         Folds to run at once, through joblib.
     checkpoint : path, optional
@@ -112,15 +135,14 @@ def compare(
     models = {name: clone(estimator) for name, estimator in estimators.items()}
     digest = _digest if checkpoint is not None else id
     for dataset, parts in datasets.items():
-        data, own, splits = _prepare(dataset, parts, cv)
-        source = digest((data, splits))
+        X, own, y, folds = _prepare(dataset, parts, cv, normalize)
+        source = digest((X, y, folds))
         for method, model in models.items():
-            X = own if shares_dataset(model) else data[0]
-            X = without_ids(X, model).for_caller() if isinstance(X, Table) else X
-            arguments = (X, *data[1:])
-            for fold, split in enumerate(splits):
+            given = own if shares_dataset(model) else X
+            given = without_ids(given, model).for_caller() if isinstance(given, Table) else given
+            for fold, split in enumerate(folds):
                 key = f"{dataset!r} {method!r} {fold} {source} {digest(model)}"
-                jobs[key] = partial(_score, model, arguments, split)
+                jobs[key] = partial(_score, model, given, y, split)
                 rows.append({"dataset": dataset, "method": method, "fold": fold})
     outcomes = run_jobs(jobs, n_jobs, None if checkpoint is None else Path(checkpoint), verbose)
     results = pd.DataFrame(
@@ -133,35 +155,57 @@ def compare(
     return results
 
 
-def _prepare(name: str, given: Any, cv: Any) -> tuple[_Parts, Any, list[Split]]:
-    """The data as most estimators get it; the X that ksda's own get; and the folds."""
+def _prepare(
+    name: str, given: Any, cv: Any, normalize: str | None
+) -> tuple[Any, Any, NDArray[Any], list[_Fold]]:
+    """The X that most estimators get, and that which ksda's own get; the labels; and the folds."""
     is_read = isinstance(given, Dataset)
     if not is_read and (not isinstance(given, tuple | list) or len(given) not in (2, 3, 4)):
         raise ValueError(f"Data set {name!r} must be (X, y) or (X, y, groups), then any weights.")
     try:
-        X, own, data = _of_dataset(given) if is_read else _of_arguments(*given)
-        validation.check_classes(data.classes)
-        groups, found = data.groups, [note for note in data.notes if note.kind == "subjects"]
-        if validation.is_integer(cv):
-            splits = make_splits(data.y, data.units.numbers if data.units.kind else None, cv)
+        if is_read:
+            X, own, data = _of_dataset(given, normalize)
         else:
-            splits = list(cv.split(data.X if isinstance(X, Table) else X, data.y, groups))
-        if found and any(np.isin(groups[test], groups[train]).any() for train, test in splits):
-            raise ValueError(
-                "Its rows come from subjects, whom cv splits between training and testing. Give a "
-                'number of folds or a splitter such as GroupKFold, or give "none" as the groups.'
-            )
+            X, own, data = _of_arguments(*given, cv=cv, normalize=normalize)
+        validation.check_classes(data.classes)
+        splits = design_splits(data, cv) if validation.is_integer(cv) else _splits_of(cv, X, data)
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
-    if not is_read:
-        warn_of([note for note in data.notes if note.kind == "left out"], f"Data set {name!r}")
-    if found and not is_read:
-        advice = 'Give "none" as the groups to undo this.'
-        warnings.warn(f"Data set {name!r}: {found[0].account()}. {advice}", stacklevel=3)
-    return (X, data.y, groups, data.weights), own, splits
+    if not isinstance(given, Prepared):
+        said = given.notes if is_read else []
+        notes = [note for note in data.notes if note not in said]
+        warn_of([n for n in notes if n.kind == "left out"], f"Data set {name!r}")
+        for note in (note for note in notes if OF_THE_DESIGN.get(note.kind)):
+            undo = 'normalize="none"' if note.kind == "totals" else '"none" as the groups'
+            text = f"Data set {name!r}: {note.account()}. Give {undo} to undo this."
+            warnings.warn(text, stacklevel=3)
+    return X, own, data.y, [_fold(data, *split) for split in splits]
 
 
-def _of_dataset(given: Dataset) -> tuple[Any, Any, Prepared]:
+def _splits_of(splitter: Any, X: Any, data: Prepared) -> list[Split]:
+    """The caller's own folds, which must not part what was found to belong together."""
+    by_batch = data.design.holds_batches_out or data.groups is None
+    groups = data.batch if by_batch else data.groups
+    splits = list(splitter.split(data.X if isinstance(X, Table) else X, data.y, groups))
+    kinds = {note.kind for note in data.notes}
+    for kind, sets in (("subjects", data.groups), ("batches", data.batch)):
+        if kind in kinds and any(np.isin(sets[test], sets[train]).any() for train, test in splits):
+            raise ValueError(
+                f"Its rows come from {kind}, which cv splits between training and testing. Give a "
+                'number of folds or a splitter such as GroupKFold, or give "none" as the groups.'
+            )
+    return splits
+
+
+def _fold(data: Prepared, train: Indices, test: Indices) -> _Fold:
+    bare = data.changed(blocks={}, features=np.empty((data.n_rows, 0)))
+    fitted = as_fitted(bare.take(train), can_weigh=True)
+    counts = data.design.weights(data.labels)[test]
+    counts *= 1 if data.weights is None else data.weights[test]
+    return _Fold(train, test, fitted.groups, fitted.weights, counts, data.weights is not None)
+
+
+def _of_dataset(given: Dataset, normalize: str | None) -> tuple[Any, Any, Prepared]:
     """Other libraries get the features, with an indicator for each category.
 
     A text column with very many categories has one feature, which numbers them. Those libraries'
@@ -169,16 +213,17 @@ def _of_dataset(given: Dataset) -> tuple[Any, Any, Prepared]:
     """
     if given.y is None:
         raise ValueError("It has no labels.")
-    data = given if isinstance(given, Prepared) else prepare(given.weighted(), Wishes())
+    is_ready = isinstance(given, Prepared)
+    data: Any = given if is_ready else designed_for_all(given.weighted(), Wishes(), normalize)
     X, coded = data.features, data.schema.coded_features
     if coded:
         indicators = [X[:, [place]] == np.arange(count) for place, count in coded.items()]
         X = np.hstack([np.delete(X, list(coded), axis=1), *indicators])
-    return X, data.X, data
+    return X, data.X if data.blocks else X, data
 
 
 def _of_arguments(
-    X: Any, y: Any, groups: Any = None, weights: Any = None
+    X: Any, y: Any, groups: Any = None, weights: Any = None, *, cv: Any, normalize: str | None
 ) -> tuple[Any, Any, Prepared]:
     """Every estimator gets X as it is. A frame with IDs is a `Table`, which can hide them."""
     check_paired(X, y=y, groups=groups, weights=weights)
@@ -187,18 +232,27 @@ def _of_arguments(
     if not hasattr(X, "shape"):
         X = np.atleast_1d(X) if (samples := as_samples(X)) is None else samples
     wishes = Wishes(structure="table")
+    # Groups that come with the caller's own splitter are the caller's own design.
+    is_own = isinstance(groups, str) or (groups is not None and not validation.is_integer(cv))
+    arguments = y, groups, weights, wishes, None, (), NONE if is_own else None
     try:
         with warnings.catch_warnings(action="ignore"):
-            data = prepare(study_dataset(X, y, groups, weights, wishes), wishes)
+            rows = study_dataset(X, *arguments)
+            prepare(rows, wishes)
     except (TypeError, ValueError):
         # X may be something that only the user's pipeline can read, such as documents. Row numbers
         # stand in for it, so no copies are found.
-        numbers = np.arange(X.shape[0])[:, None]
-        data = prepare(study_dataset(numbers, y, groups, weights, wishes), wishes)
-        if data.groups is None:
-            data = replace(data, design=Design(units=Units(np.arange(data.n_rows), "")))
+        rows = study_dataset(np.arange(X.shape[0])[:, None], *arguments)
+        if rows.groups is None:
+            rows = replace(
+                rows, design=replace(rows.design, units=Units(np.arange(rows.n_rows), ""))
+            )
+    with warnings.catch_warnings(action="ignore"):
+        data = designed_for_all(rows, wishes, normalize)
     X = X.tocsr() if is_sparse(X) else X
     X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
+    if any(note.kind == "equal totals" for note in data.notes):
+        X = data.X if data.blocks else data.features
     X = data.tables[SOLE] if data.left_out else X
     return X, X, data
 
@@ -217,21 +271,20 @@ def _digest(value: object) -> str:
         return os.urandom(16).hex()  # it cannot be hashed, so no checkpoint will ever match it
 
 
-def _score(model: Any, data: _Parts, split: Split) -> Outcome:
+def _score(model: Any, X: Any, y: NDArray[Any], fold: _Fold) -> Outcome:
     """Fit and test in one fold. Unlike a study's metrics, these scores count the rows' weights."""
-    (X, y, groups, weights), (train, test) = data, split
-    last = model[-1] if isinstance(model, Pipeline) else model
-    if weights is not None and not has_fit_parameter(last, "sample_weight"):
-        raise ValueError("It takes no weights.")
+    train, test, groups, weights, counts, needs_weights = fold
+    if weights is not None and not takes_weights(model):
+        if needs_weights:
+            raise ValueError("It takes no weights.")
+        weights = None
     X_train, X_test = _rows(X, train), _rows(X, test)
     if get_tags(model).input_tags.pairwise:
         X_train, X_test = (np.asarray(rows)[:, train] for rows in (X_train, X_test))
     start = time.perf_counter()
-    further = (None if column is None else column[train] for column in (groups, weights))
-    fitted = fit_with_groups(clone(model), X_train, y[train], *further)
+    fitted = fit_with_groups(clone(model), X_train, y[train], groups, weights)
     middle = time.perf_counter()
     hits = np.ravel(fitted.predict(X_test)) == y[test]
-    counts = np.ones(len(test)) if weights is None else weights[test]
     truth = np.unique(y[test], return_inverse=True)[1]
     accuracy = float(np.average(hits, weights=counts))
     balanced = float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts)))

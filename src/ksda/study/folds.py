@@ -20,9 +20,10 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
 from ksda.core.rows import make_folds
 from ksda.data.dataset import SOLE
-from ksda.data.design import Design
+from ksda.data.design import Design, as_codes
 from ksda.data.prepared import Prepared
 from ksda.data.samples import are_samples
+from ksda.data.subjects import can_hold_out, joined
 from ksda.estimators.base import Estimator, section_of
 from ksda.estimators.parameters import check_n_jobs, is_by_label
 from ksda.study.metrics import Answers
@@ -53,6 +54,35 @@ def make_splits(
     return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
 
 
+MOST_BATCH_FOLDS = 10
+_LEAST_KEPT = 0.75  # of a fold's training rows, once the test rows' subjects are taken from them
+
+
+def design_splits(data: Prepared, count: int, repeat: int = 0) -> list[Split]:
+    """Folds that follow the design. Whole batches decide their number, and otherwise `count`."""
+    labels, units, batches = data.labels, data.units.numbers, data.design.batch_numbers
+    together = units if data.units.kind else None
+    if batches is None:
+        return make_splits(labels, together, count, repeat)
+    if data.design.is_within:  # each fold gets its share of every class in every batch
+        return make_splits(batches * len(data.classes) + labels, units, count, repeat)
+
+    def without_tested_units(train: Indices, test: Indices) -> Split:
+        return train[~np.isin(units[train], units[test])], test
+
+    whole = make_splits(labels, batches, MOST_BATCH_FOLDS, repeat)
+    splits = [without_tested_units(*split) for split in whole]
+    kept = [len(own[0]) / len(before[0]) for own, before in zip(splits, whole, strict=True)]
+    if min(kept) >= _LEAST_KEPT:
+        return splits
+    # The subjects recur across the batches, as when each sample is measured on every instrument.
+    # So a fold tests some subjects in its batch, and learns from other subjects in other batches.
+    whole = make_splits(labels, batches, MOST_BATCH_FOLDS // 2, repeat)
+    parts = make_splits(labels, units, MOST_BATCH_FOLDS // len(whole), repeat)
+    crossed = [(train, np.intersect1d(test, part)) for train, test in whole for _, part in parts]
+    return [without_tested_units(train, test) for train, test in crossed if len(test)]
+
+
 # With this many rows, and this many units in every class, one fold measures accuracy well enough.
 _ROWS_FOR_ONE_FOLD, _UNITS_A_CLASS_FOR_ONE_FOLD = 5000, 1000
 
@@ -78,6 +108,7 @@ class Protocol:
     panel: int | None = None
     n_jobs: int | None = None
     verbose: bool = False
+    by: Sequence[str] = ()
 
     def check(self, estimator: Any, data: Prepared) -> None:
         width = data.schema.n_columns
@@ -94,16 +125,16 @@ class Protocol:
     def folds(self, data: Prepared) -> list[Fold]:
         """The folds of every repeat. The same data always gets the same folds."""
         labels, units = data.labels, data.units.numbers
-        together = units if data.units.kind else None
         folds = [
             Fold(repeat, number, *split)
             for repeat in range(self.repeats)
-            for number, split in enumerate(make_splits(labels, together, self.cv, repeat))
+            for number, split in enumerate(design_splits(data, self.cv, repeat))
         ]
         firsts = np.unique(units, return_index=True)[1]
         fewest = np.bincount(labels[firsts], minlength=labels.max() + 1).min()
         is_large = len(labels) >= _ROWS_FOR_ONE_FOLD and fewest >= _UNITS_A_CLASS_FOR_ONE_FOLD
-        return folds[:1] if is_large and self.repeats == 1 else folds
+        is_enough = is_large and self.repeats == 1 and not data.design.holds_batches_out
+        return folds[:1] if is_enough else folds
 
 
 def in_row_order(folds: list[Fold], by_fold: Sequence[Any]) -> NDArray[Any]:
@@ -120,16 +151,17 @@ def gathered(data: Prepared, folds: list[Fold], by_fold: Sequence[Guesses]) -> A
     # Each fold's test rows also train the other folds, so the folds' errors are correlated.
     # Nadeau and Bengio (2003) allow for that with 1/K + 1/(K − 1) in place of 1/K.
     count = int(numbers.max()) + 1
-    return Answers(
-        data.classes,
-        rows,
-        repeats,
-        numbers,
-        data.units.numbers[rows],
-        data.labels[rows],
-        in_row_order(folds, predicted),
-        None if probabilities[0] is None else in_row_order(folds, probabilities),
-        1.0 if count == 1 else 1 + count / (count - 1),
+    return Answers.of(
+        data.design,
+        data.units.numbers,
+        classes=data.classes,
+        rows=rows,
+        repeats=repeats,
+        folds=numbers,
+        truth=data.labels[rows],
+        predicted=in_row_order(folds, predicted),
+        probabilities=None if probabilities[0] is None else in_row_order(folds, probabilities),
+        inflation=1.0 if count == 1 else 1 + count / (count - 1),
     )
 
 
@@ -151,10 +183,6 @@ def try_fold(estimator: Any, data: Prepared, fold: Fold) -> tuple[Any, Guesses]:
     if takes_gram(model):  # its columns are rows too, and only the training rows may be used
         train = train.changed(blocks={}, features=train.features[:, fold.train])
         test = test.changed(blocks={}, features=test.features[:, fold.train])
-    if validation.lone_classes(train.units.numbers, train.labels).all():
-        # Each class has only one group left, as happens when there are two batches. Tuning cannot
-        # hold a group out then, so it ignores the groups. The test rows are still from other ones.
-        train = replace(train, design=Design())
     model = fit_on(model, train)
     return model, _guesses(model, test, data.classes)
 
@@ -224,8 +252,37 @@ def _given_to(model: Any, data: Prepared) -> Any:
 
 
 def fit_on(model: Any, data: Prepared) -> Any:
+    """Its own tuning holds out what the study does, and it cannot learn a class from a batch."""
+    data = as_fitted(data, takes_weights(model))
     groups = data.groups if shares_dataset(model) else data.kept_together
     return fit_with_groups(model, _given_to(model, data), data.y, groups, data.weights)
+
+
+def as_fitted(data: Prepared, can_weigh: bool) -> Prepared:
+    """With the batches turned into what a fit knows: groups, or weights."""
+    design, units, batches = data.design, data.units.numbers, data.design.batch_numbers
+    if batches is not None and design.is_within and can_weigh:
+        weights = design.weights(data.labels)
+        weights *= 1 if data.weights is None else data.weights
+        data = data.changed(weights=weights).weighted() if np.ptp(weights) > 1e-9 else data
+    elif batches is not None and not design.is_within:
+        sets = joined(as_codes(units), batches)
+        # If subjects link the batches, it is the subjects that would give more away.
+        if can_hold_out(sets, data.labels):
+            data = replace(data, design=Design(sets))
+    elif data.units.kind == "replicates":
+        data = replace(data, design=Design(units))
+    if validation.lone_classes(data.units.numbers, data.labels).all():
+        # Each class has only one group left. Tuning cannot hold a group out then, so it ignores
+        # the groups. The test rows are still from other ones.
+        data = replace(data, design=Design())
+    return data
+
+
+def takes_weights(model: Any) -> bool:
+    final = model[-1] if isinstance(model, Pipeline) else model
+    takes = signature(final.fit).parameters.values()
+    return any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes)
 
 
 def fit_with_groups(
@@ -235,8 +292,7 @@ def fit_with_groups(
     given = dict.fromkeys([] if groups is None else _group_keywords(model), groups)
     if weights is not None:
         name, final = model.steps[-1] if isinstance(model, Pipeline) else ("", model)
-        takes = signature(final.fit).parameters.values()
-        if not any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes):
+        if not takes_weights(model):
             raise ValueError(f"{final!r} takes no sample_weight. Choose another estimator.")
         given[f"{name}__sample_weight" if name else "sample_weight"] = weights
     with config_context(enable_metadata_routing=False):

@@ -1,18 +1,20 @@
 """Which columns a model relies on, a panel of the best few, and a test of each by itself."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, indicators, is_sparse, row_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, indicators, is_sparse, row_blocks
 from ksda.core.rows import class_quotas
 from ksda.data.axes import channel_names
+from ksda.data.design import Exchange, are_mixed, as_codes
 from ksda.data.prepared import Prepared
 from ksda.data.schema import Schema
+from ksda.data.steps.normalizing import Normalizing
 from ksda.study.columns import column_names, features_of, numeric_features, readings_of, sources
 
 _TESTS = ["effect", "p_value", "q_value"]
@@ -119,11 +121,33 @@ def panel_table(
 
 
 # --- Each column by itself ---
-# The test is Kruskal and Wallis's, on the units' means. With two classes that is Mann and
-# Whitney's test, in its normal approximation.
+# One rank test serves every design. Each observation is ranked within its stratum, which is its
+# subject if that has several classes, or else its batch (`Exchange`). With one stratum that is
+# Kruskal and Wallis's test, which for two classes is Mann and Whitney's. With batches it is van
+# Elteren's. A subject also counts by the rank of its range, as in Quade's test, which for pairs is
+# Wilcoxon's signed-rank test. All are in their large-sample forms.
 
 MOST_UNITS = 10_000  # more are sampled, since ranking them would take longer than the fit
 _VALUES_AT_ONCE = 2**21
+
+
+class _Observations(NamedTuple):
+    """The rows to use, a matrix that adds up each cell's rows, and then an entry for each cell."""
+
+    rows: Indices
+    adding: Any
+    strata: Indices
+    labels: Indices
+    is_paired: Mask  # whether its stratum is its own subject
+
+
+class _RankSums(NamedTuple):
+    """Classes × columns. Ranks are counted from the middle of their stratum."""
+
+    sums: Floats  # of the weighted ranks
+    scales: Floats  # the variance that those sums would have if ranks were drawn with replacement
+    variances: Floats  # that which they have when the labels are shuffled
+    areas: Floats  # the AUC of the class against the others of the same stratum; NaN if none
 
 
 def rank_tests(data: Prepared) -> pd.DataFrame:
@@ -133,15 +157,20 @@ def rank_tests(data: Prepared) -> pd.DataFrame:
     effect is the AUC of that class against the others.
     """
     places = numeric_features(data.schema)
-    numeric = np.flatnonzero(places >= 0)
-    rows, adding, labels = _units(data.labels, data.units.numbers)
-    members, found = indicators(labels, len(data.classes)), np.full((len(places), 3), np.nan)
+    numeric, found = np.flatnonzero(places >= 0), np.full((len(places), 3), np.nan)
+    rows, adding, strata, labels, is_paired = _observations(data)
+    members = indicators(labels, len(data.classes))
     features = data.features if len(rows) == data.n_rows else data.features[rows]
-    step = len(places) if is_sparse(features) else max(_VALUES_AT_ONCE // len(rows), 1)
+    features = _with_tied_zeros(features, data.schema)
+    stays_sparse = is_sparse(features) and not strata.any()
+    step = len(places) if stays_sparse else max(_VALUES_AT_ONCE // len(rows), 1)
     for block in row_blocks(len(numeric), step):
         values = features[:, places[numeric[block]]]
-        ranked = (_sparse_ranks if is_sparse(values) else _ranks)(values, adding, members)
-        found[numeric[block]] = _tests(*ranked)
+        if stays_sparse:
+            found[numeric[block]] = _tests(_sparse_rank_sums(values, adding, members))
+        else:
+            means = _means(values, adding)
+            found[numeric[block]] = _tests(_rank_sums(means, strata, is_paired, members))
     highest, effect, p_value = found.T
     names = data.classes.astype(object)[np.nan_to_num(highest).astype(np.intp)]
     table = pd.DataFrame({"highest_in": np.where(effect > 0.5, names, "")})
@@ -151,57 +180,109 @@ def rank_tests(data: Prepared) -> pd.DataFrame:
     return table
 
 
+def tests_of(data: Prepared) -> list[str]:
+    """How the observations are compared: "within subjects", "within batches" or "pooled"."""
+    observations = _observations(data)
+    strata = observations.strata[~observations.is_paired]
+    tests = ["within subjects"] if observations.is_paired.any() else []
+    if are_mixed(strata, observations.labels[~observations.is_paired]).any():
+        tests.append("within batches" if np.ptp(strata) else "pooled")
+    return tests
+
+
 def samples_units(data: Prepared) -> bool:
     """Whether the tests use only a sample of the units."""
     return len(np.unique(data.units.numbers)) > MOST_UNITS
 
 
-def _units(labels: Indices, units: Indices) -> tuple[Indices, Any, Indices]:
-    """The rows to use, a matrix that adds up each unit's rows of one class, and those classes."""
-    pairs = units * (labels.max() + 1) + labels
-    _, first, numbers = np.unique(pairs, return_index=True, return_inverse=True)
-    labels, random = labels[first], np.random.default_rng(0)
+def _observations(data: Prepared) -> _Observations:
+    cells, strata, labels = Exchange.of(data.labels, data.units.numbers, data.design.batch_numbers)
+    # The cells are sampled in one order of the units, so that pairs tend to stay whole.
+    of_cell = data.units.numbers[np.unique(cells, return_index=True)[1]]
+    order = np.argsort(np.random.default_rng(0).random(of_cell.max() + 1)[of_cell])
     quotas = enumerate(class_quotas(np.bincount(labels), MOST_UNITS))
-    kept = np.concatenate([random.permutation(np.flatnonzero(labels == c))[:n] for c, n in quotas])
-    rows = np.flatnonzero(np.isin(numbers, kept))
-    ends = np.searchsorted(np.sort(kept), numbers[rows]), np.arange(len(rows))
-    return rows, sparse.csr_array((np.ones(len(rows)), ends)), labels[np.sort(kept)]
+    kept = np.sort(np.concatenate([order[labels[order] == label][:n] for label, n in quotas]))
+    rows = np.flatnonzero(np.isin(cells, kept))
+    ends = np.searchsorted(kept, cells[rows]), np.arange(len(rows))
+    adding, strata, labels = (
+        sparse.csr_array((np.ones(len(rows)), ends)),
+        strata[kept],
+        labels[kept],
+    )
+    is_paired = are_mixed(strata, labels) & ~are_mixed(strata, of_cell[kept])
+    return _Observations(rows, adding, as_codes(strata), labels, is_paired)
 
 
-def _ranks(values: Any, adding: Any, members: Floats) -> tuple[Floats, Floats, Floats]:
-    """By class and column, the count and the sum of the ranks; by column, their sum of squares."""
+def _with_tied_zeros(features: Any, schema: Schema) -> Any:
+    """A centred log-ratio gives a count of 0 another value in each row, which a test would rank."""
+    for name, part in schema.parts.items():
+        for step in part.steps:
+            if isinstance(step, Normalizing) and step.method == "clr":
+                features = np.array(features)
+                own = features[:, schema.spans[name]][:, : step.width]
+                own[:] = step.with_tied_zeros(own)
+    return features
+
+
+def _means(values: Any, adding: Any) -> Floats:
     values = np.asarray(validation.as_numbers(values), dtype=np.float64)
     # Rounding would make the means of a constant column differ, unless that constant is 0.
     values = values - np.fmin.reduce(values)
     counts = adding @ (~np.isnan(values)).astype(np.float64)
-    means = adding @ np.nan_to_num(values) / np.where(counts > 0, counts, np.nan)
-    ranks = np.nan_to_num(pd.DataFrame(means).rank().to_numpy())
-    return members.T @ (counts > 0), members.T @ ranks, np.sum(ranks**2, axis=0)
+    return np.asarray(adding @ np.nan_to_num(values) / np.where(counts > 0, counts, np.nan))
 
 
-def _sparse_ranks(values: Any, adding: Any, members: Floats) -> tuple[Floats, Floats, Floats]:
-    """The same, with ranks counted from that of the zeros, so that they stay sparse."""
+def _rank_sums(means: Floats, strata: Indices, is_paired: Mask, members: Floats) -> _RankSums:
+    """`means` is cells × columns, and `members` marks each cell's class."""
+    by_stratum, is_known = pd.DataFrame(means).groupby(strata), ~np.isnan(means)
+    adding: Any = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
+    sizes = adding @ (1.0 * is_known)
+    # Van Elteren's weights bring the ranks of every stratum to between −1/2 and 1/2.
+    ranks = np.nan_to_num(by_stratum.rank().to_numpy() / (sizes + 1)[strata] - 0.5)
+    weighted = ranks
+    if is_paired.any():
+        # Rounding would break the ties between changes of one size.
+        ranges = (by_stratum.max() - by_stratum.min()).astype(np.float32)
+        ranges = ranges.where((ranges > 0) & (adding @ (1.0 * is_paired) > 0)[:, None]).rank()
+        weighted = ranks * (ranges / ranges.mean()).fillna(1).to_numpy()[strata]
+    spreads = adding @ weighted**2 / (sizes - 1).clip(1)
+    scales, variances, pairs = np.empty((3, members.shape[1], means.shape[1]))
+    for label, is_own in enumerate(members.T):
+        own = adding @ (is_known * is_own[:, None])
+        scales[label] = np.sum(spreads * own, axis=0)
+        variances[label] = np.sum(spreads * own * (sizes - own) / sizes.clip(1), axis=0)
+        pairs[label] = np.sum(own * (sizes - own) / (sizes + 1), axis=0)
+    areas = 0.5 + members.T @ ranks / np.where(pairs > 0, pairs, np.nan)
+    return _RankSums(members.T @ weighted, scales, variances, areas)
+
+
+def _sparse_rank_sums(values: Any, adding: Any, members: Floats) -> _RankSums:
+    """The same for one stratum. Ranks are first counted from the zeros', so they stay sparse."""
     means = sparse.coo_array(sparse.diags_array(1 / adding.sum(axis=1)) @ adding @ values)
     means.eliminate_zeros()
-    stored, width = means.data, means.shape[1]
-    zeros = len(members) - np.bincount(means.col, minlength=width)[means.col]
+    stored, width, n = means.data, means.shape[1], len(members)
+    zeros = n - np.bincount(means.col, minlength=width)[means.col]
     below = np.bincount(means.col, stored < 0, width)[means.col]
     among_stored = pd.Series(stored).groupby(means.col).rank().to_numpy()
     means.data = among_stored + zeros * (stored > 0) - (below + (zeros + 1) / 2)
-    counts = np.repeat(members.sum(axis=0)[:, None], width, axis=1)
-    squares = np.bincount(means.col, means.data**2, width).astype(np.float64)
-    return counts, members.T @ means, squares
+    own, middle = members.sum(axis=0)[:, None], np.bincount(means.col, means.data, width) / n
+    sums = members.T @ means - own * middle
+    scales = own * (np.bincount(means.col, means.data**2, width) - n * middle**2) / (n - 1)
+    return _RankSums(sums, scales, scales * (n - own) / n, 0.5 + sums / (own * (n - own)).clip(1))
 
 
-def _tests(counts: Floats, sums: Floats, squares: Floats) -> Floats:
-    """Columns × (class, effect, p-value). Adding a constant to a column's ranks changes none."""
-    n, n_classes, each = counts.sum(axis=0), np.sum(counts > 0, axis=0), np.arange(len(squares))
-    mean = sums.sum(axis=0) / n.clip(1)
-    gaps = sums / counts.clip(1) - mean
-    highest = np.where(counts > 0, gaps, -np.inf).argmax(axis=0)
-    spread, own = squares - n * mean**2, counts[highest, each]
-    is_tested = (spread > 0.1) & (n_classes > 1)  # ranks that differ at all spread by 0.5 or more
-    statistic = (n - 1) * np.sum(counts * gaps**2, axis=0) / spread.clip(0.1)
-    effect = 0.5 + gaps[highest, each] / (n - own).clip(1)
-    found = np.c_[highest, effect.clip(0, 1), stats.chi2.sf(statistic, (n_classes - 1).clip(1))]
-    return np.where(is_tested[:, None], found, np.nan)
+def _tests(ranked: _RankSums) -> Floats:
+    """Columns × (class, effect, p-value).
+
+    The statistic is scaled to the mean of its χ² distribution. That is exact for two classes, and
+    for strata that all have one mix of classes. It is close otherwise, and inverts no matrix.
+    """
+    sums, scales, variances, areas = ranked
+    is_compared = variances > 1e-12
+    scales, freedom = np.where(is_compared, scales, np.inf), is_compared.sum(axis=0) - 1
+    expected = np.sum(variances / scales, axis=0)
+    statistic = np.sum(sums**2 / scales, axis=0) * freedom / expected.clip(1e-12)
+    areas = np.where(is_compared, areas, -np.inf)
+    p_value = stats.chi2.sf(statistic, freedom.clip(1))
+    found = np.c_[areas.argmax(axis=0), areas.max(axis=0).round(12).clip(0, 1), p_value]
+    return np.where(freedom[:, None] > 0, found, np.nan)

@@ -5,26 +5,29 @@ each unit (a group, or a row and its copies) gives the variance that a bootstrap
 would find. A row's repeats all lie in its unit, so repeating the folds does not count as more data.
 
 A metric between 0 and 1 then gets Wilson's interval, for the number of independent trials that
-would have the same variance: its effective sample size.
+would have the same variance: its effective sample size. Where whole batches were tested, a new one
+may differ from them all, so the interval is widened to a t interval over the batches.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import sparse, stats
+from scipy.special import expit, logit
 from scipy.stats.contingency import crosstab
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
 from ksda._utils.arrays import Floats, Indices, Mask, indicators
+from ksda.data.design import FEWEST_BATCHES, Design, are_mixed, as_codes
 
 # The share of the folds' inflation that an accuracy needs if it is perfect, and if it is no better
 # than guessing. Both were chosen by simulation, on other seeds than benchmarks/coverage.py uses.
 _NEEDED_IF_PERFECT, _NEEDED_AT_CHANCE = 0.1, 0.65
+_BY_ANSWER = ("rows", "repeats", "folds", "units", "truth", "predicted", "probabilities")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,8 @@ class Answers:
 
     Rows that are not independent, such as those of one subject, share a number in `units`. Classes
     that the model does not know come last, and have no column of `probabilities`. Variances are
-    multiplied by `inflation`, which allows for the folds sharing their training rows.
+    multiplied by `inflation`, which allows for the folds sharing their training rows. The `design`
+    has an entry for each answer too.
     """
 
     classes: NDArray[Any]
@@ -45,6 +49,52 @@ class Answers:
     predicted: Indices
     probabilities: Floats | None
     inflation: float = 1.0
+    design: Design = field(default_factory=Design)
+
+    @classmethod
+    def of(cls, design: Design, units: Indices, **answers: Any) -> Self:
+        """For some `rows` of a data set that has this design and these units."""
+        design, units = design.take(answers["rows"]), units[answers["rows"]]
+        if (batches := design.batch_numbers) is not None:
+            # Nothing tells a batch of one class from its class, so it is one observation.
+            units = as_codes(np.where(are_mixed(batches, answers["truth"]), units, -1 - batches))
+        return cls(units=units, design=design, **answers)
+
+    @cached_property
+    def batches(self) -> Indices | None:
+        return self.design.batch_numbers
+
+    @property
+    def is_within(self) -> bool:
+        return self.design.is_within
+
+    @cached_property
+    def weights(self) -> Floats:
+        """How much each answer counts. The mean is 1."""
+        return self.design.weights(self.truth)
+
+    @property
+    def strata(self) -> Indices:
+        """Only rows that share a number here are ranked against each other."""
+        if self.batches is None or not self.is_within:
+            return np.zeros(len(self.truth), np.intp)
+        return self.batches
+
+    @property
+    def chance(self) -> float:
+        """The balanced accuracy of a guess, which may go by the batch but by nothing else."""
+        shares = self._shares_by_stratum
+        return float(np.sum((shares / shares.sum(axis=0)).max(axis=1)) / shares.shape[1])
+
+    @property
+    def majority(self) -> float:
+        """The accuracy of always naming the largest class, of the batch if they are apart."""
+        return float(self._shares_by_stratum.max(axis=1).sum())
+
+    @cached_property
+    def _shares_by_stratum(self) -> Floats:
+        places = self.strata, as_codes(self.truth)
+        return np.asarray(sparse.coo_array((self.weights, places)).toarray() / len(self.truth))
 
     @property
     def hits(self) -> Mask:
@@ -52,7 +102,7 @@ class Answers:
 
     @property
     def accuracy(self) -> float:
-        return float(self.hits.mean())
+        return float(np.average(self.hits, weights=self.weights))
 
     @property
     def n_repeats(self) -> int:
@@ -105,10 +155,11 @@ class Answers:
 
     @property
     def confusion(self) -> Indices:
-        """True × predicted classes."""
+        """True × predicted classes. Weighted counts are rounded."""
         count = len(self.classes)
         pairs = self.truth * count + self.predicted
-        return np.bincount(pairs, minlength=count**2).reshape(count, count)
+        counts = np.bincount(pairs, self.weights, count**2).reshape(count, count)
+        return np.asarray(counts.round().astype(np.intp))
 
     @property
     def commonest_mistake(self) -> tuple[int, int] | None:
@@ -140,9 +191,9 @@ class Answers:
         return float(1 + (self.inflation - 1) * needed)
 
     def where(self, kept: Mask) -> Self:
-        names = ("rows", "repeats", "folds", "units", "truth", "predicted", "probabilities")
-        parts = {name: v[kept] for name in names if (v := getattr(self, name)) is not None}
-        return replace(self, **parts)
+        arrays = {name: own for name in _BY_ANSWER if (own := getattr(self, name)) is not None}
+        taken = {name: own[kept] for name, own in arrays.items()}
+        return replace(self, design=self.design.take(np.flatnonzero(kept)), **taken)
 
 
 # --- Metrics and their intervals ---
@@ -158,12 +209,16 @@ class Estimate(NamedTuple):
 
 HEADLINES = ("accuracy", "balanced_accuracy", "auc")  # the last needs probabilities
 _UNDEFINED = Estimate(np.nan, np.nan, np.nan)
+_LEAST_PAIRED = 0.25  # the share of rows whose subjects have several classes, in a study of pairs
+_TINY = 1e-300
 
 
 def metric_table(answers: Answers) -> pd.DataFrame:
     whole = headline(answers)
     if answers.probabilities is not None and answers.truth.max() < answers.probabilities.shape[1]:
         whole["log_loss"] = log_loss(answers)
+    if pairs := pairs_ranked_right(answers):
+        whole["pairs_ranked_right"] = pairs
     rows = [(metric, "", *estimate) for metric, estimate in whole.items()]
     for label, name in enumerate(answers.classes.tolist()):
         rows += [(metric, name, *estimate) for metric, estimate in of_class(answers, label).items()]
@@ -198,17 +253,19 @@ def of_class(answers: Answers, label: int) -> dict[str, Estimate]:
 def rate(answers: Answers, hits: Mask, among: Mask) -> Estimate:
     if not among.any():
         return _UNDEFINED
-    value, count = float(hits[among].mean()), int(among.sum())
-    n_rows = count / answers.n_repeats
+    shares = among * answers.weights / answers.weights[among].sum()
+    value = float(np.average(hits[among], weights=answers.weights[among]))
+    n_rows = among.sum() / answers.n_repeats
     n_units = min(int(np.count_nonzero(np.bincount(answers.units[among]))), n_rows)
-    return _share(answers, value, among * (hits - value) / count, n_units, n_rows)
+    return _share(answers, value, shares * (hits - value), n_units, n_rows, among)
 
 
 def balanced_accuracy(answers: Answers) -> Estimate:
     present, truth = answers.class_rows > 0, answers.truth
-    counts = np.bincount(truth).clip(1)
-    rates = np.bincount(truth, answers.hits) / counts
-    influences = (answers.hits - rates[truth]) / counts[truth] / present.sum()
+    totals = np.bincount(truth, answers.weights).clip(_TINY)
+    shares = answers.weights / totals[truth]
+    rates = np.bincount(truth, answers.weights * answers.hits) / totals
+    influences = shares * (answers.hits - rates[truth]) / present.sum()
     sizes = (answers.class_units, answers.class_rows)
     least, most = (present.sum() ** 2 / np.sum(1 / each[present]) for each in sizes)
     return _share(answers, float(rates.sum() / present.sum()), influences, least, most)
@@ -221,63 +278,97 @@ def auc(answers: Answers, labels: Indices) -> Estimate:
     together therefore understates the AUC. The interval's upper end is raised to what ranking
     within each fold gives.
     """
-    if not len(labels):
-        return _UNDEFINED
-    pooled = _auc(answers, answers.scores, labels)
-    if answers.scores_within_folds is None:
+    pooled = _auc(answers, answers.scores, labels, answers.strata)
+    if answers.scores_within_folds is None or np.isnan(pooled.value):
         return pooled
-    sharp = _auc(answers, answers.scores_within_folds, labels)
+    sharp = _auc(answers, answers.scores_within_folds, labels, answers.strata)
     return pooled._replace(high=max(pooled.high, sharp.high))
 
 
-def _auc(answers: Answers, by_class: Floats, labels: Indices) -> Estimate:
-    """The variance comes from DeLong's placement values."""
-    value, influences = 0.0, np.zeros(len(answers.truth))
-    for label in labels:
-        scores, is_own = by_class[:, label], answers.truth == label
-        outranks = _placements(scores[is_own], scores[~is_own])
-        is_outranked = 1 - _placements(scores[~is_own], scores[is_own])
-        value += outranks.mean() / len(labels)
-        for side, shares in ((is_own, outranks), (~is_own, is_outranked)):
-            influences[side] += (shares - shares.mean()) / len(shares) / len(labels)
+def auc_within(answers: Answers, values: Indices) -> Estimate | None:
+    """The AUC among rows that share one of these values. None if no value has two classes."""
+    strata = as_codes(values * (answers.strata.max() + 1) + answers.strata)
+    is_compared = are_mixed(strata, answers.truth)
+    if not is_compared.any():
+        return None
+    own = answers.where(is_compared)
+    found = _auc(own, own.scores, own.ranked_classes, as_codes(strata[is_compared]))
+    return None if np.isnan(found.value) else found
+
+
+def pairs_ranked_right(answers: Answers) -> Estimate | None:
+    """How often a subject's sample of a class scores above its others. None if few have several."""
+    if np.mean(are_mixed(answers.units, answers.truth)) < _LEAST_PAIRED:
+        return None
+    return auc_within(answers, answers.units * answers.n_repeats + answers.repeats)
+
+
+def _auc(answers: Answers, by_class: Floats, labels: Indices, strata: Indices) -> Estimate:
+    """Rows are ranked within their strata. The variance comes from DeLong's placement values."""
+    areas = {c: _area(by_class[:, c], answers.truth == c, strata, answers.weights) for c in labels}
+    found = {label: area for label, area in areas.items() if area is not None}
+    if not found:
+        return _UNDEFINED
+    value, influences = (np.mean(each, axis=0) for each in zip(*found.values(), strict=True))
 
     def size(counts: Floats | Indices) -> float:
         """The effective sample size of this AUC on pure noise, by Mann and Whitney's variance."""
-        own, total = counts[labels], counts.sum()
-        pairs = len(labels) * max(len(labels) - 1, 1)  # one class's scores follow from the others'
-        return float(pairs / np.sum((total + 1) / (3 * own * (total - own))))
+        own, total = counts[list(found)], counts.sum()
+        pairs = len(found) * max(len(found) - 1, 1)  # one class's scores follow from the others'
+        return float(pairs / np.sum((total + strata.max() + 1) / (3 * own * (total - own))))
 
     least, most = size(answers.class_units), size(answers.class_rows)
-    return _share(answers, min(float(value), 1.0), influences, least, most)
+    return _share(answers, float(np.clip(value, 0, 1)), influences, least, most)
 
 
-def _placements(scores: Floats, others: Floats) -> Floats:
-    """The share of the others below each score, with ties counting half."""
-    ordered = np.sort(others)
-    below = np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")
-    return np.asarray(below / (2 * len(others)))
+def _area(
+    scores: Floats, is_own: Mask, strata: Indices, weights: Floats
+) -> tuple[float, Floats] | None:
+    """One class's AUC, and each row's influence on it. None if no stratum has both sides."""
+    weights = weights * are_mixed(strata, is_own.astype(np.intp))
+    own, others = weights * is_own, weights * ~is_own
+    if not own.any():
+        return None
+    places = as_codes(strata * len(scores) + as_codes(scores))  # in order, stratum by stratum
+
+    def share_below(side: Floats) -> Floats:
+        """For each row, how much of this side of its stratum scores lower. Ties count half."""
+        tied, totals = np.bincount(places, side), np.bincount(strata, side)
+        below = (np.cumsum(tied) - tied / 2)[places] - (np.cumsum(totals) - totals)[strata]
+        return np.asarray(below / totals.clip(_TINY)[strata])
+
+    outranks, is_outranked = share_below(others), 1 - share_below(own)
+    value = float(own @ outranks / own.sum())
+    # A stratum counts by its rows of the class, and its other rows share that much between them.
+    sizes = np.bincount(strata, own)
+    of_stratum = (np.bincount(strata, own * outranks) / sizes.clip(_TINY))[strata]
+    others = others * (sizes / np.bincount(strata, others).clip(_TINY))[strata]
+    return value, (own * (outranks - value) + others * (is_outranked - of_stratum)) / own.sum()
 
 
 def log_loss(answers: Answers) -> Estimate:
     """Its interval is on a log scale, since a few confident mistakes skew it."""
     least = np.finfo(float).eps  # as scikit-learn clips
     own = answers.scores[np.arange(len(answers.truth)), answers.truth]
-    losses = -np.log(own.clip(least, 1 - least))
-    value = float(losses.mean())
-    return _around(answers, losses, lambda step: value * float(np.exp(step / value)))
+    value, half = _mean(answers, -np.log(own.clip(least, 1 - least)))
+    factor = float(np.exp(half / value))
+    return Estimate(value, value / factor, value * factor)
 
 
 def accuracy_gain(answers: Answers, rival: Answers) -> Estimate:
-    """How much more often these answers are right than another model's for the same rows."""
-    gains = answers.hits - 1.0 * rival.hits
-    return _around(answers, gains, lambda step: float(np.clip(gains.mean() + step, -1, 1)))
+    """How much more often these answers are right than another model's, on the rival's rows."""
+    answers = answers.where(np.isin(answers.rows, rival.rows))
+    value, half = _mean(answers, answers.hits - 1.0 * rival.hits)
+    return Estimate(value, max(value - half, -1), min(value + half, 1))
 
 
-def _around(answers: Answers, values: Floats, moved: Callable[[float], float]) -> Estimate:
-    """An interval for the mean of the values. `moved` gives the point a step away from it."""
-    variance, quantile = _spread(answers, (values - values.mean()) / len(values))
+def _mean(answers: Answers, values: Floats) -> tuple[float, float]:
+    """The mean of a value for each answer, and how far its interval reaches either way."""
+    mean = float(np.average(values, weights=answers.weights))
+    influences = answers.weights * (values - mean) / len(values)
+    variance, quantile = _spread(answers, influences)
     half = quantile * (variance * answers.inflation) ** 0.5
-    return Estimate(moved(0), moved(-half), moved(half))
+    return mean, max(half, _reach_over_batches(answers, influences))
 
 
 def _spread(answers: Answers, influences: Floats) -> tuple[float, float]:
@@ -289,21 +380,51 @@ def _spread(answers: Answers, influences: Floats) -> tuple[float, float]:
     return variance * count / max(count - 1, 1), float(stats.t.ppf(0.975, max(count - 1, 1)))
 
 
+def _reach_over_batches(answers: Answers, influences: Floats, among: Mask | None = None) -> float:
+    """Half of a t interval over whole batches; 0 if there are too few, or they are not compared.
+
+    It is the jackknife's, so for batches of one size it is that of their own figures.
+    """
+    if answers.batches is None or answers.is_within:
+        return 0.0
+    shares = np.bincount(answers.batches, among) / (
+        len(influences) if among is None else sum(among)
+    )
+    count = np.count_nonzero(shares)
+    if count < FEWEST_BATCHES:
+        return 0.0
+    moves = np.bincount(answers.batches, influences) / (1 - shares)
+    return float(stats.t.ppf(0.975, count - 1) * np.sqrt(np.sum(moves**2) * (count - 1) / count))
+
+
 def _share(
-    answers: Answers, value: float, influences: Floats, least: float, most: float
+    answers: Answers,
+    value: float,
+    influences: Floats,
+    least: float,
+    most: float,
+    among: Mask | None = None,
 ) -> Estimate:
     """Wilson's interval for a metric between 0 and 1, at its effective sample size.
 
     That size is `least` if all the rows of a unit are right or wrong together, and `most` if they
-    are independent.
+    are independent. The metric may rest on only some rows, which are those `among`.
     """
     variance, quantile = _spread(answers, influences)
+    # Rows of unequal weight are worth fewer rows, by Kish's formula.
+    weights = answers.weights if among is None else answers.weights[among]
+    worth = weights.mean() ** 2 / np.mean(weights**2)
+    least, most = least * worth, most * worth
     # With few mistakes, the variance cannot show whether the rows of a unit fail together. To be
     # safe, add the variance of one more unit whose rows are all wrong. With many mistakes this
     # hardly matters, and with none the effective size becomes `least`.
     one_unit = 1 / least
     size = min((value * (1 - value) + one_unit) / (variance + one_unit / least), most)
-    return Estimate(value, *wilson(value, size / answers.inflation, quantile))
+    low, high = wilson(value, size / answers.inflation, quantile)
+    if 0 < value < 1:  # on the logit scale, so that the interval stays between 0 and 1
+        reach = _reach_over_batches(answers, influences, among) / (value * (1 - value))
+        low, high = min(low, expit(logit(value) - reach)), max(high, expit(logit(value) + reach))
+    return Estimate(value, float(low), float(high))
 
 
 def wilson(share: float, size: float, quantile: float = _NORMAL_QUANTILE) -> tuple[float, float]:
@@ -318,13 +439,35 @@ def wilson(share: float, size: float, quantile: float = _NORMAL_QUANTILE) -> tup
 _MOST_POINTS = 2000
 
 
-def roc_points(is_own: Mask, scores: Floats) -> Floats:
-    return _thinned(np.column_stack(roc_curve(is_own, scores)[:2]))
+def roc_points(answers: Answers, label: int) -> Floats:
+    """Within batches it is the mean of their own curves, so that its area is the AUC."""
+    is_own, strata = answers.truth == label, answers.strata
+    curves, sizes = [], []
+    for stratum in np.unique(strata[are_mixed(strata, is_own.astype(np.intp))]):
+        rows = strata == stratum
+        scores, weights = answers.scores[rows, label], answers.weights[rows]
+        curves.append(np.column_stack(roc_curve(is_own[rows], scores, sample_weight=weights)[:2]))
+        sizes.append(weights @ is_own[rows])
+    return mean_curve(curves, sizes)
 
 
-def precision_points(is_own: Mask, scores: Floats) -> Floats:
+def mean_curve(curves: list[Floats], weights: list[float] | None = None) -> Floats:
+    """The mean sensitivity of these ROC curves at each specificity."""
+    if len(curves) == 1:
+        return _thinned(curves[0])
+    across = np.linspace(0, 1, _MOST_POINTS)
+    up = np.average([np.interp(across, *curve.T) for curve in curves], axis=0, weights=weights)
+    return np.vstack([[0, 0], np.column_stack([across, up])])
+
+
+def precision_points(answers: Answers, label: int) -> Floats:
     """As steps, since precision is not linear between thresholds."""
-    precision, recall, _ = precision_recall_curve(is_own, scores, drop_intermediate=True)
+    precision, recall, _ = precision_recall_curve(
+        answers.truth == label,
+        answers.scores[:, label],
+        sample_weight=answers.weights,
+        drop_intermediate=True,
+    )
     recall, precision = _thinned(np.column_stack([recall, precision])).T
     return np.column_stack([np.repeat(recall, 2)[1:], np.repeat(precision, 2)[:-1]])
 
@@ -335,18 +478,21 @@ def _thinned(points: Floats) -> Floats:
 
 
 def average_precision(answers: Answers, label: int) -> float:
-    return float(average_precision_score(answers.truth == label, answers.scores[:, label]))
+    is_own, scores = answers.truth == label, answers.scores[:, label]
+    return float(average_precision_score(is_own, scores, sample_weight=answers.weights))
 
 
 def calibration_points(
-    confidence: Floats, hits: Mask, n_units: int
+    confidence: Floats, hits: Mask, n_units: int, weights: Floats | None = None
 ) -> list[tuple[float, Estimate]]:
     """For each tenth of the range of confidence, its mean and the share of right answers.
 
     The intervals count each unit once, however many rows it has.
     """
     bins, points = np.minimum(confidence * 10, 9).astype(int), []
+    weights = np.ones(len(hits)) if weights is None else weights
     for own in (bins == index for index in np.unique(bins)):
-        share, size = hits[own].mean(), n_units / len(hits) * own.sum()
-        points.append((confidence[own].mean(), Estimate(share, *wilson(share, size))))
+        place, share = np.average([confidence[own], hits[own]], axis=1, weights=weights[own])
+        size = n_units / len(hits) * weights[own].sum() ** 2 / np.sum(weights[own] ** 2)
+        points.append((place, Estimate(share, *wilson(min(share, 1), size))))
     return points

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from itertools import product
@@ -23,9 +23,9 @@ from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared
 from ksda.data.subjects import are_alike, as_sets
 from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
+from ksda.study.checks import Caution, checks_of, doubts_about, levels_of
 from ksda.study.metrics import HEADLINES, Answers, Estimate
 from ksda.study.results import Results
-from ksda.study.suspects import Caution, of_replicates
 from ksda.study.verdict import Grade, judge
 
 # The novelty threshold should flag 1 row in 20. If it was set from few training rows it can flag
@@ -33,21 +33,34 @@ from ksda.study.verdict import Grade, judge
 _NOVEL_BY_CHANCE = 0.2
 
 
-def validate(model: Any, data: Prepared, positive: object = None) -> Results:
+def validate(
+    model: Any, data: Prepared, positive: object = None, by: Sequence[str] = ()
+) -> Results:
     classes, truth, cautions = _matched(model.classes_, data)
     chosen = positive_class(positive, classes, training_sizes(model))
     rows = np.arange(len(truth))
     predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
     chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
-    answers = Answers(classes, rows, zeros, zeros, data.units.numbers, truth, predicted, chances)
+    answers = Answers.of(
+        data.design,
+        data.units.numbers,
+        classes=classes,
+        rows=rows,
+        repeats=zeros,
+        folds=zeros,
+        truth=truth,
+        predicted=predicted,
+        probabilities=chances,
+    )
 
-    cautions += of_replicates(data, [])
+    cautions += doubts_about(data)
     novelty = None
     if hasattr(model, "novelty_score"):
         novelty = model.novelty_score(data) / model.novelty_threshold_
         cautions += of_novel_rows(int(np.sum(novelty > 1)), len(rows))
     finding = judge(answers, is_new_batch=True)
-    return Results(data, model, answers, finding, chosen, cautions, novelty=novelty)
+    checks, levels = checks_of(data, answers), levels_of(data, by)
+    return Results(data, model, answers, finding, chosen, cautions, checks, levels, novelty)
 
 
 def of_novel_rows(n_novel: int, n_rows: int) -> list[Caution]:
@@ -120,7 +133,6 @@ def remember(results: Results, method: str) -> None:
         "groups": None if data.groups is None else len(np.unique(data.groups)),
         "method": method,
         "separates": bool(results.finding.separates),
-        "suspects": results.unsettled,
         "subjects": SeenRows(results.model).subjects_of(data),
         "metrics": table.astype({"class": str}).to_numpy().tolist(),
     }

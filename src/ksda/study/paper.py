@@ -21,10 +21,11 @@ from sklearn.exceptions import ConvergenceWarning
 from ksda._utils.arrays import Floats, Indices, Mask, known_medians
 from ksda._utils.workers import parse_budget
 from ksda.core.rules import RULE_NAMES, fit_rule
+from ksda.data.design import NONE
 from ksda.data.notes import listed
 from ksda.data.prepared import Prepared, prepare
 from ksda.data.steps import Wishes
-from ksda.io.layout import NO_GROUPS, Layout
+from ksda.io.layout import Layout
 from ksda.io.opening import open_table
 from ksda.io.reading import read_files
 from ksda.study.baselines import DIRECT, KERNEL_METHODS, PAPER_METHODS, make_method
@@ -102,7 +103,7 @@ def load_protocol(name: str, paths: list[Path]) -> PaperSet:
 
 def _read(path: Path) -> Prepared:
     """The folds are the paper's, so no subjects are looked for."""
-    groups = open_table(path, Layout()).look_for("groups") or NO_GROUPS
+    groups = open_table(path, Layout()).look_for("groups") or NONE
     data = read_files({path.stem: path}, Layout.asked(groups=groups))
     return prepare(data, Wishes(structure="table"))
 

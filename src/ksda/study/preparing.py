@@ -1,4 +1,4 @@
-"""Getting a data set ready for a study: in memory, grouped by its subjects, and free of names."""
+"""From the arguments of `assess` or `compare` to a data set, with its subjects and batches."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,18 +10,13 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 
-from ksda._utils import validation
 from ksda._utils.arrays import is_dask, is_sparse
-from ksda.data.dataset import SOLE, Dataset, as_dataset, check_same_order
-from ksda.data.design import Design
+from ksda.data.batches import with_sets
+from ksda.data.dataset import Dataset, as_dataset, check_same_order
+from ksda.data.design import NONE, Design, Groups
 from ksda.data.names import as_names
-from ksda.data.prepared import Prepared
 from ksda.data.steps import Wishes
-from ksda.data.subjects import with_subjects, without_names
 from ksda.data.table import Role, Table
-from ksda.estimators.base import prepare_to_fit
-from ksda.io.layout import NO_GROUPS
-from ksda.study.folds import shares_dataset
 
 
 def study_dataset(
@@ -32,32 +27,55 @@ def study_dataset(
     wishes: Wishes,
     sheet: Any = None,
     covariates: Any = (),
+    batch: Any = None,
 ) -> Dataset:
-    """The caller's arguments, in memory, since every fold picks rows from all over the data."""
-    is_off, covariates = isinstance(groups, str) and groups == NO_GROUPS, as_names(covariates)
+    """The caller's arguments, in memory, since every fold picks rows from all over the data.
+
+    `batch` is each row's batch, the name of a column, or "none".
+    """
+    is_off, covariates = isinstance(groups, str) and groups == NONE, as_names(covariates)
     groups, is_read = None if is_off else groups, isinstance(X, Dataset)
-    if any(map(is_dask, (X, y, groups, weights))):  # computed together, so that they stay paired
-        X, y, groups, weights = import_module("dask").compute(X, y, groups, weights)
+    if any(map(is_dask, (X, y, groups, weights, batch))):  # together, so that they stay paired
+        X, y, groups, weights, batch = import_module("dask").compute(X, y, groups, weights, batch)
     if (X.y if is_read and y is None else y) is None:
         raise ValueError("y is None, but a study needs each row's label.")
-    check_paired(X, y=y, groups=groups, weights=weights, sheet=sheet)
+    check_paired(X, y=y, groups=groups, weights=weights, sheet=sheet, batch=batch)
     if is_read:
-        data = _with_arguments(X, y, groups, weights).with_roles(
-            dict.fromkeys(covariates, Role.SHEET)
-        )
+        is_as_read = groups is None or groups is X.groups
+        data = _with_arguments(X, y, None if is_as_read else groups, weights)
+        data = data.with_roles(dict.fromkeys(covariates, Role.SHEET))
     else:
         X, sheet = _without_covariates(X, sheet, covariates)
         data = as_dataset(X, y, groups, weights, wishes, is_for_study=True)
+        is_as_read = isinstance(groups, Groups) and groups.design is not None
+        if is_as_read:
+            data = replace(data, design=groups.design.take(data.origin.index.to_numpy()))
+    n_rows = X.n_rows if is_read else len(np.asarray(y))
     if sheet is not None:
-        data = _with_sheet(data, sheet, X.n_rows if is_read else len(np.asarray(y)))
+        data = _with_sheet(data, sheet, n_rows)
+    if batch is not None and not isinstance(batch, str):
+        if np.shape(batch) != (n_rows,):
+            raise ValueError(f"batch has shape {np.shape(batch)}, but X has {n_rows} rows.")
+        data, batch = _with_sheet(data, {"batch": np.asarray(batch)}, n_rows), "batch"
     data = data.with_covariates(covariates, "measurements")
-    if is_off:
-        return _regrouped(data, Design())
-    if is_read and sheet is None:  # the reader has looked for them, unless it was told not to
-        return data
+    if is_as_read and not is_off and sheet is None and batch is None and (y is None or not is_read):
+        return data  # the reader has settled the design
+    return _with_new_design(data, is_off, batch)
+
+
+def _with_new_design(data: Dataset, is_off: bool, batch: str | None) -> Dataset:
+    """Look for subjects and batches, apart from those that the reader was given or has found."""
+    design, layouts = data.design, data.layouts.values()
+    if is_off or (design.batches is not None and np.array_equal(design.subjects, design.batches)):
+        data = _regrouped(data, Design())
+    if batch is None:
+        asked = next((layout.batch for layout in layouts if layout.batch), None)
+        is_given = design.batch_column in (layout.groups for layout in layouts)
+        batch = asked or (design.batch_column if is_given else None)
     # The X of `ksda.read` asks to keep all of its columns, which says nothing of any one.
     tables = [table for table in data.tables.values() if len(table.kept) < table.shape[1]]
-    return with_subjects(data, kept=[name for table in tables for name in table.kept])
+    kept = [name for table in tables for name in table.kept]
+    return with_sets(data, design.may_group and not is_off, batch, kept)
 
 
 def check_paired(X: Any, **others: Any) -> None:
@@ -71,12 +89,11 @@ def check_paired(X: Any, **others: Any) -> None:
 def _with_arguments(data: Dataset, y: Any, groups: Any, weights: Any) -> Dataset:
     """A data set that was read, with any of these in place of its own."""
     y, weights = data.y if y is None else y, data.weights if weights is None else weights
-    are_new_groups = groups is not None and groups is not data.groups
     checked = as_dataset(np.zeros((data.n_rows, 1)), y, groups, weights)  # as beside any other X
     data = replace(data, origin=data.origin.reset_index(drop=True))
     if checked.n_rows < data.n_rows:
         data = data.take(checked.origin.index.to_numpy())
-    if are_new_groups:
+    if groups is not None:
         data = _regrouped(data, checked.design)
     return replace(data, y=checked.y, weights=checked.weights)
 
@@ -130,15 +147,3 @@ def without_ids(table: Table, estimator: Any) -> Table:
         return replace(table, frame=table.frame.assign(**dict.fromkeys(hidden, 0)))
     roles = {name: role for name, role in table.roles.items() if name not in hidden}
     return replace(table, frame=table.frame.drop(columns=hidden), roles=roles)
-
-
-def prepared_for(estimator: Any, data: Dataset, verbose: bool = False) -> Prepared:
-    """With no people's names to show, and after the steps that all folds can share."""
-    if data.layouts and not shares_dataset(estimator):  # its cells may still be text such as <LOD
-        data = replace(data, blocks=as_dataset(data.X, data.y).blocks)
-    elif SOLE in data.tables and not shares_dataset(estimator):
-        data = replace(data, blocks={SOLE: without_ids(data.tables[SOLE], estimator)})
-    prepared = prepare_to_fit(estimator, without_names(data), verbose=verbose)
-    if is_sparse(prepared.features):
-        return prepared
-    return replace(prepared, features=validation.as_numbers(prepared.features))

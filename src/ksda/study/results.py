@@ -18,11 +18,13 @@ from ksda.data.schema import Schema
 from ksda.data.steps.pictures import Pictures
 from ksda.data.steps.recordings import Recordings
 from ksda.estimators.base import Estimator, schema_of
+from ksda.study.checks import Action, Caution, Check, subgroup_table
 from ksda.study.folds import Protocol
 from ksda.study.markers import structure_of
 from ksda.study.metrics import HEADLINES, Answers, Estimate, accuracy_gain, headline, metric_table
-from ksda.study.suspects import Caution, Reason, Suspect
 from ksda.study.verdict import FEWEST_UNITS, Finding, Grade
+
+_LEAST_HIDDEN = 0.1  # how far the accuracy lies above the balanced one, where it misleads
 
 
 class Baseline(NamedTuple):
@@ -43,19 +45,6 @@ class Panel(NamedTuple):
     @property
     def name(self) -> str:
         return f"Panel of {len(self.table)}"
-
-
-class Check(NamedTuple):
-    """Something about the samples' origin that could have produced the result.
-
-    `accuracy` is what is left without the suspect's help, or None if that cannot be measured.
-    `holds` says whether the result survived. `by` is "refit", "quick refit" or "stand-in".
-    """
-
-    suspect: Suspect
-    accuracy: float | None = None
-    holds: bool = False
-    by: str = ""
 
 
 class Form(NamedTuple):
@@ -94,7 +83,8 @@ class Results:
     finding: Finding
     positive: int | None
     cautions: list[Caution]
-    checks: list[Check] = field(default_factory=list)
+    checks: list[Check]
+    levels: dict[str, Any]  # by column, each row's subgroup
     # For each of the answers, the row's novelty as a multiple of its model's threshold.
     novelty: Floats | None = None
     # Only after a cross-validation:
@@ -113,11 +103,6 @@ class Results:
     @cached_property
     def form(self) -> Form:
         return _form_of(self.model, self.data)
-
-    @property
-    def unsettled(self) -> list[str]:
-        """The columns of the design that may have produced the result."""
-        return [name for check in self.checks if not check.holds for name in check.suspect.names]
 
     @property
     def found_nothing(self) -> bool:
@@ -156,12 +141,29 @@ class Results:
 
     @property
     def check_table(self) -> pd.DataFrame:
+        """Only a column that was held out has an accuracy, which is then the study's own."""
         rows = []
-        for suspect, accuracy, *_ in self.checks:
-            finding = "goes with the class" if suspect.reason is Reason.CONFOUNDER else "repeats"
-            rows += [(name, finding, accuracy) for name in suspect.names]
-        table = pd.DataFrame(rows, columns=["column", "finding", "accuracy_held_out"])
-        return table.astype({"accuracy_held_out": float})
+        for column, finding, action, auc, _ in self.checks:
+            accuracy = self.answers.accuracy if action is Action.HELD_OUT else np.nan
+            rows.append((column, str(finding), accuracy, str(action), auc.value if auc else np.nan))
+        names = ["column", "finding", "accuracy_held_out", "action", "auc_within"]
+        return pd.DataFrame(rows, columns=names)
+
+    @cached_property
+    def subgroups(self) -> pd.DataFrame:
+        return subgroup_table(self.answers, self.levels, self.positive)
+
+    @property
+    def missed_class(self) -> int | None:
+        """A class that is mostly missed, though the accuracy hides it, as it does a rare one's."""
+        found = {c: self.estimate("sensitivity", c) for c in range(len(self.answers.classes))}
+        is_judged = self.answers.class_units >= FEWEST_UNITS
+        rates = {label: own.value for label, own in found.items() if own and is_judged[label]}
+        if not rates:
+            return None
+        worst = min(rates, key=lambda label: rates[label])
+        is_hidden = self.answers.accuracy - np.mean(list(rates.values())) > _LEAST_HIDDEN
+        return worst if rates[worst] < 0.5 and is_hidden else None
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -182,6 +184,8 @@ class Results:
         answers, classes = self.answers, self.answers.classes
         groups = self.data.groups
         columns: dict[str, Any] = {} if groups is None else {"group": groups[answers.rows]}
+        if self.data.batch is not None:
+            columns["batch"] = self.data.batch[answers.rows]
         columns |= {
             "repeat": answers.repeats,
             "fold": answers.folds,
@@ -191,6 +195,8 @@ class Results:
         if answers.probabilities is not None:
             names = (f"probability_{name}" for name in classes)
             columns |= zip(names, answers.probabilities.T, strict=False)
+        if answers.is_within:
+            columns["weight"] = answers.weights
         if (ids := self.data.ids) is not None:
             columns = {_id_header(self.data, columns): ids[answers.rows], **columns}
         return pd.DataFrame({"row": self.data.origin.index[answers.rows], **columns})
@@ -217,10 +223,6 @@ class Results:
     @property
     def sample_columns(self) -> Indices:
         return np.asarray(getattr(self.model, "sample_columns_", range(self.data.schema.n_columns)))
-
-    @property
-    def majority_baseline(self) -> float:
-        return float(self.answers.class_rows.max() / self.answers.class_rows.sum())
 
     @property
     def members(self) -> list[dict[str, Any]]:

@@ -19,8 +19,8 @@ from ksda.data.prepared import Prepared, prepare_for
 from ksda.data.screening import faults_in, refusals
 from ksda.estimators.base import schema_of, section_of
 from ksda.io.replay import NO_SAMPLE, Batch
+from ksda.study.checks import Caution
 from ksda.study.new_batch import SeenRows, of_novel_rows
-from ksda.study.suspects import Caution
 
 Columns = dict[str, Any]
 

@@ -1,15 +1,16 @@
 """Whether the classes separate: whether held-out rows are ranked better than by chance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
+from scipy import stats
 
 from ksda._utils.arrays import Floats, Indices, Mask
-from ksda.data.subjects import shuffled_within
-from ksda.study.metrics import Answers, balanced_accuracy
+from ksda.data.design import FEWEST_BATCHES, Exchange, are_mixed
+from ksda.study.metrics import Answers, auc, balanced_accuracy
 
 SHUFFLES = 999
 _ROWS_A_CLASS_SHUFFLED = 2000
@@ -30,6 +31,7 @@ class Grade(Enum):
     IN_PART = auto()
     OVERLAP = auto()
     NOTHING = auto()
+    UNSTEADY = auto()  # the rows are ranked well in some batches, but the batches disagree
     REVERSED = auto()  # a new batch's rows are ranked clearly worse than by chance
     ONE_CLASS = auto()  # so there was nothing to test
 
@@ -57,7 +59,9 @@ class Finding:
     @property
     def is_near_miss(self) -> bool:
         """Whether shuffled labels seldom do as well, though too often to claim a separation."""
-        return not self.separates and self.p_value is not None and self.p_value <= _NEAR_MISS
+        return (
+            self.grade is Grade.NOTHING and self.p_value is not None and self.p_value <= _NEAR_MISS
+        )
 
 
 def judge(
@@ -78,8 +82,10 @@ def judge(
     # Cross-validation often ranks noise worse than chance, so only a new batch can show a reversal.
     if is_new_batch and p_of_worse <= LEVEL / 2:
         grade = Grade.REVERSED
+    elif p_value > level:
+        grade = Grade.NOTHING
     else:
-        grade = _how_well(answers) if p_value <= level else Grade.NOTHING
+        grade = _how_well(answers) if _batches_agree(answers) else Grade.UNSTEADY
     return Finding(grade, level, too_small, of_refits, n_refits, p_value)
 
 
@@ -97,16 +103,24 @@ def _judged_classes(answers: Answers) -> Mask:
     return answers.class_units > 0
 
 
-def _ranks(answers: Answers) -> tuple[Floats, Indices, Indices]:
-    """Each row's rank for each class, averaged over the repeats; its class; and its unit."""
+def _ranks(answers: Answers) -> tuple[Floats, Indices, Exchange]:
+    """Each row's rank for each class, averaged over the repeats; its class; and what may swap.
+
+    A row is ranked within its batch, if that has several classes. Batches differ in any case.
+    """
     by_repeat = answers.by_repeat
     truth, random = answers.truth[by_repeat[0]], np.random.default_rng(0)
     members = (np.flatnonzero(truth == label) for label in np.unique(truth))
     kept = np.concatenate([random.permutation(own)[:_ROWS_A_CLASS_SHUFFLED] for own in members])
+    truth, first = truth[kept], by_repeat[0, kept]
+    batches = None if answers.batches is None else answers.batches[first]
+    strata = np.zeros_like(kept) if batches is None else are_mixed(batches, truth) * (batches + 1)
     scores = answers.scores if answers.scores_within_folds is None else answers.scores_within_folds
     scores = answers.for_all_classes(scores)
-    ranks = np.mean([rankdata(scores[rows], axis=0) for rows in by_repeat[:, kept]], axis=0)
-    return ranks, truth[kept], np.unique(answers.units[by_repeat[0, kept]], return_inverse=True)[1]
+    ranks = [pd.DataFrame(scores[rows]).groupby(strata).rank() for rows in by_repeat[:, kept]]
+    # The ranks of each batch are stretched to the range that those of all rows would have.
+    ranks = (np.mean(ranks, axis=0) - 0.5) * (len(kept) / np.bincount(strata)[strata, None]) + 0.5
+    return ranks, truth, Exchange.of(truth, answers.units[first], batches)
 
 
 def _mean_auc(ranks: Floats, labels: Indices) -> float:
@@ -117,52 +131,43 @@ def _mean_auc(ranks: Floats, labels: Indices) -> float:
 
 def _against_shuffles(answers: Answers) -> tuple[float, float, float]:
     """How often shuffled labels suit the scores as well, and as badly; and the level to use."""
-    (ranks, truth, units), random = _ranks(answers), np.random.default_rng(0)
+    (ranks, truth, exchange), random = _ranks(answers), np.random.default_rng(0)
 
     def p_values(ranks: Floats) -> tuple[float, float]:
-        by_chance = [_mean_auc(ranks, shuffled(truth, units, random)) for _ in range(SHUFFLES)]
+        by_chance = [_mean_auc(ranks, exchange.shuffled(random)) for _ in range(SHUFFLES)]
         score = _mean_auc(ranks, truth)
         return _p_value(score, by_chance), _p_value(-score, [-other for other in by_chance])
 
     level = LEVEL if answers.inflation == 1 else _LEVEL_ACROSS_FOLDS
     # With few units even perfect predictions might not reach the strict level, so it is eased.
-    if units.max() + 1 < _FEW_UNITS:
-        perfect = rankdata(truth[:, None] == np.arange(ranks.shape[1]), axis=0)
+    if len(np.unique(answers.units)) < _FEW_UNITS:
+        perfect = stats.rankdata(truth[:, None] == np.arange(ranks.shape[1]), axis=0)
         level = min(max(2 * p_values(perfect)[0], level), LEVEL)
     return *p_values(ranks), level
 
 
-def _how_well(answers: Answers) -> Grade:
-    """Grade the separation by the balanced accuracy.
+def _batches_agree(answers: Answers) -> bool:
+    """Whether the batches that were held out are ranked better than chance, by a one-sided t test.
 
-    A rare class is seldom the most probable one, even if it is ranked well. So the probabilities
-    are also divided by the class sizes, and the better of the two results counts.
+    The shuffles ask only whether these batches are. If the classes differ in another way in each,
+    a model is right in some and wrong in others, and promises nothing for the next.
     """
-    sizes = answers.class_rows[: answers.scores.shape[1]]
-    evened = (answers.scores / np.where(sizes > 0, sizes, np.inf)).argmax(axis=1)
-    adjusted = replace(answers, predicted=evened)
-    best = max(balanced_accuracy(each).value for each in (answers, adjusted))
-    errors = (1 - best) / (1 - 1 / answers.n_tested_classes)
+    if answers.batches is None or answers.is_within:
+        return True
+    parts = (answers.where(answers.batches == batch) for batch in np.unique(answers.batches))
+    areas = [auc(part, part.ranked_classes).value for part in parts if len(part.ranked_classes)]
+    if len(areas) < FEWEST_BATCHES:
+        return True
+    margin = stats.t.isf(LEVEL, len(areas) - 1) * stats.sem(areas)
+    return bool(np.mean(areas) - 0.5 > margin)
+
+
+def _how_well(answers: Answers) -> Grade:
+    """Grade the separation by the balanced accuracy, as it is shown: to a tenth of a percent."""
+    errors = (1 - round(balanced_accuracy(answers).value, 3)) / (1 - answers.chance)
     if errors < _WELL:
         return Grade.WELL
     return Grade.IN_PART if errors < _PARTLY else Grade.OVERLAP
-
-
-def shuffled(labels: Indices, units: Indices, random: np.random.Generator) -> Indices:
-    """Shuffle the labels in a way that respects the units.
-
-    Units whose rows all have one label swap labels with each other. In a unit with several labels,
-    the rows swap among themselves.
-    """
-    if np.bincount(units).max() == 1:
-        return random.permutation(labels)
-    of_unit = np.zeros(units.max() + 1, np.intp)
-    of_unit[units] = labels
-    is_pure = (np.bincount(units, of_unit[units] != labels) == 0) & (np.bincount(units) > 0)
-    of_unit[is_pure] = random.permutation(of_unit[is_pure])
-    if is_pure.all():
-        return of_unit[units]
-    return np.where(is_pure[units], of_unit[units], shuffled_within(labels, units, random))
 
 
 def _p_value(score: float, by_chance: Sequence[float]) -> float:

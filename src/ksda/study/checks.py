@@ -1,0 +1,185 @@
+"""What the samples' other columns say about a result, and the figures for subgroups.
+
+An age or a tumour's stage may go with the class. That is reported, but it never changes the
+headline, since such a column may be a cause of the class or one of its effects. All that is here
+comes from the held-out answers, so nothing is fitted again.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ksda._utils.arrays import Indices
+from ksda._utils.guards import InputError
+from ksda.data import cells
+from ksda.data.batches import described_by, ranges_of
+from ksda.data.design import are_mixed
+from ksda.data.names import match_names
+from ksda.data.notes import listed
+from ksda.data.prepared import Prepared
+from ksda.data.subjects import (
+    FALSE_ALARMS,
+    Trait,
+    independent_rows,
+    keeps_to_classes,
+    lies_within,
+    names_subjects,
+    predicts,
+)
+from ksda.io.pivoting import in_order
+from ksda.study.metrics import Answers, Estimate, auc_within, headline, of_class
+
+MOST_LEVELS = 30  # of a column whose subgroups are asked for
+_FEWEST_ROWS_A_VALUE = 4  # on average, for a column's values to be looked at one by one
+
+
+class Caution(NamedTuple):
+    """A reason to doubt the figures, which no design can remove.
+
+    report/wording.py has a sentence for each `kind`. It may concern some columns or classes, and
+    `n_rows` rows `among` so many.
+    """
+
+    kind: str
+    names: Sequence[str] = ()
+    n_rows: int = 0
+    among: int = 0
+
+
+def doubts_about(data: Prepared) -> list[Caution]:
+    """Rows that repeat as new rows would too. Only the user knows if they are one sample's."""
+    return [Caution(data.units.doubt)] if data.units.doubt else []
+
+
+class Found(StrEnum):
+    REPEATS = "repeats"
+    LINKED = "goes with the class"
+    MATCHES = "matches the class"
+
+
+class Action(StrEnum):
+    HELD_OUT = "held out whole"
+    WITHIN = "measured within"
+    NORMALISED = "normalised"
+    REPORTED = "reported only"
+
+
+class Check(NamedTuple):
+    """What was found about a column, and what was done about it.
+
+    One that is only reported has the `auc` among rows that share its value, or a quarter of its
+    range if it `has_ranges`.
+    """
+
+    column: str
+    finding: Found
+    action: Action
+    auc: Estimate | None = None
+    has_ranges: bool = False
+
+
+def checks_of(data: Prepared, answers: Answers) -> list[Check]:
+    """The columns that the design rests on, and then the others that go with the class."""
+    design, checks = data.design, []
+    kinds = {note.kind for note in data.notes}
+    if "subjects" in kinds and design.column:
+        checks.append(Check(design.column, Found.REPEATS, Action.HELD_OUT))
+    rows = independent_rows(data.labels, data.units.numbers)
+    if (batches := design.batch_numbers) is not None:
+        is_linked = predicts(batches[rows], data.labels[rows], FALSE_ALARMS)
+        finding = Found.LINKED if is_linked else Found.REPEATS
+        action = Action.WITHIN if design.is_within else Action.HELD_OUT
+        checks.append(Check(str(design.batch_column), finding, action))
+    if "totals" in kinds:
+        checks.append(Check("total", Found.LINKED, Action.NORMALISED))
+    if len(data.classes) < 2:
+        return checks
+    settled = {check.column for check in checks}
+    others = [t for t in described_by(data) if t.name not in settled]
+    level = FALSE_ALARMS / max(len(others), 1)
+    return checks + list(filter(None, (_check(t, data, answers, rows, level) for t in others)))
+
+
+def _check(
+    trait: Trait, data: Prepared, answers: Answers, rows: Indices, level: float
+) -> Check | None:
+    """None unless the column goes with the class, in these `rows`, which are independent."""
+    labels, ranges, units = data.labels, ranges_of(trait), data.units.numbers
+    is_like_subjects = names_subjects(trait.name) or keeps_to_classes(trait, labels, units, level)
+    if not data.design.may_group and trait.repeats and is_like_subjects:
+        return Check(trait.name, Found.REPEATS, Action.REPORTED)
+    if trait.block is not None:  # a feature is meant to go with the class
+        return None
+    if ranges is None and _FEWEST_ROWS_A_VALUE * trait.n_values > data.n_rows:
+        return None
+    # An empty cell counts as a value, since a stage that only the cases have gives them away.
+    values = 1 + (trait.codes if ranges is None else ranges)
+    is_a_group = data.groups is not None and lies_within(values, units)
+    if is_a_group or not predicts(values[rows], labels[rows], level):
+        return None
+    if not are_mixed(values, labels).any():
+        return Check(trait.name, Found.MATCHES, Action.REPORTED)
+    auc = auc_within(answers, values[answers.rows])
+    return Check(trait.name, Found.LINKED, Action.REPORTED, auc, ranges is not None)
+
+
+# --- Subgroups ---
+
+_COLUMNS = ["column", "level", "rows", "metric", *Estimate._fields]
+
+
+def levels_of(data: Prepared, by: Sequence[str]) -> dict[str, Any]:
+    """By column, each row's subgroup: its batch, and its value in each column of `by`."""
+    columns = {name: own for table in data.tables.values() for name, own in table.frame.items()}
+    columns |= dict(data.origin.items())
+    found = match_names(by, map(str, columns), "The data")
+    if unknown := [name for name in by if name not in found]:
+        raise InputError(
+            f"--by: there is no column {unknown[0]!r}. Besides the measurements, the samples are "
+            f"described by: {listed(list(map(str, data.origin))) or 'no columns'}."
+        )
+    levels = {} if data.batch is None else {str(data.design.batch_column): data.batch}
+    return levels | {name: _levels(name, cells.texts(columns[name])) for name in found.values()}
+
+
+def _levels(name: str, texts: Any) -> Any:
+    """The values as they are first spelled, or the quarters of a number's range."""
+    trait = Trait.of_texts(name, texts)
+    codes, names = trait.codes, trait.values
+    if (ranges := ranges_of(trait)) is not None:
+        order = np.argsort(np.asarray(trait.amounts))
+        ends = pd.Series(texts[order]).groupby(ranges[order])
+        codes = ranges
+        names = (ends.first() + " to " + ends.last()).reindex(range(ranges.max() + 1)).to_numpy()
+    if len(names) > MOST_LEVELS:
+        raise InputError(
+            f"--by: {name!r} has {len(names):,} different values, and {MOST_LEVELS} is the most."
+        )
+    return np.append(names, "not stated")[codes]
+
+
+def subgroups_of(answers: Answers, levels: Any) -> Iterator[tuple[str, Answers]]:
+    """Each level in order, with the answers for its rows."""
+    own = np.asarray(levels).astype(str)[answers.rows]
+    for level in in_order(own)[1]:
+        part = answers.where(own == level)
+        # A batch that was held out was answered by one model, so no allowance is made for folds.
+        yield level, part if np.ptp(part.folds) else replace(part, inflation=1.0)
+
+
+def subgroup_table(answers: Answers, levels: dict[str, Any], positive: int | None) -> pd.DataFrame:
+    """A figure that a subgroup has no rows for, as an AUC where there is one class, has no line."""
+    rows = []
+    for column, values in levels.items():
+        for level, part in subgroups_of(answers, values):
+            figures = headline(part)
+            if positive is not None:
+                own = of_class(part, positive)
+                figures |= {metric: own[metric] for metric in ("sensitivity", "specificity")}
+            n_rows = len(part.rows) // part.n_repeats
+            rows += [(column, level, n_rows, name, *each) for name, each in figures.items()]
+    return pd.DataFrame(rows, columns=_COLUMNS).dropna().reset_index(drop=True)

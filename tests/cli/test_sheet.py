@@ -4,6 +4,7 @@ import hashlib
 import io
 import wave
 from contextlib import chdir
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -17,7 +18,17 @@ from PIL import Image
 import ksda
 from ksda.core.projection import Projection
 from tests.commands import error_from, output_of, run
-from tests.corpus import CASES, assert_mentions, assert_same_scores, fitted, read, untuned, write
+from tests.corpus import (
+    CASES,
+    REAL,
+    assert_mentions,
+    assert_same_scores,
+    fitted,
+    needs_real_files,
+    read,
+    untuned,
+    write,
+)
 
 AXIS = np.arange(1000, 1400, 4)
 NAMES = [f"{place} nm" for place in AXIS]
@@ -133,6 +144,69 @@ def test_what_is_usual_in_training_is_no_fault():
     ksda.save(untuned().fit(X, y), "model.ksda")
     np.save("new.npy", X)
     assert not sheet_from("model.ksda", "new.npy", status=0).problem.any()
+
+
+# --- Samples that are far from every class ---
+
+
+def test_a_novel_row_is_only_flagged_unless_it_is_far_or_one_of_too_many():
+    X, y = spectra(60, 0)
+    ksda.save(model := ksda.KSDA(effort="quick").fit(X, y), "model.ksda")
+    ordinary = spectra(200, 2)[0]
+    foreign = ordinary + np.outer(np.linspace(0, 0.15, 200), np.exp(-(((AXIS - 1200) / 20) ** 2)))
+    ratios = model.novelty_score(foreign) / model.novelty_threshold_
+    near, far = foreign[(ratios > 1.05) & (ratios < 1.95)][:10], foreign[ratios > 2.5][:3]
+    assert (len(near), len(far)) == (10, 3)
+
+    def sheet_of(*rows):
+        np.save("new.npy", np.vstack(rows))
+        return sheet_from("model.ksda", "new.npy", status=0)
+
+    sheet = sheet_of(near, far, ordinary)
+    assert set(sheet.novel[:13]) == {"True"}
+    assert sheet.problem[:13].str.contains("unlike").tolist() == [False] * 10 + [True] * 3
+    assert (sheet.problem[13:] != "").mean() <= 0.01
+    sheet = sheet_of(near, ordinary[:10])
+    assert ((sheet.problem != "") == (sheet.novel == "True")).all()
+    assert (sheet.problem != "")[:10].all()
+    # A low level flags many rows, and they keep their answers.
+    ksda.save(model.set_params(level=0.5), "model.ksda")
+    sheet = sheet_of(ordinary)
+    assert (sheet.novel == "True").mean() > 0.3
+    assert (sheet.problem != "").mean() <= 0.01
+
+
+@needs_real_files
+def test_foreign_herbs_are_not_called_oregano():
+    table = pd.read_parquet(REAL.parent / "one_class" / "oregano.parquet")
+    fakes, is_new = table[table["class"] != "Oregano"], table.pop("part") == "test"
+    train = pd.concat([table[~is_new], fakes[:9].drop(columns="part")])
+    ksda.save(ksda.KSDA().fit(train.drop(columns="class"), train["class"]), "model.ksda")
+    new = write("new.csv", table[is_new].drop(fakes.index[:9]))
+    is_called = sheet_from("model.ksda", new, status=0).prediction == "Oregano"
+    counts = is_called.groupby(pd.read_csv(new)["class"]).sum()
+    assert counts["Oregano"] >= 17
+    assert counts["Non_Or"] <= 4
+
+
+def test_a_model_of_one_class_answers_with_it_or_other():
+    X, y = spectra(80, 0)
+    data = read(write("oils", {f"good/{n}.csv": scan(row) for n, row in enumerate(X[y == "good"])}))
+    ksda.save(model := ksda.OneClassKDA().fit(replace(data, y=np.full(40, "good"))), "model.ksda")
+    new = pd.DataFrame([*spectra(40, 3)[0], 0 * X[0]], columns=NAMES)
+    flags = [write("new.csv", new), "--explain", 1, "--report", "sheet.html"]
+    sheet = sheet_from("model.ksda", *flags, status=1)
+    assert list(sheet) == ["prediction", "distance", "reason_1", "problem"]
+    expected = np.where(model.predict(new[:40]) == 1, "good", "other")
+    assert sheet.prediction.tolist() == [*expected, ""]
+    assert set(expected[1::2]) == {"other"}
+    assert np.mean(expected[::2] != "other") > 0.7
+    assert_mentions(
+        Path("sheet.html").read_text(), "of 41 accepted", "Distance", "95%", "other", "flat"
+    )
+    stricter = sheet_from("model.ksda", "new.csv", "--level", 0.3, status=1)
+    assert (stricter.prediction == "other").sum() > (expected == "other").sum()
+    assert "level" in error_from("predict", "model.ksda", "new.csv", "--level", 90)
 
 
 # --- Tables ---

@@ -40,7 +40,11 @@ def predict(
     id_columns: options.Id = None,
     level: Annotated[
         float | None,
-        typer.Option(metavar="0.9", help="Add the classes that cannot be ruled out at this level."),
+        typer.Option(
+            metavar="0.9",
+            help="Add the classes that cannot be ruled out at this level. For a model of one "
+            "class, the share of genuine samples to accept.",
+        ),
     ] = None,
     explain: Annotated[
         int, typer.Option(metavar="N", min=0, help="Add each row's N strongest reasons.")
@@ -57,23 +61,26 @@ def predict(
         check_outputs([output], inputs, csv_header="prediction")
     if report:
         check_report_path(report, "sheet")
+    from ksda.estimators.one_class import OneClassKDA
     from ksda.estimators.sharing import sharing_projections
     from ksda.report.sheet import render_sheet
     from ksda.report.summary import leading_reasons
     from ksda.study.sheet import Sheet
 
     fitted = load_model(model, "predict", embedding)
-    if level is not None and not hasattr(fitted, "predict_set"):
+    has_one_class = isinstance(fitted, OneClassKDA)
+    if level is not None and has_one_class:
+        fitted.set_params(level=level)
+    elif level is not None and not hasattr(fitted, "predict_set"):
         raise ValueError("--level needs a kernel model with the default classifier.")
     if explain and not hasattr(fitted, "explain"):
         raise ValueError("--explain needs a kernel model with the default classifier.")
 
     def answer(X: Any) -> Columns:
-        sharing = sharing_projections(fitted)
-        columns = _predictions(sharing, X) | _novelty(sharing, X)
-        if level is not None:
-            names, sets = fitted.classes_.astype(str), sharing.predict_set(X, level)
-            columns["possible_classes"] = [" | ".join(names[row]) for row in sets]
+        if has_one_class:
+            columns = _acceptances(fitted, X)
+        else:
+            columns = _predictions(sharing_projections(fitted), X, level)
         return columns | (leading_reasons(fitted, X, explain) if explain else {})
 
     sheet = Sheet(fitted, answer, verbose=sys.stderr.isatty())
@@ -136,13 +143,24 @@ def load_model(path: Path, method: str, embedding: str | None = None) -> Any:
     return model
 
 
-def _predictions(model: Any, X: Any) -> Columns:
+def _predictions(model: Any, X: Any, level: float | None) -> Columns:
     """The class is the model's own answer, which need not be the likeliest."""
     columns = {"prediction": model.predict(X)}
     if hasattr(model, "predict_proba"):
         by_class = zip(model.classes_, model.predict_proba(X).T, strict=True)
         columns |= {f"probability_{name}": column for name, column in by_class}
+    columns |= _novelty(model, X)
+    if level is not None:
+        names, sets = model.classes_.astype(str), model.predict_set(X, level)
+        columns["possible_classes"] = [" | ".join(names[row]) for row in sets]
     return columns
+
+
+def _acceptances(model: Any, X: Any) -> Columns:
+    """The distance is a multiple of the limit. Here a far sample has an answer: it is "other"."""
+    distances = model.score_samples(X) / model.offset_
+    names = [model.genuine_ if distance <= 1 else "other" for distance in distances]
+    return {"prediction": names, "distance": distances}
 
 
 def _novelty(model: Any, X: Any) -> Columns:
@@ -181,7 +199,8 @@ def _sum_up(sheet: "Sheet", data: list[Path]) -> None:
         warnings.warn(caution, stacklevel=2)
     among = f"of {sheet.n_samples:,} sample(s)"
     if n_novel := sheet.n_flagged + sheet.n_far:
-        note(f"{n_novel:,} {among} are flagged as novel; 1 in 20 is usual.")
+        usual = 100 * (1 - sheet.model.level)
+        note(f"{n_novel:,} {among} are flagged as novel; {usual:.3g}% is usual.")
     if sheet.n_far:
         note(f"{sheet.n_far:,} of those are unlike every class, and have no prediction.")
     if sheet.n_faulty:

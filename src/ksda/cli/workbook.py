@@ -1,5 +1,6 @@
 """A table of answers as an Excel workbook."""
 
+import math
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -41,6 +42,7 @@ def write_workbook(frames: Iterable["pd.DataFrame"], path: Path) -> None:
 
     def cell(value: object) -> Any:
         """Left to itself, openpyxl would store =1+1 as a formula and #N/A as an error."""
+        value = "inf" if value == math.inf else value  # a worksheet has no such number
         if not isinstance(value, str) or not value:
             return None if value == "" else value
         legal = openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.sub("\ufffd", value)

@@ -384,7 +384,7 @@ def _with_features(table: FileTable, encoding: Encoding) -> FileTable:
     if not table.shape[0]:
         raise InputError(f"{table.name} has no rows with a label to test on. See --target.")
     for name, known in encoding.categories.items():
-        if name in found and layout.absent != "gap":
+        if name in found and len(known) > 1 and layout.absent != "gap":
             _check_coding(table, found[name], known)
     table = table.with_roles(_roles_beside(table, found.values()))
     if is_sparse(table.values) and table.values.shape[1] < encoding.width:

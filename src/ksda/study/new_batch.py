@@ -64,8 +64,13 @@ def validate(
 
 
 def of_novel_rows(n_novel: int, n_rows: int) -> list[Caution]:
-    is_chance = binom.sf(n_novel - 1, n_rows, _NOVEL_BY_CHANCE) >= 0.05
-    return [] if is_chance else [Caution("novel", n_rows=n_novel, among=n_rows)]
+    caution = Caution("novel", n_rows=n_novel, among=n_rows)
+    return [caution] if are_too_many(n_novel, n_rows) else []
+
+
+def are_too_many(n_novel: int, n_rows: int, by_chance: float = 0) -> bool:
+    """Whether clearly more rows are flagged than a fifth, and than the share `by_chance`."""
+    return bool(binom.sf(n_novel - 1, n_rows, np.clip(by_chance, _NOVEL_BY_CHANCE, 1)) < 0.05)
 
 
 def training_sizes(model: Any) -> Indices:

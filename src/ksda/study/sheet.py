@@ -12,22 +12,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Texts, take_rows
+from ksda._utils.arrays import Floats, Mask, Texts, take_rows
+from ksda.core.novelty import SpanNovelty
+from ksda.core.spans import USUAL_LEVEL
 from ksda.data.dataset import Dataset
 from ksda.data.notes import Note
 from ksda.data.prepared import Prepared, prepare_for
 from ksda.data.screening import faults_in, refusals
-from ksda.estimators.base import schema_of, section_of
+from ksda.estimators.base import novelty_of, schema_of, section_of
 from ksda.io.replay import NO_SAMPLE, Batch
 from ksda.study.checks import Caution
-from ksda.study.new_batch import SeenRows, of_novel_rows
+from ksda.study.new_batch import SeenRows, are_too_many, of_novel_rows
 
 Columns = dict[str, Any]
 
 FAR = "It is unlike every class that the model knows."
-# One ordinary row in twenty passes the novelty threshold, so that alone only flags a row. It gets
-# no class at this multiple of the threshold.
-FAR_NOVELTY = 5.0
+# One ordinary row in twenty passes the novelty threshold, so that alone only flags a row. About one
+# in 400 passes this multiple of it, and gets no class. A model of an earlier release has another
+# score, and its answers are to stay as they were.
+_FAR_NOVELTY, _FAR_STORED_NOVELTY = 2, 5
+# A threshold that was set on n samples is rough. So that multiple grows by the first of these over
+# n, and the share that may be flagged by chance grows by the second over n.
+_DOUBT_IN_FAR, _DOUBT_IN_SHARE = 24, 6
 MOST_KEPT = 2000  # lines of each kind, for the page and the messages
 
 
@@ -55,7 +61,7 @@ class Sheet:
     withheld: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.schema, self.seen = schema_of(self.model), SeenRows(self.model)
+        self.schema, self.seen, self._n_strange = schema_of(self.model), SeenRows(self.model), 0
 
     def answer(self, batch: Batch) -> pd.DataFrame:
         """The IDs, the columns of the question, and last the problem."""
@@ -71,8 +77,7 @@ class Sheet:
             if gaps := X.gaps():
                 self.notes.append(Note("gaps", sum(gaps.values()), list(gaps)))
         if "novelty" in answers:
-            is_far = answers["novelty"].to_numpy() > FAR_NOVELTY * self.model.novelty_threshold_
-            problems[places[is_far]] = FAR
+            problems[places[self._are_far(answers["novelty"].to_numpy())]] = FAR
         answers = _with_blanks(answers, problems)
         ids = batch.lines.rename(columns={name: f"{name}_id" for name in answers})
         self.id_names = ids.columns.tolist()
@@ -82,7 +87,26 @@ class Sheet:
 
     def cautions(self) -> list[Caution]:
         """Reasons to doubt the answers as a whole."""
-        return self.seen.cautions() + of_novel_rows(self.n_flagged + self.n_far, self.seen.n_rows)
+        return self.seen.cautions() + of_novel_rows(self._n_strange, self.seen.n_rows)
+
+    def _are_far(self, scores: Floats) -> Mask:
+        """Marks the rows that get no class.
+
+        Foreign samples often lie only just beyond the threshold. If a batch has far more rows there
+        than chance explains, most of those are foreign, so none of them is answered.
+        """
+        novelty = novelty_of(self.model)
+        assert novelty is not None
+        # A lower level flags more rows, but must not take their answers away.
+        ratios = scores / novelty.threshold(max(self.model.level, USUAL_LEVEL))
+        n_strange = int(np.sum(ratios > 1))
+        self._n_strange += n_strange
+        if not isinstance(novelty, SpanNovelty):
+            return ratios > _FAR_STORED_NOVELTY
+        count = novelty.spans.n_independent
+        if are_too_many(n_strange, len(ratios), 1 - USUAL_LEVEL + _DOUBT_IN_SHARE / count):
+            return ratios > 1
+        return ratios > _FAR_NOVELTY + _DOUBT_IN_FAR / count
 
     def _sound_rows(self, data: Dataset, problems: Texts) -> Prepared | None:
         """The samples that can be answered. The others' reasons are written into `problems`."""

@@ -8,9 +8,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def on_files(files, config):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8").replace("](docs/", "](")
-    files.append(File.generated(config, "index.md", content=readme))
-    files.append(File.generated(config, "CHANGELOG.md", abs_src_path=str(ROOT / "CHANGELOG.md")))
+    for name, page in (("README.md", "index.md"), ("CHANGELOG.md", "CHANGELOG.md")):
+        text = (ROOT / name).read_text(encoding="utf-8").replace("](docs/", "](")
+        files.append(File.generated(config, page, content=text))
     for path in (ROOT / "examples").glob("*.py"):
         files.append(File.generated(config, f"examples/{path.name}", abs_src_path=str(path)))
     return files

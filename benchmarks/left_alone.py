@@ -47,6 +47,10 @@ def harmless_sheet(n_rows, random):
     }
 
 
+def counted(values, column):
+    return "" if values is None else f"{len(set(values))} by {column}"
+
+
 def what_is_done(path, sheet=None):
     start = time.process_time()
     try:
@@ -54,10 +58,11 @@ def what_is_done(path, sheet=None):
             data = ksda.read(path, target="class", metadata=sheet)
     except ValueError as error:
         return {"stops": str(error).partition(": ")[2][:40]}
+    design = data.design
     left_out = [f"{name} ({role})" for name, role in data.left_out.items() if name != "sample_id"]
     return {
-        "groups": "" if data.groups is None else f"{len(set(data.groups))} by {data.design.column}",
-        "batch": "" if getattr(data, "batch", None) is None else f"{len(set(data.batch))} batches",
+        "groups": counted(design.subjects, design.column),
+        "batch": counted(design.batches, design.batch_column),
         "left out": ", ".join(left_out),
         "seconds": time.process_time() - start,
     }

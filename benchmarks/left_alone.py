@@ -48,7 +48,7 @@ def harmless_sheet(n_rows, random):
 
 
 def counted(values, column):
-    return "" if values is None else f"{len(set(values))} by {column}"
+    return "" if column is None else f"{len(set(values))} by {column}"
 
 
 def what_is_done(path, sheet=None):

@@ -133,7 +133,7 @@ def _predictions(results: Results) -> Iterator[Picture]:
         yield Picture("precision_recall", partial(charts.precision_recall, results))
     if answers.probabilities is not None:
         confidence = answers.scores[np.arange(len(answers.predicted)), answers.predicted]
-        paint = partial(charts.reliability, confidence, answers.hits, len(np.unique(answers.units)))
+        paint = partial(charts.reliability, confidence, answers.hits, answers.n_units)
         yield Picture("calibration", partial(paint, weights=answers.weights))
     if results.is_new_batch and results.novelty is not None:
         yield Picture("novelty", partial(charts.novelty, results.novelty))

@@ -27,6 +27,9 @@ from ksda.data.design import FEWEST_BATCHES, Design, are_mixed, as_codes
 # The share of the folds' inflation that an accuracy needs if it is perfect, and if it is no better
 # than guessing. Both were chosen by simulation, on other seeds than benchmarks/coverage.py uses.
 _NEEDED_IF_PERFECT, _NEEDED_AT_CHANCE = 0.1, 0.65
+# So were these: the share that an AUC needs over whole batches or pairs, and what a row of a pair
+# can be worth at most, in independent rows.
+_NEEDED_IN_A_DESIGN, _PAIRS_WORTH = 0.3, 2
 _BY_ANSWER = ("rows", "repeats", "folds", "units", "truth", "predicted", "probabilities")
 
 
@@ -180,15 +183,33 @@ class Answers:
         """Whether some unit has several rows."""
         return len(np.unique(self.units)) * self.n_repeats < len(self.units)
 
+    @cached_property
+    def has_pairs(self) -> bool:
+        """Whether many of the units have rows of several classes."""
+        return bool(np.mean(are_mixed(self.units, self.truth)) >= _LEAST_PAIRED)
+
+    @property
+    def n_units(self) -> int:
+        return len(np.unique(self.units))
+
     def inflation_at(self, accuracy: float) -> float:
         """What the variance of this accuracy is multiplied by.
 
         The folds' errors go together most where the model follows accidents of the training rows. A
         model that is nearly always right gives the same answers whichever rows it was trained on.
         """
+        if self.design.is_paired:  # there each mistake counts twice, however few there are
+            return self.inflation
         guessing = 1 / max(self.n_tested_classes, 2)
         needed = np.interp(accuracy, [guessing, 1], [_NEEDED_AT_CHANCE, _NEEDED_IF_PERFECT])
         return float(1 + (self.inflation - 1) * needed)
+
+    @property
+    def inflation_of_auc(self) -> float:
+        """Batches get an interval of their own besides, and pairs keep every fold even."""
+        design = self.design
+        is_steady = design.holds_batches_out or (self.has_pairs and not design.is_paired)
+        return 1 + (self.inflation - 1) * (_NEEDED_IN_A_DESIGN if is_steady else 1)
 
     def where(self, kept: Mask) -> Self:
         arrays = {name: own for name in _BY_ANSWER if (own := getattr(self, name)) is not None}
@@ -278,6 +299,7 @@ def auc(answers: Answers, labels: Indices) -> Estimate:
     together therefore understates the AUC. The interval's upper end is raised to what ranking
     within each fold gives.
     """
+    answers = replace(answers, inflation=answers.inflation_of_auc)
     pooled = _auc(answers, answers.scores, labels, answers.strata)
     if answers.scores_within_folds is None or np.isnan(pooled.value):
         return pooled
@@ -298,7 +320,7 @@ def auc_within(answers: Answers, values: Indices) -> Estimate | None:
 
 def pairs_ranked_right(answers: Answers) -> Estimate | None:
     """How often a subject's sample of a class scores above its others. None if few have several."""
-    if np.mean(are_mixed(answers.units, answers.truth)) < _LEAST_PAIRED:
+    if not answers.has_pairs:
         return None
     return auc_within(answers, answers.units * answers.n_repeats + answers.repeats)
 
@@ -412,9 +434,16 @@ def _share(
     """
     variance, quantile = _spread(answers, influences)
     # Rows of unequal weight are worth fewer rows, by Kish's formula.
+    among = None if among is None or among.all() else among
     weights = answers.weights if among is None else answers.weights[among]
     worth = weights.mean() ** 2 / np.mean(weights**2)
     least, most = least * worth, most * worth
+    if answers.design.is_paired:  # a subject's changes mirror each other, and fail together
+        least = min(least, answers.n_units)
+    elif answers.has_pairs and among is None:
+        # What sets a subject apart helps its sample of one class as much as it harms the other's.
+        # So pairs can be worth more than as many independent rows.
+        least, most = _PAIRS_WORTH * least, _PAIRS_WORTH * most
     # With few mistakes, the variance cannot show whether the rows of a unit fail together. To be
     # safe, add the variance of one more unit whose rows are all wrong. With many mistakes this
     # hardly matters, and with none the effective size becomes `least`.

@@ -140,7 +140,7 @@ def _against_shuffles(answers: Answers) -> tuple[float, float, float]:
 
     level = LEVEL if answers.inflation == 1 else _LEVEL_ACROSS_FOLDS
     # With few units even perfect predictions might not reach the strict level, so it is eased.
-    if len(np.unique(answers.units)) < _FEW_UNITS:
+    if answers.n_units < _FEW_UNITS:
         perfect = stats.rankdata(truth[:, None] == np.arange(ranks.shape[1]), axis=0)
         level = min(max(2 * p_values(perfect)[0], level), LEVEL)
     return *p_values(ranks), level

@@ -114,6 +114,7 @@ WORDINGS = {
     "totals": Wording(
         "normalised each row by its total, as the totals go with the class", "--normalize none"
     ),
+    "paired counts": Wording("normalised the counts by each row's total", "--normalize none"),
     "equal totals": Wording(
         "scaled each row to the mean total, as new rows must be for this model"
     ),
@@ -180,7 +181,7 @@ OF_THE_DESIGN = (
     dict.fromkeys(["subjects", "replicates"], "groups")
     | dict.fromkeys(["batches", "within batches", "absent blocks"], "batch")
     | dict.fromkeys(["lone classes", "lone batches"], "batch")
-    | dict.fromkeys(["totals", "equal totals"], "normalize")
+    | dict.fromkeys(["totals", "paired counts", "equal totals"], "normalize")
     | dict.fromkeys(["grouped", "paired", "unpaired"], "")
 )
 

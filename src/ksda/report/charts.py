@@ -175,7 +175,9 @@ def novelty(ratios: Floats, ax: Axes) -> None:
 TOP = 15
 _LONGEST_IF_WIDE = 60
 _MARKS_A_LINE = 6
-_MOST_CHANNELS, _MOST_BORDERS, _LONGEST_CHANNEL = 8, 32, 12  # named; parted by lines; in letters
+_MOST_ABOVE = 1.2
+_MOST_CHANNELS = (40, 8)  # with names, and with times
+_MOST_BORDERS, _LONGEST_CHANNEL = 40, 12  # channels that are parted by lines; letters in a name
 _AXIS_NAMES = dict.fromkeys(("", "x", "X"), "Column") | {
     "s": "Time (s)",
     "time": "Time",
@@ -258,11 +260,13 @@ def along_a_curve(table: pd.DataFrame, means: Floats, classes: Any, block: Block
         middle.plot(across, departures[index], **style)
     if len(classes) <= MOST_IN_LEGEND:
         top.legend(lines, short_names(classes), frameon=False)
-    bottom.fill_between(across, low, high, color="#cccccc", lw=0)
-    bottom.plot(across, share, color="black", linewidth=0.8)
+    bottom.fill_between(across, low, high, color="#e4e4e4", lw=0)
+    bottom.plot(across, share, color="black", linewidth=1.1)
     top.set_ylabel("Class mean")
     middle.set_ylabel("Departure")
-    bottom.set(ylabel="Importance (%)", ylim=(0, None))
+    # One fold's spike must not flatten the model's own curve, so the range may run off the top.
+    ceiling = min(np.nanmax(high), _MOST_ABOVE * np.nanmax(share))
+    bottom.set(ylabel="Importance (%)", ylim=(0, 1.05 * ceiling or None))
     bottom.set(xlabel=_axis_name(block), xlim=across[[0, -1]])
     if length < len(names):
         _mark_channels(block, top, middle, bottom)
@@ -284,15 +288,17 @@ def _mark_channels(block: Block, *panels: Axes) -> None:
     starts = length * np.arange(len(channels))
     for each, start in product(panels, starts[1:] if len(starts) <= _MOST_BORDERS else ()):
         each.axvline(start - 0.5, color="grey", linewidth=0.6)
-    named = slice(None, None, math.ceil(len(channels) / _MOST_CHANNELS))
+    # Many names stand upright, so that all fit. Only every few channels then have their times.
+    named, timed = (slice(None, None, math.ceil(len(channels) / most)) for most in _MOST_CHANNELS)
     above = panels[0].secondary_xaxis("top")
-    above.set_xticks(starts[named] + length / 2, channels[named])
+    upright = 90 if timed.step > 1 else 0
+    above.set_xticks(starts[named] + length / 2, channels[named], rotation=upright)
     above.tick_params(length=0)
     times = 1.0 + np.arange(length) if block.axis is None else block.axis
     marks = MaxNLocator(4 if len(channels) < 4 else 2).tick_values(times[0], times[-1])
     # A time near a channel's end would run into the first one of the next channel.
     marks = marks[(marks >= times[0]) & (marks <= times[0] + 0.8 * np.ptp(times))]
-    ticks = starts[named, None] + np.interp(marks, times, np.arange(length))
+    ticks = starts[timed, None] + np.interp(marks, times, np.arange(length))
     panels[-1].set_xticks(ticks.ravel(), [f"{mark:g}" for mark in marks] * len(ticks))
 
 

@@ -67,7 +67,8 @@ def what_was_found(results: Results) -> dict[str, str]:
         fields["In training"] = wording.figures_before(results)
         fields["Beside training"] = wording.whether_it_held(results)
     else:
-        fields |= _rivals(results) | {"Leading features": _leading(results)}
+        fields |= _rivals(results) | wording.parts_that_matter(results)
+        fields["Leading features"] = _leading(results)
         fields |= what_was_fitted(results)
     fields |= _subgroups(results) | {"Other columns": "\n".join(wording.other_columns(results))}
     fields |= wording.samples_to_check(results)
@@ -231,7 +232,6 @@ def _of_shape(structure: str, shape: tuple[int, ...]) -> str:
 
 
 # --- The model's members ---
-# These are plain words. The methods paragraph has the members' own names and numbers.
 
 # A member's `representation` is one of these names, perhaps with some of `_REMARKS` after it.
 # A name that is not listed is shown as it is.
@@ -281,7 +281,7 @@ def in_plain_words(members: list[dict[str, Any]]) -> str:
     weights: dict[str, float] = defaultdict(float)
     for member in members:  # those that differ only in their kernel read alike, and are added up
         block = f" in “{member['block']}”" if member.get("block") else ""
-        weights[_features(member["representation"], block)] += member["weight"]
+        weights[features_in_words(member["representation"], block)] += member["weight"]
     kind = "linear" if all(member["kernel"] == "linear" for member in members) else "nonlinear"
     if len(weights) == 1:
         return f"a {kind} model of {next(iter(weights))}"
@@ -289,7 +289,7 @@ def in_plain_words(members: list[dict[str, Any]]) -> str:
     return f"a {kind} blend of {', '.join(shares[:-1])} and {shares[-1]}"
 
 
-def _features(representation: str, block: str) -> str:
+def features_in_words(representation: str, block: str = "") -> str:
     """A representation is named as "view: features, remark", and may lack the view and remarks."""
     prefix, _, rest = representation.rpartition(": ")
     name, *remarks = rest.split(", ")

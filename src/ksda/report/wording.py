@@ -290,6 +290,16 @@ def on_markers(results: Results, *, is_panel: bool = False) -> str:
     return f"No separation was found, so {subject} {'may mean' if is_open else verb} nothing here."
 
 
+def parts_that_matter(results: Results, most: int = 40) -> dict[str, str]:
+    """For "Blocks" and "Channels", each one's share of the importance, the largest first."""
+    if not results.finding.separates:
+        return {}
+    return {
+        f"{kind.capitalize()}s": listed([f"{name} ({n:.0%})" for name, n in own.items()], most)
+        for kind, own in results.shares_of_parts.items()
+    }
+
+
 def beyond_covariates(results: Results) -> str:
     """What the measurements add to the covariates, if there are any."""
     if (alone := results.standings.get(f"{COVARIATES} alone")) is None:

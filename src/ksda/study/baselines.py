@@ -164,6 +164,7 @@ def _nested_scores(model: Any, means: Floats, X: Floats) -> Floats:
 _TREES, _MOST_ROWS_A_TREE = 200, 10_000
 # PLS-DA needs a component or more for each class, so with many classes it is no fair rival.
 _MOST_CLASSES_FOR_PLS, _MOST_ROWS_FOR_PLS, _WIDE = 10, 2500, 100
+_ROWS_LOOKED_AT, _MOSTLY_ZEROS = 200, 0.3
 _FEWEST_UNITS_FOR_PLS = 4  # its inner folds need at least two classes with so many units
 
 
@@ -171,6 +172,8 @@ def field_tool(X: Any, structure: str, class_units: Indices, is_weighted: bool) 
     """Its name, and an estimator that takes these features."""
     (n_rows, width), is_dense = X.shape, not sparse.issparse(X)
     is_wide = structure == "table" and width >= max(_WIDE, n_rows / 2)
+    # Taxa are mostly absent and very skewed, which does not suit PLS-DA. Their field uses forests.
+    is_wide = is_wide and is_dense and np.mean(X[:_ROWS_LOOKED_AT] == 0) < _MOSTLY_ZEROS
     suits_pls = len(class_units) <= _MOST_CLASSES_FOR_PLS and n_rows <= _MOST_ROWS_FOR_PLS
     suits_pls &= bool(np.sort(class_units)[-2] >= _FEWEST_UNITS_FOR_PLS)
     if (is_wide or structure == "curve") and suits_pls and is_dense and not is_weighted:
@@ -185,6 +188,10 @@ def _derivative(order: int) -> Callable[[Floats], Floats]:
     return partial(savgol_filter, window_length=11, polyorder=2, deriv=order, mode="nearest")
 
 
+def _logarithms(X: Floats, floor: float) -> Floats:
+    return np.asarray(np.log1p(X.clip(0) / floor))
+
+
 class PreparedPLSDA(ClassifierMixin, BaseEstimator):
     """PLS-DA whose preprocessing is also chosen by inner cross-validation.
 
@@ -195,10 +202,11 @@ class PreparedPLSDA(ClassifierMixin, BaseEstimator):
         self.is_curve = is_curve
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        for_curves = (None, standard_normal_variate, _derivative(1), _derivative(2))
         tried = []
-        for step in map(FunctionTransformer, for_curves) if self.is_curve else [StandardScaler()]:
-            prepare = make_pipeline(SimpleImputer(strategy="mean", keep_empty_features=True), step)
+        for steps in self._preparations(np.asarray(X)):
+            prepare = make_pipeline(
+                SimpleImputer(strategy="mean", keep_empty_features=True), *steps
+            )
             rows = np.asarray(prepare.fit_transform(X))
             # Rotating the rows does not change what PLS finds. Rotated into their own span, wide
             # rows have far fewer columns, which makes it much faster.
@@ -207,6 +215,15 @@ class PreparedPLSDA(ClassifierMixin, BaseEstimator):
         self.pls_, self.prepare_, self.basis_ = max(tried, key=lambda each: each[0].hits_)
         self.classes_ = self.pls_.classes_
         return self
+
+    def _preparations(self, X: Floats) -> list[list[Any]]:
+        if self.is_curve:
+            changes = (None, standard_normal_variate, _derivative(1), _derivative(2))
+            return [[FunctionTransformer(change)] for change in changes]
+        if (X < 0).any() or not (X > 0).any():
+            return [[StandardScaler()]]
+        logarithms = FunctionTransformer(_logarithms, kw_args={"floor": X[X > 0].min()})
+        return [[StandardScaler()], [logarithms, StandardScaler()]]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         rows = np.asarray(self.prepare_.transform(X)) @ self.basis_

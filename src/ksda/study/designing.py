@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.stats import kruskal
+from scipy.stats import binom, kruskal
 from sklearn.base import clone
 
 from ksda._utils import validation
@@ -38,8 +38,9 @@ from ksda.data.steps import Wishes
 from ksda.data.steps.normalizing import NORMALIZATIONS
 from ksda.data.subjects import FALSE_ALARMS, can_hold_out, independent_rows, without_names
 from ksda.estimators.base import wishes_of
-from ksda.study.columns import class_means, normalization_of, numeric_features, with_features
+from ksda.study.columns import normalization_of, numeric_features, with_features
 from ksda.study.folds import shares_dataset
+from ksda.study.markers import rank_tests
 from ksda.study.preparing import without_ids
 
 Rows = TypeVar("Rows", bound=Dataset)
@@ -76,12 +77,12 @@ def designed(
     method = normalize if normalize in NORMALIZATIONS else wishes_of(estimator).normalize
     # Another library's model cannot store our step, so its rows are only scaled to equal totals.
     prepared = with_replicates(prepared_with(method if shares_dataset(estimator) else None))
-    if is_open and _totals_go_with_the_class(prepared):
+    if is_open and (note := _why_normalise(prepared)):
         method, units = "total", prepared.units
         if shares_dataset(estimator):
             prepared = prepared_with(method)
         design = replace(prepared.design, units=units)
-        prepared = replace(prepared, design=design, notes=[*prepared.notes, Note("totals")])
+        prepared = replace(prepared, design=design, notes=[*prepared.notes, note])
     if method and not shares_dataset(estimator):
         prepared = _with_equal_totals(prepared)
     elif method and "normalize" in estimator.get_params(deep=False):
@@ -196,8 +197,9 @@ _ROWS_LOOKED_AT = 50
 _FEWEST_COLUMNS, _MANY_COLUMNS = 20, 50
 _SKEW = 1.1  # the least ratio of mean to median. Logarithms and scores are more even than that.
 _LARGE = 100
-# This share of the columns must rise by at least a third as much as the totals, on a log scale.
-_SHARE_RISING = 0.7
+# Of the columns that differ more than they would in half of all shuffles, this share must rise with
+# the totals. By chance half do, so it must also be beyond luck.
+_CLEAR, _SHARE_RISING, _LUCK = 0.5, 0.6, 0.001
 
 
 def _measurements(data: Prepared) -> list[Indices]:
@@ -212,28 +214,42 @@ def _measurements(data: Prepared) -> list[Indices]:
 
 def _are_amounts(data: Prepared, places: Indices) -> bool:
     """Whether these features are a table of counts or intensities, all of one kind."""
-    rows = data.features[:: data.n_rows // _ROWS_LOOKED_AT + 1][:, places]
-    values = rows.data if is_sparse(rows) else rows
+    rows = _some_rows(data)
+    values = rows[:, places]
     positive = values[values > 0]
     if len(places) < _FEWEST_COLUMNS or not positive.size or (values < 0).any():
         return False
     middle = np.median(positive)
     # A few dozen small fractions are more likely to be measurements in mixed units.
-    is_one_kind = rows.shape[1] >= _MANY_COLUMNS or middle >= _LARGE or not (positive % 1).any()
+    is_one_kind = len(places) >= _MANY_COLUMNS or middle >= _LARGE or not (positive % 1).any()
     if not (is_one_kind and positive.mean() > _SKEW * middle and positive.max() > 10):
         return False
     # The brightness of a curve or an image is a measurement.
     readings = next(each for each in data.schema.candidate_blocks() if each.start >= places[0])
     if readings.structure == "table":  # it may only have been asked to be treated as one
         readings = replace(readings, structure="auto")
-    some = validation.as_numbers(data.features[:: data.n_rows // _ROWS_LOOKED_AT + 1])
-    return len(find_structures(np.nan_to_num(some), readings)) == 1
+    return len(find_structures(np.nan_to_num(rows), readings)) == 1
 
 
 def _totals(features: Any, places: Indices) -> Floats:
     if is_sparse(features):
         return np.asarray(features[:, places].sum(axis=1)).ravel()
     return np.concatenate([np.nansum(features[rows][:, places], 1) for rows in blocks_of(features)])
+
+
+def _why_normalise(data: Prepared) -> Note | None:
+    """The depths of a subject's samples differ by chance, and would swamp its changes."""
+    if _totals_go_with_the_class(data):
+        return Note("totals")
+    if not data.design.is_paired:
+        return None
+    amounts = [_some_rows(data)[:, own] for own in _measurements(data) if _are_amounts(data, own)]
+    are_counts = any(not np.nan_to_num(values % 1).any() for values in amounts)
+    return Note("paired counts") if are_counts else None
+
+
+def _some_rows(data: Prepared) -> Floats:
+    return validation.as_numbers(data.features[:: data.n_rows // _ROWS_LOOKED_AT + 1])
 
 
 def _totals_go_with_the_class(data: Prepared) -> bool:
@@ -245,17 +261,19 @@ def _totals_go_with_the_class(data: Prepared) -> bool:
 
 def _raises_a_class(data: Prepared, places: Indices, level: float) -> bool:
     labels, totals = data.labels, _totals(data.features, places)
-    by_class = np.bincount(labels, totals) / np.bincount(labels)
+    by_class = pd.Series(totals).groupby(labels).median().to_numpy()
     if not 0 < 1.01 * by_class.min() < by_class.max():  # as when they are shares already
         return False
-    # A few abundant markers can raise a class's totals too, but they leave the other columns level.
-    own = class_means(data)[:, np.isin(numeric_features(data.schema), places)]
-    high, low = own[[by_class.argmax(), by_class.argmin()]]
-    rises = high > low * np.cbrt(by_class.max() / by_class.min())
-    if rises.sum() <= _SHARE_RISING * np.sum(high + low > 0):
-        return False
     rows = independent_rows(labels, data.units.numbers)
-    return bool(kruskal(*(totals[rows][labels[rows] == c] for c in np.unique(labels)))[1] <= level)
+    if kruskal(*(totals[rows][labels[rows] == label] for label in np.unique(labels)))[1] > level:
+        return False
+    # A few abundant markers can raise a class's totals too, but they leave the other columns level.
+    ends = [by_class.argmax(), by_class.argmin()]
+    tests = rank_tests(data.changed(blocks={}).take(np.flatnonzero(np.isin(labels, ends))))
+    is_judged = np.isin(numeric_features(data.schema), places) & (tests["p_value"] < _CLEAR)
+    rises = tests["highest_in"][is_judged] == data.classes[ends[0]]
+    is_luck = binom.sf(rises.sum() - 1, len(rises), 0.5) > _LUCK
+    return bool(not is_luck and rises.mean() > _SHARE_RISING)
 
 
 def _with_equal_totals(data: Prepared) -> Prepared:

@@ -161,7 +161,7 @@ def rank_tests(data: Prepared) -> pd.DataFrame:
     rows, adding, strata, labels, is_paired = _observations(data)
     members = indicators(labels, len(data.classes))
     features = data.features if len(rows) == data.n_rows else data.features[rows]
-    features = _with_tied_zeros(features, data.schema)
+    features = _as_amounts(features, data.schema)
     stays_sparse = is_sparse(features) and not strata.any()
     step = len(places) if stays_sparse else max(_VALUES_AT_ONCE // len(rows), 1)
     for block in row_blocks(len(numeric), step):
@@ -213,14 +213,15 @@ def _observations(data: Prepared) -> _Observations:
     return _Observations(rows, adding, as_codes(strata), labels, is_paired)
 
 
-def _with_tied_zeros(features: Any, schema: Schema) -> Any:
-    """A centred log-ratio gives a count of 0 another value in each row, which a test would rank."""
+def _as_amounts(features: Any, schema: Schema) -> Any:
+    """Normalised counts are tested as shares, which a reader can reproduce, and not as our logs."""
     for name, part in schema.parts.items():
-        for step in part.steps:
-            if isinstance(step, Normalizing) and step.method == "clr":
-                features = np.array(features)
-                own = features[:, schema.spans[name]][:, : step.width]
-                own[:] = step.with_tied_zeros(own)
+        for step in (step for step in part.steps if isinstance(step, Normalizing)):
+            if is_sparse(features):
+                return features.expm1()
+            features = np.array(features)
+            own = features[:, schema.spans[name]][:, : step.width]
+            own[:] = step.amounts(own)
     return features
 
 

@@ -165,11 +165,12 @@ class Answers:
         return np.asarray(counts.round().astype(np.intp))
 
     @property
-    def commonest_mistake(self) -> tuple[int, int] | None:
-        """The true class and the one that it was taken for. None if all answers are right."""
-        mistakes = self.confusion
-        np.fill_diagonal(mistakes, 0)
-        return divmod(int(mistakes.argmax()), len(mistakes)) if mistakes.any() else None
+    def mistakes(self) -> list[tuple[int, int, int]]:
+        """Each true class with one that it was taken for, and how often, the commonest first."""
+        counts = self.confusion
+        np.fill_diagonal(counts, 0)
+        found = [(truth, given, counts[truth, given]) for truth, given in np.argwhere(counts)]
+        return sorted(found, key=lambda mistake: -mistake[2])
 
     @property
     def ranked_classes(self) -> Indices:

@@ -149,6 +149,16 @@ class Results:
         names = ["column", "finding", "accuracy_held_out", "action", "auc_within"]
         return pd.DataFrame(rows, columns=names)
 
+    @property
+    def shares_of_parts(self) -> dict[str, "pd.Series[float]"]:
+        """The importance of each "block" and of each "channel", if there are several, in order."""
+        table = self.importances
+        kinds = [
+            kind for kind in ("block", "channel") if kind in table and table[kind].nunique() > 1
+        ]
+        shares = {kind: table.groupby(kind)["importance"].sum() for kind in kinds}
+        return {kind: own.sort_values(ascending=False) for kind, own in shares.items()}
+
     @cached_property
     def subgroups(self) -> pd.DataFrame:
         return subgroup_table(self.answers, self.levels, self.positive)

@@ -71,15 +71,20 @@ class Normalizing(Step):
             result[some, : self.width] = logs
         return result
 
-    def with_tied_zeros(self, ratios: Floats) -> Floats:
-        """Centred log-ratios, moved up by the usual row's mean, with 0 wherever a count was 0."""
+    def amounts(self, logs: Floats) -> Floats:
+        """From this step's result back to amounts on one scale, in which a count of 0 is 0 again.
+
+        A centred log-ratio gives the zeros of each row another value, which a test would rank.
+        """
+        if self.method == "total":
+            return np.asarray(np.expm1(logs))
         # A row's shares add up to 1, which gives back the mean that was taken off.
-        n_known = np.sum(~np.isnan(ratios), axis=1, keepdims=True)
-        sums = np.nansum(np.exp(ratios), axis=1, keepdims=True)
+        n_known = np.sum(~np.isnan(logs), axis=1, keepdims=True)
+        sums = np.nansum(np.exp(logs), axis=1, keepdims=True)
         means = np.log((1 / self.floor + n_known) / sums.clip(1e-300))
         # A row of nothing but zeros has no shares, and its ratios are all 0.
-        is_zero = (ratios + means < 1e-9) | ~np.any(np.abs(ratios) > 0, axis=1, keepdims=True)
-        return np.where(is_zero & ~np.isnan(ratios), 0, (ratios + np.median(means)).clip(0))
+        is_zero = (logs + means < 1e-9) | ~np.any(np.abs(logs) > 0, axis=1, keepdims=True)
+        return np.where(is_zero & ~np.isnan(logs), 0, np.exp(logs))
 
     def _of_sparse(self, X: Any) -> Any:
         validation.check_sparse(X, 0)

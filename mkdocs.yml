@@ -53,6 +53,7 @@ nav:
   - Studies:
       - What a study measures: studies.md
       - design.md
+      - authentication.md
       - report.md
       - comparing.md
       - predicting.md

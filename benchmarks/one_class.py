@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold
 
 import ksda
 from benchmarks.measure import data_parser, show
-from benchmarks.protocol import as_numbers, field_splits
+from benchmarks.protocol import as_numbers, field_splits, text_columns
 
 KINDS = ["authentication", "spectra", "tables", "signals", "omics"]
 GENUINE = {"oregano": "Oregano", "amlodipine": "A6"}
@@ -33,6 +33,7 @@ def tasks(folder, kind, first_seed):
             yield name, frame, None, train, test, is_genuine.to_numpy()[test]
         return
     for name, seed, frame, y, groups, train, test in field_splits(folder, kind, first_seed):
+        frame = frame.astype(dict.fromkeys(text_columns(frame), "category"))
         for label in np.unique(y) if seed < first_seed + 2 else ():
             own = train[y[train] == label]
             if len(own) >= FEWEST_TO_TRAIN and np.sum(y[test] == label) >= FEWEST_TO_TEST:

@@ -123,6 +123,23 @@ def biopsies():
     )
 
 
+def peppers():
+    """100 lots of pepper, scanned twice. Starch adds a band at 2,100 nm, and husk one at 1,680."""
+    nm, lot, own = np.arange(1400, 2400, 5), np.repeat(np.arange(100), 2), np.random.default_rng(1)
+    kind = np.array(["pepper", "pepper", "pepper", "starch", "husk"])[np.arange(100) % 5]
+    centres, widths = [1450, 1730, 1940, 2310, 2100, 1680], [50, 30, 45, 40, 25, 15]
+    bands = np.exp(-(((nm[:, None] - centres) / widths) ** 2))
+    amounts = own.normal([0.6, 0.4, 0.9, 0.5, 0, 0], [0.05] * 4 + [0.002] * 2, (100, 6))
+    amounts[kind == "starch", 4] += own.uniform(0.03, 0.08, 20)
+    amounts[kind == "husk", 5] += own.uniform(0.005, 0.04, 20)
+    gains, offsets = own.normal([[1], [0.2]], 0.04, (2, len(lot)))
+    X = gains[:, None] * (amounts[lot] @ bands.T) + offsets[:, None]
+    X += own.normal(0, 0.002, X.shape)
+    return pd.DataFrame(X.round(5), columns=[f"{each} nm" for each in nm]).assign(
+        sample=[f"lot {number}" for number in lot], kind=kind[lot]
+    )
+
+
 def made(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
@@ -133,6 +150,8 @@ tables = {"oils": spectra(), "cohorts": cohorts(), "biopsies": biopsies()}
 tables["genes"], tables["samples"] = genes()
 everyone = patients()
 tables["patients"], tables["later_patients"] = everyone[:300], everyone[300:]
+lots = peppers()
+tables["peppers"], tables["later_peppers"] = lots[:150], lots[150:]
 for name, table in blocks().items():
     tables[name], tables[f"later_{name}"] = table[:90], table[90:]
 del tables["later_protein"]

@@ -114,8 +114,9 @@ def test_a_panel_passes_over_a_column_that_repeats_another(study):
 
 
 def test_figures_are_a_journal_column_wide_and_keep_their_text(folder):
+    of_other_studies = ("novelty", "subgroups", "roc_batches", "acceptance", "differences")
     assert {path.name for path in folder.glob("[!.]*")} == {
-        n for n in EXPORTED if not n.startswith(("novelty", "subgroups", "roc_batches"))
+        n for n in EXPORTED if not n.startswith(of_other_studies)
     }
     for path in folder.glob("*.svg"):
         width = float(ElementTree.parse(path).getroot().get("width").removesuffix("pt"))

@@ -30,6 +30,7 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     runpy.run_path(str(ROOT / "examples" / "make_studies.py"))
     monkeypatch.chdir("studies")
     pages = ("tables", "spectra", "recordings", "images", "omics", "blocks", "design")
+    pages += ("authentication",)
     manual = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in pages)
     scripts = "".join(re.findall(r"```sh\n(.*?)```", manual, re.S))
     commands = re.findall(r"^ksda (.*)", scripts, re.M)
@@ -69,6 +70,15 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     assert markers("biopsies") == markers("changes") == {f"P{number}" for number in range(1, 7)}
     alone, changes = (pd.read_csv(f"{s}/metrics.csv")["value"][0] for s in ("biopsies", "changes"))
     assert alone < 0.8 < 0.9 < changes
+
+    peppers = pd.read_csv("peppers/metrics.csv").fillna("").set_index(["metric", "class"])["value"]
+    assert peppers["genuine_accepted", ""] > 0.85
+    assert peppers["others_rejected", "starch"] == 1 > peppers["others_rejected", "husk"] > 0.4
+    places = (
+        pd.read_csv("peppers/held_out.csv").groupby("true")["differs_most_in"].describe()["top"]
+    )
+    assert (places["starch"], places["husk"]) == ("2080 nm to 2115 nm", "1670 nm to 1710 nm")
+    assert set(pd.read_csv("lots.csv")["prediction"]) == {"pepper", "other"}
 
     # A tiny network stands in for the real one, so that no test downloads anything.
     for command in (each for each in commands if "photos" in each):

@@ -13,16 +13,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from ksda._utils.atomic import replacing
+from ksda.authentication import Authentication
 from ksda.data.dataset import Dataset
 from ksda.data.design import NONE
 from ksda.data.names import as_names
 from ksda.data.notes import OF_THE_DESIGN, warn_of
 from ksda.estimators.base import wishes_of
 from ksda.estimators.kernel import KSDA
+from ksda.estimators.one_class import OneClassKDA
 from ksda.report import check_report_path, summary, wording
+from ksda.report.genuine import warn_of_cautions
 from ksda.study.analysis import analyse, with_baseline
 from ksda.study.designing import designed
 from ksda.study.folds import Protocol
+from ksda.study.genuine import authenticate
 from ksda.study.preparing import study_dataset
 from ksda.study.results import Results, sample_table
 
@@ -35,6 +39,7 @@ def assess(
     y: ArrayLike | None = None,
     *,
     estimator: Any = None,
+    genuine: object = None,
     groups: ArrayLike | None = None,
     batch: ArrayLike | None = None,
     paired: bool = False,
@@ -50,7 +55,7 @@ def assess(
     panel: int | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
-) -> "Study":
+) -> "Study | Any":
     """Fit a model on all rows, and measure it by cross-validation, as `ksda fit` does.
 
     Parameters
@@ -64,6 +69,9 @@ def assess(
         Class labels, unless X brings them.
     estimator : classifier, optional
         `KSDA()` by default. It is cloned, and fitted afresh in each fold.
+    genuine : label, optional
+        Fit `OneClassKDA` on this class alone, and let the other rows only test it. Without y, all
+        rows are genuine. For another level, also give `estimator=OneClassKDA(level)`.
     groups : array of shape (n_rows,) or "none", optional
         Each row's subject. These are held out whole. By default they are any subjects that `sheet`
         or a frame X shows, and "none" turns that search off. A few large groups are batches.
@@ -105,7 +113,7 @@ def assess(
     -------
     Study
         With the `verdict`, the fitted `model`, tables such as `metrics` and `importances`, and the
-        methods `report` and `export`.
+        methods `report` and `export`. For a genuine class it is an `Authentication`.
 
     Examples
     --------
@@ -120,6 +128,27 @@ def assess(
     True
     """
     protocol = Protocol(cv, repeats, positive, permutations, panel, n_jobs, verbose, as_names(by))
+    if genuine is not None or isinstance(estimator, OneClassKDA):
+        if paired or protocol != Protocol(n_jobs=n_jobs, verbose=verbose, by=[]):
+            raise ValueError("A study of one class takes no option for classes, folds or pairs.")
+        model = OneClassKDA() if estimator is None else estimator
+        if not isinstance(model, OneClassKDA):
+            raise ValueError(f"With genuine, estimator must be a OneClassKDA; got {model!r}.")
+        data = study_dataset(
+            X,
+            y,
+            groups,
+            sample_weight,
+            wishes_of(model),
+            sheet,
+            covariates,
+            batch,
+            needs_labels=False,
+        )
+        trial = authenticate(data, model, genuine, normalize, verbose)
+        _warn_of_notes(X, trial.data)
+        warn_of_cautions(trial)
+        return Authentication(trial)
     estimator = KSDA() if estimator is None else estimator
     if not is_classifier(estimator):
         raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
@@ -128,13 +157,17 @@ def assess(
     wishes = wishes_of(estimator)
     data = study_dataset(X, y, groups, sample_weight, wishes, sheet, covariates, batch)
     data, estimator = designed(data, estimator, paired, normalize, verbose)
+    _warn_of_notes(X, data)
+    results = analyse(data, estimator, protocol)
+    wording.warn_of_cautions(results)
+    return Study(results)
+
+
+def _warn_of_notes(X: Any, data: Dataset) -> None:
     said = X.notes if isinstance(X, Dataset) else []  # `read` has warned of these
     notes = [note for note in data.notes if note not in said]
     warn_of([note for note in notes if note.kind not in OF_THE_DESIGN], "X")
     wording.warn_of_design(notes)
-    results = analyse(data, estimator, protocol)
-    wording.warn_of_cautions(results)
-    return Study(results)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -322,4 +355,4 @@ class Study:
     def _gallery(self) -> "Gallery":
         from ksda.report.figures import Gallery  # Matplotlib is slow to import
 
-        return Gallery(self._results)
+        return Gallery.of(self._results)

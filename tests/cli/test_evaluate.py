@@ -90,7 +90,7 @@ def test_a_batch_of_one_class_has_a_sensitivity_and_no_auc(arguments, tmp_path):
 def test_every_key_of_the_json_is_documented(fitted, arguments):
     manual = (Path(__file__).parents[2] / "docs" / "json.md").read_text(encoding="utf-8")
     found = fitted[1] | json.loads(output_of(*arguments(batch(1)), "--json"))
-    manual = manual.partition("## From `ksda inspect`")[0]  # test_inspect.py checks the rest
+    manual = manual.partition("## For one class")[0]  # test_genuine.py and test_inspect.py go on
     assert set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", manual, re.M)))) == set(
         found
     )

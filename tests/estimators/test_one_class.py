@@ -91,7 +91,7 @@ def test_explain_points_at_a_foreign_peak():
     model, new = OneClassKDA().fit(X[y == 0][1:]), X[y == 0][:1].copy()
     new[:, 28:33] += 2
     assert model.predict(new) == -1
-    assert model.explain(new)[0, 18:43].sum() > 0.8 * -model.score_samples(new)[0]
+    assert model.explain(new)[0, 28:33].sum() > 0.6 * -model.score_samples(new)[0]
 
 
 def test_neither_order_nor_units_nor_dask_change_an_answer():

@@ -116,6 +116,9 @@ def write_fixtures(folder):
     ):
         ksda.save(ksda.KDA(structure="curve").fit(*bursts(12, 32)), folder / "shapelets.ksda")
     rows["shapelets"] = X[:3].round(3).tolist()
+    X = spectra(12, 24)[0]
+    ksda.save(ksda.OneClassKDA().fit(X[3:]), folder / "one_class.ksda")
+    rows["one_class"] = X[:3].round(3).tolist()
     for name, (model, frame) in with_mixed_columns().items():
         ksda.save(model, folder / f"{name}.ksda")
         rows[name] = frame.astype(object).where(frame.notna(), None).to_dict("list")

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from ksda.data.prepared import Prepared
+from ksda.report import genuine
 from ksda.report.wording import cautions, method_of, notes_of, verdict
 from ksda.study.columns import categories, normalization_of, used_columns
+from ksda.study.genuine import ACCEPTED, REJECTED, Trial
 from ksda.study.metrics import HEADLINES
 from ksda.study.results import Results, records
 
@@ -71,4 +73,22 @@ def as_json(results: Results) -> dict[str, Any]:
         "panel": None if panel is None else records(panel.table),
         "comparison": records(results.compared()),
         "fit_seconds": results.fit_seconds,
+    }
+
+
+def trial_as_json(trial: Trial) -> dict[str, Any]:
+    found = what_was_read(trial.data) | {"validation": genuine.method_of(trial)}
+    found |= {"genuine": trial.model.genuine_, "level": trial.model.level}
+    for metric in (ACCEPTED, REJECTED, "auc"):
+        estimate = trial.estimate(metric)
+        found[metric] = estimate and estimate.value
+        found[f"{metric}_interval"] = estimate and estimate[1:]
+    return found | {
+        "metrics": records(trial.metrics),
+        "separation_found": trial.separates,
+        "verdict": genuine.verdict(trial),
+        "cautions": genuine.cautions(trial),
+        "structure": trial.model.structure_,
+        "sample_shape": trial.model.sample_shape_,
+        "differences": records(genuine.differences(trial)),
     }

@@ -72,7 +72,7 @@ def _of_model(path: Path) -> Found:
     import pandas as pd
 
     from ksda.data.notes import listed
-    from ksda.estimators.base import schema_of, section_of
+    from ksda.estimators.base import novelty_of, schema_of, section_of
     from ksda.persistence.model_file import load
     from ksda.report.summary import in_plain_words
     from ksda.study.columns import normalization_of
@@ -84,6 +84,7 @@ def _of_model(path: Path) -> Found:
     found: dict[str, Any] = {
         "estimator": type(model).__name__,
         "classes": list(map(str, vars(model).get("classes_", ()))),
+        "genuine": vars(model).get("genuine_"),
         "features": [name for part in schema.parts.values() for name in part.encoding.used],
         "blocks": list(filter(None, schema.parts)),
         "structure": schema.structure,
@@ -94,11 +95,13 @@ def _of_model(path: Path) -> Found:
     lines: dict[str, Any] = {
         "Model": " ".join(repr(model).split()),
         "Classes": listed(found["classes"], 40),
+        "Genuine class": found["genuine"],
         "Samples": _samples(schema),
         "Normalised by": found["normalize"],
         "Chosen": members and in_plain_words(members),
         "Its study": study and _of_study(study),
-        "Take care": members and "It holds training rows. Share it only as you would the data.",
+        "Take care": novelty_of(model)
+        and "It holds training rows. Share it only as you would the data.",
     }
     # A model of an earlier release does not know which of its settings were given.
     layouts, more = _of_layouts(schema.layouts, "File read with")
@@ -106,10 +109,11 @@ def _of_model(path: Path) -> Found:
 
 
 def _of_study(study: dict[str, Any]) -> str:
-    figures = {metric: rest for metric, label, *rest in study["metrics"] if not label}
-    accuracy = "{:.1%} ({:.1%} to {:.1%})".format(*figures["accuracy"])
-    verdict = "" if study["separates"] else "\nNo separation was found."
-    return f"accuracy {accuracy} on {study['rows']:,} rows, by {study['method']}{verdict}"
+    from ksda.report.wording import stored_figures
+
+    return stored_figures(study) + (
+        "\nNo separation was found." if study["separates"] is False else ""
+    )
 
 
 def _samples(schema: "Schema") -> str:

@@ -41,6 +41,10 @@ By = Annotated[
     list[str] | None,
     typer.Option(metavar="A,B", help="Also give the figures for these columns' subgroups."),
 ]
+Genuine = Annotated[
+    str | None,
+    typer.Option(metavar="CLASS", help="Model this class alone. Other rows only test the model."),
+]
 Paired = Annotated[
     bool, typer.Option("--paired", help="Ask how each subject changed. It saves no model.")
 ]
@@ -154,6 +158,11 @@ _MODEL = _panel(
         "nearest_mean, nearest_neighbor, smooth_nearest_neighbor or linear_svm.",
     ),
     priors=(str, "LIST", "uniform, or a list such as 0.2,0.8."),
+    level=(
+        str,
+        "SHARE",
+        "Of ordinary samples, the share to accept or not to flag. 0.95 by default.",
+    ),
     solver=(str, "NAME", "exact, local or nystrom."),
     n_landmarks=(str, "N", "Rows that the Nystrom solver builds on."),
     max_memory=(str, "SIZE", "Such as 4GB."),

@@ -22,7 +22,11 @@ from ksda.cli.predict import load_model
 from ksda.report import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
+    from ksda.assessment import Study
+    from ksda.authentication import Authentication
+    from ksda.data.dataset import Dataset
     from ksda.data.prepared import Prepared
+    from ksda.study.genuine import Trial
     from ksda.study.results import Results
 
 _SECONDS_TO_CONNECT = 10
@@ -83,30 +87,54 @@ class Outputs:
 
     def deliver(self, results: "Results") -> None:
         """Save the model, print the results, and then draw what was asked for."""
-        from ksda._utils.workers import Progress
         from ksda.assessment import Study
         from ksda.cli.as_json import as_json
-        from ksda.persistence.model_file import save
         from ksda.report import summary, wording
         from ksda.study.analysis import with_baseline
         from ksda.study.new_batch import remember
 
         wording.warn_of_cautions(results)
-        is_drawn = bool(self.report or self.export)
-        # The model is saved first, and the results are printed even if saving fails.
-        try:
-            if self.export is not None:
-                self.export.mkdir(parents=True, exist_ok=True)
-            if self.model is not None:
-                remember(results, wording.method_of(results))
-                save(results.model, self.model)
+        try:  # the results are printed even if saving fails
+            self._save(results.model, lambda: remember(results, wording.method_of(results)))
         finally:
-            results = with_baseline(results) if is_drawn else results
-            if self.as_json:
-                say(json.dumps(as_json(results), indent=2, allow_nan=False))
-            else:
-                print_fields(summary.what_was_found(results))
-        study = Study(results, self.title)
+            results = with_baseline(results) if self.report or self.export else results
+            self._print(as_json(results) if self.as_json else summary.what_was_found(results))
+        self._draw(Study(results, self.title))
+
+    def deliver_trial(self, trial: "Trial") -> None:
+        """The same for the study of one class."""
+        from ksda.authentication import Authentication
+        from ksda.cli.as_json import trial_as_json
+        from ksda.report import genuine
+        from ksda.study.genuine import remember_trial
+
+        self.show_data(trial.data)
+        genuine.warn_of_cautions(trial)
+        try:
+            self._save(trial.model, lambda: remember_trial(trial, genuine.method_of(trial)))
+        finally:
+            self._print(trial_as_json(trial) if self.as_json else genuine.what_was_found(trial))
+        self._draw(Authentication(trial, self.title))
+
+    def _save(self, model: Any, remember: Callable[[], None]) -> None:
+        from ksda.persistence.model_file import save
+
+        if self.export is not None:  # the model may be meant to go into it
+            self.export.mkdir(parents=True, exist_ok=True)
+        if self.model is not None:
+            remember()
+            save(model, self.model)
+
+    def _print(self, found: dict[str, Any]) -> None:
+        if self.as_json:
+            say(json.dumps(found, indent=2, allow_nan=False))
+        else:
+            print_fields(found)
+
+    def _draw(self, study: "Study | Authentication") -> None:
+        from ksda._utils.workers import Progress
+
+        is_drawn = bool(self.report or self.export)
         with Progress(is_drawn and sys.stderr.isatty()) as bar, bar.stage("Drawing"):
             if self.report is not None:
                 study.report(self.report)
@@ -141,6 +169,7 @@ def fit(
         ),
     ] = None,
     by: options.By = None,
+    genuine: options.Genuine = None,
     paired: options.Paired = False,
     normalize: options.Normalize = None,
     repeats: Annotated[
@@ -166,12 +195,13 @@ def fit(
             "--paired saves no model, since it could not answer a sample without the subject's "
             "others. Leave out --output or --paired."
         )
-    from ksda.io.reading import named_files, read_files
+    from ksda.io.reading import named_files, read_any, read_files
 
     # The model keeps the layout, so `ksda evaluate` will use the same positive class.
     ids = () if id_column is None else (id_column,)
     layout = replace(layout, covariates=options.names_in(covariates), id=ids, positive=positive)
-    rows = read_files(named_files(data), _for_pairs(layout, paired))
+    read = read_files if genuine is None else read_any  # genuine samples need no labels
+    rows = read(named_files(data), _for_pairs(layout, paired))
     from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
     from ksda.study.analysis import analyse
     from ksda.study.designing import designed
@@ -179,6 +209,13 @@ def fit(
 
     given = {name: _value(text) for name, text in parameters.items() if text}
     given |= {name: parameters[name] for name in given.keys() & {"embedding"}}  # a path stays text
+    if genuine is not None or len(rows.classes) == 1:
+        of_classes: dict[str, Any] = {"positive": positive, "by": by, "paired": paired}
+        of_classes |= {"repeats": repeats > 1}
+        of_classes |= {"panel": panel, "permutations": permutations, "scheduler": scheduler}
+        asked = given | {name: value for name, value in of_classes.items() if value}
+        outputs.deliver_trial(_trial(rows.weighted(), genuine, asked, normalize))
+        return
     model, verbose = KSDA(**given), sys.stderr.isatty()
     protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
     # A cluster holds the rows of only one fold at a time, so there the folds run in turn.
@@ -201,6 +238,9 @@ def evaluate(
     positive: Positive = None,
     id_column: Id = None,
     by: options.By = None,
+    genuine: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="For a one-class model: its label here.")
+    ] = None,
     embedding: options.Embedding = None,
 ) -> None:
     """Test a saved model on a new batch of labelled rows."""
@@ -212,18 +252,26 @@ def evaluate(
     from ksda.data.prepared import prepare_for
     from ksda.data.subjects import without_names
     from ksda.estimators.base import schema_of
+    from ksda.estimators.one_class import OneClassKDA
     from ksda.io.replay import read_for_model
     from ksda.study.designing import testable, with_replicates
+    from ksda.study.genuine import validate_genuine
     from ksda.study.new_batch import validate, without_seen
 
     fitted = load_model(model, "predict", embedding)
-    schema = schema_of(fitted)
+    schema, is_one_class = schema_of(fitted), isinstance(fitted, OneClassKDA)
+    if (positive or by) if is_one_class else genuine:
+        raise ValueError("--genuine is for a model of one class, and --positive and --by are not.")
+    classes = [fitted.genuine_] if is_one_class else fitted.classes_
     layout = replace(new_layout, id=() if id_column is None else (id_column,))
-    rows = without_names(read_for_model(data, schema, layout, fitted.classes_).weighted())
+    rows = without_names(read_for_model(data, schema, layout, classes).weighted())
     batch = prepare_for(schema, rows, verbose=sys.stderr.isatty())
     groups = layout.groups or next((trained.groups for trained in schema.layouts.values()), None)
     batch = without_seen(fitted, batch, by_subject=groups != NONE)
     warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training
+    if is_one_class:
+        outputs.deliver_trial(validate_genuine(fitted, with_replicates(batch), genuine))
+        return
     batch = with_replicates(testable(batch))
     outputs.show_data(batch)
     if positive is None:
@@ -246,6 +294,19 @@ def demo(
         path = Path(folder) / "handwritten digits.csv"
         digits.to_csv(path, index=False)
         fit({}, Layout(), [path], report=report)
+
+
+def _trial(
+    rows: "Dataset", genuine: str | None, asked: dict[str, Any], normalize: str | None
+) -> "Trial":
+    """Study one class. What was `asked` must all be parameters of its model."""
+    from ksda.estimators.one_class import OneClassKDA
+    from ksda.io.layout import flag_of
+    from ksda.study.genuine import authenticate
+
+    if unknown := sorted(asked.keys() - OneClassKDA().get_params().keys()):
+        raise ValueError(f"A model of one class takes no {', '.join(map(flag_of, unknown))}.")
+    return authenticate(rows, OneClassKDA(**asked), genuine, normalize, sys.stderr.isatty())
 
 
 def _for_pairs(layout: "options.Layout", paired: bool) -> "options.Layout":

@@ -160,16 +160,11 @@ class Spans:
     def differences(self, X: Floats) -> Floats:
         """Rows × columns: each column's share of what the first class's best mixture leaves over.
 
-        Only the views that have a feature for each of their columns can say.
+        It goes by the first view alone: a derivative would blame the flanks of a foreign peak.
         """
-        shares = np.zeros(X.shape)
-        for number, scaling in enumerate(self.scalings):
-            source, columns = scaling.source.unwrapped() if scaling.source else (None, slice(None))
-            if source is None or source.is_aligned:
-                span, points = self._spans[number][0], _within_range(scaling(X))
-                left = (points - span.mixtures(points)[0] @ span.points) ** 2 + 1e-300
-                shares[:, columns] += self.weights[number] * left / left.sum(axis=1, keepdims=True)
-        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+        span, points = self._spans[0][0], _within_range(self.scalings[0](X))
+        left = (points - span.mixtures(points)[0] @ span.points) ** 2 + 1e-300
+        return np.asarray(left / left.sum(axis=1, keepdims=True))
 
     @cached_property
     def _spans(self) -> list[list[Span]]:

@@ -66,6 +66,7 @@ WORDINGS = {
     "only in block": Wording("left out {count} sample(s) that have no label to use"),
     # Labels and rows.
     "no labels": Wording("read without labels. {value}", "", is_minor=True),
+    "all genuine": Wording("found no labels, and took every row as {value!r}", "--target"),
     "unlabelled": Wording("left out {count} row(s) without a label"),
     "unwanted classes": Wording("left out {count} row(s) of class {names}", "{value}"),
     "unknown classes": Wording(
@@ -110,6 +111,14 @@ WORDINGS = {
     "lone batches": Wording(
         "left out {count} row(s) whose value of {value!r} holds only their own class",
         "--batch none",
+    ),
+    "known batches": Wording(
+        "tested only within the {count} batch(es) of {names}, as there are too few to hold out, so "
+        "genuine samples from a new one may be rejected",
+        "--batch none",
+    ),
+    "batches without genuine": Wording(
+        "left out {count} row(s) whose value of {value!r} holds no genuine sample", "--batch none"
     ),
     "totals": Wording(
         "normalised each row by its total, as the totals go with the class", "--normalize none"
@@ -182,6 +191,7 @@ OF_THE_DESIGN = (
     | dict.fromkeys(["batches", "within batches", "absent blocks"], "batch")
     | dict.fromkeys(["lone classes", "lone batches"], "batch")
     | dict.fromkeys(["totals", "paired counts", "equal totals"], "normalize")
+    | dict.fromkeys(["known batches", "batches without genuine"], "batch")
     | dict.fromkeys(["grouped", "paired", "unpaired"], "")
 )
 

@@ -274,5 +274,5 @@ def _genuine_rows(complete: Floats, data: Prepared) -> Rows:
             f"and about 20 to set its limit well. It got {count}, with n_samples={data.n_rows}."
         )
     random = np.random.default_rng(0)
-    options: Any = {"units_are_copies": kind != "groups", "canonical": True}
+    options: Any = {"units_are_copies": kind in ("copies", "near copies"), "canonical": True}
     return Rows.arrange(complete, data.labels, units, random, **options).sample(_ROWS_READ, random)

@@ -101,7 +101,8 @@ def _guess_target(table: FileTable) -> str:
     layout = table.layout
     if offered := table.having(Role.TARGET):
         return offered[0]
-    facts = [name for name in table.having(Role.SHEET) if name not in layout.covariates]
+    taken = (*layout.covariates, layout.batch)
+    facts = [name for name in table.having(Role.SHEET) if name not in taken]
     if layout.kind:  # what a folder says of its own files is no label unless it is named
         facts = [name for name in facts if layout.metadata and name not in ("folder", "axis")]
     if len(facts) > 1:
@@ -399,10 +400,12 @@ def check_classes(table: FileTable) -> None:
     # `read_any` goes on without labels after a NoLabelsError, which is wrong if the user named
     # some.
     refusal = InputError if is_named else NoLabelsError
+    if len(sizes) == 1 and _is_one_class(table, *sizes):
+        return
     if len(sizes) < 2 and layout.kind and layout.target == "class" and not layout.metadata:
         raise refusal(
             f"{table.name} needs a subfolder of files for each of two or more classes, or a table "
-            "of their labels in --metadata."
+            "of their labels in --metadata. If all its samples are genuine, give --genuine NAME."
         )
     if len(sizes) < 2:
         raise InputError(f"{where} holds {len(sizes)} class(es), and two are needed. See --target.")
@@ -414,6 +417,15 @@ def check_classes(table: FileTable) -> None:
             "another file, --transpose if each column is a sample, and --long if each row is one "
             "measurement."
         )
+
+
+def _is_one_class(table: FileTable, label: str) -> bool:
+    """Whether a column of one value names a class, and is no constant beside the real labels."""
+    layout, target = table.layout, str(table.layout.target)
+    if "target" in layout.given or Name.LABEL.fits(target):
+        return True
+    others = (name for name in table.worded if name != target and name in table.frame)
+    return not (cells.is_number(label) or any(_could_be_labels(table.texts(n)) for n in others))
 
 
 def _are_measurements(sizes: Counter[str], column: str) -> bool:

@@ -3,6 +3,7 @@
 - wording.py has the sentences that several outputs share, and summary.py the labelled lines.
 - figures.py chooses the figures, which charts.py and scatter.py draw on canvas.py's canvas.
 - page.py fills the templates/ with all of those, for the page and for an export.
+- genuine.py and genuine_page.py do the same for the study of one class.
 - comparisons.py has the tables of the commands that compare methods.
 
 This file names what a study writes, so that commands can check it before any slow import.
@@ -22,6 +23,7 @@ _TABLES = (
     "comparison",
     "importances",
     "panel",
+    "differences",
 )
 _FIGURES = (
     "scores",
@@ -33,6 +35,8 @@ _FIGURES = (
     "leading_columns",
     "calibration",
     "novelty",
+    "acceptance",
+    "differences",
 )
 EXPORTED = (
     "methods.txt",

@@ -3,9 +3,9 @@
 charts.py and scatter.py do the drawing, and templates/captions.txt has the words.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -49,17 +49,20 @@ class Plate(NamedTuple):
 class Gallery:
     """A study's pictures by name, drawn once and shared by its report and its export."""
 
-    def __init__(self, results: Results) -> None:
-        markers = _markers(results) if len(results.importances) else []
-        warned = [each._replace(warning=on_markers(results)) for each in markers]
-        pictures = [*_scores(results), *warned, *_predictions(results)]
+    def __init__(self, pictures: list[Picture], texts: Iterable[object]) -> None:
+        """The fonts must cover every text of the user's that a figure may show."""
         self.pictures = {each.name: each for each in pictures}
-        # The fonts must cover every text of the user's that a figure may show.
         ringed = [name for each in pictures if each.dots for name in each.dots.names]
-        names = [*results.answers.classes, *column_names(results.data), *ringed]
-        self.canvas = Canvas([*names, *results.subgroups["level"]])
+        self.canvas = Canvas([*texts, *ringed])
         self.figures = {each.name: self._draw(each, each.aspect, each.is_wide) for each in pictures}
         self.svgs = {name: self.canvas.encode(each, "svg") for name, each in self.figures.items()}
+
+    @classmethod
+    def of(cls, results: Results) -> Self:
+        markers = _markers(results) if len(results.importances) else []
+        warned = [each._replace(warning=on_markers(results)) for each in markers]
+        names = [*results.answers.classes, *column_names(results.data), *results.subgroups["level"]]
+        return cls([*_scores(results), *warned, *_predictions(results)], names)
 
     def _draw(self, picture: Picture, aspect: float, is_wide: bool) -> Figure:
         return self.canvas.draw(picture.paint, aspect, is_wide=is_wide, warning=picture.warning)

@@ -32,7 +32,7 @@ from ksda.study.results import IN_DOUBT, OUTLIER_NOVELTY, SUSPICIOUS, Results, r
 def render_page(results: Results, gallery: Gallery, title: str) -> str:
     """The template also gets `pairs`: each figure of a new batch, beside that of the training."""
     paragraph, references = describe(results)
-    page = _templates().get_template("page.html")
+    page = templates().get_template("page.html")
     return page.render(
         _facts(results),
         title=title,
@@ -47,20 +47,20 @@ def render_page(results: Results, gallery: Gallery, title: str) -> str:
 
 def describe(results: Results) -> tuple[str, list[str]]:
     """The methods paragraph, and the works that it cites."""
-    methods: Any = _templates().get_template("methods.txt").make_module(_facts(results))
-    return _one_line(methods), sorted(methods.cited)
+    methods: Any = templates().get_template("methods.txt").make_module(_facts(results))
+    return one_line(methods), sorted(methods.cited)
 
 
 def captions(results: Results, gallery: Gallery) -> dict[str, tuple[str, str]]:
     """Each figure's title and caption."""
-    words = vars(_templates().get_template("captions.txt").make_module(_facts(results)))
+    words = vars(templates().get_template("captions.txt").make_module(_facts(results)))
     return {
-        name: (words["titles"][name], _one_line(f"{picture.warning} {words[name](picture)}"))
+        name: (words["titles"][name], one_line(f"{picture.warning} {words[name](picture)}"))
         for name, picture in gallery.pictures.items()
     }
 
 
-def _one_line(text: object) -> str:
+def one_line(text: object) -> str:
     return " ".join(str(text).split())
 
 
@@ -71,7 +71,7 @@ def _facts(results: Results) -> dict[str, Any]:
 
 
 @cache
-def _templates() -> Environment:
+def templates() -> Environment:
     """A name that a template misspells is an error, and never an empty place in a report."""
     environment = Environment(
         loader=PackageLoader("ksda.report"),
@@ -144,19 +144,29 @@ def isolator(names: Iterable[object]) -> Callable[[str], Markup]:
 
 
 def export(results: Results, gallery: Gallery, folder: Path) -> None:
+    write_export(folder, _frames(results), *describe(results), captions(results, gallery), gallery)
+
+
+def write_export(
+    folder: Path,
+    frames: dict[str, pd.DataFrame],
+    paragraph: str,
+    references: list[str],
+    words: dict[str, tuple[str, str]],
+    gallery: Gallery,
+) -> None:
     """Everything is drawn first, so that the folder is touched only once all files are ready."""
     check_export_folder(folder, EXPORTED)
-    paragraph, references = describe(results)
-    words = captions(results, gallery)
     figures = [f"{name}: {title}. {caption}" for name, (title, caption) in words.items()]
-    text = "\n\n".join(["METHODS", paragraph, "REFERENCES", *references, "FIGURES", *figures])
+    cited = ["REFERENCES", *references] if references else []
+    text = "\n\n".join(["METHODS", paragraph, *cited, "FIGURES", *figures])
     files = {"methods.txt": f"{text}\n".encode(errors="replace")}
     for name, figure in gallery.figures.items():
         files[f"{name}.svg"] = gallery.svgs[name]
         files[f"{name}.pdf"] = gallery.canvas.encode(figure, "pdf")
 
     with replacing_export(folder) as draft:
-        for name, table in _frames(results).items():
+        for name, table in frames.items():
             write_csv([table], draft / f"{name}.csv")
         for name, content in files.items():
             (draft / name).write_bytes(content)
@@ -165,7 +175,7 @@ def export(results: Results, gallery: Gallery, folder: Path) -> None:
             f"No installed font has {letters[:10]!r}, so the PDF figures show boxes there. "
             "The SVG figures take their letters from the viewer's fonts. After you install a font, "
             f"clear Matplotlib's font cache: delete fontlist-*.json in {get_cachedir()}.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

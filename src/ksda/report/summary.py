@@ -151,7 +151,8 @@ def performance(results: Results) -> dict[str, str]:
         fields["Permutation test"] = f"p = {finding.permutation_p_value:.3g}"
     fields["Too small to judge"] = listed(finding.too_small, 40)
     if results.n_novel is not None:
-        fields["Flagged as novel"] = f"{counted(results.n_novel, 'row')}, where 1 in 20 is usual"
+        usual = wording.usually_novel(results.model)
+        fields["Flagged as novel"] = f"{counted(results.n_novel, 'row')}, where {usual} is usual"
         if results.n_novel:
             fields["Flagged as novel"] += f": {wording.some_names(results, results.novel_places)}"
     return wording.filled(fields)
@@ -313,7 +314,7 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
 
     The number is what that part added to the log odds. The text is empty if it added nothing.
     """
-    owners, names = _parts(model)
+    owners, names = reason_parts(model)
     if count > len(names):
         raise ValueError(f"--explain {count} is more than this model's {len(names)} reasons.")
     # This matrix adds up the credits of each part's columns.
@@ -329,7 +330,7 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
     }
 
 
-def _parts(model: Any) -> tuple[Indices, list[str]]:
+def reason_parts(model: Any) -> tuple[Indices, list[str]]:
     """The number of the part that each of `explain`'s columns belongs to, and the parts' names."""
     schema = schema_of(model)
     columns, named = schema.columns, list[tuple[Indices, str]]()

@@ -61,6 +61,11 @@ def filled(fields: dict[str, str]) -> dict[str, str]:
     return {name: text for name, text in fields.items() if text}
 
 
+def usually_novel(model: Any) -> str:
+    """How many ordinary rows a kernel model flags, such as "1 in 20"."""
+    return f"1 in {1 / (1 - model.level):.4g}"
+
+
 def rows_and_groups(data: Prepared, noun: str = "row") -> str:
     text = counted(data.n_rows, noun)
     if data.groups is not None:
@@ -90,7 +95,7 @@ def warn_of_design(notes: Iterable[Note]) -> None:
     for note in notes:
         if keyword := OF_THE_DESIGN.get(note.kind):
             warnings.warn(
-                f'The study {note.account()}; {keyword}="none" undoes this.', stacklevel=3
+                f'The study {note.account()}; {keyword}="none" undoes this.', stacklevel=4
             )
 
 
@@ -169,10 +174,12 @@ _CAUTIONS = {
     "does, their rows vouch for each other and the figures are too high: give --groups {names}.",
     "unknown classes": "The model knows no class {names}, so those {n_rows:,} row(s) count as "
     "mistakes. --drop-class leaves them out.",
+    "few genuine": "The limit rests on only {n_rows:,} independent genuine samples, so the share "
+    "of new ones that it accepts may be far from the level. Use {among} or more.",
     "seen": "At least {n_rows:,} of these {among:,} rows were seen in training, so the answers for "
     "them flatter the model. Report the held-out figures of ksda fit.",
     "novel": "This batch lies far from the training rows: {n_rows:,} of {among:,} rows are flagged "
-    "as novel, where 1 in 20 is usual. Check its units, instrument and preparation.",
+    "as novel, which is far more than usual. Check its units, instrument and preparation.",
 }
 
 
@@ -385,11 +392,21 @@ def whether_it_held(results: Results) -> str:
     return "The training study's figures held." if HELD in outcomes else ""
 
 
+def stored_figures(study: dict[str, Any]) -> str:
+    """The overall figures of the study that a model holds, with that study's size and method."""
+    texts = [_figure(metric, *rest) for metric, of_class, *rest in study["metrics"] if not of_class]
+    return f"{', '.join(texts)} on {study['rows']:,} rows, by {study['method']}"
+
+
+def _figure(metric: str, *figures: float) -> str:
+    value, low, high = (format(figure, style_of(metric)) for figure in figures)
+    return f"{METRIC_NAMES.get(metric, metric.replace('_', ' '))} {value} ({low} to {high})"
+
+
 def figures_before(results: Results) -> str:
     """Those overall figures that the batch has too, such as "accuracy 74.0% (68.1% to 79.2%)"."""
     texts = []
     for metric, of_class, *figures in remembered(results).get("metrics", []):
         if not of_class and results.estimate(metric) is not None:
-            value, low, high = (format(figure, style_of(metric)) for figure in figures)
-            texts.append(f"{METRIC_NAMES.get(metric, metric)} {value} ({low} to {high})")
+            texts.append(_figure(metric, *figures))
     return ", ".join(texts)

@@ -57,15 +57,15 @@ def validate(
     novelty = None
     if hasattr(model, "novelty_score"):
         novelty = model.novelty_score(data) / model.novelty_threshold_
-        cautions += of_novel_rows(int(np.sum(novelty > 1)), len(rows))
+        cautions += of_novel_rows(int(np.sum(novelty > 1)), len(rows), model)
     finding = judge(answers, is_new_batch=True)
     checks, levels = checks_of(data, answers), levels_of(data, by)
     return Results(data, model, answers, finding, chosen, cautions, checks, levels, novelty)
 
 
-def of_novel_rows(n_novel: int, n_rows: int) -> list[Caution]:
+def of_novel_rows(n_novel: int, n_rows: int, model: Any) -> list[Caution]:
     caution = Caution("novel", n_rows=n_novel, among=n_rows)
-    return [caution] if are_too_many(n_novel, n_rows) else []
+    return [caution] if n_novel and are_too_many(n_novel, n_rows, 2 * (1 - model.level)) else []
 
 
 def are_too_many(n_novel: int, n_rows: int, by_chance: float = 0) -> bool:
@@ -88,11 +88,11 @@ def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
     caution if there are unknown ones.
     """
     names = list(map(str, known))
-    spellings = [_spelling(name) for name in names]
+    spellings = [spelling(name) for name in names]
     numbers = []
     for name in map(str, data.classes):
-        if name not in names and spellings.count(_spelling(name)) == 1:
-            numbers.append(spellings.index(_spelling(name)))
+        if name not in names and spellings.count(spelling(name)) == 1:
+            numbers.append(spellings.index(spelling(name)))
             warnings.warn(f"Took the label {name!r} for {names[numbers[-1]]!r}.", stacklevel=2)
         else:
             names = list(dict.fromkeys([*names, name]))
@@ -109,7 +109,7 @@ def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
     return np.array(names), truth, [caution]
 
 
-def _spelling(name: str) -> str:
+def spelling(name: str) -> str:
     return plain(name).removesuffix(".0")
 
 

@@ -28,6 +28,8 @@ def study_dataset(
     sheet: Any = None,
     covariates: Any = (),
     batch: Any = None,
+    *,
+    needs_labels: bool = True,
 ) -> Dataset:
     """The caller's arguments, in memory, since every fold picks rows from all over the data.
 
@@ -37,7 +39,7 @@ def study_dataset(
     groups, is_read = None if is_off else groups, isinstance(X, Dataset)
     if any(map(is_dask, (X, y, groups, weights, batch))):  # together, so that they stay paired
         X, y, groups, weights, batch = import_module("dask").compute(X, y, groups, weights, batch)
-    if (X.y if is_read and y is None else y) is None:
+    if needs_labels and (X.y if is_read and y is None else y) is None:
         raise ValueError("y is None, but a study needs each row's label.")
     check_paired(X, y=y, groups=groups, weights=weights, sheet=sheet, batch=batch)
     if is_read:
@@ -50,7 +52,7 @@ def study_dataset(
         is_as_read = isinstance(groups, Groups) and groups.design is not None
         if is_as_read:
             data = replace(data, design=groups.design.take(data.origin.index.to_numpy()))
-    n_rows = X.n_rows if is_read else len(np.asarray(y))
+    n_rows = X.n_rows if is_read else data.n_rows if weights is None else len(np.asarray(weights))
     if sheet is not None:
         data = _with_sheet(data, sheet, n_rows)
     if batch is not None and not isinstance(batch, str):

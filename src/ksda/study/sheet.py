@@ -87,7 +87,7 @@ class Sheet:
 
     def cautions(self) -> list[Caution]:
         """Reasons to doubt the answers as a whole."""
-        return self.seen.cautions() + of_novel_rows(self._n_strange, self.seen.n_rows)
+        return self.seen.cautions() + of_novel_rows(self._n_strange, self.seen.n_rows, self.model)
 
     def _are_far(self, scores: Floats) -> Mask:
         """Marks the rows that get no class.

@@ -54,6 +54,7 @@ nav:
       - What a study measures: studies.md
       - design.md
       - authentication.md
+      - screening.md
       - report.md
       - comparing.md
       - predicting.md

@@ -14,7 +14,7 @@ import ksda
 from benchmarks.designs import DESIGNS, MARKERS, true_auc
 from benchmarks.measure import show
 
-FRESH_ROWS = 3000
+FRESH_ROWS, PREVALENCE = 3000, 0.05
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Case:
     rows_each: int = 1
     repeats: int = 1
     panel: int | None = None
+    sensitivity: float | None = None
     share_of_runs: float = 1.0
 
     def draw(self, random):
@@ -34,6 +35,8 @@ class Case:
         X, y, groups = self._rows(random, self.sizes, self.rows_each)
         asked = {"groups": groups if self.rows_each > 1 else None}
         asked |= {"repeats": self.repeats, "panel": self.panel}
+        if self.sensitivity:
+            asked |= {"sensitivity": self.sensitivity, "prevalence": PREVALENCE}
         fresh = self._rows(random, [FRESH_ROWS * n // sum(self.sizes) for n in self.sizes], 1)
         return X, y, asked, (*fresh[:2], None)
 
@@ -62,6 +65,9 @@ CASES = {
     "10% minority, 200 rows": Case((180, 20), 1.5, share_of_runs=0.5),
     "panel of 10, 60 × 3,000 of noise": Case((30, 30), 0, width=3000, panel=10, share_of_runs=0.15),
     **DESIGNS,
+    "cut-off, 25 cases": Case((50, 25), 2, sensitivity=0.9),
+    "cut-off, 100 cases": Case((100, 100), 1.5, sensitivity=0.9, share_of_runs=0.5),
+    "cut-off, 30 cases × 3": Case((30, 30), 2, rows_each=3, sensitivity=0.9, share_of_runs=0.5),
 }
 
 
@@ -86,7 +92,7 @@ def run(name, seed, effort):
     model, y = study.model or study._results.model, truth
     probabilities, sets = model.predict_proba(fresh), model.predict_set(fresh, level=0.9)
     classes = np.unique(y)
-    hits = probabilities.argmax(axis=1) == y
+    hits = model.predict(fresh) == y
     truths = {
         "accuracy": np.mean(hits),
         "balanced_accuracy": np.mean([hits[y == c].mean() for c in classes]),
@@ -96,9 +102,24 @@ def run(name, seed, effort):
     for metric, truth in truths.items():
         low, high = whole.loc[metric, ["low", "high"]]
         found |= {f"{metric} covered": low <= truth <= high, f"{metric} width": high - low}
+    if asked.get("sensitivity"):
+        found |= screening(study, hits[y == 1].mean(), hits[y == 0].mean())
     found["accuracy's error"] = whole.loc["accuracy", "value"] - truths["accuracy"]
     found |= {f"set {c}": sets[y == c, c].mean() for c in classes}
     return found | {"seconds": time.process_time() - start}
+
+
+def screening(study, sensitivity, specificity):
+    """What the cut-off gives on the fresh rows, and whether the study's intervals hold that."""
+    found, alarms = PREVALENCE * sensitivity, (1 - PREVALENCE) * (1 - specificity)
+    truths = {("sensitivity", 1): sensitivity, ("specificity", 1): specificity}
+    truths["ppv", ""] = found / (found + alarms)
+    table = study.metrics.set_index(["metric", "class"])
+    covered = {
+        f"{key[0]} covered": table["low"][key] <= truth <= table["high"][key]
+        for key, truth in truths.items()
+    }
+    return {"true sensitivity": sensitivity} | covered
 
 
 def summarise(results):

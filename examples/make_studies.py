@@ -140,6 +140,16 @@ def peppers():
     )
 
 
+def screening(seed, noise):
+    """Twelve markers of 150 cases and 250 controls. Three rise in the cases, under the `noise`."""
+    own, is_case = np.random.default_rng(seed), np.arange(400) % 8 < 3
+    X = own.normal(5, noise, (400, 12))
+    X[is_case, :3] += 1.3
+    return pd.DataFrame(X.round(2), columns=[f"B{number + 1}" for number in range(12)]).assign(
+        sex=own.choice(["female", "male"], 400), status=np.where(is_case, "case", "control")
+    )
+
+
 def made(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
@@ -147,6 +157,7 @@ def made(path):
 
 folder = Path("studies")
 tables = {"oils": spectra(), "cohorts": cohorts(), "biopsies": biopsies()}
+tables["screen"], tables["screen_later"] = screening(3, noise=1), screening(4, noise=1.3)
 tables["genes"], tables["samples"] = genes()
 everyone = patients()
 tables["patients"], tables["later_patients"] = everyone[:300], everyone[300:]

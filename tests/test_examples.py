@@ -30,7 +30,7 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     runpy.run_path(str(ROOT / "examples" / "make_studies.py"))
     monkeypatch.chdir("studies")
     pages = ("tables", "spectra", "recordings", "images", "omics", "blocks", "design")
-    pages += ("authentication",)
+    pages += ("authentication", "screening")
     manual = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in pages)
     scripts = "".join(re.findall(r"```sh\n(.*?)```", manual, re.S))
     commands = re.findall(r"^ksda (.*)", scripts, re.M)
@@ -79,6 +79,11 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     )
     assert (places["starch"], places["husk"]) == ("2080 nm to 2115 nm", "1670 nm to 1710 nm")
     assert set(pd.read_csv("lots.csv")["prediction"]) == {"pepper", "other"}
+
+    screen = pd.read_csv("screen/metrics.csv").fillna("").set_index(["metric", "class"])["value"]
+    assert screen["sensitivity", "case"] == pytest.approx(0.9, abs=0.03)
+    assert screen["ppv", ""] < 0.1 < 0.5 < screen["specificity", "case"]
+    assert "too sure here" in Path("screen_later/methods.txt").read_text(encoding="utf-8")
 
     # A tiny network stands in for the real one, so that no test downloads anything.
     for command in (each for each in commands if "photos" in each):

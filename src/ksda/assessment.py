@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -25,7 +25,7 @@ from ksda.report import check_report_path, summary, wording
 from ksda.report.genuine import warn_of_cautions
 from ksda.study.analysis import analyse, with_baseline
 from ksda.study.designing import designed
-from ksda.study.folds import Protocol
+from ksda.study.folds import Protocol, with_cutoff
 from ksda.study.genuine import authenticate
 from ksda.study.preparing import study_dataset
 from ksda.study.results import Results, sample_table
@@ -45,6 +45,8 @@ def assess(
     paired: bool = False,
     normalize: str | None = None,
     by: Sequence[str] = (),
+    sensitivity: float | None = None,
+    prevalence: float | None = None,
     sheet: pd.DataFrame | None = None,
     covariates: Sequence[str] = (),
     sample_weight: ArrayLike | None = None,
@@ -86,6 +88,12 @@ def assess(
         As for `KSDA`. By default counts are normalised if their totals go with the class.
     by : list of str, optional
         Columns of `sheet` or of a frame X, whose subgroups get figures of their own.
+    sensitivity : float, optional
+        For two classes: choose a cut-off that finds this share of the positive one, such as 0.9.
+        The figures and the model's `predict` then go by it.
+    prevalence : float, optional
+        For two classes: how common the positive one is where the model is to be used, such as 0.01.
+        `metrics` then has the predictive values `ppv` and `npv`.
     sheet : data frame of n_rows rows, optional
         What else is known of each row, such as its subject, batch or site, in the order of X. It is
         never a feature unasked. Any column that goes with the class is reported in `checks`.
@@ -128,6 +136,7 @@ def assess(
     True
     """
     protocol = Protocol(cv, repeats, positive, permutations, panel, n_jobs, verbose, as_names(by))
+    protocol = replace(protocol, sensitivity=sensitivity, prevalence=prevalence)
     if genuine is not None or isinstance(estimator, OneClassKDA):
         if paired or protocol != Protocol(n_jobs=n_jobs, verbose=verbose, by=[]):
             raise ValueError("A study of one class takes no option for classes, folds or pairs.")
@@ -227,7 +236,7 @@ class Study:
     @property
     def model(self) -> Any:
         """The estimator, fitted on all rows. A paired study has none."""
-        return None if self._results.data.design.is_paired else self._results.model
+        return None if self._results.data.design.is_paired else with_cutoff(self._results.model)
 
     @property
     def metrics(self) -> pd.DataFrame:

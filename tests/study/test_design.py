@@ -193,6 +193,13 @@ def test_an_even_batch_is_taken_if_it_shows_in_the_rows_or_in_how_the_classes_di
     assert actions(studied(noise(120) + y[:, None], y, plate=batch)) == {}
 
 
+def test_a_batch_is_found_inside_the_ids():
+    X, y, batch = confounded()
+    ids = pd.Index([f"S{row:03}_Plate{'AB'[own]}" for row, own in enumerate(batch)], name="id")
+    study = assess(pd.DataFrame(X, ids), y, estimator=LOGISTIC)
+    assert (study.verdict, actions(study)) == (NONE_FOUND, {"id (stem)": "measured within"})
+
+
 def test_the_coarser_of_two_confounded_batches_decides():
     X, y, site = confounded()
     plate = 8 * site + 4 * y + np.arange(120) // 2 % 4

@@ -45,6 +45,8 @@ def as_json(results: Results) -> dict[str, Any]:
     found |= {
         "majority_baseline": results.answers.majority,
         "positive": None if results.positive is None else str(names[results.positive]),
+        "cutoff": results.cutoff and results.cutoff._asdict(),
+        "prevalence": results.prevalence,
         "metrics": records(results.metrics.astype({"class": str})),
         "separation_found": finding.separates,
         "verdict": verdict(results),

@@ -75,8 +75,9 @@ def _of_model(path: Path) -> Found:
     from ksda.estimators.base import novelty_of, schema_of, section_of
     from ksda.persistence.model_file import load
     from ksda.report.summary import in_plain_words
+    from ksda.report.wording import cutoff_line
     from ksda.study.columns import normalization_of
-    from ksda.study.results import records
+    from ksda.study.results import cutoff_of, records
 
     model = load(path)
     schema, study = schema_of(model), section_of(model, "study")
@@ -99,6 +100,7 @@ def _of_model(path: Path) -> Found:
         "Samples": _samples(schema),
         "Normalised by": found["normalize"],
         "Chosen": members and in_plain_words(members),
+        "Cut-off": cutoff_line(cutoff_of(model)),
         "Its study": study and _of_study(study),
         "Take care": novelty_of(model)
         and "It holds training rows. Share it only as you would the data.",

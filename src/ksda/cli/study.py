@@ -39,6 +39,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.
 Positive = Annotated[
     str | None, typer.Option(metavar="CLASS", help="The class to detect, as opposed to controls.")
 ]
+Prevalence = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="Such as 0.01. Give predictive values for so many cases."),
+]
 Id = Annotated[
     str | None,
     typer.Option(
@@ -170,6 +174,13 @@ def fit(
     ] = None,
     by: options.By = None,
     genuine: options.Genuine = None,
+    sensitivity: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="Such as 0.9. Choose a cut-off that finds so many cases."
+        ),
+    ] = None,
+    prevalence: Prevalence = None,
     paired: options.Paired = False,
     normalize: options.Normalize = None,
     repeats: Annotated[
@@ -220,7 +231,9 @@ def fit(
     protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
     # A cluster holds the rows of only one fold at a time, so there the folds run in turn.
     protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=verbose)
-    protocol = replace(protocol, by=options.names_in(by))
+    protocol = replace(
+        protocol, by=options.names_in(by), sensitivity=sensitivity, prevalence=prevalence
+    )
     prepared, model = designed(rows.weighted(), model, paired, normalize, verbose)
     outputs.show_data(prepared)
     with _placer(scheduler) as place:
@@ -241,6 +254,7 @@ def evaluate(
     genuine: Annotated[
         str | None, typer.Option(metavar="CLASS", help="For a one-class model: its label here.")
     ] = None,
+    prevalence: Prevalence = None,
     embedding: options.Embedding = None,
 ) -> None:
     """Test a saved model on a new batch of labelled rows."""
@@ -276,7 +290,7 @@ def evaluate(
     outputs.show_data(batch)
     if positive is None:
         positive = next((trained.positive for trained in schema.layouts.values()), None)
-    outputs.deliver(validate(fitted, batch, positive, options.names_in(by)))
+    outputs.deliver(validate(fitted, batch, positive, options.names_in(by), prevalence))
 
 
 def demo(

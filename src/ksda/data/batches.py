@@ -19,7 +19,7 @@ from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.dataset import COVARIATES, Dataset
 from ksda.data.design import NONE, Design, are_mixed, as_codes, can_hold_batches_out, sketch
-from ksda.data.names import Name, match_names
+from ksda.data.names import Name, batches_in, match_names
 from ksda.data.notes import listed
 from ksda.data.prepared import prepare, prepare_for
 from ksda.data.schema import Schema, present_rows
@@ -166,11 +166,14 @@ def _find_batches(data: Dataset, schema: Schema | None) -> _Candidate | None:
         # shows too, even if its mean is the usual one.
         classmates = as_codes(each.codes * (labels.max() + 1) + labels)
         visits = as_codes(units * data.n_rows + classmates)
-        return are_alike(points, classmates, visits, labels, level)
+        # With a few large sets, chance likeness has a longer tail than the test allows for.
+        return are_alike(points, classmates, visits, labels, level / 10)
 
     # Tables are often sorted by class, so a date or an order counts only if the rows drift with it.
     linked = [each for each in linked if not each.are_ranges or shows(each)]
-    others = (each for each in candidates if not each.are_ranges and each.column != ABSENT_BLOCKS)
+    # Small batches that do not go with the class are too many to mislead, whatever they show.
+    large = (each for each in candidates if _FEWEST_ROWS * (each.codes.max() + 1) <= data.n_rows)
+    others = (each for each in large if not each.are_ranges and each.column != ABSENT_BLOCKS)
     coarsest_first = sorted(others, key=lambda each: each.codes.max())
     return linked[0] if linked else next(filter(shows, coarsest_first), None)
 
@@ -209,7 +212,16 @@ def _candidates(data: Dataset, schema: Schema | None) -> Iterator[_Candidate]:
         elif (quarters := ranges_of(trait)) is not None:
             names = np.char.add("quarter ", (quarters + 1).astype(str))
             yield _Candidate(trait.name, names, as_codes(quarters), are_ranges=True)
+    yield from _inside_names(data)
     yield from _absent_blocks(data)
+
+
+def _inside_names(data: Dataset) -> Iterator[_Candidate]:
+    """The batches that IDs, files or folders spell out, as plate2_S17 and case/batch_B/1.txt do."""
+    for column in dict.fromkeys([*data.id_names, *({"file"} & set(data.origin))]):
+        names = batches_in(cells.texts(data.origin[column]))
+        if names is not None and 1 < len(set(names)) <= data.n_rows / 2:
+            yield _Candidate(f"{column} (stem)", names, as_codes(names))
 
 
 def described_by(data: Dataset) -> list[Trait]:

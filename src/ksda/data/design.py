@@ -81,6 +81,8 @@ class Design:
     # Then this has the size of each row's class in the whole study, before any batch was left out.
     class_sizes: Indices | None = None
     is_paired: bool = False  # whether each subject's mean has been taken out of its rows
+    # For a model with a cut-off: the positive class, and the share of it that is to be found.
+    aim: tuple[Any, float] | None = None
     may_group: bool = True  # false if the user has said that no rows belong together
 
     def take(self, rows: Indices) -> Self:

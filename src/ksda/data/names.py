@@ -51,6 +51,12 @@ _BATCHES = (
 _SUMS, _STATISTICS = "(grand )?totals?|sum", r"means?|average|avg|median|s\.?d|std|st dev|sem"
 _WITH_UNIT = r"([\W_].*)?"
 
+# Such as plate2 or Batch_B. A day in an ID is more often the treatment's, so it is not among these.
+_BATCH_IN_A_NAME = re.compile(
+    r"(?<![a-z])((?:batch|plate|run|lot|site|lab|instrument)[ _-]?(?:\d+|(?-i:[A-Z])(?![a-z])))",
+    re.IGNORECASE,
+)
+
 
 class Name(Enum):
     """A kind of name. `Name.DATE.fits("Sampling date")` asks whether a name is of that kind."""
@@ -290,6 +296,14 @@ def kinds_of_columns(names: Iterable[str]) -> dict[str, Name]:
     """
     kind_of = cache(kind_of_column)
     return {name: kind for name in names if (kind := kind_of(name.translate(_AS_ZEROS)))}
+
+
+def batches_in(ids: Any) -> Any:
+    """The part of each ID or path that names its batch, as in plate2_S17. None unless all do."""
+    if not _BATCH_IN_A_NAME.search(ids[0]):
+        return None
+    parts = pd.Series(ids, dtype=object).str.extract(_BATCH_IN_A_NAME, expand=False).str.lower()
+    return parts.to_numpy() if parts.notna().all() else None
 
 
 def may_name_samples(name: str) -> bool:

@@ -26,7 +26,7 @@ from ksda.data import cells
 from ksda.data.axes import readings_among
 from ksda.data.dataset import COVARIATES, Dataset
 from ksda.data.design import find_units, shuffled_within, sketch
-from ksda.data.names import Name, may_name_samples
+from ksda.data.names import Name, batches_in, may_name_samples
 from ksda.data.notes import Note
 from ksda.data.prepared import prepare, prepare_for
 from ksda.data.schema import Schema
@@ -238,19 +238,22 @@ def _stems(columns: list[Trait], data: Dataset) -> list[Trait]:
     The order matters where an ID holds two things that cross, such as a mouse and a tissue, since
     only one can be held out. A stem that keeps to one class comes first, as it gives that away.
     """
-    labels, ranked = data.labels, []
+    labels, ranked, batches = data.labels, [], []
     for column in columns:
         is_text = column.amounts is None and not column.is_handling
         is_varied = column.n_values > data.n_rows / 2
         if column.block is not None or not (column.is_id or (is_text and is_varied)):
             continue
-        for stem in stems_of(np.append(column.values, "")[column.codes], labels):
+        ids = np.append(column.values, "")[column.codes]
+        if (named := batches_in(ids)) is not None:
+            batches.append(pd.factorize(named)[0])
+        for stem in stems_of(ids, labels):
             traits = _as_traits(stem, column.name + _STEM, data)
             rank = len(traits) > 1, stem.place, -stem.codes.max()
             ranked += [((not trait.is_sure, *rank), trait) for trait in traits]
-    # A stem that only repeats a column, such as the treatment, is judged as that column. But a
-    # folder is a part of its files' names, and no such fact.
-    sets = [as_sets(column.codes) for column in columns if column.name != "folder"]
+    # A stem that only repeats a column, such as the treatment, is judged as that column, and one
+    # that names a batch as that. But a folder is a part of its files' names, and no such fact.
+    sets = [as_sets(column.codes) for column in columns if column.name != "folder"] + batches
     known = {own.tobytes() for each in sets for own in (each, combined(each, labels))}
     stems = []
     for _, trait in sorted(ranked, key=lambda pair: pair[0]):

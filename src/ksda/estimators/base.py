@@ -54,6 +54,7 @@ _ATTRIBUTES = {
     "rule": "_rule",
     "n_axes": "_n_features_out",
     "study": "_cohort",
+    "cutoff": "_cutoff",
 }
 
 
@@ -92,7 +93,8 @@ class Estimator(BaseEstimator):
     def _fitting(self) -> Iterator[None]:
         """A failed or interrupted refit leaves the earlier model whole."""
         before = dict(vars(self))
-        self.__dict__.pop("_cohort", None)  # what a study measured is not true of a refit
+        for name in ("_cohort", "_cutoff"):  # what a study found is not true of a refit
+            self.__dict__.pop(name, None)
         try:
             yield
         except BaseException:
@@ -329,6 +331,15 @@ def keep_study(model: Any, figures: State) -> None:
     vars(model)[_ATTRIBUTES["study"]] = figures
 
 
+def keep_cutoff(model: Any, label: int, sensitivity: float, thresholds: list[float]) -> None:
+    """Have a model of two classes name the one at `label` wherever that is probable enough.
+
+    The first threshold is the whole model's, and each of its fallbacks has one more.
+    """
+    cutoff = {"label": label, "sensitivity": sensitivity, "thresholds": thresholds}
+    vars(model)[_ATTRIBUTES["cutoff"]] = cutoff
+
+
 # --- Classifiers ---
 
 
@@ -406,6 +417,8 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
     def predict(self, X: ArrayLike) -> Any:
         """Predict the class of each row: with the default classifier, the most probable.
 
+        A model from a study that asked for a `sensitivity` goes by its cut-off instead.
+
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n_rows, n_columns)
@@ -424,7 +437,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         >>> KSDA().fit(X, y).predict(X[[0, 60, 120]]).tolist()
         [0, 1, 2]
         """
-        return self._ask(lambda predictor, rows: predictor.predict(rows), X)
+        return self._ask(self._decide, X)
 
     @available_if(_classifier_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> Any:
@@ -478,6 +491,9 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         [0, 0]
         """
         return self._ask(lambda predictor, rows: predictor.decision_function(rows), X)
+
+    def _decide(self, predictor: Predictor, rows: Floats) -> Any:
+        return predictor.predict(rows)
 
     def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         self._check_fitted()

@@ -41,7 +41,13 @@ from ksda.data.prepared import MemorySource, Prepared, checked_block
 from ksda.data.steps import Wishes
 from ksda.data.steps.pictures import NO_PIXELS
 from ksda.estimators import parameters
-from ksda.estimators.base import Discriminant, is_lazy, warn_if_capped, warn_if_fewer_axes
+from ksda.estimators.base import (
+    Discriminant,
+    is_lazy,
+    section_of,
+    warn_if_capped,
+    warn_if_fewer_axes,
+)
 
 
 def _sees_features(estimator: Any) -> bool:
@@ -203,8 +209,7 @@ class KernelDiscriminant(Discriminant):
                 "Prediction sets need held_out_embedding_, which a model fitted on Dask loses "
                 "when it is saved. Fit it with ksda fit --scheduler, which keeps it."
             )
-        owners = np.repeat(np.arange(len(self.classes_)), self.n_subclasses_)
-        labels = owners[np.asarray(self.subclass_labels_)]
+        labels = self._held_out_labels
 
         def sets(model: Self, X: Any) -> Any:
             predictor, points = model._predictor, np.asarray(model.held_out_embedding_)
@@ -246,6 +251,8 @@ class KernelDiscriminant(Discriminant):
 
         def by_column(predictor: Predictor, rows: Floats) -> Floats:
             credits = explain(predictor.projection, predictor.rule, parts, rows)  # type: ignore[arg-type]
+            if section_of(self, "cutoff"):  # the answer may then be the less probable of the two
+                credits[self._decide(predictor, rows) != predictor.predict(rows)] *= -1
             return schema.by_column(schema.completion.credited(credits.T, np.add), rows=rows).T
 
         return self._ask(by_column, X)
@@ -294,6 +301,19 @@ class KernelDiscriminant(Discriminant):
         return self._by_blocks(
             X, lambda model, X: model._answer(partial(method, model._predictor), X)
         )
+
+    def _decide(self, predictor: Predictor, rows: Floats) -> Any:
+        if (cutoff := section_of(self, "cutoff")) is None:
+            return predictor.predict(rows)
+        predictors = [self._predictor, *(each.predictor for each in self._fallbacks)]
+        threshold, label = cutoff["thresholds"][predictors.index(predictor)], cutoff["label"]
+        is_positive = predictor.predict_proba(rows)[:, label] >= threshold
+        return self.classes_[np.where(is_positive, label, 1 - label)]
+
+    @property
+    def _held_out_labels(self) -> Indices:
+        owners = np.repeat(np.arange(len(self.classes_)), self.n_subclasses_)
+        return np.asarray(owners[np.asarray(self.subclass_labels_)])
 
     def _by_blocks(self, X: Any, answer: Callable[[Self, Any], Any]) -> Any:
         """`answer(model, X)`, where each row is put to the fallback for its own blocks."""
@@ -428,6 +448,13 @@ class KernelDiscriminant(Discriminant):
     @property
     def _novelty(self) -> Novelty | None:
         return self._predictor.novelty  # type: ignore[no-any-return]
+
+
+def held_out_probabilities(model: KernelDiscriminant) -> list[Floats]:
+    """Each training row's, from a fit without it: by the whole model, and by each fallback."""
+    pairs = [(each.predictor, each.held_out) for each in model._fallbacks]
+    pairs.insert(0, (model._predictor, model.held_out_embedding_))
+    return [predictor.rule.predict_proba(np.asarray(points)) for predictor, points in pairs]
 
 
 def _source_of(data: Prepared, X: Any) -> tuple[Source, NDArray[Any]]:

@@ -154,6 +154,22 @@ def reliability(
     return ax
 
 
+def risks(results: Results, positive: int, ax: Axes) -> None:
+    """The positive class's predicted probability against how often it was the true one."""
+    answers = results.answers
+    is_case = answers.truth == positive
+    reliability(answers.scores[:, positive], is_case, answers.n_units, ax, answers.weights)
+    name = short_names(answers.classes)[positive]
+    ax.set(xlim=(-0.02, 1.02), xlabel=f"Predicted risk of {name}", ylabel="Observed risk")
+    figures = {"Slope": results.estimate("calibration_slope"), "Brier": results.estimate("brier")}
+    lines = [
+        "{} {:.2f} ({:.2f} to {:.2f})".format(key, *own) for key, own in figures.items() if own
+    ]
+    ax.text(0.03, 0.97, "\n".join(lines), transform=ax.transAxes, va="top")
+    if results.cutoff:
+        ax.axvline(results.cutoff.probability, color="black", linestyle=":", linewidth=0.8)
+
+
 def novelty(ratios: Floats, ax: Axes) -> None:
     """`ratios` holds each row's novelty as a multiple of the threshold."""
     ratios = np.clip(ratios, 0.1, 1e6)

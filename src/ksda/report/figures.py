@@ -134,7 +134,9 @@ def _predictions(results: Results) -> Iterator[Picture]:
         if batches := _batches_with_curves(results):
             yield Picture("roc_batches", partial(charts.roc_of_batches, batches, results.positive))
         yield Picture("precision_recall", partial(charts.precision_recall, results))
-    if answers.probabilities is not None:
+    if answers.probabilities is not None and len(classes) == 2 and results.positive is not None:
+        yield Picture("calibration", partial(charts.risks, results, results.positive))
+    elif answers.probabilities is not None:
         confidence = answers.scores[np.arange(len(answers.predicted)), answers.predicted]
         paint = partial(charts.reliability, confidence, answers.hits, answers.n_units)
         yield Picture("calibration", partial(paint, weights=answers.weights))

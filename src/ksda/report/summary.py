@@ -147,6 +147,13 @@ def performance(results: Results) -> dict[str, str]:
         for metric in ("sensitivity", "specificity", "precision"):
             estimate = results.estimate(metric, results.positive)
             fields[metric.capitalize()] = wording.with_interval(estimate)
+    fields["Cut-off"] = wording.cutoff_line(results.cutoff)
+    fields["Predictive values"] = wording.predictive_values(results)
+    if len(results.answers.classes) == 2 and finding.separates:
+        fields["Calibration slope"] = wording.with_interval(
+            results.estimate("calibration_slope"), ".2f"
+        )
+        fields["Brier score"] = wording.with_interval(results.estimate("brier"), ".3f")
     if finding.permutation_p_value is not None:
         fields["Permutation test"] = f"p = {finding.permutation_p_value:.3g}"
     fields["Too small to judge"] = listed(finding.too_small, 40)

@@ -20,11 +20,24 @@ from ksda.data.prepared import Prepared
 from ksda.study import new_batch
 from ksda.study.checks import Action, Caution, Found
 from ksda.study.metrics import Estimate
-from ksda.study.new_batch import FELL, HELD, NOT_COMPARABLE, UNCLEAR, Pair, remembered
-from ksda.study.results import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, Results
+from ksda.study.new_batch import (
+    FELL,
+    HELD,
+    NOT_COMPARABLE,
+    OF_CALIBRATION,
+    UNCLEAR,
+    Pair,
+    remembered,
+)
+from ksda.study.results import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, Cutoff, Results
 from ksda.study.verdict import Grade
 
-METRIC_NAMES = {"balanced_accuracy": "balanced accuracy", "auc": "AUC"}  # others go by their keys
+METRIC_NAMES = {  # others go by their keys
+    "balanced_accuracy": "balanced accuracy",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "calibration_slope": "calibration slope",
+}
 
 
 def counted(count: int, noun: str, plural: str = "s") -> str:
@@ -37,8 +50,8 @@ def quoted(names: Iterable[object], most: int = 12) -> str:
 
 
 def style_of(metric: str) -> str:
-    """The format of a metric. By custom an AUC is a fraction, and the others are percentages."""
-    return ".3f" if metric == "auc" else ".1%"
+    """The format of a metric. By custom some are fractions, and the others are percentages."""
+    return {"auc": ".3f", "brier": ".3f", "calibration_slope": ".2f"}.get(metric, ".1%")
 
 
 def with_interval(estimate: Estimate | None, style: str = ".1%") -> str:
@@ -297,6 +310,29 @@ def on_markers(results: Results, *, is_panel: bool = False) -> str:
     return f"No separation was found, so {subject} {'may mean' if is_open else verb} nothing here."
 
 
+def cutoff_line(cutoff: Cutoff | None) -> str:
+    if cutoff is None:
+        return ""
+    return (
+        f"“{cutoff.positive}” if its probability is at least {cutoff.probability:.3g}, which was "
+        f"chosen for a sensitivity of {100 * cutoff.sensitivity:g}%"
+    )
+
+
+def predictive_values(results: Results) -> str:
+    """What the answers mean where the positive class is as common as the user said."""
+    if results.prevalence is None:
+        return ""
+    names = {"ppv": "positive", "npv": "negative"}
+    values = [
+        f"a {name} answer is right in {with_interval(estimate, '.2%')}"
+        for metric, name in names.items()
+        if (estimate := results.estimate(metric))
+    ]
+    text = f"At a prevalence of {100 * results.prevalence:g}%, {', and '.join(values)}."
+    return text if values else ""
+
+
 def parts_that_matter(results: Results, most: int = 40) -> dict[str, str]:
     """For "Blocks" and "Channels", each one's share of the importance, the largest first."""
     if not results.finding.separates:
@@ -345,7 +381,8 @@ def some_names(results: Results, places: "pd.Index[int]", most: int = _NAMES_IN_
 
 WHAT_HOLDS = (
     "A figure counted as holding if it lay within or above its interval in the training study, and "
-    "as falling if the 95% interval of the change lay below 0."
+    "as falling if the 95% interval of the change lay below 0. The calibration slope fell if it "
+    "lay further from 1, with an interval that excluded 1."
 )
 
 
@@ -379,8 +416,22 @@ def pair_name(results: Results, pair: Pair) -> str:
 
 
 def whether_it_held(results: Results) -> str:
-    """A sentence, or nothing if the model does not remember its figures."""
+    """A sentence or two, or nothing if the model does not remember its figures."""
     found = new_batch.beside_training(results)
+    text = _whether_these_held(results, [p for p in found if p.metric not in OF_CALIBRATION])
+    for metric, _, before, now, outcome in found:
+        if metric == "calibration_slope" and outcome == FELL:
+            fault = "too sure" if now.value < 1 else "too cautious"
+            return (
+                f"{text} The probabilities are {fault} here: the calibration slope is "
+                f"{with_interval(now, '.2f')}, and was {before.value:.2f}."
+            )
+    if any(pair.metric == "brier" and pair.outcome == FELL for pair in found):
+        return f"{text} The probabilities are worse here, by the Brier score."
+    return text
+
+
+def _whether_these_held(results: Results, found: list[Pair]) -> str:
     # The worst outcome decides, so that one figure that held cannot hide another that fell.
     if fell := [pair_name(results, each) for each in found if each.outcome == FELL]:
         return f"These fell by more than chance explains: {listed(fell)}."
@@ -389,7 +440,7 @@ def whether_it_held(results: Results) -> str:
         return "This batch neither confirms the training study's figures nor shows that they fell."
     if HELD in outcomes and NOT_COMPARABLE in outcomes:
         return "The batch has other classes, so only the sensitivities compare. Those held."
-    return "The training study's figures held." if HELD in outcomes else ""
+    return "The training study's figures for the classes held." if HELD in outcomes else ""
 
 
 def stored_figures(study: dict[str, Any]) -> str:

@@ -47,6 +47,9 @@ def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
     validation.check_classes(data.classes)
     protocol.check(estimator, data)
     positive = positive_class(protocol.positive, data.classes, np.bincount(data.labels))
+    if protocol.sensitivity is not None:
+        aim = data.classes.tolist()[positive or 0], protocol.sensitivity
+        data = replace(data, design=replace(data.design, aim=aim))
     folds, levels = protocol.folds(data), levels_of(data, protocol.by)
     # Each column's own test pairs the samples by itself, and needs their zeros as they were.
     as_measured, data = data, as_changes(data) if data.design.is_paired else data
@@ -79,6 +82,7 @@ def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
         checks_of(data, answers),
         levels,
         novelty=None if novelty[0] is None else in_row_order(folds, novelty),
+        prevalence=protocol.prevalence,
         protocol=protocol,
         parts={name: _of_block(data, folds, name, parts) for name in common},
         importances=importance_table(as_measured, model, shares, by_fold),

@@ -4,13 +4,15 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from inspect import signature
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -24,9 +26,11 @@ from ksda.data.design import Design, as_codes
 from ksda.data.prepared import Prepared
 from ksda.data.samples import are_samples
 from ksda.data.subjects import can_hold_out, joined
-from ksda.estimators.base import Estimator, section_of
+from ksda.estimators.base import Estimator, keep_cutoff, section_of
+from ksda.estimators.kernel_base import KernelDiscriminant, held_out_probabilities
 from ksda.estimators.parameters import check_n_jobs, is_by_label
 from ksda.study.metrics import Answers
+from ksda.study.screening import cutoff_for
 
 # --- Dealing the folds ---
 
@@ -109,6 +113,8 @@ class Protocol:
     n_jobs: int | None = None
     verbose: bool = False
     by: Sequence[str] = ()
+    sensitivity: float | None = None
+    prevalence: float | None = None
 
     def check(self, estimator: Any, data: Prepared) -> None:
         width = data.schema.n_columns
@@ -119,6 +125,10 @@ class Protocol:
         validation.positive_integer("repeats", self.repeats)
         validation.positive_integer("permutations", self.permutations or 1)
         check_n_jobs(self.n_jobs)
+        if self.sensitivity is not None and not hasattr(estimator, "predict_proba"):
+            raise ValueError("A cut-off needs probabilities, which this classifier does not give.")
+        for name in ("sensitivity", "prevalence"):
+            check_share(name, vars(self)[name], len(data.classes))
         if self.panel is not None and validation.positive_integer("panel", self.panel) > width:
             raise ValueError(f"A panel of {self.panel} is more than the {width} columns.")
 
@@ -135,6 +145,16 @@ class Protocol:
         is_large = len(labels) >= _ROWS_FOR_ONE_FOLD and fewest >= _UNITS_A_CLASS_FOR_ONE_FOLD
         is_enough = is_large and self.repeats == 1 and not data.design.holds_batches_out
         return folds[:1] if is_enough else folds
+
+
+def check_share(name: str, value: object, n_classes: int) -> None:
+    """`value` is the option of this name, which may be None."""
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(f"{name} must lie between 0 and 1, such as 0.9 for 90%; got {value!r}.")
+    if value is not None and n_classes != 2:
+        raise ValueError(
+            f"{name} is for two classes, but there are {n_classes}. Choose two with --classes."
+        )
 
 
 def in_row_order(folds: list[Fold], by_fold: Sequence[Any]) -> NDArray[Any]:
@@ -189,7 +209,7 @@ def try_fold(estimator: Any, data: Prepared, fold: Fold) -> tuple[Any, Guesses]:
 
 def _guesses(model: Any, test: Prepared, classes: NDArray[Any]) -> Guesses:
     X = _given_to(model, test)
-    predicted, probabilities = np.searchsorted(classes, model.predict(X)), None
+    predicted, probabilities = np.searchsorted(classes, with_cutoff(model).predict(X)), None
     if hasattr(model, "predict_proba"):
         probabilities = np.zeros((test.n_rows, len(classes)))
         probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X)
@@ -232,6 +252,8 @@ def _for_some_classes(
 
 # --- Fitting any classifier ---
 
+_FOLDS_FOR_A_CUTOFF = 5
+
 
 def takes_gram(estimator: Any) -> bool:
     return bool(get_tags(estimator).input_tags.pairwise)
@@ -253,9 +275,41 @@ def _given_to(model: Any, data: Prepared) -> Any:
 
 def fit_on(model: Any, data: Prepared) -> Any:
     """Its own tuning holds out what the study does, and it cannot learn a class from a batch."""
-    data = as_fitted(data, takes_weights(model))
-    groups = data.groups if shares_dataset(model) else data.kept_together
-    return fit_with_groups(model, _given_to(model, data), data.y, groups, data.weights)
+    own = as_fitted(data, takes_weights(model))
+    groups = own.groups if shares_dataset(model) else own.kept_together
+    model = fit_with_groups(model, _given_to(model, own), own.y, groups, own.weights)
+    if data.design.aim is not None:
+        _choose_cutoff(model, data, *data.design.aim)
+    return model
+
+
+def _choose_cutoff(model: Any, data: Prepared, positive: Any, sensitivity: float) -> None:
+    """From scores for the training rows that are held out, so no test row has a say in it."""
+    if isinstance(model, KernelDiscriminant):
+        scores = held_out_probabilities(model)
+    else:
+        plain = replace(data, design=replace(data.design, aim=None))
+        folds = [Fold(0, 0, *split) for split in design_splits(plain, _FOLDS_FOR_A_CUTOFF)]
+        scores = [in_row_order(folds, [try_fold(model, plain, fold)[1][1] for fold in folds])]
+    label = data.classes.tolist().index(positive)
+    is_case = data.labels == label
+    weights = data.design.weights(data.labels) * (1 if data.weights is None else data.weights)
+    thresholds = [cutoff_for(sensitivity, own[is_case, label], weights[is_case]) for own in scores]
+    keep_cutoff(model, label, sensitivity, thresholds)
+
+
+def with_cutoff(model: Any) -> Any:
+    """A kernel model applies its cut-off by itself. Any other is wrapped in what does."""
+    cutoff = section_of(model, "cutoff")
+    if cutoff is None or isinstance(model, KernelDiscriminant):
+        return model
+    wrapped = FixedThresholdClassifier(
+        FrozenEstimator(model),
+        threshold=cutoff["thresholds"][0],
+        pos_label=model.classes_[cutoff["label"]],
+        response_method="predict_proba",
+    )
+    return wrapped.fit(None, model.classes_)
 
 
 def as_fitted(data: Prepared, can_weigh: bool) -> Prepared:

@@ -235,12 +235,14 @@ _LEAST_PAIRED = 0.25  # the share of rows whose subjects have several classes, i
 _TINY = 1e-300
 
 
-def metric_table(answers: Answers) -> pd.DataFrame:
+def metric_table(answers: Answers, further: dict[str, Estimate] | None = None) -> pd.DataFrame:
+    """`further` holds any other metrics of all rows."""
     whole = headline(answers)
     if answers.probabilities is not None and answers.truth.max() < answers.probabilities.shape[1]:
         whole["log_loss"] = log_loss(answers)
     if pairs := pairs_ranked_right(answers):
         whole["pairs_ranked_right"] = pairs
+    whole |= further or {}
     rows = [(metric, "", *estimate) for metric, estimate in whole.items()]
     for label, name in enumerate(answers.classes.tolist()):
         rows += [(metric, name, *estimate) for metric, estimate in of_class(answers, label).items()]
@@ -373,7 +375,7 @@ def log_loss(answers: Answers) -> Estimate:
     """Its interval is on a log scale, since a few confident mistakes skew it."""
     least = np.finfo(float).eps  # as scikit-learn clips
     own = answers.scores[np.arange(len(answers.truth)), answers.truth]
-    value, half = _mean(answers, -np.log(own.clip(least, 1 - least)))
+    value, half = mean_of(answers, -np.log(own.clip(least, 1 - least)))
     factor = float(np.exp(half / value))
     return Estimate(value, value / factor, value * factor)
 
@@ -381,11 +383,11 @@ def log_loss(answers: Answers) -> Estimate:
 def accuracy_gain(answers: Answers, rival: Answers) -> Estimate:
     """How much more often these answers are right than another model's, on the rival's rows."""
     answers = answers.where(np.isin(answers.rows, rival.rows))
-    value, half = _mean(answers, answers.hits - 1.0 * rival.hits)
+    value, half = mean_of(answers, answers.hits - 1.0 * rival.hits)
     return Estimate(value, max(value - half, -1), min(value + half, 1))
 
 
-def _mean(answers: Answers, values: Floats) -> tuple[float, float]:
+def mean_of(answers: Answers, values: Floats) -> tuple[float, float]:
     """The mean of a value for each answer, and how far its interval reaches either way."""
     mean = float(np.average(values, weights=answers.weights))
     influences = answers.weights * (values - mean) / len(values)

@@ -24,8 +24,9 @@ from ksda.data.prepared import Prepared
 from ksda.data.subjects import are_alike, as_sets
 from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
 from ksda.study.checks import Caution, checks_of, doubts_about, levels_of
+from ksda.study.folds import check_share
 from ksda.study.metrics import HEADLINES, Answers, Estimate
-from ksda.study.results import Results
+from ksda.study.results import Results, cutoff_of
 from ksda.study.verdict import Grade, judge
 
 # The novelty threshold should flag 1 row in 20. If it was set from few training rows it can flag
@@ -34,10 +35,19 @@ _NOVEL_BY_CHANCE = 0.2
 
 
 def validate(
-    model: Any, data: Prepared, positive: object = None, by: Sequence[str] = ()
+    model: Any,
+    data: Prepared,
+    positive: object = None,
+    by: Sequence[str] = (),
+    prevalence: float | None = None,
 ) -> Results:
+    """The cut-off and the prevalence are those of the model's own study, if it had any."""
     classes, truth, cautions = _matched(model.classes_, data)
+    if positive is None and (cutoff := cutoff_of(model)):
+        positive = cutoff.positive
     chosen = positive_class(positive, classes, training_sizes(model))
+    check_share("prevalence", prevalence, len(model.classes_))
+    prevalence = prevalence or (section_of(model, "study") or {}).get("prevalence")
     rows = np.arange(len(truth))
     predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
     chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
@@ -60,7 +70,8 @@ def validate(
         cautions += of_novel_rows(int(np.sum(novelty > 1)), len(rows), model)
     finding = judge(answers, is_new_batch=True)
     checks, levels = checks_of(data, answers), levels_of(data, by)
-    return Results(data, model, answers, finding, chosen, cautions, checks, levels, novelty)
+    found = Results(data, model, answers, finding, chosen, cautions, checks, levels, novelty)
+    return replace(found, prevalence=prevalence)
 
 
 def of_novel_rows(n_novel: int, n_rows: int, model: Any) -> list[Caution]:
@@ -117,6 +128,7 @@ def spelling(name: str) -> str:
 
 HELD, FELL, UNCLEAR, NOT_COMPARABLE = "held", "fell", "unclear", "other classes"
 _OF_A_CLASS = ("sensitivity", "specificity")
+OF_CALIBRATION = ("calibration_slope", "brier")
 
 
 class Pair(NamedTuple):
@@ -132,11 +144,12 @@ class Pair(NamedTuple):
 def remember(results: Results, method: str) -> None:
     """Have the model keep its study's size and figures, for its file. They hold no ID in clear."""
     data, table = results.data, results.metrics.dropna()
-    table = table[table["metric"].isin([*HEADLINES, *_OF_A_CLASS])]
+    table = table[table["metric"].isin([*HEADLINES, *_OF_A_CLASS, *OF_CALIBRATION])]
     figures = {
         "rows": data.n_rows,
         "groups": None if data.groups is None else len(np.unique(data.groups)),
         "method": method,
+        "prevalence": results.prevalence,
         "separates": bool(results.finding.separates),
         "subjects": SeenRows(results.model).subjects_of(data),
         "metrics": table.astype({"class": str}).to_numpy().tolist(),
@@ -159,17 +172,26 @@ def beside_training(results: Results) -> list[Pair]:
         wanted += [("sensitivity", label) for label in range(len(names))]
     elif results.positive is not None:
         wanted += [(metric, results.positive) for metric in _OF_A_CLASS]
+    if results.has_same_classes and len(names) == 2:
+        wanted += [(metric, None) for metric in OF_CALIBRATION]
     found = []
     for metric, label in wanted:
         old = before.get((metric, "" if label is None else names[label]))
         if old is not None and (new := results.estimate(metric, label)) is not None:
             is_comparable = results.has_same_classes or label is not None
-            outcome = _outcome(old, new, results) if is_comparable else NOT_COMPARABLE
+            outcome = _outcome(metric, old, new, results) if is_comparable else NOT_COMPARABLE
             found.append(Pair(metric, label, old, new, outcome))
     return found
 
 
-def _outcome(before: Estimate, now: Estimate, results: Results) -> str:
+def _outcome(metric: str, before: Estimate, now: Estimate, results: Results) -> str:
+    if metric == "calibration_slope":
+        # A slope is best at 1. It falls if it is now clearly off, and further off than it was.
+        is_worse = abs(now.value - 1) > abs(before.value - 1) and not now.low <= 1 <= now.high
+        is_usual = before.low <= now.value <= before.high or now.low <= 1 <= now.high
+        return FELL if is_worse else HELD if is_usual else UNCLEAR
+    if metric == "brier":  # less is better, so both are turned over
+        before, now = (Estimate(-own.value, -own.high, -own.low) for own in (before, now))
     # Newcombe's interval for a difference adds the squares of the two margins that face each other.
     if before.value - now.value > np.hypot(before.value - before.low, now.high - now.value):
         return FELL

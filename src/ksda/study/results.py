@@ -17,11 +17,12 @@ from ksda.data.prepared import Prepared
 from ksda.data.schema import Schema
 from ksda.data.steps.pictures import Pictures
 from ksda.data.steps.recordings import Recordings
-from ksda.estimators.base import Estimator, schema_of
+from ksda.estimators.base import Estimator, schema_of, section_of
 from ksda.study.checks import Action, Caution, Check, subgroup_table
 from ksda.study.folds import Protocol
 from ksda.study.markers import structure_of
 from ksda.study.metrics import HEADLINES, Answers, Estimate, accuracy_gain, headline, metric_table
+from ksda.study.screening import calibration, predictive_values
 from ksda.study.verdict import FEWEST_UNITS, Finding, Grade
 
 _LEAST_HIDDEN = 0.1  # how far the accuracy lies above the balanced one, where it misleads
@@ -45,6 +46,20 @@ class Panel(NamedTuple):
     @property
     def name(self) -> str:
         return f"Panel of {len(self.table)}"
+
+
+class Cutoff(NamedTuple):
+    """A sample is called `positive` if that has at least this `probability`."""
+
+    positive: str
+    probability: float
+    sensitivity: float  # which it was chosen for
+
+
+def cutoff_of(model: Any) -> Cutoff | None:
+    if (own := section_of(model, "cutoff")) is None:
+        return None
+    return Cutoff(str(model.classes_[own["label"]]), own["thresholds"][0], own["sensitivity"])
 
 
 class Form(NamedTuple):
@@ -87,6 +102,7 @@ class Results:
     levels: dict[str, Any]  # by column, each row's subgroup
     # For each of the answers, the row's novelty as a multiple of its model's threshold.
     novelty: Floats | None = None
+    prevalence: float | None = None  # of the positive class, where the model is to be used
     # Only after a cross-validation:
     protocol: Protocol | None = None
     parts: dict[str, Answers] = field(default_factory=dict)
@@ -177,7 +193,14 @@ class Results:
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        return metric_table(self.answers)
+        further = calibration(self.answers)
+        if self.prevalence is not None and self.positive is not None:
+            further |= predictive_values(self.answers, self.positive, self.prevalence)
+        return metric_table(self.answers, further)
+
+    @property
+    def cutoff(self) -> Cutoff | None:
+        return cutoff_of(self.model)
 
     def estimate(self, metric: str, label: int | None = None) -> Estimate | None:
         """A metric of all rows, or of the class at this place. None if it is undefined."""

@@ -20,6 +20,7 @@ from sklearn.svm import LinearSVC
 from ksda import KDA, KSDA, assess
 from ksda.data.names import positive_class
 from ksda.report import EXPORTED
+from ksda.report.summary import features_in_words
 from tests.samples import blobs, spectra, xor
 
 QUICK = KSDA(effort="quick")
@@ -141,7 +142,7 @@ def test_the_report_describes_the_fitted_model_and_a_notebook_shows_it(study, tm
     study.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for member in pd.DataFrame(study.model.members_).itertuples():
-        assert f"{member.weight:.0%} {member.representation} ({member.kernel} kernel" in page
+        assert f"{features_in_words(member.representation)} (weight {member.weight:.0%}," in page
     assert "kernel width" not in page
     framed = html.unescape(re.search(r'srcdoc="(.*)"', study._repr_html_(), re.S)[1])
     assert framed == page + '<base href="about:srcdoc">'

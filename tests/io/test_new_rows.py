@@ -198,7 +198,7 @@ def test_controls_are_left_out_of_a_batch_that_has_only_one_class():
 
 def test_a_model_remembers_its_groups_or_that_there_are_none():
     table = with_labels("ill", "ill", "well", "well")
-    table.insert(0, "tray", [f"T{row // 5}" for row in range(40)])
+    table.insert(0, "tray", [f"T{row // 4}" for row in range(40)])
     table.insert(0, "patient", [f"P{row // 2}" for row in range(40)])
     path = write("a.csv", table)
 

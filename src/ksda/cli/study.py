@@ -222,7 +222,7 @@ def fit(
     given |= {name: parameters[name] for name in given.keys() & {"embedding"}}  # a path stays text
     if genuine is not None or len(rows.classes) == 1:
         of_classes: dict[str, Any] = {"positive": positive, "by": by, "paired": paired}
-        of_classes |= {"repeats": repeats > 1}
+        of_classes |= {"repeats": repeats > 1, "sensitivity": sensitivity, "prevalence": prevalence}
         of_classes |= {"panel": panel, "permutations": permutations, "scheduler": scheduler}
         asked = given | {name: value for name, value in of_classes.items() if value}
         outputs.deliver_trial(_trial(rows.weighted(), genuine, asked, normalize))
@@ -274,8 +274,10 @@ def evaluate(
 
     fitted = load_model(model, "predict", embedding)
     schema, is_one_class = schema_of(fitted), isinstance(fitted, OneClassKDA)
-    if (positive or by) if is_one_class else genuine:
-        raise ValueError("--genuine is for a model of one class, and --positive and --by are not.")
+    if (positive or by or prevalence) if is_one_class else genuine:
+        raise ValueError(
+            "--genuine is for a model of one class. --positive, --by and --prevalence are not."
+        )
     classes = [fitted.genuine_] if is_one_class else fitted.classes_
     layout = replace(new_layout, id=() if id_column is None else (id_column,))
     rows = without_names(read_for_model(data, schema, layout, classes).weighted())

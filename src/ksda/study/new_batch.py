@@ -47,7 +47,9 @@ def validate(
         positive = cutoff.positive
     chosen = positive_class(positive, classes, training_sizes(model))
     check_share("prevalence", prevalence, len(model.classes_))
-    prevalence = prevalence or (section_of(model, "study") or {}).get("prevalence")
+    study = section_of(model, "study") or {}
+    if prevalence is None and chosen == study.get("positive"):
+        prevalence = study.get("prevalence")
     rows = np.arange(len(truth))
     predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
     chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
@@ -149,6 +151,7 @@ def remember(results: Results, method: str) -> None:
         "rows": data.n_rows,
         "groups": None if data.groups is None else len(np.unique(data.groups)),
         "method": method,
+        "positive": results.positive,
         "prevalence": results.prevalence,
         "separates": bool(results.finding.separates),
         "subjects": SeenRows(results.model).subjects_of(data),

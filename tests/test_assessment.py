@@ -142,7 +142,8 @@ def test_the_report_describes_the_fitted_model_and_a_notebook_shows_it(study, tm
     study.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for member in pd.DataFrame(study.model.members_).itertuples():
-        assert f"{features_in_words(member.representation)} (weight {member.weight:.0%}," in page
+        words = features_in_words(member.representation)
+        assert f"{words} (weight {member.weight:.0%}," in html.unescape(page)
     assert "kernel width" not in page
     framed = html.unescape(re.search(r'srcdoc="(.*)"', study._repr_html_(), re.S)[1])
     assert framed == page + '<base href="about:srcdoc">'

@@ -207,6 +207,10 @@ def test_a_model_of_one_class_answers_with_it_or_other():
     stricter = sheet_from("model.ksda", "new.csv", "--level", 0.3, status=1)
     assert (stricter.prediction == "other").sum() > (expected == "other").sum()
     assert "level" in error_from("predict", "model.ksda", "new.csv", "--level", 90)
+    new.iloc[:, 5] = np.nan  # filling a gap from genuine samples would favour a fake
+    sheet = sheet_from("model.ksda", write("gaps.csv", new[:40]), status=1)
+    assert set(sheet.prediction) == {"other", ""}
+    assert sheet.problem[sheet.prediction == ""].str.contains("blank cells").all()
 
 
 # --- Tables ---

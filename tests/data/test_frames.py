@@ -158,7 +158,7 @@ def test_a_column_that_follows_the_order_of_sorted_noise_is_no_evidence(column):
     labels, model = np.repeat([0, 1], 130), KDA(effort="quick")
     with pytest.warns(UserWarning, match=repr(*column)):
         study = ksda.assess(noise.assign(**column), labels, estimator=model, cv=2)
-    without = ksda.assess(noise, labels, estimator=model, cv=2)
+    without = ksda.assess(noise, labels, estimator=model, cv=2, batch=column.get("batch"))
     pd.testing.assert_frame_equal(study.metrics, without.metrics)
 
 

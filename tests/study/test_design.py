@@ -10,8 +10,9 @@ from scipy import sparse
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import accuracy_score, roc_auc_score
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from ksda import KSDA, assess, compare, read
 from tests.commands import error_from, output_of, run, write
@@ -149,6 +150,65 @@ def test_a_drift_in_time_counts_only_if_the_rows_show_it():
         studied(noise(120) + np.outer(order / 30, noise(1)), y, run_date=dates)
 
 
+def test_a_drift_over_days_that_repeat_is_no_separation():
+    y, day = np.arange(100) // 50, np.arange(100) // 5
+    dates = (pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")).strftime("%Y-%m-%d")
+    own_days = noise(100) + noise(20, seed=1)[day]
+    assert actions(studied(own_days, y, run_date=dates)) == {"run_date": "held out whole"}
+    with pytest.raises(ValueError, match="cannot be told apart"):
+        studied(noise(100) + np.outer(day / 6, noise(1)), y, run_date=dates)
+
+
+@pytest.mark.parametrize("stray", ["C", "", "NA"])
+def test_a_few_stray_rows_make_no_third_batch(stray):
+    X, y, batch = confounded(0.8)
+    plate = np.array(["A", "B"], object)[batch]
+    plate[[0, 1, 40, 41]] = stray
+    study = studied(X, y, plate=plate)
+    assert actions(study) == {"plate": "measured within"}
+    assert figure(study).value > 0.8
+
+
+def test_two_batch_columns_that_go_with_the_class_are_both_allowed_for():
+    random, y = np.random.default_rng(0), np.arange(240) % 2
+    plate, machine = y ^ (random.random((2, 240)) < 0.2)
+    X = noise(240) + 2 * noise(2, seed=1)[plate] + 2 * noise(2, seed=2)[machine]
+    study = studied(X, y, plate=plate, instrument=machine)
+    assert actions(study) == {"plate and instrument": "measured within"}
+    assert study.verdict == NONE_FOUND
+    with pytest.raises(ValueError, match="cannot be told apart"):
+        assess(X, y, batch=np.arange(240) // 48, sheet=pd.DataFrame({"plate": y}))
+
+
+@pytest.mark.parametrize(
+    "name", ["sequencing_run", "extraction batch", "BATCHNO", "study_site", "clinic", "TMT set"]
+)
+def test_a_batch_is_known_by_many_names_among_the_features_too(name):
+    X, y, batch = confounded()
+    frame = pd.DataFrame(X).add_prefix("x").assign(**{name: np.array(["A", "B"])[batch]})
+    assert actions(assess(frame, y, estimator=LOGISTIC)) == {name: "measured within"}
+
+
+def test_clinical_columns_are_no_batches():
+    X, y = separate(120)
+    sheet = {
+        "primary_site": np.where(y, "colon", "not applicable"),
+        "30_day_mortality": y * (np.arange(120) % 4 > 1),
+    }
+    sheet |= {"cohort": np.where(y, "IBD", "Healthy"), "site": np.where(y, "left", "NA")}
+    sheet |= {"surgery_date": np.where(y, "2020-03-04", "2021-03-04"), "hospital_stay": 3 * y}
+    study = studied(X, y, **sheet)
+    assert (study.verdict, set(study.checks["action"])) == (WELL, {"reported only"})
+
+
+def test_a_search_that_takes_no_weights_is_still_measured_within_batches():
+    X, y, batch = confounded()
+    search = GridSearchCV(
+        make_pipeline(NEAREST), {"kneighborsclassifier__n_neighbors": [1, 5]}, cv=2
+    )
+    assert figure(assess(X, y, batch=batch, estimator=search, cv=2)).value < 0.62
+
+
 def test_the_absence_of_a_block_is_no_evidence():
     y, protein = np.arange(120) % 2, noise(120, 10, seed=1)
     protein[(y == 0) & (np.arange(120) >= 24)] = np.nan
@@ -193,9 +253,10 @@ def test_an_even_batch_is_taken_if_it_shows_in_the_rows_or_in_how_the_classes_di
     assert actions(studied(noise(120) + y[:, None], y, plate=batch)) == {}
 
 
-def test_a_batch_is_found_inside_the_ids():
+@pytest.mark.parametrize("words", [("PlateA", "PlateB"), ("B1", "B2"), ("LON", "NYC")])
+def test_a_batch_is_found_inside_the_ids(words):
     X, y, batch = confounded()
-    ids = pd.Index([f"S{row:03}_Plate{'AB'[own]}" for row, own in enumerate(batch)], name="id")
+    ids = pd.Index([f"{words[own]}_{row:03}" for row, own in enumerate(batch)], name="id")
     study = assess(pd.DataFrame(X, ids), y, estimator=LOGISTIC)
     assert (study.verdict, actions(study)) == (NONE_FOUND, {"id (stem)": "measured within"})
 
@@ -279,7 +340,27 @@ def test_a_paired_study_asks_how_each_subject_changed_and_saves_no_model(tmp_pat
     assert len(study.held_out) == 58
 
 
+@pytest.mark.parametrize("replicates", [(1, 3), (1, 2, 4)])
+def test_uneven_replicates_do_not_give_a_paired_study_away(replicates):
+    y = np.tile(np.repeat(np.arange(len(replicates)), replicates), 30)
+    who = np.arange(len(y)) // sum(replicates)
+    X = noise(90)[who * len(replicates) + y] + 0.5 * noise(len(y), seed=1)
+    study = assess(X, y, groups=who, paired=True, estimator=QUICK)
+    assert study.verdict == NONE_FOUND
+    assert len(study.held_out) == 30 * len(replicates)
+
+
 # --- Totals ---
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("normalize", [None, "total"])
+def test_the_zeros_of_sparse_counts_do_not_give_the_depth_away(form, normalize):
+    random, y = np.random.default_rng(0), np.arange(60) % 2
+    counts = random.poisson(random.lognormal(-0.5, 1.5, 400) * (1 + 2 * y[:, None]))
+    study = assess(form(counts), y, estimator=QUICK, normalize=normalize)
+    assert study.verdict == NONE_FOUND
+    assert not (study.importances["q_value"] < 0.05).any()
 
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])

@@ -33,7 +33,7 @@ def test_each_block_is_scored_alone_named_and_checked_for_its_totals():
     blocks = {"rna": counts, "nir": random.normal(size=(60, 3))}
     with pytest.warns(UserWarning, match="normalise"):
         normalised = assess(blocks, Y, estimator=QUICK, cv=3)
-    assert accuracies(normalised)["rna alone"] < 0.8  # fewer reads still leave more noise
+    assert accuracies(normalised)["rna alone"] < 0.7
     study = assess(blocks, Y, estimator=QUICK, cv=3, normalize="none")
     assert accuracies(study)["nir alone"] < 0.7 < 0.9 < accuracies(study)["rna alone"]
     assert normalised.checks["column"].tolist() == ["total"]

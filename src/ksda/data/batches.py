@@ -6,53 +6,51 @@ measurements. One that does neither can do no harm, and is left alone.
 """
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
-from itertools import compress
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import normalize
 
-from ksda._utils.arrays import Indices
+from ksda._utils.arrays import Floats, Indices
 from ksda._utils.guards import InputError
 from ksda.data import cells
-from ksda.data.dataset import COVARIATES, Dataset
-from ksda.data.design import NONE, Design, are_mixed, as_codes, can_hold_batches_out, sketch
-from ksda.data.names import Name, batches_in, match_names
-from ksda.data.notes import listed
+from ksda.data.batch_columns import Candidate, Source, candidates_of, is_named_like_a_batch
+from ksda.data.dataset import Dataset
+from ksda.data.design import (
+    NONE,
+    Design,
+    are_mixed,
+    as_codes,
+    can_hold_batches_out,
+    shuffled_within,
+    sketch,
+)
+from ksda.data.names import match_names
+from ksda.data.notes import Note, listed
 from ksda.data.prepared import prepare, prepare_for
-from ksda.data.schema import Schema, present_rows
+from ksda.data.schema import Schema
 from ksda.data.steps import Wishes
 from ksda.data.subjects import (
     FALSE_ALARMS,
-    Trait,
     are_alike,
+    as_sets,
     independent_rows,
+    joined,
     lies_within,
     names_subjects,
     predicts,
-    traits_of,
     with_subjects,
 )
-from ksda.data.table import FEATURES, Role, Table
+from ksda.data.table import Role
 
-ABSENT_BLOCKS = "the blocks that a sample has"
 # Groups that are so few and so large are batches, unless their name says that they are subjects.
 _MOST_GROUPS, _FEWEST_ROWS = 20, 10
-_MOST_EMPTY = 0.25  # a column with more empty cells describes only some samples, as a relapse does
-_RANGES = 4  # that numbers and dates are cut into
-
-
-class _Candidate(NamedTuple):
-    """A way to divide the rows. `names` has each row's batch, and `codes` numbers those."""
-
-    column: str
-    names: Any
-    codes: Indices
-    is_feature: bool = False
-    # Whether the batches are only stretches of one drift, as the quarters of a run order are.
-    are_ranges: bool = False
+_LEAST_AGREEMENT = 0.5  # the cosine between the ways in which a batch shifts two classes
+_SHUFFLES, _MOST_SHUFFLED = 999, 1000  # how often, and how many observations
 
 
 def with_sets(
@@ -76,16 +74,9 @@ def with_sets(
         data = replace(data, design=Design(batches=design.subjects, batch_column=column))
     if may_group:
         data = _with_subjects(data, schema, [*kept, *filter(None, [data.design.batch_column])])
-    if batch is not None or data.batch is not None or data.y is None:
+    if batch == NONE or data.y is None:
         return data
-    found = _find_batches(data, schema)
-    if found is None:
-        return data
-    if found.is_feature and found.column not in kept:
-        data = data.with_roles({found.column: Role.ORIGIN})
-    is_within = found.are_ranges or found.column == ABSENT_BLOCKS
-    own: Any = {"batches": found.names, "batch_column": found.column, "is_within": is_within}
-    return replace(data, design=replace(data.design, **own))
+    return _with_found_batches(data, _Search(data, schema), kept)
 
 
 def _with_subjects(data: Dataset, schema: Schema | None, kept: Collection[str]) -> Dataset:
@@ -125,135 +116,167 @@ def _groups_are_batches(data: Dataset) -> bool:
     count = codes.max() + 1
     are_large = 1 < count <= _MOST_GROUPS and data.n_rows >= _FEWEST_ROWS * count
     are_mixed_up = bool(are_large and are_mixed(codes, data.labels).any())
-    return are_mixed_up or _is_named_like_a_batch(column)
-
-
-def _is_named_like_a_batch(name: str) -> bool:
-    is_about = Name.ABOUT_A_BATCH.fits(name) or Name.DATE.fits(name)
-    return is_about and not names_subjects(name) and not Name.OF_THE_SUBJECT.fits(name)
+    return are_mixed_up or is_named_like_a_batch(column)
 
 
 # --- The search ---
 
 
-def _find_batches(data: Dataset, schema: Schema | None) -> _Candidate | None:
-    """Of the candidates that could do harm, the one that calls for the strictest design."""
-    labels = data.labels
-    units = np.arange(data.n_rows) if data.groups is None else as_codes(data.groups)
-    # The rows of a subject are held out together anyway, so batches within subjects need nothing.
-    candidates = [each for each in _candidates(data, schema) if not lies_within(each.codes, units)]
-    if not candidates:
-        return None
-    level, rows = FALSE_ALARMS / len(candidates), independent_rows(labels, units)
+def _with_found_batches(data: Dataset, search: "_Search", kept: Collection[str]) -> Dataset:
+    """The batches that it has, or else those found, allowing for all that go with the class."""
+    given = data.batch is not None and [Candidate(str(data.design.batch_column), data.batch)]
+    taken = given or search.linked[:1] or search.showing()[:1]
+    if not taken:
+        return data
+    batches, labels, rows = taken[0], data.labels, search.rows
+    for other in search.linked:
+        parts = (rows[batches.codes[rows] == code] for code in range(batches.count))
+        if not any(predicts(other.codes[own], labels[own], search.level) for own in parts):
+            continue
+        taken.append(other)
+        sets = joined(search.units, as_sets(other.codes))
+        if _can_be_held_out(other, labels) and can_hold_batches_out(sets, labels):
+            names = np.char.add("group ", (sets + 1).astype(str))
+            design = replace(data.design, subjects=names, column=data.design.column or other.column)
+            notes = [*data.notes, Note("second batches", other.count, [repr(other.column)])]
+            data, search.units = replace(data, design=design, notes=notes), sets
+        else:  # only rows that share both can be compared
+            is_known = (batches.codes >= 0) & (other.codes >= 0)
+            names = np.char.add(batches.names.astype(str), ", " + other.names).astype(object)
+            column = f"{batches.column} and {other.column}"
+            batches = Candidate(column, np.where(is_known, names, ""), Source.RANGES)
 
-    def goes_with_the_class(each: _Candidate) -> bool:
-        is_copy = lies_within(labels, each.codes) and lies_within(each.codes, labels)
-        return is_copy or predicts(each.codes[rows], labels[rows], level)
+    features = [each.column for each in taken if each.source is Source.FEATURE]
+    if hidden := dict.fromkeys(set(features) - set(kept), Role.ORIGIN):
+        data = data.with_roles(hidden)
+    if search.were_mistaken_for_subjects(batches):
+        notes = [note for note in data.notes if note.kind != "subjects"]
+        data = replace(data, design=Design(), notes=notes)
+    is_within = batches.source not in (Source.COLUMN, Source.FEATURE)
+    own: Any = {"batches": batches.names, "batch_column": batches.column, "is_within": is_within}
+    return replace(data, design=replace(data.design, **own))
 
-    def strictness(each: _Candidate) -> tuple[bool, bool, int]:
-        is_mixed = bool(are_mixed(each.codes, labels).any())
-        is_held_out = can_hold_batches_out(each.codes, labels)
-        return is_held_out, is_mixed and not is_held_out, each.codes.max()
 
-    linked = sorted(filter(goes_with_the_class, candidates), key=strictness)
-    if linked and not linked[0].are_ranges:
-        return linked[0]
-    # A subject's rows are alike wherever they were measured, so each counts once in a batch.
-    points = _points(data, schema, [each.column for each in candidates if each.is_feature])
+def _can_be_held_out(each: Candidate, labels: Indices) -> bool:
+    """Stretches of a drift cannot, since their neighbours give them away."""
+    is_known, are_apart = each.codes >= 0, each.source in (Source.COLUMN, Source.FEATURE)
+    return are_apart and can_hold_batches_out(each.codes[is_known], labels[is_known])
 
-    def shows(each: _Candidate) -> bool:
-        # Only classmates are compared, so a batch in which the classes differ in their own way
-        # shows too, even if its mean is the usual one.
-        classmates = as_codes(each.codes * (labels.max() + 1) + labels)
-        visits = as_codes(units * data.n_rows + classmates)
+
+class _Search:
+    """Tests of the candidates. The features are made only if some test needs them."""
+
+    def __init__(self, data: Dataset, schema: Schema | None) -> None:
+        self.data, self.schema, self.labels = data, schema, data.labels
+        self.units = np.arange(data.n_rows) if data.groups is None else as_codes(data.groups)
+        # The rows of a subject are held out together anyway, so batches within one need nothing.
+        found = candidates_of(data, may_be_features=schema is None)
+        self.candidates = [each for each in found if not lies_within(each.codes, self.units)]
+        self.level = FALSE_ALARMS / max(len(self.candidates), 1)
+
+    @cached_property
+    def rows(self) -> Indices:
+        return independent_rows(self.labels, self.units)
+
+    @cached_property
+    def linked(self) -> list[Candidate]:
+        """Those that go with the class. The one that calls for the strictest design is first."""
+
+        def strictness(each: Candidate) -> tuple[bool, bool, int]:
+            is_known, is_held_out = each.codes >= 0, _can_be_held_out(each, self.labels)
+            is_mixed = are_mixed(each.codes[is_known], self.labels[is_known]).any()
+            return is_held_out, bool(is_mixed and not is_held_out), each.count
+
+        found = [self._in_turn(each) for each in self.candidates if self._is_linked(each)]
+        return sorted(found, key=strictness)
+
+    def showing(self) -> list[Candidate]:
+        """Those that show in the measurements, the coarsest first.
+
+        Small batches that do not go with the class are too many to mislead, whatever they show.
+        """
+        large = (each for each in self.candidates if _FEWEST_ROWS * each.count <= len(self.units))
+        named = (each for each in large if each.source in (Source.COLUMN, Source.FEATURE))
+        found = [each for each in named if self._shows(each, self.units)]
+        found += filter(self.were_mistaken_for_subjects, self.candidates)
+        return sorted(found, key=lambda each: each.count)
+
+    def were_mistaken_for_subjects(self, each: Candidate) -> bool:
+        """Whether the subjects that were found are only each class's rows of these batches."""
+        were_found = any(note.kind == "subjects" for note in self.data.notes)
+        if not were_found or each.source is not Source.WORD:
+            return False
+        parts = as_codes(each.codes * len(self.units) + self.labels)
+        is_same = lies_within(parts, self.units) and lies_within(self.units, parts)
+        return is_same and self._shifts_all_classes(each)
+
+    def _is_linked(self, each: Candidate) -> bool:
+        codes, labels, is_known = each.codes, self.labels, each.codes >= 0
+        is_copy = lies_within(labels[is_known], codes[is_known]) and lies_within(codes, labels)
+        if not (is_copy or predicts(codes[self.rows], labels[self.rows], self.level)):
+            return False
+        # Tables are often sorted by class, and IDs often spell it out. So an order or a word counts
+        # only if the measurements follow it.
+        if each.source is Source.RANGES:
+            return self._drifts(each)
+        return each.source is not Source.WORD or self._shifts_all_classes(each)
+
+    def _in_turn(self, each: Candidate) -> Candidate:
+        """Classes that were measured one after the other have no stretch of the drift in common."""
+        if each.amounts is None:
+            return each
+        spans = pd.Series(each.amounts).groupby(self.labels).agg(["min", "max"]).sort_values("min")
+        if (spans["min"].to_numpy()[1:] <= spans["max"].to_numpy()[:-1]).any():
+            return each
+        turns = np.char.add("stretch ", (np.argsort(spans.index) + 1).astype(str)).astype(object)
+        return replace(each, names=turns[self.labels])
+
+    @cached_property
+    def _points(self) -> Floats:
+        """A sketch of the features, less any candidate, whose own values would make rows alike."""
+        features = [each.column for each in self.candidates if each.source is Source.FEATURE]
+        with warnings.catch_warnings(action="ignore"):  # the fit will give the same warnings
+            if self.schema is not None:
+                return sketch(prepare_for(self.schema, self.data).features)
+            rest = self.data.with_roles(dict.fromkeys(features, Role.ORIGIN))
+            return sketch(prepare(rest, Wishes()).features)
+
+    def _shows(self, each: Candidate, units: Indices) -> bool:
+        """Whether classmates in one batch are more alike than in two.
+
+        So a batch in which the classes differ in their own way shows too, even if its mean is the
+        usual one. A subject's rows are alike anywhere, so each counts once in a batch.
+        """
+        classmates = as_codes(as_sets(each.codes) * len(units) + self.labels)
+        visits = as_codes(units * len(units) + classmates)
         # With a few large sets, chance likeness has a longer tail than the test allows for.
-        return are_alike(points, classmates, visits, labels, level / 10)
+        return are_alike(self._points, classmates, visits, self.labels, self.level / 10)
 
-    # Tables are often sorted by class, so a date or an order counts only if the rows drift with it.
-    linked = [each for each in linked if not each.are_ranges or shows(each)]
-    # Small batches that do not go with the class are too many to mislead, whatever they show.
-    large = (each for each in candidates if _FEWEST_ROWS * (each.codes.max() + 1) <= data.n_rows)
-    others = (each for each in large if not each.are_ranges and each.column != ABSENT_BLOCKS)
-    coarsest_first = sorted(others, key=lambda each: each.codes.max())
-    return linked[0] if linked else next(filter(shows, coarsest_first), None)
-
-
-def _points(data: Dataset, schema: Schema | None, hidden: list[str]) -> Any:
-    """A sketch of the features. A `hidden` one would make the rows of its own values alike."""
-    with warnings.catch_warnings(action="ignore"):  # the fit will give the same warnings
-        if schema is not None:
-            return sketch(prepare_for(schema, data).features)
-        return sketch(
-            prepare(data.with_roles(dict.fromkeys(hidden, Role.ORIGIN)), Wishes()).features
+    def _shifts_all_classes(self, each: Candidate) -> bool:
+        """Whether it moves every class in one way, as a batch does and two subjects do not."""
+        is_crossed = not lies_within(self.units, each.codes)  # as a subject's visits are
+        if is_crossed or not are_mixed(each.codes, self.labels).any():
+            return False
+        means = pd.DataFrame(self._points).groupby([self.labels, each.codes]).mean()
+        shifts = means - means.groupby(level=0).transform("mean")
+        directions = normalize(shifts.unstack().fillna(0).to_numpy())
+        cosines = (directions @ directions.T)[np.triu_indices(len(directions), 1)]
+        return bool(cosines.mean() > _LEAST_AGREEMENT) and self._shows(
+            each, np.arange(len(self.units))
         )
 
+    def _drifts(self, each: Candidate) -> bool:
+        """Whether classmates' measurements change steadily with their date or their order.
 
-def _candidates(data: Dataset, schema: Schema | None) -> Iterator[_Candidate]:
-    """The columns that are named like batches, and the blocks that only some samples have."""
-    dates = [name for name, role in data.left_out.items() if role is Role.DATE]
-    for trait in described_by(data):
-        is_feature = trait.block is not None
-        if is_feature:  # a fitted model's features are settled, and a feature needs a plain name
-            is_named = schema is None and Name.BATCH.fits(trait.name)
-        else:
-            is_date = trait.name in dates and not Name.OF_THE_SUBJECT.fits(trait.name)
-            is_named = is_date or _is_named_like_a_batch(trait.name)
-        if not is_named or np.mean(trait.codes < 0) > _MOST_EMPTY:
-            continue
-        column = data.tables[trait.block].frame if trait.block is not None else data.origin
-        texts = cells.texts(column[trait.name])
-        if _spells_the_labels(texts, data.y):  # as "cohort" may
-            continue
-        # Each batch goes by its first spelling, since others may differ in their letter case.
-        codes = as_codes(trait.codes)
-        names = np.where(texts == "", "not stated", texts)[np.unique(codes, return_index=True)[1]]
-        if 2 * trait.n_values <= data.n_rows:
-            yield _Candidate(trait.name, names[codes], codes, is_feature)
-        elif (quarters := ranges_of(trait)) is not None:
-            names = np.char.add("quarter ", (quarters + 1).astype(str))
-            yield _Candidate(trait.name, names, as_codes(quarters), are_ranges=True)
-    yield from _inside_names(data)
-    yield from _absent_blocks(data)
-
-
-def _inside_names(data: Dataset) -> Iterator[_Candidate]:
-    """The batches that IDs, files or folders spell out, as plate2_S17 and case/batch_B/1.txt do."""
-    for column in dict.fromkeys([*data.id_names, *({"file"} & set(data.origin))]):
-        names = batches_in(cells.texts(data.origin[column]))
-        if names is not None and 1 < len(set(names)) <= data.n_rows / 2:
-            yield _Candidate(f"{column} (stem)", names, as_codes(names))
-
-
-def described_by(data: Dataset) -> list[Trait]:
-    """The data set's traits, without any that --ignore takes from a sample sheet.
-
-    A column of the data's own is ignored only so that it is no feature, and may still be a batch.
-    """
-    ignored = {name for each in data.layouts.values() if each.metadata for name in each.ignore}
-    return [trait for trait in traits_of(data) if trait.name not in ignored]
-
-
-def ranges_of(trait: Trait) -> Indices | None:
-    """Each row's quarter of the trait's range, or −1; None unless it has many numbers or dates."""
-    if trait.amounts is None or trait.n_values <= 2 * _RANGES:
-        return None
-    edges = np.nanquantile(trait.amounts, np.arange(1, _RANGES) / _RANGES)
-    return np.where(np.isnan(trait.amounts), -1, np.searchsorted(edges, trait.amounts))
-
-
-def _spells_the_labels(texts: Any, y: Any) -> bool:
-    return all(a.casefold() == str(b).casefold() for a, b in zip(texts, y, strict=True))
-
-
-def _absent_blocks(data: Dataset) -> Iterator[_Candidate]:
-    """If one class more often lacks a block, that gives it away just as a plate would."""
-    blocks = {name: block for name, block in data.blocks.items() if name != COVARIATES}
-    if len(blocks) < 2:
-        return
-    has = np.zeros((data.n_rows, len(blocks)), bool)
-    for place, block in enumerate(blocks.values()):
-        features = block.having(*FEATURES) if isinstance(block, Table) else ()
-        has[present_rows(block, features), place] = True
-    names = np.array([" and ".join(compress(blocks, row)) for row in has])
-    if len(set(names)) > 1:
-        yield _Candidate(ABSENT_BLOCKS, names, as_codes(names))
+        Those of one date, or of one subject, are alike in any case, so they count once.
+        """
+        table = pd.DataFrame(self._points).assign(time=pd.Series(each.amounts).rank())
+        table = table.groupby([self.labels, self.units]).mean()
+        table = table.groupby([table.index.get_level_values(0), table["time"].to_numpy()]).mean()
+        table = table[:: len(table) // _MOST_SHUFFLED + 1]
+        labels = table.index.get_level_values(0).to_numpy()
+        centred = table - table.groupby(labels).transform("mean")
+        times, random = centred.pop("time").to_numpy(), np.random.default_rng(0)
+        orders = [times, *(shuffled_within(times, labels, random) for _ in range(_SHUFFLES))]
+        slopes = np.linalg.norm(np.array(orders) @ centred.to_numpy(), axis=1)
+        return bool(np.mean(slopes >= slopes[0]) <= max(self.level, 2 / _SHUFFLES))

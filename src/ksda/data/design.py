@@ -43,6 +43,7 @@ _COPY_GAP, _COPY_SHARE = 30.0, 0.1
 _REPLICATE_GAP, _REPLICATE_SHARE = 3.0, 0.6
 # With two batches, holding one out leaves a model that has never seen how batches differ.
 FEWEST_BATCHES = 3
+_LEAST_IN_THE_REST = 0.1  # the share of a class that must lie outside its two largest batches
 
 
 class Doubt(StrEnum):
@@ -146,11 +147,15 @@ def are_mixed(sets: Indices, labels: Indices) -> Mask:
 
 
 def can_hold_batches_out(batches: Indices, labels: Indices) -> bool:
-    """Whether each class lies in enough batches. One with fewer rows than that has no say."""
-    counts = crosstab(labels, batches).count
-    is_judged = counts.sum(axis=1) >= 2 * FEWEST_BATCHES
-    spread = np.count_nonzero(counts, axis=1)
-    return bool(spread[is_judged if is_judged.any() else ...].min() >= FEWEST_BATCHES)
+    """Whether each class lies in three batches or more. A few stray rows make no third one.
+
+    A class with so few rows that it could hardly be spread has no say.
+    """
+    counts = np.sort(crosstab(labels, batches).count)
+    sizes, beyond_two = counts.sum(axis=1), counts[:, : 1 - FEWEST_BATCHES].sum(axis=1)
+    is_judged = sizes >= 2 * FEWEST_BATCHES
+    is_spread = beyond_two >= _LEAST_IN_THE_REST * sizes
+    return bool(is_spread[is_judged if is_judged.any() else ...].all())
 
 
 def _evening_weights(batches: Indices, labels: Indices, class_sizes: Indices) -> Floats:
@@ -201,7 +206,7 @@ class Exchange(NamedTuple):
 
     def shuffled(self, random: np.random.Generator) -> Indices:
         """A label for each row."""
-        return shuffled_within(self.labels, self.strata, random)[self.cells]
+        return np.asarray(shuffled_within(self.labels, self.strata, random)[self.cells])
 
 
 def _marks_of_sets(cells: Indices, batches: Indices) -> Indices:
@@ -212,7 +217,7 @@ def _marks_of_sets(cells: Indices, batches: Indices) -> Indices:
     return np.asarray(np.add.reduceat(terms[batches], np.unique(cells, return_index=True)[1]))
 
 
-def shuffled_within(values: Indices, strata: Indices, random: np.random.Generator) -> Indices:
+def shuffled_within(values: Any, strata: Indices, random: np.random.Generator) -> Any:
     """The values, after the rows of each stratum have swapped theirs at random."""
     shuffled = np.empty_like(values)
     in_random_order = np.lexsort((random.random(len(strata)), strata))

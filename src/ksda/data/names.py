@@ -48,6 +48,19 @@ _BATCHES = (
     f"{_HANDLINGS}|site|cent(re|er)|hospital|lab|laboratory|study|cohort|axis|scanner|machine|"
     "platform|chip|slide|lane|kit|cage|session"
 )
+_MACHINERY = (
+    "batch|plate|flow cell|instrument|operator|technician|analyst|scanner|sequencer|machine|chip|"
+    "platform|sentrix|bio project|data set|institution"
+)
+_OCCASIONS = (
+    "run|lot|site|cent(re|er)|hospital|clinic|lab|laboratory|study|cohort|axis|slide|lane|kit|cage|"
+    "session|device|experiment|plex|date|datum|day|year|order"
+)
+_STEPS = (
+    r"study|trial|clinical|source|collect\w*|recruit\w*|enrol\w*|sampl\w*|extract\w*|prep\w*|"
+    r"process\w*|seq\w*|acq\w*|inject\w*|measur\w*|analy\w*|assay|scan\w*|test\w*|record\w*|"
+    r"run|batch|plate|reagent|lab|pcr|lc|ms|nmr|tmt"
+)
 _SUMS, _STATISTICS = "(grand )?totals?|sum", r"means?|average|avg|median|s\.?d|std|st dev|sem"
 _WITH_UNIT = r"([\W_].*)?"
 
@@ -94,17 +107,25 @@ class Name(Enum):
         r" \d+",
         r"\d+ (h|hrs?|min|dpi|days?|weeks?|[mun]M|[mun]g)",
     )
-    # How a sample was collected or measured, as opposed to what it is. A study checks its result
-    # against any BATCH, but only a column of HANDLING is sure to be no feature.
-    BATCH = _any_of(rf"({_BATCHES}){_NUMBERED}")
+    # How a sample was collected or measured, as opposed to what it is. A study allows for any
+    # BATCH, but only a column of HANDLING is sure to be no feature. A tumour has a site too, and a
+    # smoker cigarettes a day, so such words count only alone or beside a step of the work.
+    BATCH = _any_of(
+        rf"(.*~|{_STEPS})?({_MACHINERY})(e?s)?{_NUMBERED}",
+        rf"(({_STEPS}) )?({_OCCASIONS})s?{_NUMBERED}(date|day|time)? ",
+        rf"({_OCCASIONS}) (of )?({_STEPS}) ",
+        rf"({_STEPS}) (set|time|number)",
+    )
     ABOUT_A_BATCH = _any_of(rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?")
-    # A name such as "date of birth" or "study arm" tells of the subject, and of no batch.
+    # A date with such a name tells of the subject, and of no batch.
     OF_THE_SUBJECT = _any_of(
-        r"(.*~)?(birth\w*|geburts\w*|dob|born|death|diagnosis|onset|age|group|arm|status)(~.*)?"
+        r"(.*~)?(birth\w*|geburts\w*|dob|born|death|diagnosis|onset|age)(~.*)?",
+        r"(.*~)?(surgery|operation|treatment|relapse|follow up|discharge)(~.*)?",
     )
     HANDLING = _any_of(
         rf"({_HANDLINGS}|well|file){_NUMBERED}",
         r"(well|plate|vial) (position|location)|(run|injection|acquisition) (order|number)",
+        r"visit( (no|nr|number))?|time point|replicate",
         r"sample type|qc (warning|flag|status)|(plate|sample) bar code",
     )
     ID = _any_of(

@@ -96,9 +96,13 @@ WORDINGS = {
     ),
     "within batches": Wording(
         "compared the classes only within {count} batch(es) of {names}, weighted to one mix of "
-        "classes, as there are too few to hold out",
+        "classes",
         "--batch none",
     ),
+    "second batches": Wording(
+        "also kept each of the {count} values of {names} together", "--batch none"
+    ),
+    "no batch": Wording("left out {count} row(s) with no value of {value!r}", "--batch none"),
     "absent blocks": Wording(
         "compared only samples that have the same blocks, as having one goes with the class",
         "--batch none",
@@ -124,6 +128,11 @@ WORDINGS = {
         "normalised each row by its total, as the totals go with the class", "--normalize none"
     ),
     "paired counts": Wording("normalised the counts by each row's total", "--normalize none"),
+    "thinned": Wording(
+        "thinned the counts at random to about {count} a row, as deeper rows have fewer zeros",
+        "--normalize none",
+    ),
+    "replicates of pairs": Wording("averaged the replicates of each subject's classes", "--paired"),
     "equal totals": Wording(
         "scaled each row to the mean total, as new rows must be for this model"
     ),
@@ -189,10 +198,10 @@ WORDINGS = {
 OF_THE_DESIGN = (
     dict.fromkeys(["subjects", "replicates"], "groups")
     | dict.fromkeys(["batches", "within batches", "absent blocks"], "batch")
-    | dict.fromkeys(["lone classes", "lone batches"], "batch")
-    | dict.fromkeys(["totals", "paired counts", "equal totals"], "normalize")
+    | dict.fromkeys(["lone classes", "lone batches", "second batches", "no batch"], "batch")
+    | dict.fromkeys(["totals", "paired counts", "thinned", "equal totals"], "normalize")
     | dict.fromkeys(["known batches", "batches without genuine"], "batch")
-    | dict.fromkeys(["grouped", "paired", "unpaired"], "")
+    | dict.fromkeys(["grouped", "paired", "unpaired", "replicates of pairs"], "")
 )
 
 

@@ -87,7 +87,8 @@ class Trait:
     @property
     def is_handling(self) -> bool:
         """Whether its name says that it is a batch, a site or the like."""
-        return Name.ABOUT_A_BATCH.fits(self.name) and not names_subjects(self.name)
+        is_about = Name.ABOUT_A_BATCH.fits(self.name) or Name.BATCH.fits(self.name)
+        return is_about and not names_subjects(self.name)
 
     @cached_property
     def amounts(self) -> Floats | None:

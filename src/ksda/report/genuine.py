@@ -28,6 +28,8 @@ def verdict(trial: Trial) -> str:
         return f"Samples of {name} are accepted, but no others were there to show what is rejected."
     if accepted is not None and not trial.separates:
         return f"No difference was found between {name} and the other samples."
+    if rejected.value <= 1 - trial.model.level:
+        return f"The other samples are accepted as {name} just as often as the genuine ones."
     if rejected.value >= _NEARLY_ALL:
         return f"{name} is told apart from the other samples."
     return f"{name} is told apart from only some of the other samples."

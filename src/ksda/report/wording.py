@@ -418,20 +418,22 @@ def pair_name(results: Results, pair: Pair) -> str:
 def whether_it_held(results: Results) -> str:
     """A sentence or two, or nothing if the model does not remember its figures."""
     found = new_batch.beside_training(results)
-    text = _whether_these_held(results, [p for p in found if p.metric not in OF_CALIBRATION])
+    others = [pair for pair in found if pair.metric not in OF_CALIBRATION]
+    has_fallen = any(pair.outcome == FELL for pair in found)
+    text = _whether_these_held(results, others, "other figures" if has_fallen else "figures")
     for metric, _, before, now, outcome in found:
         if metric == "calibration_slope" and outcome == FELL:
             fault = "too sure" if now.value < 1 else "too cautious"
             return (
-                f"{text} The probabilities are {fault} here: the calibration slope is "
-                f"{with_interval(now, '.2f')}, and was {before.value:.2f}."
+                f"The probabilities are {fault} here: the calibration slope is "
+                f"{with_interval(now, '.2f')}, and was {before.value:.2f}. {text}"
             )
     if any(pair.metric == "brier" and pair.outcome == FELL for pair in found):
-        return f"{text} The probabilities are worse here, by the Brier score."
+        return f"The probabilities are worse here, by the Brier score. {text}"
     return text
 
 
-def _whether_these_held(results: Results, found: list[Pair]) -> str:
+def _whether_these_held(results: Results, found: list[Pair], figures: str) -> str:
     # The worst outcome decides, so that one figure that held cannot hide another that fell.
     if fell := [pair_name(results, each) for each in found if each.outcome == FELL]:
         return f"These fell by more than chance explains: {listed(fell)}."
@@ -440,7 +442,7 @@ def _whether_these_held(results: Results, found: list[Pair]) -> str:
         return "This batch neither confirms the training study's figures nor shows that they fell."
     if HELD in outcomes and NOT_COMPARABLE in outcomes:
         return "The batch has other classes, so only the sensitivities compare. Those held."
-    return "The training study's figures for the classes held." if HELD in outcomes else ""
+    return f"The training study's {figures} held." if HELD in outcomes else ""
 
 
 def stored_figures(study: dict[str, Any]) -> str:

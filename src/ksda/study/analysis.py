@@ -50,9 +50,9 @@ def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
     if protocol.sensitivity is not None:
         aim = data.classes.tolist()[positive or 0], protocol.sensitivity
         data = replace(data, design=replace(data.design, aim=aim))
-    folds, levels = protocol.folds(data), levels_of(data, protocol.by)
     # Each column's own test pairs the samples by itself, and needs their zeros as they were.
     as_measured, data = data, as_changes(data) if data.design.is_paired else data
+    folds, levels = protocol.folds(data), levels_of(data, protocol.by)
 
     start = time.perf_counter()
     with Progress(protocol.verbose) as progress, progress.stage("Fitting all rows"):

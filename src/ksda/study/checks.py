@@ -16,8 +16,8 @@ import pandas as pd
 from ksda._utils.arrays import Indices
 from ksda._utils.guards import InputError
 from ksda.data import cells
-from ksda.data.batches import described_by, ranges_of
-from ksda.data.design import are_mixed
+from ksda.data.batch_columns import described_by, ranges_of
+from ksda.data.design import are_mixed, as_codes
 from ksda.data.names import match_names
 from ksda.data.notes import listed
 from ksda.data.prepared import Prepared
@@ -119,9 +119,12 @@ def _check(
     # An empty cell counts as a value, since a stage that only the cases have gives them away.
     values = 1 + (trait.codes if ranges is None else ranges)
     is_a_group = data.groups is not None and lies_within(values, units)
-    if is_a_group or not predicts(values[rows], labels[rows], level):
+    is_evened = data.design.is_within and lies_within(as_codes(data.batch), values)
+    if is_a_group or is_evened or not predicts(values[rows], labels[rows], level):
         return None
     if not are_mixed(values, labels).any():
+        if trait.name == "folder":  # its path begins with the class
+            return None
         return Check(trait.name, Found.MATCHES, Action.REPORTED)
     auc = auc_within(answers, values[answers.rows])
     return Check(trait.name, Found.LINKED, Action.REPORTED, auc, ranges is not None)

@@ -18,14 +18,17 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
+from scipy.stats.contingency import crosstab
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, is_sparse, take_rows
 from ksda._utils.workers import Progress
 from ksda.data.dataset import SOLE, Dataset
-from ksda.data.design import NONE, Units
+from ksda.data.design import NONE, Units, are_mixed, as_codes
 from ksda.data.notes import OF_THE_DESIGN, warn_of
 from ksda.data.prepared import Prepared, prepare
 from ksda.data.samples import as_samples
@@ -38,13 +41,13 @@ from ksda.study.folds import (
     design_splits,
     fit_with_groups,
     shares_dataset,
-    takes_weights,
 )
 from ksda.study.preparing import check_paired, study_dataset, without_ids
 
 Outcome = dict[str, Any]  # JSON values. A failure has only "error".
 Trial = Callable[[], Outcome]
 
+_NEXT_TO_NOTHING = 1e-9
 _SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
 
 
@@ -168,7 +171,7 @@ def _prepare(
         else:
             X, own, data = _of_arguments(*given, cv=cv, normalize=normalize)
         validation.check_classes(data.classes)
-        splits = design_splits(data, cv) if validation.is_integer(cv) else _splits_of(cv, X, data)
+        splits = _own_splits(data, cv) if validation.is_integer(cv) else _splits_of(cv, X, data)
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from None
     if not isinstance(given, Prepared):
@@ -180,6 +183,15 @@ def _prepare(
             text = f"Data set {name!r}: {note.account()}. Give {undo} to undo this."
             warnings.warn(text, stacklevel=3)
     return X, own, data.y, [_fold(data, *split) for split in splits]
+
+
+def _own_splits(data: Prepared, count: int) -> list[Split]:
+    """Each fold is scored by itself. So within batches, each must have a batch with two classes."""
+    if data.design.is_within:
+        cells = np.unique(np.c_[as_codes(data.batch), data.labels, data.units.numbers], axis=0)
+        seconds = np.sort(crosstab(cells[:, 0], cells[:, 1]).count)[:, -2]
+        count = int(np.clip(seconds.max(), 2, count))
+    return design_splits(data, count)
 
 
 def _splits_of(splitter: Any, X: Any, data: Prepared) -> list[Split]:
@@ -200,7 +212,10 @@ def _splits_of(splitter: Any, X: Any, data: Prepared) -> list[Split]:
 def _fold(data: Prepared, train: Indices, test: Indices) -> _Fold:
     bare = data.changed(blocks={}, features=np.empty((data.n_rows, 0)))
     fitted = as_fitted(bare.take(train), can_weigh=True)
-    counts = data.design.weights(data.labels)[test]
+    counts = data.design.take(test).weights(data.labels[test])
+    if data.design.is_within:  # a batch that has one class in this fold would score by its batch
+        is_compared = are_mixed(as_codes(data.batch[test]), data.labels[test])
+        counts *= np.where(is_compared, 1, _NEXT_TO_NOTHING)
     counts *= 1 if data.weights is None else data.weights[test]
     return _Fold(train, test, fitted.groups, fitted.weights, counts, data.weights is not None)
 
@@ -274,7 +289,8 @@ def _digest(value: object) -> str:
 def _score(model: Any, X: Any, y: NDArray[Any], fold: _Fold) -> Outcome:
     """Fit and test in one fold. Unlike a study's metrics, these scores count the rows' weights."""
     train, test, groups, weights, counts, needs_weights = fold
-    if weights is not None and not takes_weights(model):
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if weights is not None and not has_fit_parameter(last, "sample_weight"):
         if needs_weights:
             raise ValueError("It takes no weights.")
         weights = None

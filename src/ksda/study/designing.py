@@ -10,16 +10,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.stats import binom, kruskal
 from sklearn.base import clone
 
 from ksda._utils import validation
-from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, Floats, Indices, blocks_of, is_sparse
+from ksda._utils.arrays import MOST_BYTES_IN_MEMORY, is_sparse
 from ksda._utils.guards import InputError
-from ksda.auto.structure import find_structures
-from ksda.data.batches import ABSENT_BLOCKS
-from ksda.data.dataset import COVARIATES, SOLE, Dataset, as_dataset
+from ksda.data.batch_columns import ABSENT_BLOCKS
+from ksda.data.dataset import SOLE, Dataset, as_dataset
 from ksda.data.design import (
     MOST_ROWS_LINKED,
     NONE,
@@ -36,12 +33,20 @@ from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared, prepare
 from ksda.data.steps import Wishes
 from ksda.data.steps.normalizing import NORMALIZATIONS
-from ksda.data.subjects import FALSE_ALARMS, can_hold_out, independent_rows, without_names
+from ksda.data.subjects import can_hold_out, without_names
 from ksda.estimators.base import wishes_of
-from ksda.study.columns import normalization_of, numeric_features, with_features
+from ksda.study.columns import normalization_of, with_features
 from ksda.study.folds import shares_dataset
-from ksda.study.markers import rank_tests
 from ksda.study.preparing import without_ids
+from ksda.study.totals import (
+    are_amounts,
+    measurements,
+    normalised,
+    thinned,
+    totals_go_with_the_class,
+    why_normalise,
+    with_equal_totals,
+)
 
 Rows = TypeVar("Rows", bound=Dataset)
 
@@ -75,17 +80,15 @@ def designed(
 
     is_open = normalize is None and wishes_of(estimator).normalize is None
     method = normalize if normalize in NORMALIZATIONS else wishes_of(estimator).normalize
-    # Another library's model cannot store our step, so its rows are only scaled to equal totals.
-    prepared = with_replicates(prepared_with(method if shares_dataset(estimator) else None))
-    if is_open and (note := _why_normalise(prepared)):
-        method, units = "total", prepared.units
-        if shares_dataset(estimator):
-            prepared = prepared_with(method)
-        design = replace(prepared.design, units=units)
-        prepared = replace(prepared, design=design, notes=[*prepared.notes, note])
-    if method and not shares_dataset(estimator):
-        prepared = _with_equal_totals(prepared)
-    elif method and "normalize" in estimator.get_params(deep=False):
+    prepared = with_replicates(prepared_with(None))
+    if is_open and (note := why_normalise(prepared)):
+        method, prepared = "total", replace(prepared, notes=[*prepared.notes, note])
+    if method is None:
+        return prepared, estimator
+    if not shares_dataset(estimator):  # its model cannot store our step
+        return with_equal_totals(thinned(prepared)), estimator
+    prepared = normalised(thinned(prepared), prepared_with(method))
+    if "normalize" in estimator.get_params(deep=False):
         estimator = clone(estimator).set_params(normalize=method)
     return prepared, estimator
 
@@ -95,9 +98,9 @@ def designed_for_all(data: Dataset, wishes: Wishes, normalize: str | None) -> Pr
     if normalize is not None:
         validation.one_of("normalize", normalize, ("total", NONE))
     prepared = with_replicates(prepare(testable(data), wishes))
-    if normalize is None and _totals_go_with_the_class(prepared):
+    if normalize is None and totals_go_with_the_class(prepared):
         prepared, normalize = replace(prepared, notes=[*prepared.notes, Note("totals")]), "total"
-    return _with_equal_totals(prepared) if normalize == "total" else prepared
+    return with_equal_totals(thinned(prepared)) if normalize == "total" else prepared
 
 
 # --- Batches ---
@@ -109,6 +112,9 @@ def testable(data: Rows) -> Rows:
     Batches are held out whole if there are enough. Otherwise the classes are compared within them,
     and a batch of one class offers nothing to compare.
     """
+    if data.batch is not None and (is_unknown := np.asarray(data.batch, object) == "").any():
+        note = Note("no batch", int(is_unknown.sum()), value=str(data.design.batch_column))
+        data = replace(data.take(np.flatnonzero(~is_unknown)), notes=[*data.notes, note])
     design, batches = data.design, data.design.batch_numbers
     if design.subjects is not None:
         design = replace(design, subjects=np.asarray(design.subjects))
@@ -190,107 +196,6 @@ def with_replicates(data: Prepared) -> Prepared:
     return data.changed()
 
 
-# --- The rows' totals ---
-# Sequencing a sample twice as deep, or loading twice as much of it, doubles all its columns.
-
-_ROWS_LOOKED_AT = 50
-_FEWEST_COLUMNS, _MANY_COLUMNS = 20, 50
-_SKEW = 1.1  # the least ratio of mean to median. Logarithms and scores are more even than that.
-_LARGE = 100
-# Of the columns that differ more than they would in half of all shuffles, this share must rise with
-# the totals. By chance half do, so it must also be beyond luck.
-_CLEAR, _SHARE_RISING, _LUCK = 0.5, 0.6, 0.001
-
-
-def _measurements(data: Prepared) -> list[Indices]:
-    """For each block of measurements, the places of its numbers among the features."""
-    schema = data.schema
-    return [
-        schema.spans[name].start + np.arange(part.encoding.n_numeric)
-        for name, part in schema.parts.items()
-        if name != COVARIATES
-    ]
-
-
-def _are_amounts(data: Prepared, places: Indices) -> bool:
-    """Whether these features are a table of counts or intensities, all of one kind."""
-    rows = _some_rows(data)
-    values = rows[:, places]
-    positive = values[values > 0]
-    if len(places) < _FEWEST_COLUMNS or not positive.size or (values < 0).any():
-        return False
-    middle = np.median(positive)
-    # A few dozen small fractions are more likely to be measurements in mixed units.
-    is_one_kind = len(places) >= _MANY_COLUMNS or middle >= _LARGE or not (positive % 1).any()
-    if not (is_one_kind and positive.mean() > _SKEW * middle and positive.max() > 10):
-        return False
-    # The brightness of a curve or an image is a measurement.
-    readings = next(each for each in data.schema.candidate_blocks() if each.start >= places[0])
-    if readings.structure == "table":  # it may only have been asked to be treated as one
-        readings = replace(readings, structure="auto")
-    return len(find_structures(np.nan_to_num(rows), readings)) == 1
-
-
-def _totals(features: Any, places: Indices) -> Floats:
-    if is_sparse(features):
-        return np.asarray(features[:, places].sum(axis=1)).ravel()
-    return np.concatenate([np.nansum(features[rows][:, places], 1) for rows in blocks_of(features)])
-
-
-def _why_normalise(data: Prepared) -> Note | None:
-    """The depths of a subject's samples differ by chance, and would swamp its changes."""
-    if _totals_go_with_the_class(data):
-        return Note("totals")
-    if not data.design.is_paired:
-        return None
-    amounts = [_some_rows(data)[:, own] for own in _measurements(data) if _are_amounts(data, own)]
-    are_counts = any(not np.nan_to_num(values % 1).any() for values in amounts)
-    return Note("paired counts") if are_counts else None
-
-
-def _some_rows(data: Prepared) -> Floats:
-    return validation.as_numbers(data.features[:: data.n_rows // _ROWS_LOOKED_AT + 1])
-
-
-def _totals_go_with_the_class(data: Prepared) -> bool:
-    if any(part.steps for part in data.schema.parts.values()):
-        return False
-    blocks = [places for places in _measurements(data) if _are_amounts(data, places)]
-    return any(_raises_a_class(data, places, FALSE_ALARMS / len(blocks)) for places in blocks)
-
-
-def _raises_a_class(data: Prepared, places: Indices, level: float) -> bool:
-    labels, totals = data.labels, _totals(data.features, places)
-    by_class = pd.Series(totals).groupby(labels).median().to_numpy()
-    if not 0 < 1.01 * by_class.min() < by_class.max():  # as when they are shares already
-        return False
-    rows = independent_rows(labels, data.units.numbers)
-    if kruskal(*(totals[rows][labels[rows] == label] for label in np.unique(labels)))[1] > level:
-        return False
-    # A few abundant markers can raise a class's totals too, but they leave the other columns level.
-    ends = [by_class.argmax(), by_class.argmin()]
-    tests = rank_tests(data.changed(blocks={}).take(np.flatnonzero(np.isin(labels, ends))))
-    is_judged = np.isin(numeric_features(data.schema), places) & (tests["p_value"] < _CLEAR)
-    rises = tests["highest_in"][is_judged] == data.classes[ends[0]]
-    is_luck = binom.sf(rises.sum() - 1, len(rises), 0.5) > _LUCK
-    return bool(not is_luck and rises.mean() > _SHARE_RISING)
-
-
-def _with_equal_totals(data: Prepared) -> Prepared:
-    """Each row is scaled to the mean total, so that the numbers keep their usual size."""
-    for places in _measurements(data):
-        totals = _totals(data.features, places)
-        factors = totals.mean() / np.where(totals > 0, totals, np.inf)
-        features: Any
-        if is_sparse(data.features):
-            features = sparse.csr_array(sparse.diags_array(factors) @ data.features)
-        else:
-            features = np.array(data.features, dtype=np.float64)
-            features[:, places] *= factors[:, None]
-        data = with_features(data, features, places)
-    return replace(data, notes=[*data.notes, Note("equal totals")])
-
-
 # --- Pairs ---
 
 
@@ -309,6 +214,8 @@ def _with_pairs_only(data: Dataset) -> Dataset:
             f"--paired needs subjects with samples of several classes, but there are {n_subjects}."
         )
     notes = [Note("paired", n_subjects)]
+    if len(np.unique(np.c_[subjects, data.labels], axis=0)) < data.n_rows:
+        notes.insert(0, Note("replicates of pairs"))
     if not is_kept.all():
         data = data.take(np.flatnonzero(is_kept))
         notes.append(Note("unpaired", int(np.sum(~is_kept))))
@@ -317,16 +224,24 @@ def _with_pairs_only(data: Dataset) -> Dataset:
 
 
 def as_changes(data: Prepared) -> Prepared:
-    """With each subject's mean taken out of its rows. That needs no label, so all folds share it.
+    """A row for each subject and class, with the subject's mean taken out.
 
-    Counts and intensities change by factors, so their logarithms are taken first.
+    Counts and intensities change by factors, so their logarithms are taken first. Replicates are
+    averaged, and equally many for each of a subject's classes. Otherwise the size of a change would
+    give away the class that has more.
     """
+    subjects = data.units.numbers
+    cells = pd.Series(as_codes(subjects * len(data.classes) + data.labels))
+    fewest = cells.groupby(cells).transform("size").groupby(subjects).transform("min")
+    is_used = (cells.groupby(cells).cumcount() < fewest).to_numpy()
+    first = np.sort(np.unique(cells, return_index=True)[1])
     features = np.array(validation.as_numbers(data.features), dtype=np.float64)
-    is_normalized = normalization_of(data.schema) is not None
-    for places in _measurements(data):
+    changes, is_normalized = features[first], normalization_of(data.schema) is not None
+    for places in measurements(data):
         values = features[:, places]
-        if not is_normalized and _are_amounts(data, places):
+        if not is_normalized and are_amounts(data, places):
             values = np.log1p(values.clip(0) / np.nanmin(values[values > 0]))
-        means = pd.DataFrame(values).groupby(data.units.numbers).transform("mean").to_numpy()
-        features[:, places] = values - means
-    return with_features(data, features, np.concatenate(_measurements(data)))
+        means = pd.DataFrame(values[is_used]).groupby(cells[is_used].to_numpy()).mean()
+        means = means.loc[cells[first]]
+        changes[:, places] = means - means.groupby(subjects[first]).transform("mean")
+    return with_features(data.take(first), changes, np.concatenate(measurements(data)))

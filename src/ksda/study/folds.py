@@ -275,7 +275,7 @@ def _given_to(model: Any, data: Prepared) -> Any:
 
 def fit_on(model: Any, data: Prepared) -> Any:
     """Its own tuning holds out what the study does, and it cannot learn a class from a batch."""
-    own = as_fitted(data, takes_weights(model))
+    own = as_fitted(data, can_weigh=has_fit_parameter(_last_step(model), "sample_weight"))
     groups = own.groups if shares_dataset(model) else own.kept_together
     model = fit_with_groups(model, _given_to(model, own), own.y, groups, own.weights)
     if data.design.aim is not None:
@@ -333,9 +333,13 @@ def as_fitted(data: Prepared, can_weigh: bool) -> Prepared:
     return data
 
 
+def _last_step(model: Any) -> Any:
+    return model[-1] if isinstance(model, Pipeline) else model
+
+
 def takes_weights(model: Any) -> bool:
-    final = model[-1] if isinstance(model, Pipeline) else model
-    takes = signature(final.fit).parameters.values()
+    """Whether it may. One that passes any keyword on, as a search does, can still refuse them."""
+    takes = signature(_last_step(model).fit).parameters.values()
     return any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes)
 
 

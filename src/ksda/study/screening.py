@@ -11,6 +11,7 @@ from ksda._utils.arrays import Floats, indicators
 from ksda.study.metrics import Answers, Estimate, mean_of, of_class
 
 _SUREST = 1e-6  # probabilities are kept this far from 0 and 1, so that their log odds are finite
+_FLAT = 0.05  # log odds that vary less than this say nothing, and would give any slope at all
 
 
 def cutoff_for(sensitivity: float, of_cases: Floats, weights: Floats | None = None) -> float:
@@ -88,7 +89,7 @@ def _slope(answers: Answers, chances: Floats) -> Estimate | None:
     all, no slope is steep enough, and there is none.
     """
     odds, is_second = logit(chances.clip(_SUREST, 1 - _SUREST)), answers.truth == 1
-    if is_second.all() or not is_second.any():
+    if is_second.all() or not is_second.any() or odds.std() < _FLAT:
         return None
     firsts, seconds = odds[~is_second], odds[is_second]
     if firsts.max() <= seconds.min() or seconds.max() <= firsts.min():

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ksda._utils.arrays import Floats, Mask, Texts, take_rows
+from ksda._utils import validation
+from ksda._utils.arrays import Floats, Mask, Texts, is_sparse, take_rows
 from ksda.core.novelty import SpanNovelty
 from ksda.core.spans import USUAL_LEVEL
 from ksda.data.dataset import Dataset
@@ -34,6 +35,7 @@ _FAR_NOVELTY, _FAR_STORED_NOVELTY = 2, 5
 # A threshold that was set on n samples is rough. So that multiple grows by the first of these over
 # n, and the share that may be flagged by chance grows by the second over n.
 _DOUBT_IN_FAR, _DOUBT_IN_SHARE = 24, 6
+FILLED = "It has blank cells, and might be rejected if they were known."
 MOST_KEPT = 2000  # lines of each kind, for the page and the messages
 
 
@@ -78,6 +80,8 @@ class Sheet:
                 self.notes.append(Note("gaps", sum(gaps.values()), list(gaps)))
         if "novelty" in answers:
             problems[places[self._are_far(answers["novelty"].to_numpy())]] = FAR
+        if "distance" in answers and X is not None:
+            problems[places[self._owe_to_gaps(X, answers["distance"].to_numpy())]] = FILLED
         answers = _with_blanks(answers, problems)
         ids = batch.lines.rename(columns={name: f"{name}_id" for name in answers})
         self.id_names = ids.columns.tolist()
@@ -88,6 +92,16 @@ class Sheet:
     def cautions(self) -> list[Caution]:
         """Reasons to doubt the answers as a whole."""
         return self.seen.cautions() + of_novel_rows(self._n_strange, self.seen.n_rows, self.model)
+
+    def _owe_to_gaps(self, X: Prepared, distances: Floats) -> Mask:
+        """Marks the samples that a model of one class accepts, with more gaps than its own had.
+
+        A gap is filled from the genuine samples, which is just what a fake would need.
+        """
+        if self.schema.worst is None or is_sparse(X.features):
+            return np.zeros(len(distances), bool)
+        blank = np.isnan(validation.as_numbers(X.features)).mean(axis=1)
+        return np.asarray((distances <= 1) & (blank > self.schema.worst[:, 0].max() + 1e-9))
 
     def _are_far(self, scores: Floats) -> Mask:
         """Marks the rows that get no class.

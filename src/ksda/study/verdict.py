@@ -154,6 +154,9 @@ def _batches_agree(answers: Answers) -> bool:
     """
     if answers.batches is None or answers.is_within:
         return True
+    # Ranks within batches can be right while the batches' shifts turn the pooled ones around.
+    if auc(answers, answers.ranked_classes).value <= 0.5:
+        return False
     parts = (answers.where(answers.batches == batch) for batch in np.unique(answers.batches))
     areas = [auc(part, part.ranked_classes).value for part in parts if len(part.ranked_classes)]
     if len(areas) < FEWEST_BATCHES:

@@ -512,7 +512,12 @@ class _Column:
         is_varied = len(np.unique(measured)) > 3 * len(set(texts[is_word]))
         if len(measured) < read.wrong.sum() and not is_varied:
             return False
-        has_many_levels = len(set(texts)) > min(_MOST_LEVELS, len(texts) / 3)
+        # Codes for categories count up from 0 or 1. Beside columns that are typed as numbers, they
+        # were made text on purpose, so they may have as many levels as any categories.
+        is_typed = self.table.has_chosen_types and self.table.worded != self.table.names
+        are_codes = is_typed and not is_word.any() and measured.min() in (0, 1)
+        most_levels = MOST_INDICATORS if are_codes else _MOST_LEVELS
+        has_many_levels = len(set(texts)) > min(most_levels, len(texts) / 3)
         if self.has_fractions or has_many_levels or read.below.any() or read.wrong.sum() == 1:
             return True
         if not self.table.has_chosen_types:  # in a file, only words make a scale: 2, 3, 4 and 5more

@@ -14,8 +14,8 @@ from ksda import KSDA
 
 
 def ours(kind, frame, X, y, groups, train):
-    model = KSDA().fit(X[train], y[train], None if groups is None else groups[train])
-    return lambda test: model.predict(X[test])
+    model = KSDA().fit(frame.iloc[train], y[train], None if groups is None else groups[train])
+    return lambda test: model.predict(frame.iloc[test])
 
 
 def measure(folder, kind, first_seed, methods):

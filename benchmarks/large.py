@@ -42,10 +42,10 @@ PLOT = Path(__file__).parents[1] / "docs" / "figures" / "rows.png"
 
 
 def split_of(folder, name, method):
-    """CatBoost is told the categories. The others get them one-hot."""
+    """The forest gets the categories one-hot, and the others get the frame."""
     frame = pd.read_parquet(folder / "field" / "large" / f"{name}.parquet")
     y = pd.factorize(frame.pop("class"), sort=True)[0]
-    X = frame if method == "CatBoost" else pd.get_dummies(frame).to_numpy(float)
+    X = pd.get_dummies(frame).to_numpy(float) if method == "forest" else frame
     return train_test_split(X, y, train_size=0.8, stratify=y, random_state=0)
 
 

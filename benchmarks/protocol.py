@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import (
     GridSearchCV,
+    LeaveOneGroupOut,
+    RepeatedStratifiedKFold,
     StratifiedGroupKFold,
     StratifiedKFold,
     train_test_split,
@@ -79,6 +81,42 @@ def series_splits(folder: Path, seed: int):
         if not np.isnan(X).any():
             split = train_test_split(np.arange(len(y)), stratify=y, random_state=seed, **sizes)
             yield path.stem, X, y, None, *split
+
+
+def saliva_splits(folder: Path, seed: int, *, by_person: bool):
+    """Yield (name, X, y, groups, training rows, test rows) for three folds of Raman spectra.
+
+    Unless they are `by_person`, the folds are RamanBench's, and the fit is not told the people.
+    """
+    with np.load(folder / "designs" / "covid_saliva.npz") as arrays:
+        X, y, people = arrays["X"].astype(float), arrays["y"], arrays["groups"]
+    if by_person:
+        for split in StratifiedGroupKFold(3, shuffle=True, random_state=seed).split(X, y, people):
+            yield "people held out", X, y, people, *split
+    else:
+        for split in RepeatedStratifiedKFold(n_splits=3, n_repeats=1, random_state=seed).split(
+            X, y
+        ):
+            yield "RamanBench's folds", X, y, None, *split
+
+
+def batch_splits(folder: Path):
+    """Yield (name, frame, y, batches, training rows, test rows), with each batch held out."""
+    gut = pd.read_parquet(folder / "designs" / "crc_wirbel.parquet")
+    cells = folder / "real" / "stem_cells"
+    sheet = pd.read_csv(cells / "sheet.csv", index_col=0)
+    genes = pd.read_csv(cells / "genes.csv", index_col=0).T.loc[sheet.index]
+    studies = {
+        "crc_wirbel": (gut.drop(columns=["class", "batch"]), gut["class"], gut["batch"]),
+        "stem_cells": (genes, sheet["celltype"], sheet["study"]),
+    }
+    for name, (frame, y, batches) in studies.items():
+        for split in LeaveOneGroupOut().split(frame, y, batches):
+            yield name, frame, y.to_numpy(), batches.to_numpy(), *split
+
+
+def take(X, rows):
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else None if X is None else X[rows]
 
 
 def text_columns(frame):

@@ -1,4 +1,4 @@
-"""The default beside the best published results, on time series, small tables and faces.
+"""The default beside the best published results, on time series and small tables.
 
 The published figures are in reference/. Those of series.csv come from the tsml-eval and aeon
 projects, and those of small.csv from firefly1248/SmallDataBenchmarks.
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import average_precision_score
 
 from benchmarks.measure import geometric_mean, run_parts, show, trial
@@ -106,17 +105,6 @@ def small(folder):
     print(f"KSDA on the rows without a twin: {np.mean(on_new_rows):.2f}")
 
 
-def faces(folder):
-    """100 people of the AR database, as 300 eigenfaces."""
-    models = {
-        "KSDA": KSDA(),
-        "KSDA_H, nearest mean": KSDA(criterion="homoscedastic", classifier="nearest_mean"),
-        "LDA": LinearDiscriminantAnalysis(),
-    }
-    split = archive_split(folder / "real" / "ar_eigenfaces.npz")
-    show(pd.DataFrame({name: trial(model, *split) for name, model in models.items()}).T)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run_parts(__doc__, series, small, faces, series_time)
+    run_parts(__doc__, series, small, series_time)

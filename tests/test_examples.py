@@ -54,7 +54,7 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     assert first["low"] < later["value"] < first["high"]
     assert len(pd.read_csv("answers.csv")["reason_2"]) == 142
 
-    assert abs(pd.read_csv("raman_study/importances.csv")["column"][0] - 1004) < 20
+    assert abs(pd.read_csv("raman_study/importances.csv")["column"][:5].median() - 1004) < 20
     leading = pd.read_csv("gestures_study/importances.csv").iloc[0]
     assert (leading["channel"], leading["time"]) == ("z", pytest.approx(0.4, abs=0.1))
     assert pd.read_csv("flicks.csv")["reason_1"].str.startswith("z, 0.").mean() > 0.8

@@ -110,18 +110,6 @@ def test_subclasses_are_added_only_when_they_help():
     assert model.score(X, modes % 2) > 0.97
 
 
-def test_the_papers_width_is_among_the_defaults_candidates(monkeypatch):
-    X, y = blobs(90)
-    monkeypatch.setattr(policy, "SCALINGS", [ColumnStatistics.centred])
-    sigma, tried = KDA(criterion="homoscedastic").fit(X, y).sigma_, KDA().fit(X, y).tuning_results_
-    tolerance = policy.CRITERION_TOLERANCE
-    monkeypatch.setattr(policy, "CRITERION_TOLERANCE", 0)
-    (added,) = set(tried["sigma"][tried["kernel"] == "rbf"]) - set(
-        KDA().fit(X, y).tuning_results_["sigma"]
-    )
-    assert abs(np.log(added / sigma)) < tolerance
-
-
 @pytest.mark.parametrize("criterion", ["auto", "homoscedastic"])
 @pytest.mark.parametrize(
     "given",

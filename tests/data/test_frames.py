@@ -250,3 +250,17 @@ def test_large_floats_beside_an_id_are_copied_only_if_a_cell_must_change(first, 
     assert np.shares_memory(features, values) == (first == 0.5)
     np.testing.assert_array_equal(features, np.where(values < 0, np.nan, values))
     assert values[0, 0] == first
+
+
+def test_many_codes_that_were_made_text_on_purpose_are_categories():
+    random = np.random.default_rng(0)
+    codes, ages = random.permutation(600) % 40, 18 + random.permutation(600) % 60
+    X = pd.DataFrame(
+        {"region": codes.astype(str), "age": ages.astype(str), "dose": random.random(600)}
+    )
+
+    def n_features(frame):
+        return prepare(as_dataset(frame, codes % 2, wishes=Wishes()), Wishes()).features.shape[1]
+
+    assert n_features(X) == 40 + 2
+    assert n_features(X.astype(str)) == 3  # the type says nothing if all the columns have it

@@ -12,8 +12,9 @@ from operator import call
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from ksda._utils.arrays import Floats, Mask, column_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, column_blocks
 from ksda.auto import policy
 from ksda.auto.plan import Job, Plan, Record, fixed_scaling
 from ksda.auto.policy import Recipe
@@ -22,6 +23,12 @@ from ksda.auto.structure import evened, joined, joined_sets, smaller_sets, widen
 from ksda.core.distances import typical_distance
 from ksda.core.kernel import KERNELS
 from ksda.core.members import Member
+from ksda.core.modes import (
+    SharedCovariance,
+    find_modes,
+    principal_axes,
+    shared_axes,
+)
 from ksda.core.representations.base import Block, OnBlock, Representation, varying_columns
 from ksda.core.representations.learned import (
     CrossFitted,
@@ -46,7 +53,9 @@ def plan_default(
     `structures` holds what `find_structures` gave for each of the settings' blocks.
     """
     rows, columns, settings = cache.rows, ColumnStatistics(cache.rows.X), job.settings
-    screened = rows.sample(policy.screening_rows(job.n_rows, settings.is_quick), random)
+    n_screened = policy.screening_rows(job.n_rows, settings.is_quick)
+    # With whole batches held out, the losses are noisy enough on all the rows.
+    screened = rows if policy.are_batches(rows) else rows.sample(n_screened, random)
     search = MemberSearch(
         cache if screened is rows else DistanceCache(screened, cache.workers), settings
     )
@@ -111,22 +120,26 @@ def _candidates(
 ) -> list[Member]:
     settings, scorer = search.settings, search.scorer
     n_varying, is_thorough = int(columns.varies.sum()), not settings.is_quick
-    members = _on_columns(search, columns)
+    members, to_weigh = _on_columns(search, columns), list[Member]()
     for block in reversed(structures) if settings.is_open else ():
-        least, n_earlier = min(scorer(members)), len(members)
+        least = min(scorer(members))
         recipes = [
             recipe
             for recipe in policy.RECIPES
             if recipe.structure == block.structure
             and n_varying in recipe.columns
             and (is_thorough or recipe.is_quick)
+            and (recipe.modes is None or block is structures[-1])  # only the likeliest structure's
+            and recipe.suits(cache.rows)
         ]
-        first = [recipe for recipe in recipes if not recipe.is_follow_up]
-        members += try_recipes(search, first, cache.rows, block, seed, members)
-        shapes = scorer(m for m in members[n_earlier:] if not m.scaling.keeps_columns)
-        if min(shapes, default=0) < policy.OUTCLASSED * min(scorer(members)):
-            later = [recipe for recipe in recipes if recipe.is_follow_up]
-            members += try_recipes(search, later, cache.rows, block, seed, members)
+        first = [recipe for recipe in recipes if not recipe.follows]
+        found = try_recipes(search, first, cache, block, seed, members)
+        members += found.values()
+        bar = policy.OUTCLASSED * min(scorer(members))
+        in_reach = {recipe.name for recipe, member in found.items() if scorer.loss(member) < bar}
+        later = [recipe for recipe in recipes if in_reach.intersection(recipe.follows)]
+        members += try_recipes(search, later, cache, block, seed, members).values()
+        to_weigh += [member for recipe, member in found.items() if recipe.wants_f]
         if min(scorer(members)) < (1 - policy.CLEAR_GAIN) * least:
             break
 
@@ -138,7 +151,8 @@ def _candidates(
     if not is_thorough or scorer.loss(parent) > policy.OUTCLASSED * least:
         return members
     if settings.is_open and n_varying >= policy.COLUMNS_FOR_F:
-        members.append(_with_scales(search, parent, scaled_by_f(cache, parent.scaling)))
+        for each in dict.fromkeys([parent, *to_weigh]):
+            members.append(_with_scales(search, each, scaled_by_f(cache, each.scaling)))
     if not settings.feature_scaling and policy.LEARNING_STEPS and n_varying > 1:
         members.append(_with_learned_scales(search, cache, parent))
     return members
@@ -147,6 +161,8 @@ def _candidates(
 def _targets(cache: DistanceCache, leader: Member, job: Job) -> Targets:
     """The divisions into subclasses to choose among."""
     counts = job.settings.n_subclasses
+    if job.settings.may_show_modes and leader.finds_modes:
+        return _modes(cache.points(leader.scaling), cache.rows.labels, job.most_subclasses)
     # A tuned kernel follows a class of several modes by itself. Subclasses help only a fixed or
     # linear kernel, a classifier that goes by means, or a caller who wants more axes than classes.
     if counts is None and (job.settings.is_quick or not job.settings.may_need_subclasses):
@@ -155,6 +171,16 @@ def _targets(cache: DistanceCache, leader: Member, job: Job) -> Targets:
     if counts is None:
         ordering = ordering.with_least_size(policy.ROWS_A_SUBCLASS)
     return Targets.of(ordering, ordering.candidates(counts, job.most_subclasses))
+
+
+def _modes(points: Floats, labels: Indices, most: int) -> Targets:
+    """A subclass for each clear mode of a class."""
+    modes = np.zeros_like(labels)
+    for label in np.unique(labels):
+        own = labels == label
+        modes[own] = find_modes(points[own], most, policy.ROWS_A_SUBCLASS, policy.MODE_CLARITY)
+    found, segments = np.unique(labels * most + modes, return_inverse=True)
+    return Targets(segments, labels, [np.arange(len(found))])
 
 
 def _on_columns(search: MemberSearch, columns: ColumnStatistics) -> list[Member]:
@@ -179,8 +205,6 @@ def _on_columns(search: MemberSearch, columns: ColumnStatistics) -> list[Member]
         best = scorer.best(tried)
         members += [search.tune(m) if m is best and m is not tuned else m for m in tried]
         others = [scaling for scaling in others if scaling is best.scaling]
-        if kernel is usual[0] and settings.is_open and policy.CRITERION_TOLERANCE:
-            members.append(search.homoscedastic(best))
     return members
 
 
@@ -222,35 +246,37 @@ def _with_learned_scales(search: MemberSearch, cache: DistanceCache, parent: Mem
 def try_recipes(
     search: MemberSearch,
     recipes: list[Recipe],
-    rows: Rows,
+    taught: DistanceCache,
     block: Block,
     seed: int,
     rivals: list[Member],
-) -> list[Member]:
+) -> dict[Recipe, Member]:
     """A member for each recipe whose features vary. Only one that leads is tuned further.
 
-    The representations are fitted on `rows`, which may be more than the search's own.
+    The representations are fitted on the rows of `taught`, which may be more than the search's own.
     """
-    cache, scorer, members = search.cache, search.scorer, list[Member]()
-    prepare = partial(_first_guesses, search, rows, block, seed)
-    # Cross-fitting shares out its own work, and very wide rows leave room for one recipe at a time.
+    cache, scorer, members = search.cache, search.scorer, dict[Recipe, Member]()
+    prepare = partial(_first_guesses, search, taught, block, seed)
+    # A forest shares out its own work, and very wide rows leave room for one recipe at a time.
     is_shared = not (cache.is_wide or any(recipe.sees_labels for recipe in recipes))
     all_guesses = cache.workers.map(prepare, recipes, parallel=is_shared)
-    for guesses in filter(None, all_guesses):
+    for recipe, guesses in zip(recipes, all_guesses, strict=True):
+        if not guesses:
+            continue
         member = scorer.best(guesses)
-        loss, least = scorer([member, scorer.best(rivals + members)])
+        loss, least = scorer([member, scorer.best([*rivals, *members.values()])])
         if member.sees_labels:  # each further try would cost a solve for every fold
             cache.forget(member.representation.by_fold)
         elif loss < least and not search.settings.is_quick:
             member = search.tune(member, is_near=True)
-        members.append(member)
+        members[recipe] = member
     return members
 
 
 def _first_guesses(
-    search: MemberSearch, rows: Rows, block: Block, seed: int, recipe: Recipe
+    search: MemberSearch, taught: DistanceCache, block: Block, seed: int, recipe: Recipe
 ) -> list[Member]:
-    cache, fit = search.cache, recipe.fit
+    cache, rows, fit = search.cache, taught.rows, recipe.fit
 
     def scaled(source: Representation | None) -> Scaling:
         statistics = ColumnStatistics(cache.features(source), source)
@@ -263,18 +289,61 @@ def _first_guesses(
 
     representation: Scaling | CrossFitted
     if recipe.sees_labels:
-        # If all rows are in one fold, there is nothing to hold out.
-        outside = [(rows.fold_numbers != f) | ~rows.fold_numbers.any() for f in range(N_FOLDS)]
+        outside = _outside_folds(rows)
         parts = cache.workers.map(lambda fold: fitted(outside[fold], seed + fold), range(N_FOLDS))
         representation = CrossFitted(scaled(SideBySide(parts)), tuple(map(scaled, parts)))
     else:
         representation = scaled(None if fit is None else fitted(slice(None), seed))
     if not representation.whole.n_used:
         return []
+    if recipe.modes:
+        representation = in_shared_units(taught, representation.whole, recipe.modes)
     start = search.start(representation, recipe.kernel)
     alphas = [start.alpha * alpha / policy.STARTING_ALPHA for alpha in recipe.alphas]
-    start = replace(start, kernel=start.kernel.widened(recipe.width), block=block)
+    kernel = start.kernel.widened(recipe.width)
+    start = replace(start, kernel=kernel, block=block)
+    start = replace(start, finds_modes=bool(recipe.modes), least_weight=recipe.least_weight)
     return [start] if search.settings.alpha else [replace(start, alpha=alpha) for alpha in alphas]
+
+
+def _outside_folds(rows: Rows) -> list[Mask]:
+    """For each fold, the rows to learn from. If all are in one fold, none can be held out."""
+    return [(rows.fold_numbers != fold) | ~rows.fold_numbers.any() for fold in range(N_FOLDS)]
+
+
+def _without_copies(rows: Rows) -> Mask:
+    """Marks one of each set of copies. They agree perfectly, so they would hide the noise."""
+    is_first = np.zeros(len(rows), bool)
+    is_first[np.unique(rows.units, return_index=True)[1] if rows.units_are_copies else ...] = True
+    return is_first
+
+
+def in_shared_units(cache: DistanceCache, scaling: Scaling, modes: policy.Modes) -> CrossFitted:
+    """The scaling's features, in the units of the covariance that their modes share.
+
+    Each fold has axes that were learned without it, and new rows get the three sets side by side.
+    So a fold's representation is the whole one, with a scale of 0 on the axes that saw its rows.
+    """
+    rows, points, is_first = cache.rows, cache.points(scaling), _without_copies(cache.rows)
+
+    has_batches = policy.are_batches(rows)
+
+    def learned_from(outside: Mask) -> tuple[Floats, Floats, Floats]:
+        kept = outside & is_first
+        most = np.clip(kept.sum() // policy.ROWS_A_COMPONENT, 1, modes.most_components)
+        own, labels, weights = points[kept], rows.labels[kept], rows.folds.weights[kept]
+        # A new batch has a spread of its own, so it cannot say which components will hold.
+        components = principal_axes(own, weights, points[~(outside | has_batches)], most)
+        scores = own @ components
+        axes = shared_axes(scores, labels, weights, modes.n_neighbours, modes.n_rounds)
+        return components, scores.std(axis=0), axes
+
+    components, spreads, axes = zip(*map(learned_from, _outside_folds(rows)), strict=True)
+    source = SharedCovariance(scaling, np.hstack(components), np.hstack(spreads), block_diag(*axes))
+    owners = np.repeat(np.arange(N_FOLDS), [each.shape[1] for each in axes])
+    every = Scaling(scaling.name, np.zeros(len(owners)), np.ones(len(owners)), source=source)
+    by_fold = tuple(every.rescaled(1.0 * (owners == fold)) for fold in range(N_FOLDS))
+    return CrossFitted(every.rescaled(N_FOLDS**-0.5), by_fold)
 
 
 # --- Scales for the features, learned from the labels and therefore cross-fitted ---
@@ -320,9 +389,7 @@ def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling) -> Iterator[Mem
 
     unit = spread(np.ones(points.shape[1]))
     kernel = kernel.with_sigma(kernel.sigma_at(unit))
-    # Copies agree perfectly, which would make the labels look free of noise.
-    is_first = np.zeros(len(rows), bool)
-    is_first[np.unique(rows.units, return_index=True)[1] if rows.units_are_copies else ...] = True
+    is_first = _without_copies(rows)
 
     def climbed(n_steps: int, fold: int, climb: _Climb) -> _Climb:
         kept = is_first & (rows.fold_numbers != fold)

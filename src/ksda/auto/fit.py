@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,15 +27,12 @@ from ksda.auto.search import DistanceCache
 from ksda.auto.structure import find_structures
 from ksda.core.calibration import CalibratedClassifier, Subspace, design_effect
 from ksda.core.discriminant import Axes
-from ksda.core.kernel import Linear, rows_a_block
-from ksda.core.linear import LinearDiscriminant
-from ksda.core.members import Member, logit_weights
+from ksda.core.kernel import rows_a_block
+from ksda.core.members import Member
 from ksda.core.novelty import Novelty
 from ksda.core.predictor import Repeats
 from ksda.core.projection import Projection
 from ksda.core.representations.base import Block, OnColumns
-from ksda.core.representations.scalings import ColumnStatistics
-from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Source
 from ksda.core.subclasses import Targets
 
@@ -108,7 +105,7 @@ def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Work
     if not samples.tunes_on_all_rows:
         targets, cache = _settled_targets(task, plan), DistanceCache(rows, workers)
         task = Task(job, samples, targets, cache, random)
-    weights, by_member = with_linear_discriminant(*route.fit(plan, task), task)
+    weights, by_member = route.fit(plan, task)
     plan = replace(plan, weights=weights)
     subspace = best_subspace(by_member, plan, task)
     projection, held_out = _projection(weights, by_member, subspace, rows.X)
@@ -283,88 +280,23 @@ def _subspace(
     else:
         ideals = axes.loadings[merge.argmax(axis=0)]
     fitted, held_out = scores.fitted @ axes.loadings, scores.held_out @ axes.loadings
-    subclasses, chance_gain = division[task.segments], policy.chance_gain(len(plan.candidates))
-    rows, votes = task.samples.calibration, task.samples.votes
-    if not rows.units_are_copies:  # copies share one vote already
-        votes = votes / design_effect(held_out, ideals[subclasses], votes, rows.folds.units)
-    calibrated = CalibratedClassifier.fit(
-        held_out,
-        fitted,
-        subclasses,
-        votes,
-        ideals,
-        partition,
-        chance_gain,
-        scores.are_probabilities,
-    )
+    subclasses = division[task.segments]
+    if task.job.settings.may_show_modes and len(partition.sizes) > task.job.n_classes:
+        # The modes' axes span the classes' own, so the answers can be just those of whole classes.
+        whole = _subspace(scores, plan, task, task.targets.classes)
+        calibrated = whole.calibrated.after(np.linalg.lstsq(axes.loadings, whole.axes.loadings)[0])
+    else:
+        rows, votes = task.samples.calibration, task.samples.votes
+        if not rows.units_are_copies:  # copies share one vote already
+            votes = votes / design_effect(held_out, ideals[subclasses], votes, rows.folds.units)
+        calibrated = CalibratedClassifier.fit(
+            held_out,
+            fitted,
+            subclasses,
+            votes,
+            ideals,
+            partition,
+            policy.chance_gain(len(plan.candidates)),
+        )
     centres = centres @ axes.loadings
     return Subspace(division, partition, axes, centres, subclasses, fitted, held_out, calibrated)
-
-
-# --- For many small classes, LDA replaces the stack if it clearly does better ---
-
-
-class _Trial(NamedTuple):
-    """LDA at one ridge. The arrays are of held-out rows."""
-
-    alpha: float
-    distances: Floats
-    logits: Floats
-    sharpness: float
-    losses: Floats
-
-
-def with_linear_discriminant(
-    weights: dict[Member, float], solved: dict[Member, Scores], task: Task
-) -> tuple[dict[Member, float], dict[Member, Scores]]:
-    """The weights and the solved members, which are those given unless LDA is better."""
-    if not _is_worth_trying(task):
-        return weights, solved
-    rows, scores = task.samples.calibration, [task.class_scores(solved[m]) for m in weights]
-    stacked = np.tensordot(list(weights.values()), scores, 1)
-    stack_losses = _log_losses(stacked, rows)[1]
-    if np.average(stack_losses, weights=rows.votes) < 2 * policy.DISCRIMINANT_GAIN:
-        return weights, solved
-    scaling = replace(ColumnStatistics(rows.X).standard(), name="linear discriminant")
-    discriminant = LinearDiscriminant(scaling(rows.X), rows.labels, rows.folds)
-
-    def trial(ridge: float) -> _Trial | None:
-        alpha = ridge * discriminant.mean_scatter
-        try:
-            distances = discriminant.held_out_distances(alpha)
-        except np.linalg.LinAlgError:  # too small a ridge for float64
-            return None
-        logits = discriminant.held_out_logits(distances)
-        return _Trial(alpha, distances, logits, *_log_losses(logits, rows))
-
-    trials = filter(None, task.cache.workers.map(trial, policy.DISCRIMINANT_RIDGES))
-    best = min(trials, key=lambda each: float(rows.votes @ each.losses))
-    gain, error = rows.mean_and_error(stack_losses - best.losses)
-    hits, stack_hits = (
-        rows.votes @ (s.argmax(axis=1) == rows.labels) for s in (best.logits, stacked)
-    )
-    if gain <= 2 * error + policy.DISCRIMINANT_GAIN or hits < stack_hits:
-        return weights, solved
-    member = Member(scaling, Linear(), best.alpha)
-    solution = discriminant.solution(best.alpha, best.distances, best.sharpness)
-    own = replace(task.scores_of(member, solution, rows.labels), are_probabilities=True)
-    return {member: 1.0}, {member: own}
-
-
-def _is_worth_trying(task: Task) -> bool:
-    job, settings, rows = task.job, task.job.settings, task.samples.calibration
-    is_free = settings.is_open and settings.alpha is None and not settings.is_quick
-    # KNDA's neighbours, subclasses, blocks and a few chosen axes all need a regression's scores.
-    is_plain = task.targets.count == job.n_classes and len(settings.blocks) == 1
-    is_plain &= settings.n_neighbors is None and not settings.may_need_subclasses
-    is_held = rows is task.samples.candidates and len(rows) == job.n_rows
-    is_small = job.n_rows <= policy.FEW_ROWS and rows.X.size <= policy.FEW_VALUES
-    has_many = job.n_classes >= max(policy.MANY_CLASSES, job.n_rows / policy.SMALL_CLASS_ROWS)
-    can_judge = np.count_nonzero(rows.votes) > job.n_rows / 2
-    return all((is_free, is_plain, is_held, is_small, has_many, can_judge))
-
-
-def _log_losses(scores: Floats, rows: Rows) -> tuple[float, Floats]:
-    """The likeliest factor that turns the scores into logits, and each row's loss under it."""
-    (factor,), losses = logit_weights(scores[None], rows.class_indicators, rows.votes, ridge=0.0)
-    return float(factor), losses

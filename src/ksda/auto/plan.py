@@ -56,6 +56,11 @@ class Settings:
         return not (self.is_open and self.is_calibrated and self.n_components is None)
 
     @property
+    def may_show_modes(self) -> bool:
+        """Whether any subclasses would serve only the picture, since the answers need none."""
+        return self.n_subclasses is None and not self.may_need_subclasses
+
+    @property
     def has_gram_matrix(self) -> bool:
         return self.kernel == Precomputed()
 

@@ -7,6 +7,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Shape
 from ksda.core.kernel import KERNELS, Exponential, Kernel, Laplacian
@@ -14,8 +17,9 @@ from ksda.core.representations.base import Representation
 from ksda.core.representations.curves import Convolutions, Derivative, IntervalQuantiles
 from ksda.core.representations.images import GradientDirections
 from ksda.core.representations.learned import ForestLeaves
-from ksda.core.representations.scalings import ColumnStatistics, RowRanks, Scaling
+from ksda.core.representations.scalings import ColumnStatistics, LogShares, RowRanks, Scaling
 from ksda.core.representations.shapelets import Shapelets
+from ksda.core.rows import Rows
 
 # --- Telling a table from a curve from an image ---
 
@@ -32,6 +36,57 @@ IMAGE_SMOOTHNESS = 0.6
 SCALINGS = (ColumnStatistics.robust, ColumnStatistics.ranged, ColumnStatistics.original)
 
 
+_WIDE = range(60, 2**62)
+SMALL_CLASS_ROWS = 20  # with more, the kernels on the columns keep up
+
+
+def are_amounts(rows: Rows) -> bool:
+    """Whether next to nothing is negative. A detector's noise may dip below 0 here and there."""
+    some = rows.X[:: len(rows) // 32 + 1]
+    return bool(some.sum() > 0.98 * np.abs(some).sum())
+
+
+def are_counts(rows: Rows) -> bool:
+    """Whether a few amounts are far above the typical one, which is not so of logarithms."""
+    some = rows.X[:: len(rows) // 32 + 1]
+    return are_amounts(rows) and bool(some[some > 0].mean() > 2 * np.median(some[some > 0]))
+
+
+def are_batches(rows: Rows) -> bool:
+    """Whether the groups are few, large and of mixed classes, as studies or instruments are."""
+    count = len(np.unique(rows.units))
+    if rows.units_are_copies or count > min(len(rows) / 10, 20):
+        return False
+    return len(np.unique(rows.units * len(rows.class_sizes) + rows.labels)) > 1.5 * count
+
+
+def may_share_noise(rows: Rows) -> bool:
+    """Whether a table's noise is likely to run across its columns, or to be all that can be pooled.
+
+    The first is so of batches, and of many measurements. The second is so of many small classes.
+    """
+    n_classes, n_values = len(rows.class_sizes), len(np.unique(rows.X[len(rows) // 2]))
+    has_small_classes = n_classes >= max(MANY_CLASSES, len(rows) / SMALL_CLASS_ROWS)
+    return are_batches(rows) or n_values in _WIDE or has_small_classes
+
+
+class Modes(NamedTuple):
+    """How the covariance that the modes share is estimated. See core/modes.py."""
+
+    most_components: int
+    n_neighbours: int | None = None
+    n_rounds: int = 1
+
+
+# A spectrum's chemistry may lie as far down as its hundredth component.
+WHOLE_CLASSES = Modes(100)
+# More neighbours would reach into the next mode, and in more components they are found by chance.
+# Each round finds purer ones: on Raman spectra of saliva, three rounds lose two points.
+SMALL_MODES = Modes(50, n_neighbours=3, n_rounds=8)
+ROWS_FOR_MODES = 150  # fewer cannot fill many modes
+ROWS_A_COMPONENT = 2  # with fewer, some direction would always look free of noise
+
+
 @dataclass(frozen=True)
 class Recipe:
     """A member to try on a block of this `structure`. A table's are tried on every X."""
@@ -46,8 +101,12 @@ class Recipe:
     alphas: tuple[float, ...] = (0.2, 0.01)  # the best of these starts the search for the ridge
     sees_labels: bool = False  # if so, it is cross-fitted
     columns: range = range(2**62)  # how many varying columns X may have
+    suits: Callable[[Rows], bool] = lambda rows: True
     is_quick: bool = False  # whether effort="quick" tries it
-    is_follow_up: bool = False  # if so, it is skipped where the others of its kind are `OUTCLASSED`
+    follows: tuple[str, ...] = ()  # it is skipped if the recipes so named are all `OUTCLASSED`
+    modes: Modes | None = None  # if given, its features are put in their shared covariance's units
+    least_weight: float = 0.0  # in the stack, unless it is `OUTCLASSED`
+    wants_f: bool = False  # if so, its features are weighed by the F statistic even if it trails
 
 
 # A spectrum's chemistry lies in directions of little variance. So it wants a nearly linear kernel,
@@ -57,30 +116,86 @@ _spectral = partial(Recipe, structure="curve", width=2.0, alphas=(1e-1, 1e-3, 1e
 _patterns = partial(Recipe, structure="curve", width=2.0, alphas=(0.05, 0.002))
 _unscaled = ColumnStatistics.centred
 _gradients = partial(Recipe, structure="image", scaling=_unscaled)
+_shapelets = partial(_patterns, follows=("convolutions", "interval quantiles"))
+_forest = partial(
+    Recipe, "forest leaves", "table", scaling=_unscaled, kernel=KERNELS["hamming"], sees_labels=True
+)
+_shared = partial(Recipe, scaling=_unscaled, kernel=KERNELS["exponential"], alphas=(0.03,))
+_shared_in_table = partial(
+    _shared,
+    structure="table",
+    scaling=ColumnStatistics.standard,
+    alphas=(0.1,),
+    columns=range(10_000),
+    modes=WHOLE_CLASSES,
+)
+_snv = partial(Derivative.fit, order=0, window=1)
 
 RECIPES = [
-    # Ranks within a row mean something only among many columns of one kind.
-    Recipe("row ranks", "table", RowRanks.fit, _unscaled, columns=range(60, 2**62)),
-    # Among more columns than this, a few random cuts seldom find one that matters.
+    # Ranks and shares within a row mean something only among many columns of one kind.
+    Recipe("row ranks", "table", RowRanks.fit, _unscaled, columns=_WIDE),
+    # Most taxa or metabolites are noise, so shares show their worth only once they are weighed.
     Recipe(
-        "forest leaves",
+        "log shares",
         "table",
-        partial(ForestLeaves.fit, n_trees=40, most_tries=32),
+        LogShares.fit,
         _unscaled,
-        KERNELS["hamming"],
-        alphas=(0.15, 1.5),
-        sees_labels=True,
-        columns=range(1000),
+        columns=_WIDE,
+        suits=are_counts,
+        wants_f=True,
     ),
-    _spectral("linear", fit=None, kernel=KERNELS["linear"]),  # absorbances add up
+    # Among more columns than this, a few random cuts seldom find one that matters.
+    _forest(
+        partial(ForestLeaves.fit, n_trees=40, most_tries=32),
+        alphas=(0.15, 1.5),
+        columns=range(1000),
+        suits=lambda rows: not are_batches(rows),
+    ),
+    # A batch shifts every column a little. That adds up in a distance, but seldom takes a row
+    # across a tree's cut. So a forest carries over best, and is worth three times the trees. A few
+    # held-out batches can rule it out, but are too noisy to rank it among close rivals.
+    _forest(
+        partial(ForestLeaves.fit, n_trees=120, most_tries=100),
+        alphas=(0.15, 1.5),
+        columns=range(10_000),
+        suits=are_batches,
+        least_weight=0.5,
+    ),
+    _shared_in_table(
+        "shared covariance",
+        fit=None,
+        suits=lambda rows: may_share_noise(rows) and not are_counts(rows),
+    ),
+    _shared_in_table(
+        "shared covariance, in logarithms",
+        fit=LogShares.fit,
+        suits=lambda rows: may_share_noise(rows) and are_counts(rows),
+    ),
+    # Absorbances add up. This member credits a peak itself, where a derivative credits its flanks.
+    _spectral("linear", fit=None, kernel=KERNELS["linear"]),
     # Each order raises the noise, which a wider window calms.
     _spectral("first derivative", fit=partial(Derivative.fit, order=1, window=11), is_quick=True),
     _spectral("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
     # 2,520 features. Half as many lose 0.3 points on signals.
     _patterns("convolutions", fit=partial(Convolutions.fit, n_sets=30)),
-    _patterns("shapelets", fit=partial(Shapelets.fit, n_sets=80), is_follow_up=True),
-    _patterns(
-        "shapelets of the slope", fit=partial(Shapelets.fit, n_sets=60, order=1), is_follow_up=True
+    _shapelets("shapelets", fit=partial(Shapelets.fit, n_sets=80)),
+    _shapelets("shapelets of the slope", fit=partial(Shapelets.fit, n_sets=60, order=1)),
+    _shared("shared covariance", "curve", _snv, modes=WHOLE_CLASSES),
+    _shared(
+        "shared covariance of modes",
+        "curve",
+        _snv,
+        modes=SMALL_MODES,
+        suits=lambda rows: len(rows) >= ROWS_FOR_MODES,
+    ),
+    # Some noise is added to a spectrum, and some multiplies it.
+    _shared(
+        "shared covariance of modes, in logarithms",
+        "curve",
+        LogShares.fit,
+        modes=SMALL_MODES,
+        suits=are_amounts,
+        follows=("shared covariance of modes",),
     ),
     Recipe(
         "interval quantiles",
@@ -100,7 +215,7 @@ MOST_FEATURES = 5_040  # that a curve's or an image's recipes usually make, for 
 # gains so much ends the search through simpler ones, and new scales earn a new search for σ and α.
 CLEAR_GAIN = 0.15
 # A kind of feature whose loss is this many times the least would not catch up, and gets no more
-# work: no scales for the columns, or no shapelets after the convolutions.
+# work: no scales for the columns, and none of the recipes that follow it.
 OUTCLASSED = 1.3
 
 
@@ -125,7 +240,6 @@ def rough_kernel(n_features: int) -> Exponential | Laplacian:
 
 
 WIDTH_STEPS = range(-4, 5)  # the doublings of σ that a search may reach
-CRITERION_TOLERANCE = 0.1  # in log σ, for the paper's criterion. 0 leaves that candidate out.
 STARTING_ALPHA = 0.2  # typical of noisy tables
 ALPHA_RANGE = (1e-7, 1e3)  # from nearly interpolating to nearly constant
 ALPHA_STEPS = (8.0, 3.0)  # factors: from scratch, and from a ridge that is already near the best
@@ -187,15 +301,10 @@ RARE_SHARE = 0.05
 RARE_ROWS = range(5, 201)  # fewer are too few to lean on, and more need no help
 RARE_POWER = 0.7  # of the classes' ratio. Full balance ranks no better, and costs more accuracy.
 
-# --- Many small classes, for which LDA is tried as a member ---
-
-SMALL_CLASS_ROWS = 20  # with more, the kernels keep up
-DISCRIMINANT_RIDGES = (10.0, 1.0, 0.1, 1e-3, 1e-6)  # times a feature's scatter within the classes
-DISCRIMINANT_GAIN = 0.05  # in held-out log loss, beyond two standard errors
-
 # --- Subclasses ---
 
 ROWS_A_SUBCLASS = 10  # fewer give no stable mean
+MODE_CLARITY = 0.15  # in silhouette, beyond a Gaussian's. Two Gaussian samples differ by less.
 SUBCLASS_GAIN = 0.002  # in held-out log loss, beyond two standard errors: below it none shows
 
 # --- The named criteria ---

@@ -6,7 +6,7 @@ the rows, is here too. Each of the others has a file of its own, and fit.py choo
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -44,7 +44,6 @@ class Scores:
     means: Floats
     sizes: Floats
     embed: Callable[[Floats], Any]
-    are_probabilities: bool = field(default=False, kw_only=True)  # and not a regression's scores
 
     def axes(
         self, merge: Floats, centres: Floats, partition: Partition, settings: Settings

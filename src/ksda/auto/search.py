@@ -17,7 +17,6 @@ from ksda._utils.arrays import Floats, Indices
 from ksda._utils.workers import Workers
 from ksda.auto import policy
 from ksda.auto.plan import Settings
-from ksda.core.criteria import BlockSummer, homoscedasticity, search_bandwidth, starting_sigma
 from ksda.core.distances import typical_distance
 from ksda.core.kernel import Kernel, pairwise_square
 from ksda.core.members import (
@@ -193,10 +192,19 @@ def stack(
     members, by_loss = list(scores), _by_log_loss if has_many else _by_squared_error
     weigh = by_loss(np.array(list(scores.values())) - np.average(targets, 0, votes), targets, votes)
 
+    # Each block may have a member with a least weight, and only the best of those is granted it.
+    losses = [squared_error(each, targets, votes) for each in scores.values()]
+    trusted = min(range(len(members)), key=lambda i: (-members[i].least_weight, losses[i]))
+    is_in_reach = losses[trusted] < policy.OUTCLASSED * min(losses)
+    floor = members[trusted].least_weight if is_in_reach else 0.0
+
     def weights_of(kept: list[int]) -> Floats:
         weights = np.zeros(len(members))
         weights[kept] = weigh(kept) if len(kept) > 1 else 1
         weights /= weights.sum()
+        if trusted in kept and weights[trusted] < floor:
+            weights *= (1 - floor) / (1 - weights[trusted])
+            weights[trusted] = floor
         return weights.round(2)  # so that rounding error in the scores does not reach the model
 
     weights = weights_of(list(range(len(members))))
@@ -326,20 +334,6 @@ class MemberSearch:
         power = 0 if self.settings.alpha else member.kernel.power
         resized = best_width(self.scorer, member, power, policy.ALPHA_RANGE[0])
         return member if resized == member else self.tune_ridge(resized, is_near=True)
-
-    def homoscedastic(self, member: Member) -> Member:
-        """With the σ that the paper's criterion gives to whole classes.
-
-        The ridge moves with it, as in `best_width`.
-        """
-        kernel, pairwise = member.kernel, self.cache.pairwise(member.scaling, member.kernel)
-        ordering = Ordering.whole_classes(self.cache.rows.class_sizes)
-        summer = BlockSummer(pairwise, ordering, [ordering.cut(1)], self.cache.workers)
-        start = kernel.with_sigma(starting_sigma(pairwise, kernel))
-        found = search_bandwidth(summer, homoscedasticity, start, policy.CRITERION_TOLERANCE)
-        ratio = (found.kernel.width or 1.0) / (kernel.width or 1.0)
-        alpha = max(member.alpha * ratio**-kernel.power, policy.ALPHA_RANGE[0])
-        return replace(member, kernel=found.kernel, alpha=self.settings.alpha or alpha)
 
     def with_best_ridge(self, member: Member) -> Member:
         """For a member whose ridge is not yet even a guess."""

@@ -10,7 +10,8 @@ To learn the method, read in this order:
 6. `calibration.py`: from held-out projections to probabilities.
 
 examples/ksda_from_core.py puts the first five together. `representations/` and `members.py` then
-add up several such regressions, each on its own features of the rows.
+add up several such regressions, each on its own features of the rows. `modes.py` makes features in
+the units of the covariance that the subclasses share.
 
 `predictor.py` is what a fitted estimator keeps. Its parts are in `projection.py`, `rules.py` and
 `novelty.py`, and `explanation.py` says why it gave a row its class. `spans.py` is the distance

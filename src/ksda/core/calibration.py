@@ -24,7 +24,7 @@ from ksda.core.subclasses import Partition
 _SLOPE_CAUTION = 50.0  # multiplies the squared standard error of an axis's own slope
 _FAR_LOGIT_RANGE = 20.0  # caps the spread of the logits of a row far from the training rows
 # Scores below about this count as nearly 0, where a logarithm would run away.
-_SCORE_FLOOR, _PROBABILITY_FLOOR = 0.1, 1e-5
+_SCORE_FLOOR = 0.1
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
 _MANY_CLASSES = 25  # with fewer, a shape for the Gaussians gains more than it leaks
@@ -133,13 +133,11 @@ class CalibratedClassifier(Rule):
         ideals: Floats,
         partition: Partition,
         chance_gain: float,
-        are_probabilities: bool = False,
     ) -> Self:
         """`ideals` is where each subclass would project if the regression were perfect.
 
         `held_out` and `fitted` are rows × axes, and `weights` says how much each row counts.
         `chance_gain` is twice the log-likelihood that tuning could have gained on pure noise.
-        Scores that `are_probabilities` are reliable far nearer to 0 than a regression's.
         """
         labels = partition.classes[subclasses]
         mass = np.bincount(labels, weights)
@@ -149,7 +147,7 @@ class CalibratedClassifier(Rule):
             evidence = Evidence.fit(fitted, subclasses, np.ones(len(fitted)), ideals, partition)
             margin, count = float(np.ptp(evidence(fitted), axis=1).mean()) or 1.0, len(mass)
             return cls(evidence, np.log(2) / margin, np.zeros(count), np.full(count, 1 / count))
-        if _has_many_small_classes(held_out.shape[1], weights, partition) and not are_probabilities:
+        if _has_many_small_classes(held_out.shape[1], weights, partition):
             held_out = _as_if_new(held_out, subclasses, weights, ideals)
         evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition)
 
@@ -158,8 +156,6 @@ class CalibratedClassifier(Rule):
         offsets, renumbered = np.zeros(len(scored)), np.cumsum(scored) - 1
         by_class = indicators(partition.classes, len(scored))
         score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))])) @ by_class
-        if are_probabilities:
-            score_map *= _SCORE_FLOOR / _PROBABILITY_FLOOR
         kinds = np.array([evidence(held_out[rows]), _log_scores(held_out[rows], score_map)])
         (sharpness, score_weight), offsets[scored] = weigh_evidence(
             kinds[:, :, scored], renumbered[labels[rows]], weights[rows], chance_gain
@@ -167,6 +163,14 @@ class CalibratedClassifier(Rule):
         mass[~scored] = mass.sum() / partition.sizes.sum()
         priors = mass / mass.sum()
         return cls(evidence, float(sharpness), offsets, priors, score_map, float(score_weight))
+
+    def after(self, matrix: Floats) -> Self:
+        """The rule that gives any points what this one gives `points @ matrix`."""
+        evidence = replace(self.evidence, directions=matrix @ self.evidence.directions)
+        if self.score_map is None:
+            return replace(self, evidence=evidence)
+        score_map = np.vstack([matrix @ self.score_map[:-1], self.score_map[-1]])
+        return replace(self, evidence=evidence, score_map=score_map)
 
     def logits(self, points: Floats) -> Floats:
         logits = self.sharpness * self.evidence(points) + self.offsets + np.log(self.priors)

@@ -37,6 +37,8 @@ class Member:
     hashable, so that a search can remember its result. `solve_members` gives its `Solution`.
 
     `block` holds the columns that the representation is meant for, or None if that is all of them.
+    A member that `finds_modes` has features on which the modes of each class stand apart. One
+    with a `least_weight` is trusted that far in a stack, unless it does much worse than the others.
     """
 
     representation: Scaling | CrossFitted
@@ -44,6 +46,8 @@ class Member:
     alpha: float
     solver: Solver = ExactSolver()  # noqa: RUF009  # it is immutable
     block: Block | None = None
+    finds_modes: bool = False
+    least_weight: float = 0.0
 
     @property
     def scaling(self) -> Scaling:

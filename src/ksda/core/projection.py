@@ -1,6 +1,8 @@
 """The fitted map from rows to the discriminant subspace, and how it responds to each column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -33,7 +35,9 @@ class Term:
     @property
     def has_gradient(self) -> bool:
         """Whether it can be differentiated along the columns of X, and not only its features."""
-        return self.representation.keeps_columns and self.expansion.kernel.has_gradient
+        scaling = self.representation
+        reaches_columns = scaling.keeps_columns or scaling.mixing is not None
+        return reaches_columns and self.expansion.kernel.has_gradient
 
     def times(self, matrix: Floats) -> Self:
         return replace(self, expansion=self.expansion.times(matrix))
@@ -161,20 +165,29 @@ def _spread_of_scores(terms: list[Term]) -> float:
 
 def _by_gradients(terms: list[Term], looks_between: bool) -> Floats:
     """The squared change in each axis per standard deviation, over a sample of training rows."""
-    spreads = [_spread_of_features(term)[:, None] for term in terms]
+    along_columns = list(map(_along_columns, terms))
     probes, first = [term.some_centres() for term in terms], terms[0].expansion
     if looks_between:
         probes = list(map(_between_values, probes))
-    n_axes = first(probes[0][:1]).shape[1]
-    total = np.zeros((len(spreads[0]), n_axes))
-    rows_at_once = _GRADIENT_VALUES // (max(first.centres.shape) * n_axes)
-    for block in row_blocks(len(probes[0]), rows_at_once):
+
+    def squares(block: slice) -> Floats:
         gradients = sum(
-            spread * term.expansion.gradients(points[block])
-            for term, spread, points in zip(terms, spreads, probes, strict=True)
+            convert(term.expansion.gradients(points[block]))
+            for term, convert, points in zip(terms, along_columns, probes, strict=True)
         )
-        total += np.square(gradients).sum(axis=0)
-    return total
+        return np.asarray(np.square(gradients).sum(axis=0))
+
+    total = squares(slice(1))
+    rows_at_once = _GRADIENT_VALUES // (max(*first.centres.shape, len(total)) * total.shape[1])
+    return sum(map(squares, row_blocks(len(probes[0]), rows_at_once)), 0 * total)
+
+
+def _along_columns(term: Term) -> Callable[[Floats], Floats]:
+    """Turns gradients along the features into the effects of a typical change in each column."""
+    mixing = term.representation.mixing
+    if mixing is not None:
+        return partial(np.matmul, mixing)
+    return partial(np.multiply, _spread_of_features(term)[:, None])
 
 
 def _between_values(points: Floats) -> Floats:

@@ -50,7 +50,8 @@ class KSDA(KernelDiscriminant):
         The ridge added to the Gram matrix.
     n_subclasses : "auto", int, or one int for each class
         "auto" searches under a named `criterion`, or if you set `n_components`, `classifier`,
-        `kernel`, `sigma` or `feature_scaling`. Otherwise it means 1, since more add no accuracy.
+        `kernel`, `sigma` or `feature_scaling`. Otherwise more add no accuracy, so it means 1
+        unless the leading member shows clear modes, which then get axes of their own.
         A number is capped, with a warning, at half of a class's rows and at its distinct rows.
     feature_scaling : {"auto", "none", "standard", "learned"}
         "auto" tries several. It means "standard" for the linear kernel, and "none" for a callable

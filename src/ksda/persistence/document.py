@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
 from ksda.core import calibration, kernel, linear, novelty, projection, rules
+from ksda.core.modes import SharedCovariance
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, Repeats
 from ksda.core.representations import curves, images, learned
 from ksda.core.representations.base import OnBlock, OnColumns
-from ksda.core.representations.scalings import ColumnRanks, RowRanks, Scaling
+from ksda.core.representations.scalings import ColumnRanks, LogShares, RowRanks, Scaling
 from ksda.core.representations.shapelets import Shapelets
 from ksda.core.solvers.base import KernelExpansion
 from ksda.core.solvers.cells import LocalExpansion, Ridges, Tree
@@ -58,6 +59,8 @@ KINDS: dict[str, tuple[type, str]] = COLUMN_KINDS | {
     "SideBySide": (learned.SideBySide, "parts"),
     "ColumnRanks": (ColumnRanks, "knots"),
     "RowRanks": (RowRanks, "varies"),
+    "LogShares": (LogShares, "floor"),
+    "SharedCovariance": (SharedCovariance, "source components spreads axes"),
     "ForestLeaves": (learned.ForestLeaves, "roots columns thresholds lower"),
     "Derivative": (curves.Derivative, "levels units order window"),
     "Convolutions": (curves.Convolutions, "levels units dilations mixes thresholds"),

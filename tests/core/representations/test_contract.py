@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from ksda.core.modes import SharedCovariance, principal_axes, shared_axes
 from ksda.core.representations.base import Block, OnBlock, OnColumns, Representation
 from ksda.core.representations.curves import (
     Convolutions,
@@ -15,7 +16,13 @@ from ksda.core.representations.curves import (
 )
 from ksda.core.representations.images import GradientDirections
 from ksda.core.representations.learned import ForestLeaves, SideBySide
-from ksda.core.representations.scalings import ColumnRanks, ColumnStatistics, RowRanks
+from ksda.core.representations.scalings import (
+    ColumnRanks,
+    ColumnStatistics,
+    LogShares,
+    RowRanks,
+    Scaling,
+)
 from ksda.core.representations.shapelets import Shapelets
 
 X = np.random.default_rng(0).normal(size=(140, 64)).cumsum(axis=1)
@@ -39,7 +46,16 @@ def curve_among_columns(X, labels, shape, seed):
     return OnBlock.fit(source, X, block)
 
 
+def in_shared_units(X, labels, shape, seed):
+    source, weights = Scaling("none", X[0], np.ones(64)), np.ones(len(X))
+    components = principal_axes(source(X), weights, X[:0], 10)
+    axes = shared_axes(source(X) @ components, labels, weights, 3, 2)
+    return SharedCovariance(source, components, (source(X) @ components).std(axis=0), axes)
+
+
 FITS = {
+    "log shares": (LogShares.fit, (64,)),
+    "shared covariance": (in_shared_units, (64,)),
     "column ranks": (lambda X, *_: ColumnRanks(X[:24]), (64,)),
     "row ranks": (RowRanks.fit, (64,)),
     "forest": (forest, (64,)),

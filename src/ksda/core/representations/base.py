@@ -42,6 +42,14 @@ class Representation(ABC):
         """Whether feature j stands for column j, whose scale and importance it then has."""
         return False
 
+    @property
+    def mixing(self) -> Floats | None:
+        """Columns × features, if the features are sums over aligned ones, and otherwise None.
+
+        It says how far each feature moves for a typical change in each column.
+        """
+        return None
+
     @abstractmethod
     def __call__(self, X: Floats) -> Floats:
         """Rows × features. Each row's result depends on that row alone, and X is not written."""

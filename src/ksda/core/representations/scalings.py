@@ -1,6 +1,7 @@
 """Scalings: the last step of every representation, which centres and weighs each feature.
 
-`ColumnStatistics` makes them from the training rows. Ranks, at the end, do without any scale.
+`ColumnStatistics` makes them from the training rows. Ranks and shares, at the end, are for rows
+whose totals mean nothing.
 """
 
 from collections.abc import Callable
@@ -52,6 +53,11 @@ class Scaling(Representation):
     def keeps_columns(self) -> bool:
         """Whether feature j stands for column j."""
         return self.source is None or self.source.is_aligned
+
+    @property
+    def mixing(self) -> Floats | None:
+        inner = None if self.source is None else self.source.mixing
+        return None if inner is None else inner * self.scale
 
     def __call__(self, X: Floats) -> Floats:
         points = self.soften(X if self.source is None else self.source.in_blocks(X))
@@ -227,7 +233,36 @@ def _order_statistics(features: Floats) -> Floats:
     return np.array([centre, trimmed, deviations[np.arange(len(middle)), middle]])
 
 
-# --- Ranks, which neither a heavy tail nor a row's total can move ---
+# --- Shares and ranks, which neither a heavy tail nor a row's total can move ---
+
+
+_FLOOR_QUANTILE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class LogShares(Representation):
+    """The logarithm of each value's share of its row's total, as suits counts and intensities.
+
+    It is taken as asinh(share / floor), which is a logarithm well above the floor, but is also
+    defined at 0 and below. The floor is a share that is small among those that are not 0.
+    """
+
+    floor: float
+    is_aligned = True
+
+    @classmethod
+    def fit(cls, X: Floats, labels: Indices, shape: Shape, seed: int) -> Self:
+        shares = np.abs(_shares(X[:: len(X) // _FEW_ROWS + 1]))
+        seen = shares[shares > 0]
+        return cls(float(np.quantile(seen, _FLOOR_QUANTILE)) if len(seen) else 1.0)
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.asarray(np.arcsinh(_shares(X) / self.floor))
+
+
+def _shares(X: Floats) -> Floats:
+    totals = np.abs(X).sum(axis=1, keepdims=True, dtype=float)
+    return np.asarray(X / np.where(totals > 0, totals, 1.0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,7 +58,9 @@ def candidates_of(data: Dataset, *, may_be_features: bool) -> Iterator[Candidate
     for trait in described_by(data):
         is_date = trait.name in dates and not Name.OF_THE_SUBJECT.fits(trait.name)
         is_named = is_date or is_named_like_a_batch(trait.name)
-        if is_named and (trait.block is None or may_be_features):
+        # Among the features, a bare "day" or "year" is more often a predictor than a batch.
+        is_predictor = trait.name.casefold() in ("day", "date", "year", "order")
+        if is_named and (trait.block is None or (may_be_features and not is_predictor)):
             yield from _of_column(trait, data)
     for column in dict.fromkeys([*data.id_names, *({"file"} & set(data.origin))]):
         yield from _inside_ids(f"{column} (stem)", cells.texts(data.origin[column]))

@@ -49,6 +49,7 @@ from ksda.data.table import Role
 
 # Groups that are so few and so large are batches, unless their name says that they are subjects.
 _MOST_GROUPS, _FEWEST_ROWS = 20, 10
+_RAREST_SHARE = 0.03  # of the largest class
 _LEAST_AGREEMENT = 0.5  # the cosine between the ways in which a batch shifts two classes
 _SHUFFLES, _MOST_SHUFFLED = 999, 1000  # how often, and how many observations
 
@@ -176,7 +177,10 @@ class _Search:
 
     @cached_property
     def rows(self) -> Indices:
-        return independent_rows(self.labels, self.units)
+        """Those that a test may count. Two rows of a rare class could share a batch by luck."""
+        rows = independent_rows(self.labels, self.units)
+        sizes = np.bincount(self.labels[rows])[self.labels[rows]]
+        return rows[sizes >= _RAREST_SHARE * sizes.max()]
 
     @cached_property
     def linked(self) -> list[Candidate]:

@@ -307,6 +307,7 @@ def test_a_new_cohort_is_measured_within_its_own_batches(tmp_path):
     found = json.loads(output_of("evaluate", "naive.ksda", second, *flags))
     assert found["design"]["batch"] == "batch"
     assert found["accuracy"] < 0.7
+    assert "did not allow for “batch”" in (tmp_path / "out/methods.txt").read_text()
     output_of("fit", first, "--effort", "quick", "-o", "fair.ksda")
     output_of("evaluate", "fair.ksda", second, "--export", "out")
     assert "cross-validation, within each value of" in (tmp_path / "out/methods.txt").read_text()

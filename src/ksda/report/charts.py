@@ -167,7 +167,7 @@ def risks(results: Results, positive: int, ax: Axes) -> None:
     ]
     ax.text(0.03, 0.97, "\n".join(lines), transform=ax.transAxes, va="top")
     if results.cutoff:
-        ax.axvline(results.cutoff.probability, color="black", linestyle=":", linewidth=0.8)
+        ax.axvline(results.cutoff.probability, 0, 0.85, color="black", linestyle=":", linewidth=0.8)
 
 
 def novelty(ratios: Floats, ax: Axes) -> None:

@@ -403,8 +403,8 @@ def training_study(results: Results) -> str:
     text = f"{rows}, tested by {cohort['method']}"
     if not cohort["separates"]:
         text += ". No separation was found in them"
-    if cohort.get("suspects"):  # a study of an earlier release warned of these, and went on
-        text += f". That study had a caution about {quoted(cohort['suspects'])}"
+    if cohort.get("suspects"):
+        text += f". That study did not allow for {quoted(cohort['suspects'])}"
     return text
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 from ksda._utils.arrays import Indices
 from ksda._utils.guards import InputError
 from ksda.data import cells
-from ksda.data.batch_columns import described_by, ranges_of
+from ksda.data.batch_columns import described_by, is_named_like_a_batch, ranges_of
 from ksda.data.design import are_mixed, as_codes
 from ksda.data.names import match_names
 from ksda.data.notes import listed
@@ -80,6 +80,12 @@ class Check(NamedTuple):
     action: Action
     auc: Estimate | None = None
     has_ranges: bool = False
+
+    @property
+    def was_waived(self) -> bool:
+        """Whether it seems to hold subjects or batches, for which the study did not allow."""
+        is_of_design = self.finding is Found.REPEATS or is_named_like_a_batch(self.column)
+        return self.action is Action.REPORTED and is_of_design
 
 
 def checks_of(data: Prepared, answers: Answers) -> list[Check]:

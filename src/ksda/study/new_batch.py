@@ -151,6 +151,7 @@ def remember(results: Results, method: str) -> None:
         "rows": data.n_rows,
         "groups": None if data.groups is None else len(np.unique(data.groups)),
         "method": method,
+        "suspects": [check.column for check in results.checks if check.was_waived],
         "positive": results.positive,
         "prevalence": results.prevalence,
         "separates": bool(results.finding.separates),

@@ -197,7 +197,7 @@ def test_every_field_of_every_kind_is_stored_and_specified():
     }
     for kind, (cls, _) in KINDS.items():
         unstored = ("as_typed", "roles", "trained", "known_classes", "answers_each")
-        unstored = unstored if kind == "Layout" else ()
+        unstored = unstored if kind == "Layout" else ("device",)
         own = [field.name for field in fields(cls) if field.name not in unstored]
         assert list(attributes_of(kind).values()) == own, kind
         assert specified[kind] == list(attributes_of(kind)), kind

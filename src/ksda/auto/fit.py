@@ -51,7 +51,7 @@ def choose_route(job: Job, solvers: Routes) -> tuple[Job, Route]:
     """
 
     def largest(jobs: Iterable[Job]) -> Job:
-        return next(job for job in jobs if route.bytes(job) <= job.settings.max_memory)
+        return next(job for job in jobs if route.has_room(job))
 
     least = replace(job, n_threads=1, most_subclasses=1)
     names = [job.settings.solver] if job.settings.solver else solvers
@@ -195,7 +195,7 @@ def _with_structures(job: Job, route: Route, X: Floats) -> tuple[Job, list[list[
     structures = structures_of(X, job.settings.blocks)
     name = max(structures, key=len)[-1].structure
     found = replace(job, is_table=name == "table")
-    if route.bytes(found) <= job.settings.max_memory:
+    if route.has_room(found):
         return found, structures
     warnings.warn(
         f"Each row looks like a {name}, but max_memory leaves no room for that, so X is "

@@ -16,6 +16,7 @@ from ksda._utils.workers import Workers
 from ksda.auto import policy
 from ksda.auto.nystrom_route import (
     iterative_route,
+    kept_bytes,
     probe_features,
     routes_on_landmarks,
     wanted_landmarks,
@@ -59,8 +60,15 @@ def local_routes(job: Job) -> Iterator[Route]:
 
 class LocalRoute(Route):
     def bytes(self, job: Job) -> float:
+        return _own_bytes(job) + self._leanest(job).bytes(job)
+
+    def card_bytes(self, job: Job) -> float:
+        return self._leanest(job).card_bytes(job)
+
+    def _leanest(self, job: Job) -> Route:
+        """The route for the global member that needs the least memory."""
         routes = self._with_landmarks(job, min(policy.FIRST_LANDMARKS, job.n_rows - 1))
-        return _own_bytes(job) + min(route.bytes(job) for route in routes)
+        return min(routes, key=lambda route: route.bytes(job))
 
     def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples:
         rows = job.source.rows(random, canonical=True)
@@ -102,30 +110,34 @@ class LocalRoute(Route):
 
     def _global_routes(self, job: Job, leader: Member) -> list[tuple[int, Route]]:
         """Rising numbers of landmarks for the global member, each with a route that has room."""
-        n, spare = job.n_rows, job.settings.max_memory - _own_bytes(job)
-        most = min(wanted_landmarks(job), max(policy.GROWN_VALUES / n, policy.LANDMARKS[1]))
+        n, taken, device = job.n_rows, _own_bytes(job), job.settings.device
+        # A card gives half of its room for float32 values, as the step before still holds its own.
+        values = kept_bytes(job) / 8 if device.is_card else policy.GROWN_VALUES
+        most = min(wanted_landmarks(job), max(values / n, policy.LANDMARKS[1]))
         most = int(most * (policy.CROSS_FITTED_SHARE if leader.sees_labels else 1))
         counts = [min(policy.FIRST_LANDMARKS, n - 1)]
         while counts[-1] < min(most, n - 1):
             count = counts[-1] * policy.LANDMARK_GROWTH
             counts.append(count if count < most / 1.5 else most)
 
-        exact = WholeRoute("exact", self.tuning_rows, ExactSolver(may_round=True))
-        may_be_exact = n <= policy.EXACT_ROWS and exact.bytes(job) <= spare
+        exact = WholeRoute("exact", self.tuning_rows, ExactSolver(may_round=True, device=device))
+        may_be_exact = (n <= policy.EXACT_ROWS or device.is_card) and exact.has_room(job, taken)
+        if may_be_exact and device.is_card:
+            counts[1:] = [*counts[1:-1], n]  # in place of the most landmarks
         found: dict[int, Route] = {}
         for count in counts:
             # Landmarks solve each fold too, so this many cost as much as the exact solver.
             if found and count > n / 1.8 and may_be_exact:
                 found[n] = exact
             elif count < n:
-                routes = [r for r in self._with_landmarks(job, count) if r.bytes(job) <= spare]
+                routes = [r for r in self._with_landmarks(job, count) if r.has_room(job, taken)]
                 found |= {count: routes[0]} if routes else {}
         least = policy.LANDMARKS_A_FEATURE * leader.scaling.n_used
         return [each for each in found.items() if each[0] >= least] or list(found.items())[-1:]
 
     def _with_landmarks(self, job: Job, count: int) -> Iterator[Route]:
         """The routes with just so many, the fastest first."""
-        if count > policy.FIRST_LANDMARKS and 4 * count * job.n_rows <= policy.KEPT_BYTES:
+        if count > policy.FIRST_LANDMARKS and 4 * count * job.n_rows <= kept_bytes(job):
             yield iterative_route(job, self.tuning_rows, count)  # float32 is twice as fast
         for route in takewhile(lambda r: r.n_landmarks == count, routes_on_landmarks(job, count)):
             yield replace(route, tuning_rows=self.tuning_rows)

@@ -15,6 +15,7 @@ from ksda.auto import policy
 from ksda.auto.plan import Job
 from ksda.auto.routes import Route, Scores, Task, exact_routes, first_that_fits
 from ksda.auto.samples import Samples
+from ksda.core.devices import PANEL
 from ksda.core.distances import TILE
 from ksda.core.kernel import rows_a_block
 from ksda.core.members import Member, solve_members
@@ -44,8 +45,14 @@ def nystrom_routes(job: Job) -> Iterator[Route]:
 
 def wanted_landmarks(job: Job) -> int:
     n, (_, usual, most) = job.n_rows, policy.LANDMARKS
-    wanted = min(policy.LANDMARKS_A_ROOT_ROW * math.sqrt(n), policy.KEPT_BYTES / (4 * n), most)
+    most = policy.CARD_LANDMARKS if job.settings.device.is_card else most
+    wanted = min(policy.LANDMARKS_A_ROOT_ROW * math.sqrt(n), kept_bytes(job) / (4 * n), most)
     return max(int(round(wanted, -2)), usual)
+
+
+def kept_bytes(job: Job) -> float:
+    device = job.settings.device
+    return policy.CARD_KEPT_SHARE * device.memory if device.is_card else policy.KEPT_BYTES
 
 
 def routes_on_landmarks(
@@ -66,12 +73,16 @@ def routes_on_landmarks(
 
 def iterative_route(job: Job, tuning_rows: int, landmarks: int) -> "NystromRoute":
     """By conjugate gradients, on kept blocks in float32."""
-    rows = _block_rows(job, TILE)
+    rows = _block_rows(job, PANEL if job.settings.device.is_card else TILE)
     return NystromRoute("nystrom", tuning_rows, landmarks, rows, True, np.float32, True)
 
 
 def _block_rows(job: Job, most: int) -> int:
     return min(most, max(2**22 // job.n_features, 16))
+
+
+def _blocks_in_flight(job: Job) -> int:
+    return 3 if job.n_threads == 1 else 2 * job.n_threads + 3
 
 
 @dataclass(frozen=True)
@@ -88,22 +99,33 @@ class NystromRoute(Route):
         return 1 if job.is_table and len(job.settings.blocks) == 1 else policy.MOST_COSTLY_MEMBERS
 
     def bytes(self, job: Job) -> float:
-        m, threads, width = self.n_landmarks, job.n_threads, np.dtype(self.dtype).itemsize
+        m, threads = self.n_landmarks, job.n_threads
         rows = min(self.block_rows, job.n_rows)
         sample = min(max(sum(self._sample_rows), 2 * job.n_classes), job.n_rows)
-        in_flight = 3 if threads == 1 else 2 * threads + 3
+        in_flight = _blocks_in_flight(job)
         samples = 8 * sample * (4 * job.n_features + 10 * job.n_outputs + 50)
         samples += 0 if job.is_table else 8 * (4 * m + sample) * job.width
         reading = 8 * rows * (job.width + job.n_outputs + 8) * (4 * threads + in_flight)
         tiles = 8 * threads * 3 * min(rows, TILE) * min(max(m, self.tuning_rows), TILE)
         vectors = 8 * m * N_MODELS * job.n_outputs * (10 + in_flight)
-        if self.is_iterative:
-            solving = width * m * (2 * m + (job.n_rows if self.keeps_blocks else threads * rows))
-        else:
-            solving = 8 * (N_FOLDS * m * m * in_flight + 2 * threads * rows * m)
+        solving = 0 if job.settings.device.is_card else self._matrix_bytes(job)
         per_row = 0 if job.source.is_remote else 8 * job.n_rows * (job.n_outputs + 2)
         tuning = job.exact_bytes(self.tuning_rows, self.tuning_rows)
         return samples + max(tuning, reading + tiles + vectors + solving + per_row)
+
+    def card_bytes(self, job: Job) -> float:
+        m, rows = self.n_landmarks, min(self.block_rows, job.n_rows)
+        blocks = job.n_threads * rows * (2 * m + job.card_width)
+        vectors = m * N_MODELS * job.n_outputs * _blocks_in_flight(job)
+        landmarks = m * (job.card_width + 4 * min(m, PANEL))
+        return self._matrix_bytes(job) + 8 * (blocks + vectors + landmarks)
+
+    def _matrix_bytes(self, job: Job) -> float:
+        m, rows = self.n_landmarks, job.n_threads * min(self.block_rows, job.n_rows)
+        if not self.is_iterative:
+            return 8 * (N_FOLDS * m * m * _blocks_in_flight(job) + 2 * rows * m)
+        width = np.dtype(self.dtype).itemsize
+        return width * m * (2 * m + (job.n_rows if self.keeps_blocks else rows))
 
     def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples:
         return Samples.draw(
@@ -126,7 +148,8 @@ class NystromRoute(Route):
             with suppress(TooCoarse):
                 return self._solve_all(members, task)
         # A kernel too smooth for float32 has few directions, and so needs few landmarks.
-        count = job.settings.n_landmarks or min(policy.LANDMARKS[1], count)
+        if not job.settings.device.is_card:  # which can afford them all the same
+            count = job.settings.n_landmarks or min(policy.LANDMARKS[1], count)
         route = first_that_fits(routes_on_landmarks(job, count, np.float64), job)
         return route._solve_all(members, task)
 
@@ -153,7 +176,12 @@ class NystromRoute(Route):
         def solve(scaling: Scaling) -> tuple[_Function, StreamedSolution]:
             centres = scaling.in_blocks(X, workers.stream)
             solver = NystromSolver(
-                centres, shares, self.is_iterative, self.dtype, self.keeps_blocks
+                centres,
+                shares,
+                self.is_iterative,
+                self.dtype,
+                self.keeps_blocks,
+                task.job.settings.device,
             )
             blocks = batches.map(partial(_feature_block, scaling, task.targets, folds_of))
             with member.explaining_failure():

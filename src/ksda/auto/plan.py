@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ksda._utils.arrays import Floats, Indices
 from ksda.auto import policy
 from ksda.core.criteria import Bandwidth
+from ksda.core.devices import Device
 from ksda.core.kernel import RBF, Kernel, Precomputed
 from ksda.core.members import Member
 from ksda.core.representations.base import Block
@@ -42,6 +43,7 @@ class Settings:
     solver: str | None
     n_landmarks: int | None
     max_memory: int
+    device: Device
     blocks: tuple[Block, ...]
     is_quick: bool
     is_calibrated: bool  # whether the classifier is the default one
@@ -100,6 +102,12 @@ class Job:
         return max(self.n_features, 0 if self.is_table else policy.MOST_FEATURES)
 
     @property
+    def card_width(self) -> int:
+        """The same before the structure is known, since a card is filled to its budget by then."""
+        is_table = all(block.structure == "table" for block in self.settings.blocks)
+        return max(self.n_features, 0 if is_table else policy.MOST_FEATURES)
+
+    @property
     def n_outputs(self) -> int:
         """The most subclasses that a solve can have."""
         counts = self.settings.n_subclasses
@@ -136,7 +144,8 @@ class Job:
                 return rows**2 * (cached + 1.5 * self.n_threads)
             return rows**2 * (2.3 + 2 * learns * (rows == tuning_rows))
 
-        squares = matrices(n_rows, 8 if learns else 1)
+        is_on_card = settings.device.is_card and n_rows > policy.FEW_ROWS
+        squares = matrices(tuning_rows if is_on_card else n_rows, 8 if learns else 1)
         if settings.criterion == "cv":
             squares += min(n_rows, policy.CV_ROWS) ** 2 * (1 + 3 * self.n_threads)
         if is_default:

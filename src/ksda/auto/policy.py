@@ -358,6 +358,8 @@ LANDMARKS_A_ROOT_ROW = 40  # about √n landmarks keep the exact solver's rate o
 CANDIDATES_A_LANDMARK = 3  # to choose the hardest rows among
 PROBE_ROWS = 800  # their Gram matrix shows how landmarks crowd, and factorises at once
 KEPT_BYTES = 3e9  # of kernel blocks, since recomputing them at each step is far slower
+CARD_LANDMARKS = 20_000  # the most on a card: their two factors then take 3 GB
+CARD_KEPT_SHARE = 0.7  # of a card's budget for kernel blocks, which leaves room for those factors
 CHEAP_DIRECT_PASS = 1e11  # multiplications that take seconds, whatever the landmarks
 
 # --- Local members, and the global one beside them ---

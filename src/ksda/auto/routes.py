@@ -20,6 +20,7 @@ from ksda.auto import policy
 from ksda.auto.plan import Job, Plan, Settings
 from ksda.auto.samples import Samples
 from ksda.auto.search import DistanceCache, stack
+from ksda.core.devices import PANEL
 from ksda.core.discriminant import Axes, subclass_means
 from ksda.core.members import Member, solve_members
 from ksda.core.projection import Term
@@ -147,6 +148,16 @@ class Route(ABC):
     def bytes(self, job: Job) -> float:
         """An upper bound on what the fit allocates, the caller's own arrays aside."""
 
+    def card_bytes(self, job: Job) -> float:
+        """The same for a card, if the job has one. `bytes` then leaves out what is there."""
+        return 0
+
+    def has_room(self, job: Job, taken: float = 0) -> bool:
+        """Whether it fits both budgets, if so many bytes of `max_memory` are `taken` already."""
+        if self.bytes(job) > job.settings.max_memory - taken:
+            return False
+        return not job.settings.device.is_card or self.card_bytes(job) <= job.settings.device.memory
+
     @abstractmethod
     def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples: ...
 
@@ -174,21 +185,26 @@ SomeRoute = TypeVar("SomeRoute", bound=Route)
 
 
 def first_that_fits(routes: Iterable[SomeRoute], job: Job) -> SomeRoute:
-    needs, settings = [], job.settings
+    refused, settings = [], job.settings
     for route in routes:
-        needs.append(route.bytes(job))
-        if needs[-1] <= settings.max_memory:
+        if route.has_room(job):
             return route
+        refused.append(route)
     if settings.has_gram_matrix:
         advice = ", or pass the features and a kernel so that solver='nystrom' can run"
     elif settings.solver == "exact":
         advice = ", or use solver='auto' or 'nystrom'"
     else:
         advice = "" if settings.n_landmarks is None else ", or lower n_landmarks"
+    need = min(route.bytes(job) for route in refused)
+    limit = f", but max_memory is {decimal(settings.max_memory)}. Raise max_memory"
+    if need <= settings.max_memory:
+        need = min(route.card_bytes(job) for route in refused)
+        budget = decimal(int(settings.device.memory))
+        limit = f" on the card, whose budget is {budget}. Use device='cpu'"
     raise MemoryBudgetError(
         f"Fitting {job.n_rows:,} rows of {job.n_features:,} features in {job.n_classes:,} "
-        f"classes needs about {decimal(int(min(needs)))}, but max_memory is "
-        f"{decimal(settings.max_memory)}. Raise max_memory{advice}."
+        f"classes needs about {decimal(int(need))}{limit}{advice}."
     )
 
 
@@ -197,10 +213,12 @@ def first_that_fits(routes: Iterable[SomeRoute], job: Job) -> SomeRoute:
 
 def exact_routes(job: Job, *, always: bool = False) -> Iterator[Route]:
     settings, n = job.settings, job.n_rows
-    is_usual = not settings.n_landmarks and n <= policy.EXACT_ROWS
+    # A named criterion would search among all the rows, and on the processor.
+    is_for_card = settings.device.is_card and settings.criterion is None
+    is_usual = not settings.n_landmarks and (n <= policy.EXACT_ROWS or is_for_card)
     if always or is_usual or settings.solver == "exact":
         # A model that the user has specified is solved to full precision.
-        solver = ExactSolver(may_round=settings.is_open and n >= policy.FLOAT32_ROWS)
+        solver = ExactSolver(settings.is_open and n >= policy.FLOAT32_ROWS, settings.device)
         yield from whole_routes("exact", solver, job)
 
 
@@ -223,6 +241,12 @@ class WholeRoute(Route):
 
     def bytes(self, job: Job) -> float:
         return job.exact_bytes(job.n_rows, self.tuning_rows)
+
+    def card_bytes(self, job: Job) -> float:
+        # Holding out a large group copies its part of the factor. Small fits run side by side.
+        n, squares = job.n_rows, 2.5 if job.source.has_groups else 1
+        at_once = job.n_threads if n <= policy.FEW_ROWS else 1
+        return 8 * n * (squares * n + 4 * min(n, PANEL) + job.card_width) * at_once
 
     def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples:
         # The paper's criteria depend on the order of the rows, so they keep it.

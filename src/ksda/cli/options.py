@@ -37,6 +37,8 @@ Embedding = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Download the model's network, or take it from this folder."),
 ]
+_DEVICES = "cpu, or cuda or cuda:1 for a graphics card."
+Device = Annotated[str | None, typer.Option(metavar="NAME", help=_DEVICES)]
 By = Annotated[
     list[str] | None,
     typer.Option(metavar="A,B", help="Also give the figures for these columns' subgroups."),
@@ -167,6 +169,7 @@ _MODEL = _panel(
     n_landmarks=(str, "N", "Rows that the Nystrom solver builds on."),
     max_memory=(str, "SIZE", "Such as 4GB."),
     n_jobs=(str, "N", "Threads."),
+    device=(str, "NAME", _DEVICES),
     random_state=(str, "SEED", "Seeds the model's samples and folds."),
 )
 

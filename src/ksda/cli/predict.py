@@ -50,6 +50,7 @@ def predict(
         int, typer.Option(metavar="N", min=0, help="Add each row's N strongest reasons.")
     ] = 0,
     embedding: options.Embedding = None,
+    device: options.Device = None,
 ) -> None:
     """Give each sample a class and its probabilities, or the reason that it gets none."""
     inputs = _inputs(model, data, rows_layout)
@@ -67,7 +68,7 @@ def predict(
     from ksda.report.summary import leading_reasons
     from ksda.study.sheet import Sheet
 
-    fitted = load_model(model, "predict", embedding)
+    fitted = load_model(model, "predict", embedding, device)
     has_one_class = isinstance(fitted, OneClassKDA)
     if level is not None and has_one_class:
         fitted.set_params(level=level)
@@ -104,6 +105,7 @@ def transform(
     output: options.CsvOutput = None,
     id_columns: options.Id = None,
     embedding: options.Embedding = None,
+    device: options.Device = None,
 ) -> None:
     """Project each row onto the discriminant axes."""
     check_outputs([output], _inputs(model, data, rows_layout), csv_header="axis_1")
@@ -111,7 +113,7 @@ def transform(
 
     from ksda.study.sheet import Sheet
 
-    fitted = load_model(model, "transform", embedding)
+    fitted = load_model(model, "transform", embedding, device)
 
     def answer(X: Any) -> Columns:
         axes = np.asarray(fitted.transform(X)).T
@@ -129,7 +131,10 @@ def _inputs(model: Path, data: list[Path], layout: "options.Layout") -> list[Pat
     return [model, *options.files_in(data), *options.sheets_in(layout)]
 
 
-def load_model(path: Path, method: str, embedding: str | None = None) -> Any:
+def load_model(
+    path: Path, method: str, embedding: str | None = None, device: str | None = None
+) -> Any:
+    from ksda.core.devices import open_device
     from ksda.estimators.base import move_network
     from ksda.persistence.model_file import load
 
@@ -140,6 +145,10 @@ def load_model(path: Path, method: str, embedding: str | None = None) -> Any:
         )
     if embedding is not None:
         move_network(model, embedding)
+    if open_device(device or "cpu").is_card:
+        if "device" not in model.get_params():
+            raise ValueError(f"A model of type {type(model).__name__} takes no --device.")
+        model.set_params(device=device)
     return model
 
 

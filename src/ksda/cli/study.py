@@ -256,6 +256,7 @@ def evaluate(
     ] = None,
     prevalence: Prevalence = None,
     embedding: options.Embedding = None,
+    device: options.Device = None,
 ) -> None:
     """Test a saved model on a new batch of labelled rows."""
     title = f"{model.name} on {options.title_of(data)}"
@@ -272,7 +273,7 @@ def evaluate(
     from ksda.study.genuine import validate_genuine
     from ksda.study.new_batch import validate, without_seen
 
-    fitted = load_model(model, "predict", embedding)
+    fitted = load_model(model, "predict", embedding, device)
     schema, is_one_class = schema_of(fitted), isinstance(fitted, OneClassKDA)
     if (positive or by or prevalence) if is_one_class else genuine:
         raise ValueError(

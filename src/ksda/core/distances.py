@@ -15,13 +15,13 @@ _TIE_BITS = 20
 
 # Equal rows should be exactly 0 apart, since a square root would turn a rounding error of 1e-16
 # into 1e-8. So the norms are made a few roundings too small, and negative distances become 0.
-_NORM_SHAVES = {4: 1.0 - 2.0**-20, 8: 1.0 - 2.0**-44}  # by the size of a float
+NORM_SHAVES = {4: 1.0 - 2.0**-20, 8: 1.0 - 2.0**-44}  # by the size of a float
 
 
 def squared_euclidean(rows: Floats, others: Floats, *, is_root: bool = False) -> Floats:
     """Rows × others of ‖x − z‖², by one matrix product. With `is_root`, of ‖x − z‖."""
     products: Floats = np.ascontiguousarray(rows @ others.T)
-    shave = _NORM_SHAVES[products.itemsize]
+    shave = NORM_SHAVES[products.itemsize]
     if others is rows:
         left = right = shave * products.diagonal()
     else:

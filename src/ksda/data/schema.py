@@ -317,10 +317,14 @@ class Schema:
 
     def with_network_at(self, location: object) -> Self:
         """For a model whose pretrained network has moved, or is yet to be downloaded."""
-        part, sampling = self.first, self.first.sampling
-        if not isinstance(sampling, Pictures) or sampling.network is None:
+        if self.network is None:
             raise ValueError("The model was fitted without an embedding, so it cannot use one.")
-        steps = (replace(sampling, network=sampling.network.found_at(location)),)
+        return self.with_network(self.network.found_at(location))
+
+    def with_network(self, network: Network) -> Self:
+        part = self.first
+        assert isinstance(part.sampling, Pictures)
+        steps = (replace(part.sampling, network=network),)
         return replace(self, parts={SOLE: replace(part, steps=steps)})
 
     # --- What the method is told, and what it found ---

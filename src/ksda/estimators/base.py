@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -223,10 +224,12 @@ class Estimator(BaseEstimator):
         return X
 
     def _current_schema(self) -> Schema:
-        """The user may have said since the fit where the pretrained network has moved."""
+        """The user may have said since the fit where the pretrained network lies, or is to run."""
         network = self._schema.network
         if network and self.embedding is not None and str(self.embedding) != network.asked:
             self._schema = self._schema.with_network_at(self.embedding)
+        if (network := self._schema.network) and network.device != self._wishes.device:
+            self._schema = self._schema.with_network(replace(network, device=self._wishes.device))
         return self._schema
 
     def _structure_and_shape(self) -> tuple[str, Shape]:

@@ -78,6 +78,10 @@ class KSDA(KernelDiscriminant):
     n_jobs : int, optional
         Threads, or -1 for all cores. By default as many as BLAS may use, but one when your own
         kernel or classifier is called.
+    device : "cpu", "cuda", or a card such as "cuda:1"
+        Where the exact and Nyström solvers, prediction and `embedding` run. A card needs the `gpu`
+        extra, and spends its memory on the exact solver or on more landmarks. A fitted model is
+        saved and pickled with "cpu", so that it opens anywhere; `set_params` moves it again.
     random_state : int, generator or None
         Seeds the subsamples and folds.
     verbose : bool
@@ -139,6 +143,8 @@ class KDA(KernelDiscriminant):
         As for `KSDA`.
     classifier, priors, level, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
         As for `KSDA`.
+    device
+        As for `KSDA`.
 
     Attributes
     ----------
@@ -160,7 +166,7 @@ class KNDA(KernelDiscriminant):
     """Kernel nonparametric discriminant analysis: `NDA` in a kernel's feature space.
 
     It uses one kernel. Beyond 2,000 rows it uses landmarks, and beyond 10,000 it learns from a
-    sample.
+    sample. It is solved on the processor, whatever the `device`.
 
     Parameters
     ----------
@@ -173,6 +179,8 @@ class KNDA(KernelDiscriminant):
     criterion, kernel, sigma, alpha, feature_scaling
         As for `KSDA`.
     classifier, priors, level, solver, n_landmarks, max_memory, n_jobs, random_state, verbose
+        As for `KSDA`.
+    device
         As for `KSDA`.
 
     Attributes

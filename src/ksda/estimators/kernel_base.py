@@ -29,10 +29,12 @@ from ksda.auto.fit import (
 )
 from ksda.auto.plan import Job, Settings, member_columns
 from ksda.auto.routes import Route, Routes
+from ksda.core.devices import open_device
 from ksda.core.explanation import Parts, explain
 from ksda.core.kernel import rows_a_block
 from ksda.core.novelty import Novelty
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, probability_floors
+from ksda.core.projection import Projection
 from ksda.core.rules import RULE_NAMES, NearestPrototype, Rule, fit_rule, offers
 from ksda.core.spans import USUAL_LEVEL
 from ksda.core.streams import Source
@@ -48,6 +50,8 @@ from ksda.estimators.base import (
     warn_if_capped,
     warn_if_fewer_axes,
 )
+
+_NO_CARD_ON_DASK = "A card needs the rows in this process, and not on Dask. Use device='cpu'."
 
 
 def _sees_features(estimator: Any) -> bool:
@@ -79,6 +83,7 @@ class KernelDiscriminant(Discriminant):
     n_landmarks: int | str = "auto"
     max_memory: int | str = "auto"
     n_jobs: int | None = None
+    device: str = "cpu"
     random_state: Any = 0
     verbose: bool = False
 
@@ -132,7 +137,9 @@ class KernelDiscriminant(Discriminant):
             parameters.check_level(self.level)
             random = parameters.generator(self.random_state)
             data, classes, job, route = self._plan(X, y, groups, sample_weight)
-            remote_map = None
+            remote_map, device = None, job.settings.device
+            if device.is_card and job.source.is_remote:
+                raise ValueError(_NO_CARD_ON_DASK)
             if must_fetch_rows(job, route):
                 from ksda.data.on_dask import gathered, map_remotely
 
@@ -143,7 +150,7 @@ class KernelDiscriminant(Discriminant):
                     local = replace(data, place=None)
                     _, classes, job, route = self._plan(local, data.y, None, data.weights)
                 remote_map = map_remotely
-            with self._workers(job.n_threads, remote_map) as workers:
+            with device.explaining_failure(), self._workers(job.n_threads, remote_map) as workers:
                 fit, settings = fit_model(job, route, random, workers), job.settings
             if not is_lazy(data):  # its rows do not stay on any cluster that fitted them
                 labels, held_out = np.asarray(fit.subclass_labels), np.asarray(fit.held_out)
@@ -318,6 +325,8 @@ class KernelDiscriminant(Discriminant):
     def _by_blocks(self, X: Any, answer: Callable[[Self, Any], Any]) -> Any:
         """`answer(model, X)`, where each row is put to the fallback for its own blocks."""
         schema = self._schema
+        if self._move_to_device() and is_lazy(X):
+            raise ValueError(_NO_CARD_ON_DASK)
         if not schema.has_blocks or is_lazy(X):
             return answer(self, X)
         features = self._features(X)
@@ -329,6 +338,16 @@ class KernelDiscriminant(Discriminant):
             answers.append(answer(model, Prepared.of(schema, features[rows])))
             order.append(rows)
         return np.concatenate(answers)[np.argsort(np.concatenate(order))]
+
+    def _move_to_device(self) -> bool:
+        """Have the members answer on `device`, which may be new. Says whether that is a card."""
+        device = open_device(self.device)
+        for predictor in (self._predictor, *(each.predictor for each in self._fallbacks)):
+            terms = cast(Projection, predictor.projection).terms
+            for place, term in enumerate(terms):
+                if (moved := term.expansion.on(device)) is not term.expansion:
+                    terms[place] = replace(term, expansion=moved)
+        return device.is_card
 
     def _for_blocks(self, present: set[str], n_rows: int) -> Self:
         if not (absent := [name for name in self._schema.parts if name not in present]):
@@ -423,6 +442,7 @@ class KernelDiscriminant(Discriminant):
             raise AttributeError("Importances need the features, which a precomputed kernel hides.")
         if self._schema.network is not None:
             raise AttributeError(NO_PIXELS)
+        self._move_to_device()
         schema, projection = self._schema, self._predictor.projection
         with self._workers() as workers:
             return schema.by_column(schema.completion.sensitivities(projection, workers))

@@ -21,6 +21,7 @@ from ksda._utils.validation import (
 from ksda._utils.workers import parse_budget
 from ksda.auto.plan import Settings
 from ksda.core.criteria import CRITERIA
+from ksda.core.devices import open_device
 from ksda.core.kernel import KERNELS, kernel_for
 from ksda.core.representations.base import Block
 from ksda.data.steps import Wishes
@@ -64,6 +65,8 @@ def resolve(
             )
         solver = "exact"
 
+    max_memory = parse_budget(parameters["max_memory"])
+    most_on_card = np.inf if is_word(parameters["max_memory"], "auto") else max_memory
     settings = Settings(
         criterion=None if criterion == "auto" else criterion,
         kernel=None if kernel == "auto" else kernel_for(kernel),
@@ -75,7 +78,8 @@ def resolve(
         n_components=check_n_components(parameters["n_components"]),
         solver=None if solver == "auto" else solver,
         n_landmarks=count_or_auto("n_landmarks", parameters["n_landmarks"]),
-        max_memory=parse_budget(parameters["max_memory"]),
+        max_memory=max_memory,
+        device=open_device(parameters["device"], most_on_card),
         n_neighbors=(
             positive_integer("n_neighbors", parameters["n_neighbors"])
             if "n_neighbors" in parameters
@@ -110,6 +114,7 @@ def wishes(parameters: Mapping[str, Any]) -> Wishes:
         is_gram,
         may_weigh=all(is_word(parameters.get(name, "auto"), "auto") for name in _IN_OWN_UNITS),
         keeps_distances=True,
+        device=parameters.get("device", "cpu"),
     )
 
 

@@ -81,7 +81,7 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
         "written_by": version("ksda"),
         "estimator": type(model).__name__,
         "output": output,
-        "parameters": encoder.entries(parameters),
+        "parameters": encoder.entries(_on_processor(parameters)),
         "model": encoder.entries(described(sections)),
     }
     _write(Path(path), json.dumps(manifest).encode(), encoder.stored)
@@ -161,7 +161,12 @@ def packed(state: State) -> State:
     encoder = _Encoder(takes_objects=True)
     model = encoder.entries(described(sections))
     document = {"version": FORMAT_VERSION, "model": model, "stored": encoder.stored}
-    return rest | {"_document": document}
+    return _on_processor(rest) | {"_document": document}
+
+
+def _on_processor(parameters: State) -> State:
+    """A stored model must open on any machine, with or without a card."""
+    return parameters | {"device": "cpu"} if "device" in parameters else parameters
 
 
 def unpacked(state: State) -> State:

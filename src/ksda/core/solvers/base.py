@@ -10,10 +10,12 @@ That is all that discriminant analysis needs: see core/discriminant.py.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Protocol, Self
 
 from ksda._utils.arrays import Floats
 from ksda._utils.workers import SERIAL, Workers
+from ksda.core.devices import PROCESSOR, Device, Placed
 from ksda.core.kernel import Kernel, multiply
 from ksda.core.rows import Folds
 
@@ -48,16 +50,33 @@ class Expansion(ABC):
     def times(self, matrix: Floats) -> Self:
         """The function whose outputs are these, multiplied by the matrix."""
 
+    def on(self, device: Device) -> Self:
+        """The same function, computed on that device if it can be."""
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class KernelExpansion(Expansion):
-    """The function x ↦ k(x, centres) · coefficients + intercept."""
+    """The function x ↦ k(x, centres) · coefficients + intercept. No model stores its `device`."""
 
     coefficients: Floats
     intercept: Floats
+    device: Device = PROCESSOR
 
     def __call__(self, points: Floats) -> Floats:
-        return multiply(self.kernel, points, self.centres, self.coefficients) + self.intercept
+        if not self.device.is_card:
+            return multiply(self.kernel, points, self.centres, self.coefficients) + self.intercept
+        with self.device.explaining_failure():
+            return self.device.multiply(self.kernel, points, *self._on_card) + self.intercept
+
+    def on(self, device: Device) -> Self:
+        return self if device.name == self.device.name else replace(self, device=device)
+
+    @cached_property
+    def _on_card(self) -> tuple[Placed, Placed]:
+        """The centres and the coefficients, which stay there from one call to the next."""
+        put, double = self.device.put, self.device.xp.float64
+        return put(self.centres, double), put(self.coefficients, double)
 
     def gradients(self, points: Floats) -> Floats:
         return self.kernel.gradients(points, self.centres, self.coefficients)

@@ -6,7 +6,7 @@ Let K be the n × m kernel matrix, and K_mm the landmarks' own Gram matrix. The 
     (K'JK + α K_mm) A = K'JY
 
 K is seen only a block of rows at a time. If the rows have weights, each counts by its weight in
-every sum.
+every sum. The blocks and the m × m matrices stay on the device that holds the landmarks.
 
 Reading the rows is the costly part, so each pass serves several *models* at once. Model 0 is fitted
 on all the rows. Model f + 1 is fitted without fold f, and gives that fold's held-out scores.
@@ -20,7 +20,8 @@ from numpy.typing import DTypeLike
 
 from ksda._utils.arrays import Floats, Indices, Precision, indicators
 from ksda._utils.workers import Workers
-from ksda.core.kernel import Kernel, gram, lower_gram
+from ksda.core.devices import PROCESSOR, Device, Placed, device_of
+from ksda.core.kernel import Kernel
 from ksda.core.rows import N_FOLDS, merge_folds
 
 
@@ -36,27 +37,39 @@ class Landmarks:
 
     factor: float
     kernel: Kernel
-    points: Floats
+    points: Placed
     offset: Floats
     shares: Floats
 
     @classmethod
     def of(
-        cls, kernel: Kernel, centres: Floats, dtype: Precision, shares: Floats | None = None
+        cls,
+        kernel: Kernel,
+        centres: Floats,
+        dtype: Precision,
+        shares: Floats | None = None,
+        device: Device = PROCESSOR,
     ) -> Self:
         factor, kernel = kernel.with_unit_width()
         points = _scaled(centres, factor, dtype)
         offset = kernel(points[:: max(1, len(points) // 256)], points).mean(axis=0).astype(dtype)
         shares = np.ones(len(points)) if shares is None else shares
-        return cls(factor, kernel, points, offset, shares)
+        return cls(factor, kernel, device.put(points), offset, shares)
 
-    def __call__(self, features: Floats) -> Floats:
-        points = _scaled(features, self.factor, self.points.dtype)
-        return gram(self.kernel, points, self.points, self.offset)
+    @property
+    def device(self) -> Device:
+        return device_of(self.points)
 
-    def lower_gram(self, workers: Workers) -> Floats:
-        points = self.points
-        return lower_gram(self.kernel, points, points, points.dtype, workers)
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return self.offset.dtype
+
+    def __call__(self, features: Floats) -> Placed:
+        device, points = self.device, _scaled(features, self.factor, self.dtype)
+        return device.gram(self.kernel, device.put(points), self.points, device.put(self.offset))
+
+    def lower_gram(self, workers: Workers) -> Placed:
+        return self.device.lower_gram(self.kernel, self.points, self.points, self.dtype, workers)
 
 
 def _scaled(features: Floats, factor: float, dtype: DTypeLike) -> Floats:
@@ -72,13 +85,21 @@ TRAINS_ON = np.vstack([np.ones(N_FOLDS), 1 - np.eye(N_FOLDS)])
 class KernelBlock:
     """Some rows of K. `subclasses` says in which column each row's target has its 1."""
 
-    values: Floats
+    values: Placed
     subclasses: Indices
     folds: Indices
     weights: Floats | None = None
 
-    def weighted(self, rows: Floats) -> Floats:
-        return rows if self.weights is None else rows * self.weights[:, None].astype(rows.dtype)
+    def weighted(self, rows: Placed) -> Placed:
+        if self.weights is None:
+            return rows
+        return rows * device_of(rows).put(self.weights[:, None], rows.dtype)
+
+
+def kernel_times(values: Placed, coefficients: Floats) -> Floats:
+    """Some rows of K, times each row of the coefficients: rows × outputs."""
+    device = device_of(values)
+    return device.get(values @ device.put(coefficients, values.dtype).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +112,8 @@ class Sums:
     @classmethod
     def of(cls, block: KernelBlock, n_subclasses: int) -> Self:
         cells = indicators(block.folds * n_subclasses + block.subclasses, N_FOLDS * n_subclasses)
-        cells = block.weighted(cells)
-        totals = (cells.T.astype(block.values.dtype) @ block.values).astype(np.float64)
+        cells, device = block.weighted(cells), device_of(block.values)
+        totals = device.get(device.put(cells.T, block.values.dtype) @ block.values).astype(float)
         counts = cells.sum(axis=0).reshape(N_FOLDS, n_subclasses)
         return cls(counts, totals.reshape(*counts.shape, -1))
 
@@ -141,8 +162,8 @@ class NystromFit:
         kernel_means = sums.totals.sum(axis=0) / sums.counts.sum(axis=0)[:, None]
         return np.asarray(kernel_means @ self.coefficients[0].T + self.intercepts[0])
 
-    def scores(self, values: Floats, folds: Indices) -> tuple[Floats, Floats]:
+    def scores(self, values: Placed, folds: Indices) -> tuple[Floats, Floats]:
         """Each row's score from the full model, and from the model without its fold."""
-        flat = self.coefficients.reshape(-1, self.coefficients.shape[2]).astype(values.dtype)
-        scores = (values @ flat.T).reshape(len(folds), N_MODELS, -1) + self.intercepts
+        flat = self.coefficients.reshape(-1, self.coefficients.shape[2])
+        scores = kernel_times(values, flat).reshape(len(folds), N_MODELS, -1) + self.intercepts
         return scores[:, 0], merge_folds(list(scores.swapaxes(0, 1)[1:]), folds)

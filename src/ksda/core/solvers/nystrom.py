@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Indices, Precision, row_blocks
 from ksda._utils.workers import SERIAL, Workers
+from ksda.core.devices import PROCESSOR, Device, Placed, device_of
 from ksda.core.distances import TILE
 from ksda.core.kernel import Kernel
 from ksda.core.rows import N_FOLDS, Folds
@@ -28,6 +29,7 @@ from ksda.core.solvers.landmarks import (
     Landmarks,
     NystromFit,
     Sums,
+    kernel_times,
 )
 from ksda.core.streams import LocalStream, Stream
 
@@ -65,6 +67,7 @@ class NystromSolver(Solver):
     is_iterative: bool = False
     dtype: Precision = np.float64
     keeps_blocks: bool = False
+    device: Device = PROCESSOR
 
     def solve(
         self,
@@ -92,7 +95,7 @@ class NystromSolver(Solver):
         workers: Workers,
     ) -> StreamedSolution:
         """The same for rows that need not be in memory, or even on this machine."""
-        landmarks = Landmarks.of(kernel, self.centres, self.dtype, self.shares)
+        landmarks = Landmarks.of(kernel, self.centres, self.dtype, self.shares, self.device)
         values = blocks.map(partial(_kernel_block, landmarks))
         values = values.kept("Kernel blocks") if self.keeps_blocks else values
         method = solve_iteratively if self.is_iterative else solve_directly
@@ -116,7 +119,7 @@ def _kernel_block(landmarks: Landmarks, block: FeatureBlock) -> KernelBlock:
 # shares of its trace are added to its diagonal, the smallest first, until it can be factorised.
 _JITTERS = (1e-16, 1e-14, 1e-12, 1e-10)
 
-Moments = tuple[Sums, Floats]
+Moments = tuple[Sums, Placed]
 
 
 def solve_directly(
@@ -129,15 +132,16 @@ def solve_directly(
     sums, products = blocks.map(partial(_moments, n_subclasses)).reduce(_add, "Solving")
     penalty = alpha * landmarks.lower_gram(workers)
     means, right_sides = sums.kernel_means, sums.right_sides
+    device, xp, put = landmarks.device, landmarks.device.xp, landmarks.device.put
 
     def solve(model: int) -> Floats:
         for jitter in _JITTERS:
-            matrix = np.tensordot(TRAINS_ON[model], products, 1)
-            size = np.trace(matrix) + np.trace(penalty)
-            matrix -= np.outer(sums.model_rows[model] * means[model], means[model])
+            matrix = xp.tensordot(put(TRAINS_ON[model]), products, axes=1)
+            size = float(xp.linalg.trace(matrix) + xp.linalg.trace(penalty))
+            matrix -= xp.linalg.outer(put(sums.model_rows[model] * means[model]), put(means[model]))
             matrix += penalty
             with suppress(np.linalg.LinAlgError):
-                return lapack.solve_ridged(matrix, jitter * size, right_sides[model].T).T
+                return device.solve_ridged(matrix, jitter * size, right_sides[model].T).T
         raise np.linalg.LinAlgError("The landmarks' Gram matrix is not positive definite.")
 
     return NystromFit.of(np.array(workers.map(solve, range(len(TRAINS_ON)))), sums), sums
@@ -145,12 +149,13 @@ def solve_directly(
 
 def _moments(n_subclasses: int, block: KernelBlock) -> Moments:
     """One block's sums, and its part of K'K for each fold."""
-    products = np.empty((N_FOLDS, block.values.shape[1], block.values.shape[1]))
+    device, size = device_of(block.values), block.values.shape[1]
+    products = device.xp.empty((N_FOLDS, size, size), dtype=device.xp.float64, device=device.name)
     for fold in range(N_FOLDS):
-        values = block.values[block.folds == fold]
+        values = block.values[device.put(block.folds == fold)]
         if block.weights is not None:
-            values *= np.sqrt(block.weights[block.folds == fold, None])
-        np.matmul(values.T, values, out=products[fold])
+            values *= device.put(np.sqrt(block.weights[block.folds == fold, None]))
+        device.xp.matmul(values.T, values, out=products[fold])
     return Sums.of(block, n_subclasses), products
 
 
@@ -187,7 +192,8 @@ def solve_iteratively(
     sums = blocks.map(partial(Sums.of, n_subclasses=n_subclasses)).reduce(operator.add)
     with workers.progress.stage("Preconditioning"):
         outer, inner = preconditioner(landmarks, alpha, sums.model_rows[0], workers)
-    divide = partial(lapack.divide, workers=workers)
+    device = landmarks.device
+    divide = partial(device.divide, workers=workers)
     means = np.repeat(sums.kernel_means, n_subclasses, axis=0)
     rows = np.repeat(sums.model_rows, n_subclasses)[:, None]
 
@@ -196,7 +202,8 @@ def solve_iteratively(
     def apply(direction: Floats) -> Floats:
         whitened = divide(inner, direction, transposed=True)
         coefficients = divide(outer, whitened, transposed=True)
-        product = blocks.map(partial(_normal_product, coefficients)).reduce(operator.add)
+        by_block = blocks.map(partial(_normal_product, device.put(coefficients)))
+        product = device.get(by_block.reduce(operator.add))
         product -= rows * means * (means * coefficients).sum(axis=1, keepdims=True)
         return divide(inner, divide(outer, product) + alpha * whitened)
 
@@ -205,7 +212,7 @@ def solve_iteratively(
     counts = TRAINS_ON @ sums.counts
     errors = (counts * (1 - counts / sums.model_rows[:, None])).reshape(-1, 1)
     floor, slack = 1e-6 * errors, _NEGLIGIBLE * errors
-    is_single = outer.dtype == np.float32
+    is_single = landmarks.dtype == np.float32
     squares = _dots(residual, residual)
     with workers.progress.stage("Solving"):
         for _ in range(_MOST_FLOAT32_STEPS if is_single else _MOST_STEPS):
@@ -244,7 +251,7 @@ def solve_iteratively(
 
 def _squared_errors(fit: NystromFit, block: KernelBlock) -> Floats:
     """One block's squared error under the model of all the rows, for each subclass."""
-    misses = block.values @ fit.coefficients[0].T.astype(block.values.dtype) + fit.intercepts[0]
+    misses = kernel_times(block.values, fit.coefficients[0]) + fit.intercepts[0]
     misses[np.arange(len(misses)), block.subclasses] -= 1
     return np.asarray(block.weighted(misses**2).sum(axis=0))
 
@@ -262,11 +269,14 @@ def _dots(first: Floats, second: Floats) -> Floats:
     return np.asarray((first * second).sum(axis=1, keepdims=True))
 
 
-def _normal_product(coefficients: Floats, block: KernelBlock) -> Floats:
+def _normal_product(coefficients: Placed, block: KernelBlock) -> Placed:
     """K'K times each model's coefficients, over the rows that the model trains on."""
-    scores = (block.values @ coefficients.T).reshape(len(block.folds), N_MODELS, -1)
-    scores[np.arange(len(scores)), block.folds + 1] = 0
-    return (block.weighted(scores.reshape(len(scores), -1)).T @ block.values).astype(np.float64)
+    device, n_rows = device_of(block.values), len(block.folds)
+    xp = device.xp
+    scores = xp.reshape(block.values @ coefficients.T, (n_rows, N_MODELS, -1))
+    scores *= device.put(TRAINS_ON.T[block.folds, :, None], scores.dtype)
+    product = block.weighted(xp.reshape(scores, (n_rows, -1))).T @ block.values
+    return xp.asarray(product, dtype=xp.float64, device=device.name)
 
 
 # --- FALKON's preconditioner (Rudi, Carratino and Rosasco, 2017), and when float32 can hold it ---
@@ -282,26 +292,30 @@ _LEAST_PIVOT = 50
 
 def preconditioner(
     landmarks: Landmarks, alpha: float, n_rows: float, workers: Workers
-) -> tuple[Floats, Floats]:
+) -> tuple[Placed, Placed]:
     """L, the outer factor, and M, the inner."""
-    size = len(landmarks.points)
+    size, device = len(landmarks.points), landmarks.device
+
+    def diagonal(matrix: Placed) -> Floats:
+        return device.get(device.xp.linalg.diagonal(matrix))
+
     # D uses the square roots of the shares. In trials that saved as many steps as the shares
     # themselves, and unlike them it added no steps on noisy classes.
     counts = np.sqrt(landmarks.shares)
     counts *= n_rows / counts.sum()
     for caution in (1, 10, 100):
         outer = landmarks.lower_gram(workers)
-        jitter = caution * _jitter(outer.dtype, size) * np.trace(outer) / size
+        jitter = caution * _jitter(landmarks.dtype, size) * diagonal(outer).sum() / size
         try:
             with workers.lend_to_blas():
-                lapack.cholesky(outer, jitter)
-            inner = lapack.lower_square(outer, counts, workers)
+                device.cholesky(outer, jitter)
+            inner = device.lower_square(outer, counts, workers)
             # Other rows also vary in directions that the landmarks barely span. A landmark's
             # distance from the span of the others, its pivot, shows by how much. Adding that
             # to the ridge more than halves the steps.
-            unspanned = 0.3 * n_rows / size * np.median(np.diag(outer)) ** 2
+            unspanned = 0.3 * n_rows / size * np.median(diagonal(outer)) ** 2
             with workers.lend_to_blas():
-                lapack.cholesky(inner, float(alpha + unspanned))
+                device.cholesky(inner, float(alpha + unspanned))
             return outer, inner
         except np.linalg.LinAlgError:
             outer = inner = np.empty(0)  # freed before the next try

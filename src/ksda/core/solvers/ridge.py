@@ -17,10 +17,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Indices, Precision
 from ksda._utils.workers import SERIAL, Workers
-from ksda.core.kernel import Kernel, lower_gram
+from ksda.core.devices import PROCESSOR, Device, Placed, device_of
+from ksda.core.kernel import Kernel
 from ksda.core.rows import Folds
 from ksda.core.solvers.base import Features, KernelExpansion, Solution, Solver
 
@@ -57,7 +57,7 @@ def _least_float32_ridge(n_rows: int) -> float:
     return 5e-7 * max(n_rows, 400)
 
 
-def fit_ridge(gram: Floats, ridges: Floats, targets: Floats, units: list[Indices]) -> RidgeFit:
+def fit_ridge(gram: Placed, ridges: Floats, targets: Floats, units: list[Indices]) -> RidgeFit:
     """Fit the targets, and find the held-out scores. `ridges` is the diagonal of D.
 
     `gram` is the lower triangle of K with zeros above, and is overwritten. `units` lists the rows
@@ -65,21 +65,22 @@ def fit_ridge(gram: Floats, ridges: Floats, targets: Floats, units: list[Indices
 
     Raises LinAlgError when K + D is not positive definite.
     """
-    factor = gram
-    factor.reshape(-1)[:: len(factor) + 1] += ridges
-    may_round = factor.itemsize == 4 and ridges.min() >= 10 * _least_float32_ridge(len(factor))
-    lapack.invert_cholesky(factor, may_round=may_round)
-    solved = lapack.multiply_by_square(factor, np.vstack([targets.T, np.ones(len(targets))])).T
+    factor, device = gram, device_of(gram)
+    xp, put = device.xp, device.put
+    xp.reshape(factor, (-1,))[:: len(factor) + 1] += put(ridges)
+    has_digit_to_spare = ridges.min() >= 10 * _least_float32_ridge(len(factor))
+    device.invert_cholesky(factor, may_round=factor.dtype == xp.float32 and has_digit_to_spare)
+    solved = device.multiply_by_square(factor, np.vstack([targets.T, np.ones(len(targets))])).T
     coefficients, intercept, inverse_ones = _with_intercept(solved, targets)
     total = inverse_ones.sum()
 
-    diagonal = np.einsum("ij,ij->j", factor, factor) - inverse_ones**2 / total
+    diagonal = device.column_squares(factor) - inverse_ones**2 / total
     residuals = coefficients / diagonal[:, None]
     for rows in units:
-        columns = factor[rows.min() :].T[rows]
-        ones = inverse_ones[rows]
-        blocks = columns @ columns.mT - ones[:, :, None] * (ones[:, None, :] / total)
-        residuals[rows] = np.linalg.solve(blocks, coefficients[rows])
+        columns = factor[int(rows.min()) :].T[put(rows)]
+        ones = put(inverse_ones[rows])
+        blocks = columns @ columns.mT - ones[:, :, None] * (ones[:, None, :] / float(total))
+        residuals[rows] = device.get(xp.linalg.solve(blocks, put(coefficients[rows])))
     fitted = targets - ridges[:, None] * coefficients
     return RidgeFit(coefficients, intercept, fitted, targets - residuals)
 
@@ -104,6 +105,7 @@ class ExactSolver(Solver):
     """With `may_round` it uses float32, where that keeps nearly three digits of the scores."""
 
     may_round: bool = False
+    device: Device = PROCESSOR
 
     def solve(
         self,
@@ -116,9 +118,11 @@ class ExactSolver(Solver):
     ) -> Solution:
         points = features[:]
         centres = kernel.centres(points, folds.positions)
+        placed = self.device.put(points)
+        placed_centres = placed if centres is points else self.device.put(centres)
 
         def fit(dtype: Precision) -> RidgeFit:
-            gram = lower_gram(kernel, points, centres, dtype, workers)
+            gram = self.device.lower_gram(kernel, placed, placed_centres, dtype, workers)
             with workers.lend_to_blas(len(gram) >= _ROWS_WORTH_THREADS):
                 return fit_ridge(gram, alpha / folds.weights, targets, folds.shared_units)
 

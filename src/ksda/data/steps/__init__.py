@@ -40,6 +40,7 @@ class Wishes:
     # the caller's own units, and a kernel needs the exact distances between its rows.
     may_weigh: bool = True
     keeps_distances: bool = False
+    device: str = "cpu"  # on which the embedding runs
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """Images of any size as rows: their pixels at one small size, and a network's features of them.
 
 The step comes first. The second half is the pretrained network, from the model hub or a folder,
-which is the only code that needs torch.
+which needs torch.
 """
 
+import copy
 import json
 import math
 import os
@@ -19,6 +20,7 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, is_dask, new_matrix, row_blocks
 from ksda._utils.guards import InputError, parsing, require
 from ksda._utils.workers import Progress
+from ksda.core.devices import Device, open_device
 from ksda.core.representations.base import Block
 from ksda.data.samples import (
     Photo,
@@ -69,14 +71,16 @@ class Pictures(Sampling):
             raise ValueError("embedding needs the images in this process, and not on Dask.")
         shape = readings.shape
         if are_samples(rows) and not isinstance(rows[0], Trace) and min(map(np.ndim, rows)) > 1:
-            return cls.of(rows, Network.open(wishes.embedding))
+            return cls.of(rows, Network.open(wishes.embedding, wishes.device))
         if are_samples(rows) or len(shape) < 2 or readings.size != rows.shape[1]:
             raise ValueError(
                 "embedding needs images: a folder of them, a list of arrays of (height, width, "
                 "colours), or an array with one in each row. If X is flat, give sample_shape."
             )
         images = list(validation.as_numbers(rows).reshape(-1, *shape))
-        return replace(cls.of(images, Network.open(wishes.embedding)), flat_shape=shape)
+        return replace(
+            cls.of(images, Network.open(wishes.embedding, wishes.device)), flat_shape=shape
+        )
 
     @classmethod
     def of(cls, images: Sequence[Any] | Samples, network: "Network | None" = None) -> Self:
@@ -235,6 +239,7 @@ class Network:
     The first `n_whole` of its features describe the picture as a whole. `signature` holds some
     features of a fixed pattern, which any other weights would change. `side`, `colours` and
     `n_leading` are its `_Recipe`. If `side` is 0, the first two come from the network's folder.
+    The `device` that it runs on is not stored.
     """
 
     asked: str
@@ -246,9 +251,10 @@ class Network:
     side: int = 0
     colours: tuple[float, ...] = ()
     n_leading: int = 1
+    device: str = "cpu"
 
     @classmethod
-    def open(cls, asked: object) -> Self:
+    def open(cls, asked: object, device: str = "cpu") -> Self:
         folder, name, revision = _find(asked, "")
         loaded = _load(folder)
         with parsing(folder, "an image network"):
@@ -257,7 +263,7 @@ class Network:
             if not np.allclose(np.hstack(parts), loaded.features([_pattern], recipe), atol=1e-3):
                 raise ValueError("its features vary at random. Choose another network")
         sizes, signature = [part.shape[1] for part in parts], _signature(loaded, recipe)
-        return cls(str(asked), name, revision, sizes[0], sum(sizes), signature, *recipe)
+        return cls(str(asked), name, revision, sizes[0], sum(sizes), signature, *recipe, device)
 
     def found_at(self, asked: object) -> Self:
         """The same network, in the folder that it was moved to, or downloaded anew."""
@@ -278,8 +284,9 @@ class Network:
                 f"The network at {self.name} has other weights than the one that the model was "
                 "fitted with. Name that one in --embedding (set_params(embedding=) in Python)."
             )
-        batches = row_blocks(len(images), _BATCH)
-        with Progress(verbose) as progress:
+        batches, device = row_blocks(len(images), _BATCH), open_device(self.device)
+        with device.explaining_failure(), Progress(verbose) as progress:
+            loaded = _copy_on(loaded, device) if device.is_card else loaded
             tracked = progress.track(batches, len(batches), "Embedding")
             return np.vstack([loaded.features(images[rows], recipe) for rows in tracked])
 
@@ -324,6 +331,8 @@ def _from_hub(name: str, revision: str, *, may_download: bool = False) -> Path:
 
 
 class _Loaded:
+    device = "cpu"
+
     def __init__(self, folder: Path) -> None:
         self.torch, transformers = require("torch", "photos"), require("transformers", "photos")
         if not (folder / "config.json").is_file():
@@ -372,13 +381,22 @@ class _Loaded:
         pixels = (np.array([image(side) for image in images]) - colours[:3]) / colours[3:]
         pixels = np.moveaxis(pixels, 3, 1).astype(np.float32)
         with self.torch.inference_mode():
-            return self.model(self.torch.from_numpy(pixels), output_hidden_states=True)
+            placed = self.torch.from_numpy(pixels).to(self.device)
+            return self.model(placed, output_hidden_states=True)
 
     def features(self, images: Sequence[Resize], recipe: _Recipe) -> Floats:
         return np.hstack(_parts(self.output(images, recipe.side, recipe.colours), recipe.n_leading))
 
 
 _load = lru_cache(maxsize=1)(_Loaded)
+
+
+@lru_cache(maxsize=1)
+def _copy_on(loaded: _Loaded, card: Device) -> _Loaded:
+    """The original stays on the processor, so that a signature is the same on every machine."""
+    twin = copy.copy(loaded)
+    twin.model, twin.device = copy.deepcopy(loaded.model).to(card.name), card.name
+    return twin
 
 
 @lru_cache(maxsize=1)
@@ -405,16 +423,17 @@ def _parts(output: Any, n_leading: int) -> list[Floats]:
     if last.ndim > 3:  # a convolutional network
         whole = late.max(axis=1)
     elif n_leading:  # the class token sums up the picture
-        whole = last[:, 0].numpy()
+        whole = last[:, 0].cpu().numpy()
     else:
-        whole = output.get("pooler_output", last.mean(dim=1)).numpy()
+        whole = output.get("pooler_output", last.mean(dim=1)).cpu().numpy()
     parts = whole, early.mean(axis=1), middle.mean(axis=1), late.mean(axis=1), early.std(axis=1)
     return [part.astype(np.float64) for part in parts]
 
 
 def _by_place(layer: Any, n_leading: int) -> Floats:
     """Images × places × features, from a transformer's tokens or a convolution's maps."""
-    return np.asarray((layer[:, n_leading:] if layer.ndim == 3 else layer.flatten(2).mT).numpy())
+    by_place = layer[:, n_leading:] if layer.ndim == 3 else layer.flatten(2).mT
+    return np.asarray(by_place.cpu().numpy())
 
 
 def _pattern(side: int) -> Floats:

@@ -180,7 +180,7 @@ class _Search:
         """Those that a test may count. Two rows of a rare class could share a batch by luck."""
         rows = independent_rows(self.labels, self.units)
         sizes = np.bincount(self.labels[rows])[self.labels[rows]]
-        return rows[sizes >= _RAREST_SHARE * sizes.max()]
+        return np.asarray(rows[sizes >= _RAREST_SHARE * sizes.max()])
 
     @cached_property
     def linked(self) -> list[Candidate]:

@@ -16,7 +16,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
 
 from ksda._utils.arrays import Floats, Indices, Mask, known_medians
 from ksda._utils.workers import parse_budget
@@ -131,6 +133,9 @@ def _subsample(rows: Indices, labels: Indices, each: int) -> Indices:
 _ALWAYS_IN_FULL = ("ksda_h", "kda_h", "default")
 _KERNEL_BASED = (*KERNEL_METHODS, "ksvm", "kpca", "default")
 _CHEAP_LANDMARKS = 1000
+# HLDA takes a matrix logarithm for each pair of classes. With more classes than this that takes
+# hours, so its cheap protocol is on a few principal components.
+_HLDA_CLASSES, _CHEAP_COMPONENTS = 50, 100
 # A fit on more rows than this gets the machine to itself.
 _ROWS_RUN_ALONE = 10_000
 
@@ -161,7 +166,7 @@ def compute_cells(
         in_full = effort == "full" or (effort == "auto" and method in _ALWAYS_IN_FULL)
         protocol = full if in_full else full.cheaper(for_kernels=method in _KERNEL_BASED)
         n_rows = max(len(train) for train, _ in protocol.splits)
-        model, shortcut = _model(method, protocol, n_rows)
+        model, shortcut = _model(method, protocol, n_rows, in_full=in_full)
         keys = [f"{name} {method} {shortcut} {n} {source}" for n in range(len(protocol.splits))]
         jobs = [partial(_fold, method, model, protocol, split) for split in protocol.splits]
         batches[n_rows > _ROWS_RUN_ALONE].update(zip(keys, jobs, strict=True))
@@ -175,8 +180,12 @@ def compute_cells(
     }
 
 
-def _model(method: str, protocol: PaperSet, n_rows: int) -> tuple[Any, str]:
+def _model(method: str, protocol: PaperSet, n_rows: int, *, in_full: bool) -> tuple[Any, str]:
     model, shortcuts = make_method(method), [protocol.shortcut]
+    is_wide = min(n_rows, protocol.X.shape[1]) > _CHEAP_COMPONENTS
+    if method == "hlda" and is_wide and protocol.labels.max() >= _HLDA_CLASSES and not in_full:
+        model = make_pipeline(PCA(_CHEAP_COMPONENTS, svd_solver="full"), model)
+        shortcuts.append(f"{_CHEAP_COMPONENTS} principal components")
     if method in KERNEL_METHODS:
         # The paper's method is exact, so use the exact solver whenever its matrices fit in memory:
         # about 2.6 of rows × rows, or 16 for KNDA.

@@ -79,8 +79,9 @@ def test_convolutions_are_shares_of_outputs_above_thresholds(length, n_channels)
 
 @settings(max_examples=8)
 @given(st.integers(10, 120), st.integers(1, 3), st.integers(0, 1))
-def test_shapelets_give_their_least_distance_and_their_near_windows(length, n_channels, order):
-    X = walks(3, n_channels, length)
+@pytest.mark.parametrize("n_rows", [1, 3, 17, 40])  # few rows have several windows taken at once
+def test_shapelets_give_their_least_distance_and_near_windows(n_rows, length, n_channels, order):
+    X = walks(n_rows, n_channels, length)
     features, expected = Shapelets.fit(*examples(X, (n_channels, length)), 5, order), []
     for number, dilation in enumerate(features.dilations):
         curves = features.mixes[number] @ np.diff(features.curves(X), order)
@@ -102,6 +103,12 @@ def test_shapelets_from_a_damaged_file_are_refused(field):
     features = Shapelets.fit(*examples(X := walks(3, 30), (30,)), 5)
     with pytest.raises(ValueError, match=r"fit|reshape"):
         replace(features, **{field: getattr(features, field)[1:]})(X)
+
+
+def test_interval_quantiles_of_many_long_rows_are_those_of_each_alone():
+    X = walks(40, 2, 900)
+    features = IntervalQuantiles.fit(*examples(X, (2, 900)), depth=6)
+    np.testing.assert_array_equal(features(X), [features(row[None])[0] for row in X])
 
 
 @given(st.integers(8, 90))

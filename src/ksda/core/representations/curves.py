@@ -6,13 +6,15 @@ signals, in which a shape may come sooner or later. shapelets.py holds one more 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import combinations, pairwise
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import correlate1d, uniform_filter1d
 
-from ksda._utils.arrays import Floats, Indices, Shape
+from ksda._utils.arrays import Floats, Indices, Shape, row_blocks
 from ksda._utils.compiled import compiled
 from ksda.core.representations.base import Occlusion, Representation, blended, tents
 
@@ -98,6 +100,7 @@ def channel_mixes(n_channels: int, n_sets: int, random: np.random.Generator) -> 
 
 _MOST_QUANTILES = 16
 _SMOOTHING = 5
+_CACHED_VALUES = 2**15  # so many readings, with their sorted copies, stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,18 +120,42 @@ class IntervalQuantiles(CurveRepresentation):
         return cls(levels, units, max(depth - int(np.log2(len(levels))), 1))
 
     def __call__(self, X: Floats) -> Floats:
-        curves = self.curves(X)
+        blocks = row_blocks(len(X), _CACHED_VALUES // X.shape[1])
+        return np.vstack([self._of_curves(self.curves(X[rows])) for rows in blocks])
+
+    def _of_curves(self, curves: Floats) -> Floats:
         slopes = uniform_filter1d(np.diff(curves), _SMOOTHING, mode="nearest")
         spectra = np.abs(np.fft.rfft(curves))
-        parts = []
-        for series in (curves, slopes, np.diff(curves, 2), spectra):
-            for start, stop in intervals(series.shape[2], self.depth):
-                values = np.sort(series[:, :, start:stop])
-                count, last = min((stop - start + 3) // 4, _MOST_QUANTILES), stop - start - 1
-                places = np.arange(count) * last // (count - 1) if count > 1 else [last // 2]
-                parts.append(values[:, :, places])
-                parts[-1][:, :, 1::2] -= values.mean(axis=2, keepdims=True)
-        return np.concatenate(parts, axis=2).reshape(len(X), -1)
+        series = curves, slopes, np.diff(curves, 2), spectra
+        groups, order = _by_length(tuple(each.shape[2] for each in series), self.depth)
+        joined, parts = np.concatenate(series, axis=2), []
+        for starts, length, places in groups:
+            values = sliding_window_view(joined, length, axis=2)[:, :, starts]
+            values.sort()
+            quantiles = values.take(places, axis=3)
+            quantiles[..., 1::2] -= values.mean(axis=3, keepdims=True)
+            parts.append(quantiles.reshape(*curves.shape[:2], -1))
+        return np.concatenate(parts, axis=2).take(order, axis=2).reshape(len(curves), -1)
+
+
+@lru_cache(maxsize=16)
+def _by_length(lengths: Shape, depth: int) -> tuple[list[tuple[Indices, int, Indices]], Indices]:
+    """The intervals of several series that lie end to end, in groups that are sorted in one call.
+
+    A group is the starts of equally long intervals, that length, and the places of the quantiles.
+    The second result puts all the quantiles back in the intervals' order.
+    """
+    offsets = np.cumsum(lengths) - lengths
+    bounds = [np.add(list(intervals(n, depth)), at) for n, at in zip(lengths, offsets, strict=True)]
+    starts, stops = np.vstack(bounds).T
+    groups, owners = [], []
+    for length in np.unique(stops - starts):
+        own = np.flatnonzero(stops - starts == length)
+        count, last = min((length + 3) // 4, _MOST_QUANTILES), length - 1
+        places = np.arange(count) * last // (count - 1) if count > 1 else np.array([last // 2])
+        groups.append((starts[own], int(length), places))
+        owners.append(np.repeat(own, len(places)))
+    return groups, np.argsort(np.concatenate(owners), kind="stable")
 
 
 def intervals(length: int, depth: int) -> Iterator[tuple[int, int]]:

@@ -21,7 +21,7 @@ _TREATMENTS = (STANDARDISED, CENTRED, STANDARDISED, AS_IT_IS, STANDARDISED)
 FLAT = 1e-6  # is added to a window's sum of squares, so that a flat one has no shape
 STEPS_A_TAP = 8  # a window with widely spaced taps moves by about this part of their spacing
 _PLACES = 64  # along a second curve, at which a shapelet's radius is measured
-_LANES = 32  # the compiled loop is fastest on a multiple of so many rows
+_LANES = 32  # the compiled loop is fastest on a multiple of so many windows at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +74,21 @@ class Shapelets(CurveRepresentation):
         fit_in = 0 < self.dilations.min() <= self.dilations.max() < curves.shape[2] / (TAPS - 1)
         if not fit_in or self.shapes.shape != (n_sets, self.radii.shape[-1], TAPS):
             raise ValueError("The shapelets' dilations or sizes do not fit.")
-        lanes = np.zeros((*curves.shape[1:], -(-len(X) // _LANES) * _LANES), np.float32)
-        lanes[..., : len(X)] = curves.transpose(1, 2, 0)
+        # Few rows would leave most lanes idle, so each then gets several, for different windows.
+        n_turns = 2 * _LANES // len(X) if 2 * len(X) < _LANES else 1
         found = _matches(
-            lanes,
-            self.mixes.astype(np.float32).reshape(n_sets, len(lanes)),
+            np.ascontiguousarray(curves.transpose(1, 2, 0), np.float32),
+            self.mixes.astype(np.float32).reshape(n_sets, curves.shape[1]),
             self.dilations,
             self.treatments.reshape(n_sets),
             self.shapes.astype(np.float32),
             self.radii.astype(np.float32).reshape(self.shapes.shape[:2]),
+            n_turns,
+            -(-n_turns * len(X) // _LANES) * _LANES,
         )
-        features = found.reshape(-1, lanes.shape[2]).T[: len(X)]
-        return np.asarray(np.sqrt(features, dtype=float, order="C"))
+        found = found[..., : n_turns * len(X)].reshape(-1, 2, n_turns, len(X))
+        features = np.stack([found[:, 0].min(axis=1), found[:, 1].sum(axis=1)], axis=1)
+        return np.asarray(np.sqrt(features.reshape(-1, len(X)).T, dtype=float, order="C"))
 
     def _long_enough(self, X: Floats) -> Floats:
         """The curves, with the last reading repeated if there are too few for one window."""
@@ -110,40 +113,55 @@ def _matches(
     treatments: Indices,
     shapes: Floats,
     radii: Floats,
+    n_turns: int,
+    n_lanes: int,
 ) -> Floats:
-    """Sets × shapelets × 2 × rows: the least squared distance, and the number of near windows.
+    """Sets × shapelets × 2 × lanes: the least squared distance, and the number of near windows.
 
-    `curves` is channels × readings × rows. The inner loops run along the rows, as vector code,
-    which is as fast for short curves as for long ones.
+    `curves` is channels × readings × rows. The inner loops run along the *lanes*, as vector code,
+    which is as fast for short curves as for long ones. The lanes hold one window of every row, then
+    the next, for `n_turns` windows. A window past the end is NaN: never near or least.
     """
     n_channels, length, n_rows = curves.shape
-    found = np.empty((len(shapes), shapes.shape[1], 2, n_rows), np.float32)
-    mixed, window = np.empty((length, n_rows), np.float32), np.empty((TAPS, n_rows), np.float32)
+    found = np.empty((len(shapes), shapes.shape[1], 2, n_lanes), np.float32)
+    spare, turns = length * n_rows, np.arange(n_lanes) // n_rows
+    mixed = np.empty(spare + TAPS * n_lanes, np.float32)  # the readings, and then room to gather
+    window = np.empty((TAPS, n_lanes), np.float32)
     zero, one, share, flat = np.float32(0), np.float32(1), np.float32(1 / TAPS), np.float32(FLAT)
-    centre, scale = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
+    centre, scale = np.empty(n_lanes, np.float32), np.empty(n_lanes, np.float32)
     for number, dilation in enumerate(dilations):
         found[number, :, 0], found[number, :, 1], mixed[:] = np.inf, 0, 0
         for channel in range(n_channels):
-            weight = mixes[number, channel]
-            for place in range(length if weight else 0):
-                for i in range(n_rows):
-                    mixed[place, i] += weight * curves[channel, place, i]
-        for start in range(0, length - (TAPS - 1) * dilation, 1 + dilation // STEPS_A_TAP):
+            weight, readings = mixes[number, channel], curves[channel].ravel()
+            for i in range(len(readings) if weight else 0):
+                mixed[i] += weight * readings[i]
+        step, stop = 1 + dilation // STEPS_A_TAP, length - (TAPS - 1) * dilation
+        for start in range(0, stop, step * n_turns):
+            # A single turn's lanes lie side by side already. Those of several are gathered.
+            first, apart = start * n_rows, dilation * n_rows
+            if n_turns > 1:
+                for i in range(n_lanes):
+                    place = first + i + (step - 1) * turns[i] * n_rows
+                    is_used = turns[i] < n_turns and start + step * turns[i] < stop
+                    for tap in range(TAPS):
+                        value = mixed[place + tap * apart] if is_used else np.float32(np.nan)
+                        mixed[spare + tap * n_lanes + i] = value
+                first, apart = spare, n_lanes
             centre[:], scale[:] = 0, flat
             for tap in range(TAPS if treatments[number] >= CENTRED else 0):
-                line = mixed[start + tap * dilation]
-                for i in range(n_rows):
+                line = mixed[first + tap * apart :]
+                for i in range(n_lanes):
                     centre[i] += share * line[i]
             for tap in range(TAPS):
-                line, out = mixed[start + tap * dilation], window[tap]
-                for i in range(n_rows):
+                line, out = mixed[first + tap * apart :], window[tap]
+                for i in range(n_lanes):
                     out[i] = line[i] - centre[i]
                     scale[i] += out[i] * out[i]
             if treatments[number] == STANDARDISED:
-                for i in range(n_rows):
+                for i in range(n_lanes):
                     scale[i] = one / np.sqrt(scale[i])
                 for tap in range(TAPS):
-                    for i in range(n_rows):
+                    for i in range(n_lanes):
                         window[tap, i] *= scale[i]
             for kind in range(shapes.shape[1]):
                 shape, radius = shapes[number, kind], radii[number, kind]
@@ -151,11 +169,11 @@ def _matches(
                 a, b, c, d, e = shape[0], shape[1], shape[2], shape[3], shape[4]
                 f, g, h, j = shape[5], shape[6], shape[7], shape[8]
                 least, count = found[number, kind, 0], found[number, kind, 1]
-                for i in range(n_rows):
+                for i in range(n_lanes):
                     p, q, r = window[0, i] - a, window[1, i] - b, window[2, i] - c
                     s, t, u = window[3, i] - d, window[4, i] - e, window[5, i] - f
                     v, w, x = window[6, i] - g, window[7, i] - h, window[8, i] - j
                     distance = p * p + q * q + r * r + s * s + t * t + u * u + v * v + w * w + x * x
-                    least[i] = min(least[i], distance)
+                    least[i] = distance if distance < least[i] else least[i]
                     count[i] += one if distance < radius else zero
     return found

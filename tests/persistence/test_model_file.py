@@ -29,7 +29,7 @@ from ksda.persistence.document import KINDS, attributes_of
 from tests import naive
 from tests.fuzz import repack
 from tests.persistence.saved_models import MODELS, answers
-from tests.samples import blobs
+from tests.samples import blobs, bursts
 
 X, y = blobs()
 
@@ -187,6 +187,18 @@ def test_the_training_rows_are_stored_once(n_blocks, path):
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             expected = answers(model, some)
             assert answers(load(path), some) == answers(pickle.loads(pickled), some) == expected
+
+
+def test_a_model_of_recordings_does_not_store_their_features(path):
+    X, labels = bursts(200, 80)
+    X = [row[: 80 - number % 9] for number, row in enumerate(X)]
+    model = KSDA().fit(X[20:], labels[20:])
+    assert re.search("convolutions|shapelets|quantiles", str(model.members_["representation"]))
+    save(model, path)
+    with np.load(path) as members:
+        arrays = [members[name] for name in members if name.startswith("arrays/")]
+    assert max(array.shape[1] for array in arrays if array.ndim == 2 and len(array) == 180) < 200
+    assert answers(load(path), X[:20]) == answers(model, X[:20])
 
 
 def test_every_field_of_every_kind_is_stored_and_specified():

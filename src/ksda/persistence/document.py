@@ -153,15 +153,20 @@ def _scaled_copies(sections: dict[str, Any]) -> Iterator[tuple[Scaling, Floats]]
 
 
 def _can_compute(copy: Floats, scaling: Scaling, rows: Floats) -> bool:
-    if len(copy) != len(rows) or not _is_quick(scaling):
+    if len(copy) != len(rows) or not _is_worth_computing(scaling):
         return False
     return np.array_equal(scaling(rows).astype(copy.dtype, copy=False), copy)
 
 
-def _is_quick(scaling: Scaling) -> bool:
-    """Whether it only changes columns one for one. Filters and forests would make loading slow."""
+def _is_worth_computing(scaling: Scaling) -> bool:
+    """Whether it changes columns one for one, or describes a curve.
+
+    A curve's features take many times the room of its readings. Those of a picture or a forest do
+    not, so they would only make loading slow.
+    """
     source = scaling.source and scaling.source.unwrapped()[0]
-    return source is None or source.is_aligned
+    source = source.source if isinstance(source, OnBlock) else source
+    return source is None or source.is_aligned or isinstance(source, curves.CurveRepresentation)
 
 
 def _narrowed(array: NDArray[Any]) -> NDArray[Any] | None:

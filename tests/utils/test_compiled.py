@@ -1,3 +1,4 @@
+import os
 import runpy
 import subprocess
 import sys
@@ -50,6 +51,14 @@ def test_python_runs_a_few_steps_of_a_loop_as_numba_does(distance, monkeypatch):
             distance(np.ones((600, 1)), np.ones((600, 1)))
     with pytest.raises(ZeroDivisionError):
         distance(X[:3], X)
+
+
+def test_only_a_process_that_compiles_says_so(tmp_path):
+    script = "from ksda.core.distances import *; X = np.eye(2); hamming(X, X); manhattan(X, X)"
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for n_times in (1, 0):
+        ended = subprocess.run([sys.executable, "-c", script], capture_output=True, env=variables)
+        assert (ended.returncode, ended.stderr.count(b"compiling")) == (0, n_times)
 
 
 def test_numba_is_not_imported_before_a_loop_runs():

@@ -1,9 +1,10 @@
 """Loops that BLAS cannot do, compiled by Numba when they are first called."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import update_wrapper
+from functools import cache, update_wrapper
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
@@ -27,6 +28,29 @@ def putting_off_numba() -> Iterator[None]:
         yield
     finally:
         _steps_left = 0
+
+
+@cache
+def _say_that_it_compiles() -> None:
+    """Once in a process. Unless logging has been set up otherwise, it goes to standard error."""
+    message = "ksda is compiling its loops for this machine. Later runs will skip this wait."
+    logging.getLogger("ksda").warning(message)
+
+
+@cache
+def _watch_for_compiling() -> None:
+    """Numba has this event only for code that it did not find in its cache."""
+    from numba.core import event
+
+    class Listener(event.Listener):
+        def on_start(self, event: Any) -> None:
+            if str(event.data["dispatcher"].py_func.__module__).startswith("ksda."):
+                _say_that_it_compiles()
+
+        def on_end(self, event: Any) -> None:
+            pass
+
+    event.register("numba:compile", Listener())  # type: ignore[no-untyped-call]
 
 
 class compiled(Generic[Arguments, Result]):
@@ -71,6 +95,7 @@ class compiled(Generic[Arguments, Result]):
         if use_cache not in self._versions:
             from numba import njit
 
+            _watch_for_compiling()
             code, names = self._loop.__code__, dict(self._loop.__globals__)
             for name in code.co_names:
                 if isinstance(names.get(name), compiled):

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import wave
+from collections import Counter
 from contextlib import chdir
 from dataclasses import replace
 from datetime import date
@@ -16,7 +17,7 @@ from hypothesis import given, settings, strategies as st
 from PIL import Image
 
 import ksda
-from ksda.core.projection import Projection
+from ksda.core.solvers.base import KernelExpansion
 from tests.commands import error_from, output_of, run
 from tests.corpus import (
     CASES,
@@ -319,15 +320,34 @@ def test_the_class_is_the_models_own_answer(clinic, monkeypatch):
     assert set(sheet_from(clinic, write("new.csv", NEW), status=0).prediction) == {"7"}
 
 
-def test_the_rows_are_projected_only_once(clinic, monkeypatch):
-    sizes, project = [], Projection.__call__
-    monkeypatch.setattr(
-        Projection, "__call__", lambda self, X: sizes.append(len(X)) or project(self, X)
-    )
-    sheet = sheet_from(clinic, write("new.csv", NEW), "--level", 0.9, status=0)
-    assert sizes.count(len(NEW)) == 1
-    expected = ksda.load(clinic).predict_proba(NEW)
-    np.testing.assert_allclose(sheet.filter(like="probability").astype(float), expected)
+@pytest.fixture
+def kernel_rows(monkeypatch):
+    """For each member, the number of rows whose kernel values it has computed."""
+    counts, expand = Counter(), KernelExpansion.__call__
+
+    def counting(member, points):
+        counts[member] += len(points)
+        return expand(member, points)
+
+    monkeypatch.setattr(KernelExpansion, "__call__", counting)
+    return counts
+
+
+@pytest.mark.parametrize("n_copies", [1, 100], ids=["one block of rows", "several"])
+@pytest.mark.parametrize("command", [["predict"], ["predict", "--level", 0.9], ["transform"]])
+def test_kernel_values_are_computed_once_for_each_row(clinic, kernel_rows, command, n_copies):
+    new = pd.concat([NEW] * n_copies, ignore_index=True)
+    new[new.select_dtypes(float).columns[0]] += new.index / 1e4  # no two rows are the same
+    output_of(*command, clinic, write("new.csv", new))
+    # One row is tried on loading, and one shows the shape of an answer in several blocks.
+    assert len(new) <= min(kernel_rows.values()) <= max(kernel_rows.values()) <= len(new) + 2
+
+
+def test_shared_kernel_values_give_the_models_own_answers(clinic):
+    sheet, model = sheet_from(clinic, write("new.csv", NEW), status=0), ksda.load(clinic)
+    probabilities = sheet.filter(like="probability").astype(float)
+    np.testing.assert_allclose(probabilities, model.predict_proba(NEW))
+    np.testing.assert_allclose(sheet.novelty.astype(float), model.novelty_score(NEW))
 
 
 # --- Ct values ---

@@ -111,13 +111,15 @@ def transform(
     check_outputs([output], _inputs(model, data, rows_layout), csv_header="axis_1")
     import numpy as np
 
+    from ksda.estimators.sharing import sharing_projections
     from ksda.study.sheet import Sheet
 
     fitted = load_model(model, "transform", embedding, device)
 
     def answer(X: Any) -> Columns:
-        axes = np.asarray(fitted.transform(X)).T
-        columns = {f"axis_{n}": axis for n, axis in enumerate(axes, start=1)} | _novelty(fitted, X)
+        shared = sharing_projections(fitted)
+        axes = np.asarray(shared.transform(X)).T
+        columns = {f"axis_{n}": axis for n, axis in enumerate(axes, start=1)} | _novelty(shared, X)
         columns.pop("novelty", None)  # only the flag goes with the axes
         return columns
 

@@ -1,6 +1,8 @@
 """Recordings of unequal length, in lists and in padded arrays."""
 
 import warnings
+from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import ksda
+from ksda.core.solvers.base import KernelExpansion
 from tests.commands import table_from
 from tests.samples import bursts, gestures, padded
 
@@ -47,6 +50,66 @@ def test_importances_and_reasons_point_to_the_channel_and_the_time(model):
     odds = model.decision_function(NEW[1::2]) - credits.sum(axis=1)
     np.testing.assert_allclose(odds, odds[0], atol=1e-6)  # the typical recording's own log odds
     assert 14 <= credits.mean(axis=0).reshape(model.sample_shape_)[1].argmax() <= 26
+
+
+def reasons_part_by_part(projection, rule, parts, X):
+    """The definition, for two classes: every member is asked again after every part."""
+
+    def log_odds(rows):
+        return np.diff(rule.logits(projection(rows)))[:, 0]
+
+    start = parts.start + (X - parts.start) @ parts.baselines @ parts.baselines.T
+    is_reading, windows = parts.baselines.any(axis=1), parts.windows.toarray()
+    change = log_odds(start) - log_odds(parts.start[None])
+    credits = np.outer(change, is_reading / is_reading.sum())
+    for path in (windows, windows[::-1]):
+        rows = start
+        for window in path:
+            before, rows = log_odds(rows), rows + window * (X - start)
+            credits += np.outer(log_odds(rows) - before, window / window.sum()) / 2
+    return np.sign(log_odds(X))[:, None] * credits
+
+
+@pytest.fixture(scope="module")
+def long_recordings():
+    """A model with members on both views, new recordings, and their reasons by the definition."""
+    rows, y = bursts(48, 160)
+    rows = [row[: 160 - 3 * (number % 7)] for number, row in enumerate(rows)]
+    fitted = ksda.KDA().fit(rows[8:], y[8:])
+    assert {name.split(":")[0] for name in fitted.members_["representation"]} == {
+        "padded",
+        "stretched",
+    }
+    with patch("ksda.estimators.kernel_base.explain", reasons_part_by_part):
+        return fitted, rows[:8], fitted.explain(rows[:8])
+
+
+def test_stretches_that_are_halved_to_the_end_give_the_reasons_as_defined(long_recordings):
+    fitted, new, expected = long_recordings
+    with patch("ksda.core.explanation._HALVINGS", 40):
+        np.testing.assert_allclose(fitted.explain(new), expected, atol=1e-3)
+
+
+def test_a_few_halvings_keep_the_sum_and_the_shape_at_a_small_cost(long_recordings):
+    (fitted, new, expected), expand = long_recordings, KernelExpansion.__call__
+    with patch.object(KernelExpansion, "__call__", autospec=True, side_effect=expand) as calls:
+        found = fitted.explain(new)
+    assert max(Counter(call.args[0] for call in calls.call_args_list).values()) <= 30
+    np.testing.assert_allclose(found.sum(axis=1), expected.sum(axis=1), atol=1e-3)
+    assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.8
+    np.testing.assert_allclose(fitted.explain(new[3:4]), found[3:4], atol=1e-6)
+
+
+def test_the_reasons_for_a_sound_add_up_and_point_to_its_beep():
+    random, y = np.random.default_rng(0), np.arange(24) % 2
+    sounds = [random.normal(0, 0.1, 4000 + number) for number in range(len(y))]
+    for sound in sounds[1::2]:
+        sound[2800:3200] += np.sin(np.arange(400))
+    fitted = quick().fit(sounds, y)
+    credits = fitted.explain(sounds[1::2])
+    odds = fitted.decision_function(sounds[1::2]) - credits.sum(axis=1)
+    np.testing.assert_allclose(odds, odds[0], atol=1e-6)
+    assert 0.68 < credits.mean(axis=0).argmax() / credits.shape[1] < 0.82
 
 
 def test_lists_work_in_cross_validation_and_in_a_study():

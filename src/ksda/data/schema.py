@@ -311,6 +311,17 @@ class Schema:
         return self.owners[self.spans[self.measured[0]]][self.first.readings.columns]
 
     @property
+    def recorded(self) -> dict[Block, int]:
+        """The `blocks` that are views of a recording, each with its number of channels."""
+        return {
+            block: part.sampling.timing.n_channels
+            for part, span in zip(self.parts.values(), self.spans.values(), strict=True)
+            if isinstance(part.sampling, Recordings)
+            for block in self.blocks
+            if block.structure != "table" and span.start <= block.start < span.stop
+        }
+
+    @property
     def network(self) -> Network | None:
         sampling = self.first.sampling
         return sampling.network if isinstance(sampling, Pictures) else None

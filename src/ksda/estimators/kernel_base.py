@@ -32,7 +32,7 @@ from ksda.auto.routes import Route, Routes
 from ksda.core.devices import open_device
 from ksda.core.explanation import Parts, explain
 from ksda.core.kernel import rows_a_block
-from ksda.core.novelty import Novelty
+from ksda.core.novelty import Novelty, SpanNovelty
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, probability_floors
 from ksda.core.projection import Projection
 from ksda.core.rules import RULE_NAMES, NearestPrototype, Rule, fit_rule, offers
@@ -254,7 +254,9 @@ class KernelDiscriminant(Discriminant):
         schema, whole = self._schema, self._predictor
         if schema.network is not None:
             raise ValueError(NO_PIXELS)
-        parts = Parts.of(schema.blocks, whole.projection, whole.novelty)
+        # A model of an earlier release has another novelty, and keeps its reasons as they were.
+        recorded = schema.recorded if isinstance(whole.novelty, SpanNovelty) else {}
+        parts = Parts.of(schema.blocks, recorded, whole.projection, whole.novelty)
 
         def by_column(predictor: Predictor, rows: Floats) -> Floats:
             credits = explain(predictor.projection, predictor.rule, parts, rows)  # type: ignore[arg-type]

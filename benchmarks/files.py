@@ -1,7 +1,6 @@
 """Reading CSV beside pandas, and starting the command line beside importing scikit-learn."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -83,21 +82,14 @@ def python_seconds(*arguments, **variables):
 
 
 def starting(folder):
-    """Each command on iris, beside a yardstick. The first fit must compile its loops."""
+    """Each command on iris, beside a yardstick."""
     table, model = folder / "iris.csv", folder / "iris.ksda"
     load_iris(as_frame=True).frame.to_csv(table, index=False)
-    python = partial(python_seconds, NUMBA_CACHE_DIR=str(cache := folder / "numba"))
-    ksda = partial(python, "-m", "ksda")
-    fit = partial(ksda, "fit", table, "-o", model)
-    python("-c", "import ksda.cli, ksda.assessment, numba")  # pip would cache the bytecode
-    times = []
-    for _ in range(5):
-        shutil.rmtree(cache, ignore_errors=True)
-        times.append((fit(), fit()))
-    results = {"first fit, beside a later one": np.min(times, axis=0)}
+    ksda, results = partial(python_seconds, "-m", "ksda"), {}
+    ksda("fit", table, "-o", model)
     yardsticks = {"sklearn": ["--help"], "sklearn.linear_model": ["predict", model, table]}
     for module, arguments in yardsticks.items():
-        times = [(ksda(*arguments), python("-c", f"import {module}")) for _ in range(5)]
+        times = [(ksda(*arguments), python_seconds("-c", f"import {module}")) for _ in range(5)]
         results[f"{arguments[0]}, beside importing {module}"] = np.min(times, axis=0)
     frame = pd.DataFrame(results, ["CPU s", "beside"]).T
     show(frame.assign(ratio=frame["CPU s"] / frame["beside"]))

@@ -126,7 +126,7 @@ _shared_in_table = partial(
     structure="table",
     scaling=ColumnStatistics.standard,
     alphas=(0.1,),
-    columns=range(10_000),
+    columns=range(2000),  # among more, the components are mostly noise, and it gets no weight
     modes=WHOLE_CLASSES,
 )
 _snv = partial(Derivative.fit, order=0, window=1)

@@ -123,7 +123,7 @@ def screening(study, sensitivity, specificity):
 
 
 def summarise(results):
-    runs = pd.DataFrame(results)
+    runs = pd.DataFrame(results).set_index("case").astype(float).reset_index()
     runs = pd.concat([runs, runs.assign(case="all")]).groupby("case", sort=False)
     table = 100 * runs.mean()
     table["worst class's set"] = table.filter(regex=r"^set \d").min(axis=1)

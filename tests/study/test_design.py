@@ -122,7 +122,8 @@ def test_a_class_that_is_its_batch_stops_the_study_but_not_the_reading(tmp_path)
     assert fitted(path, "--batch", "none")["accuracy"] > 0.9
     with pytest.raises(ValueError, match="measure some samples of each class in one batch"):
         studied(X, y, plate=2 * y + np.arange(60) // 30)
-    assert studied(X, y, cohort=y, study_arm=np.where(y, "a", "b")).verdict == WELL
+    named = np.where(y, "early", "late")
+    assert studied(X, named, cohort=named, study_arm=np.where(y, "a", "b")).verdict == WELL
 
 
 def test_a_class_with_a_batch_to_itself_is_named_and_the_others_are_measured():

@@ -100,8 +100,7 @@ def _of_column(trait: Trait, data: Dataset) -> Iterator[Candidate]:
     # A cohort called Healthy, or a site called colon beside a class of that name, is the class.
     classes = {str(name).casefold() for name in data.classes}
     words = (value for value in values if any(map(str.isalpha, value)) and len(value) > 1)
-    names_a_class = any(word.casefold() in classes or Name.NEGATIVE.fits(word) for word in words)
-    if names_a_class or np.array_equal(names, data.y.astype(str)):
+    if any(word.casefold() in classes or Name.NEGATIVE.fits(word) for word in words):
         return
     repeats = 2 * trait.n_values <= data.n_rows
     if repeats:

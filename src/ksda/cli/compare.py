@@ -44,18 +44,20 @@ def compare(
     """Cross-validate several methods on one or more data sets."""
     inputs = [*data, *options.sheets_in(layout)]
     check_outputs([output, checkpoint], inputs, csv_header="dataset,method,fold")
+    from ksda.data.prepared import prepare
     from ksda.data.steps import Wishes
     from ksda.io.files import inner_name
     from ksda.io.reading import read_files
     from ksda.report.comparisons import fold_table
     from ksda.report.summary import what_was_read
     from ksda.study import baselines, comparison
-    from ksda.study.designing import designed_for_all
+    from ksda.study.designing import designed_for_all, testable
 
     models = baselines.named_methods(methods.split(","), classifier)
     stems, datasets = [inner_name(path).stem for path in data], {}
     for path, stem in zip(data, stems, strict=True):
-        found = designed_for_all(read_files({stem: path}, layout).weighted(), Wishes(), normalize)
+        rows = testable(read_files({stem: path}, layout).weighted())
+        found = designed_for_all(prepare(rows, Wishes()), normalize)
         name = stem if stems.count(stem) == 1 else str(path)
         datasets[name] = found
         said = [text for field, text in what_was_read(found).items() if field != "Columns used"]

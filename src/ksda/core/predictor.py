@@ -168,11 +168,20 @@ def probability_floors(
     for label in range(len(floors)):
         rows = np.flatnonzero(labels == label)
         rows = rows[:: len(rows) // _MOST_ROWS_A_CLASS + 1]
-        counts = np.ones(len(rows)) if weights is None else weights[rows]
-        counts = counts * counts.sum() / (counts @ counts)
+        counts = as_counts(np.ones(len(rows)) if weights is None else weights[rows])
         if rank := int(miss * (counts.sum() + 1) + 1e-9):  # 1 − 0.9 is a little under 0.1
             own = rule.predict_proba(held_out[rows])[:, label]
-            order = np.argsort(own)
-            ranks, ordered = np.append(0, counts[order].cumsum()), np.append(0, own[order])
-            floors[label] = np.interp(rank - 0.5, ranks, ordered)
+            floors[label] = at_rank(rank - 0.5, own, counts)
     return floors
+
+
+def as_counts(weights: Floats) -> Floats:
+    """Scaled to add up to the number of equal rows that would say as much."""
+    return np.asarray(weights * weights.sum() / (weights @ weights))
+
+
+def at_rank(rank: float, probabilities: Floats, counts: Floats) -> float:
+    """The probability that lies so many rows from the bottom, where rank 0 has 0."""
+    order = np.argsort(probabilities)
+    ranks, ordered = np.append(0, counts[order].cumsum()), np.append(0, probabilities[order])
+    return float(np.interp(rank, ranks, ordered))

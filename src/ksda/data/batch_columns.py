@@ -31,6 +31,7 @@ class Source(Enum):
     RANGES = auto()  # stretches of a date or an order, along which the rows may drift
     WORD = auto()  # a part of the IDs with a few values, and no name that says what they are
     BLOCKS = auto()
+    CROSSED = auto()  # two of these together
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,11 @@ class Candidate:
     def count(self) -> int:
         return int(self.codes.max()) + 1
 
+    @property
+    def is_named(self) -> bool:
+        """Whether its values are batches by name. Only those may be held out whole."""
+        return self.source in (Source.COLUMN, Source.FEATURE)
+
 
 def candidates_of(data: Dataset, *, may_be_features: bool) -> Iterator[Candidate]:
     """A fitted model's features are settled, so none of them may be a batch."""
@@ -59,7 +65,7 @@ def candidates_of(data: Dataset, *, may_be_features: bool) -> Iterator[Candidate
         is_date = trait.name in dates and not Name.OF_THE_SUBJECT.fits(trait.name)
         is_named = is_date or is_named_like_a_batch(trait.name)
         # Among the features, a bare "day" or "year" is more often a predictor than a batch.
-        is_predictor = trait.name.casefold() in ("day", "date", "year", "order")
+        is_predictor = Name.PERIOD.fits(trait.name)
         if is_named and (trait.block is None or (may_be_features and not is_predictor)):
             yield from _of_column(trait, data)
     for column in dict.fromkeys([*data.id_names, *({"file"} & set(data.origin))]):

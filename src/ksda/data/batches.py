@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -145,7 +144,7 @@ def _with_found_batches(data: Dataset, search: "_Search", kept: Collection[str])
             is_known = (batches.codes >= 0) & (other.codes >= 0)
             names = np.char.add(batches.names.astype(str), ", " + other.names).astype(object)
             column = f"{batches.column} and {other.column}"
-            batches = Candidate(column, np.where(is_known, names, ""), Source.RANGES)
+            batches = Candidate(column, np.where(is_known, names, ""), Source.CROSSED)
 
     features = [each.column for each in taken if each.source is Source.FEATURE]
     if hidden := dict.fromkeys(set(features) - set(kept), Role.ORIGIN):
@@ -153,15 +152,14 @@ def _with_found_batches(data: Dataset, search: "_Search", kept: Collection[str])
     if search.were_mistaken_for_subjects(batches):
         notes = [note for note in data.notes if note.kind != "subjects"]
         data = replace(data, design=Design(), notes=notes)
-    is_within = batches.source not in (Source.COLUMN, Source.FEATURE)
-    own: Any = {"batches": batches.names, "batch_column": batches.column, "is_within": is_within}
-    return replace(data, design=replace(data.design, **own))
+    design = replace(data.design, batches=batches.names, batch_column=batches.column)
+    return replace(data, design=replace(design, is_within=not batches.is_named))
 
 
 def _can_be_held_out(each: Candidate, labels: Indices) -> bool:
     """Stretches of a drift cannot, since their neighbours give them away."""
-    is_known, are_apart = each.codes >= 0, each.source in (Source.COLUMN, Source.FEATURE)
-    return are_apart and can_hold_batches_out(each.codes[is_known], labels[is_known])
+    is_known = each.codes >= 0
+    return each.is_named and can_hold_batches_out(each.codes[is_known], labels[is_known])
 
 
 class _Search:
@@ -200,8 +198,7 @@ class _Search:
         Small batches that do not go with the class are too many to mislead, whatever they show.
         """
         large = (each for each in self.candidates if _FEWEST_ROWS * each.count <= len(self.units))
-        named = (each for each in large if each.source in (Source.COLUMN, Source.FEATURE))
-        found = [each for each in named if self._shows(each, self.units)]
+        found = [each for each in large if each.is_named and self._shows(each, self.units)]
         found += filter(self.were_mistaken_for_subjects, self.candidates)
         return sorted(found, key=lambda each: each.count)
 

@@ -117,6 +117,7 @@ class Name(Enum):
         rf"({_STEPS}) (set|time|number)",
     )
     ABOUT_A_BATCH = _any_of(rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?")
+    PERIOD = _any_of(r"day|date|year|order")
     # A date with such a name tells of the subject, and of no batch.
     OF_THE_SUBJECT = _any_of(
         r"(.*~)?(birth\w*|geburts\w*|dob|born|death|diagnosis|onset|age)(~.*)?",

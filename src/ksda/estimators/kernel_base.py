@@ -216,7 +216,7 @@ class KernelDiscriminant(Discriminant):
                 "Prediction sets need held_out_embedding_, which a model fitted on Dask loses "
                 "when it is saved. Fit it with ksda fit --scheduler, which keeps it."
             )
-        labels = self._held_out_labels
+        labels = training_labels(self)
 
         def sets(model: Self, X: Any) -> Any:
             predictor, points = model._predictor, np.asarray(model.held_out_embedding_)
@@ -318,11 +318,6 @@ class KernelDiscriminant(Discriminant):
         threshold, label = cutoff["thresholds"][predictors.index(predictor)], cutoff["label"]
         is_positive = predictor.predict_proba(rows)[:, label] >= threshold
         return self.classes_[np.where(is_positive, label, 1 - label)]
-
-    @property
-    def _held_out_labels(self) -> Indices:
-        owners = np.repeat(np.arange(len(self.classes_)), self.n_subclasses_)
-        return np.asarray(owners[np.asarray(self.subclass_labels_)])
 
     def _by_blocks(self, X: Any, answer: Callable[[Self, Any], Any]) -> Any:
         """`answer(model, X)`, where each row is put to the fallback for its own blocks."""
@@ -470,6 +465,12 @@ class KernelDiscriminant(Discriminant):
     @property
     def _novelty(self) -> Novelty | None:
         return self._predictor.novelty  # type: ignore[no-any-return]
+
+
+def training_labels(model: KernelDiscriminant) -> Indices:
+    """Each training row's place among the classes."""
+    owners = np.repeat(np.arange(len(model.classes_)), model.n_subclasses_)
+    return np.asarray(owners[np.asarray(model.subclass_labels_)])
 
 
 def held_out_probabilities(model: KernelDiscriminant) -> list[Floats]:

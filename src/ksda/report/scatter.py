@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask
+from ksda.estimators.kernel_base import training_labels
 from ksda.report.canvas import MOST_IN_LEGEND, area, colour, look, prepared, short_names
 from ksda.report.wording import as_percent, sample_names
 from ksda.study.results import SUSPICIOUS, Results, records
@@ -67,8 +68,7 @@ def scores(
         raise ValueError("This plot needs held_out_embedding_, which KSDA, KDA and KNDA have.")
     points, subclasses = np.asarray(model.held_out_embedding_), np.asarray(model.subclass_labels_)
     labels = class_numbers(model.classes_, y)
-    owners = np.repeat(np.arange(len(model.classes_)), model.n_subclasses_)
-    if not np.array_equal(labels, owners[subclasses]):
+    if not np.array_equal(labels, training_labels(model)):
         raise ValueError("y must hold the labels that the model was fitted on, in the same order.")
     n_axes = points.shape[1]
     if n_axes > 1 and not all(0 <= axis < n_axes for axis in axes):

@@ -20,9 +20,7 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.stats.contingency import crosstab
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, is_sparse, take_rows
@@ -34,13 +32,14 @@ from ksda.data.prepared import Prepared, prepare
 from ksda.data.samples import as_samples
 from ksda.data.steps import Wishes
 from ksda.data.table import Table
-from ksda.study.designing import designed_for_all
+from ksda.study.designing import designed_for_all, testable
 from ksda.study.folds import (
     Split,
     as_fitted,
     design_splits,
     fit_with_groups,
     shares_dataset,
+    takes_weights,
 )
 from ksda.study.preparing import check_paired, study_dataset, without_ids
 
@@ -228,8 +227,10 @@ def _of_dataset(given: Dataset, normalize: str | None) -> tuple[Any, Any, Prepar
     """
     if given.y is None:
         raise ValueError("It has no labels.")
-    is_ready = isinstance(given, Prepared)
-    data: Any = given if is_ready else designed_for_all(given.weighted(), Wishes(), normalize)
+    if isinstance(given, Prepared):
+        data = given
+    else:
+        data = designed_for_all(prepare(testable(given.weighted()), Wishes()), normalize)
     X, coded = data.features, data.schema.coded_features
     if coded:
         indicators = [X[:, [place]] == np.arange(count) for place, count in coded.items()]
@@ -252,18 +253,16 @@ def _of_arguments(
     arguments = y, groups, weights, wishes, None, (), NONE if is_own else None
     try:
         with warnings.catch_warnings(action="ignore"):
-            rows = study_dataset(X, *arguments)
-            prepare(rows, wishes)
+            data = prepare(study_dataset(X, *arguments), wishes)
     except (TypeError, ValueError):
         # X may be something that only the user's pipeline can read, such as documents. Row numbers
         # stand in for it, so no copies are found.
-        rows = study_dataset(np.arange(X.shape[0])[:, None], *arguments)
-        if rows.groups is None:
-            rows = replace(
-                rows, design=replace(rows.design, units=Units(np.arange(rows.n_rows), ""))
-            )
+        data = prepare(study_dataset(np.arange(X.shape[0])[:, None], *arguments), wishes)
+        if data.groups is None:
+            units = Units(np.arange(data.n_rows), "")
+            data = replace(data, design=replace(data.design, units=units))
     with warnings.catch_warnings(action="ignore"):
-        data = designed_for_all(rows, wishes, normalize)
+        data = designed_for_all(testable(data), normalize)
     X = X.tocsr() if is_sparse(X) else X
     X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
     if any(note.kind == "equal totals" for note in data.notes):
@@ -289,8 +288,7 @@ def _digest(value: object) -> str:
 def _score(model: Any, X: Any, y: NDArray[Any], fold: _Fold) -> Outcome:
     """Fit and test in one fold. Unlike a study's metrics, these scores count the rows' weights."""
     train, test, groups, weights, counts, needs_weights = fold
-    last = model[-1] if isinstance(model, Pipeline) else model
-    if weights is not None and not has_fit_parameter(last, "sample_weight"):
+    if weights is not None and not takes_weights(model):
         if needs_weights:
             raise ValueError("It takes no weights.")
         weights = None

@@ -31,7 +31,6 @@ from ksda.data.design import (
 )
 from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared, prepare
-from ksda.data.steps import Wishes
 from ksda.data.steps.normalizing import NORMALIZATIONS
 from ksda.data.subjects import can_hold_out, without_names
 from ksda.estimators.base import wishes_of
@@ -93,11 +92,11 @@ def designed(
     return prepared, estimator
 
 
-def designed_for_all(data: Dataset, wishes: Wishes, normalize: str | None) -> Prepared:
-    """The same design for several estimators at once, none of which is changed."""
+def designed_for_all(data: Prepared, normalize: str | None) -> Prepared:
+    """The same for `testable` rows and several estimators, none of which is changed."""
     if normalize is not None:
         validation.one_of("normalize", normalize, ("total", NONE))
-    prepared = with_replicates(prepare(testable(data), wishes))
+    prepared = with_replicates(data)
     if normalize is None and totals_go_with_the_class(prepared):
         prepared, normalize = replace(prepared, notes=[*prepared.notes, Note("totals")]), "total"
     return with_equal_totals(thinned(prepared)) if normalize == "total" else prepared

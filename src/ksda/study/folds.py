@@ -29,7 +29,7 @@ from ksda.data.subjects import can_hold_out, joined
 from ksda.estimators.base import Estimator, keep_cutoff, section_of
 from ksda.estimators.kernel_base import KernelDiscriminant, held_out_probabilities
 from ksda.estimators.parameters import check_n_jobs, is_by_label
-from ksda.study.metrics import Answers
+from ksda.study.metrics import Answers, inflation_of
 from ksda.study.screening import cutoff_for
 
 # --- Dealing the folds ---
@@ -168,9 +168,6 @@ def gathered(data: Prepared, folds: list[Fold], by_fold: Sequence[Guesses]) -> A
     places = [np.broadcast_arrays(fold.test, fold.repeat, fold.number) for fold in folds]
     rows, repeats, numbers = (in_row_order(folds, each) for each in zip(*places, strict=True))
     predicted, probabilities = zip(*by_fold, strict=True)
-    # Each fold's test rows also train the other folds, so the folds' errors are correlated.
-    # Nadeau and Bengio (2003) allow for that with 1/K + 1/(K − 1) in place of 1/K.
-    count = int(numbers.max()) + 1
     return Answers.of(
         data.design,
         data.units.numbers,
@@ -181,7 +178,7 @@ def gathered(data: Prepared, folds: list[Fold], by_fold: Sequence[Guesses]) -> A
         truth=data.labels[rows],
         predicted=in_row_order(folds, predicted),
         probabilities=None if probabilities[0] is None else in_row_order(folds, probabilities),
-        inflation=1.0 if count == 1 else 1 + count / (count - 1),
+        inflation=inflation_of(numbers),
     )
 
 
@@ -275,7 +272,7 @@ def _given_to(model: Any, data: Prepared) -> Any:
 
 def fit_on(model: Any, data: Prepared) -> Any:
     """Its own tuning holds out what the study does, and it cannot learn a class from a batch."""
-    own = as_fitted(data, can_weigh=has_fit_parameter(_last_step(model), "sample_weight"))
+    own = as_fitted(data, can_weigh=takes_weights(model))
     groups = own.groups if shares_dataset(model) else own.kept_together
     model = fit_with_groups(model, _given_to(model, own), own.y, groups, own.weights)
     if data.design.aim is not None:
@@ -333,14 +330,10 @@ def as_fitted(data: Prepared, can_weigh: bool) -> Prepared:
     return data
 
 
-def _last_step(model: Any) -> Any:
-    return model[-1] if isinstance(model, Pipeline) else model
-
-
 def takes_weights(model: Any) -> bool:
-    """Whether it may. One that passes any keyword on, as a search does, can still refuse them."""
-    takes = signature(_last_step(model).fit).parameters.values()
-    return any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes)
+    """Whether it surely does. One that passes any keyword on, as a search does, may refuse them."""
+    final = model[-1] if isinstance(model, Pipeline) else model
+    return bool(has_fit_parameter(final, "sample_weight"))
 
 
 def fit_with_groups(
@@ -350,7 +343,8 @@ def fit_with_groups(
     given = dict.fromkeys([] if groups is None else _group_keywords(model), groups)
     if weights is not None:
         name, final = model.steps[-1] if isinstance(model, Pipeline) else ("", model)
-        if not takes_weights(model):
+        takes = signature(final.fit).parameters.values()
+        if not any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in takes):
             raise ValueError(f"{final!r} takes no sample_weight. Choose another estimator.")
         given[f"{name}__sample_weight" if name else "sample_weight"] = weights
     with config_context(enable_metadata_routing=False):

@@ -26,7 +26,7 @@ from ksda.estimators.base import keep_study, schema_of
 from ksda.estimators.one_class import FEWEST_UNITS, OneClassKDA
 from ksda.study.checks import Caution
 from ksda.study.designing import designed
-from ksda.study.metrics import Answers, Estimate, auc, rate, wilson
+from ksda.study.metrics import Answers, Estimate, auc, inflation_of, rate, wilson
 from ksda.study.new_batch import SeenRows, spelling
 
 OTHER = "other"
@@ -57,7 +57,7 @@ class Trial:
     @cached_property
     def answers(self) -> Answers:
         """The genuine are the first class and all others the second. Distances rank the rows."""
-        rows, count = np.arange(self.data.n_rows), self.folds.max() + 1
+        rows = np.arange(self.data.n_rows)
         return Answers(
             np.array([self.model.genuine_, OTHER]),
             rows,
@@ -67,7 +67,7 @@ class Trial:
             truth=np.where(self.is_genuine, 0, 1),
             predicted=np.where(self.distances > 1, 1, 0),
             probabilities=np.column_stack([-self.distances, self.distances]),
-            inflation=1.0 if count == 1 else 1 + count / (count - 1),
+            inflation=inflation_of(self.folds),
         )
 
     @cached_property

@@ -218,6 +218,15 @@ class Answers:
         return replace(self, design=self.design.take(np.flatnonzero(kept)), **taken)
 
 
+def inflation_of(folds: Indices) -> float:
+    """Each fold's test rows also train the other folds, so the folds' errors are correlated.
+
+    Nadeau and Bengio (2003) allow for that with 1/K + 1/(K − 1) in place of 1/K.
+    """
+    count = int(folds.max()) + 1
+    return 1.0 if count == 1 else 1 + count / (count - 1)
+
+
 # --- Metrics and their intervals ---
 
 _NORMAL_QUANTILE = float(stats.norm.ppf(0.975))

@@ -23,6 +23,7 @@ from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared
 from ksda.data.subjects import are_alike, as_sets
 from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
+from ksda.estimators.kernel_base import training_labels
 from ksda.study.checks import Caution, checks_of, doubts_about, levels_of
 from ksda.study.folds import check_share
 from ksda.study.metrics import HEADLINES, Answers, Estimate
@@ -90,8 +91,7 @@ def training_sizes(model: Any) -> Indices:
     """The training rows in each class. With these, the positive class is the same as the fit's."""
     if getattr(model, "held_out_embedding_", None) is None:
         return np.zeros(len(model.classes_), np.intp)
-    owners = np.repeat(np.arange(len(model.classes_)), model.n_subclasses_)
-    return np.bincount(owners[model.subclass_labels_])
+    return np.bincount(training_labels(model))
 
 
 def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:

@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from ksda._utils.arrays import Floats, indicators
+from ksda.core.predictor import as_counts, at_rank
 from ksda.study.metrics import Answers, Estimate, mean_of, of_class
 
 _SUREST = 1e-6  # probabilities are kept this far from 0 and 1, so that their log odds are finite
@@ -21,10 +22,8 @@ def cutoff_for(sensitivity: float, of_cases: Floats, weights: Floats | None = No
     (1 − sensitivity)(n + 1) cases from the bottom. It is lowered by half a case, since tuning has
     seen these scores and flatters them. Uneven weights count as fewer cases.
     """
-    counts = np.ones(len(of_cases)) if weights is None else weights
-    counts, order = counts * counts.sum() / (counts @ counts), np.argsort(of_cases)
-    ranks, ordered = np.append(0, counts[order].cumsum()), np.append(0, of_cases[order])
-    return float(np.interp((1 - sensitivity) * (ranks[-1] + 1) - 0.5, ranks, ordered))
+    counts = as_counts(np.ones(len(of_cases)) if weights is None else weights)
+    return at_rank((1 - sensitivity) * (counts.sum() + 1) - 0.5, of_cases, counts)
 
 
 # --- Predictive values ---

@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -25,7 +25,16 @@ _PATIENCE, _SLOWEST_BYTES = (
 
 
 class InputError(ValueError):
-    """A fault in a user's file, described for that user."""
+    """A fault in a user's file, described for that user.
+
+    If a flag could settle it, `choices` has that flag's keyword, such as "sheet" or "join_on", and
+    the values that it could take. The list is empty if they are not known. The likeliest flag comes
+    first. So a window can ask the user, without having to read the message.
+    """
+
+    def __init__(self, message: str, **choices: Iterable[object]) -> None:
+        super().__init__(message)
+        self.choices = {keyword: list(values) for keyword, values in choices.items()}
 
 
 class MemoryBudgetError(MemoryError, ValueError):

@@ -136,7 +136,8 @@ class Table:
         if absent := [name for name in wanted if name not in found]:
             raise InputError(
                 f"{self.name} lacks column(s) that the model needs: {quoted(absent)}."
-                + self.advice_on_absent(len(absent), len(wanted))
+                + self.advice_on_absent(len(absent), len(wanted)),
+                absent=["zero", "gap"] if found else [],
             )
         # The second column of a name has been told apart as name.1.
         seconds = {name[:-2] for name in set(self.names).difference(known) if name.endswith(".1")}
@@ -195,13 +196,17 @@ class Table:
             text = self.texts(name)[wrong.argmax()][:60]
             raise InputError(
                 f"{self.at(int(wrong.argmax()), name)}: {text!r} is not a finite number. "
-                f"Correct it, {self.advice_on_word(text)}."
+                f"Correct it, {self.advice_on_word(text)}.",
+                missing=[text],
+                categorical=[name],
+                ignore=[name],
             )
         if read.unsure.any():
             row = int(read.unsure.argmax())
             raise InputError(
                 f"{self.at(row, name)}: {self.texts(name)[row]!r} could be a decimal or "
-                'thousands. Give --decimal "," or --decimal ".".'
+                'thousands. Give --decimal "," or --decimal ".".',
+                decimal=[".", ","],
             )
         return read
 
@@ -224,7 +229,9 @@ class Table:
         if is_measure and len(distinct) > _SHORTEST_COUNTER:
             raise InputError(
                 f"{self.name}, column {name!r}: its numbers are in several units, "
-                f"{quoted(units)}. Convert them to one, or see --categorical and --ignore."
+                f"{quoted(units)}. Convert them to one, or see --categorical and --ignore.",
+                categorical=[name],
+                ignore=[name],
             )
         return ""
 

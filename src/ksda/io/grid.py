@@ -95,7 +95,7 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
     if not filled:
         raise InputError(f"{path} is empty.")
     if (layout.header or 0) > filled[-1].number:
-        raise InputError(f"--header: {path} has no row {layout.header} near its top.")
+        raise InputError(f"--header: {path} has no row {layout.header} near its top.", header=[])
     n_above = _count_titles(filled)
     heading, body, roles = _heading_and_body(filled[n_above:], path, layout)
     # If --header names a row of the heading that was found, the rest of that heading stays. So a
@@ -119,7 +119,9 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
     if len(top.cells) < usual:
         raise InputError(
             f"{path}, row {top.number}: the header has {len(top.cells)} names, but the rows have "
-            f"{usual} cells. Check --header and --delimiter, and quote any decimal commas."
+            f"{usual} cells. Check --header and --delimiter, and quote any decimal commas.",
+            header=[],
+            delimiter=[],
         )
     # A heading may have a row of families, such as "lipid" over "PC34" and "PE38". A column of
     # no family may have its name in that row, so a missing name is looked for above the header and

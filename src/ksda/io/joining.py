@@ -115,9 +115,12 @@ def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
     named = family_with(text, table.names) if text else Family("", {})
     if layout.columns and not named.samples:
         families = [] if sheet is None else sheet.families(table.names, allows_numbers=True)
-        known = listed([repr(family.text) for family in families] or table.names, 20)
+        texts = [family.text for family in families]
+        known = listed(list(map(repr, texts)) or table.names, 20)
         raise InputError(
-            f"--columns: no sample column of {table.name} has {text!r} in its name. It has {known}."
+            f"--columns: no sample column of {table.name} has {text!r} in its name. "
+            f"It has {known}.",
+            columns=texts,
         )
     if sheet is None or not table.has_names:
         return named if named.samples else None
@@ -136,7 +139,8 @@ def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
         raise InputError(
             f"{table.name} has {len(families)} families of columns, each with one for every "
             f"sample: {quoted(texts, 20)}. Choose one, as in --columns {shlex.quote(example)}. If "
-            "they are replicates, give the metadata a row for each column."
+            "they are replicates, give the metadata a row for each column.",
+            columns=texts,
         )
     return families[0] if families else None
 
@@ -154,7 +158,8 @@ def joined(table: FileTable, sheet: SampleSheet) -> FileTable:
     if len(twice := matched[key][matched[key].duplicated()]):
         raise InputError(
             f"{sheet.name} has different rows for the ID {twice.iloc[0]!r} in {key!r}. "
-            "Keep one, or name another column in --join-on."
+            "Keep one, or name another column in --join-on.",
+            join_on=sheet.keys,
         )
     table.note("joined", names=[repr(key)], value=Path(sheet.name).name)
     if len(spare := ids[~ids.isin(matched[key]) & (ids != "")].unique()):
@@ -242,15 +247,20 @@ def _best_pair(table: FileTable, sheet: SampleSheet) -> tuple[str, str, Indices]
         raise InputError(
             f"Too few IDs of {table.name} ({listed(some)}, ...) are in {sheet.name} "
             f"({listed(theirs[sheet.keys[0]][:3])}, ...). Each needs a column of the same sample "
-            "IDs; see --join-on, --transpose and --columns."
+            "IDs; see --join-on, --transpose and --columns.",
+            join_on=sheet.keys,
+            transpose=[True],
+            columns=[],
         )
     best = max(found, key=merit)
     rivals = [pair for pair in found if merit(pair) == merit(best)]
     if any((found[pair] != found[best]).any() for pair in rivals):
+        names = dict.fromkeys(chain(*rivals))
         raise InputError(
             f"{table.name} and {sheet.name} could be joined by "
-            f"{quoted(dict.fromkeys(chain(*rivals)))}, with different results. Name the column of "
-            "IDs with --join-on."
+            f"{quoted(names)}, with different results. Name the column of "
+            "IDs with --join-on.",
+            join_on=names,
         )
     return *best, found[best]
 
@@ -265,7 +275,7 @@ def _possible_ids(table: FileTable, sheet: SampleSheet) -> dict[str, Texts]:
     asked = table.layout.join_on
     # --join-on may name the data's column, the sheet's, or both.
     if asked and (not sheet.is_key_named or table.look_for(asked)):
-        names = [table.find(asked, "--join-on")]
+        names = [table.find(asked, "join_on")]
     else:
         shared = match_names(sheet.keys, table.names, table.name).values()
         names = [*table.having(Role.ID, Role.SHEET, Role.GROUP), *shared, *table.worded]

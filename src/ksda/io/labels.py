@@ -22,7 +22,7 @@ from ksda.data.design import NONE, Design
 from ksda.data.names import Name, plain
 from ksda.data.notes import listed, quoted
 from ksda.data.table import FEATURES, Role
-from ksda.io.layout import FileTable, Layout
+from ksda.io.layout import FileTable, Layout, flag_of
 from ksda.io.pivoting import check_not_long
 
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
@@ -49,7 +49,7 @@ def with_labels(table: FileTable, has_labels: bool) -> FileTable:
         return table.with_layout(target=None)
     for option in ("groups", "batch", "weights"):
         if target == vars(table.layout)[option]:
-            raise InputError(f"--target and --{option} name the same column.")
+            raise InputError(f"--target and --{option} name the same column.", **{option: [None]})
     # The second of two columns with one name was renamed to name.1 when the file was opened.
     if f"{target}.1" in table.frame and target not in table.roles:
         raise InputError(f"{table.name} has more than one column named {target!r}. Rename them.")
@@ -68,7 +68,8 @@ def _with_asked_roles(table: FileTable) -> FileTable:
     for name in (*layout.keep, *layout.categorical):
         if table.roles.get(name) is Role.SHEET:
             raise InputError(
-                f"{name!r} describes the samples, and is no feature. See --covariates."
+                f"{name!r} describes the samples, and is no feature. See --covariates.",
+                covariates=[name],
             )
     # R and Parquet often store IDs as categories, so a column of such a name is judged anew.
     undone = {*layout.keep, *filter(Name.ID.fits, table.having(Role.CATEGORY))}
@@ -106,7 +107,9 @@ def _guess_target(table: FileTable) -> str:
     if layout.kind:  # what a folder says of its own files is no label unless it is named
         facts = [name for name in facts if layout.metadata and name not in ("folder", "axis")]
     if len(facts) > 1:
-        raise InputError(f"Name the labels in {table.name} with --target: {listed(facts)}.")
+        raise InputError(
+            f"Name the labels in {table.name} with --target: {listed(facts)}.", target=facts
+        )
     if facts:
         return facts[0]
     if layout.transpose and table.has_names:
@@ -114,7 +117,8 @@ def _guess_target(table: FileTable) -> str:
     if table.values is not None or layout.long:
         raise NoLabelsError(
             f"{table.name} holds no labels for its samples. Give a table of them with --metadata, "
-            "or for an array --target labels.npy."
+            "or for an array --target labels.npy.",
+            metadata=[],
         )
     return _column_of_labels(table)
 
@@ -136,7 +140,9 @@ def _row_of_labels(table: FileTable) -> str:
     if len(rows) != 1:
         raise NoLabelsError(
             f"Name the row of {table.name} that holds the labels with --target, or give a file "
-            "that holds them with --metadata."
+            "that holds them with --metadata.",
+            target=rows,
+            metadata=[],
         )
     return rows[0]
 
@@ -151,7 +157,8 @@ def _column_of_labels(table: FileTable) -> str:
     if table.shape[1] < 2:
         raise InputError(
             f"{table.name} has only one column. If its cells are set apart by something unusual, "
-            "give --delimiter."
+            "give --delimiter.",
+            delimiter=[],
         )
     free = [name for name in table.names if table.roles.get(name) in (None, *FEATURES)]
     # A remark beside the header makes an empty column.
@@ -173,7 +180,8 @@ def _column_of_labels(table: FileTable) -> str:
     if len(named) > 1 or (named and repeats(last)):
         rivals = quoted([*named, last])
         raise InputError(
-            f"The labels of {table.name} could be in {rivals}. Name them with --target."
+            f"The labels of {table.name} could be in {rivals}. Name them with --target.",
+            target=[*named, last],
         )
     return named[0] if named else last
 
@@ -192,7 +200,8 @@ def _check_upright(table: FileTable, last: str) -> None:
             raise InputError(
                 f"{table.name} seems to have a sample in each column, and labels in the row "
                 f"{name!r}. Name that row, or else the labels' column, with --target; see also "
-                "--transpose."
+                "--transpose.",
+                target=[name, last],
             )
     first_cells = cells.texts(table.frame[last].iloc[:2])
     ends_in_taxa = Name.LINEAGE.fits(last) or all(map(Name.TAXON.fits, first_cells))
@@ -200,7 +209,9 @@ def _check_upright(table: FileTable, last: str) -> None:
         raise InputError(
             f"{table.name} seems to have a sample in each column, and no labels. Give a file of "
             "sample IDs and labels with --metadata. If its rows are to be classified after all, "
-            "name the labels with --target."
+            "name the labels with --target.",
+            metadata=[],
+            target=[last],
         )
 
 
@@ -252,7 +263,8 @@ def _check_not_only_first_rows(table: FileTable, target: str, has_label: Mask) -
             f"{table.at(int(has_label.argmin()), target)}: {np.sum(~has_label):,} rows have no "
             "label, but seem to belong to a row that has. Give every row its label, or put each "
             "sample's values on one row. To use only the labelled rows, give --classes "
-            f"{shlex.quote(classes)}."
+            f"{shlex.quote(classes)}.",
+            classes=[classes],
         )
 
 
@@ -266,7 +278,8 @@ def _in_one_spelling(table: FileTable, target: str) -> FileTable:
             raise InputError(
                 f"{table.name}, column {target!r}: the labels {text!r} and {usual!r} differ only "
                 "in their letter case. If they are two classes, give --exact-labels. If they are "
-                "one, correct them."
+                "one, correct them.",
+                exact_labels=[True],
             )
     if not respelled:
         return table
@@ -279,8 +292,8 @@ def _in_one_spelling(table: FileTable, target: str) -> FileTable:
 def _with_wanted_classes(table: FileTable, target: str) -> FileTable:
     """Without the classes that the flags leave out, or that are labelled like NA or QC."""
     layout, sizes = table.layout, class_sizes(table)
-    kept = _find_classes(layout.classes, table, "--classes")
-    dropped = _find_classes(layout.drop_class, table, "--drop-class")
+    kept = _find_classes(layout.classes, table, "classes")
+    dropped = _find_classes(layout.drop_class, table, "drop_class")
     unwanted = [name for name in sizes if name in dropped or (kept and name not in kept)]
     if unwanted:
         flag = "--classes" if kept else "--drop-class"
@@ -296,7 +309,7 @@ def _with_wanted_classes(table: FileTable, target: str) -> FileTable:
     return table.with_layout(classes=kept, drop_class=dropped)
 
 
-def _find_classes(asked: Sequence[str], table: FileTable, flag: str) -> tuple[str, ...]:
+def _find_classes(asked: Sequence[str], table: FileTable, option: str) -> tuple[str, ...]:
     """The classes that a flag names, as the file spells them. A comma may be part of a name."""
     trained = table.layout.trained or Layout()
     present, remembered = class_sizes(table), (*trained.classes, *trained.drop_class)
@@ -307,7 +320,10 @@ def _find_classes(asked: Sequence[str], table: FileTable, flag: str) -> tuple[st
             alike = [each for each in present if plain(each) == plain(name)]
             if not alike and name not in remembered:  # a new batch may lack some of the model's
                 only = listed(sorted(present))
-                raise InputError(f"{flag}: {table.name} has no class {name!r}, only {only}.")
+                raise InputError(
+                    f"{flag_of(option)}: {table.name} has no class {name!r}, only {only}.",
+                    **{option: present},
+                )
             found += [name] if name in alike or not alike else alike
     return tuple(found)
 
@@ -405,17 +421,26 @@ def check_classes(table: FileTable) -> None:
     if len(sizes) < 2 and layout.kind and layout.target == "class" and not layout.metadata:
         raise refusal(
             f"{table.name} needs a subfolder of files for each of two or more classes, or a table "
-            "of their labels in --metadata. If all its samples are genuine, give --genuine NAME."
+            "of their labels in --metadata. If all its samples are genuine, give --genuine NAME.",
+            metadata=[],
+            genuine=[],
         )
     if len(sizes) < 2:
-        raise InputError(f"{where} holds {len(sizes)} class(es), and two are needed. See --target.")
+        raise InputError(
+            f"{where} holds {len(sizes)} class(es), and two are needed. See --target.",
+            target=table.worded,
+        )
     is_distinct = len(sizes) > max(20, sizes.total() / 2) or max(map(len, sizes)) > 1000
     if is_distinct or (not is_named and _are_measurements(sizes, str(layout.target))):
         raise refusal(
             f"{where} has {len(sizes):,} different values in {sizes.total():,} rows, so it does "
             "not look like class labels. Name those with --target. See --metadata if they are in "
             "another file, --transpose if each column is a sample, and --long if each row is one "
-            "measurement."
+            "measurement.",
+            target=table.worded,
+            metadata=[],
+            transpose=[True],
+            long=[],
         )
 
 

@@ -118,32 +118,40 @@ class Layout:
         for name, choices in _CHOICES.items():
             flag, value = flag_of(name), vars(self)[name]
             if value not in (None, *choices):
-                raise ValueError(f"{flag} must be one of {quoted(choices)}; got {value!r}.")
+                raise InputError(
+                    f"{flag} must be one of {quoted(choices)}; got {value!r}.", **{name: choices}
+                )
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or mark.isalnum() or mark in '"\r\n'):
-            raise ValueError(f'--delimiter must be one mark, or "tab"; got {mark!r}.')
+            raise InputError(f'--delimiter must be one mark, or "tab"; got {mark!r}.', delimiter=[])
         if self.columns is not None and not self.columns.strip():
-            raise ValueError("--columns must be some text that the sample columns' names hold.")
+            raise InputError(
+                "--columns must be some text that the sample columns' names hold.", columns=[]
+            )
         if (self.header or 0) < 0:
-            raise ValueError(f"--header must be a row's number, or 0 for none; got {self.header}.")
+            raise InputError(
+                f"--header must be a row's number, or 0 for none; got {self.header}.", header=[]
+            )
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
-            raise ValueError(f"--encoding: there is none named {self.encoding!r}.") from None
+            raise InputError(
+                f"--encoding: there is none named {self.encoding!r}.", encoding=[]
+            ) from None
 
     def decided(self, **guesses: Any) -> Self:
         """With these guesses in the fields that are still open."""
         return replace(self, **{n: guess for n, guess in guesses.items() if vars(self)[n] is None})
 
     def with_columns(self, spelled: Callable[[str, str], str | None]) -> Self:
-        """With `spelled(name, flag)` for each column that a flag names. None drops the name."""
+        """With `spelled(name, field)` for each column that a flag names. None drops the name."""
         changed: dict[str, Any] = {}
         for option in _OF_ONE_COLUMN:
             name = vars(self)[option]
             if name and not (name == NONE and option in ("groups", "batch")):
-                changed[option] = spelled(name, flag_of(option))
+                changed[option] = spelled(name, option)
         for option in _OF_MANY_COLUMNS:
-            names = (spelled(name, flag_of(option)) for name in vars(self)[option])
+            names = (spelled(name, option) for name in vars(self)[option])
             changed[option] = tuple(filter(None, names))
         return replace(self, **changed)
 
@@ -211,19 +219,20 @@ class FileTable(Table):
         """How the table spells a column's name, if it has one of that name in any letter case."""
         return match_names([name], self.names, self.name).get(name) if name else None
 
-    def find(self, name: str, flag: str) -> str:
+    def find(self, name: str, option: str) -> str:
         """The column that a flag gives by its name, or failing that by its number from 1."""
         if found := self.look_for(name):
             return found
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return self.names[int(name) - 1]
         advice = "" if self.has_names else " No header was found; see --header."
-        if flag == "--target" and not self.layout.metadata:
+        if option == "target" and not self.layout.metadata:
             advice += " See --metadata if the labels are in another file, and --transpose."
         place = f"{self.name}, sheet {self.layout.sheet!r}," if self.layout.sheet else self.name
         raise InputError(
-            f"{flag}: {place} has no column named {name!r}. "
-            f"Its columns are {listed(self.names)}.{advice}"
+            f"{flag_of(option)}: {place} has no column named {name!r}. "
+            f"Its columns are {listed(self.names)}.{advice}",
+            **{option: self.names},
         )
 
     def with_layout(self, **fields: Any) -> Self:
@@ -324,7 +333,9 @@ def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
     if not codes:
         return table
     if is_sparse(values) or _has_sparse_columns(table.frame):
-        raise InputError(f"--missing: {table.name} is a sparse matrix, which has no gaps.")
+        raise InputError(
+            f"--missing: {table.name} is a sparse matrix, which has no gaps.", missing=[]
+        )
     # A frame's codes become gaps when it is encoded. Arrays and recordings never are.
     if isinstance(values, np.ndarray) and not are_samples(values):
         values = without_marked(values, codes)

@@ -86,7 +86,9 @@ def arranged(table: FileTable) -> FileTable:
 def _sample_sheet(layout: Layout) -> SampleSheet | None:
     if layout.metadata is None:
         if layout.join_on is not None:
-            raise InputError("--join-on needs a second file to join. Give it with --metadata.")
+            raise InputError(
+                "--join-on needs a second file to join. Give it with --metadata.", metadata=[]
+            )
         return None
     # It has a dialect of its own, but was most likely saved on the same computer as the data.
     own = Layout(encoding=layout.encoding if "encoding" in layout.given else None, as_typed=True)
@@ -97,14 +99,20 @@ def _check_flags_suit(table: FileTable) -> None:
     """A flag that could do nothing must not be passed over in silence."""
     layout = table.layout
     if layout.long and (table.values is not None or layout.transpose):
-        raise InputError(f"--long needs {table.name} as a table with a row for each measurement.")
+        raise InputError(
+            f"--long needs {table.name} as a table with a row for each measurement.", long=[None]
+        )
     if layout.long and layout.columns:
-        raise InputError("--columns has no use beside --long, whose third part is the values.")
+        raise InputError(
+            "--columns has no use beside --long, whose third part is the values.", columns=[None]
+        )
     # In a folder of spectra, --columns chooses among each file's columns of readings.
     is_columns_idle = table.is_arranged and layout.columns and layout.kind != "spectrum"
     if is_columns_idle or (layout.transpose and layout.kind):
-        flag = "--columns" if layout.columns else "--transpose"
-        raise InputError(f"{flag}: {table.name} cannot have its samples in columns.")
+        option = "columns" if layout.columns else "transpose"
+        raise InputError(
+            f"--{option}: {table.name} cannot have its samples in columns.", **{option: [None]}
+        )
 
 
 def upright(table: FileTable) -> FileTable:

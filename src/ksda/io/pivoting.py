@@ -59,7 +59,9 @@ def pivoted(table: FileTable) -> FileTable:
         table.note("unnamed rows", np.sum(~is_used))
     is_used &= ~are_decoys(table, names, others)
     if not is_used.any():
-        raise InputError(f"--long: no row of {table.name} names both a sample and a feature.")
+        raise InputError(
+            f"--long: no row of {table.name} names both a sample and a feature.", long=[]
+        )
     table, names = table.take(is_used), names[is_used]
     rows, distinct = owners[is_used].factorize()  # each measurement's row in the wide table
     ids = list(distinct)
@@ -99,16 +101,17 @@ def _long_columns(table: FileTable) -> tuple[list[str], list[str], list[str]]:
     if len(parts) < 3 or not all(parts):
         raise InputError(
             f"--long takes three columns, as SAMPLE,FEATURE,VALUE; got {asked!r}. "
-            f"Those of {table.name} are {listed(table.names)}."
+            f"Those of {table.name} are {listed(table.names)}.",
+            long=[],
         )
 
     def columns(part: str) -> list[str]:
         names = [part] if table.look_for(part) else part.split("+")
-        return [table.find(name.strip(), "--long") for name in names]
+        return [table.find(name.strip(), "long") for name in names]
 
-    found = columns(parts[0]), columns(parts[1]), [table.find(name, "--long") for name in parts[2:]]
+    found = columns(parts[0]), columns(parts[1]), [table.find(name, "long") for name in parts[2:]]
     if len({name for names in found for name in names}) < sum(map(len, found)):
-        raise InputError(f"--long names a column twice: {asked!r}.")
+        raise InputError(f"--long names a column twice: {asked!r}.", long=[])
     return found
 
 
@@ -140,7 +143,8 @@ def _constant_columns(table: FileTable, rows: Indices, names: list[str]) -> pd.D
             raise InputError(
                 f"{table.at(row, name)}: one sample has both {texts[row]!r} and "
                 f"{column[rows[row]]!r}. If those are two samples, add the column to the first "
-                f"part of --long, as in SAMPLE+{name},FEATURE,VALUE."
+                f"part of --long, as in SAMPLE+{name},FEATURE,VALUE.",
+                long=[],
             )
     return pd.DataFrame(columns, range(rows.max() + 1), dtype=object)
 
@@ -177,7 +181,8 @@ def _places(
     if (is_time or is_spectral) and (read.unsure.any() or is_bad.mean() < 0.1):
         raise InputError(
             f"{table.at(int(is_bad.argmax()), name)}: {names[is_bad][0][:60]!r} is not a plain "
-            "number. Correct it, or see --decimal."
+            "number. Correct it, or see --decimal.",
+            decimal=[".", ","],
         )
     return None, ""
 
@@ -274,7 +279,8 @@ def _without_repeats(
         f"{table.name}, rows {lines[0]} and {lines[1]}: the sample {ids[rows[first]]!r} has two "
         f"different values for {names[first]!r}, and they are not averaged. If they are of two "
         f"samples, give --long as SAMPLE+{column},FEATURE,VALUE; if of two features, as "
-        f"SAMPLE,FEATURE+{column},VALUE. Or else name a column of their means as the VALUE."
+        f"SAMPLE,FEATURE+{column},VALUE. Or else name a column of their means as the VALUE.",
+        long=[],
     )
 
 
@@ -341,7 +347,7 @@ def is_long_too(table: FileTable, trained: Layout) -> bool:
     sample, *parts = (part.strip() for part in trained.long.split(","))
     # Columns that --long gave by their numbers are in any table, so the samples' IDs must repeat.
     if all(map(str.isdecimal, parts)):
-        ids = table.texts(table.find(sample.partition("+")[0], "--long"))
+        ids = table.texts(table.find(sample.partition("+")[0], "long"))
         return 2 * len(set(ids)) <= len(ids)
     return count_shared([*parts, *"+".join(parts).split("+")], table.names) > 0
 
@@ -404,13 +410,16 @@ def check_not_long(table: FileTable) -> None:
         varying = [n for n in numeric if all(count(key, n) > count(key) for key in repeating)]
         named = [name for name in varying if Name.MEASURED.fits(feature) and Name.VALUE.fits(name)]
         values = varying if len(varying) == 1 else named
-        flag = "--long " + shlex.quote(",".join([sample, feature, *(values[:1] or varying[:12])]))
+        long = ",".join([sample, feature, *(values[:1] or varying[:12])])
+        flag = f"--long {shlex.quote(long)}"
         if values:
             raise InputError(
                 f"{table.name} seems to have a row for each measurement: {count(sample):,} "
                 f"samples in {sample!r}, each on many rows. Name the columns of samples, features "
                 f"and values, as in {flag}. If each row is to be classified after all, give "
-                f"--groups {shlex.quote(sample)}."
+                f"--groups {shlex.quote(sample)}.",
+                long=[long],
+                groups=[sample],
             )
         if varying and feature in axes:
             table.note("could pivot", value=flag)

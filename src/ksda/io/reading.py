@@ -33,7 +33,7 @@ from ksda.data.steps.encoding import FAR, without_marked
 from ksda.data.table import FEATURES, Role, Table, judged
 from ksda.io import labels
 from ksda.io.files import inner_name
-from ksda.io.layout import FileTable, Layout
+from ksda.io.layout import FileTable, Layout, flag_of
 from ksda.io.opening import arranged, open_table, upright
 from ksda.io.pivoting import in_order
 from ksda.io.sample_ids import rows_for
@@ -199,12 +199,17 @@ def labelled(tables: Tables, has_labels: bool) -> dict[str, FileTable]:
     offered = (name for table in tables.values() for name in table.having(Role.TARGET))
     target = (first.layout.target or next(offered, None)) if has_labels else None
     if has_labels and target is None:
-        raise NoLabelsError("With several files, name the labels with --target.")
+        raise NoLabelsError(
+            "With several files, name the labels with --target.", target=first.worded
+        )
 
-    def spelled(own: FileTable, name: str, flag: str) -> str | None:
+    def spelled(own: FileTable, name: str, option: str) -> str | None:
         if not any(table.look_for(name) for table in tables.values()):
-            first.find(name, flag)  # says what is wrong, unless it is a number
-            raise InputError(f"{flag}: with several files, give the name of column {name}.")
+            first.find(name, option)  # says what is wrong, unless it is a number
+            raise InputError(
+                f"{flag_of(option)}: with several files, give the name of column {name}.",
+                **{option: first.names},
+            )
         return own.look_for(name)
 
     result = {}
@@ -228,7 +233,8 @@ def _judged(table: FileTable) -> FileTable:
         besides = f" besides {target!r}" if target else ""
         raise InputError(
             f"{table.name} has no feature columns{besides}. Name any that looks like an ID, "
-            "but is not, in --keep. If it only describes the samples, give it as --metadata."
+            "but is not, in --keep. If it only describes the samples, give it as --metadata.",
+            keep=table.left_out,
         )
     if table.has_names or not table.is_arranged:  # nobody types codes into a bare array
         _check_doubtful_codes(table)
@@ -260,7 +266,9 @@ def _check_doubtful_codes(table: FileTable) -> None:
             raise InputError(
                 f"{table.at(int(np.argmax(values == code)), name)}: {count} cells hold {text}, "
                 "far from the column's other values. If that is a code for a gap, give --missing "
-                f"{text}. If it is a measurement, give --keep {shlex.quote(name)}."
+                f"{text}. If it is a measurement, give --keep {shlex.quote(name)}.",
+                missing=[text],
+                keep=[name],
             )
 
 
@@ -412,7 +420,7 @@ def read_scores(path: Path, score: str, classifier: str | None, layout: Layout) 
             known = listed(dict.fromkeys(rules))
             raise InputError(f"Choose one of the classifiers in {path} with --classifier: {known}.")
         table = table.take(rules == (classifier or rules[0]))
-    scores = table.numbers(table.find(score, "--score"), allows_limits=False).values
+    scores = table.numbers(table.find(score, "score"), allows_limits=False).values
     columns = {"dataset": table.texts(dataset), "method": table.texts(method), "accuracy": scores}
     return pd.DataFrame(columns)
 

@@ -239,7 +239,8 @@ def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
             cut = next(n for n in count(min(run[-1], longest[-1]) + 1) if _is_filled(lines[n]))
             raise InputError(
                 f"{path}, line {cut + 1}: {lines[cut][:40]!r} interrupts the readings. Correct it, "
-                "or save each sample in a file of its own. See also --header."
+                "or save each sample in a file of its own. See also --header.",
+                header=[],
             )
     return list(longest.tolist())
 
@@ -271,7 +272,8 @@ def _delimiter(path: Path, some: list[str], body: str, decimal: str | None) -> s
     if has_decimal_commas and re.fullmatch(r"[-+\d,eE]+", "".join(words)):
         raise InputError(
             f"{path} seems to have decimal commas, and commas between its cells too. Save it with "
-            'semicolons, or give --delimiter "," if its numbers are whole.'
+            'semicolons, or give --delimiter "," if its numbers are whole.',
+            delimiter=[","],
         )
     return ","
 
@@ -477,10 +479,16 @@ def _numbers(
         column = column.mask(is_gap)
     read = cells.numbers(column, decimal)
     is_wrong = read.wrong | read.below | read.above
-    faults, problem = is_wrong, "is not a finite number. Correct it, or give --missing"
-    if not is_wrong.any():
-        faults, problem = read.unsure, 'could be a decimal or thousands. Give --decimal "," or "."'
+    faults = is_wrong if is_wrong.any() else read.unsure
     if faults.any():
         line, text = column.index[faults][0], cells.as_text(column[faults].iloc[0])
-        raise InputError(f"{path}, line {line}, column {name!r}: {text[:60]!r} {problem}.")
+        cell = f"{path}, line {line}, column {name!r}: {text[:60]!r}"
+        if is_wrong.any():
+            raise InputError(
+                f"{cell} is not a finite number. Correct it, or give --missing.", missing=[text]
+            )
+        raise InputError(
+            f'{cell} could be a decimal or thousands. Give --decimal "," or ".".',
+            decimal=[".", ","],
+        )
     return read.values

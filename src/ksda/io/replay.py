@@ -361,7 +361,9 @@ def _with_trained_labels(tables: Tables) -> Tables:
     if had_name and not (first.layout.target or target or is_offered):
         raise InputError(
             f"{first.name} lacks the column {trained.target!r}, which held the model's labels. "
-            "A test needs them, as do --classes and --drop-class. See --metadata and --target."
+            "A test needs them, as do --classes and --drop-class. See --metadata and --target.",
+            target=first.worded,
+            metadata=[],
         )
     if groups and first.layout.groups is None:
         first.note("grouped", value=groups)
@@ -379,10 +381,14 @@ def _with_features(table: FileTable, encoding: Encoding) -> FileTable:
     if layout.target in found.values():
         raise InputError(
             f"Column {layout.target!r} of {table.name} is one of the model's features. "
-            "Name the labels with --target, or give --metadata."
+            "Name the labels with --target, or give --metadata.",
+            target=table.worded,
+            metadata=[],
         )
     if not table.shape[0]:
-        raise InputError(f"{table.name} has no rows with a label to test on. See --target.")
+        raise InputError(
+            f"{table.name} has no rows with a label to test on. See --target.", target=table.worded
+        )
     for name, known in encoding.categories.items():
         if name in found and len(known) > 1 and layout.absent != "gap":
             _check_coding(table, found[name], known)
@@ -409,7 +415,8 @@ def _check_coding(table: FileTable, name: str, known: list[str]) -> None:
             f"{table.name}, column {name!r}: the model knows none of its values, "
             f"{quoted(distinct, 6)}, but only {quoted(filter(None, known), 6)}. Write them as in "
             "training. If they are truly new, fit again without the column, or give --absent gap "
-            "to answer without it."
+            "to answer without it.",
+            absent=["gap"],
         )
 
 

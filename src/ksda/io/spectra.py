@@ -286,7 +286,8 @@ def _spectrum_columns(file: Columns, length: int, wanted: str | None) -> list[st
     raise InputError(
         f"{file.path} has the columns {listed(file.numbers, 8)} beside its axis. Give --columns "
         "with the name or number of the spectrum's. If they are the channels of a recording, name "
-        'the axis "time".'
+        'the axis "time".',
+        columns=file.numbers,
     )
 
 

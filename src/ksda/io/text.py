@@ -58,7 +58,8 @@ def encoding_of(path: Path) -> str:
     if (found := chardet.detect(part, include_encodings=allowed)["encoding"]) is None:
         raise InputError(
             f"{path} is not plain text in UTF-8, UTF-16 or Windows-1252. Name its --encoding, such "
-            "as utf-16-le, or give it the suffix of its format, or save it as CSV."
+            "as utf-16-le, or give it the suffix of its format, or save it as CSV.",
+            encoding=[],
         )
     return codecs.lookup(found).name
 

@@ -45,7 +45,8 @@ def has_samples_in_columns(table: FileTable, sheet: SampleSheet | None) -> bool:
         if layout.transpose is False or (not layout.transpose and _is_upright(table, sheet)):
             raise InputError(
                 f"--columns is for a table with a sample in each column, but {table.name} has one "
-                "in each row. To leave out features, give --ignore."
+                "in each row. To leave out features, give --ignore.",
+                columns=[None],
             )
         return True
     if layout.transpose is not None:
@@ -78,7 +79,8 @@ def _has_ids_on_top(table: FileTable, sheet: SampleSheet) -> bool:
     if _has_ids_at_left(table, sheet):
         raise InputError(
             f"The IDs in {sheet.name} match both the rows and the columns of {table.name}. "
-            "Give --transpose if each column is a sample, or else --no-transpose."
+            "Give --transpose if each column is a sample, or else --no-transpose.",
+            transpose=[True, False],
         )
     return True
 
@@ -144,7 +146,10 @@ def turned(table: FileTable, sheet: SampleSheet | None = None) -> FileTable:
         samples = chosen
         table.note("family", len(samples), value=family.text)
     if not samples:
-        raise InputError(f"{table.name} has no column that could be a sample. See --transpose.")
+        raise InputError(
+            f"{table.name} has no column that could be a sample. See --transpose.",
+            transpose=[False],
+        )
     describing = [name for name in table.names if name not in samples]
     table.note("turned")
     names, layout = peaks_named(table, _feature_names(table, describing), layout)

@@ -50,7 +50,9 @@ def load_h5ad(file: str, path: Path, layer: str) -> tuple[Any, pd.DataFrame, lis
     layers = {"X": data.X, **data.layers}
     layers = {name: matrix for name, matrix in layers.items() if name and matrix is not None}
     if layer not in layers:
-        raise InputError(f"{path} has no {layer!r}. --sheet may be: {listed(layers) or 'none'}.")
+        raise InputError(
+            f"{path} has no {layer!r}. --sheet may be: {listed(layers) or 'none'}.", sheet=layers
+        )
     matrix = layers[layer]
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{layer} does not hold real numbers")

@@ -78,7 +78,9 @@ def _numbered(path: Path, layout: Layout, frame: pd.DataFrame) -> FileTable:
 def open_h5ad(path: Path, layout: Layout) -> FileTable:
     """--sheet names a layer to read in place of X."""
     if layout.transpose:
-        raise InputError(f"--transpose: {path} always has a row of `obs` for each sample.")
+        raise InputError(
+            f"--transpose: {path} always has a row of `obs` for each sample.", transpose=[None]
+        )
     layer = layout.sheet or "X"
     matrix, facts, names, n_layers = in_own_process(load_h5ad, path, "an .h5ad file", layer)
     if not is_sparse(matrix):
@@ -146,13 +148,14 @@ def _choose(path: Path, items: dict[str, _Item], tables: list[str], wanted: str 
         raise InputError(
             f"{path} holds no data frame or matrix of measurements that can be read. Name one with "
             "--sheet, or take them out of its objects in R, as in saveRDS(list(X = "
-            "as.matrix(assay(x)), samples = as.data.frame(colData(x))), ...)."
+            "as.matrix(assay(x)), samples = as.data.frame(colData(x))), ...).",
+            sheet=tables,
         )
     choices = [[name for name in tables if name == wanted]] if wanted else [tables, usual, matrices]
     for names in choices:
         if len(names) == 1:
             return names[0]
-    raise InputError(f"Name the table in {path} with --sheet: {listed(tables)}.")
+    raise InputError(f"Name the table in {path} with --sheet: {listed(tables)}.", sheet=tables)
 
 
 def _table_of(

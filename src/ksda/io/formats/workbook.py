@@ -63,7 +63,8 @@ def _candidates(book: Any, path: Path, layout: Layout) -> list[Any]:
         names = [name for name in book.sheet_names if plain(name) == plain(layout.sheet)][:1]
     if not names:
         raise InputError(
-            f"--sheet: {path} has no sheet {layout.sheet!r}, only {listed(book.sheet_names)}."
+            f"--sheet: {path} has no sheet {layout.sheet!r}, only {listed(book.sheet_names)}.",
+            sheet=book.sheet_names,
         )
     return [book.get_sheet_by_name(name) for name in names]
 
@@ -94,7 +95,8 @@ def _refuse_twins(chosen: Any, sheets: list[Any], place: Place, path: Path) -> N
         if sheet is not chosen and any(set(r.cells) - {""} in headers for r in _head(sheet)[:-1]):
             raise InputError(
                 f"{path}: the sheets {chosen.name!r} and {sheet.name!r} have the same columns. "
-                "Name one with --sheet, or put all of the rows on one sheet."
+                "Name one with --sheet, or put all of the rows on one sheet.",
+                sheet=[each.name for each in sheets],
             )
 
 

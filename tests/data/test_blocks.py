@@ -48,6 +48,36 @@ def test_each_row_gets_the_model_of_its_own_blocks(model, method):
     np.testing.assert_allclose(answer(some), [whole[0], without[1], whole[2]], atol=1e-6)
 
 
+def mostly_measured_in_cases(seed, share=0.2, signal=0.0):
+    """Two blocks. Only this share of the controls has the second, which holds any signal."""
+    random, y = np.random.default_rng(seed), np.arange(200) % 2
+    rna, protein = random.normal(size=(2, 200, 10))
+    protein[:, 0] += signal * y
+    protein[(y == 0) & (np.arange(200) >= share * 200)] = np.nan
+    return {"rna": rna, "protein": protein}, y
+
+
+@pytest.mark.filterwarnings("ignore:.*lack")
+@pytest.mark.parametrize("model", [ksda.KSDA(effort="quick"), ksda.RDA()], ids=repr)
+def test_the_absence_of_a_block_is_no_evidence(model):
+    with pytest.warns(UserWarning, match="goes with its class"):
+        model.fit(*mostly_measured_in_cases(0))
+    new, _ = mostly_measured_in_cases(1, share=1)
+    assert model.predict_proba(new)[:, 1].mean() == pytest.approx(0.5, abs=0.12)
+    assert model.score(*mostly_measured_in_cases(2)) < 0.62
+
+
+def test_a_block_that_few_controls_have_still_gives_its_signal():
+    with pytest.warns(UserWarning, match="goes with its class"):
+        model = quick().fit(*mostly_measured_in_cases(0, signal=3))
+    assert model.score(*mostly_measured_in_cases(1, share=1, signal=3)) > 0.85
+
+
+def test_a_class_that_never_has_a_block_is_refused():
+    with pytest.raises(ValueError, match="would give it away"):
+        quick().fit(*mostly_measured_in_cases(0, share=0))
+
+
 def test_classes_that_show_only_in_two_blocks_together_are_found():
     first, second = np.random.default_rng(0).normal(size=(2, 300, 1))
     y = (first * second > 0)[:, 0]

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices
 from ksda.data import cells
-from ksda.data.dataset import COVARIATES, Dataset
+from ksda.data.absence import blocks_held
+from ksda.data.dataset import Dataset
 from ksda.data.names import Name, batches_in
-from ksda.data.schema import present_rows
 from ksda.data.subjects import Trait, names_subjects, traits_of
-from ksda.data.table import FEATURES, Role, Table
+from ksda.data.table import Role
 
 ABSENT_BLOCKS = "the blocks that a sample has"
 _MOST_EMPTY = 0.5  # of a class's cells. A column with more describes the others, as a relapse does.
@@ -70,7 +69,8 @@ def candidates_of(data: Dataset, *, may_be_features: bool) -> Iterator[Candidate
             yield from _of_column(trait, data)
     for column in dict.fromkeys([*data.id_names, *({"file"} & set(data.origin))]):
         yield from _inside_ids(f"{column} (stem)", cells.texts(data.origin[column]))
-    yield from _absent_blocks(data)
+    if (held := blocks_held(data)) is not None:
+        yield Candidate(ABSENT_BLOCKS, held, Source.BLOCKS)
 
 
 def is_named_like_a_batch(name: str) -> bool:
@@ -133,17 +133,3 @@ def _inside_ids(column: str, ids: Any) -> Iterator[Candidate]:
         values = own.unique()
         if 1 < len(values) <= _MOST_WORDS and not any(map(names_subjects, values)):
             yield Candidate(column, own.to_numpy(object), Source.WORD)
-
-
-def _absent_blocks(data: Dataset) -> Iterator[Candidate]:
-    """If one class more often lacks a block, that gives it away just as a plate would."""
-    blocks = {name: block for name, block in data.blocks.items() if name != COVARIATES}
-    if len(blocks) < 2:
-        return
-    has = np.zeros((data.n_rows, len(blocks)), bool)
-    for place, block in enumerate(blocks.values()):
-        features = block.having(*FEATURES) if isinstance(block, Table) else ()
-        has[present_rows(block, features), place] = True
-    names = np.array([" and ".join(compress(blocks, row)) for row in has], object)
-    if len(set(names)) > 1:
-        yield Candidate(ABSENT_BLOCKS, names, Source.BLOCKS)

@@ -31,7 +31,6 @@ from ksda.data.screening import worst_signs
 from ksda.data.steps import Context, Training, Wishes
 from ksda.data.steps.completions import Completion, Filling, SparseCoordinates
 from ksda.data.steps.normalizing import Normalizing
-from ksda.data.table import FEATURES, Table
 
 # The first of these that does not decline the rows completes them.
 COMPLETIONS: list[type[Completion]] = [Completion, SparseCoordinates, Filling]
@@ -169,7 +168,7 @@ def _fit_blocks(data: Dataset, training: Training) -> tuple[dict[str, Part], Flo
         )
     parts, matrices = {}, []
     for name, block in data.blocks.items():
-        rows = present_rows(block, block.having(*FEATURES) if isinstance(block, Table) else ())
+        rows = present_rows(block)
         if not len(rows):
             raise InputError(f"The block {name!r} holds nothing but gaps.")
         own = Training(

@@ -39,7 +39,7 @@ from ksda.data.steps.encoding import Encoding, readings_in
 from ksda.data.steps.normalizing import Normalizing
 from ksda.data.steps.pictures import Network, Pictures
 from ksda.data.steps.recordings import Recordings, warn_of_short_curves
-from ksda.data.table import Table
+from ksda.data.table import FEATURES, Table
 
 # Each of these is offered a block's training rows in turn, and may decline. See `Step`.
 PREPARING: list[type[Step]] = [Pictures, Recordings, Normalizing]
@@ -426,13 +426,14 @@ class Schema:
         return np.concatenate(credits)
 
 
-def present_rows(block: Any, names: Collection[str]) -> Indices:
-    """The rows that are not all gaps. A table is judged by its columns of these `names`."""
+def present_rows(block: Any, names: Collection[str] = ()) -> Indices:
+    """The rows that are not all gaps. A table is judged by these columns, or by its features."""
     if are_samples(block):
         return np.flatnonzero([sample is not None for sample in block])
     if is_sparse(block):
         return np.arange(block.shape[0])
     if isinstance(block, Table):
+        names = names or block.having(*FEATURES)
         own = list(match_names(names, block.names, block.name).values()) if block.has_names else []
         frame = block.frame[own] if own else block.frame
         return np.flatnonzero(frame.notna().to_numpy().any(axis=1))

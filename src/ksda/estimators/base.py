@@ -20,7 +20,7 @@ from sklearn.base import (
 from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Shape, is_dask, is_sparse
@@ -30,6 +30,7 @@ from ksda.core.novelty import Novelty
 from ksda.core.predictor import Predictor
 from ksda.core.rules import offers
 from ksda.core.solvers.base import Expansion
+from ksda.data.absence import blind_to_absence
 from ksda.data.dataset import SOLE, Dataset, as_blocks, as_dataset
 from ksda.data.notes import Note, warn_of
 from ksda.data.prepared import Prepared, answer_in_blocks, checked_block, prepare
@@ -114,6 +115,8 @@ class Estimator(BaseEstimator):
             given = lazy_dataset(X, y, groups, weights)
         else:
             given = as_dataset(X, y, groups, weights, self._wishes)
+        if not isinstance(given, Prepared):  # a study has settled its own design
+            given = blind_to_absence(given, can_weigh=has_fit_parameter(self, "sample_weight"))
         data = prepare_to_fit(self, given, verbose=self._is_verbose)
         if not isinstance(X, Dataset):  # whoever made a data set has shown its notes
             warn_of(data.notes, "X")

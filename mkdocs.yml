@@ -18,59 +18,34 @@ markdown_extensions:
   - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
 
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [src]
-          options:
-            docstring_style: numpy
-            docstring_section_style: list
-            heading_level: 3
-            members: false
-            merge_init_into_class: true
-            separate_signature: true
-            show_bases: false
-            show_labels: false
-            show_root_heading: true
-            show_source: false
-
 nav:
-  - Start:
+  - Starting:
       - Overview: index.md
-      - worked-studies.md
-      - python.md
+      - first-study.md
       - troubleshooting.md
       - CHANGELOG.md
   - Your data:
       - tables.md
-      - spectra.md
-      - recordings.md
-      - images.md
+      - curves-and-images.md
       - omics.md
-      - blocks.md
-  - Studies:
-      - What a study measures: studies.md
+  - A study:
       - design.md
-      - authentication.md
-      - screening.md
       - report.md
-      - comparing.md
       - predicting.md
-  - Reference:
+  - Other questions:
+      - screening.md
+      - authentication.md
+      - comparing.md
+  - Programs:
       - command-line.md
-      - api.md
-      - data-files.md
-      - formats.md
       - json.md
-      - model-file.md
-  - The method:
-      - methods.md
-      - structure.md
+      - python.md
+      - api.md
       - scaling.md
-      - other-methods.md
+      - model-file.md
+  - How it works:
+      - methods.md
+      - studies.md
       - benchmarks.md
       - paper.md
-  - Contributing:
       - development.md

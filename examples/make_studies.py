@@ -1,4 +1,4 @@
-"""Write the files of docs/worked-studies.md into the folder studies/.
+"""Write the files of the manual's examples into the folder studies/.
 
 The patients are scikit-learn's diabetes data, and the photographs are cut from its two sample
 pictures. Everything else is made up here.

@@ -20,7 +20,7 @@ def test_an_example_runs_and_leaves_at_most_its_file(path, tmp_path, monkeypatch
 
 
 def test_the_readme_example_runs(capsys):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1])
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1])
     assert float(capsys.readouterr().out) > 0.9
 
 
@@ -29,9 +29,7 @@ def test_the_worked_studies_show_what_the_manual_says(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "make_studies.py"))
     monkeypatch.chdir("studies")
-    pages = ("tables", "spectra", "recordings", "images", "omics", "blocks", "design")
-    pages += ("authentication", "screening")
-    manual = "".join((ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in pages)
+    manual = "".join(page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md")))
     scripts = "".join(re.findall(r"```sh\n(.*?)```", manual, re.S))
     commands = re.findall(r"^ksda (.*)", scripts, re.M)
     for command in (each for each in commands if "photos" not in each):

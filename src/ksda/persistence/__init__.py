@@ -5,6 +5,9 @@ class. Model files and pickles of every format take the same way in:
 
     file or pickle ──▶ document of its format ──migrations──▶ today's document ──▶ objects
 
+model_file.py keeps a document in a file or a pickle, and document.py turns it into objects and
+back. migrations.py, pickles.py and retired.py serve only the models of earlier formats.
+
 This module holds what all those stages share. It is imported with `ksda`, so it must stay light.
 """
 

@@ -2,31 +2,103 @@
 
 import types
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from itertools import islice
+from pathlib import PurePath
+from typing import Any, Self, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
+from ksda._utils.guards import MOST_COLUMNS
 from ksda.core import calibration, kernel, linear, novelty, projection, rules
 from ksda.core.modes import SharedCovariance
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, Repeats
 from ksda.core.representations import curves, images, learned
-from ksda.core.representations.base import OnBlock, OnColumns
+from ksda.core.representations.base import Block, OnBlock, OnColumns
 from ksda.core.representations.scalings import ColumnRanks, LogShares, RowRanks, Scaling
 from ksda.core.representations.shapelets import Shapelets
 from ksda.core.solvers.base import KernelExpansion
 from ksda.core.solvers.cells import LocalExpansion, Ridges, Tree
 from ksda.core.spans import Spans
+from ksda.data.schema import Part, Schema
+from ksda.data.steps import completions, normalizing, pictures, recordings
+from ksda.data.steps.encoding import Encoding
+from ksda.data.table import Role
 from ksda.estimators.classical.gaussians import Gaussian, GaussianRule
-from ksda.persistence import Converter, Record
-from ksda.persistence.columns import COLUMN_KINDS, restored, to_store
-from ksda.persistence.retired import CentreNovelty
+from ksda.io.layout import Layout
+from ksda.persistence import Converter, Record, retired
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingFile:
+    """A layout as it is stored: without its roles, for which `columns` stands.
+
+    Each of those is a column's name and its role, or else a count. That stands for so many of the
+    encoding's numeric columns, whose names need not be stored again.
+    """
+
+    layout: Layout
+    columns: list[int | tuple[str, ...]]
+
+    @classmethod
+    def of(cls, layout: Layout, encoding: Encoding) -> Self:
+        columns: list[Any] = []
+        numeric = iter(encoding.numeric if layout.roles else ())
+        awaited = next(numeric, None)
+        for name, role in layout.roles.items():
+            if name != awaited or role is not Role.NUMBER:
+                columns.append((name, role.name.lower()))
+                continue
+            awaited = next(numeric, None)
+            count = columns.pop() if columns and isinstance(columns[-1], int) else 0
+            columns.append(count + 1)
+        # A folder's name may be that of a person or a study.
+        sheet = layout.metadata and PurePath(layout.metadata).name
+        return cls(replace(layout, metadata=sheet, roles={}, trained=None), columns)
+
+    def with_roles(self, encoding: Encoding) -> Layout:
+        roles, numeric = {}, iter(encoding.numeric if self.columns else ())
+        for entry in self.columns:
+            if isinstance(entry, int):
+                roles.update(dict.fromkeys(islice(numeric, entry), Role.NUMBER))
+            else:
+                roles[entry[0]] = Role[entry[1].upper()]
+        return replace(self.layout, roles=roles)
+
+
+_ENCODING = """width readings names has_names categories coded left_out units ranges below_limit
+    reads_codes is_strict"""
+_PICTURES = "picture network flat_shape levels"
+_NETWORK = "asked name revision n_whole n_features signature side colours n_leading"
+_RECORDINGS = "timing shape span usual_length levels n_stretched frame floor start lengths"
+_FILLING = "fills flagged coded shares bridgings"
+_COORDINATES = "weights are_counts values columns starts axes is_sample"
+_LAYOUT = """sheet encoding delimiter decimal header first_index kind quantity transpose columns
+    long metadata join_on target groups batch weights id ignore keep categorical covariates missing
+    below_limit absent classes drop_class exact_labels positive given peaks"""
 
 # Each kind's name, its dataclass and its fields. The names of kinds and fields are the format, and
 # the classes are not. A field written `stored=attribute` has another name in its class.
-KINDS: dict[str, tuple[type, str]] = COLUMN_KINDS | {
+KINDS: dict[str, tuple[type, str]] = {
+    # Columns and steps
+    "Schema": (Schema, "parts completion blocks layouts worst"),
+    "Part": (Part, "encoding steps"),
+    "Encoding": (Encoding, _ENCODING),
+    "Block": (Block, "structure start shape axis unit channels name others is_optional"),
+    "Pictures": (pictures.Pictures, _PICTURES),
+    "Network": (pictures.Network, _NETWORK),
+    "Recordings": (recordings.Recordings, _RECORDINGS),
+    "Timing": (recordings.Timing, "n_channels channels step unit is_sound"),
+    "Normalizing": (normalizing.Normalizing, "method width floor"),
+    "Completion": (completions.Completion, ""),
+    "Filling": (completions.Filling, _FILLING),
+    "Bridging": (completions.Bridging, "start medians spreads"),
+    "SparseCoordinates": (completions.SparseCoordinates, _COORDINATES),
+    "TrainingFile": (TrainingFile, "layout columns"),
+    "Layout": (Layout, _LAYOUT),
     # What answers
     "Predictor": (Predictor, "classes projection rule novelty"),
     "PredictorWithRepeats": (PredictorWithRepeats, "classes projection rule novelty repeats"),
@@ -34,7 +106,6 @@ KINDS: dict[str, tuple[type, str]] = COLUMN_KINDS | {
     "Fallback": (Fallback, "blocks predictor held_out"),
     "SpanNovelty": (novelty.SpanNovelty, "scaling references reaches spans"),
     "Spans": (Spans, "rows labels projected scalings weights units held_out n_independent"),
-    "Novelty": (CentreNovelty, "scaling references reaches centres centre_unit threshold=limit"),
     # Terms
     "Projection": (projection.Projection, "terms probes looks_between"),
     "LinearMap": (projection.LinearMap, "scaling mean matrix"),
@@ -80,6 +151,14 @@ KINDS: dict[str, tuple[type, str]] = COLUMN_KINDS | {
     "GaussianRule": (GaussianRule, "basis components priors"),
     "Gaussian": (Gaussian, "label mean whitener outside_precision log_scale"),
     "ExternalClassifier": (rules.ExternalClassifier, "estimator"),
+    # Only in the models of earlier formats
+    "Novelty": (
+        retired.CentreNovelty,
+        "scaling references reaches centres centre_unit threshold=limit",
+    ),
+    "IndicatorEncoding": (retired.IndicatorEncoding, f"{_ENCODING} of_tables"),
+    "PixelRows": (retired.PixelRows, _PICTURES),
+    "ReorderedFilling": (retired.ReorderedFilling, f"{_FILLING} order"),
 }
 
 MOST_MODEL_BYTES = 16 * 10**9
@@ -102,10 +181,13 @@ def attributes_of(kind: str) -> dict[str, str]:
 def described(sections: dict[str, Any]) -> dict[str, Any]:
     """A model's sections as a document. A thing of no known kind is left as it is."""
     writer = _Writer()
-    if "columns" in sections:
-        sections = sections | {"columns": to_store(sections["columns"])}
+    if schema := sections.get("columns"):
+        layouts = schema.layouts.items()
+        files = {name: TrainingFile.of(own, schema.parts[name].encoding) for name, own in layouts}
+        sections = sections | {"columns": replace(schema, layouts=files)}
     if sections.get("rows") is not None:
-        writer.refer_to(sections["rows"], _scaled_copies(sections))
+        copies = (pair for pair in _scaled_copies(sections) if _is_worth_computing(pair[0]))
+        writer.refer_to(sections["rows"], copies)
     return dict(writer(sections))
 
 
@@ -134,8 +216,9 @@ class _Writer(Converter):
         self.converted[id(rows)] = rows
         self._room = min(self._room, _MOST_COMPUTED * rows.nbytes)
         for scaling, copy in copies:
-            is_new = id(copy) not in self.converted
-            if is_new and copy.nbytes <= self._room and _can_compute(copy, scaling, rows):
+            if id(copy) in self.converted or len(copy) != len(rows) or copy.nbytes > self._room:
+                continue
+            if np.array_equal(scaling(rows).astype(copy.dtype, copy=False), copy):
                 self._room -= copy.nbytes
                 fields = {"scaling": self(scaling), "dtype": copy.dtype.name}
                 self.converted[id(copy)] = Record("ScaledRows", fields)
@@ -150,12 +233,6 @@ def _scaled_copies(sections: dict[str, Any]) -> Iterator[tuple[Scaling, Floats]]
             yield term.representation, term.expansion.centres
         if predictor.novelty is not None:
             yield predictor.novelty.scaling, predictor.novelty.references
-
-
-def _can_compute(copy: Floats, scaling: Scaling, rows: Floats) -> bool:
-    if len(copy) != len(rows) or not _is_worth_computing(scaling):
-        return False
-    return np.array_equal(scaling(rows).astype(copy.dtype, copy=False), copy)
 
 
 def _is_worth_computing(scaling: Scaling) -> bool:
@@ -192,9 +269,18 @@ def built(document: dict[str, Any], stored_bytes: int | None = None) -> dict[str
     opens it has already trusted it to run code.
     """
     sections = dict(_Reader(document.get("rows"), stored_bytes)(document))
-    if "columns" in sections:
-        sections["columns"] = restored(sections["columns"])
+    if schema := sections.get("columns"):
+        check_width(schema.n_columns)
+        files = schema.layouts.items()
+        layouts = {name: own.with_roles(schema.parts[name].encoding) for name, own in files}
+        sections["columns"] = replace(schema, layouts=layouts)
     return sections
+
+
+def check_width(width: int) -> None:
+    """A damaged file must not fill the memory with the names of columns."""
+    if not 0 < width <= 100 * MOST_COLUMNS:
+        raise ValueError("its attributes are wrong")
 
 
 class _Reader(Converter):
@@ -202,7 +288,7 @@ class _Reader(Converter):
         super().__init__()
         self._rows = rows
         self._is_trusted = stored_bytes is None
-        self._room = MOST_MODEL_BYTES
+        self._room = MOST_MODEL_BYTES  # for the arrays that it computes
         if stored_bytes is not None:
             self._room = min(self._room, _MOST_COMPUTED * stored_bytes)
 
@@ -211,9 +297,12 @@ class _Reader(Converter):
             return thing
         fields = self(dict(thing))
         if thing.kind == "Widened":
-            return self._widened(**fields)
+            self._reserve(fields["values"].size, fields["dtype"])
+            return fields["values"].astype(fields["dtype"])
         if thing.kind == "ScaledRows":
-            return self._scaled_rows(**fields)
+            rows, scaling = self._rows, fields["scaling"]
+            self._reserve(len(rows) * scaling(rows[:1]).size, fields["dtype"])
+            return scaling(rows).astype(fields["dtype"], copy=False)
         cls, names = KINDS[thing.kind][0], attributes_of(thing.kind)
         if not self._is_trusted and not all(
             field in names and _fits(value, _types_of(cls)[names[field]])
@@ -221,14 +310,6 @@ class _Reader(Converter):
         ):
             raise ValueError(f"its {thing.kind} has the wrong fields")
         return cls(**{names[field]: value for field, value in fields.items()})
-
-    def _widened(self, values: NDArray[Any], dtype: str) -> NDArray[Any]:
-        self._reserve(values.size, dtype)
-        return values.astype(dtype)
-
-    def _scaled_rows(self, scaling: Scaling, dtype: str) -> Floats:
-        self._reserve(len(self._rows) * scaling(self._rows[:1]).size, dtype)
-        return scaling(self._rows).astype(dtype, copy=False)
 
     def _reserve(self, n_values: int, dtype: str) -> None:
         if dtype not in _WIDE_TYPES:

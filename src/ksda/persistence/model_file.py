@@ -18,13 +18,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils.atomic import replacing
 from ksda._utils.guards import InputError, parsing
+from ksda.data.prepared import Prepared
 from ksda.estimators.base import split_state, state_of
 from ksda.estimators.classical import classifiers
 from ksda.estimators.classical.projections import APAC, HLDA, LPP, NDA, SDA
 from ksda.estimators.kernel import KDA, KNDA, KSDA
 from ksda.estimators.one_class import OneClassKDA
 from ksda.persistence import FORMAT_VERSION, Record, is_plain
-from ksda.persistence.columns import trial_row
 from ksda.persistence.document import MOST_MODEL_BYTES, built, described
 from ksda.persistence.migrations import State, document_from, document_from_pickle
 
@@ -139,7 +139,10 @@ def _build(manifest: dict[str, Any], arrays: list[NDArray[Any]]) -> Any:
     sections = built(document, stored_bytes=sum(array.nbytes for array in arrays))
     vars(model).update(state_of(sections))
     # A trial row shows that the parts fit together.
-    row = trial_row(sections["columns"], model.n_features_in_)
+    schema = sections["columns"]
+    if schema.n_columns != model.n_features_in_:
+        raise ValueError("its attributes are wrong")
+    row = Prepared.of(schema, np.zeros((1, schema.n_features)))
     (model.transform if manifest["estimator"] == "LPP" else model.predict)(row)
     return model if manifest["output"] is None else model.set_output(transform=manifest["output"])
 

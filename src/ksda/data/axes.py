@@ -69,15 +69,9 @@ def declared_readings(
     if shape is None and structure != "curve":
         return Block(structure, places.start, (len(places),))
     shape = shape or (len(places),)
-    _check_shape(shape, structure, len(places))
-    is_curve = structure == "auto" and len(shape) == 1
-    return Block("curve" if is_curve else structure, places.start, shape)
-
-
-def _check_shape(shape: Shape, structure: str, n_features: int) -> None:
-    if math.prod(shape) != n_features:
+    if math.prod(shape) != len(places):
         raise ValueError(
-            f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {n_features:,} "
+            f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {len(places):,} "
             "that could be its readings."
         )
     if not suits(shape, structure):
@@ -86,6 +80,8 @@ def _check_shape(shape: Shape, structure: str, n_features: int) -> None:
             f"(channels, length), with at least {policy.LEAST_READINGS} readings. An image is "
             "(height, width) or (height, width, colours), with up to four colours."
         )
+    is_curve = structure == "auto" and len(shape) == 1
+    return Block("curve" if is_curve else structure, places.start, shape)
 
 
 def readings_among(names: Sequence[str], least_share: float = 0.25) -> range:
@@ -155,8 +151,16 @@ def time_name(time: float, unit: str) -> str:
     return f"{unit} {number}" if unit in ("reading", "time") else f"{number} {unit}"
 
 
-def interpolated(rows: Floats, axis: Floats, wanted: Floats) -> Floats:
-    """Linear interpolation of each row. A value is a gap if it would come from one."""
+def moved(name: object, rows: Floats, axis: Floats, wanted: Floats) -> Floats:
+    """The rows interpolated from their axis onto a model's. A value beside a gap is a gap too."""
+    if np.array_equal(axis, wanted):
+        return rows
+    if len(lacking := wanted[~is_covered(wanted, axis)]):
+        raise InputError(
+            f"{name} does not cover the model's axis, which runs from {span(wanted)}. Its own runs "
+            f"from {span(axis)}, and lacks {len(lacking):,} of the model's readings, the first at "
+            f"{lacking[0]:g}. Measure the whole range, or fit the model on the shorter one."
+        )
     order = np.argsort(axis)
     places = np.interp(wanted, axis[order], np.arange(len(axis)))
     # Axes are rounded when they are written. A reading that is all but hit is taken as it is.
@@ -174,15 +178,6 @@ def is_covered(wanted: Floats, axis: Floats) -> np.ndarray:
         margin = np.median(steps)
         covered &= (wanted <= axis[after - 1] + margin) | (wanted >= axis[after] - margin)
     return np.asarray(covered)
-
-
-def check_coverage(name: object, axis: Floats, wanted: Floats) -> None:
-    if len(lacking := wanted[~is_covered(wanted, axis)]):
-        raise InputError(
-            f"{name} does not cover the model's axis, which runs from {span(wanted)}. Its own runs "
-            f"from {span(axis)}, and lacks {len(lacking):,} of the model's readings, the first at "
-            f"{lacking[0]:g}. Measure the whole range, or fit the model on the shorter one."
-        )
 
 
 def check_unit(name: object, unit: str, wanted: str, whose: str) -> None:

@@ -28,15 +28,6 @@ FILE_SUFFIX = re.compile(
 )
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    """Here a space stands for any punctuation or none, and ~ for a break between words.
-
-    So "sample id" fits SampleID and sample_id, and "(.*~)?id" fits patientID but not lipid.
-    """
-    pattern = "|".join(patterns).replace(" ", r"[\W_]*").replace("~", _WORD_BREAK)
-    return re.compile(pattern, re.IGNORECASE | re.DOTALL)
-
-
 _NUMBERED = r"( (id|no|nr|num|number|code|name))? "
 _WHO = (
     "subj(ect)?|patient|participant|person|proband|volunteer|donor|speaker|individual|animal|"
@@ -72,37 +63,42 @@ _BATCH_IN_A_NAME = re.compile(
 
 
 class Name(Enum):
-    """A kind of name. `Name.DATE.fits("Sampling date")` asks whether a name is of that kind."""
+    """A kind of name. `Name.DATE.fits("Sampling date")` asks whether a name is of that kind.
+
+    Each has one or more regular expressions. In those a space stands for any punctuation or none,
+    and ~ for a break between words. So "sample id" fits SampleID and sample_id, and "(.*~)?id" fits
+    patientID but not lipid.
+    """
 
     # --- Columns of a table with a sample in each row ---
-    NONE = _any_of(r"", r"Unnamed: \d+", r"__index_level_\d+__", r"\.\.\.1", r"column\s\d+")
+    NONE = r"", r"Unnamed: \d+", r"__index_level_\d+__", r"\.\.\.1", r"column\s\d+"
     # Reads that a counter assigned to no gene: HTSeq, STAR, featureCounts and HUMAnN.
-    UNASSIGNED = _any_of(
+    UNASSIGNED = (
         r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous",
         r"N_(unmapped|multimapping|noFeature|ambiguous)|Unassigned_[a-z_]+",
         r"(?-i:UNMAPPED|UNINTEGRATED|UNGROUPED)(\|.*)?",
     )
     # What CellProfiler, REDCap and their kin record beside the measurements.
-    BOOKKEEPING = _any_of(
+    BOOKKEEPING = (
         r"(Image_)?(Metadata|FileName|PathName|ExecutionTime|ModuleError)_.*|redcap_.*",
         r"(Image|Object|Table)Number|(.*_)?Number_Object_Number",
         r"(Image_)?(?-i:Group_(Index|Number))",
         r"qc deviation from median.*|fov count(ed)?|binding density",
         r"complete\?(\.\d+)?|event name|repeat (instrument|instance)",
     )
-    PERSON = _any_of(
+    PERSON = (
         rf"(({_PEOPLE})s? s? )?((first|last|given|family|full|middle|maiden|sur|fore) )?names?",
         rf"name of ({_PEOPLE})|initials|e mail( address)?",
         r"(vor|nach)name|(pr[eé])?nom|nombre|apellidos?|(cog)?nome|naam",
     )
     # "cost per patient" is a measurement, but "host subject id" is not.
-    SUBJECT = _any_of(
+    SUBJECT = (
         rf"({_WHO}){_NUMBERED}|.*~({_WHO}) (id|no|nr|num|number|code|name) ",
         r"(usubj|pat|pt|p)id|pat(no|num)",
     )
-    SAMPLE = _any_of(rf"sample{_NUMBERED}")  # if its values repeat, the rows are replicates
+    SAMPLE = rf"sample{_NUMBERED}"  # if its values repeat, the rows are replicates
     # A word in an ID that says which of a subject's samples this is.
-    OCCASION = _any_of(
+    OCCASION = (
         r"(rep(l(icate)?|eat)?|tech|inj|scan|take|trial|visit|ses(sion)?|time (point)?|tp|day|week)"
         r" \d+",
         r"\d+ (h|hrs?|min|dpi|days?|weeks?|[mun]M|[mun]g)",
@@ -110,69 +106,66 @@ class Name(Enum):
     # How a sample was collected or measured, as opposed to what it is. A study allows for any
     # BATCH, but only a column of HANDLING is sure to be no feature. A tumour has a site too, and a
     # smoker cigarettes a day, so such words count only alone or beside a step of the work.
-    BATCH = _any_of(
+    BATCH = (
         rf"(.*~|{_STEPS})?({_MACHINERY})(e?s)?{_NUMBERED}",
         rf"(({_STEPS}) )?({_OCCASIONS})s?{_NUMBERED}(date|day|time)? ",
         rf"({_OCCASIONS}) (of )?({_STEPS}) ",
         rf"({_STEPS}) (set|time|number)",
     )
-    ABOUT_A_BATCH = _any_of(rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?")
-    PERIOD = _any_of(r"day|date|year|order")
+    ABOUT_A_BATCH = rf"(.*(~|\d))?({_BATCHES}|date|day|year|order)(id)?((~|\d).*)?"
+    PERIOD = r"day|date|year|order"
     # A date with such a name tells of the subject, and of no batch.
-    OF_THE_SUBJECT = _any_of(
+    OF_THE_SUBJECT = (
         r"(.*~)?(birth\w*|geburts\w*|dob|born|death|diagnosis|onset|age)(~.*)?",
         r"(.*~)?(surgery|operation|treatment|relapse|follow up|discharge)(~.*)?",
     )
-    HANDLING = _any_of(
+    HANDLING = (
         rf"({_HANDLINGS}|well|file){_NUMBERED}",
         r"(well|plate|vial) (position|location)|(run|injection|acquisition) (order|number)",
         r"visit( (no|nr|number))?|time point|replicate",
         r"sample type|qc (warning|flag|status)|(plate|sample) bar code",
     )
-    ID = _any_of(
-        r"(.*~)?(id|identifier|identification)|id~\D.*|(sample|row|case|record) id|mrn|ssn"
-    )
-    DATE = _any_of(
+    ID = r"(.*~)?(id|identifier|identification)|id~\D.*|(sample|row|case|record) id|mrn|ssn"
+    DATE = (
         r"(.*~)?(date|date time|time stamp|dob|fecha|data d[aei])(~.*)?|.*datum(~.*)?",
         r"(birth|collection|sampl(e|ing)|visit|scan|exam|run)(date|dt)",
     )
     # These are IDs only if the values agree: "number" may count legs, too.
-    NUMBERING = _any_of(
+    NUMBERING = (
         r"index|idx|row|(.*~)?(no\.?|nr\.?|num|number|code|order|record)|sample( name)?|case",
         r"bar code|accession|serial|.*(#|n[°º]|nummer)|num[eé]ro|c[oó]digo|tube|key",
         r"(study|lab|case|[reiu])id|(case|id)(no|num)|seqn",
     )
     # These are measurements, even if they happen to be distinct and the table is sorted by them.
-    AMOUNT = _any_of(
+    AMOUNT = (
         r"(.*~)?(age|height|weight|mass|length|size|depth|volume|reads|income|salary)(~.*)?",
         r"(.*~)?(price|cost|revenue|sales|amount|population|area|intensity)(~.*)?",
         r"(.*~)?(cell|copy|colony|node|seed|leaf|egg) number",
     )
-    LABEL = _any_of(
+    LABEL = (
         r"(.*~)?(class|label|target|diagnosis|outcome)(es|s)?|y|dx|status|group|condition",
         r"disease( (state|status))?|(sub|pheno)?type|category|kind|species|variety|treatment",
         r"diagnos(e|i|tic)|diagn[oó]stico|gruppe|groupe|gr[uo]p+o|klasse|clas+e|case control",
     )
     # A column that often comes last, but is seldom what a study is about.
-    BACKGROUND = _any_of(rf"sexe?|sexo|gender|geschlecht|smok(er|ing)|({_BATCHES}){_NUMBERED}")
+    BACKGROUND = rf"sexe?|sexo|gender|geschlecht|smok(er|ing)|({_BATCHES}){_NUMBERED}"
     # What follows a measurement's name in a column that says how good each value is.
-    QUALIFIER = _any_of(r"status|flags?|qc|quality|qualifier|units?|comments?|valid(ity)?")
-    TAXON = _any_of(
-        r"([dk]|D_0)__.*|Unassigned(;.*)?|(root|bacteria|archaea|eukaryota|fungi)[;|(].*"
-    )
+    QUALIFIER = r"status|flags?|qc|quality|qualifier|units?|comments?|valid(ity)?"
+    TAXON = r"([dk]|D_0)__.*|Unassigned(;.*)?|(root|bacteria|archaea|eukaryota|fungi)[;|(].*"
 
     # --- Rows and classes that are no samples ---
     # A total is called just that. A summary may also say whose it is, as "control mean" does.
-    TOTAL = _any_of(rf"({_SUMS}|min|max|rank) ", rf"({_STATISTICS})( ranks?)? ")
-    SUMMARY = _any_of(
-        rf"({_SUMS}|minimum|maximum)(~.*)?", rf"(.*~)?({_STATISTICS}|mittelwert|moyenne|iqr)(~.*)?"
+    TOTAL = rf"({_SUMS}|min|max|rank) ", rf"({_STATISTICS})( ranks?)? "
+    SUMMARY = (
+        rf"({_SUMS}|minimum|maximum)(~.*)?",
+        rf"(.*~)?({_STATISTICS}|mittelwert|moyenne|iqr)(~.*)?",
     )
-    LIMIT = _any_of(rf"(max |plate )?(lod|[lu]?loq|detection limit|missing data){_WITH_UNIT}")
-    CONTROL = _any_of(
+    LIMIT = rf"(max |plate )?(lod|[lu]?loq|detection limit|missing data){_WITH_UNIT}"
+    CONTROL = (
         r"(.*~)?([a-z]{0,2}qc[a-z]?|blanks?|blk|pool(ed|s)?|quality controls?|ntc)((~|\d).*)?",
         r"qc pool|q\.c\.|leerwert|calibra(tor|nt)s?( \d+)?|(nist|srm)( srm)?( \d+)?|ltr",
     )
-    UNKNOWN = _any_of(
+    UNKNOWN = (
         r" (n a|nan|(?-i:NULL)|unknown|unk|undetermined|unlabell?ed|no data|missing(:.*)?|tbd) ",
         r"missing (value|data)|pending|unassigned|don.t know|n\.d\.|k\. a\.",
         r"unbekannt|inconnue?|desconocid[oa]|sconosciut[oa]|onbekend",
@@ -182,23 +175,23 @@ class Name(Enum):
     )
 
     # --- The two classes of a test ---
-    NEGATIVE = _any_of(
+    NEGATIVE = (
         r"(.*~)?(controls?|ctrl|ctl|healthy|normal|benign|neg(ative)?|wild type|wt)((~|\d).*)?",
         r"(no|not|never|without)(~.*)?|non.*|.*~free|(.*[a-z\d] )?-|(-1|0)(\.0)?|n|false|absent",
         r"[hn]c|con|sham|mock|placebo|vehicle|baseline|reference|adjacent|authentic|genuine|pure",
         r"kontrolle|gesund|nein|t[eé]moin|sain|san[oa]|controllo|(negativ|normal|benign)[eoa]?",
     )
-    POSITIVE = _any_of(
+    POSITIVE = (
         r"(.*~)?(cases?|patients?|diseased?|sick|ill|tumou?rs?|cancer|malignant|pos(itive)?)(~.*)?",
         r"yes|true|present|(.*[a-z\d] )?\+|affected|infected|treated|mutant|ko|knock out",
     )
 
     # --- Columns of a table with a sample in each column ---
-    FEATURE_NAMES = _any_of(
+    FEATURE_NAMES = (
         r"(otu|asv|feature|gene|probe|transcript|ensembl) (id|name|symbol)|id_ref|otu|asv"
     )
-    LINEAGE = _any_of(r"taxonomy|consensus lineage")
-    ANNOTATION = _any_of(
+    LINEAGE = r"taxonomy|consensus lineage"
+    ANNOTATION = (
         r"((row|average) )?(m z(med|min|max)?|rt(med|min|max)?|ri|retention (time|index)|mass)"
         r"( \(.*\))?",
         r"((gene|effective|sequence|protein) )?length|start|end|chr(omosome)?|strand|entrez.*",
@@ -207,70 +200,70 @@ class Name(Enum):
         r"only identified by site|(?-i:[CNTM]:\s).*",
         r"(avg|min|max) count|% cv|std dev|% samples.*",
     )
-    MASS = _any_of(r"((row|average) )?m z(med)?")
-    RETENTION = _any_of(r"((row|average) )?(rt(med)?|retention time)( \(.*\))?")
+    MASS = r"((row|average) )?m z(med)?"
+    RETENTION = r"((row|average) )?(rt(med)?|retention time)( \(.*\))?"
     # A column that marks the features which are no findings, and the names that do so themselves.
-    DECOY_COLUMN = _any_of(
+    DECOY_COLUMN = (
         r"([a-z]{1,2}[.:] )?(is )?(reverse|decoy|(potential )?contaminant)|code class|class name"
     )
-    DECOY = _any_of(
+    DECOY = (
         r"(?-i:REV__|CON__|rev_sp\||rev_tr\||DECOY_|contam_|Cont_|cRAP[-_]).*",
         r"(?-i:ERCC[-_]\d.*|(POS|NEG)_[A-H](\(.*)?)",
     )
 
     # --- Columns of a table with a row for each measurement ---
-    MEASURED = _any_of(
+    MEASURED = (
         r"([a-z]{1,2}\.)?(assay|analyte|gene|protein|peptide|precursor|metabolite|lipid|molecule|"
         r"compound|biochemical|feature|variable|marker|probe|transcript|taxon|otu|asv|target|"
         r"detector|entrez) (id|name|symbol|group|gene)?s?"
     )
-    TIME = _any_of(
+    TIME = (
         r"(t|ts|(date|elapsed)? time (stamp|step|point)?|date|sec(ond)?s?|ms|min(ute)?s?|hours?|"
         rf"days?|frame|step|tick|cycle|rt|retention time){_WITH_UNIT}"
     )
-    SPECTRAL = _any_of(
+    SPECTRAL = (
         r"(wave (length|number)s?|wl|wn|lambda|nm|cm-1|((raman|chemical) )?shift|ppm|"
         rf"freq(uency)?|hz|energy|2?theta){_WITH_UNIT}"
     )
-    VALUE = _any_of(
+    VALUE = (
         r"(.*~)?(value|npx|area|intensity|quantity|abundance|counts?|expression|c[tq]|"
         r"conc(entration)?|tpm|result)"
     )
 
     # --- Columns of a file that holds one spectrum or recording ---
     # These name an axis wherever they stand. TIME and SPECTRAL do so only in the first column.
-    CLOCK = _any_of(r"(.*~)?((date )?time( stamps?)?|date|elapsed|zeit|temps|tiempo)(~.*)?")
-    AXIS = _any_of(r"(.*~)?(wave (length|number)s?|raman shift|m/z|cm-1|1/cm|2 theta).*|wave")
-    COUNTER = _any_of(
+    CLOCK = r"(.*~)?((date )?time( stamps?)?|date|elapsed|zeit|temps|tiempo)(~.*)?"
+    AXIS = r"(.*~)?(wave (length|number)s?|raman shift|m/z|cm-1|1/cm|2 theta).*|wave"
+    COUNTER = (
         r"|#|n|i|nr|no|idx|index|row|step|tick|Unnamed: 0|count(er)?",
         r"(sample|frame|packet|point|pixel|scan)s? (index|count(er)?|number|no|nr)?",
     )
-    ACTIVITY = _any_of(
-        r"(class|label|target|activity|gesture|category|condition|status)( (id|name))?"
-    )
-    TRIAL = _any_of(r"(.*~)?id", rf"({_WHO}|user|trial|session|group|rep(etition)?){_NUMBERED}")
+    ACTIVITY = r"(class|label|target|activity|gesture|category|condition|status)( (id|name))?"
+    TRIAL = r"(.*~)?id", rf"({_WHO}|user|trial|session|group|rep(etition)?){_NUMBERED}"
 
     # --- A table of the scores of methods: less is better, or more is ---
-    COST = _any_of(
+    COST = (
         r"(.*~)?(err(or)?s?|loss(es)?|log loss|costs?|(run )?times?|seconds|r?mse|mae|brier|ranks?|"
         r"misclass\w*|latency|memory)(~.*)?"
     )
-    MERIT = _any_of(r"(.*~)?(acc(urac(y|ies))?|auc|f1|precision|recall|kappa|mcc|r2)(~.*)?")
+    MERIT = r"(.*~)?(acc(urac(y|ies))?|auc|f1|precision|recall|kappa|mcc|r2)(~.*)?"
 
     # --- Files and folders ---
-    DOCUMENT = _any_of(
-        r"(read me|licen[cs]e|copying|changelog|citation)([^a-z].*)?", r"notes?\.\w+"
-    )
-    SPLIT = _any_of(
+    DOCUMENT = r"(read me|licen[cs]e|copying|changelog|citation)([^a-z].*)?", r"notes?\.\w+"
+    SPLIT = (
         r"(.*~)?(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|hold out)"
         r"( (set|data|split|images))?( \d{4})?|(fold|split) \d+|calibration( set)?"
     )
-    MASK = _any_of(r" (mask|seg(mentation)?|gt|ground truth|annotation|label)s? \d*")
+    MASK = r" (mask|seg(mentation)?|gt|ground truth|annotation|label)s? \d*"
     # How Hive, Spark, Dask, Arrow and Hugging Face name the parts of a table, or their folders.
-    PART = _any_of(r".*(=|\d-of-\d|[0-9a-f]{8}(-?[0-9a-f]{4}){3}).*|(.*/)?(part|chunk) \d.*")
+    PART = r".*(=|\d-of-\d|[0-9a-f]{8}(-?[0-9a-f]{4}){3}).*|(.*/)?(part|chunk) \d.*"
+
+    def __init__(self, *choices: str) -> None:
+        pattern = "|".join(choices).replace(" ", r"[\W_]*").replace("~", _WORD_BREAK)
+        self.expression = re.compile(pattern, re.IGNORECASE | re.DOTALL)
 
     def fits(self, name: str) -> bool:
-        return len(name) <= _LONGEST_NAME and self.value.fullmatch(name) is not None
+        return len(name) <= _LONGEST_NAME and self.expression.fullmatch(name) is not None
 
 
 # One spelling for each unit of an axis and for what a spectrum measures, with those of the files.
@@ -300,7 +293,7 @@ _OF_COLUMNS = (
     *(Name.ID, Name.DATE, Name.NUMBERING, Name.LABEL),
 )
 _ANY_OF_THOSE = re.compile(
-    "|".join(f"(?P<{kind.name}>{kind.value.pattern})" for kind in _OF_COLUMNS), re.I | re.S
+    "|".join(f"(?P<{kind.name}>{kind.expression.pattern})" for kind in _OF_COLUMNS), re.I | re.S
 )
 
 
@@ -370,11 +363,8 @@ def quantity_in(label: str) -> str:
 
 
 def _only_one_in(label: str, spellings: dict[str, str]) -> str:
-    found = [
-        name
-        for name, pattern in spellings.items()
-        if re.search(rf"(?<![a-z])({pattern})(?![a-z])", label.lower())
-    ]
+    as_words = {name: rf"(?<![a-z])({pattern})(?![a-z])" for name, pattern in spellings.items()}
+    found = [name for name, pattern in as_words.items() if re.search(pattern, label.lower())]
     return found[0] if len(found) == 1 else ""
 
 
@@ -424,16 +414,14 @@ def told_apart(names: Sequence[str]) -> list[str]:
     taken = set(names)
     if len(taken) == len(names):
         return names
-    result, uses = [], Counter[str]()
-    for name in names:
-        own = name
-        while uses[name] and own in taken:
-            own = f"{name}.{uses[name]}"
+    uses = Counter[str]()
+    for place, name in enumerate(names):
+        while uses[name] and names[place] in taken:
+            names[place] = f"{name}.{uses[name]}"
             uses[name] += 1
         uses[name] = max(uses[name], 1)
-        taken.add(own)
-        result.append(own)
-    return result
+        taken.add(names[place])
+    return names
 
 
 def as_names(given: Any) -> list[str]:

@@ -21,7 +21,7 @@ class Wording(NamedTuple):
     is_minor: bool = False
 
 
-WORDINGS = {
+_OF_READING = {
     # Where the table lies.
     "sheet": Wording("read the sheet {value!r}, of {count}", "--sheet"),
     "rows above": Wording("skipped {count} row(s) above the table", "--header"),
@@ -78,66 +78,10 @@ WORDINGS = {
     "respelled labels": Wording("took {count} label(s) as others: {names}", "--exact-labels"),
     "summary rows": Wording("left out {count} row(s) that summarise the others"),
     "weighted": Wording("weighted the rows by {value!r}", "--weights"),
-    "grouped": Wording("rows are grouped by {value!r}, as in the fit", "--groups", is_minor=True),
-    "subjects": Wording(
-        "took {names} for the subjects, and kept each one's rows together", "--groups none"
-    ),
     "seen rows": Wording("left out {count} row(s) that the model was trained on"),
     "seen subjects": Wording(
         "left out {count} row(s) of subjects that the model was trained on", "--groups none"
     ),
-    # The design of a study.
-    "replicates": Wording(
-        "took {count} tight clusters of rows for replicates, and kept each together",
-        "--groups none",
-    ),
-    "batches": Wording(
-        "took {names} for {count} batches, and tested on whole ones", "--batch none"
-    ),
-    "within batches": Wording(
-        "compared the classes only within {count} batch(es) of {names}, weighted to one mix of "
-        "classes",
-        "--batch none",
-    ),
-    "second batches": Wording(
-        "also kept each of the {count} values of {names} together", "--batch none"
-    ),
-    "no batch": Wording("left out {count} row(s) with no value of {value!r}", "--batch none"),
-    "absent blocks": Wording(
-        "compared only samples that have the same blocks, as having one goes with the class",
-        "--batch none",
-    ),
-    "lone classes": Wording(
-        "left out {names} ({count} rows) as untestable: it shares no value of {value!r} with "
-        "another class, so it has no figure",
-        "--batch none",
-    ),
-    "lone batches": Wording(
-        "left out {count} row(s) whose value of {value!r} holds only their own class",
-        "--batch none",
-    ),
-    "known batches": Wording(
-        "tested only within the {count} batch(es) of {names}, as there are too few to hold out, so "
-        "genuine samples from a new one may be rejected",
-        "--batch none",
-    ),
-    "batches without genuine": Wording(
-        "left out {count} row(s) whose value of {value!r} holds no genuine sample", "--batch none"
-    ),
-    "totals": Wording(
-        "normalised each row by its total, as the totals go with the class", "--normalize none"
-    ),
-    "paired counts": Wording("normalised the counts by each row's total", "--normalize none"),
-    "thinned": Wording(
-        "thinned the counts at random to about {count} a row, as deeper rows have fewer zeros",
-        "--normalize none",
-    ),
-    "replicates of pairs": Wording("averaged the replicates of each subject's classes", "--paired"),
-    "equal totals": Wording(
-        "scaled each row to the mean total, as new rows must be for this model"
-    ),
-    "paired": Wording("took each of {count} subjects' means out of its samples", "--paired"),
-    "unpaired": Wording("left out {count} row(s) of subjects that have only one class", "--paired"),
     # Cells.
     "gap marks": Wording("read {names} as a gap", "--missing"),
     "gap codes": Wording("read {count} cell(s) of {names}, far from all others, as gaps", "--keep"),
@@ -194,15 +138,50 @@ WORDINGS = {
     "padding": Wording("took {count} row(s) that end in gaps as shorter recordings", "--structure"),
 }
 
-# The notes on a study's design, each with the keyword of `assess` whose "none" undoes it.
-OF_THE_DESIGN = (
-    dict.fromkeys(["subjects", "replicates"], "groups")
-    | dict.fromkeys(["batches", "within batches", "absent blocks"], "batch")
-    | dict.fromkeys(["lone classes", "lone batches", "second batches", "no batch"], "batch")
-    | dict.fromkeys(["totals", "paired counts", "thinned", "equal totals"], "normalize")
-    | dict.fromkeys(["known batches", "batches without genuine"], "batch")
-    | dict.fromkeys(["grouped", "paired", "unpaired", "replicates of pairs"], "")
-)
+# What a study decides for a fair test, under the keyword of `assess` whose "none" undoes it.
+_UNDONE_BY = {
+    "groups": {
+        "subjects": "took {names} for the subjects, and kept each one's rows together",
+        "replicates": "took {count} tight clusters of rows for replicates, and kept each together",
+    },
+    "batch": {
+        "batches": "took {names} for {count} batches, and tested on whole ones",
+        "within batches": "compared the classes only within {count} batch(es) of {names}, weighted "
+        "to one mix of classes",
+        "second batches": "also kept each of the {count} values of {names} together",
+        "no batch": "left out {count} row(s) with no value of {value!r}",
+        "absent blocks": "compared only samples that have the same blocks, as having one goes with "
+        "the class",
+        "lone classes": "left out {names} ({count} rows) as untestable: it shares no value of "
+        "{value!r} with another class, so it has no figure",
+        "lone batches": "left out {count} row(s) whose value of {value!r} holds only their own "
+        "class",
+        "known batches": "tested only within the {count} batch(es) of {names}, as there are too "
+        "few to hold out, so genuine samples from a new one may be rejected",
+        "batches without genuine": "left out {count} row(s) whose value of {value!r} holds no "
+        "genuine sample",
+    },
+    "normalize": {
+        "totals": "normalised each row by its total, as the totals go with the class",
+        "paired counts": "normalised the counts by each row's total",
+        "thinned": "thinned the counts at random to about {count} a row, as deeper rows have fewer "
+        "zeros",
+        "equal totals": "scaled each row to the mean total, as new rows must be for this model",
+    },
+}
+# The rest of its design, which the user has asked for.
+_ASKED_FOR = {
+    "grouped": Wording("rows are grouped by {value!r}, as in the fit", "--groups", is_minor=True),
+    "paired": Wording("took each of {count} subjects' means out of its samples", "--paired"),
+    "unpaired": Wording("left out {count} row(s) of subjects that have only one class", "--paired"),
+    "replicates of pairs": Wording("averaged the replicates of each subject's classes", "--paired"),
+}
+# By each kind of note on the design, the keyword that undoes it, if any does.
+OF_THE_DESIGN = dict.fromkeys(_ASKED_FOR, "")
+WORDINGS = _OF_READING | _ASKED_FOR
+for _keyword, _texts in _UNDONE_BY.items():
+    OF_THE_DESIGN |= dict.fromkeys(_texts, _keyword)
+    WORDINGS |= {kind: Wording(text, f"--{_keyword} none") for kind, text in _texts.items()}
 
 
 @dataclass(frozen=True)

@@ -69,18 +69,15 @@ def lazy_dataset(X: Any, y: Any, groups: Any, sample_weight: Any) -> Dataset:
 
 def _refuse_ids(frame: Any) -> None:
     """Every column of numbers in a Dask frame becomes a feature, so none may be an ID or a date."""
-    names = [
-        name
-        for name, dtype in frame.dtypes.items()
-        if isinstance(name, str) and dtype.kind in ("iuf" if kind_of_column(name) else "iu")
-    ]
+    kinds = {name: dtype.kind for name, dtype in frame.dtypes.items() if isinstance(name, str)}
+    # A column of fractions is a measurement, unless its name says otherwise.
+    names = [name for name in kinds if kinds[name] in ("iuf" if kind_of_column(name) else "iu")]
     if not names:  # then nothing need be computed
         return
     first = frame[names].partitions[0].map_partitions(pd.DataFrame.head, _ROWS_JUDGED).compute()
     left_out = judged(Table.of_frame(first), None).left_out if len(first) else {}
-    if reasons := [
-        f"{name!r} ({role})" for name, role in left_out.items() if role is not Role.EMPTY
-    ]:
+    reasons = [f"{name!r} ({role})" for name, role in left_out.items() if role is not Role.EMPTY]
+    if reasons:
         raise ValueError(
             f"X has column(s) that could give the class away: {listed(reasons)}. Drop them. If "
             "they are measurements, give X.to_dask_array(lengths=True)."
@@ -108,25 +105,34 @@ def answer_lazily(answer: Callable[[Any, int], Any], X: Any, step: int) -> Any:
         return np.concatenate([answer(take_rows(chunk, b), start + b.start) for b in blocks])
 
     like = answer(np.zeros((1, X.shape[-1])), 0)
-    if has_no_fixed_order(X):
-        return _map_with_index(X, function, like)
-    X = as_matrix(X)
-    parts = list(map(_task(function), X.to_delayed().ravel(), _starts(X.chunks[0])))
-    return _join(parts, X.chunks[0], like)
+    return _mapped(X, function, like, keeps_index=has_no_fixed_order(X))
 
 
 def encoded_lazily(X: Any, encoding: Encoding) -> Any:
     """A collection of the encoding's features, which are numbers even if X holds text."""
-    like = np.empty((0, encoding.n_features))
 
-    def encoded(part: Any) -> Floats:
-        features = encoding(standard_form(part), Context()) if len(part) else like
-        return np.asarray(features, np.float64)
+    def encoded(chunk: Any, start: int) -> Floats:
+        return np.asarray(encoding(standard_form(chunk), Context()), np.float64)
 
-    if _is_frame(X):
-        return _map_with_index(X, lambda part, _: encoded(part), like)
-    X = as_matrix(X)
-    return _join(list(map(_task(encoded), X.to_delayed().ravel())), X.chunks[0], like)
+    return _mapped(X, encoded, np.empty((0, encoding.n_features)), keeps_index=_is_frame(X))
+
+
+def _mapped(X: Any, function: Callable[[Any, int], Any], like: Any, *, keeps_index: bool) -> Any:
+    """`function(chunk, its first row)` for each chunk, as an array with the type of `like`.
+
+    If it `keeps_index`, it is a series or a frame instead. Dask computes that in one graph with the
+    labels of X, so that a shuffle cannot part them.
+    """
+    if not keeps_index:
+        X = as_matrix(X)
+        parts = map(_task(function), X.to_delayed().ravel(), _starts(X.chunks[0]))
+        return _join(parts, X.chunks[0], like)
+    kind = pd.Series if like.ndim == 1 else pd.DataFrame
+
+    def with_index(part: pd.DataFrame) -> Any:
+        return kind(function(part, 0) if len(part) else like[:0], part.index)
+
+    return X.map_partitions(with_index, meta=with_index(X._meta))
 
 
 def gathered(X: Any, *columns: Any) -> tuple[Any, ...]:
@@ -187,7 +193,7 @@ class DaskStream(Stream[Item]):
         return total
 
     def stack(self, like: NDArray[Any], label: str) -> Any:
-        return _join(self._each(_concatenate), self.sizes, like)
+        return _join(self._each(lambda items: np.concatenate(list(items))), self.sizes, like)
 
     def _each(self, finish: Stage) -> list[Any]:
         return list(map(_task(partial(_run_chunk, self.steps, finish)), self.parts))
@@ -269,16 +275,10 @@ def _as_series(labels: Any) -> Any:
 
 def _as_array(collection: Any) -> Any:
     if _is_frame(collection):
-        return _frames_as_arrays([collection])[0]
+        return next(_frames_as_arrays([collection]))
     if np.isnan(collection.shape).any():
         return collection.copy().compute_chunk_sizes()
     return collection
-
-
-def _frames_as_arrays(frames: list[Any]) -> list[Any]:
-    partitions, sizes = _lazy_partitions(frames)
-    likes = [np.empty((0, len(f.columns))) if f.ndim == 2 else np.empty(0, object) for f in frames]
-    return [_join(parts, sizes, like) for parts, like in zip(partitions, likes, strict=True)]
 
 
 def _is_frame(collection: Any) -> bool:
@@ -312,23 +312,24 @@ def _batches(classes: Any, schema: Schema, n_rows: int, start: int, *chunk: Any)
     return [batch_of(parts, schema, start, rows) for rows in row_blocks(len(X), n_rows)]
 
 
-def _run_chunk(steps: tuple[Stage, ...], finish: Stage, sources: list[Any]) -> Any:
-    return finish(reduce(lambda item, step: step(item), steps, source) for source in sources)
+def _run_chunk(steps: tuple[Stage, ...], finish: Stage, items: Iterable[Any]) -> Any:
+    for step in steps:
+        items = map(step, items)
+    return finish(items)
 
 
-def _concatenate(arrays: Any) -> Any:
-    return np.concatenate(list(arrays))
-
-
-def _join(parts: list[Any], sizes: tuple[int, ...], like: NDArray[Any]) -> Any:
+def _join(parts: Iterable[Any], sizes: tuple[int, ...], like: NDArray[Any]) -> Any:
     """One Dask array from lazy parts, with the type and the trailing shape of `like`."""
     shapes = [(size, *like.shape[1:]) for size in sizes]
     arrays = map(partial(dask.array.from_delayed, dtype=like.dtype), parts, shapes)
     return dask.array.concatenate(list(arrays))
 
 
-def _lazy_partitions(frames: list[Any]) -> tuple[list[list[Any]], tuple[int, ...]]:
-    """Each frame's partitions as delayed arrays, and their sizes, which the frames share.
+# --- From frames to arrays ---
+
+
+def _frames_as_arrays(frames: list[Any]) -> Iterator[Any]:
+    """Each frame or series as an array, all with the same chunks of rows.
 
     Converted one by one, X and y would each get their own copy of any shuffle before them, and
     the copies can order rows differently. So the frames pass through a single graph.
@@ -339,19 +340,10 @@ def _lazy_partitions(frames: list[Any]) -> tuple[list[list[Any]], tuple[int, ...
     bundles = map_partitions(
         _bundle, *frames, meta=(None, object), align_dataframes=False, enforce_metadata=False
     ).to_delayed(optimize_graph=False)
-    sizes = dask.compute(*map(dask.delayed(_size), bundles))
-    unbundle = dask.delayed(_unbundle)
-    return [[unbundle(bundle, place) for bundle in bundles] for place in range(len(frames))], sizes
-
-
-def _map_with_index(frame: Any, function: Callable[[Any, int], Any], like: Any) -> Any:
-    """Answers as a series or frame, which Dask computes in one graph with the frame's labels."""
-    kind = pd.Series if like.ndim == 1 else pd.DataFrame
-
-    def answer(part: pd.DataFrame) -> Any:
-        return kind(function(part, 0) if len(part) else like[:0], part.index)
-
-    return frame.map_partitions(answer, meta=answer(frame._meta))
+    sizes = compute(*map(dask.delayed(lambda bundle: len(bundle.iloc[0].parts[0])), bundles))
+    for place, frame in enumerate(frames):
+        like = np.empty((0, len(frame.columns))) if frame.ndim == 2 else np.empty(0, object)
+        yield _join([dask.delayed(_unbundle)(bundle, place) for bundle in bundles], sizes, like)
 
 
 def _bundle(first: Any, *others: Any) -> "pd.Series[Any]":
@@ -365,10 +357,6 @@ def _bundle(first: Any, *others: Any) -> "pd.Series[Any]":
             )
     # pandas would try to unpack a plain list of frames.
     return pd.Series([SimpleNamespace(parts=(first, *others))], dtype=object)
-
-
-def _size(bundle: "pd.Series[Any]") -> int:
-    return len(bundle.iloc[0].parts[0])
 
 
 def _unbundle(bundle: "pd.Series[Any]", place: int) -> Any:

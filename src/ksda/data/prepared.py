@@ -28,7 +28,7 @@ from ksda.data.design import Design, Units, can_link, find_units
 from ksda.data.notes import Note, listed
 from ksda.data.schema import Part, Schema, present_rows
 from ksda.data.screening import worst_signs
-from ksda.data.steps import Context, Training, Wishes
+from ksda.data.steps import Context, Training, Wishes, dense
 from ksda.data.steps.completions import Completion, Filling, SparseCoordinates
 from ksda.data.steps.normalizing import Normalizing
 
@@ -77,7 +77,7 @@ class Prepared(Dataset):
             return {}
         counts = np.zeros(X.shape[1], np.intp)
         for rows in arrays.blocks_of(X):
-            is_gap = np.isnan(validation.as_numbers(take_rows(X, rows)))
+            is_gap = np.isnan(dense(X, rows))
             for own in schema.spans.values() if schema.has_blocks else ():
                 is_gap[is_gap[:, own].all(axis=1), own] = False
             counts += is_gap.sum(axis=0)
@@ -94,11 +94,8 @@ class Prepared(Dataset):
 
     def part(self, name: str) -> Self:
         """One of several blocks alone."""
-        X, schema = (
-            self.features[:, self.schema.spans[name]],
-            Schema({SOLE: self.schema.parts[name]}),
-        )
-        return self.changed(blocks={SOLE: X}, schema=schema, features=X)
+        X, part = self.features[:, self.schema.spans[name]], self.schema.parts[name]
+        return self.changed(blocks={SOLE: X}, schema=Schema({SOLE: part}), features=X)
 
     def with_only(self, names: Collection[str]) -> Self:
         """With gaps in place of all other blocks, so that a model answers from these."""
@@ -135,11 +132,7 @@ class Prepared(Dataset):
 def prepare(data: Dataset, wishes: Wishes, *, verbose: bool = False) -> Prepared:
     """Learn the steps that never see the labels, and take them."""
     training = Training(list(data.notes), verbose, wishes=wishes)
-    if SOLE in data.blocks:
-        part, features = Part.fit(data.blocks[SOLE], training)
-        parts = {SOLE: part}
-    else:
-        parts, features = _fit_blocks(data, training)
+    parts, features = _fit_parts(data, training)
     schema = Schema(parts, layouts=data.layouts)
     if wishes.normalize:
         _check_normalized(schema, training)
@@ -158,8 +151,11 @@ def _prepared(data: Dataset, schema: Schema, features: Any, context: Context) ->
     return Prepared(**own, schema=schema, features=features)
 
 
-def _fit_blocks(data: Dataset, training: Training) -> tuple[dict[str, Part], Floats]:
+def _fit_parts(data: Dataset, training: Training) -> tuple[dict[str, Part], Any]:
     """Each block is learned from the rows that have it, and the other rows get gaps."""
+    if SOLE in data.blocks:  # it may be huge, sparse or lazy, so it is not copied
+        part, features = Part.fit(data.blocks[SOLE], training)
+        return {SOLE: part}, features
     wishes = training.wishes
     if wishes.structure not in ("auto", "table") or wishes.sample_shape:
         raise ValueError(
@@ -171,9 +167,8 @@ def _fit_blocks(data: Dataset, training: Training) -> tuple[dict[str, Part], Flo
         rows = present_rows(block)
         if not len(rows):
             raise InputError(f"The block {name!r} holds nothing but gaps.")
-        own = Training(
-            [], training.verbose, name, wishes=Wishes() if name == COVARIATES else wishes
-        )
+        own = replace(training, notes=[], block=name)
+        own = replace(own, wishes=Wishes()) if name == COVARIATES else own
         parts[name], features = Part.fit(rows_of(block, rows), own)
         if parts[name].n_added:
             raise InputError(
@@ -235,10 +230,8 @@ class MemorySource(Source):
             )
         if kind == "groups":
             validation.check_groups(numbers, self.labels)
-        options: Any = {"weights": self.weights, "canonical": canonical}
-        return Rows.arrange(
-            X, self.labels, numbers, random, units_are_copies=kind != "groups", **options
-        )
+        arranged = partial(Rows.arrange, weights=self.weights, units_are_copies=kind != "groups")
+        return arranged(X, self.labels, numbers, random, canonical=canonical)
 
     def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
         parts = self.X, self.labels, self.data.kept_together, self.weights
@@ -248,15 +241,12 @@ class MemorySource(Source):
 
 def batch_of(parts: tuple[Any, ...], schema: Schema, first_row: int, rows: slice) -> Batch:
     """Some rows of X, the labels, the groups and the weights, which all begin at `first_row`."""
-    X, labels, groups, weights = (_some(part, rows) for part in parts)
+    some: list[Any] = [None if each is None else take_rows(each, rows) for each in parts]
+    X, labels, groups, weights = some
     if groups is not None:
         groups = hash_array(groups.astype(object) if groups.dtype.kind in "US" else groups)
     start = first_row + rows.start
     return Batch(checked_block(X, schema, start), labels, groups, weights, start)
-
-
-def _some(part: Any, rows: slice) -> Any:
-    return None if part is None else take_rows(part, rows)
 
 
 def checked_block(X: Any, schema: Schema, first_row: int) -> Floats:

@@ -17,14 +17,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ksda._utils.arrays import Floats
+from ksda._utils.arrays import Floats, Shape
 from ksda._utils.guards import InputError, parsing, require
-from ksda.data.axes import check_coverage, check_unit, interpolated
+from ksda.data.axes import check_unit, moved
 
 # An array of objects. Each is a `Trace`, a `Photo`, or an array of any size. In one of
 # several blocks, None stands for a sample that the block lacks.
 Samples = NDArray[np.object_]
-Picture = tuple[int, int, int]  # an image's height, width and channels
 
 _PNM = (".pnm", ".pgm", ".ppm", ".pbm")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", *_PNM)
@@ -56,7 +55,7 @@ class Trace:
     fault: str = ""  # why its file could not be read, if it only stands in for a model's next one
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return self.values.shape
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
@@ -142,12 +141,6 @@ def are_samples(block: Any) -> bool:
     return isinstance(block, np.ndarray) and block.dtype == object
 
 
-def check_readable(samples: Samples) -> None:
-    for sample in samples:
-        if isinstance(sample, Trace) and sample.fault:
-            raise InputError(sample.fault)
-
-
 def kind_of(samples: Samples) -> str:
     """One of "spectrum", "recording", "sound" and "image"."""
     if isinstance(samples[0], Trace):
@@ -162,22 +155,14 @@ def on_axis(spectra: Iterable[Trace], axis: Floats, unit: str) -> Floats:
     for each in spectra:
         assert each.axis is not None
         check_unit(each.name, each.unit, unit, "the model's axis is")
-        if np.array_equal(each.axis, axis):
-            rows.append(each.values)
-        else:
-            check_coverage(each.name, each.axis, axis)
-            rows.append(interpolated(each.values, each.axis, axis))
+        rows.append(moved(each.name, each.values, each.axis, axis))
     return np.vstack(rows)
 
 
 def as_one_array(samples: Samples) -> Any:
-    """The samples stacked, if an array can say all that they do.
-
-    Otherwise they stay as they are.
-    """
-    if not all(isinstance(sample, Trace | Photo) for sample in samples):
-        return samples
-    if len({sample.shape for sample in samples}) > 1:
+    """The samples stacked, if an array can say all that they do, and else as they are."""
+    are_from_files = all(isinstance(sample, Trace | Photo) for sample in samples)
+    if not are_from_files or len({sample.shape for sample in samples}) > 1:
         return samples
     if isinstance(samples[0], Photo):
         picture = usual_picture([samples[0].shape])
@@ -209,8 +194,8 @@ class Photo:
     name: str = ""  # for messages
 
     @property
-    def shape(self) -> Picture:
-        """This reads only the file's header."""
+    def shape(self) -> Shape:
+        """Its height, width and colours. This reads only the file's header."""
         with self._opened() as opened:
             # Pillow gives a TIFF's size as it is shown, and any other's as it is stored.
             is_sideways = opened.format != "TIFF" and opened.getexif().get(_ORIENTATION, 1) > 4
@@ -230,7 +215,7 @@ class Photo:
         values = np.atleast_3d(np.array(image))
         return np.asarray(values / np.float32(brightest) if image.mode == "F" else values, dtype)
 
-    def pixels(self, picture: Picture) -> Floats:
+    def pixels(self, picture: Shape) -> Floats:
         """As one row from 0 to 1, at the given size and number of colours."""
         height, width, colours = picture
         image, brightest = self._upright(colours)
@@ -264,7 +249,7 @@ class Photo:
             return upright.convert("L" if is_grey else "RGB"), 255
 
 
-def usual_picture(shapes: Sequence[Picture], most_pixels: int = 64 * 64) -> Picture:
+def usual_picture(shapes: Sequence[Shape], most_pixels: int = 64 * 64) -> Shape:
     """The median size, shrunk to at most so many pixels. It is grey only if every image is."""
     heights, widths, colours = zip(*shapes, strict=True)
     height, width = median(heights), median(widths)
@@ -304,10 +289,8 @@ def _check_whole(opened: Any, file: Path) -> None:
     tags, decoders = _tags(opened), [tile[3] for tile in opened.tile]
     n_bands, bits = tags.get(_BANDS, 1), np.max(tags.get(_BITS, 8))
     # A PNG's depth shows only in the name of its decoder, and a PPM's in the decoder's top value.
-    is_deep_ppm = (
-        opened.format == "PPM" and isinstance(decoders[0], tuple) and decoders[0][-1] > 255
-    )
-    has_more_bits = bits > 8 or ";16B" in str(decoders) or is_deep_ppm
+    top = decoders[0][-1] if opened.format == "PPM" and isinstance(decoders[0], tuple) else 255
+    has_more_bits = bits > 8 or ";16B" in str(decoders) or top > 255
     is_swapped = bool(tags) and tags.prefix == b"MM" and tags.get(_COMPRESSION, 1) != 1
     faults = {
         f"{n_bands} bands": n_bands > len(opened.getbands()),

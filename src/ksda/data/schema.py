@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
@@ -23,17 +22,8 @@ from ksda.data import axes
 from ksda.data.dataset import COVARIATES, SOLE, rows_of
 from ksda.data.names import match_names
 from ksda.data.notes import Note, listed, quoted
-from ksda.data.samples import (
-    Photo,
-    Samples,
-    Trace,
-    are_samples,
-    check_readable,
-    in_array,
-    kind_of,
-    on_axis,
-)
-from ksda.data.steps import Context, Sampling, Step, Training
+from ksda.data.samples import Photo, Samples, Trace, are_samples, in_array, kind_of, on_axis
+from ksda.data.steps import Context, Sampling, Step, Training, spans_of
 from ksda.data.steps.completions import Completion
 from ksda.data.steps.encoding import Encoding, readings_in
 from ksda.data.steps.normalizing import Normalizing
@@ -97,20 +87,16 @@ class Part:
         return self.sampling is not None and self.sampling.block.size == self.encoding.n_features
 
     def __call__(self, block: Any, context: Context) -> Any:
-        """The features of new rows."""
+        """The features of new rows, which are first brought to the form of the training rows."""
         if are_samples(block):
-            check_readable(block)
-        if self.sampling and self.takes_any_size and not are_samples(block):
+            if faults := [each.fault for each in block if isinstance(each, Trace) and each.fault]:
+                raise InputError(faults[0])
+        elif self.sampling and self.takes_any_size:
             block = self._as_samples(block, self.sampling, context)
         elif isinstance(block, Table) and not self.sampling:
             block = self._on_own_axis(block, context)
-        if not are_samples(block):
-            rows = self.encoding(block, context)
-        elif kind_of(block) == "spectrum":
-            rows = self._of_spectra(block, context)
-        else:
-            rows = self._of_samples(block, context)
-        return self.after_encoding(rows, context)
+        encoded = self._of_samples if are_samples(block) else self.encoding
+        return self.after_encoding(encoded(block, context), context)
 
     def after_encoding(self, rows: Any, context: Context) -> Any:
         """The preparing steps alone, for rows on Dask, which are encoded apart from them."""
@@ -151,15 +137,13 @@ class Part:
         if len(found) == len(wanted):
             return table
         beside = set(known) - set(wanted)
-        names = axes.readings_named_alike(
-            (name for name in table.names if name not in beside), own.unit
-        )
+        others = [name for name in table.names if name not in beside]
+        names = axes.readings_named_alike(others, own.unit)
         axis, unit = axes.axis_of(names)
         if axis is None or len(axis) < 2 or axes.only_counts(axis) or found.issuperset(names):
             return table
         axes.check_unit(table.name, unit, own.unit, "the model's axis is")
-        axes.check_coverage(table.name, axis, own.axis)
-        values = axes.interpolated(readings_in(table, names, context), axis, own.axis)
+        values = axes.moved(table.name, readings_in(table, names, context), axis, own.axis)
         context.notes.append(Note("model's axis", value=axes.span(own.axis)))
         moved = pd.DataFrame(values, table.frame.index, wanted)
         return replace(table, frame=pd.concat([table.frame.drop(columns=names), moved], axis=1))
@@ -170,6 +154,8 @@ class Part:
         A model that was fitted on a matrix of curves has no such step, but takes recordings too.
         """
         readings, sampling, kind = self.encoding.readings, self.sampling, kind_of(samples)
+        if kind == "spectrum":
+            return self._of_spectra(samples, context)
         if sampling is None and readings.structure == "curve" and kind != "image":
             sampling = Recordings.like(readings)
         if sampling is None or sampling.block.size != self.encoding.n_features:
@@ -261,8 +247,7 @@ class Schema:
     @cached_property
     def spans(self) -> dict[str, slice]:
         """Where each block's features lie."""
-        stops = accumulate((part.n_features for part in self.parts.values()), initial=0)
-        return dict(zip(self.parts, starmap(slice, pairwise(stops)), strict=True))
+        return spans_of({name: part.n_features for name, part in self.parts.items()})
 
     @property
     def n_features(self) -> int:
@@ -353,9 +338,8 @@ class Schema:
             if name == COVARIATES or not own.size:
                 own = Block("table", 0, (max(part.encoding.n_numeric, 1),))
             others = tuple((start + np.delete(np.arange(part.n_features), own.columns)).tolist())
-            blocks.append(
-                replace(own, start=start + own.start, name=name, others=others, is_optional=True)
-            )
+            placed = replace(own, start=start + own.start, others=others)
+            blocks.append(replace(placed, name=name, is_optional=True))
         return tuple(blocks)
 
     def with_structure(self, blocks: tuple[Block, ...]) -> Self:
@@ -389,16 +373,13 @@ class Schema:
         """A model of one block and covariates also takes that block alone, or a frame of both."""
         measured, *more = self.measured
         if more:
-            raise ValueError(
-                f"X must be a dictionary, with some of the blocks {listed(self.parts)}."
-            )
+            known = listed(self.parts)
+            raise ValueError(f"X must be a dictionary, with some of the blocks {known}.")
         names = self.parts[COVARIATES].encoding.names if COVARIATES in self.parts else []
         if not (names and isinstance(block, Table) and set(names) <= set(block.names)):
             return {measured: block}
-        return {
-            measured: replace(block, frame=block.frame.drop(columns=names)),
-            COVARIATES: replace(block, frame=block.frame[names]),
-        }
+        frames = {measured: block.frame.drop(columns=names), COVARIATES: block.frame[names]}
+        return {name: replace(block, frame=frame) for name, frame in frames.items()}
 
     def blocks_present(self, features: Floats) -> Mask:
         """Rows × blocks. A row lacks a block if that holds nothing but gaps."""

@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ksda._utils import validation
-from ksda._utils.arrays import Floats, Mask, Texts, blocks_of, is_dask, is_sparse, take_rows
+from ksda._utils.arrays import Floats, Mask, Texts, blocks_of, is_dask, is_sparse
 from ksda.core.representations.base import Block
 from ksda.data.dataset import Dataset
 from ksda.data.samples import are_samples
 from ksda.data.schema import Part, Schema
-from ksda.data.steps import Context
+from ksda.data.steps import Context, dense
 from ksda.data.steps.pictures import Pictures
 from ksda.data.steps.recordings import Recordings
 
@@ -39,6 +38,14 @@ _CELLS_LOOKED_AT, _FEWEST_ROWS_LOOKED_AT = 2**20, 200
 _FIRST_ROWS, _MOST_FAULTY_ROWS = 20, 1000
 
 
+# Why a sample is not answered. Each text may quote its signs.
+_INCOMPLETE = "It is incomplete: {0.blank:.0%} of its values are missing."
+_FLAT = "It is flat: all its values are equal, as if nothing was measured."
+_FAINT = "It has almost no signal, as if the holder was empty."
+_CLIPPED = "It is saturated or stuck: {0.ceiling:.0%} of its readings stay at their highest value."
+_CUT_OFF = "It is cut off or stuck: {0.floor:.0%} of its readings stay at their lowest value."
+
+
 class Signs(NamedTuple):
     """What shows whether a block of a sample is sound. Each field has a value for each row."""
 
@@ -55,7 +62,7 @@ class Signs(NamedTuple):
         if isinstance(part.sampling, Recordings):  # its last view has no padding, which is flat
             block = part.sampling.views(encoding.n_features)[-1]
         n_known = np.count_nonzero(~np.isnan(features[:, : encoding.n_numeric]), axis=1)
-        n_known += encoding.count_known_categories(features)
+        n_known += sum(encoding.category_numbers(features, n) >= 0 for n in encoding.categories)
         blank = 1 - n_known / (encoding.n_numeric + len(encoding.categories))
         if are_samples(given) and not isinstance(part.sampling, Pictures):
             blank = np.maximum(blank, [_share_of_gaps(sample) for sample in given[rows]])
@@ -111,12 +118,12 @@ def faults_in(
         own[np.isinf(some).any(axis=1)] = "It holds an infinite value."
         for number, (name, part) in enumerate(schema.parts.items()):
             # A model of an earlier release does not know what was usual.
-            usual, given = np.full(len(Signs._fields), np.nan), None
+            usual, given = Signs(*np.full(len(Signs._fields), np.nan)), None
             if schema.worst is not None:
-                usual, given = schema.worst[number], blocks.get(name)
+                usual, given = Signs(*schema.worst[number]), blocks.get(name)
             signs = Signs.of(part, some[:, schema.spans[name]], given, rows)
             is_open = (signs.blank < 1) | (not may_lack_blocks)
-            for is_faulty, reason in _faults(part.readings, is_smooth, signs, Signs(*usual)):
+            for reason, is_faulty in _faults(part.readings, is_smooth, signs, usual).items():
                 for row in np.flatnonzero(is_faulty & is_open & (own == "")):
                     text = reason.format(Signs(*(sign[row] for sign in signs)))
                     own[row] = f"{name}: {text}" if name else text
@@ -125,43 +132,29 @@ def faults_in(
     return problems
 
 
-def _faults(
-    block: Block, is_smooth: bool, signs: Signs, usual: Signs
-) -> Iterator[tuple[Mask, str]]:
-    """The rows that have each fault, the plainest first. A reason may quote the row's signs."""
+def _faults(block: Block, is_smooth: bool, signs: Signs, usual: Signs) -> dict[str, Mask]:
+    """By each fault's reason, the plainest first, the rows that have it."""
     # Spectra have the same faults if the model happens to take them as a table.
     is_curve = block.structure == "curve" or block.axis is not None or is_smooth
     is_curve = is_curve and block.structure != "image" and block.size >= _FEWEST_TO_BE_FLAT
+    more, usual_blank = _MOST_BLANK_IN_TABLE, usual.blank
     if is_curve:
         more = max(_MOST_BLANK_IN_CURVE, _BRIDGED_READINGS / block.size)
-        most_blank = np.nan_to_num(usual.blank) * (1 - more) + more
-    else:
-        most_blank = usual.blank * (1 - _MOST_BLANK_IN_TABLE) + _MOST_BLANK_IN_TABLE
-    yield signs.blank > most_blank, "It is incomplete: {0.blank:.0%} of its values are missing."
-
+        usual_blank = np.nan_to_num(usual.blank)
+    faults = {_INCOMPLETE: signs.blank > usual_blank * (1 - more) + more}
     is_signal = is_curve or block.structure == "image"
     if usual.faintness < 0 or (is_signal and np.isnan(usual.faintness)):
-        is_flat = signs.faintness == 0
-        yield is_flat, "It is flat: all its values are equal, as if nothing was measured."
-    if not is_curve:
-        return
-    yield (
-        signs.faintness > _FAINTEST * usual.faintness,
-        "It has almost no signal, as if the holder was empty.",
-    )
-    margin = _PLATEAU_SHARE + _PLATEAU_READINGS / block.shape[-1]
-    yield (
-        signs.ceiling > _PLATEAU_FACTOR * usual.ceiling + margin,
-        "It is saturated or stuck: {0.ceiling:.0%} of its readings stay at their highest value.",
-    )
-    yield (
-        signs.floor > _PLATEAU_FACTOR * usual.floor + margin,
-        "It is cut off or stuck: {0.floor:.0%} of its readings stay at their lowest value.",
-    )
+        faults[_FLAT] = signs.faintness == 0
+    if is_curve:
+        margin = _PLATEAU_SHARE + _PLATEAU_READINGS / block.shape[-1]
+        faults[_FAINT] = signs.faintness > _FAINTEST * usual.faintness
+        faults[_CLIPPED] = signs.ceiling > _PLATEAU_FACTOR * usual.ceiling + margin
+        faults[_CUT_OFF] = signs.floor > _PLATEAU_FACTOR * usual.floor + margin
+    return faults
 
 
 def _numbers(features: Any, rows: slice) -> Floats:
-    return validation.as_numbers(take_rows(features, rows)).astype(np.float64, copy=False)
+    return dense(features, rows).astype(np.float64, copy=False)
 
 
 # --- Samples that the model's steps refuse ---

@@ -11,17 +11,17 @@ new rows, and `credited` takes importances back. A block goes through its steps 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, Shape, is_sparse
+from ksda._utils.arrays import Floats, Indices, Shape, is_sparse, take_rows
 from ksda.core.representations.base import Block
 from ksda.data.notes import Note
-from ksda.data.samples import Samples, are_samples
 
 # Up to this width, blocks of a sparse matrix's own rows are no larger than coordinates would be.
 WIDEST_AS_DENSE = 1024
@@ -106,7 +106,8 @@ class Sampling(Step):
     """Makes a row of one length from a recording or an image of any size.
 
     The row begins with the sample's own columns, which users know by name: its readings in time, or
-    its pixels. Any added features are other views of it, such as its spectrogram.
+    its pixels. Any added features are other views of it, such as its spectrogram. It is called
+    with samples, or with a matrix that holds them.
     """
 
     @property
@@ -127,19 +128,17 @@ class Sampling(Step):
     def split(self, X: Floats) -> Sequence[Any]:
         """The samples in an array, which has one in each row."""
 
-    @abstractmethod
-    def rows_of(self, samples: Sequence[Any] | Samples, context: Context) -> Floats:
-        """Samples × (columns + added features)."""
-
-    def __call__(self, rows: Any, context: Context) -> Floats:
-        """Takes samples, or a matrix that holds them, perhaps with other features beside them."""
-        if are_samples(rows):
-            return self.rows_of(rows, context)
-        features, block = validation.as_numbers(rows), self.block
-        own = self.rows_of(self.split(features[:, block.columns]), context)
-        before, after = features[:, : block.start], features[:, block.columns.stop :]
-        return np.hstack([before, own[:, : block.size], after, own[:, block.size :]])
-
 
 def is_wide_sparse(X: Any) -> bool:
     return is_sparse(X) and bool(X.shape[1] > WIDEST_AS_DENSE)
+
+
+def dense(X: Any, rows: slice) -> Floats:
+    """These rows of an array, a sparse matrix or a frame, as an array of numbers."""
+    return validation.as_numbers(take_rows(X, rows))
+
+
+def spans_of(sizes: Mapping[str, int], start: int = 0) -> dict[str, slice]:
+    """Where each run of features lies, if runs of these sizes follow each other from `start`."""
+    edges = pairwise(accumulate(sizes.values(), initial=start))
+    return {name: slice(*own) for name, own in zip(sizes, edges, strict=True)}

@@ -22,7 +22,7 @@ from ksda.core.projection import Projection
 from ksda.core.representations.base import Block
 from ksda.core.representations.scalings import Scaling
 from ksda.core.rows import make_folds, row_ranks, scramble
-from ksda.data.steps import WIDEST_AS_DENSE, Context, Step, Training, is_wide_sparse
+from ksda.data.steps import WIDEST_AS_DENSE, Context, Step, Training, dense, is_wide_sparse
 
 # How many rows the medians come from. Fewer will do if the training rows have no gaps, since the
 # medians are then only kept in case a new row has one.
@@ -125,9 +125,8 @@ class Bridging:
         scores = cls._for(X, medians, middle)._scores(X)
         errors = np.abs(scores[:, 1:-1] - (scores[:, :-2] + scores[:, 2:]) / 2)
         is_known = ~np.isnan(errors)
-        by_neighbours, by_medians = (
-            np.minimum(each[is_known], _WILD).sum() for each in (errors, np.abs(scores[:, 1:-1]))
-        )
+        by_neighbours = np.minimum(errors[is_known], _WILD).sum()
+        by_medians = np.minimum(np.abs(scores[:, 1:-1][is_known]), _WILD).sum()
         return cls._for(X, medians, readings) if by_neighbours < _MOST_ERROR * by_medians else None
 
     @classmethod
@@ -152,10 +151,6 @@ class Bridging:
         return np.where(np.abs(scores) < _ABSURD, scores, np.nan)
 
 
-def _no_features() -> Indices:
-    return np.empty(0, np.intp)
-
-
 @dataclass(frozen=True, eq=False)
 class Filling(Completion):
     """A gap is interpolated by one of the `bridgings`, or else takes its value in `fills`.
@@ -169,8 +164,8 @@ class Filling(Completion):
     """
 
     fills: Floats
-    flagged: Indices = field(default_factory=_no_features)
-    coded: Indices = field(default_factory=_no_features)
+    flagged: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    coded: Indices = field(default_factory=lambda: np.empty(0, np.intp))
     shares: list[Floats] = field(default_factory=list)
     bridgings: tuple[Bridging, ...] = ()  # one for each block that is a smooth curve
 
@@ -178,35 +173,29 @@ class Filling(Completion):
     def fit(cls, rows: Any, training: Training) -> tuple[Self, Any]:
         """Rows that need nothing are given back as they are, and not copied."""
         X, labels, coded = rows, training.labels, training.coded
-        has_gaps = any(np.isnan(_floats(X, block).min()) for block in blocks_of(X))
+        has_gaps = any(np.isnan(dense(X, block).min()) for block in blocks_of(X))
         some = _spaced_rows(X, _MEDIAN_ROWS if has_gaps or coded else _SPARE_MEDIAN_ROWS)
         fills = known_medians(some)
         bridgings = (Bridging.of(some, fills, each.columns) for each in training.readings)
         filling = cls(fills, bridgings=tuple(filter(None, bridgings)))
         if not (has_gaps or coded):
             return filling, X
-        filling = replace(
-            filling,
-            flagged=_no_features()
-            if labels is None
-            else _telling_gaps(X, labels, training.units()),
-            coded=np.array(list(coded), np.intp),
-            shares=[_shares(X[:, place], count, labels) for place, count in coded.items()],
-        )
+        shares = [_shares(X[:, place], count, labels) for place, count in coded.items()]
+        filling = replace(filling, coded=np.array(list(coded), np.intp), shares=shares)
+        if labels is not None:
+            filling = replace(filling, flagged=_telling_gaps(X, labels, training.units()))
         complete = arrays.new_matrix(X.shape[0], len(filling.sources))
         for block in blocks_of(complete):
-            complete[block] = filling._filled(_floats(X, block))
+            complete[block] = filling._filled(dense(X, block))
         if coded and labels is not None:
-            filling._cross_fit_shares(complete, X, labels, training.units())
+            filling._cross_fit(complete, X, labels, training.units())
         return filling, complete
 
     @property
     def sources(self) -> Indices:
         """The given feature behind each complete one."""
-        repeats = [shares.shape[1] for shares in self.shares]
-        return np.concatenate(
-            [np.arange(len(self.fills)), np.repeat(self.coded, repeats), self.flagged]
-        )
+        of_shares = np.repeat(self.coded, [shares.shape[1] for shares in self.shares])
+        return np.concatenate([np.arange(len(self.fills)), of_shares, self.flagged])
 
     @property
     def interpolates(self) -> bool:
@@ -243,39 +232,29 @@ class Filling(Completion):
             filled = np.where(np.isnan(filled), self.fills, filled)
         if not len(self.flagged) and not len(self.coded):
             return filled
-        looked_up = [
-            shares[np.nan_to_num(X[:, place], nan=-1).astype(np.intp)]
-            for place, shares in zip(self.coded, self.shares, strict=True)
-        ]
+        looked_up = map(_looked_up, self.shares, X[:, self.coded].T)
         complete = np.hstack([filled, *looked_up, gaps[:, self.flagged]], dtype=np.float64)
         complete[:, self.coded] = 0
         return complete
 
-    def _cross_fit_shares(
-        self, complete: Floats, X: Floats, labels: Indices, units: Indices
-    ) -> None:
+    def _cross_fit(self, complete: Floats, X: Floats, labels: Indices, units: Indices) -> None:
         """A training row's shares come from the other folds, or a rare category would leak it."""
         # Units are numbered as they appear among the sorted rows, so the rows' order cannot matter.
         order = np.lexsort((labels, row_ranks(X)))
-        firsts = np.unique(units[order], return_index=True, return_inverse=True)
-        units = firsts[1][firsts[2]][np.argsort(order)]
+        _, firsts, places = np.unique(units[order], return_index=True, return_inverse=True)
+        units = firsts[places][np.argsort(order)]
         folds = make_folds(labels, units, _SHARE_FOLDS, np.random.default_rng(0))
         start = len(self.fills)
         for place, shares in zip(self.coded, self.shares, strict=True):
             codes, stop = X[:, place], start + shares.shape[1]
-            for fold in np.unique(folds):
-                others = _shares(np.where(folds == fold, np.nan, codes), len(shares) - 1, labels)
-                own = np.nan_to_num(codes[folds == fold], nan=-1).astype(np.intp)
-                complete[folds == fold, start:stop] = others[own]
+            for is_held in folds == np.unique(folds)[:, None]:
+                others = _shares(np.where(is_held, np.nan, codes), len(shares) - 1, labels)
+                complete[is_held, start:stop] = _looked_up(others, codes[is_held])
             start = stop
 
 
-def _floats(X: Any, rows: slice) -> Floats:
-    return as_numbers(arrays.take_rows(X, rows))
-
-
 def _spaced_rows(X: Any, most: int) -> Floats:
-    return _floats(X, slice(None, None, X.shape[0] // most + 1))
+    return dense(X, slice(None, None, X.shape[0] // most + 1))
 
 
 def _telling_gaps(X: Any, labels: Indices, units: Indices) -> Indices:
@@ -289,7 +268,7 @@ def _telling_gaps(X: Any, labels: Indices, units: Indices) -> Indices:
     sizes = np.bincount(labels, weights)[:, None]
     gaps = np.zeros((len(sizes), X.shape[1]))
     for rows in blocks_of(X):
-        row, column = np.nonzero(np.isnan(_floats(X, rows)))
+        row, column = np.nonzero(np.isnan(dense(X, rows)))
         np.add.at(gaps, (labels[rows][row], column), weights[rows][row])
     tested = np.flatnonzero(gaps.any(axis=0))
     observed = np.array([gaps[:, tested], np.maximum(sizes - gaps[:, tested], 0)])
@@ -330,6 +309,10 @@ def _shares(codes: Floats, n_categories: int, labels: Indices | None) -> Floats:
     np.add.at(counts, (known, labels[is_known]), 1)
     excess = (counts - sizes * priors) / (sizes + _PRIOR_ROWS)
     return excess[:, 1:] if len(priors) == 2 else excess
+
+
+def _looked_up(shares: Floats, codes: Floats) -> Floats:
+    return shares[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 
 
 # --- Wide sparse rows ---

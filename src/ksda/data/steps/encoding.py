@@ -24,7 +24,7 @@ from ksda.data.axes import declared_readings, likely_readings, with_axis
 from ksda.data.names import numbered, plain
 from ksda.data.notes import Note, merged
 from ksda.data.samples import LazyRows, NamedSparse, are_samples
-from ksda.data.steps import Context, Step, Training, Wishes
+from ksda.data.steps import Context, Step, Training, Wishes, dense, spans_of
 from ksda.data.table import FEATURES, MOST_INDICATORS, Role, Table, with_names
 
 # What a value below a detection limit becomes, by the choice of --below-limit.
@@ -81,9 +81,8 @@ class Encoding(Step):
             has_names = isinstance(rows, LazyRows | NamedSparse)
             X, names = (rows.array, list(rows.names)) if has_names else (rows, [])
             own, marked_unit = Block("auto", 0, X.shape[1:]), None
-            encoding = cls(
-                own.size, own, names, bool(names), is_strict=not isinstance(rows, NamedSparse)
-            )
+            is_strict = not isinstance(rows, NamedSparse)
+            encoding = cls(own.size, own, names, bool(names), is_strict=is_strict)
             X = X.reshape(len(X), -1) if X.ndim > 2 else X
         if encoding.names:
             readings = likely_readings(encoding.numeric, marked_unit, has_names=encoding.has_names)
@@ -169,7 +168,7 @@ class Encoding(Step):
 
     @property
     def n_features(self) -> int:
-        return self.n_numeric + sum(self._sizes)
+        return self.n_numeric + sum(self._sizes.values())
 
     @cached_property
     def owners(self) -> Indices:
@@ -177,7 +176,7 @@ class Encoding(Step):
         if not self.categories and not self.left_out:
             return np.arange(self.width)
         places = pd.Index(self.names).get_indexer(pd.Index(self.used))
-        return np.repeat(places, [1] * self.n_numeric + self._sizes)
+        return np.repeat(places, [1] * self.n_numeric + list(self._sizes.values()))
 
     @property
     def feature_names(self) -> list[str]:
@@ -193,18 +192,16 @@ class Encoding(Step):
     @property
     def coded_features(self) -> dict[int, int]:
         """By the place of each feature that numbers categories, how many there are."""
-        return {self._span(name).start: len(self.categories[name]) for name in self.coded}
+        return {self._spans[name].start: len(self.categories[name]) for name in self.coded}
 
     @cached_property
-    def _sizes(self) -> list[int]:
+    def _sizes(self) -> dict[str, int]:
         """The number of features of each column of categories."""
-        return [1 if name in self.coded else len(known) for name, known in self.categories.items()]
+        return {n: 1 if n in self.coded else len(known) for n, known in self.categories.items()}
 
-    def _span(self, name: str) -> slice:
-        """Where the features of a column of categories lie."""
-        number = list(self.categories).index(name)
-        start = self.n_numeric + sum(self._sizes[:number])
-        return slice(start, start + self._sizes[number])
+    @cached_property
+    def _spans(self) -> dict[str, slice]:
+        return spans_of(self._sizes, self.n_numeric)
 
     def credited(self, values: Floats, combine: np.ufunc, rows: Floats | None = None) -> Floats:
         """The features' `values` combined for each column, so that its categories count as one."""
@@ -216,22 +213,18 @@ class Encoding(Step):
         """One column again, from the features: as numbers, or as pandas' categories."""
         if name not in self.categories:
             return validation.as_numbers(features[:, [self.numeric.index(name)]])[:, 0]
-        own, known = features[:, self._span(name)], self.categories[name]
-        codes = np.nan_to_num(own[:, 0], nan=-1) if name in self.coded else own.argmax(axis=1)
-        codes = np.where(np.isnan(own[:, 0]), -1, codes).astype(np.intp)
-        values = pd.Categorical.from_codes(codes, pd.Index(known, dtype=object))
+        known = pd.Index(self.categories[name], dtype=object)
+        values = pd.Categorical.from_codes(self.category_numbers(features, name), known)
         return values.remove_categories([""]) if "" in known else values
 
-    def count_known_categories(self, features: Floats) -> Indices:
-        """For each row, how many of its cells of categories are neither empty nor unseen."""
-        counts = np.zeros(len(features), np.intp)
-        for name, known in self.categories.items():
-            own, empty = features[:, self._span(name)], known.index("") if "" in known else -1
-            if name in self.coded:
-                counts += (own[:, 0] >= 0) & (own[:, 0] != empty)
-            else:
-                counts += (own[:, np.arange(len(known)) != empty] == 1).any(axis=1)
-        return counts
+    def category_numbers(self, features: Floats, name: str) -> Any:
+        """Each row's place among a column's categories, or −1 if its cell was empty or unseen."""
+        own, known = features[:, self._spans[name]], self.categories[name]
+        if name in self.coded:
+            numbers = np.nan_to_num(own[:, 0], nan=-1).astype(np.intp)
+        else:
+            numbers = np.where((own == 1).any(axis=1), own.argmax(axis=1), -1)
+        return np.where(numbers == known.index(""), -1, numbers) if "" in known else numbers
 
     # --- New rows ---
 
@@ -312,7 +305,7 @@ class Encoding(Step):
         view = None if self.categories or table.gap_codes else _as_view(table.frame, names)
         X = _copied(table, numeric, ~is_worded, self.n_features) if view is None else view
         for name, theirs in zip(self.categories, names[self.n_numeric :], strict=True):
-            X[:, self._span(name)] = self._of_categories(name, table.texts(theirs), context)
+            X[:, self._spans[name]] = self._of_categories(name, table.texts(theirs), context)
         ranges, doubtful = _ends(X[:, : self.n_numeric]), {}
         is_doubtful = is_worded | np.isinf(ranges).any(axis=0) | _are_codes(ranges[0])
         allows_limits = bool(table.below_limit or self.below_limit)
@@ -333,7 +326,7 @@ class Encoding(Step):
         if self.reads_codes and "" in known:
             # A training file's NA became a gap, but a new file's categories are read as typed.
             values[cells.are_among(values, set(cells.USUAL_GAPS) - set(known))] = ""
-        numbers = _category_numbers(values, known)[codes]
+        numbers = _places_among(values, known)[codes]
         if (is_unseen := numbers < 0).any():
             unseen = [repr(text) for text in pd.unique(texts[is_unseen])]
             context.notes.append(Note("unseen", int(is_unseen.sum()), unseen, name))
@@ -482,7 +475,7 @@ def without_marked(values: Floats, codes: tuple[float, ...]) -> Floats:
 
 def _ends(X: Any) -> Floats:
     """The smallest and the largest value of each column, as two rows. X is read only once."""
-    blocks = (validation.as_numbers(arrays.take_rows(X, rows)) for rows in blocks_of(X))
+    blocks = (dense(X, rows) for rows in blocks_of(X))
     ends = [(np.fmin.reduce(block), np.fmax.reduce(block)) for block in blocks]
     lowest, highest = zip(*ends, strict=True)
     return np.array([np.fmin.reduce(lowest), np.fmax.reduce(highest)])
@@ -553,7 +546,7 @@ def _categories_in(texts: NDArray[Any]) -> list[str]:
     return sorted(spellings.values())
 
 
-def _category_numbers(values: Any, known: list[str]) -> Indices:
+def _places_among(values: Any, known: list[str]) -> Indices:
     """Each value's place among the `known` categories, or −1 if it is none of them.
 
     Genotypes such as Aa and AA differ only in case. So another spelling counts only if a value has

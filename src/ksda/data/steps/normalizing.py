@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, blocks_of, is_dask, new_matrix, take_rows
-from ksda.data.steps import Context, Step, Training, is_wide_sparse
+from ksda._utils.arrays import Floats, blocks_of, is_dask, new_matrix
+from ksda.data.steps import Context, Step, Training, dense, is_wide_sparse
 
 NORMALIZATIONS = ("total", "clr")
 
@@ -40,7 +40,7 @@ class Normalizing(Step):
             raise ValueError("normalize='clr' would make the sparse X dense. Use 'total'.")
         least = []
         for some in blocks_of(rows):
-            values = validation.as_numbers(take_rows(rows, some))[:, :width]
+            values = dense(rows, some)[:, :width]
             if width < 2 or (values < 0).any():
                 return None
             shares = _shares(values)
@@ -54,7 +54,7 @@ class Normalizing(Step):
             return self._of_sparse(rows)
         result = new_matrix(*rows.shape)
         for some in blocks_of(rows):
-            result[some] = validation.as_numbers(take_rows(rows, some))
+            result[some] = dense(rows, some)
             values = result[some, : self.width]
             if len(faults := np.argwhere((values < 0) | np.isinf(values))):
                 (row, column), names = faults[0], context.names()
@@ -63,7 +63,7 @@ class Normalizing(Step):
                     f"normalize needs counts or intensities, but the column {name} holds "
                     f"{values[row, column]:g} in row {some.start + row}, counting from 0."
                 )
-            _warn_of_empty_rows(np.nansum(values, axis=1) == 0, ~np.isnan(values).all(axis=1))
+            _warn_of_empty_rows((np.nansum(values, axis=1) == 0) & ~np.isnan(values).all(axis=1))
             logs = np.log1p(_shares(values) / self.floor)
             if self.method == "clr":
                 counts = np.maximum(np.sum(~np.isnan(logs), axis=1, keepdims=True), 1)
@@ -92,7 +92,7 @@ class Normalizing(Step):
             raise ValueError("normalize needs counts or intensities, but X has negative values.")
         result = X.astype(np.float64)
         totals = np.asarray(result.sum(axis=1))
-        _warn_of_empty_rows(totals == 0, True)
+        _warn_of_empty_rows(totals == 0)
         totals = np.repeat(np.where(totals > 0, totals, 1), np.diff(result.indptr))
         result.data = np.log1p(result.data / totals / self.floor)
         return result
@@ -104,6 +104,6 @@ def _shares(values: Floats) -> Floats:
         return np.asarray(values / np.where(totals > 0, totals, 1))
 
 
-def _warn_of_empty_rows(is_zero: Any, has_values: Any) -> None:
-    if count := int(np.sum(is_zero & has_values)):
+def _warn_of_empty_rows(is_zero: Any) -> None:
+    if count := int(np.sum(is_zero)):
         warnings.warn(f"{count:,} row(s) hold only zeros, so they have no shares.", stacklevel=3)

@@ -8,30 +8,22 @@ import copy
 import json
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, is_dask, new_matrix, row_blocks
+from ksda._utils.arrays import Floats, Shape, is_dask, new_matrix, row_blocks
 from ksda._utils.guards import InputError, parsing, require
 from ksda._utils.workers import Progress
 from ksda.core.devices import Device, open_device
 from ksda.core.representations.base import Block
-from ksda.data.samples import (
-    Photo,
-    Picture,
-    Samples,
-    Trace,
-    are_samples,
-    kind_of,
-    name_of,
-    usual_picture,
-)
+from ksda.data.samples import Photo, Trace, are_samples, kind_of, name_of, usual_picture
 from ksda.data.steps import Context, Sampling, Training, Wishes
 
 # Beside a network, the pixels serve only to notice an odd image, so a few will do.
@@ -58,45 +50,38 @@ class Pictures(Sampling):
 
     @classmethod
     def fit(cls, rows: Any, training: Training) -> tuple[Self, Floats] | None:
-        step = cls._suited_to(rows, training.readings[0], training.wishes)
-        return None if step is None else (step, step(rows, training))
+        """For images of their own sizes, and for any images that the user wants embedded."""
+        if training.wishes.embedding is not None:
+            step = cls._with_network(rows, training.readings[0], training.wishes)
+        elif are_samples(rows) and kind_of(rows) == "image":
+            step = cls(usual_picture(list(map(_checked_shape, rows, count()))))
+        else:
+            return None
+        return step, step(rows, training)
 
     @classmethod
-    def _suited_to(cls, rows: Any, readings: Block, wishes: Wishes) -> Self | None:
-        """For images of their own sizes, and for any images that the user wants embedded."""
-        are_images = are_samples(rows) and kind_of(rows) == "image"
-        if wishes.embedding is None:
-            return cls.of(rows) if are_images else None
-        if is_dask(rows):
+    def _with_network(cls, images: Any, readings: Block, wishes: Wishes) -> Self:
+        if is_dask(images):
             raise ValueError("embedding needs the images in this process, and not on Dask.")
-        shape = readings.shape
-        if are_samples(rows) and not isinstance(rows[0], Trace) and min(map(np.ndim, rows)) > 1:
-            return cls.of(rows, Network.open(wishes.embedding, wishes.device))
-        if are_samples(rows) or len(shape) < 2 or readings.size != rows.shape[1]:
+        flat_shape = () if are_samples(images) else readings.shape
+        if len(flat_shape) > 1 and readings.size == images.shape[1]:
+            images = validation.as_numbers(images).reshape(-1, *flat_shape)
+        elif flat_shape or isinstance(images[0], Trace) or min(map(np.ndim, images)) < 2:
             raise ValueError(
                 "embedding needs images: a folder of them, a list of arrays of (height, width, "
                 "colours), or an array with one in each row. If X is flat, give sample_shape."
             )
-        images = list(validation.as_numbers(rows).reshape(-1, *shape))
-        return replace(
-            cls.of(images, Network.open(wishes.embedding, wishes.device)), flat_shape=shape
-        )
-
-    @classmethod
-    def of(cls, images: Sequence[Any] | Samples, network: "Network | None" = None) -> Self:
-        shapes = [_checked_shape(image, place) for place, image in enumerate(images)]
-        if network is None:
-            return cls(usual_picture(shapes))
+        network = Network.open(wishes.embedding, wishes.device)
+        shapes = list(map(_checked_shape, images, count()))
         picture = usual_picture(shapes, _PIXELS_BESIDE_A_NETWORK)
-        return cls(picture, network, levels=_levels_of(images))
+        return cls(picture, network, flat_shape, _levels_of(images))
 
     @property
     def block(self) -> Block:
         return Block("auto", 0, self.picture)
 
     def views(self, start: int) -> list[Block]:
-        if self.network is None:
-            return [self.block]
+        assert self.network is not None
         sizes = {"whole picture": self.network.n_whole, "all layers": self.network.n_features}
         return [Block("table", start, (size,), name=name) for name, size in sizes.items()]
 
@@ -108,14 +93,15 @@ class Pictures(Sampling):
         samples = rows if are_samples(rows) else self.split(validation.as_numbers(rows))
         return self.rows_of(samples, context)
 
-    def rows_of(self, samples: Sequence[Any] | Samples, context: Context) -> Floats:
-        size, picture = math.prod(self.picture), (self.picture[0], self.picture[1], self.picture[2])
+    def rows_of(self, samples: Any, context: Context) -> Floats:
+        """Images × (pixels + the network's features)."""
+        size = self.block.size
         rows = new_matrix(len(samples), size + self.n_added)
 
         def square(place: int, side: int) -> Floats:
             # The small pixels are taken here, so that a large file is decoded only once.
-            image = self._from_0_to_1(samples[place], place)
-            rows[place, :size] = resized_picture(image, picture).ravel()
+            image = self._in_range(samples[place], place)
+            rows[place, :size] = resized_picture(image, self.picture).ravel()
             return resized_picture(image, (side, side, 3))
 
         if self.network is not None:
@@ -124,25 +110,33 @@ class Pictures(Sampling):
             return rows
         for place, image in enumerate(samples):
             if isinstance(image, Photo):  # exactly as the folder's reader does it
-                rows[place] = image.pixels(picture)
+                rows[place] = image.pixels(self.picture)
             else:
-                rows[place] = resized_picture(_in_range(image, place), picture).ravel()
+                rows[place] = resized_picture(self._in_range(image, place), self.picture).ravel()
         return rows
 
-    def _from_0_to_1(self, given: Any, place: int) -> np.ndarray:
-        # An array brings its own scale, unless the training files had an unusual one.
-        if not self.levels or (self.levels == (0, 1) and not isinstance(given, Photo)):
-            return _in_range(given, place)
+    def _in_range(self, given: Any, place: int) -> np.ndarray:
+        """The image as bytes, or from 0 to 1."""
         _checked_shape(given, place)
-        image, (black, white) = np.atleast_3d(np.asarray(given)), self.levels
+        image = np.atleast_3d(np.asarray(given))
         if image.dtype == np.uint8:
             return image
+        low, high = float(image.min()), float(image.max())
+        fault = f"{name_of(given, place)} holds values from {low:g} to {high:g}"
+        # An array brings its own scale, unless the training files had an unusual one.
+        if not self.levels or (self.levels == (0, 1) and not isinstance(given, Photo)):
+            brightest = 65535 if image.dtype == np.uint16 else 1 if high <= 1 else 255
+            if not 0 <= low <= high <= brightest:
+                raise ValueError(
+                    f"{fault}. An image must run from 0 to 1, or from 0 to 255, and have no gaps."
+                )
+            return image.astype(np.float32) / np.float32(brightest)
+        black, white = self.levels
         shares = (image.astype(np.float32) - np.float32(black)) / np.float32(white - black)
         if not -1 <= shares.min() <= shares.max() <= 2:
             raise InputError(
-                f"{name_of(given, place)} holds values from {image.min():g} to {image.max():g}, "
-                f"but the model's images run from {black:g} to {white:g}, with no gaps. Save it on "
-                "their scale."
+                f"{fault}, but the model's images run from {black:g} to {white:g}, with no gaps. "
+                "Save it on their scale."
             )
         return np.asarray(shares.clip(0, 1))
 
@@ -162,7 +156,7 @@ class Pictures(Sampling):
         return values[: self.block.size]
 
 
-def resized_picture(image: np.ndarray, picture: Picture) -> Floats:
+def resized_picture(image: np.ndarray, picture: Shape) -> Floats:
     """From 0 to 1. The image is height × width × colours, as bytes or from 0 to 1."""
     pillow, (height, width, colours) = require("PIL.Image", "formats"), picture
     planes = (pillow.fromarray(plane).resize((width, height)) for plane in np.moveaxis(image, 2, 0))
@@ -174,14 +168,14 @@ def resized_picture(image: np.ndarray, picture: Picture) -> Floats:
     return np.broadcast_to(small, picture)
 
 
-def _levels_of(images: Sequence[Any] | Samples) -> tuple[float, float]:
+def _levels_of(images: Collection[Any]) -> tuple[float, float]:
     """0 and 1 if the files keep within those, and otherwise the range that they all span."""
     extremes = [image.extremes() for image in images if isinstance(image, Photo)]
     lowest, highest = float(np.min(extremes, initial=0)), float(np.max(extremes, initial=0))
     return (0.0, 1.0) if lowest == 0 and highest <= 1 else (lowest, highest)
 
 
-def _checked_shape(image: Any, place: int) -> Picture:
+def _checked_shape(image: Any, place: int) -> Shape:
     shape = np.shape(image)
     if len(shape) not in (2, 3) or not all(shape) or shape[2:] > (4,):
         raise ValueError(
@@ -189,22 +183,6 @@ def _checked_shape(image: Any, place: int) -> Picture:
             "colours), with up to four colours."
         )
     return shape[0], shape[1], 3 if shape[2:] > (2,) else 1
-
-
-def _in_range(given: Any, place: int) -> np.ndarray:
-    """As bytes, or from 0 to 1. Other numbers are taken to run to 255 if any is over 1."""
-    _checked_shape(given, place)
-    image = np.atleast_3d(np.asarray(given))
-    if image.dtype == np.uint8:
-        return image
-    low, high = float(image.min()), float(image.max())
-    brightest = 65535 if image.dtype == np.uint16 else 1 if high <= 1 else 255
-    if not 0 <= low <= high <= brightest:
-        raise ValueError(
-            f"{name_of(given, place)} holds values from {low:g} to {high:g}. An image must run "
-            "from 0 to 1, or from 0 to 255, and have no gaps."
-        )
-    return image.astype(np.float32) / np.float32(brightest)
 
 
 # --- A pretrained network ---
@@ -379,10 +357,9 @@ class _Loaded:
 
     def output(self, images: Sequence[Resize], side: int, colours: tuple[float, ...]) -> Any:
         pixels = (np.array([image(side) for image in images]) - colours[:3]) / colours[3:]
-        pixels = np.moveaxis(pixels, 3, 1).astype(np.float32)
+        tensor = self.torch.from_numpy(np.moveaxis(pixels, 3, 1).astype(np.float32))
         with self.torch.inference_mode():
-            placed = self.torch.from_numpy(pixels).to(self.device)
-            return self.model(placed, output_hidden_states=True)
+            return self.model(tensor.to(self.device), output_hidden_states=True)
 
     def features(self, images: Sequence[Resize], recipe: _Recipe) -> Floats:
         return np.hstack(_parts(self.output(images, recipe.side, recipe.colours), recipe.n_leading))
@@ -417,9 +394,8 @@ def _parts(output: Any, n_leading: int) -> list[Floats]:
     plainer in earlier layers, so those are summed up over the picture too.
     """
     layers, last = output.hidden_states, output.last_hidden_state
-    early, middle, late = (
-        _by_place(layers[round((len(layers) - 1) * n / 3)], n_leading) for n in (1, 2, 3)
-    )
+    thirds = [layers[round((len(layers) - 1) * n / 3)] for n in (1, 2, 3)]
+    early, middle, late = (_by_place(layer, n_leading) for layer in thirds)
     if last.ndim > 3:  # a convolutional network
         whole = late.max(axis=1)
     elif n_leading:  # the class token sums up the picture

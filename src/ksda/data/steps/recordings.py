@@ -8,10 +8,11 @@ Throughout, `values` are channels × readings.
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -21,15 +22,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Mask, Shape, is_dask, is_sparse, known_medians, new_matrix
 from ksda._utils.guards import InputError
+from ksda.auto.policy import LEAST_READINGS
 from ksda.core.representations.base import Block
 from ksda.data.axes import channel_names, time_name, with_axis
 from ksda.data.names import plain
 from ksda.data.notes import Note, quoted
-from ksda.data.samples import Samples, Trace, are_samples, kind_of, name_of
+from ksda.data.samples import Trace, are_samples, kind_of, name_of
 from ksda.data.steps import Context, Sampling, Training
 from ksda.data.steps.completions import Bridging
 
-_LEAST_READINGS = 8  # a curve's filters need that many
 _MOST_READINGS = 2048  # of a channel. Longer recordings are averaged down to that.
 _LONGEST_SPAN = 4  # times the length that most recordings are within. One outlier is cut off there.
 # Recordings this long are taken for waves, such as a sound or a vibration, if most of their
@@ -74,6 +75,7 @@ class Timing:
 
     def __call__(self, trace: Trace) -> Floats:
         """Channels × readings, without padding. A channel keeps its gaps only if it is all gaps."""
+        self._check_source(trace)
         values = self._channels_of(trace)
         if np.isinf(values).any():
             raise InputError(f"{trace.name} holds an infinite value. Make it a gap (NaN).")
@@ -93,7 +95,7 @@ class Timing:
             values = at_rate(values, trace.rate, 1 / self.step)
         return values
 
-    def check_source(self, trace: Trace) -> None:
+    def _check_source(self, trace: Trace) -> None:
         """Resampling would make a sound pass for a sensor's readings, or those for a sound."""
         if trace.rate and not self.is_sound and (self.step or self.channels):
             raise InputError(f"{trace.name} is a sound, but the model was not fitted on sounds.")
@@ -173,22 +175,22 @@ class Recordings(Sampling):
         return step, step(rows, training)
 
     @classmethod
-    def of(cls, samples: Sequence[Any] | Samples, columns: Block | None = None) -> Self:
+    def of(cls, samples: Collection[Any], columns: Block | None = None) -> Self:
         """If the samples are the padded `columns` of a matrix, those keep their number."""
-        timing = Timing.of(traces := _as_traces(samples))
+        timing = Timing.of(traces := list(map(_as_trace, samples, count())))
         recordings = list(map(timing, traces))
         lengths = np.array([values.shape[1] for values in recordings])
-        if lengths.max() < _LEAST_READINGS:
+        if lengths.max() < LEAST_READINGS:
             raise ValueError(
                 f"The samples have {lengths.min()} to {lengths.max()} values each. A table needs "
-                f"rows of one length, and recordings need at least {_LEAST_READINGS} readings."
+                f"rows of one length, and recordings need at least {LEAST_READINGS} readings."
             )
         usual = int(np.median(lengths))
         span = int(min(lengths.max(), _LONGEST_SPAN * np.quantile(lengths, 0.9)))
         is_equal = lengths.min() == lengths.max() and columns is None
         is_wave = timing.is_sound or (not is_equal and _are_waves(recordings, usual))
         width = min(span, _LOUDNESS_READINGS if is_wave else span if is_equal else _MOST_READINGS)
-        shape = (timing.n_channels, max(width, _LEAST_READINGS))[timing.n_channels == 1 :]
+        shape = (timing.n_channels, max(width, LEAST_READINGS))[timing.n_channels == 1 :]
         means = np.array([values.mean(axis=1) for values in recordings])
         extremes = int(lengths.min()), int(lengths.max())
         fitted = cls(timing, shape, span, usual, known_medians(means), lengths=extremes)
@@ -201,7 +203,7 @@ class Recordings(Sampling):
             power = float(np.median([np.nan_to_num(values).var() for values in recordings])) or 1.0
             n_frames = int(np.clip(2 * usual // frame, *_FRAMES))
             return replace(fitted, n_stretched=n_frames, frame=frame, floor=_QUIETEST * power)
-        n_stretched = 0 if is_equal else int(np.clip(usual, 2 * _LEAST_READINGS, _MOST_READINGS))
+        n_stretched = 0 if is_equal else int(np.clip(usual, 2 * LEAST_READINGS, _MOST_READINGS))
         return replace(fitted, n_stretched=n_stretched)
 
     @classmethod
@@ -231,11 +233,19 @@ class Recordings(Sampling):
     def n_added(self) -> int:
         return self.n_stretched and math.prod(self._stretched_shape) + 1
 
-    def rows_of(self, samples: Sequence[Any] | Samples, context: Context) -> Floats:
-        traces = _as_traces(samples, context.first_row)
+    def __call__(self, rows: Any, context: Context) -> Floats:
+        """Takes samples, or a matrix that holds them, perhaps with other features beside them."""
+        if are_samples(rows):
+            return self._rows_of(rows, context)
+        features, block = validation.as_numbers(rows), self.block
+        own = self._rows_of(self.split(features[:, block.columns]), context)
+        before, after = features[:, : block.start], features[:, block.columns.stop :]
+        return np.hstack([before, own[:, : block.size], after, own[:, block.size :]])
+
+    def _rows_of(self, samples: Collection[Any], context: Context) -> Floats:
+        traces = list(map(_as_trace, samples, count(context.first_row)))
         rows, n_evened = new_matrix(len(traces), math.prod(self.shape) + self.n_added), 0
         for row, trace in zip(rows, traces, strict=True):
-            self.timing.check_source(trace)
             values = self.timing(trace)
             self._check_length(trace.name, values.shape[1])
             if np.isnan(values).any():
@@ -282,10 +292,10 @@ class Recordings(Sampling):
 
     @property
     def names(self) -> list[str]:
-        block, count = self.block, self.timing.n_channels
+        block = self.block
         assert block.axis is not None
         times = [time_name(time, block.unit) for time in block.axis]
-        if count == 1 and not block.channels:
+        if self.timing.n_channels == 1 and not block.channels:
             return times
         return [f"{channel} at {time}" for channel in channel_names(block) for time in times]
 
@@ -294,10 +304,10 @@ class Recordings(Sampling):
         own, added = np.split(values, [len(values) - self.n_added])
         if not self.n_added or combine is not np.add:
             return own
-        n_channels, width, count = self.timing.n_channels, self.shape[-1], values.shape[1]
-        by_time = added[:-1].reshape(n_channels, -1, self.n_stretched, count).sum(axis=1)
+        n_channels, width, n_rows = self.timing.n_channels, self.shape[-1], values.shape[1]
+        by_time = added[:-1].reshape(n_channels, -1, self.n_stretched, n_rows).sum(axis=1)
         by_time += added[-1] / (n_channels * self.n_stretched)
-        lengths = np.full(count, self.usual_length) if rows is None else np.exp(rows[:, -1])
+        lengths = np.full(n_rows, self.usual_length) if rows is None else np.exp(rows[:, -1])
         totals = own.copy()
         for number, span in enumerate(lengths * width / self.span):
             by_column = spread(by_time[..., number].T, span, width)
@@ -316,9 +326,8 @@ class Recordings(Sampling):
         width = self.shape[-1]
         own = resized(values, max(round(length * width / self.span), 1))[:, :width]
         padded = np.hstack([own, np.repeat(padding, width - own.shape[1], axis=1)])
-        return np.concatenate(
-            [padded, resized(stretched, self.n_stretched), math.log(length)], None
-        )
+        views = padded, resized(stretched, self.n_stretched), math.log(length)
+        return np.concatenate(views, axis=None)
 
     @cached_property
     def _stretched_shape(self) -> Shape:
@@ -383,10 +392,6 @@ def warn_of_short_curves(X: Floats, block: Block, name: str, first_row: int) -> 
             "are filled. If it is a shorter recording, fit on recordings of such lengths too.",
             stacklevel=3,
         )
-
-
-def _as_traces(samples: Sequence[Any] | Samples, first_row: int = 0) -> list[Trace]:
-    return [_as_trace(sample, place) for place, sample in enumerate(samples, first_row)]
 
 
 def _as_trace(sample: Any, place: int) -> Trace:

@@ -113,10 +113,18 @@ def test_a_row_without_values_or_without_a_block_is_never_accepted():
     assert model.score_samples({"first": new[:1, :2]}) == -np.inf
 
 
+def test_a_fit_stops_where_too_few_samples_would_give_a_limit_that_accepts_anything():
+    X = np.random.default_rng(0).normal(size=(6, 10))
+    for few in (X[:5], X[:5].repeat(4, axis=0)):
+        with pytest.raises(ValueError, match=r"at least 6 distinct samples.*It got 5.*accept"):
+            OneClassKDA().fit(few)
+    assert (OneClassKDA().fit(X).predict(X + 10) == -1).all()
+
+
 def test_what_cannot_be_fitted_is_named():
     X, y = blobs(30)
-    with pytest.raises(ValueError, match="at least 3 groups"):
-        OneClassKDA().fit(X, groups=np.arange(30) % 2)
+    with pytest.raises(ValueError, match="at least 6 groups"):
+        OneClassKDA().fit(X, groups=np.arange(30) % 5)
     with pytest.raises(ValueError, match="level must lie between 0 and 1"):
         OneClassKDA(95).fit(X)
     pd.DataFrame(X).add_prefix("x").assign(label=np.array(list("abc"))[y]).to_csv("rows.csv")

@@ -109,8 +109,10 @@ def test_what_cannot_be_studied_is_named():
     assert "must be one of 'myrtle', 'olive'" in error_from("fit", "herbs.csv", "--genuine", "mint")
     flags = "--genuine", "oregano", "--kernel", "rbf", "--panel", 2
     assert "takes no --kernel, --panel" in error_from("fit", "herbs.csv", *flags)
-    with pytest.raises(ValueError, match="at least 4 independent samples"):
-        assess(X[:6], y[:6], genuine=y[0])
+    with pytest.raises(ValueError, match="at least 8 independent samples"):
+        assess(*herbs(21), genuine="olive")
+    with pytest.warns(UserWarning, match="only 8 independent genuine samples"):
+        assess(*herbs(24), genuine="olive")
     with pytest.raises(ValueError, match="takes no option"):
         assess(X, y, genuine="olive", permutations=9)
     with pytest.warns(UserWarning, match="only 10 independent genuine samples"):

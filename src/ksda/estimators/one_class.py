@@ -25,7 +25,9 @@ from ksda.data.steps.pictures import NO_PIXELS
 from ksda.estimators import parameters
 from ksda.estimators.base import Estimator, is_lazy
 
-FEWEST_UNITS = 3  # one to hold out, and two to show how the others vary
+# On three to five samples the limit lay two to five times too far out, and let most gross strangers
+# pass. From six on it was within about twice the right one, and from twenty it is sound.
+FEWEST_UNITS, ENOUGH_UNITS = 6, 20
 _ROWS_READ = 5 * MOST_ROWS  # a sample of so many is enough for the spans, the scales and the limit
 
 
@@ -78,7 +80,8 @@ class OneClassKDA(OutlierMixin, Estimator):
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n_rows, n_columns)
-            Genuine samples only, in any form that `KSDA.fit` takes, or as a `Dataset`.
+            Genuine samples only, in any form that `KSDA.fit` takes, or as a `Dataset`. It needs
+            six distinct ones or six groups, and about twenty for a sound limit.
         y : ignored
             As in scikit-learn's other outlier detectors.
         groups : array of shape (n_rows,), optional
@@ -270,8 +273,9 @@ def _genuine_rows(complete: Floats, data: Prepared) -> Rows:
     if (count := len(np.unique(units))) < FEWEST_UNITS:
         what = "groups" if kind == "groups" else "distinct samples"
         raise ValueError(
-            f"OneClassKDA needs at least {FEWEST_UNITS} {what} to see how genuine ones vary, "
-            f"and about 20 to set its limit well. It got {count}, with n_samples={data.n_rows}."
+            f"OneClassKDA needs at least {FEWEST_UNITS} {what}, and about {ENOUGH_UNITS} to set "
+            f"its limit well. It got {count}, with n_samples={data.n_rows}, and a limit from so "
+            "few would accept almost anything."
         )
     random = np.random.default_rng(0)
     options: Any = {"units_are_copies": kind in ("copies", "near copies"), "canonical": True}

@@ -4,6 +4,7 @@ Only genuine rows ever train a model. All rows are dealt into folds, so an adult
 judged by a model that has not seen the genuine sample which it was made from.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,7 +24,7 @@ from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared
 from ksda.data.subjects import joined
 from ksda.estimators.base import keep_study, schema_of
-from ksda.estimators.one_class import FEWEST_UNITS, OneClassKDA
+from ksda.estimators.one_class import ENOUGH_UNITS, FEWEST_UNITS, OneClassKDA
 from ksda.study.checks import Caution
 from ksda.study.designing import designed
 from ksda.study.metrics import Answers, Estimate, auc, inflation_of, rate, wilson
@@ -32,8 +33,8 @@ from ksda.study.new_batch import SeenRows, spelling
 OTHER = "other"
 ACCEPTED, REJECTED = "genuine_accepted", "others_rejected"
 N_FOLDS = 5
-ENOUGH_UNITS = 20  # with fewer, one of them is over 5% of the genuine, and the limit is a guess
-_FEWEST_HELD_OUT = FEWEST_UNITS + 1
+# Each fold's model must be left with enough, even if the largest fold is the one held out.
+_FEWEST_HELD_OUT = math.ceil(FEWEST_UNITS * N_FOLDS / (N_FOLDS - 1))
 _MOST_EXPLAINED = 2**22  # values. Beyond them, only the rejected rows that lie furthest are.
 
 

@@ -2,6 +2,8 @@
 
 import doctest
 import inspect
+import pydoc
+import typing
 
 import matplotlib.pyplot as plt
 import pytest
@@ -35,3 +37,18 @@ def test_a_docstring_names_each_parameter_and_its_example_runs(name, tmp_path, m
     outcome = doctest.DocTestRunner().run(example)
     plt.close("all")
     assert (outcome.failed, outcome.attempted > 0) == (0, True)
+
+
+@pytest.mark.parametrize("name", THINGS)
+def test_a_signature_is_short_enough_to_read(name):
+    signature = inspect.signature(THINGS[name])
+    bare = ", ".join(str(p.replace(annotation=p.empty)) for p in signature.parameters.values())
+    assert len(str(signature)) - len(bare) < 130  # what the types add
+
+
+def test_help_opens_with_the_parameters_and_their_defaults():
+    opening = pydoc.render_doc(ksda.KSDA, renderer=pydoc.plaintext).partition("Kernel subclass")[0]
+    assert "n_components=None" in opening
+    assert "Sequence" not in opening
+    assert list(inspect.signature(ksda.KSDA).parameters)[:2] == ["n_components", "structure"]
+    assert typing.get_type_hints(ksda.assess)["cv"] is int

@@ -1,5 +1,7 @@
 """`ksda.assess`, and the study that it returns. Here study/'s numbers meet report/'s words."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +15,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from ksda._utils.atomic import replacing
+from ksda._utils.signatures import plain_signature
 from ksda.authentication import Authentication
 from ksda.data.dataset import Dataset
 from ksda.data.design import NONE
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
     from ksda.report.figures import Gallery
 
 
+@plain_signature
 def assess(
     X: Any,
     y: ArrayLike | None = None,

@@ -1,5 +1,7 @@
 """Criteria that score a kernel width and a division into subclasses."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from numpy.typing import ArrayLike

@@ -1,5 +1,7 @@
 """Plots. Each draws on the Matplotlib `ax` that it is given, or a new one, and returns it."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -27,8 +27,8 @@ ESTIMATORS = [
 @pytest.fixture
 def small_searches(short_searches, monkeypatch):
     """scikit-learn's checks fit each estimator a hundred times, and ask nothing of its tuning."""
-    monkeypatch.setattr("ksda.estimators.classical.classifiers.POOLINGS", (1.0, 0.0))
-    monkeypatch.setattr("ksda.estimators.classical.classifiers.SHRINKAGES", (1.0, 0.1, 0.0))
+    monkeypatch.setattr("ksda.estimators.classical.gaussians.POOLINGS", (1.0, 0.0))
+    monkeypatch.setattr("ksda.estimators.classical.gaussians.SHRINKAGES", (1.0, 0.1, 0.0))
 
 
 # The kernel defaults run their whole search, so most variants need not repeat it.

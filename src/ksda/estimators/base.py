@@ -1,12 +1,15 @@
 """What every estimator does around its numerical code: take input in, and answer in blocks."""
 
+from __future__ import annotations
+
 import copy
+import os
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -23,11 +26,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, Shape, is_dask, is_sparse
-from ksda._utils.workers import Workers, parse_budget
+from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse
+from ksda._utils.workers import Progress, RemoteMap, Workers, parse_budget
 from ksda.core.kernel import rows_a_block
 from ksda.core.novelty import Novelty
 from ksda.core.predictor import Predictor
+from ksda.core.representations.base import Block
 from ksda.core.rules import offers
 from ksda.core.solvers.base import Expansion
 from ksda.data.absence import blind_to_absence
@@ -38,7 +42,7 @@ from ksda.data.samples import are_samples, in_array
 from ksda.data.schema import Schema
 from ksda.data.steps import Context, Wishes
 from ksda.data.table import Table
-from ksda.estimators import Pickling
+from ksda.estimators import Pickling, parameters
 
 _FEW_ROWS = 8  # starting threads would take longer than answering so many
 
@@ -61,6 +65,8 @@ _ATTRIBUTES = {
 
 
 class Estimator(BaseEstimator):
+    """One that lacks a parameter such as `n_jobs` or `verbose` acts as if it had the default."""
+
     _schema: Schema
 
     def __sklearn_tags__(self) -> Any:
@@ -112,12 +118,12 @@ class Estimator(BaseEstimator):
         if is_dask(X):
             from ksda.data.on_dask import lazy_dataset
 
-            given = lazy_dataset(X, y, groups, weights)
+            data: Dataset = lazy_dataset(X, y, groups, weights)
         else:
-            given = as_dataset(X, y, groups, weights, self._wishes)
-        if not isinstance(given, Prepared):  # a study has settled its own design
-            given = blind_to_absence(given, can_weigh=has_fit_parameter(self, "sample_weight"))
-        data = prepare_to_fit(self, given, verbose=self._is_verbose)
+            data = as_dataset(X, y, groups, weights, self._wishes)
+        if not isinstance(data, Prepared):  # a study prepares its rows once, for all its fits
+            data = blind_to_absence(data, can_weigh=has_fit_parameter(self, "sample_weight"))
+            data = prepare(data, self._wishes, verbose=self._is_verbose)
         if not isinstance(X, Dataset):  # whoever made a data set has shown its notes
             warn_of(data.notes, "X")
         self.n_features_in_ = data.schema.n_columns
@@ -132,7 +138,7 @@ class Estimator(BaseEstimator):
 
     @property
     def _is_verbose(self) -> bool:
-        return False
+        return parameters.check_verbose(vars(self).get("verbose", False))
 
     def _all_rows(self, X: Any, y: Any, groups: Any = None) -> tuple[Floats, Prepared]:
         """For the estimators that hold every row: those rows, complete, and their data set."""
@@ -235,11 +241,6 @@ class Estimator(BaseEstimator):
             self._schema = self._schema.with_network(replace(network, device=self._wishes.device))
         return self._schema
 
-    def _structure_and_shape(self) -> tuple[str, Shape]:
-        schema = self._schema
-        is_table = schema.structure == "table"
-        return schema.structure, (schema.n_columns,) if is_table else schema.first.readings.shape
-
     def _check_fitted(self) -> None:
         if "_schema" not in vars(self):  # scikit-learn's own test is slow
             check_is_fitted(self)
@@ -247,17 +248,39 @@ class Estimator(BaseEstimator):
     def _rows_at_once(self, width: int) -> int:
         return rows_a_block(width, parse_budget("auto"), Expansion.rows_at_once)
 
-    def _workers(self) -> AbstractContextManager[Workers]:
-        return Workers(1 if self._calls_user_code else None)
+    @contextmanager
+    def _workers(
+        self, count: int | None = None, remote: RemoteMap | None = None
+    ) -> Iterator[Workers]:
+        given = vars(self).get
+        # A user's kernel or classifier may not be safe to call from two threads at once.
+        is_ours = not callable(given("kernel")) and isinstance(given("classifier", "auto"), str)
+        n_jobs = count or parameters.check_n_jobs(given("n_jobs")) or (None if is_ours else 1)
+        with Progress(self._is_verbose) as bar, Workers(n_jobs, bar, remote) as workers:
+            yield workers
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class KernelEstimator(Estimator):
+    """Takes curves, images and recordings as such, where the others see only columns."""
+
+    structure: str = "auto"
+    sample_shape: Sequence[int] | None = None
+    embedding: str | os.PathLike[str] | None = None
+    normalize: str | None = None
+
+    # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     @property
-    def _calls_user_code(self) -> bool:
-        """A user's kernel or classifier may not be safe to call from two threads at once."""
-        return False
+    def _wishes(self) -> Wishes:
+        return parameters.wishes(vars(self))
 
-    @property
-    def _novelty(self) -> Novelty | None:
-        return None
+    def _store_structure(self, blocks: tuple[Block, ...]) -> None:
+        schema = self._schema = self._schema.with_structure(blocks)
+        is_table = schema.structure == "table"
+        self.structure_ = schema.structure
+        self.sample_shape_ = (schema.n_columns,) if is_table else schema.first.readings.shape
 
 
 # --- What other parts may ask of an estimator ---
@@ -275,13 +298,6 @@ def wishes_of(estimator: Any) -> Wishes:
     return Wishes(structure="table", is_gram=bool(get_tags(estimator).input_tags.pairwise))
 
 
-def prepare_to_fit(estimator: Any, data: Dataset, *, verbose: bool = False) -> Prepared:
-    """After the steps that never see the labels, unless it has been through them already."""
-    if isinstance(data, Prepared):
-        return data
-    return prepare(data, wishes_of(estimator), verbose=verbose)
-
-
 def schema_of(model: Estimator) -> Schema:
     """What a fitted model takes."""
     return model._current_schema()
@@ -289,7 +305,8 @@ def schema_of(model: Estimator) -> Schema:
 
 def novelty_of(model: Estimator) -> Novelty | None:
     """The training rows that a kernel model keeps, to tell how strange a new row is."""
-    return model._novelty
+    predictor = section_of(model, "predictor")
+    return section_of(model, "novelty") if predictor is None else predictor.novelty  # type: ignore[no-any-return]
 
 
 def answer_with(model: Estimator, question: Callable[[Floats], Any], data: Prepared) -> Any:
@@ -303,7 +320,7 @@ def move_network(model: Estimator, location: str) -> None:
     model.set_params(embedding=location)
 
 
-def is_fitted_attribute(name: str) -> bool:
+def _is_fitted_attribute(name: str) -> bool:
     """Whether it is named as scikit-learn names what a fit has found."""
     return name.endswith("_") and not name.startswith("_")
 
@@ -311,7 +328,7 @@ def is_fitted_attribute(name: str) -> bool:
 def split_state(state: State) -> tuple[State, State]:
     """An estimator's attributes as the sections that a fit made, and the rest."""
     rest = dict(state)
-    public = {name: rest.pop(name) for name in state if is_fitted_attribute(name)}
+    public = {name: rest.pop(name) for name in state if _is_fitted_attribute(name)}
     sections = {section: rest.pop(name) for section, name in _ATTRIBUTES.items() if name in rest}
     # Lazy per-row results refer to the training data and its cluster, which cannot come along.
     attributes = {name: None if is_dask(value) else value for name, value in public.items()}
@@ -322,7 +339,7 @@ def state_of(sections: State) -> State:
     """The attributes that hold these sections, which may come from a damaged file."""
     private = dict(sections)
     public = private.pop("attributes")
-    if not all(map(is_fitted_attribute, public)) or private.keys() - _ATTRIBUTES.keys():
+    if not all(map(_is_fitted_attribute, public)) or private.keys() - _ATTRIBUTES.keys():
         raise ValueError("its attributes are wrong")
     return {_ATTRIBUTES[section]: value for section, value in private.items()} | {**public}
 
@@ -389,8 +406,9 @@ class Classifier(ClassifierMixin, Estimator):
         return float(accuracy_score(truth, predicted, sample_weight=weights))
 
 
-def _classifier_has(method: str) -> Callable[[Any], bool]:
-    return lambda estimator: offers(estimator.classifier, method)
+def classifier_has(method: str) -> Any:
+    """A decorator for a method that exists only if the estimator's `classifier` has this one."""
+    return available_if(lambda estimator: offers(estimator.classifier, method))
 
 
 class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier):
@@ -445,7 +463,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         """
         return self._ask(self._decide, X)
 
-    @available_if(_classifier_has("predict_proba"))
+    @classifier_has("predict_proba")
     def predict_proba(self, X: ArrayLike) -> Any:
         """Estimate the probability of each class.
 
@@ -472,7 +490,7 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
         """
         return self._ask(lambda predictor, rows: predictor.predict_proba(rows), X)
 
-    @available_if(_classifier_has("decision_function"))
+    @classifier_has("decision_function")
     def decision_function(self, X: ArrayLike) -> Any:
         """Give the classifier's score for each class.
 
@@ -504,10 +522,6 @@ class Discriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Classifier
     def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         self._check_fitted()
         return self._answer(partial(method, self._predictor), X)
-
-    @property
-    def _calls_user_code(self) -> bool:
-        return not isinstance(self.classifier, str)
 
 
 def warn_if_fewer_axes(asked: int | None, n_axes: int) -> None:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from ksda._utils.signatures import plain_signature
 from ksda.auto.nonparametric_route import nonparametric_routes
 from ksda.auto.routes import Routes
 from ksda.estimators.kernel_base import KernelDiscriminant
 
 
+@plain_signature
 @dataclass(eq=False, repr=False)
 class KSDA(KernelDiscriminant):
     """Kernel subclass discriminant analysis: a nonlinear classifier and projection.
@@ -161,6 +163,7 @@ class KDA(KernelDiscriminant):
     """
 
 
+@plain_signature
 @dataclass(eq=False, repr=False)
 class KNDA(KernelDiscriminant):
     """Kernel nonparametric discriminant analysis: `NDA` in a kernel's feature space.

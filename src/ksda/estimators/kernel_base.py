@@ -1,10 +1,9 @@
 """What the kernel estimators share: scikit-learn's interface over `ksda.auto`."""
 
-import copy
-import os
+from __future__ import annotations
+
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from itertools import compress
@@ -13,43 +12,28 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, KernelFunction, is_dask, is_sparse
+from ksda._utils.signatures import plain_signature
 from ksda._utils.validation import is_word
-from ksda._utils.workers import Progress, RemoteMap, Workers, parse_budget
-from ksda.auto.fit import (
-    SOLVERS,
-    Fit,
-    choose_route,
-    fit_model,
-    must_fetch_rows,
-    with_rare_class_raised,
-)
+from ksda._utils.workers import parse_budget
+from ksda.auto import fit as auto
 from ksda.auto.plan import Job, Settings, member_columns
 from ksda.auto.routes import Route, Routes
 from ksda.core.devices import open_device
 from ksda.core.explanation import Parts, explain
 from ksda.core.kernel import rows_a_block
-from ksda.core.novelty import Novelty, SpanNovelty
+from ksda.core.novelty import SpanNovelty
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, probability_floors
 from ksda.core.projection import Projection
-from ksda.core.rules import RULE_NAMES, NearestPrototype, Rule, fit_rule, offers
+from ksda.core.rules import RULE_NAMES, NearestPrototype, Rule, fit_rule
 from ksda.core.spans import USUAL_LEVEL
 from ksda.core.streams import Source
 from ksda.data.notes import listed
 from ksda.data.prepared import MemorySource, Prepared, checked_block
-from ksda.data.steps import Wishes
 from ksda.data.steps.pictures import NO_PIXELS
-from ksda.estimators import parameters
-from ksda.estimators.base import (
-    Discriminant,
-    is_lazy,
-    section_of,
-    warn_if_capped,
-    warn_if_fewer_axes,
-)
+from ksda.estimators import base, parameters
 
 _NO_CARD_ON_DASK = "A card needs the rows in this process, and not on Dask. Use device='cpu'."
 
@@ -62,14 +46,11 @@ def _can_explain(estimator: Any) -> bool:
     return _sees_features(estimator) and is_word(estimator.classifier, "auto")
 
 
+@plain_signature
 @dataclass(eq=False, repr=False)
-class KernelDiscriminant(Discriminant):
+class KernelDiscriminant(base.Discriminant, base.KernelEstimator):
     n_components: int | None = None
     _: KW_ONLY
-    structure: str = "auto"
-    sample_shape: Sequence[int] | None = None
-    embedding: str | os.PathLike[str] | None = None
-    normalize: str | None = None
     effort: str = "normal"
     criterion: str = "auto"
     kernel: str | KernelFunction = "auto"
@@ -87,11 +68,9 @@ class KernelDiscriminant(Discriminant):
     random_state: Any = 0
     verbose: bool = False
 
-    _solvers: ClassVar[Routes] = SOLVERS
+    _solvers: ClassVar[Routes] = auto.SOLVERS
     _row_weights = cast("Floats | None", None)  # a model of format 1 has none
     _fallbacks = cast("tuple[Fallback, ...]", ())
-    # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def fit(
         self,
@@ -140,7 +119,7 @@ class KernelDiscriminant(Discriminant):
             remote_map, device = None, job.settings.device
             if device.is_card and job.source.is_remote:
                 raise ValueError(_NO_CARD_ON_DASK)
-            if must_fetch_rows(job, route):
+            if auto.must_fetch_rows(job, route):
                 from ksda.data.on_dask import gathered, map_remotely
 
                 # Once here, the rows are read like any in memory, with their gaps and text.
@@ -151,14 +130,14 @@ class KernelDiscriminant(Discriminant):
                     _, classes, job, route = self._plan(local, data.y, None, data.weights)
                 remote_map = map_remotely
             with device.explaining_failure(), self._workers(job.n_threads, remote_map) as workers:
-                fit, settings = fit_model(job, route, random, workers), job.settings
-            if not is_lazy(data):  # its rows do not stay on any cluster that fitted them
+                fit, settings = auto.fit_model(job, route, random, workers), job.settings
+            if not base.is_lazy(data):  # its rows do not stay on any cluster that fitted them
                 labels, held_out = np.asarray(fit.subclass_labels), np.asarray(fit.held_out)
                 fit = replace(fit, subclass_labels=labels, held_out=held_out)
             self.solver_, self._row_weights = route.name, data.weights
             self._store(fit, classes, settings)
-            warn_if_fewer_axes(settings.n_components, self._n_features_out)
-            warn_if_capped(settings.n_subclasses, self.n_subclasses_, classes)
+            base.warn_if_fewer_axes(settings.n_components, self._n_features_out)
+            base.warn_if_capped(settings.n_subclasses, self.n_subclasses_, classes)
         return self
 
     @available_if(_sees_features)
@@ -186,7 +165,7 @@ class KernelDiscriminant(Discriminant):
         """
         return self._ask(lambda predictor, rows: predictor.novelty_score(rows), X)
 
-    @available_if(lambda estimator: offers(estimator.classifier, "predict_proba"))
+    @base.classifier_has("predict_proba")
     def predict_set(self, X: ArrayLike, level: float = 0.9) -> Any:
         """Find the classes that cannot be ruled out for each row. It needs probabilities.
 
@@ -210,7 +189,7 @@ class KernelDiscriminant(Discriminant):
         >>> KSDA().fit(X, y).predict_set(X[:1], level=0.95).tolist()
         [[True, False, False]]
         """
-        check_is_fitted(self)
+        self._check_fitted()
         if self.held_out_embedding_ is None:
             raise ValueError(
                 "Prediction sets need held_out_embedding_, which a model fitted on Dask loses "
@@ -218,10 +197,10 @@ class KernelDiscriminant(Discriminant):
             )
         labels = training_labels(self)
 
-        def sets(model: Self, X: Any) -> Any:
-            predictor, points = model._predictor, np.asarray(model.held_out_embedding_)
-            floors = probability_floors(predictor.rule, points, labels, level, self._row_weights)
-            return model._answer(predictor.plausibility, X) >= floors
+        def sets(part: Fallback, X: Any) -> Any:
+            rule, points = part.predictor.rule, np.asarray(part.held_out)
+            floors = probability_floors(rule, points, labels, level, self._row_weights)
+            return self._answer(part.predictor.plausibility, X) >= floors
 
         return self._by_blocks(X, sets)
 
@@ -250,7 +229,7 @@ class KernelDiscriminant(Discriminant):
         >>> KSDA().fit(X, y).explain(X[:3]).shape
         (3, 4)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         schema, whole = self._schema, self._predictor
         if schema.network is not None:
             raise ValueError(NO_PIXELS)
@@ -260,7 +239,9 @@ class KernelDiscriminant(Discriminant):
 
         def by_column(predictor: Predictor, rows: Floats) -> Floats:
             credits = explain(predictor.projection, predictor.rule, parts, rows)  # type: ignore[arg-type]
-            if section_of(self, "cutoff"):  # the answer may then be the less probable of the two
+            if base.section_of(
+                self, "cutoff"
+            ):  # the answer may then be the less probable of the two
                 credits[self._decide(predictor, rows) != predictor.predict(rows)] *= -1
             return schema.by_column(schema.completion.credited(credits.T, np.add), rows=rows).T
 
@@ -271,15 +252,15 @@ class KernelDiscriminant(Discriminant):
         """The `novelty_score` that ordinary rows stay within, as often as `level` says."""
         self._check_fitted()
         level = parameters.check_level(self.level)
-        return None if self._novelty is None else self._novelty.threshold(level)
+        novelty = self._predictor.novelty
+        return None if novelty is None else novelty.threshold(level)
 
     @property
     def sample_columns_(self) -> Indices:
         """The places in X of the columns that `sample_shape_` describes."""
-        check_is_fitted(self)
-        if self.structure_ == "table":
-            return np.arange(self.n_features_in_)
-        return self._schema.sample_columns
+        self._check_fitted()
+        is_table = self.structure_ == "table"
+        return np.arange(self.n_features_in_) if is_table else self._schema.sample_columns
 
     @property
     def axis_importances_(self) -> Floats:
@@ -297,82 +278,72 @@ class KernelDiscriminant(Discriminant):
         tags.input_tags.sparse = tags.input_tags.allow_nan = _sees_features(self)
         return tags
 
-    @property
-    def _wishes(self) -> Wishes:
-        return parameters.wishes(vars(self))
+    # --- Answering ---
 
     @property
-    def _is_verbose(self) -> bool:
-        return parameters.check_verbose(self.verbose)
+    def _parts(self) -> list[Fallback]:
+        """The whole model, and then those of fewer and fewer blocks, for rows that lack some."""
+        whole = Fallback(tuple(self._schema.parts), self._predictor, self.held_out_embedding_)
+        return [whole, *self._fallbacks]
 
     def _ask(self, method: Callable[[Predictor, Floats], Any], X: Any) -> Any:
         self._check_fitted()
-        return self._by_blocks(
-            X, lambda model, X: model._answer(partial(method, model._predictor), X)
-        )
+        return self._by_blocks(X, lambda part, X: self._answer(partial(method, part.predictor), X))
 
     def _decide(self, predictor: Predictor, rows: Floats) -> Any:
-        if (cutoff := section_of(self, "cutoff")) is None:
+        if (cutoff := base.section_of(self, "cutoff")) is None:
             return predictor.predict(rows)
-        predictors = [self._predictor, *(each.predictor for each in self._fallbacks)]
-        threshold, label = cutoff["thresholds"][predictors.index(predictor)], cutoff["label"]
+        place = [part.predictor for part in self._parts].index(predictor)
+        threshold, label = cutoff["thresholds"][place], cutoff["label"]
         is_positive = predictor.predict_proba(rows)[:, label] >= threshold
         return self.classes_[np.where(is_positive, label, 1 - label)]
 
-    def _by_blocks(self, X: Any, answer: Callable[[Self, Any], Any]) -> Any:
-        """`answer(model, X)`, where each row is put to the fallback for its own blocks."""
+    def _by_blocks(self, X: Any, answer: Callable[[Fallback, Any], Any]) -> Any:
+        """`answer(part, X)`, where each row is put to the part for its own blocks."""
         schema = self._schema
-        if self._move_to_device() and is_lazy(X):
+        if self._move_to_device() and base.is_lazy(X):
             raise ValueError(_NO_CARD_ON_DASK)
-        if not schema.has_blocks or is_lazy(X):
-            return answer(self, X)
+        if not schema.has_blocks or base.is_lazy(X):
+            return answer(self._parts[0], X)
         features = self._features(X)
         patterns, of_row = np.unique(schema.blocks_present(features), axis=0, return_inverse=True)
-        answers, order = [], []
-        for number, pattern in enumerate(patterns):
-            rows = np.flatnonzero(of_row.ravel() == number)
-            model = self._for_blocks(set(compress(schema.parts, pattern)), len(rows))
-            answers.append(answer(model, Prepared.of(schema, features[rows])))
-            order.append(rows)
-        return np.concatenate(answers)[np.argsort(np.concatenate(order))]
+        places = [np.flatnonzero(of_row.ravel() == number) for number in range(len(patterns))]
+        answers = []
+        for pattern, rows in zip(patterns, places, strict=True):
+            part = self._part_for(set(compress(schema.parts, pattern)), len(rows))
+            answers.append(answer(part, Prepared.of(schema, features[rows])))
+        return np.concatenate(answers)[np.argsort(np.concatenate(places))]
 
     def _move_to_device(self) -> bool:
         """Have the members answer on `device`, which may be new. Says whether that is a card."""
         device = open_device(self.device)
-        for predictor in (self._predictor, *(each.predictor for each in self._fallbacks)):
-            terms = cast(Projection, predictor.projection).terms
+        for part in self._parts:
+            terms = cast(Projection, part.predictor.projection).terms
             for place, term in enumerate(terms):
                 if (moved := term.expansion.on(device)) is not term.expansion:
                     terms[place] = replace(term, expansion=moved)
         return device.is_card
 
-    def _for_blocks(self, present: set[str], n_rows: int) -> Self:
-        if not (absent := [name for name in self._schema.parts if name not in present]):
-            return self
-        # The fallbacks of the most blocks come first.
-        fallback = next((each for each in self._fallbacks if present >= set(each.blocks)), None)
-        model = self
-        outcome = "Those take the training medians, so the answers are less sure than they seem"
-        if fallback is not None:
-            blocks = listed(fallback.blocks)
-            outcome = f"They are answered from {blocks}, which may be less accurate"
-            model = copy.copy(self)
-            model._predictor, model.held_out_embedding_ = fallback.predictor, fallback.held_out
-        warnings.warn(
-            f"{n_rows:,} row(s) lack the block(s) {listed(absent)}. {outcome}.", stacklevel=4
-        )
-        return model
+    def _part_for(self, present: set[str], n_rows: int) -> Fallback:
+        """The first that needs no other blocks. If there is none, the whole model must do."""
+        whole, *fallbacks = self._parts
+        part = next((each for each in (whole, *fallbacks) if present >= set(each.blocks)), whole)
+        outcome = f"They are answered from {listed(part.blocks)}, which may be less accurate"
+        if part is whole:
+            outcome = "Those take the training medians, so the answers are less sure than they seem"
+        if absent := listed([name for name in whole.blocks if name not in present]):
+            warnings.warn(f"{n_rows:,} row(s) lack the block(s) {absent}. {outcome}.", stacklevel=4)
+        return part
+
+    def _rows_at_once(self, width: int) -> int:
+        most = max(term.expansion.rows_at_once for term in self._predictor.projection.terms)
+        return rows_a_block(width, parse_budget(self.max_memory), most)
+
+    # --- Fitting ---
 
     def _plan(self, *arguments: Any) -> tuple[Prepared, NDArray[Any], Job, Route]:
         """From the arguments of `fit`: the data set, its classes, and how to fit it."""
         data = self._dataset(*arguments)
-        source, classes, settings = self._learn_schema(data)
-        with self._workers() as workers:
-            n_threads = workers.count
-        return data, classes, *choose_route(Job.of(source, settings, n_threads), self._solvers)
-
-    def _learn_schema(self, data: Prepared) -> tuple[Source, NDArray[Any], Settings]:
-        """Gives the complete rows, their classes, and what the user asked for."""
         schema, X = data.completed(self._wishes)
         if not _sees_features(self):
             if is_sparse(X):
@@ -384,14 +355,16 @@ class KernelDiscriminant(Discriminant):
         blocks = tuple(map(schema.completion.widened, schema.candidate_blocks()))
         settings = parameters.resolve(given, blocks, classes, self._solvers)
         if is_word(self.classifier, "auto") and settings.n_neighbors is None:
-            source, settings = with_rare_class_raised(source, settings)
-        return source, classes, settings
+            source, settings = auto.with_rare_class_raised(source, settings)
+        with self._workers() as workers:
+            job = Job.of(source, settings, workers.count)
+        return data, classes, *auto.choose_route(job, self._solvers)
 
-    def _store(self, fit: Fit, classes: NDArray[Any], settings: Settings) -> None:
-        subspace, leader = fit.subspace, fit.plan.leader
-        schema = self._schema = self._schema.with_structure(fit.blocks)
+    def _store(self, fit: auto.Fit, classes: NDArray[Any], settings: Settings) -> None:
+        schema, subspace, leader = self._schema, fit.subspace, fit.plan.leader
+        self._store_structure(fit.blocks)
 
-        def predictor(own: Fit) -> Predictor:
+        def predictor(own: auto.Fit) -> Predictor:
             rule = self._fit_rule(own, classes, settings.priors)
             parts = classes, own.projection, rule, own.novelty
             if own.repeats:
@@ -413,7 +386,6 @@ class KernelDiscriminant(Discriminant):
         scales, ones = schema.completion.scales(leader.scaling), np.ones(schema.n_columns)
         # A column of several features gets the largest of their scales.
         self.feature_scales_ = ones if scales is None else schema.by_column(scales, np.maximum)
-        self.structure_, self.sample_shape_ = self._structure_and_shape()
         self.members_ = member_columns(fit.plan.weights)
         self.n_subclasses_ = subspace.partition.counts
         self.subclass_labels_ = fit.subclass_labels
@@ -421,7 +393,7 @@ class KernelDiscriminant(Discriminant):
         self.held_out_embedding_ = fit.held_out
         self.tuning_results_ = fit.plan.record.columns(fit.plan.weights)
 
-    def _fit_rule(self, fit: Fit, classes: NDArray[Any], priors: Floats | None) -> Rule:
+    def _fit_rule(self, fit: auto.Fit, classes: NDArray[Any], priors: Floats | None) -> Rule:
         subspace, partition = fit.subspace, fit.subspace.partition
         if is_word(self.classifier, "auto"):
             rule = subspace.calibrated
@@ -434,7 +406,7 @@ class KernelDiscriminant(Discriminant):
         return fit_rule(self.classifier, *rows, classes, emphasis, fit.weights)
 
     def _sensitivities(self) -> Floats:
-        check_is_fitted(self)
+        self._check_fitted()
         if self.kernel_ == "precomputed":
             raise AttributeError("Importances need the features, which a precomputed kernel hides.")
         if self._schema.network is not None:
@@ -443,28 +415,6 @@ class KernelDiscriminant(Discriminant):
         schema, projection = self._schema, self._predictor.projection
         with self._workers() as workers:
             return schema.by_column(schema.completion.sensitivities(projection, workers))
-
-    def _rows_at_once(self, width: int) -> int:
-        most = max(term.expansion.rows_at_once for term in self._predictor.projection.terms)
-        return rows_a_block(width, parse_budget(self.max_memory), most)
-
-    @contextmanager
-    def _workers(
-        self, n_threads: int | None = None, remote_map: RemoteMap | None = None
-    ) -> Iterator[Workers]:
-        usual = 1 if self._calls_user_code else None
-        n_jobs = n_threads or parameters.check_n_jobs(self.n_jobs) or usual
-        progress = Progress(self._is_verbose)
-        with progress, Workers(n_jobs, progress, remote_map) as workers:
-            yield workers
-
-    @property
-    def _calls_user_code(self) -> bool:
-        return callable(self.kernel) or super()._calls_user_code
-
-    @property
-    def _novelty(self) -> Novelty | None:
-        return self._predictor.novelty  # type: ignore[no-any-return]
 
 
 def training_labels(model: KernelDiscriminant) -> Indices:
@@ -475,9 +425,7 @@ def training_labels(model: KernelDiscriminant) -> Indices:
 
 def held_out_probabilities(model: KernelDiscriminant) -> list[Floats]:
     """Each training row's, from a fit without it: by the whole model, and by each fallback."""
-    pairs = [(each.predictor, each.held_out) for each in model._fallbacks]
-    pairs.insert(0, (model._predictor, model.held_out_embedding_))
-    return [predictor.rule.predict_proba(np.asarray(points)) for predictor, points in pairs]
+    return [part.predictor.rule.predict_proba(np.asarray(part.held_out)) for part in model._parts]
 
 
 def _source_of(data: Prepared, X: Any) -> tuple[Source, NDArray[Any]]:

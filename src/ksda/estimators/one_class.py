@@ -1,9 +1,10 @@
 """Authentication: a model of one class, which accepts what is like it and rejects all else."""
 
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,17 +14,15 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Mask, blocks_of, is_sparse, take_rows
 from ksda.auto.fit import likeliest, structures_of
 from ksda.auto.novelty import novelty_of_one_class
-from ksda.core.novelty import SpanNovelty
 from ksda.core.rows import Rows
 from ksda.core.spans import MOST_ROWS, USUAL_LEVEL
 from ksda.data.dataset import Dataset
 from ksda.data.notes import listed
 from ksda.data.prepared import Prepared
 from ksda.data.schema import Schema
-from ksda.data.steps import Wishes
 from ksda.data.steps.pictures import NO_PIXELS
 from ksda.estimators import parameters
-from ksda.estimators.base import Estimator, is_lazy
+from ksda.estimators.base import KernelEstimator, is_lazy
 
 # On three to five samples the limit lay two to five times too far out, and let most gross strangers
 # pass. From six on it was within about twice the right one, and from twenty it is sound.
@@ -32,7 +31,7 @@ _ROWS_READ = 5 * MOST_ROWS  # a sample of so many is enough for the spans, the s
 
 
 @dataclass(eq=False, repr=False)
-class OneClassKDA(OutlierMixin, Estimator):
+class OneClassKDA(OutlierMixin, KernelEstimator):
     """Accept samples that are like the genuine ones that it was fitted on, and reject all others.
 
     It takes whatever `KSDA` takes, and has nothing to tune. A sample's *distance* is how far it
@@ -65,14 +64,6 @@ class OneClassKDA(OutlierMixin, Estimator):
     """
 
     level: float = USUAL_LEVEL
-    _: KW_ONLY
-    structure: str = "auto"
-    sample_shape: Sequence[int] | None = None
-    embedding: str | os.PathLike[str] | None = None
-    normalize: str | None = None
-
-    # With metadata routing on, groups reach `fit` without a call to `set_fit_request`.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def fit(self, X: ArrayLike, y: Any = None, groups: ArrayLike | None = None) -> Self:
         """Learn how genuine samples vary, and how far a new one may lie from them.
@@ -113,8 +104,8 @@ class OneClassKDA(OutlierMixin, Estimator):
                 blocks = tuple(replace(block, structure="table") for block in blocks)
             blocks = likeliest(blocks, structures_of(rows.X, blocks))
             self._span_novelty = novelty_of_one_class(rows, blocks, may_scale=has_columns)
-            self._schema, self._rows = schema.with_structure(blocks), rows.X
-            self.structure_, self.sample_shape_ = self._structure_and_shape()
+            self._rows = rows.X
+            self._store_structure(blocks)
         return self
 
     def predict(self, X: ArrayLike) -> Any:
@@ -241,14 +232,6 @@ class OneClassKDA(OutlierMixin, Estimator):
         answers = self._answer(question, Prepared.of(schema, features))
         answers[~is_whole] = blank
         return answers
-
-    @property
-    def _wishes(self) -> Wishes:
-        return parameters.wishes(vars(self))
-
-    @property
-    def _novelty(self) -> SpanNovelty:
-        return self._span_novelty
 
 
 def _is_whole(schema: Schema, features: Any) -> Mask:

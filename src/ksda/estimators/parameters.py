@@ -9,15 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
 
+from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
-from ksda._utils.validation import (
-    is_integer,
-    is_word,
-    one_of,
-    positive_integer,
-    positive_number,
-    subclass_counts,
-)
+from ksda._utils.validation import is_integer, is_word, one_of, positive_integer
 from ksda._utils.workers import parse_budget
 from ksda.auto.plan import Settings
 from ksda.core.criteria import CRITERIA
@@ -27,7 +21,7 @@ from ksda.core.representations.base import Block
 from ksda.data.steps import Wishes
 from ksda.data.steps.normalizing import NORMALIZATIONS
 
-_SCALINGS = ("auto", "none", "standard", "learned")
+_SCALINGS = ("none", "standard", "learned")
 # These parameters refer to the columns in the caller's own units.
 _IN_OWN_UNITS = ("feature_scaling", "criterion", "sigma")
 
@@ -38,53 +32,48 @@ def resolve(
     classes: NDArray[Any],
     solvers: Collection[str],
 ) -> Settings:
-    criterion = one_of("criterion", parameters["criterion"], ("auto", *CRITERIA, "cv"))
-    scaling = one_of("feature_scaling", parameters["feature_scaling"], _SCALINGS)
-    kernel = parameters["kernel"]
+    """The settings hold None for each "auto" that is still open."""
+    criterion = _choice_or_auto("criterion", parameters["criterion"], (*CRITERIA, "cv"))
+    scaling = _choice_or_auto("feature_scaling", parameters["feature_scaling"], _SCALINGS)
+    solver = _choice_or_auto("solver", parameters["solver"], solvers)
+    sigma, kernel = positive_or_auto("sigma", parameters["sigma"]), parameters["kernel"]
     if not callable(kernel):
-        one_of("kernel", kernel, ("auto", *KERNELS), "a function of two matrices")
-    sigma, alpha = (positive_or_auto(name, parameters[name]) for name in ("sigma", "alpha"))
-    if kernel == "precomputed" and scaling not in ("auto", "none"):
-        raise ValueError(
-            f"feature_scaling={scaling!r} needs the features, which kernel='precomputed' hides. "
-            "Scale them before computing the kernel."
-        )
-    # A width means something else to each kernel, so a given one is the RBF kernel's.
-    if kernel == "auto" and (criterion != "auto" or sigma is not None):
-        kernel = "rbf"
-    if scaling == "auto" and (criterion != "auto" or callable(kernel) or kernel == "precomputed"):
-        scaling = "none"
-    if scaling == "auto" and kernel == "linear":  # softening would bend a linear model
-        scaling = "standard"
-
-    solver = one_of("solver", parameters["solver"], ("auto", *solvers))
+        kernel = _choice_or_auto("kernel", kernel, KERNELS, "a function of two matrices")
     if kernel == "precomputed":
+        hidden = "needs the features, which kernel='precomputed' hides."
+        if scaling not in (None, "none"):
+            advice = "Scale them before computing the kernel."
+            raise ValueError(f"feature_scaling={scaling!r} {hidden} {advice}")
         if solver == "nystrom":
-            raise ValueError(
-                "solver='nystrom' needs the features, which kernel='precomputed' hides."
-            )
-        solver = "exact"
+            raise ValueError(f"solver='nystrom' {hidden}")
+        scaling, solver = "none", "exact"
+    # A width means something else to each kernel, so a given one is the RBF kernel's.
+    if kernel is None and (criterion or sigma):
+        kernel = "rbf"
+    if scaling is None and (criterion or callable(kernel)):
+        scaling = "none"
+    if scaling is None and kernel == "linear":  # softening would bend a linear model
+        scaling = "standard"
 
     max_memory = parse_budget(parameters["max_memory"])
     most_on_card = np.inf if is_word(parameters["max_memory"], "auto") else max_memory
+    n_neighbors = None
+    if "n_neighbors" in parameters:  # only KNDA has them
+        n_neighbors = positive_integer("n_neighbors", parameters["n_neighbors"])
     settings = Settings(
-        criterion=None if criterion == "auto" else criterion,
-        kernel=None if kernel == "auto" else kernel_for(kernel),
+        criterion=criterion,
+        kernel=None if kernel is None else kernel_for(kernel),
         sigma=sigma,
-        alpha=alpha,
+        alpha=positive_or_auto("alpha", parameters["alpha"]),
         n_subclasses=check_n_subclasses(parameters.get("n_subclasses", 1), len(classes)),
-        feature_scaling=None if scaling == "auto" else scaling,
+        feature_scaling=scaling,
         priors=check_priors(parameters["priors"], classes),
         n_components=check_n_components(parameters["n_components"]),
-        solver=None if solver == "auto" else solver,
+        solver=solver,
         n_landmarks=count_or_auto("n_landmarks", parameters["n_landmarks"]),
         max_memory=max_memory,
         device=open_device(parameters["device"], most_on_card),
-        n_neighbors=(
-            positive_integer("n_neighbors", parameters["n_neighbors"])
-            if "n_neighbors" in parameters
-            else None
-        ),
+        n_neighbors=n_neighbors,
         blocks=blocks,
         is_quick=one_of("effort", parameters["effort"], ("normal", "quick")) == "quick",
         is_calibrated=is_word(parameters["classifier"], "auto"),
@@ -121,10 +110,12 @@ def wishes(parameters: Mapping[str, Any]) -> Wishes:
 def _sides(value: Any) -> tuple[int, ...]:
     sides = np.ravel(np.asarray(value, dtype=object)).tolist()
     if not (0 < len(sides) <= 3 and all(is_integer(side) and side > 0 for side in sides)):
-        raise ValueError(
-            f"sample_shape must be None, or up to three positive integers; got {value!r}."
-        )
+        raise _must_be("sample_shape", "None, or up to three positive integers", value)
     return tuple(map(int, sides))
+
+
+def _must_be(name: str, what: str, value: object) -> ValueError:
+    return ValueError(f"{name} must be {what}; got {value!r}.")
 
 
 def check_level(level: object) -> float:
@@ -133,8 +124,12 @@ def check_level(level: object) -> float:
     return float(level)
 
 
+def _choice_or_auto(name: str, value: object, choices: Collection[str], other: str = "") -> Any:
+    return None if one_of(name, value, ("auto", *choices), other) == "auto" else value
+
+
 def positive_or_auto(name: str, value: object) -> float | None:
-    return None if is_word(value, "auto") else positive_number(name, value, "'auto' or ")
+    return None if is_word(value, "auto") else validation.positive_number(name, value, "'auto' or ")
 
 
 def count_or_auto(name: str, value: object) -> int | None:
@@ -146,7 +141,7 @@ def share_or_auto(name: str, value: object) -> float | None:
         return None
     if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1:
         return float(value)
-    raise ValueError(f"{name} must be 'auto' or a number from 0 to 1; got {value!r}.")
+    raise _must_be(name, "'auto' or a number from 0 to 1", value)
 
 
 def check_n_components(value: object) -> int | None:
@@ -154,7 +149,8 @@ def check_n_components(value: object) -> int | None:
 
 
 def check_n_subclasses(value: object, n_classes: int) -> Indices | None:
-    return None if is_word(value, "auto") else subclass_counts(value, n_classes, "'auto', ")
+    is_open = is_word(value, "auto")
+    return None if is_open else validation.subclass_counts(value, n_classes, "'auto', ")
 
 
 def check_classifier(classifier: object, names: Collection[str]) -> None:
@@ -164,26 +160,22 @@ def check_classifier(classifier: object, names: Collection[str]) -> None:
 
 def check_n_jobs(n_jobs: Any) -> int | None:
     if n_jobs is not None and (not is_integer(n_jobs) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}.")
+        raise _must_be("n_jobs", "None or a non-zero integer", n_jobs)
     return None if n_jobs is None else int(n_jobs)
 
 
 def check_verbose(verbose: object) -> bool:
     if not (isinstance(verbose, bool | np.bool_) or is_integer(verbose)):
-        raise ValueError(f"verbose must be True or False; got {verbose!r}.")
+        raise _must_be("verbose", "True or False", verbose)
     return bool(verbose)
 
 
-def generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31 - 1))
-    is_seed = is_integer(random_state) and random_state >= 0
-    if random_state is None or is_seed or isinstance(random_state, np.random.Generator):
-        return np.random.default_rng(random_state)
-    raise ValueError(
-        "random_state must be None, a non-negative integer or a NumPy generator; "
-        f"got {random_state!r}."
-    )
+def generator(seed: Any) -> np.random.Generator:
+    if isinstance(seed, np.random.RandomState):
+        return np.random.default_rng(seed.randint(2**31 - 1))
+    if seed is None or isinstance(seed, np.random.Generator) or (is_integer(seed) and seed >= 0):
+        return np.random.default_rng(seed)
+    raise _must_be("random_state", "None, a non-negative integer or a NumPy generator", seed)
 
 
 def is_by_label(priors: Any, classes: NDArray[Any]) -> bool:

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from ksda._utils import validation
 from ksda._utils.arrays import Indices
 from ksda._utils.guards import InputError, NoLabelsError
+from ksda._utils.signatures import plain_signature
 from ksda.data import cells
 from ksda.data.batches import with_sets
 from ksda.data.dataset import SOLE, Dataset
@@ -50,6 +51,7 @@ _DOUBTFUL_CODES = (*_NINES, 777, 888, 998, 8888, 9998, -9, -77, -88, -99, -777, 
 _SETS = re.compile(r"data.?sets?|data|sets?|tasks?|problems?|names?|years?|id|seed|run", re.I)
 
 
+@plain_signature
 def read(
     path: AnyPath | Sequence[AnyPath] | Mapping[str, AnyPath],
     *,

@@ -24,6 +24,7 @@ from sklearn.utils import get_tags
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, is_sparse, take_rows
+from ksda._utils.signatures import plain_signature
 from ksda._utils.workers import Progress
 from ksda.data.dataset import SOLE, Dataset
 from ksda.data.design import NONE, Units, are_mixed, as_codes
@@ -64,6 +65,7 @@ class _Fold(NamedTuple):
     needs_weights: bool
 
 
+@plain_signature
 def compare(
     estimators: Mapping[str, Any],
     datasets: Mapping[str, tuple[Any, ...] | Dataset],

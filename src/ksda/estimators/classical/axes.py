@@ -16,17 +16,10 @@ from scipy.sparse import csr_array
 from scipy.special import erf
 
 from ksda._utils.arrays import Floats, Indices, Mask
+from ksda.core import linear
 from ksda.core.discriminant import between_factor, subclass_means
 from ksda.core.distances import nearest_rows
-from ksda.core.linear import (
-    RIDGE,
-    class_means,
-    covariance,
-    leading_axes,
-    matrix_function,
-    ridged,
-    within_scatter,
-)
+from ksda.core.linear import RIDGE, class_means, leading_axes, ridged, within_scatter
 from ksda.core.projection import LinearMap
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.core.rows import without_floods
@@ -129,7 +122,9 @@ def subclass_axes(
     points: Floats, subclasses: Indices, partition: Partition, ridge: float
 ) -> tuple[Floats, Floats]:
     root = _between_root(points, subclasses, partition)
-    axes, values = leading_axes(root @ root.T, ridged(covariance(points), ridge), root.shape[1])
+    axes, values = leading_axes(
+        root @ root.T, ridged(linear.covariance(points), ridge), root.shape[1]
+    )
     # With unit variance over all rows, an axis of noise would count as much as a perfect one.
     within = np.diag(ridged(within_scatter(points @ axes, subclasses)))
     return axes / np.sqrt(within + (ridge - RIDGE) * (axes**2).sum(axis=0)), values
@@ -174,15 +169,15 @@ def chernoff_axes(
     points: Floats, labels: Indices, shrinkage: float | None, ridge: float
 ) -> tuple[Floats, Floats]:
     """HLDA (Loog and Duin, 2004): differences in covariance count as well as those in mean."""
-    whitener = matrix_function(ridged(within_scatter(points, labels), ridge), -0.5)
+    whitener = linear.matrix_function(ridged(within_scatter(points, labels), ridge), -0.5)
     means, sizes = class_means(points, labels) @ whitener, np.bincount(labels)
     identity = np.eye(len(whitener))
     scatters = []
     for label, size in enumerate(sizes):
         pull = len(identity) / (len(identity) + size) if shrinkage is None else shrinkage
-        whitened = whitener @ ridged(covariance(points[labels == label]), ridge) @ whitener
+        whitened = whitener @ ridged(linear.covariance(points[labels == label]), ridge) @ whitener
         scatters.append((1 - pull) * whitened + pull * identity)
-    logarithms = [matrix_function(scatter) for scatter in scatters]
+    logarithms = [linear.matrix_function(scatter) for scatter in scatters]
 
     total = np.zeros_like(identity)
     for i, j in combinations(range(len(sizes)), 2):

@@ -4,6 +4,8 @@ Two model each class's density, as gaussians.py describes. The third smooths the
 nearest-neighbour rule.
 """
 
+from __future__ import annotations
+
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,20 +15,13 @@ from numpy.typing import ArrayLike
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
 from ksda.core.representations.scalings import ColumnStatistics
-from ksda.core.rows import Rows, make_folds
+from ksda.core.rows import Rows
 from ksda.core.rules import MAX_HYPERPLANES, smooth_rule
 from ksda.estimators import parameters
 from ksda.estimators.base import Classifier
 from ksda.estimators.classical.axes import usable_rows
-from ksda.estimators.classical.gaussians import (
-    POOLINGS,
-    SHRINKAGES,
-    best_regularisation,
-    fit_mixtures,
-    fit_regularised,
-)
+from ksda.estimators.classical.gaussians import best_regularisation, fit_mixtures, fit_regularised
 
-_FOLDS = 5
 _MOST_COMPONENTS = 10
 
 
@@ -158,18 +153,10 @@ class RDA(_DensityClassifier):
                 validation.check_groups(data.units.numbers, data.labels)
             usable, priors = usable_rows(rows, data), self._priors(data.labels)
             given = rows[usable], data.labels[usable], data.units.numbers[usable]
-            arranged = Rows.arrange(*given, random, canonical=True)
-            rows, labels = arranged.X, arranged.labels
+            kept = Rows.arrange(*given, random, canonical=True)
             if pooling is None or shrinkage is None:
-                pooling, shrinkage = best_regularisation(
-                    rows,
-                    labels,
-                    make_folds(labels, arranged.folds.units, _FOLDS, random),
-                    POOLINGS if pooling is None else [pooling],
-                    SHRINKAGES if shrinkage is None else [shrinkage],
-                    priors,
-                )
-            self._rule = fit_regularised(rows, labels, pooling, shrinkage, priors)
+                pooling, shrinkage = best_regularisation(kept, pooling, shrinkage, priors, random)
+            self._rule = fit_regularised(kept, pooling, shrinkage, priors)
             self.pooling_, self.shrinkage_ = pooling, shrinkage
         return self
 
@@ -236,9 +223,8 @@ class GaussianMixtureClassifier(_DensityClassifier):
             seed = int(parameters.generator(self.random_state).integers(2**31))
             rows, data = self._all_rows(X, y)
             usable, labels = usable_rows(rows, data), data.labels
-            self._rule = fit_mixtures(
-                rows[usable], labels[usable], sizes, self._priors(labels), seed
-            )
+            priors = self._priors(labels)
+            self._rule = fit_mixtures(rows[usable], labels[usable], sizes, priors, seed)
             self.n_components_ = np.bincount([part.label for part in self._rule.components])
         return self
 

@@ -3,17 +3,18 @@
 Both ways of fitting them here give a `GaussianRule`. Their estimators are in classifiers.py.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import softmax
 
 from ksda._utils.arrays import Floats, Indices
 from ksda.core.linear import class_means, covariance, ridged, within_scatter
 from ksda.core.projection import LinearMap
-from ksda.core.rows import row_ranks, sparing_classes
+from ksda.core.rows import Rows, make_folds, row_ranks, sparing_classes
 from ksda.estimators.classical.axes import Span
 
 
@@ -75,27 +76,27 @@ def in_span(basis: LinearMap, X: Floats) -> tuple[Floats, Floats]:
 POOLINGS = (1.0, 0.5, 0.1, 0.01, 0.0)
 SHRINKAGES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.01, 0.0)
 _FLOOR = 1e-14
-_ENOUGH_TESTED = 500
+_FOLDS, _ENOUGH_TESTED = 5, 500
 
 Spectrum = tuple[Floats, Floats, Floats]  # a class's mean, axes and variances
 
 
-def fit_regularised(
-    X: Floats, labels: Indices, pooling: float, shrinkage: float, priors: Floats
-) -> GaussianRule:
-    span = Span.of(X, standardise=False)
-    return _rule(span, _spectra(span.points, labels, pooling), shrinkage, priors)
+def fit_regularised(rows: Rows, pooling: float, shrinkage: float, priors: Floats) -> GaussianRule:
+    span = Span.of(rows.X, standardise=False)
+    return _rule(span, _spectra(span.points, rows.labels, pooling), shrinkage, priors)
 
 
 def best_regularisation(
-    X: Floats,
-    labels: Indices,
-    folds: Indices,
-    poolings: Sequence[float],
-    shrinkages: Sequence[float],
-    priors: Floats,
+    rows: Rows, pooling: float | None, shrinkage: float | None, priors: Floats, random: Generator
 ) -> tuple[float, float]:
-    """The most accurate pair on held-out rows. One eigenproblem serves every shrinkage."""
+    """Fill in each None with what is most accurate on held-out rows.
+
+    One eigenproblem serves every shrinkage.
+    """
+    poolings = POOLINGS if pooling is None else [pooling]
+    shrinkages = SHRINKAGES if shrinkage is None else [shrinkage]
+    X, labels = rows.X, rows.labels
+    folds = make_folds(labels, rows.folds.units, _FOLDS, random)
     hits = np.zeros((len(poolings), len(shrinkages)))
     emphasis = (priors / np.bincount(labels))[labels]
     n_tested = 0

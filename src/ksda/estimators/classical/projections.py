@@ -3,12 +3,14 @@
 All but LPP are supervised. Those share one `fit`, and are classifiers as well as transformers.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ksda._utils import validation
@@ -24,19 +26,11 @@ from ksda.core.rules import RULE_NAMES, fit_rule
 from ksda.core.subclasses import MOST_SUBCLASSES, Ordering
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, Estimator, warn_if_capped, warn_if_fewer_axes
-from ksda.estimators.classical.axes import (
-    Span,
-    chernoff_axes,
-    locality_axes,
-    most_stable,
-    pairwise_accuracy_axes,
-    subclass_axes,
-    usable_rows,
-)
+from ksda.estimators.classical import axes as methods
+from ksda.estimators.classical.axes import Span, usable_rows
 
 
-@dataclass(frozen=True, eq=False)
-class FoundAxes:
+class FoundAxes(NamedTuple):
     """`axes` are in the span's coordinates."""
 
     span: Span
@@ -45,7 +39,10 @@ class FoundAxes:
     subclasses: Indices | None = None
 
 
+@dataclass(eq=False, repr=False)
 class LinearDiscriminant(Discriminant):
+    n_components: int | None = None
+
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the projection and its classifier.
 
@@ -75,34 +72,34 @@ class LinearDiscriminant(Discriminant):
             rows, data = self._all_rows(X, y)
             usable, classes = usable_rows(rows, data), data.classes
             rows, labels = rows[usable], data.labels[usable]
-            found = self._solve(rows, labels, classes)
+            span, axes, eigenvalues, subclasses = self._solve(rows, labels)
 
-            axes = found.axes[:, :count]
-            means = class_means(found.span.points @ axes, labels)
-            axes = axes * axis_signs(means, Ordering.whole_classes(np.bincount(labels)).cut(1))
-            projection = found.span.basis.times(axes)
-            subclasses = labels if found.subclasses is None else found.subclasses
-            rule = fit_rule(self.classifier, projection(rows), labels, subclasses, classes)
+            axes = axes[:, :count]
+            means = class_means(span.points @ axes, labels)
+            signs = axis_signs(means, Ordering.whole_classes(np.bincount(labels)).cut(1))
+            projection = span.basis.times(axes * signs)
+            groups = labels if subclasses is None else subclasses
+            rule = fit_rule(self.classifier, projection(rows), labels, groups, classes)
             self._predictor = Predictor(classes, projection, rule)
-            self._n_features_out = axes.shape[1]
-            self.components_ = components(projection)
-            self.explained_variance_ratio_ = (found.eigenvalues / found.eigenvalues.sum())[:count]
-            if found.subclasses is not None:
+            _store_axes(self, projection)
+            self.explained_variance_ratio_ = (eigenvalues / eigenvalues.sum())[:count]
+            if subclasses is not None:
                 self.subclass_labels_ = np.full(len(usable), -1)
-                self.subclass_labels_[usable] = found.subclasses
-            warn_if_fewer_axes(count, axes.shape[1])
+                self.subclass_labels_[usable] = subclasses
         return self
 
-    def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> FoundAxes:
+    def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
         raise NotImplementedError
 
 
-def components(projection: LinearMap) -> Floats:
-    """Axes × features, in the features' own units."""
-    return projection.matrix.T * projection.scaling.scale
+def _store_axes(model: Estimator, projection: LinearMap) -> None:
+    """`components_` is axes × features, in the features' own units."""
+    model.components_ = projection.matrix.T * projection.scaling.scale
+    model._n_features_out = len(model.components_)
+    warn_if_fewer_axes(model.n_components, model._n_features_out)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class SDA(LinearDiscriminant):
     """Subclass discriminant analysis (Zhu and Martinez, 2006): LDA for classes with several modes.
 
@@ -135,27 +132,27 @@ class SDA(LinearDiscriminant):
     [2, 2, 2]
     """
 
-    n_components: int | None = None
-    _: KW_ONLY
     n_subclasses: int | Sequence[int] | str = "auto"
     classifier: Any = "nearest_mean"
 
-    def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> FoundAxes:
-        asked = parameters.check_n_subclasses(self.n_subclasses, len(classes))
+    def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
+        asked = parameters.check_n_subclasses(self.n_subclasses, len(self.classes_))
         ordering = Ordering.of_points(ColumnStatistics(X).centred()(X), labels)
         partitions = ordering.candidates(asked, MOST_SUBCLASSES)
         span, partition = Span.of(X, standardise=True, labels=labels), partitions[0]
         # With few rows the criterion takes noise for subclasses, whose means it cannot place.
         if len(partitions) > 1 and not span.has_few_rows:
-            partition = most_stable(Span.of(X, standardise=False).points, ordering, partitions)
+            partition = methods.most_stable(
+                Span.of(X, standardise=False).points, ordering, partitions
+            )
         self.n_subclasses_ = partition.counts
-        warn_if_capped(asked, partition.counts, classes)
+        warn_if_capped(asked, partition.counts, self.classes_)
         subclasses = ordering.labels(partition)
-        found = subclass_axes(span.points, subclasses, partition, span.ridge(labels))
+        found = methods.subclass_axes(span.points, subclasses, partition, span.ridge(labels))
         return FoundAxes(span, *found, subclasses)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class NDA(LinearDiscriminant):
     """Nonparametric discriminant analysis (Fukunaga and Mantock): axes across the boundary.
 
@@ -188,25 +185,22 @@ class NDA(LinearDiscriminant):
     True
     """
 
-    n_components: int | None = None
-    _: KW_ONLY
     n_neighbors: int = 5
     alpha: float | str = "auto"
     classifier: Any = "nearest_mean"
 
-    def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> FoundAxes:
+    def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
         count = validation.positive_integer("n_neighbors", self.n_neighbors)
         alpha = parameters.positive_or_auto("alpha", self.alpha)
         span = Span.of(X, standardise=alpha is None, labels=labels if alpha is None else None)
         ridge = span.ridge(labels) if alpha is None else alpha / len(X)
         places = ColumnStatistics(X).centred()(X)
-        found = nonparametric_axes(
-            span.points, labels, count, ridge, self.n_components, places=places
-        )
+        points, n_axes = span.points, self.n_components
+        found = nonparametric_axes(points, labels, count, ridge, n_axes, places=places)
         return FoundAxes(span, *found)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class HLDA(LinearDiscriminant):
     """Heteroscedastic LDA (Loog and Duin, 2004): also finds axes where only the spreads differ.
 
@@ -237,18 +231,18 @@ class HLDA(LinearDiscriminant):
     True
     """
 
-    n_components: int | None = None
-    _: KW_ONLY
     shrinkage: float | str = "auto"
     classifier: Any = "nearest_mean"
 
-    def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> FoundAxes:
+    def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
         shrinkage = parameters.share_or_auto("shrinkage", self.shrinkage)
         span = Span.of(X, standardise=True, labels=labels)
-        return FoundAxes(span, *chernoff_axes(span.points, labels, shrinkage, span.ridge(labels)))
+        return FoundAxes(
+            span, *methods.chernoff_axes(span.points, labels, shrinkage, span.ridge(labels))
+        )
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class APAC(LinearDiscriminant):
     """The approximate pairwise accuracy criterion (Loog, Duin and Haeb-Umbach, 2001).
 
@@ -278,13 +272,13 @@ class APAC(LinearDiscriminant):
     True
     """
 
-    n_components: int | None = None
-    _: KW_ONLY
     classifier: Any = "nearest_mean"
 
-    def _solve(self, X: Floats, labels: Indices, classes: NDArray[Any]) -> FoundAxes:
+    def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
         span = Span.of(X, standardise=True, labels=labels)
-        return FoundAxes(span, *pairwise_accuracy_axes(span.points, labels, span.ridge(labels)))
+        return FoundAxes(
+            span, *methods.pairwise_accuracy_axes(span.points, labels, span.ridge(labels))
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -351,15 +345,13 @@ class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             rows = rows[usable_rows(rows, data)]
             rows = rows[np.argsort(row_ranks(rows))]  # so that their order breaks no tie
             span, places = Span.of(rows, standardise=True), ColumnStatistics(rows).centred()(rows)
-            axes, mean = locality_axes(span.points, places, n_neighbors, sigma)
+            axes, mean = methods.locality_axes(span.points, places, n_neighbors, sigma)
             projection = span.basis.centred_on(mean).times(axes[:, :count])
             sizes = np.abs(projection.matrix)
             largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=0), axis=0)
             signs = np.sign(projection.matrix[largest, np.arange(len(largest))])
             self._projection = projection.times(np.diag(signs))
-            self._n_features_out = len(signs)
-            self.components_ = components(self._projection)
-            warn_if_fewer_axes(count, len(signs))
+            _store_axes(self, self._projection)
         return self
 
     def transform(self, X: ArrayLike) -> Any:

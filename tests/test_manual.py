@@ -9,8 +9,7 @@ import pytest
 from typer.main import get_command
 
 import ksda
-from ksda.assessment import Study
-from ksda.authentication import Authentication
+from ksda.assessment import Authentication, Study
 from ksda.cli import app
 from ksda.data.dataset import Dataset
 from ksda.study.ranking import Ranking

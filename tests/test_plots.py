@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 
 from ksda import KDA, KSDA, criteria, plots
 from ksda.report.canvas import MOST_IN_LEGEND, look, short_names
-from ksda.report.scatter import two_columns
+from ksda.report.scatter import scatter_classes
 from tests.samples import blobs, xor
 
 
@@ -84,7 +84,7 @@ def test_two_long_axis_titles_keep_the_part_that_differs():
     (X, y), ax = xor(n_noise=0), pyplot.subplots()[1]
     names = [f"original_wavelet_LLH_glszm_{scan}_LargeAreaEmphasis" for scan in ("T1", "ADC")]
     frame = pd.DataFrame(X, columns=names)
-    two_columns(X, y, [0, 1], names, ax=ax)
+    scatter_classes(ax, X, y, [0, 1], names)
     for each in (ax, plots.decision_regions(KDA().fit(frame, y), frame, y)):
         assert ("_T1" in each.get_xlabel(), "_ADC" in each.get_ylabel()) == (True, True)
 

@@ -1,14 +1,16 @@
-"""`ksda.assess`, and the study that it returns. Here study/'s numbers meet report/'s words."""
+"""`ksda.assess`, and the studies that it returns. Here study/'s numbers meet report/'s words."""
 
 from __future__ import annotations
 
 import os
+import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -16,7 +18,6 @@ from sklearn.base import is_classifier
 
 from ksda._utils.atomic import replacing
 from ksda._utils.signatures import plain_signature
-from ksda.authentication import Authentication
 from ksda.data.dataset import Dataset
 from ksda.data.design import NONE
 from ksda.data.names import as_names
@@ -24,12 +25,11 @@ from ksda.data.notes import OF_THE_DESIGN, warn_of
 from ksda.estimators.base import wishes_of
 from ksda.estimators.kernel import KSDA
 from ksda.estimators.one_class import OneClassKDA
-from ksda.report import check_report_path, summary, wording
-from ksda.report.genuine import warn_of_cautions
+from ksda.report import check_report_path, genuine as one_class, page, summary, wording
 from ksda.study.analysis import analyse, with_baseline
 from ksda.study.designing import designed
 from ksda.study.folds import Protocol, with_cutoff
-from ksda.study.genuine import authenticate
+from ksda.study.genuine import Trial, authenticate
 from ksda.study.preparing import study_dataset
 from ksda.study.results import Results, sample_table
 
@@ -61,7 +61,7 @@ def assess(
     panel: int | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
-) -> "Study | Any":
+) -> Study | Any:
     """Fit a model on all rows, and measure it by cross-validation, as `ksda fit` does.
 
     Parameters
@@ -141,50 +141,137 @@ def assess(
     """
     protocol = Protocol(cv, repeats, positive, permutations, panel, n_jobs, verbose, as_names(by))
     protocol = replace(protocol, sensitivity=sensitivity, prevalence=prevalence)
-    if genuine is not None or isinstance(estimator, OneClassKDA):
-        if paired or protocol != Protocol(n_jobs=n_jobs, verbose=verbose, by=[]):
-            raise ValueError("A study of one class takes no option for classes, folds or pairs.")
-        model = OneClassKDA() if estimator is None else estimator
-        if not isinstance(model, OneClassKDA):
-            raise ValueError(f"With genuine, estimator must be a OneClassKDA; got {model!r}.")
-        data = study_dataset(
-            X,
-            y,
-            groups,
-            sample_weight,
-            wishes_of(model),
-            sheet,
-            covariates,
-            batch,
-            needs_labels=False,
-        )
-        trial = authenticate(data, model, genuine, normalize, verbose)
-        _warn_of_notes(X, trial.data)
-        warn_of_cautions(trial)
-        return Authentication(trial)
-    estimator = KSDA() if estimator is None else estimator
-    if not is_classifier(estimator):
+    has_classes = genuine is None and not isinstance(estimator, OneClassKDA)
+    if estimator is None:
+        estimator = KSDA() if has_classes else OneClassKDA()
+    if has_classes and not is_classifier(estimator):
         raise ValueError(f"estimator must be a classifier; got {estimator!r}.")
+    if not has_classes and (paired or protocol != Protocol(n_jobs=n_jobs, verbose=verbose, by=[])):
+        raise ValueError("A study of one class takes no option for classes, folds or pairs.")
+    if not has_classes and not isinstance(estimator, OneClassKDA):
+        raise ValueError(f"With genuine, estimator must be a OneClassKDA; got {estimator!r}.")
     if paired and groups is not None and batch is None:
         batch = NONE  # the groups are then the subjects, however few and large they are
-    wishes = wishes_of(estimator)
-    data = study_dataset(X, y, groups, sample_weight, wishes, sheet, covariates, batch)
-    data, estimator = designed(data, estimator, paired, normalize, verbose)
-    _warn_of_notes(X, data)
-    results = analyse(data, estimator, protocol)
-    wording.warn_of_cautions(results)
-    return Study(results)
+    given = X, y, groups, sample_weight, wishes_of(estimator), sheet, covariates, batch
+    data = study_dataset(*given, needs_labels=has_classes)
+    study: Study | Authentication
+    if has_classes:
+        data, estimator = designed(data, estimator, paired, normalize, verbose)
+        _warn_of_notes(X, data)
+        study = Study(analyse(data, estimator, protocol))
+    else:
+        study = Authentication(authenticate(data, estimator, genuine, normalize, verbose))
+        _warn_of_notes(X, study._results.data)
+    wording.warn_of_cautions(study._results)
+    return study
 
 
 def _warn_of_notes(X: Any, data: Dataset) -> None:
+    """Warnings reach a caller who looks at nothing but the figures."""
     said = X.notes if isinstance(X, Dataset) else []  # `read` has warned of these
     notes = [note for note in data.notes if note not in said]
     warn_of([note for note in notes if note.kind not in OF_THE_DESIGN], "X")
-    wording.warn_of_design(notes)
+    for note in notes:
+        if keyword := OF_THE_DESIGN.get(note.kind):
+            text = f'The study {note.account()}; {keyword}="none" undoes this.'
+            warnings.warn(text, stacklevel=3)
+
+
+Found = TypeVar("Found", Results, Trial)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class _Presented(ABC, Generic[Found]):
+    """What both kinds of study can do: be printed, be shown in a notebook, and be written."""
+
+    _results: Found
+    _title: str = "A study"
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """`metric`, `class` (empty for the whole), `value`, and a 95% interval: `low`, `high`."""
+        return self._results.metrics.copy()
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the verdict, figures and tables as one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : path
+            Such as "report.html". Only an earlier report is replaced.
+
+        Examples
+        --------
+        >>> import ksda
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> study = ksda.assess(*load_iris(return_X_y=True), estimator=RidgeClassifier(), cv=2)
+        >>> study.report("report.html")
+        >>> from pathlib import Path
+        >>> study.verdict in Path("report.html").read_text(encoding="utf-8")
+        True
+        """
+        check_report_path(Path(path))
+        content = self._page().encode(errors="replace")
+        with replacing(Path(path)) as file:
+            file.write(content)
+
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write the tables as CSV, the figures as SVG and PDF, and a methods paragraph.
+
+        Parameters
+        ----------
+        folder : path
+            It is made if need be. An earlier export in it is replaced whole, and other files stay.
+            If one of those has the name of an export's file, the folder is refused.
+
+        Examples
+        --------
+        >>> import ksda
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> study = ksda.assess(*load_iris(return_X_y=True), estimator=RidgeClassifier(), cv=2)
+        >>> study.export("results")
+        >>> from pathlib import Path
+        >>> sorted(path.stem for path in Path("results").glob("*.csv"))
+        ['checks', 'comparison', 'confusion', 'held_out', 'importances', 'metrics', 'samples']
+        """
+        page.export(self._complete, self._gallery, self._tables(), Path(folder))
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name}: {text}" for name, text in self._lines().items())
+
+    def _repr_html_(self) -> str:
+        # An iframe keeps the page's styles out of the notebook.
+        size = "width: 100%; height: 50rem; border: 0"
+        # Without a base, the page's links to its own sections would load the notebook.
+        content = escape(self._page() + '<base href="about:srcdoc">')
+        return f'<iframe title="ksda report" style="{size}" srcdoc="{content}"></iframe>'
+
+    def _page(self) -> str:
+        return page.render_page(self._complete, self._gallery, self._title)
+
+    @cached_property
+    def _gallery(self) -> Gallery:
+        from ksda.report.figures import Gallery  # Matplotlib is slow to import
+
+        return Gallery(self._results)
+
+    @cached_property
+    def _complete(self) -> Found:
+        """The results, with whatever only a report needs."""
+        return self._results
+
+    @abstractmethod
+    def _lines(self) -> dict[str, str]:
+        """What is printed, by its labels."""
+
+    @abstractmethod
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        """What is exported, by the names of the files."""
+
+
+class Study(_Presented[Results]):
     """How well a model does on rows that it has not seen. `ksda.assess` returns one.
 
     Printing it gives a summary, and a notebook shows it as the report.
@@ -229,9 +316,6 @@ class Study:
     ['KDA', 'Panel of 2', 'Random forest']
     """
 
-    _results: Results
-    _title: str = "A study"
-
     @property
     def verdict(self) -> str:
         """Whether the classes separate, as a sentence."""
@@ -241,11 +325,6 @@ class Study:
     def model(self) -> Any:
         """The estimator, fitted on all rows. A paired study has none."""
         return None if self._results.data.design.is_paired else with_cutoff(self._results.model)
-
-    @property
-    def metrics(self) -> pd.DataFrame:
-        """`metric`, `class` (empty for the whole), `value`, and a 95% interval: `low`, `high`."""
-        return self._results.metrics.copy()
 
     @property
     def held_out(self) -> pd.DataFrame:
@@ -292,80 +371,80 @@ class Study:
     @property
     def comparison(self) -> pd.DataFrame:
         """The model, any panel and the field's usual tool, on the same folds."""
-        return self._with_baseline.compared()
-
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write the verdict, figures and tables as one self-contained HTML page.
-
-        Parameters
-        ----------
-        path : path
-            Such as "report.html". Only an earlier report is replaced.
-
-        Examples
-        --------
-        >>> import ksda
-        >>> from sklearn.datasets import load_iris
-        >>> from sklearn.linear_model import RidgeClassifier
-        >>> study = ksda.assess(*load_iris(return_X_y=True), estimator=RidgeClassifier(), cv=2)
-        >>> study.report("report.html")
-        >>> from pathlib import Path
-        >>> study.verdict in Path("report.html").read_text(encoding="utf-8")
-        True
-        """
-        check_report_path(Path(path))
-        page = self._page().encode(errors="replace")
-        with replacing(Path(path)) as file:
-            file.write(page)
-
-    def export(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables as CSV, the figures as SVG and PDF, and a methods paragraph.
-
-        Parameters
-        ----------
-        folder : path
-            It is made if need be. An earlier export in it is replaced whole, and other files stay.
-            If one of those has the name of an export's file, the folder is refused.
-
-        Examples
-        --------
-        >>> import ksda
-        >>> from sklearn.datasets import load_iris
-        >>> from sklearn.linear_model import RidgeClassifier
-        >>> study = ksda.assess(*load_iris(return_X_y=True), estimator=RidgeClassifier(), cv=2)
-        >>> study.export("results")
-        >>> from pathlib import Path
-        >>> sorted(path.stem for path in Path("results").glob("*.csv"))
-        ['checks', 'comparison', 'confusion', 'held_out', 'importances', 'metrics', 'samples']
-        """
-        from ksda.report.page import export
-
-        export(self._with_baseline, self._gallery, Path(folder))
-
-    def __repr__(self) -> str:
-        design = {"Design": "\n".join(wording.design_lines(self._results.data))}
-        found = wording.filled(design) | summary.what_was_found(self._results)
-        return "\n".join(f"{name}: {text}" for name, text in found.items())
-
-    def _repr_html_(self) -> str:
-        # An iframe keeps the page's styles out of the notebook.
-        size = "width: 100%; height: 50rem; border: 0"
-        # Without a base, the page's links to its own sections would load the notebook.
-        page = escape(self._page() + '<base href="about:srcdoc">')
-        return f'<iframe title="ksda report" style="{size}" srcdoc="{page}"></iframe>'
-
-    def _page(self) -> str:
-        from ksda.report.page import render_page
-
-        return render_page(self._with_baseline, self._gallery, self._title)
+        return self._complete.compared()
 
     @cached_property
-    def _with_baseline(self) -> Results:
+    def _complete(self) -> Results:
         """Only the comparison and the report need the baseline, so it is fitted for those."""
         return with_baseline(self._results)
 
-    @cached_property
-    def _gallery(self) -> "Gallery":
-        from ksda.report.figures import Gallery  # Matplotlib is slow to import
+    def _lines(self) -> dict[str, str]:
+        design = {"Design": "\n".join(wording.design_lines(self._results.data))}
+        return wording.filled(design) | summary.what_was_found(self._results)
 
-        return Gallery.of(self._results)
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        classes, counts = self._results.answers.classes, self._results.answers.confusion
+        confusion = pd.DataFrame(counts, columns=[f"predicted_{name}" for name in classes])
+        confusion.insert(0, "true", classes)
+        tables = {"metrics": self.metrics, "held_out": self.held_out, "confusion": confusion}
+        tables |= {"samples": self.samples, "checks": self.checks}
+        if self._results.levels:
+            tables["subgroups"] = self.subgroups
+        if not self._results.is_new_batch:
+            tables |= {"comparison": self.comparison, "importances": self.importances}
+        return tables if self.panel is None else tables | {"panel": self.panel}
+
+
+class Authentication(_Presented[Trial]):
+    """How well a one-class model accepts genuine samples that it has not seen, and rejects others.
+
+    `ksda.assess` returns one if it is given `genuine`. It prints, and writes a `report` and an
+    `export`, as a `Study` does.
+
+    Attributes
+    ----------
+    verdict : str
+        The outcome, as a sentence.
+    model : OneClassKDA
+        Fitted on all genuine rows.
+    metrics : DataFrame
+        `genuine_accepted`, `others_rejected` and `auc`, with 95% intervals.
+    held_out : DataFrame
+        Each row's answer from a model that had not seen it, and where a rejected one differs.
+    differences : DataFrame
+        Each column's share of the rejected rows' distances.
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> ksda.assess(*load_iris(return_X_y=True), genuine=0).verdict
+    '“0” is told apart from the other samples.'
+    """
+
+    @property
+    def verdict(self) -> str:
+        """The outcome, as a sentence."""
+        return one_class.verdict(self._results)
+
+    @property
+    def model(self) -> Any:
+        """The estimator, fitted on all genuine rows."""
+        return self._results.model
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """Each row's `prediction`, its `distance` over the limit, and `differs_most_in`."""
+        return one_class.samples(self._results)
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """Each `column`'s mean `share`, and from `low` to `high` that of 80% of the samples."""
+        return one_class.differences(self._results)
+
+    def _lines(self) -> dict[str, str]:
+        return one_class.what_was_found(self._results)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        tables = {"metrics": self.metrics, "held_out": self.held_out}
+        return tables | ({"differences": self.differences} if len(self._results.explained) else {})

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 from ksda._utils import validation
+from ksda._utils.arrays import Indices
 from ksda._utils.workers import Workers
 from ksda.core.criteria import CRITERIA, block_summer, starting_sigma
 from ksda.core.kernel import RBF
 from ksda.core.subclasses import MOST_SUBCLASSES
+from ksda.estimators.kernel_base import training_labels
+from ksda.report import charts, scatter
 from ksda.report.canvas import colour, look, prepared, short_names
-from ksda.report.charts import confusion_counts, importances, reliability
-from ksda.report.scatter import LONGEST_TITLE, class_numbers, scatter_classes, scores
 from ksda.study.ranking import Ranking
 
 __all__ = [
@@ -35,6 +37,83 @@ __all__ = [
 
 _GRID = 200
 _EDGE = to_rgba("#555555", 0.8)  # where two decision regions meet
+
+
+def scores(
+    model: Any, y: ArrayLike, *, axes: tuple[int, int] = (0, 1), ax: Axes | None = None
+) -> Axes:
+    """The training rows where they project when held out, with centres and 95% ellipses.
+
+    Subclasses get dashed ellipses. A model with one axis gets a strip for each class, with a bar
+    over 95% of its rows. The kernels and axes were chosen on all rows, so the gaps are a little
+    flattering.
+
+    Parameters
+    ----------
+    model : fitted KSDA, KDA or KNDA
+    y : array of shape (n_rows,)
+        The labels that the model was fitted on, in the same order.
+    axes : pair of int
+        The discriminant axes to show, counted from 0.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = ksda.plots.scores(ksda.KDA(effort="quick").fit(X, y), y)
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['0', '1', '2']
+    """
+    check_is_fitted(model)
+    if getattr(model, "held_out_embedding_", None) is None:
+        raise ValueError("This plot needs held_out_embedding_, which KSDA, KDA and KNDA have.")
+    labels, n_axes = _class_numbers(model.classes_, y), len(model.explained_variance_ratio_)
+    if not np.array_equal(labels, training_labels(model)):
+        raise ValueError("y must hold the labels that the model was fitted on, in the same order.")
+    if n_axes > 1 and not all(0 <= axis < n_axes for axis in axes):
+        raise ValueError(f"axes={axes}, but the model has only {n_axes}, counted from 0.")
+    return scatter.held_out(model, labels, prepared(ax), axes)
+
+
+def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
+    """The leading features of a fitted model, or of a dictionary from names to importances.
+
+    Parameters
+    ----------
+    model : fitted estimator or dict
+        Anything with `feature_importances_`, or each feature's share by name.
+    top : int
+        How many features to show.
+    ax : matplotlib Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import ksda
+    >>> ax = ksda.plots.importances({"age": 0.2, "mass": 0.7, "height": 0.1}, top=2)
+    >>> [tick.get_text() for tick in ax.get_yticklabels()]
+    ['mass', 'age']
+    """
+    top = validation.positive_integer("top", top)
+    if isinstance(model, Mapping):
+        names, shares = list(model), np.array(list(model.values()))
+    else:
+        shares = model.feature_importances_
+        names = list(getattr(model, "feature_names_in_", [f"x{i}" for i in range(len(shares))]))
+    leading, ax = np.argsort(-shares, kind="stable")[:top], prepared(ax)
+    charts.bars([names[place] for place in leading], shares[leading], ax, "Importance")
+    return ax
 
 
 def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -60,7 +139,7 @@ def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> 
     ['2', '1', '1']
     """
     counts = confusion_matrix(y, predicted)
-    return confusion_counts(counts, unique_labels(y, predicted), prepared(ax))
+    return charts.confusion_counts(counts, unique_labels(y, predicted), prepared(ax))
 
 
 def calibration(
@@ -103,7 +182,7 @@ def calibration(
             f"{len(names)} classes. If y lacks a class, give classes."
         )
     hits = names[table.argmax(axis=1)] == truth
-    return reliability(table.max(axis=1), hits, len(truth), prepared(ax))
+    return charts.reliability(table.max(axis=1), hits, len(truth), prepared(ax))
 
 
 def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -139,7 +218,7 @@ def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None 
         raise ValueError(
             "Decision regions need a model fitted on two features, and X with those two."
         )
-    labels, ax = class_numbers(model.classes_, y), prepared(ax)
+    labels, ax = _class_numbers(model.classes_, y), prepared(ax)
     # The range ignores outliers, which would squeeze everything else into a corner.
     low, high = np.quantile(points, [0.005, 0.995], axis=0, method="nearest")
     margin = np.where(high > low, 0.08 * (high - low), 1.0)
@@ -147,14 +226,14 @@ def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None 
     grid: Any = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     names = getattr(model, "feature_names_in_", None)
     grid = grid if names is None else pd.DataFrame(grid, columns=names)
-    regions = class_numbers(model.classes_, model.predict(grid)).reshape(_GRID, _GRID)
+    regions = _class_numbers(model.classes_, model.predict(grid)).reshape(_GRID, _GRID)
     image = np.array([to_rgba(colour(index), 0.2) for index in range(len(model.classes_))])[regions]
     image[:-1][np.diff(regions, axis=0) != 0] = _EDGE
     image[:, :-1][np.diff(regions) != 0] = _EDGE
     ax.imshow(image, origin="lower", extent=(across[0], across[-1], up[0], up[-1]), aspect="auto")
-    scatter_classes(ax, points, labels, model.classes_)
-    titles = ["Feature 1", "Feature 2"] if names is None else short_names(names, LONGEST_TITLE)
-    ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]], xlabel=titles[0], ylabel=titles[1])
+    titles = ["Feature 1", "Feature 2"] if names is None else names
+    scatter.scatter_classes(ax, points, labels, model.classes_, titles)
+    ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
     return ax
 
 
@@ -256,3 +335,11 @@ def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_label_position("top")
     ax.set_xlabel("Mean rank (1 is best)")
     return ax
+
+
+def _class_numbers(classes: NDArray[Any], y: ArrayLike) -> Indices:
+    """Each of the caller's labels as its place among a model's classes."""
+    column = validation.label_column("y", y)
+    if not np.isin(column, classes).all():
+        raise ValueError("y holds a label that the model does not know.")
+    return np.searchsorted(classes, column)

@@ -48,9 +48,9 @@ def test_the_few_named_curves_differ_in_colour(plot):
 
 def along(places, n_classes=3):
     table = pd.DataFrame({"column": list(map(str, places)), "importance": 1, "low": 0, "high": 2})
-    means, figure = np.ones((n_classes, len(places))), Figure()
+    means, figure = pd.DataFrame(np.ones((n_classes, len(places)))), Figure()
     block = Block("curve", 0, (len(places),), np.array(places, dtype=float))
-    charts.along_a_curve(table, means, range(n_classes), block, ax=figure.subplots())
+    charts.along_a_curve(table, means, block, "Importance", ax=figure.subplots())
     return figure.axes
 
 

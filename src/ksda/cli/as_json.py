@@ -79,7 +79,7 @@ def as_json(results: Results) -> dict[str, Any]:
 
 
 def trial_as_json(trial: Trial) -> dict[str, Any]:
-    found = what_was_read(trial.data) | {"validation": genuine.method_of(trial)}
+    found = what_was_read(trial.data) | {"validation": method_of(trial)}
     found |= {"genuine": trial.model.genuine_, "level": trial.model.level}
     for metric in (ACCEPTED, REJECTED, "auc"):
         estimate = trial.estimate(metric)
@@ -89,7 +89,7 @@ def trial_as_json(trial: Trial) -> dict[str, Any]:
         "metrics": records(trial.metrics),
         "separation_found": trial.separates,
         "verdict": genuine.verdict(trial),
-        "cautions": genuine.cautions(trial),
+        "cautions": cautions(trial),
         "structure": trial.model.structure_,
         "sample_shape": trial.model.sample_shape_,
         "differences": records(genuine.differences(trial)),

@@ -64,7 +64,7 @@ def predict(
         check_report_path(report, "sheet")
     from ksda.estimators.one_class import OneClassKDA
     from ksda.estimators.sharing import sharing_projections
-    from ksda.report.sheet import render_sheet
+    from ksda.report.page import render_sheet
     from ksda.report.summary import leading_reasons
     from ksda.study.sheet import Sheet
 
@@ -198,7 +198,7 @@ def _lines(
 def _cautions(sheet: "Sheet") -> list[str]:
     from ksda.report.wording import caution_text
 
-    return [caution_text(caution, sheet.model) for caution in sheet.cautions()]
+    return [caution_text(caution) for caution in sheet.cautions()]
 
 
 def _sum_up(sheet: "Sheet", data: list[Path]) -> None:

@@ -22,8 +22,7 @@ from ksda.cli.predict import load_model
 from ksda.report import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
-    from ksda.assessment import Study
-    from ksda.authentication import Authentication
+    from ksda.assessment import Authentication, Study
     from ksda.data.dataset import Dataset
     from ksda.data.prepared import Prepared
     from ksda.study.genuine import Trial
@@ -107,15 +106,15 @@ class Outputs:
 
     def deliver_trial(self, trial: "Trial") -> None:
         """The same for the study of one class."""
-        from ksda.authentication import Authentication
+        from ksda.assessment import Authentication
         from ksda.cli.as_json import trial_as_json
-        from ksda.report import genuine
+        from ksda.report import genuine, wording
         from ksda.study.genuine import remember_trial
 
         self.show_data(trial.data)
-        genuine.warn_of_cautions(trial)
+        wording.warn_of_cautions(trial)
         try:
-            self._save(trial.model, lambda: remember_trial(trial, genuine.method_of(trial)))
+            self._save(trial.model, lambda: remember_trial(trial, wording.method_of(trial)))
         finally:
             self._print(trial_as_json(trial) if self.as_json else genuine.what_was_found(trial))
         self._draw(Authentication(trial, self.title))

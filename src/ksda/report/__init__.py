@@ -1,9 +1,9 @@
 """A study's results in words and pictures. The numbers all come from study/.
 
 - wording.py has the sentences that several outputs share, and summary.py the labelled lines.
+- genuine.py has the lines and tables of the study of one class.
 - figures.py chooses the figures, which charts.py and scatter.py draw on canvas.py's canvas.
-- page.py fills the templates/ with all of those, for the page and for an export.
-- genuine.py and genuine_page.py do the same for the study of one class.
+- page.py fills the templates/ with all of those, for the page, an export and a sheet of answers.
 - comparisons.py has the tables of the commands that compare methods.
 
 This file names what a study writes, so that commands can check it before any slow import.

@@ -13,13 +13,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib import font_manager, rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from rich.cells import cell_len
 
 # --- The look ---
 
@@ -62,7 +62,7 @@ def prepared(ax: Axes | None) -> Axes:
 
 # --- Users' names, made short enough for a plot ---
 
-_LONGEST, _END_KEPT = 24, 8  # in Latin letters
+_LONGEST, _END_KEPT = 24, 8  # in Latin letters. An East Asian letter is as wide as two.
 LONGEST_IN_LEGEND = 80  # for a legend below a report's figure, where names can wrap
 _SPACERS = " _,("
 # A letter that continues a word. A capital starts a new word, and an East Asian letter is a word.
@@ -89,7 +89,7 @@ def short_names(names: Iterable[object], longest: int = _LONGEST) -> list[str]:
     """
     texts = ["".join(filter(str.isprintable, " ".join(str(name).split()))) for name in names]
     short = texts
-    if any(_width(text) > longest for text in texts):
+    if any(cell_len(text) > longest for text in texts):
         split = [tuple(_WORD.findall(text)) for text in texts]
         starts = Counter(words[:end] for words in set(split) for end in range(len(words) + 1))
         short = [_shortened(words, starts, longest) for words in split]
@@ -110,16 +110,16 @@ def _shortened(words: tuple[str, ...], starts: Counter[tuple[str, ...]], longest
     `starts` counts the names that begin with each sequence of words.
     """
     text, places = "".join(words), range(len(words))
-    if _width(text) <= longest:
+    if cell_len(text) <= longest:
         return text
     forks = [place for place in places if starts[words[: place + 1]] < starts[words[:place]]]
     if not any(forks):  # no other name starts like it
-        widths = np.cumsum(list(map(_width, text)))
+        widths = np.cumsum(list(map(cell_len, text)))
         start, end = np.searchsorted(widths, [longest - _END_KEPT, widths[-1] - _END_KEPT])
         return f"{text[:start]}…{text[end + 1 :]}"
     kept = {forks.pop()}
     for place in [*reversed(forks), *places]:
-        if _width(_only(words, kept | {place})) > longest:
+        if cell_len(_only(words, kept | {place})) > longest:
             break
         kept.add(place)
     return _only(words, kept)
@@ -129,11 +129,6 @@ def _only(words: tuple[str, ...], kept: set[int]) -> str:
     """With one ellipsis for each run of words that are dropped."""
     text = "".join(word if place in kept else "…" for place, word in enumerate(words))
     return re.sub(f"…[…{_SPACERS}]*", "…", text)
-
-
-def _width(text: str) -> int:
-    """An East Asian letter is as wide as two Latin ones."""
-    return len(text) if text.isascii() else sum(1 + (east_asian_width(c) in "WF") for c in text)
 
 
 # --- Drawing a figure, and turning it into a file's bytes ---
@@ -148,6 +143,10 @@ _JOURNAL: dict[Any, Any] = {
     "lines.markersize": 4,
     "xtick.major.width": 0.6,
     "ytick.major.width": 0.6,
+    "legend.frameon": False,
+    "legend.handlelength": 1.4,
+    "legend.handletextpad": 0.4,
+    "legend.columnspacing": 1,
     "savefig.bbox": "standard",
     "text.usetex": False,
     "pdf.fonttype": 42,  # text stays text, as publishers ask
@@ -223,17 +222,8 @@ def _legend_below(figure: Figure) -> None:
     # As few rows as fit the width, where an entry's handle and gaps take 2.8 times the font's size.
     # The columns are then filled evenly.
     most = max(int(0.97 * figure.get_figwidth() / (widest + 2.8 * float(size) / 72)), 1)
-    legend = figure.legend(
-        handles,
-        names,
-        loc="outside lower center",
-        ncols=math.ceil(len(names) / math.ceil(len(names) / most)),
-        fontsize=size,
-        frameon=False,
-        handlelength=1.4,
-        handletextpad=0.4,
-        columnspacing=1,
-    )
+    columns = math.ceil(len(names) / math.ceil(len(names) / most))
+    legend = figure.legend(handles, names, loc="outside lower center", ncols=columns, fontsize=size)
     figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
 
 
@@ -250,19 +240,17 @@ def _wrap(text: Text, room: float) -> None:
 def _fonts_for(text: str) -> tuple[list[str], str]:
     """Installed fonts for the letters that the usual font lacks, and the letters that none has."""
     usual = font_manager.findfont(font_manager.FontProperties(family=["sans-serif"]))
-    lacking = _lacking(usual, {letter for letter in text if letter.isprintable()})
+    lacking, families = _lacking(usual, set(filter(str.isprintable, text))), []
     installed = {
         font.name: font.fname
         for font in font_manager.fontManager.ttflist
         if (font.weight, font.style, font.stretch) == (400, "normal", "normal")
+        and "LastResort" not in font.name.replace(" ", "")  # that font draws only boxes
     }
-    families = []
     # Fonts without serifs come first, since they match the usual one best.
     for name in sorted(installed, key=lambda name: ("Sans" not in name, "Mono" in name, name)):
-        if lacking and "LastResort" not in name.replace(" ", ""):  # that font draws only boxes
-            rest = _lacking(installed[name], lacking)
-            if rest != lacking:
-                families.append(name)
+        if lacking and (rest := _lacking(installed[name], lacking)) != lacking:
+            families.append(name)
             lacking = rest
     return families, "".join(sorted(lacking))
 

@@ -4,23 +4,27 @@ Each draws on the `ax` that it is given. The curves' points and all intervals co
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogLocator, MaxNLocator
+from pandas import DataFrame
 
-from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.core.representations.base import Block
 from ksda.data.axes import channel_names, cut_out_before
 from ksda.report import canvas
 from ksda.report.canvas import MOST_IN_LEGEND, colour, look, prepared, short_names
+from ksda.report.wording import in_brief
 from ksda.study import metrics
+from ksda.study.genuine import Trial
 from ksda.study.metrics import Answers, Estimate
 from ksda.study.results import Results
 
@@ -28,30 +32,29 @@ from ksda.study.results import Results
 
 _WORST_NAMED = 4
 _LONGEST_IN_LINE = 24
+_DIAGONAL: Any = {"color": "grey", "linestyle": "--"}
+_Named = tuple[int, str, int]
 
 
 def roc(results: Results, ax: Axes) -> None:
     """Each curve has a cross at the sensitivity and specificity of the predicted labels."""
-    ax.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=0.8)
+    ax.plot([0, 1], [0, 1], linewidth=0.8, **_DIAGONAL)
     for label, name, style in _curves(ax, results, metrics.roc_points):
-        area, right = results.estimate("auc", label), results.estimate("specificity", label)
-        assert area is not None  # a class has a curve only if rows lie on both sides
-        assert right is not None
-        text = f"{name}AUC {area.value:.2f} ({area.low:.2f} to {area.high:.2f})"
-        wrong = Estimate(1 - right.value, 1 - right.high, 1 - right.low)
-        _mark(ax, style, text, wrong, results.estimate("sensitivity", label))
+        # A class has a curve only if rows lie on both sides, so these are all defined.
+        own: Any = partial(results.estimate, label=label)
+        value, high, low = 1 - np.array(own("specificity"))
+        text = f"{name}AUC {in_brief(own('auc'))}"
+        _mark(ax, style, text, Estimate(value, low, high), own("sensitivity"))
     _finish(ax, "1 − specificity", "Sensitivity")
 
 
 def roc_of_batches(batches: Mapping[str, Answers], positive: int | None, ax: Axes) -> None:
     """The positive class's curve in each batch, or the mean of the classes' curves."""
-    ax.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=0.8)
+    ax.plot([0, 1], [0, 1], linewidth=0.8, **_DIAGONAL)
     for index, (name, own) in enumerate(zip(short_names(batches), batches.values(), strict=True)):
-        is_ranked = positive in own.ranked_classes
-        labels = np.array([positive]) if is_ranked else own.ranked_classes
+        labels = np.array([positive]) if positive in own.ranked_classes else own.ranked_classes
         curve = metrics.mean_curve([metrics.roc_points(own, label) for label in labels])
-        area = metrics.auc(own, labels)
-        text = f" {name}: AUC {area.value:.2f} ({area.low:.2f} to {area.high:.2f})"
+        text = f" {name}: AUC {in_brief(metrics.auc(own, labels))}"
         ax.plot(*curve.T, label=text, markersize=3, markevery=0.25, **look(index))
     _finish(ax, "1 − specificity", "Sensitivity")
 
@@ -64,31 +67,28 @@ def precision_recall(results: Results, ax: Axes) -> None:
     _finish(ax, "Sensitivity (recall)", "Precision")
 
 
-def _curves(
-    ax: Axes, results: Results, trace: Callable[[Answers, int], Floats]
-) -> list[tuple[int, str, int]]:
+def _curves(ax: Axes, results: Results, trace: Callable[..., Floats]) -> Iterator[_Named]:
     """Draw the classes' curves, and give the label, name and style of those in colour.
 
     Two classes need only the positive one's curve. Of more than a legend can hold, all are drawn in
     grey, and only the positive class and those of lowest AUC are named.
     """
     answers, positive = results.answers, results.positive
-    shown = answers.ranked_classes.tolist()
+    shown, is_many = answers.ranked_classes.tolist(), len(answers.classes) > MOST_IN_LEGEND
     if len(answers.classes) == 2 and positive in shown:
         shown = [positive]
-    lines: Any = {c: trace(answers, c) for c in shown}
-    if len(answers.classes) > MOST_IN_LEGEND:
+    lines: Any = {label: trace(answers, label) for label in shown}
+    if is_many:
         ax.add_collection(LineCollection(list(lines.values()), colors="#cccccc", linewidths=0.5))
         shown.sort(key=lambda label: (label != positive, results.estimate("auc", label)))
         shown = shown[:_WORST_NAMED]
-    # Colours repeat among many classes, so the few that are named take the first colours instead.
-    styles = range(len(shown)) if len(answers.classes) > MOST_IN_LEGEND else shown
-    for label, style in zip(shown, styles, strict=True):
-        ax.plot(*lines[label].T, color=colour(style))
-    # The numbers get a line of their own after a long name, so that wrapping never parts them.
     names = short_names(answers.classes, canvas.LONGEST_IN_LEGEND)
-    names = [name + (":\n" if len(name) > _LONGEST_IN_LINE else ": ") for name in names]
-    return [(label, names[label], style) for label, style in zip(shown, styles, strict=True)]
+    for place, label in enumerate(shown):
+        # Colours repeat among many classes, so the few that are named take the first colours.
+        style, name = place if is_many else label, names[label]
+        ax.plot(*lines[label].T, color=colour(style))
+        # The numbers get a line of their own after a long name, so that wrapping never parts them.
+        yield label, name + (":\n" if len(name) > _LONGEST_IN_LINE else ": "), style
 
 
 def _mark(ax: Axes, style: int, text: str, across: Estimate | None, up: Estimate | None) -> None:
@@ -107,7 +107,7 @@ def _finish(ax: Axes, across: str, up: str) -> None:
     ax.legend(frameon=False)
 
 
-# --- Confusion, calibration and novelty ---
+# --- Confusion, calibration, novelty and acceptance ---
 
 MOST_TICKS = 50
 
@@ -142,7 +142,7 @@ def reliability(
     confidence: Floats, hits: Mask, n_units: int, ax: Axes, weights: Floats | None = None
 ) -> Axes:
     """`confidence` holds the probability of each row's chosen class."""
-    ax.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=1, label="Perfect")
+    ax.plot([0, 1], [0, 1], linewidth=1, label="Perfect", **_DIAGONAL)
     points = metrics.calibration_points(confidence, hits, n_units, weights)
     for index, (place, share) in enumerate(points):
         ax.plot([place, place], [share.low, share.high], color=colour(0), linewidth=1)
@@ -162,9 +162,7 @@ def risks(results: Results, positive: int, ax: Axes) -> None:
     name = short_names(answers.classes)[positive]
     ax.set(xlim=(-0.02, 1.02), xlabel=f"Predicted risk of {name}", ylabel="Observed risk")
     figures = {"Slope": results.estimate("calibration_slope"), "Brier": results.estimate("brier")}
-    lines = [
-        "{} {:.2f} ({:.2f} to {:.2f})".format(key, *own) for key, own in figures.items() if own
-    ]
+    lines = [f"{name} {in_brief(own)}" for name, own in figures.items() if own]
     ax.text(0.03, 0.97, "\n".join(lines), transform=ax.transAxes, va="top")
     if results.cutoff:
         ax.axvline(results.cutoff.probability, 0, 0.85, color="black", linestyle=":", linewidth=0.8)
@@ -180,15 +178,37 @@ def novelty(ratios: Floats, ax: Axes) -> None:
     ax.stairs(np.histogram(ratios, edges)[0], edges, fill=True, color=colour(0))
     ax.axvline(1, color="black", linestyle="--")
     ax.set(xscale="log", xlabel="Novelty, as a multiple of its threshold", ylabel="Rows")
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if edges[-1] < 300 else (1,)))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.tick_params(which="minor", labelbottom=False)
+    _plain_ticks(ax.xaxis, (1, 3) if edges[-1] < 300 else (1,))
     ax.locator_params(axis="y", integer=True)
+
+
+def acceptance(trial: Trial, ax: Axes) -> None:
+    """The classes stand side by side, the genuine first, each with its rows in their order."""
+    data, distances = trial.data, trial.distances
+    top = 1.3 * distances.max(where=np.isfinite(distances), initial=1)  # an empty row goes there
+    labels = pd.unique(data.labels[np.argsort(~trial.is_genuine, kind="stable")])
+    for place, label in enumerate(labels):
+        own = np.minimum(distances[data.labels == label], top)
+        across = place + 0.8 * ((np.arange(len(own)) + 0.5) / len(own) - 0.5)
+        style: Any = look(int(label)) | {"linewidths": 0, "rasterized": len(distances) > 5000}
+        ax.scatter(across, own, canvas.area(0.8 if len(distances) < 500 else 0.2), **style)
+    ax.axhline(1, color="black", linestyle="--", linewidth=0.8, label="Limit: rejected above")
+    ax.set(yscale="log", ylabel="Distance, as a multiple of the limit")
+    _plain_ticks(ax.yaxis, (1, 2, 5) if top < 100 else (1,))
+    slant: Any = {"rotation": 40, "ha": "right"} if len(labels) > 3 else {}
+    ax.set_xticks(range(len(labels)), short_names(data.classes[labels]), **slant)
+    ax.legend()
+
+
+def _plain_ticks(axis: Axis, multiples: tuple[int, ...]) -> None:
+    """Label a logarithmic axis with ordinary numbers, at these multiples of each power of ten."""
+    axis.set_major_locator(LogLocator(subs=multiples))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
 
 
 # --- Importances: ranked, along a curve, or over an image ---
 
-TOP = 15
 _LONGEST_IF_WIDE = 60
 _MARKS_A_LINE = 6
 _MOST_ABOVE = 1.2
@@ -203,86 +223,50 @@ _AXIS_NAMES = dict.fromkeys(("", "x", "X"), "Column") | {
 }
 
 
-def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
-    """The leading features of a fitted model, or of a dictionary from names to importances.
-
-    Parameters
-    ----------
-    model : fitted estimator or dict
-        Anything with `feature_importances_`, or each feature's share by name.
-    top : int
-        How many features to show.
-    ax : matplotlib Axes, optional
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
-
-    Examples
-    --------
-    >>> import ksda
-    >>> ax = ksda.plots.importances({"age": 0.2, "mass": 0.7, "height": 0.1}, top=2)
-    >>> [tick.get_text() for tick in ax.get_yticklabels()]
-    ['mass', 'age']
-    """
-    top = validation.positive_integer("top", top)
-    if isinstance(model, Mapping):
-        names, shares = list(model), np.array(list(model.values()))
-    else:
-        shares = model.feature_importances_
-        names = list(getattr(model, "feature_names_in_", [f"x{i}" for i in range(len(shares))]))
-    leading, ax = np.argsort(-shares, kind="stable")[:top], prepared(ax)
-    ax.barh(range(len(leading)), shares[leading], color=colour(0))
-    ax.set_yticks(range(len(leading)), short_names(names[index] for index in leading))
-    ax.set_ylim(len(leading) - 0.4, -0.6)
+def bars(names: Any, shares: Floats, ax: Axes, title: str, *, is_wide: bool = False) -> None:
+    """From the top down. A wide figure has room for longer names."""
+    ax.barh(range(len(names)), shares, color=colour(0))
+    ticks = short_names(names, _LONGEST_IF_WIDE) if is_wide else short_names(names)
+    ax.set_yticks(range(len(names)), ticks)
+    ax.set(xlabel=title, ylim=(len(names) - 0.4, -0.6))
     ax.locator_params(axis="x", nbins=4)
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-    ax.set_xlabel("Importance")
-    return ax
 
 
-def ranked(table: pd.DataFrame, ax: Axes) -> None:
-    """The leading columns, each with its range over the folds."""
-    table = table[:TOP]
-    importances(dict(zip(table["column"], table["importance"], strict=True)), top=TOP, ax=ax)
+def ranked(table: DataFrame, title: str, ax: Axes) -> None:
+    """These columns, each with its range."""
+    is_wide = ax.figure.bbox.width > canvas.ONE_COLUMN * ax.figure.dpi + 1
+    bars(table["column"], table["importance"].to_numpy(), ax, title, is_wide=is_wide)
     ax.hlines(range(len(table)), table["low"], table["high"], color="black", linewidth=0.8)
-    if ax.figure.bbox.width > canvas.ONE_COLUMN * ax.figure.dpi + 1:  # longer names fit
-        ax.set_yticklabels(short_names(table["column"], _LONGEST_IF_WIDE))
 
 
-def along_a_curve(table: pd.DataFrame, means: Floats, classes: Any, block: Block, ax: Axes) -> None:
+def along_a_curve(table: DataFrame, means: DataFrame, block: Block, title: str, ax: Axes) -> None:
     """Three plots above each other: the class means, their departures, and the importance.
 
-    `table` is in the order of the columns, and `means` is classes × columns. The departures show
-    differences that are too small to see beside the peaks themselves.
+    `table` is in the order of the columns, and `means` has a row for each class. The departures
+    show differences that are too small to see beside the peaks themselves.
     """
     top, middle, bottom = map(prepared, _split(ax, 3, 1, sharex=True))
-    names = table["column"].tolist()
-    length = block.shape[-1]
+    names, length = table["column"].tolist(), block.shape[-1]
     places = block.axis if length == len(names) else None
     across = np.arange(len(names), dtype=float) if places is None else places
     # A line across a region that was cut out, or from one channel to the next, would be invented.
     gaps = np.union1d(cut_out_before(across), np.arange(length, len(names), length))
-    shares = 100 * table[["low", "high", "importance"]].to_numpy(float).T
-    across, means, (low, high, share) = (
-        np.insert(values, gaps, np.nan, axis=-1) for values in (across, means, shares)
-    )
-    departures = means - pd.DataFrame(means).mean().to_numpy()
-    lines = []
-    for index in range(len(classes)):
-        style = _line_style(index, len(classes), len(across))
-        lines += top.plot(across, means[index], **style)
-        middle.plot(across, departures[index], **style)
-    if len(classes) <= MOST_IN_LEGEND:
-        top.legend(lines, short_names(classes), frameon=False)
+    broken = partial(np.insert, obj=gaps, values=np.nan, axis=-1)
+    across = broken(across)
+    low, high, share = broken(100 * table[["low", "high", "importance"]].to_numpy(float).T)
+    for each, curves in ((top, means), (middle, means - means.mean())):
+        for index, curve in enumerate(broken(curves.to_numpy())):
+            each.plot(across, curve, **_line_style(index, len(means), len(across)))
+    if len(means) <= MOST_IN_LEGEND:
+        top.legend(top.lines, short_names(means.index), frameon=False)
     bottom.fill_between(across, low, high, color="#e4e4e4", lw=0)
     bottom.plot(across, share, color="black", linewidth=1.1)
     top.set_ylabel("Class mean")
     middle.set_ylabel("Departure")
     # One fold's spike must not flatten the model's own curve, so the range may run off the top.
     ceiling = min(np.nanmax(high), _MOST_ABOVE * np.nanmax(share))
-    bottom.set(ylabel="Importance (%)", ylim=(0, 1.05 * ceiling or None))
+    bottom.set(ylabel=title, ylim=(0, 1.05 * ceiling or None))
     bottom.set(xlabel=_axis_name(block), xlim=across[[0, -1]])
     if length < len(names):
         _mark_channels(block, top, middle, bottom)
@@ -327,17 +311,14 @@ def _line_style(index: int, n_classes: int, length: int) -> dict[str, Any]:
     return look(index) | {"linewidth": 0.9, "markersize": 3, "markevery": (start, step)}
 
 
-def over_an_image(table: pd.DataFrame, means: Floats, shape: tuple[int, ...], ax: Axes) -> None:
+def over_an_image(table: DataFrame, means: DataFrame, block: Block, title: str, ax: Axes) -> None:
     """The mean image beside the importances. A pixel's colours count together."""
-    left, right = _split(ax, 1, 2)
-    mean = pd.DataFrame(means).mean().to_numpy().reshape(*shape[:2], -1).mean(axis=2)
-    shares = 100 * table["importance"].to_numpy().reshape(*shape[:2], -1).sum(axis=2)
-    for each, values, colours, title in (
-        (left, mean, "gray", "Mean value"),
-        (right, shares, "cividis", "Importance (%)"),
-    ):
+    mean = means.mean().to_numpy().reshape(*block.shape[:2], -1).mean(axis=2)
+    shares = 100 * table["importance"].to_numpy().reshape(*block.shape[:2], -1).sum(axis=2)
+    halves = [(mean, "gray", "Mean value"), (shares, "cividis", title)]
+    for each, (values, colours, label) in zip(_split(ax, 1, 2), halves, strict=True):
         image = each.imshow(values, cmap=colours, interpolation="none")
-        bar = each.figure.colorbar(image, ax=each, location="bottom", label=title, shrink=0.85)
+        bar = each.figure.colorbar(image, ax=each, location="bottom", label=label, shrink=0.85)
         bar.ax.locator_params(nbins=3)
         each.set_axis_off()
 

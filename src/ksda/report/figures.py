@@ -1,23 +1,29 @@
 """Which figures a study has, and their shapes. The page and an export share them.
 
-charts.py and scatter.py do the drawing, and templates/captions.txt has the words.
+charts.py and scatter.py do the drawing, and each study's captions.txt has the words.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import get_cachedir
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from ksda.data.prepared import Prepared
-from ksda.report import charts, scatter
+from ksda.data.schema import Schema
+from ksda.estimators.base import schema_of
+from ksda.report import charts, genuine, scatter
 from ksda.report.canvas import LONGEST_IN_LEGEND, MOST_IN_LEGEND, Canvas, short_name, short_names
-from ksda.report.scatter import Dots, Spot
-from ksda.report.wording import on_markers
+from ksda.report.scatter import Dots
+from ksda.report.wording import on_markers, users_names
+from ksda.study import columns
 from ksda.study.checks import MOST_LEVELS, subgroups_of
-from ksda.study.columns import class_means, column_names, features_of, numeric_features
+from ksda.study.genuine import Trial
 from ksda.study.metrics import Answers
 from ksda.study.results import OUTLIER, Results
 
@@ -39,48 +45,45 @@ class Picture(NamedTuple):
     omits_outliers: bool = False
 
 
-class Plate(NamedTuple):
-    """One drawing of a picture, as the page shows it."""
-
-    svg: bytes
-    spots: list[Spot]
-
-
 class Gallery:
     """A study's pictures by name, drawn once and shared by its report and its export."""
 
-    def __init__(self, pictures: list[Picture], texts: Iterable[object]) -> None:
-        """The fonts must cover every text of the user's that a figure may show."""
-        self.pictures = {each.name: each for each in pictures}
-        ringed = [name for each in pictures if each.dots for name in each.dots.names]
-        self.canvas = Canvas([*texts, *ringed])
+    def __init__(self, results: Results | Trial) -> None:
+        texts = users_names(results)  # the fonts must cover all that a figure may show
+        if isinstance(results, Trial):
+            pictures = [*_of_one_class(results)]
+        else:
+            pictures = [*_scores(results), *_markers(results), *_predictions(results)]
+            texts.extend(results.subgroups["level"])
+        texts.extend(name for each in pictures if each.dots for name in each.dots.names)
+        self.canvas, self.pictures = Canvas(texts), {each.name: each for each in pictures}
         self.figures = {each.name: self._draw(each, each.aspect, each.is_wide) for each in pictures}
         self.svgs = {name: self.canvas.encode(each, "svg") for name, each in self.figures.items()}
-
-    @classmethod
-    def of(cls, results: Results) -> Self:
-        markers = _markers(results) if len(results.importances) else []
-        warned = [each._replace(warning=on_markers(results)) for each in markers]
-        names = [*results.answers.classes, *column_names(results.data), *results.subgroups["level"]]
-        return cls([*_scores(results), *warned, *_predictions(results)], names)
 
     def _draw(self, picture: Picture, aspect: float, is_wide: bool) -> Figure:
         return self.canvas.draw(picture.paint, aspect, is_wide=is_wide, warning=picture.warning)
 
     @cached_property
-    def plates(self) -> dict[str, list[Plate]]:
-        """For each picture, the drawing that an export has, and then any narrow one."""
-        plates = {}
+    def drawings(self) -> dict[str, list[tuple[Figure, bytes]]]:
+        """For the page: each picture's figure and SVG as in an export, and then any narrow one."""
+        drawings = {name: [(self.figures[name], svg)] for name, svg in self.svgs.items()}
         for name, each in self.pictures.items():
-            plates[name] = [_plate(each, self.figures[name], self.svgs[name])]
             if each.is_wide and each.narrow_aspect:
                 figure = self._draw(each, each.narrow_aspect, is_wide=False)
-                plates[name].append(_plate(each, figure, self.canvas.encode(figure, "svg")))
-        return plates
+                drawings[name].append((figure, self.canvas.encode(figure, "svg")))
+        return drawings
 
-
-def _plate(picture: Picture, figure: Figure, svg: bytes) -> Plate:
-    return Plate(svg, picture.dots.spots(figure.axes[0]) if picture.dots else [])
+    def files(self) -> dict[str, bytes]:
+        """For an export: each figure as SVG and as PDF, by the file's name."""
+        if letters := self.canvas.undrawable:
+            warnings.warn(
+                f"No installed font has {letters[:10]!r}, so the PDF figures show boxes there. The "
+                "SVG figures take their letters from the viewer's fonts. After you install a font, "
+                f"clear Matplotlib's font cache: delete fontlist-*.json in {get_cachedir()}.",
+                stacklevel=4,
+            )
+        pdfs = {f"{name}.pdf": self.canvas.encode(own, "pdf") for name, own in self.figures.items()}
+        return pdfs | {f"{name}.svg": svg for name, svg in self.svgs.items()}
 
 
 def _has_many_classes(results: Results) -> bool:
@@ -106,7 +109,7 @@ def _scores(results: Results) -> Iterator[Picture]:
         project = partial(scatter.projected, points, answers.truth, answers.classes, ratios)
     else:
         dots = Dots(results, np.asarray(model.held_out_embedding_), results.data.labels)
-        project = partial(scatter.scores, model, results.data.y)
+        project = partial(scatter.held_out, model, results.data.labels)
 
     def paint(ax: Axes) -> None:
         dots.ring(project(ax=ax))
@@ -155,6 +158,13 @@ def _batches_with_curves(results: Results) -> dict[str, Answers]:
 
 # --- What the model relies on: columns, readings or pixels ---
 
+_MOST_BARS = 15
+# By the figure's name, what its axis is called: below bars, and beside a curve or an image.
+_TITLES = {
+    "importances": ("Importance", "Importance (%)"),
+    "differences": ("Share of the distance", "Share (%)"),
+}
+
 
 def _without_outliers(results: Results) -> Prepared:
     """One outlier could swamp a class's mean, or squeeze all other rows into a dot.
@@ -169,29 +179,50 @@ def _without_outliers(results: Results) -> Prepared:
 
 
 def _markers(results: Results) -> Iterator[Picture]:
-    """The importances as a map for images, along the axis for curves, and else as bars."""
-    data, table = _without_outliers(results), results.importances
-    of_rows = partial(Picture, omits_outliers=data is not results.data)
-    if results.structure not in ("curve", "image"):
-        # A wide figure has room for names that would be cut short in a narrow one.
-        is_wide = any("…" in short_name(name) for name in table["column"].iloc[: charts.TOP])
-        paint, aspect = partial(charts.ranked, table), 0.42 if is_wide else 0.85
-        yield Picture("importances", paint, aspect, is_wide, narrow_aspect=0.85)
-        leading = table.index[:20]
-        two = leading[numeric_features(data.schema)[leading] >= 0][:2]
-        if len(two) == 2 and results.finding.separates and not _has_many_classes(results):
-            values = np.hstack([features_of(data, [place]) for place in two])
-            names = table.loc[two, "column"].tolist()
-            paint = partial(scatter.two_columns, values, data.labels, data.classes, names)
-            yield of_rows("leading_columns", paint, aspect=0.8)
+    """The importances, and for a table the rows on its two leading columns of numbers."""
+    if not len(table := results.importances):
         return
-    readings = table.loc[results.sample_columns]
-    means = class_means(data)[:, results.sample_columns]
-    if results.structure == "image":
-        shape = results.model.sample_shape_
-        aspect = float(np.clip(0.5 * shape[0] / shape[1] + 0.2, 0.4, 1))  # two stand side by side
-        yield of_rows("importances", partial(charts.over_an_image, readings, means, shape), aspect)
-    else:
-        block = results.form.schema.first.readings
-        paint = partial(charts.along_a_curve, readings, means, data.classes, block)
-        yield of_rows("importances", paint, aspect=0.5, is_wide=True, narrow_aspect=1.05)
+    data, is_table = _without_outliers(results), results.structure not in ("curve", "image")
+    are_omitted, warning = data is not results.data, on_markers(results)
+    picture = _of_columns("importances", table, data, None if is_table else results.form.schema)
+    yield picture._replace(warning=warning, omits_outliers=are_omitted and not is_table)
+    leading = table.index[:20]
+    two = leading[columns.numeric_features(data.schema)[leading] >= 0][:2]
+    if is_table and len(two) == 2 and results.finding.separates and not _has_many_classes(results):
+        values = np.hstack([columns.features_of(data, [place]) for place in two])
+        rows: Any = {"points": values, "labels": data.labels, "classes": data.classes}
+        paint = partial(scatter.scatter_classes, **rows, titles=table.loc[two, "column"])
+        yield Picture("leading_columns", paint, aspect=0.8, omits_outliers=are_omitted)
+
+
+def _of_columns(name: str, table: DataFrame, data: Prepared, schema: Schema | None) -> Picture:
+    """Each column's `importance`: over an image, along a curve or, without a schema, as bars.
+
+    The table's index holds the columns' places.
+    """
+    of_bars, of_readings = _TITLES[name]
+    if schema is None:
+        table = table.sort_values("importance", ascending=False, kind="stable")[:_MOST_BARS]
+        # A wide figure has room for names that would be cut short in a narrow one.
+        is_wide = any("…" in short_name(name) for name in table["column"])
+        paint, aspect = partial(charts.ranked, table, of_bars), 0.42 if is_wide else 0.85
+        return Picture(name, paint, aspect, is_wide, narrow_aspect=0.85)
+    block, places = schema.first.readings, schema.sample_columns
+    means = DataFrame(columns.class_means(data)[:, places], data.classes)
+    chart = charts.over_an_image if schema.structure == "image" else charts.along_a_curve
+    paint = partial(chart, table.loc[places], means, block, of_readings)
+    if schema.structure == "image":  # two stand side by side
+        return Picture(name, paint, np.clip(0.5 * block.shape[0] / block.shape[1] + 0.2, 0.4, 1))
+    return Picture(name, paint, aspect=0.5, is_wide=True, narrow_aspect=1.05)
+
+
+# --- The study of one class ---
+
+
+def _of_one_class(trial: Trial) -> Iterator[Picture]:
+    is_wide = len(trial.data.classes) > MOST_IN_LEGEND / 2
+    yield Picture("acceptance", partial(charts.acceptance, trial), 0.5 if is_wide else 0.8, is_wide)
+    if len(trial.explained):
+        table = genuine.differences(trial).rename(columns={"share": "importance"})
+        schema = None if trial.model.structure_ == "table" else schema_of(trial.model)
+        yield _of_columns("differences", table, trial.data, schema)

@@ -1,6 +1,4 @@
-"""The study of a one-class model as lines and tables. genuine_page.py draws it."""
-
-import warnings
+"""The study of a one-class model as lines and tables."""
 
 import numpy as np
 import pandas as pd
@@ -35,46 +33,22 @@ def verdict(trial: Trial) -> str:
     return f"{name} is told apart from only some of the other samples."
 
 
-def method_of(trial: Trial) -> str:
-    data = trial.data
-    if trial.is_new_batch:
-        return f"a batch of {data.n_rows:,} rows"
-    method = f"{trial.folds.max() + 1}-fold cross-validation"
-    if data.batch is not None:
-        return f"{method}, on whole batches of “{data.design.batch_column}”"
-    if data.units.kind == "groups":
-        return f"{method}, by group"
-    return f"{method}, with {data.units.kind} of a row kept together" if data.units.kind else method
-
-
-def cautions(trial: Trial) -> list[str]:
-    return [wording.caution_text(caution, trial.model) for caution in trial.cautions]
-
-
-def warn_of_cautions(trial: Trial) -> None:
-    for text in cautions(trial):
-        warnings.warn(text, stacklevel=3)
-
-
 def what_was_found(trial: Trial) -> dict[str, str]:
     """All that the terminal prints after the test. The verdict is last, where the eye lands."""
-    table, is_genuine = samples(trial), trial.is_genuine
-    is_rejected = trial.distances > 1
-    by_class = [
-        f"{name}: {wording.with_interval(estimate)}"
-        for (_, name), estimate in trial.figures.items()
-        if name
-    ]
+    table, is_genuine, is_rejected = samples(trial), trial.is_genuine, trial.distances > 1
+    of_classes = [(name, own) for (_, name), own in trial.figures.items() if name]
+    by_class = [f"{name}: {wording.with_interval(own)}" for name, own in of_classes]
     places = table["differs_most_in"][~is_genuine & (table["differs_most_in"] != "")]
     commonest = places.value_counts()[:3].items()
+    study = section_of(trial.model, "study")
     fields = {
         "Genuine class": f"{trial.model.genuine_}, to be accepted at {trial.model.level:.4g}",
         "Genuine accepted": _share_of(trial, ACCEPTED, ~is_rejected[is_genuine]),
         "Others rejected": _share_of(trial, REJECTED, is_rejected[~is_genuine]),
         "By class": "\n".join(by_class) if len(by_class) > 1 else "",
-        "AUC": wording.with_interval(trial.estimate("auc"), ".3f"),
-        "Measured by": method_of(trial),
-        "In training": _in_training(trial),
+        "AUC": wording.figure(trial, "auc"),
+        "Measured by": wording.method_of(trial),
+        "In training": wording.stored_figures(study) if study and trial.is_new_batch else "",
         "Others differ most in": ", ".join(f"{place} ({count:,})" for place, count in commonest),
         "Genuine, but rejected": _some_names(trial, is_genuine & is_rejected, -trial.distances),
         "Other, but accepted": _some_names(trial, ~is_genuine & ~is_rejected, trial.distances),
@@ -84,22 +58,14 @@ def what_was_found(trial: Trial) -> dict[str, str]:
 
 
 def _share_of(trial: Trial, metric: str, hits: Mask) -> str:
-    share = wording.with_interval(trial.estimate(metric))
+    share = wording.figure(trial, metric)
     return share and f"{hits.sum():,} of {len(hits):,}, or {share}"
-
-
-def _in_training(trial: Trial) -> str:
-    study = section_of(trial.model, "study")
-    return wording.stored_figures(study) if study and trial.is_new_batch else ""
 
 
 def _some_names(trial: Trial, among: Mask, keys: Floats) -> str:
     """The worst first, which are those with the least keys."""
     places = np.flatnonzero(among)[np.argsort(keys[among], kind="stable")]
-    names = wording.sample_names(trial.data, places[:_NAMES_IN_A_LINE])
-    rest = len(places) - len(names)
-    counting = "; rows count from 0" if names and not trial.data.id_names else ""
-    return ", ".join(names) + (f" and {rest:,} more" if rest else "") + counting
+    return wording.some_names(trial.data, places, _NAMES_IN_A_LINE)
 
 
 # --- Tables ---
@@ -107,11 +73,17 @@ def _some_names(trial: Trial, among: Mask, keys: Floats) -> str:
 
 def samples(trial: Trial) -> pd.DataFrame:
     """Each row's answer and, if it was rejected, the part that holds most of its distance."""
-    owners, names = summary.reason_parts(trial.model)
-    by_part = pd.DataFrame(trial.differences.T).groupby(owners).sum().to_numpy()
     places = np.full(trial.data.n_rows, "", object)
-    places[trial.explained] = np.array(names, object)[by_part.argmax(axis=0)]
+    places[trial.explained] = summary.by_reason(trial.model, trial.differences).idxmax(axis=1)
     return trial.held_out.assign(differs_most_in=places)
+
+
+def mistakes_first(trial: Trial) -> pd.DataFrame:
+    """The samples that were answered wrongly, and then the others that were rightly rejected."""
+    is_rejected = trial.distances > 1
+    is_wrong = is_rejected == trial.is_genuine
+    order = np.lexsort((-trial.distances, ~is_wrong))[: np.sum(is_wrong | is_rejected)]
+    return samples(trial).assign(is_wrong=is_wrong).iloc[order]
 
 
 def differences(trial: Trial) -> pd.DataFrame:

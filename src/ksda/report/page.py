@@ -1,77 +1,104 @@
 """A study as one self-contained HTML page, as a methods paragraph, and as files for a manuscript.
 
-The words and the layout are in templates/. Those templates read the `Results` themselves, and take
-from wording.py and summary.py whatever the terminal says too.
+The words and the layout are in templates/: those of a study of classes in classes/, and those of a
+study of one class in genuine/. Each has a page, the methods and the captions. They read the results
+themselves, and take from wording.py and summary.py whatever the terminal says too.
 """
 
+from __future__ import annotations
+
+import hashlib
 import re
-import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context, select_autoescape
 from markupsafe import Markup, escape
-from matplotlib import get_cachedir
 
 from ksda._utils.atomic import check_export_folder, replacing_export, write_csv
-from ksda.data.dataset import COVARIATES
-from ksda.data.notes import listed
-from ksda.report import EXPORTED, charts, scatter, summary, wording
-from ksda.report.figures import Gallery
-from ksda.study import columns, markers, new_batch, verdict
-from ksda.study.checks import MOST_LEVELS
-from ksda.study.results import IN_DOUBT, OUTLIER_NOVELTY, SUSPICIOUS, Results, records, sample_table
+from ksda.data.notes import listed, merged
+from ksda.report import EXPORTED, summary, wording
+from ksda.study.genuine import Trial
+from ksda.study.results import Results, records
+from ksda.study.sheet import Sheet
+
+if TYPE_CHECKING:  # Matplotlib is slow to import, and a sheet of answers does not need it
+    from ksda.report.figures import Gallery
 
 
-def render_page(results: Results, gallery: Gallery, title: str) -> str:
-    """The template also gets `pairs`: each figure of a new batch, beside that of the training."""
-    paragraph, references = describe(results)
-    page = templates().get_template("page.html")
-    return page.render(
-        _facts(results),
-        title=title,
-        gallery=gallery,
-        captions=captions(results, gallery),
-        pairs=new_batch.beside_training(results),
-        paragraph=paragraph,
-        references=references,
-        isolated=isolator([*results.answers.classes, *columns.column_names(results.data)]),
-    ).lstrip()
+def render_page(results: Results | Trial, gallery: Gallery, title: str) -> str:
+    isolated = isolator(wording.users_names(results))
+    words = {"title": title, "methods": describe(results), "captions": captions(results, gallery)}
+    return str(_filled("page.html", results, gallery=gallery, isolated=isolated, **words)).lstrip()
 
 
-def describe(results: Results) -> tuple[str, list[str]]:
+def describe(results: Results | Trial) -> tuple[str, list[str]]:
     """The methods paragraph, and the works that it cites."""
-    methods: Any = templates().get_template("methods.txt").make_module(_facts(results))
-    return one_line(methods), sorted(methods.cited)
+    cited: list[str] = []
+    return _one_line(_filled("methods.txt", results, cited=cited)), sorted(cited)
 
 
-def captions(results: Results, gallery: Gallery) -> dict[str, tuple[str, str]]:
+def captions(results: Results | Trial, gallery: Gallery) -> dict[str, tuple[str, str]]:
     """Each figure's title and caption."""
-    words = vars(templates().get_template("captions.txt").make_module(_facts(results)))
+    words = vars(_filled("captions.txt", results))
     return {
-        name: (words["titles"][name], one_line(f"{picture.warning} {words[name](picture)}"))
+        name: (words["titles"][name], _one_line(f"{picture.warning} {words[name](picture)}"))
         for name, picture in gallery.pictures.items()
     }
 
 
-def one_line(text: object) -> str:
+def export(
+    results: Results | Trial, gallery: Gallery, tables: dict[str, pd.DataFrame], folder: Path
+) -> None:
+    """Everything is drawn first, so that the folder is touched only once all files are ready."""
+    check_export_folder(folder, EXPORTED)
+    (paragraph, references), words = describe(results), captions(results, gallery)
+    figures = [f"{name}: {title}. {caption}" for name, (title, caption) in words.items()]
+    cited = ["REFERENCES", *references] if references else []
+    text = "\n\n".join(["METHODS", paragraph, *cited, "FIGURES", *figures])
+    files = {"methods.txt": f"{text}\n".encode(errors="replace")} | gallery.files()
+    with replacing_export(folder) as draft:
+        for name, table in tables.items():
+            write_csv([table], draft / f"{name}.csv")
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+
+
+def render_sheet(sheet: Sheet, model: Path, title: str, cautions: list[str]) -> str:
+    """The answers for new samples, to print and file. The checksum is as sha256sum prints it."""
+    with model.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    notes = [note.account() for note in merged(sheet.notes) if not note.is_minor]
+    origin = {"model_name": model.name, "checksum": checksum, "now": datetime.now().astimezone()}
+    page = _templates().get_template("sheet.html")
+    return page.render(origin, sheet=sheet, title=title, cautions=cautions, notes=notes)
+
+
+# --- The templates ---
+
+
+def _filled(name: str, results: Results | Trial, **more: Any) -> object:
+    """A template that has been run. As a text it is its output, and it holds what it defines."""
+    folder = "genuine" if isinstance(results, Trial) else "classes"
+    facts = {"data": results.data, "model": results.model, "answers": results.answers}
+    template = _templates().get_template(f"{folder}/{name}")
+    return template.make_module({"results": results} | facts | more)
+
+
+def _one_line(text: object) -> str:
     return " ".join(str(text).split())
 
 
-def _facts(results: Results) -> dict[str, Any]:
-    """The results, with short names for the parts of them that the templates read most."""
-    parts = ("data", "model", "answers", "finding", "form")
-    return {"results": results} | {name: getattr(results, name) for name in parts}
-
-
 @cache
-def templates() -> Environment:
+def _templates() -> Environment:
     """A name that a template misspells is an error, and never an empty place in a report."""
     environment = Environment(
         loader=PackageLoader("ksda.report"),
@@ -90,18 +117,10 @@ def templates() -> Environment:
         "records": records,
         "base64": lambda content: Markup(b64encode(content).decode()),
     }
-    # The templates read the modules' own constants, so that a changed limit is described rightly.
-    for module in (charts, scatter, summary, wording, columns, markers, new_batch, verdict):
-        environment.globals[module.__name__.rpartition(".")[2]] = module
-    environment.globals |= {
-        "COVARIATES": COVARIATES,
-        "IN_DOUBT": IN_DOUBT,
-        "MOST_LEVELS": MOST_LEVELS,
-        "SUSPICIOUS": SUSPICIOUS,
-        "OUTLIER_NOVELTY": OUTLIER_NOVELTY,
-        "version": version,
-        "python_version": python_version,
-    }
+    environment.globals |= {"wording": wording, "summary": summary}
+    environment.globals |= {"version": version, "python_version": python_version}
+    # A template reads a module's own constants, so that a changed limit is described rightly.
+    environment.globals["module"] = lambda name: import_module(f"ksda.{name}")
     return environment
 
 
@@ -138,58 +157,3 @@ def isolator(names: Iterable[object]) -> Callable[[str], Markup]:
         )
 
     return isolated
-
-
-# --- The export ---
-
-
-def export(results: Results, gallery: Gallery, folder: Path) -> None:
-    write_export(folder, _frames(results), *describe(results), captions(results, gallery), gallery)
-
-
-def write_export(
-    folder: Path,
-    frames: dict[str, pd.DataFrame],
-    paragraph: str,
-    references: list[str],
-    words: dict[str, tuple[str, str]],
-    gallery: Gallery,
-) -> None:
-    """Everything is drawn first, so that the folder is touched only once all files are ready."""
-    check_export_folder(folder, EXPORTED)
-    figures = [f"{name}: {title}. {caption}" for name, (title, caption) in words.items()]
-    cited = ["REFERENCES", *references] if references else []
-    text = "\n\n".join(["METHODS", paragraph, *cited, "FIGURES", *figures])
-    files = {"methods.txt": f"{text}\n".encode(errors="replace")}
-    for name, figure in gallery.figures.items():
-        files[f"{name}.svg"] = gallery.svgs[name]
-        files[f"{name}.pdf"] = gallery.canvas.encode(figure, "pdf")
-
-    with replacing_export(folder) as draft:
-        for name, table in frames.items():
-            write_csv([table], draft / f"{name}.csv")
-        for name, content in files.items():
-            (draft / name).write_bytes(content)
-    if letters := gallery.canvas.undrawable:
-        warnings.warn(
-            f"No installed font has {letters[:10]!r}, so the PDF figures show boxes there. "
-            "The SVG figures take their letters from the viewer's fonts. After you install a font, "
-            f"clear Matplotlib's font cache: delete fontlist-*.json in {get_cachedir()}.",
-            stacklevel=4,
-        )
-
-
-def _frames(results: Results) -> dict[str, pd.DataFrame]:
-    """The tables of an export, by the names of their files."""
-    classes = results.answers.classes
-    confusion = pd.DataFrame(results.answers.confusion, columns=[f"predicted_{c}" for c in classes])
-    confusion.insert(0, "true", classes)
-    frames = {"metrics": results.metrics, "held_out": results.held_out, "confusion": confusion}
-    frames |= {"samples": sample_table(results), "checks": results.check_table}
-    if results.levels:
-        frames["subgroups"] = results.subgroups
-    if not results.is_new_batch:
-        frames |= {"comparison": results.compared(), "importances": results.importances}
-    if results.panel is not None:
-        frames["panel"] = results.panel.table
-    return frames

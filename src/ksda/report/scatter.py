@@ -3,6 +3,7 @@
 The ellipses and bars only outline the dots that are drawn. No figure of a study comes from them.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,76 +13,22 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.patheffects import withStroke
-from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
-from sklearn.utils.validation import check_is_fitted
 
-from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask
-from ksda.estimators.kernel_base import training_labels
-from ksda.report.canvas import MOST_IN_LEGEND, area, colour, look, prepared, short_names
+from ksda.report.canvas import MOST_IN_LEGEND, area, colour, look, short_names
 from ksda.report.wording import as_percent, sample_names
 from ksda.study.results import SUSPICIOUS, Results, records
 
 _MOST_POINTS = 3000
 MOST_WITH_ELLIPSES = 20  # more would hide the rows
 _RADIUS_95 = 5.991**0.5  # in standard deviations: the root of χ²'s 95% point for two dimensions
-LONGEST_TITLE = 32
+_LONGEST_TITLE = 32
 _HALO = [withStroke(linewidth=2.5, foreground="white")]
 _ON_DOTS: Any = {"fontsize": "small", "path_effects": _HALO, "zorder": 4}  # for text
-
-
-def scores(
-    model: Any, y: ArrayLike, *, axes: tuple[int, int] = (0, 1), ax: Axes | None = None
-) -> Axes:
-    """The training rows where they project when held out, with centres and 95% ellipses.
-
-    Subclasses get dashed ellipses. A model with one axis gets a strip for each class, with a bar
-    over 95% of its rows. The kernels and axes were chosen on all rows, so the gaps are a little
-    flattering.
-
-    Parameters
-    ----------
-    model : fitted KSDA, KDA or KNDA
-    y : array of shape (n_rows,)
-        The labels that the model was fitted on, in the same order.
-    axes : pair of int
-        The discriminant axes to show, counted from 0.
-    ax : matplotlib Axes, optional
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
-
-    Examples
-    --------
-    >>> import ksda
-    >>> from sklearn.datasets import load_iris
-    >>> X, y = load_iris(return_X_y=True)
-    >>> ax = ksda.plots.scores(ksda.KDA(effort="quick").fit(X, y), y)
-    >>> [text.get_text() for text in ax.get_legend().texts]
-    ['0', '1', '2']
-    """
-    check_is_fitted(model)
-    if getattr(model, "held_out_embedding_", None) is None:
-        raise ValueError("This plot needs held_out_embedding_, which KSDA, KDA and KNDA have.")
-    points, subclasses = np.asarray(model.held_out_embedding_), np.asarray(model.subclass_labels_)
-    labels = class_numbers(model.classes_, y)
-    if not np.array_equal(labels, training_labels(model)):
-        raise ValueError("y must hold the labels that the model was fitted on, in the same order.")
-    n_axes = points.shape[1]
-    if n_axes > 1 and not all(0 <= axis < n_axes for axis in axes):
-        raise ValueError(f"axes={axes}, but the model has only {n_axes}, counted from 0.")
-    ratios = model.explained_variance_ratio_
-    ax = projected(points, labels, model.classes_, ratios, prepared(ax), axes)
-    if n_axes > 1 and len(model.classes_) <= MOST_WITH_ELLIPSES:
-        for index in np.flatnonzero(model.n_subclasses_ > 1).tolist():
-            for subclass in np.unique(subclasses[labels == index]):
-                own = points[subclasses == subclass][:, list(axes)]
-                _centre(ax, own, index, 0.8)
-                _outline(ax, own, index, "--", 0.5)
-    return ax
+# Where a legend stands, and how its entries are spaced.
+_BESIDE: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+_CLOSE: Any = {"markerscale": 1.8, "handletextpad": 0.1, "columnspacing": 0.5}
 
 
 def projected(
@@ -94,12 +41,24 @@ def projected(
         ax.set_xlabel(titles[0])
         return ax
     points = points[:, list(axes)]
-    scatter_classes(ax, points, labels, classes)
+    scatter_classes(ax, points, labels, classes, [titles[axis] for axis in axes])
     for index in np.unique(labels):
         _centre(ax, points[labels == index], index, 2)
         if len(classes) <= MOST_WITH_ELLIPSES:
             _outline(ax, points[labels == index], index, "-", 0.8)
-    ax.set(xlabel=titles[axes[0]], ylabel=titles[axes[1]])
+    return ax
+
+
+def held_out(model: Any, labels: Indices, ax: Axes, axes: Any = (0, 1)) -> Axes:
+    """A model's training rows where they project when left out, with any subclasses dashed."""
+    points, subclasses = np.asarray(model.held_out_embedding_), np.asarray(model.subclass_labels_)
+    projected(points, labels, model.classes_, model.explained_variance_ratio_, ax, axes)
+    if points.shape[1] > 1 and len(model.classes_) <= MOST_WITH_ELLIPSES:
+        for index in np.flatnonzero(model.n_subclasses_ > 1).tolist():
+            for subclass in np.unique(subclasses[labels == index]):
+                own = points[subclasses == subclass][:, list(axes)]
+                _centre(ax, own, index, 0.8)
+                _outline(ax, own, index, "--", 0.5)
     return ax
 
 
@@ -117,21 +76,6 @@ def is_drawn(labels: Indices, n_classes: int) -> Mask:
     return np.asarray(pd.Series(labels).groupby(labels).cumcount() % steps.take(labels) == 0)
 
 
-def two_columns(values: Floats, labels: Indices, classes: Any, names: Any, ax: Axes) -> None:
-    """The rows on two of their own columns."""
-    scatter_classes(ax, values, labels, classes)
-    across, up = short_names(names, LONGEST_TITLE)
-    ax.set(xlabel=across, ylabel=up)
-
-
-def class_numbers(classes: NDArray[Any], y: ArrayLike) -> Indices:
-    """Each of the caller's labels as its place among a model's classes."""
-    column = validation.label_column("y", y)
-    if not np.isin(column, classes).all():
-        raise ValueError("y holds a label that the model does not know.")
-    return np.searchsorted(classes, column)
-
-
 def _dots(ax: Axes, points: Floats, labels: Indices, n_classes: int, size: float) -> list[Any]:
     """Draw each class in its own look. What is returned are the handles for a legend."""
     style: Any = {"s": area(size), "alpha": 0.65, "linewidths": 0}
@@ -140,23 +84,14 @@ def _dots(ax: Axes, points: Floats, labels: Indices, n_classes: int, size: float
     return [ax.scatter(own[:, 0], own[:, 1], **style, **look(i)) for i, own in enumerate(by_class)]
 
 
-def scatter_classes(ax: Axes, points: Floats, labels: Indices, classes: NDArray[Any]) -> None:
+def scatter_classes(ax: Axes, points: Floats, labels: Indices, classes: Any, titles: Any) -> None:
     """The dots, with a legend beside the plot. A report moves that below."""
-    size, names = 0.5 if len(points) < 500 else 0.25, short_names(classes)
-    dots = _dots(ax, points, labels, len(classes), size)
-    is_many = len(classes) > MOST_IN_LEGEND
-    ax.legend(
-        dots,
-        names,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        frameon=False,
-        markerscale=1.8,
-        ncols=-(-len(classes) // 20),
-        fontsize="small" if is_many else None,
-        handletextpad=0.1,
-        columnspacing=0.5,
-    )
+    names, is_many = short_names(classes), len(classes) > MOST_IN_LEGEND
+    dots = _dots(ax, points, labels, len(classes), 0.5 if len(points) < 500 else 0.25)
+    columns, size = math.ceil(len(classes) / 20), "small" if is_many else None
+    ax.legend(dots, names, ncols=columns, fontsize=size, **_BESIDE, **_CLOSE)
+    across, up = short_names(titles, _LONGEST_TITLE)
+    ax.set(xlabel=across, ylabel=up)
     if is_many:
         _name_centres(ax, points, labels, names)
 
@@ -230,10 +165,9 @@ class Dots:
     """
 
     def __init__(self, results: Results, points: Floats, labels: Indices) -> None:
-        self._results, self._labels, self._samples = results, labels, results.samples
+        self._results, self._labels, samples = results, labels, results.samples
         self._positions = positions(points, labels)
-        suspects = self._samples["flag"].isin(SUSPICIOUS)
-        self._ringed = self._samples.index[suspects][:_MOST_RINGED].to_numpy()
+        self._ringed = samples.index[samples["flag"].isin(SUSPICIOUS)][:_MOST_RINGED].to_numpy()
         self.names = sample_names(results.data, self._ringed)
         drawn = is_drawn(labels, len(results.answers.classes))
         self._shown = np.union1d(np.flatnonzero(drawn), self._ringed)
@@ -265,13 +199,11 @@ class Dots:
     def _lines(self) -> Iterator[list[str]]:
         """For each dot, its class, that class's probability, and any flag."""
         classes = list(map(_cut, self._results.answers.classes))
-        tested = self._samples[self._samples.index.isin(self._shown)]
-        answers = dict(zip(tested.index, records(tested), strict=True))
-        for place in self._shown:
-            lines = [f"Class: {classes[self._labels[place]]}"]
-            if (row := answers.get(place)) is None:  # a single hold-out tests only some rows
-                yield [*lines, "Not among the tested rows"]
-                continue
+        rows = records(self._results.samples.astype(object).reindex(self._shown))
+        for label, row in zip(self._labels[self._shown], rows, strict=True):
+            lines = [f"Class: {classes[label]}"]
+            if row["true"] is None:  # a single hold-out tests only some rows
+                lines.append("Not among the tested rows")
             if row["probability"] is not None:
                 lines.append(f"Probability of that class: {as_percent(row['probability'])}")
             if row["flag"]:

@@ -8,14 +8,15 @@ the reasons for one of its answers.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from copy import copy
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 from sklearn import config_context
 
-from ksda._utils.arrays import Indices
+from ksda._utils.arrays import Floats, Indices
 from ksda.core.representations.base import Block
 from ksda.data.axes import channel_names, time_name
 from ksda.data.dataset import COVARIATES
@@ -109,68 +110,54 @@ def _rivals(results: Results) -> dict[str, str]:
 
 
 def _leading(results: Results) -> str:
-    """The most important columns with their shares, and any warning about them."""
-    if not _has_named_columns(results):
+    """The most important columns with their shares."""
+    if not has_named_columns(results):
         return ""
-    if not has_leading_columns(results):
+    if not results.finding.separates:
         return "none are named, since without a separation they mean nothing here"
     leading = results.importances[:_FEATURES_SHOWN][["column", "importance"]].to_numpy()
     style = ".0%" if leading[0, 1] >= 0.05 else ".1%"  # one reading of a curve has little
-    names = ", ".join(f"{name} ({share:{style}})" for name, share in leading)
-    return f"{names}\n{wording.on_markers(results)}".strip()
+    return ", ".join(f"{name} ({share:{style}})" for name, share in leading)
 
 
 def performance(results: Results) -> dict[str, str]:
     """The test's own figures. One that is undefined, as an AUC is for one class, has no line."""
-    finding, chance = results.finding, results.answers.chance
+    finding, answers, figure = results.finding, results.answers, partial(wording.figure, results)
     fields = {}
     if (missed := results.missed_class) is not None:  # this leads, since the accuracy hides it
-        found = wording.with_interval(results.estimate("sensitivity", missed))
-        fields["Mostly missed"] = (
-            f"{results.answers.classes[missed]}, with a sensitivity of {found}"
-        )
-    fields |= {
-        "Held-out accuracy": wording.with_interval(results.estimate("accuracy")),
-        "Measured by": wording.method_of(results),
-        "Balanced accuracy": f"{wording.with_interval(results.estimate('balanced_accuracy'))}, "
-        f"where chance is {chance:.1%}",
-        "Majority baseline": f"{results.answers.majority:.1%}",
-        "AUC": wording.with_interval(results.estimate("auc"), ".3f"),
-        "Pairs ranked right": wording.with_interval(results.estimate("pairs_ranked_right")),
-    }
-    if results.answers.n_tested_classes == 1:  # with one class, guessing is always right
-        del fields["Balanced accuracy"], fields["Majority baseline"]
+        found = figure("sensitivity", missed)
+        fields["Mostly missed"] = f"{answers.classes[missed]}, with a sensitivity of {found}"
+    fields |= {"Held-out accuracy": figure("accuracy"), "Measured by": wording.method_of(results)}
+    if answers.n_tested_classes > 1:  # with one class, guessing is always right
+        balanced = figure("balanced_accuracy")
+        fields["Balanced accuracy"] = f"{balanced}, where chance is {answers.chance:.1%}"
+        fields["Majority baseline"] = f"{answers.majority:.1%}"
+    fields |= {"AUC": figure("auc"), "Pairs ranked right": figure("pairs_ranked_right")}
     if fields["AUC"] and results.unknown_classes:
         fields["AUC"] += ", over the classes that the model knows"
     if results.positive is not None:
-        fields["Positive class"] = str(results.answers.classes[results.positive])
+        fields["Positive class"] = str(answers.classes[results.positive])
         for metric in ("sensitivity", "specificity", "precision"):
-            estimate = results.estimate(metric, results.positive)
-            fields[metric.capitalize()] = wording.with_interval(estimate)
+            fields[metric.capitalize()] = figure(metric, results.positive)
     fields["Cut-off"] = wording.cutoff_line(results.cutoff)
     fields["Predictive values"] = wording.predictive_values(results)
-    if len(results.answers.classes) == 2 and finding.separates:
-        fields["Calibration slope"] = wording.with_interval(
-            results.estimate("calibration_slope"), ".2f"
-        )
-        fields["Brier score"] = wording.with_interval(results.estimate("brier"), ".3f")
+    if len(answers.classes) == 2 and finding.separates:
+        fields |= {"Calibration slope": figure("calibration_slope"), "Brier score": figure("brier")}
     if finding.permutation_p_value is not None:
         fields["Permutation test"] = f"p = {finding.permutation_p_value:.3g}"
     fields["Too small to judge"] = listed(finding.too_small, 40)
     if results.n_novel is not None:
-        usual = wording.usually_novel(results.model)
-        fields["Flagged as novel"] = f"{counted(results.n_novel, 'row')}, where {usual} is usual"
-        if results.n_novel:
-            fields["Flagged as novel"] += f": {wording.some_names(results, results.novel_places)}"
+        count, usual = counted(results.n_novel, "row"), wording.usually_novel(results.model)
+        names = wording.some_names(results.data, results.novel_places)
+        fields["Flagged as novel"] = f"{count}, where {usual} is usual" + (names and f": {names}")
     return wording.filled(fields)
 
 
 def what_was_fitted(results: Results) -> dict[str, str]:
     """Only a kernel model has members to describe. Any other is just named."""
     model = results.model
-    if not results.members:
-        fields = {"Classifier": type(model).__name__}
-    else:
+    fields = {"Classifier": type(model).__name__}
+    if results.members:
         fewest, most = model.n_subclasses_.min(), model.n_subclasses_.max()
         fields = {
             "Rows taken as": describe_structure(results),
@@ -191,12 +178,7 @@ def model_call(results: Results) -> str:
         return str(model.__repr__(N_CHAR_MAX=10_000))
 
 
-def has_leading_columns(results: Results) -> bool:
-    """Whether to name any. On noise they mean nothing."""
-    return results.finding.separates and _has_named_columns(results)
-
-
-def _has_named_columns(results: Results) -> bool:
+def has_named_columns(results: Results) -> bool:
     """No single pixel of an image matters, and no single moment of a sound."""
     is_diffuse = results.structure == "image" or results.form.recordings == "sounds"
     return len(results.importances) > 0 and not is_diffuse
@@ -209,10 +191,7 @@ def describe_structure(results: Results) -> str:
     """Words that can follow "Rows taken as", such as "curves of 700 readings"."""
     form = results.form
     if form.schema.has_blocks:
-        blocks = [
-            name if name == COVARIATES else f"{name} ({_of_part(part)})"
-            for name, part in form.schema.parts.items()
-        ]
+        blocks = (_of_block(name, part) for name, part in form.schema.parts.items())
         return f"the blocks {', '.join(blocks)}"
     if form.network:
         return f"photographs, as seen by {form.network}"
@@ -224,10 +203,11 @@ def describe_structure(results: Results) -> str:
     return _of_shape(results.structure, results.model.sample_shape_) or "a table"
 
 
-def _of_part(part: Part) -> str:
-    """One block's shape, or its size if it is a table."""
+def _of_block(name: str, part: Part) -> str:
+    """With its shape, or its size if it is a table."""
     shape = _of_shape(part.readings.structure, part.readings.shape)
-    return shape or counted(part.encoding.width, "column")
+    size = shape or counted(part.encoding.width, "column")
+    return name if name == COVARIATES else f"{name} ({size})"
 
 
 def _of_shape(structure: str, shape: tuple[int, ...]) -> str:
@@ -324,12 +304,10 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
 
     The number is what that part added to the log odds. The text is empty if it added nothing.
     """
-    owners, names = reason_parts(model)
+    table = by_reason(model, model.explain(X))
+    names, credits = table.columns.tolist(), table.to_numpy()
     if count > len(names):
         raise ValueError(f"--explain {count} is more than this model's {len(names)} reasons.")
-    # This matrix adds up the credits of each part's columns.
-    parts = sparse.csr_array((np.ones(len(owners)), (np.arange(len(owners)), owners)))
-    credits = model.explain(X) @ parts
     order = np.argsort(-credits, kind="stable")[:, :count]
     return {
         f"reason_{rank + 1}": [
@@ -340,23 +318,20 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
     }
 
 
-def reason_parts(model: Any) -> tuple[Indices, list[str]]:
-    """The number of the part that each of `explain`'s columns belongs to, and the parts' names."""
+def by_reason(model: Any, credits: Floats) -> pd.DataFrame:
+    """The credits of `explain`, added up for each stretch, each patch and each other column."""
     schema = schema_of(model)
-    columns, named = schema.columns, list[tuple[Indices, str]]()
+    columns, names = schema.columns, np.array(schema.columns, object)
     for own, part in schema.parts.items():
         block, places = part.readings, readings_of(schema, own)
         if block.structure not in ("curve", "image"):
             continue
         cut = _patches(places) if block.structure == "image" else _stretches(places, block, columns)
-        prefix = f"{own}: " if own and len(block.shape) > 1 else ""
-        named += [(piece, prefix + name) for piece, name in cut]
-    owners = np.full(len(columns), -1)
-    for number, (piece, _) in enumerate(named):
-        owners[piece] = number
-    alone = np.flatnonzero(owners < 0)  # any other column is a part by itself
-    owners[alone] = len(named) + np.arange(len(alone))
-    return owners, [name for _, name in named] + [columns[place] for place in alone]
+        # The name of a column says which block it is in, but that of a channel or a patch does not.
+        prefix = f"{own}: " if own and (len(block.shape) > 1 or block.channels) else ""
+        for piece, name in cut:
+            names[piece] = prefix + name
+    return pd.DataFrame(credits.T).groupby(names, sort=False).sum().T
 
 
 def _stretches(places: Indices, block: Block, columns: list[str]) -> Iterator[tuple[Indices, str]]:

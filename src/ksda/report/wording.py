@@ -19,16 +19,10 @@ from ksda.data.notes import OF_THE_DESIGN, Note, listed, merged
 from ksda.data.prepared import Prepared
 from ksda.study import new_batch
 from ksda.study.checks import Action, Caution, Found
+from ksda.study.columns import column_names
+from ksda.study.genuine import Trial
 from ksda.study.metrics import Estimate
-from ksda.study.new_batch import (
-    FELL,
-    HELD,
-    NOT_COMPARABLE,
-    OF_CALIBRATION,
-    UNCLEAR,
-    Pair,
-    remembered,
-)
+from ksda.study.new_batch import FELL, Pair, remembered
 from ksda.study.results import FLAGS, IN_DOUBT, MISCLASSIFIED, OUTLIER, Cutoff, Results
 from ksda.study.verdict import Grade
 
@@ -62,6 +56,16 @@ def with_interval(estimate: Estimate | None, style: str = ".1%") -> str:
     return f"{value} (95% interval {low} to {high})"
 
 
+def in_brief(estimate: Iterable[float], style: str = ".2f") -> str:
+    """Such as "0.74 (0.68 to 0.79)", where the text around it says what the interval is."""
+    return "{} ({} to {})".format(*(format(number, style) for number in estimate))
+
+
+def figure(results: Results | Trial, metric: str, label: int | None = None) -> str:
+    """A metric of all rows, or of the class at `label`, with its interval."""
+    return with_interval(results.estimate(metric, label), style_of(metric))
+
+
 def as_percent(probability: float) -> str:
     """Never rounded to a certainty."""
     if 0 < probability < 0.001 or probability > 0.999:
@@ -93,6 +97,11 @@ def class_sizes(data: Prepared) -> str:
     return listed([f"“{name}” ({size:,})" for name, size in sizes], 20)
 
 
+def users_names(results: Results | Trial) -> list[str]:
+    """The classes and the columns, which may be in any script."""
+    return [*results.answers.classes, *results.data.classes, *column_names(results.data)]
+
+
 def notes_of(data: Prepared) -> list[Note]:
     """What reading decided, apart from the columns that it left out, which are listed by reason."""
     return [note for note in merged(data.notes) if note.kind != "left out"]
@@ -101,15 +110,6 @@ def notes_of(data: Prepared) -> list[Note]:
 def design_lines(data: Prepared) -> list[str]:
     """What was done for a fair test, each with the flag that undoes it."""
     return [note.sentence() for note in notes_of(data) if note.kind in OF_THE_DESIGN]
-
-
-def warn_of_design(notes: Iterable[Note]) -> None:
-    """The same for a caller, who may look at nothing but the figures. A keyword undoes it there."""
-    for note in notes:
-        if keyword := OF_THE_DESIGN.get(note.kind):
-            warnings.warn(
-                f'The study {note.account()}; {keyword}="none" undoes this.', stacklevel=4
-            )
 
 
 def design_steps(data: Prepared) -> list[str]:
@@ -142,7 +142,7 @@ def sample_names(data: Prepared, places: Iterable[int]) -> list[str]:
     return [f"{ids[p]} (row {rows[p]})".strip() if is_vague[p] else str(ids[p]) for p in places]
 
 
-def method_of(results: Results) -> str:
+def method_of(results: Results | Trial) -> str:
     """How the model was tested, such as "5-fold cross-validation, by group"."""
     answers, design, kind = results.answers, results.data.design, results.data.units.kind
     column = f"“{design.batch_column}”"
@@ -158,8 +158,10 @@ def method_of(results: Results) -> str:
         method = f"a hold-out of {len(answers.rows):,} rows"
     if design.holds_batches_out:
         method += f", on whole batches of {column}"
-    if kind:
-        method += ", by group" if kind == "groups" else f", with {kind} of a row kept together"
+    if kind not in ("", "groups"):
+        method += f", with {kind} of a row kept together"
+    elif results.data.groups is not None:
+        method += ", by group"
     return method + within + (", on each subject's changes" if design.is_paired else "")
 
 
@@ -208,27 +210,24 @@ def verdict(results: Results) -> str:
     return f"{sentence}."
 
 
-def cautions(results: Results) -> list[str]:
+def cautions(results: Results | Trial) -> list[str]:
     """Every reason to doubt the figures."""
-    unheeded = [
-        Caution("subjects", [check.column])
-        for check in results.checks
-        if (check.finding, check.action) == (Found.REPEATS, Action.REPORTED)
-    ]
-    return [caution_text(caution, results.model) for caution in [*unheeded, *results.cautions]]
+    waived = (Found.REPEATS, Action.REPORTED)
+    columns = [check.column for check in results.checks if (check.finding, check.action) == waived]
+    unheeded = [Caution("subjects", [column]) for column in columns]
+    return [caution_text(caution) for caution in [*unheeded, *results.cautions]]
 
 
-def warn_of_cautions(results: Results) -> None:
+def warn_of_cautions(results: Results | Trial) -> None:
     """As warnings, which reach a caller who looks at nothing but the figures."""
     for text in cautions(results):
         warnings.warn(text, stacklevel=3)
 
 
-def caution_text(caution: Caution, model: Any) -> str:
+def caution_text(caution: Caution) -> str:
     """`ksda predict` has no results, but words its caution about seen rows here too."""
     kind, names, n_rows, among = caution
-    facts = {"names": listed(list(map(repr, names))), "n_rows": n_rows, "among": among}
-    return _CAUTIONS[kind].format(model=type(model).__name__, **facts)
+    return _CAUTIONS[kind].format(names=listed(list(map(repr, names))), n_rows=n_rows, among=among)
 
 
 def other_columns(results: Results) -> list[str]:
@@ -250,21 +249,19 @@ def other_columns(results: Results) -> list[str]:
 _WEAK_ON_IMAGES = 0.9  # a lower balanced accuracy leaves room for a pretrained network to gain
 _NAMES_IN_A_LINE = 5
 _HEADINGS = {OUTLIER: "Outliers", IN_DOUBT: "Labels in doubt", MISCLASSIFIED: "Misclassified"}
+_REASONS = {
+    Grade.REVERSED: "Check how this batch's labels are coded: the model's answers go against them "
+    "more often than chance explains.",
+    Grade.UNSTEADY: "The rows are ranked better than by chance overall, but the batches disagree "
+    "too much to promise that for a new one.",
+}
 
 
 def on_the_verdict(results: Results) -> str:
     """What must be read with the verdict, if it is weak. Otherwise nothing."""
     finding, pixels = results.finding, _on_pixels(results)
-    if finding.grade is Grade.REVERSED:
-        return (
-            "Check how this batch's labels are coded: the model's answers go against them more "
-            "often than chance explains."
-        )
-    if finding.grade is Grade.UNSTEADY:
-        return (
-            "The rows are ranked better than by chance overall, but the batches disagree too much "
-            "to promise that for a new one."
-        )
+    if finding.grade in _REASONS:
+        return _REASONS[finding.grade]
     if any(caution.kind == "novel" for caution in results.cautions) and not finding.separates:
         return (
             "Most likely the instrument, its settings or the preparation has changed, since these "
@@ -287,9 +284,8 @@ def on_the_verdict(results: Results) -> str:
 def _on_pixels(results: Results) -> str:
     """Advice to try a pretrained network, if images did poorly without one."""
     picture, score = results.form.picture, results.estimate("balanced_accuracy")
-    if picture is None or results.form.network:
-        return ""
-    if score is None or (score.value >= _WEAK_ON_IMAGES and not results.found_nothing):
+    is_weak = score is not None and (score.value < _WEAK_ON_IMAGES or results.found_nothing)
+    if picture is None or results.form.network or not is_weak:
         return ""
     return (
         f"Only the images' pixels were tried, at {picture[0]} by {picture[1]}, so the classes may "
@@ -321,24 +317,21 @@ def cutoff_line(cutoff: Cutoff | None) -> str:
 
 def predictive_values(results: Results) -> str:
     """What the answers mean where the positive class is as common as the user said."""
-    if results.prevalence is None:
-        return ""
     names = {"ppv": "positive", "npv": "negative"}
-    values = [
+    values = ", and ".join(
         f"a {name} answer is right in {with_interval(estimate, '.2%')}"
         for metric, name in names.items()
         if (estimate := results.estimate(metric))
-    ]
-    text = f"At a prevalence of {100 * results.prevalence:g}%, {', and '.join(values)}."
-    return text if values else ""
+    )
+    return values and f"At a prevalence of {100 * (results.prevalence or 0):g}%, {values}."
 
 
-def parts_that_matter(results: Results, most: int = 40) -> dict[str, str]:
+def parts_that_matter(results: Results) -> dict[str, str]:
     """For "Blocks" and "Channels", each one's share of the importance, the largest first."""
     if not results.finding.separates:
         return {}
     return {
-        f"{kind.capitalize()}s": listed([f"{name} ({n:.0%})" for name, n in own.items()], most)
+        f"{kind.capitalize()}s": listed([f"{name} ({n:.0%})" for name, n in own.items()], 40)
         for kind, own in results.shares_of_parts.items()
     }
 
@@ -367,14 +360,14 @@ def samples_to_check(results: Results, flags: tuple[str, ...] = FLAGS) -> dict[s
     """The worst samples of each kind, by name."""
     table, telling = results.samples, telling_flags(results)
     places = {flag: table.index[table["flag"] == flag] for flag in flags if flag in telling}
-    return {_HEADINGS[flag]: some_names(results, own) for flag, own in places.items() if len(own)}
+    return filled({_HEADINGS[flag]: some_names(results.data, own) for flag, own in places.items()})
 
 
-def some_names(results: Results, places: "pd.Index[int]", most: int = _NAMES_IN_A_LINE) -> str:
-    """The first few of these samples, and how many more there are."""
-    names = sample_names(results.data, places[:most])
+def some_names(data: Prepared, places: Any, most: int = _NAMES_IN_A_LINE) -> str:
+    """The first few of the samples at these places, and how many more there are."""
+    names = ", ".join(sample_names(data, places[:most]))
     more = f" and {len(places) - most:,} more" if len(places) > most else ""
-    return ", ".join(names) + more + ("" if results.data.id_names else "; rows count from 0")
+    return names and names + more + ("" if data.id_names else "; rows count from 0")
 
 
 # --- A new batch beside the training study ---
@@ -418,7 +411,7 @@ def pair_name(results: Results, pair: Pair) -> str:
 def whether_it_held(results: Results) -> str:
     """A sentence or two, or nothing if the model does not remember its figures."""
     found = new_batch.beside_training(results)
-    others = [pair for pair in found if pair.metric not in OF_CALIBRATION]
+    others = [pair for pair in found if pair.metric not in new_batch.OF_CALIBRATION]
     has_fallen = any(pair.outcome == FELL for pair in found)
     text = _whether_these_held(results, others, "other figures" if has_fallen else "figures")
     for metric, _, before, now, outcome in found:
@@ -438,28 +431,28 @@ def _whether_these_held(results: Results, found: list[Pair], figures: str) -> st
     if fell := [pair_name(results, each) for each in found if each.outcome == FELL]:
         return f"These fell by more than chance explains: {listed(fell)}."
     outcomes = {each.outcome for each in found}
-    if UNCLEAR in outcomes:
+    if new_batch.UNCLEAR in outcomes:
         return "This batch neither confirms the training study's figures nor shows that they fell."
-    if HELD in outcomes and NOT_COMPARABLE in outcomes:
+    if new_batch.HELD in outcomes and new_batch.NOT_COMPARABLE in outcomes:
         return "The batch has other classes, so only the sensitivities compare. Those held."
-    return f"The training study's {figures} held." if HELD in outcomes else ""
+    return f"The training study's {figures} held." if new_batch.HELD in outcomes else ""
 
 
 def stored_figures(study: dict[str, Any]) -> str:
     """The overall figures of the study that a model holds, with that study's size and method."""
-    texts = [_figure(metric, *rest) for metric, of_class, *rest in study["metrics"] if not of_class]
-    return f"{', '.join(texts)} on {study['rows']:,} rows, by {study['method']}"
-
-
-def _figure(metric: str, *figures: float) -> str:
-    value, low, high = (format(figure, style_of(metric)) for figure in figures)
-    return f"{METRIC_NAMES.get(metric, metric.replace('_', ' '))} {value} ({low} to {high})"
+    return f"{_overall(study['metrics'])} on {study['rows']:,} rows, by {study['method']}"
 
 
 def figures_before(results: Results) -> str:
-    """Those overall figures that the batch has too, such as "accuracy 74.0% (68.1% to 79.2%)"."""
-    texts = []
-    for metric, of_class, *figures in remembered(results).get("metrics", []):
-        if not of_class and results.estimate(metric) is not None:
-            texts.append(_figure(metric, *figures))
-    return ", ".join(texts)
+    """Those of the training study that the batch has too."""
+    stored = remembered(results).get("metrics", [])
+    return _overall(row for row in stored if results.estimate(row[0]))
+
+
+def _overall(metrics: Iterable[list[Any]]) -> str:
+    """The stored figures that are of no one class, such as "accuracy 74.0% (68.1% to 79.2%)"."""
+    return ", ".join(
+        f"{METRIC_NAMES.get(metric, metric.replace('_', ' '))} {in_brief(own, style_of(metric))}"
+        for metric, of_class, *own in metrics
+        if not of_class
+    )

@@ -5,7 +5,7 @@ judged by a model that has not seen the genuine sample which it was made from.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -25,7 +25,7 @@ from ksda.data.prepared import Prepared
 from ksda.data.subjects import joined
 from ksda.estimators.base import keep_study, schema_of
 from ksda.estimators.one_class import ENOUGH_UNITS, FEWEST_UNITS, OneClassKDA
-from ksda.study.checks import Caution
+from ksda.study.checks import Caution, Check
 from ksda.study.designing import designed
 from ksda.study.metrics import Answers, Estimate, auc, inflation_of, rate, wilson
 from ksda.study.new_batch import SeenRows, spelling
@@ -54,6 +54,7 @@ class Trial:
     explained: Indices
     differences: Floats
     is_new_batch: bool = False
+    checks: Sequence[Check] = ()  # as in `Results`, but this study checks no other columns
 
     @cached_property
     def answers(self) -> Answers:
@@ -108,8 +109,9 @@ class Trial:
     def _is_finally_rejected(self) -> Mask:
         return self.distances > 1 if self.is_new_batch else self.model.predict(self.data) < 0
 
-    def estimate(self, metric: str) -> Estimate | None:
-        return self.figures.get((metric, ""))
+    def estimate(self, metric: str, label: int | None = None) -> Estimate | None:
+        """A metric of all rows, or of the data's class at this place. None if it is undefined."""
+        return self.figures.get((metric, "" if label is None else str(self.data.classes[label])))
 
     @property
     def separates(self) -> bool:

@@ -24,7 +24,7 @@ from tests.samples import blobs
 
 
 class NaiveSolver(Solver):
-    def solve(self, kernel, features, targets, alpha, folds, workers=None):
+    def solve(self, kernel, features, targets, alpha, folds):
         points = features[:]
         K = kernel(points, points)
         expansion = KernelExpansion(kernel, points, *naive.ridge(K, targets, alpha))

@@ -145,7 +145,7 @@ def _evaluate(
     name: str, X: ArrayLike, y: ArrayLike, sigma: float, n_subclasses: object
 ) -> tuple[float, float]:
     kernel = RBF(validation.positive_number("sigma", sigma))
-    with Workers() as workers:
-        (sums,) = block_summer(X, y, [n_subclasses], workers)[0](kernel)
+    with Workers():
+        (sums,) = block_summer(X, y, [n_subclasses])[0](kernel)
     value, slope = CRITERIA[name](sums)
     return value, slope / kernel.sigma

@@ -268,8 +268,8 @@ def criterion(
     ('Fisher criterion', 5)
     """
     measure, kernel = CRITERIA[validation.one_of("name", name, CRITERIA)], RBF()
-    with Workers() as workers:
-        summer, distances = block_summer(X, y, range(1, MOST_SUBCLASSES + 1), workers, 1000)
+    with Workers():
+        summer, distances = block_summer(X, y, range(1, MOST_SUBCLASSES + 1), 1000)
         sigmas = starting_sigma(distances, kernel) * np.geomspace(1 / 20, 20, 33)
         values = np.array([[measure(s)[0] for s in summer(RBF(w))] for w in sigmas])
     best = np.unravel_index(values.argmax(), values.shape)

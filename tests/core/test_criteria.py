@@ -7,7 +7,6 @@ from hypothesis import given, strategies as st
 from sklearn.datasets import make_circles
 
 from ksda import KDA, KSDA, criteria
-from ksda._utils.workers import SERIAL
 from ksda.core.criteria import block_summer, homoscedasticity, search_bandwidth
 from ksda.core.kernel import RBF
 from ksda.criteria import homoscedastic
@@ -76,7 +75,7 @@ def test_search_is_as_good_as_a_dense_grid(kernel, seed):
 @pytest.mark.parametrize("unit", [1e-25, 1.0, 1e25])
 def test_the_search_finds_the_same_peak_in_any_unit_and_says_when_it_is_out_of_reach(unit):
     X, y = blobs()
-    summer, _ = block_summer(unit * X, y, [1], SERIAL)
+    summer, _ = block_summer(unit * X, y, [1])
     near, far = (search_bandwidth(summer, homoscedasticity, RBF(unit * s)) for s in (1, 1e4))
     assert homoscedastic(X, y, near.kernel.width / unit)[1] == pytest.approx(0, abs=1e-4)
     assert (near.at_bound, far.at_bound) == (False, True)

@@ -106,10 +106,10 @@ def test_tiled_gram_matches_the_formula(name, workers, monkeypatch):
     kernel, expected = KERNELS[name].with_sigma(1.7), naive.gram(X, X, 1.7, name)
     monkeypatch.setattr("ksda.core.kernel.TILE", 70)
     monkeypatch.setattr("ksda.core.kernel._ROWS_AT_ONCE", 250)
-    pairwise, weights = pairwise_square(kernel, X, X, workers), X[:, :2]
+    pairwise, weights = pairwise_square(kernel, X, X), X[:, :2]
     np.testing.assert_allclose(kernel.values(pairwise, pairwise), expected, atol=1e-10)
     for rows in (X, X[:200]):
-        lower = lower_gram(kernel, rows, rows, np.float64, workers)
+        lower = lower_gram(kernel, rows, rows, np.float64)
         np.testing.assert_allclose(lower, np.tril(expected[: len(rows), : len(rows)]), atol=1e-10)
     np.testing.assert_allclose(gram(kernel, X, X, X[:, 0]), expected - X[:, 0], atol=1e-10)
     np.testing.assert_allclose(multiply(kernel, X, X, weights), expected @ weights)

@@ -39,9 +39,9 @@ def test_a_spectrogram_is_the_windowed_transform_and_the_bands_follow_the_pitch(
 
 
 def first_pass(X, y, block_rows):
-    with Workers(1) as workers:
+    with Workers(1):
         source = MemorySource.of(prepare(as_dataset(X, y), Wishes()), X)
-        batches, counts = source.batches(block_rows, workers), source.class_sizes
+        batches, counts = source.batches(block_rows), source.class_sizes
         return counts, *draw_sample(batches, class_quotas(counts, 30), salt=5)
 
 

@@ -78,13 +78,13 @@ def test_the_triangular_routines_follow_their_formulas(size, panel):
         lower, inverse = card.put(np.tril(root @ root.T)), card.put(np.tril(matrix))
         card.cholesky(lower, 1.0)
         card.invert_cholesky(inverse)
-        square = np.tril(card.get(card.lower_square(lower, weights, None)))
+        square = np.tril(card.get(card.lower_square(lower, weights)))
         for found, expected in (
             (card.get(lower), factor),
             (card.get(inverse), np.linalg.inv(factor)),
             (square, np.tril(factor.T * weights @ factor)),
-            (card.divide(lower, vectors, None) @ factor.T, vectors),
-            (card.divide(lower, vectors, None, transposed=True) @ factor, vectors),
+            (card.divide(lower, vectors) @ factor.T, vectors),
+            (card.divide(lower, vectors, transposed=True) @ factor, vectors),
             (card.multiply_by_square(inverse, vectors) @ matrix, vectors),
         ):
             np.testing.assert_allclose(found, expected, atol=1e-9)

@@ -73,10 +73,10 @@ def test_work_in_pieces_matches_the_formulas(size, panel, piece):
     random = np.random.default_rng(size)
     factor = np.tril(random.normal(size=(size, size))) / size + 2 * np.eye(size)
     vectors, weights = random.normal(size=(3, size)), random.random(size)
-    with patch.multiple(lapack, _PANEL=panel, _STRIP=panel, _PIECE=piece), Workers(2) as pool:
-        forward = lapack.divide(factor, vectors, pool)
-        backward = lapack.divide(factor, vectors, pool, transposed=True)
-        square = lapack.lower_square(factor, weights, pool)
+    with patch.multiple(lapack, _PANEL=panel, _STRIP=panel, _PIECE=piece), Workers(2):
+        forward = lapack.divide(factor, vectors)
+        backward = lapack.divide(factor, vectors, transposed=True)
+        square = lapack.lower_square(factor, weights)
     np.testing.assert_allclose(forward @ factor.T, vectors, atol=1e-10)
     np.testing.assert_allclose(backward @ factor, vectors, atol=1e-10)
     np.testing.assert_allclose(np.tril(square), np.tril(factor.T * weights @ factor), atol=1e-10)

@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 from ksda import KDA
 from ksda._utils import workers as workers_module
-from ksda._utils.workers import Workers, parse_budget
+from ksda._utils.workers import Workers, in_parallel, lend_to_blas, parse_budget
 from tests.samples import blobs
 
 
@@ -41,7 +41,7 @@ def test_pools_in_two_threads_restore_the_blas_limit(three_blas_threads, main_le
         thread.start()
         entered.wait()
         assert (blas_threads(), counts, workers.count) == ({1}, [3], 3)
-        with workers.lend_to_blas():
+        with lend_to_blas():
             assert blas_threads() == {3}
         assert blas_threads() == {1}
         if not main_leaves_first:
@@ -113,9 +113,32 @@ def test_a_child_forked_while_another_thread_predicts_can_predict():
 
 def test_nested_maps_keep_their_order(workers):
     def inner(count):
-        return sum(workers.map(abs, range(count)))
+        return sum(in_parallel(abs, range(count)))
 
-    assert workers.map(inner, range(20)) == [sum(range(count)) for count in range(20)]
+    assert in_parallel(inner, range(20)) == [sum(range(count)) for count in range(20)]
+
+
+def test_an_idle_thread_helps_with_the_work_of_a_task(workers):
+    both_at_work = threading.Barrier(2, timeout=20)
+
+    def task(n_jobs):
+        return sorted(in_parallel(lambda _: both_at_work.wait(), range(n_jobs)))
+
+    assert in_parallel(task, [2, 0]) == [[0, 1], []]
+
+
+def test_workers_within_a_task_start_no_more_threads(workers):
+    def task(n_jobs):
+        with Workers(n_jobs):
+            return set(in_parallel(lambda _: threading.current_thread(), range(50)))
+
+    assert len(set().union(*in_parallel(task, [4, 4, 4]))) <= 2
+    assert [len(threads) for threads in in_parallel(task, [1, 1, 1])] == [1, 1, 1]
+
+
+def test_a_failure_within_a_task_reaches_the_caller(workers):
+    with pytest.raises(ZeroDivisionError):
+        in_parallel(lambda count: in_parallel(lambda n: 1 / (9 - n), range(count)), range(12))
 
 
 def test_a_failure_cancels_the_work_not_yet_started():
@@ -125,8 +148,8 @@ def test_a_failure_cancels_the_work_not_yet_started():
         started.append(item)
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
-        workers.map(task, range(1000))
+    with pytest.raises(KeyboardInterrupt), Workers(2):
+        in_parallel(task, range(1000))
     assert len(started) < 10
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from ksda._utils.arrays import Floats, row_blocks
 from ksda._utils.compiled import compiled
-from ksda._utils.workers import Workers
+from ksda._utils.workers import in_parallel
 
 _PREFIXES = {4: "s", 8: "d"}
 _RECURSION_FLOOR = 64
@@ -234,7 +234,7 @@ _STRIP = 384
 _PIECE = 1024
 
 
-def lower_square(factor: Floats, weights: Floats, workers: Workers) -> Floats:
+def lower_square(factor: Floats, weights: Floats) -> Floats:
     """The lower triangle of L' diag(weights) L, skipping the zeros of L."""
     square, column = np.zeros(factor.shape, factor.dtype), weights.astype(factor.dtype)[:, None]
 
@@ -243,13 +243,11 @@ def lower_square(factor: Floats, weights: Floats, workers: Workers) -> Floats:
         weighted = below[:, strip] * column[strip.start :]
         np.matmul(weighted.T, below[:, : strip.stop], out=square[strip, : strip.stop])
 
-    workers.map(fill, row_blocks(len(factor), _STRIP))
+    in_parallel(fill, row_blocks(len(factor), _STRIP))
     return square
 
 
-def divide(
-    factor: Floats, vectors: Floats, workers: Workers, *, transposed: bool = False
-) -> Floats:
+def divide(factor: Floats, vectors: Floats, *, transposed: bool = False) -> Floats:
     """Solve L x = v, or L'x = v, for each row v of `vectors`.
 
     With few vectors, the time goes into reading L from memory. So L is cut into panels of rows,
@@ -266,10 +264,10 @@ def divide(
     for panel in reversed(panels) if transposed else panels:
         earlier = row_blocks(panel.start, _PIECE)
         if not transposed:
-            for known in workers.map(partial(product, panel), earlier):
+            for known in in_parallel(partial(product, panel), earlier):
                 solved[:, panel] -= known.T
         corner = factor[panel, panel]
         solved[:, panel] = solve_lower(corner, solved[:, panel], transposed=transposed)
         if transposed:
-            workers.map(partial(eliminate, panel), earlier)
+            in_parallel(partial(eliminate, panel), earlier)
     return solved

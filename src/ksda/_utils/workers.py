@@ -1,8 +1,11 @@
 """What a fit takes from the machine: its threads, its share of the memory, and a progress display.
 
-The thread pool takes turns with BLAS's own threads. Mid-sized matrices use the cores best when each
-thread has its own matrix and BLAS has one thread. Only a factorisation too large to duplicate is
-handed to BLAS's threads.
+A fit or a prediction opens `Workers`. Any code that it calls can then hand work to those threads
+by `in_parallel`, and so can that work in turn. Outside of any `Workers`, it is a plain loop.
+
+The threads take turns with BLAS's own. Mid-sized matrices use the cores best when each thread has
+its own matrix and BLAS has one thread. Only a factorisation too large to duplicate is handed to
+BLAS's threads.
 """
 
 import os
@@ -12,15 +15,18 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import joblib
 import psutil
 import scipy.linalg  # noqa: F401  # its BLAS must be loaded before the controller looks
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from ksda._utils.arrays import row_blocks
 from ksda._utils.validation import is_word
 
 if TYPE_CHECKING:
@@ -73,10 +79,10 @@ class Progress(AbstractContextManager["Progress"]):
 
 
 Result = TypeVar("Result")
+Array = TypeVar("Array", bound=NDArray[Any])
 # Like `itertools.starmap`, but the calls run in other processes.
 RemoteMap = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]
 
-_THREAD_NAME = "ksda-worker"
 # BLAS has one thread count for the whole process, and only the thread that lowered it can restore
 # it. So only the pool that holds this lock limits it. A pool that finds the lock taken goes on
 # without it. Waiting could hang a forked process, in which the lock's holder no longer exists.
@@ -97,6 +103,8 @@ def _threads_asked_for() -> list[int]:
 class Workers:
     """The threads of one fit or prediction. Use it as a context manager."""
 
+    pool: ThreadPoolExecutor
+    owner: int  # the thread that opened the pool
     _blas_threads = 1  # what BLAS was allowed before it was last limited
 
     def __init__(
@@ -107,81 +115,141 @@ class Workers:
     ) -> None:
         """With no `n_jobs`, there are as many threads as BLAS was allowed. −1 means every core."""
         self.progress = progress or Progress()
-        self._n_jobs, self._remote_map = n_jobs, remote_map
-        self._pool: ThreadPoolExecutor | None = None
+        self.count, self.remote_map = n_jobs or 0, remote_map
+        self.limits_blas = False
         self._exits = ExitStack()
-        self._limits_blas = False
-        self.count = 1
 
     def __enter__(self) -> Self:
-        self._limits_blas = _turn_to_limit.acquire(blocking=False)
-        if self._limits_blas:
+        self.limits_blas = _turn_to_limit.acquire(blocking=False)
+        if self.limits_blas:
             self._exits.callback(_turn_to_limit.release)
             counts = [library["num_threads"] for library in _blas().info()]
             Workers._blas_threads = min([*(counts or _threads_asked_for()), joblib.cpu_count()])
             self._exits.enter_context(_blas().limit(limits=1))
-        self.count = self._n_jobs or Workers._blas_threads
+        self.count = self.count or Workers._blas_threads
         if self.count < 0:
             self.count = max(1, joblib.cpu_count() + 1 + self.count)
+        outer = current_workers()
+        if outer.count > 1 and outer.is_in_task:  # as a study's fits are: they share its threads
+            self.pool, self.owner = outer.pool, outer.owner
+        else:
+            self.pool = ThreadPoolExecutor(self.count, thread_name_prefix="ksda-worker")
+            self.owner = threading.get_ident()
+            self._exits.callback(self.pool.shutdown, cancel_futures=True)
+        self._exits.callback(_current.reset, _current.set(self))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
-    def stream(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Yield results in order, with few in flight so that memory stays bounded."""
-        if self._serial or len(items) < 2:
-            yield from map(function, items)
-            return
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.count, thread_name_prefix=_THREAD_NAME)
-            self._exits.callback(self._pool.shutdown, cancel_futures=True)
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(self._pool.submit(function, item))
-            if len(pending) > 2 * self.count:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    @property
+    def is_in_task(self) -> bool:
+        return threading.get_ident() != self.owner
 
     def map(
-        self,
-        function: Callable[[Item], Result],
-        items: Sequence[Item],
-        *,
-        parallel: bool = True,
-        label: str | None = None,
+        self, function: Callable[[Item], Result], items: Sequence[Item], *, parallel: bool = True
     ) -> list[Result]:
-        """All the results. A `label` gives the work a progress bar."""
-        results = self.stream(function, items) if parallel else map(function, items)
-        return list(self.progress.track(results, len(items), label) if label else results)
-
-    def offload(
-        self,
-        function: Callable[..., Result],
-        arguments_of: Callable[[Item], tuple[Any, ...]],
-        items: Sequence[Item],
-    ) -> Iterator[Result]:
-        """Yield `function(*arguments_of(item))` in order, computed on a cluster if there is one.
-
-        `arguments_of` always runs in this process, so only what each call needs has to travel.
-        """
-        if self._remote_map is None:
-            return self.stream(lambda item: function(*arguments_of(item)), items)
-        return self._remote_map(function, map(arguments_of, items))
-
-    def lend_to_blas(self, worthwhile: bool = True) -> AbstractContextManager[object]:
-        """Let BLAS use all of this pool's cores for one large operation."""
-        may_lend = worthwhile and self._limits_blas and not self._serial
-        return _blas().limit(limits=self.count) if may_lend else nullcontext()
-
-    @property
-    def _serial(self) -> bool:
-        # A task that waited on its own pool could deadlock it.
-        return self.count == 1 or threading.current_thread().name.startswith(_THREAD_NAME)
+        return in_parallel(function, items, worthwhile=parallel)
 
 
-SERIAL = Workers(1)  # for callers that want no threads
+_current: ContextVar[Workers] = ContextVar("workers")
+_ALONE = Workers(1)
+
+
+def current_workers() -> Workers:
+    return _current.get(_ALONE)
+
+
+def stage(description: str) -> AbstractContextManager[None]:
+    """Show a stage of the current fit, if its progress is shown."""
+    return current_workers().progress.stage(description)
+
+
+def streamed(
+    function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
+) -> Iterable[Result]:
+    """The results in order, with few in flight at a time. A `label` gives them a progress bar."""
+    workers = current_workers()
+    is_shared = workers.count > 1 and len(items) > 1
+    results = _from_pool(workers, function, items) if is_shared else map(function, items)
+    return workers.progress.track(results, len(items), label) if label else results
+
+
+def in_parallel(
+    function: Callable[[Item], Result], items: Sequence[Item], *, worthwhile: bool = True
+) -> list[Result]:
+    return list((streamed if worthwhile else map)(function, items))
+
+
+def filled_in_blocks(out: Array, function: Callable[[slice], Any], block_rows: int) -> Array:
+    """`out`, once each block of its rows has been set to `function(rows)`."""
+
+    def fill(rows: slice) -> None:
+        out[rows] = function(rows)
+
+    in_parallel(fill, row_blocks(len(out), block_rows))
+    return out
+
+
+def _from_pool(
+    workers: Workers, function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    # Each job waits in a list of its own, and belongs to the first thread that takes it out.
+    pending: deque[tuple[Future[Result], list[Any]]] = deque()
+
+    def oldest_result() -> Result:
+        # A task that only waited for the pool could deadlock it. So it works through its own jobs,
+        # and any thread that has nothing else to do takes some of them.
+        if workers.is_in_task:
+            for _, job in pending:
+                if not pending[0][0].done():
+                    _take_and_run(job)
+        return pending.popleft()[0].result()
+
+    for item in items:
+        future = Future[Result]()
+        job = [(future, partial(copy_context().run, function, item))]
+        pending.append((future, job))
+        workers.pool.submit(_take_and_run, job)
+        if len(pending) > 2 * workers.count:
+            yield oldest_result()
+    while pending:
+        yield oldest_result()
+
+
+def _take_and_run(job: list[Any]) -> None:
+    try:
+        future, call = job.pop()
+    except IndexError:
+        return
+    try:
+        future.set_result(call())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+def offload(
+    function: Callable[..., Result],
+    arguments_of: Callable[[Item], tuple[Any, ...]],
+    items: Sequence[Item],
+    label: str,
+) -> Iterable[Result]:
+    """Each `function(*arguments_of(item))` in order, computed on a cluster if there is one.
+
+    `arguments_of` always runs in this process, so only what each call needs has to travel.
+    """
+    workers = current_workers()
+    if workers.remote_map is None:
+        return streamed(lambda item: function(*arguments_of(item)), items, label)
+    results = workers.remote_map(function, map(arguments_of, items))
+    return workers.progress.track(results, len(items), label)
+
+
+def lend_to_blas(worthwhile: bool = True) -> AbstractContextManager[object]:
+    """Let BLAS use all of the workers' cores for one large operation."""
+    workers = current_workers()
+    may_lend = worthwhile and workers.limits_blas and workers.count > 1 and not workers.is_in_task
+    return _blas().limit(limits=workers.count) if may_lend else nullcontext()
 
 
 # --- Memory ---

@@ -80,7 +80,7 @@ def _bandwidth(
 ) -> Bandwidth:
     kernel, criterion = member.kernel, CRITERIA[str(settings.criterion)]
     pairwise = cache.pairwise(member.scaling, kernel)
-    summer = BlockSummer(pairwise, ordering, partitions, cache.workers)
+    summer = BlockSummer(pairwise, ordering, partitions)
     if kernel.width is None or settings.sigma is not None:  # only the partition is left to choose
         values = np.array([criterion(sums)[0] for sums in summer(kernel)])
         return Bandwidth(kernel, partitions[values.argmax()], False, {kernel: values})
@@ -166,7 +166,7 @@ def _by_neighbours(
     method = KernelNDA(settings.n_neighbors, settings.n_components, settings.priors)
     guesses, rows = [], train.rows
     for member in members:
-        term, fitted, _ = method.solve(member, rows, rows, train.workers)
+        term, fitted, _ = method.solve(member, rows, rows)
         rule = NearestPrototype(class_means(fitted, rows.labels), np.unique(rows.labels))
         guesses.append([rule.predict(term(X))])
     return np.array(guesses)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, indicators
-from ksda._utils.workers import Workers
+from ksda._utils.workers import current_workers, stage
 from ksda.auto import policy
 from ksda.auto.by_criterion import plan_by_criterion
 from ksda.auto.candidates import plan_default
@@ -91,10 +91,10 @@ class Fit:
     without_blocks: "dict[tuple[str, ...], Fit]" = field(default_factory=dict)  # as in the plan
 
 
-def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Workers) -> Fit:
-    samples = route.read(job, random, workers)
-    cache = DistanceCache(samples.tuning, workers)
-    with workers.progress.stage("Tuning"):
+def fit_model(job: Job, route: Route, random: np.random.Generator) -> Fit:
+    samples = route.read(job, random)
+    cache = DistanceCache(samples.tuning, current_workers())
+    with stage("Tuning"):
         job, structures = _with_structures(job, route, samples.tuning.X)
         if job.settings.criterion is None:
             plan = plan_default(cache, job, structures, route.most_members(job), random)
@@ -103,7 +103,7 @@ def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Work
 
     task, rows = Task(job, samples, plan.targets, cache, random), samples.calibration
     if not samples.tunes_on_all_rows:
-        targets, cache = _settled_targets(task, plan), DistanceCache(rows, workers)
+        targets, cache = _settled_targets(task, plan), DistanceCache(rows, current_workers())
         task = Task(job, samples, targets, cache, random)
     weights, by_member = route.fit(plan, task)
     plan = replace(plan, weights=weights)
@@ -116,7 +116,7 @@ def fit_model(job: Job, route: Route, random: np.random.Generator, workers: Work
         labels = subspace.subclasses[np.argsort(rows.positions)]
     else:
         step = rows_a_block(job.n_features, job.settings.max_memory, 8192)
-        found = job.source.batches(step, workers).map(partial(_subclasses, task.targets))
+        found = job.source.batches(step).map(partial(_subclasses, task.targets))
         labels = found.stack(subspace.subclasses, "Subclass labels")
     fit = Fit(blocks, plan, subspace, rows.weights, projection, novelty, labels, held_out)
     fit = replace(fit, repeats=_repeats(task, subspace))

@@ -12,7 +12,7 @@ from itertools import takewhile
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, indicators
-from ksda._utils.workers import Workers
+from ksda._utils.workers import in_parallel, stage
 from ksda.auto import policy
 from ksda.auto.nystrom_route import (
     iterative_route,
@@ -70,7 +70,7 @@ class LocalRoute(Route):
         routes = self._with_landmarks(job, min(policy.FIRST_LANDMARKS, job.n_rows - 1))
         return min(routes, key=lambda route: route.bytes(job))
 
-    def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples:
+    def read(self, job: Job, random: np.random.Generator) -> Samples:
         rows = job.source.rows(random, canonical=True)
         return Samples.in_memory(rows, self.tuning_rows, policy.EXACT_ROWS, random)
 
@@ -85,12 +85,12 @@ class LocalRoute(Route):
         ]
 
     def fit(self, plan: Plan, task: Task) -> tuple[dict[Member, float], dict[Member, Scores]]:
-        samples, workers, leader = task.samples, task.cache.workers, plan.best_for_its_cost
+        samples, leader = task.samples, plan.best_for_its_cost
         is_quick, widest = task.job.settings.is_quick, policy.LOCAL_VALUES // task.job.n_rows
         usable = (member for member in plan.candidates if member.kernel.name in CELL_KERNELS)
         candidates = [member for member in usable if len(member.scaling.scale) <= widest]
-        with workers.progress.stage("Tuning in cells"):
-            members = local_members(candidates, samples, is_quick, task.random, workers)
+        with stage("Tuning in cells"):
+            members = local_members(candidates, samples, is_quick, task.random)
         local = solved = dict(zip(members, self.solve(members, task), strict=True))
 
         loss, steps = np.inf, self._global_routes(task.job, leader)[: 1 if is_quick else None]
@@ -208,13 +208,13 @@ def without_negligible(solved: dict[Member, Scores], task: Task) -> dict[Member,
 class CellScorer(Scorer):
     """Scores every candidate on the same cells."""
 
-    def __init__(self, samples: Samples, cells: list[Indices], workers: Workers) -> None:
+    def __init__(self, samples: Samples, cells: list[Indices]) -> None:
         rows, taken = samples.candidates, np.concatenate(cells)
         # Scales that were learned from a row would flatter their member there.
         is_fresh = ~np.isin(rows.positions[taken], samples.tuning.positions)
         votes = rows.votes[taken] * (is_fresh | ~is_fresh.any())
         super().__init__(indicators(rows.labels[taken], len(rows.class_sizes)), votes)
-        self._folds, self._workers = [rows.folds.take(cell) for cell in cells], workers
+        self._folds = [rows.folds.take(cell) for cell in cells]
         self._X = rows.X[taken]
         self._parts = np.split(np.arange(len(taken)), np.cumsum([len(c) for c in cells])[:-1])
         self._points: dict[Scaling, Floats] = {}
@@ -229,7 +229,7 @@ class CellScorer(Scorer):
         for member in members:
             solve = partial(self._solve_cell, member, self._pairwise(member.scaling, member.kernel))
             try:
-                yield np.vstack(self._workers.map(solve, range(len(self._parts))))
+                yield np.vstack(in_parallel(solve, range(len(self._parts))))
             except np.linalg.LinAlgError:
                 yield None
 
@@ -244,9 +244,9 @@ class CellScorer(Scorer):
             return kernel.pairwise(own, own)
 
         if scaling not in self._points:
-            self._points[scaling] = single_points(LazyFeatures(scaling, self._X), self._workers)
+            self._points[scaling] = single_points(LazyFeatures(scaling, self._X))
         if (key := (scaling, kernel.name)) not in self._distances:
-            self._distances[key] = self._workers.map(distances, self._parts)
+            self._distances[key] = in_parallel(distances, self._parts)
         return self._distances[key]
 
 
@@ -255,15 +255,12 @@ def local_members(
     samples: Samples,
     is_quick: bool,
     random: np.random.Generator,
-    workers: Workers,
 ) -> list[Member]:
     """Up to two members, on the representations of `candidates`, which come best first."""
     if not candidates:
         return []
     distinct = list({m.scaling: m for m in candidates}.values())[: policy.LOCAL_SCALINGS[is_quick]]
-    scorer = CellScorer(
-        samples, _trial_cells(samples, distinct[0].scaling, random, workers), workers
-    )
+    scorer = CellScorer(samples, _trial_cells(samples, distinct[0].scaling, random))
     starts = [scorer.start(m, policy.rough_kernel(m.scaling.n_used)) for m in distinct]
     members = sorted(_tuned_alike(scorer, sorted(starts, key=scorer.loss)), key=scorer.loss)
     if not is_quick:
@@ -302,12 +299,10 @@ def _in_cells(
     return replace(member, representation=member.scaling, solver=solver)
 
 
-def _trial_cells(
-    samples: Samples, scaling: Scaling, random: np.random.Generator, workers: Workers
-) -> list[Indices]:
+def _trial_cells(samples: Samples, scaling: Scaling, random: np.random.Generator) -> list[Indices]:
     """Cells from all over a tree. The more mixed its classes, the likelier a cell is taken."""
     rows, (count, size) = samples.candidates, policy.TRIAL_CELLS
-    points = single_points(LazyFeatures(scaling, rows.X), workers)
+    points = single_points(LazyFeatures(scaling, rows.X))
     n_cells = max(len(rows) // size, 1)
     tree = Tree.grow(points, np.ones(1, np.float32), n_cells, int(random.integers(2**31)))
     cells = [tree.rows[tree.span(cell)].astype(np.intp) for cell in range(n_cells)]

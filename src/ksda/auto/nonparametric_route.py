@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
-from ksda._utils.workers import Workers
+from ksda._utils.workers import current_workers, stage
 from ksda.auto import policy
 from ksda.auto.plan import Job, Settings
 from ksda.auto.routes import Route, Scores, Task, WholeRoute
@@ -61,32 +61,30 @@ class NonparametricRoute(Route):
         tuning = job.exact_bytes(self.tuning_rows, self.tuning_rows)
         return samples + tuning + solving + 4 * job.n_threads * reading + per_row
 
-    def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples:
+    def read(self, job: Job, random: np.random.Generator) -> Samples:
         if self.n_landmarks == job.n_rows:
-            return WholeRoute(self.name, self.tuning_rows, ExactSolver()).read(job, random, workers)
-        batches = job.source.batches(_block_rows(job), workers)
+            return WholeRoute(self.name, self.tuning_rows, ExactSolver()).read(job, random)
+        batches = job.source.batches(_block_rows(job))
         return Samples.draw(job.source, batches, self._sample_rows, self.tuning_rows, random)
 
     def solve(self, members: list[Member], task: Task) -> list[Scores]:
-        (member,), job, samples, workers = members, task.job, task.samples, task.cache.workers
+        (member,), job, samples = members, task.job, task.samples
         rows, settings, is_whole = samples.calibration, job.settings, self.n_landmarks == job.n_rows
         assert settings.n_neighbors is not None
         method = KernelNDA(settings.n_neighbors, settings.n_components, settings.priors)
         landmarks = None if is_whole else samples.candidates.sample(self.n_landmarks, task.random)
-        with workers.progress.stage("Solving"):
-            term, fitted, values = method.solve(member, rows, landmarks or rows, workers)
+        with stage("Solving"):
+            term, fitted, values = method.solve(member, rows, landmarks or rows)
         usable, weights = rows.is_outside_floods, rows.folds.weights
         centres = class_means(fitted[usable], rows.labels[usable], weights[usable])
         signs = axis_signs(centres, Ordering.whole_classes(rows.class_sizes).cut(1))
         term, fitted, centres = term.times(np.diag(signs)), fitted * signs, centres * signs
 
         refits, by_fold = [], member.by_fold
-        for fold in workers.progress.track(range(N_FOLDS), N_FOLDS, "Holding out"):
+        for fold in current_workers().progress.track(range(N_FOLDS), N_FOLDS, "Holding out"):
             kept = np.flatnonzero(~sparing_classes(rows.fold_numbers == fold, rows.labels))
             train = rows.take(kept)
-            refit, own, _ = method.solve(
-                by_fold[fold % len(by_fold)], train, landmarks or train, workers
-            )
+            refit, own, _ = method.solve(by_fold[fold % len(by_fold)], train, landmarks or train)
             counted = np.flatnonzero(train.is_outside_floods)
             turn = rotation(own[counted], fitted[kept][counted], train.take(counted), centres)
             refits.append(refit.times(turn))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Mask, Precision, row_blocks
-from ksda._utils.workers import Workers
+from ksda._utils.workers import in_parallel
 from ksda.auto import policy
 from ksda.auto.plan import Job
 from ksda.auto.routes import Route, Scores, Task, exact_routes, first_that_fits
@@ -63,7 +63,8 @@ def routes_on_landmarks(
     for m in job.landmark_counts(landmarks):
         for tuning_rows in job.tuning_sizes(min(m, job.n_rows // 4)):
             if m <= most_direct or job.n_rows * m * m <= policy.CHEAP_DIRECT_PASS:
-                for rows in (8192, 2048, 256):
+                # A block must be long enough to be worth adding its m × m sums to the others'.
+                for rows in (min(max(4 * m, 2048), 8192), 2048, 256):
                     yield NystromRoute("nystrom", tuning_rows, m, _block_rows(job, rows))
             if m > most_direct or is_asked:
                 yield (kept := replace(iterative_route(job, tuning_rows, m), dtype=dtype))
@@ -127,10 +128,10 @@ class NystromRoute(Route):
         width = np.dtype(self.dtype).itemsize
         return width * m * (2 * m + (job.n_rows if self.keeps_blocks else rows))
 
-    def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples:
+    def read(self, job: Job, random: np.random.Generator) -> Samples:
         return Samples.draw(
             job.source,
-            job.source.batches(self.block_rows, workers),
+            job.source.batches(self.block_rows),
             sum(self._sample_rows),
             self.tuning_rows,
             random,
@@ -161,8 +162,8 @@ class NystromRoute(Route):
         return candidates, int(policy.CALIBRATION_ROWS * share)
 
     def _solve_all(self, members: list[Member], task: Task) -> list[Scores]:
-        samples, workers = task.samples, task.cache.workers
-        chosen = choose_landmarks(samples, members[0], self.n_landmarks, task.random, workers)
+        samples = task.samples
+        chosen = choose_landmarks(samples, members[0], self.n_landmarks, task.random)
         if samples.tuning_is_negligible:
             members = [replace(member, representation=member.scaling) for member in members]
         return [self._solve(m, *chosen, task, is_last=m is members[-1]) for m in members]
@@ -170,11 +171,11 @@ class NystromRoute(Route):
     def _solve(
         self, member: Member, X: Floats, shares: Floats | None, task: Task, *, is_last: bool
     ) -> Scores:
-        source, workers, rows = task.job.source, task.cache.workers, task.samples.calibration
-        batches, folds_of = source.batches(self.block_rows, workers), task.samples.folds_of
+        source, rows = task.job.source, task.samples.calibration
+        batches, folds_of = source.batches(self.block_rows), task.samples.folds_of
 
         def solve(scaling: Scaling) -> tuple[_Function, StreamedSolution]:
-            centres = scaling.in_blocks(X, workers.stream)
+            centres = scaling.in_blocks(X)
             solver = NystromSolver(
                 centres,
                 shares,
@@ -185,9 +186,7 @@ class NystromRoute(Route):
             )
             blocks = batches.map(partial(_feature_block, scaling, task.targets, folds_of))
             with member.explaining_failure():
-                found = solver.solve_blocks(
-                    member.kernel, blocks, task.targets.count, member.alpha, workers
-                )
+                found = solver.solve_blocks(member.kernel, blocks, task.targets.count, member.alpha)
             return _Function(scaling, found.landmarks, found.fit), found
 
         # Of each fold's solution only its function is kept, and not its blocks of kernel values.
@@ -215,7 +214,7 @@ class NystromRoute(Route):
             fitted, held_out = (each[rows.positions] for each in solution.scores())
         else:
             step = rows_a_block(rows.X.shape[1], task.job.settings.max_memory, 256)
-            by_block = zip(*workers.map(scores, row_blocks(len(rows), step)), strict=True)
+            by_block = zip(*in_parallel(scores, row_blocks(len(rows), step)), strict=True)
             fitted, held_out = map(np.vstack, by_block)
         term, sizes = Term(member.scaling, solution.expansion), solution.sums.counts.sum(axis=0)
         return Scores(term, fitted, held_out, whole.fit.subclass_means(solution.sums), sizes, embed)
@@ -244,7 +243,7 @@ def _held_out(functions: list[_Function], X: Floats, folds: Indices) -> Floats:
 
 
 def choose_landmarks(
-    samples: Samples, leader: Member, count: int, random: np.random.Generator, workers: Workers
+    samples: Samples, leader: Member, count: int, random: np.random.Generator
 ) -> tuple[Floats, Floats | None]:
     """Their rows, and how many rows each stands for, if they do not all stand for as many."""
     candidates, tuning = samples.candidates, samples.tuning
@@ -253,9 +252,7 @@ def choose_landmarks(
         return candidates.X[_covering(candidates, count, random)], None
     pilot = replace(leader, representation=leader.scaling)
     features_under = partial(LazyFeatures, X=tuning.X)
-    (solution,) = solve_members(
-        [pilot], features_under, tuning.class_indicators, tuning.folds, workers
-    )
+    (solution,) = solve_members([pilot], features_under, tuning.class_indicators, tuning.folds)
 
     def errors(rows: slice) -> Floats:
         scores = solution.expansion(pilot.scaling(candidates.X[rows]))
@@ -263,7 +260,7 @@ def choose_landmarks(
         return np.asarray((scores**2).sum(axis=1))
 
     chosen = _covering(candidates, count // 2, random)
-    difficulty = np.concatenate(workers.map(errors, row_blocks(len(candidates), 256)))
+    difficulty = np.concatenate(in_parallel(errors, row_blocks(len(candidates), 256)))
     ranked = np.argsort(np.where(chosen, np.inf, -difficulty), kind="stable")
     hardest = ranked[: count - chosen.sum()]
     chosen[hardest] = True

@@ -15,7 +15,6 @@ from rich.filesize import decimal
 
 from ksda._utils.arrays import Floats, Indices, indicators, row_blocks
 from ksda._utils.guards import MemoryBudgetError
-from ksda._utils.workers import Workers
 from ksda.auto import policy
 from ksda.auto.plan import Job, Plan, Settings
 from ksda.auto.samples import Samples
@@ -84,7 +83,7 @@ class Task:
     ) -> Any:
         """`held_out(X, folds)` for all the source's rows. It gives as many columns as `like`."""
         folds_of = self.samples.folds_of  # a cluster is sent this, and must not be sent the task
-        batches = self.job.source.batches(block_rows, self.cache.workers)
+        batches = self.job.source.batches(block_rows)
         scores = batches.map(lambda batch: held_out(batch.X, folds_of(batch)))
         return scores.stack(like, "Held-out projections")
 
@@ -99,7 +98,7 @@ class Task:
 
         With `in_blocks`, the features are not cached, but computed as the solver asks for them.
         """
-        rows, count, workers = self.samples.candidates, self.targets.count, self.cache.workers
+        rows, count = self.samples.candidates, self.targets.count
         is_cached = rows is self.cache.rows
         lazy = partial(LazyFeatures, X=rows.X)
         features_under = self.cache.points if is_cached and not in_blocks else lazy
@@ -109,7 +108,6 @@ class Task:
             features_under,
             indicators(segments, count),
             rows.folds,
-            workers,
             parallel=parallel,
         )
         return [self.scores_of(*each, segments) for each in zip(members, solutions, strict=True)]
@@ -159,7 +157,7 @@ class Route(ABC):
         return not job.settings.device.is_card or self.card_bytes(job) <= job.settings.device.memory
 
     @abstractmethod
-    def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples: ...
+    def read(self, job: Job, random: np.random.Generator) -> Samples: ...
 
     @abstractmethod
     def solve(self, members: list[Member], task: Task) -> list[Scores]: ...
@@ -248,7 +246,7 @@ class WholeRoute(Route):
         at_once = job.n_threads if n <= policy.FEW_ROWS else 1
         return 8 * n * (squares * n + 4 * min(n, PANEL) + job.card_width) * at_once
 
-    def read(self, job: Job, random: np.random.Generator, workers: Workers) -> Samples:
+    def read(self, job: Job, random: np.random.Generator) -> Samples:
         # The paper's criteria depend on the order of the rows, so they keep it.
         rows = job.source.rows(random, canonical=job.settings.criterion is None)
         samples = Samples.in_memory(rows, self.tuning_rows, len(rows), random)

@@ -52,8 +52,8 @@ class DistanceCache:
     def features(self, source: Representation | None) -> Floats:
         """Before any scaling."""
         if self.is_wide and source is not None:
-            return source.in_blocks(self.rows.X, self.workers.stream)
-        return self._represented.features(source, self.workers.stream)
+            return source.in_blocks(self.rows.X)
+        return self._represented.features(source)
 
     def points(self, scaling: Scaling) -> Floats:
         return scaling(self.rows.X) if self.is_wide else self._represented(scaling)
@@ -66,7 +66,7 @@ class DistanceCache:
                 self._pairwise.clear()
             points = self.points(scaling)
             centres = kernel.centres(points, self.rows.positions)
-            self._pairwise[key] = pairwise_square(kernel, points, centres, self.workers)
+            self._pairwise[key] = pairwise_square(kernel, points, centres)
         return self._pairwise[key]
 
     def prepare(self, members: list[Member]) -> None:
@@ -166,9 +166,7 @@ class ExactScorer(Scorer):
         cache, kernel, folds = self.cache, member.kernel, self.cache.rows.folds
         pairwise = cache.pairwise(member.scaling, kernel)
         try:
-            return held_out_scores(
-                kernel, pairwise, self.targets, member.alpha, folds, cache.workers
-            )
+            return held_out_scores(kernel, pairwise, self.targets, member.alpha, folds)
         except np.linalg.LinAlgError:
             return None
 

@@ -23,7 +23,7 @@ from scipy.sparse import csr_array
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, indicators, row_blocks
-from ksda._utils.workers import SERIAL, Workers
+from ksda._utils.workers import in_parallel, streamed
 from ksda.core.distances import typical_distance
 from ksda.core.kernel import RBF, Kernel, pairwise_square
 from ksda.core.representations.scalings import ColumnStatistics
@@ -119,15 +119,13 @@ class BlockSummer:
         pairwise: Floats,
         ordering: Ordering,
         partitions: list[Partition],
-        workers: Workers = SERIAL,
     ) -> None:
         self.partitions = partitions
-        self._workers = workers
         # The diagonal of what is summed. For a kernel without a width, `pairwise` is k itself. For
         # a radial one, the distances and the k − 1 that is summed both have zeros there.
         self._diagonal = np.diag(pairwise)[ordering.rows]
         starts, divisions = common_segments(partitions)
-        self._segment_sums = SegmentSums(pairwise, ordering.rows, starts, workers)
+        self._segment_sums = SegmentSums(pairwise, ordering.rows, starts)
         # Multiplying by one of these adds up the segments of each subclass.
         ones, segments = np.ones(len(starts)), np.arange(len(starts))
         self._mergers = [csr_array((ones, (subclasses, segments))) for subclasses in divisions]
@@ -139,7 +137,7 @@ class BlockSummer:
         # The last partition has the most subclasses and takes longest, so it is started first.
         cuts = list(zip(self.partitions, self._mergers, strict=True))[::-1]
         parallel = row_sums.size > _SUMS_WORTH_THREADS
-        return self._workers.map(lambda cut: merge(*cut), cuts, parallel=parallel)[::-1]
+        return in_parallel(lambda cut: merge(*cut), cuts, worthwhile=parallel)[::-1]
 
 
 def _merge(
@@ -177,8 +175,7 @@ class SegmentSums:
     cancellation at large σ, where every k is nearly 1.
     """
 
-    def __init__(self, pairwise: Floats, order: Indices, starts: Indices, workers: Workers) -> None:
-        self._workers = workers
+    def __init__(self, pairwise: Floats, order: Indices, starts: Indices) -> None:
         self._shape = (len(starts), 2, len(order))
         self._strips = row_blocks(len(order), _TILE)
         segment_of_row = np.searchsorted(starts, np.arange(len(order)), side="right") - 1
@@ -194,7 +191,7 @@ class SegmentSums:
             return [rows.take(order[columns], axis=1) for columns in self._strips[: index + 1]]
 
         self._parallel = len(self._strips) > 2
-        self._tiles = workers.map(gather, range(len(self._strips)), parallel=self._parallel)
+        self._tiles = in_parallel(gather, range(len(self._strips)), worthwhile=self._parallel)
 
     def __call__(self, kernel: Kernel, *, quick: bool) -> tuple[Floats, Floats]:
         """Return (row sums, squares).
@@ -209,7 +206,7 @@ class SegmentSums:
         squares = np.zeros((2, self._shape[0], self._shape[0]))
         indices = range(len(self._strips))[::-1]
         sum_strip = partial(self._sum_strip, kernel=kernel, quick=quick)
-        run = self._workers.stream if self._parallel else map
+        run = streamed if self._parallel else map
         for index, (across, down) in zip(indices, run(sum_strip, indices), strict=True):
             strip, segments = self._strips[index], self._segments[index]
             row_sums[:, :, strip] += across.transpose(1, 0, 2)
@@ -240,18 +237,18 @@ class SegmentSums:
 
 
 def block_summer(
-    X: ArrayLike, y: ArrayLike, counts: Sequence[object], workers: Workers, most_rows: int = 2**62
+    X: ArrayLike, y: ArrayLike, counts: Sequence[object], most_rows: int = 2**62
 ) -> tuple[BlockSummer, Floats]:
     """For the classes cut into each count of subclasses. Also gives the rows' squared distances."""
     X, classes, labels = validation.labelled_rows(X, y)
     random = np.random.default_rng(0)
     rows = Rows.arrange(X, labels, np.arange(len(X)), random).sample(most_rows, random)
     points = ColumnStatistics(rows.X).centred()(rows.X)
-    distances = pairwise_square(RBF(), points, points, workers)
+    distances = pairwise_square(RBF(), points, points)
     ordering = Ordering.of(RBF(), distances, rows.labels)
     partitions = [ordering.cut(validation.subclass_counts(h, len(classes))) for h in counts]
     distinct = list({partition.counts.tobytes(): partition for partition in partitions}.values())
-    return BlockSummer(distances, ordering, distinct, workers), distances
+    return BlockSummer(distances, ordering, distinct), distances
 
 
 # --- The search for σ and the subclasses ---

@@ -23,7 +23,6 @@ from ksda._utils import lapack
 from ksda._utils.arrays import Floats, row_blocks
 from ksda._utils.guards import MemoryBudgetError, require
 from ksda._utils.validation import is_word
-from ksda._utils.workers import Workers
 from ksda.core import kernel as kernels
 from ksda.core.distances import NORM_SHAVES
 from ksda.core.kernel import RBF, Exponential, Hamming, Kernel, Laplacian, Linear, RadialKernel
@@ -186,7 +185,7 @@ class Card(Device):
         return values if offset is None else values.sub_(offset)
 
     def lower_gram(
-        self, kernel: Kernel, points: Placed, centres: Placed, dtype: DTypeLike, workers: Workers
+        self, kernel: Kernel, points: Placed, centres: Placed, dtype: DTypeLike
     ) -> Placed:
         own_type = getattr(self.xp, np.dtype(dtype).name)
         matrix = points.new_zeros((len(points), len(points)), dtype=own_type)
@@ -264,7 +263,7 @@ class Card(Device):
         self.cholesky(matrix, ridge)
         return self.get(self._torch.cholesky_solve(self.put(right, matrix.dtype), matrix))
 
-    def lower_square(self, factor: Placed, weights: Floats, workers: Workers) -> Placed:
+    def lower_square(self, factor: Placed, weights: Floats) -> Placed:
         square, column = factor.new_zeros(factor.shape), self.put(weights[:, None], factor.dtype)
         for strip in row_blocks(len(factor), PANEL):
             below = factor[strip.start :]
@@ -272,8 +271,6 @@ class Card(Device):
             square[strip, : strip.stop] = weighted.T @ below[:, : strip.stop]
         return square
 
-    def divide(
-        self, factor: Placed, vectors: Floats, workers: Workers, *, transposed: bool = False
-    ) -> Floats:
+    def divide(self, factor: Placed, vectors: Floats, *, transposed: bool = False) -> Floats:
         triangle, columns = factor.T if transposed else factor, self.put(vectors.T, factor.dtype)
         return self.get(self._torch.linalg.solve_triangular(triangle, columns, upper=transposed).T)

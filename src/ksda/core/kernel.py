@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ksda._utils.arrays import Floats, Indices, KernelFunction, row_blocks
-from ksda._utils.workers import Workers
+from ksda._utils.workers import in_parallel
 from ksda.core import loops
 from ksda.core.distances import TILE, hamming, manhattan, squared_euclidean
 
@@ -370,7 +370,7 @@ def multiply(kernel: Kernel, points: Floats, centres: Floats, coefficients: Floa
     return product
 
 
-def pairwise_square(kernel: Kernel, points: Floats, centres: Floats, workers: Workers) -> Floats:
+def pairwise_square(kernel: Kernel, points: Floats, centres: Floats) -> Floats:
     """`Kernel.pairwise` of rows with themselves: half is computed, half mirrored."""
     if len(points) <= _ROWS_AT_ONCE:
         return np.ascontiguousarray(kernel.pairwise(points, centres))
@@ -381,13 +381,11 @@ def pairwise_square(kernel: Kernel, points: Floats, centres: Floats, workers: Wo
         matrix[strip, : strip.stop] = block
         matrix[: strip.start, strip] = block[:, : strip.start].T
 
-    workers.map(fill, row_blocks(len(points), _STRIP_ROWS)[::-1])
+    in_parallel(fill, row_blocks(len(points), _STRIP_ROWS)[::-1])
     return matrix
 
 
-def lower_gram(
-    kernel: Kernel, points: Floats, centres: Floats, dtype: DTypeLike, workers: Workers
-) -> Floats:
+def lower_gram(kernel: Kernel, points: Floats, centres: Floats, dtype: DTypeLike) -> Floats:
     """The Gram matrix's lower triangle, with zeros above. `centres` are the same rows."""
     matrix = np.empty((len(points), len(points)), dtype)
     if len(points) <= _ROWS_AT_ONCE:  # in one piece, BLAS sees that the product is symmetric
@@ -398,5 +396,5 @@ def lower_gram(
         block = kernel.pairwise(points[strip], centres[: strip.stop])
         kernel.lower_values(block, matrix[strip], strip.start)
 
-    workers.map(fill, row_blocks(len(points), _STRIP_ROWS)[::-1])
+    in_parallel(fill, row_blocks(len(points), _STRIP_ROWS)[::-1])
     return matrix

@@ -13,7 +13,7 @@ from scipy.optimize import minimize, nnls
 from scipy.special import log_softmax, logsumexp, softmax
 
 from ksda._utils.arrays import Floats, Indices
-from ksda._utils.workers import SERIAL, Workers
+from ksda._utils.workers import in_parallel, stage
 from ksda.core.calibration import weigh_evidence
 from ksda.core.kernel import Kernel
 from ksda.core.representations.base import Block
@@ -83,7 +83,6 @@ def solve_members(
     features_under: Callable[[Scaling], Features],
     targets: Floats,
     folds: Folds,
-    workers: Workers = SERIAL,
     *,
     parallel: bool = False,
 ) -> list[Solution]:
@@ -97,14 +96,14 @@ def solve_members(
     def held_out(member: Member) -> Floats:
         features, solver = features_under(member.scaling), member.solver
         with member.explaining_failure():
-            solution = solver.solve(member.kernel, features, targets, member.alpha, folds, workers)
+            solution = solver.solve(member.kernel, features, targets, member.alpha, folds)
         if member in members:  # a fold's solution is let go, since it holds a copy of all the rows
             solved[member] = solution
         return solution.held_out
 
     needed = list(dict.fromkeys(each for member in members for each in (member, *member.by_fold)))
-    results = workers.map(held_out, needed, parallel=parallel, label="Solving")
-    scores = dict(zip(needed, results, strict=True))
+    with stage("Solving"):
+        scores = dict(zip(needed, in_parallel(held_out, needed, worthwhile=parallel), strict=True))
     return [
         replace(solved[m], held_out=merge_folds([scores[own] for own in m.by_fold], folds.numbers))
         for m in members

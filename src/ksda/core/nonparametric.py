@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Indices, row_blocks
-from ksda._utils.workers import Workers
+from ksda._utils.workers import in_parallel, lend_to_blas
 from ksda.core.distances import nearest_rows
 from ksda.core.kernel import gram
 from ksda.core.linear import class_means, leading_axes, ridged, within_scatter
@@ -109,9 +109,7 @@ class KernelNDA:
     n_components: int | None
     priors: Floats | None
 
-    def solve(
-        self, member: Member, rows: Rows, landmarks: Rows, workers: Workers
-    ) -> tuple[Term, Floats, Floats]:
+    def solve(self, member: Member, rows: Rows, landmarks: Rows) -> tuple[Term, Floats, Floats]:
         """The projection, the training rows under it, and the axes' eigenvalues."""
         scaling, kernel = member.scaling, member.kernel
         features, own = scaling(rows.X), scaling(landmarks.X)
@@ -122,11 +120,11 @@ class KernelNDA:
         def coordinates(strip: slice) -> Floats:
             return lapack.solve_lower(factor, gram(kernel, features[strip], centres)[:, pivots])
 
-        points = np.vstack(workers.map(coordinates, row_blocks(len(rows), _STRIP_ROWS)))
+        points = np.vstack(in_parallel(coordinates, row_blocks(len(rows), _STRIP_ROWS)))
         usable = rows.is_outside_floods
         labels, mean = rows.labels[usable], points.mean(axis=0, where=usable[:, None])
         points -= mean
-        with workers.lend_to_blas(len(points) >= _ROWS_WORTH_THREADS):
+        with lend_to_blas(len(points) >= _ROWS_WORTH_THREADS):
             axes, values = nonparametric_axes(
                 points if usable.all() else points[usable],
                 labels,

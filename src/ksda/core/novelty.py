@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda._utils.workers import filled_in_blocks, in_parallel
 from ksda.core.distances import TILE, nearest_distances, squared_euclidean
 from ksda.core.representations.scalings import Scaling
 from ksda.core.rows import Rows, class_quotas
@@ -81,8 +82,7 @@ class SpanNovelty(Novelty):
         # Many values are kept in float32, to halve the model. Their unit keeps them in its range.
         is_single = data.X.size > _VALUES_KEPT_IN_FULL
         points = np.empty((len(data), len(scaling.scale)), np.float32 if is_single else np.float64)
-        for block in row_blocks(len(points), 2**20 // data.X.shape[1]):
-            points[block] = scaling(data.X[block])
+        filled_in_blocks(points, lambda block: scaling(data.X[block]), 2**18 // data.X.shape[1])
         return cls(scaling, points, _reaches(points, data, counted), spans)
 
     def score(self, X: Floats, projected: Floats) -> Floats:
@@ -105,13 +105,14 @@ def _reaches(points: Floats, data: Rows, counted: Indices) -> Floats:
     """The unit of remoteness around each of the points, from some of the `counted` ones."""
     probes = _spaced(counted, data.labels, class_quotas(np.bincount(data.labels[counted]), _PROBES))
     probed, units = points if len(probes) == len(points) else points[probes], data.folds.units
-    squared = np.full(len(probes), np.inf)
-    smallest_step = np.inf
-    for tile in row_blocks(len(points), TILE):
+
+    def nearest_in(tile: slice) -> tuple[Floats, float]:
         distances = squared_euclidean(probed, points[tile])
         distances[units[probes, None] == units[tile]] = np.inf
-        squared = np.minimum(squared, distances.min(axis=1))
-        smallest_step = float(distances.min(where=distances > 0, initial=smallest_step))
+        return distances.min(axis=1), float(distances.min(where=distances > 0, initial=np.inf))
+
+    nearest, steps = zip(*in_parallel(nearest_in, row_blocks(len(points), TILE)), strict=True)
+    squared, smallest_step = np.min(nearest, axis=0), min(steps)
     # If the features take few values, most rows have an exact twin, and the unit would be 0.
     # So it is at least the smallest distance between rows that differ.
     least = max(float(np.quantile(squared, _FAMILIAR_SHARE)), smallest_step) ** 0.5

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
-from ksda._utils.workers import SERIAL, Workers
+from ksda._utils.workers import current_workers, streamed
 from ksda.core.representations.base import Occlusion
 from ksda.core.representations.scalings import Represented, Scaling
 from ksda.core.solvers.base import Expansion
@@ -93,13 +93,13 @@ class Projection:
         parts = (term.expansion(represented(term.representation)) for term in self.terms)
         return sum(parts, next(parts))
 
-    def find_sensitivities(self, workers: Workers = SERIAL) -> Floats:
+    def find_sensitivities(self) -> Floats:
         """Columns × axes: how strongly each axis responds to each column, in no particular unit."""
         if "_remembered" not in vars(self):
-            self._remembered: Floats = self._sensitivities(workers)
+            self._remembered: Floats = self._sensitivities()
         return self._remembered
 
-    def _sensitivities(self, workers: Workers) -> Floats:
+    def _sensitivities(self) -> Floats:
         by_block: dict[bytes, tuple[Indices | slice, list[Term]]] = {}
         for term in self.terms:
             scaling = term.representation
@@ -108,14 +108,14 @@ class Projection:
             own = replace(term, representation=replace(scaling, source=source))
             by_block.setdefault(key, (columns, []))[1].append(own)
         if self.probes is None or list(by_block) == [b""]:
-            return self._sensitivities_in_one_block(workers)
+            return self._sensitivities_in_one_block()
         total = np.zeros((self.probes.shape[1], self(self.probes[:1]).shape[1]))
         for columns, terms in by_block.values():
             part = Projection(terms, self.probes[:, columns], self.looks_between)
-            total[columns] += part._sensitivities_in_one_block(workers)
+            total[columns] += part._sensitivities_in_one_block()
         return total
 
-    def _sensitivities_in_one_block(self, workers: Workers) -> Floats:
+    def _sensitivities_in_one_block(self) -> Floats:
         """The sum over groups of members, which all see the same columns.
 
         Members that work on the columns themselves, with the same centres, form one group, since
@@ -129,7 +129,7 @@ class Projection:
         maps = [
             _by_gradients(group, self.looks_between)
             if group[0].has_gradient
-            else self._by_occlusion(group[0], workers)
+            else self._by_occlusion(group[0])
             for group in groups
         ]
         shares = (
@@ -138,7 +138,7 @@ class Projection:
         )
         return sum(shares, next(shares))
 
-    def _by_occlusion(self, term: Term, workers: Workers) -> Floats:
+    def _by_occlusion(self, term: Term) -> Floats:
         """The mean squared change when a part of each row is taken from another row."""
         assert self.probes is not None
         X, scaling = self.probes, term.representation
@@ -153,8 +153,8 @@ class Projection:
 
         occlusions = (scaling.source or scaling).occlusions(X, others)
         batches = iter(lambda: list(islice(occlusions, _PARTS_AT_ONCE)), [])
-        while for_each_thread := list(islice(batches, workers.count)):
-            total = sum(workers.stream(credit, for_each_thread), total)
+        while for_each_thread := list(islice(batches, current_workers().count)):
+            total = sum(streamed(credit, for_each_thread), total)
         return total
 
 

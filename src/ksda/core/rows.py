@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Mask, indicators, row_blocks
 from ksda._utils.validation import lone_classes
+from ksda._utils.workers import filled_in_blocks
 
 # --- Which rows are equal, and whether equal rows are copies of one sample ---
 
@@ -24,6 +25,7 @@ _MOST_LEVELS = 20  # a column with more values than this is a measurement, and n
 # A row floods the data if it is repeated this many times as often as a typical row, and makes up
 # more than one row in this many.
 _FLOOD = 20
+_BLOCK_VALUES = 2**17  # so many stay in the processor's cache
 
 
 def scramble(keys: NDArray[Any], salt: int = 0) -> Keys:
@@ -37,25 +39,42 @@ def scramble(keys: NDArray[Any], salt: int = 0) -> Keys:
 
 def row_keys(X: NDArray[Any], salt: int = 0) -> Keys:
     """A pseudo-random number for each row, which depends on its values and not on its place."""
-    bits = np.add(X, 0.0, dtype=np.float64, order="C").view(np.uint64)  # + 0.0 unifies ±0
-    # Round numbers differ only in their high bits, which a product alone would not spread.
-    bits ^= bits >> np.uint64(32)
-    bits *= scramble(np.arange(X.shape[1]), salt) | np.uint64(1)
-    bits ^= bits >> np.uint64(29)
-    return scramble(bits.sum(axis=1, dtype=np.uint64), salt)
+    factors = scramble(np.arange(X.shape[1]), salt) | np.uint64(1)
+
+    def sums(rows: slice) -> Keys:
+        values = np.add(X[rows], 0.0, dtype=np.float64, order="C")  # + 0.0 unifies ±0
+        values[np.isnan(values)] = np.nan  # which has many patterns of bits
+        # Round numbers differ only in their high bits, which a product alone would not spread.
+        bits = values.view(np.uint64)
+        bits ^= bits >> np.uint64(32)
+        bits *= factors
+        bits ^= bits >> np.uint64(29)
+        return np.asarray(bits.sum(axis=1, dtype=np.uint64))
+
+    step = _BLOCK_VALUES // max(X.shape[1], 1)
+    return scramble(filled_in_blocks(np.empty(len(X), np.uint64), sums, step), salt)
 
 
 def row_ranks(X: Floats) -> Indices:
     """Number the distinct rows in dictionary order. Shifting or scaling X changes no number."""
-    bits = np.add(X, 0.0, dtype=np.float64, order="C").view(np.int64)  # + 0.0 unifies ±0
-    blocks = row_blocks(len(X), 2**20 // X.shape[1])
-    for rows in blocks:  # with these bits flipped, big-endian floats sort as their bytes do
-        bits[rows] ^= (bits[rows] >> 63) | np.iinfo(np.int64).min
-        bits[rows] = bits[rows].astype(">i8").view(np.int64)
-    keys = bits.view(f"V{8 * X.shape[1]}").ravel()
+
+    def as_bytes(rows: slice) -> NDArray[np.int64]:
+        """With these bits flipped, big-endian floats sort as their bytes do."""
+        bits = np.add(X[rows], 0.0, dtype=np.float64, order="C").view(np.int64)  # + 0.0 unifies ±0
+        bits ^= (bits >> 63) | np.iinfo(np.int64).min
+        return bits
+
+    step = _BLOCK_VALUES // X.shape[1]
+    keys = (
+        filled_in_blocks(np.empty(X.shape, ">i8"), as_bytes, step)
+        .view(f"V{8 * X.shape[1]}")
+        .ravel()
+    )
     order = np.argsort(keys)  # np.unique would copy the rows three times
     previous = np.append(order[0], order[:-1])
-    is_new = np.concatenate([keys[order[rows]] != keys[previous[rows]] for rows in blocks])
+    is_new = filled_in_blocks(
+        np.empty(len(X), bool), lambda r: keys[order[r]] != keys[previous[r]], step
+    )
     return np.cumsum(is_new)[np.argsort(order)]
 
 
@@ -197,6 +216,11 @@ def class_quotas(class_sizes: Indices, size: int) -> Indices:
     return np.asarray(np.minimum(quotas + np.diff(ends, prepend=0), class_sizes))
 
 
+def _copied(X: Floats, rows: Indices) -> Floats:
+    copy = np.empty((len(rows), X.shape[1]), X.dtype)
+    return filled_in_blocks(copy, lambda some: X[rows[some]], _BLOCK_VALUES // max(X.shape[1], 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Training rows, sorted by class. Each array has a line for each row.
@@ -237,7 +261,7 @@ class Rows:
         _, first, inverse = np.unique(units[order], return_index=True, return_inverse=True)
         units = first[inverse]
         numbers = make_folds(labels, splitting_lone_classes(units, labels), N_FOLDS, random)
-        return cls(X[order], labels, order, units, numbers, units_are_copies, weights)
+        return cls(_copied(X, order), labels, order, units, numbers, units_are_copies, weights)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -296,7 +320,7 @@ class Rows:
 
     def take(self, rows: Indices) -> Self:
         return type(self)(
-            self.X[rows],
+            _copied(self.X, rows),
             self.labels[rows],
             self.positions[rows],
             self.units[rows],

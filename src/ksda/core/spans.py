@@ -26,6 +26,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import stdtrit
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda._utils.workers import in_parallel
 from ksda.core.discriminant import subclass_means
 from ksda.core.distances import squared_euclidean, typical_distance
 from ksda.core.representations.learned import CrossFitted
@@ -245,7 +246,9 @@ def _held_out_logs(kept: Placed, probes: Placed, views: Sequence[View], nearest:
     by_fold = list(zip(*(view.by_fold for view in views), strict=True))
     folds, unit = probes.folds % len(by_fold), _unit_of_axes(kept.projected)
     logs = np.empty((len(views) + bool(kept.projected.shape[1]), len(nearest)))
-    for fold, label in np.unique(np.column_stack([folds, nearest]), axis=0):
+
+    def measure(fold_and_label: Indices) -> None:
+        fold, label = fold_and_label
         own = kept.take(np.flatnonzero(kept.labels == label))
         spans = list(map(Span, _features(by_fold[fold], own.X, own.projected / unit)))
         rows = np.flatnonzero((folds == fold) & (nearest == label))
@@ -253,6 +256,10 @@ def _held_out_logs(kept: Placed, probes: Placed, views: Sequence[View], nearest:
             some = probes.take(rows[block])
             for view, new in enumerate(_features(by_fold[fold], some.X, some.projected / unit)):
                 logs[view, rows[block]] = _logs(spans[view].held_out(new, some.units, own.units))
+
+    # Tiny spans are not worth a thread, and wide rows leave room for only one class at a time.
+    parts = list(np.unique(np.column_stack([folds, nearest]), axis=0))
+    in_parallel(measure, parts, worthwhile=len(kept.X) > 500 and kept.X.size <= 2**23)
     return logs
 
 

@@ -1,7 +1,7 @@
 """Reading rows a block at a time, when there are too many to hold."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Protocol, TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices
-from ksda._utils.workers import Workers
+from ksda._utils.workers import streamed
 from ksda.core.rows import Keys, Rows
 
 Item = TypeVar("Item")
@@ -46,29 +46,24 @@ class LocalStream(Stream[Item]):
     parts: Sequence[Any]
     function: Callable[[Any], Item]
     n_rows: int
-    workers: Workers
 
     def map(self, function: Callable[[Item], Result]) -> Stream[Result]:
-        return LocalStream(
-            self.parts, lambda part: function(self.function(part)), self.n_rows, self.workers
-        )
+        return LocalStream(self.parts, lambda part: function(self.function(part)), self.n_rows)
 
     def kept(self, label: str) -> Stream[Item]:
-        return LocalStream(list(self._items(label)), lambda item: item, self.n_rows, self.workers)
+        return LocalStream(
+            list(streamed(self.function, self.parts, label)), lambda item: item, self.n_rows
+        )
 
     def reduce(self, combine: Callable[[Item, Item], Item], label: str | None = None) -> Item:
-        return reduce(combine, self._items(label))
+        return reduce(combine, streamed(self.function, self.parts, label))
 
     def stack(self, like: NDArray[Any], label: str | None) -> NDArray[Any]:
         stacked, start = np.empty((self.n_rows, *like.shape[1:]), like.dtype), 0
-        for item in map(np.asarray, self._items(label)):
+        for item in map(np.asarray, streamed(self.function, self.parts, label)):
             stacked[start : start + len(item)] = item
             start += len(item)
         return stacked
-
-    def _items(self, label: str | None) -> Iterable[Item]:
-        items = self.workers.stream(self.function, self.parts)
-        return self.workers.progress.track(items, len(self.parts), label) if label else items
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,5 +100,5 @@ class Source(ABC):
         """All the rows at once. See `Rows.arrange`."""
 
     @abstractmethod
-    def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
+    def batches(self, n_rows: int) -> Stream[Batch]:
         """The rows in their own order, at most `n_rows` at a time."""

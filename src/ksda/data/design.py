@@ -26,6 +26,7 @@ from ksda._utils.arrays import (
     row_blocks,
     take_rows,
 )
+from ksda._utils.workers import in_parallel
 from ksda.core.distances import squared_euclidean
 from ksda.core.rows import repeats_are_natural, row_keys
 from ksda.data.steps import is_wide_sparse
@@ -239,7 +240,7 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
         return Units(validation.encode("groups", groups)[1], "groups")
     matrix = sketch(features) if is_wide_sparse(features) else features
     blocks = (validation.as_numbers(take_rows(matrix, rows)) for rows in blocks_of(matrix))
-    keys = np.concatenate([row_keys(np.where(np.isnan(b), np.nan, b)) for b in blocks])
+    keys = np.concatenate(list(map(row_keys, blocks)))
     _, first, distinct, counts = np.unique(keys, True, True, True)
 
     units = Units(np.arange(len(keys)), "")
@@ -316,13 +317,16 @@ def _lie_on_a_grid(points: Floats, clusters: Indices) -> bool:
 
 def _nearest(points: Floats, rows: Indices) -> tuple[Floats, Indices]:
     """The distances and the numbers of each row's nearest, itself first."""
-    count, parts = min(_NEIGHBOURS, len(points)), []
-    for block in row_blocks(len(rows), max(2**19 // len(points), 64)):
+    count = min(_NEIGHBOURS, len(points))
+
+    def of_block(block: slice) -> tuple[Floats, Indices]:
         squares = squared_euclidean(points[rows[block]], points)
         squares[np.arange(len(squares)), rows[block]] = -1
         numbers = np.argpartition(squares, count - 1, axis=1)[:, :count]
         squares = np.take_along_axis(squares, numbers, axis=1)
-        parts.append((np.sort(squares), np.take_along_axis(numbers, squares.argsort(), axis=1)))
+        return np.sort(squares), np.take_along_axis(numbers, squares.argsort(), axis=1)
+
+    parts = in_parallel(of_block, row_blocks(len(rows), max(2**19 // len(points), 64)))
     squares, numbers = map(np.vstack, zip(*parts, strict=True))
     return np.sqrt(np.maximum(squares, 0)), numbers
 

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, row_blocks, take_rows
 from ksda._utils.validation import check_frame, label_column
-from ksda._utils.workers import Progress, Workers
+from ksda._utils.workers import Progress, current_workers
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, Item, Result, Source, Stream
 from ksda.data.dataset import SOLE, Dataset, standard_form, weighted_rows
@@ -227,14 +227,14 @@ class DaskSource(Source):
         data = replace(data, y=self.y, weights=self.weights, design=Design(self.groups)).computed()
         return MemorySource.of(data, data.features).rows(random, canonical=canonical)
 
-    def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
+    def batches(self, n_rows: int) -> Stream[Batch]:
         sizes = self.X.chunks[0]
         starts, none = _starts(sizes), [None] * len(sizes)
         groups = none if self.groups is None else self.groups.to_delayed()
         weights = none if self.weights is None else np.split(self.weights, starts[1:])
         split = _task(partial(_batches, self.classes, self.schema, n_rows))
         chunks = self.X.to_delayed().ravel(), self.y.to_delayed(), groups, weights
-        return DaskStream(list(map(split, starts, *chunks)), sizes, (), workers.progress)
+        return DaskStream(list(map(split, starts, *chunks)), sizes, (), current_workers().progress)
 
 
 def aligned(X: Any, y: Any, groups: Any, kept: Indices | None = None) -> tuple[Any, Any, Any]:

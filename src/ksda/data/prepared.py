@@ -20,7 +20,6 @@ from pandas.util import hash_array
 from ksda._utils import arrays, validation
 from ksda._utils.arrays import Floats, Indices, is_dask, is_sparse, take_rows
 from ksda._utils.guards import InputError
-from ksda._utils.workers import Workers
 from ksda.core.rows import Rows
 from ksda.core.streams import Batch, LocalStream, Source, Stream
 from ksda.data.dataset import COVARIATES, SOLE, Dataset, rows_of
@@ -233,10 +232,10 @@ class MemorySource(Source):
         arranged = partial(Rows.arrange, weights=self.weights, units_are_copies=kind != "groups")
         return arranged(X, self.labels, numbers, random, canonical=canonical)
 
-    def batches(self, n_rows: int, workers: Workers) -> Stream[Batch]:
+    def batches(self, n_rows: int) -> Stream[Batch]:
         parts = self.X, self.labels, self.data.kept_together, self.weights
         batch = partial(batch_of, parts, self.data.schema, 0)
-        return LocalStream(arrays.row_blocks(self.shape[0], n_rows), batch, self.shape[0], workers)
+        return LocalStream(arrays.row_blocks(self.shape[0], n_rows), batch, self.shape[0])
 
 
 def batch_of(parts: tuple[Any, ...], schema: Schema, first_row: int, rows: slice) -> Batch:
@@ -256,12 +255,12 @@ def checked_block(X: Any, schema: Schema, first_row: int) -> Floats:
     return numbers
 
 
-def answer_in_blocks(answer: Callable[[Any, int], Any], X: Any, step: int, workers: Workers) -> Any:
+def answer_in_blocks(answer: Callable[[Any, int], Any], X: Any, step: int) -> Any:
     """One answer a row. `answer` takes some rows and the number of the first."""
     if X.shape[0] <= min(step, _FEWEST_SHARED):
         return answer(X, 0)
     # An even number of equal blocks keeps two threads busy to the end.
     count = 2 * math.ceil(X.shape[0] / (2 * step))
     blocks = arrays.row_blocks(X.shape[0], math.ceil(X.shape[0] / count))
-    answers = LocalStream(blocks, lambda b: answer(take_rows(X, b), b.start), X.shape[0], workers)
+    answers = LocalStream(blocks, lambda b: answer(take_rows(X, b), b.start), X.shape[0])
     return answers.stack(answer(take_rows(X, slice(1)), 0), "Predicting")

@@ -166,9 +166,9 @@ class Estimator(BaseEstimator):
             return question(schema.complete(X, 0))
         stays_sparse = is_sparse(X) and not schema.completion.keeps_columns
         step = self._rows_at_once(1 if stays_sparse else X.shape[1])
-        with self._workers() as workers:
+        with self._workers():
             return answer_in_blocks(
-                lambda rows, start: question(schema.complete(rows, start)), X, step, workers
+                lambda rows, start: question(schema.complete(rows, start)), X, step
             )
 
     def _features(self, X: Any) -> Any:

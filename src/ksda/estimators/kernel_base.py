@@ -129,8 +129,8 @@ class KernelDiscriminant(base.Discriminant, base.KernelEstimator):
                     local = replace(data, place=None)
                     _, classes, job, route = self._plan(local, data.y, None, data.weights)
                 remote_map = map_remotely
-            with device.explaining_failure(), self._workers(job.n_threads, remote_map) as workers:
-                fit, settings = auto.fit_model(job, route, random, workers), job.settings
+            with device.explaining_failure(), self._workers(job.n_threads, remote_map):
+                fit, settings = auto.fit_model(job, route, random), job.settings
             if not base.is_lazy(data):  # its rows do not stay on any cluster that fitted them
                 labels, held_out = np.asarray(fit.subclass_labels), np.asarray(fit.held_out)
                 fit = replace(fit, subclass_labels=labels, held_out=held_out)
@@ -413,8 +413,8 @@ class KernelDiscriminant(base.Discriminant, base.KernelEstimator):
             raise AttributeError(NO_PIXELS)
         self._move_to_device()
         schema, projection = self._schema, self._predictor.projection
-        with self._workers() as workers:
-            return schema.by_column(schema.completion.sensitivities(projection, workers))
+        with self._workers():
+            return schema.by_column(schema.completion.sensitivities(projection))
 
 
 def training_labels(model: KernelDiscriminant) -> Indices:

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats
-from ksda._utils.workers import Progress, Workers
+from ksda._utils.workers import Progress, Workers, streamed
 from ksda.auto import policy
 from ksda.data.dataset import SOLE
 from ksda.data.design import Exchange
@@ -165,5 +165,5 @@ def _map(
         warnings.simplefilter("ignore")  # the fit on all rows has given the same warnings
         if n_jobs == 1:  # a pool would limit BLAS to one thread, which slows a large fit
             return list(progress.track(map(job, items), len(items), label))
-        with Workers(n_jobs, progress) as workers:
-            return workers.map(job, items, label=label)
+        with Workers(n_jobs, progress):
+            return list(streamed(job, items, label))

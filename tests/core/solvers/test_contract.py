@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ksda._utils.workers import Workers
 from ksda.core.kernel import RBF
 from ksda.core.representations.scalings import ColumnStatistics, LazyFeatures
 from ksda.core.rows import Folds
@@ -80,10 +81,11 @@ def test_held_out_scores_do_not_depend_on_the_targets_of_their_own_unit(solver):
 
 
 @every_solver
-def test_neither_threads_nor_features_computed_on_demand_change_the_result(solver, workers):
+def test_neither_threads_nor_features_computed_on_demand_change_the_result(solver):
     lazy = LazyFeatures(ColumnStatistics(X).untouched(), X)
     plain = solver.solve(KERNEL, X, TARGETS, 0.3, FOLDS)
-    other = solver.solve(KERNEL, lazy, TARGETS, 0.3, FOLDS, workers)
+    with Workers(2):
+        other = solver.solve(KERNEL, lazy, TARGETS, 0.3, FOLDS)
     np.testing.assert_allclose(other.held_out, plain.held_out, atol=1e-9)
 
 

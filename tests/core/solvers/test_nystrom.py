@@ -16,9 +16,9 @@ def scores(is_iterative, X, y, m, kernel, alpha, block_rows=64, dtype=np.float64
     """The fitted and the held-out scores, with the first m rows as landmarks."""
     folds, solver = np.arange(len(X)) % 3, NystromSolver(X[:m], None, is_iterative, dtype, True)
     parts = [(X[rows], y[rows], folds[rows], None) for rows in row_blocks(len(X), block_rows)]
-    with Workers(2) as workers:
-        blocks = LocalStream(parts, lambda part: part, len(X), workers)
-        found = solver.solve_blocks(kernel, blocks, 3, alpha, workers)
+    with Workers(2):
+        blocks = LocalStream(parts, lambda part: part, len(X))
+        found = solver.solve_blocks(kernel, blocks, 3, alpha)
     return found.fit.scores(found.landmarks(X), folds)
 
 

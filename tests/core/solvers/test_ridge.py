@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from ksda._utils.workers import SERIAL
 from ksda.core.kernel import RBF
 from ksda.core.rows import Folds
 from ksda.core.solvers.ridge import ExactSolver, held_out_scores
@@ -31,7 +30,7 @@ def test_held_out_scores_equal_real_refits_with_the_mean_of_all_rows(n_rows, n_u
 def test_the_shortcut_for_searches_agrees_with_the_solver():
     X, y = blobs(50)
     fit, targets, folds = solve(X, y, np.arange(50), 0.3), np.eye(3)[y], Folds.of_single_rows(50)
-    scores = held_out_scores(RBF(2.0), RBF().pairwise(X, X), targets, 0.3, folds, SERIAL)
+    scores = held_out_scores(RBF(2.0), RBF().pairwise(X, X), targets, 0.3, folds)
     np.testing.assert_allclose(scores, fit.held_out, atol=1e-9)
 
 

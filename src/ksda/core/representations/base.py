@@ -6,14 +6,14 @@ importance can be measured. The helpers for that follow the interface.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Mask, Shape, row_blocks
+from ksda._utils.workers import streamed
 
 # One way to hide a part of some rows: how much of each column is replaced, from 0 to 1, and the
 # rows as they then are.
@@ -63,11 +63,11 @@ class Representation(ABC):
         """What it does to the columns that it looks at, and which those are: None for all."""
         return self, None
 
-    def in_blocks(self, X: Floats, run: Callable[..., Any] = map) -> Floats:
-        """The same features, with small temporaries. `run` maps a function over the blocks."""
+    def in_blocks(self, X: Floats) -> Floats:
+        """The same features, with small temporaries, and on any threads that are free."""
         blocks = row_blocks(len(X), min(2**19 // X.shape[1], 128))
         features = np.empty(0)
-        for rows, part in zip(blocks, run(lambda rows: self(X[rows]), blocks), strict=True):
+        for rows, part in zip(blocks, streamed(lambda rows: self(X[rows]), blocks), strict=True):
             features = features if rows.start else np.empty((len(X), part.shape[1]))
             features[rows] = part
         return features

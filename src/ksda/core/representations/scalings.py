@@ -4,19 +4,20 @@
 whose totals mean nothing.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, Indices, Mask, Shape, column_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, Shape, column_blocks, row_blocks
+from ksda._utils.workers import in_parallel
 from ksda.core.representations.base import Representation, varying_columns
 
 # Squares of squares of anything outside this range leave float64.
 _LARGEST_SPREAD = 1e70
 _FEW_ROWS = 32
+_BLOCK_VALUES = 2**18  # fewer are not worth handing to another thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +66,19 @@ class Scaling(Representation):
         return points
 
     def soften(self, features: Floats, columns: slice = slice(None)) -> Floats:
-        points = np.subtract(features[:, columns], self.centre[columns], dtype=float, order="C")
-        if self.knee is not None:
-            points /= self.knee[columns]
-            np.arcsinh(points, out=points)
-            points *= self.knee[columns]
-        return np.asarray(points)
+        width = len(self.centre[columns])
+        points = np.empty((len(features), width))
+
+        def fill(rows: slice) -> None:
+            own = points[rows]
+            np.subtract(features[rows, columns], self.centre[columns], dtype=float, out=own)
+            if self.knee is not None:
+                own /= self.knee[columns]
+                np.arcsinh(own, out=own)
+                own *= self.knee[columns]
+
+        in_parallel(fill, row_blocks(len(points), _BLOCK_VALUES // max(width, 1)))
+        return points
 
     def noticing_constants(self) -> Self:
         """Give the features whose scale is 0 the median scale of the others.
@@ -125,9 +133,9 @@ class Represented:
         self._features: dict[Representation | None, Floats] = {None: X}
         self._softened: list[tuple[Scaling, Floats]] = []
 
-    def features(self, source: Representation | None, run: Callable[..., Any] = map) -> Floats:
+    def features(self, source: Representation | None) -> Floats:
         if source is not None and source not in self._features:
-            self._features[source] = source.in_blocks(self._X, run)
+            self._features[source] = source.in_blocks(self._X)
         return self._features[source]
 
     def __call__(self, scaling: Scaling) -> Floats:

@@ -14,7 +14,6 @@ from functools import cached_property
 from typing import ClassVar, Protocol, Self
 
 from ksda._utils.arrays import Floats
-from ksda._utils.workers import SERIAL, Workers
 from ksda.core.devices import PROCESSOR, Device, Placed
 from ksda.core.kernel import Kernel, multiply
 from ksda.core.rows import Folds
@@ -113,7 +112,6 @@ class Solver(ABC):
         targets: Floats,
         alpha: float,
         folds: Folds,
-        workers: Workers = SERIAL,
     ) -> Solution:
         """Fit n rows. `features` is n × d, `targets` is Y, and w is `folds.weights`.
 

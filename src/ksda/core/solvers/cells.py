@@ -16,9 +16,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import Floats, Indices, Mask, Precision, row_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, Precision
 from ksda._utils.compiled import compiled
-from ksda._utils.workers import SERIAL, Workers
+from ksda._utils.workers import filled_in_blocks, in_parallel, offload
 from ksda.core import loops
 from ksda.core.kernel import Kernel
 from ksda.core.rows import Folds
@@ -270,13 +270,12 @@ class LocalSolver(Solver):
         targets: Floats,
         alpha: float,
         folds: Folds,
-        workers: Workers = SERIAL,
     ) -> Solution:
-        points, (n_rows, n_outputs) = single_points(features, workers), targets.shape
+        points, (n_rows, n_outputs) = single_points(features), targets.shape
         factor, unit_kernel = kernel.with_unit_width()
         n_cells, factors = math.ceil(n_rows / self.cell_rows), self._factors(points, factor)
         turns = np.arange(self.n_trees) % len(factors)
-        trees = workers.map(
+        trees = in_parallel(
             lambda number: Tree.grow(points, factors[turns[number]], n_cells, self.seed + number),
             range(self.n_trees),
         )
@@ -288,8 +287,7 @@ class LocalSolver(Solver):
             return own, targets[rows], folds.take(rows)
 
         places = list(np.ndindex(len(trees), n_cells))
-        solved = workers.offload(partial(_solve_cell, unit_kernel, alpha), cell_at, places)
-        fits = workers.progress.track(solved, len(places), "Solving cells")
+        fits = offload(partial(_solve_cell, unit_kernel, alpha), cell_at, places, "Solving cells")
         fitted, held_out, all_ridges = Votes(n_rows, n_outputs), Votes(n_rows, n_outputs), []
         for tree, turn in zip(trees, turns, strict=True):
             coefficients = np.empty((n_rows, n_outputs), np.float32)
@@ -317,15 +315,10 @@ class LocalSolver(Solver):
         return np.where(is_tiny, 0, common * scales).astype(np.float32)
 
 
-def single_points(features: Features, workers: Workers) -> Floats:
+def single_points(features: Features) -> Floats:
     """All the features in float32, without a copy in float64."""
-    points = np.empty(features.shape, np.float32)
-
-    def fill(rows: slice) -> None:
-        points[rows] = in_single(features[rows])
-
-    workers.map(fill, row_blocks(len(points), min(_BLOCK_VALUES // points.shape[1], 4096)))
-    return points
+    points, step = np.empty(features.shape, np.float32), _BLOCK_VALUES // features.shape[1]
+    return filled_in_blocks(points, lambda rows: in_single(features[rows]), min(step, 4096))
 
 
 def cell_points(points: Floats, rows: NDArray[np.integer], factors: Floats) -> Floats:

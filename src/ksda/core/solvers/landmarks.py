@@ -19,7 +19,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ksda._utils.arrays import Floats, Indices, Precision, indicators
-from ksda._utils.workers import Workers
 from ksda.core.devices import PROCESSOR, Device, Placed, device_of
 from ksda.core.kernel import Kernel
 from ksda.core.rows import N_FOLDS, merge_folds
@@ -68,8 +67,8 @@ class Landmarks:
         device, points = self.device, _scaled(features, self.factor, self.dtype)
         return device.gram(self.kernel, device.put(points), self.points, device.put(self.offset))
 
-    def lower_gram(self, workers: Workers) -> Placed:
-        return self.device.lower_gram(self.kernel, self.points, self.points, self.dtype, workers)
+    def lower_gram(self) -> Placed:
+        return self.device.lower_gram(self.kernel, self.points, self.points, self.dtype)
 
 
 def _scaled(features: Floats, factor: float, dtype: DTypeLike) -> Floats:

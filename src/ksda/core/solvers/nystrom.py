@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Indices, Precision, row_blocks
-from ksda._utils.workers import SERIAL, Workers
+from ksda._utils.workers import in_parallel, lend_to_blas, stage
 from ksda.core.devices import PROCESSOR, Device, Placed, device_of
 from ksda.core.distances import TILE
 from ksda.core.kernel import Kernel
@@ -76,14 +76,13 @@ class NystromSolver(Solver):
         targets: Floats,
         alpha: float,
         folds: Folds,
-        workers: Workers = SERIAL,
     ) -> Solution:
         def block(rows: slice) -> FeatureBlock:
             numbers = targets[rows].argmax(axis=1)
             return features[rows], numbers, folds.numbers[rows], folds.weights[rows]
 
-        blocks = LocalStream(row_blocks(len(targets), TILE), block, len(targets), workers)
-        found = self.solve_blocks(kernel, blocks, targets.shape[1], alpha, workers)
+        blocks = LocalStream(row_blocks(len(targets), TILE), block, len(targets))
+        found = self.solve_blocks(kernel, blocks, targets.shape[1], alpha)
         return Solution(found.expansion, *found.scores())
 
     def solve_blocks(
@@ -92,14 +91,13 @@ class NystromSolver(Solver):
         blocks: Stream[FeatureBlock],
         n_outputs: int,
         alpha: float,
-        workers: Workers,
     ) -> StreamedSolution:
         """The same for rows that need not be in memory, or even on this machine."""
         landmarks = Landmarks.of(kernel, self.centres, self.dtype, self.shares, self.device)
         values = blocks.map(partial(_kernel_block, landmarks))
         values = values.kept("Kernel blocks") if self.keeps_blocks else values
         method = solve_iteratively if self.is_iterative else solve_directly
-        fit, sums = method(values, landmarks, alpha, n_outputs, workers)
+        fit, sums = method(values, landmarks, alpha, n_outputs)
         # Each fold's fit gets the mean of all the targets, for the reason in `with_common_mean`.
         fit = replace(fit, intercepts=fit.intercepts + sums.target_means[0] - sums.target_means)
         coefficients = fit.coefficients[0].T
@@ -127,10 +125,9 @@ def solve_directly(
     landmarks: Landmarks,
     alpha: float,
     n_subclasses: int,
-    workers: Workers,
 ) -> tuple[NystromFit, Sums]:
     sums, products = blocks.map(partial(_moments, n_subclasses)).reduce(_add, "Solving")
-    penalty = alpha * landmarks.lower_gram(workers)
+    penalty = alpha * landmarks.lower_gram()
     means, right_sides = sums.kernel_means, sums.right_sides
     device, xp, put = landmarks.device, landmarks.device.xp, landmarks.device.put
 
@@ -144,7 +141,7 @@ def solve_directly(
                 return device.solve_ridged(matrix, jitter * size, right_sides[model].T).T
         raise np.linalg.LinAlgError("The landmarks' Gram matrix is not positive definite.")
 
-    return NystromFit.of(np.array(workers.map(solve, range(len(TRAINS_ON)))), sums), sums
+    return NystromFit.of(np.array(in_parallel(solve, range(len(TRAINS_ON)))), sums), sums
 
 
 def _moments(n_subclasses: int, block: KernelBlock) -> Moments:
@@ -187,13 +184,12 @@ def solve_iteratively(
     landmarks: Landmarks,
     alpha: float,
     n_subclasses: int,
-    workers: Workers,
 ) -> tuple[NystromFit, Sums]:
     sums = blocks.map(partial(Sums.of, n_subclasses=n_subclasses)).reduce(operator.add)
-    with workers.progress.stage("Preconditioning"):
-        outer, inner = preconditioner(landmarks, alpha, sums.model_rows[0], workers)
+    with stage("Preconditioning"):
+        outer, inner = preconditioner(landmarks, alpha, sums.model_rows[0])
     device = landmarks.device
-    divide = partial(device.divide, workers=workers)
+    divide = device.divide
     means = np.repeat(sums.kernel_means, n_subclasses, axis=0)
     rows = np.repeat(sums.model_rows, n_subclasses)[:, None]
 
@@ -214,7 +210,7 @@ def solve_iteratively(
     floor, slack = 1e-6 * errors, _NEGLIGIBLE * errors
     is_single = landmarks.dtype == np.float32
     squares = _dots(residual, residual)
-    with workers.progress.stage("Solving"):
+    with stage("Solving"):
         for _ in range(_MOST_FLOAT32_STEPS if is_single else _MOST_STEPS):
             image = apply(direction)
             steps = squares / np.maximum(_dots(direction, image), 1e-300)
@@ -290,9 +286,7 @@ def _normal_product(coefficients: Placed, block: KernelBlock) -> Placed:
 _LEAST_PIVOT = 50
 
 
-def preconditioner(
-    landmarks: Landmarks, alpha: float, n_rows: float, workers: Workers
-) -> tuple[Placed, Placed]:
+def preconditioner(landmarks: Landmarks, alpha: float, n_rows: float) -> tuple[Placed, Placed]:
     """L, the outer factor, and M, the inner."""
     size, device = len(landmarks.points), landmarks.device
 
@@ -304,17 +298,17 @@ def preconditioner(
     counts = np.sqrt(landmarks.shares)
     counts *= n_rows / counts.sum()
     for caution in (1, 10, 100):
-        outer = landmarks.lower_gram(workers)
+        outer = landmarks.lower_gram()
         jitter = caution * _jitter(landmarks.dtype, size) * diagonal(outer).sum() / size
         try:
-            with workers.lend_to_blas():
+            with lend_to_blas():
                 device.cholesky(outer, jitter)
-            inner = device.lower_square(outer, counts, workers)
+            inner = device.lower_square(outer, counts)
             # Other rows also vary in directions that the landmarks barely span. A landmark's
             # distance from the span of the others, its pivot, shows by how much. Adding that
             # to the ridge more than halves the steps.
             unspanned = 0.3 * n_rows / size * np.median(diagonal(outer)) ** 2
-            with workers.lend_to_blas():
+            with lend_to_blas():
                 device.cholesky(inner, float(alpha + unspanned))
             return outer, inner
         except np.linalg.LinAlgError:

@@ -18,7 +18,7 @@ from typing import TypeVar
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Precision
-from ksda._utils.workers import SERIAL, Workers
+from ksda._utils.workers import lend_to_blas
 from ksda.core.devices import PROCESSOR, Device, Placed, device_of
 from ksda.core.kernel import Kernel
 from ksda.core.rows import Folds
@@ -114,7 +114,6 @@ class ExactSolver(Solver):
         targets: Floats,
         alpha: float,
         folds: Folds,
-        workers: Workers = SERIAL,
     ) -> Solution:
         points = features[:]
         centres = kernel.centres(points, folds.positions)
@@ -122,8 +121,8 @@ class ExactSolver(Solver):
         placed_centres = placed if centres is points else self.device.put(centres)
 
         def fit(dtype: Precision) -> RidgeFit:
-            gram = self.device.lower_gram(kernel, placed, placed_centres, dtype, workers)
-            with workers.lend_to_blas(len(gram) >= _ROWS_WORTH_THREADS):
+            gram = self.device.lower_gram(kernel, placed, placed_centres, dtype)
+            with lend_to_blas(len(gram) >= _ROWS_WORTH_THREADS):
                 return fit_ridge(gram, alpha / folds.weights, targets, folds.shared_units)
 
         found = in_least_precision(fit, kernel, alpha, folds) if self.may_round else fit(np.float64)
@@ -132,13 +131,13 @@ class ExactSolver(Solver):
 
 
 def held_out_scores(
-    kernel: Kernel, pairwise: Floats, targets: Floats, alpha: float, folds: Folds, workers: Workers
+    kernel: Kernel, pairwise: Floats, targets: Floats, alpha: float, folds: Folds
 ) -> Floats:
     """The solver's held-out scores, for a search that tries many widths on one `pairwise`."""
 
     def fit(dtype: Precision) -> RidgeFit:
         kernel.lower_values(pairwise, gram := np.empty(pairwise.shape, dtype))
-        with workers.lend_to_blas(len(gram) >= _ROWS_WORTH_THREADS):
+        with lend_to_blas(len(gram) >= _ROWS_WORTH_THREADS):
             return fit_ridge(gram, alpha / folds.weights, targets, folds.shared_units)
 
     return with_common_mean(in_least_precision(fit, kernel, alpha, folds).held_out, targets, folds)

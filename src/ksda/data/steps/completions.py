@@ -17,7 +17,6 @@ from scipy.special import chdtrc, xlogy
 from ksda._utils import arrays
 from ksda._utils.arrays import Floats, Indices, Mask, blocks_of, known_medians
 from ksda._utils.validation import as_numbers, check_sparse, is_word
-from ksda._utils.workers import Workers
 from ksda.core.projection import Projection
 from ksda.core.representations.base import Block
 from ksda.core.representations.scalings import Scaling
@@ -82,9 +81,9 @@ class Completion(Step):
         """A scaling's factor for each feature, or None if it mixes the features together."""
         return self.credited(scaling.scale, np.maximum) if scaling.keeps_columns else None
 
-    def sensitivities(self, projection: Projection, workers: Workers) -> Floats:
+    def sensitivities(self, projection: Projection) -> Floats:
         """Features × axes: how strongly each axis responds to each feature."""
-        return self.credited(projection.find_sensitivities(workers), np.add)
+        return self.credited(projection.find_sensitivities(), np.add)
 
     def allowed(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """A kernel estimator's parameters, with each "auto" narrowed to what suits these rows."""
@@ -404,7 +403,7 @@ class SparseCoordinates(Completion):
         kernel = usual if parameters["kernel"] == "auto" else parameters["kernel"]
         return parameters | {"kernel": kernel, "feature_scaling": "none"}
 
-    def sensitivities(self, projection: Projection, workers: Workers) -> Floats:
+    def sensitivities(self, projection: Projection) -> Floats:
         """The squared change per deviation of each column, at a few of the training rows."""
         (term,) = projection.terms
         gradients = (term.expansion.gradients(row[None])[0] for row in term.some_centres(30))

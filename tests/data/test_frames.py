@@ -264,3 +264,18 @@ def test_many_codes_that_were_made_text_on_purpose_are_categories():
 
     assert n_features(X) == 40 + 2
     assert n_features(X.astype(str)) == 3  # the type says nothing if all the columns have it
+
+
+@pytest.mark.parametrize("gap", [None, "NA"])
+def test_a_first_gap_among_categories_is_filled_and_not_novel(gap, tmp_path):
+    random, y = np.random.default_rng(0), np.arange(240) % 2
+    frame = pd.DataFrame(random.normal(size=(240, 4)) + y[:, None], columns=list("abcd"))
+    frame["site"] = random.choice(list("pqr"), 240)
+    ksda.save(ksda.KSDA(effort="quick").fit(frame[:160], y[:160]), tmp_path / "model.ksda")
+    model, new = ksda.load(tmp_path / "model.ksda"), frame[160:].assign(site=gap)
+    with pytest.warns(UserWarning, match="filled 80 missing value.s. in site"):
+        novelty, accuracy = model.novelty_score(new), model.score(new, y[160:])
+    usual = new.assign(site=frame["site"][:160].mode()[0])
+    np.testing.assert_allclose(novelty, model.novelty_score(usual))
+    assert np.mean(novelty > model.novelty_threshold_) < 0.15
+    assert accuracy > model.score(frame[160:], y[160:]) - 0.05

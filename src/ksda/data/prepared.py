@@ -119,6 +119,7 @@ class Prepared(Dataset):
             wishes=wishes,
             readings=schema.candidate_blocks()[: len(schema.parts)],
             coded=schema.coded_features,
+            indicators=schema.indicators,
             labels=self.labels if has_labels else None,
             units=lambda: self.units.numbers,
         )

@@ -277,6 +277,16 @@ class Schema:
             for place, count in part.encoding.coded_features.items()
         }
 
+    @property
+    def indicators(self) -> list[Indices]:
+        """For each column that has a feature for each category, the places of those."""
+        return [
+            self.spans[block].start + np.arange(own.start, own.stop)
+            for block, part in self.parts.items()
+            for name, own in part.encoding.spans.items()
+            if name not in part.encoding.coded
+        ]
+
     def feature_names(self) -> list[str] | None:
         """For messages."""
         if not self.has_blocks:

@@ -65,6 +65,7 @@ class Training(Context):
     # Only a completion is told the rest: by feature, how many categories it numbers; each row's
     # class; and a way to get each row's unit, which may take a search for copies.
     coded: dict[int, int] = field(default_factory=dict)
+    indicators: Sequence[Indices] = ()  # of each other column of categories, its features
     labels: Indices | None = None
     units: Callable[[], Indices] = lambda: np.empty(0, np.intp)
 

@@ -175,6 +175,9 @@ class Filling(Completion):
         has_gaps = any(np.isnan(dense(X, block).min()) for block in blocks_of(X))
         some = _spaced_rows(X, _MEDIAN_ROWS if has_gaps or coded else _SPARE_MEDIAN_ROWS)
         fills = known_medians(some)
+        # The medians may mark no category, which no row does. So a gap gets the commonest one.
+        for own in training.indicators:
+            fills[own] = own == own[np.nansum(some[:, own], axis=0).argmax()]
         bridgings = (Bridging.of(some, fills, each.columns) for each in training.readings)
         filling = cls(fills, bridgings=tuple(filter(None, bridgings)))
         if not (has_gaps or coded):

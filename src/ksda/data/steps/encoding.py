@@ -192,7 +192,7 @@ class Encoding(Step):
     @property
     def coded_features(self) -> dict[int, int]:
         """By the place of each feature that numbers categories, how many there are."""
-        return {self._spans[name].start: len(self.categories[name]) for name in self.coded}
+        return {self.spans[name].start: len(self.categories[name]) for name in self.coded}
 
     @cached_property
     def _sizes(self) -> dict[str, int]:
@@ -200,7 +200,8 @@ class Encoding(Step):
         return {n: 1 if n in self.coded else len(known) for n, known in self.categories.items()}
 
     @cached_property
-    def _spans(self) -> dict[str, slice]:
+    def spans(self) -> dict[str, slice]:
+        """Where the features of each column of categories lie."""
         return spans_of(self._sizes, self.n_numeric)
 
     def credited(self, values: Floats, combine: np.ufunc, rows: Floats | None = None) -> Floats:
@@ -219,7 +220,7 @@ class Encoding(Step):
 
     def category_numbers(self, features: Floats, name: str) -> Any:
         """Each row's place among a column's categories, or −1 if its cell was empty or unseen."""
-        own, known = features[:, self._spans[name]], self.categories[name]
+        own, known = features[:, self.spans[name]], self.categories[name]
         if name in self.coded:
             numbers = np.nan_to_num(own[:, 0], nan=-1).astype(np.intp)
         else:
@@ -305,7 +306,7 @@ class Encoding(Step):
         view = None if self.categories or table.gap_codes else _as_view(table.frame, names)
         X = _copied(table, numeric, ~is_worded, self.n_features) if view is None else view
         for name, theirs in zip(self.categories, names[self.n_numeric :], strict=True):
-            X[:, self._spans[name]] = self._of_categories(name, table.texts(theirs), context)
+            X[:, self.spans[name]] = self._of_categories(name, table.texts(theirs), context)
         ranges, doubtful = _ends(X[:, : self.n_numeric]), {}
         is_doubtful = is_worded | np.isinf(ranges).any(axis=0) | _are_codes(ranges[0])
         allows_limits = bool(table.below_limit or self.below_limit)
@@ -323,16 +324,20 @@ class Encoding(Step):
         """The features of one column. A row of an unseen category is marked as none of them."""
         codes, values = pd.factorize(texts)
         known = self.categories[name]
-        if self.reads_codes and "" in known:
+        if self.reads_codes:
             # A training file's NA became a gap, but a new file's categories are read as typed.
             values[cells.are_among(values, set(cells.USUAL_GAPS) - set(known))] = ""
         numbers = _places_among(values, known)[codes]
-        if (is_unseen := numbers < 0).any():
+        # Gaps are a category if the training rows had some. Otherwise the completion fills them.
+        is_gap = (numbers < 0) & (values == "")[codes] & self.reads_codes
+        if is_gap.any():
+            context.notes.append(Note("gaps", int(is_gap.sum()), [name]))
+        if (is_unseen := (numbers < 0) & ~is_gap).any():
             unseen = [repr(text) for text in pd.unique(texts[is_unseen])]
             context.notes.append(Note("unseen", int(is_unseen.sum()), unseen, name))
         if name in self.coded:
-            return np.where(is_unseen, np.nan, numbers)[:, None]
-        return numbers[:, None] == np.arange(len(known))
+            return np.where(numbers < 0, np.nan, numbers)[:, None]
+        return np.where(is_gap[:, None], np.nan, numbers[:, None] == np.arange(len(known)))
 
     def _settled(
         self, X: Floats, doubtful: dict[int, cells.Numbers], table: Table, context: Context

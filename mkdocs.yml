@@ -21,6 +21,7 @@ markdown_extensions:
 nav:
   - Starting:
       - Overview: index.md
+      - app.md
       - first-study.md
       - troubleshooting.md
       - CHANGELOG.md

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,19 @@ def paper_data():
     if not folder.is_dir():
         pytest.skip("the paper's data sets are absent; set KSDA_DATA to the folder above paper/")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=quiet)
 
 
 @pytest.fixture

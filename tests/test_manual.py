@@ -9,8 +9,8 @@ import pytest
 from typer.main import get_command
 
 import ksda
+from ksda.app import command_line as app
 from ksda.assessment import Authentication, Study
-from ksda.cli import app
 from ksda.data.dataset import Dataset
 from ksda.study.ranking import Ranking
 

@@ -9,10 +9,10 @@ def main() -> None:
     # several times, and again as it exits. Young garbage is still collected as often as usual.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
-    from ksda.cli import app
+    from ksda.app import command_line
 
     # Click would expand a * on Windows, where the shell does not. But --missing "*" means a star.
-    app(prog_name="ksda", windows_expand_args=False)
+    command_line(prog_name="ksda", windows_expand_args=False)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,11 @@ def check_size(path: Path, n_bytes: int, verb: str = "holds") -> None:
         )
 
 
+def check_count(folder: Path, n_files: int) -> None:
+    if n_files > MOST_FILES:
+        raise InputError(f"{folder} holds over {MOST_FILES:,} files, which is the limit.")
+
+
 def check_samples(path: Path, n_bytes: int) -> None:
     """For spectra, recordings and sounds, which are all held in memory."""
     if n_bytes > MOST_FILE_BYTES:

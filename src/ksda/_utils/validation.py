@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from ksda._utils.arrays import Floats, Indices, Mask
+from ksda._utils.guards import InputError
 
 _LARGEST_VALUE = 1e100
 
@@ -31,19 +32,20 @@ def one_of(name: str, value: object, choices: Collection[str], otherwise: str = 
     if isinstance(value, str) and value in choices:
         return value
     listed = ", ".join(map(repr, choices)) + (f", or {otherwise}" if otherwise else "")
-    raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+    raise InputError(f"{name} must be one of {listed}; got {value!r}.", **{name: choices})
 
 
 def positive_number(name: str, value: object, otherwise: str = "") -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and 1e-150 < float(value) < 1e150:
         return float(value)
-    raise ValueError(f"{name} must be {otherwise}a positive, finite number; got {value!r}.")
+    message = f"{name} must be {otherwise}a positive, finite number; got {value!r}."
+    raise InputError(message, **{name: ()})
 
 
 def positive_integer(name: str, value: Any, otherwise: str = "") -> int:
     if is_integer(value) and value > 0:
         return int(value)
-    raise ValueError(f"{name} must be {otherwise}a positive integer; got {value!r}.")
+    raise InputError(f"{name} must be {otherwise}a positive integer; got {value!r}.", **{name: ()})
 
 
 def subclass_counts(value: Any, n_classes: int, otherwise: str = "") -> Indices:

@@ -36,22 +36,27 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 
+def _bars_in_terminal() -> "rich.progress.Progress":
+    from rich import console, progress
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        redirect_stdout=False,
+    )
+
+
 class Progress(AbstractContextManager["Progress"]):
     """One line for each stage of a fit. Use it as a context manager."""
 
-    def __init__(self, verbose: bool = False) -> None:
-        self._display: rich.progress.Progress | None = None
-        if verbose:
-            from rich import console, progress
+    # The app puts its own here, to show the stages in its page.
+    new_display: "Callable[[], rich.progress.Progress]" = _bars_in_terminal
 
-            self._display = progress.Progress(
-                progress.TextColumn("{task.description}"),
-                progress.BarColumn(),
-                progress.TaskProgressColumn(),
-                progress.TimeElapsedColumn(),
-                console=console.Console(stderr=True),
-                redirect_stdout=False,
-            )
+    def __init__(self, verbose: bool = False) -> None:
+        self._display = Progress.new_display() if verbose else None
 
     def __exit__(self, *_: object) -> None:
         if self._display is not None and self._display.tasks:

@@ -29,16 +29,18 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
 ) -> None:
     """Show how data would be read and what each column is for, or what a model file holds."""
-    is_model = len(data) == 1 and data[0].is_file() and _is_model(data[0])
-    found, lines = _of_model(data[0]) if is_model else _of_data(data, layout)
+    has_model = len(data) == 1 and is_model(data[0])
+    found, lines = of_model(data[0]) if has_model else _of_data(data, layout)
     if as_json:
         say(json.dumps(found, indent=2, allow_nan=False))
     else:
         print_fields({name: text for name, text in lines.items() if text})
 
 
-def _is_model(path: Path) -> bool:
+def is_model(path: Path) -> bool:
     """A model file may have any name. It is a zip, whose first member is always the same."""
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         return path.suffix.lower() == ".ksda" or file.read(40)[30:] == b"model.json"
 
@@ -68,7 +70,7 @@ def _of_data(paths: list[Path], layout: "Layout") -> Found:
     return what_was_read(data) | layouts, lines | more
 
 
-def _of_model(path: Path) -> Found:
+def of_model(path: Path) -> Found:
     import pandas as pd
 
     from ksda.data.notes import listed
@@ -133,7 +135,7 @@ def _samples(schema: "Schema") -> str:
         if isinstance(part.sampling, Pictures):
             text = "images, which are brought to one size"
         elif part.takes_any_size:
-            text = "recordings of any length"
+            text = "recordings"
         elif readings.structure in ("curve", "image"):
             text = f"{readings.structure}s of the shape {readings.shape}, in {text}"
         lines.append(f"{block}: {text}" if block else text)
@@ -158,6 +160,8 @@ def _of_layouts(layouts: dict[str, "Layout"], not_given: str) -> Found:
 
 def _settings(layout: "Layout") -> dict[str, dict[str, Any]]:
     given, values = (*layout.given, *_NEVER_GUESSED), vars(layout)
+    if layout.kind:  # samples that are no rows of a table have no header, and cannot be turned
+        values = values | {name: None for name in ("header", "transpose") if name not in given}
     return {
         each.name: {"value": values[each.name], "given": each.name in given}
         for each in fields(layout)

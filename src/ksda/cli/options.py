@@ -18,7 +18,7 @@ Data = Annotated[
     list[Path],
     typer.Argument(
         help="A table, arrays, or a folder of spectra, recordings or images. Several are blocks "
-        "on the same samples, named by their stems or as NAME=FILE."
+        "on the same samples, named after their files or as NAME=FILE."
     ),
 ]
 CsvOutput = Annotated[
@@ -41,7 +41,9 @@ _DEVICES = "cpu, or cuda or cuda:1 for a graphics card."
 Device = Annotated[str | None, typer.Option(metavar="NAME", help=_DEVICES)]
 By = Annotated[
     list[str] | None,
-    typer.Option(metavar="A,B", help="Also give the figures for these columns' subgroups."),
+    typer.Option(
+        metavar="COLUMN,COLUMN", help="Also give the figures for these columns' subgroups."
+    ),
 ]
 Genuine = Annotated[
     str | None,
@@ -53,8 +55,8 @@ Paired = Annotated[
 Normalize = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME",
-        help="total, clr or none. By default, total if the totals of counts go with the class.",
+        metavar="total|clr|none",
+        help="By default, total if the totals of counts go with the class.",
     ),
 ]
 Id = Annotated[
@@ -120,33 +122,33 @@ _SAMPLES = _panel(
     "Samples",
     metadata=(Path, "FILE", "A second table, of sample IDs, labels and groups."),
     join_on=(str, "COLUMN", "The IDs that --metadata is joined by."),
-    below_limit=(str, "RULE", "For cells such as <LOD: half, zero or gap."),
+    below_limit=(str, "half|zero|gap", "What cells such as <LOD become."),
     missing=(list[str], "WORD", "Another word or code for a gap. May be repeated."),
     long=(str, "SAMPLE,FEATURE,VALUE", "The columns of a table with a row for each measurement."),
     columns=(str, "TEXT", 'What the sample columns are called, such as "LFQ intensity".'),
-    classes=(list[str], "A,B", "Use only these classes."),
+    classes=(list[str], "CLASS,CLASS", "Use only these classes."),
     drop_class=(list[str], "CLASS", "Leave out, such as pilot. May be repeated."),
     exact_labels=(bool, None, "Keep every label as typed: its letter case, NA and QC."),
 )
 _NEW_ROWS = _panel(
-    "Samples", absent=(str, "RULE", "For the model's columns that the file lacks: zero or gap.")
+    "Samples", absent=(str, "zero|gap", "For the model's columns that the file lacks.")
 )
 _DIALECT = _panel(
     "If the file is misread",
     sheet=(str, "NAME", "The workbook's sheet."),
     header=(int, "ROW", "The row of column names; 0 for none."),
     delimiter=(str, "CHAR", 'What sets cells apart, or "tab".'),
-    decimal=(str, "CHAR", 'The decimal mark, "." or ",".'),
+    decimal=(str, ".|,", "The decimal mark."),
     encoding=(str, "NAME", "Such as utf-8 or cp1251."),
     transpose=(bool, None, "Whether rows and columns are to be swapped."),
 )
 # The parameters of KSDA. Most take a word as well as a number, so all are read as text.
 _MODEL = _panel(
     "Model (chosen for you by default)",
-    structure=(str, "NAME", "What a row is: table, curve or image."),
+    structure=(str, "table|curve|image", "What a row is."),
     sample_shape=(str, "LIST", "A row's shape, such as 3,200 or 28,28."),
     embedding=(str, "NAME", "For photographs: dinov2, a hub's model name or a folder."),
-    effort=(str, "NAME", "normal, or quick to search less."),
+    effort=(str, "normal|quick", "How much to search."),
     criterion=(str, "NAME", "homoscedastic, fisher, bregman or cv."),
     kernel=(str, "NAME", "rbf, exponential, laplacian, hamming or linear."),
     sigma=(str, "NUMBER", "The kernel's width."),
@@ -165,7 +167,7 @@ _MODEL = _panel(
         "SHARE",
         "Of ordinary samples, the share to accept or not to flag. 0.95 by default.",
     ),
-    solver=(str, "NAME", "exact, local or nystrom."),
+    solver=(str, "exact|local|nystrom", "How to solve."),
     n_landmarks=(str, "N", "Rows that the Nystrom solver builds on."),
     max_memory=(str, "SIZE", "Such as 4GB."),
     n_jobs=(str, "N", "Threads."),
@@ -178,6 +180,11 @@ def _layout(**given: Any) -> "Layout":
     from ksda.io.layout import Layout
 
     return Layout.asked(**given)
+
+
+def layout_in(flags: dict[str, Any]) -> "Layout":
+    """The layout among all the parsed flags of `ksda fit`."""
+    return _layout(**{flag.name: flags[flag.name] for flag in _BUNDLES["layout"][0]})
 
 
 # A command that has a parameter of one of these names gets all the flags beside it. Those that the

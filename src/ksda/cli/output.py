@@ -52,7 +52,7 @@ def plain_messages() -> Iterator[None]:
             raise  # Typer ends quietly, as after `| head`
         except (OSError, ValueError, MemoryError) as error:
             note(f"Error: {in_words(error)}")
-            raise typer.Exit(1) from None
+            raise typer.Exit(1) from error
 
 
 def check_outputs(

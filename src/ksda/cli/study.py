@@ -29,6 +29,12 @@ if TYPE_CHECKING:
     from ksda.study.results import Results
 
 _SECONDS_TO_CONNECT = 10
+# Data sets that scikit-learn ships: the name of each one's loader, and what its labels are.
+EXAMPLES = {
+    "wines": ("load_wine", "cultivar"),
+    "breast tumours": ("load_breast_cancer", "diagnosis"),
+    "handwritten digits": ("load_digits", "digit"),
+}
 
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots.")]
 Export = Annotated[
@@ -149,7 +155,7 @@ class Outputs:
         if self.model is not None:
             note(
                 f"{self.model} holds the measurements and classes of training rows, without their "
-                "IDs. Only you can read it; share it as you would share the data."
+                "IDs. Share it only as you would share the data."
             )
 
 
@@ -168,7 +174,8 @@ def fit(
     covariates: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="A,B", help="Such as age,sex. Shows what the measurements add to them."
+            metavar="COLUMN,COLUMN",
+            help="Such as age,sex. Shows what the measurements add to them.",
         ),
     ] = None,
     by: options.By = None,
@@ -205,13 +212,10 @@ def fit(
             "--paired saves no model, since it could not answer a sample without the subject's "
             "others. Leave out --output or --paired."
         )
-    from ksda.io.reading import named_files, read_any, read_files
-
     # The model keeps the layout, so `ksda evaluate` will use the same positive class.
     ids = () if id_column is None else (id_column,)
     layout = replace(layout, covariates=options.names_in(covariates), id=ids, positive=positive)
-    read = read_files if genuine is None else read_any  # genuine samples need no labels
-    rows = read(named_files(data), _for_pairs(layout, paired))
+    rows = read_study(data, layout, genuine, paired)
     from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
     from ksda.study.analysis import analyse
     from ksda.study.designing import designed
@@ -224,7 +228,7 @@ def fit(
         of_classes |= {"repeats": repeats > 1, "sensitivity": sensitivity, "prevalence": prevalence}
         of_classes |= {"panel": panel, "permutations": permutations, "scheduler": scheduler}
         asked = given | {name: value for name, value in of_classes.items() if value}
-        outputs.deliver_trial(_trial(rows.weighted(), genuine, asked, normalize))
+        outputs.deliver_trial(_trial(rows, genuine, asked, normalize))
         return
     model, verbose = KSDA(**given), sys.stderr.isatty()
     protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
@@ -233,7 +237,7 @@ def fit(
     protocol = replace(
         protocol, by=options.names_in(by), sensitivity=sensitivity, prevalence=prevalence
     )
-    prepared, model = designed(rows.weighted(), model, paired, normalize, verbose)
+    prepared, model = designed(rows, model, paired, normalize, verbose)
     outputs.show_data(prepared)
     with _placer(scheduler) as place:
         results = analyse(replace(prepared, place=place), model, protocol)
@@ -301,15 +305,20 @@ def demo(
     ] = Path("ksda-demo.html"),
 ) -> None:
     """Fit scikit-learn's handwritten digits, measure the accuracy, and write a report."""
-    from sklearn.datasets import load_digits
-
     from ksda.io.layout import Layout
 
-    digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"})
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "handwritten digits.csv"
-        digits.to_csv(path, index=False)
-        fit({}, Layout(), [path], report=report)
+        fit({}, Layout(), [write_example("handwritten digits", Path(folder))], report=report)
+
+
+def write_example(name: str, folder: Path) -> Path:
+    from sklearn import datasets
+
+    loader, target = EXAMPLES[name]
+    example, path = getattr(datasets, loader)(as_frame=True), folder / f"{name}.csv"
+    labels = example.target_names[example.target]
+    example.data.assign(**{target: labels}).to_csv(path, index=False)
+    return path
 
 
 def _trial(
@@ -325,9 +334,15 @@ def _trial(
     return authenticate(rows, OneClassKDA(**asked), genuine, normalize, sys.stderr.isatty())
 
 
-def _for_pairs(layout: "options.Layout", paired: bool) -> "options.Layout":
-    """The groups of a paired study are its subjects, however few and large they are."""
-    return layout.decided(batch="none") if paired and layout.groups else layout
+def read_study(
+    data: list[Path], layout: "options.Layout", genuine: str | None, paired: bool
+) -> "Dataset":
+    from ksda.io.reading import named_files, read_any, read_files
+
+    if paired and layout.groups:  # they are then the subjects, however few and large they are
+        layout = layout.decided(batch="none")
+    read = read_files if genuine is None else read_any  # genuine samples need no labels
+    return read(named_files(data), layout).weighted()
 
 
 def _value(text: str) -> Any:

@@ -8,7 +8,7 @@ and much repeated ones.
 import warnings
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import svd
@@ -20,10 +20,11 @@ from ksda.core import linear
 from ksda.core.discriminant import between_factor, subclass_means
 from ksda.core.distances import nearest_rows
 from ksda.core.linear import RIDGE, class_means, leading_axes, ridged, within_scatter
+from ksda.core.nonparametric import nonparametric_axes
 from ksda.core.projection import LinearMap
 from ksda.core.representations.scalings import ColumnStatistics
-from ksda.core.rows import without_floods
-from ksda.core.subclasses import Ordering, Partition
+from ksda.core.rows import row_ranks, without_floods
+from ksda.core.subclasses import MOST_SUBCLASSES, Ordering, Partition
 from ksda.data.prepared import Prepared
 
 _WILD = 1000.0
@@ -115,22 +116,38 @@ class Span:
         return max(float(noise / signal * norms.mean() / self.n_features), RIDGE)
 
 
+class FoundAxes(NamedTuple):
+    """`axes` are in the span's coordinates. Only SDA has `subclasses`."""
+
+    span: Span
+    axes: Floats
+    eigenvalues: Floats
+    subclasses: Indices | None = None
+
+
 # --- Subclass discriminant analysis (Zhu and Martinez, 2006) ---
 
 
-def subclass_axes(
-    points: Floats, subclasses: Indices, partition: Partition, ridge: float
-) -> tuple[Floats, Floats]:
+def subclass_axes(X: Floats, labels: Indices, asked: Indices | None) -> tuple[FoundAxes, Indices]:
+    """With the number of subclasses in each class, which is searched for unless it is `asked`."""
+    ordering = Ordering.of_points(_centred(X), labels)
+    partitions = ordering.candidates(asked, MOST_SUBCLASSES)
+    span, partition = Span.of(X, standardise=True, labels=labels), partitions[0]
+    # With few rows the criterion takes noise for subclasses, whose means it cannot place.
+    if len(partitions) > 1 and not span.has_few_rows:
+        partition = _most_stable(Span.of(X, standardise=False).points, ordering, partitions)
+    points, subclasses, ridge = span.points, ordering.labels(partition), span.ridge(labels)
     root = _between_root(points, subclasses, partition)
     axes, values = leading_axes(
         root @ root.T, ridged(linear.covariance(points), ridge), root.shape[1]
     )
     # With unit variance over all rows, an axis of noise would count as much as a perfect one.
     within = np.diag(ridged(within_scatter(points @ axes, subclasses)))
-    return axes / np.sqrt(within + (ridge - RIDGE) * (axes**2).sum(axis=0)), values
+    axes = axes / np.sqrt(within + (ridge - RIDGE) * (axes**2).sum(axis=0))
+    return FoundAxes(span, axes, values, subclasses), partition.counts
 
 
-def most_stable(principal: Floats, ordering: Ordering, partitions: list[Partition]) -> Partition:
+def _most_stable(principal: Floats, ordering: Ordering, partitions: list[Partition]) -> Partition:
     """The partition whose between-subclass axes agree least with the strongest axes of all rows.
 
     `principal` holds the rows on those axes, so their unit vectors are the coordinate axes.
@@ -151,24 +168,44 @@ def _between_root(points: Floats, subclasses: Indices, partition: Partition) -> 
     return np.asarray(means.T @ (partition.sizes[:, None] * between_factor(partition, None)))
 
 
+def _centred(X: Floats) -> Floats:
+    """Neighbours are found in the columns' own units, however the span is scaled."""
+    return ColumnStatistics(X).centred()(X)
+
+
+# --- Nonparametric discriminant analysis (Fukunaga and Mantock) ---
+
+
+def boundary_axes(
+    X: Floats, labels: Indices, n_neighbors: int, alpha: float | None, n_axes: int | None
+) -> FoundAxes:
+    """A given `alpha` is in the columns' own units, so they are then not standardised."""
+    span = Span.of(X, standardise=alpha is None, labels=labels if alpha is None else None)
+    ridge = span.ridge(labels) if alpha is None else alpha / len(X)
+    found = nonparametric_axes(span.points, labels, n_neighbors, ridge, n_axes, places=_centred(X))
+    return FoundAxes(span, *found)
+
+
 # Two variants of LDA that sum a matrix over pairs of classes, after whitening within classes.
 
 
-def pairwise_accuracy_axes(points: Floats, labels: Indices, ridge: float) -> tuple[Floats, Floats]:
+def pairwise_accuracy_axes(X: Floats, labels: Indices) -> FoundAxes:
     """aPAC (Loog, Duin and Haeb-Umbach, 2001): pairs that are already far apart count less."""
+    span = Span.of(X, standardise=True, labels=labels)
+    points, ridge = span.points, span.ridge(labels)
     within, means = ridged(within_scatter(points, labels), ridge), class_means(points, labels)
     shares = np.bincount(labels) / len(labels)
     first, second = np.triu_indices(len(means), 1)
     gaps = means[first] - means[second]
     distances = np.sqrt(np.maximum((gaps * np.linalg.solve(within, gaps.T).T).sum(axis=1), 1e-200))
     weights = shares[first] * shares[second] * erf(distances / 8**0.5) / (2 * distances**2)
-    return leading_axes((gaps.T * weights) @ gaps, within, len(means) - 1)
+    return FoundAxes(span, *leading_axes((gaps.T * weights) @ gaps, within, len(means) - 1))
 
 
-def chernoff_axes(
-    points: Floats, labels: Indices, shrinkage: float | None, ridge: float
-) -> tuple[Floats, Floats]:
+def chernoff_axes(X: Floats, labels: Indices, shrinkage: float | None) -> FoundAxes:
     """HLDA (Loog and Duin, 2004): differences in covariance count as well as those in mean."""
+    span = Span.of(X, standardise=True, labels=labels)
+    points, ridge = span.points, span.ridge(labels)
     whitener = linear.matrix_function(ridged(within_scatter(points, labels), ridge), -0.5)
     means, sizes = class_means(points, labels) @ whitener, np.bincount(labels)
     identity = np.eye(len(whitener))
@@ -188,17 +225,17 @@ def chernoff_axes(
         unlikeness = vectors * np.log(values) @ vectors.T - a * logarithms[i] - b * logarithms[j]
         total += sizes[i] * sizes[j] * (np.outer(gap, gap) + unlikeness / (a * b))
     axes, values = leading_axes(total / len(labels) ** 2, identity)
-    return whitener @ axes, values
+    return FoundAxes(span, whitener @ axes, values)
 
 
 # --- Locality preserving projections (He and Niyogi, 2003) ---
 
 
-def locality_axes(
-    points: Floats, places: Floats, n_neighbors: int, sigma: float | None
-) -> tuple[Floats, Floats]:
-    """The smallest solutions of X'LXv = λX'DXv, and the mean that X is centred on."""
-    found, squares = nearest_rows(places, None, n_neighbors)
+def locality_map(X: Floats, n_neighbors: int, sigma: float | None, n_axes: int | None) -> LinearMap:
+    """Onto the smallest solutions of X'LXv = λX'DXv."""
+    X = X[np.argsort(row_ranks(X))]  # so that their order breaks no tie
+    span = Span.of(X, standardise=True)
+    found, squares = nearest_rows(_centred(X), None, n_neighbors)
     heat = (float(squares.mean()) or 1.0) if sigma is None else 2 * sigma**2
     starts = np.arange(0, found.size + 1, found.shape[1])
     links = csr_array((np.exp(-squares / heat).ravel(), found.ravel(), starts), (len(found),) * 2)
@@ -206,9 +243,14 @@ def locality_axes(
     degrees = np.asarray(links.sum(axis=1))
     if degrees.sum() < 1e-200:
         raise ValueError(f"sigma={sigma} is so small that no two rows are linked. Raise it.")
-    mean = degrees @ points / degrees.sum()
-    centred = points - mean
+    mean = degrees @ span.points / degrees.sum()
+    centred = span.points - mean
     spread = (centred.T * degrees) @ centred / degrees.sum()
     # L = D − W, so these are the largest of X'(D + W)X, which is positive semi-definite.
     closeness = spread + centred.T @ (links @ centred) / degrees.sum()
-    return leading_axes(closeness, spread + RIDGE * np.eye(len(spread)))[0], mean
+    axes = leading_axes(closeness, spread + RIDGE * np.eye(len(spread)))[0]
+    projection = span.basis.centred_on(mean).times(axes[:, :n_axes])
+    # There are no classes to fix each axis's sign by, so its largest entry is made positive.
+    sizes = np.abs(projection.matrix)
+    largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=0), axis=0)
+    return projection.times(np.diag(np.sign(projection.matrix[largest, np.arange(len(largest))])))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,26 +17,14 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
 from ksda.core.discriminant import axis_signs
 from ksda.core.linear import class_means
-from ksda.core.nonparametric import nonparametric_axes
 from ksda.core.predictor import Predictor
 from ksda.core.projection import LinearMap
-from ksda.core.representations.scalings import ColumnStatistics
-from ksda.core.rows import row_ranks
 from ksda.core.rules import RULE_NAMES, fit_rule
-from ksda.core.subclasses import MOST_SUBCLASSES, Ordering
+from ksda.core.subclasses import Ordering
 from ksda.estimators import parameters
 from ksda.estimators.base import Discriminant, Estimator, warn_if_capped, warn_if_fewer_axes
 from ksda.estimators.classical import axes as methods
-from ksda.estimators.classical.axes import Span, usable_rows
-
-
-class FoundAxes(NamedTuple):
-    """`axes` are in the span's coordinates."""
-
-    span: Span
-    axes: Floats
-    eigenvalues: Floats
-    subclasses: Indices | None = None
+from ksda.estimators.classical.axes import FoundAxes, usable_rows
 
 
 @dataclass(eq=False, repr=False)
@@ -137,19 +125,9 @@ class SDA(LinearDiscriminant):
 
     def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
         asked = parameters.check_n_subclasses(self.n_subclasses, len(self.classes_))
-        ordering = Ordering.of_points(ColumnStatistics(X).centred()(X), labels)
-        partitions = ordering.candidates(asked, MOST_SUBCLASSES)
-        span, partition = Span.of(X, standardise=True, labels=labels), partitions[0]
-        # With few rows the criterion takes noise for subclasses, whose means it cannot place.
-        if len(partitions) > 1 and not span.has_few_rows:
-            partition = methods.most_stable(
-                Span.of(X, standardise=False).points, ordering, partitions
-            )
-        self.n_subclasses_ = partition.counts
-        warn_if_capped(asked, partition.counts, self.classes_)
-        subclasses = ordering.labels(partition)
-        found = methods.subclass_axes(span.points, subclasses, partition, span.ridge(labels))
-        return FoundAxes(span, *found, subclasses)
+        found, self.n_subclasses_ = methods.subclass_axes(X, labels, asked)
+        warn_if_capped(asked, self.n_subclasses_, self.classes_)
+        return found
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -192,12 +170,7 @@ class NDA(LinearDiscriminant):
     def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
         count = validation.positive_integer("n_neighbors", self.n_neighbors)
         alpha = parameters.positive_or_auto("alpha", self.alpha)
-        span = Span.of(X, standardise=alpha is None, labels=labels if alpha is None else None)
-        ridge = span.ridge(labels) if alpha is None else alpha / len(X)
-        places = ColumnStatistics(X).centred()(X)
-        points, n_axes = span.points, self.n_components
-        found = nonparametric_axes(points, labels, count, ridge, n_axes, places=places)
-        return FoundAxes(span, *found)
+        return methods.boundary_axes(X, labels, count, alpha, self.n_components)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -236,10 +209,7 @@ class HLDA(LinearDiscriminant):
 
     def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
         shrinkage = parameters.share_or_auto("shrinkage", self.shrinkage)
-        span = Span.of(X, standardise=True, labels=labels)
-        return FoundAxes(
-            span, *methods.chernoff_axes(span.points, labels, shrinkage, span.ridge(labels))
-        )
+        return methods.chernoff_axes(X, labels, shrinkage)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -275,10 +245,7 @@ class APAC(LinearDiscriminant):
     classifier: Any = "nearest_mean"
 
     def _solve(self, X: Floats, labels: Indices) -> FoundAxes:
-        span = Span.of(X, standardise=True, labels=labels)
-        return FoundAxes(
-            span, *methods.pairwise_accuracy_axes(span.points, labels, span.ridge(labels))
-        )
+        return methods.pairwise_accuracy_axes(X, labels)
 
 
 @dataclass(eq=False, repr=False)
@@ -343,14 +310,7 @@ class LPP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             if len(rows) == 1:
                 raise ValueError("X has only 1 sample, and so no neighbours.")
             rows = rows[usable_rows(rows, data)]
-            rows = rows[np.argsort(row_ranks(rows))]  # so that their order breaks no tie
-            span, places = Span.of(rows, standardise=True), ColumnStatistics(rows).centred()(rows)
-            axes, mean = methods.locality_axes(span.points, places, n_neighbors, sigma)
-            projection = span.basis.centred_on(mean).times(axes[:, :count])
-            sizes = np.abs(projection.matrix)
-            largest = np.argmax(sizes >= (1 - 1e-6) * sizes.max(axis=0), axis=0)
-            signs = np.sign(projection.matrix[largest, np.arange(len(largest))])
-            self._projection = projection.times(np.diag(signs))
+            self._projection = methods.locality_map(rows, n_neighbors, sigma, count)
             _store_axes(self, self._projection)
         return self
 

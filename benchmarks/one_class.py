@@ -20,6 +20,7 @@ from benchmarks.protocol import as_numbers, field_splits, text_columns
 KINDS = ["authentication", "spectra", "tables", "signals", "omics"]
 GENUINE = {"oregano": "Oregano", "amlodipine": "A6"}
 FEWEST_TO_TRAIN, FEWEST_TO_TEST = 10, 3
+FEWEST_UNITS = 6  # OneClassKDA refuses fewer groups
 MOST_COMPONENTS = 10
 
 
@@ -36,15 +37,10 @@ def tasks(folder, kind, first_seed):
         frame = frame.astype(dict.fromkeys(text_columns(frame), "category"))
         for label in np.unique(y) if seed < first_seed + 2 else ():
             own = train[y[train] == label]
-            if len(own) >= FEWEST_TO_TRAIN and np.sum(y[test] == label) >= FEWEST_TO_TEST:
-                yield (
-                    name,
-                    frame,
-                    None if groups is None else groups[own],
-                    own,
-                    test,
-                    y[test] == label,
-                )
+            own_groups = None if groups is None else groups[own]
+            can_fit = groups is None or len(np.unique(own_groups)) >= FEWEST_UNITS
+            if can_fit and len(own) >= FEWEST_TO_TRAIN and sum(y[test] == label) >= FEWEST_TO_TEST:
+                yield name, frame, own_groups, own, test, y[test] == label
 
 
 # Each method gives the test rows' scores, which are higher for the genuine, and its decisions.

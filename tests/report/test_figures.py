@@ -114,3 +114,13 @@ def test_each_drawn_dot_has_its_spot_and_very_many_rows_have_a_bounded_number(n_
     np.testing.assert_allclose(places[:, 0], X[rows, 0], atol=1e-6)
     drawn = np.vstack([each.get_offsets() for each in ax.collections[:2]])
     assert {*map(tuple, drawn.round(5).tolist())} <= {*map(tuple, places.round(5).tolist())}
+
+
+def test_a_dot_that_a_single_hold_out_did_not_test_says_so():
+    X, y = blobs(40, 2)
+    results = assess(X, y, estimator=LINEAR, cv=2)._results
+    vars(results)["samples"] = results.samples.drop(index=[3])
+    spots = Dots(results, X[:, :2], y).spots(Figure().subplots())
+    lines = {spot.name: spot.lines for spot in spots}
+    assert lines["row 3"] == [f"Class: {y[3]}", "Not among the tested rows"]
+    assert lines["row 4"][1].startswith("Probability of that class")

@@ -1,6 +1,7 @@
 """The sentences of a report, and the columns of its tables."""
 
 import re
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -70,3 +71,11 @@ def test_a_pixel_is_named_by_its_row_and_column_from_one(shape, name):
     table = assess(X, y, estimator=model, cv=2).importances.set_index("column")
     assert table.loc[name, ["pixel_row", "pixel_column"]].tolist() == [2, 5]
     assert not {"channel", "time"} & set(table)
+
+
+def test_the_theme_has_every_colour_and_font_of_the_page_and_styles_nothing():
+    folder = files("ksda.report") / "templates"
+    theme, layout = ((folder / name).read_text("utf-8") for name in ("theme.css", "page.css"))
+    assert re.findall(r"(\S+) \{", theme) == [":root"]
+    assert not re.search(r"#[0-9a-f]{6}|serif", layout)
+    assert theme.strip() in Study(batch_of(["a", "b"]))._page()

@@ -146,6 +146,8 @@ def test_the_report_and_the_export_show_where_the_others_differ(samples):
     study.export("out")
     page = Path("report.html").read_text(encoding="utf-8")
     assert study.verdict in page
+    assert study.verdict in repr(study)
+    assert study.verdict in study._repr_html_()
     assert page.count("<img") >= 2
     written = {path.name for path in Path("out").glob("[!.]*")}
     assert {"acceptance.svg", "differences.svg"} < written < set(EXPORTED)

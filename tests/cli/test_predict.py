@@ -104,8 +104,8 @@ def test_an_error_names_its_place_and_leaves_the_earlier_output(model, new, tmp_
     lower("cells in a block of text", 50)
     (output := tmp_path / "out.csv").write_text("prediction\nearlier")
     path = new(TRAINING)
-    path.write_text(path.read_text() + "x,NA,1,2,3,4,p,5\n" + "y,NA,1,2,3,4,p\n")
-    assert "row 62: found 8 cells" in error_from("predict", model, path, "-o", output)
+    path.write_text(path.read_text() + "x,NA,1,2,3,4,p\n" + "y,NA,1,2")
+    assert "row 63: found 4 cells" in error_from("predict", model, path, "-o", output)
     assert output.read_text() == "prediction\nearlier"
 
 

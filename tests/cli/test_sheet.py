@@ -254,6 +254,15 @@ def test_each_faulty_row_says_why(clinic, lower, cells_at_once):
     assert sheet.prediction[sheet.problem == ""].tolist() == ["7", "3", "7", "3", "7", "3"]
 
 
+@pytest.mark.parametrize("cells_at_once", [20, 10**6])
+def test_a_row_with_too_many_cells_costs_no_other_its_answer(clinic, lower, cells_at_once):
+    lower("cells in a block of text", cells_at_once)
+    path = with_lines(NEW, row_0="first,10,5,10,10,10,F", row_9="late,10,10,10,10,F,see,note")
+    sheet = sheet_from(clinic, path, status=1)
+    assert_problems(sheet, {"first": "row 2: found 7 cells", "late": "row 11: found 8 cells"})
+    assert sheet.prediction.tolist() == ["" if n in (0, 9) else STATUSES[n] for n in range(12)]
+
+
 @given(st.sets(st.integers(0, 11), max_size=11))
 @settings(max_examples=6)
 def test_typos_anywhere_leave_the_other_answers_as_they_were(clinic, rows):

@@ -225,3 +225,10 @@ def test_a_file_reads_alike_with_the_layout_that_it_gave(name, title, footer, ma
     assert {"header", "delimiter", "encoding", "transpose", "target"} <= decided.keys()
     second = check(path, gives(first.X, first.y), **decided | flags)
     pd.testing.assert_frame_equal(second.sheet, first.sheet)
+
+
+def test_a_wide_footer_is_skipped_in_a_file_that_is_read_in_parts(lower):
+    lower("cells in a block of text", 50)
+    rows = [f"{row}.5,{row % 7}.25,{'ab'[row % 2]}\n" for row in range(40)]
+    text = "".join(["x,z,label\n", *rows, "\nChecked by,Ann,on,Monday,at,noon\n"])
+    check(text, gives(y=list("ab") * 20, says=["1 row(s) of text or totals below"]))

@@ -7,9 +7,8 @@ file, its class and its folder. Every file that is skipped is named in a note.
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -55,6 +54,14 @@ class _File(NamedTuple):
     @property
     def is_nested(self) -> bool:
         return "/" in self.name
+
+
+class _Contents(NamedTuple):
+    """What the files hold. Columns of text become traces only once the folder's kind is known."""
+
+    traces: dict[_File, list[Trace]]
+    tables: dict[_File, Columns]
+    faults: dict[_File, Exception]
 
 
 def _top_folders(files: Iterable[_File]) -> set[str]:
@@ -181,8 +188,7 @@ def _open(root: Path, files: list[_File], layout: Layout) -> FileTable:
         table = _open_traces(root, parts or _without_exports(others), layout, files)
         used = set(table.frame["file"])
         skipped = {file for file in files if file.name not in used}
-    if skipped:
-        table.note("other files", len(skipped), samples=sorted(file.name for file in skipped))
+    table.note("other files", len(skipped), samples=sorted(file.name for file in skipped))
     return table
 
 
@@ -265,11 +271,9 @@ def _nothing_in(folder: Path, files: list[_File]) -> InputError:
     """The error for a folder without samples, with advice for the files that it does hold."""
     counts = Counter(file.suffix or "no suffix" for file in files)
     suffixes = [suffix for suffix, _ in counts.most_common(4)]
+    known = [f" Each {each} file is {advice_for(each)}" for each in suffixes if advice_for(each)]
     held = f" It holds {listed(suffixes)}. Save each sample as text, in a .txt file."
-    known = (
-        f" Each {suffix} file is {advice_for(suffix)}" for suffix in suffixes if advice_for(suffix)
-    )
-    advice = next(known, held if files else "")
+    advice = next(iter(known), held if files else "")
     return InputError(f"{folder} is a folder with no images, spectra or recordings in it.{advice}")
 
 
@@ -284,28 +288,18 @@ def _open_images(root: Path, files: list[_File], layout: Layout) -> FileTable:
     table = _table(root, files, photos, {}, replace(layout, kind="image"))
     if len(sizes) > 1:
         table.note("image sizes", len(sizes))
-    if masks:
-        table.note("masks", len(masks), samples=sorted(file.name for file in masks))
+    table.note("masks", len(masks), samples=sorted(file.name for file in masks))
     return table
 
 
 def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_File]) -> FileTable:
     """The spectra, recordings or sounds in the `files`, which are some of `every` file."""
-    guards.check_samples(root, sum(file.path.stat().st_size for file in files))
-    found, faults, n_bytes = dict[_File, list[Trace]](), dict[_File, Exception](), 0
-    for file in files:
-        if file.reader:
-            with _noting(faults, file):
-                found[file] = file.reader(readable(file.path))
-            n_bytes += sum(trace.values.nbytes for trace in found.get(file, ()))
-            guards.check_samples(root, n_bytes)
+    reader, notes = TextReader(layout), list[Note]()
+    found, tables, faults = contents = _contents(root, files, reader, layout)
     if any(traces[0].kind == "spectrum" for traces in found.values()):
         layout = layout.decided(kind="spectrum")
-
-    reader, notes = TextReader(layout), list[Note]()
-    tables = _all_columns(root, files, reader, layout, faults)
     if layout.answers_each:
-        found = _each_on_its_own(found, tables, faults, layout, notes)
+        found = _each_on_its_own(contents, layout, notes)
     elif tables:
         found |= zip(tables, spectra.traces_in(list(tables.values()), layout, notes), strict=True)
     # Damaged files are reported only now. If the other files also disagree with each other, as
@@ -333,83 +327,73 @@ def _open_traces(root: Path, files: list[_File], layout: Layout, every: list[_Fi
     return table
 
 
-@contextmanager
-def _noting(faults: dict[_File, Exception], *files: _File) -> Iterator[None]:
-    """Keep an error as the fault of these files, and go on."""
-    try:
-        yield
-    except (InputError, OSError) as error:
-        faults.update(dict.fromkeys(files, error))
+def _contents(root: Path, files: list[_File], reader: TextReader, layout: Layout) -> _Contents:
+    """Read each file. One that is damaged does not stop the others from being read.
+
+    A file that holds no readings is taken for a note and skipped, unless it looks like a sample.
+    """
+    guards.check_samples(root, sum(file.path.stat().st_size for file in files))
+    traces, tables, faults = contents = _Contents({}, {}, {})
+    # Beside sounds, files of text are transcripts. Beside subfolders, they would have no class.
+    n_sounds = sum(file.suffix in instruments.SOUNDS for file in files)
+    takes_text = 2 * n_sounds < sum(not file.reader for file in files)
+    takes_top = layout.trained or layout.metadata or not _top_folders(files)
+    n_bytes, usual_suffix = 0, mode([file.suffix for file in files] or [""])
+    for file in files:
+        try:
+            if file.reader:
+                traces[file] = file.reader(readable(file.path))
+                n_bytes += sum(trace.values.nbytes for trace in traces[file])
+            elif takes_text and (takes_top or file.is_nested):
+                tables[file] = _columns(file, reader, layout)
+                n_bytes += sum(column.nbytes for column in tables[file].numbers.values())
+        except NoReadingsError as error:
+            # It looks like a sample if it has the usual suffix, and is in a subfolder, empty, or
+            # among the files that a model is to answer.
+            is_placed = file.is_nested or layout.answers_each or not file.path.stat().st_size
+            if file.suffix == usual_suffix and is_placed:
+                faults[file] = error
+        except (InputError, OSError) as error:
+            faults[file] = error
+        guards.check_samples(root, n_bytes)
+    # A sample sheet in the top folder has a column of text, and other names than the samples have.
+    usual = set(mode([tuple(own.numbers) for own in tables.values()] or [()]))
+    for file, own in list(tables.items()):
+        if not file.is_nested and own.texts and usual.isdisjoint(own.numbers):
+            del tables[file]
+    return contents
 
 
 def _each_on_its_own(
-    found: dict[_File, list[Trace]],
-    tables: dict[_File, Columns],
-    faults: dict[_File, Exception],
-    layout: Layout,
-    notes: list[Note],
+    contents: _Contents, layout: Layout, notes: list[Note]
 ) -> dict[_File, list[Trace]]:
     """The samples of a model's next files, with a stand-in for each file that has a fault.
 
     The files need agree only with the model, and not with each other. Recordings that have the same
     columns are still read together, since that shows best which column is a clock.
     """
-    found, alike = dict(found), dict[object, list[_File]]()
-    for file, own in tables.items():
-        alike.setdefault(tuple(own.numbers) if layout.kind == "recording" else file, []).append(
-            file
-        )
+    found, tables, faults = contents
+    alike = defaultdict[object, list[_File]](list)
+    for file in (*found, *tables):
+        is_recording = file in tables and layout.kind == "recording"
+        alike[tuple(tables[file].numbers) if is_recording else file].append(file)
     for some in alike.values():
-        with _noting(faults, *some):
-            traces = spectra.traces_in([tables[file] for file in some], layout, notes)
-            found |= zip(some, traces, strict=True)
-    for file, own_traces in found.items():
-        with _noting(faults, file):
-            kind = _with_their_kind(file.path, own_traces, layout).kind
+        first = some[0]
+        try:
+            if first in tables:
+                traces = spectra.traces_in([tables[file] for file in some], layout, notes)
+                found |= zip(some, traces, strict=True)
+            kind = _with_their_kind(first.path, found[first], layout).kind
             if layout.kind and (kind == "spectrum") != (layout.kind == "spectrum"):
-                raise InputError(f"{file.name} is a {kind}, and the model's samples are not.")
+                raise InputError(f"{first.name} is a {kind}, and the model's samples are not.")
+        except (InputError, OSError) as error:
+            faults |= dict.fromkeys(some, error)
     for file, fault in faults.items():
         is_empty = file.path.exists() and not file.path.stat().st_size
         reason = "The file is empty." if is_empty else guards.in_words(fault)
         reason = reason.replace(str(file.path), file.name)  # a sheet shows no folders above
         found[file] = [Trace(np.zeros((1, 1)), axis=np.zeros(1), fault=reason)]
     return found
-
-
-def _all_columns(
-    root: Path,
-    files: list[_File],
-    reader: TextReader,
-    layout: Layout,
-    faults: dict[_File, Exception],
-) -> dict[_File, Columns]:
-    """The columns of each sample that is text or Parquet. A damaged one is added to the `faults`.
-
-    A file that holds no readings is taken for a note and skipped, unless it looks like a sample.
-    """
-    plain_files = [file for file in files if not file.reader]
-    if 2 * sum(file.suffix in instruments.SOUNDS for file in files) >= len(plain_files):
-        return {}  # beside sounds, these are transcripts or annotations
-    if _top_folders(files) and not (layout.trained or layout.metadata):
-        plain_files = [file for file in plain_files if file.is_nested]  # the others have no class
-    found, n_bytes, usual_suffix = {}, 0, mode(file.suffix for file in files)
-    for file in plain_files:
-        with _noting(faults, file):
-            found[file] = _columns(file, reader, layout)
-        # It looks like a sample if it has the usual suffix, and is in a subfolder, empty, or among
-        # the files that a model is to answer.
-        if isinstance(faults.get(file), NoReadingsError):
-            is_placed = file.is_nested or layout.answers_each or not file.path.stat().st_size
-            if file.suffix != usual_suffix or not is_placed:
-                del faults[file]
-        if file not in found:
-            continue
-        n_bytes += sum(column.nbytes for column in found[file].numbers.values())
-        guards.check_samples(root, n_bytes)
-    # A sample sheet in the top folder has a column of text, and other names than the samples have.
-    usual = set(mode([tuple(own.numbers) for own in found.values()] or [()]))
-    sheets = {file for file, own in found.items() if own.texts and usual.isdisjoint(own.numbers)}
-    return {file: own for file, own in found.items() if file.is_nested or file not in sheets}
 
 
 def _columns(file: _File, reader: TextReader, layout: Layout) -> Columns:
@@ -456,8 +440,7 @@ def _note_differences(table: FileTable, recordings: list[Trace]) -> None:
         table.note("lengths", value=f"{min(lengths):,} to {max(lengths):,}")
     if len(rates) > 1:
         table.note("rates", len(rates), value=f"{min(rates):,.0f}")
-    if n_gaps := sum(np.isnan(each.values).sum() for each in recordings):
-        table.note("inner gaps", n_gaps)
+    table.note("inner gaps", sum(np.isnan(each.values).sum() for each in recordings))
 
 
 # --- The columns that describe them ---

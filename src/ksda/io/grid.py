@@ -15,7 +15,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 from statistics import median
@@ -30,7 +30,7 @@ from ksda.data import cells
 from ksda.data.names import Name, count_shared, may_name_samples, numbered, told_apart
 from ksda.data.notes import Note
 from ksda.data.table import Role, with_names
-from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.layout import FileTable, Layout, noted, table_of, wrong_flag
 
 HEAD_ROWS = 2000  # the most that are needed to find the table's top
 _BODY_ROWS = 100  # this many rows of data are enough to show what the columns hold
@@ -69,16 +69,14 @@ class Place:
     """Where a table lies: below its `heading`, from the row `start`, and in these `columns`."""
 
     path: Path
-    heading: list[Row]
+    heading: dict[int, list[str]]  # as in `FileTable`
     header: int  # the row that gave the names, or 0
     names: list[str]
     roles: dict[str, Role]  # those that the heading declares
     columns: range
     n_above: int  # how many filled rows were skipped above the table
     body: list[Row]  # the first rows of data
-    # By its number, the length of each row with too few or too many cells, of those read so far.
-    wrong_lengths: dict[int, int] = field(default_factory=dict)
-    late_heading: dict[int, list[str]] = field(default_factory=dict)  # as in `FileTable`
+    uneven_rows: dict[int, tuple[int, int]] = field(default_factory=dict)  # of those read so far
 
     @property
     def start(self) -> int:
@@ -95,7 +93,7 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
     if not filled:
         raise InputError(f"{path} is empty.")
     if (layout.header or 0) > filled[-1].number:
-        raise InputError(f"--header: {path} has no row {layout.header} near its top.", header=[])
+        raise wrong_flag("header", f"{path} has no row {layout.header} near its top.")
     n_above = _count_titles(filled)
     heading, body, roles = _heading_and_body(filled[n_above:], path, layout)
     # If --header names a row of the heading that was found, the rest of that heading stays. So a
@@ -115,7 +113,7 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
     first = min(row.cells.index(row.opening) for row in (*heading, *body))
     columns = range(first, max(longest, usual))
     if not heading:
-        return Place(path, [], 0, numbered(len(columns)), roles, columns, n_above, body)
+        return Place(path, {}, 0, numbered(len(columns)), roles, columns, n_above, body)
     if len(top.cells) < usual:
         raise InputError(
             f"{path}, row {top.number}: the header has {len(top.cells)} names, but the rows have "
@@ -129,7 +127,8 @@ def find_table(head: list[Row], path: Path, layout: Layout) -> Place:
     rows = [row for row in heading[::-1] if row.number <= top.number]
     rows += [row for row in heading if row.number > top.number and row.cell(first)]
     names = [next(filter(None, (row.cell(n) for row in rows)), "") for n in columns]
-    return Place(path, heading, top.number, names, roles, columns, n_above, body)
+    typed = {row.number: [row.cell(n) for n in columns] for row in heading}
+    return Place(path, typed, top.number, names, roles, columns, n_above, body)
 
 
 def _count_titles(rows: list[Row]) -> int:
@@ -242,9 +241,8 @@ def _heading_size(rows: list[Row], layout: Layout) -> int:
     n_indented = next((n for n in range(longest) if rows[n].cells[0]), 0)
     has_second = longest > 1
     # A family has several names below it, so the top row then has under half as many texts.
-    are_families = has_second and 2 * len({*texts[0, texts[1] != ""]} - {""}) < len(
-        {*texts[1]} - {""}
-    )
+    n_families = len({*texts[0, texts[1] != ""]} - {""}) if has_second else 0
+    are_families = has_second and 2 * n_families < len({*texts[1]} - {""})
     if n_indented and is_not_data(n_indented):
         # The indented rows above the names hold facts about the samples, which may be numbers.
         size = n_indented + 1
@@ -445,56 +443,41 @@ def _as_orange_declares(
 
 def table_at(place: Place, frames: Iterator[pd.DataFrame], layout: Layout) -> FileTable:
     """`frames` hold the grid from the place's start, with the rows' numbers as their index."""
-    notes = [Note("rows above", place.n_above)] if place.n_above else []
-    names, heading = told_apart(place.names), None
-    if place.heading:
-        typed = np.array([[row.cell(n) for n in place.columns] for row in place.heading], object)
-        heading = pd.DataFrame(typed, [row.number for row in place.heading], names, object)
-    else:
-        notes.append(Note("no header"))
+    notes = noted("rows above", place.n_above) + ([] if place.heading else noted("no header"))
+    names = told_apart(place.names)
     parts = (with_names(frame, names) for frame in _data_rows(frames, place, layout, notes))
     # The second part is read now, to learn whether the file has any `rest`.
     first, second = next(parts, pd.DataFrame(np.empty((0, len(names))))), next(parts, None)
-    return table_of(
+    table = table_of(
         place.path,
         replace(layout, header=place.header),
         with_names(first, place.names),
         roles=dict(place.roles),
         has_names=bool(place.header),
         notes=notes,
-        heading=heading,
+        heading=place.heading,
         rest=() if second is None else chain([second], parts),
-        short_rows=place.wrong_lengths,
-        late_heading=place.late_heading,
+        uneven_rows=place.uneven_rows,
     )
+    # A short row is judged later, once it is known whether the table is to be turned.
+    refuse_long_rows = partial(table.if_even, may_be_short=True)
+    return table if layout.answers_each else table.with_frames(refuse_long_rows)
 
 
 def _data_rows(
     frames: Iterator[pd.DataFrame], place: Place, layout: Layout, notes: list[Note]
 ) -> Iterator[pd.DataFrame]:
-    """Without empty rows, comments, a repeated header and the footer. A long row is refused."""
-    lengths = place.wrong_lengths
+    """Without empty rows, comments, a repeated header and the footer."""
     for frame, following in pairwise(chain(frames, [None])):
         assert frame is not None
         table = frame.iloc[:, place.columns.start : place.columns.stop]
         rows = np.flatnonzero(~_are_skipped(table, place))
         if following is None:
-            n_below = _footer_size(table.iloc[rows[-_LONGEST_FOOTER:]], lengths, layout)
+            n_below = _footer_size(table.iloc[rows[-_LONGEST_FOOTER:]], place, layout)
             rows = rows[: len(rows) - n_below]
-            notes += [Note("rows below", n_below)] if n_below else []
-        # A row that was skipped may have any length. A short row that stays is judged later, once
-        # it is known whether the table is to be turned.
-        for number in np.delete(frame.index, rows):
-            lengths.pop(number, None)
-        for number, length in lengths.items():
-            if length > place.columns.stop:
-                raise wrong_length(place.path, number, length, place.columns.stop)
+            notes += noted("rows below", n_below)
         if len(rows):
             yield table if len(rows) == len(table) else table.iloc[rows]
-
-
-def wrong_length(path: object, row: int, length: int, expected: int) -> InputError:
-    return InputError(f"{path}, row {row}: found {length} cells, but expected {expected}.")
 
 
 def _are_skipped(frame: pd.DataFrame, place: Place) -> Mask:
@@ -511,12 +494,12 @@ def _are_skipped(frame: pd.DataFrame, place: Place) -> Mask:
     return is_skipped
 
 
-def _footer_size(frame: pd.DataFrame, lengths: dict[int, int], layout: Layout) -> int:
+def _footer_size(frame: pd.DataFrame, place: Place, layout: Layout) -> int:
     """How many of the last rows are remarks, totals or the rows of other tables.
 
     An empty row or a title begins a new section, and sections are dropped from the bottom up. That
     stops at one that begins with a number, or that has a usual row and does not begin as a summary
-    or a list of limits does. A usual row is not among the wrong `lengths`, and fills over half as
+    or a list of limits does. A usual row has the right length, and fills over half as
     many cells as the table's first rows do.
     """
     if frame.shape[1] < 3 or len(frame) < 2:
@@ -524,7 +507,8 @@ def _footer_size(frame: pd.DataFrame, lengths: dict[int, int], layout: Layout) -
     some = frame.iloc[:, np.unique(np.linspace(0, frame.shape[1] - 1, 30, dtype=int))]
     n_filled = np.sum([~cells.are_empty(column) for _, column in some.items()], axis=0)
     firsts, lasts = cells.texts(frame.iloc[:, 0]), cells.texts(frame.iloc[:, -1])
-    is_usual = ~frame.index.isin(list(lengths)) & (2 * n_filled > np.median(n_filled[:_BODY_ROWS]))
+    is_filled = 2 * n_filled > np.median(n_filled[:_BODY_ROWS])
+    is_usual = is_filled & ~frame.index.isin(list(place.uneven_rows))
     # Among rows that are to be answered, a lone cell is the ID of a sample that was not measured.
     is_title = (n_filled == 1) & (firsts != "") & (not layout.answers_each)
     stop = len(frame)

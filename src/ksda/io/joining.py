@@ -20,16 +20,9 @@ from ksda._utils.guards import InputError
 from ksda.data.names import Name, match_names, may_name_samples, plain
 from ksda.data.notes import listed, quoted
 from ksda.data.table import Role
-from ksda.io.layout import FileTable, Layout
-from ksda.io.sample_ids import (
-    Family,
-    are_numerals,
-    families_of,
-    family_with,
-    rows_for,
-    rows_within,
-    stems,
-)
+from ksda.io import sample_ids
+from ksda.io.layout import FileTable, Layout, wrong_flag
+from ksda.io.sample_ids import Family, are_numerals, rows_for
 
 _MOST_KEYS = 30  # columns tried on each side
 
@@ -71,7 +64,7 @@ class SampleSheet:
         A number is found in many a feature's name, such as gene_1, so it counts only if allowed.
         """
         found = [
-            families_of(names, stems(self.frame[key]))
+            sample_ids.families_of(names, sample_ids.stems(self.frame[key]))
             for key in filter(self.is_key, self.keys)
             if 2 * self.frame[key].nunique() >= min(len(names), len(self.frame))
             and (allows_numbers or not are_numerals(self.frame[key].to_numpy()))
@@ -112,16 +105,13 @@ def choose_family(table: FileTable, sheet: SampleSheet | None) -> Family | None:
     """
     layout = table.layout
     text = layout.columns or (layout.trained.columns if layout.trained else None)
-    named = family_with(text, table.names) if text else Family("", {})
+    named = sample_ids.family_with(text, table.names) if text else Family("", {})
     if layout.columns and not named.samples:
         families = [] if sheet is None else sheet.families(table.names, allows_numbers=True)
         texts = [family.text for family in families]
         known = listed(list(map(repr, texts)) or table.names, 20)
-        raise InputError(
-            f"--columns: no sample column of {table.name} has {text!r} in its name. "
-            f"It has {known}.",
-            columns=texts,
-        )
+        reason = f"no sample column of {table.name} has {text!r} in its name. It has {known}."
+        raise wrong_flag("columns", reason, texts)
     if sheet is None or not table.has_names:
         return named if named.samples else None
     if not layout.columns and sheet.matches(table.names):
@@ -162,10 +152,10 @@ def joined(table: FileTable, sheet: SampleSheet) -> FileTable:
             join_on=sheet.keys,
         )
     table.note("joined", names=[repr(key)], value=Path(sheet.name).name)
-    if len(spare := ids[~ids.isin(matched[key]) & (ids != "")].unique()):
-        table.note("only in sheet", len(spare), samples=spare.tolist())
-    if len(alone := table.texts(column)[rows < 0]):
-        table.note("not in sheet", len(alone), samples=pd.unique(alone).tolist())
+    spare = ids[~ids.isin(matched[key]) & (ids != "")].unique()
+    table.note("only in sheet", len(spare), samples=spare.tolist())
+    alone = table.texts(column)[rows < 0]
+    table.note("not in sheet", len(alone), samples=pd.unique(alone).tolist())
 
     facts = frame.reindex(rows).fillna("").reset_index(drop=True)
     others = [name for name in frame.columns if name != key]
@@ -241,7 +231,7 @@ def _best_pair(table: FileTable, sheet: SampleSheet) -> tuple[str, str, Indices]
     # A folder's classes match the classes in its sheet, but that does not join the samples. So if
     # only columns of few values have matched, the IDs are looked for within longer names.
     if all(2 * theirs[key].nunique() <= len(theirs) for _, key in found):
-        found = matched(rows_within) or found
+        found = matched(sample_ids.rows_within) or found
     if not found:
         some = next((texts[:3].tolist() for texts in ours.values()), ["none"])
         raise InputError(

@@ -22,7 +22,7 @@ from ksda.data.design import NONE, Design
 from ksda.data.names import Name, plain
 from ksda.data.notes import listed, quoted
 from ksda.data.table import FEATURES, Role
-from ksda.io.layout import FileTable, Layout, flag_of
+from ksda.io.layout import FileTable, Layout, wrong_flag
 from ksda.io.pivoting import check_not_long
 
 _NO_LABEL = {"", "?"} | cells.SPREADSHEET_ERRORS
@@ -193,7 +193,7 @@ def _check_upright(table: FileTable, last: str) -> None:
     signs are a row of labels in the heading, a `last` column of taxa, or a first column with a name
     such as "Gene ID".
     """
-    above: Any = [] if table.heading is None else table.heading.drop(table.layout.header).to_numpy()
+    above = [row for number, row in table.heading.items() if number != table.layout.header]
     is_named_so = Name.LABEL.fits(last)
     for name, *texts in above:
         if name and _could_be_labels(texts) and not is_named_so:
@@ -239,9 +239,8 @@ def _with_labelled_rows(table: FileTable, target: str) -> FileTable:
     has_label = ~table.frame[target].isin(blanks).to_numpy()
     if blanks and not (layout.classes or layout.metadata or layout.trained):
         _check_not_only_first_rows(table, target, has_label)
-    if blanks:
-        table.note("unlabelled", np.count_nonzero(~has_label))
-        table = table.take(has_label)
+    table.note("unlabelled", np.count_nonzero(~has_label))
+    table = table.take(has_label)
     return table if layout.exact_labels else _in_one_spelling(table, target)
 
 
@@ -295,17 +294,15 @@ def _with_wanted_classes(table: FileTable, target: str) -> FileTable:
     kept = _find_classes(layout.classes, table, "classes")
     dropped = _find_classes(layout.drop_class, table, "drop_class")
     unwanted = [name for name in sizes if name in dropped or (kept and name not in kept)]
-    if unwanted:
-        flag = "--classes" if kept else "--drop-class"
-        table.note("unwanted classes", sum(sizes[name] for name in unwanted), unwanted, value=flag)
+    flag = "--classes" if kept else "--drop-class"
+    table.note("unwanted classes", sum(sizes[name] for name in unwanted), unwanted, value=flag)
     # With --classes or --exact-labels, the user has said which labels are classes.
     for kind, words in () if kept or layout.exact_labels else _FALSE_CLASSES.items():
         wanted = [name for name in sizes if name not in unwanted]
-        if odd := _false_classes(wanted, layout.known_classes, words):
-            table.note(kind, sum(sizes[name] for name in odd), map(repr, odd))
-            unwanted += odd
-    if unwanted:
-        table = table.take(~table.frame[target].isin(unwanted).to_numpy())
+        odd = _false_classes(wanted, layout.known_classes, words)
+        table.note(kind, sum(sizes[name] for name in odd), map(repr, odd))
+        unwanted += odd
+    table = table.take(~table.frame[target].isin(unwanted).to_numpy())
     return table.with_layout(classes=kept, drop_class=dropped)
 
 
@@ -320,9 +317,8 @@ def _find_classes(asked: Sequence[str], table: FileTable, option: str) -> tuple[
             alike = [each for each in present if plain(each) == plain(name)]
             if not alike and name not in remembered:  # a new batch may lack some of the model's
                 only = listed(sorted(present))
-                raise InputError(
-                    f"{flag_of(option)}: {table.name} has no class {name!r}, only {only}.",
-                    **{option: present},
+                raise wrong_flag(
+                    option, f"{table.name} has no class {name!r}, only {only}.", present
                 )
             found += [name] if name in alike or not alike else alike
     return tuple(found)
@@ -366,8 +362,6 @@ def without_summary_rows(table: FileTable) -> FileTable:
         # `labels == ""` puts all rows in one group, which finds the means below the whole table.
         is_summary |= _are_mean_footers(frame, labels) | _are_mean_footers(frame, labels == "")
         is_summary[~is_summary] = _are_class_means(frame[~is_summary], labels[~is_summary])
-    if not is_summary.any():
-        return table
     table.note("summary rows", is_summary.sum())
     return table.take(~is_summary)
 

@@ -116,28 +116,19 @@ class Layout:
 
     def _check(self) -> None:
         for name, choices in _CHOICES.items():
-            flag, value = flag_of(name), vars(self)[name]
-            if value not in (None, *choices):
-                raise InputError(
-                    f"{flag} must be one of {quoted(choices)}; got {value!r}.", **{name: choices}
-                )
+            if (value := vars(self)[name]) not in (None, *choices):
+                raise wrong_flag(name, f"choose one of {quoted(choices)}; got {value!r}.", choices)
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or mark.isalnum() or mark in '"\r\n'):
-            raise InputError(f'--delimiter must be one mark, or "tab"; got {mark!r}.', delimiter=[])
+            raise wrong_flag("delimiter", f'give one mark, or "tab"; got {mark!r}.')
         if self.columns is not None and not self.columns.strip():
-            raise InputError(
-                "--columns must be some text that the sample columns' names hold.", columns=[]
-            )
+            raise wrong_flag("columns", "give some text that the sample columns' names hold.")
         if (self.header or 0) < 0:
-            raise InputError(
-                f"--header must be a row's number, or 0 for none; got {self.header}.", header=[]
-            )
+            raise wrong_flag("header", f"give a row's number, or 0 for none; got {self.header}.")
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
-            raise InputError(
-                f"--encoding: there is none named {self.encoding!r}.", encoding=[]
-            ) from None
+            raise wrong_flag("encoding", f"there is none named {self.encoding!r}.") from None
 
     def decided(self, **guesses: Any) -> Self:
         """With these guesses in the fields that are still open."""
@@ -175,6 +166,18 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def wrong_flag(option: str, reason: str, choices: Iterable[object] = ()) -> InputError:
+    """The error for a flag that cannot be followed. A choice of None is to do without the flag."""
+    return InputError(f"{flag_of(option)}: {reason}", **{option: choices})
+
+
+def noted(
+    kind: str, count: SupportsInt | None = None, names: Iterable[str] = (), **more: Any
+) -> list[Note]:
+    """A note on a decision, or none if its `count` says that nothing was affected."""
+    return [] if count == 0 else [Note(kind, int(count or 0), list(names), **more)]
+
+
 @dataclass(frozen=True, eq=False)
 class FileTable(Table):
     """A file as far as it has been read, with the `layout` and the `notes` so far.
@@ -188,16 +191,15 @@ class FileTable(Table):
     # Measurements that no frame can hold, with one item for each row of the frame: `Samples`, an
     # array of more than two dimensions, or a sparse matrix whose columns have no names.
     values: Any = None
-    # The rows of a header as they were typed, with the frame's columns. One of them gave the names.
-    heading: pd.DataFrame | None = None
-    # By its number, a row of labels that ends a large file. It is known once that has been read.
-    late_heading: dict[int, list[str]] = field(default_factory=dict)
+    # By their numbers, the rows of a header as they were typed. One of them gave the names. A row
+    # of labels that ends a large file joins them once it has been read.
+    heading: dict[int, list[str]] = field(default_factory=dict)
     # More rows, if the file is long enough to be read in parts. It can be walked only once.
     rest: Iterable[pd.DataFrame] = ()
     # The number of rows in all, if the format states it before they are read.
     n_stated_rows: int = 0
-    # By its number, the length of each row that ends early. Only a turned table may have such rows.
-    short_rows: dict[int, int] = field(default_factory=dict)
+    # By its number, each row that has too few or too many cells: how many, and how many are right.
+    uneven_rows: dict[int, tuple[int, int]] = field(default_factory=dict)
     # Whether each row is known to be a sample, so that the table is neither turned nor pivoted.
     is_arranged: bool = False
 
@@ -210,10 +212,9 @@ class FileTable(Table):
     def decided(self, **guesses: Any) -> Self:
         return replace(self, layout=self.layout.decided(**guesses))
 
-    def note(
-        self, kind: str, count: SupportsInt = 0, names: Iterable[str] = (), **more: Any
-    ) -> None:
-        self.notes.append(Note(kind, int(count), list(names), **more))
+    def note(self, kind: str, *details: Any, **more: Any) -> None:
+        """This takes the arguments of `noted`."""
+        self.notes.extend(noted(kind, *details, **more))
 
     def look_for(self, name: str | None) -> str | None:
         """How the table spells a column's name, if it has one of that name in any letter case."""
@@ -229,11 +230,8 @@ class FileTable(Table):
         if option == "target" and not self.layout.metadata:
             advice += " See --metadata if the labels are in another file, and --transpose."
         place = f"{self.name}, sheet {self.layout.sheet!r}," if self.layout.sheet else self.name
-        raise InputError(
-            f"{flag_of(option)}: {place} has no column named {name!r}. "
-            f"Its columns are {listed(self.names)}.{advice}",
-            **{option: self.names},
-        )
+        reason = f"{place} has no column named {name!r}. Its columns are {listed(self.names)}."
+        raise wrong_flag(option, reason + advice, self.names)
 
     def with_layout(self, **fields: Any) -> Self:
         return replace(self, layout=replace(self.layout, **fields))
@@ -255,16 +253,25 @@ class FileTable(Table):
         return replace(self, frame=_rows_of(self.frame, places), values=values)
 
     def whole(self) -> Self:
-        """With the `rest` in its frame, and any row of labels that followed it in its heading."""
-        frame, heading = self.frame, self.heading
-        if self.rest:
-            frame = _stacked(chain([frame], self.rest), self.n_stated_rows)
-        if self.late_heading and heading is not None:
-            late = np.array(list(self.late_heading.values()), object)
-            heading = pd.concat(
-                [heading, pd.DataFrame(late, list(self.late_heading), self.names, object)]
-            )
-        return replace(self, frame=frame, heading=heading, rest=(), late_heading={})
+        """With the `rest` in its frame."""
+        frames = chain([self.frame], self.rest)
+        frame = _stacked(frames, self.n_stated_rows) if self.rest else self.frame
+        return replace(self, frame=frame, rest=())
+
+    def length_faults(self, frame: pd.DataFrame, *, may_be_short: bool = False) -> dict[int, str]:
+        """By their numbers, what is wrong with the uneven rows in this part of the table."""
+        faults = {}
+        for row in frame.index.intersection(list(self.uneven_rows)):
+            found, wanted = self.uneven_rows[row]
+            if found > wanted or not may_be_short:
+                faults[row] = f"{self.name}, row {row}: found {found} cells, but expected {wanted}."
+        return faults
+
+    def if_even(self, frame: pd.DataFrame, *, may_be_short: bool = False) -> pd.DataFrame:
+        """This part of the table, unless one of its rows has too few or too many cells."""
+        if faults := self.length_faults(frame, may_be_short=may_be_short):
+            raise InputError(faults[min(faults)])
+        return frame
 
     def for_caller(self) -> Any:
         """With plain numbers and categories in place of the cells as they were typed."""
@@ -333,9 +340,7 @@ def with_gap_marks(table: FileTable, spared: Collection[str] = ()) -> FileTable:
     if not codes:
         return table
     if is_sparse(values) or _has_sparse_columns(table.frame):
-        raise InputError(
-            f"--missing: {table.name} is a sparse matrix, which has no gaps.", missing=[]
-        )
+        raise wrong_flag("missing", f"{table.name} is a sparse matrix, which has no gaps.")
     # A frame's codes become gaps when it is encoded. Arrays and recordings never are.
     if isinstance(values, np.ndarray) and not are_samples(values):
         values = without_marked(values, codes)
@@ -374,7 +379,7 @@ def _has_sparse_columns(frame: pd.DataFrame) -> bool:
 
 def _with_columns(frame: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
     """With `more` columns. Each replaces any of its name, though not always in the same place."""
-    if not _is_large(frame.size):
+    if more.shape[1] and not _is_large(frame.size):
         return pd.concat([frame.drop(columns=more.columns, errors="ignore"), more], axis=1)
     frame = frame.copy(deep=False)
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):

@@ -8,15 +8,11 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-import pandas as pd
-
-from ksda._utils.guards import InputError
 from ksda.io import folders
 from ksda.io.files import inner_name, readable, refuse_if_known
 from ksda.io.formats import archives, arrays, omics, parquet, workbook
-from ksda.io.grid import wrong_length
 from ksda.io.joining import SampleSheet, joined
-from ksda.io.layout import FileTable, Layout, with_gap_marks
+from ksda.io.layout import FileTable, Layout, with_gap_marks, wrong_flag
 from ksda.io.pivoting import is_long_too, pivoted
 from ksda.io.text import open_text
 from ksda.io.turning import has_samples_in_columns, turned
@@ -86,9 +82,7 @@ def arranged(table: FileTable) -> FileTable:
 def _sample_sheet(layout: Layout) -> SampleSheet | None:
     if layout.metadata is None:
         if layout.join_on is not None:
-            raise InputError(
-                "--join-on needs a second file to join. Give it with --metadata.", metadata=[]
-            )
+            raise wrong_flag("join_on", "give the file to join with --metadata.", [None])
         return None
     # It has a dialect of its own, but was most likely saved on the same computer as the data.
     own = Layout(encoding=layout.encoding if "encoding" in layout.given else None, as_typed=True)
@@ -99,34 +93,21 @@ def _check_flags_suit(table: FileTable) -> None:
     """A flag that could do nothing must not be passed over in silence."""
     layout = table.layout
     if layout.long and (table.values is not None or layout.transpose):
-        raise InputError(
-            f"--long needs {table.name} as a table with a row for each measurement.", long=[None]
-        )
+        raise wrong_flag("long", f"{table.name} is no table with a row for each value.", [None])
     if layout.long and layout.columns:
-        raise InputError(
-            "--columns has no use beside --long, whose third part is the values.", columns=[None]
-        )
+        raise wrong_flag("columns", "the third part of --long names the values already.", [None])
     # In a folder of spectra, --columns chooses among each file's columns of readings.
     is_columns_idle = table.is_arranged and layout.columns and layout.kind != "spectrum"
     if is_columns_idle or (layout.transpose and layout.kind):
         option = "columns" if layout.columns else "transpose"
-        raise InputError(
-            f"--{option}: {table.name} cannot have its samples in columns.", **{option: [None]}
-        )
+        raise wrong_flag(option, f"{table.name} cannot have its samples in columns.", [None])
 
 
 def upright(table: FileTable) -> FileTable:
-    """For a table that is not turned: no row may end early, and the heading gives only names.
+    """For a table that is not turned: no row may be uneven, and the heading gives only names.
 
-    A short row among those that a model is to answer is left to replay.py, which names it.
+    An uneven row among those that a model is to answer is left to replay.py, which gives it a line.
     """
-
-    def checked(frame: pd.DataFrame) -> pd.DataFrame:
-        if table.short_rows and not (table.layout.answers_each and table.layout.long is None):
-            number = min(table.short_rows)
-            raise wrong_length(table.name, number, table.short_rows[number], table.shape[1])
-        return frame
-
-    if table.heading is not None and len(table.heading) > 1:
-        table.note("header rows", len(table.heading) - 1)
-    return table.with_frames(checked)
+    table.note("header rows", max(len(table.heading) - 1, 0))
+    has_own_lines = table.layout.answers_each and table.layout.long is None
+    return table if has_own_lines else table.with_frames(table.if_even)

@@ -37,9 +37,8 @@ def peaks_named(table: FileTable, names: Texts, layout: Layout) -> tuple[Texts, 
     if layout.trained is None:
         are_numbered = len({re.sub(r"[\d._]+", "", name) for name in names}) == 1
         if are_numbered and len(set(names)) == len(names):
-            layout = replace(
-                layout, peaks=dict(zip(names, map(tuple, places.tolist()), strict=True))
-            )
+            peaks = dict(zip(names, map(tuple, places.tolist()), strict=True))
+            layout = replace(layout, peaks=peaks)
         return names, layout
     wanted = [name for name in layout.expected if name in layout.trained.peaks]
     if not wanted:

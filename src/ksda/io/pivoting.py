@@ -29,9 +29,8 @@ from ksda.data import cells
 from ksda.data.names import Name, count_shared
 from ksda.data.notes import listed
 from ksda.data.samples import Samples, Trace, in_array
-from ksda.data.steps.encoding import without_marked
 from ksda.data.table import LABELLING, Role, with_names
-from ksda.io.layout import FileTable, Layout, table_of, with_gap_marks
+from ksda.io.layout import FileTable, Layout, table_of, with_gap_marks, wrong_flag
 from ksda.io.turning import are_decoys
 
 # A feature that each sample has twice may be split in two. The new features must then have values
@@ -55,13 +54,10 @@ def pivoted(table: FileTable) -> FileTable:
     others = [name for name in table.names if name not in (*of_sample, *of_feature, *of_values)]
     owners, names = _keys(table, of_sample), _keys(table, of_feature)
     is_used = (owners != "") & (names != "")
-    if not is_used.all():
-        table.note("unnamed rows", np.sum(~is_used))
+    table.note("unnamed rows", np.sum(~is_used))
     is_used &= ~are_decoys(table, names, others)
     if not is_used.any():
-        raise InputError(
-            f"--long: no row of {table.name} names both a sample and a feature.", long=[]
-        )
+        raise wrong_flag("long", f"no row of {table.name} names both a sample and a feature.")
     table, names = table.take(is_used), names[is_used]
     rows, distinct = owners[is_used].factorize()  # each measurement's row in the wide table
     ids = list(distinct)
@@ -81,7 +77,7 @@ def pivoted(table: FileTable) -> FileTable:
     if kind is None:
         frame = pd.concat([frame, _wide(table, pairs, of_values)], axis=1)
     else:
-        traces = _traces(table, pairs, kind, unit, of_values, ids)
+        traces = _traces(pairs, kind, unit, of_values, ids)
     frame.index += 1
     layout = replace(table.layout, kind=kind or table.layout.kind)
     wide = table_of(Path(table.name), layout, frame, notes=table.notes, values=traces)
@@ -99,11 +95,8 @@ def _long_columns(table: FileTable) -> tuple[list[str], list[str], list[str]]:
     asked = table.layout.long or ""
     parts = [part.strip() for part in asked.split(",")]
     if len(parts) < 3 or not all(parts):
-        raise InputError(
-            f"--long takes three columns, as SAMPLE,FEATURE,VALUE; got {asked!r}. "
-            f"Those of {table.name} are {listed(table.names)}.",
-            long=[],
-        )
+        reason = f"give three columns, as SAMPLE,FEATURE,VALUE; got {asked!r}."
+        raise wrong_flag("long", f"{reason} Those of {table.name} are {listed(table.names)}.")
 
     def columns(part: str) -> list[str]:
         names = [part] if table.look_for(part) else part.split("+")
@@ -111,7 +104,7 @@ def _long_columns(table: FileTable) -> tuple[list[str], list[str], list[str]]:
 
     found = columns(parts[0]), columns(parts[1]), [table.find(name, "long") for name in parts[2:]]
     if len({name for names in found for name in names}) < sum(map(len, found)):
-        raise InputError(f"--long names a column twice: {asked!r}.", long=[])
+        raise wrong_flag("long", f"{asked!r} names a column twice.")
     return found
 
 
@@ -246,9 +239,9 @@ def _without_repeats(
     of the `candidates` must then tell them apart in the same way in every sample. If most features
     repeat, it could as well tell samples apart, as a visit does, and so the user must say.
     """
-    if (is_copy := pairs.duplicated().to_numpy()).any():
-        table.note("repeated rows", is_copy.sum())
-        table, pairs = table.take(~is_copy), pairs[~is_copy]
+    is_copy = pairs.duplicated().to_numpy()
+    table.note("repeated rows", is_copy.sum())
+    table, pairs = table.take(~is_copy), pairs[~is_copy]
     is_twice = pairs.duplicated(_PAIR, keep=False).to_numpy()
     if not is_twice.any():
         return pairs
@@ -285,12 +278,12 @@ def _without_repeats(
 
 
 def _traces(
-    table: FileTable, pairs: pd.DataFrame, kind: Kind, unit: str, names: list[str], ids: list[str]
+    pairs: pd.DataFrame, kind: Kind, unit: str, names: list[str], ids: list[str]
 ) -> Samples:
     """A recording or a spectrum for each sample. `names` are those of the columns of values."""
     channels, traces = tuple(names) if kind == "recording" else (), []
     rows, places = pairs["row"].to_numpy(), pairs["feature"].to_numpy(np.float64)
-    values = without_marked(pairs.iloc[:, 2:].to_numpy(np.float64), table.gap_codes)
+    values = pairs.iloc[:, 2:].to_numpy(np.float64)
     order = np.lexsort((places, rows))
     for name, own in zip(ids, np.split(order, np.bincount(rows).cumsum()[:-1]), strict=True):
         readings = values[own].T.copy()
@@ -305,8 +298,7 @@ def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.Dat
     columns, distinct = pd.factorize(features, sort=True) if is_axis else in_order(features)
     names, n_rows = list(map(cells.as_text, distinct)), int(rows.max()) + 1
     check_size(Path(table.name), 8 * n_rows * len(names) * len(of_values), "pivoted would take")
-    if n_absent := n_rows * len(names) - len(pairs):
-        table.note("absent pairs", n_absent)
+    table.note("absent pairs", n_rows * len(names) - len(pairs))
     parts = []
     for number, value in enumerate(of_values):
         grid = np.full((n_rows, len(names)), np.nan, dtype=pairs[number].to_numpy().dtype)

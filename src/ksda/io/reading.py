@@ -34,7 +34,7 @@ from ksda.data.steps.encoding import FAR, without_marked
 from ksda.data.table import FEATURES, Role, Table, judged
 from ksda.io import labels
 from ksda.io.files import inner_name
-from ksda.io.layout import FileTable, Layout, flag_of
+from ksda.io.layout import FileTable, Layout, noted, wrong_flag
 from ksda.io.opening import arranged, open_table, upright
 from ksda.io.pivoting import in_order
 from ksda.io.sample_ids import rows_for
@@ -208,10 +208,7 @@ def labelled(tables: Tables, has_labels: bool) -> dict[str, FileTable]:
     def spelled(own: FileTable, name: str, option: str) -> str | None:
         if not any(table.look_for(name) for table in tables.values()):
             first.find(name, option)  # says what is wrong, unless it is a number
-            raise InputError(
-                f"{flag_of(option)}: with several files, give the name of column {name}.",
-                **{option: first.names},
-            )
+            raise wrong_flag(option, f"with several files, give the name of column {name}.")
         return own.look_for(name)
 
     result = {}
@@ -322,22 +319,18 @@ def dataset_of(tables: Tables, least_shared: float = 0) -> Dataset:
                 "samples."
             )
         notes += [replace(note, block=name) for note in part.notes]
-        if absent := every[~is_found].tolist():
-            notes.append(Note("not in block", len(absent), samples=absent, block=name))
-        if n_spare := part.n_rows - int(is_found.sum()):
-            notes.append(Note("only in block", n_spare, block=name))
+        absent = every[~is_found].tolist()
+        notes += noted("not in block", len(absent), samples=absent, block=name)
+        notes += noted("only in block", part.n_rows - is_found.sum(), block=name)
         blocks[name] = _reindexed(part.blocks[name], rows[name])
         layouts[name] = replace(part.layouts[name], **shared)
         origin = origin.combine_first(part.sheet.reindex(rows[name]).set_axis(origin.index))
     origin[first.id_names[0]] = every
-
-    def agreed(what: str, values: Iterable[Any]) -> Any:
-        return _agreed(what, zip(values, rows.values(), strict=True), every)
-
-    y = agreed("labels", (part.y for part in parts.values()))
-    weights = agreed("weights", (part.weights for part in parts.values()))
+    y = _agreed("labels", [part.y for part in parts.values()], rows, every)
+    weights = _agreed("weights", [part.weights for part in parts.values()], rows, every)
+    groups = _agreed("groups", [part.groups for part in parts.values()], rows, every)
     column = next((part.design.column for part in parts.values() if part.design.column), None)
-    design = Design(agreed("groups", (part.groups for part in parts.values())), column)
+    design = Design(groups, column)
     data = replace(first, blocks=blocks, origin=origin.fillna(""), notes=notes, layouts=layouts)
     return replace(data, y=y, weights=weights, design=design, id_names=first.id_names[:1])
 
@@ -373,12 +366,13 @@ def _ids(part: Dataset, source: str) -> NDArray[Any]:
     return ids
 
 
-def _agreed(what: str, given: Iterable[tuple[Any, Indices]], ids: NDArray[Any]) -> Any:
+def _agreed(what: str, values: list[Any], rows: dict[str, Indices], ids: NDArray[Any]) -> Any:
     """The samples' labels, groups or weights, on which the files must agree.
 
-    `given` has for each file its own values or None, and each sample's row in that file or −1.
+    For each file, `values` has its own or None, and `rows` has each sample's row in it or −1.
     """
-    columns = [pd.Series(own, dtype=object).reindex(rows) for own, rows in given if own is not None]
+    given = zip(values, rows.values(), strict=True)
+    columns = [pd.Series(own, dtype=object).reindex(at) for own, at in given if own is not None]
     if not columns:
         return None
     table = pd.DataFrame(np.column_stack(columns))

@@ -232,9 +232,8 @@ def _longest_run(path: Path, lines: list[str], n_skipped: int) -> list[int]:
     *others, longest = sorted(runs, key=size)
     # If another run's lines are like the table's, then a typo or a title has cut the table in two.
     for run in others:
-        is_alike = {_line_pattern(lines[n]) for n in (run[1:] if len(run) > 1 else run)} == {
-            _line_pattern(lines[longest[-1]])
-        }
+        patterns = {_line_pattern(lines[n]) for n in (run[1:] if len(run) > 1 else run)}
+        is_alike = patterns == {_line_pattern(lines[longest[-1]])}
         if is_alike and (len(run) >= _FEWEST_ROWS or run[0] == longest[-1] + 2):
             cut = next(n for n in count(min(run[-1], longest[-1]) + 1) if _is_filled(lines[n]))
             raise InputError(

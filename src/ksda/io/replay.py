@@ -30,7 +30,6 @@ from ksda.data.steps.pictures import Pictures
 from ksda.data.subjects import without_names
 from ksda.data.table import FEATURES, Role, judged, with_names
 from ksda.io import folders
-from ksda.io.grid import wrong_length
 from ksda.io.labels import without_summary_rows
 from ksda.io.layout import FileTable, Layout
 from ksda.io.opening import arranged, open_table
@@ -88,16 +87,16 @@ def batches_for_model(
     table = next(iter(tables.values()))
     are_rows = not (table.layout.kind or table.layout.transpose or table.layout.long)
     if schema.has_blocks:
-        for each in tables.values():
-            _check_no_short_rows(each)
+        for each in tables.values():  # once they are joined, a row's number names no sample
+            each.if_even(each.frame)
         data = _with_covariates(dataset_of(tables), schema)
         titles = _id_titles(table, data, layout, schema, is_needed=True)
         yield Batch(data, _ids(data, titles), np.full(data.n_rows, "", dtype=object))
         return
 
     # The index holds the rows' numbers in the file, and the reader has skipped the empty ones.
-    has_numbers = (table.heading is not None or table.layout.delimiter) and not has_labels
-    following = table.frame.index[0] if table.heading is None else table.heading.index.max() + 1
+    has_numbers = (table.heading or table.layout.delimiter) and not has_labels
+    following = max(table.heading) + 1 if table.heading else table.frame.index[0]
     known_titles = None
     for part in _in_parts(replace(table, name=Path(table.name).name)):
         data, numbers = replace(dataset_of({SOLE: part}), notes=[]), part.frame.index
@@ -118,18 +117,10 @@ def _batch(data: Dataset, part: FileTable, lines: pd.Index, titles: dict[str, st
     numbers, problems = part.frame.index, np.full(len(lines), NO_SAMPLE, dtype=object)
     places = np.arange(len(lines)) if len(lines) == len(numbers) else lines.get_indexer(numbers)
     problems[places] = ""
-    for place in places[numbers.isin(list(part.short_rows))]:
-        length = part.short_rows[lines[place]]
-        problems[place] = str(wrong_length(part.name, lines[place], length, part.shape[1]))
+    for number, fault in part.length_faults(part.frame).items():
+        problems[lines.get_loc(number)] = fault
     ids = _ids(data, titles).set_axis(places).reindex(range(len(lines)), fill_value="")
     return Batch(replace(data, origin=pd.DataFrame(index=places)), ids, problems)
-
-
-def _check_no_short_rows(table: FileTable) -> None:
-    """Once blocks are joined, a row's number no longer says which sample it is."""
-    if table.short_rows:
-        number, length = min(table.short_rows.items())
-        raise wrong_length(table.name, number, length, table.shape[1])
 
 
 def _id_titles(
@@ -339,22 +330,21 @@ def _named_by_position(table: FileTable, encoding: Encoding) -> FileTable:
     return replace(table, roles=roles, layout=layout, has_names=True)
 
 
+def _if_present(name: str | None, tables: Tables) -> str | None:
+    return name if any(table.look_for(name) for table in tables.values()) else None
+
+
 def _with_trained_design(layout: Layout, tables: Tables) -> Layout:
     """The fit's --groups none holds here too, and so does its --batch, if the column is here."""
     trained = _trained(tables)
-    is_here = any(table.look_for(trained.batch) for table in tables.values())
-    batch = trained.batch if is_here or trained.batch == NONE else None
+    batch = NONE if trained.batch == NONE else _if_present(trained.batch, tables)
     return layout.decided(groups=trained.groups, batch=batch)
 
 
 def _with_trained_labels(tables: Tables) -> Tables:
     """The columns of labels and groups are those of the fit, unless the flags name others."""
     trained, first = _trained(tables), next(iter(tables.values()))
-
-    def if_present(name: str | None) -> str | None:
-        return name if any(table.look_for(name) for table in tables.values()) else None
-
-    target, groups = if_present(trained.target), if_present(trained.groups)
+    target, groups = _if_present(trained.target, tables), _if_present(trained.groups, tables)
     is_offered = any(table.having(Role.TARGET) for table in tables.values())
     # Arrays, folders and files without a header have no name for their labels to keep to.
     had_name = trained.target and trained.header != 0 and first.values is None

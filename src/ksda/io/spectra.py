@@ -22,11 +22,11 @@ from numpy.typing import NDArray
 from ksda._utils.arrays import Floats
 from ksda._utils.guards import InputError
 from ksda.data import cells
-from ksda.data.axes import check_unit, is_covered, names_of, span
+from ksda.data.axes import is_covered, names_of, span
 from ksda.data.names import Name, plain, quantity_in, unit_in
 from ksda.data.notes import Note, listed
 from ksda.data.samples import Trace, on_axis
-from ksda.io.layout import Layout
+from ksda.io.layout import Layout, noted
 from ksda.io.readings import FEWEST_IN_AN_AXIS, Columns, axis_across, counts_up, is_ordered
 
 MOST_CODES = 30  # a column named "activity" that has more values is a measurement
@@ -163,27 +163,13 @@ def kind_of_name(label: str) -> str | None:
     return "recording" if Name.TIME.fits(label) else None
 
 
-def kind_of_axis(label: str, axes: Sequence[Floats]) -> str:
-    """The one rule for "spectrum" against "recording", given each sample's positions.
-
-    The axis's name decides if it can. Otherwise spectra run over a range that they share, whereas
-    a recording counts up from 0 or 1, or starts wherever its clock stood.
-    """
-    if kind := kind_of_name(label):
-        return kind
-    lowest, highest = np.array([(np.nanmin(axis), np.nanmax(axis)) for axis in axes]).T
-    middle = np.median(lowest + highest) / 2
-    is_shared = (lowest <= middle) & (middle <= highest) & (lowest < _CLOCK)
-    are_spectra = is_shared & ~np.array([counts_up(axis) for axis in axes])
-    return "spectrum" if are_spectra.mean() > 0.5 else "recording"
-
-
 def _kind_of(files: list[Columns]) -> str:
     """Whether the folder's files are each a "spectrum" or a "recording".
 
     The names of their axes decide if they can. Otherwise a sample of the files is looked at: an
     axis across the header means spectra, and no axis at all means recordings. An unnamed axis down
-    a column is left to `kind_of_axis`.
+    a column is that of spectra if they run over a range that they share, whereas a recording counts
+    up from 0 or 1, or starts wherever its clock stood.
     """
     named = {kind_of_name(file.axis_label): file for file in files}
     if {"spectrum", "recording"} <= named.keys():
@@ -204,7 +190,11 @@ def _kind_of(files: list[Columns]) -> str:
     columns = list(some[0].numbers.values())
     n_agreeing = max(Counter(axis[0] for axis in axes).values())
     is_map = np.mean(np.array(columns[-2:]) < 0) < 0.1 and 2 * n_agreeing > len(axes) > 1
-    return kind_of_axis("", axes) if len(columns) <= 2 or is_map else "recording"
+    lowest, highest = np.array([(np.nanmin(axis), np.nanmax(axis)) for axis in axes]).T
+    middle = np.median(lowest + highest) / 2
+    is_shared = (lowest <= middle) & (middle <= highest) & (lowest < _CLOCK)
+    are_spectra = is_shared & ~np.array([counts_up(axis) for axis in axes])
+    return "spectrum" if (len(columns) <= 2 or is_map) and are_spectra.mean() > 0.5 else "recording"
 
 
 # --- A file's spectra ---
@@ -313,15 +303,14 @@ def _recordings(files: list[Columns], layout: Layout, notes: list[Note]) -> list
 
     constant = [name for name in flat if name not in channels]
     unused = {name for file in files for name in (*file.texts, *names) if name not in file.facts}
-    for kind, own in (
-        ("constant columns", constant),
-        ("no readings", sorted(unused - {*channels})),
-    ):
-        if own:
-            notes.append(Note(kind, len(own), own))
+    unused -= set(channels)
+    notes += noted("constant columns", len(constant), constant)
+    notes += noted("no readings", len(unused), sorted(unused))
     pairs = zip(files, recordings, strict=True)
-    if unordered := [f.path.name for f, own in pairs if f.axis is not None and own.axis is None]:
-        notes.append(Note("unordered times", len(unordered), samples=unordered))
+    unordered = [
+        file.path.name for file, own in pairs if file.axis is not None and own.axis is None
+    ]
+    notes += noted("unordered times", len(unordered), samples=unordered)
     return recordings
 
 
@@ -395,9 +384,7 @@ def _recording(file: Columns, names: list[str]) -> Trace:
 
 def on_common_axis(spectra: Sequence[Trace], notes: list[Note]) -> pd.DataFrame:
     """The spectra on their commonest axis, without the readings that some of them do not cover."""
-    unit = next((each.unit for each in spectra if each.unit), "")
-    for each in spectra:
-        check_unit(each.name, each.unit, unit, "other spectra are")
+    unit = next((each.unit for each in spectra if each.unit), "")  # folders.py refuses a mixture
     keys = list(map(_axis_key, spectra))
     counts = Counter(keys)
     examples = dict(zip(keys[::-1], spectra[::-1], strict=True))  # the first on each axis
@@ -407,8 +394,7 @@ def on_common_axis(spectra: Sequence[Trace], notes: list[Note]) -> pd.DataFrame:
     if len(counts) > 1:
         axis = _shared_part(usual, [examples[key] for key in counts], list(counts.values()))
         notes.append(Note("common axis", len(counts), value=span(axis)))
-    if n_lost := len(_axis(usual)) - len(axis):
-        notes.append(Note("lost readings", n_lost))
+    notes += noted("lost readings", len(_axis(usual)) - len(axis))
     frame = pd.DataFrame(on_axis(spectra, axis, unit), columns=names_of(axis), copy=False)
     frame.attrs["axis_unit"] = unit
     return frame

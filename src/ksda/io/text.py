@@ -29,7 +29,7 @@ from ksda.data import cells
 from ksda.data.names import Name, kind_of_column, name_key
 from ksda.data.table import Role
 from ksda.io.files import inner_name
-from ksda.io.grid import HEAD_ROWS, Place, Row, find_table, table_at, wrong_length
+from ksda.io.grid import HEAD_ROWS, Place, Row, find_table, table_at
 from ksda.io.layout import FileTable, Layout
 
 _DELIMITERS = "\t;|, "
@@ -168,7 +168,7 @@ def _frames(place: Place, layout: Layout) -> Iterator[pd.DataFrame]:
             frame.index = pd.RangeIndex(number, number + len(frame))
             number += len(frame)
             is_long = frame.iloc[:, stop:].notna().any(axis=1)
-            place.wrong_lengths.update(dict.fromkeys(frame.index[is_long], width))
+            place.uneven_rows.update(dict.fromkeys(frame.index[is_long], (width, stop)))
             yield frame.copy()  # this joins the columns into blocks, which slice far faster
 
 
@@ -181,11 +181,11 @@ def _set_aside_labels(records: list[str], start: int, place: Place, layout: Layo
     row = list(map(cells.as_text, next(split_rows(records[-1:], str(layout.delimiter)), [])))
     target = (layout.trained or layout).target
     is_target = len(row) == len(place.columns) and row[0] == target
-    is_upright = layout.transpose is False or any(target in own.cells for own in place.heading)
+    is_upright = layout.transpose is False or any(target in own for own in place.heading.values())
     some = row[1:_FEW_COLUMNS]
     are_words = 2 * sum(map(cells.is_word, some)) > len(some)
     if is_target and are_words and place.heading and not is_upright:
-        place.late_heading[start + len(records) - 1] = row
+        place.heading[start + len(records) - 1] = row
         records.pop()
 
 
@@ -226,10 +226,12 @@ def _checked(record: str, number: int, delimiter: str, place: Place) -> Row:
             )
     is_short = len(row.cells) < stop and row.extent > 1  # a single cell is a title or a remark
     if is_short and not record.endswith("\n") and ": " not in row.cells[0]:
-        error = wrong_length(path, number, len(row.cells), stop)
-        raise InputError(f"{error} The file seems to be cut off.")
+        raise InputError(
+            f"{path}, row {number}: found {len(row.cells)} cells, but expected {stop}. The file "
+            "seems to be cut off."
+        )
     if is_short or row.extent > stop:
-        place.wrong_lengths[number] = len(row.cells) if is_short else row.extent
+        place.uneven_rows[number] = len(row.cells) if is_short else row.extent, stop
     return row
 
 

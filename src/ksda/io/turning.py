@@ -14,6 +14,7 @@ rows are features at all.
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,8 @@ from ksda._utils.guards import MOST_COLUMNS, InputError, check_size
 from ksda.data import cells
 from ksda.data.names import Name, count_shared, match_names, may_name_samples, name_key, numbered
 from ksda.data.table import FEATURES, Role, with_names
-from ksda.io.grid import wrong_length
 from ksda.io.joining import SampleSheet, choose_family
-from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.layout import FileTable, Layout, table_of, wrong_flag
 from ksda.io.peaks import peaks_named
 from ksda.io.text import CODE
 
@@ -43,11 +43,8 @@ def has_samples_in_columns(table: FileTable, sheet: SampleSheet | None) -> bool:
     if layout.columns is not None:
         # Turned by mistake, a table of features such as m1 and m10 would have a family too.
         if layout.transpose is False or (not layout.transpose and _is_upright(table, sheet)):
-            raise InputError(
-                f"--columns is for a table with a sample in each column, but {table.name} has one "
-                "in each row. To leave out features, give --ignore.",
-                columns=[None],
-            )
+            reason = f"{table.name} has a sample in each row. To leave out features, give --ignore."
+            raise wrong_flag("columns", reason, [None])
         return True
     if layout.transpose is not None:
         return layout.transpose
@@ -96,7 +93,7 @@ def _has_row_of_labels(table: FileTable) -> bool:
     # The name may head a column and still be that of a row, if it is in the corner of the heading.
     # Then the cells to its right repeat, as classes do, and those below it mostly differ, as the
     # features' names do.
-    rows = [] if table.heading is None else table.heading.to_numpy().tolist()
+    rows = table.heading.values()
     are_classes = any(column in row and 2 * len(set(row[1:])) < len(row) for row in rows)
     is_corner = column == table.names[0] or not all(table.texts(column))
     return are_classes and is_corner and 2 * len(set(table.texts(column))) > table.shape[0]
@@ -121,7 +118,7 @@ def _suits_model_turned(table: FileTable, trained: Layout) -> bool:
 def _row_names(table: FileTable) -> list[str]:
     """Whatever could name the rows, those of the heading too."""
     columns = dict.fromkeys([*table.having(Role.ID), table.names[0], *table.worded[:3]])
-    above = [] if table.heading is None else list(table.heading.to_numpy()[:, :40].flat)
+    above = [text for row in table.heading.values() for text in row[:40]]
     below = [text for name in columns for text in table.texts(name)]
     return list(filter(None, [*below, *(text for text in above if text not in table.frame)]))
 
@@ -132,7 +129,7 @@ def turned(table: FileTable, sheet: SampleSheet | None = None) -> FileTable:
     The rows of the heading become columns that describe the samples, the first of them their IDs.
     """
     table, layout = table.whole(), replace(table.layout, transpose=True)
-    _check_short_rows(table)
+    _check_uneven_rows(table)
     if table.shape[0] > MOST_COLUMNS:
         raise InputError(f"{table.name} has over {MOST_COLUMNS:,} rows, too many to turn.")
     check_size(Path(table.name), 8 * table.frame.size, "turned would take")
@@ -167,16 +164,15 @@ def turned(table: FileTable, sheet: SampleSheet | None = None) -> FileTable:
     return replace(result, roles=roles, has_names=bool(describing))
 
 
-def _check_short_rows(table: FileTable) -> None:
+def _check_uneven_rows(table: FileTable) -> None:
     """Programs omit the gaps at a row's end. But a lone short row has more likely lost a cell."""
-    short, width = table.short_rows, table.shape[1]
-    if len(short) == 1:
-        ((number, length),) = short.items()
-        others = table.frame.drop(index=number)
+    frame, uneven = table.if_even(table.frame, may_be_short=True), table.uneven_rows.items()
+    lacking = {row: expected - found for row, (found, expected) in uneven if row in frame.index}
+    if len(lacking) == 1:
+        others = frame.drop(index=list(lacking))
         if not any(cells.are_empty(column).any() for _, column in others.items()):
-            raise wrong_length(table.name, number, length, width)
-    if short:
-        table.note("short rows", len(short) * width - sum(short.values()), value=f"{len(short):,}")
+            table.if_even(frame)
+    table.note("short rows", sum(lacking.values()), value=f"{len(lacking):,}")
 
 
 def _sample_columns(table: FileTable) -> list[str]:
@@ -199,16 +195,16 @@ def _sample_columns(table: FileTable) -> list[str]:
         if is_void or Name.ANNOTATION.fits(name) or Name.DECOY_COLUMN.fits(name):
             others.add(name)
 
-    if table.heading is not None and len(table.heading) > 1:
-        for number, row in zip(table.heading.index, table.heading.to_numpy(), strict=True):
+    if len(table.heading) > 1:
+        for number, row in table.heading.items():
             # A row of facts has its name, such as Class, just to the left of the samples. But if
             # its first text comes again further along, that is already a fact.
-            start = int(np.argmax(row != ""))
+            start = int(np.argmax(list(map(bool, row))))
             is_after_corner = number == table.layout.header and start == 1
             is_named = not (is_after_corner or _is_one_of_a_series(row[start:]))
             others.update(table.names[: start + is_named])
             if number != table.layout.header:  # MS-DIAL ends with each class's average and SD
-                others.update(table.heading.columns[list(map(Name.TOTAL.fits, row))])
+                others.update(compress(table.names, map(Name.TOTAL.fits, row)))
 
     # The first column names the rows, unless the format has their names already, or its own name is
     # like the next one's, as S1 is beside S2.
@@ -251,8 +247,7 @@ def _feature_names(table: FileTable, describing: list[str]) -> Texts:
 
     naming = min(describing[:40], key=faults)
     names, others = table.texts(naming), [name for name in describing if name != naming]
-    if others:
-        table.note("annotations", len(others), others)
+    table.note("annotations", len(others), others)
     for other in others:  # a row of labels may have its name further along
         if not names.all():
             names = np.where(names == "", table.texts(other), names)
@@ -268,8 +263,8 @@ def are_decoys(table: FileTable, names: pd.Index, describing: Collection[str]) -
     for name in filter(Name.DECOY_COLUMN.fits, describing):
         is_decoy |= np.isin(np.char.lower(table.texts(name).astype("U8")), _DECOY_MARKS)
     is_decoy &= ~names.isin([*table.layout.keep, *table.layout.expected])
-    if len(dropped := names[is_decoy].unique()):
-        table.note("decoys", len(dropped), [name.partition(";")[0] for name in dropped])
+    dropped = [name.partition(";")[0] for name in names[is_decoy].unique()]
+    table.note("decoys", len(dropped), dropped)
     return is_decoy
 
 
@@ -280,13 +275,12 @@ def _facts(table: FileTable, samples: dict[str, str]) -> pd.DataFrame:
     """
     if not table.has_names:
         return pd.DataFrame(index=range(len(samples)))
-    heading, header = table.heading, table.layout.header
-    if heading is None:  # a format such as Parquet has only names
-        heading = pd.DataFrame([table.names], [header], table.names, object)
-    heading = heading.iloc[np.argsort(heading.index != header, kind="stable")]
-    at_left = heading.iloc[:, : table.names.index(next(iter(samples)))].to_numpy()
+    # A format such as Parquet has only names, and no heading.
+    numbers = sorted(table.heading, key=lambda number: number != table.layout.header)
+    rows = np.array([table.heading[number] for number in numbers] or [table.names], object)
+    places = table.frame.columns.get_indexer(pd.Index(list(samples)))
+    at_left, facts = rows[:, : places[0]], rows[:, places]
     names = [next(filter(None, row[::-1]), "") for row in at_left]
-    facts = heading[list(samples)].to_numpy(object, copy=True)
     if list(samples) != list(samples.values()):
         facts[0] = list(samples.values())
     # The cell before the IDs mostly says what the features are, and not what the samples are. It

@@ -17,12 +17,15 @@ from scipy import sparse
 
 from ksda._utils.arrays import is_sparse
 from ksda._utils.guards import MOST_COLUMNS, InputError, check_size, in_own_process, parsing
-from ksda.data.names import numbered
+from ksda.data import cells
+from ksda.data.names import numbered, plain
 from ksda.data.notes import listed
-from ksda.data.table import Role
+from ksda.data.samples import NamedSparse
+from ksda.data.table import Role, with_names
 from ksda.io.formats.apart import checked_sparse, load_matlab
 from ksda.io.layout import FileTable, Layout, table_of
 
+ROW_NAME = "row name"
 MATRIX_NAMES = ("x", "data", "features", "fea")
 _LABEL_NAMES = ("y", "labels", "label", "class", "classes", "target", "gnd", "targets")
 _SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets"}
@@ -114,8 +117,7 @@ def open_svmlight(path: Path, layout: Layout) -> FileTable:
     table = _table_of_matrix(path, replace(layout, transpose=False), matrix, vectors, "label")
     if layout.first_index and trained.first_index is None and own_width != width:
         table.note("first index")
-    if matrix.nnz < whole.nnz:
-        table.note("unknown indices", whole.nnz - matrix.nnz)
+    table.note("unknown indices", whole.nnz - matrix.nnz)
     return table
 
 
@@ -148,8 +150,6 @@ def _table_of_arrays(path: Path, layout: Layout, arrays: Arrays) -> FileTable:
         )
 
     vectors = {n: vector for n, vector in vectors.items() if len(vector) == matrix.shape[0]}
-    if len(vectors) == 1:
-        (target,) = vectors
     table = _table_of_matrix(path, layout, matrix, vectors, target)
     if others.keys() - vectors.keys():  # the file holds more than was read
         table.note("matrix", value=name)
@@ -162,24 +162,17 @@ def _table_of_matrix(
     path: Path, layout: Layout, matrix: Any, vectors: Arrays, target: str | None
 ) -> FileTable:
     """The matrix with the `vectors` as facts about its rows, of which `target` holds the labels."""
-    index, width = pd.RangeIndex(1, matrix.shape[0] + 1), math.prod(matrix.shape[1:])
+    n_rows, width = matrix.shape[0], math.prod(matrix.shape[1:])
     if not 0 < width <= MOST_COLUMNS:
         raise InputError(f"{path} has {width:,} columns, and may have 1 to {MOST_COLUMNS:,}.")
     if not matrix.dtype.isnative:  # pandas cannot work on the other byte order
         matrix = matrix.astype(np.float64)
-    if is_sparse(matrix) or matrix.ndim > 2:
-        frame, values = pd.DataFrame(index=index), matrix
-    else:
-        rows = matrix.reshape(len(index), width)
-        frame, values = pd.DataFrame(rows, index, numbered(width), copy=False), None
-    layout, roles = replace(layout, header=0), dict.fromkeys(frame, Role.NUMBER)
-    table = table_of(path, layout, frame, roles=roles, has_names=False, is_arranged=True)
-    table = replace(table, values=values)
-    if layout.transpose:
-        table.note("turned")
-    if vectors:
-        table = table.with_facts(pd.DataFrame({n: each.tolist() for n, each in vectors.items()}))
-    return table.with_roles({target: Role.TARGET} if target else {})
+    if not is_sparse(matrix) and matrix.ndim <= 2:
+        matrix = pd.DataFrame(matrix.reshape(n_rows, width), copy=False)
+    facts = pd.DataFrame({name: each.tolist() for name, each in vectors.items()}, range(n_rows))
+    return described(path, layout, matrix, facts).with_roles(
+        {target: Role.TARGET} if target else {}
+    )
 
 
 def _matrix_name(path: Path, arrays: Arrays) -> str:
@@ -211,3 +204,43 @@ def _decoded(one_hot: NDArray[Any], shape: tuple[int, ...], where: str) -> NDArr
     raise InputError(
         f"{where} has shape {one_hot.shape}, but is not one-hot. Give one label for each row."
     )
+
+
+# --- A matrix beside facts about its rows, which is also what AnnData and R hold ---
+
+
+def described(path: Path, layout: Layout, matrix: Any, facts: pd.DataFrame) -> FileTable:
+    """A table of measurements, with the `facts` that describe its rows.
+
+    The index of `facts` holds the rows' names, if they have any. If there is only one fact, that is
+    the labels.
+    """
+    table = table_of_any(path, layout, matrix)
+    table = replace(table, roles=dict.fromkeys(table.names, Role.NUMBER), is_arranged=True)
+    if layout.transpose:
+        table.note("turned")
+    # A fact must not replace the feature of the same name, such as the gene SEX.
+    names = matrix.names if isinstance(matrix, NamedSparse) else table.names
+    taken = set(map(plain, names if table.has_names else ()))
+    facts = facts.rename(columns=lambda name: f"{name} of sample" if plain(name) in taken else name)
+    roles = {facts.columns[0]: Role.TARGET} if facts.shape[1] == 1 else {}
+    if ids := names_in(facts.index):
+        facts[ROW_NAME], roles[ROW_NAME] = ids, Role.ID
+    return table.with_facts(facts).with_roles(roles)
+
+
+def table_of_any(path: Path, layout: Layout, matrix: Any) -> FileTable:
+    """The table of a frame, or of what no frame can hold. Columns without names are numbered."""
+    is_frame = isinstance(matrix, pd.DataFrame)
+    frame = matrix if is_frame else pd.DataFrame(index=range(matrix.shape[0]))
+    names = names_in(frame.columns)
+    frame = with_names(frame, names or numbered(frame.shape[1]))
+    frame.index = pd.RangeIndex(1, len(frame) + 1)
+    has_names = bool(names) or isinstance(matrix, NamedSparse)
+    layout = layout if has_names else replace(layout, header=0)
+    return table_of(path, layout, frame, has_names=has_names, values=None if is_frame else matrix)
+
+
+def names_in(index: "pd.Index[Any]") -> list[str] | None:
+    """None if the rows or the columns are only numbered."""
+    return None if index.dtype.kind in "iu" else list(map(cells.as_text, index))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,52 +24,11 @@ from ksda.data.samples import NamedSparse
 from ksda.data.table import Role, with_names
 from ksda.io.files import inner_name
 from ksda.io.formats.apart import load_h5ad
-from ksda.io.formats.arrays import MATRIX_NAMES
-from ksda.io.layout import FileTable, Layout, table_of
+from ksda.io.formats.arrays import MATRIX_NAMES, ROW_NAME, described, names_in, table_of_any
+from ksda.io.layout import FileTable, Layout, wrong_flag
 
-_ROW_NAME = "row name"
 _VECTORS = ("LGL", "INT", "REAL", "STR")
 _TIME_UNITS: dict[str, Any] = {"Date": "D", "POSIXct": "s"}
-
-
-def _names_in(index: "pd.Index[Any]") -> list[str] | None:
-    """None if the rows or the columns are only numbered."""
-    return None if index.dtype.kind in "iu" else list(map(cells.as_text, index))
-
-
-def _described(path: Path, layout: Layout, matrix: Any, facts: pd.DataFrame) -> FileTable:
-    """A table of measurements, with the `facts` that describe its rows.
-
-    `matrix` is a frame or `NamedSparse`, and the index of `facts` holds its rows' names. If there
-    is only one fact, that is the labels.
-    """
-    ids, rows = _names_in(facts.index), pd.RangeIndex(1, len(facts) + 1)
-    if isinstance(matrix, NamedSparse):
-        table = table_of(path, layout, pd.DataFrame(index=rows), values=matrix, is_arranged=True)
-        names = matrix.names
-    else:
-        table = _numbered(path, layout, matrix)
-        names = table.names
-        table = replace(table, roles=dict.fromkeys(names, Role.NUMBER), is_arranged=True)
-
-    # A fact must not replace the feature of the same name, such as the gene SEX.
-    taken = set(map(plain, names))
-    facts = facts.rename(columns=lambda name: f"{name} of sample" if plain(name) in taken else name)
-    roles = {facts.columns[0]: Role.TARGET} if facts.shape[1] == 1 else {}
-    if ids:
-        facts = facts.assign(**{_ROW_NAME: ids})
-        roles[_ROW_NAME] = Role.ID
-    return table.with_facts(facts).with_roles(roles)
-
-
-def _numbered(path: Path, layout: Layout, frame: pd.DataFrame) -> FileTable:
-    """With numbers for its rows, and for its columns if they have no names."""
-    names = _names_in(frame.columns)
-    frame = with_names(frame, names or numbered(frame.shape[1]))
-    frame.index = pd.RangeIndex(1, len(frame) + 1)
-    return table_of(
-        path, layout if names else replace(layout, header=0), frame, has_names=bool(names)
-    )
 
 
 # --- AnnData ---
@@ -78,9 +37,7 @@ def _numbered(path: Path, layout: Layout, frame: pd.DataFrame) -> FileTable:
 def open_h5ad(path: Path, layout: Layout) -> FileTable:
     """--sheet names a layer to read in place of X."""
     if layout.transpose:
-        raise InputError(
-            f"--transpose: {path} always has a row of `obs` for each sample.", transpose=[None]
-        )
+        raise wrong_flag("transpose", f"{path} always has a row of `obs` for each sample.", [None])
     layer = layout.sheet or "X"
     matrix, facts, names, n_layers = in_own_process(load_h5ad, path, "an .h5ad file", layer)
     if not is_sparse(matrix):
@@ -88,7 +45,7 @@ def open_h5ad(path: Path, layout: Layout) -> FileTable:
     else:
         matrix = NamedSparse.of(matrix, told_apart(names))
         matrix = matrix.as_frame() if _picks_columns(layout, matrix.names) else matrix
-    table = _described(path, layout.decided(transpose=False), matrix, facts)
+    table = described(path, layout.decided(transpose=False), matrix, facts)
     if n_layers > 1:
         table.note("sheet", n_layers, value=layer)
     return table
@@ -104,8 +61,7 @@ def _picks_columns(layout: Layout, names: list[str]) -> bool:
 # --- R ---
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(NamedTuple):
     """One of R's objects as a frame. Its `kind` is "vector", "matrix", "data frame" or "S4"."""
 
     kind: str
@@ -175,15 +131,12 @@ def _table_of(
         facts = with_names(facts, told_apart(list(map(str, facts.columns))))
         matrix = frame.T if is_turned else frame
         facts.index = matrix.index
-        table = _described(path, replace(layout, transpose=is_turned), matrix, facts)
-        if is_turned:
-            table.note("turned")
-        return table
+        return described(path, replace(layout, transpose=is_turned), matrix, facts)
 
-    table = _numbered(path, layout, frame)
+    table = table_of_any(path, layout, frame)
     roles = dict.fromkeys(table.frame.select_dtypes("category").columns, Role.CATEGORY)
-    if ids := _names_in(frame.index):  # they come first, since the last column may be the labels
-        name = told_apart([*table.names, _ROW_NAME])[-1]
+    if ids := names_in(frame.index):  # they come first, since the last column may be the labels
+        name = told_apart([*table.names, ROW_NAME])[-1]
         table.frame.insert(0, name, ids)
         roles[name] = Role.ID
     return table.with_roles(roles)
@@ -194,7 +147,7 @@ def _paired(parts: list[pd.DataFrame], ids: "pd.Index[Any]") -> list[tuple[pd.Da
 
     R pairs objects by position. But where they name the same samples, the names decide.
     """
-    wanted = pd.Index(_names_in(ids) or [], dtype=object)
+    wanted = pd.Index(names_in(ids) or [], dtype=object)
     paired = []
     for part in parts:
         if (key := _names_of_samples(part, wanted)) is not None:
@@ -210,7 +163,7 @@ def _names_of_samples(part: pd.DataFrame, wanted: "pd.Index[Any]") -> "pd.Index[
     Its row names or a column must have most of the `wanted` names. A column of numbers must have
     them all, since it could share many of them by chance.
     """
-    row_names = pd.Series(_names_in(part.index) or [], dtype=object)
+    row_names = pd.Series(names_in(part.index) or [], dtype=object)
     for column in (row_names, *(column for _, column in part.items())):
         key: pd.Index[Any] = pd.Index(cells.texts(column))
         n_found = wanted.isin(key).sum()
@@ -328,7 +281,7 @@ class _Converter:
                 columns.append((name, name, self.vector(column)))
                 continue
             matrix = self.array(column)
-            names = _names_in(matrix.columns)
+            names = names_in(matrix.columns)
             for place, own in enumerate(names or numbered(shape[1])):
                 full = f"{name}_{own}"
                 columns.append((own if names else full, full, matrix.iloc[:, place].to_numpy()))

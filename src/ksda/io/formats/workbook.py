@@ -23,7 +23,7 @@ from ksda.data import cells
 from ksda.data.names import count_shared, plain
 from ksda.data.notes import listed
 from ksda.io.grid import HEAD_ROWS, Place, Row, find_table, table_at
-from ksda.io.layout import FileTable, Layout
+from ksda.io.layout import FileTable, Layout, wrong_flag
 
 Merged = tuple[tuple[int, int], tuple[int, int]]  # the top left cell and the bottom right one
 
@@ -62,10 +62,8 @@ def _candidates(book: Any, path: Path, layout: Layout) -> list[Any]:
     if layout.sheet is not None:
         names = [name for name in book.sheet_names if plain(name) == plain(layout.sheet)][:1]
     if not names:
-        raise InputError(
-            f"--sheet: {path} has no sheet {layout.sheet!r}, only {listed(book.sheet_names)}.",
-            sheet=book.sheet_names,
-        )
+        reason = f"{path} has no sheet {layout.sheet!r}, only {listed(book.sheet_names)}."
+        raise wrong_flag("sheet", reason, book.sheet_names)
     return [book.get_sheet_by_name(name) for name in names]
 
 
@@ -90,7 +88,7 @@ def _refuse_twins(chosen: Any, sheets: list[Any], place: Place, path: Path) -> N
 
     Such sheets may be batches or classes, so to read just one would drop samples.
     """
-    headers = [set(row.cells) - {""} for row in place.heading if row.number == place.header]
+    headers = [set(place.heading[place.header]) - {""}] if place.header else []
     for sheet in sheets:
         if sheet is not chosen and any(set(r.cells) - {""} in headers for r in _head(sheet)[:-1]):
             raise InputError(
@@ -131,7 +129,8 @@ def _without_remarks(place: Place, body: NDArray[Any]) -> Place:
     width = int(np.flatnonzero(is_filled).max(initial=-1)) + 1
     if width in (0, len(place.names)) or place.names[width]:
         return place
-    return replace(place, columns=place.columns[:width], names=place.names[:width])
+    heading = {number: row[:width] for number, row in place.heading.items()}
+    return replace(place, heading=heading, columns=place.columns[:width], names=place.names[:width])
 
 
 def _as_frame(body: NDArray[Any], start: int) -> pd.DataFrame:

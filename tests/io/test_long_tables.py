@@ -226,3 +226,11 @@ def has_lengths(*lengths):
 )
 def test_features_that_are_numbers_are_an_axis_unless_they_are_names(case):
     case.check()
+
+
+def test_a_last_column_of_ranks_does_not_hide_that_a_table_is_long():
+    ranked = LONG.drop(columns="status").assign(Rank=np.resize([1, 1, 1, 1, 2], len(LONG)))
+    ranked["SampleID"] = "K" + ranked["SampleID"]
+    check(ranked, stops(f"--long {FLAG}"))
+    check(ranked, gives(y=ranked["Rank"]), target="Rank")
+    check(ranked, gives(y=ranked["Rank"]), groups="SampleID")

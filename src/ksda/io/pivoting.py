@@ -371,13 +371,19 @@ def check_not_long(table: FileTable) -> None:
         distinct = set(cells.texts(first[name][:2000])) if name in table.worded else set()
         return 2 * sum(map(cells.is_word, distinct)) > len(distinct)
 
-    def is_sample(name: str) -> bool:
+    # A last column of numbers, such as a peak's rank, may be the labels only by its place.
+    target = str(table.layout.target)
+    is_sure = "target" in table.layout.given or is_text(target) or Name.LABEL.fits(target)
+
+    def is_sample(name: str, feature: str) -> bool:
         """Whether its values repeat, and each has one label, group and weight.
 
         It must also have more values than those columns have. So giving the samples' column as
         --groups, as the error advises, lets the table through.
         """
-        fixes = (count(name, c) == count(name) > count(c) for c in table.having(*LABELLING))
+        # Beside a column named like "peptide", labels that are in doubt are no evidence.
+        roles = LABELLING if is_sure or not Name.MEASURED.fits(feature) else {Role.GROUP}
+        fixes = (count(name, c) == count(name) > count(c) for c in table.having(*roles))
         return 4 <= count(name) <= len(first) / 2 and all(fixes)
 
     def are_crossed(sample: str, feature: str) -> bool:
@@ -392,7 +398,7 @@ def check_not_long(table: FileTable) -> None:
 
     # The finest columns come first: the sample before its plate, and the assay before its panel.
     for sample, feature in permutations(sorted(keys, key=count, reverse=True), 2):
-        if not (is_sample(sample) and are_crossed(sample, feature)):
+        if not (is_sample(sample, feature) and are_crossed(sample, feature)):
             continue
         # A column of values has numbers that are fixed neither by the sample, as an age is, nor by
         # the feature, as a detection limit is.

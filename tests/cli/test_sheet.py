@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import wave
 from collections import Counter
 from contextlib import chdir
@@ -129,6 +130,24 @@ def test_the_same_faults_are_found_in_the_rows_of_a_table(oils):
     table = pd.DataFrame(rows | {"none": np.nan}, NAMES).T.rename_axis("sample").reset_index()
     sheet = sheet_from(oils, write("new.csv", table), status=1)
     assert_problems(sheet, {name: word for name, (_, word) in FAULTS.items()} | {"none": "empty"})
+
+
+def test_a_second_cohort_is_scored_without_the_rows_that_would_get_no_answer(oils):
+    X, y = spectra(20, 2)
+    sound = pd.DataFrame(X, [f"S{row}" for row in range(20)], NAMES).assign(kind=y)
+    rows = {name: values for name, (values, _) in FAULTS.items()} | {"none": np.nan}
+    faulty = pd.DataFrame(rows, NAMES).T.assign(kind="off")
+
+    def evaluated(table):
+        path = write("new.csv", table.rename_axis("sample").reset_index())
+        return run("evaluate", oils, path, "--target", "kind", "--json")
+
+    mixed = evaluated(pd.concat([faulty, sound]))
+    found, expected = json.loads(mixed.stdout), json.loads(evaluated(sound).stdout)
+    assert (found["rows"], found["metrics"]) == (20, expected["metrics"])
+    assert "left out 6 row(s) that would get no answer" in " ".join(found["notes"])
+    assert_mentions(mixed.stderr, "zeros", "clipped", "none")
+    assert_mentions(evaluated(faulty).stderr, "Every row has a fault", "flat")
 
 
 def test_a_gap_or_two_is_bridged_and_python_answers_every_row(oils):

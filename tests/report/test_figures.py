@@ -102,7 +102,7 @@ def test_each_drawn_dot_has_its_spot_and_very_many_rows_have_a_bounded_number(n_
     model, (X, y) = KDA(kernel="linear", alpha=1).fit(*blobs(40, 2)), blobs(7000, 2)
     X[-1] *= 40
     results = evaluated(model, X, y, np.arange(7000))
-    results = replace(results, novelty=np.r_[np.zeros(6999), 9])
+    results = replace(results, answers=replace(results.answers, novelty=np.r_[np.zeros(6999), 9]))
     dots, ax = Dots(results, X[:, :n_axes], y), Figure().subplots()
     dots.ring(projected(X[:, :n_axes], y, [0, 1], np.ones(n_axes), ax=ax))
     spots = dots.spots(ax)

@@ -15,6 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from ksda import KSDA, assess, compare, read
+from ksda._utils.guards import InputError
 from tests.commands import error_from, output_of, run, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -477,3 +478,36 @@ def test_a_sheet_follows_the_rows_that_have_weight_and_must_fit():
         assess(X, y, sheet=pd.DataFrame({"site": site[:5]}))
     with pytest.raises(ValueError, match=r"batch has shape \(5,\)"):
         assess(X, y, batch=site[:5])
+
+
+# --- Stops that a window can put as a question ---
+
+FACTS = pd.DataFrame({"age": np.arange(60) % 7, "code": [f"S{row}" for row in range(60)]})
+
+
+@pytest.mark.parametrize(
+    ("asked", "choices"),
+    [
+        ({"sheet": pd.DataFrame({"plate": np.arange(60) % 2})}, {"batch": ["none"]}),
+        ({"batch": "lot"}, {"batch": ["age", "code"]}),
+        ({"batch": ["", "a"] * 30}, {"batch": ["none"]}),
+        ({"groups": np.zeros(60)}, {"groups": ["none"]}),
+        ({"paired": True}, {"groups": ["age", "code"], "paired": [None]}),
+        ({"positive": "ill"}, {"positive": ["0", "1"]}),
+        ({"normalize": "sum"}, {"normalize": ["total", "clr", "none"]}),
+        ({"normalize": "clr", "estimator": QUICK}, {"normalize": [None]}),
+        ({"by": ["height"]}, {"by": ["age", "code"]}),
+        ({"by": ["code"]}, {"by": []}),
+        ({"covariates": ["height"]}, {"covariates": ["age", "code"]}),
+        ({"sensitivity": 90}, {"sensitivity": []}),
+        ({"sensitivity": 0.9, "estimator": RIDGE}, {"sensitivity": [None]}),
+        ({"prevalence": 0}, {"prevalence": []}),
+        ({"repeats": 0}, {"repeats": []}),
+        ({"panel": 21}, {"panel": []}),
+        ({"panel": 2}, {"panel": [None]}),
+    ],
+)
+def test_a_stop_names_the_keywords_that_would_settle_it(asked, choices):
+    with pytest.raises(InputError) as caught:
+        assess(*separate(), **{"estimator": LOGISTIC, "sheet": FACTS} | asked)
+    assert caught.value.choices == choices

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import ksda
-from ksda.data.subjects import association
+from ksda.data.sets import association
 from tests.commands import output_of, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -367,6 +367,16 @@ def test_harmless_ids_are_left_alone_in_19_runs_of_20_though_the_rows_drift(patt
         ]
         n_grouped += groups_of(pd.DataFrame(X).add_prefix("x"), y, sample=ids) is not None
     assert n_grouped <= 1
+
+
+def test_neighbours_in_a_counter_of_letters_and_digits_are_no_subjects():
+    numbers, y = np.random.default_rng(0).choice(36**2, 120, replace=False), np.arange(120) % 2
+    codes = [f"A{np.base_repr(number, 36):0>3}" for number in numbers]
+    X = pd.DataFrame(noise(120, 0) + 2 * noise(36, 1)[numbers // 36]).add_prefix("x")
+    assert groups_of(X, y, sample=codes) is None
+    twice = [f"{code}{take}" for code in codes[:40] for take in "12"]
+    X = pd.DataFrame(noise(80, 0) + 2 * noise(80, 1)[np.arange(80) // 2]).add_prefix("x")
+    assert are_the_same_sets(groups_of(X, np.arange(80) // 40, sample=twice), np.arange(80) // 2)
 
 
 def test_a_stem_that_is_a_persons_name_is_not_shown():

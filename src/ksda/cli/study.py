@@ -274,7 +274,7 @@ def evaluate(
     from ksda.io.replay import read_for_model
     from ksda.study.designing import testable, with_replicates
     from ksda.study.genuine import validate_genuine
-    from ksda.study.new_batch import validate, without_seen
+    from ksda.study.new_batch import validate, without_faulty, without_seen
 
     fitted = load_model(model, "predict", embedding, device)
     schema, is_one_class = schema_of(fitted), isinstance(fitted, OneClassKDA)
@@ -287,7 +287,7 @@ def evaluate(
     rows = without_names(read_for_model(data, schema, layout, classes).weighted())
     batch = prepare_for(schema, rows, verbose=sys.stderr.isatty())
     groups = layout.groups or next((trained.groups for trained in schema.layouts.values()), None)
-    batch = without_seen(fitted, batch, by_subject=groups != NONE)
+    batch = without_faulty(fitted, without_seen(fitted, batch, by_subject=groups != NONE))
     warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training
     if is_one_class:
         outputs.deliver_trial(validate_genuine(fitted, with_replicates(batch), genuine))

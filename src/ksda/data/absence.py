@@ -14,10 +14,10 @@ import pandas as pd
 
 from ksda._utils.arrays import Floats, Indices, Mask, Texts
 from ksda.data.dataset import COVARIATES, Dataset
-from ksda.data.design import Design, are_mixed, as_codes
+from ksda.data.design import Design
 from ksda.data.notes import quoted
 from ksda.data.schema import present_rows
-from ksda.data.subjects import FALSE_ALARMS, predicts
+from ksda.data.sets import FALSE_ALARMS, are_mixed, as_codes, predicts
 
 
 def blocks_held(data: Dataset) -> Texts | None:

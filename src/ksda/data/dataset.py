@@ -136,6 +136,13 @@ class Dataset:
             design=self.design.take(rows),
         )
 
+    def redesigned(self, *notes: Note, **changes: Any) -> Self:
+        """With these changes to its design, and the notes that tell of them."""
+        return replace(self, design=replace(self.design, **changes), notes=[*self.notes, *notes])
+
+    def has_note(self, kind: str) -> bool:
+        return any(note.kind == kind for note in self.notes)
+
     def weighted(self) -> Self:
         """With weights whose mean is 1, and without the rows of weight 0."""
         kept, weights = weighted_rows(self.weights, self.n_rows)
@@ -161,7 +168,8 @@ class Dataset:
             raise InputError(
                 f"The covariates {listed(names)} must be columns of the data, or of its sample "
                 f"sheet. The sheet has {listed(list(map(str, self.origin))) or 'no columns'}; see "
-                "--metadata."
+                "--metadata.",
+                covariates=self.origin,
             )
         columns = {name: _as_plain_numbers(self.origin[name]) for name in found.values()}
         table = Table(pd.DataFrame(columns), name="The covariates", kept=set(columns))

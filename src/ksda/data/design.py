@@ -12,23 +12,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.stats.contingency import crosstab
 
-from ksda._utils import validation
-from ksda._utils.arrays import (
-    MOST_BYTES_IN_MEMORY,
-    Floats,
-    Indices,
-    Mask,
-    blocks_of,
-    known_medians,
-    row_blocks,
-    take_rows,
-)
+from ksda._utils import arrays, validation
+from ksda._utils.arrays import Floats, Indices, Mask, blocks_of, take_rows
 from ksda._utils.workers import in_parallel
 from ksda.core.distances import squared_euclidean
 from ksda.core.rows import repeats_are_natural, row_keys
+from ksda.data import sets
 from ksda.data.steps import is_wide_sparse
 
 NONE = "none"  # as --groups or --batch, it turns off the search for them
@@ -42,9 +33,6 @@ _COPY_GAP, _COPY_SHARE = 30.0, 0.1
 # Replicates with real noise show a smaller gap. A class can have small clusters by nature, so a
 # plain fit leaves them be. A study takes the stricter view, and holds them out together.
 _REPLICATE_GAP, _REPLICATE_SHARE = 3.0, 0.6
-# With two batches, holding one out leaves a model that has never seen how batches differ.
-FEWEST_BATCHES = 3
-_LEAST_IN_THE_REST = 0.1  # the share of a class that must lie outside its two largest batches
 
 
 class Doubt(StrEnum):
@@ -87,21 +75,38 @@ class Design:
     aim: tuple[Any, float] | None = None
     may_group: bool = True  # false if the user has said that no rows belong together
 
-    def take(self, rows: Indices) -> Self:
+    def take(self, rows: Indices | Mask) -> Self:
         by_row = {name: vars(self)[name] for name in ("subjects", "batches", "class_sizes")}
         taken = {name: values[rows] for name, values in by_row.items() if values is not None}
         units = self.units and self.units._replace(numbers=self.units.numbers[rows])
         return replace(self, units=units, **taken)
 
     def weights(self, labels: Indices) -> Floats:
-        """Within batches, weights that give each the study's mix of classes; else all 1."""
+        """How much each row counts. The mean is 1, and so is every weight unless `is_within`.
+
+        Within batches, they give each batch the study's mix of the classes that it holds. The batch
+        then says nothing about the class. A batch weighs what it is worth as evidence: all its rows
+        if it has that mix already, and little if one of its classes has only a row or two.
+        """
         if self.batches is None or self.class_sizes is None:
             return np.ones(len(labels))
-        return _evening_weights(as_codes(self.batches), as_codes(labels), self.class_sizes)
+        batches, labels = sets.as_codes(self.batches), sets.as_codes(labels)
+        counts = crosstab(batches, labels).count
+        mixes = (counts > 0) * np.bincount(labels, self.class_sizes) / counts.sum(axis=0)
+        mixes = mixes / mixes.sum(axis=1, keepdims=True)
+        worths = 1 / np.sum(mixes**2 / counts.clip(1), axis=1, keepdims=True)
+        weights = (worths * mixes / counts.clip(1))[batches, labels]
+        return np.asarray(weights / weights.mean())
+
+    def as_found(self) -> Self:
+        """Without the batches that `ksda.read` gives as the groups if it has found no subjects."""
+        if self.batches is not None and np.array_equal(self.subjects, self.batches):
+            return replace(self, subjects=None, column=None)
+        return self if self.subjects is None else replace(self, subjects=np.asarray(self.subjects))
 
     @property
     def batch_numbers(self) -> Indices | None:
-        return None if self.batches is None else as_codes(self.batches)
+        return None if self.batches is None else sets.as_codes(self.batches)
 
     @property
     def holds_batches_out(self) -> bool:
@@ -119,9 +124,8 @@ class Groups(np.ndarray[Any, Any]):
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        groups = np.asarray(design.batches if design.subjects is None else design.subjects).view(
-            cls
-        )
+        values = design.batches if design.subjects is None else design.subjects
+        groups = np.asarray(values).view(cls)
         groups.design = design
         return groups
 
@@ -130,47 +134,6 @@ class Groups(np.ndarray[Any, Any]):
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
-
-
-# --- Batches and classes ---
-
-
-def as_codes(values: Any) -> Indices:
-    """Each value's place among the distinct ones, in their order."""
-    return np.asarray(np.unique(values, return_inverse=True)[1], np.intp)
-
-
-def are_mixed(sets: Indices, labels: Indices) -> Mask:
-    """For each row, whether its set holds more than one class."""
-    of_set = np.zeros(sets.max(initial=0) + 1, np.intp)
-    of_set[sets] = labels
-    return np.asarray(np.bincount(sets, of_set[sets] != labels)[sets] > 0)
-
-
-def can_hold_batches_out(batches: Indices, labels: Indices) -> bool:
-    """Whether each class lies in three batches or more. A few stray rows make no third one.
-
-    A class with so few rows that it could hardly be spread has no say.
-    """
-    counts = np.sort(crosstab(labels, batches).count)
-    sizes, beyond_two = counts.sum(axis=1), counts[:, : 1 - FEWEST_BATCHES].sum(axis=1)
-    is_judged = sizes >= 2 * FEWEST_BATCHES
-    is_spread = beyond_two >= _LEAST_IN_THE_REST * sizes
-    return bool(is_spread[is_judged if is_judged.any() else ...].all())
-
-
-def _evening_weights(batches: Indices, labels: Indices, class_sizes: Indices) -> Floats:
-    """Weights with a mean of 1 that give each batch the same mix of the classes that it holds.
-
-    The batch then says nothing about the class. A batch weighs what it is worth as evidence: all
-    its rows if it has that mix already, and little if one of its classes has only a row or two.
-    """
-    counts = crosstab(batches, labels).count
-    mixes = (counts > 0) * np.bincount(labels, class_sizes) / counts.sum(axis=0)
-    mixes = mixes / mixes.sum(axis=1, keepdims=True)
-    worths = 1 / np.sum(mixes**2 / counts.clip(1), axis=1, keepdims=True)
-    weights = (worths * mixes / counts.clip(1))[batches, labels]
-    return np.asarray(weights / weights.mean())
 
 
 class Exchange(NamedTuple):
@@ -191,23 +154,23 @@ class Exchange(NamedTuple):
         A batch of one class offers no comparison, so all its rows are one cell, among those of the
         other such batches.
         """
-        n_classes = labels.max() + 1
-        _, first, cells = np.unique(units * n_classes + labels, True, True)
+        _, first, cells = np.unique(sets.combined(units, labels), True, True)
         units, labels, places = units[first], labels[first], np.zeros(len(first), np.intp)
         if batches is not None:  # a cell whose rows lie in several batches belongs to that set
-            places = as_codes(_marks_of_sets(cells, batches))
-        subjects = as_codes(units * (places.max() + 1) + places)
-        is_paired = are_mixed(subjects, labels)
+            places = sets.as_codes(_marks_of_sets(cells, batches))
+        subjects = sets.combined(units, places)
         # The numbers of subjects are moved past those of the batches, and −1 is the last stratum.
-        strata = np.where(is_paired, places.max() + 1 + subjects, places)
-        is_alone = ~are_mixed(strata, labels)
+        strata = np.where(sets.are_mixed(subjects, labels), places.max() + 1 + subjects, places)
+        is_alone = ~sets.are_mixed(strata, labels)
         merged = np.where(is_alone, -1 - strata, np.arange(len(strata)))
         _, first, numbers = np.unique(merged, True, True)
-        return cls(numbers[cells], as_codes(np.where(is_alone, -1, strata)[first]), labels[first])
+        return cls(
+            numbers[cells], sets.as_codes(np.where(is_alone, -1, strata)[first]), labels[first]
+        )
 
     def shuffled(self, random: np.random.Generator) -> Indices:
         """A label for each row."""
-        return np.asarray(shuffled_within(self.labels, self.strata, random)[self.cells])
+        return np.asarray(sets.shuffled_within(self.labels, self.strata, random)[self.cells])
 
 
 def _marks_of_sets(cells: Indices, batches: Indices) -> Indices:
@@ -215,15 +178,7 @@ def _marks_of_sets(cells: Indices, batches: Indices) -> Indices:
     cells, batches = np.unique(np.c_[cells, batches], axis=0).T
     # Sums of large random numbers are equal only if they have the same terms.
     terms = np.random.default_rng(0).integers(2**40, size=batches.max() + 1)
-    return np.asarray(np.add.reduceat(terms[batches], np.unique(cells, return_index=True)[1]))
-
-
-def shuffled_within(values: Any, strata: Indices, random: np.random.Generator) -> Any:
-    """The values, after the rows of each stratum have swapped theirs at random."""
-    shuffled = np.empty_like(values)
-    in_random_order = np.lexsort((random.random(len(strata)), strata))
-    shuffled[np.argsort(strata, kind="stable")] = values[in_random_order]
-    return shuffled
+    return np.asarray(np.add.reduceat(terms[batches], sets.first_rows(cells)))
 
 
 # --- Copies and replicates, which no column names ---
@@ -231,7 +186,9 @@ def shuffled_within(values: Any, strata: Indices, random: np.random.Generator) -
 
 def can_link(features: Any) -> bool:
     """Whether the rows are few enough to be searched for near copies."""
-    return bool(features.shape[0] <= MOST_ROWS_LINKED and 8 * features.size <= MOST_BYTES_IN_MEMORY)
+    return bool(
+        features.shape[0] <= MOST_ROWS_LINKED and 8 * features.size <= arrays.MOST_BYTES_IN_MEMORY
+    )
 
 
 def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> Units:
@@ -271,6 +228,18 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
     return units
 
 
+def has_too_many_to_link(features: Any, labels: Indices) -> bool:
+    """Whether a table that was too long to be searched for near copies shows some in a part.
+
+    A random sample would seldom hold both a row and its copy. So the rows are sorted along one
+    direction, which puts copies side by side, and the first are taken.
+    """
+    if can_link(features) or 8 * features.size > arrays.MOST_BYTES_IN_MEMORY:
+        return False
+    rows = np.argsort(sketch(features).sum(axis=1))[: MOST_ROWS_LINKED // 10]
+    return find_units(features[rows], labels[rows], None).kind == "near copies"
+
+
 def find_replicates(features: Any, labels: Indices) -> Units:
     """The small, tight clusters that `find_units` only has a doubt about."""
     largest = np.bincount(labels)[labels] // 3
@@ -293,7 +262,7 @@ def sketch(features: Any) -> Floats:
             yield np.where(np.isfinite(block), block, 0)
 
     with np.errstate(all="ignore"):  # the fit will say where an extreme value is
-        origin = known_medians(validation.as_numbers(take_rows(features, slice(5))))
+        origin = arrays.known_medians(validation.as_numbers(take_rows(features, slice(5))))
         sums = sum(np.array([b.sum(axis=0), np.einsum("ij,ij->j", b, b)]) for b in offsets(origin))
         mean, square = np.divide(sums, features.shape[0])
         spreads = np.sqrt(np.maximum(square - mean**2, 0))
@@ -310,7 +279,7 @@ def _lie_on_a_grid(points: Floats, clusters: Indices) -> bool:
     Each cluster's mean is rounded to the size of the noise, and then judged as an exact repeat is.
     """
     sizes = np.bincount(clusters)
-    means = np.column_stack([np.bincount(clusters, column) / sizes for column in points.T])
+    means = sets.adding_up(clusters) @ points / sizes[:, None]
     noise = np.linalg.norm(points - means[clusters], axis=1)[sizes[clusters] > 1]
     return repeats_are_natural(np.round(means / (10 * np.median(noise) or 1e-300)), sizes)
 
@@ -326,7 +295,7 @@ def _nearest(points: Floats, rows: Indices) -> tuple[Floats, Indices]:
         squares = np.take_along_axis(squares, numbers, axis=1)
         return np.sort(squares), np.take_along_axis(numbers, squares.argsort(), axis=1)
 
-    parts = in_parallel(of_block, row_blocks(len(rows), max(2**19 // len(points), 64)))
+    parts = in_parallel(of_block, arrays.row_blocks(len(rows), max(2**19 // len(points), 64)))
     squares, numbers = map(np.vstack, zip(*parts, strict=True))
     return np.sqrt(np.maximum(squares, 0)), numbers
 
@@ -347,6 +316,4 @@ def _clusters(points: Floats, largest: Indices, gap: float, reach: float) -> Ind
     distances, numbers = _nearest(points, rows := np.arange(len(points)))
     sizes = _cluster_sizes(distances, largest, gap)
     is_linked = (np.arange(numbers.shape[1]) < sizes[:, None]) | (distances <= reach)
-    ends = np.repeat(rows, is_linked.sum(axis=1)), numbers[is_linked]
-    links = sparse.csr_array((np.ones(len(ends[0])), ends), (len(rows), len(rows)))
-    return connected_components(links, directed=False)[1].astype(np.intp)
+    return sets.linked(np.repeat(rows, is_linked.sum(axis=1)), numbers[is_linked])

@@ -321,6 +321,14 @@ def batches_in(ids: Any) -> Any:
     return parts.to_numpy() if parts.notna().all() else None
 
 
+def names_subjects(name: str) -> bool:
+    return Name.SUBJECT.fits(name) or Name.SAMPLE.fits(name)
+
+
+def is_named_like_a_batch(name: str) -> bool:
+    return Name.BATCH.fits(name) and not names_subjects(name)
+
+
 def may_name_samples(name: str) -> bool:
     return kind_of_column(name) in (Name.ID, Name.SUBJECT, Name.NUMBERING, Name.PERSON)
 
@@ -340,7 +348,8 @@ def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
     for label, name in enumerate(classes.tolist()):
         if str(positive) == names[label] or positive == name:
             return label
-    raise ValueError(f"The positive class {positive!r} is none of the classes: {quoted(names)}.")
+    problem = f"The positive class {positive!r} is none of the classes: {quoted(names)}."
+    raise InputError(problem, positive=names)
 
 
 def _sign(name: str, other: str) -> int:

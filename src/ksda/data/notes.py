@@ -78,6 +78,9 @@ _OF_READING = {
     "respelled labels": Wording("took {count} label(s) as others: {names}", "--exact-labels"),
     "summary rows": Wording("left out {count} row(s) that summarise the others"),
     "weighted": Wording("weighted the rows by {value!r}", "--weights"),
+    "faulty rows": Wording(
+        "left out {count} row(s) that would get no answer, for a fault such as being empty or flat"
+    ),
     "seen rows": Wording("left out {count} row(s) that the model was trained on"),
     "seen subjects": Wording(
         "left out {count} row(s) of subjects that the model was trained on", "--groups none"

@@ -185,13 +185,15 @@ def _fit_parts(data: Dataset, training: Training) -> tuple[dict[str, Part], Any]
 def _check_normalized(schema: Schema, context: Context) -> None:
     """A block may decline to be normalised, but not all of them."""
     if any(part.n_added for part in schema.parts.values()):
-        raise ValueError("normalize is for counts and intensities, not for these kinds of sample.")
+        problem = "normalize is for counts and intensities, not for these kinds of sample."
+        raise InputError(problem, normalize=[None])
     skipped = [n for n in schema.measured if Normalizing not in map(type, schema.parts[n].steps)]
     if skipped == schema.measured:
-        raise ValueError(
+        raise InputError(
             f"normalize is for counts and intensities, but {listed(skipped) or 'X'} has negative "
             "values or under two numeric columns. If the values are logarithms already, leave "
-            "normalize out."
+            "normalize out.",
+            normalize=[None],
         )
     context.notes.extend(Note("not normalised", block=name) for name in skipped)
 

@@ -143,8 +143,8 @@ def _predictions(results: Results) -> Iterator[Picture]:
         confidence = answers.scores[np.arange(len(answers.predicted)), answers.predicted]
         paint = partial(charts.reliability, confidence, answers.hits, answers.n_units)
         yield Picture("calibration", partial(paint, weights=answers.weights))
-    if results.is_new_batch and results.novelty is not None:
-        yield Picture("novelty", partial(charts.novelty, results.novelty))
+    if results.is_new_batch and results.answers.novelty is not None:
+        yield Picture("novelty", partial(charts.novelty, results.answers.novelty))
 
 
 def _batches_with_curves(results: Results) -> dict[str, Answers]:

@@ -96,12 +96,8 @@ class TunedProjection(ClassifierMixin, BaseEstimator):
 def _candidates(method: str, X: Floats) -> list[Any]:
     if method == "kpca":
         solver = "dense" if len(X) <= _ROWS_FOR_ALL_FOLDS else "randomized"
-        return [
-            KernelPCA(
-                _DIMENSIONS[-1], kernel="rbf", gamma=gamma, eigen_solver=solver, random_state=0
-            )
-            for gamma in _natural_gamma(X) * np.array([1, 1 / 4, 4])
-        ]
+        model = KernelPCA(_DIMENSIONS[-1], kernel="rbf", eigen_solver=solver, random_state=0)
+        return [clone(model).set_params(gamma=_natural_gamma(X) * each) for each in (1, 1 / 4, 4)]
     linear = {"pca": PCA, "lda": LinearDiscriminantAnalysis, "nda": NDA, "hlda": HLDA, "lpp": LPP}
     return [linear[method]()]
 
@@ -120,23 +116,55 @@ def _hits(model: Any, X: Floats, labels: Indices, fold: Split) -> Indices:
 
 
 class PLSDA(ClassifierMixin, BaseEstimator):
-    """Partial least squares on the class indicators, with the components cross-validated."""
+    """Partial least squares on the class indicators, with the components cross-validated.
+
+    If it is told whether the rows are curves, their preprocessing is cross-validated too. Its
+    probabilities are not calibrated. They serve only to rank the rows, for the AUC.
+    """
+
+    def __init__(self, is_curve: bool | None = None) -> None:
+        self.is_curve = is_curve
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        rows, self.classes_, labels = validation.labelled_rows(X, y)
-        targets, hits = indicators(labels, len(self.classes_)), np.zeros(_MOST_COMPONENTS)
-        for train, test in _inner_folds(labels, groups):
-            guesses = pls_scores(rows[train], targets[train])(rows[test]).argmax(axis=2)
-            hits += (guesses == labels[test]).sum(axis=1)
-        self.n_components_, self.hits_ = int(hits.argmax()) + 1, hits.max()
-        self._scores = pls_scores(rows, targets)
+        given, (self.classes_, labels) = validation.as_numbers(X), np.unique(y, return_inverse=True)
+        targets, tried = indicators(labels, len(self.classes_)), []
+        for steps in self._preparations(given):
+            prepare = make_pipeline(SimpleImputer(keep_empty_features=True), *steps)
+            rows = np.asarray(prepare.fit_transform(given), dtype=np.float64)
+            # Rotating the rows does not change what PLS finds. Rotated into their own span, wide
+            # rows have far fewer columns, which makes it much faster.
+            basis = np.linalg.qr(rows.T)[0]
+            rows, hits = rows @ basis, np.zeros(_MOST_COMPONENTS)
+            for train, test in _inner_folds(labels, groups):
+                guesses = pls_scores(rows[train], targets[train])(rows[test]).argmax(axis=2)
+                hits += (guesses == labels[test]).sum(axis=1)
+            tried.append((hits, rows, prepare, basis))
+        hits, rows, self.prepare_, self.basis_ = max(tried, key=lambda each: each[0].max())
+        self.n_components_, self._scores = int(hits.argmax()) + 1, pls_scores(rows, targets)
         return self
 
-    def class_scores(self, X: ArrayLike) -> Floats:
-        return np.asarray(self._scores(np.asarray(X, dtype=np.float64))[self.n_components_ - 1])
+    def _preparations(self, X: Floats) -> list[list[Any]]:
+        if self.is_curve is None:
+            return [[]]
+        if self.is_curve:
+            changes = (None, standard_normal_variate, _derivative(1), _derivative(2))
+            return [[FunctionTransformer(change)] for change in changes]
+        if (X < 0).any() or not (X > 0).any():
+            return [[StandardScaler()]]
+        floor = X[X > 0].min()
+        logarithms = FunctionTransformer(lambda rows: np.log1p(rows.clip(0) / floor))
+        return [[StandardScaler()], [logarithms, StandardScaler()]]
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        rows = np.asarray(self.prepare_.transform(validation.as_numbers(X))) @ self.basis_
+        return np.asarray(softmax(self._scores(rows)[self.n_components_ - 1], axis=1))
 
     def predict(self, X: ArrayLike) -> Any:
-        return self.classes_[self.class_scores(X).argmax(axis=1)]
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+def _derivative(order: int) -> Callable[[Floats], Floats]:
+    return partial(savgol_filter, window_length=11, polyorder=2, deriv=order, mode="nearest")
 
 
 def pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:
@@ -147,16 +175,15 @@ def pls_scores(X: Floats, targets: Floats) -> Callable[[Floats], Floats]:
     # There can be no more components than the rank. The first rows usually show that it is enough.
     rank = np.linalg.matrix_rank(X[: _MOST_COMPONENTS + 1] - X[0])
     count = _MOST_COMPONENTS if rank == _MOST_COMPONENTS else np.linalg.matrix_rank(X - X[0])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # further components may have nothing left to explain
+    with warnings.catch_warnings(action="ignore"):  # later components may have nothing to explain
         model = PLSRegression(int(np.clip(count, 1, _MOST_COMPONENTS)), scale=False).fit(X, targets)
-    return partial(_nested_scores, model, targets.mean(axis=0))
 
+    def scores(new: Floats) -> Floats:
+        terms = np.asarray(model.transform(new)).T[:, :, None] * model.y_loadings_.T[:, None, :]
+        lasts = np.arange(_MOST_COMPONENTS).clip(max=len(terms) - 1)
+        return np.asarray(targets.mean(axis=0) + np.cumsum(terms, axis=0)[lasts])
 
-def _nested_scores(model: Any, means: Floats, X: Floats) -> Floats:
-    terms = np.asarray(model.transform(X)).T[:, :, None] * model.y_loadings_.T[:, None, :]
-    lasts = np.arange(_MOST_COMPONENTS).clip(max=len(terms) - 1)
-    return np.asarray(means + np.cumsum(terms, axis=0)[lasts])
+    return scores
 
 
 # --- The tool that a reader would have used instead ---
@@ -177,75 +204,21 @@ def field_tool(X: Any, structure: str, class_units: Indices, is_weighted: bool) 
     suits_pls = len(class_units) <= _MOST_CLASSES_FOR_PLS and n_rows <= _MOST_ROWS_FOR_PLS
     suits_pls &= bool(np.sort(class_units)[-2] >= _FEWEST_UNITS_FOR_PLS)
     if (is_wide or structure == "curve") and suits_pls and is_dense and not is_weighted:
-        return "PLS-DA", PreparedPLSDA(is_curve=not is_wide)
+        return "PLS-DA", PLSDA(is_curve=not is_wide)
     most = _MOST_ROWS_A_TREE if n_rows > 2 * _MOST_ROWS_A_TREE else None
     forest = RandomForestClassifier(_TREES, max_samples=most, random_state=0)
     # The trees treat values within 1e-7 of each other as equal, so tiny units must be scaled up.
     return "Random forest", make_pipeline(StandardScaler(with_mean=is_dense), forest)
 
 
-def _derivative(order: int) -> Callable[[Floats], Floats]:
-    return partial(savgol_filter, window_length=11, polyorder=2, deriv=order, mode="nearest")
-
-
-def _logarithms(X: Floats, floor: float) -> Floats:
-    return np.asarray(np.log1p(X.clip(0) / floor))
-
-
-class PreparedPLSDA(ClassifierMixin, BaseEstimator):
-    """PLS-DA whose preprocessing is also chosen by inner cross-validation.
-
-    Its probabilities are not calibrated. They serve only to rank the rows, for the AUC.
-    """
-
-    def __init__(self, is_curve: bool) -> None:
-        self.is_curve = is_curve
-
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        tried = []
-        for steps in self._preparations(np.asarray(X)):
-            prepare = make_pipeline(
-                SimpleImputer(strategy="mean", keep_empty_features=True), *steps
-            )
-            rows = np.asarray(prepare.fit_transform(X))
-            # Rotating the rows does not change what PLS finds. Rotated into their own span, wide
-            # rows have far fewer columns, which makes it much faster.
-            basis = np.linalg.qr(rows.T)[0]
-            tried.append((PLSDA().fit(rows @ basis, y, groups), prepare, basis))
-        self.pls_, self.prepare_, self.basis_ = max(tried, key=lambda each: each[0].hits_)
-        self.classes_ = self.pls_.classes_
-        return self
-
-    def _preparations(self, X: Floats) -> list[list[Any]]:
-        if self.is_curve:
-            changes = (None, standard_normal_variate, _derivative(1), _derivative(2))
-            return [[FunctionTransformer(change)] for change in changes]
-        if (X < 0).any() or not (X > 0).any():
-            return [[StandardScaler()]]
-        logarithms = FunctionTransformer(_logarithms, kw_args={"floor": X[X > 0].min()})
-        return [[StandardScaler()], [logarithms, StandardScaler()]]
-
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        rows = np.asarray(self.prepare_.transform(X)) @ self.basis_
-        return np.asarray(softmax(self.pls_.class_scores(rows), axis=1))
-
-    def predict(self, X: ArrayLike) -> Any:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
-
-
 # --- The methods that the commands know by name ---
 
 DEFAULTS = {"ksda": KSDA, "kda": KDA, "knda": KNDA}
 _CRITERIA = {"h": "homoscedastic", "f": "fisher", "b": "bregman", "cv": "cv"}
+_SELF_SUFFICIENT = {"default": KSDA} | DEFAULTS  # they fill gaps and choose a scaling themselves
+_RIVALS = {"mog": GaussianMixtureClassifier, "ksvm": TunedSVM, "plsda": PLSDA, "rda": RDA}
 # These classify by themselves. The other methods only project, and need a rule after them.
-DIRECT = {
-    "default": KSDA,
-    **DEFAULTS,
-    "mog": GaussianMixtureClassifier,
-    "ksvm": TunedSVM,
-    "plsda": PLSDA,
-    "rda": RDA,
-}
+DIRECT: dict[str, Any] = _SELF_SUFFICIENT | _RIVALS
 KERNEL_METHODS = tuple(f"{family}_{criterion}" for family in DEFAULTS for criterion in _CRITERIA)
 PAPER_METHODS = (
     *KERNEL_METHODS,
@@ -298,12 +271,12 @@ def _scikit_learn_classifier(name: str) -> Any:
 def with_scaling(
     models: dict[str, Any], datasets: Iterable[Prepared], *, standardize: bool
 ) -> dict[str, Any]:
-    """Our defaults fill gaps and choose a scaling themselves. The others get steps that do so."""
+    """All but our defaults get steps that fill the gaps, and perhaps standardise."""
     steps = [SimpleImputer(strategy="median", keep_empty_features=True)]
     if standardize:  # centring would make a sparse matrix dense
         is_dense = not any(sparse.issparse(each.features) for each in datasets)
         steps.append(StandardScaler(with_mean=is_dense))
     return {
-        name: model if name in ("default", *DEFAULTS) else make_pipeline(*steps, model)
+        name: model if name in _SELF_SUFFICIENT else make_pipeline(*steps, model)
         for name, model in models.items()
     }

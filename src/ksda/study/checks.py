@@ -15,21 +15,10 @@ import pandas as pd
 
 from ksda._utils.arrays import Indices
 from ksda._utils.guards import InputError
-from ksda.data import cells
-from ksda.data.batch_columns import described_by, is_named_like_a_batch, ranges_of
-from ksda.data.design import are_mixed, as_codes
-from ksda.data.names import match_names
-from ksda.data.notes import listed
+from ksda.data import sets
+from ksda.data.names import is_named_like_a_batch, names_subjects
 from ksda.data.prepared import Prepared
-from ksda.data.subjects import (
-    FALSE_ALARMS,
-    Trait,
-    independent_rows,
-    keeps_to_classes,
-    lies_within,
-    names_subjects,
-    predicts,
-)
+from ksda.data.traits import Source, Trait, column_named, described_by, spelled_alike
 from ksda.io.pivoting import in_order
 from ksda.study.metrics import Answers, Estimate, auc_within, headline, of_class
 
@@ -91,22 +80,21 @@ class Check(NamedTuple):
 def checks_of(data: Prepared, answers: Answers) -> list[Check]:
     """The columns that the design rests on, and then the others that go with the class."""
     design, checks = data.design, []
-    kinds = {note.kind for note in data.notes}
-    if "subjects" in kinds and design.column:
+    if data.has_note("subjects") and design.column:
         checks.append(Check(design.column, Found.REPEATS, Action.HELD_OUT))
-    rows = independent_rows(data.labels, data.units.numbers)
+    rows = sets.independent_rows(data.labels, data.units.numbers)
     if (batches := design.batch_numbers) is not None:
-        is_linked = predicts(batches[rows], data.labels[rows], FALSE_ALARMS)
+        is_linked = sets.predicts(batches[rows], data.labels[rows], sets.FALSE_ALARMS)
         finding = Found.LINKED if is_linked else Found.REPEATS
         action = Action.WITHIN if design.is_within else Action.HELD_OUT
         checks.append(Check(str(design.batch_column), finding, action))
-    if "totals" in kinds:
+    if data.has_note("totals"):
         checks.append(Check("total", Found.LINKED, Action.NORMALISED))
     if len(data.classes) < 2:
         return checks
     settled = {check.column for check in checks}
     others = [t for t in described_by(data) if t.name not in settled]
-    level = FALSE_ALARMS / max(len(others), 1)
+    level = sets.FALSE_ALARMS / max(len(others), 1)
     return checks + list(filter(None, (_check(t, data, answers, rows, level) for t in others)))
 
 
@@ -114,21 +102,21 @@ def _check(
     trait: Trait, data: Prepared, answers: Answers, rows: Indices, level: float
 ) -> Check | None:
     """None unless the column goes with the class, in these `rows`, which are independent."""
-    labels, ranges, units = data.labels, ranges_of(trait), data.units.numbers
-    is_like_subjects = names_subjects(trait.name) or keeps_to_classes(trait, labels, units, level)
+    labels, ranges, units = data.labels, trait.ranges, data.units.numbers
+    is_like_subjects = names_subjects(trait.name) or trait.keeps_to_classes(labels, units, level)
     if not data.design.may_group and trait.repeats and is_like_subjects:
         return Check(trait.name, Found.REPEATS, Action.REPORTED)
-    if trait.block is not None:  # a feature is meant to go with the class
+    if trait.source is Source.FEATURE:  # a feature is meant to go with the class
         return None
     if ranges is None and _FEWEST_ROWS_A_VALUE * trait.n_values > data.n_rows:
         return None
     # An empty cell counts as a value, since a stage that only the cases have gives them away.
     values = 1 + (trait.codes if ranges is None else ranges)
-    is_a_group = data.groups is not None and lies_within(values, units)
-    is_evened = data.design.is_within and lies_within(as_codes(data.batch), values)
-    if is_a_group or is_evened or not predicts(values[rows], labels[rows], level):
+    is_a_group = data.groups is not None and sets.lies_within(values, units)
+    is_evened = data.design.is_within and sets.lies_within(sets.as_codes(data.batch), values)
+    if is_a_group or is_evened or not sets.predicts(values[rows], labels[rows], level):
         return None
-    if not are_mixed(values, labels).any():
+    if sets.lies_within(values, labels):
         if trait.name == "folder":  # its path begins with the class
             return None
         return Check(trait.name, Found.MATCHES, Action.REPORTED)
@@ -143,32 +131,22 @@ _COLUMNS = ["column", "level", "rows", "metric", *Estimate._fields]
 
 def levels_of(data: Prepared, by: Sequence[str]) -> dict[str, Any]:
     """By column, each row's subgroup: its batch, and its value in each column of `by`."""
-    columns = {name: own for table in data.tables.values() for name, own in table.frame.items()}
-    columns |= dict(data.origin.items())
-    found = match_names(by, map(str, columns), "The data")
-    if unknown := [name for name in by if name not in found]:
-        raise InputError(
-            f"--by: there is no column {unknown[0]!r}. Besides the measurements, the samples are "
-            f"described by: {listed(list(map(str, data.origin))) or 'no columns'}."
-        )
     levels = {} if data.batch is None else {str(data.design.batch_column): data.batch}
-    return levels | {name: _levels(name, cells.texts(columns[name])) for name in found.values()}
+    columns = (column_named(data, asked, "by") for asked in by)
+    return levels | {name: _levels(Trait(name, spelled_alike(texts))) for name, texts in columns}
 
 
-def _levels(name: str, texts: Any) -> Any:
+def _levels(trait: Trait) -> Any:
     """The values as they are first spelled, or the quarters of a number's range."""
-    trait = Trait.of_texts(name, texts)
-    codes, names = trait.codes, trait.values
-    if (ranges := ranges_of(trait)) is not None:
+    texts = trait.texts
+    if (ranges := trait.ranges) is not None:
         order = np.argsort(np.asarray(trait.amounts))
-        ends = pd.Series(texts[order]).groupby(ranges[order])
-        codes = ranges
-        names = (ends.first() + " to " + ends.last()).reindex(range(ranges.max() + 1)).to_numpy()
-    if len(names) > MOST_LEVELS:
-        raise InputError(
-            f"--by: {name!r} has {len(names):,} different values, and {MOST_LEVELS} is the most."
-        )
-    return np.append(names, "not stated")[codes]
+        ends = pd.Series(texts[order], order).groupby(ranges[order]).transform
+        texts = (ends("first") + " to " + ends("last")).sort_index().where(ranges >= 0, "")
+    elif trait.n_values > MOST_LEVELS:
+        problem = f"--by: {trait.name!r} has {trait.n_values:,} different values"
+        raise InputError(f"{problem}, and {MOST_LEVELS} is the most.", by=[])
+    return np.where(texts == "", "not stated", texts)
 
 
 def subgroups_of(answers: Answers, levels: Any) -> Iterator[tuple[str, Answers]]:

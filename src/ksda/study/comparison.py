@@ -7,41 +7,32 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
-from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from numpy.typing import NDArray
-from scipy.stats.contingency import crosstab
 from sklearn.base import clone
-from sklearn.utils import get_tags
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices, is_sparse, take_rows
+from ksda._utils.arrays import Indices, is_sparse, take_rows
 from ksda._utils.signatures import plain_signature
 from ksda._utils.workers import Progress
 from ksda.data.dataset import SOLE, Dataset
-from ksda.data.design import NONE, Units, are_mixed, as_codes
+from ksda.data.design import NONE, Units
 from ksda.data.notes import OF_THE_DESIGN, warn_of
 from ksda.data.prepared import Prepared, prepare
 from ksda.data.samples import as_samples
+from ksda.data.sets import are_mixed, as_codes, count_units
 from ksda.data.steps import Wishes
 from ksda.data.table import Table
+from ksda.study import folds
 from ksda.study.designing import designed_for_all, testable
-from ksda.study.folds import (
-    Split,
-    as_fitted,
-    design_splits,
-    fit_with_groups,
-    shares_dataset,
-    takes_weights,
-)
+from ksda.study.folds import Split
 from ksda.study.preparing import check_paired, study_dataset, without_ids
 
 Outcome = dict[str, Any]  # JSON values. A failure has only "error".
@@ -49,20 +40,6 @@ Trial = Callable[[], Outcome]
 
 _NEXT_TO_NOTHING = 1e-9
 _SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
-
-
-class _Fold(NamedTuple):
-    """`groups` and `weights` are for the fit on the training rows, and `counts` for the score.
-
-    A method that takes no weights can do without those that only even out the batches.
-    """
-
-    train: Indices
-    test: Indices
-    groups: NDArray[Any] | None
-    weights: Floats | None
-    counts: Floats
-    needs_weights: bool
 
 
 @plain_signature
@@ -139,14 +116,14 @@ def compare(
     models = {name: clone(estimator) for name, estimator in estimators.items()}
     digest = _digest if checkpoint is not None else id
     for dataset, parts in datasets.items():
-        X, own, y, folds = _prepare(dataset, parts, cv, normalize)
-        source = digest((X, y, folds))
+        X, own, data, splits = _prepare(dataset, parts, cv, normalize)
+        source = digest((X, data.y, data.weights, data.design, splits))
         for method, model in models.items():
-            given = own if shares_dataset(model) else X
+            given = own if folds.shares_dataset(model) else X
             given = without_ids(given, model).for_caller() if isinstance(given, Table) else given
-            for fold, split in enumerate(folds):
+            for fold, split in enumerate(splits):
                 key = f"{dataset!r} {method!r} {fold} {source} {digest(model)}"
-                jobs[key] = partial(_score, model, given, y, split)
+                jobs[key] = partial(_score, model, given, data, *split)
                 rows.append({"dataset": dataset, "method": method, "fold": fold})
     outcomes = run_jobs(jobs, n_jobs, None if checkpoint is None else Path(checkpoint), verbose)
     results = pd.DataFrame(
@@ -161,8 +138,8 @@ def compare(
 
 def _prepare(
     name: str, given: Any, cv: Any, normalize: str | None
-) -> tuple[Any, Any, NDArray[Any], list[_Fold]]:
-    """The X that most estimators get, and that which ksda's own get; the labels; and the folds."""
+) -> tuple[Any, Any, Prepared, list[Split]]:
+    """The X that most estimators get, and that which ksda's own get; its design; and the folds."""
     is_read = isinstance(given, Dataset)
     if not is_read and (not isinstance(given, tuple | list) or len(given) not in (2, 3, 4)):
         raise ValueError(f"Data set {name!r} must be (X, y) or (X, y, groups), then any weights.")
@@ -183,16 +160,17 @@ def _prepare(
             undo = 'normalize="none"' if note.kind == "totals" else '"none" as the groups'
             text = f"Data set {name!r}: {note.account()}. Give {undo} to undo this."
             warnings.warn(text, stacklevel=3)
-    return X, own, data.y, [_fold(data, *split) for split in splits]
+    # Each fold may travel to another process, so it carries no second copy of the measurements.
+    bare = data.changed(blocks={}, origin=data.origin[[]], features=np.empty((data.n_rows, 0)))
+    return X, own, bare, splits
 
 
 def _own_splits(data: Prepared, count: int) -> list[Split]:
     """Each fold is scored by itself. So within batches, each must have a batch with two classes."""
     if data.design.is_within:
-        cells = np.unique(np.c_[as_codes(data.batch), data.labels, data.units.numbers], axis=0)
-        seconds = np.sort(crosstab(cells[:, 0], cells[:, 1]).count)[:, -2]
+        seconds = np.sort(count_units(as_codes(data.batch), data.labels, data.units.numbers))[:, -2]
         count = int(np.clip(seconds.max(), 2, count))
-    return design_splits(data, count)
+    return folds.design_splits(data, count)
 
 
 def _splits_of(splitter: Any, X: Any, data: Prepared) -> list[Split]:
@@ -200,9 +178,9 @@ def _splits_of(splitter: Any, X: Any, data: Prepared) -> list[Split]:
     by_batch = data.design.holds_batches_out or data.groups is None
     groups = data.batch if by_batch else data.groups
     splits = list(splitter.split(data.X if isinstance(X, Table) else X, data.y, groups))
-    kinds = {note.kind for note in data.notes}
     for kind, sets in (("subjects", data.groups), ("batches", data.batch)):
-        if kind in kinds and any(np.isin(sets[test], sets[train]).any() for train, test in splits):
+        are_parted = (np.isin(sets[test], sets[train]).any() for train, test in splits)
+        if data.has_note(kind) and any(are_parted):
             raise ValueError(
                 f"Its rows come from {kind}, which cv splits between training and testing. Give a "
                 'number of folds or a splitter such as GroupKFold, or give "none" as the groups.'
@@ -210,29 +188,16 @@ def _splits_of(splitter: Any, X: Any, data: Prepared) -> list[Split]:
     return splits
 
 
-def _fold(data: Prepared, train: Indices, test: Indices) -> _Fold:
-    bare = data.changed(blocks={}, features=np.empty((data.n_rows, 0)))
-    fitted = as_fitted(bare.take(train), can_weigh=True)
-    counts = data.design.take(test).weights(data.labels[test])
-    if data.design.is_within:  # a batch that has one class in this fold would score by its batch
-        is_compared = are_mixed(as_codes(data.batch[test]), data.labels[test])
-        counts *= np.where(is_compared, 1, _NEXT_TO_NOTHING)
-    counts *= 1 if data.weights is None else data.weights[test]
-    return _Fold(train, test, fitted.groups, fitted.weights, counts, data.weights is not None)
-
-
-def _of_dataset(given: Dataset, normalize: str | None) -> tuple[Any, Any, Prepared]:
+def _of_dataset(data: Dataset, normalize: str | None) -> tuple[Any, Any, Prepared]:
     """Other libraries get the features, with an indicator for each category.
 
     A text column with very many categories has one feature, which numbers them. Those libraries'
     classifiers would mistake the numbers for measurements.
     """
-    if given.y is None:
+    if data.y is None:
         raise ValueError("It has no labels.")
-    if isinstance(given, Prepared):
-        data = given
-    else:
-        data = designed_for_all(prepare(testable(given.weighted()), Wishes()), normalize)
+    if not isinstance(data, Prepared):
+        data = designed_for_all(prepare(testable(data.weighted()), Wishes()), normalize)
     X, coded = data.features, data.schema.coded_features
     if coded:
         indicators = [X[:, [place]] == np.arange(count) for place, count in coded.items()]
@@ -261,13 +226,12 @@ def _of_arguments(
         # stand in for it, so no copies are found.
         data = prepare(study_dataset(np.arange(X.shape[0])[:, None], *arguments), wishes)
         if data.groups is None:
-            units = Units(np.arange(data.n_rows), "")
-            data = replace(data, design=replace(data.design, units=units))
+            data = data.redesigned(units=Units(np.arange(data.n_rows), ""))
     with warnings.catch_warnings(action="ignore"):
         data = designed_for_all(testable(data), normalize)
     X = X.tocsr() if is_sparse(X) else X
     X = X if data.n_rows == X.shape[0] else take_rows(X, data.origin.index.to_numpy())
-    if any(note.kind == "equal totals" for note in data.notes):
+    if data.has_note("equal totals"):
         X = data.X if data.blocks else data.features
     X = data.tables[SOLE] if data.left_out else X
     return X, X, data
@@ -287,32 +251,35 @@ def _digest(value: object) -> str:
         return os.urandom(16).hex()  # it cannot be hashed, so no checkpoint will ever match it
 
 
-def _score(model: Any, X: Any, y: NDArray[Any], fold: _Fold) -> Outcome:
-    """Fit and test in one fold. Unlike a study's metrics, these scores count the rows' weights."""
-    train, test, groups, weights, counts, needs_weights = fold
-    if weights is not None and not takes_weights(model):
-        if needs_weights:
-            raise ValueError("It takes no weights.")
-        weights = None
+def _score(model: Any, X: Any, data: Prepared, train: Indices, test: Indices) -> Outcome:
+    """Fit and test in one fold. Unlike a study's metrics, these scores count the rows' weights.
+
+    A method that takes no weights can do without those that only even out the batches.
+    """
+    if data.weights is not None and not folds.takes_weights(model):
+        raise ValueError("It takes no weights.")
+    known, new = folds.as_fitted(data.take(train), folds.takes_weights(model)), data.take(test)
     X_train, X_test = _rows(X, train), _rows(X, test)
-    if get_tags(model).input_tags.pairwise:
+    if folds.takes_gram(model):
         X_train, X_test = (np.asarray(rows)[:, train] for rows in (X_train, X_test))
     start = time.perf_counter()
-    fitted = fit_with_groups(clone(model), X_train, y[train], groups, weights)
+    fitted = folds.fit_with_groups(clone(model), X_train, known.y, known.groups, known.weights)
     middle = time.perf_counter()
-    hits = np.ravel(fitted.predict(X_test)) == y[test]
-    truth = np.unique(y[test], return_inverse=True)[1]
-    accuracy = float(np.average(hits, weights=counts))
+    hits, truth = np.ravel(fitted.predict(X_test)) == new.y, new.labels
+    seconds = middle - start, time.perf_counter() - middle
+    counts = new.design.weights(truth) * (1 if new.weights is None else new.weights)
+    if new.design.is_within:  # a batch that has one class in this fold would score by its batch
+        counts *= np.where(are_mixed(as_codes(new.batch), truth), 1, _NEXT_TO_NOTHING)
     balanced = float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts)))
-    scores = accuracy, balanced, middle - start, time.perf_counter() - middle
+    scores = float(np.average(hits, weights=counts)), balanced, *seconds
     return dict(zip(_SCORES, scores, strict=True))
 
 
 def means_over_folds(results: pd.DataFrame) -> pd.DataFrame:
     """A row for each method, from what `compare` gave for one data set."""
-    folds = results.groupby("method", sort=False)
-    counts = {"n_folds": folds.size(), "n_failed": folds["error"].count()}
-    return folds[_SCORES].mean().assign(spread=folds["accuracy"].std(), **counts)
+    by_method = results.groupby("method", sort=False)
+    counts = {"n_folds": by_method.size(), "n_failed": by_method["error"].count()}
+    return by_method[_SCORES].mean().assign(spread=by_method["accuracy"].std(), **counts)
 
 
 # --- Running many fits ---

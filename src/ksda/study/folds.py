@@ -20,13 +20,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
+from ksda._utils.guards import InputError
 from ksda.core.rows import make_folds
 from ksda.data.dataset import SOLE
-from ksda.data.design import Design, as_codes
+from ksda.data.design import NONE, Design
 from ksda.data.prepared import Prepared
 from ksda.data.samples import are_samples
-from ksda.data.subjects import can_hold_out, joined
-from ksda.estimators.base import Estimator, keep_cutoff, section_of
+from ksda.data.sets import are_mixed, as_codes, can_hold_out, combined, first_rows, joined
+from ksda.estimators.base import Estimator, keep_cutoff, novelty_of, section_of
 from ksda.estimators.kernel_base import KernelDiscriminant, held_out_probabilities
 from ksda.estimators.parameters import check_n_jobs, is_by_label
 from ksda.study.metrics import Answers, inflation_of
@@ -41,20 +42,19 @@ def make_splits(
     y: NDArray[Any], units: NDArray[Any] | None, count: int, repeat: int = 0
 ) -> list[Split]:
     """Training and test rows for up to `count` folds: fewer if the rows or units are too few."""
-    labels = np.unique(y, return_inverse=True)[1]
+    labels = as_codes(y)
     sizes = np.bincount(labels)
     if len(sizes) < 2 or np.sort(sizes)[-2] < 2:
         raise ValueError("Measuring accuracy needs at least two classes with two rows each.")
     if units is None:  # scikit-learn's own folds, so that its tools can check the figures
         splitter = StratifiedKFold(int(min(count, sizes.max())), shuffle=True, random_state=repeat)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The least populated class")
+        with warnings.catch_warnings(action="ignore"):  # of a class with fewer rows than folds
             return list(splitter.split(labels, labels))
     # Dealing the units in order of size balances the folds best, but gives the same folds each
     # time. So only the first repeat does that.
     folds = make_folds(labels, units, count, np.random.default_rng(repeat), by_size=not repeat)
     if not folds.any():
-        raise ValueError("Measuring accuracy by group needs at least two groups.")
+        raise InputError("Measuring accuracy by group needs at least two groups.", groups=[NONE])
     return [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
 
 
@@ -65,11 +65,10 @@ _LEAST_KEPT = 0.75  # of a fold's training rows, once the test rows' subjects ar
 def design_splits(data: Prepared, count: int, repeat: int = 0) -> list[Split]:
     """Folds that follow the design. Whole batches decide their number, and otherwise `count`."""
     labels, units, batches = data.labels, data.units.numbers, data.design.batch_numbers
-    together = units if data.units.kind else None
     if batches is None:
-        return make_splits(labels, together, count, repeat)
+        return make_splits(labels, units if data.units.kind else None, count, repeat)
     if data.design.is_within:  # each fold gets its share of every class in every batch
-        return make_splits(batches * len(data.classes) + labels, units, count, repeat)
+        return make_splits(combined(batches, labels), units, count, repeat)
 
     def without_tested_units(train: Indices, test: Indices) -> Split:
         return train[~np.isin(units[train], units[test])], test
@@ -90,8 +89,8 @@ def design_splits(data: Prepared, count: int, repeat: int = 0) -> list[Split]:
 # With this many rows, and this many units in every class, one fold measures accuracy well enough.
 _ROWS_FOR_ONE_FOLD, _UNITS_A_CLASS_FOR_ONE_FOLD = 5000, 1000
 
-# The test rows' class numbers, and any probabilities.
-Guesses = tuple[Indices, Floats | None]
+# What a model says of a fold's test rows, by the fields of `Answers`.
+Guesses = dict[str, Any]
 
 
 class Fold(NamedTuple):
@@ -120,29 +119,31 @@ class Protocol:
         width = data.schema.n_columns
         if takes_gram(estimator) and data.n_rows != width:
             raise ValueError("A Gram matrix must be square, and have no row of sample_weight 0.")
-        if validation.positive_integer("cv", self.cv) < 2:
-            raise ValueError("cv must be at least 2 folds.")
-        validation.positive_integer("repeats", self.repeats)
-        validation.positive_integer("permutations", self.permutations or 1)
+        for name, least in {"cv": 2, "repeats": 1, "permutations": 0, "panel": 1}.items():
+            value = vars(self)[name]
+            is_left_out = value is None and name in ("permutations", "panel")
+            if not is_left_out and not (validation.is_integer(value) and value >= least):
+                problem = f"{name} must be at least {least}, and a whole number; got {value!r}."
+                raise InputError(problem, **{name: []})
         check_n_jobs(self.n_jobs)
         if self.sensitivity is not None and not hasattr(estimator, "predict_proba"):
-            raise ValueError("A cut-off needs probabilities, which this classifier does not give.")
+            problem = "A cut-off needs probabilities, which this classifier does not give."
+            raise InputError(problem, sensitivity=[None])
         for name in ("sensitivity", "prevalence"):
             check_share(name, vars(self)[name], len(data.classes))
-        if self.panel is not None and validation.positive_integer("panel", self.panel) > width:
-            raise ValueError(f"A panel of {self.panel} is more than the {width} columns.")
+        if (self.panel or 0) > width:
+            raise InputError(f"A panel of {self.panel} is more than the {width} columns.", panel=[])
 
     def folds(self, data: Prepared) -> list[Fold]:
         """The folds of every repeat. The same data always gets the same folds."""
-        labels, units = data.labels, data.units.numbers
         folds = [
             Fold(repeat, number, *split)
             for repeat in range(self.repeats)
             for number, split in enumerate(design_splits(data, self.cv, repeat))
         ]
-        firsts = np.unique(units, return_index=True)[1]
-        fewest = np.bincount(labels[firsts], minlength=labels.max() + 1).min()
-        is_large = len(labels) >= _ROWS_FOR_ONE_FOLD and fewest >= _UNITS_A_CLASS_FOR_ONE_FOLD
+        of_units = data.labels[first_rows(data.units.numbers)]
+        fewest = np.bincount(of_units, minlength=len(data.classes)).min()
+        is_large = data.n_rows >= _ROWS_FOR_ONE_FOLD and fewest >= _UNITS_A_CLASS_FOR_ONE_FOLD
         is_enough = is_large and self.repeats == 1 and not data.design.holds_batches_out
         return folds[:1] if is_enough else folds
 
@@ -150,36 +151,29 @@ class Protocol:
 def check_share(name: str, value: object, n_classes: int) -> None:
     """`value` is the option of this name, which may be None."""
     if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1):
-        raise ValueError(f"{name} must lie between 0 and 1, such as 0.9 for 90%; got {value!r}.")
+        problem = f"{name} must lie between 0 and 1, such as 0.9 for 90%; got {value!r}."
+        raise InputError(problem, **{name: []})
     if value is not None and n_classes != 2:
-        raise ValueError(
-            f"{name} is for two classes, but there are {n_classes}. Choose two with --classes."
-        )
-
-
-def in_row_order(folds: list[Fold], by_fold: Sequence[Any]) -> NDArray[Any]:
-    """The values for each fold's test rows together, sorted by repeat and then by row."""
-    repeats = np.concatenate([np.full(len(fold.test), fold.repeat) for fold in folds])
-    order = np.lexsort((np.concatenate([fold.test for fold in folds]), repeats))
-    return np.asarray(np.concatenate(by_fold)[order])
+        problem = f"{name} is for two classes, but there are {n_classes}."
+        raise InputError(f"{problem} Choose two with --classes.", **{name: [None]}, classes=[])
 
 
 def gathered(data: Prepared, folds: list[Fold], by_fold: Sequence[Guesses]) -> Answers:
+    """The folds' guesses together, sorted by repeat and then by row."""
     places = [np.broadcast_arrays(fold.test, fold.repeat, fold.number) for fold in folds]
-    rows, repeats, numbers = (in_row_order(folds, each) for each in zip(*places, strict=True))
-    predicted, probabilities = zip(*by_fold, strict=True)
-    return Answers.of(
-        data.design,
-        data.units.numbers,
-        classes=data.classes,
-        rows=rows,
-        repeats=repeats,
-        folds=numbers,
-        truth=data.labels[rows],
-        predicted=in_row_order(folds, predicted),
-        probabilities=None if probabilities[0] is None else in_row_order(folds, probabilities),
-        inflation=inflation_of(numbers),
-    )
+    rows, repeats, numbers = np.concatenate(places, axis=1)
+    guesses: Guesses = {name: np.concatenate([own[name] for own in by_fold]) for name in by_fold[0]}
+    design, units, truth = data.design.take(rows), data.units.numbers[rows], data.labels[rows]
+    if (batches := design.batch_numbers) is not None:
+        # Nothing tells a batch of one class from its class, so it is one observation.
+        units = as_codes(np.where(are_mixed(batches, truth), units, -1 - batches))
+    answers = Answers(data.classes, rows, repeats, numbers, units, truth, design=design, **guesses)
+    return replace(answers, inflation=inflation_of(numbers)).where(np.lexsort((rows, repeats)))
+
+
+def cross_validated(estimator: Any, data: Prepared, folds: list[Fold], run: Any = map) -> Answers:
+    """`run` is called as `map` is, and may try the folds side by side."""
+    return gathered(data, folds, list(run(lambda fold: try_fold(estimator, data, fold)[1], folds)))
 
 
 # --- One fold ---
@@ -189,9 +183,10 @@ def try_fold(estimator: Any, data: Prepared, fold: Fold) -> tuple[Any, Guesses]:
     """A model fitted on the fold's training rows, and its answers for the test rows."""
     present, model = np.unique(data.labels[fold.train]), clone(estimator)
     if len(present) < 2:
-        raise ValueError(
+        raise InputError(
             "Holding rows out leaves a single class to learn from. Each class needs rows in at "
-            "least two groups."
+            "least two groups.",
+            groups=[NONE],
         )
     model.set_params(**_for_some_classes(model.get_params(deep=False), data.classes, present))
     if shares_dataset(model):  # it reads only the features, so do not copy the caller's X too
@@ -201,16 +196,17 @@ def try_fold(estimator: Any, data: Prepared, fold: Fold) -> tuple[Any, Guesses]:
         train = train.changed(blocks={}, features=train.features[:, fold.train])
         test = test.changed(blocks={}, features=test.features[:, fold.train])
     model = fit_on(model, train)
-    return model, _guesses(model, test, data.classes)
+    return model, guesses_of(model, test, data.classes)
 
 
-def _guesses(model: Any, test: Prepared, classes: NDArray[Any]) -> Guesses:
+def guesses_of(model: Any, test: Prepared, classes: NDArray[Any]) -> Guesses:
+    """The model may lack some of these classes, which then have no chance."""
     X = _given_to(model, test)
-    predicted, probabilities = np.searchsorted(classes, with_cutoff(model).predict(X)), None
+    guesses: Guesses = {"predicted": np.searchsorted(classes, with_cutoff(model).predict(X))}
     if hasattr(model, "predict_proba"):
-        probabilities = np.zeros((test.n_rows, len(classes)))
-        probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X)
-    return predicted, probabilities
+        guesses["probabilities"] = chances = np.zeros((test.n_rows, len(classes)))
+        chances[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X)
+    return guesses
 
 
 def try_parts(model: Any, data: Prepared, fold: Fold) -> dict[str, Guesses]:
@@ -220,16 +216,15 @@ def try_parts(model: Any, data: Prepared, fold: Fold) -> dict[str, Guesses]:
     alone = [each.blocks for each in section_of(model, "fallbacks") or () if len(each.blocks) == 1]
     if alone:
         test = data.changed(blocks={}).take(fold.test)
-        return {own[0]: _guesses(model, test.with_only(own), data.classes) for own in alone}
+        return {own[0]: guesses_of(model, test.with_only(own), data.classes) for own in alone}
     return {name: try_fold(model, data.part(name), fold)[1] for name in data.schema.parts}
 
 
-def fold_novelty(model: Any, data: Prepared, fold: Fold) -> Floats | None:
-    """The test rows' novelty as a multiple of the fold's threshold, if the model has one."""
-    if not shares_dataset(model) or getattr(model, "novelty_threshold_", None) is None:
-        return None
-    test = data.changed(blocks={}).take(fold.test)
-    return np.asarray(model.novelty_score(test) / model.novelty_threshold_)
+def novelty_in(model: Any, test: Prepared) -> Guesses:
+    """The rows' novelty as a multiple of the model's threshold, if it has one."""
+    if not shares_dataset(model) or novelty_of(model) is None:
+        return {}
+    return {"novelty": model.novelty_score(test) / model.novelty_threshold_}
 
 
 def _for_some_classes(
@@ -285,9 +280,9 @@ def _choose_cutoff(model: Any, data: Prepared, positive: Any, sensitivity: float
     if isinstance(model, KernelDiscriminant):
         scores = held_out_probabilities(model)
     else:
-        plain = replace(data, design=replace(data.design, aim=None))
+        plain = data.redesigned(aim=None)
         folds = [Fold(0, 0, *split) for split in design_splits(plain, _FOLDS_FOR_A_CUTOFF)]
-        scores = [in_row_order(folds, [try_fold(model, plain, fold)[1][1] for fold in folds])]
+        scores = [cross_validated(model, plain, folds).scores]
     label = data.classes.tolist().index(positive)
     is_case = data.labels == label
     weights = data.design.weights(data.labels) * (1 if data.weights is None else data.weights)

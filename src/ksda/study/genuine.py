@@ -19,10 +19,10 @@ from ksda._utils.guards import InputError
 from ksda.core.rows import make_folds
 from ksda.data import cells
 from ksda.data.dataset import Dataset
-from ksda.data.design import Units, as_codes
+from ksda.data.design import Units
 from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared
-from ksda.data.subjects import joined
+from ksda.data.sets import as_codes, joined
 from ksda.estimators.base import keep_study, schema_of
 from ksda.estimators.one_class import ENOUGH_UNITS, FEWEST_UNITS, OneClassKDA
 from ksda.study.checks import Caution, Check

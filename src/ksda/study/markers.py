@@ -11,9 +11,10 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask, indicators, is_sparse, row_blocks
 from ksda.core.rows import class_quotas
 from ksda.data.axes import channel_names
-from ksda.data.design import Exchange, are_mixed, as_codes
+from ksda.data.design import Exchange
 from ksda.data.prepared import Prepared
 from ksda.data.schema import Schema
+from ksda.data.sets import adding_up, are_mixed, as_codes, first_rows
 from ksda.data.steps.normalizing import Normalizing
 from ksda.study.columns import column_names, features_of, numeric_features, readings_of, sources
 
@@ -74,11 +75,8 @@ def places_of(schema: Schema, model: Any) -> pd.DataFrame:
     for name, part in schema.parts.items():
         block, own = part.readings, readings_of(schema, name).ravel().tolist()
         # A grey image has two dimensions too, but its lines are no channels.
-        if (
-            not is_image
-            and block.structure != "image"
-            and (len(block.shape) == 2 or block.channels)
-        ):
+        has_channels = block.structure != "image" and (len(block.shape) == 2 or block.channels)
+        if has_channels and not is_image:
             table.loc[own, "channel"] = np.repeat(channel_names(block), block.shape[-1])
             times = 1 + np.arange(block.shape[-1]) if block.axis is None else block.axis
             table.loc[own, "time"] = np.resize(times, block.size)
@@ -167,10 +165,10 @@ def rank_tests(data: Prepared) -> pd.DataFrame:
     for block in row_blocks(len(numeric), step):
         values = features[:, places[numeric[block]]]
         if stays_sparse:
-            found[numeric[block]] = _tests(_sparse_rank_sums(values, adding, members))
+            ranked = _sparse_rank_sums(values, adding, members)
         else:
-            means = _means(values, adding)
-            found[numeric[block]] = _tests(_rank_sums(means, strata, is_paired, members))
+            ranked = _rank_sums(_means(values, adding), strata, is_paired, members)
+        found[numeric[block]] = _tests(ranked)
     highest, effect, p_value = found.T
     names = data.classes.astype(object)[np.nan_to_num(highest).astype(np.intp)]
     table = pd.DataFrame({"highest_in": np.where(effect > 0.5, names, "")})
@@ -198,17 +196,12 @@ def samples_units(data: Prepared) -> bool:
 def _observations(data: Prepared) -> _Observations:
     cells, strata, labels = Exchange.of(data.labels, data.units.numbers, data.design.batch_numbers)
     # The cells are sampled in one order of the units, so that pairs tend to stay whole.
-    of_cell = data.units.numbers[np.unique(cells, return_index=True)[1]]
+    of_cell = data.units.numbers[first_rows(cells)]
     order = np.argsort(np.random.default_rng(0).random(of_cell.max() + 1)[of_cell])
     quotas = enumerate(class_quotas(np.bincount(labels), MOST_UNITS))
     kept = np.sort(np.concatenate([order[labels[order] == label][:n] for label, n in quotas]))
     rows = np.flatnonzero(np.isin(cells, kept))
-    ends = np.searchsorted(kept, cells[rows]), np.arange(len(rows))
-    adding, strata, labels = (
-        sparse.csr_array((np.ones(len(rows)), ends)),
-        strata[kept],
-        labels[kept],
-    )
+    adding, strata, labels = adding_up(as_codes(cells[rows])), strata[kept], labels[kept]
     is_paired = are_mixed(strata, labels) & ~are_mixed(strata, of_cell[kept])
     return _Observations(rows, adding, as_codes(strata), labels, is_paired)
 
@@ -236,7 +229,7 @@ def _means(values: Any, adding: Any) -> Floats:
 def _rank_sums(means: Floats, strata: Indices, is_paired: Mask, members: Floats) -> _RankSums:
     """`means` is cells × columns, and `members` marks each cell's class."""
     by_stratum, is_known = pd.DataFrame(means).groupby(strata), ~np.isnan(means)
-    adding: Any = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
+    adding = adding_up(strata)
     sizes = adding @ (1.0 * is_known)
     # Van Elteren's weights bring the ranks of every stratum to between −1/2 and 1/2.
     ranks = np.nan_to_num(by_stratum.rank().to_numpy() / (sizes + 1)[strata] - 0.5)

@@ -18,11 +18,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, stats
 from scipy.special import expit, logit
-from scipy.stats.contingency import crosstab
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_curve
 
 from ksda._utils.arrays import Floats, Indices, Mask, indicators
-from ksda.data.design import FEWEST_BATCHES, Design, are_mixed, as_codes
+from ksda.data.design import Design
+from ksda.data.sets import FEWEST_BATCHES, are_mixed, as_codes, combined, count_units, first_rows
 
 # The share of the folds' inflation that an accuracy needs if it is perfect, and if it is no better
 # than guessing. Both were chosen by simulation, on other seeds than benchmarks/coverage.py uses.
@@ -30,7 +30,7 @@ _NEEDED_IF_PERFECT, _NEEDED_AT_CHANCE = 0.1, 0.65
 # So were these: the share that an AUC needs over whole batches or pairs, and what a row of a pair
 # can be worth at most, in independent rows.
 _NEEDED_IN_A_DESIGN, _PAIRS_WORTH = 0.3, 2
-_BY_ANSWER = ("rows", "repeats", "folds", "units", "truth", "predicted", "probabilities")
+_BY_ANSWER = "rows", "repeats", "folds", "units", "truth", "predicted", "probabilities", "novelty"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +50,10 @@ class Answers:
     units: Indices
     truth: Indices
     predicted: Indices
-    probabilities: Floats | None
+    probabilities: Floats | None = None
+    novelty: Floats | None = None  # as a multiple of the threshold of the model that answered
     inflation: float = 1.0
     design: Design = field(default_factory=Design)
-
-    @classmethod
-    def of(cls, design: Design, units: Indices, **answers: Any) -> Self:
-        """For some `rows` of a data set that has this design and these units."""
-        design, units = design.take(answers["rows"]), units[answers["rows"]]
-        if (batches := design.batch_numbers) is not None:
-            # Nothing tells a batch of one class from its class, so it is one observation.
-            units = as_codes(np.where(are_mixed(batches, answers["truth"]), units, -1 - batches))
-        return cls(units=units, design=design, **answers)
 
     @cached_property
     def batches(self) -> Indices | None:
@@ -76,12 +68,10 @@ class Answers:
         """How much each answer counts. The mean is 1."""
         return self.design.weights(self.truth)
 
-    @property
+    @cached_property
     def strata(self) -> Indices:
         """Only rows that share a number here are ranked against each other."""
-        if self.batches is None or not self.is_within:
-            return np.zeros(len(self.truth), np.intp)
-        return self.batches
+        return as_codes(self.design.batches) if self.is_within else np.zeros_like(self.truth)
 
     @property
     def chance(self) -> float:
@@ -133,11 +123,8 @@ class Answers:
 
         None if there is only one fold, or if some fold has fewer than two units of some class.
         """
-        places = self.repeats * (self.folds.max() + 1) + self.folds
-        if not places.any():
-            return None
-        distinct = np.unique(np.c_[self.units, places, self.truth], axis=0)
-        if crosstab(distinct[:, 1], distinct[:, 2]).count.min() < 2:
+        places = combined(self.repeats, self.folds)
+        if not places.any() or count_units(places, self.truth, self.units).min() < 2:
             return None
         ranks = pd.DataFrame(self.scores).groupby(places).rank().to_numpy()
         return np.asarray((ranks - 0.5) / np.bincount(places)[places, None])
@@ -153,15 +140,14 @@ class Answers:
 
     @cached_property
     def class_units(self) -> Indices:
-        count = len(self.classes)
-        return np.bincount(np.unique(self.units * count + self.truth) % count, minlength=count)
+        rows = first_rows(combined(self.units, self.truth))
+        return np.bincount(self.truth[rows], minlength=len(self.classes))
 
     @property
     def confusion(self) -> Indices:
         """True × predicted classes. Weighted counts are rounded."""
-        count = len(self.classes)
-        pairs = self.truth * count + self.predicted
-        counts = np.bincount(pairs, self.weights, count**2).reshape(count, count)
+        counts = np.zeros((len(self.classes), len(self.classes)))
+        np.add.at(counts, (self.truth, self.predicted), self.weights)
         return np.asarray(counts.round().astype(np.intp))
 
     @property
@@ -182,7 +168,7 @@ class Answers:
     @property
     def has_groups(self) -> bool:
         """Whether some unit has several rows."""
-        return len(np.unique(self.units)) * self.n_repeats < len(self.units)
+        return self.n_units * self.n_repeats < len(self.units)
 
     @cached_property
     def has_pairs(self) -> bool:
@@ -212,10 +198,9 @@ class Answers:
         is_steady = design.holds_batches_out or (self.has_pairs and not design.is_paired)
         return 1 + (self.inflation - 1) * (_NEEDED_IN_A_DESIGN if is_steady else 1)
 
-    def where(self, kept: Mask) -> Self:
-        arrays = {name: own for name in _BY_ANSWER if (own := getattr(self, name)) is not None}
-        taken = {name: own[kept] for name, own in arrays.items()}
-        return replace(self, design=self.design.take(np.flatnonzero(kept)), **taken)
+    def where(self, kept: Mask | Indices) -> Self:
+        taken = {name: own[kept] for name in _BY_ANSWER if (own := vars(self)[name]) is not None}
+        return replace(self, design=self.design.take(kept), **taken)
 
 
 def inflation_of(folds: Indices) -> float:
@@ -248,7 +233,9 @@ def metric_table(answers: Answers, further: dict[str, Estimate] | None = None) -
     """`further` holds any other metrics of all rows."""
     whole = headline(answers)
     if answers.probabilities is not None and answers.truth.max() < answers.probabilities.shape[1]:
-        whole["log_loss"] = log_loss(answers)
+        least = np.finfo(float).eps  # as scikit-learn clips
+        chances = answers.scores[np.arange(len(answers.truth)), answers.truth]
+        whole["log_loss"] = mean_loss(answers, -np.log(chances.clip(least, 1 - least)))
     if pairs := pairs_ranked_right(answers):
         whole["pairs_ranked_right"] = pairs
     whole |= further or {}
@@ -259,13 +246,10 @@ def metric_table(answers: Answers, further: dict[str, Estimate] | None = None) -
 
 
 def headline(answers: Answers) -> dict[str, Estimate]:
-    every = np.ones(len(answers.truth), bool)
     plain = replace(answers, inflation=answers.inflation_at(answers.accuracy))
     even = replace(answers, inflation=answers.inflation_at(balanced_accuracy(answers).value))
-    found = {
-        "accuracy": rate(plain, answers.hits, every),
-        "balanced_accuracy": balanced_accuracy(even),
-    }
+    accuracy = rate(plain, answers.hits, np.ones(len(answers.truth), bool))
+    found = {"accuracy": accuracy, "balanced_accuracy": balanced_accuracy(even)}
     if answers.probabilities is not None:
         found["auc"] = auc(answers, answers.ranked_classes)
     return found
@@ -290,7 +274,7 @@ def rate(answers: Answers, hits: Mask, among: Mask) -> Estimate:
     value = float(np.average(hits[among], weights=answers.weights[among]))
     n_rows = among.sum() / answers.n_repeats
     n_units = min(int(np.count_nonzero(np.bincount(answers.units[among]))), n_rows)
-    return _share(answers, value, shares * (hits - value), n_units, n_rows, among)
+    return _share(answers, value, shares * (hits - value), np.array([n_units, n_rows]), among)
 
 
 def balanced_accuracy(answers: Answers) -> Estimate:
@@ -299,9 +283,9 @@ def balanced_accuracy(answers: Answers) -> Estimate:
     shares = answers.weights / totals[truth]
     rates = np.bincount(truth, answers.weights * answers.hits) / totals
     influences = shares * (answers.hits - rates[truth]) / present.sum()
-    sizes = (answers.class_units, answers.class_rows)
-    least, most = (present.sum() ** 2 / np.sum(1 / each[present]) for each in sizes)
-    return _share(answers, float(rates.sum() / present.sum()), influences, least, most)
+    counts = np.array([answers.class_units, answers.class_rows])[:, present]
+    sizes = present.sum() ** 2 / np.sum(1 / counts, axis=1)
+    return _share(answers, float(rates.sum() / present.sum()), influences, sizes)
 
 
 def auc(answers: Answers, labels: Indices) -> Estimate:
@@ -321,7 +305,7 @@ def auc(answers: Answers, labels: Indices) -> Estimate:
 
 def auc_within(answers: Answers, values: Indices) -> Estimate | None:
     """The AUC among rows that share one of these values. None if no value has two classes."""
-    strata = as_codes(values * (answers.strata.max() + 1) + answers.strata)
+    strata = combined(values, answers.strata)
     is_compared = are_mixed(strata, answers.truth)
     if not is_compared.any():
         return None
@@ -334,7 +318,7 @@ def pairs_ranked_right(answers: Answers) -> Estimate | None:
     """How often a subject's sample of a class scores above its others. None if few have several."""
     if not answers.has_pairs:
         return None
-    return auc_within(answers, answers.units * answers.n_repeats + answers.repeats)
+    return auc_within(answers, combined(answers.units, answers.repeats))
 
 
 def _auc(answers: Answers, by_class: Floats, labels: Indices, strata: Indices) -> Estimate:
@@ -344,26 +328,23 @@ def _auc(answers: Answers, by_class: Floats, labels: Indices, strata: Indices) -
     if not found:
         return _UNDEFINED
     value, influences = (np.mean(each, axis=0) for each in zip(*found.values(), strict=True))
-
-    def size(counts: Floats | Indices) -> float:
-        """The effective sample size of this AUC on pure noise, by Mann and Whitney's variance."""
-        own, total = counts[list(found)], counts.sum()
-        pairs = len(found) * max(len(found) - 1, 1)  # one class's scores follow from the others'
-        return float(pairs / np.sum((total + strata.max() + 1) / (3 * own * (total - own))))
-
-    least, most = size(answers.class_units), size(answers.class_rows)
-    return _share(answers, float(np.clip(value, 0, 1)), influences, least, most)
+    # The effective sample sizes of this AUC on pure noise, by Mann and Whitney's variance.
+    counts = np.array([answers.class_units, answers.class_rows])
+    own, total = counts[:, list(found)], counts.sum(axis=1, keepdims=True)
+    pairs = len(found) * max(len(found) - 1, 1)  # one class's scores follow from the others'
+    sizes = pairs / np.sum((total + strata.max() + 1) / (3 * own * (total - own)), axis=1)
+    return _share(answers, float(np.clip(value, 0, 1)), influences, sizes)
 
 
 def _area(
     scores: Floats, is_own: Mask, strata: Indices, weights: Floats
 ) -> tuple[float, Floats] | None:
     """One class's AUC, and each row's influence on it. None if no stratum has both sides."""
-    weights = weights * are_mixed(strata, is_own.astype(np.intp))
+    weights = weights * are_mixed(strata, is_own)
     own, others = weights * is_own, weights * ~is_own
     if not own.any():
         return None
-    places = as_codes(strata * len(scores) + as_codes(scores))  # in order, stratum by stratum
+    places = combined(strata, as_codes(scores))  # in order, stratum by stratum
 
     def share_below(side: Floats) -> Floats:
         """For each row, how much of this side of its stratum scores lower. Ties count half."""
@@ -380,13 +361,11 @@ def _area(
     return value, (own * (outranks - value) + others * (is_outranked - of_stratum)) / own.sum()
 
 
-def log_loss(answers: Answers) -> Estimate:
+def mean_loss(answers: Answers, losses: Floats, most: float = np.inf) -> Estimate:
     """Its interval is on a log scale, since a few confident mistakes skew it."""
-    least = np.finfo(float).eps  # as scikit-learn clips
-    own = answers.scores[np.arange(len(answers.truth)), answers.truth]
-    value, half = mean_of(answers, -np.log(own.clip(least, 1 - least)))
-    factor = float(np.exp(half / value))
-    return Estimate(value, value / factor, value * factor)
+    value, half = mean_of(answers, losses)
+    factor = float(np.exp(min(half / (value or 1), 50)))
+    return Estimate(value, value / factor, min(value * factor, max(value, most)))
 
 
 def accuracy_gain(answers: Answers, rival: Answers) -> Estimate:
@@ -421,35 +400,27 @@ def _reach_over_batches(answers: Answers, influences: Floats, among: Mask | None
     """
     if answers.batches is None or answers.is_within:
         return 0.0
-    shares = np.bincount(answers.batches, among) / (
-        len(influences) if among is None else sum(among)
-    )
-    count = np.count_nonzero(shares)
+    sizes = np.bincount(answers.batches, among)
+    count = np.count_nonzero(sizes)
     if count < FEWEST_BATCHES:
         return 0.0
-    moves = np.bincount(answers.batches, influences) / (1 - shares)
+    moves = np.bincount(answers.batches, influences) / (1 - sizes / sizes.sum())
     return float(stats.t.ppf(0.975, count - 1) * np.sqrt(np.sum(moves**2) * (count - 1) / count))
 
 
 def _share(
-    answers: Answers,
-    value: float,
-    influences: Floats,
-    least: float,
-    most: float,
-    among: Mask | None = None,
+    answers: Answers, value: float, influences: Floats, sizes: Floats, among: Mask | None = None
 ) -> Estimate:
     """Wilson's interval for a metric between 0 and 1, at its effective sample size.
 
-    That size is `least` if all the rows of a unit are right or wrong together, and `most` if they
-    are independent. The metric may rest on only some rows, which are those `among`.
+    That lies between two `sizes`: the least, if all the rows of a unit are right or wrong together,
+    and the most, if they are independent. The metric may rest on only the rows that it is `among`.
     """
     variance, quantile = _spread(answers, influences)
     # Rows of unequal weight are worth fewer rows, by Kish's formula.
     among = None if among is None or among.all() else among
     weights = answers.weights if among is None else answers.weights[among]
-    worth = weights.mean() ** 2 / np.mean(weights**2)
-    least, most = least * worth, most * worth
+    least, most = sizes * weights.mean() ** 2 / np.mean(weights**2)
     if answers.design.is_paired:  # a subject's changes mirror each other, and fail together
         least = min(least, answers.n_units)
     elif answers.has_pairs and among is None:
@@ -484,7 +455,7 @@ def roc_points(answers: Answers, label: int) -> Floats:
     """Within batches it is the mean of their own curves, so that its area is the AUC."""
     is_own, strata = answers.truth == label, answers.strata
     curves, sizes = [], []
-    for stratum in np.unique(strata[are_mixed(strata, is_own.astype(np.intp))]):
+    for stratum in np.unique(strata[are_mixed(strata, is_own)]):
         rows = strata == stratum
         scores, weights = answers.scores[rows, label], answers.weights[rows]
         curves.append(np.column_stack(roc_curve(is_own[rows], scores, sample_weight=weights)[:2]))

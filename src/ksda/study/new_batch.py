@@ -13,20 +13,22 @@ import pandas as pd
 from scipy.stats import binom
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from ksda._utils.arrays import Floats, Indices, Mask, Texts, row_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, Texts, blocks_of, take_rows
 from ksda._utils.guards import InputError
 from ksda.core.rows import Keys, repeats_are_natural, row_keys
 from ksda.data import cells
+from ksda.data.dataset import Dataset
 from ksda.data.design import sketch
 from ksda.data.names import Name, plain, positive_class
 from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared
-from ksda.data.subjects import are_alike, as_sets
+from ksda.data.screening import faults_in
+from ksda.data.sets import are_alike, as_sets
 from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
 from ksda.estimators.kernel_base import training_labels
 from ksda.study.checks import Caution, checks_of, doubts_about, levels_of
-from ksda.study.folds import check_share
-from ksda.study.metrics import HEADLINES, Answers, Estimate
+from ksda.study.folds import Fold, check_share, gathered, guesses_of, novelty_in
+from ksda.study.metrics import HEADLINES, Estimate
 from ksda.study.results import Results, cutoff_of
 from ksda.study.verdict import Grade, judge
 
@@ -51,30 +53,16 @@ def validate(
     study = section_of(model, "study") or {}
     if prevalence is None and chosen == study.get("positive"):
         prevalence = study.get("prevalence")
-    rows = np.arange(len(truth))
-    predicted, zeros = np.searchsorted(model.classes_, model.predict(data)), np.zeros_like(rows)
-    chances = model.predict_proba(data) if hasattr(model, "predict_proba") else None
-    answers = Answers.of(
-        data.design,
-        data.units.numbers,
-        classes=classes,
-        rows=rows,
-        repeats=zeros,
-        folds=zeros,
-        truth=truth,
-        predicted=predicted,
-        probabilities=chances,
-    )
-
+    # The whole batch is one fold, whose model is fitted already.
+    whole = Fold(0, 0, np.arange(0), np.arange(data.n_rows))
+    guesses = guesses_of(model, data, model.classes_) | novelty_in(model, data)
+    answers = replace(gathered(data, [whole], [guesses]), classes=classes, truth=truth)
     cautions += doubts_about(data)
-    novelty = None
-    if hasattr(model, "novelty_score"):
-        novelty = model.novelty_score(data) / model.novelty_threshold_
-        cautions += of_novel_rows(int(np.sum(novelty > 1)), len(rows), model)
-    finding = judge(answers, is_new_batch=True)
-    checks, levels = checks_of(data, answers), levels_of(data, by)
-    found = Results(data, model, answers, finding, chosen, cautions, checks, levels, novelty)
-    return replace(found, prevalence=prevalence)
+    if answers.novelty is not None:
+        cautions += of_novel_rows(int(np.sum(answers.novelty > 1)), data.n_rows, model)
+    finding, levels = judge(answers, is_new_batch=True), levels_of(data, by)
+    checks = checks_of(data, answers)
+    return Results(data, model, answers, finding, chosen, levels, cautions, checks, prevalence)
 
 
 def of_novel_rows(n_novel: int, n_rows: int, model: Any) -> list[Caution]:
@@ -112,10 +100,8 @@ def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
             numbers.append(names.index(name))
     truth, unknown = np.array(numbers)[data.labels], quoted(names[len(known) :])
     if truth.min() >= len(known):
-        raise ValueError(
-            f"The labels {unknown} are none of the model's classes: "
-            f"{quoted(known)}. Name the labels with --target."
-        )
+        problem = f"The labels {unknown} are none of the model's classes: {quoted(known)}."
+        raise InputError(f"{problem} Name the labels with --target.", target=[])
     if not unknown:
         return known, truth, []
     caution = Caution("unknown classes", names[len(known) :], int(np.sum(truth >= len(known))))
@@ -124,6 +110,40 @@ def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
 
 def spelling(name: str) -> str:
     return plain(name).removesuffix(".0")
+
+
+# --- Rows that would get no answer ---
+
+
+def faults_of(model: Any, data: Prepared) -> Texts:
+    """For each row, why the model must not answer it, or else ""."""
+    # Without a model of the other blocks, an absent one would get the medians.
+    may_lack_blocks = bool(section_of(model, "fallbacks"))
+    return faults_in(data.schema, data.features, data.blocks, may_lack_blocks=may_lack_blocks)
+
+
+def without_faulty(model: Any, data: Prepared) -> Prepared:
+    """A sheet of answers gives an empty or flat sample no class, so a test must not score one.
+
+    Samples that are merely far from every class stay, since they show how the model really does.
+    """
+    faults = faults_of(model, data)
+    is_faulty = faults != ""
+    if is_faulty.all():
+        raise InputError(f"Every row has a fault, so none can be tested. The first: {faults[0]}")
+    if not is_faulty.any():
+        return data
+    samples = [] if data.ids is None else data.ids[is_faulty].tolist()
+    note = Note("faulty rows", int(is_faulty.sum()), samples=samples)
+    return only(data, ~is_faulty).redesigned(note)
+
+
+def only(data: Prepared, is_kept: Mask) -> Prepared:
+    """These rows. Unlike `take`, it leaves their units to be found among them alone."""
+    if is_kept.all():
+        return data
+    rows = np.flatnonzero(is_kept)
+    return replace(Dataset.take(data, rows), features=take_rows(data.features, rows))
 
 
 # --- Beside the training study ---
@@ -239,10 +259,7 @@ def without_seen(model: Any, data: Prepared, *, by_subject: bool = True) -> Prep
             f"No row is new to the model, so nothing is left to test it on. The test {done}. For "
             "these samples, report the held-out figures of ksda fit."
         )
-    if not notes:
-        return data
-    rest = data.take(np.flatnonzero(~is_seen))
-    return replace(rest, design=replace(rest.design, units=None), notes=[*data.notes, *notes])
+    return only(data, ~is_seen).redesigned(*notes)
 
 
 def _subjects(data: Prepared) -> Any:
@@ -288,11 +305,8 @@ class SeenRows:
         self._reach = float(np.min(self._novelty.reaches))
         self._compared = schema_of(model).completion.repeatable(rows.shape[1])
         if len(self._compared):
-            blocks = row_blocks(len(rows), 2**20 // rows.shape[1])
-            self._known = np.concatenate(
-                [self._keys(rows[each, self._compared]) for each in blocks]
-            )
-            self.n_kept = len(rows)
+            keys = [self._keys(rows[each, self._compared]) for each in blocks_of(rows)]
+            self._known, self.n_kept = np.concatenate(keys), len(rows)
 
     def add(self, data: Prepared) -> None:
         self.n_rows += data.n_rows

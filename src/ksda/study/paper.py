@@ -5,7 +5,6 @@ import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
-from importlib.resources import files
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,7 +17,9 @@ from scipy.stats import binomtest
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from ksda._utils.arrays import Floats, Indices, Mask, known_medians
 from ksda._utils.workers import parse_budget
@@ -26,6 +27,7 @@ from ksda.core.rules import RULE_NAMES, fit_rule
 from ksda.data.design import NONE
 from ksda.data.notes import listed
 from ksda.data.prepared import Prepared, prepare
+from ksda.data.sets import as_codes
 from ksda.data.steps import Wishes
 from ksda.io.layout import Layout
 from ksda.io.opening import open_table
@@ -85,21 +87,19 @@ def load_protocol(name: str, paths: list[Path]) -> PaperSet:
         raise ValueError(f"{paths[0]} and {paths[1]} do not have the same feature columns.")
     X = np.vstack([part.features for part in parts])
     X = np.where(np.isnan(X), known_medians(parts[0].features), X)
-    labels = np.unique(np.concatenate([part.y for part in parts]), return_inverse=True)[1]
+    labels = as_codes(np.concatenate([part.y for part in parts]))
     if len(parts) == 1:
         groups = parts[0].groups
         if groups is None:
             raise ValueError(f"{paths[0]} needs `groups`, or must be split into _train and _test.")
-        held = (groups == group for group in np.unique(groups))
-        return PaperSet(X, labels, groups, [(np.flatnonzero(~h), np.flatnonzero(h)) for h in held])
+        return PaperSet(X, labels, groups, list(LeaveOneGroupOut().split(X, labels, groups)))
     _check_classes(paths, *(set(map(str, np.unique(part.y))) for part in parts))
     train, test = np.split(np.arange(len(X)), [len(parts[0].y)])
     if name == "mnist":
         train = _subsample(train, labels, _MNIST_ROWS_A_DIGIT)
         X /= 255
     if name == "pima":
-        spreads = X[train].std(axis=0)
-        X = (X - X[train].mean(axis=0)) / np.where(spreads > 0, spreads, 1.0)
+        X = np.asarray(StandardScaler().fit(X[train]).transform(X))
     return PaperSet(X, labels, None, [(train, test)])
 
 
@@ -207,9 +207,8 @@ def _fold(method: str, model: Any, protocol: PaperSet, split: Split) -> Outcome:
     X, labels = protocol.X[train], protocol.labels[train]
     groups = None if protocol.groups is None else protocol.groups[train]
     start = time.perf_counter()
-    with warnings.catch_warnings():
-        # The Bregman and Fisher criteria often end at their bound; the tables show the result.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    # The Bregman and Fisher criteria often end at their bound; the tables show the result.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = fit_with_groups(clone(model), X, labels, groups)
     outcome: Outcome = {"seconds": time.perf_counter() - start}
     if method in DIRECT:
@@ -229,11 +228,9 @@ def _cell(outcomes: list[Outcome], protocol: PaperSet, shortcut: str) -> Cell:
         if "error" in outcome:
             return Cell({}, np.nan, shortcut, outcome["error"])
     tested = np.sort(np.concatenate([test for _, test in protocol.splits]))
-    hits = {
-        rule: ~np.isin(tested, [row for outcome in outcomes for row in outcome[rule]])
-        for rule in RULE_NAMES
-    }
-    return Cell(hits, float(np.mean([outcome["seconds"] for outcome in outcomes])), shortcut)
+    sums = pd.DataFrame(outcomes).sum()  # which joins the folds' lists of mistakes
+    hits = {rule: ~np.isin(tested, sums[rule]) for rule in RULE_NAMES}
+    return Cell(hits, sums["seconds"] / len(outcomes), shortcut)
 
 
 # --- The figures of the tables ---
@@ -282,6 +279,5 @@ def is_as_good(hits: Mask, best: Mask) -> bool:
 
 
 def _published(what: str) -> pd.DataFrame:
-    with files("ksda.study").joinpath(f"published_{what}.csv").open("rb") as file:
-        figures = pd.read_csv(file)
+    figures = pd.read_csv(Path(__file__).with_name(f"published_{what}.csv"))
     return figures.rename(columns={"accuracy": "published", "mean_rank": "published"})

@@ -11,7 +11,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 
 from ksda._utils.arrays import is_dask, is_sparse
-from ksda.data.batches import with_sets
+from ksda.data.batches import regrouped, with_sets
 from ksda.data.dataset import Dataset, as_dataset, check_same_order
 from ksda.data.design import NONE, Design, Groups
 from ksda.data.names import as_names
@@ -68,8 +68,8 @@ def study_dataset(
 def _with_new_design(data: Dataset, is_off: bool, batch: str | None) -> Dataset:
     """Look for subjects and batches, apart from those that the reader was given or has found."""
     design, layouts = data.design, data.layouts.values()
-    if is_off or (design.batches is not None and np.array_equal(design.subjects, design.batches)):
-        data = _regrouped(data, Design())
+    if is_off or design.as_found().subjects is None:
+        data = regrouped(data, Design())
     if batch is None:
         asked = next((layout.batch for layout in layouts if layout.batch), None)
         is_given = design.batch_column in (layout.groups for layout in layouts)
@@ -96,13 +96,8 @@ def _with_arguments(data: Dataset, y: Any, groups: Any, weights: Any) -> Dataset
     if checked.n_rows < data.n_rows:
         data = data.take(checked.origin.index.to_numpy())
     if groups is not None:
-        data = _regrouped(data, checked.design)
+        data = regrouped(data, checked.design)
     return replace(data, y=checked.y, weights=checked.weights)
-
-
-def _regrouped(data: Dataset, design: Design) -> Dataset:
-    """The reader's note of the subjects that it found is then no longer true."""
-    return replace(data, design=design, notes=[n for n in data.notes if n.kind != "subjects"])
 
 
 def _without_covariates(X: Any, sheet: Any, covariates: list[str]) -> tuple[Any, Any]:

@@ -97,11 +97,9 @@ class Results:
     answers: Answers
     finding: Finding
     positive: int | None
+    levels: dict[str, Any]  # by column, each row's subgroup
     cautions: list[Caution]
     checks: list[Check]
-    levels: dict[str, Any]  # by column, each row's subgroup
-    # For each of the answers, the row's novelty as a multiple of its model's threshold.
-    novelty: Floats | None = None
     prevalence: float | None = None  # of the positive class, where the model is to be used
     # Only after a cross-validation:
     protocol: Protocol | None = None
@@ -127,9 +125,9 @@ class Results:
 
     @property
     def n_novel(self) -> int | None:
-        if self.novelty is None or not self.is_new_batch:
+        if self.answers.novelty is None or not self.is_new_batch:
             return None
-        return int(np.sum(self.novelty > 1))
+        return int(np.sum(self.answers.novelty > 1))
 
     @property
     def novel_places(self) -> "pd.Index[int]":
@@ -169,11 +167,9 @@ class Results:
     def shares_of_parts(self) -> dict[str, "pd.Series[float]"]:
         """The importance of each "block" and of each "channel", if there are several, in order."""
         table = self.importances
-        kinds = [
-            kind for kind in ("block", "channel") if kind in table and table[kind].nunique() > 1
-        ]
-        shares = {kind: table.groupby(kind)["importance"].sum() for kind in kinds}
-        return {kind: own.sort_values(ascending=False) for kind, own in shares.items()}
+        kinds = [kind for kind in ("block", "channel") if kind in table]
+        sums = {kind: table.groupby(kind)["importance"].sum() for kind in kinds}
+        return {kind: own.nlargest(len(own)) for kind, own in sums.items() if len(own) > 1}
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:
@@ -237,7 +233,7 @@ class Results:
     @cached_property
     def samples(self) -> pd.DataFrame:
         """A row for each tested sample, the worst first. The index is its place in the data set."""
-        return _ranked_samples(self.answers, self.novelty)
+        return _ranked_samples(self.answers)
 
     @property
     def unknown_classes(self) -> list[str]:
@@ -302,7 +298,7 @@ def sample_table(results: Results) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
-def _ranked_samples(answers: Answers, novelties: Floats | None) -> pd.DataFrame:
+def _ranked_samples(answers: Answers) -> pd.DataFrame:
     """Over repeats, the prediction is the commonest one, and the numbers are means."""
     classes, by_repeat = answers.classes, answers.by_repeat
     places, truth = answers.rows[by_repeat[0]], answers.truth[by_repeat[0]]
@@ -315,8 +311,8 @@ def _ranked_samples(answers: Answers, novelties: Floats | None) -> pd.DataFrame:
         probability = scores[np.arange(len(truth)), truth]
         is_known = truth < answers.probabilities.shape[1]
         is_in_doubt = is_known & _is_in_doubt(scores, truth)
-    if novelties is not None:
-        novelty = novelties[by_repeat].mean(axis=0)
+    if answers.novelty is not None:
+        novelty = answers.novelty[by_repeat].mean(axis=0)
 
     is_outlier = novelty > OUTLIER_NOVELTY
     kinds = np.select([is_outlier, is_in_doubt, predicted != truth], [0, 1, 2], len(FLAGS))

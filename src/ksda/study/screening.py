@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ksda._utils.arrays import Floats, indicators
 from ksda.core.predictor import as_counts, at_rank
-from ksda.study.metrics import Answers, Estimate, mean_of, of_class
+from ksda.study.metrics import Answers, Estimate, mean_loss, mean_of, of_class
 
 _SUREST = 1e-6  # probabilities are kept this far from 0 and 1, so that their log odds are finite
 _FLAT = 0.05  # log odds that vary less than this say nothing, and would give any slope at all
@@ -74,11 +74,9 @@ def calibration(answers: Answers) -> dict[str, Estimate]:
         return {}
     squares = (chances - indicators(answers.truth, chances.shape[1])) ** 2
     # By custom only one of two classes counts, as in scikit-learn.
-    value, half = mean_of(answers, squares[:, 0] if chances.shape[1] == 2 else squares.sum(axis=1))
-    factor = float(np.exp(min(half / (value or 1), 50)))  # a few bad mistakes skew it
-    found = {"brier": Estimate(value, value / factor, min(value * factor, max(value, 1.0)))}
+    brier = mean_loss(answers, squares[:, 0] if chances.shape[1] == 2 else squares.sum(axis=1), 1)
     slope = _slope(answers, chances[:, 1]) if chances.shape[1] == 2 else None
-    return found | ({"calibration_slope": slope} if slope else {})
+    return {"brier": brier, "calibration_slope": slope} if slope else {"brier": brier}
 
 
 def _slope(answers: Answers, chances: Floats) -> Estimate | None:
@@ -88,10 +86,10 @@ def _slope(answers: Answers, chances: Floats) -> Estimate | None:
     all, no slope is steep enough, and there is none.
     """
     odds, is_second = logit(chances.clip(_SUREST, 1 - _SUREST)), answers.truth == 1
-    if is_second.all() or not is_second.any() or odds.std() < _FLAT:
-        return None
     firsts, seconds = odds[~is_second], odds[is_second]
-    if firsts.max() <= seconds.min() or seconds.max() <= firsts.min():
+    has_both = len(firsts) and len(seconds)
+    do_overlap = has_both and firsts.max() > seconds.min() and seconds.max() > firsts.min()
+    if not do_overlap or odds.std() < _FLAT:
         return None
     line: Any = LogisticRegression(C=1e9, tol=1e-8, max_iter=1000)
     line.fit(odds[:, None], is_second, answers.weights)

@@ -13,17 +13,17 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Mask, Texts, is_sparse, take_rows
+from ksda._utils.arrays import Floats, Mask, Texts, is_sparse
 from ksda.core.novelty import SpanNovelty
 from ksda.core.spans import USUAL_LEVEL
 from ksda.data.dataset import Dataset
 from ksda.data.notes import Note
 from ksda.data.prepared import Prepared, prepare_for
-from ksda.data.screening import faults_in, refusals
-from ksda.estimators.base import novelty_of, schema_of, section_of
+from ksda.data.screening import refusals
+from ksda.estimators.base import novelty_of, schema_of
 from ksda.io.replay import NO_SAMPLE, Batch
 from ksda.study.checks import Caution
-from ksda.study.new_batch import SeenRows, are_too_many, of_novel_rows
+from ksda.study.new_batch import SeenRows, are_too_many, faults_of, of_novel_rows, only
 
 Columns = dict[str, Any]
 
@@ -140,13 +140,8 @@ class Sheet:
         if X is None:
             return None
         self.notes += X.notes
-        # Without a model of the other blocks, an absent one would get the medians.
-        may_lack_blocks = bool(section_of(self.model, "fallbacks"))
-        faults = faults_in(self.schema, X.features, X.blocks, may_lack_blocks=may_lack_blocks)
-        problems[X.origin.index] = faults
-        if len(rows := np.flatnonzero(faults == "")) == X.n_rows:
-            return X
-        return Prepared.of(self.schema, take_rows(X.features, rows)) if len(rows) else None
+        problems[X.origin.index] = faults = faults_of(self.model, X)
+        return only(X, faults == "") if (faults == "").any() else None
 
     def _count(self, lines: pd.DataFrame, problems: Texts) -> None:
         is_answered, is_sample = problems == "", problems != NO_SAMPLE

@@ -16,10 +16,11 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, blocks_of, indicators, is_sparse
 from ksda.auto.structure import find_structures
 from ksda.data.dataset import COVARIATES
+from ksda.data.design import NONE
 from ksda.data.notes import Note
 from ksda.data.prepared import Prepared
+from ksda.data.sets import FALSE_ALARMS, independent_rows
 from ksda.data.steps import Context
-from ksda.data.subjects import FALSE_ALARMS, independent_rows
 from ksda.study.columns import numeric_features, with_features
 from ksda.study.markers import rank_tests
 
@@ -71,21 +72,27 @@ def _totals(features: Any, places: Indices) -> Floats:
     return np.concatenate([np.nansum(features[rows][:, places], 1) for rows in blocks_of(features)])
 
 
-def why_normalise(data: Prepared) -> Note | None:
-    """The depths of a subject's samples differ by chance, and would swamp its changes."""
-    if totals_go_with_the_class(data):
-        return Note("totals")
-    if not data.design.is_paired:
-        return None
-    amounts = [_some_rows(data)[:, own] for own in measurements(data) if are_amounts(data, own)]
-    return Note("paired counts") if any(map(_are_whole, amounts)) else None
+def to_normalise(data: Prepared, asked: str | None) -> tuple[Prepared, str | None]:
+    """The rows, thinned if need be, and how to normalise them. Unless `asked`, the data tell."""
+    if asked is None and _totals_go_with_the_class(data):
+        data, asked = data.redesigned(Note("totals")), "total"
+    # The depths of a subject's samples differ by chance, and would swamp its changes.
+    elif asked is None and data.design.is_paired and _counts(data):
+        data, asked = data.redesigned(Note("paired counts")), "total"
+    return (data, None) if asked in (None, NONE) else (_thinned(data), asked)
+
+
+def _counts(data: Prepared) -> list[Indices]:
+    """The places of each block of amounts that are whole numbers."""
+    blocks = [places for places in measurements(data) if are_amounts(data, places)]
+    return [places for places in blocks if not np.nan_to_num(_some_rows(data)[:, places] % 1).any()]
 
 
 def _some_rows(data: Prepared) -> Floats:
     return validation.as_numbers(data.features[:: data.n_rows // _ROWS_LOOKED_AT + 1])
 
 
-def totals_go_with_the_class(data: Prepared) -> bool:
+def _totals_go_with_the_class(data: Prepared) -> bool:
     if any(part.steps for part in data.schema.parts.values()):
         return False
     blocks = [places for places in measurements(data) if are_amounts(data, places)]
@@ -109,15 +116,13 @@ def _raises_a_class(data: Prepared, places: Indices, level: float) -> bool:
     return bool(not is_luck and rises.mean() > _SHARE_RISING)
 
 
-def thinned(data: Prepared) -> Prepared:
+def _thinned(data: Prepared) -> Prepared:
     """With reads dropped at random, until the rows are about as deep as the shallowest.
 
     Shares alone would still show the depth, since a deeper row has fewer zeros and less noise.
     """
     random, members = np.random.default_rng(0), indicators(data.labels, len(data.classes))
-    for places in measurements(data):
-        if not are_amounts(data, places) or not _are_whole(_some_rows(data)[:, places]):
-            continue
+    for places in _counts(data):
         totals, sizes = _totals(data.features, places), members.sum(axis=0)
         areas = (rankdata(totals) @ members / sizes - (sizes + 1) / 2) / (len(totals) - sizes)
         if np.abs(areas - 0.5).max() < _TELLING_DEPTH - 0.5:
@@ -131,13 +136,8 @@ def thinned(data: Prepared) -> Prepared:
             counts = features[:, places]
             kept = random.binomial(np.nan_to_num(counts).clip(0).astype(np.int64), chances[:, None])
             features[:, places] = np.where(np.isnan(counts), np.nan, kept)
-        data = with_features(data, features, places)
-        data = replace(data, notes=[*data.notes, Note("thinned", round(depth))])
+        data = with_features(data, features, places).redesigned(Note("thinned", round(depth)))
     return data
-
-
-def _are_whole(values: Floats) -> bool:
-    return not np.nan_to_num(values % 1).any()
 
 
 def normalised(counts: Prepared, target: Prepared) -> Prepared:
@@ -145,7 +145,7 @@ def normalised(counts: Prepared, target: Prepared) -> Prepared:
     parts, spans = target.schema.parts, target.schema.spans
     notes = [*target.notes, *(note for note in counts.notes if note not in target.notes)]
     target = replace(target, design=counts.design, notes=notes)
-    if not any(note.kind == "thinned" for note in notes):
+    if not counts.has_note("thinned"):
         return target
     with warnings.catch_warnings(action="ignore"):  # preparing the target has given them
         blocks = [parts[n].after_encoding(counts.features[:, spans[n]], Context()) for n in parts]
@@ -164,4 +164,4 @@ def with_equal_totals(data: Prepared) -> Prepared:
             features = np.array(data.features, dtype=np.float64)
             features[:, places] *= factors[:, None]
         data = with_features(data, features, places)
-    return replace(data, notes=[*data.notes, Note("equal totals")])
+    return data.redesigned(Note("equal totals"))

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import stats
 
 from ksda._utils.arrays import Floats, Indices, Mask
-from ksda.data.design import FEWEST_BATCHES, Exchange, are_mixed
+from ksda.data.design import Exchange
+from ksda.data.sets import FEWEST_BATCHES, are_mixed
 from ksda.study.metrics import Answers, auc, balanced_accuracy
 
 SHUFFLES = 999

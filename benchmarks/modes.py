@@ -66,7 +66,7 @@ def by_criterion(points, y, kernel):
 def member_alone(X, y, X_test, y_test):
     """The accuracy of one member on logarithms, and with the criterion making either choice."""
     logs, weights = LogShares.fit(X, y, X.shape[1:], 0), np.ones(len(y))
-    most, n_neighbours, n_rounds = policy.SMALL_MODES
+    most = policy.SMALL_MODES.most_components
     components = principal_axes(logs(X), weights, X[:0], most)
     scores, new = ((logs(rows) - logs(X).mean(axis=0)) @ components for rows in (X, X_test))
 
@@ -77,9 +77,10 @@ def member_alone(X, y, X_test, y_test):
         solution = ExactSolver().solve(kernel or usual, points, targets, 0.03, folds)
         return 100 * np.mean(solution.expansion(new @ axes).argmax(axis=1) == y_test)
 
-    ours, theirs = shared_axes(scores, y, weights, n_neighbours, n_rounds), np.eye(most)
+    ours, theirs = shared_axes(scores, y, weights, policy.SMALL_MODES), np.eye(most)
     for _ in range(4):
-        theirs = shared_axes(scores, by_criterion(scores @ theirs, y, RBF())[1], weights, None, 1)
+        subclasses = by_criterion(scores @ theirs, y, RBF())[1]
+        theirs = shared_axes(scores, subclasses, weights, policy.WHOLE_CLASSES)
     return {
         "neighbours, median width": accuracy(ours),
         "the criterion's width": accuracy(ours, by_criterion(scores @ ours, y, Exponential())[0]),

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits, load_wine
 from ksda import KDA, KSDA
 from ksda._utils.arrays import indicators
 from ksda.auto import policy
-from ksda.auto.candidates import scaled_by_f, scaled_by_likelihood
+from ksda.auto.learning import scaled_by_f, scaled_by_likelihood
 from ksda.auto.search import DistanceCache, Scorer, line_search
 from ksda.core.kernel import Exponential, Laplacian
 from ksda.core.representations.learned import likelihood_gradient
@@ -30,9 +30,9 @@ def test_the_ridge_is_near_the_best_of_a_grid_of_real_refits():
     assert loss(model.alpha_) < 1.01 * min(map(loss, np.logspace(-4, 2, 19)))
 
 
-def cache_of(X, y, workers):
+def cache_of(X, y):
     rows = Rows.arrange(X, y.astype(int), np.arange(len(y)), np.random.default_rng(0))
-    return DistanceCache(rows, workers)
+    return DistanceCache(rows)
 
 
 @pytest.mark.parametrize("kernel", [Laplacian(1.5), Exponential(0.8)], ids=lambda k: k.name)
@@ -56,13 +56,12 @@ def first_learned(cache, scaling):
 
 
 @pytest.mark.parametrize("learn", [scaled_by_f, first_learned])
-def test_cross_fitted_scales_do_not_depend_on_their_folds_labels(learn, workers):
+def test_cross_fitted_scales_do_not_depend_on_their_folds_labels(learn):
     X, y = xor(90)
-    rows = cache_of(X, y, workers).rows
+    rows = cache_of(X, y).rows
     flipped = replace(rows, labels=np.where(rows.fold_numbers == 0, 1 - rows.labels, rows.labels))
     first, second = (
-        learn(DistanceCache(each, workers), ColumnStatistics(X).robust()).by_fold
-        for each in (rows, flipped)
+        learn(DistanceCache(each), ColumnStatistics(X).robust()).by_fold for each in (rows, flipped)
     )
     np.testing.assert_array_equal(first[0].scale, second[0].scale)
     assert not np.allclose(first[1].scale, second[1].scale)
@@ -145,8 +144,8 @@ def test_scales_go_on_learning_while_nothing_has_been_found():
     assert KDA().fit(*xor(600, n_noise=60, seed=1)).score(*xor(n_noise=60, seed=2)) > 0.8
 
 
-def test_f_scales_follow_the_f_statistic_of_the_rows_outside_their_fold(workers):
-    cache = cache_of(*blobs(90, n_features=6), workers)
+def test_f_scales_follow_the_f_statistic_of_the_rows_outside_their_fold():
+    cache = cache_of(*blobs(90, n_features=6))
     data, parent = cache.rows, ColumnStatistics(cache.rows.X).standard()
     scales, folds = scaled_by_f(cache, parent), data.fold_numbers
     for scaling, rows in ((scales.whole, folds >= 0), (scales.by_fold[1], folds != 1)):

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import ksda
 from ksda import KDA, KSDA
 from ksda.auto import policy
-from ksda.auto.candidates import in_shared_units
+from ksda.auto.learning import in_shared_units
 from ksda.auto.search import DistanceCache
 from ksda.core.representations.scalings import ColumnStatistics
 from ksda.core.rows import Rows
@@ -61,14 +61,14 @@ def test_the_importances_lie_on_the_peaks_that_part_the_modes(fitted):
 
 
 @pytest.mark.parametrize("modes", [policy.WHOLE_CLASSES, policy.SMALL_MODES])
-def test_a_folds_axes_do_not_depend_on_its_labels_and_follow_the_weights(modes, workers):
+def test_a_folds_axes_do_not_depend_on_its_labels_and_follow_the_weights(modes):
     X, y, _ = spectra_of_modes(90)
     weights = np.where(np.arange(90) < 10, 1e-12, 1.0)
     rows = Rows.arrange(X, y, np.arange(90), np.random.default_rng(0), weights=weights)
     scaling = ColumnStatistics(X).centred()
 
     def points(rows, fold):
-        return pdist(in_shared_units(DistanceCache(rows, workers), scaling, modes).by_fold[fold](X))
+        return pdist(in_shared_units(DistanceCache(rows), scaling, modes).by_fold[fold](X))
 
     flipped = replace(rows, labels=np.where(rows.fold_numbers == 0, 1 - rows.labels, rows.labels))
     np.testing.assert_allclose(points(rows, 0), points(flipped, 0))
@@ -116,13 +116,40 @@ def test_with_a_few_batches_the_forest_gets_half_unless_it_is_outclassed():
     assert forest_weight(slanted, y, batches) < 0.1
 
 
-def test_many_small_classes_with_correlated_noise_do_nearly_as_well_as_lda(tmp_path):
+def test_many_small_classes_with_correlated_noise_do_as_well_as_lda(tmp_path):
     (X, y), (X_new, y_new) = many_classes(50, 4), many_classes(50, 30, seed=1)
     X, y = np.vstack([X, X[:1] + 9]), np.append(y, 50)  # a class of one row
     ksda.save(ksda.KSDA().fit(X, y), tmp_path / "model.ksda")
     model = ksda.load(tmp_path / "model.ksda")
     accuracy = model.score(X_new, y_new)
-    assert model.members_["representation"][0] == "shared covariance"
-    assert accuracy > LinearDiscriminantAnalysis().fit(X, y).score(X_new, y_new) - 0.04
+    assert model.members_["representation"].tolist() == ["shared covariance, class means"]
+    assert accuracy > LinearDiscriminantAnalysis().fit(X, y).score(X_new, y_new) - 0.01
     assert model.predict_proba(X_new).max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
     assert model.feature_importances_.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("estimator", [KDA, KSDA])
+def test_class_means_end_the_search_on_many_rows_of_small_gaussian_classes(estimator):
+    (X, y), (X_new, y_new) = many_classes(130, 10), many_classes(130, 10, seed=1)
+    model = estimator().fit(X, y)
+    assert model.solver_ == "exact"
+    assert not {"forest leaves", "learned"} & set(model.tuning_results_["feature_scaling"])
+    assert model.tuning_results_["weight"].sum() == 1
+    lda = LinearDiscriminantAnalysis().fit(X, y)
+    assert model.score(X_new, y_new) > lda.score(X_new, y_new) - 0.01
+
+
+def test_many_small_classes_that_are_not_gaussian_keep_their_kernels():
+    """Each class has two modes, with its mean halfway between them."""
+    random, y = np.random.default_rng(0), np.arange(1200) % 30
+    X = random.normal(size=(30, 8))[y] * random.choice([-3, 3], (1200, 1))
+    X += random.normal(size=X.shape)
+    model = KSDA().fit(X[:360], y[:360])
+    assert "class means" not in " ".join(model.members_["representation"])
+    assert model.score(X[360:], y[360:]) > 0.85
+
+
+@pytest.mark.parametrize("given", [{"alpha": 0.1}, {"n_subclasses": 2}, {"solver": "nystrom"}])
+def test_class_means_override_no_setting(given):
+    model = KSDA(**given).fit(*many_classes(30, 6))
+    assert "class means" not in " ".join(model.tuning_results_["feature_scaling"])

@@ -51,9 +51,9 @@ def test_fifty_classes_of_five_rows_are_as_sure_as_they_are_right():
     probabilities = model.predict_proba(X_new)
     accuracy = np.mean(probabilities.argmax(axis=1) == y_new)
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
-    # A held-out row's class is a fifth short, so the limit errs towards calling rows ordinary.
-    assert 0 < np.mean(model.novelty_score(X_new) > model.novelty_threshold_) < 0.1
+    assert 0.02 < np.mean(model.novelty_score(X_new) > model.novelty_threshold_) < 0.1
     assert np.mean(model.novelty_score(X_new + 4) > model.novelty_threshold_) > 0.9
+    assert np.mean(model.novelty_score(X_new + 2) > model.novelty_threshold_) > 0.7
 
 
 def test_many_uneven_classes_of_noise_give_no_confidence():

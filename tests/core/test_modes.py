@@ -7,18 +7,18 @@ from scipy.linalg import eigh
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 
-from ksda.core.modes import find_modes, principal_axes, shared_axes
+from ksda.core.modes import Modes, find_modes, principal_axes, shared_axes
 from ksda.core.representations.scalings import LogShares
 
 
-def naive_axes(points, labels, weights, n_neighbours, n_rounds):
+def naive_axes(points, labels, weights, modes):
     total, axes = np.cov(points.T, aweights=weights, bias=True), np.eye(points.shape[1])
-    for _ in range(n_rounds):
+    for _ in range(modes.n_rounds):
         products, shares = [], []
         for i, point in enumerate(points):
             mates = [j for j in range(len(points)) if labels[j] == labels[i] and j != i]
             mates.sort(key=lambda j: np.linalg.norm((points[j] - point) @ axes))
-            for j in mates[:n_neighbours]:
+            for j in mates[: modes.n_neighbours]:
                 products.append(np.outer(point - points[j], point - points[j]) / 2)
                 shares.append(weights[i] * weights[j])
         shared = np.average(products, axis=0, weights=shares)
@@ -34,7 +34,7 @@ def test_the_axes_give_the_distances_of_the_formula(seed, n_neighbours, n_rounds
     points, weights = random.normal(size=(25, 4)).cumsum(axis=1), random.uniform(0.2, 2, 25)
     labels = np.append(np.arange(22) % 2 * 3, [5, 5, 6])  # some classes are too small, or absent
     found, expected = (
-        pdist(points @ axes(points, labels, weights, n_neighbours, n_rounds))
+        pdist(points @ axes(points, labels, weights, Modes(4, n_neighbours, n_rounds)))
         for axes in (shared_axes, naive_axes)
     )
     np.testing.assert_allclose(found, expected, rtol=1e-6)
@@ -44,9 +44,9 @@ def test_with_whole_classes_a_weight_of_two_is_a_repeated_row():
     points, labels = np.random.default_rng(0).normal(size=(30, 4)), np.arange(30) % 3
     counts = 1 + (np.arange(30) < 10)
     repeated = np.repeat(points, counts, axis=0), np.repeat(labels, counts), np.ones(40)
-    found = shared_axes(points, labels, 1.0 * counts, None, 1)
+    found = shared_axes(points, labels, 1.0 * counts, Modes(4))
     np.testing.assert_allclose(
-        pdist(points @ found), pdist(points @ shared_axes(*repeated, None, 1))
+        pdist(points @ found), pdist(points @ shared_axes(*repeated, Modes(4)))
     )
 
 

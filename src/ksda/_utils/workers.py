@@ -151,11 +151,6 @@ class Workers:
     def is_in_task(self) -> bool:
         return threading.get_ident() != self.owner
 
-    def map(
-        self, function: Callable[[Item], Result], items: Sequence[Item], *, parallel: bool = True
-    ) -> list[Result]:
-        return in_parallel(function, items, worthwhile=parallel)
-
 
 _current: ContextVar[Workers] = ContextVar("workers")
 _ALONE = Workers(1)

@@ -10,8 +10,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ksda._utils.arrays import Floats, Indices, indicators
+from ksda._utils.workers import in_parallel
 from ksda.auto import policy
-from ksda.auto.candidates import scaled_by_likelihood
+from ksda.auto.learning import scaled_by_likelihood
 from ksda.auto.plan import Job, Plan, Record, Settings, fixed_scaling
 from ksda.auto.search import DistanceCache, MemberSearch
 from ksda.core.criteria import (
@@ -44,7 +45,7 @@ def plan_by_criterion(cache: DistanceCache, job: Job, random: np.random.Generato
 
     def sample(size: int) -> DistanceCache:
         rows = cache.rows.sample(size, random)
-        return cache if rows is cache.rows else DistanceCache(rows, cache.workers)
+        return cache if rows is cache.rows else DistanceCache(rows)
 
     ordering = cache.ordering(member, settings.n_subclasses)
     partitions = ordering.candidates(settings.n_subclasses, job.most_subclasses)
@@ -115,7 +116,7 @@ def cross_validate_bandwidth(
         held = sparing_classes(folds == fold, rows.labels)
         if not held.any():
             return np.zeros((len(members), len(partitions)))
-        train = DistanceCache(rows.take(np.flatnonzero(~held)), cache.workers)
+        train = DistanceCache(rows.take(np.flatnonzero(~held)))
         seen = [each.by_fold[fold % len(each.by_fold)] for each in members]
         if settings.n_neighbors is None:
             counts = [partition.counts for partition in partitions]
@@ -124,7 +125,7 @@ def cross_validate_bandwidth(
             guesses = _by_neighbours(train, rows.X[held], seen, settings)
         return np.asarray((guesses == rows.labels[held]) @ rows.votes[held])
 
-    by_fold = cache.workers.map(hits, range(policy.CV_FOLDS), parallel=cache.solves_in_parallel)
+    by_fold = in_parallel(hits, range(policy.CV_FOLDS), worthwhile=cache.solves_in_parallel)
     accuracies = (np.sum(by_fold, axis=0) / max(rows.votes.sum(), 1)).round(9)
     cut, width = divmod(int(accuracies.T.argmax()), len(members))
     by_width = sorted(range(len(members)), key=policy.CV_WIDTHS.__getitem__)

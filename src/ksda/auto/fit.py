@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, indicators
-from ksda._utils.workers import current_workers, stage
+from ksda._utils.workers import stage
 from ksda.auto import policy
 from ksda.auto.by_criterion import plan_by_criterion
 from ksda.auto.candidates import plan_default
@@ -93,7 +93,7 @@ class Fit:
 
 def fit_model(job: Job, route: Route, random: np.random.Generator) -> Fit:
     samples = route.read(job, random)
-    cache = DistanceCache(samples.tuning, current_workers())
+    cache = DistanceCache(samples.tuning)
     with stage("Tuning"):
         job, structures = _with_structures(job, route, samples.tuning.X)
         if job.settings.criterion is None:
@@ -103,7 +103,7 @@ def fit_model(job: Job, route: Route, random: np.random.Generator) -> Fit:
 
     task, rows = Task(job, samples, plan.targets, cache, random), samples.calibration
     if not samples.tunes_on_all_rows:
-        targets, cache = _settled_targets(task, plan), DistanceCache(rows, current_workers())
+        targets, cache = _settled_targets(task, plan), DistanceCache(rows)
         task = Task(job, samples, targets, cache, random)
     weights, by_member = route.fit(plan, task)
     plan = replace(plan, weights=weights)
@@ -297,6 +297,7 @@ def _subspace(
             ideals,
             partition,
             policy.chance_gain(len(plan.candidates)),
+            are_probabilities=plan.leader.has_class_means,
         )
     centres = centres @ axes.loadings
     return Subspace(division, partition, axes, centres, subclasses, fitted, held_out, calibrated)

@@ -53,6 +53,8 @@ def local_routes(job: Job) -> Iterator[Route]:
     values = job.n_rows * (job.n_features + policy.TREES * job.n_classes)
     stays_sparse = source.is_sparse and job.n_rows > policy.EXACT_ROWS
     has_rows = job.n_rows > policy.LOCAL_ROWS[job.n_features > policy.NARROW]
+    # A cell would hold only a row or two of each small class.
+    has_rows &= not job.has_small_classes or job.n_rows > policy.EXACT_ROWS
     suits = has_rows and values <= policy.LOCAL_VALUES and not stays_sparse
     if (is_open and suits) or settings.solver == "local":
         yield from (LocalRoute("local", rows) for rows in job.tuning_sizes(job.n_rows // 4))
@@ -272,7 +274,9 @@ def local_members(
     is_cheap = len(scorer.best(members).scaling.scale) <= policy.NARROW and not is_quick
     n_trees = policy.TREES if is_cheap else N_FOLDS
     weights = scorer.stack(members, n_trees // N_FOLDS)
-    kept = [member for member, weight in weights.items() if weight >= policy.LEAST_COSTLY_WEIGHT]
+    kept = [
+        member for member, weight in weights.items() if weight >= policy.LEAST_COSTLY_WEIGHTS[0]
+    ]
     return [_in_cells(member, n_trees // len(kept), samples, random) for member in kept]
 
 

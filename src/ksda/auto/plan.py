@@ -97,6 +97,19 @@ class Job:
         return len(self.source.class_sizes)
 
     @property
+    def has_small_classes(self) -> bool:
+        return policy.has_small_classes(self.n_rows, self.n_classes)
+
+    @property
+    def suits_class_means(self) -> bool:
+        """Whether they may stand in for the regression. A caller's settings rule them out."""
+        settings = self.settings
+        has_subclasses = settings.n_subclasses is not None and settings.n_subclasses.max() > 1
+        is_set = settings.alpha or settings.solver or settings.is_quick or has_subclasses
+        has_rows = self.has_small_classes and self.n_rows >= policy.ROWS_A_MEAN * self.n_classes
+        return has_rows and not (is_set or settings.may_need_subclasses)
+
+    @property
     def width(self) -> int:
         """The most features that a member can have."""
         return max(self.n_features, 0 if self.is_table else policy.MOST_FEATURES)
@@ -117,6 +130,8 @@ class Job:
     def tuning_sizes(self, wanted: int) -> Iterator[int]:
         """Rows to tune on: as near to `wanted` as the policy allows, then fewer and fewer."""
         least, usual, most = policy.TUNING_ROWS
+        if self.has_small_classes:
+            usual = most  # a sample would leave too few rows of each to learn from
         yield (rows := min(max(wanted, usual), most, self.n_rows))
         while rows > least:
             yield (rows := max(int(rows * 0.7), least))

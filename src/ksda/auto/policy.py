@@ -7,12 +7,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Shape
 from ksda.core.kernel import KERNELS, Exponential, Kernel, Laplacian
+from ksda.core.modes import Modes
 from ksda.core.representations.base import Representation
 from ksda.core.representations.curves import Convolutions, Derivative, IntervalQuantiles
 from ksda.core.representations.images import GradientDirections
@@ -23,7 +23,7 @@ from ksda.core.rows import Rows
 
 # --- Telling a table from a curve from an image ---
 
-VALUES_LOOKED_AT = 2**19  # correlations over so many are steady, and cost next to nothing
+VALUES_LOOKED_AT = 2**17  # correlations over so many are steady, and cost next to nothing
 SHORTEST_CURVE, SHORTEST_SIDE = 16, 6  # fewer columns can look smooth by chance
 LEAST_READINGS = 8  # for a curve that the user declares: its filters need that many
 CURVE_SMOOTHNESS = 0.7  # neighbours must differ by under this share of what distant columns do
@@ -60,22 +60,17 @@ def are_batches(rows: Rows) -> bool:
     return len(np.unique(rows.units * len(rows.class_sizes) + rows.labels)) > 1.5 * count
 
 
+def has_small_classes(n_rows: int, n_classes: int) -> bool:
+    return n_classes >= max(MANY_CLASSES, n_rows / SMALL_CLASS_ROWS)
+
+
 def may_share_noise(rows: Rows) -> bool:
     """Whether a table's noise is likely to run across its columns, or to be all that can be pooled.
 
     The first is so of batches, and of many measurements. The second is so of many small classes.
     """
-    n_classes, n_values = len(rows.class_sizes), len(np.unique(rows.X[len(rows) // 2]))
-    has_small_classes = n_classes >= max(MANY_CLASSES, len(rows) / SMALL_CLASS_ROWS)
-    return are_batches(rows) or n_values in _WIDE or has_small_classes
-
-
-class Modes(NamedTuple):
-    """How the covariance that the modes share is estimated. See core/modes.py."""
-
-    most_components: int
-    n_neighbours: int | None = None
-    n_rounds: int = 1
+    is_wide = len(np.unique(rows.X[len(rows) // 2])) in _WIDE
+    return are_batches(rows) or is_wide or has_small_classes(len(rows), len(rows.class_sizes))
 
 
 # A spectrum's chemistry may lie as far down as its hundredth component.
@@ -83,6 +78,8 @@ WHOLE_CLASSES = Modes(100)
 # More neighbours would reach into the next mode, and in more components they are found by chance.
 # Each round finds purer ones: on Raman spectra of saliva, three rounds lose two points.
 SMALL_MODES = Modes(50, n_neighbours=3, n_rounds=8)
+# For the classes' means. A mean is far less noisy than a row, so even a weak axis should count.
+ROUND_NOISE = Modes(100, is_weighed=False)
 ROWS_FOR_MODES = 150  # fewer cannot fill many modes
 ROWS_A_COMPONENT = 2  # with fewer, some direction would always look free of noise
 
@@ -146,13 +143,13 @@ RECIPES = [
     ),
     # Among more columns than this, a few random cuts seldom find one that matters.
     _forest(
-        partial(ForestLeaves.fit, n_trees=40, most_tries=32),
+        partial(ForestLeaves.fit, n_trees=32, most_tries=32),
         alphas=(0.15, 1.5),
         columns=range(1000),
         suits=lambda rows: not are_batches(rows),
     ),
     # A batch shifts every column a little. That adds up in a distance, but seldom takes a row
-    # across a tree's cut. So a forest carries over best, and is worth three times the trees. A few
+    # across a tree's cut. So a forest carries over best, and is worth four times the trees. A few
     # held-out batches can rule it out, but are too noisy to rank it among close rivals.
     _forest(
         partial(ForestLeaves.fit, n_trees=120, most_tries=100),
@@ -251,14 +248,13 @@ TIE = 1e-4  # losses closer than this share count as equal, however they were ro
 COLUMNS_FOR_F = 60  # among fewer, the steps below find those that matter just as well
 F_FLOOR = 0.1  # of the median variance, so that a feature that barely varies cannot win by chance
 LEARNING_STEPS = (4, 4, 6)  # between checks on held-out rows, which cost more than a step
-# New rows get the mean of the folds' scales, after a few more steps on all the rows. With fewer
-# rows to a feature, those steps would only add back the noise that the mean took out.
-LAST_STEPS, ROWS_A_SCALE = 2, 10
-FIRST_STRIDE, LAST_STRIDE = 0.6, 0.4  # in the logarithm of a scale
+# A step costs the cube of its rows. It takes so many, or so many for each scale if that is more.
+LEARNING_ROWS, LEARNING_ROWS_A_SCALE = 450, 15
+FIRST_STRIDE = 0.6  # in the logarithm of a scale
 SCALE_SPREAD = 2.0  # the prior's standard deviation, in those logarithms
 # The ridge starts at the first. Below the second, easy classes would be fitted by chance features.
 LEARNING_ALPHA, LEAST_LEARNING_ALPHA = 0.3, 0.1
-LEARNING_GAIN = 0.03  # a stage that gains less ends the learning
+LEARNING_GAIN = 0.05  # a stage that gains less ends the learning
 # Features that matter only together take several steps to show among many others. So all steps
 # run if the loss is above this share of guessing's, and there are this many features.
 NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
@@ -276,9 +272,9 @@ STACK_PULL = 30.0
 # not count against a member: its scores are first stretched, by up to this factor.
 MOST_STRETCH = 2.0
 MOST_MEMBERS, MOST_COSTLY_MEMBERS = 5, 2  # on small data, and where each solve takes seconds
-LEAST_WEIGHT = 0.05  # less is not worth its cost at prediction
-# On large data a further member costs a solve, and a cross-fitted one a solve for each fold.
-LEAST_COSTLY_WEIGHT, LEAST_CROSS_FITTED_WEIGHT = 0.3, 0.5
+# Less weight is not worth a member's solve. The second is for a cross-fitted one, which is solved
+# again for each fold. On large data those solves take seconds.
+LEAST_WEIGHTS, LEAST_COSTLY_WEIGHTS = (0.05, 0.12), (0.3, 0.5)
 # Up to this many blocks, every set of them gets a model, for samples that lack the rest. Beyond,
 # there would be too many sets, so only each block alone does, and all but each.
 BLOCKS_FOR_EVERY_SET = 4
@@ -292,6 +288,11 @@ def chance_gain(n_candidates: int) -> float:
     """
     return max(5.0, 1.1 + 2 * math.log(n_candidates))
 
+
+# Class means end the search, and so must gain this much in held-out log loss, beyond two standard
+# errors. No real table has: their classes are not Gaussian.
+MEANS_GAIN = 0.05
+ROWS_A_MEAN = 3.5  # on average. With fewer, the held-out rows are a poor guide to which is better.
 
 # --- A rare class, of two ---
 

@@ -253,5 +253,5 @@ class WholeRoute(Route):
         return replace(samples, tunes_on_all_rows=samples.tuning is rows)
 
     def solve(self, members: list[Member], task: Task) -> list[Scores]:
-        members = [replace(member, solver=self.solver) for member in members]
+        members = [m if m.has_class_means else replace(m, solver=self.solver) for m in members]
         return task.solve_in_memory(members, parallel=task.cache.measures_in_parallel)

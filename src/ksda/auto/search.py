@@ -5,16 +5,16 @@ and distances once, if there is room to keep it, and a `Scorer` fits no candidat
 weighs the candidates that were scored, and `MemberSearch` finds the next to try.
 """
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices
-from ksda._utils.workers import Workers
+from ksda._utils.workers import in_parallel
 from ksda.auto import policy
 from ksda.auto.plan import Settings
 from ksda.core.distances import typical_distance
@@ -36,8 +36,8 @@ from ksda.core.subclasses import Ordering
 
 
 class DistanceCache:
-    def __init__(self, rows: Rows, workers: Workers) -> None:
-        self.rows, self.workers = rows, workers
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
         self.is_wide = rows.X.size > policy.FEW_VALUES
         # Whether threads should solve several candidates at once, and whether they should at least
         # compute several candidates' distances at once. Many rows leave room for only one.
@@ -75,7 +75,7 @@ class DistanceCache:
         new = [pair for key, pair in by_key.items() if key not in self._pairwise]
         if self.measures_in_parallel or self.solves_in_parallel:
             parallel = self.measures_in_parallel
-            self.workers.map(lambda pair: self.pairwise(*pair), new, parallel=parallel)
+            in_parallel(lambda pair: self.pairwise(*pair), new, worthwhile=parallel)
 
     def natural_sigma(self, scaling: Scaling, kernel: Kernel) -> float:
         """The σ at which typical rows have a kernel value of 1/e."""
@@ -155,7 +155,7 @@ class ExactScorer(Scorer):
     def held_out(self, members: list[Member]) -> Iterator[Floats | None]:
         cache, jobs = self.cache, [each for member in members for each in member.by_fold]
         cache.prepare(jobs)
-        scores = iter(cache.workers.map(self._solve, jobs, parallel=cache.solves_in_parallel))
+        scores = iter(in_parallel(self._solve, jobs, worthwhile=cache.solves_in_parallel))
         for member in members:
             by_fold = [next(scores) for _ in member.by_fold]
             solved = [each for each in by_fold if each is not None]
@@ -164,6 +164,9 @@ class ExactScorer(Scorer):
 
     def _solve(self, member: Member) -> Floats | None:
         cache, kernel, folds = self.cache, member.kernel, self.cache.rows.folds
+        if member.has_class_means:
+            points = cache.points(member.scaling)
+            return member.solver.solve(kernel, points, self.targets, 0.0, folds).held_out
         pairwise = cache.pairwise(member.scaling, kernel)
         try:
             return held_out_scores(kernel, pairwise, self.targets, member.alpha, folds)
@@ -205,14 +208,13 @@ def stack(
             weights[trusted] = floor
         return weights.round(2)  # so that rounding error in the scores does not reach the model
 
+    least, least_cross_fitted = policy.LEAST_COSTLY_WEIGHTS if is_costly else policy.LEAST_WEIGHTS
     weights = weights_of(list(range(len(members))))
-    if is_costly:
-        is_cross_fitted = np.array([member.sees_labels for member in members])
-        worth_it = np.flatnonzero(~is_cross_fitted | (weights >= policy.LEAST_CROSS_FITTED_WEIGHT))
-        weights = weights_of(worth_it.tolist() or [int(weights.argmax())])
-    least = min(policy.LEAST_COSTLY_WEIGHT if is_costly else policy.LEAST_WEIGHT, weights.max())
+    is_worth_it = np.array([not m.sees_labels for m in members]) | (weights >= least_cross_fitted)
+    if weights[~is_worth_it].any():
+        weights = weights_of(np.flatnonzero(is_worth_it).tolist() or [int(weights.argmax())])
     heaviest = np.argsort(-weights, kind="stable")[:most].tolist()
-    weights = weights_of([place for place in heaviest if weights[place] >= least])
+    weights = weights_of([i for i in heaviest if weights[i] >= min(least, weights.max())])
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
     return {members[place]: float(weights[place] / weights.sum()) for place in order}
 
@@ -221,7 +223,7 @@ def _by_squared_error(centred: Floats, targets: Floats, votes: Floats) -> Weighe
     targets = targets - np.average(targets, 0, votes)
     stretches = np.clip([best_stretch(s, targets, votes) for s in centred], 1, policy.MOST_STRETCH)
     products = error_products(map(np.multiply, stretches, centred), targets, votes)
-    weights = partial(simplex_weights, n_rows=votes.sum(), strength=policy.STACK_PULL)
+    weights = functools.partial(simplex_weights, n_rows=votes.sum(), strength=policy.STACK_PULL)
     return lambda kept: stretches[kept] * weights(products[np.ix_(kept, kept)])
 
 
@@ -257,6 +259,7 @@ def line_search(scorer: Scorer, at: Callable[[float], Member], steps: range) -> 
     It takes whole `steps` for as long as they gain, and then tries the lowest point of a parabola
     through the best and its two neighbours. It never goes beyond `steps`.
     """
+    at = functools.cache(at)
 
     def allowed(*wanted: int) -> list[Member]:
         return [at(step) for step in wanted if step == 0 or step in steps]
@@ -318,8 +321,8 @@ class MemberSearch:
         """The same candidate on another representation, as wide relative to the distances there."""
         kernel, sigma_of = member.kernel, self.cache.natural_sigma
         if self.settings.sigma is None:
-            ratio = sigma_of(representation.whole, kernel) / sigma_of(member.scaling, kernel)
-            kernel = kernel.widened(ratio)
+            new, old = representation.by_fold[0], member.representation.by_fold[0]
+            kernel = kernel.widened(sigma_of(new, kernel) / sigma_of(old, kernel))
         return replace(member, representation=representation, kernel=kernel)
 
     def tune(self, member: Member, *, is_near: bool = False) -> Member:

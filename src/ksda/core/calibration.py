@@ -24,7 +24,7 @@ from ksda.core.subclasses import Partition
 _SLOPE_CAUTION = 50.0  # multiplies the squared standard error of an axis's own slope
 _FAR_LOGIT_RANGE = 20.0  # caps the spread of the logits of a row far from the training rows
 # Scores below about this count as nearly 0, where a logarithm would run away.
-_SCORE_FLOOR = 0.1
+_SCORE_FLOOR, _PROBABILITY_FLOOR = 0.1, 1e-5
 # With fewer held-out rows than this, a calibration would be noise.
 _FEWEST_ROWS = 4
 _MANY_CLASSES = 25  # with fewer, a shape for the Gaussians gains more than it leaks
@@ -82,13 +82,15 @@ class Evidence:
         weights: Floats,
         ideals: Floats,
         partition: Partition,
+        is_round: bool,
     ) -> Self:
-        if points.shape[1] >= len(ideals):  # axes beyond the centres' span would only fit noise
-            basis = np.linalg.svd(ideals, full_matrices=False)[2][: len(ideals) - 1].T
-            within = cls.fit(points @ basis, subclasses, weights, ideals @ basis, partition)
-            return replace(within, directions=basis @ within.directions)
         n_axes = points.shape[1]
-        is_round = _has_many_small_classes(n_axes, weights, partition)
+        if n_axes >= len(ideals):  # axes beyond the centres' span would only fit noise
+            basis = np.linalg.svd(ideals, full_matrices=False)[2][: len(ideals) - 1].T
+            inner = cls.fit(
+                points @ basis, subclasses, weights, ideals @ basis, partition, is_round
+            )
+            return replace(inner, directions=basis @ inner.directions)
         centres = ideals * _slopes(points, ideals[subclasses], weights, are_equal=is_round)
         residuals = points - centres[subclasses]
         covariance = (residuals.T * weights) @ residuals / weights.sum()
@@ -133,29 +135,35 @@ class CalibratedClassifier(Rule):
         ideals: Floats,
         partition: Partition,
         chance_gain: float,
+        are_probabilities: bool = False,
     ) -> Self:
         """`ideals` is where each subclass would project if the regression were perfect.
 
         `held_out` and `fitted` are rows × axes, and `weights` says how much each row counts.
         `chance_gain` is twice the log-likelihood that tuning could have gained on pure noise.
+        Scores that `are_probabilities` are reliable far nearer to 0 than a regression's.
         """
         labels = partition.classes[subclasses]
         mass = np.bincount(labels, weights)
         rows, scored = weights > 0, mass > 0
+        is_round = are_probabilities or _has_many_small_classes(ideals.shape[1], weights, partition)
         if rows.sum() < _FEWEST_ROWS or scored.sum() < max(2, len(scored) / 2):
             # Follow the training rows' own projections instead, with about two-to-one confidence.
-            evidence = Evidence.fit(fitted, subclasses, np.ones(len(fitted)), ideals, partition)
+            ones = np.ones(len(fitted))
+            evidence = Evidence.fit(fitted, subclasses, ones, ideals, partition, is_round)
             margin, count = float(np.ptp(evidence(fitted), axis=1).mean()) or 1.0, len(mass)
             return cls(evidence, np.log(2) / margin, np.zeros(count), np.full(count, 1 / count))
-        if _has_many_small_classes(held_out.shape[1], weights, partition):
+        if is_round and not are_probabilities:
             held_out = _as_if_new(held_out, subclasses, weights, ideals)
-        evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition)
+        evidence = Evidence.fit(held_out, subclasses, weights, ideals, partition, is_round)
 
         # A class of one row cannot be held out, so it is left out of the calibration. It gets no
         # offset, and the prior of a single row.
         offsets, renumbered = np.zeros(len(scored)), np.cumsum(scored) - 1
         by_class = indicators(partition.classes, len(scored))
         score_map = np.linalg.pinv(np.column_stack([ideals, np.ones(len(ideals))])) @ by_class
+        if are_probabilities:
+            score_map *= _SCORE_FLOOR / _PROBABILITY_FLOOR
         kinds = np.array([evidence(held_out[rows]), _log_scores(held_out[rows], score_map)])
         (sharpness, score_weight), offsets[scored] = weigh_evidence(
             kinds[:, :, scored], renumbered[labels[rows]], weights[rows], chance_gain
@@ -274,7 +282,7 @@ def weigh_evidence(
     # If the classes separated perfectly, the weights would grow without end. So the targets are
     # softened, as if there were one more row whose class was drawn at random.
     targets = (total * indicators(labels, n_classes) + shares) / (total + 1) * weights[:, None]
-    kinds = kinds - kinds.mean(axis=2, keepdims=True)
+    kinds = np.ascontiguousarray(kinds - kinds.mean(axis=2, keepdims=True))
     units = np.sqrt((kinds**2).mean(axis=2) @ weights / total)
     units[units == 0] = 1.0
     kinds /= units[:, None, None]

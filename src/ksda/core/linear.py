@@ -4,16 +4,11 @@ Every linear method ends in one generalised eigenproblem, which `leading_axes` s
 axes along which one scatter matrix is largest against another.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
-
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import softmax
 
 from ksda._utils.arrays import Floats, Indices
 from ksda.core.discriminant import subclass_means
-from ksda.core.solvers.base import Expansion
 
 # Added to the covariance of standardised features: enough to make it invertible, and no more.
 RIDGE = 1e-6
@@ -61,30 +56,3 @@ def matrix_function(matrix: Floats, power: float | None = None) -> Floats:
     values, vectors = np.linalg.eigh(matrix)
     values = np.maximum(values, np.finfo(float).eps * values[-1])
     return np.asarray(vectors * (np.log(values) if power is None else values**power) @ vectors.T)
-
-
-@dataclass(frozen=True, eq=False)
-class Posteriors(Expansion):
-    """The function x ↦ softmax(x · directions + offsets) · outputs.
-
-    These are LDA's probabilities. Nothing fits them now, but stored models may hold them. `centres`
-    holds the training rows only so that importances can be measured on them.
-    """
-
-    directions: Floats  # features × classes
-    offsets: Floats
-    outputs: Floats  # classes × outputs
-
-    def __call__(self, points: Floats) -> Floats:
-        return self._probabilities(points) @ self.outputs
-
-    def gradients(self, points: Floats) -> Floats:
-        shares = self._probabilities(points)
-        departures = self.outputs - (shares @ self.outputs)[:, None]
-        return np.asarray(self.directions @ (shares[..., None] * departures))
-
-    def times(self, matrix: Floats) -> Self:
-        return replace(self, outputs=self.outputs @ matrix)
-
-    def _probabilities(self, points: Floats) -> Floats:
-        return np.asarray(softmax(points @ self.directions + self.offsets, axis=1))

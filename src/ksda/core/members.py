@@ -21,6 +21,7 @@ from ksda.core.representations.learned import CrossFitted
 from ksda.core.representations.scalings import Scaling
 from ksda.core.rows import Folds, merge_folds
 from ksda.core.solvers.base import Features, Solution, Solver
+from ksda.core.solvers.means import ClassMeans
 from ksda.core.solvers.ridge import ExactSolver
 
 
@@ -59,8 +60,15 @@ class Member:
         return self.representation.sees_labels
 
     @property
+    def has_class_means(self) -> bool:
+        """Whether it is no regression, but gives probabilities by the distances to those means."""
+        return self.solver == ClassMeans()
+
+    @property
     def by_fold(self) -> list["Member"]:
         """The members whose held-out scores can be trusted: itself, or one for each fold."""
+        if not self.sees_labels:
+            return [self]
         return [replace(self, representation=each) for each in self.representation.by_fold]
 
     @contextmanager

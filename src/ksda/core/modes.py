@@ -15,6 +15,7 @@ Neighbours are more often of one mode on the new axes, so the whole step is repe
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
@@ -31,6 +32,18 @@ from ksda.core.representations.scalings import Scaling
 _DIAGONAL_SHARE, _TOTAL_SHARE = 0.1, 0.002
 _LEAST_BETWEEN = 0.02  # so that a later round may still find an axis of use
 _LEAST_KEPT = 0.5  # of a principal component's variance, on rows that did not make it
+
+
+class Modes(NamedTuple):
+    """How S is estimated. Without `n_neighbours` each class is one mode, and one round is enough.
+
+    Unless it `is_weighed`, every axis keeps its noise at a variance of 1, as in LDA.
+    """
+
+    most_components: int
+    n_neighbours: int | None = None
+    n_rounds: int = 1
+    is_weighed: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,28 +88,28 @@ def principal_axes(points: Floats, weights: Floats, fresh: Floats, most: int) ->
     return axes[:, : max(np.sum(squares >= _LEAST_KEPT * len(fresh) * variances), 1)]
 
 
-def shared_axes(
-    scores: Floats, labels: Indices, weights: Floats, n_neighbours: int | None, n_rounds: int
-) -> Floats:
-    """Components × axes, for rows' `scores` on `principal_axes`. Their total variance becomes 1.
+def shared_axes(scores: Floats, labels: Indices, weights: Floats, modes: Modes) -> Floats:
+    """Components × axes, for rows' `scores` on `principal_axes`.
 
-    Without `n_neighbours`, each class is taken as one mode, and one round is enough.
+    If they are weighed, their total variance becomes 1.
     """
     scores = scores - np.average(scores, 0, weights)
     total = (scores.T * weights) @ scores / weights.sum()
     axes: Floats = np.eye(len(total))
     if not total.any():
         return 0 * axes
-    for _ in range(n_rounds):
-        if n_neighbours is None:
+    for _ in range(modes.n_rounds):
+        if modes.n_neighbours is None:
             classes = np.unique(labels, return_inverse=True)[1]
             shared = within_scatter(scores, classes, weights / weights.mean())
         else:
-            rows, others = nearest_classmates(scores @ axes, labels, n_neighbours)
+            rows, others = nearest_classmates(scores @ axes, labels, modes.n_neighbours)
             differences, shares = scores[rows] - scores[others], weights[rows] * weights[others]
             shared = (differences.T * shares) @ differences / (2 * shares.sum() or 1.0)
         shared += _DIAGONAL_SHARE * np.diag(shared.diagonal()) + _TOTAL_SHARE * total
         axes, ratios = leading_axes(total, shared)
+        if not modes.is_weighed:
+            return axes
         axes = axes * np.sqrt(np.maximum(1 - 1 / ratios, _LEAST_BETWEEN))
     return np.asarray(axes / np.sqrt(np.vdot(axes, total @ axes)))
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats
 from ksda._utils.guards import MOST_COLUMNS
-from ksda.core import calibration, kernel, linear, novelty, projection, rules
+from ksda.core import calibration, kernel, novelty, projection, rules
 from ksda.core.modes import SharedCovariance
 from ksda.core.predictor import Fallback, Predictor, PredictorWithRepeats, Repeats
 from ksda.core.representations import curves, images, learned
@@ -22,6 +22,7 @@ from ksda.core.representations.scalings import ColumnRanks, LogShares, RowRanks,
 from ksda.core.representations.shapelets import Shapelets
 from ksda.core.solvers.base import KernelExpansion
 from ksda.core.solvers.cells import LocalExpansion, Ridges, Tree
+from ksda.core.solvers.means import Posteriors
 from ksda.core.spans import Spans
 from ksda.data.schema import Part, Schema
 from ksda.data.steps import completions, normalizing, pictures, recordings
@@ -111,7 +112,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "LinearMap": (projection.LinearMap, "scaling mean matrix"),
     "Term": (projection.Term, "representation expansion"),
     "KernelExpansion": (KernelExpansion, "kernel centres coefficients intercept"),
-    "Posteriors": (linear.Posteriors, "kernel centres directions offsets outputs"),
+    "Posteriors": (Posteriors, "kernel centres directions offsets outputs"),
     "LocalExpansion": (LocalExpansion, "kernel centres trees"),
     "Ridges": (Ridges, "tree factors coefficients intercepts"),
     "Tree": (Tree, "rows normals offsets"),

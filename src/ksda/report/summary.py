@@ -260,6 +260,7 @@ _REMARKS = {
     "learned": "weighted by relevance",
     "F-scaled": "weighted by relevance",
     "local": "fitted region by region",
+    "class means": "compared with each class's mean",
     "coarse": "on a coarse grid",
     "fine": "on a fine grid",
 }

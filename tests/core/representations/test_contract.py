@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from ksda.core.modes import SharedCovariance, principal_axes, shared_axes
+from ksda.core.modes import Modes, SharedCovariance, principal_axes, shared_axes
 from ksda.core.representations.base import Block, OnBlock, OnColumns, Representation
 from ksda.core.representations.curves import (
     Convolutions,
@@ -49,7 +49,7 @@ def curve_among_columns(X, labels, shape, seed):
 def in_shared_units(X, labels, shape, seed):
     source, weights = Scaling("none", X[0], np.ones(64)), np.ones(len(X))
     components = principal_axes(source(X), weights, X[:0], 10)
-    axes = shared_axes(source(X) @ components, labels, weights, 3, 2)
+    axes = shared_axes(source(X) @ components, labels, weights, Modes(3, 3, 2))
     return SharedCovariance(source, components, (source(X) @ components).std(axis=0), axes)
 
 

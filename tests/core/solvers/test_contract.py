@@ -12,6 +12,7 @@ from ksda.core.rows import Folds
 from ksda.core.solvers import nystrom
 from ksda.core.solvers.base import Solver
 from ksda.core.solvers.cells import LocalSolver
+from ksda.core.solvers.means import ClassMeans
 from ksda.core.solvers.nystrom import NystromSolver
 from ksda.core.solvers.ridge import ExactSolver
 from tests import naive
@@ -46,7 +47,8 @@ def iterate_to_the_end(monkeypatch):
 
 def test_no_solver_is_left_out():
     ours = {kind for kind in Solver.__subclasses__() if kind.__module__.startswith("ksda.")}
-    assert ours == set(map(type, SOLVERS.values()))
+    # The class means are no regression, and test_means.py holds them to their own formula.
+    assert ours == {*map(type, SOLVERS.values()), ClassMeans}
 
 
 @pytest.mark.parametrize("solver", EXACT.values(), ids=EXACT)

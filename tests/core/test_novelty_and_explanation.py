@@ -106,3 +106,15 @@ def test_sets_and_reasons_need_probabilities():
 def test_a_far_row_has_an_empty_set():
     model = KSDA().fit(*blobs(300, gap=0.7))
     assert not model.predict_set(np.full((1, 4), 1e3)).any()
+
+
+@pytest.mark.parametrize(("n_classes", "n_columns"), [(2, 60), (2, 10), (6, 60)])
+def test_training_rows_and_new_samples_of_their_subjects_are_not_novel(n_classes, n_columns):
+    """The labels are noise, so held-out rows lie in a small cloud, far from training rows."""
+    random, groups = np.random.default_rng(0), np.arange(240) // 6
+    subjects = random.normal(size=(40, n_columns))[groups]
+    X, again = (subjects + 0.3 * random.normal(size=subjects.shape) for _ in range(2))
+    model = KSDA().fit(X, groups % n_classes, groups=groups)
+    assert model.novelty_score(X).max() < model.novelty_threshold_
+    assert np.mean(model.novelty_score(again) > model.novelty_threshold_) < 0.05
+    assert np.mean(model.novelty_score(again + 3) > model.novelty_threshold_) > 0.95

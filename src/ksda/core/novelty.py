@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,9 @@ _LIMIT_PROBES = 1000  # those that set the threshold. Its rate is then known to 
 _VALUES_KEPT_IN_FULL = 2**23
 # Confidence starts to fade at this remoteness.
 _FADE_FROM = 2.0
+_KIN_SHARE = 0.1  # of held-out rows lie within `kinship`
+_TWINS = 0.01  # a row within this share of it is a training row, but for rounding
+_ORDINARY_LEVEL = 0.75  # only rows beyond its threshold are searched for kin, which takes time
 _FIRST_TILE = 128  # references that `familiarity` tries before the rest
 _FEWEST_PROBES = 3  # for a class to get a reach of its own
 
@@ -56,9 +60,16 @@ class Novelty(ABC):
 
 @dataclass(frozen=True, eq=False)
 class SpanNovelty(Novelty):
-    """The score is the distance from the span of the nearest subclass. See spans.py."""
+    """The score is the distance from the span of the nearest subclass. See spans.py.
+
+    The spans know only where rows are projected when they are held out. But a fit pulls its own
+    rows towards their classes, and with them any new sample of the same subjects. Those may land
+    far beyond all held-out rows. So if a row's remoteness is below `kinship`, which few held-out
+    rows reach, only its features can count against it. A training row itself is always ordinary.
+    """
 
     spans: Spans
+    kinship: float = 0.0
 
     @classmethod
     def fit(
@@ -83,13 +94,27 @@ class SpanNovelty(Novelty):
         is_single = data.X.size > _VALUES_KEPT_IN_FULL
         points = np.empty((len(data), len(scaling.scale)), np.float32 if is_single else np.float64)
         filled_in_blocks(points, lambda block: scaling(data.X[block]), 2**18 // data.X.shape[1])
-        return cls(scaling, points, _reaches(points, data, counted), spans)
+        reaches, kinship = _reaches(points, data, counted)
+        return cls(scaling, points, reaches, spans, kinship if projected.shape[1] else 0.0)
 
     def score(self, X: Floats, projected: Floats) -> Floats:
-        return self.spans(X, projected)
+        scores, ordinary = self.spans(X, projected), self._ordinary_score
+        rows = np.flatnonzero(scores > ordinary)
+        if not (self.kinship and len(rows)):
+            return scores
+        remoteness = nearest_distances(self.scaling(X[rows]), self.references, self.reaches)
+        if len(kin := rows[remoteness < self.kinship]):
+            by_features = self.spans(X[kin], self.spans.centres[self.spans.nearest(projected[kin])])
+            scores[kin] = by_features.clip(ordinary, scores[kin])
+        scores[rows[remoteness < _TWINS * self.kinship]] = ordinary
+        return scores
 
     def threshold(self, level: float) -> float:
         return self.spans.limit(level)
+
+    @cached_property
+    def _ordinary_score(self) -> float:
+        return self.threshold(_ORDINARY_LEVEL)
 
 
 def _spaced(rows: Indices, labels: Indices, quotas: Indices) -> Indices:
@@ -101,8 +126,8 @@ def _spaced(rows: Indices, labels: Indices, quotas: Indices) -> Indices:
     return np.sort(np.concatenate(chosen))
 
 
-def _reaches(points: Floats, data: Rows, counted: Indices) -> Floats:
-    """The unit of remoteness around each of the points, from some of the `counted` ones."""
+def _reaches(points: Floats, data: Rows, counted: Indices) -> tuple[Floats, float]:
+    """The unit of remoteness around each point, and `kinship`, from some `counted` points."""
     probes = _spaced(counted, data.labels, class_quotas(np.bincount(data.labels[counted]), _PROBES))
     probed, units = points if len(probes) == len(points) else points[probes], data.folds.units
 
@@ -121,4 +146,6 @@ def _reaches(points: Floats, data: Rows, counted: Indices) -> Floats:
     reaches, labels = np.full(len(data.class_sizes), usual), data.labels[probes]
     for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_PROBES):
         reaches[label] = max(least, 1.5 * np.median(squared[labels == label]) ** 0.5)
-    return np.asarray(reaches[data.labels])
+    # Where many rows have twins, a twin must still count as kin.
+    remoteness = np.sqrt(np.maximum(squared, smallest_step / 4)) / reaches[labels]
+    return reaches[data.labels], float(np.quantile(remoteness, _KIN_SHARE))

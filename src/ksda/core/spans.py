@@ -145,7 +145,7 @@ class Spans:
         return cls(*stored, scalings, weights, units, held_out / usual, count)
 
     def __call__(self, X: Floats, projected: Floats) -> Floats:
-        nearest = cdist(projected, self._centres).argmin(axis=1)
+        nearest = self.nearest(projected)
         classes = [(label, np.flatnonzero(nearest == label)) for label in np.unique(nearest)]
         views = _features(self.scalings, X, projected / self._projected_unit)
         logs = np.zeros(len(X))
@@ -153,6 +153,9 @@ class Spans:
             for label, rows in classes:
                 logs[rows] += weight * _logs(spans[label].mixtures(points[rows])[1])
         return np.asarray(np.exp(logs) / self.units[nearest])
+
+    def nearest(self, projected: Floats) -> Indices:
+        return np.asarray(cdist(projected, self.centres).argmin(axis=1))
 
     def limit(self, level: float) -> float:
         """The distance within which this share of new, ordinary rows should lie."""
@@ -171,7 +174,7 @@ class Spans:
     def _spans(self) -> list[list[Span]]:
         """For each view, a span for each class."""
         views = _features(self.scalings, self.rows, self.projected / self._projected_unit)
-        classes = [self.labels == label for label in range(len(self._centres))]
+        classes = [self.labels == label for label in range(len(self.centres))]
         return [[Span(points[own]) for own in classes] for points in views]
 
     @cached_property
@@ -179,7 +182,7 @@ class Spans:
         return _unit_of_axes(self.projected)
 
     @cached_property
-    def _centres(self) -> Floats:
+    def centres(self) -> Floats:
         return subclass_means(self.projected, self.labels, self.labels.max() + 1)
 
 

@@ -105,7 +105,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "PredictorWithRepeats": (PredictorWithRepeats, "classes projection rule novelty repeats"),
     "Repeats": (Repeats, "keys labels concentration"),
     "Fallback": (Fallback, "blocks predictor held_out"),
-    "SpanNovelty": (novelty.SpanNovelty, "scaling references reaches spans"),
+    "SpanNovelty": (novelty.SpanNovelty, "scaling references reaches spans kinship"),
     "Spans": (Spans, "rows labels projected scalings weights units held_out n_independent"),
     # Terms
     "Projection": (projection.Projection, "terms probes looks_between"),

@@ -161,7 +161,7 @@ def _settings(desk: Desk) -> None:
     panels = defaultdict(list)
     for name, flag in desk.parameters.items():
         if name not in (*leading, *_NO_CONTROL):
-            panels[flag.rich_help_panel or "More to find out"].append(name)
+            panels[flag.rich_help_panel or "Other questions"].append(name)
 
     def controls(names: list[str]) -> None:
         with ui.element().classes("controls"):

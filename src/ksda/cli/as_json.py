@@ -35,24 +35,28 @@ def what_was_read(data: Prepared) -> dict[str, Any]:
     }
 
 
-def as_json(results: Results) -> dict[str, Any]:
-    finding, names = results.finding, results.answers.classes.tolist()
+def as_json(results: Results | Trial) -> dict[str, Any]:
     found = what_was_read(results.data) | {"validation": method_of(results)}
-    for metric in HEADLINES:
+    for metric in (ACCEPTED, REJECTED, "auc") if isinstance(results, Trial) else HEADLINES:
         estimate = results.estimate(metric)
         found[metric] = estimate and estimate.value
         found[f"{metric}_interval"] = estimate and estimate[1:]
-    found |= {
+    found["metrics"] = records(results.metrics.astype({"class": str}))
+    found["cautions"] = cautions(results)
+    return found | (_of_trial(results) if isinstance(results, Trial) else _of_classes(results))
+
+
+def _of_classes(results: Results) -> dict[str, Any]:
+    finding, names = results.finding, results.answers.classes.tolist()
+    found = {
         "majority_baseline": results.answers.majority,
         "positive": None if results.positive is None else str(names[results.positive]),
         "cutoff": results.cutoff and results.cutoff._asdict(),
         "prevalence": results.prevalence,
-        "metrics": records(results.metrics.astype({"class": str})),
         "separation_found": finding.separates,
         "verdict": verdict(results),
         "p_value": finding.p_value,
         "too_small": finding.too_small,
-        "cautions": cautions(results),
         "checks": records(results.check_table),
         "subgroups": records(results.subgroups),
     }
@@ -78,18 +82,12 @@ def as_json(results: Results) -> dict[str, Any]:
     }
 
 
-def trial_as_json(trial: Trial) -> dict[str, Any]:
-    found = what_was_read(trial.data) | {"validation": method_of(trial)}
-    found |= {"genuine": trial.model.genuine_, "level": trial.model.level}
-    for metric in (ACCEPTED, REJECTED, "auc"):
-        estimate = trial.estimate(metric)
-        found[metric] = estimate and estimate.value
-        found[f"{metric}_interval"] = estimate and estimate[1:]
-    return found | {
-        "metrics": records(trial.metrics),
+def _of_trial(trial: Trial) -> dict[str, Any]:
+    return {
+        "genuine": trial.model.genuine_,
+        "level": trial.model.level,
         "separation_found": trial.separates,
         "verdict": genuine.verdict(trial),
-        "cautions": cautions(trial),
         "structure": trial.model.structure_,
         "sample_shape": trial.model.sample_shape_,
         "differences": records(genuine.differences(trial)),

@@ -42,7 +42,7 @@ def compare(
     n_jobs: options.Jobs = -1,
 ) -> None:
     """Cross-validate several methods on one or more data sets."""
-    inputs = [*data, *options.sheets_in(layout)]
+    inputs = options.files_in(data, layout)
     check_outputs([output, checkpoint], inputs, csv_header="dataset,method,fold")
     from ksda.data.prepared import prepare
     from ksda.data.steps import Wishes

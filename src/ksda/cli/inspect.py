@@ -1,6 +1,5 @@
 """`ksda inspect`: how data would be read, or what a model file holds. It fits nothing."""
 
-import json
 import shlex
 from dataclasses import fields
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ksda.cli import options
-from ksda.cli.output import note, print_fields, say
+from ksda.cli.output import note, print_fields, print_json
 
 if TYPE_CHECKING:
     from ksda.data.schema import Schema
@@ -32,7 +31,7 @@ def inspect(
     has_model = len(data) == 1 and is_model(data[0])
     found, lines = of_model(data[0]) if has_model else _of_data(data, layout)
     if as_json:
-        say(json.dumps(found, indent=2, allow_nan=False))
+        print_json(found)
     else:
         print_fields({name: text for name, text in lines.items() if text})
 

@@ -39,19 +39,6 @@ Embedding = Annotated[
 ]
 _DEVICES = "cpu, or cuda or cuda:1 for a graphics card."
 Device = Annotated[str | None, typer.Option(metavar="NAME", help=_DEVICES)]
-By = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="COLUMN,COLUMN", help="Also give the figures for these columns' subgroups."
-    ),
-]
-Genuine = Annotated[
-    str | None,
-    typer.Option(metavar="CLASS", help="Model this class alone. Other rows only test the model."),
-]
-Paired = Annotated[
-    bool, typer.Option("--paired", help="Ask how each subject changed. It saves no model.")
-]
 Normalize = Annotated[
     str | None,
     typer.Option(
@@ -70,15 +57,11 @@ Id = Annotated[
 ]
 
 
-def files_in(data: list[Path]) -> list[Path]:
-    """The paths that the DATA arguments may stand for, so that no output overwrites one."""
-    return [*data, *(Path(str(path).partition("=")[2]) for path in data if "=" in str(path))]
-
-
-def sheets_in(layout: "Layout") -> list[Path]:
-    """The files that the flags name, which no output may overwrite either."""
+def files_in(data: list[Path], layout: "Layout") -> list[Path]:
+    """The paths that the arguments and flags may stand for, so that no output overwrites one."""
+    named = [str(path).partition("=")[2] for path in data]
     labels = layout.target if (layout.target or "").lower().endswith(".npy") else None
-    return [Path(name) for name in (layout.metadata, labels) if name]
+    return [*data, *(Path(name) for name in (*named, layout.metadata, labels) if name)]
 
 
 def names_in(texts: list[str] | None) -> tuple[str, ...]:
@@ -96,7 +79,7 @@ def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:
     """Optional flags that --help shows under one title. Each is given as (type, metavar, help)."""
     parameters = []
     for name, (kind, metavar, text) in flags.items():
-        least = 0 if kind is int else None
+        least = (1 if name in ("repeats", "panel") else 0) if kind is int else None
         switch = ["--exact-labels"] if name == "exact_labels" else []  # it has no opposite
         option = typer.Option(*switch, metavar=metavar, help=text, rich_help_panel=title, min=least)
         parameter = Parameter(name, Parameter.KEYWORD_ONLY, default=None)
@@ -104,6 +87,19 @@ def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:
     return parameters
 
 
+_FIGURES = _panel(
+    "Figures",
+    positive=(str, "CLASS", "The class to detect, as opposed to controls."),
+    by=(list[str], "COLUMN,COLUMN", "Also give the figures for these columns' subgroups."),
+    prevalence=(float, "SHARE", "Such as 0.01. Give predictive values for so many cases."),
+)
+_TESTS = _panel(
+    "Figures",
+    sensitivity=(float, "SHARE", "Such as 0.9. Choose a cut-off that finds so many cases."),
+    repeats=(int, "N", "Deal the folds anew N times."),
+    panel=(int, "K", "Also test the best K columns alone."),
+    permutations=(int, "N", "Test against N fits on shuffled labels."),
+)
 _COLUMNS = _panel(
     "Columns",
     target=(
@@ -182,6 +178,10 @@ def _layout(**given: Any) -> "Layout":
     return Layout.asked(**given)
 
 
+def _questions(**given: Any) -> dict[str, Any]:
+    return given | ({"by": names_in(given["by"])} if "by" in given else {})
+
+
 def layout_in(flags: dict[str, Any]) -> "Layout":
     """The layout among all the parsed flags of `ksda fit`."""
     return _layout(**{flag.name: flags[flag.name] for flag in _BUNDLES["layout"][0]})
@@ -190,11 +190,13 @@ def layout_in(flags: dict[str, Any]) -> "Layout":
 # A command that has a parameter of one of these names gets all the flags beside it. Those that the
 # user gives are passed to the function, and its result becomes the parameter's value.
 _BUNDLES: dict[str, tuple[list[Parameter], Callable[..., object]]] = {
-    "parameters": (_MODEL, dict),
+    "questions": (_FIGURES + _TESTS, _questions),
+    "figures": (_FIGURES, _questions),
     "layout": (_COLUMNS + _SAMPLES + _DIALECT, _layout),
     "new_layout": (_COLUMNS + _SAMPLES + _NEW_ROWS + _DIALECT, _layout),
     "rows_layout": (_SAMPLES + _NEW_ROWS + _DIALECT, _layout),
     "dialect": (_DIALECT, _layout),
+    "parameters": (_MODEL, dict),
 }
 
 

@@ -1,6 +1,7 @@
 """What the commands print and write."""
 
 import errno
+import json
 import os
 import sys
 import warnings
@@ -125,6 +126,10 @@ def resumable(checkpoint: Path | None, output: Path | None) -> Iterator[Path | N
 def print_fields(fields: dict[str, str]) -> None:
     for name, value in fields.items():
         say(f"{name + ':':<21} " + value.replace("\n", "\n" + " " * 22))
+
+
+def print_json(found: dict[str, object]) -> None:
+    say(json.dumps(found, indent=2, allow_nan=False))
 
 
 def print_table(table: "pd.DataFrame", corner: str = "") -> None:

@@ -53,7 +53,7 @@ def predict(
     device: options.Device = None,
 ) -> None:
     """Give each sample a class and its probabilities, or the reason that it gets none."""
-    inputs = _inputs(model, data, rows_layout)
+    inputs = [model, *options.files_in(data, rows_layout)]
     is_workbook = output is not None and output.suffix.lower() == ".xlsx"
     check_outputs([output, report], inputs)
     if output and is_workbook:
@@ -108,7 +108,7 @@ def transform(
     device: options.Device = None,
 ) -> None:
     """Project each row onto the discriminant axes."""
-    check_outputs([output], _inputs(model, data, rows_layout), csv_header="axis_1")
+    check_outputs([output], [model, *options.files_in(data, rows_layout)], csv_header="axis_1")
     import numpy as np
 
     from ksda.estimators.sharing import sharing_projections
@@ -127,10 +127,6 @@ def transform(
     frames = _lines(sheet, data, id_columns, rows_layout, names_rows=False)
     write_csv((frame.drop(columns="problem") for frame in frames), output)
     _sum_up(sheet, data)
-
-
-def _inputs(model: Path, data: list[Path], layout: "options.Layout") -> list[Path]:
-    return [model, *options.files_in(data), *options.sheets_in(layout)]
 
 
 def load_model(

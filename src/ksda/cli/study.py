@@ -4,29 +4,23 @@ Each checks its outputs, reads the data, shows what it read, tests a model and d
 The numerical code is imported only when it is needed, so that --help and a refusal are quick.
 """
 
-import json
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ksda._utils.atomic import check_export_folder, check_replaceable
 from ksda.cli import options
-from ksda.cli.output import check_folder, check_outputs, note, print_fields, say
+from ksda.cli.delivery import Outputs
 from ksda.cli.predict import load_model
-from ksda.report import EXPORTED, check_report_path
 
 if TYPE_CHECKING:
-    from ksda.assessment import Authentication, Study
     from ksda.data.dataset import Dataset
-    from ksda.data.prepared import Prepared
     from ksda.study.genuine import Trial
-    from ksda.study.results import Results
 
 _SECONDS_TO_CONNECT = 10
 # Data sets that scikit-learn ships: the name of each one's loader, and what its labels are.
@@ -41,13 +35,6 @@ Export = Annotated[
     Path | None, typer.Option(metavar="FOLDER", help="Write tables, figures and a methods text.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
-Positive = Annotated[
-    str | None, typer.Option(metavar="CLASS", help="The class to detect, as opposed to controls.")
-]
-Prevalence = Annotated[
-    float | None,
-    typer.Option(metavar="SHARE", help="Such as 0.01. Give predictive values for so many cases."),
-]
 Id = Annotated[
     str | None,
     typer.Option(
@@ -59,107 +46,8 @@ Id = Annotated[
 ]
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """Where the results of a study go. `title` heads the report."""
-
-    title: str
-    report: Path | None
-    export: Path | None = None
-    model: Path | None = None
-    as_json: bool = False
-
-    def check(self, inputs: list[Path]) -> None:
-        """Refuse an output that cannot or must not be written, before minutes go into a fit."""
-        files, folder = [self.model, self.report], self.export
-        if folder is not None:
-            if folder.exists() and not folder.is_dir():
-                raise ValueError(f"--export names a folder, but {folder} is a file.")
-            check_folder(next(path for path in (folder, *folder.parents) if path.exists()), folder)
-            files += [folder / name for name in EXPORTED]
-        check_outputs(files, inputs, new_folder=folder)
-        if folder is not None:
-            check_export_folder(folder, EXPORTED)
-        if self.report is not None:
-            check_report_path(self.report)
-        if self.model and self.model.suffix.lower() in (".csv", ".xlsx", ".tsv", ".html"):
-            raise ValueError(f"--output is the model file, so name it like {self.model.stem}.ksda.")
-        if self.model and self.model.suffix.lower() != ".ksda":
-            # A model file is a zip archive, whose first entry is model.json.
-            check_replaceable(self.model, rb"(?s)\APK.{28}model\.json", "a model")
-
-    def show_data(self, data: "Prepared") -> None:
-        from ksda.report import summary
-
-        if not self.as_json:
-            print_fields(summary.what_was_read(data))
-
-    def deliver(self, results: "Results") -> None:
-        """Save the model, print the results, and then draw what was asked for."""
-        from ksda.assessment import Study
-        from ksda.cli.as_json import as_json
-        from ksda.report import summary, wording
-        from ksda.study.analysis import with_baseline
-        from ksda.study.new_batch import remember
-
-        wording.warn_of_cautions(results)
-        try:  # the results are printed even if saving fails
-            self._save(results.model, lambda: remember(results, wording.method_of(results)))
-        finally:
-            results = with_baseline(results) if self.report or self.export else results
-            self._print(as_json(results) if self.as_json else summary.what_was_found(results))
-        self._draw(Study(results, self.title))
-
-    def deliver_trial(self, trial: "Trial") -> None:
-        """The same for the study of one class."""
-        from ksda.assessment import Authentication
-        from ksda.cli.as_json import trial_as_json
-        from ksda.report import genuine, wording
-        from ksda.study.genuine import remember_trial
-
-        self.show_data(trial.data)
-        wording.warn_of_cautions(trial)
-        try:
-            self._save(trial.model, lambda: remember_trial(trial, wording.method_of(trial)))
-        finally:
-            self._print(trial_as_json(trial) if self.as_json else genuine.what_was_found(trial))
-        self._draw(Authentication(trial, self.title))
-
-    def _save(self, model: Any, remember: Callable[[], None]) -> None:
-        from ksda.persistence.model_file import save
-
-        if self.export is not None:  # the model may be meant to go into it
-            self.export.mkdir(parents=True, exist_ok=True)
-        if self.model is not None:
-            remember()
-            save(model, self.model)
-
-    def _print(self, found: dict[str, Any]) -> None:
-        if self.as_json:
-            say(json.dumps(found, indent=2, allow_nan=False))
-        else:
-            print_fields(found)
-
-    def _draw(self, study: "Study | Authentication") -> None:
-        from ksda._utils.workers import Progress
-
-        is_drawn = bool(self.report or self.export)
-        with Progress(is_drawn and sys.stderr.isatty()) as bar, bar.stage("Drawing"):
-            if self.report is not None:
-                study.report(self.report)
-            if self.export is not None:
-                study.export(self.export)
-        written = {"Model": self.model, "Report": self.report, "Export": self.export}
-        if not self.as_json:
-            print_fields({name: str(path) for name, path in written.items() if path})
-        if self.model is not None:
-            note(
-                f"{self.model} holds the measurements and classes of training rows, without their "
-                "IDs. Share it only as you would share the data."
-            )
-
-
 def fit(
+    questions: dict[str, Any],
     parameters: dict[str, str],
     layout: "options.Layout",
     data: options.Data,
@@ -169,7 +57,6 @@ def fit(
     report: Report = None,
     export: Export = None,
     as_json: AsJson = False,
-    positive: Positive = None,
     id_column: Id = None,
     covariates: Annotated[
         list[str] | None,
@@ -178,33 +65,23 @@ def fit(
             help="Such as age,sex. Shows what the measurements add to them.",
         ),
     ] = None,
-    by: options.By = None,
-    genuine: options.Genuine = None,
-    sensitivity: Annotated[
-        float | None,
+    genuine: Annotated[
+        str | None,
         typer.Option(
-            metavar="SHARE", help="Such as 0.9. Choose a cut-off that finds so many cases."
+            metavar="CLASS", help="Model this class alone. Other rows only test the model."
         ),
     ] = None,
-    prevalence: Prevalence = None,
-    paired: options.Paired = False,
+    paired: Annotated[
+        bool, typer.Option("--paired", help="Ask how each subject changed. It saves no model.")
+    ] = False,
     normalize: options.Normalize = None,
-    repeats: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Deal the folds anew N times.")
-    ] = 1,
-    panel: Annotated[
-        int | None, typer.Option(metavar="K", min=1, help="Also test the best K columns alone.")
-    ] = None,
-    permutations: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Test against N fits on shuffled labels.")
-    ] = 0,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
     ] = None,
 ) -> None:
     """Find out whether classes separate, how well and by which features, and save the model."""
     outputs = Outputs(options.title_of(data), report, export, output, as_json)
-    outputs.check([*options.files_in(data), *options.sheets_in(layout)])
+    outputs.check(options.files_in(data, layout))
     if parameters.get("kernel") == "precomputed":
         raise ValueError("--kernel precomputed works only from Python.")
     if paired and output is not None:
@@ -213,7 +90,7 @@ def fit(
             "others. Leave out --output or --paired."
         )
     # The model keeps the layout, so `ksda evaluate` will use the same positive class.
-    ids = () if id_column is None else (id_column,)
+    ids, positive = () if id_column is None else (id_column,), questions.get("positive")
     layout = replace(layout, covariates=options.names_in(covariates), id=ids, positive=positive)
     rows = read_study(data, layout, genuine, paired)
     from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
@@ -224,19 +101,15 @@ def fit(
     given = {name: _value(text) for name, text in parameters.items() if text}
     given |= {name: parameters[name] for name in given.keys() & {"embedding"}}  # a path stays text
     if genuine is not None or len(rows.classes) == 1:
-        of_classes: dict[str, Any] = {"positive": positive, "by": by, "paired": paired}
-        of_classes |= {"repeats": repeats > 1, "sensitivity": sensitivity, "prevalence": prevalence}
-        of_classes |= {"panel": panel, "permutations": permutations, "scheduler": scheduler}
-        asked = given | {name: value for name, value in of_classes.items() if value}
-        outputs.deliver_trial(_trial(rows, genuine, asked, normalize))
+        others = questions | {"paired": paired, "scheduler": scheduler}
+        given |= {name: value for name, value in others.items() if value}
+        trial = _trial(rows, genuine, given, normalize)
+        outputs.show_data(trial.data)
+        outputs.deliver(trial)
         return
     model, verbose = KSDA(**given), sys.stderr.isatty()
-    protocol = Protocol(repeats=repeats, positive=positive, permutations=permutations, panel=panel)
     # A cluster holds the rows of only one fold at a time, so there the folds run in turn.
-    protocol = replace(protocol, n_jobs=1 if scheduler else None, verbose=verbose)
-    protocol = replace(
-        protocol, by=options.names_in(by), sensitivity=sensitivity, prevalence=prevalence
-    )
+    protocol = Protocol(**questions, n_jobs=1 if scheduler else None, verbose=verbose)
     prepared, model = designed(rows, model, paired, normalize, verbose)
     outputs.show_data(prepared)
     with _placer(scheduler) as place:
@@ -245,26 +118,24 @@ def fit(
 
 
 def evaluate(
+    figures: dict[str, Any],
     new_layout: "options.Layout",
     model: options.Model,
     data: options.Data,
     report: Report = None,
     export: Export = None,
     as_json: AsJson = False,
-    positive: Positive = None,
     id_column: Id = None,
-    by: options.By = None,
     genuine: Annotated[
         str | None, typer.Option(metavar="CLASS", help="For a one-class model: its label here.")
     ] = None,
-    prevalence: Prevalence = None,
     embedding: options.Embedding = None,
     device: options.Device = None,
 ) -> None:
     """Test a saved model on a new batch of labelled rows."""
     title = f"{model.name} on {options.title_of(data)}"
     outputs = Outputs(title, report, export, as_json=as_json)
-    outputs.check([model, *options.files_in(data), *options.sheets_in(new_layout)])
+    outputs.check([model, *options.files_in(data, new_layout)])
     from ksda.data.design import NONE
     from ksda.data.notes import warn_of
     from ksda.data.prepared import prepare_for
@@ -278,7 +149,7 @@ def evaluate(
 
     fitted = load_model(model, "predict", embedding, device)
     schema, is_one_class = schema_of(fitted), isinstance(fitted, OneClassKDA)
-    if (positive or by or prevalence) if is_one_class else genuine:
+    if figures if is_one_class else genuine:
         raise ValueError(
             "--genuine is for a model of one class. --positive, --by and --prevalence are not."
         )
@@ -290,13 +161,15 @@ def evaluate(
     batch = without_faulty(fitted, without_seen(fitted, batch, by_subject=groups != NONE))
     warn_of(batch.notes[len(rows.notes) :], options.title_of(data))  # how it differs from training
     if is_one_class:
-        outputs.deliver_trial(validate_genuine(fitted, with_replicates(batch), genuine))
+        trial = validate_genuine(fitted, with_replicates(batch), genuine)
+        outputs.show_data(trial.data)
+        outputs.deliver(trial)
         return
     batch = with_replicates(testable(batch))
     outputs.show_data(batch)
-    if positive is None:
-        positive = next((trained.positive for trained in schema.layouts.values()), None)
-    outputs.deliver(validate(fitted, batch, positive, options.names_in(by), prevalence))
+    positive = next((trained.positive for trained in schema.layouts.values()), None)
+    figures.setdefault("positive", positive)
+    outputs.deliver(validate(fitted, batch, **figures))
 
 
 def demo(
@@ -308,7 +181,7 @@ def demo(
     from ksda.io.layout import Layout
 
     with tempfile.TemporaryDirectory() as folder:
-        fit({}, Layout(), [write_example("handwritten digits", Path(folder))], report=report)
+        fit({}, {}, Layout(), [write_example("handwritten digits", Path(folder))], report=report)
 
 
 def write_example(name: str, folder: Path) -> Path:

@@ -211,6 +211,16 @@ def test_a_search_that_takes_no_weights_is_still_measured_within_batches():
     assert figure(assess(X, y, batch=batch, estimator=search, cv=2)).value < 0.62
 
 
+def test_a_model_that_takes_no_weights_does_not_learn_the_batch():
+    X, y, batch = confounded()
+    model = assess(X, y, batch=batch, estimator=LinearDiscriminantAnalysis()).model
+    new = noise(400, seed=2) + 2 * noise(2, seed=1)[np.arange(400) % 2]
+    assert np.mean(model.predict(new) == np.arange(400) % 2) == pytest.approx(0.5, abs=0.15)
+    X, y, batch = confounded(1.0)
+    scores = compare({"lda": LinearDiscriminantAnalysis()}, {"shifted": (X, y, batch)})
+    assert scores["accuracy"].mean() > 0.75
+
+
 def test_the_absence_of_a_block_is_no_evidence():
     y, protein = np.arange(120) % 2, noise(120, 10, seed=1)
     protein[(y == 0) & (np.arange(120) >= 24)] = np.nan

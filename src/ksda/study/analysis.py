@@ -30,8 +30,6 @@ from ksda.study.metrics import Answers
 from ksda.study.results import Baseline, Panel, Results
 from ksda.study.verdict import judge, ranking_score
 
-_NEARLY_EVEN = 0.5  # a baseline that takes no weights is fair if they all lie within this range
-
 
 def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
     """Fit the estimator on all rows, then again in each fold to measure it."""
@@ -109,8 +107,8 @@ def with_baseline(results: Results) -> Results:
     data, protocol, structure = results.data, results.protocol, results.structure
     if protocol is None or results.baseline or folds.takes_gram(results.model):
         return results
-    X = data.features
-    is_weighted = data.weights is not None or float(np.ptp(results.answers.weights)) > _NEARLY_EVEN
+    X, unevenness = data.features, float(np.ptp(results.answers.weights))
+    is_weighted = data.weights is not None or unevenness > folds.NEARLY_EVEN
     name, tool = field_tool(X, structure, results.answers.class_units, is_weighted)
     if name == "PLS-DA" and structure == "curve" and len(results.sample_columns) < X.shape[1]:
         X = features_of(data, results.sample_columns.tolist())

@@ -161,8 +161,8 @@ def _prepare(
             text = f"Data set {name!r}: {note.account()}. Give {undo} to undo this."
             warnings.warn(text, stacklevel=3)
     # Each fold may travel to another process, so it carries no second copy of the measurements.
-    bare = data.changed(blocks={}, origin=data.origin[[]], features=np.empty((data.n_rows, 0)))
-    return X, own, bare, splits
+    bare = pd.DataFrame(index=range(data.n_rows))
+    return X, own, data.changed(blocks={}, origin=bare, features=bare.to_numpy()), splits
 
 
 def _own_splits(data: Prepared, count: int) -> list[Split]:
@@ -252,14 +252,11 @@ def _digest(value: object) -> str:
 
 
 def _score(model: Any, X: Any, data: Prepared, train: Indices, test: Indices) -> Outcome:
-    """Fit and test in one fold. Unlike a study's metrics, these scores count the rows' weights.
-
-    A method that takes no weights can do without those that only even out the batches.
-    """
+    """Fit and test in one fold. Unlike a study's metrics, these scores count the rows' weights."""
     if data.weights is not None and not folds.takes_weights(model):
         raise ValueError("It takes no weights.")
-    known, new = folds.as_fitted(data.take(train), folds.takes_weights(model)), data.take(test)
-    X_train, X_test = _rows(X, train), _rows(X, test)
+    known, new = folds.as_fitted(data.take(train), model), data.take(test)
+    X_train, X_test = _rows(X, known.origin.index.to_numpy()), _rows(X, test)
     if folds.takes_gram(model):
         X_train, X_test = (np.asarray(rows)[:, train] for rows in (X_train, X_test))
     start = time.perf_counter()

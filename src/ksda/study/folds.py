@@ -22,6 +22,7 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.guards import InputError
 from ksda.core.rows import make_folds
+from ksda.data.absence import thinned
 from ksda.data.dataset import SOLE
 from ksda.data.design import NONE, Design
 from ksda.data.prepared import Prepared
@@ -245,6 +246,7 @@ def _for_some_classes(
 # --- Fitting any classifier ---
 
 _FOLDS_FOR_A_CUTOFF = 5
+NEARLY_EVEN = 0.5  # a model can do without weights that all lie within this range
 
 
 def takes_gram(estimator: Any) -> bool:
@@ -267,7 +269,7 @@ def _given_to(model: Any, data: Prepared) -> Any:
 
 def fit_on(model: Any, data: Prepared) -> Any:
     """Its own tuning holds out what the study does, and it cannot learn a class from a batch."""
-    own = as_fitted(data, can_weigh=takes_weights(model))
+    own = as_fitted(data, model)
     groups = own.groups if shares_dataset(model) else own.kept_together
     model = fit_with_groups(model, _given_to(model, own), own.y, groups, own.weights)
     if data.design.aim is not None:
@@ -304,25 +306,34 @@ def with_cutoff(model: Any) -> Any:
     return wrapped.fit(None, model.classes_)
 
 
-def as_fitted(data: Prepared, can_weigh: bool) -> Prepared:
-    """With the batches turned into what a fit knows: groups, or weights."""
-    design, units, batches = data.design, data.units.numbers, data.design.batch_numbers
-    if batches is not None and design.is_within and can_weigh:
-        weights = design.weights(data.labels)
-        weights *= 1 if data.weights is None else data.weights
-        data = data.changed(weights=weights).weighted() if np.ptp(weights) > 1e-9 else data
-    elif batches is not None and not design.is_within:
-        sets = joined(as_codes(units), batches)
+def as_fitted(data: Prepared, model: Any) -> Prepared:
+    """With the batches turned into what this model's fit knows: groups, weights or fewer rows."""
+    if data.design.is_within:
+        data = _with_one_mix(data, model)
+    if data.design.holds_batches_out:
+        sets = joined(as_codes(data.units.numbers), as_codes(data.batch))
         # If subjects link the batches, it is the subjects that would give more away.
         if can_hold_out(sets, data.labels):
             data = replace(data, design=Design(sets))
     elif data.units.kind == "replicates":
-        data = replace(data, design=Design(units))
+        data = replace(data, design=Design(data.units.numbers))
     if validation.lone_classes(data.units.numbers, data.labels).all():
         # Each class has only one group left. Tuning cannot hold a group out then, so it ignores
         # the groups. The test rows are still from other ones.
         data = replace(data, design=Design())
     return data
+
+
+def _with_one_mix(data: Prepared, model: Any) -> Prepared:
+    """With the same mix of classes in every batch, so that the model cannot go by the batch."""
+    weights = data.design.weights(data.labels)
+    if takes_weights(model):
+        weights *= 1 if data.weights is None else data.weights
+        return data.changed(weights=weights).weighted() if np.ptp(weights) > 1e-9 else data
+    # A model of a Gram matrix will be given a column for every row, so it must keep them all.
+    if np.ptp(weights) <= NEARLY_EVEN or takes_gram(model):
+        return data
+    return data.take(np.flatnonzero(thinned(weights, as_codes(data.batch), data.labels)))
 
 
 def takes_weights(model: Any) -> bool:

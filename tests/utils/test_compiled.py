@@ -40,17 +40,19 @@ def test_a_damaged_cache_is_compiled_afresh(fault, tmp_path):
 
 
 @pytest.mark.parametrize("distance", [manhattan, squared_euclidean])
-def test_python_runs_a_few_steps_of_a_loop_as_numba_does(distance, monkeypatch):
-    X = np.random.default_rng(0).normal(size=(9, 6))
-    expected = distance(X[:3], X)
+def test_numpy_does_a_little_of_a_loops_work_as_numba_does(distance, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(300, 6))
+    expected = distance(X[:200], X)
     monkeypatch.delitem(sys.modules, "numba")
     monkeypatch.setattr(compiled, "__call__", lambda *_: 1 / 0)
+    monkeypatch.setattr("ksda._utils.compiled._STEPS_WITHOUT_NUMBA", 500_000)
+    np.testing.assert_allclose(distance(X[:3], X), expected[:3], atol=1e-12)
     with putting_off_numba():
-        np.testing.assert_allclose(distance(X[:3], X), expected, atol=1e-12)
+        np.testing.assert_allclose(distance(X[:200], X), expected, atol=1e-12)
         with pytest.raises(ZeroDivisionError):  # so many steps are worth starting Numba for
-            distance(np.ones((600, 1)), np.ones((600, 1)))
+            distance(X, X)
     with pytest.raises(ZeroDivisionError):
-        distance(X[:3], X)
+        distance(X[:200], X)
 
 
 def test_only_a_process_that_compiles_says_so(tmp_path):

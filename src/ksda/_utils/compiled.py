@@ -11,16 +11,18 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# Python takes about half as long over so many steps as Numba takes to be imported and to start.
-_STEPS_WITHOUT_NUMBA = 300_000
+# On so few values NumPy is as fast as a loop, and a small fit then has less to compile.
+_FEW_STEPS = 2**17
+# NumPy takes about half as long over so many steps as Numba takes to be imported and to start.
+_STEPS_WITHOUT_NUMBA = 2 * 10**8
 _steps_left = 0
 
 
 @contextmanager
 def putting_off_numba() -> Iterator[None]:
-    """For a process that may need so little of the loops that Python can run them sooner.
+    """For a process that may need so little of the loops that NumPy can do their work sooner.
 
-    Python's sums may differ from Numba's in the last digit, so this is not the default.
+    NumPy's sums may differ from Numba's in the last digit, so this is not the default.
     """
     global _steps_left
     _steps_left = 0 if "numba" in sys.modules else _STEPS_WITHOUT_NUMBA
@@ -28,6 +30,13 @@ def putting_off_numba() -> Iterator[None]:
         yield
     finally:
         _steps_left = 0
+
+
+def is_worth_a_loop(n_steps: int) -> bool:
+    """For work that NumPy can do too, in about so many operations on single values."""
+    global _steps_left
+    _steps_left -= n_steps
+    return n_steps > _FEW_STEPS and _steps_left < 0
 
 
 @cache
@@ -58,7 +67,12 @@ class compiled(Generic[Arguments, Result]):
 
     A loop may call only the compiled loops of its own file. Numba's cache notices changes to that
     file alone, and would go on using an outdated copy of any other.
+
+    It must be handed all its arrays. Numba then counts no references to them, and compiles a
+    fifth sooner.
     """
+
+    may_allocate = False
 
     def __init__(self, loop: Callable[Arguments, Result]) -> None:
         self._loop: Any = loop
@@ -79,17 +93,6 @@ class compiled(Generic[Arguments, Result]):
                     self._versions[True].recompile()
         return cast(Result, self.machine_code(use_cache=False)(*arguments, **named))
 
-    def taking(self, n_steps: int) -> Callable[Arguments, Result]:
-        """The loop for a call of about so many innermost steps. See `putting_off_numba`."""
-        global _steps_left
-        if n_steps >= _steps_left:
-            _steps_left = 0
-            return self
-        from numpy import errstate  # not at the top, since the command line's help imports this
-
-        _steps_left -= n_steps
-        return cast(Callable[Arguments, Result], errstate(all="ignore")(self._loop))
-
     def machine_code(self, *, use_cache: bool) -> Any:
         """Numba's version of the loop, which calls Numba's versions of the other loops."""
         if use_cache not in self._versions:
@@ -103,5 +106,12 @@ class compiled(Generic[Arguments, Result]):
             liberties = {"reassoc", "contract", "nsz"}
             options: Any = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
             options["no_cfunc_wrapper"] = True  # only a loop that is passed as a value needs one
+            options["_nrt"] = self.may_allocate
             self._versions[use_cache] = njit(cache=use_cache, **options)(FunctionType(code, names))
         return self._versions[use_cache]
+
+
+class compiled_with_arrays(compiled[Arguments, Result]):
+    """For a loop that makes arrays of its own."""
+
+    may_allocate = True

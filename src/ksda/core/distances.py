@@ -5,8 +5,10 @@ The rows should be centred, or squaring them would lose digits.
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.spatial.distance import cdist
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda._utils.compiled import is_worth_a_loop
 from ksda.core import loops
 
 TILE = 1024
@@ -26,14 +28,20 @@ def squared_euclidean(rows: Floats, others: Floats, *, is_root: bool = False) ->
         left = right = shave * products.diagonal()
     else:
         left, right = (shave * np.einsum("ij,ij->i", side, side) for side in (rows, others))
-    loops.products_to_distances.taking(products.size)(products, left, right, is_root)
-    return products
+    if is_worth_a_loop(4 * products.size):
+        loops.products_to_distances(products, left, right, is_root)
+        return products
+    with np.errstate(all="ignore"):  # as the loop is silent about a row of extreme values
+        squares = np.maximum(left[:, None] + right - 2 * products, 0, out=products)
+    return np.sqrt(squares) if is_root else squares
 
 
 def manhattan(rows: Floats, others: Floats, *, is_lower: bool = False) -> Floats:
+    # SciPy has no version for float32.
+    if rows.dtype == np.float64 and not is_worth_a_loop(len(rows) * others.size):
+        return cdist(rows, others, "cityblock")
     sums = np.zeros((len(rows), len(others)), rows.dtype)
-    loop = loops.add_absolute_differences.taking(len(rows) * others.size)
-    loop(*_rows_and_columns(rows, others, rows.dtype), is_lower, sums)
+    loops.add_absolute_differences(*_rows_and_columns(rows, others, rows.dtype), is_lower, sums)
     return sums
 
 

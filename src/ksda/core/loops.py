@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices
-from ksda._utils.compiled import compiled
+from ksda._utils.compiled import compiled, compiled_with_arrays
 
 # So many rows are compared with so many centres at a time, which fits the fastest CPU cache.
 _GROUP, _CHUNK = 16, 256
@@ -130,7 +130,7 @@ def decay(distances: Floats, rate: float, diagonal: int, out: Floats) -> None:
             above[j] = 0
 
 
-@compiled
+@compiled_with_arrays
 def fourth_power_sums_apart(lower: Floats, units: NDArray[np.int32]) -> Floats:
     """Each row's Σ k⁴ over the rows of other units, from a Gram matrix's lower triangle."""
     real = lower.dtype.type
@@ -146,7 +146,7 @@ def fourth_power_sums_apart(lower: Floats, units: NDArray[np.int32]) -> Floats:
     return sums
 
 
-@compiled
+@compiled_with_arrays
 def add_cell_sums(
     points: Floats,
     rows: Indices,
@@ -200,7 +200,7 @@ def add_cell_sums(
             _add_weighted_sums(values, weights, len(chunk), group, sums)
 
 
-@compiled
+@compiled_with_arrays
 def _varying_columns(
     centres: Floats, chunk: NDArray[np.int32], factors: Floats
 ) -> tuple[Indices, Floats]:

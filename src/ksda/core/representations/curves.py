@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import correlate1d, uniform_filter1d
 
 from ksda._utils.arrays import Floats, Indices, Shape, row_blocks
-from ksda._utils.compiled import compiled
+from ksda._utils.compiled import compiled_with_arrays
 from ksda.core.representations.base import Occlusion, Representation, blended, tents
 
 _WINDOWS = 48
@@ -224,7 +224,7 @@ class Convolutions(CurveRepresentation):
         return _shares_above(curves, mixes, self.dilations, thresholds, PEAKS).reshape(len(X), -1)
 
 
-@compiled
+@compiled_with_arrays
 def _shares_above(
     curves: Floats, mixes: Floats, dilations: Indices, thresholds: Floats, peaks: Indices
 ) -> Floats:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Shape
-from ksda._utils.compiled import compiled
+from ksda._utils.compiled import compiled_with_arrays
 from ksda.core.representations.base import Occlusion, Representation, blended, tents
 
 _WINDOWS = 10
@@ -56,7 +56,7 @@ class GradientDirections(Representation):
                 yield blended(X, others, (down[:, None, None] * across[:, None] * colours).ravel())
 
 
-@compiled
+@compiled_with_arrays
 def _pooled_parts(planes: Floats, down: Floats, across: Floats) -> Floats:
     """Planes × directions × grid rows × grid columns. Edge pixels are repeated outwards.
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Shape
-from ksda._utils.compiled import compiled
+from ksda._utils.compiled import compiled_with_arrays
 from ksda.core.representations.curves import CurveRepresentation, channel_mixes
 
 TAPS, _SET_SIZE = 9, 16
@@ -105,7 +105,7 @@ def treated(windows: Floats, treatment: int) -> Floats:
     return windows
 
 
-@compiled
+@compiled_with_arrays
 def _matches(
     curves: Floats,
     mixes: Floats,

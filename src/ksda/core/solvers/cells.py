@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Mask, Precision
-from ksda._utils.compiled import compiled
+from ksda._utils.compiled import compiled, compiled_with_arrays
 from ksda._utils.workers import filled_in_blocks, in_parallel, offload
 from ksda.core import loops
 from ksda.core.kernel import Kernel
@@ -107,7 +107,7 @@ def _height(point: Floats, normal: Floats) -> float:
     return float(total)
 
 
-@compiled
+@compiled_with_arrays
 def _heights(points: Floats, rows: NDArray[np.int32], normal: Floats) -> Floats:
     heights = np.empty(len(rows))
     for i, row in enumerate(rows):
@@ -115,7 +115,7 @@ def _heights(points: Floats, rows: NDArray[np.int32], normal: Floats) -> Floats:
     return heights
 
 
-@compiled
+@compiled_with_arrays
 def _cells(points: Floats, normals: Floats, offsets: Floats) -> Indices:
     cells = np.empty(len(points), np.intp)
     for row in range(len(points)):

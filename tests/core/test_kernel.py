@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, strategies as st
 from sklearn.gaussian_process.kernels import Matern
 
+from ksda.core.devices import PROCESSOR
 from ksda.core.distances import nearest_distances
-from ksda.core.kernel import KERNELS, gram, kernel_for, lower_gram, multiply, pairwise_square
+from ksda.core.kernel import KERNELS, kernel_for, lower_gram, pairwise_square
 from tests import naive
 
 X = np.random.default_rng(0).normal(size=(30, 4)).round(1)
@@ -104,15 +105,17 @@ def test_tiled_gram_matches_the_formula(name, workers, monkeypatch):
     X = np.random.default_rng(0).normal(size=(600, 5))
     X[7], X[:, 4] = X[500], X[:, 4].round()
     kernel, expected = KERNELS[name].with_sigma(1.7), naive.gram(X, X, 1.7, name)
-    monkeypatch.setattr("ksda.core.kernel.TILE", 70)
+    monkeypatch.setattr("ksda.core.devices.TILE", 70)
     monkeypatch.setattr("ksda.core.kernel._ROWS_AT_ONCE", 250)
     pairwise, weights = pairwise_square(kernel, X, X), X[:, :2]
     np.testing.assert_allclose(kernel.values(pairwise, pairwise), expected, atol=1e-10)
     for rows in (X, X[:200]):
         lower = lower_gram(kernel, rows, rows, np.float64)
         np.testing.assert_allclose(lower, np.tril(expected[: len(rows), : len(rows)]), atol=1e-10)
-    np.testing.assert_allclose(gram(kernel, X, X, X[:, 0]), expected - X[:, 0], atol=1e-10)
-    np.testing.assert_allclose(multiply(kernel, X, X, weights), expected @ weights)
+    np.testing.assert_allclose(
+        PROCESSOR.gram(kernel, X, X, X[:, 0]), expected - X[:, 0], atol=1e-10
+    )
+    np.testing.assert_allclose(PROCESSOR.multiply(kernel, X, X, weights), expected @ weights)
 
 
 def test_tiled_nearest_distances_match_the_formula(monkeypatch):

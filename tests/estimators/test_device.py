@@ -73,7 +73,7 @@ def test_the_triangular_routines_follow_their_formulas(size, panel):
     root, vectors = random.normal(size=(2, size, size))
     matrix = root @ root.T + np.eye(size)
     factor, weights = np.linalg.cholesky(matrix), random.random(size)
-    with pretend_cards(), patch.object(devices, "PANEL", panel):
+    with pretend_cards(), patch.multiple(devices, PANEL=panel, _STRIP=panel):
         card = devices.open_device("cuda")
         lower, inverse = card.put(np.tril(root @ root.T)), card.put(np.tril(matrix))
         card.cholesky(lower, 1.0)

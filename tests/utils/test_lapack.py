@@ -6,6 +6,7 @@ from hypothesis import given, strategies as st
 
 from ksda._utils import lapack
 from ksda._utils.workers import Workers
+from ksda.core.devices import PROCESSOR
 
 
 @pytest.mark.parametrize("size", [1, 2, 64, 65, 203])
@@ -73,10 +74,11 @@ def test_work_in_pieces_matches_the_formulas(size, panel, piece):
     random = np.random.default_rng(size)
     factor = np.tril(random.normal(size=(size, size))) / size + 2 * np.eye(size)
     vectors, weights = random.normal(size=(3, size)), random.random(size)
-    with patch.multiple(lapack, _PANEL=panel, _STRIP=panel, _PIECE=piece), Workers(2):
+    with patch.multiple(lapack, _PANEL=panel, _PIECE=piece), Workers(2):
         forward = lapack.divide(factor, vectors)
         backward = lapack.divide(factor, vectors, transposed=True)
-        square = lapack.lower_square(factor, weights)
+        with patch("ksda.core.devices._STRIP", panel):
+            square = PROCESSOR.lower_square(factor, weights)
     np.testing.assert_allclose(forward @ factor.T, vectors, atol=1e-10)
     np.testing.assert_allclose(backward @ factor, vectors, atol=1e-10)
     np.testing.assert_allclose(np.tril(square), np.tril(factor.T * weights @ factor), atol=1e-10)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
+Keys = NDArray[np.uint64]  # hashes
 Mask = NDArray[np.bool_]
 Texts = NDArray[Any]  # strings, as objects
 Shape = tuple[int, ...]

@@ -18,10 +18,8 @@ MOST_FILE_BYTES = 4 * 10**9
 MOST_WORKBOOK_CELLS = 10**8
 MOST_COLUMNS = 2 * 10**6
 MOST_FILES = 10**6  # in a folder
-_PATIENCE, _SLOWEST_BYTES = (
-    120,
-    10**5,
-)  # a parser gets these seconds, and one more for so many bytes
+# A parser gets this many seconds, and one more for so many bytes.
+_PATIENCE, _SLOWEST_BYTES = 120, 10**5
 
 
 class InputError(ValueError):

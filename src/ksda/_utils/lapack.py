@@ -229,22 +229,8 @@ def multiply_symmetric(lower: Floats, vectors: Floats) -> Floats:
 # --- Work on one large lower-triangular matrix, shared among a pool's threads ---
 
 
-_STRIP = 384
 # A fixed width, so that the number of threads changes no sum.
 _PIECE = 1024
-
-
-def lower_square(factor: Floats, weights: Floats) -> Floats:
-    """The lower triangle of L' diag(weights) L, skipping the zeros of L."""
-    square, column = np.zeros(factor.shape, factor.dtype), weights.astype(factor.dtype)[:, None]
-
-    def fill(strip: slice) -> None:
-        below = factor[strip.start :]
-        weighted = below[:, strip] * column[strip.start :]
-        np.matmul(weighted.T, below[:, : strip.stop], out=square[strip, : strip.stop])
-
-    in_parallel(fill, row_blocks(len(factor), _STRIP))
-    return square
 
 
 def divide(factor: Floats, vectors: Floats, *, transposed: bool = False) -> Floats:

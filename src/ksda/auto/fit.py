@@ -113,7 +113,7 @@ def fit_model(job: Job, route: Route, random: np.random.Generator) -> Fit:
     if not job.settings.has_gram_matrix:
         novelty = novelty_of_classes(rows, plan.novelty_scaling, blocks, subspace)
     if samples.tunes_on_all_rows:
-        labels = subspace.subclasses[np.argsort(rows.positions)]
+        labels = subspace.subclasses[rows.callers_order]
     else:
         step = rows_a_block(job.n_features, job.settings.max_memory, 8192)
         found = job.source.batches(step).map(partial(_subclasses, task.targets))

@@ -253,10 +253,7 @@ class CellScorer(Scorer):
 
 
 def local_members(
-    candidates: list[Member],
-    samples: Samples,
-    is_quick: bool,
-    random: np.random.Generator,
+    candidates: list[Member], samples: Samples, is_quick: bool, random: np.random.Generator
 ) -> list[Member]:
     """Up to two members, on the representations of `candidates`, which come best first."""
     if not candidates:

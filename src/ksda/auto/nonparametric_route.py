@@ -93,7 +93,7 @@ class NonparametricRoute(Route):
 
         def embed(matrix: Floats) -> Any:
             if is_whole:
-                return held_out[np.argsort(rows.positions)] @ matrix
+                return held_out[rows.callers_order] @ matrix
             project = partial(_held_out, [refit.times(matrix) for refit in refits])
             return task.held_out_in_batches(project, _block_rows(job), matrix)
 

@@ -104,18 +104,14 @@ class Task:
         features_under = self.cache.points if is_cached and not in_blocks else lazy
         segments = self.segments if is_cached else self.segments_of(rows)
         solutions = solve_members(
-            members,
-            features_under,
-            indicators(segments, count),
-            rows.folds,
-            parallel=parallel,
+            members, features_under, indicators(segments, count), rows.folds, parallel=parallel
         )
         return [self.scores_of(*each, segments) for each in zip(members, solutions, strict=True)]
 
     def scores_of(self, member: Member, solution: Solution, segments: Indices) -> Scores:
         """For a member that was solved on all the candidates, whose targets were `segments`."""
         rows = self.samples.candidates
-        places, weights = np.argsort(rows.positions), rows.folds.weights  # the caller's among ours
+        places, weights = rows.callers_order, rows.folds.weights
         some = places[np.searchsorted(rows.positions[places], self.samples.calibration.positions)]
         return Scores(
             Term(member.scaling, solution.expansion),

@@ -13,17 +13,9 @@ from typing import Self
 import numpy as np
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, Keys
 from ksda.auto import policy
-from ksda.core.rows import (
-    N_FOLDS,
-    Keys,
-    Rows,
-    class_quotas,
-    repeats_are_natural,
-    row_keys,
-    scramble,
-)
+from ksda.core.rows import N_FOLDS, Rows, class_quotas, repeats_are_natural, row_keys, scramble
 from ksda.core.streams import Batch, Source, Stream
 
 
@@ -71,7 +63,7 @@ class Samples:
         # A sample favours rare classes. These factors give each class its true share of the votes.
         wanted, found = (np.bincount(each.labels, each.votes) for each in (rows, calibration))
         factors = wanted / np.where(found > 0, found, 1) * found.sum() / (wanted.sum() or 1)
-        folds = rows.fold_numbers[np.argsort(rows.positions)]
+        folds = rows.fold_numbers[rows.callers_order]
         votes = calibration.votes * factors[calibration.labels]
 
         def folds_of(batch: Batch) -> Indices:

@@ -4,11 +4,12 @@ The solvers are written once. A Gram matrix, a factor or a block of kernel value
 device, and is worked on through the device's array API namespace, `xp`. Everything else is small
 beside those, and is a NumPy array, which crosses over by `put` and comes back by `get`.
 
-Only two things are written for each device: the kernel's blocks, and the triangular routines, which
+Only two things are written for each device: the kernel's values, and the triangular routines, which
 the array API could not do in place. `Device` takes them from kernel.py and lapack.py, and `Card`
 from torch, which is imported only when a card is opened.
 """
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -23,11 +24,14 @@ from ksda._utils import lapack
 from ksda._utils.arrays import Floats, row_blocks
 from ksda._utils.guards import MemoryBudgetError, require
 from ksda._utils.validation import is_word
+from ksda._utils.workers import in_parallel
 from ksda.core import kernel as kernels
-from ksda.core.distances import NORM_SHAVES
+from ksda.core.distances import NORM_SHAVES, TILE
 from ksda.core.kernel import RBF, Exponential, Hamming, Kernel, Laplacian, Linear, RadialKernel
 
 Placed = Any  # an array on a device: NumPy's, or a tensor
+
+_STRIP = 384  # columns of a triangle at a time: a wider strip would multiply more of its zeros
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,50 @@ class Device:
         """The sum of the squares in each column."""
         return np.asarray(np.einsum("ij,ij->j", matrix, matrix))
 
-    gram = staticmethod(kernels.gram)
+    def gram(
+        self, kernel: Kernel, points: Placed, centres: Placed, offset: Placed = None
+    ) -> Placed:
+        """Points × centres of kernel values, less any `offset` for each centre."""
+        values = self.xp.empty((len(points), len(centres)), dtype=centres.dtype, device=self.name)
+        for strip, tile in self._tiles(len(points), len(centres)):
+            block = self._values(kernel, points[strip], centres[tile])
+            self.xp.subtract(block, 0 if offset is None else offset[tile], out=values[strip, tile])
+        return values
+
+    def multiply(
+        self, kernel: Kernel, points: Placed, centres: Placed, coefficients: Placed
+    ) -> Floats:
+        """`gram` times the coefficients, without the whole matrix."""
+        product = self.put(np.zeros((len(points), coefficients.shape[1])))
+        for strip, tile in self._tiles(len(points), len(centres)):
+            values = self._values(kernel, points[strip], centres[tile])
+            product[strip] += values @ coefficients[tile]
+        return self.get(product)
+
+    def _tiles(self, n_points: int, n_centres: int) -> Iterator[tuple[slice, slice]]:
+        height, width = (PANEL, 4 * PANEL) if self.is_card else (TILE, TILE)
+        return itertools.product(row_blocks(n_points, height), row_blocks(n_centres, width))
+
+    def _values(self, kernel: Kernel, rows: Placed, centres: Placed) -> Placed:
+        return kernel(rows, centres)
+
+    def lower_square(self, factor: Placed, weights: Floats) -> Placed:
+        """The lower triangle of L' diag(weights) L, skipping the zeros of L."""
+        square = self.xp.zeros(factor.shape, dtype=factor.dtype, device=self.name)
+        column = self.put(weights[:, None], factor.dtype)
+
+        def fill(strip: slice) -> None:
+            below = factor[strip.start :]
+            weighted = below[:, strip] * column[strip.start :]
+            square[strip, : strip.stop] = weighted.T @ below[:, : strip.stop]
+
+        in_parallel(fill, row_blocks(len(factor), _STRIP), worthwhile=not self.is_card)
+        return square
+
     lower_gram = staticmethod(kernels.lower_gram)
-    multiply = staticmethod(kernels.multiply)
     cholesky = staticmethod(lapack.cholesky)
     invert_cholesky = staticmethod(lapack.invert_cholesky)
     multiply_by_square = staticmethod(lapack.multiply_by_square)
-    solve_ridged = staticmethod(lapack.solve_ridged)
-    lower_square = staticmethod(lapack.lower_square)
     divide = staticmethod(lapack.divide)
 
 
@@ -174,15 +214,7 @@ class Card(Device):
     def column_squares(self, matrix: Placed) -> Floats:
         return self.get(sum(strip.square().sum(dim=0) for strip in matrix.split(PANEL)))
 
-    # --- The kernel's blocks ---
-
-    def gram(
-        self, kernel: Kernel, points: Placed, centres: Placed, offset: Placed | None = None
-    ) -> Placed:
-        values = centres.new_empty((len(points), len(centres)))
-        for strip in row_blocks(len(points), PANEL):
-            values[strip] = self._values(kernel, points[strip], centres)
-        return values if offset is None else values.sub_(offset)
+    # --- The kernel's values ---
 
     def lower_gram(
         self, kernel: Kernel, points: Placed, centres: Placed, dtype: DTypeLike
@@ -193,17 +225,6 @@ class Card(Device):
             values = self._values(kernel, points[strip], centres[: strip.stop])
             matrix[strip, : strip.stop] = values.tril_(strip.start)
         return matrix
-
-    def multiply(
-        self, kernel: Kernel, points: Floats, centres: Placed, coefficients: Placed
-    ) -> Floats:
-        rows = self.put(points, centres.dtype)
-        product = rows.new_zeros((len(rows), coefficients.shape[1]))
-        for strip in row_blocks(len(rows), PANEL):
-            for tile in row_blocks(len(centres), 4 * PANEL):
-                values = self._values(kernel, rows[strip], centres[tile])
-                product[strip] += values @ coefficients[tile]
-        return self.get(product)
 
     def _values(self, kernel: Kernel, rows: Placed, centres: Placed) -> Placed:
         """Rows × centres of k. The processor computes any kernel that is the caller's own."""
@@ -258,18 +279,6 @@ class Card(Device):
 
     def multiply_by_square(self, factor: Placed, vectors: Floats) -> Floats:
         return self.get(self.put(vectors, factor.dtype) @ factor.T @ factor)
-
-    def solve_ridged(self, matrix: Placed, ridge: Floats | float, right: Floats) -> Floats:
-        self.cholesky(matrix, ridge)
-        return self.get(self._torch.cholesky_solve(self.put(right, matrix.dtype), matrix))
-
-    def lower_square(self, factor: Placed, weights: Floats) -> Placed:
-        square, column = factor.new_zeros(factor.shape), self.put(weights[:, None], factor.dtype)
-        for strip in row_blocks(len(factor), PANEL):
-            below = factor[strip.start :]
-            weighted = below[:, strip] * column[strip.start :]
-            square[strip, : strip.stop] = weighted.T @ below[:, : strip.stop]
-        return square
 
     def divide(self, factor: Placed, vectors: Floats, *, transposed: bool = False) -> Floats:
         triangle, columns = factor.T if transposed else factor, self.put(vectors.T, factor.dtype)

@@ -337,9 +337,7 @@ def kernel_for(parameter: str | KernelFunction) -> Kernel:
     return CallableKernel(parameter) if callable(parameter) else KERNELS[parameter]
 
 
-# --- Gram matrices and their products ---
-#
-# Each works through `TILE` centres at a time, on a block of rows that `rows_a_block` has sized.
+# --- Square matrices of all rows with each other. devices.py has those against other centres ---
 
 
 _ROWS_AT_ONCE, _STRIP_ROWS = 600, 192
@@ -349,25 +347,6 @@ def rows_a_block(n_features: int, max_memory: int, most: int) -> int:
     """How many rows to take at once, so that a thread uses a small share of `max_memory` bytes."""
     values = min(max_memory // 256, 2**22)
     return max(min(values // max(n_features, TILE // 8), most), 1)
-
-
-def gram(kernel: Kernel, points: Floats, centres: Floats, offset: Floats | None = None) -> Floats:
-    """Points × centres of kernel values, less any `offset` for each centre."""
-    values = np.empty((len(points), len(centres)), centres.dtype)
-    for strip in row_blocks(len(points), TILE):
-        for tile in row_blocks(len(centres), TILE):
-            block = kernel(points[strip], centres[tile])
-            np.subtract(block, 0 if offset is None else offset[tile], out=values[strip, tile])
-    return values
-
-
-def multiply(kernel: Kernel, points: Floats, centres: Floats, coefficients: Floats) -> Floats:
-    """`gram` times the coefficients, without the whole matrix."""
-    product = np.zeros((len(points), coefficients.shape[1]))
-    for strip in row_blocks(len(points), TILE // 2):
-        for tile in row_blocks(len(centres), TILE):
-            product[strip] += kernel(points[strip], centres[tile]) @ coefficients[tile]
-    return product
 
 
 def pairwise_square(kernel: Kernel, points: Floats, centres: Floats) -> Floats:

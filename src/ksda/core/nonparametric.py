@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from ksda._utils import lapack
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda._utils.workers import in_parallel, lend_to_blas
+from ksda.core.devices import PROCESSOR
 from ksda.core.distances import nearest_rows
-from ksda.core.kernel import gram
 from ksda.core.linear import class_means, leading_axes, ridged, within_scatter
 from ksda.core.members import Member
 from ksda.core.projection import Term
@@ -115,10 +115,11 @@ class KernelNDA:
         features, own = scaling(rows.X), scaling(landmarks.X)
         centres = kernel.centres(own, landmarks.positions)
         with member.explaining_failure():
-            pivots, factor = _pivoted_cholesky(gram(kernel, own, centres))
+            pivots, factor = _pivoted_cholesky(PROCESSOR.gram(kernel, own, centres))
 
         def coordinates(strip: slice) -> Floats:
-            return lapack.solve_lower(factor, gram(kernel, features[strip], centres)[:, pivots])
+            values = PROCESSOR.gram(kernel, features[strip], centres)
+            return lapack.solve_lower(factor, values[:, pivots])
 
         points = np.vstack(in_parallel(coordinates, row_blocks(len(rows), _STRIP_ROWS)))
         usable = rows.is_outside_floods

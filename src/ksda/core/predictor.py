@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda._utils.arrays import Floats, Indices, Keys, row_blocks
 from ksda.core.novelty import Novelty
 from ksda.core.projection import LinearMap, Projection
-from ksda.core.rows import Keys, row_keys
+from ksda.core.rows import row_keys
 from ksda.core.rules import Rule
 
 

@@ -12,14 +12,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import Floats, Indices, Mask, indicators, row_blocks
+from ksda._utils.arrays import Floats, Indices, Keys, Mask, indicators, row_blocks
 from ksda._utils.validation import lone_classes
 from ksda._utils.workers import filled_in_blocks
 
 # --- Which rows are equal, and whether equal rows are copies of one sample ---
 
-
-Keys = NDArray[np.uint64]
 
 _MOST_LEVELS = 20  # a column with more values than this is a measurement, and not a coarse scale
 # A row floods the data if it is repeated this many times as often as a typical row, and makes up
@@ -265,6 +263,11 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def callers_order(self) -> Indices:
+        """These rows' numbers, in the order in which the caller gave them."""
+        return np.argsort(self.positions)
 
     @cached_property
     def class_sizes(self) -> Indices:

@@ -9,9 +9,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import Floats, Indices
+from ksda._utils.arrays import Floats, Indices, Keys
 from ksda._utils.workers import streamed
-from ksda.core.rows import Keys, Rows
+from ksda.core.rows import Rows
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.stats import binom
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from ksda._utils.arrays import Floats, Indices, Mask, Texts, blocks_of, take_rows
+from ksda._utils.arrays import Floats, Indices, Keys, Mask, Texts, blocks_of, take_rows
 from ksda._utils.guards import InputError
-from ksda.core.rows import Keys, repeats_are_natural, row_keys
+from ksda.core.rows import repeats_are_natural, row_keys
 from ksda.data import cells
 from ksda.data.dataset import Dataset
 from ksda.data.design import sketch

@@ -6,6 +6,7 @@ from ksda._utils.arrays import row_blocks
 from ksda._utils.workers import Workers
 from ksda.core.kernel import KERNELS, RBF, Exponential, Laplacian
 from ksda.core.solvers import nystrom
+from ksda.core.solvers.landmarks import KernelBlock
 from ksda.core.solvers.nystrom import NystromSolver, TooCoarse, float32_is_safe
 from ksda.core.streams import LocalStream
 from tests import naive
@@ -86,8 +87,8 @@ def test_float32_is_refused_where_landmarks_would_crowd():
 
 @pytest.mark.parametrize("damage", [0.6, 0.9])
 def test_float32_steps_that_claim_a_false_error_are_caught(damage, monkeypatch):
-    honest = nystrom._normal_product
-    monkeypatch.setattr(nystrom, "_normal_product", lambda *given: damage * honest(*given))
+    honest = KernelBlock.normal_product
+    monkeypatch.setattr(KernelBlock, "normal_product", lambda *a, **k: damage * honest(*a, **k))
     problem = (*blobs(600, n_features=8, gap=0.9), 200, RBF(2.0), 0.5)
     with pytest.raises(TooCoarse):
         scores(True, *problem, 700, np.float32)

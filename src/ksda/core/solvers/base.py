@@ -15,7 +15,7 @@ from typing import ClassVar, Protocol, Self
 
 from ksda._utils.arrays import Floats
 from ksda.core.devices import PROCESSOR, Device, Placed
-from ksda.core.kernel import Kernel, multiply
+from ksda.core.kernel import Kernel
 from ksda.core.rows import Folds
 
 
@@ -63,10 +63,11 @@ class KernelExpansion(Expansion):
     device: Device = PROCESSOR
 
     def __call__(self, points: Floats) -> Floats:
-        if not self.device.is_card:
-            return multiply(self.kernel, points, self.centres, self.coefficients) + self.intercept
-        with self.device.explaining_failure():
-            return self.device.multiply(self.kernel, points, *self._on_card) + self.intercept
+        device, arrays = self.device, (points, self.centres, self.coefficients)
+        with device.explaining_failure():
+            if device.is_card:
+                arrays = device.put(points, device.xp.float64), *self._on_card
+            return device.multiply(self.kernel, *arrays) + self.intercept
 
     def on(self, device: Device) -> Self:
         return self if device.name == self.device.name else replace(self, device=device)
@@ -106,12 +107,7 @@ class Solver(ABC):
 
     @abstractmethod
     def solve(
-        self,
-        kernel: Kernel,
-        features: Features,
-        targets: Floats,
-        alpha: float,
-        folds: Folds,
+        self, kernel: Kernel, features: Features, targets: Floats, alpha: float, folds: Folds
     ) -> Solution:
         """Fit n rows. `features` is n × d, `targets` is Y, and w is `folds.weights`.
 

@@ -264,12 +264,7 @@ class LocalSolver(Solver):
     suffix = ", local"
 
     def solve(
-        self,
-        kernel: Kernel,
-        features: Features,
-        targets: Floats,
-        alpha: float,
-        folds: Folds,
+        self, kernel: Kernel, features: Features, targets: Floats, alpha: float, folds: Folds
     ) -> Solution:
         points, (n_rows, n_outputs) = single_points(features), targets.shape
         factor, unit_kernel = kernel.with_unit_width()

@@ -94,8 +94,16 @@ class KernelBlock:
             return rows
         return rows * device_of(rows).put(self.weights[:, None], rows.dtype)
 
+    def normal_product(self, coefficients: Placed) -> Placed:
+        """K'K times each model's coefficients, over the rows that the model trains on."""
+        device, n_rows = device_of(self.values), len(self.folds)
+        scores = (self.values @ coefficients.T).reshape(n_rows, N_MODELS, -1)
+        scores *= device.put(TRAINS_ON.T[self.folds, :, None], scores.dtype)
+        product = self.weighted(scores.reshape(n_rows, -1)).T @ self.values
+        return device.xp.asarray(product, dtype=device.xp.float64, device=device.name)
 
-def kernel_times(values: Placed, coefficients: Floats) -> Floats:
+
+def _kernel_times(values: Placed, coefficients: Floats) -> Floats:
     """Some rows of K, times each row of the coefficients: rows × outputs."""
     device = device_of(values)
     return device.get(values @ device.put(coefficients, values.dtype).T)
@@ -161,8 +169,14 @@ class NystromFit:
         kernel_means = sums.totals.sum(axis=0) / sums.counts.sum(axis=0)[:, None]
         return np.asarray(kernel_means @ self.coefficients[0].T + self.intercepts[0])
 
+    def squared_errors(self, block: KernelBlock) -> Floats:
+        """One block's squared error under the model of all the rows, for each subclass."""
+        misses = _kernel_times(block.values, self.coefficients[0]) + self.intercepts[0]
+        misses[np.arange(len(misses)), block.subclasses] -= 1
+        return np.asarray(block.weighted(misses**2).sum(axis=0))
+
     def scores(self, values: Placed, folds: Indices) -> tuple[Floats, Floats]:
         """Each row's score from the full model, and from the model without its fold."""
         flat = self.coefficients.reshape(-1, self.coefficients.shape[2])
-        scores = kernel_times(values, flat).reshape(len(folds), N_MODELS, -1) + self.intercepts
+        scores = _kernel_times(values, flat).reshape(len(folds), N_MODELS, -1) + self.intercepts
         return scores[:, 0], merge_folds(list(scores.swapaxes(0, 1)[1:]), folds)

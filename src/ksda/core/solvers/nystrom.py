@@ -22,15 +22,7 @@ from ksda.core.distances import TILE
 from ksda.core.kernel import Kernel
 from ksda.core.rows import N_FOLDS, Folds
 from ksda.core.solvers.base import Features, KernelExpansion, Solution, Solver
-from ksda.core.solvers.landmarks import (
-    N_MODELS,
-    TRAINS_ON,
-    KernelBlock,
-    Landmarks,
-    NystromFit,
-    Sums,
-    kernel_times,
-)
+from ksda.core.solvers.landmarks import TRAINS_ON, KernelBlock, Landmarks, NystromFit, Sums
 from ksda.core.streams import LocalStream, Stream
 
 # A block of rows: their features, the number of each one's target, their folds and any weights.
@@ -70,12 +62,7 @@ class NystromSolver(Solver):
     device: Device = PROCESSOR
 
     def solve(
-        self,
-        kernel: Kernel,
-        features: Features,
-        targets: Floats,
-        alpha: float,
-        folds: Folds,
+        self, kernel: Kernel, features: Features, targets: Floats, alpha: float, folds: Folds
     ) -> Solution:
         def block(rows: slice) -> FeatureBlock:
             numbers = targets[rows].argmax(axis=1)
@@ -86,11 +73,7 @@ class NystromSolver(Solver):
         return Solution(found.expansion, *found.scores())
 
     def solve_blocks(
-        self,
-        kernel: Kernel,
-        blocks: Stream[FeatureBlock],
-        n_outputs: int,
-        alpha: float,
+        self, kernel: Kernel, blocks: Stream[FeatureBlock], n_outputs: int, alpha: float
     ) -> StreamedSolution:
         """The same for rows that need not be in memory, or even on this machine."""
         landmarks = Landmarks.of(kernel, self.centres, self.dtype, self.shares, self.device)
@@ -121,10 +104,7 @@ Moments = tuple[Sums, Placed]
 
 
 def solve_directly(
-    blocks: Stream[KernelBlock],
-    landmarks: Landmarks,
-    alpha: float,
-    n_subclasses: int,
+    blocks: Stream[KernelBlock], landmarks: Landmarks, alpha: float, n_subclasses: int
 ) -> tuple[NystromFit, Sums]:
     sums, products = blocks.map(partial(_moments, n_subclasses)).reduce(_add, "Solving")
     penalty = alpha * landmarks.lower_gram()
@@ -138,7 +118,9 @@ def solve_directly(
             matrix -= xp.linalg.outer(put(sums.model_rows[model] * means[model]), put(means[model]))
             matrix += penalty
             with suppress(np.linalg.LinAlgError):
-                return device.solve_ridged(matrix, jitter * size, right_sides[model].T).T
+                device.cholesky(matrix, jitter * size)
+                halfway = device.divide(matrix, right_sides[model])
+                return device.divide(matrix, halfway, transposed=True)
         raise np.linalg.LinAlgError("The landmarks' Gram matrix is not positive definite.")
 
     return NystromFit.of(np.array(in_parallel(solve, range(len(TRAINS_ON)))), sums), sums
@@ -180,16 +162,12 @@ class TooCoarse(ArithmeticError):
 
 
 def solve_iteratively(
-    blocks: Stream[KernelBlock],
-    landmarks: Landmarks,
-    alpha: float,
-    n_subclasses: int,
+    blocks: Stream[KernelBlock], landmarks: Landmarks, alpha: float, n_subclasses: int
 ) -> tuple[NystromFit, Sums]:
     sums = blocks.map(partial(Sums.of, n_subclasses=n_subclasses)).reduce(operator.add)
     with stage("Preconditioning"):
         outer, inner = preconditioner(landmarks, alpha, sums.model_rows[0])
-    device = landmarks.device
-    divide = device.divide
+    device, divide = landmarks.device, landmarks.device.divide
     means = np.repeat(sums.kernel_means, n_subclasses, axis=0)
     rows = np.repeat(sums.model_rows, n_subclasses)[:, None]
 
@@ -198,7 +176,8 @@ def solve_iteratively(
     def apply(direction: Floats) -> Floats:
         whitened = divide(inner, direction, transposed=True)
         coefficients = divide(outer, whitened, transposed=True)
-        by_block = blocks.map(partial(_normal_product, device.put(coefficients)))
+        placed = device.put(coefficients)
+        by_block = blocks.map(partial(KernelBlock.normal_product, coefficients=placed))
         product = device.get(by_block.reduce(operator.add))
         product -= rows * means * (means * coefficients).sum(axis=1, keepdims=True)
         return divide(inner, divide(outer, product) + alpha * whitened)
@@ -235,21 +214,14 @@ def solve_iteratively(
             )
     whitened = divide(inner, solution, transposed=True)
     coefficients = divide(outer, whitened, transposed=True).astype(float)
-    fit = NystromFit.of(coefficients.reshape(N_MODELS, n_subclasses, -1), sums)
+    fit = NystromFit.of(coefficients.reshape(len(TRAINS_ON), n_subclasses, -1), sums)
     if is_single:
         full = slice(n_subclasses)
-        actual = blocks.map(partial(_squared_errors, fit)).reduce(operator.add)[:, None]
+        actual = blocks.map(fit.squared_errors).reduce(operator.add)[:, None]
         actual += alpha * _dots(whitened[full], whitened[full])
         if not (np.abs(actual - errors[full]) <= _DRIFT * actual + slack[full]).all():
             raise TooCoarse
     return fit, sums
-
-
-def _squared_errors(fit: NystromFit, block: KernelBlock) -> Floats:
-    """One block's squared error under the model of all the rows, for each subclass."""
-    misses = kernel_times(block.values, fit.coefficients[0]) + fit.intercepts[0]
-    misses[np.arange(len(misses)), block.subclasses] -= 1
-    return np.asarray(block.weighted(misses**2).sum(axis=0))
 
 
 def _settled(gains: Floats, errors: Floats) -> bool:
@@ -258,21 +230,11 @@ def _settled(gains: Floats, errors: Floats) -> bool:
     Each subclass counts alike in that, so that a rare one is solved as well as a common one.
     """
     shares = gains / np.maximum(errors, 1e-300)
-    return bool(shares.reshape(N_MODELS, -1).mean(axis=1).max() < TOLERANCE)
+    return bool(shares.reshape(len(TRAINS_ON), -1).mean(axis=1).max() < TOLERANCE)
 
 
 def _dots(first: Floats, second: Floats) -> Floats:
     return np.asarray((first * second).sum(axis=1, keepdims=True))
-
-
-def _normal_product(coefficients: Placed, block: KernelBlock) -> Placed:
-    """K'K times each model's coefficients, over the rows that the model trains on."""
-    device, n_rows = device_of(block.values), len(block.folds)
-    xp = device.xp
-    scores = xp.reshape(block.values @ coefficients.T, (n_rows, N_MODELS, -1))
-    scores *= device.put(TRAINS_ON.T[block.folds, :, None], scores.dtype)
-    product = block.weighted(xp.reshape(scores, (n_rows, -1))).T @ block.values
-    return xp.asarray(product, dtype=xp.float64, device=device.name)
 
 
 # --- FALKON's preconditioner (Rudi, Carratino and Rosasco, 2017), and when float32 can hold it ---

@@ -108,12 +108,7 @@ class ExactSolver(Solver):
     device: Device = PROCESSOR
 
     def solve(
-        self,
-        kernel: Kernel,
-        features: Features,
-        targets: Floats,
-        alpha: float,
-        folds: Folds,
+        self, kernel: Kernel, features: Features, targets: Floats, alpha: float, folds: Folds
     ) -> Solution:
         points = features[:]
         centres = kernel.centres(points, folds.positions)

@@ -228,7 +228,7 @@ def test_a_frame_of_mixed_types_is_converted_block_by_block():
 
 def test_a_float32_solve_that_does_not_settle_is_redone_in_float64(monkeypatch, iterate_beyond):
     iterate_beyond(50, most=100)
-    monkeypatch.setattr("ksda.auto.nystrom_route.float32_is_safe", lambda *_: True)
+    monkeypatch.setattr("ksda.core.solvers.nystrom.float32_is_safe", lambda *_: True)
     monkeypatch.setattr("ksda.core.solvers.nystrom._MOST_FLOAT32_STEPS", 0)
     X, y = blobs(400, gap=5)
     model = KSDA(solver="nystrom", criterion="homoscedastic").fit(X, y)

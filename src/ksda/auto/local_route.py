@@ -7,20 +7,13 @@ cell has, so a global member on landmarks joins them, and is given more landmark
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, indicators
 from ksda._utils.workers import in_parallel, stage
 from ksda.auto import policy
-from ksda.auto.nystrom_route import (
-    iterative_route,
-    kept_bytes,
-    probe_features,
-    routes_on_landmarks,
-    wanted_landmarks,
-)
+from ksda.auto.nystrom_route import kept_bytes, probe_features, routes_with, wanted_landmarks
 from ksda.auto.plan import Job, Plan
 from ksda.auto.routes import Route, Scores, Task, WholeRoute
 from ksda.auto.samples import Samples
@@ -30,14 +23,7 @@ from ksda.core.kernel import KERNELS, Kernel
 from ksda.core.members import Member, likeliest_mix, squared_error
 from ksda.core.representations.scalings import LazyFeatures, Scaling
 from ksda.core.rows import N_FOLDS
-from ksda.core.solvers.cells import (
-    CELL_KERNELS,
-    LocalSolver,
-    Tree,
-    cell_points,
-    fit_cell,
-    single_points,
-)
+from ksda.core.solvers import cells
 from ksda.core.solvers.nystrom import typical_pivot
 from ksda.core.solvers.ridge import ExactSolver
 
@@ -69,7 +55,7 @@ class LocalRoute(Route):
 
     def _leanest(self, job: Job) -> Route:
         """The route for the global member that needs the least memory."""
-        routes = self._with_landmarks(job, min(policy.FIRST_LANDMARKS, job.n_rows - 1))
+        routes = routes_with(min(policy.FIRST_LANDMARKS, job.n_rows - 1), job, self.tuning_rows)
         return min(routes, key=lambda route: route.bytes(job))
 
     def read(self, job: Job, random: np.random.Generator) -> Samples:
@@ -89,7 +75,7 @@ class LocalRoute(Route):
     def fit(self, plan: Plan, task: Task) -> tuple[dict[Member, float], dict[Member, Scores]]:
         samples, leader = task.samples, plan.best_for_its_cost
         is_quick, widest = task.job.settings.is_quick, policy.LOCAL_VALUES // task.job.n_rows
-        usable = (member for member in plan.candidates if member.kernel.name in CELL_KERNELS)
+        usable = (member for member in plan.candidates if member.kernel.name in cells.CELL_KERNELS)
         candidates = [member for member in usable if len(member.scaling.scale) <= widest]
         with stage("Tuning in cells"):
             members = local_members(candidates, samples, is_quick, task.random)
@@ -132,17 +118,11 @@ class LocalRoute(Route):
             if found and count > n / 1.8 and may_be_exact:
                 found[n] = exact
             elif count < n:
-                routes = [r for r in self._with_landmarks(job, count) if r.has_room(job, taken)]
-                found |= {count: routes[0]} if routes else {}
+                routes = routes_with(count, job, self.tuning_rows)
+                if roomy := next((route for route in routes if route.has_room(job, taken)), None):
+                    found[count] = roomy
         least = policy.LANDMARKS_A_FEATURE * leader.scaling.n_used
         return [each for each in found.items() if each[0] >= least] or list(found.items())[-1:]
-
-    def _with_landmarks(self, job: Job, count: int) -> Iterator[Route]:
-        """The routes with just so many, the fastest first."""
-        if count > policy.FIRST_LANDMARKS and 4 * count * job.n_rows <= kept_bytes(job):
-            yield iterative_route(job, self.tuning_rows, count)  # float32 is twice as fast
-        for route in takewhile(lambda r: r.n_landmarks == count, routes_on_landmarks(job, count)):
-            yield replace(route, tuning_rows=self.tuning_rows)
 
 
 def _solve_globally(leader: Member, count: int, route: Route, task: Task) -> tuple[Member, Scores]:
@@ -164,8 +144,8 @@ def _own_bytes(job: Job) -> float:
     n, members, cell_rows = job.n_rows, policy.MOST_COSTLY_MEMBERS, policy.CELL_ROWS
     points = 4 * members * min(n * job.width, policy.LOCAL_VALUES)
     scores = n * job.n_outputs * (8 * policy.TREES + 16 * members + 16)
-    cells = job.n_threads * cell_rows * (20 * cell_rows + 8 * job.width)
-    return max(8 * n * job.n_features, points + scores + cells) + 8 * n * (job.n_features + 30)
+    solving = job.n_threads * cell_rows * (20 * cell_rows + 8 * job.width)
+    return max(8 * n * job.n_features, points + scores + solving) + 8 * n * (job.n_features + 30)
 
 
 # --- Weighing local and global members by log loss ---
@@ -190,8 +170,8 @@ def without_negligible(solved: dict[Member, Scores], task: Task) -> dict[Member,
     The global member, which comes last in `solved`, is tried alone first: it is the smallest, and
     its predictions have no jumps.
     """
-    weights, least = mixed(solved, task)
-    alone, loss = mixed(dict([*solved.items()][-1:]), task)
+    both = solved, dict([*solved.items()][-1:])
+    (weights, least), (alone, loss) = in_parallel(partial(mixed, task=task), both)
     if loss <= (1 + policy.NEGLIGIBLE_GAIN) * least:
         return alone
     while len(weights) > 1:
@@ -210,15 +190,15 @@ def without_negligible(solved: dict[Member, Scores], task: Task) -> dict[Member,
 class CellScorer(Scorer):
     """Scores every candidate on the same cells."""
 
-    def __init__(self, samples: Samples, cells: list[Indices]) -> None:
-        rows, taken = samples.candidates, np.concatenate(cells)
+    def __init__(self, samples: Samples, trials: list[Indices]) -> None:
+        rows, taken = samples.candidates, np.concatenate(trials)
         # Scales that were learned from a row would flatter their member there.
         is_fresh = ~np.isin(rows.positions[taken], samples.tuning.positions)
         votes = rows.votes[taken] * (is_fresh | ~is_fresh.any())
         super().__init__(indicators(rows.labels[taken], len(rows.class_sizes)), votes)
-        self._folds = [rows.folds.take(cell) for cell in cells]
+        self._folds = [rows.folds.take(cell) for cell in trials]
         self._X = rows.X[taken]
-        self._parts = np.split(np.arange(len(taken)), np.cumsum([len(c) for c in cells])[:-1])
+        self._parts = np.split(np.arange(len(taken)), np.cumsum([len(c) for c in trials])[:-1])
         self._points: dict[Scaling, Floats] = {}
         self._distances: dict[tuple[Scaling, str], list[Floats]] = {}
 
@@ -235,18 +215,18 @@ class CellScorer(Scorer):
             except np.linalg.LinAlgError:
                 yield None
 
-    def _solve_cell(self, member: Member, distances: list[Floats], cell: int) -> Floats:
+    def _solve_cell(self, member: Member, pairwise: list[Floats], cell: int) -> Floats:
         targets, folds = self.targets[self._parts[cell]], self._folds[cell]
-        fit, closeness = fit_cell(member.kernel, distances[cell], targets, member.alpha, folds)
+        fit, closeness = cells.fit_cell(member.kernel, pairwise[cell], targets, member.alpha, folds)
         return np.where(closeness[:, None] > 0, fit.held_out, self.targets.mean(axis=0))
 
     def _pairwise(self, scaling: Scaling, kernel: Kernel) -> list[Floats]:
         def distances(part: Indices) -> Floats:
-            own = cell_points(self._points[scaling], part, np.ones(1, np.float32))
+            own = cells.cell_points(self._points[scaling], part, np.ones(1, np.float32))
             return kernel.pairwise(own, own)
 
         if scaling not in self._points:
-            self._points[scaling] = single_points(LazyFeatures(scaling, self._X))
+            self._points[scaling] = cells.single_points(LazyFeatures(scaling, self._X))
         if (key := (scaling, kernel.name)) not in self._distances:
             self._distances[key] = in_parallel(distances, self._parts)
         return self._distances[key]
@@ -291,7 +271,7 @@ def _in_cells(
     member: Member, n_trees: int, samples: Samples, random: np.random.Generator
 ) -> Member:
     """The solver takes over any cross-fitting, which it can do within one solve."""
-    solver = LocalSolver(n_trees, policy.CELL_ROWS, int(random.integers(2**31)))
+    solver = cells.LocalSolver(n_trees, policy.CELL_ROWS, int(random.integers(2**31)))
     if member.sees_labels:
         whole, scales = member.scaling.scale, np.array([m.scaling.scale for m in member.by_fold])
         ratios = np.divide(scales, whole, 0 * scales, where=whole != 0)
@@ -303,10 +283,10 @@ def _in_cells(
 def _trial_cells(samples: Samples, scaling: Scaling, random: np.random.Generator) -> list[Indices]:
     """Cells from all over a tree. The more mixed its classes, the likelier a cell is taken."""
     rows, (count, size) = samples.candidates, policy.TRIAL_CELLS
-    points = single_points(LazyFeatures(scaling, rows.X))
+    points = cells.single_points(LazyFeatures(scaling, rows.X))
     n_cells = max(len(rows) // size, 1)
-    tree = Tree.grow(points, np.ones(1, np.float32), n_cells, int(random.integers(2**31)))
-    cells = [tree.rows[tree.span(cell)].astype(np.intp) for cell in range(n_cells)]
-    mixing = [1.001 - np.sum((np.bincount(rows.labels[c]) / len(c)) ** 2) for c in cells]
+    tree = cells.Tree.grow(points, np.ones(1, np.float32), n_cells, int(random.integers(2**31)))
+    every = [tree.rows[tree.span(cell)].astype(np.intp) for cell in range(n_cells)]
+    mixing = [1.001 - np.sum((np.bincount(rows.labels[c]) / len(c)) ** 2) for c in every]
     ends, marks = np.cumsum(mixing) / np.sum(mixing), (np.arange(count) + 0.5) / count
-    return [cells[cell] for cell in np.unique(np.searchsorted(ends, marks))]
+    return [every[cell] for cell in np.unique(np.searchsorted(ends, marks))]

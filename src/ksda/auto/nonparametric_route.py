@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
-from ksda._utils.workers import current_workers, stage
+from ksda._utils.workers import current_workers, in_parallel, stage
 from ksda.auto import policy
 from ksda.auto.plan import Job, Settings
 from ksda.auto.routes import Route, Scores, Task, WholeRoute
@@ -89,7 +89,8 @@ class NonparametricRoute(Route):
             turn = rotation(own[counted], fitted[kept][counted], train.take(counted), centres)
             refits.append(refit.times(turn))
         blocks = row_blocks(len(rows), _block_rows(job))
-        held_out = np.vstack([_held_out(refits, rows.X[b], rows.fold_numbers[b]) for b in blocks])
+        by_block = in_parallel(lambda b: _held_out(refits, rows.X[b], rows.fold_numbers[b]), blocks)
+        held_out = np.vstack(by_block)
 
         def embed(matrix: Floats) -> Any:
             if is_whole:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ksda._utils.arrays import Floats, Indices, Mask, Precision, row_blocks
-from ksda._utils.workers import in_parallel
+from ksda._utils.workers import filled_in_blocks, in_parallel
 from ksda.auto import policy
 from ksda.auto.plan import Job
 from ksda.auto.routes import Route, Scores, Task, exact_routes, first_that_fits
@@ -22,14 +23,8 @@ from ksda.core.members import Member, solve_members
 from ksda.core.projection import Term
 from ksda.core.representations.scalings import LazyFeatures, Scaling
 from ksda.core.rows import N_FOLDS, Rows, merge_folds
+from ksda.core.solvers import nystrom
 from ksda.core.solvers.landmarks import N_MODELS, Landmarks, NystromFit
-from ksda.core.solvers.nystrom import (
-    FeatureBlock,
-    NystromSolver,
-    StreamedSolution,
-    TooCoarse,
-    float32_is_safe,
-)
 from ksda.core.streams import Batch
 from ksda.core.subclasses import Targets
 
@@ -70,6 +65,14 @@ def routes_on_landmarks(
                 yield (kept := replace(iterative_route(job, tuning_rows, m), dtype=dtype))
                 if is_asked:  # recomputing the kernel at every step is many times slower
                     yield replace(kept, keeps_blocks=False)
+
+
+def routes_with(count: int, job: Job, tuning_rows: int) -> Iterator[Route]:
+    """The routes with just so many landmarks, the fastest first."""
+    if count > policy.FIRST_LANDMARKS and 4 * count * job.n_rows <= kept_bytes(job):
+        yield iterative_route(job, tuning_rows, count)  # float32 is twice as fast
+    for route in takewhile(lambda r: r.n_landmarks == count, routes_on_landmarks(job, count)):
+        yield replace(route, tuning_rows=tuning_rows)
 
 
 def iterative_route(job: Job, tuning_rows: int, landmarks: int) -> "NystromRoute":
@@ -142,11 +145,11 @@ class NystromRoute(Route):
     def solve(self, members: list[Member], task: Task) -> list[Scores]:
         job, count, rows = task.job, self.n_landmarks, task.samples.candidates
         if self.dtype is np.float64 or all(
-            float32_is_safe(m.kernel, probe_features(m, rows), m.alpha, count, job.n_rows)
+            nystrom.float32_is_safe(m.kernel, probe_features(m, rows), m.alpha, count, job.n_rows)
             for m in members
         ):
             # This block is left before the second try, so that its kernel values are freed.
-            with suppress(TooCoarse):
+            with suppress(nystrom.TooCoarse):
                 return self._solve_all(members, task)
         # A kernel too smooth for float32 has few directions, and so needs few landmarks.
         if not job.settings.device.is_card:  # which can afford them all the same
@@ -173,17 +176,10 @@ class NystromRoute(Route):
     ) -> Scores:
         source, rows = task.job.source, task.samples.calibration
         batches, folds_of = source.batches(self.block_rows), task.samples.folds_of
+        method = self.is_iterative, self.dtype, self.keeps_blocks, task.job.settings.device
 
-        def solve(scaling: Scaling) -> tuple[_Function, StreamedSolution]:
-            centres = scaling.in_blocks(X)
-            solver = NystromSolver(
-                centres,
-                shares,
-                self.is_iterative,
-                self.dtype,
-                self.keeps_blocks,
-                task.job.settings.device,
-            )
+        def solve(scaling: Scaling) -> tuple[_Function, nystrom.StreamedSolution]:
+            solver = nystrom.NystromSolver(scaling.in_blocks(X), shares, *method)
             blocks = batches.map(partial(_feature_block, scaling, task.targets, folds_of))
             with member.explaining_failure():
                 found = solver.solve_blocks(member.kernel, blocks, task.targets.count, member.alpha)
@@ -231,7 +227,7 @@ class _Function(NamedTuple):
 
 def _feature_block(
     scaling: Scaling, targets: Targets, folds_of: Callable[[Batch], Indices], batch: Batch
-) -> FeatureBlock:
+) -> nystrom.FeatureBlock:
     return scaling(batch.X), targets(batch.X, batch.labels), folds_of(batch), batch.weights
 
 
@@ -260,7 +256,7 @@ def choose_landmarks(
         return np.asarray((scores**2).sum(axis=1))
 
     chosen = _covering(candidates, count // 2, random)
-    difficulty = np.concatenate(in_parallel(errors, row_blocks(len(candidates), 256)))
+    difficulty = filled_in_blocks(np.empty(len(candidates)), errors, 256)
     ranked = np.argsort(np.where(chosen, np.inf, -difficulty), kind="stable")
     hardest = ranked[: count - chosen.sum()]
     chosen[hardest] = True

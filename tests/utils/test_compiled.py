@@ -46,7 +46,6 @@ def test_numpy_does_a_little_of_a_loops_work_as_numba_does(distance, monkeypatch
     monkeypatch.delitem(sys.modules, "numba")
     monkeypatch.setattr(compiled, "__call__", lambda *_: 1 / 0)
     monkeypatch.setattr("ksda._utils.compiled._STEPS_WITHOUT_NUMBA", 500_000)
-    np.testing.assert_allclose(distance(X[:3], X), expected[:3], atol=1e-12)
     with putting_off_numba():
         np.testing.assert_allclose(distance(X[:200], X), expected, atol=1e-12)
         with pytest.raises(ZeroDivisionError):  # so many steps are worth starting Numba for

@@ -11,8 +11,6 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# On so few values NumPy is as fast as a loop, and a small fit then has less to compile.
-_FEW_STEPS = 2**17
 # NumPy takes about half as long over so many steps as Numba takes to be imported and to start.
 _STEPS_WITHOUT_NUMBA = 2 * 10**8
 _steps_left = 0
@@ -33,10 +31,10 @@ def putting_off_numba() -> Iterator[None]:
 
 
 def is_worth_a_loop(n_steps: int) -> bool:
-    """For work that NumPy can do too, in about so many operations on single values."""
+    """Whether to use Numba for so many steps. Outside `putting_off_numba`, that is always so."""
     global _steps_left
     _steps_left -= n_steps
-    return n_steps > _FEW_STEPS and _steps_left < 0
+    return _steps_left <= 0
 
 
 @cache

@@ -13,6 +13,8 @@ from ksda.core import loops
 
 TILE = 1024
 _TIE_BITS = 20
+# So few differences take SciPy next to no time, and a small fit then has a loop less to compile.
+_FEW_STEPS = 2**17
 
 
 # Equal rows should be exactly 0 apart, since a square root would turn a rounding error of 1e-16
@@ -37,8 +39,8 @@ def squared_euclidean(rows: Floats, others: Floats, *, is_root: bool = False) ->
 
 
 def manhattan(rows: Floats, others: Floats, *, is_lower: bool = False) -> Floats:
-    # SciPy has no version for float32.
-    if rows.dtype == np.float64 and not is_worth_a_loop(len(rows) * others.size):
+    n_steps = len(rows) * others.size
+    if rows.dtype == np.float64 and (n_steps <= _FEW_STEPS or not is_worth_a_loop(n_steps)):
         return cdist(rows, others, "cityblock")
     sums = np.zeros((len(rows), len(others)), rows.dtype)
     loops.add_absolute_differences(*_rows_and_columns(rows, others, rows.dtype), is_lower, sums)

@@ -262,7 +262,8 @@ def _held_out_logs(kept: Placed, probes: Placed, views: Sequence[View], nearest:
 
     # Tiny spans are not worth a thread, and wide rows leave room for only one class at a time.
     parts = list(np.unique(np.column_stack([folds, nearest]), axis=0))
-    in_parallel(measure, parts, worthwhile=len(kept.X) > 500 and kept.X.size <= 2**23)
+    is_large = len(kept.X) > 500 or kept.X.size > 2**16
+    in_parallel(measure, parts, worthwhile=is_large and kept.X.size <= 2**23)
     return logs
 
 

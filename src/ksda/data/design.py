@@ -4,7 +4,6 @@ Rows that give each other away, as those of one subject do, must be held out tog
 different batches differ anyway, so only those of one batch show how the classes differ.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from typing import Any, NamedTuple, Self
@@ -16,7 +15,7 @@ from scipy.stats.contingency import crosstab
 
 from ksda._utils import arrays, validation
 from ksda._utils.arrays import Floats, Indices, Mask, blocks_of, take_rows
-from ksda._utils.workers import in_parallel
+from ksda._utils.workers import in_parallel, streamed
 from ksda.core.distances import squared_euclidean
 from ksda.core.rows import repeats_are_natural, row_keys
 from ksda.data import sets
@@ -256,21 +255,24 @@ def sketch(features: Any) -> Floats:
     if is_wide_sparse(features):
         return np.asarray(np.nan_to_num((features @ sparse.csr_array((factors, places))).toarray()))
 
-    def offsets(origin: Floats) -> Iterator[Floats]:
-        for rows in blocks_of(features):
-            block = validation.as_numbers(take_rows(features, rows)) - origin
-            yield np.where(np.isfinite(block), block, 0)
+    def offsets(origin: Floats, rows: slice) -> Floats:
+        block = validation.as_numbers(take_rows(features, rows)) - origin
+        return np.where(np.isfinite(block), block, 0)
 
+    def moments(rows: slice) -> Floats:
+        block = offsets(origin, rows)
+        return np.array([block.sum(axis=0), np.einsum("ij,ij->j", block, block)])
+
+    blocks = arrays.row_blocks(features.shape[0], min(2**21 // width, 2048))
     with np.errstate(all="ignore"):  # the fit will say where an extreme value is
         origin = arrays.known_medians(validation.as_numbers(take_rows(features, slice(5))))
-        sums = sum(np.array([b.sum(axis=0), np.einsum("ij,ij->j", b, b)]) for b in offsets(origin))
-        mean, square = np.divide(sums, features.shape[0])
+        mean, square = np.divide(sum(streamed(moments, blocks)), features.shape[0])
         spreads = np.sqrt(np.maximum(square - mean**2, 0))
         # Without this floor, standardising would blow up the noise on a nearly constant column.
         spreads += 1e-3 * np.quantile(spreads, 0.75) or 1e-300
         folding = sparse.csr_array((factors / spreads, places))
-        points = np.vstack([block @ folding for block in offsets(origin + mean)])
-    return np.asarray(np.nan_to_num(points).clip(-1e100, 1e100))
+        parts = streamed(lambda rows: offsets(origin + mean, rows) @ folding, blocks)
+        return np.vstack([np.nan_to_num(part).clip(-1e100, 1e100) for part in parts])
 
 
 def _lie_on_a_grid(points: Floats, clusters: Indices) -> bool:

@@ -23,7 +23,14 @@ from ksda.core.kernel import KERNELS, Kernel
 from ksda.core.members import Member, likeliest_mix, squared_error
 from ksda.core.representations.scalings import LazyFeatures, Scaling
 from ksda.core.rows import N_FOLDS
-from ksda.core.solvers import cells
+from ksda.core.solvers.cells import (
+    CELL_KERNELS,
+    LocalSolver,
+    Tree,
+    cell_points,
+    fit_cell,
+    single_points,
+)
 from ksda.core.solvers.nystrom import typical_pivot
 from ksda.core.solvers.ridge import ExactSolver
 
@@ -75,7 +82,7 @@ class LocalRoute(Route):
     def fit(self, plan: Plan, task: Task) -> tuple[dict[Member, float], dict[Member, Scores]]:
         samples, leader = task.samples, plan.best_for_its_cost
         is_quick, widest = task.job.settings.is_quick, policy.LOCAL_VALUES // task.job.n_rows
-        usable = (member for member in plan.candidates if member.kernel.name in cells.CELL_KERNELS)
+        usable = (member for member in plan.candidates if member.kernel.name in CELL_KERNELS)
         candidates = [member for member in usable if len(member.scaling.scale) <= widest]
         with stage("Tuning in cells"):
             members = local_members(candidates, samples, is_quick, task.random)
@@ -217,16 +224,16 @@ class CellScorer(Scorer):
 
     def _solve_cell(self, member: Member, pairwise: list[Floats], cell: int) -> Floats:
         targets, folds = self.targets[self._parts[cell]], self._folds[cell]
-        fit, closeness = cells.fit_cell(member.kernel, pairwise[cell], targets, member.alpha, folds)
+        fit, closeness = fit_cell(member.kernel, pairwise[cell], targets, member.alpha, folds)
         return np.where(closeness[:, None] > 0, fit.held_out, self.targets.mean(axis=0))
 
     def _pairwise(self, scaling: Scaling, kernel: Kernel) -> list[Floats]:
         def distances(part: Indices) -> Floats:
-            own = cells.cell_points(self._points[scaling], part, np.ones(1, np.float32))
+            own = cell_points(self._points[scaling], part, np.ones(1, np.float32))
             return kernel.pairwise(own, own)
 
         if scaling not in self._points:
-            self._points[scaling] = cells.single_points(LazyFeatures(scaling, self._X))
+            self._points[scaling] = single_points(LazyFeatures(scaling, self._X))
         if (key := (scaling, kernel.name)) not in self._distances:
             self._distances[key] = in_parallel(distances, self._parts)
         return self._distances[key]
@@ -271,7 +278,7 @@ def _in_cells(
     member: Member, n_trees: int, samples: Samples, random: np.random.Generator
 ) -> Member:
     """The solver takes over any cross-fitting, which it can do within one solve."""
-    solver = cells.LocalSolver(n_trees, policy.CELL_ROWS, int(random.integers(2**31)))
+    solver = LocalSolver(n_trees, policy.CELL_ROWS, int(random.integers(2**31)))
     if member.sees_labels:
         whole, scales = member.scaling.scale, np.array([m.scaling.scale for m in member.by_fold])
         ratios = np.divide(scales, whole, 0 * scales, where=whole != 0)
@@ -283,9 +290,9 @@ def _in_cells(
 def _trial_cells(samples: Samples, scaling: Scaling, random: np.random.Generator) -> list[Indices]:
     """Cells from all over a tree. The more mixed its classes, the likelier a cell is taken."""
     rows, (count, size) = samples.candidates, policy.TRIAL_CELLS
-    points = cells.single_points(LazyFeatures(scaling, rows.X))
+    points = single_points(LazyFeatures(scaling, rows.X))
     n_cells = max(len(rows) // size, 1)
-    tree = cells.Tree.grow(points, np.ones(1, np.float32), n_cells, int(random.integers(2**31)))
+    tree = Tree.grow(points, np.ones(1, np.float32), n_cells, int(random.integers(2**31)))
     every = [tree.rows[tree.span(cell)].astype(np.intp) for cell in range(n_cells)]
     mixing = [1.001 - np.sum((np.bincount(rows.labels[c]) / len(c)) ** 2) for c in every]
     ends, marks = np.cumsum(mixing) / np.sum(mixing), (np.arange(count) + 0.5) / count

@@ -262,8 +262,8 @@ def _held_out_logs(kept: Placed, probes: Placed, views: Sequence[View], nearest:
 
     # Tiny spans are not worth a thread, and wide rows leave room for only one class at a time.
     parts = list(np.unique(np.column_stack([folds, nearest]), axis=0))
-    is_large = len(kept.X) > 500 or kept.X.size > 2**16
-    in_parallel(measure, parts, worthwhile=is_large and kept.X.size <= 2**23)
+    n_rows, width = kept.X.shape
+    in_parallel(measure, parts, worthwhile=n_rows > max(width, 500) or 2**16 < kept.X.size < 2**21)
     return logs
 
 

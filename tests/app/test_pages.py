@@ -41,7 +41,10 @@ def page(browser, app):
         page.goto(f"{app.origin}/{name}?token={app.token}")
         expect(page.locator("h1")).to_be_visible()
         if button(page, "Start again").is_visible():
+            has_results = page.locator(".results").is_visible()
             button(page, "Start again").click()
+            if has_results:
+                button(page, "Yes, start again").click()
             expect(button(page, "Start again")).to_be_hidden()
     yield page
     context.close()
@@ -152,7 +155,7 @@ def test_from_a_table_with_a_sheet_to_a_report_and_from_its_model_to_a_validatio
     write_study("second", 1)
     bring(page, "Add files", "first.csv")
     expect(page.get_by_role("alert").filter(has_text="does not look like class")).to_be_visible()
-    bring(page, "Choose a sheet", "first sheet.csv")
+    bring(page, "Choose a sample sheet", "first sheet.csv")
     button(page.locator(".caution"), "status").click()
     expect(line(page, "Classes")).to_have_text("case (24), control (24)")
     expect(line(page, "Design")).to_contain_text("'patient'")
@@ -172,11 +175,17 @@ def test_from_a_table_with_a_sheet_to_a_report_and_from_its_model_to_a_validatio
     page.get_by_role("link", name="Use a model").click()
     bring(page, "Choose a model", model)
     expect(line(page, "Classes")).to_have_text("case, control")
+    pd.read_csv("second.csv").drop(columns="x0").to_csv("short.csv", index=False)
+    bring(page, "Add files", "short.csv")
+    button(page, "Get the answers").click()
+    expect(button(page.locator(".caution"), "gap")).to_be_visible()
+    button(page, "Remove short.csv").click()
     bring(page, "Add files", "second.csv")
+    expect(page.locator("td").first).to_have_text(pd.read_csv("second.csv")["sample"][0])
     run(page, "Get the answers")
     check_same_answers(page, 48)
 
-    bring(page, "Choose a sheet", "second sheet.csv")
+    bring(page, "Choose a sample sheet", "second sheet.csv")
     page.get_by_role("radio", name="Validate it on labelled samples").click()
     run(page, "Validate the model")
     check_same_figures(page)
@@ -197,9 +206,10 @@ def test_from_a_folder_to_a_report_and_to_the_answers_for_another(page):
     bring(page, "Add a folder", "today")
     # The command ends with an error for a faulty sample, but the others' answers are kept.
     expect(run(page, "Get the answers").locator("body")).to_contain_text("empty.csv")
-    expect(page.locator(".remarks")).to_contain_text("1 of 7 sample(s) could not be answered")
+    expect(page.locator(".results")).to_contain_text("1 of 7 sample(s) could not be answered")
     Path("today/olive/empty.csv").unlink()
     bring(page, "Add a folder", "today")
+    expect(page.get_by_text("today has replaced your earlier one")).to_be_visible()
     expect(page.get_by_text("before your last change")).to_be_visible()
     run(page, "Get the answers")
     check_same_answers(page, 6)
@@ -262,9 +272,48 @@ def test_a_sheet_with_the_name_of_the_data_does_not_replace_it(page):
     Path("sheets").mkdir()
     write("export.csv", np.random.default_rng(0).normal(size=(12, 3)), kind=["a", "b"] * 6)
     bring(page, "Add files", "export.csv")
-    bring(page, "Choose a sheet", write("sheets/export.csv", np.eye(2)))
+    bring(page, "Choose a sample sheet", write("sheets/export.csv", np.eye(2)))
     expect(page.get_by_text("Another of your files is also named export.csv")).to_be_visible()
     expect(line(page, "Classes")).to_have_text("a (6), b (6)")
+
+
+def test_a_file_can_become_the_sheet_and_one_that_is_removed_is_deleted(page, app):
+    write_study("plasma", 0)
+    bring(page, "Add files", "plasma.csv")
+    bring(page, "Add files", "plasma sheet.csv")
+    button(page.locator(".file", has_text="sheet.csv"), "Use as the sample sheet").click()
+    expect(page.locator(".command code")).to_contain_text(
+        "plasma.csv --metadata 'plasma sheet.csv'"
+    )
+    assert list(app.temporary.rglob("plasma sheet.csv"))
+    button(page, "Remove plasma sheet.csv").click()
+    expect(page.locator(".file")).to_have_count(1)
+    assert not list(app.temporary.rglob("plasma sheet.csv"))
+    expect(page.locator("section").first).to_be_focused()
+
+
+def test_menus_keep_what_is_typed_and_go_on_offering_every_class(page):
+    X, command = np.random.default_rng(0).normal(size=(18, 2)), page.locator(".command code")
+    write("three.csv", X, **{"age, years": X[:, 0] + 50, "kind": ["ash", "elm", "oak"] * 6})
+    bring(page, "Add files", "three.csv")
+    pick(page, role(page, "age, years").locator(".q-field"), "a covariate")
+    page.get_by_label("Classes", exact=True).click()
+    for name, chosen in (("ash", "ash (6)"), ("oak", "ash (6), oak (6)")):
+        page.get_by_role("option", name=name).click()
+        expect(line(page, "Classes")).to_have_text(chosen)
+    page.keyboard.press("Escape")
+
+    page.get_by_label("Positive", exact=True).fill("oak")
+    page.locator("h1").click()
+    expect(command).to_contain_text("--classes ash --classes oak --positive oak")
+    page.get_by_label("Positive", exact=True).fill("")
+    page.locator("h1").click()
+    expect(command).not_to_contain_text("--positive")
+    page.get_by_label("Positive", exact=True).fill("a")
+    page.get_by_role("option", name="ash").click()
+    page.locator("h1").click()
+    pick(page, page.get_by_label("Batch", exact=True), "none")
+    expect(command).to_contain_text("--positive ash --batch none")
 
 
 def test_it_works_by_keyboard_alone(page):
@@ -314,8 +363,8 @@ def test_data_from_the_command_line_is_read_in_place_and_quit_ends_the_app(brows
     with serving(tmp_path, "rows.csv", "--no-browser") as app, browser.new_page() as page:
         page.goto(app.address)
         expect(line(page, "Classes")).to_have_text("a (6), b (6)")
-        button(page, "Quit…").click()
         button(page, "Quit").click()
+        button(page, "Yes, quit").click()
         expect(page.locator("h1")).to_contain_text("The app has ended")
         assert app.process.wait(60) == 0
     assert Path("rows.csv").exists()

@@ -24,12 +24,15 @@ async function copy(page, parameter, files) {
         const answer = await fetch(`/${page}/uploads/${upload}?${query}`, { method: "PUT", body: file });
         if (!answer.ok) refusal = await answer.text();
       } catch {
-        refusal = `${path} could not be copied. Is it open in another program?`;
+        refusal = `${path} was not copied, so none of these files were taken. Choose them again.`;
       }
     }
   }
 
+  // Leaving the page would break the copying off, so the browser asks first.
+  window.onbeforeunload = (event) => event.preventDefault();
   await Promise.all([sendInTurn(), sendInTurn(), sendInTurn(), sendInTurn()]);
+  window.onbeforeunload = null;
   status.textContent = "";
   emitEvent("brought", { parameter, upload, refusal });
 }
@@ -40,9 +43,24 @@ async function copyCommand() {
   Quasar.Notify.create({ message: "Copied.", timeout: 1000 });
 }
 
-function showResults() {
-  requestAnimationFrame(() => document.querySelector(".results").scrollIntoView());
+function goTo(selector) {
+  requestAnimationFrame(() => {
+    const place = document.querySelector(selector);
+    place.tabIndex = -1;
+    place.focus({ preventScroll: true });
+    place.scrollIntoView();
+  });
 }
+
+// A button may vanish once it is pressed. The keyboard then goes on from the start of that step.
+let focused, step;
+addEventListener("focusin", (event) => ([focused, step] = [event.target, event.target.closest("section")]));
+new MutationObserver(() => {
+  if (step && !focused.offsetParent) {
+    step.tabIndex = -1;
+    step.focus({ preventScroll: true });
+  }
+}).observe(document, { subtree: true, childList: true, attributeFilter: ["class"] });
 
 function sayGoodbye(message) {
   window.socket.off();

@@ -35,7 +35,6 @@ class Outcome:
     n_uploads: int = 0  # when it began. A file may have been replaced since, under the same name.
     stage: str = ""
     share_done: float | None = None  # of that stage, if its length is known
-    printed: str = ""
     remarks: str = ""  # what it wrote to standard error
     preview: Any = None
     mistake: str = ""
@@ -75,7 +74,7 @@ class Runner:
                 vars(into).update(news)
                 told()
         except (EOFError, OSError):
-            into.mistake = "The command ended without an answer. It may have run out of memory."
+            into.mistake = "The command broke off. Unless the terminal says why, memory ran out."
         except asyncio.CancelledError:
             process.kill()
             process.join()
@@ -104,9 +103,9 @@ def _take_work(pipe: Any, scratch: Path) -> None:
 
 
 def _do(work: Work, words: list[str], folder: Path, tell: Tell) -> None:
-    printed, remarks = _Terminal(), _Terminal()
+    remarks = _Terminal()  # what it prints as its results is in the report too
     try:
-        with chdir(folder), redirect_stdout(printed), redirect_stderr(remarks):
+        with chdir(folder), redirect_stdout(io.StringIO()), redirect_stderr(remarks):
             work(words, tell)
     except typer.BadParameter as error:
         flag = error.param and error.param.name
@@ -116,7 +115,7 @@ def _do(work: Work, words: list[str], folder: Path, tell: Tell) -> None:
         tell(
             mistake=in_words(cause), choices=cause.choices if isinstance(cause, InputError) else {}
         )
-    tell(printed=printed.getvalue(), remarks=remarks.getvalue())
+    tell(remarks=remarks.getvalue())
 
 
 class _Terminal(io.StringIO):

@@ -13,6 +13,7 @@ from nicegui import ui
 
 from ksda.app.commands import Outcome
 from ksda.app.desk import Desk
+from ksda.cli.options import CHOICES
 
 # The flags that give a column a role, and what the table calls each.
 _ROLES = {
@@ -40,6 +41,18 @@ def text(tag: str, content: str) -> ui.label:
 def button(label: str, action: Callable[[], Any], *, leads: bool = False) -> ui.button:
     look = "unelevated" if leads else "outline"
     return ui.button(label, on_click=action).props(f"{look} no-caps")
+
+
+def careful_button(
+    label: str, question: str, action: Callable[[], None], is_at_stake: Callable[[], bool]
+) -> ui.button:
+    """It asks first, if something could be lost."""
+    with ui.dialog() as dialogue, ui.card():
+        text("p", f"{question} Results that you have not saved will be removed.")
+        with ui.element().classes("buttons"):
+            button(f"Yes, {label.lower()}", action, leads=True).on_click(dialogue.close)
+            button("Go back", dialogue.close)
+    return button(label, lambda: dialogue.open() if is_at_stake() else action()).props("flat")
 
 
 def watch(
@@ -87,13 +100,14 @@ def control(desk: Desk, name: str) -> None:
         desk.choose(**{name: None if is_idle else field.value})
 
     with ui.element().classes("control"):
-        field = _field(desk, name, flag.opts[0].removeprefix("--").replace("-", " ").capitalize())
+        label = flag.opts[0].removeprefix("--").replace("-", " ")
+        field = _field(desk, name, "ID" if label == "id" else label.capitalize())
         watch(desk, field, lambda: desk.choices.get(name), partial(_set_value, field))
         if isinstance(field, ui.input):
-            field.on("change", choose)  # on Enter or on leaving it, so not for half a word
+            field.on("change", choose, args=[])  # on Enter or on leaving it, so not for half a word
         else:
             field.on_value_change(choose)
-        with text("p", flag.help).classes("caption"):
+        with text("p", flag.help.removesuffix("May be repeated.")).classes("caption"):
             text("code", flag.opts[0])
 
 
@@ -104,21 +118,40 @@ def _field(desk: Desk, name: str, label: str) -> Any:
     if flag.is_flag:
         return ui.select({True: "yes", False: "no"}, label=label, clearable=True).props(_FIELD)
     field: Any
-    if flag.multiple or flag.metavar in ("COLUMN", "CLASS") or "|" in flag.metavar:
+    if flag.multiple or flag.metavar in ("COLUMN", "CLASS") or name in CHOICES:
         field = ui.select([], label=label, multiple=flag.multiple, new_value_mode="add-unique")
         field.props("clearable").props("use-chips" if flag.multiple else "")
         watch(desk, field, lambda: _suggestions(desk, name), field.set_options)
+        _keep_what_is_typed(desk, name, field)
     else:
         field = ui.input(label)
 
     def hint() -> str:
         guess = desk.preview.guessed.get(name)
-        if name in desk.choices or not isinstance(guess, str | int):
-            return "type, then press Enter" if flag.multiple and not field.options else ""
-        return f"found: {guess!r}"
+        return "" if name in desk.choices or guess is None else f"found: {guess!r}"
 
     watch(desk, field, hint, partial(field.props.__setitem__, "placeholder"))
     return field.props(_FIELD)
+
+
+def _keep_what_is_typed(desk: Desk, name: str, menu: ui.select) -> None:
+    """By itself a menu forgets its text when the user leaves it without pressing Enter."""
+    typed: str | None = None
+
+    def note(text: str | None) -> None:
+        nonlocal typed
+        typed = text
+
+    def leave() -> None:
+        if typed == "" and not menu.multiple:
+            _answer(desk, name, None)
+        elif typed and (menu.multiple or typed not in (menu.value or "")):  # else it was a search
+            _answer(desk, name, typed)
+        note(None)
+
+    menu.on("input-value", lambda event: note(event.args))
+    menu.on_value_change(lambda: note(None))
+    menu.on("blur", leave, args=[])
 
 
 def _set_value(field: Any, value: Any) -> None:
@@ -132,7 +165,7 @@ def _set_value(field: Any, value: Any) -> None:
 def _suggestions(desk: Desk, name: str) -> list[str]:
     """Any other value may be typed. Those that are chosen must be listed, or they would be lost."""
     metavar, preview = desk.parameters[name].metavar or "", desk.preview
-    known = metavar.split("|") if "|" in metavar else []
+    known = list(CHOICES.get(name, ()))
     if name in ("groups", "batch"):
         known.append("none")
     if metavar.startswith("COLUMN"):
@@ -152,7 +185,7 @@ def mistake(desk: Desk, outcome: Outcome) -> None:
         for name, answers in outcome.choices.items():
             with ui.element().classes("answers"):
                 if name == "metadata":
-                    chooser(desk, "Choose a sheet", name)
+                    chooser(desk, "Choose a sample sheet", name)
                 elif name in desk.parameters:
                     control(desk, name)
                     _quick_answers(desk, name, answers)
@@ -168,7 +201,7 @@ def _quick_answers(desk: Desk, name: str, answers: list[Any]) -> None:
 def _answer(desk: Desk, name: str, answer: object) -> None:
     value: object = answer if answer is None or isinstance(answer, bool) else str(answer)
     if answer is not None and desk.parameters[name].multiple:
-        value = [*desk.values(name), value]
+        value = list(dict.fromkeys([*desk.values(name), value]))
     desk.choose(**{name: value})
 
 
@@ -191,7 +224,7 @@ def first_rows(desk: Desk) -> None:
         if len(columns) < n_columns:
             text("p", f"These are {len(columns)} of {n_columns:,} columns.").classes("caption")
 
-    part(desk, lambda: (shown(), len(desk.preview.cells)), draw)
+    part(desk, lambda: (shown(), len(desk.preview.cells), desk.command), draw)
 
 
 def _table(desk: Desk, columns: dict[str, list[str]]) -> None:
@@ -208,7 +241,7 @@ def _table(desk: Desk, columns: dict[str, list[str]]) -> None:
 
 def _role(desk: Desk, column: str) -> None:
     """The empty key stands for no flag, which leaves the role to the reader."""
-    flags = list(_ROLES)
+    flags = [flag for flag in _ROLES if flag in desk.parameters]
     menu = ui.select({"": ""}, value="").props("outlined dense options-dense")
     menu.props["aria-label"] = f"Role of {column}"
 
@@ -218,7 +251,10 @@ def _role(desk: Desk, column: str) -> None:
 
     def show(now: tuple[str, str, bool]) -> None:
         flag, role, is_feature = now
-        menu.set_options({"": "automatic" if flag or not role else role} | _ROLES, value=flag)
+        # The labels' column is freed by choosing another, since a study must have one.
+        offered = {"target", flag} if role == _ROLES["target"] else set(flags)
+        options = {each: _ROLES[each] for each in flags if each in offered}
+        menu.set_options({"": "automatic" if flag or not role else role} | options, value=flag)
         menu.classes(replace="given" if flag else "fact" if role and not is_feature else "")
 
     watch(desk, menu, state, show)

@@ -7,14 +7,16 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ksda.app.commands import COMMANDS, Outcome, Runner, run_command
 from ksda.app.preview import Preview, look
+from ksda.cli.inspect import is_model
 
-_INPUTS = ("model", "data", "metadata")
+_INPUTS = ("model", "data", "metadata", "target")  # the parameters that may name a file
 # By command and flag. The names differ, so that copied commands can share a folder.
 _OUTPUTS = {
     "fit": {"report": "ksda-report.html", "export": "ksda-export", "output": "ksda-model.ksda"},
@@ -33,7 +35,7 @@ class Desk:
     # By the name of a parameter of the command: text, a list of texts, or a Boolean.
     choices: dict[str, Any] = field(default_factory=dict)
     n_uploads: int = 0
-    refusal: str = ""  # why the last upload was not taken
+    notice: str = ""  # about the last upload
     seen: Outcome = field(default_factory=Outcome)  # the latest reading
     attempt: Outcome = field(default_factory=Outcome)  # the latest run
     done: Outcome | None = None  # the latest run that gave results
@@ -106,27 +108,49 @@ class Desk:
         return next((n for n in among if column in self.values(n)), None)
 
     def take(self, parameter: str, arrived: Path) -> None:
-        """Move what a folder holds onto the desk. A file replaces its own earlier version."""
-        others = {name for each in {*_INPUTS} - {parameter} for name in self.values(each)}
-        self.refusal, self.n_uploads = "", self.n_uploads + 1
-        for path in sorted(arrived.iterdir()):
-            if path.name in others:
-                self.refusal = f"Another of your files is also named {path.name}. Rename one."
-                continue
-            _remove(self.folder / path.name)
-            path.rename(self.folder / path.name)
-            if parameter != "data":  # labels in a bare array are a target, rather than a sheet
-                self.choices["target" if path.suffix == ".npy" else parameter] = path.name
-            elif path.name not in self.values("data"):
-                self.choices["data"] = [*self.values("data"), path.name]
+        """Move what a folder holds onto the desk, and remove that folder."""
+        self.n_uploads += 1
+        notices = [self._taken(parameter, path) for path in sorted(arrived.iterdir())]
+        self.notice = "\n".join(filter(None, notices))
+        _remove(arrived)
         self.read()
+
+    def _taken(self, parameter: str, path: Path) -> str:
+        """Returns what the user should know about it, if anything."""
+        name = path.name
+        if is_model(path):
+            parameter = "model"
+        elif parameter == "metadata" and path.suffix == ".npy":  # labels alone are no sheet
+            parameter = "target"
+        if parameter not in self.parameters:
+            return f"{name} has no use here. A model belongs under “Use a model”."
+        is_again = name in self.values(parameter)
+        if name in self._inputs() and not is_again:
+            return f"Another of your files is also named {name}. Save this one under another name."
+        _remove(self.folder / name)
+        path.rename(self.folder / name)
+        if is_again:
+            return f"{name} has replaced your earlier one of that name."
+        self.choices[parameter] = [*self.values("data"), name] if parameter == "data" else name
+        return ""
+
+    def _inputs(self) -> set[str]:
+        return {name for each in _INPUTS for name in self.values(each)}
+
+    def _tidy(self) -> None:
+        """Delete the files that the user has removed, and what a cancelled run has left."""
+        inputs = self._inputs()
+        for path in self.folder.iterdir():
+            if path.name not in inputs:
+                _remove(path)
 
     def values(self, parameter: str) -> list[str]:
         return _as_list(self.choices.get(parameter, []))
 
-    def drop(self, parameter: str, name: str) -> None:
+    def drop(self, parameter: str, name: str, **instead: str) -> None:
+        self.notice = ""
         others = [each for each in self.values(parameter) if each != name]
-        self.choose(**{parameter: others})
+        self.choose(**{parameter: others}, **instead)
 
     def aim_at(self, command: str) -> None:
         """Each command takes those of the choices that it has flags for."""
@@ -147,6 +171,7 @@ class Desk:
             self.reading.cancel()
         if not self.running:
             self.attempt = Outcome()
+            self._tidy()
         if self.choices.get("data" if self.command == "fit" else "model"):
             self.reading = asyncio.create_task(self._read())
         else:
@@ -156,8 +181,12 @@ class Desk:
     async def _read(self) -> None:
         outcome = Outcome(self.words())
         if not self.has_inputs:  # a model can be shown before there are samples
-            outcome.words.append(".")
+            outcome.words.append("")
         await self.runner.run(look, self.folder, outcome, lambda: None)
+        before = self.preview
+        outcome.preview = outcome.preview or before  # a flag that cannot be parsed changes nothing
+        if self.choices.keys() & {"classes", "drop_class"}:  # the others must still be on offer
+            outcome.preview.classes = sorted({*before.classes, *outcome.preview.classes})
         self.reading, self.seen = None, outcome
         self.changed()
 
@@ -174,15 +203,13 @@ class Desk:
 
     def _stopped(self, _: object) -> None:
         self.running = None
+        self._tidy()
         self.changed()
 
     async def _run(self, outcome: Outcome) -> None:
         """The last results stay until there are new ones, so a failed run loses nothing."""
-        inputs = {name for each in _INPUTS for name in self.values(each)}
         names = _OUTPUTS[outcome.words[0]].values()
-        outputs = [self.folder / name for name in names if name not in inputs]
-        for path in outputs:
-            _remove(path)  # a cancelled run may have left it
+        outputs = [self.folder / name for name in names if name not in self._inputs()]
         await self.runner.run(run_command, self.folder, outcome, self.changed)
         written = list(filter(Path.exists, outputs))
         # A command may end with a mistake and still have results, as when one sample is faulty.
@@ -201,7 +228,7 @@ class Desk:
     def clear(self) -> None:
         self.cancel()
         self._forget_results()
-        self.choices, self.refusal = {}, ""
+        self.choices, self.notice = {}, ""
         self.command = "fit" if self.command == "fit" else "predict"
         self.read()
 
@@ -222,7 +249,10 @@ def _as_list(value: Any) -> list[str]:
 def _as_flags(parameter: Any, value: Any) -> list[str]:
     if isinstance(value, bool):
         return list(parameter.opts if value else parameter.secondary_opts)[:1]
-    return [word for each in _as_list(value) for word in (parameter.opts[0], each)]
+    values = _as_list(value)
+    if parameter.name in ("by", "covariates"):  # else a comma would start another name
+        values = [f'"{each}"' if "," in each else each for each in values]
+    return [word for each in values for word in (parameter.opts[0], each)]
 
 
 def _moved_as_one_file(path: Path, folder: Path) -> Path:
@@ -233,6 +263,7 @@ def _moved_as_one_file(path: Path, folder: Path) -> Path:
 
 
 def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
+    """Windows refuses while a process has the file open. It then goes at exit."""
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()

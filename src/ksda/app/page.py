@@ -9,11 +9,29 @@ from importlib.resources import files
 from nicegui import ui
 
 from ksda.app.commands import COMMANDS
-from ksda.app.controls import button, chooser, control, first_rows, mistake, part, text, watch
+from ksda.app.controls import (
+    button,
+    careful_button,
+    chooser,
+    control,
+    first_rows,
+    mistake,
+    part,
+    text,
+    watch,
+)
 from ksda.app.desk import Desk, as_typed
 from ksda.cli.study import EXAMPLES, write_example
 
 _PAGES = {"study": "Study your data", "model": "Use a model"}
+_DATA_SLOTS = {
+    "study": (
+        "Your data",
+        "A table; or for spectra, recordings or images, the one folder that holds a folder for "
+        "each class. Several tables are blocks of measurements on the same samples.",
+    ),
+    "model": ("New samples", "Files or a folder, of the kind that the model was made from."),
+}
 _ACTIONS = {"fit": "Run the study", "predict": "Get the answers", "evaluate": "Validate the model"}
 _SAVES = {
     ".html": "Save the report",
@@ -29,22 +47,21 @@ _NO_CONTROL = ("data", "model", "metadata", "output", "report", "export", "as_js
 def show(desks: dict[str, Desk], name: str, quit_app: Callable[[], None]) -> None:
     desk = desks[name]
     _head(name, quit_app)
-    with ui.element("main"):
-        text("h1", _PAGES[name])
-        aim = text("p", "").classes("subtitle")
-        watch(desk, aim, lambda: COMMANDS[desk.command].help, aim.set_text)
-        with ui.element("section"):
-            text("h2", "1. Bring your files")
-            _files(desk)
-        with ui.element("section") as check:
-            text("h2", "2. Check what was understood")
-            _understood(desk)
-        with ui.element("section") as run:
-            text("h2", "3. Run it")
-            _run(desk)
-        watch(desk, check, lambda: bool(desk.reading or desk.seen.words), check.set_visibility)
-        watch(desk, run, lambda: bool(desk.has_inputs or desk.running), run.set_visibility)
-        part(desk, lambda: desk.done, partial(_results, desk, desks["model"]))
+    text("h1", _PAGES[name])
+    aim = text("p", "").classes("subtitle")
+    watch(desk, aim, lambda: COMMANDS[desk.command].help, aim.set_text)
+    with ui.element("section"):
+        text("h2", "1. Bring your files")
+        _files(desk)
+    with ui.element("section") as check:
+        text("h2", "2. Check what was understood")
+        _understood(desk)
+    with ui.element("section") as run:
+        text("h2", "3. Run it")
+        _run(desk)
+    watch(desk, check, lambda: bool(desk.reading or desk.seen.words), check.set_visibility)
+    watch(desk, run, lambda: bool(desk.has_inputs or desk.running), run.set_visibility)
+    part(desk, lambda: desk.done, partial(_results, desk, desks["model"]))
     text("footer", "Your files stay on this computer. The app's copies are removed when it ends.")
 
 
@@ -60,31 +77,28 @@ def _head(name: str, quit_app: Callable[[], None]) -> None:
         ui.run_javascript("sayGoodbye('The app has ended. You can close this tab.')")
         quit_app()
 
-    with ui.dialog() as ending, ui.card():
-        text("p", "Quit the app? Results that you have not saved will be removed.")
-        with ui.element().classes("buttons"):
-            button("Quit", say_goodbye, leads=True)
-            button("Go back", ending.close)
     with ui.element("nav"):
         text("strong", "ksda").classes("title")
         for other, title in _PAGES.items():
             ui.link(title, f"/{other}").props("aria-current=page" if other == name else "")
-        button("Quit…", ending.open).props("flat dense")
+        careful_button("Quit", "Quit the app?", say_goodbye, lambda: True)
 
 
 def _files(desk: Desk) -> None:
     with ui.element().classes("slots"):
         if desk.name == "model":
-            with _slot(desk, "model", "The model"):
+            with _slot(desk, "model", "The model", "A .ksda file that you saved after a study."):
                 chooser(desk, "Choose a model", "model")
-        with _slot(desk, "data", "Your data" if desk.name == "study" else "New samples"):
+        with _slot(desk, "data", *_DATA_SLOTS[desk.name]):
             chooser(desk, "Add files", "data", "multiple")
             chooser(desk, "Add a folder", "data", "webkitdirectory")
-        with _slot(desk, "metadata", "A sample sheet, if you have one"):
-            chooser(desk, "Choose a sheet", "metadata")
+        title = "A sample sheet, if you have one"
+        with _slot(desk, "metadata", title, desk.parameters["metadata"].help):
+            chooser(desk, "Choose a sample sheet", "metadata")
     text("p", "").classes("copying caption").props("role=status")
     ui.on("brought", lambda event: _brought(desk, **event.args))
-    part(desk, lambda: desk.refusal, partial(_refusal, desk))
+    notice = text("p", "").classes("caution notice").props("role=status")
+    watch(desk, notice, lambda: desk.notice, notice.set_text)
     with ui.element().classes("buttons"):
         if desk.name == "study":
             with ui.element().classes("buttons") as examples:
@@ -92,24 +106,30 @@ def _files(desk: Desk) -> None:
                 for example in EXAMPLES:
                     button(example.capitalize(), partial(_example, desk, example)).props("flat")
             watch(desk, examples, lambda: "data" not in desk.choices, examples.set_visibility)
-        again = button("Start again", desk.clear).props("flat")
+        again = careful_button(
+            "Start again", "Start again?", desk.clear, lambda: bool(desk.done or desk.running)
+        )
         watch(desk, again, lambda: bool(desk.choices), again.set_visibility)
 
 
-def _slot(desk: Desk, parameter: str, title: str) -> ui.element:
+def _slot(desk: Desk, parameter: str, title: str, advice: str) -> ui.element:
     """Lists the files that were brought for a parameter, and returns the place for its buttons."""
 
     def listing() -> None:
         for file in desk.values(parameter):
             with ui.element().classes("file"):
                 text("bdi", file)
+                if len(desk.values(parameter)) > 1 and "metadata" not in desk.choices:
+                    as_sheet = partial(desk.drop, parameter, file, metadata=file)
+                    button("Use as the sample sheet", as_sheet).props("flat dense")
                 remove = button("Remove", partial(desk.drop, parameter, file)).props("flat dense")
                 remove.props["aria-label"] = f"Remove {file}"
 
     with ui.element().classes("slot"):
         text("h3", title)
-        text("p", desk.parameters[parameter].help).classes("caption")
-        part(desk, lambda: list(desk.values(parameter)), listing).classes("files")
+        text("p", advice).classes("caption")
+        box = part(desk, lambda: (desk.values(parameter), desk.values("metadata")), listing)
+        box.classes("files")
         return ui.element().classes("buttons")
 
 
@@ -117,16 +137,11 @@ def _brought(desk: Desk, parameter: str, upload: int, refusal: str) -> None:
     """The browser has sent all the files that were chosen, or has been refused."""
     arrived = desk.arriving(int(upload))
     if refusal:
-        desk.refusal = refusal
+        shutil.rmtree(arrived, ignore_errors=True)
+        desk.notice = refusal
         desk.changed()
     else:
         desk.take(parameter, arrived)
-    shutil.rmtree(arrived, ignore_errors=True)
-
-
-def _refusal(desk: Desk) -> None:
-    if desk.refusal:
-        text("p", desk.refusal).classes("caution").props("role=alert")
 
 
 def _example(desk: Desk, name: str) -> None:
@@ -138,17 +153,17 @@ def _understood(desk: Desk) -> None:
         mistake(desk, desk.seen)
         with ui.element("dl").classes("lines"):
             for label, line in desk.preview.lines.items():
-                if line:
-                    with ui.element():
-                        text("dt", label)
-                        text("dd", line)
+                with ui.element():
+                    text("dt", label)
+                    text("dd", line)
+        if not desk.seen.mistake:
+            text("p", desk.seen.remarks).classes("remarks")
 
     status = text("p", "").classes("reading").props("role=status")
     watch(desk, status, lambda: "Reading…" if desk.reading else "", status.set_text)
     part(desk, lambda: desk.seen, lines)
-    if desk.command == "fit":
-        first_rows(desk)
-    else:
+    first_rows(desk)
+    if desk.name == "model":
         aims = {"predict": "Answer the new samples", "evaluate": "Validate it on labelled samples"}
         aim = ui.radio(aims, on_change=lambda event: desk.aim_at(event.value)).props("inline")
         watch(desk, aim, lambda: desk.command, aim.set_value)
@@ -199,11 +214,17 @@ def _run(desk: Desk) -> None:
         share = desk.attempt.share_done
         bar.props(remove="value").props("" if share is None else f"value={share:.2f}")
 
+    def stopped() -> None:
+        if desk.attempt.mistake != desk.seen.mistake:
+            mistake(desk, desk.attempt)
+        elif desk.attempt.mistake:
+            ui.run_javascript("goTo('.caution[role=alert]')")  # it has been asked already
+
     def progress() -> object:
         return desk.command, desk.running, desk.attempt.stage, desk.attempt.share_done
 
     watch(desk, bar, progress, show_progress)
-    part(desk, lambda: desk.attempt.mistake, lambda: mistake(desk, desk.attempt))
+    part(desk, lambda: desk.attempt.mistake, stopped)
     text("p", "This command does the same, in a folder that holds your files:").classes("caption")
     with ui.element().classes("command"):
         typed = text("code", "")
@@ -234,4 +255,4 @@ def _results(desk: Desk, for_models: Desk) -> None:
         text("p", desk.done.remarks).classes("remarks caption")
         ui.element("iframe").props(f'title="The report" src="/{desk.name}/report"')
     if ui.context.client.has_socket_connection:  # they have just come, rather than been reloaded
-        ui.run_javascript("showResults()")
+        ui.run_javascript("goTo('.results')")

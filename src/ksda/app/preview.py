@@ -31,6 +31,7 @@ class Preview:
     guessed: dict[str, Any] = field(default_factory=dict)  # by flag
 
     def add_columns(self, frame: "pd.DataFrame") -> None:
+        """A column that is there already keeps its cells."""
         first = frame.head(_ROWS_SHOWN).astype(object)
         texts = first.where(first.notna(), "").to_numpy()
         for name, column in zip(frame.columns, texts.T, strict=True):
@@ -42,15 +43,16 @@ class Preview:
 
         from ksda.data.table import FEATURES, Role
 
+        for source in (*rows.tables.values(), *rows.layouts.values()):
+            self.roles |= {name: str(role) for name, role in source.roles.items()}
+            self.features |= {name for name, role in source.roles.items() if role in FEATURES}
         for layout in rows.layouts.values():
-            self.roles |= {name: str(role) for name, role in layout.roles.items()}
-            self.features |= {name for name, role in layout.roles.items() if role in FEATURES}
-            self.guessed |= vars(layout)
-        if not self.cells:
-            self.classes = [] if rows.y is None else list(map(str, rows.classes))
-            labels = pd.DataFrame({rows.target: rows.y} if rows.target else {})
-            for frame in (rows.origin, labels, *(table.frame for table in rows.tables.values())):
-                self.add_columns(frame)
+            self.guessed |= {n: v for n, v in vars(layout).items() if isinstance(v, str | int)}
+        labels = pd.DataFrame({rows.target: rows.y} if rows.target else {})
+        for frame in (rows.origin, labels, *(table.frame for table in rows.tables.values())):
+            self.add_columns(frame)
+        if rows.y is not None:
+            self.classes = list(dict.fromkeys([*self.classes, *map(str, rows.classes)]))
         subjects, batches = rows.design.column, rows.design.batch_column
         self.guessed |= {"target": rows.target, "groups": subjects, "batch": batches}
         for name, role in ((subjects, Role.GROUP), (batches, "the batches")):
@@ -64,14 +66,14 @@ def _as_shown(cell: object) -> str:
 
 def look(words: list[str], tell: Tell) -> None:
     """Read as that command would. If it would stop, tell what was understood until then."""
-    preview = Preview()
+    flags, preview = parsed(words).params, Preview()
+    paths = [Path(name) for name in flags["data"] if name]
     try:
         with plain_messages():
-            flags = parsed(words).params
             if words[0] == "fit":
-                _look_at_study(flags, preview)
+                _look_at_study(paths, flags, preview)
             else:
-                _look_at_model(flags, preview)
+                _look_at_model(paths, flags, preview, has_labels=words[0] == "evaluate")
     finally:
         # The few columns that are no features are the ones to check, so they come first.
         names = sorted(preview.cells, key=preview.features.__contains__)
@@ -79,15 +81,16 @@ def look(words: list[str], tell: Tell) -> None:
         tell(preview=preview)
 
 
-def _look_at_study(flags: dict[str, Any], preview: Preview) -> None:
+def _look_at_study(paths: list[Path], flags: dict[str, Any], preview: Preview) -> None:
     from ksda.estimators.kernel import KSDA
     from ksda.io.opening import arranged, open_table
     from ksda.report.summary import what_was_read
     from ksda.study.designing import designed
 
-    paths, layout = list(map(Path, flags["data"])), layout_in(flags)
+    layout = layout_in(flags)
+    named = {name: flags[name] for name in ("id_column", "covariates", "genuine", "paired")}
     try:
-        rows = read_study(paths, layout, flags["genuine"], flags["paired"])
+        rows = read_study(paths, layout, **named)
     except ValueError:
         with suppress(ValueError):  # the user can answer better with the table in view
             table = open_table(paths[0], layout)
@@ -103,6 +106,22 @@ def _look_at_study(flags: dict[str, Any], preview: Preview) -> None:
     preview.lines.pop("Columns used", None)  # the table shows those
 
 
-def _look_at_model(flags: dict[str, Any], preview: Preview) -> None:
-    found, preview.lines = of_model(Path(flags["model"]))
+def _look_at_model(
+    paths: list[Path], flags: dict[str, Any], preview: Preview, has_labels: bool
+) -> None:
+    from ksda.estimators.base import schema_of
+    from ksda.io.replay import batches_for_model, read_for_model
+    from ksda.persistence.model_file import load
+
+    model = load(flags["model"])
+    found, lines = of_model(model)
+    preview.lines = {name: line for name, line in lines.items() if line and name != "Model"}
+    if paths and has_labels:
+        classes = [model.genuine_] if found["genuine"] else model.classes_
+        preview.add_rows(read_for_model(paths, schema_of(model), layout_in(flags), classes))
+    elif paths:
+        batches = batches_for_model(paths, schema_of(model), layout_in(flags), names_rows=True)
+        first = next(batches)
+        preview.add_columns(first.lines)
+        preview.add_rows(first.data)
     preview.classes = found["classes"]

@@ -136,11 +136,11 @@ async def _serve(listener: socket.socket, root: Path, paths: list[Path], opens: 
         if each.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
             signal.signal(each, quit_app)
 
-    def show(name: PageName) -> None:
-        page.show(desks, name, quit_app)
+    def add_page(path: str, name: str) -> None:
+        ui.page(path)(lambda: page.show(desks, name, quit_app))
 
-    ui.page("/")(lambda: show("model" if models else "study"))
-    ui.page("/{name}")(show)
+    for path, name in {"/": first, "/study": "study", "/model": "model"}.items():
+        add_page(path, name)
     ui.run_with(api, favicon=_ICON, language="en-US", tailwind=False, reconnect_timeout=30)
     say(f"http://127.0.0.1:{port}/?token={gate.token}")
     note("Open that address if no page appears. Ctrl-C ends the app, and removes its files.")

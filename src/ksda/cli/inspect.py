@@ -29,7 +29,7 @@ def inspect(
 ) -> None:
     """Show how data would be read and what each column is for, or what a model file holds."""
     has_model = len(data) == 1 and is_model(data[0])
-    found, lines = of_model(data[0]) if has_model else _of_data(data, layout)
+    found, lines = _of_model_file(data[0]) if has_model else _of_data(data, layout)
     if as_json:
         print_json(found)
     else:
@@ -69,18 +69,27 @@ def _of_data(paths: list[Path], layout: "Layout") -> Found:
     return what_was_read(data) | layouts, lines | more
 
 
-def of_model(path: Path) -> Found:
+def _of_model_file(path: Path) -> Found:
+    from ksda.estimators.base import schema_of
+    from ksda.persistence.model_file import load
+
+    model = load(path)
+    found, lines = of_model(model)
+    # A model of an earlier release does not know which of its settings were given.
+    layouts, more = _of_layouts(schema_of(model).layouts, "File read with")
+    return found | layouts, lines | more
+
+
+def of_model(model: Any) -> Found:
     import pandas as pd
 
     from ksda.data.notes import listed
     from ksda.estimators.base import novelty_of, schema_of, section_of
-    from ksda.persistence.model_file import load
     from ksda.report.summary import in_plain_words
     from ksda.report.wording import cutoff_line
     from ksda.study.columns import normalization_of
     from ksda.study.results import cutoff_of, records
 
-    model = load(path)
     schema, study = schema_of(model), section_of(model, "study")
     members = records(pd.DataFrame(vars(model).get("members_", {})))
     found: dict[str, Any] = {
@@ -106,9 +115,7 @@ def of_model(path: Path) -> Found:
         "Take care": novelty_of(model)
         and "It holds training rows. Share it only as you would the data.",
     }
-    # A model of an earlier release does not know which of its settings were given.
-    layouts, more = _of_layouts(schema.layouts, "File read with")
-    return found | layouts, lines | more
+    return found, lines
 
 
 def _of_study(study: dict[str, Any]) -> str:

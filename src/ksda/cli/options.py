@@ -1,5 +1,6 @@
 """Arguments and flags that several commands share."""
 
+import csv
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -12,6 +13,20 @@ from ksda.cli.output import plain_messages
 
 if TYPE_CHECKING:  # this imports pandas, which --help must not wait for
     from ksda.io.layout import Layout as Layout
+
+# The words that a flag takes. They are listed by --help, and offered by the app.
+CHOICES = {
+    "normalize": ("total", "clr", "none"),
+    "below_limit": ("half", "zero", "gap"),
+    "absent": ("zero", "gap"),
+    "structure": ("table", "curve", "image"),
+    "effort": ("normal", "quick"),
+    "criterion": ("homoscedastic", "fisher", "bregman", "cv"),
+    "kernel": ("rbf", "exponential", "laplacian", "hamming", "linear"),
+    "feature_scaling": ("none", "standard", "learned"),
+    "classifier": ("nearest_mean", "nearest_neighbor", "smooth_nearest_neighbor", "linear_svm"),
+    "solver": ("exact", "local", "nystrom"),
+}
 
 Model = Annotated[Path, typer.Argument(help="A model file from ksda fit or ksda.save.")]
 Data = Annotated[
@@ -42,8 +57,8 @@ Device = Annotated[str | None, typer.Option(metavar="NAME", help=_DEVICES)]
 Normalize = Annotated[
     str | None,
     typer.Option(
-        metavar="total|clr|none",
-        help="By default, total if the totals of counts go with the class.",
+        metavar="NAME",
+        help="total, clr or none. By default, total if the totals of counts go with the class.",
     ),
 ]
 Id = Annotated[
@@ -65,8 +80,9 @@ def files_in(data: list[Path], layout: "Layout") -> list[Path]:
 
 
 def names_in(texts: list[str] | None) -> tuple[str, ...]:
-    """The names in a flag that may be repeated, and may hold several with commas between."""
-    return tuple(name.strip() for text in texts or () for name in text.split(",") if name.strip())
+    """A flag may be repeated, or list several names. One that holds a comma goes in "quotes"."""
+    lists = csv.reader(texts or (), skipinitialspace=True)
+    return tuple(name.strip() for names in lists for name in names if name.strip())
 
 
 def title_of(data: list[Path]) -> str:
@@ -81,6 +97,8 @@ def _panel(title: str, **flags: tuple[Any, str | None, str]) -> list[Parameter]:
     for name, (kind, metavar, text) in flags.items():
         least = (1 if name in ("repeats", "panel") else 0) if kind is int else None
         switch = ["--exact-labels"] if name == "exact_labels" else []  # it has no opposite
+        if name in CHOICES:
+            text += f": {', '.join(CHOICES[name][:-1])} or {CHOICES[name][-1]}."
         option = typer.Option(*switch, metavar=metavar, help=text, rich_help_panel=title, min=least)
         parameter = Parameter(name, Parameter.KEYWORD_ONLY, default=None)
         parameters.append(parameter.replace(annotation=Annotated[kind | None, option]))
@@ -118,7 +136,7 @@ _SAMPLES = _panel(
     "Samples",
     metadata=(Path, "FILE", "A second table, of sample IDs, labels and groups."),
     join_on=(str, "COLUMN", "The IDs that --metadata is joined by."),
-    below_limit=(str, "half|zero|gap", "What cells such as <LOD become."),
+    below_limit=(str, "RULE", "For cells such as <LOD"),
     missing=(list[str], "WORD", "Another word or code for a gap. May be repeated."),
     long=(str, "SAMPLE,FEATURE,VALUE", "The columns of a table with a row for each measurement."),
     columns=(str, "TEXT", 'What the sample columns are called, such as "LFQ intensity".'),
@@ -126,44 +144,38 @@ _SAMPLES = _panel(
     drop_class=(list[str], "CLASS", "Leave out, such as pilot. May be repeated."),
     exact_labels=(bool, None, "Keep every label as typed: its letter case, NA and QC."),
 )
-_NEW_ROWS = _panel(
-    "Samples", absent=(str, "zero|gap", "For the model's columns that the file lacks.")
-)
+_NEW_ROWS = _panel("Samples", absent=(str, "RULE", "For the model's columns that the file lacks"))
 _DIALECT = _panel(
     "If the file is misread",
     sheet=(str, "NAME", "The workbook's sheet."),
     header=(int, "ROW", "The row of column names; 0 for none."),
     delimiter=(str, "CHAR", 'What sets cells apart, or "tab".'),
-    decimal=(str, ".|,", "The decimal mark."),
+    decimal=(str, "CHAR", 'The decimal mark, "." or ",".'),
     encoding=(str, "NAME", "Such as utf-8 or cp1251."),
     transpose=(bool, None, "Whether rows and columns are to be swapped."),
 )
 # The parameters of KSDA. Most take a word as well as a number, so all are read as text.
 _MODEL = _panel(
     "Model (chosen for you by default)",
-    structure=(str, "table|curve|image", "What a row is."),
+    structure=(str, "NAME", "What a row is"),
     sample_shape=(str, "LIST", "A row's shape, such as 3,200 or 28,28."),
     embedding=(str, "NAME", "For photographs: dinov2, a hub's model name or a folder."),
-    effort=(str, "normal|quick", "How much to search."),
-    criterion=(str, "NAME", "homoscedastic, fisher, bregman or cv."),
-    kernel=(str, "NAME", "rbf, exponential, laplacian, hamming or linear."),
+    effort=(str, "NAME", "How much to search"),
+    criterion=(str, "NAME", "Tune as the paper does"),
+    kernel=(str, "NAME", "The kernel"),
     sigma=(str, "NUMBER", "The kernel's width."),
     alpha=(str, "NUMBER", "The ridge."),
     n_subclasses=(str, "N", "For all classes, or a list such as 1,3,2."),
     n_components=(str, "N", "Axes to keep."),
-    feature_scaling=(str, "NAME", "none, standard or learned."),
-    classifier=(
-        str,
-        "NAME",
-        "nearest_mean, nearest_neighbor, smooth_nearest_neighbor or linear_svm.",
-    ),
+    feature_scaling=(str, "NAME", "How to scale the columns"),
+    classifier=(str, "NAME", "The rule on the axes"),
     priors=(str, "LIST", "uniform, or a list such as 0.2,0.8."),
     level=(
         str,
         "SHARE",
         "Of ordinary samples, the share to accept or not to flag. 0.95 by default.",
     ),
-    solver=(str, "exact|local|nystrom", "How to solve."),
+    solver=(str, "NAME", "How to solve"),
     n_landmarks=(str, "N", "Rows that the Nystrom solver builds on."),
     max_memory=(str, "SIZE", "Such as 4GB."),
     n_jobs=(str, "N", "Threads."),
@@ -183,8 +195,8 @@ def _questions(**given: Any) -> dict[str, Any]:
 
 
 def layout_in(flags: dict[str, Any]) -> "Layout":
-    """The layout among all the parsed flags of `ksda fit`."""
-    return _layout(**{flag.name: flags[flag.name] for flag in _BUNDLES["layout"][0]})
+    """The layout among all the parsed flags of a command."""
+    return _layout(**{flag.name: flags.get(flag.name) for flag in _BUNDLES["new_layout"][0]})
 
 
 # A command that has a parameter of one of these names gets all the flags beside it. Those that the

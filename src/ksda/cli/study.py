@@ -90,9 +90,8 @@ def fit(
             "others. Leave out --output or --paired."
         )
     # The model keeps the layout, so `ksda evaluate` will use the same positive class.
-    ids, positive = () if id_column is None else (id_column,), questions.get("positive")
-    layout = replace(layout, covariates=options.names_in(covariates), id=ids, positive=positive)
-    rows = read_study(data, layout, genuine, paired)
+    layout = replace(layout, positive=questions.get("positive"))
+    rows = read_study(data, layout, id_column, covariates, genuine, paired)
     from ksda.estimators.kernel import KSDA  # only now, so that a bad file is refused sooner
     from ksda.study.analysis import analyse
     from ksda.study.designing import designed
@@ -208,10 +207,17 @@ def _trial(
 
 
 def read_study(
-    data: list[Path], layout: "options.Layout", genuine: str | None, paired: bool
+    data: list[Path],
+    layout: "options.Layout",
+    id_column: str | None,
+    covariates: list[str] | None,
+    genuine: str | None,
+    paired: bool,
 ) -> "Dataset":
     from ksda.io.reading import named_files, read_any, read_files
 
+    ids = () if id_column is None else (id_column,)
+    layout = replace(layout, covariates=options.names_in(covariates), id=ids)
     if paired and layout.groups:  # they are then the subjects, however few and large they are
         layout = layout.decided(batch="none")
     read = read_files if genuine is None else read_any  # genuine samples need no labels

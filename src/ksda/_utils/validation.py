@@ -51,12 +51,16 @@ def positive_integer(name: str, value: Any, otherwise: str = "") -> int:
 def subclass_counts(value: Any, n_classes: int, otherwise: str = "") -> Indices:
     counts = np.asarray(value, dtype=object)
     if counts.ndim > 1 or not all(is_integer(count) and count > 0 for count in counts.ravel()):
-        raise ValueError(
+        raise InputError(
             f"n_subclasses must be {otherwise}a positive integer, or one for each class; "
-            f"got {value!r}."
+            f"got {value!r}.",
+            n_subclasses=[],
         )
     if counts.ndim == 1 and len(counts) != n_classes:
-        raise ValueError(f"n_subclasses has {len(counts)} entries, but y has {n_classes} classes.")
+        raise InputError(
+            f"n_subclasses has {len(counts)} entries, but y has {n_classes} classes.",
+            n_subclasses=[],
+        )
     return np.array([min(count, 2**31) for count in np.broadcast_to(counts, n_classes)], np.intp)
 
 

@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from ksda._utils.arrays import row_blocks
+from ksda._utils.guards import InputError
 from ksda._utils.validation import is_word
 
 if TYPE_CHECKING:
@@ -269,8 +270,9 @@ def parse_budget(max_memory: object) -> int:
     match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?)\s*([a-z]*)", str(max_memory).strip().lower())
     if match and match[2] in _UNITS and float(match[1]) > 0:
         return int(float(match[1]) * _UNITS[match[2]])
-    raise ValueError(
-        f"max_memory must be 'auto', bytes, or a size such as '4GB'; got {max_memory!r}."
+    raise InputError(
+        f"max_memory must be 'auto', bytes, or a size such as '4GB'; got {max_memory!r}.",
+        max_memory=[],
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
 from ksda._utils.arrays import Floats, Shape
+from ksda._utils.guards import InputError
 from ksda.auto import policy
 from ksda.auto.plan import Settings
 from ksda.core.members import Member
@@ -40,9 +41,11 @@ def find_structures(X: Floats, readings: Block) -> list[Block]:
         shapes |= {"curve": shape} if name == "auto" and (picture or _is_curve(rows)) else {}
         shapes |= {"image": picture} if picture else {}
     if name == "image" and not shapes:
-        raise ValueError(
+        raise InputError(
             f"structure='image', but no width shows in the {readings.size} columns of X. "
-            "Give sample_shape=(height, width)."
+            "Give sample_shape=(height, width).",
+            sample_shape=[],
+            structure=[None],
         )
     found = [replace(readings, structure=name, shape=shape) for name, shape in shapes.items()]
     return [Block("table", 0, (X.shape[1],)), *found]

@@ -11,6 +11,7 @@ import typer
 
 from ksda._utils.atomic import replacing, write_csv
 from ksda._utils.compiled import putting_off_numba
+from ksda._utils.guards import InputError
 from ksda.cli import options
 from ksda.cli.output import check_outputs, note
 from ksda.cli.workbook import check_workbook_path, write_workbook
@@ -73,9 +74,11 @@ def predict(
     if level is not None and has_one_class:
         fitted.set_params(level=level)
     elif level is not None and not hasattr(fitted, "predict_set"):
-        raise ValueError("--level needs a kernel model with the default classifier.")
+        raise InputError("--level needs a kernel model with the default classifier.", level=[None])
     if explain and not hasattr(fitted, "explain"):
-        raise ValueError("--explain needs a kernel model with the default classifier.")
+        raise InputError(
+            "--explain needs a kernel model with the default classifier.", explain=[None]
+        )
 
     def answer(X: Any) -> Columns:
         if has_one_class:
@@ -145,7 +148,9 @@ def load_model(
         move_network(model, embedding)
     if open_device(device or "cpu").is_card:
         if "device" not in model.get_params():
-            raise ValueError(f"A model of type {type(model).__name__} takes no --device.")
+            raise InputError(
+                f"A model of type {type(model).__name__} takes no --device.", device=[None]
+            )
         model.set_params(device=device)
     return model
 

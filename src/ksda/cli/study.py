@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ksda._utils.guards import InputError
 from ksda.cli import options
 from ksda.cli.delivery import Outputs
 from ksda.cli.predict import load_model
@@ -149,8 +150,9 @@ def evaluate(
     fitted = load_model(model, "predict", embedding, device)
     schema, is_one_class = schema_of(fitted), isinstance(fitted, OneClassKDA)
     if figures if is_one_class else genuine:
-        raise ValueError(
-            "--genuine is for a model of one class. --positive, --by and --prevalence are not."
+        raise InputError(
+            "--genuine is for a model of one class. --positive, --by and --prevalence are not.",
+            **{name: [None] for name in (figures if is_one_class else ["genuine"])},
         )
     classes = [fitted.genuine_] if is_one_class else fitted.classes_
     layout = replace(new_layout, id=() if id_column is None else (id_column,))
@@ -202,7 +204,8 @@ def _trial(
     from ksda.study.genuine import authenticate
 
     if unknown := sorted(asked.keys() - OneClassKDA().get_params().keys()):
-        raise ValueError(f"A model of one class takes no {', '.join(map(flag_of, unknown))}.")
+        message = f"A model of one class takes no {', '.join(map(flag_of, unknown))}."
+        raise InputError(message, **{name: [None] for name in unknown})
     return authenticate(rows, OneClassKDA(**asked), genuine, normalize, sys.stderr.isatty())
 
 

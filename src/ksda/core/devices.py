@@ -22,7 +22,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ksda._utils import lapack
 from ksda._utils.arrays import Floats, row_blocks
-from ksda._utils.guards import MemoryBudgetError, require
+from ksda._utils.guards import InputError, MemoryBudgetError, require
 from ksda._utils.validation import is_word
 from ksda._utils.workers import in_parallel
 from ksda.core import kernel as kernels
@@ -129,13 +129,17 @@ def open_device(name: object, max_memory: float = math.inf) -> Device:
     if is_word(name, "cpu"):
         return PROCESSOR
     if not (isinstance(name, str) and re.fullmatch(r"cuda(:(0|[1-9][0-9]*))?", name)):
-        raise ValueError(f"device must be 'cpu', 'cuda' or a card such as 'cuda:1'; got {name!r}.")
+        raise InputError(
+            f"device must be 'cpu', 'cuda' or a card such as 'cuda:1'; got {name!r}.",
+            device=["cpu"],
+        )
     torch = require("torch", "gpu")
     require("array_api_compat.torch", "gpu")
     if not torch.cuda.is_available():
-        raise ValueError(
+        raise InputError(
             f"device={name!r} needs a graphics card, but torch {torch.__version__} finds none. "
-            "Check the driver, and that this torch was built for CUDA; or use device='cpu'."
+            "Check the driver, and that this torch was built for CUDA; or use device='cpu'.",
+            device=["cpu"],
         )
     # Each thread has a current card of its own, so the card is always named by its number.
     number, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Keys, row_blocks
+from ksda._utils.guards import InputError
 from ksda.core.novelty import Novelty
 from ksda.core.projection import LinearMap, Projection
 from ksda.core.rows import row_keys
@@ -163,7 +164,7 @@ def probability_floors(
     uneven weights count as the smaller number of equal rows that would say as much.
     """
     if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.")
+        raise InputError(f"level must lie between 0 and 1, such as 0.9; got {level!r}.", level=[])
     miss, floors = 1 - float(level), np.zeros(labels.max() + 1)
     for label in range(len(floors)):
         rows = np.flatnonzero(labels == label)

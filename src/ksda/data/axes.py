@@ -70,15 +70,18 @@ def declared_readings(
         return Block(structure, places.start, (len(places),))
     shape = shape or (len(places),)
     if math.prod(shape) != len(places):
-        raise ValueError(
+        raise InputError(
             f"sample_shape={shape} makes {math.prod(shape):,} columns, but X has {len(places):,} "
-            "that could be its readings."
+            "that could be its readings.",
+            sample_shape=[],
         )
     if not suits(shape, structure):
-        raise ValueError(
+        raise InputError(
             f"sample_shape={shape} does not suit structure={structure!r}. A curve is (length,) or "
             f"(channels, length), with at least {policy.LEAST_READINGS} readings. An image is "
-            "(height, width) or (height, width, colours), with up to four colours."
+            "(height, width) or (height, width, colours), with up to four colours.",
+            sample_shape=[],
+            structure=[],
         )
     is_curve = structure == "auto" and len(shape) == 1
     return Block("curve" if is_curve else structure, places.start, shape)

@@ -158,9 +158,11 @@ def _fit_parts(data: Dataset, training: Training) -> tuple[dict[str, Part], Any]
         return {SOLE: part}, features
     wishes = training.wishes
     if wishes.structure not in ("auto", "table") or wishes.sample_shape:
-        raise ValueError(
+        raise InputError(
             "With several blocks, structure may only be 'auto' or 'table', and sample_shape must "
-            "be None. Give a block its shape as an array of more dimensions."
+            "be None. Give a block its shape as an array of more dimensions.",
+            structure=[],
+            sample_shape=[],
         )
     parts, matrices = {}, []
     for name, block in data.blocks.items():

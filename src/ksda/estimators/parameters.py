@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
+from ksda._utils.guards import InputError
 from ksda._utils.validation import is_integer, is_word, one_of, positive_integer
 from ksda._utils.workers import parse_budget
 from ksda.auto.plan import Settings
@@ -82,9 +83,10 @@ def resolve(
     if settings.is_open and structure != "table":
         return settings
     if structure != "table" and (structure != "auto" or parameters["sample_shape"] is not None):
-        raise ValueError(
+        raise InputError(
             "structure and sample_shape need the default's search. Leave criterion, kernel, sigma "
-            "and feature_scaling at 'auto', or take the rows as a table."
+            "and feature_scaling at 'auto', or take the rows as a table.",
+            structure=["table"],
         )
     return replace(settings, blocks=tuple(replace(each, structure="table") for each in blocks))
 
@@ -115,12 +117,12 @@ def _sides(value: Any) -> tuple[int, ...]:
 
 
 def _must_be(name: str, what: str, value: object) -> ValueError:
-    return ValueError(f"{name} must be {what}; got {value!r}.")
+    return InputError(f"{name} must be {what}; got {value!r}.", **{name: []})
 
 
 def check_level(level: object) -> float:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+        raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.", level=[])
     return float(level)
 
 
@@ -201,8 +203,9 @@ def check_priors(priors: Any, classes: NDArray[Any]) -> Floats | None:
     except (TypeError, ValueError):
         values = np.empty(0)
     if values.shape != (n_classes,) or not (np.isfinite(values) & (values > 0)).all():
-        raise ValueError(
+        raise InputError(
             f"priors must be None, 'uniform', or a positive number for each of the {n_classes} "
-            f"classes, by label or in sorted order; got {priors!r}."
+            f"classes, by label or in sorted order; got {priors!r}.",
+            priors=[],
         )
     return np.asarray(values / values.sum())

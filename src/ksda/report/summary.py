@@ -17,6 +17,7 @@ import pandas as pd
 from sklearn import config_context
 
 from ksda._utils.arrays import Floats, Indices
+from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
 from ksda.data.axes import channel_names, time_name
 from ksda.data.dataset import COVARIATES
@@ -308,7 +309,9 @@ def leading_reasons(model: Any, X: Any, count: int) -> dict[str, list[str]]:
     table = by_reason(model, model.explain(X))
     names, credits = table.columns.tolist(), table.to_numpy()
     if count > len(names):
-        raise ValueError(f"--explain {count} is more than this model's {len(names)} reasons.")
+        raise InputError(
+            f"--explain {count} is more than this model's {len(names)} reasons.", explain=[]
+        )
     order = np.argsort(-credits, kind="stable")[:, :count]
     return {
         f"reason_{rank + 1}": [

@@ -172,7 +172,8 @@ def validate_genuine(model: OneClassKDA, data: Prepared, genuine: str | None = N
     if not is_genuine.any() and genuine != model.genuine_:
         raise InputError(
             f"None of the labels {quoted(data.classes)} is {name!r}. Name the genuine one in "
-            f"--genuine. If all of these samples are others, give --genuine {model.genuine_!r}."
+            f"--genuine. If all of these samples are others, give --genuine {model.genuine_!r}.",
+            genuine=[*data.classes, model.genuine_],
         )
     if (batches := data.design.batch_numbers) is not None:  # the intervals allow for those too
         units = Units(joined(data.units.numbers, batches), "groups")
@@ -208,7 +209,9 @@ def _with_labels(rows: Dataset, genuine: object) -> Dataset:
     words = (frame.select_dtypes(exclude="number").astype(str) for frame in frames)
     is_in_some = any(((each == name).any() & (each != name).any()).any() for each in words)
     if is_in_some or cells.is_number(name):
-        raise InputError(f"No labels were found, so name the column of {name!r} in --target.")
+        raise InputError(
+            f"No labels were found, so name the column of {name!r} in --target.", target=[]
+        )
     notes = [note for note in rows.notes if note.kind != "no labels"]
     notes.append(Note("all genuine", value=name))
     return replace(rows, y=np.full(rows.n_rows, name), notes=notes)
@@ -222,7 +225,8 @@ def _genuine_label(rows: Dataset, genuine: object) -> int:
     found = found or [n for n in names if spelling(n) == spelling(str(genuine))]
     if genuine is None or len(found) != 1:
         raise InputError(
-            f"--genuine (genuine= in Python) must be one of {quoted(names)}; got {genuine!r}."
+            f"--genuine (genuine= in Python) must be one of {quoted(names)}; got {genuine!r}.",
+            genuine=names,
         )
     if spelling(found[0]) == OTHER:
         raise InputError(f"The genuine class cannot be called {OTHER!r}, as all the rest are.")
@@ -252,7 +256,8 @@ def _with_units(
         raise InputError(
             f"No value of {column!r} holds both genuine samples and others, so those might be "
             f"rejected for their batch alone. Measure both in one batch, or the genuine in "
-            f"{_FEWEST_HELD_OUT} or more. If {column!r} is no batch, give --batch none."
+            f"{_FEWEST_HELD_OUT} or more. If {column!r} is no batch, give --batch none.",
+            batch=["none"],
         )
     notes = [Note("known batches", len(np.unique(batches[is_kept])), [repr(column)])]
     if not is_kept.all():

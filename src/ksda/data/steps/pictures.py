@@ -67,9 +67,10 @@ class Pictures(Sampling):
         if len(flat_shape) > 1 and readings.size == images.shape[1]:
             images = validation.as_numbers(images).reshape(-1, *flat_shape)
         elif flat_shape or isinstance(images[0], Trace) or min(map(np.ndim, images)) < 2:
-            raise ValueError(
+            raise InputError(
                 "embedding needs images: a folder of them, a list of arrays of (height, width, "
-                "colours), or an array with one in each row. If X is flat, give sample_shape."
+                "colours), or an array with one in each row. If X is flat, give sample_shape.",
+                embedding=[None],
             )
         network = Network.open(wishes.embedding, wishes.device)
         shapes = list(map(_checked_shape, images, count()))
@@ -260,7 +261,8 @@ class Network:
         if not np.allclose(signature, self.signature, 1e-2, 1e-2 * self.signature.std()):
             raise InputError(
                 f"The network at {self.name} has other weights than the one that the model was "
-                "fitted with. Name that one in --embedding (set_params(embedding=) in Python)."
+                "fitted with. Name that one in --embedding (set_params(embedding=) in Python).",
+                embedding=[],
             )
         batches, device = row_blocks(len(images), _BATCH), open_device(self.device)
         with device.explaining_failure(), Progress(verbose) as progress:
@@ -304,7 +306,8 @@ def _from_hub(name: str, revision: str, *, may_download: bool = False) -> Path:
     raise InputError(
         f"The model needs the network {name!r} at revision {revision}, which is not on this "
         f"machine. Add --embedding {name} to download it, or run: hf download {name} --revision "
-        f"{revision}"
+        f"{revision}",
+        embedding=[name],
     )
 
 
@@ -316,7 +319,8 @@ class _Loaded:
         if not (folder / "config.json").is_file():
             raise InputError(
                 f"There is no network at {folder}, which would hold config.json and "
-                "model.safetensors. Name its folder in --embedding (embedding= in Python)."
+                "model.safetensors. Name its folder in --embedding (embedding= in Python).",
+                embedding=[],
             )
         with parsing(folder, "an image network"):
             transformers.logging.disable_progress_bar()

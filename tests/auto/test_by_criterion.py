@@ -10,7 +10,7 @@ from tests.samples import blobs, subjects
 
 
 def test_a_search_that_ends_at_its_bound_warns(monkeypatch):
-    monkeypatch.setattr("ksda.auto.by_criterion.starting_sigma", lambda *_: 1e4)
+    monkeypatch.setattr("ksda.core.criteria.starting_sigma", lambda *_: 1e4)
     with pytest.warns(ConvergenceWarning, match="end of its search range"):
         assert KDA(criterion="homoscedastic").fit(*blobs()).sigma_ == pytest.approx(100)
 

@@ -52,7 +52,7 @@ def test_the_likelihoods_gradient_matches_finite_differences(kernel):
 
 
 def first_learned(cache, scaling):
-    return next(scaled_by_likelihood(cache, scaling)).representation
+    return next(scaled_by_likelihood(cache, scaling, 50)).representation
 
 
 @pytest.mark.parametrize("learn", [scaled_by_f, first_learned])

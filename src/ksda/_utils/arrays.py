@@ -91,3 +91,8 @@ def copy_rows(X: Floats, rows: Indices) -> Floats:
     for block in blocks_of(copy):
         copy[block] = X[rows[block]]
     return copy
+
+
+def evenly_spaced(rows: Indices, most: int) -> Indices:
+    """So many of these rows, in their order, or all of them if there are no more."""
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]

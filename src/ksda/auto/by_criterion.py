@@ -15,14 +15,8 @@ from ksda.auto import policy
 from ksda.auto.learning import scaled_by_likelihood
 from ksda.auto.plan import Job, Plan, Record, Settings, fixed_scaling
 from ksda.auto.search import DistanceCache, MemberSearch
-from ksda.core.criteria import (
-    CRITERIA,
-    Bandwidth,
-    BlockSummer,
-    search_bandwidth,
-    starting_sigma,
-)
-from ksda.core.discriminant import Axes, subclass_means
+from ksda.core import criteria
+from ksda.core.discriminant import Axes
 from ksda.core.linear import class_means
 from ksda.core.members import Member, solve_members
 from ksda.core.nonparametric import KernelNDA
@@ -36,11 +30,10 @@ def plan_by_criterion(cache: DistanceCache, job: Job, random: np.random.Generato
     settings = job.settings
     assert settings.kernel is not None
     scaling, record = fixed_scaling(ColumnStatistics(cache.rows.X), settings), Record()
-    member = Member(
-        scaling, settings.kernel.with_sigma(settings.sigma or 1.0), settings.alpha or 1.0
-    )
+    kernel = settings.kernel.with_sigma(settings.sigma or 1.0)
+    member = Member(scaling, kernel, settings.alpha or 1.0)
     if settings.feature_scaling == "learned":
-        learned = next(scaled_by_likelihood(cache, scaling))
+        learned = next(scaled_by_likelihood(cache, scaling, len(cache.rows)))
         member = replace(member, representation=learned.representation)
 
     def sample(size: int) -> DistanceCache:
@@ -54,7 +47,10 @@ def plan_by_criterion(cache: DistanceCache, job: Job, random: np.random.Generato
         bandwidth = cross_validate_bandwidth(some, member, partitions, settings, random)
     else:
         bandwidth = _bandwidth(cache, member, ordering, partitions, settings)
-    record.add_bandwidth(bandwidth, member.scaling, partitions)
+    for kernel, values in bandwidth.tried.items():
+        tried = replace(member, kernel=kernel, alpha=np.nan)
+        for partition, value in zip(partitions, values, strict=True):
+            record.add("criterion", tried, n_subclasses=partition.counts.max(), criterion=value)
     member = replace(member, kernel=bandwidth.kernel)
     if bandwidth.at_bound:
         warnings.warn(
@@ -78,14 +74,16 @@ def _bandwidth(
     ordering: Ordering,
     partitions: list[Partition],
     settings: Settings,
-) -> Bandwidth:
-    kernel, criterion = member.kernel, CRITERIA[str(settings.criterion)]
+) -> criteria.Bandwidth:
+    kernel, criterion = member.kernel, criteria.CRITERIA[str(settings.criterion)]
     pairwise = cache.pairwise(member.scaling, kernel)
-    summer = BlockSummer(pairwise, ordering, partitions)
+    summer = criteria.BlockSummer(pairwise, ordering, partitions)
     if kernel.width is None or settings.sigma is not None:  # only the partition is left to choose
         values = np.array([criterion(sums)[0] for sums in summer(kernel)])
-        return Bandwidth(kernel, partitions[values.argmax()], False, {kernel: values})
-    found = search_bandwidth(summer, criterion, kernel.with_sigma(starting_sigma(pairwise, kernel)))
+        return criteria.Bandwidth(kernel, partitions[values.argmax()], False, {kernel: values})
+    found = criteria.search_bandwidth(
+        summer, criterion, kernel.with_sigma(criteria.starting_sigma(pairwise, kernel))
+    )
     if found.at_bound and settings.criterion == "bregman":
         # Every divergence is nearly 0 there, so their order says nothing about subclasses.
         return replace(found, partition=partitions[0])
@@ -101,11 +99,11 @@ def cross_validate_bandwidth(
     partitions: list[Partition],
     settings: Settings,
     random: np.random.Generator,
-) -> Bandwidth:
+) -> criteria.Bandwidth:
     """Each fold cuts its own subclasses, as many as in each of `partitions`."""
     rows, kernel, members = cache.rows, member.kernel, [member]
     if kernel.width and settings.sigma is None:
-        start = starting_sigma(cache.pairwise(member.scaling, kernel), kernel)
+        start = criteria.starting_sigma(cache.pairwise(member.scaling, kernel), kernel)
         members = [
             replace(member, kernel=kernel.with_sigma(start * width)) for width in policy.CV_WIDTHS
         ]
@@ -119,8 +117,7 @@ def cross_validate_bandwidth(
         train = DistanceCache(rows.take(np.flatnonzero(~held)))
         seen = [each.by_fold[fold % len(each.by_fold)] for each in members]
         if settings.n_neighbors is None:
-            counts = [partition.counts for partition in partitions]
-            guesses = _by_subclasses(train, rows.X[held], seen, counts, settings)
+            guesses = _by_subclasses(train, rows.X[held], seen, partitions, settings)
         else:
             guesses = _by_neighbours(train, rows.X[held], seen, settings)
         return np.asarray((guesses == rows.labels[held]) @ rows.votes[held])
@@ -130,34 +127,33 @@ def cross_validate_bandwidth(
     cut, width = divmod(int(accuracies.T.argmax()), len(members))
     by_width = sorted(range(len(members)), key=policy.CV_WIDTHS.__getitem__)
     tried = {members[place].kernel: accuracies[place] for place in by_width}
-    return Bandwidth(members[width].kernel, partitions[cut], False, tried)
+    return criteria.Bandwidth(members[width].kernel, partitions[cut], False, tried)
 
 
 def _by_subclasses(
     train: DistanceCache,
     X: Floats,
     members: list[Member],
-    counts: list[Indices],
+    cuts: list[Partition],
     settings: Settings,
 ) -> Indices:
-    """Members × partitions × rows of X: the class that each predicts."""
+    """Members × cuts × rows of X: the class that each predicts."""
     ordering, new_points = train.ordering(members[0], None), members[0].scaling(X)
-    partitions = [ordering.cut(count) for count in counts]
-    targets = [indicators(ordering.labels(p), len(p.sizes)) for p in partitions]
-    splits = np.cumsum([len(partition.sizes) for partition in partitions])[:-1]
-    guesses = np.empty((len(members), len(partitions), len(X)), np.intp)
-    for row, member in enumerate(members):
-        (fit,) = solve_members([member], train.points, np.hstack(targets), train.rows.folds)
+    partitions = [ordering.cut(cut.counts) for cut in cuts]
+    targets, guesses = Targets.of(ordering, partitions), []
+    segments = indicators(targets.segments, targets.count)
+    for member in members:
+        (fit,) = solve_members([member], train.points, segments, train.rows.folds)
         new = fit.expansion(new_points)
-        parts = zip(partitions, np.hsplit(fit.fitted, splits), np.hsplit(new, splits), strict=True)
-        for column, (partition, fitted, scores) in enumerate(parts):
-            means = subclass_means(fitted, ordering.labels(partition), len(partition.sizes))
-            axes = Axes.fit(means, fitted, partition, settings.priors).leading(
-                settings.n_components
-            )
-            rule = NearestPrototype(means @ axes.loadings, partition.classes)
-            guesses[row, column] = rule.predict(scores @ axes.loadings)
-    return guesses
+        for partition, division in zip(partitions, targets.divisions, strict=True):
+            merge = indicators(division, len(partition.sizes))  # adds up each subclass's segments
+            fitted = fit.fitted @ merge
+            means = class_means(fitted, division[targets.segments])
+            axes = Axes.fit(means, fitted, partition, settings.priors)
+            loadings = axes.leading(settings.n_components).loadings
+            rule = NearestPrototype(means @ loadings, partition.classes)
+            guesses.append(rule.predict(new @ merge @ loadings))
+    return np.reshape(guesses, (len(members), len(cuts), len(X)))
 
 
 def _by_neighbours(

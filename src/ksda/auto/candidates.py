@@ -13,7 +13,7 @@ import numpy as np
 from ksda._utils.arrays import Mask
 from ksda._utils.workers import in_parallel
 from ksda.auto import learning, policy
-from ksda.auto.plan import Job, Plan, Record, Settings, fixed_scaling
+from ksda.auto.plan import Job, Plan, Record, fixed_scaling
 from ksda.auto.policy import Recipe
 from ksda.auto.search import DistanceCache, MemberSearch
 from ksda.auto.structure import evened, joined, joined_sets, smaller_sets, widener
@@ -46,7 +46,7 @@ def plan_default(
     """
     settings = job.settings
     screened = _screened(cache.rows, policy.screening_rows(job.n_rows, settings.is_quick), random)
-    search = CandidateSearch(cache, screened, settings, int(random.integers(2**31)))
+    search = CandidateSearch(cache, screened, job, int(random.integers(2**31)))
     needs: dict[Member, set[str]] = {}  # the blocks that each member must have
     if len(structures) == 1:
         # Only the route that holds all the rows allows several members, and it can solve any kind.
@@ -120,10 +120,11 @@ def _targets(cache: DistanceCache, leader: Member, job: Job) -> Targets:
 class CandidateSearch(MemberSearch):
     """Judges candidates on the `screened` rows, but learns them from all that are `taught`."""
 
-    def __init__(self, taught: DistanceCache, screened: Rows, settings: Settings, seed: int):
-        is_same = screened is taught.rows
+    def __init__(self, taught: DistanceCache, screened: Rows, job: Job, seed: int) -> None:
+        is_same, settings = screened is taught.rows, job.settings
         super().__init__(taught if is_same else DistanceCache(screened), settings)
-        self.taught, self.seed, self.columns = taught, seed, ColumnStatistics(taught.rows.X)
+        self.taught, self.job, self.seed = taught, job, seed
+        self.columns = ColumnStatistics(taught.rows.X)
         is_fixed = settings.feature_scaling in ("none", "standard")
         self.fixed_scaling = fixed_scaling(self.columns, settings) if is_fixed else None
 
@@ -133,7 +134,7 @@ class CandidateSearch(MemberSearch):
         if not varying_columns(taught.rows.X).any():
             return []
         screened = taught.rows if self.cache is self.taught else self.cache.rows.only(block.seen)
-        own, widened = CandidateSearch(taught, screened, self.settings, self.seed), widener(block)
+        own, widened = CandidateSearch(taught, screened, self.job, self.seed), widener(block)
         members = own.candidates(structures)
         own.scorer(members)
         self.scorer.losses |= {widened(m): loss for m, loss in own.scorer.losses.items()}
@@ -227,7 +228,8 @@ class CandidateSearch(MemberSearch):
         theirs = logit_weights(scores, scorer.targets, scorer.votes, policy.LOGIT_PULL)[1]
         gain, error = rows.mean_and_error(theirs - losses[best])
         scorer([best])  # for the record
-        return best if gain > 2 * error + policy.MEANS_GAIN else None
+        margin = policy.MEANS_GAIN * np.average(theirs, weights=scorer.votes)
+        return best if gain > 2 * error + margin else None
 
     # --- From a recipe to a candidate: its representation fitted, and its σ and α found ---
 
@@ -304,7 +306,8 @@ class CandidateSearch(MemberSearch):
         # caller's own settings, want the parent's kernel.
         is_free = self.settings.is_open and self.settings.alpha is None
         keeps_kernel = is_free and parent.scaling.n_used <= policy.NARROW
-        for learned in learning.scaled_by_likelihood(self.taught, parent.scaling):
+        most = policy.learning_rows(self.job.n_rows, parent.scaling.n_used)
+        for learned in learning.scaled_by_likelihood(self.taught, parent.scaling, most):
             member = replace(learned, block=parent.block)
             if not keeps_kernel:
                 member = self._with_scales(tried[-1], learned.representation)

@@ -6,19 +6,17 @@ that never saw it. core/representations/learned.py says why.
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from operator import call
-from typing import Self
+from itertools import repeat
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from ksda._utils.arrays import Floats, Mask, column_blocks
+from ksda._utils.arrays import Floats, Indices, Mask, column_blocks, evenly_spaced
 from ksda._utils.workers import in_parallel
 from ksda.auto import policy
 from ksda.auto.search import DistanceCache
 from ksda.core.distances import typical_distance
+from ksda.core.kernel import Exponential, Laplacian
 from ksda.core.members import Member
 from ksda.core.modes import (
     Modes,
@@ -100,88 +98,69 @@ def scaled_by_f(cache: DistanceCache, scaling: Scaling) -> CrossFitted:
     return CrossFitted(whole, tuple(by_fold))
 
 
-def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling) -> Iterator[Member]:
+def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling, most: int) -> Iterator[Member]:
     """A rough kernel with a scale for each feature, after each stage of `policy.LEARNING_STEPS`.
 
-    The scales and the ridge climb the marginal likelihood of the class indicators.
+    The scales and the ridge climb the marginal likelihood of the class indicators, on at `most` so
+    many rows for each fold.
     """
     rows, kernel = cache.rows, policy.rough_kernel(scaling.n_used)
     # Single precision is twice as fast. In units of the largest value, it cannot overflow.
     points = cache.points(scaling)
     largest = max(points.max(), -points.min()) or 1.0
     points = np.divide(points, largest, out=np.empty(points.shape, np.float32))
-    weights = rows.folds.weights
 
     def spread(factors: Floats) -> float:
         probes = points[:: max(1, len(points) // 64)] * factors.astype(np.float32)
         return typical_distance(kernel.pairwise(probes, probes))
 
+    def as_scaling(factors: Floats) -> Scaling:
+        """The typical distance between rows is kept, so that a σ keeps its meaning."""
+        return scaling.weighted(factors * unit / spread(factors), "learned")
+
     unit = spread(np.ones(points.shape[1]))
     kernel = kernel.with_sigma(kernel.sigma_at(unit))
     is_first = _without_copies(rows)
-
-    def climbed(n_steps: int, fold: int, climb: _Climb) -> _Climb:
-        kept = np.flatnonzero(is_first & (rows.fold_numbers != fold))
-        most = max(policy.LEARNING_ROWS, policy.LEARNING_ROWS_A_SCALE * scaling.n_used)
-        if len(kept) > most:
-            kept = kept[np.arange(most) * len(kept) // most]
-        if len(np.unique(rows.labels[kept])) < 2:
-            return climb
-        targets = rows.class_indicators[kept]
-        targets = targets - np.average(targets, 0, weights[kept])
-        for _ in range(n_steps):
-            scaled, ridges = points[kept], climb.alpha / weights[kept].clip(max=_HEAVIEST)
-            scaled *= climb.factors.astype(np.float32)
-            with suppress(np.linalg.LinAlgError):  # rounding, on rows that lie very far out
-                climb = climb.stepped(likelihood_gradient(kernel, scaled, targets, ridges))
-        return climb
-
-    def as_scaling(climb: _Climb) -> Scaling:
-        """The typical distance between rows is kept, so that a σ keeps its meaning."""
-        return scaling.weighted(climb.factors * unit / spread(climb.factors), "learned")
-
-    start = np.append(np.zeros(points.shape[1]), np.log(policy.LEARNING_ALPHA))
-    by_fold = [_Climb.at(start)] * N_FOLDS
+    outside = [np.flatnonzero(is_first & (rows.fold_numbers != fold)) for fold in range(N_FOLDS)]
+    climbs = [_climb(kernel, points, rows, evenly_spaced(kept, most)) for kept in outside]
     parallel = cache.solves_in_parallel or cache.measures_in_parallel
-    for n_steps in policy.LEARNING_STEPS:
-        jobs = [partial(climbed, n_steps, *each) for each in enumerate(by_fold)]
-        by_fold = in_parallel(call, jobs, worthwhile=parallel)
-        # New rows get the mean of the folds' scales.
-        mean = _Climb.at(np.log(np.mean([np.exp(climb.logs) for climb in by_fold], axis=0)))
+    for _ in policy.LEARNING_STEPS:
+        found = np.array(in_parallel(next, climbs, worthwhile=parallel))
+        by_fold, alpha = found[:, :-1], float(found[:, -1].mean())
+        mean = by_fold.mean(axis=0)  # for new rows
         scales = CrossFitted(as_scaling(mean), tuple(map(as_scaling, by_fold)))
-        yield Member(scales, kernel.widened(largest * unit / spread(mean.factors)), mean.alpha)
+        yield Member(scales, kernel.widened(largest * unit / spread(mean)), alpha)
 
 
-@dataclass(frozen=True, eq=False)
-class _Climb:
-    """Resilient propagation (Riedmiller and Braun, 1993), which needs only a gradient's signs.
+def _climb(
+    kernel: Exponential | Laplacian, points: Floats, rows: Rows, kept: Indices
+) -> Iterator[Floats]:
+    """After each stage, a factor for each feature and last the ridge, from the `kept` rows.
 
-    `logs` holds the logarithms of the features' scales, and last that of the ridge. Each has a
-    stride of its own, which grows while its gradient keeps its sign, and is halved when that flips.
+    It is resilient propagation (Riedmiller and Braun, 1993), which needs only a gradient's signs.
+    Each logarithm has a stride, which grows while its sign stays, and is halved when that flips.
     """
+    logs = np.append(np.zeros(points.shape[1]), np.log(policy.LEARNING_ALPHA))
+    strides, signs = np.full(len(logs), policy.FIRST_STRIDE), np.zeros(len(logs))
+    targets, weights = rows.class_indicators[kept], rows.folds.weights[kept]
+    if len(np.unique(rows.labels[kept])) < 2:
+        yield from repeat(np.exp(logs))
+    targets = targets - np.average(targets, 0, weights)
 
-    logs: Floats
-    strides: Floats
-    signs: Floats
-
-    @classmethod
-    def at(cls, logs: Floats) -> Self:
-        return cls(logs, np.full(len(logs), policy.FIRST_STRIDE), np.zeros(len(logs)))
-
-    @property
-    def factors(self) -> Floats:
-        return np.exp(self.logs[:-1])
-
-    @property
-    def alpha(self) -> float:
-        return float(np.exp(self.logs[-1]))
-
-    def stepped(self, gradient: Floats) -> Self:
+    def gradient() -> Floats:
         """A Gaussian prior holds the scales' logarithms near their mean."""
-        pull = (self.logs[:-1].mean() - self.logs[:-1]) / policy.SCALE_SPREAD**2
-        gradient = gradient + np.append(pull, 0)
-        signs = np.sign(gradient) * (np.abs(gradient) > _ROUNDING)
-        strides = self.strides * np.choose((signs * self.signs + 1).astype(int), [0.5, 1, 1.2])
-        logs = self.logs + signs * (strides := strides.clip(max=1.0))
-        logs[-1] = max(logs[-1], np.log(policy.LEAST_LEARNING_ALPHA))
-        return type(self)(logs, strides, signs)
+        scaled, ridges = points[kept], np.exp(logs[-1]) / weights.clip(max=_HEAVIEST)
+        scaled *= np.exp(logs[:-1]).astype(np.float32)
+        pull = (logs[:-1].mean() - logs[:-1]) / policy.SCALE_SPREAD**2
+        return np.asarray(likelihood_gradient(kernel, scaled, targets, ridges) + np.append(pull, 0))
+
+    for n_steps in policy.LEARNING_STEPS:
+        with suppress(np.linalg.LinAlgError):  # rounding, on rows that lie very far out
+            for _ in range(n_steps):
+                slopes, before = gradient(), signs
+                signs = np.sign(slopes) * (np.abs(slopes) > _ROUNDING)
+                growth = np.choose((signs * before + 1).astype(int), [0.5, 1, 1.2])
+                strides = np.minimum(strides * growth, 1.0)
+                logs += signs * strides
+                logs[-1] = max(logs[-1], np.log(policy.LEAST_LEARNING_ALPHA))
+        yield np.exp(logs)

@@ -18,7 +18,7 @@ from ksda.core.representations.base import Block, OnColumns, Representation, var
 from ksda.core.representations.learned import CrossFitted
 from ksda.core.representations.scalings import ColumnStatistics, Scaling
 from ksda.core.rows import N_FOLDS, Rows
-from ksda.core.spans import MOST_ROWS, unit_of
+from ksda.core.spans import MOST_ROWS, View, unit_of
 
 _UNIT_ROWS = 64  # enough for a typical distance
 
@@ -29,10 +29,9 @@ def novelty_of_classes(
     """The `scaling` is that of the columns. Beside it come only the views that are quick."""
     some = rows.X[:: len(rows) // policy.VIEW_ROWS + 1]
     scalings, has_room = [scaling], some.size <= policy.FEW_VALUES
-    recipes = [recipe for recipe in policy.VIEWS if recipe.is_quick and has_room]
-    for recipe, source in _sources(some, blocks, recipes):
+    for recipe, source in _sources(some, blocks, policy.QUICK_VIEWS if has_room else []):
         scalings.append(recipe.scaling(ColumnStatistics(source.in_blocks(some), source)))
-    views = [_in_unit(each, rows.X) for each in scalings if each.n_used]
+    views: list[View] = [_in_unit(each, rows.X) for each in scalings if each.n_used]
     size = min(policy.span_rows(len(rows)), MOST_ROWS)
     return SpanNovelty.fit(rows, views, subspace.subclasses, subspace.held_out, size)
 

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices
 from ksda.auto import policy
-from ksda.core.criteria import Bandwidth
 from ksda.core.devices import Device
 from ksda.core.kernel import RBF, Kernel, Precomputed
 from ksda.core.members import Member
@@ -175,17 +174,8 @@ class Job:
 # --- The outcome of tuning ---
 
 
-_COLUMNS = {
-    "stage": "",
-    "kernel": "",
-    "feature_scaling": "",
-    "sigma": np.nan,
-    "n_subclasses": np.nan,
-    "alpha": np.nan,
-    "criterion": np.nan,
-    "held_out_loss": np.nan,
-    "weight": np.nan,
-}
+_TEXTS = ("stage", "kernel", "feature_scaling")
+_NUMBERS = ("sigma", "n_subclasses", "alpha", "criterion", "held_out_loss", "weight")
 
 
 class Record:
@@ -194,33 +184,23 @@ class Record:
     def __init__(self) -> None:
         self._rows: list[dict[str, Any]] = []
 
-    def add_bandwidth(
-        self, bandwidth: Bandwidth, scaling: Scaling, partitions: list[Partition]
-    ) -> None:
-        for kernel, values in bandwidth.tried.items():
-            member = Member(scaling, kernel, np.nan)
-            for partition, value in zip(partitions, values, strict=True):
-                self._add("criterion", member, n_subclasses=partition.counts.max(), criterion=value)
+    def add(self, stage: str, member: Member, /, **results: object) -> None:
+        self._rows.append({"stage": stage, **_described(member), **results})
 
     def add_members(self, losses: dict[Member, float], stage: str = "ridge") -> None:
         for member, loss in losses.items():
-            self._add(stage, member, held_out_loss=loss, member=member)
+            self.add(stage, member, held_out_loss=loss, member=member)
 
     def add_partition(self, leader: Member, partition: Partition, loss: object) -> None:
-        self._add("subclasses", leader, n_subclasses=partition.counts.max(), held_out_loss=loss)
+        self.add("subclasses", leader, n_subclasses=partition.counts.max(), held_out_loss=loss)
 
     def columns(self, weights: dict[Member, float]) -> dict[str, NDArray[Any]]:
         rows = [
             {**row, "weight": weights.get(row["member"], 0.0)} if "member" in row else row
             for row in self._rows
         ]
-        return {
-            name: np.array([row.get(name, blank) for row in rows], dtype=type(blank))
-            for name, blank in _COLUMNS.items()
-        }
-
-    def _add(self, stage: str, member: Member, /, **results: object) -> None:
-        self._rows.append({"stage": stage, **_described(member), **results})
+        texts = {name: np.array([row[name] for row in rows]) for name in _TEXTS}
+        return texts | {n: np.array([row.get(n, np.nan) for row in rows], float) for n in _NUMBERS}
 
 
 def _described(member: Member) -> dict[str, Any]:

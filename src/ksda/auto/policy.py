@@ -220,9 +220,9 @@ def screening_rows(n_rows: int, is_quick: bool) -> int:
     """The rows on which candidates are compared, before the best are solved on all of them.
 
     A good σ and α change little with the number of rows, and each candidate costs its cube.
-    Screening on 411 of 1,000 rows cost tables no accuracy.
+    Screening on 347 of 1,000 rows cost tables no accuracy.
     """
-    wanted = min(max(int(13 * n_rows**0.5), 300), 1_100) // (1 + is_quick)
+    wanted = min(max(int(11 * n_rows**0.5), 240), 1_100) // (1 + is_quick)
     return wanted if wanted < 0.75 * n_rows else n_rows
 
 
@@ -247,9 +247,7 @@ TIE = 1e-4  # losses closer than this share count as equal, however they were ro
 
 COLUMNS_FOR_F = 60  # among fewer, the steps below find those that matter just as well
 F_FLOOR = 0.1  # of the median variance, so that a feature that barely varies cannot win by chance
-LEARNING_STEPS = (4, 4, 6)  # between checks on held-out rows, which cost more than a step
-# A step costs the cube of its rows. It takes so many, or so many for each scale if that is more.
-LEARNING_ROWS, LEARNING_ROWS_A_SCALE = 450, 15
+LEARNING_STEPS = (3, 5, 6)  # between checks on held-out rows, which cost more than a step
 FIRST_STRIDE = 0.6  # in the logarithm of a scale
 SCALE_SPREAD = 2.0  # the prior's standard deviation, in those logarithms
 # The ridge starts at the first. Below the second, easy classes would be fitted by chance features.
@@ -258,6 +256,15 @@ LEARNING_GAIN = 0.05  # a stage that gains less ends the learning
 # Features that matter only together take several steps to show among many others. So all steps
 # run if the loss is above this share of guessing's, and there are this many features.
 NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20
+
+
+def learning_rows(n_rows: int, n_scales: int) -> int:
+    """The most rows that a fold learns from, since a step costs their cube.
+
+    Up to 1,000 rows, more gained nothing. But narrow kernels on many rows need exact scales.
+    """
+    return max(450, 15 * n_scales, n_rows // 3)
+
 
 # --- Stacking and calibration ---
 
@@ -274,7 +281,7 @@ MOST_STRETCH = 2.0
 MOST_MEMBERS, MOST_COSTLY_MEMBERS = 5, 2  # on small data, and where each solve takes seconds
 # Less weight is not worth a member's solve. The second is for a cross-fitted one, which is solved
 # again for each fold. On large data those solves take seconds.
-LEAST_WEIGHTS, LEAST_COSTLY_WEIGHTS = (0.05, 0.12), (0.3, 0.5)
+LEAST_WEIGHTS, LEAST_COSTLY_WEIGHTS = (0.05, 0.15), (0.3, 0.5)
 # Up to this many blocks, every set of them gets a model, for samples that lack the rest. Beyond,
 # there would be too many sets, so only each block alone does, and all but each.
 BLOCKS_FOR_EVERY_SET = 4
@@ -289,9 +296,9 @@ def chance_gain(n_candidates: int) -> float:
     return max(5.0, 1.1 + 2 * math.log(n_candidates))
 
 
-# Class means end the search, and so must gain this much in held-out log loss, beyond two standard
-# errors. No real table has: their classes are not Gaussian.
-MEANS_GAIN = 0.05
+# Class means end the search, so they must save this share of the held-out log loss, beyond two
+# standard errors. Gaussian classes save twice as much. On real tables, a smaller gain was false.
+MEANS_GAIN = 0.12
 ROWS_A_MEAN = 3.5  # on average. With fewer, the held-out rows are a poor guide to which is better.
 
 # --- A rare class, of two ---
@@ -330,17 +337,15 @@ NEIGHBOUR_ROWS = 10_000  # KNDA's search for neighbours is quadratic, so it samp
 
 # Beside the columns themselves. On spectra these add 5 points of AUC. A classifier takes only the
 # quick one, which brings most of that.
-_curve_view = partial(Recipe, structure="curve")
+_by_name = {recipe.name: recipe for recipe in RECIPES}
 VIEWS = [
-    _curve_view("SNV", fit=partial(Derivative.fit, order=0, window=3), scaling=_unscaled),
-    _curve_view("first derivative", fit=partial(Derivative.fit, order=1, window=11), is_quick=True),
-    _curve_view("second derivative", fit=partial(Derivative.fit, order=2, window=25)),
-    # For signals whose shapes come sooner or later. They gain 2 points, and spectra lose 0.3.
-    _curve_view(
-        "quantiles", fit=partial(IntervalQuantiles.fit, depth=5), scaling=ColumnStatistics.robust
-    ),
-    _gradients("gradient directions", fit=partial(GradientDirections.fit, grid=7)),
+    Recipe("SNV", "curve", partial(Derivative.fit, order=0, window=3), _unscaled),
+    # The quantiles are for signals whose shapes come sooner or later. Those gain 2 points, and
+    # spectra lose 0.3.
+    *(_by_name[name] for name in ("first derivative", "second derivative", "interval quantiles")),
+    _by_name["gradient directions"],
 ]
+QUICK_VIEWS = [_by_name["first derivative"]]
 VIEW_ROWS = 200  # a classifier finds a view's scales from so many
 
 

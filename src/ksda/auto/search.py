@@ -5,11 +5,11 @@ and distances once, if there is room to keep it, and a `Scorer` fits no candidat
 weighs the candidates that were scored, and `MemberSearch` finds the next to try.
 """
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,14 +19,7 @@ from ksda.auto import policy
 from ksda.auto.plan import Settings
 from ksda.core.distances import typical_distance
 from ksda.core.kernel import Kernel, pairwise_square
-from ksda.core.members import (
-    Member,
-    best_stretch,
-    error_products,
-    logit_weights,
-    simplex_weights,
-    squared_error,
-)
+from ksda.core.members import Member, error_products, logit_weights, simplex_weights, squared_error
 from ksda.core.representations.base import Representation
 from ksda.core.representations.learned import CrossFitted
 from ksda.core.representations.scalings import Represented, Scaling
@@ -98,9 +91,6 @@ class DistanceCache:
 
 
 # --- Scoring and stacking ---
-
-
-Weigher = Callable[[list[int]], Floats]  # from some members' places to their weights, in any unit
 
 
 class Scorer(ABC):
@@ -190,8 +180,17 @@ def stack(
         return {next(iter(scores)): 1.0}
     has_many = targets.shape[1] >= policy.MANY_CLASSES
     scores = _without_unproven(scores, targets, votes) if has_many else scores
-    members, by_loss = list(scores), _by_log_loss if has_many else _by_squared_error
-    weigh = by_loss(np.array(list(scores.values())) - np.average(targets, 0, votes), targets, votes)
+    members, mean = list(scores), np.average(targets, 0, votes)
+    centred = np.array(list(scores.values())) - mean
+    if not has_many:
+        products, stretches = error_products(centred, targets - mean, votes, policy.MOST_STRETCH)
+
+    def weigh(kept: list[int]) -> Floats:
+        """The weights of the members in these places, in any unit."""
+        if has_many:
+            return logit_weights(centred[kept], targets, votes, policy.LOGIT_PULL)[0]
+        weights = simplex_weights(products[np.ix_(kept, kept)], votes.sum(), policy.STACK_PULL)
+        return np.asarray(stretches[kept] * weights)
 
     # Each block may have a member with a least weight, and only the best of those is granted it.
     losses = [squared_error(each, targets, votes) for each in scores.values()]
@@ -210,25 +209,18 @@ def stack(
 
     least, least_cross_fitted = policy.LEAST_COSTLY_WEIGHTS if is_costly else policy.LEAST_WEIGHTS
     weights = weights_of(list(range(len(members))))
-    is_worth_it = np.array([not m.sees_labels for m in members]) | (weights >= least_cross_fitted)
+    # Cross-fitting costs little on few rows. And even a little of a shared covariance pays for it.
+    is_small = len(votes) < policy.ROWS_WORTH_THREADS
+    is_cheap = [
+        not m.sees_labels or (not is_costly and (is_small or m.finds_modes)) for m in members
+    ]
+    is_worth_it = np.array(is_cheap) | (weights >= least_cross_fitted)
     if weights[~is_worth_it].any():
         weights = weights_of(np.flatnonzero(is_worth_it).tolist() or [int(weights.argmax())])
     heaviest = np.argsort(-weights, kind="stable")[:most].tolist()
     weights = weights_of([i for i in heaviest if weights[i] >= min(least, weights.max())])
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist()
     return {members[place]: float(weights[place] / weights.sum()) for place in order}
-
-
-def _by_squared_error(centred: Floats, targets: Floats, votes: Floats) -> Weigher:
-    targets = targets - np.average(targets, 0, votes)
-    stretches = np.clip([best_stretch(s, targets, votes) for s in centred], 1, policy.MOST_STRETCH)
-    products = error_products(map(np.multiply, stretches, centred), targets, votes)
-    weights = functools.partial(simplex_weights, n_rows=votes.sum(), strength=policy.STACK_PULL)
-    return lambda kept: stretches[kept] * weights(products[np.ix_(kept, kept)])
-
-
-def _by_log_loss(centred: Floats, targets: Floats, votes: Floats) -> Weigher:
-    return lambda kept: logit_weights(centred[kept], targets, votes, policy.LOGIT_PULL)[0]
 
 
 def _without_unproven(
@@ -259,7 +251,7 @@ def line_search(scorer: Scorer, at: Callable[[float], Member], steps: range) -> 
     It takes whole `steps` for as long as they gain, and then tries the lowest point of a parabola
     through the best and its two neighbours. It never goes beyond `steps`.
     """
-    at = functools.cache(at)
+    at = lru_cache(at)  # making a member takes longer than looking up its loss
 
     def allowed(*wanted: int) -> list[Member]:
         return [at(step) for step in wanted if step == 0 or step in steps]
@@ -279,7 +271,10 @@ def line_search(scorer: Scorer, at: Callable[[float], Member], steps: range) -> 
     if len(around) == 3:
         middle, below, above = scorer(around)
         curvature = below - 2 * middle + above
-        if middle <= min(below, above) and policy.TIE * middle < curvature < math.inf:
+        is_bowl = middle <= min(below, above) and policy.TIE * middle < curvature < math.inf
+        # Where solves take long enough to run side by side, this lone one must promise a gain.
+        least_gain = policy.STEP_GAIN * middle if scorer.at_once > 1 else 0
+        if is_bowl and (below - above) ** 2 / (8 * curvature) >= least_gain:
             # In quarter steps, so that rounding error in the losses does not reach the model.
             around.append(at(best + round(2 * (below - above) / curvature) / 4))
     return scorer.best(around)

@@ -4,7 +4,7 @@ A member is one kernel ridge regression. Stacking weighs several by how well the
 added up, give the classes. It can judge that by squared error, or by log loss.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -127,17 +127,19 @@ def squared_error(scores: Floats, targets: Floats, row_weights: Floats) -> float
     return float(row_weights @ np.einsum("ij,ij->i", errors, errors) / total) if total else 1.0
 
 
-def best_stretch(scores: Floats, targets: Floats, row_weights: Floats) -> float:
-    """The factor on the scores that gives the least `squared_error`. Both should be centred."""
-    weighted = row_weights[:, None] * scores
-    return float(np.vdot(weighted, targets) / (np.vdot(weighted, scores) + 1e-300))
+def error_products(
+    scores: Floats, targets: Floats, row_weights: Floats, most_stretch: float
+) -> tuple[Floats, Floats]:
+    """Members × members: the mean products of their errors; and the stretch that each was given.
 
-
-def error_products(scores: Iterable[Floats], targets: Floats, row_weights: Floats) -> Floats:
-    """Members × members: the mean products of their errors. The diagonal holds their losses."""
+    `scores` is members × rows × classes. Each member's are first multiplied by the factor, from 1
+    to `most_stretch`, that gives the least error. They and the targets should be centred.
+    """
     roots = np.sqrt(row_weights / row_weights.sum())[:, None]
-    errors = np.array([(roots * (each - targets)).ravel() for each in scores])
-    return np.asarray(errors @ errors.T)
+    flat, wanted = (roots * scores).reshape(len(scores), -1), (roots * targets).ravel()
+    stretches = np.clip(flat @ wanted / (np.vecdot(flat, flat) + 1e-300), 1, most_stretch)
+    errors = stretches[:, None] * flat - wanted
+    return errors @ errors.T, stretches
 
 
 def simplex_weights(products: Floats, n_rows: float, strength: float) -> Floats:

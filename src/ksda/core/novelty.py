@@ -1,19 +1,18 @@
 """How unlike the known classes a row is, and how far its probabilities can be trusted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from ksda._utils.arrays import Floats, Indices, row_blocks
+from ksda._utils.arrays import Floats, Indices, evenly_spaced, row_blocks
 from ksda._utils.workers import filled_in_blocks, in_parallel
 from ksda.core.distances import TILE, nearest_distances, squared_euclidean
 from ksda.core.representations.scalings import Scaling
 from ksda.core.rows import Rows, class_quotas
-from ksda.core.spans import Placed, Spans, View
+from ksda.core.spans import Spans, View
 
 _FAMILIAR_SHARE = 0.95
 _PROBES = 500  # the training rows whose distances set the reaches
@@ -73,7 +72,7 @@ class SpanNovelty(Novelty):
 
     @classmethod
     def fit(
-        cls, data: Rows, views: Sequence[View], subclasses: Indices, projected: Floats, size: int
+        cls, data: Rows, views: list[View], subclasses: Indices, projected: Floats, size: int
     ) -> Self:
         """The first view is of the columns themselves. A span has up to `size` rows.
 
@@ -86,8 +85,8 @@ class SpanNovelty(Novelty):
         sizes = np.bincount(subclasses[counted])
         kept = _spaced(counted, subclasses, np.minimum(sizes, size))
         probes = _spaced(counted, subclasses, class_quotas(sizes, _LIMIT_PROBES))
-        rows = Placed(data.X, subclasses, data.folds.units, data.fold_numbers, projected)
-        spans = Spans.fit(rows.take(kept), rows.take(probes), views)
+        rows = replace(data, labels=subclasses, units=data.folds.units)
+        spans = Spans.fit(rows, projected, kept, probes, views)
 
         scaling = views[0].whole
         # Many values are kept in float32, to halve the model. Their unit keeps them in its range.
@@ -119,10 +118,7 @@ class SpanNovelty(Novelty):
 
 def _spaced(rows: Indices, labels: Indices, quotas: Indices) -> Indices:
     """So many of these rows from each class, evenly spaced and in their order."""
-    chosen = []
-    for label, quota in enumerate(quotas):
-        own = rows[labels[rows] == label]
-        chosen.append(own[np.arange(quota) * len(own) // max(quota, 1)])
+    chosen = [evenly_spaced(rows[labels[rows] == label], n) for label, n in enumerate(quotas)]
     return np.sort(np.concatenate(chosen))
 
 

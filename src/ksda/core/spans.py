@@ -19,7 +19,7 @@ and that of a training row from all the others is 1 / P_ii − α, so holding it
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -27,10 +27,11 @@ from scipy.special import stdtrit
 
 from ksda._utils.arrays import Floats, Indices, row_blocks
 from ksda._utils.workers import in_parallel
-from ksda.core.discriminant import subclass_means
 from ksda.core.distances import squared_euclidean, typical_distance
+from ksda.core.linear import class_means
 from ksda.core.representations.learned import CrossFitted
 from ksda.core.representations.scalings import Scaling
+from ksda.core.rows import Rows
 
 USUAL_LEVEL = 0.95
 MOST_ROWS = 1000  # in one span. Its inverse costs their cube, and each new row their square.
@@ -127,22 +128,30 @@ class Spans:
             raise ValueError("a class spans too many rows")
 
     @classmethod
-    def fit(cls, kept: "Placed", probes: "Placed", views: Sequence[View]) -> Self:
-        """The `kept` rows make the spans, and the `probes` show what distance is usual.
+    def fit(
+        cls, rows: Rows, projected: Floats, kept: Indices, probes: Indices, views: list[View]
+    ) -> Self:
+        """The rows that are `kept` make the spans, and the `probes` show what distance is usual.
 
         The features of each view must be in their `unit_of`.
         """
-        nearest = _nearest_with_other_units(kept, probes)
-        logs = _held_out_logs(kept, probes, views, nearest)
+        labels, probed_units = rows.labels[kept], rows.units[probes]
+        gaps = cdist(projected[probes], class_means(projected[kept], labels))
+        for label in range(gaps.shape[1]):  # without its only unit, a class would have no span
+            if len(own := np.unique(rows.units[kept[labels == label]])) == 1:
+                gaps[probed_units == own[0], label] = np.inf
+        nearest, unit = gaps.argmin(axis=1), _unit_of_axes(projected[kept])
+        logs = _held_out_logs(rows, projected / unit, kept, probes, nearest, views)
         # A view counts for more if ordinary rows stray less under it.
         spreads = np.maximum(np.ptp(np.quantile(logs, [0.5, 0.9], axis=1), axis=0), _LEAST_SPREAD)
         weights = (1 / spreads) / np.sum(1 / spreads)
-        units, held_out = _by_class(weights @ logs, nearest, probes.units, kept.labels.max() + 1)
-        count = len(np.unique(probes.units))
+        units, held_out = _by_class(weights @ logs, nearest, probed_units, gaps.shape[1])
+        count = len(np.unique(probed_units))
         usual = _limit(held_out, count, USUAL_LEVEL)
-        scalings, units = tuple(view.whole for view in views), usual * units
-        stored = kept.X, kept.labels, kept.projected
-        return cls(*stored, scalings, weights, units, held_out / usual, count)
+        # If all the rows are kept they are not copied, so a model stores them only once.
+        X, points = (each if len(kept) == len(rows) else each[kept] for each in (rows.X, projected))
+        scalings = tuple(view.whole for view in views)
+        return cls(X, labels, points, scalings, weights, usual * units, held_out / usual, count)
 
     def __call__(self, X: Floats, projected: Floats) -> Floats:
         nearest = self.nearest(projected)
@@ -183,7 +192,7 @@ class Spans:
 
     @cached_property
     def centres(self) -> Floats:
-        return subclass_means(self.projected, self.labels, self.labels.max() + 1)
+        return class_means(self.projected, self.labels)
 
 
 def _unit_of_axes(projected: Floats) -> float:
@@ -214,56 +223,35 @@ def _logs(squares: Floats) -> Floats:
 # --- What distance is usual ---
 
 
-class Placed(NamedTuple):
-    """Training rows, with where the projection places each when it is held out."""
-
-    X: Floats
-    labels: Indices
-    units: Indices
-    folds: Indices
-    projected: Floats
-
-    def take(self, rows: Indices) -> Self:
-        """If that is all of them they are not copied, so a model stores them only once."""
-        if len(rows) == len(self.X):
-            return self
-        parts: list[Any] = [each[rows] for each in self]
-        return type(self)(*parts)
-
-
-def _nearest_with_other_units(kept: Placed, probes: Placed) -> Indices:
-    """Each probe's nearest class, among those that would have rows left without its unit."""
-    centres = subclass_means(kept.projected, kept.labels, kept.labels.max() + 1)
-    gaps = cdist(probes.projected, centres)
-    for label in range(len(centres)):
-        if len(units := np.unique(kept.units[kept.labels == label])) == 1:
-            gaps[probes.units == units[0], label] = np.inf
-    return np.asarray(gaps.argmin(axis=1))
-
-
-def _held_out_logs(kept: Placed, probes: Placed, views: Sequence[View], nearest: Indices) -> Floats:
+def _held_out_logs(
+    rows: Rows, axes: Floats, kept: Indices, probes: Indices, nearest: Indices, views: list[View]
+) -> Floats:
     """Views × probes: the logarithm of the distance from the nearest class, without the unit.
 
     A view that is cross-fitted sees each probe under scales that were found without the probe.
+    `axes` holds the rows' projections, in their unit.
     """
     by_fold = list(zip(*(view.by_fold for view in views), strict=True))
-    folds, unit = probes.folds % len(by_fold), _unit_of_axes(kept.projected)
-    logs = np.empty((len(views) + bool(kept.projected.shape[1]), len(nearest)))
+    folds, X, units = rows.fold_numbers[probes] % len(by_fold), rows.X, rows.units
+    logs = np.empty((len(views) + bool(axes.shape[1]), len(probes)))
 
     def measure(fold_and_label: Indices) -> None:
         fold, label = fold_and_label
-        own = kept.take(np.flatnonzero(kept.labels == label))
-        spans = list(map(Span, _features(by_fold[fold], own.X, own.projected / unit)))
-        rows = np.flatnonzero((folds == fold) & (nearest == label))
-        for block in row_blocks(len(rows), 2**18 // own.X.shape[1]):
-            some = probes.take(rows[block])
-            for view, new in enumerate(_features(by_fold[fold], some.X, some.projected / unit)):
-                logs[view, rows[block]] = _logs(spans[view].held_out(new, some.units, own.units))
+        own = kept[rows.labels[kept] == label]
+        spans = list(map(Span, _features(by_fold[fold], X[own], axes[own])))
+        places = np.flatnonzero((folds == fold) & (nearest == label))
+        for block in row_blocks(len(places), 2**18 // X.shape[1]):
+            some = probes[places[block]]
+            for view, new in enumerate(_features(by_fold[fold], X[some], axes[some])):
+                logs[view, places[block]] = _logs(
+                    spans[view].held_out(new, units[some], units[own])
+                )
 
     # Tiny spans are not worth a thread, and wide rows leave room for only one class at a time.
     parts = list(np.unique(np.column_stack([folds, nearest]), axis=0))
-    n_rows, width = kept.X.shape
-    in_parallel(measure, parts, worthwhile=n_rows > max(width, 500) or 2**16 < kept.X.size < 2**21)
+    n_rows, width = len(kept), X.shape[1]
+    is_worthwhile = n_rows > max(width, 500) or 2**16 < n_rows * width < 2**21
+    in_parallel(measure, parts, worthwhile=is_worthwhile)
     return logs
 
 

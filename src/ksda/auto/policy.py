@@ -247,7 +247,7 @@ TIE = 1e-4  # losses closer than this share count as equal, however they were ro
 
 COLUMNS_FOR_F = 60  # among fewer, the steps below find those that matter just as well
 F_FLOOR = 0.1  # of the median variance, so that a feature that barely varies cannot win by chance
-LEARNING_STEPS = (3, 5, 6)  # between checks on held-out rows, which cost more than a step
+LEARNING_STEPS = (4, 4, 6)  # between checks on held-out rows, which cost more than a step
 FIRST_STRIDE = 0.6  # in the logarithm of a scale
 SCALE_SPREAD = 2.0  # the prior's standard deviation, in those logarithms
 # The ridge starts at the first. Below the second, easy classes would be fitted by chance features.

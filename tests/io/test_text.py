@@ -62,6 +62,25 @@ def test_ordinary_variants_read_alike(name):
     check(VARIANTS[name], gives(VALUES, LABELS, names=["width", "höhe"]), target=" Class")
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ('"a","b","class"', '{0}.5,{1}.25,"{2}"'),
+        ('"";"a";"b";"class"', '"s{0}";{0},5;{1},25;"{2}"'),
+        ('"id" "a" "b" "class"', '"s{0}" {0},5 {1},25 "{2}"'),
+        ("a\tb\tclass", '{0},5\t{1},25\t"{2}"'),
+        ("a; b; class", "{0},5; {1},25; {2}"),
+    ],
+    ids=["write.csv", "write.csv2", "spaces", "tabs", "padded semicolons"],
+)
+@pytest.mark.parametrize("classes", [("oat", "rye"), ("wild oat", "winter rye")])
+def test_quotes_and_spaces_in_every_row_do_not_hide_the_delimiter(header, row, classes):
+    rows = [(n, n % 7, classes[n % 2]) for n in range(60)]
+    text = "\n".join([header, *(row.format(*each) for each in rows)]) + "\n"
+    values = [[first + 0.5, second + 0.25] for first, second, _ in rows]
+    check(text, gives(values, classes * 30, names=["a", "b"]))
+
+
 NUMBERS = "\n1,7,3,0\n3,4,9,1\n8,2,2,0\n"
 
 

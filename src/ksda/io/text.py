@@ -84,18 +84,26 @@ def delimiter_of(lines: list[str]) -> str:
     if lines and re.fullmatch(r"(?i)sep=.\s*", lines[0]):  # Excel's own hint
         return lines[0][4]
     lines = lines[-_LINES_LOOKED_AT:]
-    best, most, total = ",", 0, sum(min(len(line), 200) for line in lines)
+    best, most, total = ",", 0, sum(map(_weight, lines))
     for delimiter in filter("".join(lines).__contains__, _DELIMITERS):
         shares = Counter[int]()
         for row in split_rows(lines, delimiter):
-            # A long row counts for more than a short one, since settings and titles are short.
-            shares[len(row)] += min(len(delimiter.join(row[:200])) + 1, 200)
+            shares[len(row)] += _weight(delimiter.join(row[:200]) + "\n")
         share = max((size for length, size in shares.items() if length > 1), default=0)
         # Spaces also set words apart, so they must do clearly better than another delimiter.
         is_padding = delimiter == " " and (best != "," or any(", " in line for line in lines[-3:]))
         if share > most * (1.5 if is_padding else 1) and 5 * share >= total:
             best, most = delimiter, share
     return best
+
+
+def _weight(line: str) -> int:
+    """A long row counts for more than a short one, since settings and titles are short.
+
+    Quotation marks and spaces do not count. The right delimiter removes them from the cells and a
+    wrong one does not, so they would tip the vote to the wrong one.
+    """
+    return min(len(line) - line.count('"') - line.count(" "), 200)
 
 
 def open_text(path: Path, layout: Layout, n_skipped: int = 0) -> FileTable:

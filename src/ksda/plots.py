@@ -22,7 +22,7 @@ from ksda.core.kernel import RBF
 from ksda.core.subclasses import MOST_SUBCLASSES
 from ksda.estimators.kernel_base import training_labels
 from ksda.report import charts, scatter
-from ksda.report.canvas import colour, look, prepared, short_names
+from ksda.report.canvas import colour, look, short_names, unframed
 from ksda.study.ranking import Ranking
 
 __all__ = [
@@ -79,7 +79,7 @@ def scores(
         raise ValueError("y must hold the labels that the model was fitted on, in the same order.")
     if n_axes > 1 and not all(0 <= axis < n_axes for axis in axes):
         raise ValueError(f"axes={axes}, but the model has only {n_axes}, counted from 0.")
-    return scatter.held_out(model, labels, prepared(ax), axes)
+    return scatter.held_out(model, labels, unframed(ax), axes)
 
 
 def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
@@ -111,7 +111,7 @@ def importances(model: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
     else:
         shares = model.feature_importances_
         names = list(getattr(model, "feature_names_in_", [f"x{i}" for i in range(len(shares))]))
-    leading, ax = np.argsort(-shares, kind="stable")[:top], prepared(ax)
+    leading, ax = np.argsort(-shares, kind="stable")[:top], unframed(ax)
     charts.bars([names[place] for place in leading], shares[leading], ax, "Importance")
     return ax
 
@@ -139,7 +139,7 @@ def confusion(y: ArrayLike, predicted: ArrayLike, *, ax: Axes | None = None) -> 
     ['2', '1', '1']
     """
     counts = confusion_matrix(y, predicted)
-    return charts.confusion_counts(counts, unique_labels(y, predicted), prepared(ax))
+    return charts.confusion_counts(counts, unique_labels(y, predicted), unframed(ax))
 
 
 def calibration(
@@ -182,7 +182,7 @@ def calibration(
             f"{len(names)} classes. If y lacks a class, give classes."
         )
     hits = names[table.argmax(axis=1)] == truth
-    return charts.reliability(table.max(axis=1), hits, len(truth), prepared(ax))
+    return charts.reliability(table.max(axis=1), hits, len(truth), unframed(ax))
 
 
 def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
@@ -218,7 +218,7 @@ def decision_regions(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None 
         raise ValueError(
             "Decision regions need a model fitted on two features, and X with those two."
         )
-    labels, ax = _class_numbers(model.classes_, y), prepared(ax)
+    labels, ax = _class_numbers(model.classes_, y), unframed(ax)
     # The range ignores outliers, which would squeeze everything else into a corner.
     low, high = np.quantile(points, [0.005, 0.995], axis=0, method="nearest")
     margin = np.where(high > low, 0.08 * (high - low), 1.0)
@@ -273,7 +273,7 @@ def criterion(
         sigmas = starting_sigma(distances, kernel) * np.geomspace(1 / 20, 20, 33)
         values = np.array([[measure(s)[0] for s in summer(RBF(w))] for w in sigmas])
     best = np.unravel_index(values.argmax(), values.shape)
-    values, ax = np.abs(values), prepared(ax)
+    values, ax = np.abs(values), unframed(ax)
     for index, curve in enumerate(values.T):
         ax.plot(sigmas, curve, markersize=4, markevery=2, label=str(index + 1), **look(index))
     sigma, value = sigmas[best[0]], values[best]
@@ -307,7 +307,7 @@ def critical_difference(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
     ['a (1.33)', 'b (1.67)', 'c (3.00)', 'Critical difference: 1.91']
     """
     ranks, gap = ranking.mean_ranks, ranking.critical_difference
-    values, count, ax = ranks.to_numpy(), len(ranks), prepared(ax)
+    values, count, ax = ranks.to_numpy(), len(ranks), unframed(ax)
     # Each method's run reaches to the last method within the critical difference of it. A run that
     # ends where the one before it does lies inside that one, and gets no bar.
     ends, starts = np.unique(np.searchsorted(values, values + gap) - 1, return_index=True)

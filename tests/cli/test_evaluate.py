@@ -79,6 +79,23 @@ def test_an_unknown_class_counts_as_wrong_and_another_spelling_does_not(argument
     assert "'state'" in error_from(*arguments(new.drop(columns="state")))
 
 
+@pytest.mark.parametrize("flags", [[], ["--classes", "wild-type,mutant"]])
+def test_spellings_that_are_one_class_in_a_file_are_one_between_files(tmp_path, flags):
+    def written(seed, spelling):
+        frame = batch(seed).replace({"healthy": spelling, "ill": "mutant"})
+        frame.to_csv(tmp_path / "data.csv", index=False)
+        return tmp_path / "data.csv"
+
+    model, flags = tmp_path / "model.ksda", [*flags, "--target", "state", "--effort", "quick"]
+    output_of("fit", written(0, "wild-type"), *flags, "--positive", "Wild_Type", "-o", model)
+    same, other = (
+        json.loads(run("evaluate", model, written(1, spelling), "--json").stdout)
+        for spelling in ("wild-type", "wild_type")
+    )
+    assert (other["rows"], other["positive"], other["cautions"]) == (80, "wild-type", [])
+    assert other["metrics"] == same["metrics"]
+
+
 def test_a_batch_of_one_class_has_a_sensitivity_and_no_auc(arguments, tmp_path):
     ill = batch(1).query("state == 'ill'")
     flags = ["--positive", "ill", "--report", tmp_path / "report.html"]

@@ -157,9 +157,10 @@ def readings(name, places_of):
     [
         lambda n, step: step / 2,
         lambda n, step: f"2024-03-0{n + 1} 10:00:{step / 2:04.1f}",
+        lambda n, step: f"2024-03-0{n + 1} 10:00:{step / 2:04.1f}".replace(".", ","),
         lambda n, step: f"9:0{n}:{step / 2:04.1f}",
     ],
-    ids=["numbers", "timestamps", "clock times"],
+    ids=["numbers", "timestamps", "with a decimal comma", "clock times"],
 )
 def test_recordings_are_sorted_by_time(time_of):
     table = readings("time", lambda n: [time_of(n, step) for step in range(21 + n)])

@@ -92,6 +92,7 @@ def test_the_members_are_put_in_plain_words():
         return in_plain_words([dict(zip(names, each, strict=False)) for each in members])
 
     assert words(("linear", "linear", 1)) == "a linear model of the readings as they are"
+    assert words(("shared covariance, class means", "rbf", 1)).startswith("a linear model")
     assert words(("new", "rbf", 0.4), ("robust", "rbf", 0.3), ("robust", "laplacian", 0.3)) == (
         "a nonlinear blend of standardised columns (60%) and new (40%)"
     )

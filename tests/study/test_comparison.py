@@ -121,6 +121,15 @@ def test_mistakes_are_named(estimators, datasets, options, message):
         compare(estimators, datasets, **options)
 
 
+def test_scaled_totals_are_said_to_be_undone_by_normalize():
+    random, y = np.random.default_rng(0), np.arange(40) % 2
+    counts = random.poisson(random.lognormal(4, 1, 60) * (1 + y[:, None]))
+    with pytest.warns(UserWarning, match="Data set 'counts'") as caught:
+        compare({"bayes": GaussianNB()}, {"counts": (counts, y)}, cv=2)
+    advice = [str(each.message).rpartition(". Give ")[2] for each in caught]
+    assert advice == ['normalize="none" to undo this.'] * 3
+
+
 def test_copies_stay_in_one_fold():
     X, y = np.random.default_rng(0).normal(size=(300, 5)), np.arange(300) % 2
     results = compare(

@@ -106,7 +106,8 @@ def test_labels_that_were_overlooked_never_train_as_genuine():
 def test_what_cannot_be_studied_is_named():
     X, y = herbs()
     write("herbs.csv", X, herb=y)
-    assert "must be one of 'myrtle', 'olive'" in error_from("fit", "herbs.csv", "--genuine", "mint")
+    refusal = error_from("fit", "herbs.csv", "--genuine", "mint")
+    assert "genuine class 'mint' is none of the classes: 'myrtle', 'olive'" in refusal
     flags = "--genuine", "oregano", "--kernel", "rbf", "--panel", 2
     assert "takes no --kernel, --panel" in error_from("fit", "herbs.csv", *flags)
     with pytest.raises(ValueError, match="at least 8 independent samples"):

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from ksda.study.metrics import Answers, accuracy_gain, headline, metric_table
+from ksda.study.metrics import Answers, accuracy_gain, as_table, figures_of, headline
 
 
 def answers_of(truth, probabilities, units=None):
@@ -48,7 +48,7 @@ def test_every_metric_is_scikit_learns_and_lies_in_its_interval(n_rows, n_classe
             ("precision", c): metrics.precision_score(own, given, zero_division=np.nan),
             ("auc", c): areas[c],
         }
-    table = metric_table(answers).set_index(["metric", "class"])
+    table = as_table(figures_of(answers)).set_index(["metric", "class"])
     assert table["value"].to_dict() == pytest.approx(expected, nan_ok=True)
     assert table.dropna().eval("low <= value <= high and low < high").all()
 
@@ -78,7 +78,9 @@ def test_repeats_that_agree_narrow_nothing():
     once = made_up(60, 2, 0)
     thrice = replace(once.where(np.tile(np.arange(60), 3)), repeats=np.arange(180) // 60)
     columns = ["value", "low", "high"]
-    np.testing.assert_allclose(metric_table(thrice)[columns], metric_table(once)[columns])
+    np.testing.assert_allclose(
+        as_table(figures_of(thrice))[columns], as_table(figures_of(once))[columns]
+    )
 
 
 def test_a_gain_is_paired():

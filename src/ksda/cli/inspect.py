@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ksda._utils.guards import InputError
 from ksda.cli import options
 from ksda.cli.output import note, print_fields, print_json
+from ksda.data.notes import listed
 
 if TYPE_CHECKING:
     from ksda.data.schema import Schema
@@ -45,7 +47,6 @@ def is_model(path: Path) -> bool:
 
 
 def _of_data(paths: list[Path], layout: "Layout") -> Found:
-    from ksda._utils.guards import InputError
     from ksda.cli.as_json import what_was_read
     from ksda.data.prepared import prepare
     from ksda.data.steps import Wishes
@@ -83,7 +84,6 @@ def _of_model_file(path: Path) -> Found:
 def of_model(model: Any) -> Found:
     import pandas as pd
 
-    from ksda.data.notes import listed
     from ksda.estimators.base import novelty_of, schema_of, section_of
     from ksda.report.summary import in_plain_words
     from ksda.report.wording import cutoff_line
@@ -128,7 +128,6 @@ def _of_study(study: dict[str, Any]) -> str:
 
 def _samples(schema: "Schema") -> str:
     """A line for each block, which says what one sample is."""
-    from ksda.data.notes import listed
     from ksda.data.steps.pictures import Pictures
 
     lines = []
@@ -188,7 +187,6 @@ def _as_flags(name: str, value: Any) -> str:
 
 def _roles_in_words(layout: "Layout") -> str:
     """A line for each role, with the features first and the columns that are left out last."""
-    from ksda.data.notes import listed
     from ksda.data.table import FEATURES, LABELLING, Role
 
     uses = dict.fromkeys(FEATURES, "features, as ") | dict.fromkeys([*LABELLING, Role.SHEET], "")

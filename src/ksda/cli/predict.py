@@ -190,10 +190,10 @@ def _lines(
     names_rows: bool,
 ) -> Iterator["pd.DataFrame"]:
     """Read and answer a block of rows at a time, so that any size of file fits in memory."""
-    from ksda.io.replay import batches_for_model
+    from ksda.io.replay import portions_for_model
 
     layout = replace(layout, id=tuple(ids or ()))
-    return map(sheet.answer, batches_for_model(data, sheet.schema, layout, names_rows=names_rows))
+    return map(sheet.answer, portions_for_model(data, sheet.schema, layout, names_rows=names_rows))
 
 
 def _cautions(sheet: "Sheet") -> list[str]:

@@ -149,10 +149,11 @@ def evaluate(
 
     fitted = load_model(model, "predict", embedding, device)
     schema, is_one_class = schema_of(fitted), isinstance(fitted, OneClassKDA)
-    if figures if is_one_class else genuine:
+    unsuited = list(figures) if is_one_class else ["genuine"] if genuine else []
+    if unsuited:
         raise InputError(
             "--genuine is for a model of one class. --positive, --by and --prevalence are not.",
-            **{name: [None] for name in (figures if is_one_class else ["genuine"])},
+            **{name: [None] for name in unsuited},
         )
     classes = [fitted.genuine_] if is_one_class else fitted.classes_
     layout = replace(new_layout, id=() if id_column is None else (id_column,))

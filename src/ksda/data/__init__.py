@@ -10,9 +10,10 @@ Read these in order:
 6. prepared.py: a data set after those steps, and its rows as the method takes them.
 
 The rest serve those. cells.py, names.py and axes.py say what a cell, a name and a run of readings
-mean, and samples.py holds what is no row yet. absence.py keeps a fit from learning which blocks a
-sample has, screening.py finds the new samples that must not be answered, and on_dask.py takes rows
-that Dask holds.
+mean, and samples.py holds what is no row yet. traits.py proposes ways to divide the rows, sets.py
+tests them, and subjects.py and batches.py take those that belong to the design. absence.py keeps a
+fit from learning which blocks a sample has, faults.py finds the new samples that must not be
+answered, and on_dask.py takes rows that Dask holds.
 
 Whatever is decided on the way is recorded as a `Note` (notes.py). Files are the business of `io`.
 """

@@ -50,7 +50,7 @@ def blind_to_absence(data: Dataset, *, can_weigh: bool) -> Dataset:
     # The caller's weights still set the mix, and count among classmates with the same blocks.
     weights *= (given / given.groupby([sets, labels]).transform("mean")).to_numpy()
     if not can_weigh:
-        weights[kept] = thinned(weights[kept], sets[kept], labels[kept])
+        weights[kept] = rows_for_one_mix(weights[kept], sets[kept], labels[kept])
     warnings.warn(
         "Which blocks a sample has goes with its class. So the fit compares only samples that have "
         f"the same blocks, and uses {np.count_nonzero(weights):,} of the {data.n_rows:,} rows.",
@@ -59,7 +59,7 @@ def blind_to_absence(data: Dataset, *, can_weigh: bool) -> Dataset:
     return replace(data, weights=weights).weighted()
 
 
-def thinned(weights: Floats, sets: Indices, labels: Indices) -> Mask:
+def rows_for_one_mix(weights: Floats, sets: Indices, labels: Indices) -> Mask:
     """The rows that give the same mixes without weights: of a class that weighs less, fewer.
 
     Each class keeps a row in each of its sets, so that none is lost to the model.

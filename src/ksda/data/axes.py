@@ -10,9 +10,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ksda._utils.arrays import Floats, Indices, Shape
 from ksda._utils.guards import InputError
@@ -148,6 +150,11 @@ def channel_names(block: Block) -> list[str]:
     return list(block.channels) or [f"channel {number + 1}" for number in range(count)]
 
 
+def times_of(block: Block) -> NDArray[Any]:
+    """Where the readings of one channel lie. Without an axis they are counted from 1."""
+    return 1 + np.arange(block.shape[-1]) if block.axis is None else block.axis
+
+
 def time_name(time: float, unit: str) -> str:
     """Such as "0.25 s", or "reading 12" if the unit is only a word for the axis."""
     number = np.format_float_positional(time, 6, fractional=False, trim="-")
@@ -201,6 +208,11 @@ def _is_evenly_spaced(axis: Floats) -> bool:
     steps = np.abs(np.diff(axis))
     is_usual = np.abs(steps / np.median(steps) - 1) < 0.3
     return len(axis) >= _FEWEST_EVEN and bool(is_usual.mean() > 0.9)
+
+
+def counts_up(axis: Floats) -> bool:
+    """Whether it rises from about 0 or 1, as a counter or a stopwatch does."""
+    return bool(axis[0] < axis[-1] and 0 <= axis[0] <= max(1, axis[1] - axis[0]))
 
 
 def only_counts(axis: Floats) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ksda._utils.arrays import Floats, Mask
+from ksda._utils.arrays import Floats, Indices, Mask
 
 _MARKS = ("", "?", "-", "--", "\u2013", "\u2014", ".")
 _WORDS = (
@@ -63,6 +63,7 @@ _ABOVE = re.compile(
 _LONGEST_NUMBER = 400
 # A column that begins with so many different words is text, and needs no more parsing.
 _MANY_WORDS = 500
+SWAPPED_MARKS = str.maketrans(",.", ".,")  # this turns 1.234,5 into 1,234.5
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d+)?", re.ASCII)
 # An accountant writes (3.38) or 3.38-. The latter needs a fraction, since 2- may be a grade.
@@ -161,7 +162,7 @@ def number(text: str, decimal: str) -> float | None:
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[^-+\d{decimal}]", "", text)
     if decimal == ",":
-        text = text.translate({ord(","): ".", ord("."): ","})
+        text = text.translate(SWAPPED_MARKS)
     return float(text) / divisor if _PLAIN.fullmatch(text) else None
 
 
@@ -303,12 +304,12 @@ def seconds(cells: Any, *, may_guess_order: bool = False) -> Floats:
     03/04/2031 could be in March or in April, so the year must come first. With `may_guess_order`,
     the order that reads the most cells is taken instead.
     """
-    column = pd.Series(cells, dtype=object)
+    # A fraction of a second may follow a decimal comma.
+    column = pd.Series(cells, dtype=object).str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
     ways: list[Any]
     with warnings.catch_warnings(action="ignore"):  # pandas says which format it inferred
         if _CLOCK.fullmatch(as_text(column.iloc[0])):
-            with_points = column.str.replace(r",(?=\d+$)", ".", regex=True)
-            ways = [pd.to_timedelta(with_points, errors="coerce")]
+            ways = [pd.to_timedelta(column, errors="coerce")]
         elif may_guess_order:
             ways = [pd.to_datetime(column, "coerce", first, utc=True) for first in (False, True)]
         else:
@@ -320,7 +321,7 @@ def seconds(cells: Any, *, may_guess_order: bool = False) -> Floats:
     return np.asarray((times - times.min()).dt.total_seconds(), np.float64)
 
 
-# --- Spellings of one category ---
+# --- Spellings of one category, and their order ---
 
 
 def respellings(counts: Mapping[str, int]) -> dict[str, str]:
@@ -344,3 +345,18 @@ def case_could_matter(text: str) -> bool:
     if text.casefold() in ("no", "ok", "ja", "si") or not any(map(str.isalpha, text)):
         return False
     return len(text) <= 2 or re.fullmatch(r"(?i)(([a-z])\2)+", text) is not None
+
+
+def in_order(texts: Any) -> tuple[Indices, list[str]]:
+    """Each text's place among the distinct ones, and those, with S2 before S10.
+
+    They are sorted so that the order of the table's rows cannot change the result.
+    """
+
+    def key(text: str) -> list[Any]:
+        parts = re.split(r"(\d+(?:\.\d+)?)", text)
+        return [(float(part), part) if number % 2 else part for number, part in enumerate(parts)]
+
+    codes, distinct = pd.factorize(texts)
+    ordered = sorted(distinct, key=key)
+    return pd.Index(ordered).get_indexer(distinct)[codes], ordered

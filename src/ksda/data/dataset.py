@@ -126,6 +126,10 @@ class Dataset:
             return np.zeros(self.n_rows, np.intp)
         return np.asarray(np.searchsorted(self.classes, self.y))
 
+    def fair_weights(self) -> Floats:
+        """The caller's weights, times those that give every batch one mix of the classes."""
+        return self.design.weights(self.labels) * (1 if self.weights is None else self.weights)
+
     def take(self, rows: Indices) -> Self:
         return replace(
             self,

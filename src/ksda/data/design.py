@@ -14,12 +14,12 @@ from scipy import sparse
 from scipy.stats.contingency import crosstab
 
 from ksda._utils import arrays, validation
-from ksda._utils.arrays import Floats, Indices, Mask, blocks_of, take_rows
+from ksda._utils.arrays import Floats, Indices, Mask, blocks_of
 from ksda._utils.workers import in_parallel, streamed
 from ksda.core.distances import squared_euclidean
 from ksda.core.rows import repeats_are_natural, row_keys
 from ksda.data import sets
-from ksda.data.steps import is_wide_sparse
+from ksda.data.steps import dense, is_wide_sparse
 
 NONE = "none"  # as --groups or --batch, it turns off the search for them
 MOST_ROWS_LINKED = 50_000  # pairing up near copies compares every row with every other
@@ -195,13 +195,13 @@ def find_units(features: Any, labels: Indices, groups: NDArray[Any] | None) -> U
     if groups is not None:
         return Units(validation.encode("groups", groups)[1], "groups")
     matrix = sketch(features) if is_wide_sparse(features) else features
-    blocks = (validation.as_numbers(take_rows(matrix, rows)) for rows in blocks_of(matrix))
+    blocks = (dense(matrix, rows) for rows in blocks_of(matrix))
     keys = np.concatenate(list(map(row_keys, blocks)))
     _, first, distinct, counts = np.unique(keys, True, True, True)
 
     units = Units(np.arange(len(keys)), "")
     if len(first) < len(keys):
-        if not repeats_are_natural(validation.as_numbers(take_rows(matrix, first[:2000])), counts):
+        if not repeats_are_natural(dense(matrix, first[:2000]), counts):
             units = Units(distinct, "copies")
         elif np.mean(counts[distinct] > 1) > 0.5:
             units = units._replace(doubt=Doubt.REPEATS)
@@ -256,7 +256,7 @@ def sketch(features: Any) -> Floats:
         return np.asarray(np.nan_to_num((features @ sparse.csr_array((factors, places))).toarray()))
 
     def offsets(origin: Floats, rows: slice) -> Floats:
-        block = validation.as_numbers(take_rows(features, rows)) - origin
+        block = dense(features, rows) - origin
         return np.where(np.isfinite(block), block, 0)
 
     def moments(rows: slice) -> Floats:
@@ -265,7 +265,7 @@ def sketch(features: Any) -> Floats:
 
     blocks = arrays.row_blocks(features.shape[0], min(2**21 // width, 2048))
     with np.errstate(all="ignore"):  # the fit will say where an extreme value is
-        origin = arrays.known_medians(validation.as_numbers(take_rows(features, slice(5))))
+        origin = arrays.known_medians(dense(features, slice(5)))
         mean, square = np.divide(sum(streamed(moments, blocks)), features.shape[0])
         spreads = np.sqrt(np.maximum(square - mean**2, 0))
         # Without this floor, standardising would blow up the noise on a nearly constant column.

@@ -7,14 +7,17 @@ it only if no general rule can tell the same from the cells.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import Enum
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ksda._utils.arrays import Indices
 from ksda._utils.guards import InputError
+from ksda.data import cells
 from ksda.data.notes import quoted
 
 _LONGEST_NAME = 200  # a longer text is no known name, and would be slow to search
@@ -339,17 +342,12 @@ def positive_class(positive: object, classes: Any, sizes: Any) -> int | None:
     If none was named and there are two classes, it is the cases, as far as the names tell. Failing
     that it is the rarer class, and in a tie the second.
     """
-    names = list(map(str, classes))
-    if positive is None:
-        if len(sizes) != 2:
-            return None
-        first, second = names[:2]
-        return int((_sign(second, first), -sizes[1]) >= (_sign(first, second), -sizes[0]))
-    for label, name in enumerate(classes.tolist()):
-        if str(positive) == names[label] or positive == name:
-            return label
-    problem = f"The positive class {positive!r} is none of the classes: {quoted(names)}."
-    raise InputError(problem, positive=names)
+    if positive is not None:
+        return place_of_class(positive, classes, "positive")
+    if len(sizes) != 2:
+        return None
+    first, second = map(str, classes[:2])
+    return int((_sign(second, first), -sizes[1]) >= (_sign(first, second), -sizes[0]))
 
 
 def _sign(name: str, other: str) -> int:
@@ -407,10 +405,51 @@ def match_names(wanted: Iterable[str], names: Iterable[str], source: object) -> 
     for name in asked:
         alike = [name] if name in known else spellings.pop(name_key(name), [])
         if len(alike) > 1:
-            raise InputError(f"{source} has more than one column named {name!r}. Rename them.")
+            raise named_twice(source, name)
         if alike:
             found[name] = alike[0]
     return found
+
+
+def named_twice(source: object, name: str) -> InputError:
+    return InputError(f"{source} has more than one column named {name!r}. Rename them.")
+
+
+def class_key(name: str) -> str:
+    """Like `plain`, but it also joins the labels that the reader takes for one class.
+
+    So wild_type in a new batch or in a flag finds a model's wild-type, and 1.0 finds 1.
+    """
+    return cells.spelling_key(plain(name))
+
+
+def places_among(
+    values: Collection[str], known: Sequence[str], key: Callable[[str], str] = plain
+) -> Indices:
+    """Each value's place among the `known` categories or classes, or −1 if it is none of them.
+
+    Genotypes such as Aa and AA differ only in case. So another spelling counts only if a value has
+    no exact match, and only if just one of the known ones has the same `key`.
+    """
+    exact = {value: number for number, value in enumerate(known)}
+    alike: dict[str, int] = {}
+    if any(value not in exact for value in values):
+        for number, spelling in enumerate(map(key, known)):
+            alike[spelling] = -1 if spelling in alike else number
+    found = [exact[value] if value in exact else alike.get(key(value), -1) for value in values]
+    return np.array(found, dtype=np.intp)
+
+
+def place_of_class(asked: object, classes: Any, option: str) -> int:
+    """The place among `classes` of the one that the user has named in this option."""
+    labels, names = classes.tolist(), list(map(str, classes))
+    if asked in labels:  # True equals 1, though they are spelled differently
+        return int(labels.index(asked))
+    (place,) = places_among([str(asked)], names, class_key)
+    if place < 0:
+        problem = f"The {option} class {asked!r} is none of the classes: {quoted(names)}."
+        raise InputError(problem, **{option: names})
+    return int(place)
 
 
 def count_shared(ours: Iterable[str], theirs: Iterable[str]) -> int:

@@ -24,9 +24,9 @@ from ksda.core.rows import Rows
 from ksda.core.streams import Batch, LocalStream, Source, Stream
 from ksda.data.dataset import COVARIATES, SOLE, Dataset, rows_of
 from ksda.data.design import Design, Units, can_link, find_units
+from ksda.data.faults import worst_signs
 from ksda.data.notes import Note, listed
 from ksda.data.schema import Part, Schema, present_rows
-from ksda.data.screening import worst_signs
 from ksda.data.steps import Context, Training, Wishes, dense
 from ksda.data.steps.completions import Completion, Filling, SparseCoordinates
 from ksda.data.steps.normalizing import Normalizing
@@ -90,6 +90,10 @@ class Prepared(Dataset):
     def take(self, rows: Indices) -> Self:
         taken = arrays.copy_rows if isinstance(self.features, np.ndarray) else take_rows
         return replace(Dataset.take(self.changed(), rows), features=taken(self.features, rows))
+
+    def features_alone(self) -> Self:
+        """Without the caller's own X, so that `take` does not copy the measurements twice."""
+        return self.changed(blocks={})
 
     def part(self, name: str) -> Self:
         """One of several blocks alone."""

@@ -17,7 +17,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ksda._utils.arrays import Floats, Shape
+from ksda._utils.arrays import Floats, Mask, Shape
 from ksda._utils.guards import InputError, parsing, require
 from ksda.data.axes import check_unit, moved
 
@@ -130,6 +130,12 @@ def as_samples(X: Any) -> Samples | None:
 def in_array(items: Sequence[Any]) -> Samples:
     """Unlike a list, this can be indexed by an array of rows, as cross-validation does."""
     return np.fromiter(items, object, len(items))
+
+
+def unpadded_length(gaps: Mask) -> Any:
+    """For gaps of … × channels × readings: the readings before every channel's last run of gaps."""
+    is_read = ~gaps.all(axis=-2)
+    return (is_read * np.arange(1, gaps.shape[-1] + 1)).max(axis=-1, initial=0)
 
 
 def name_of(sample: Any, place: int) -> str:

@@ -199,7 +199,7 @@ class Schema:
     completion: Completion = field(default_factory=Completion)
     blocks: tuple[Block, ...] = ()
     layouts: dict[str, Any] = field(default_factory=dict)  # as in `Dataset`
-    worst: Floats | None = None  # how blank or flat a training row could be; see screening.py
+    worst: Floats | None = None  # how blank or flat a training row could be; see faults.py
 
     # --- What it takes ---
 
@@ -300,10 +300,15 @@ class Schema:
             return "table"
         return "image" if self.network else self.first.readings.structure
 
+    def readings_of(self, block: str) -> Indices:
+        """The places of the columns that form a block's curve or image, in the shape of that."""
+        readings = self.parts[block].readings
+        return self.owners[self.spans[block]][readings.columns].reshape(readings.shape)
+
     @property
     def sample_columns(self) -> Indices:
-        """The places of the columns that form the curve or the image."""
-        return self.owners[self.spans[self.measured[0]]][self.first.readings.columns]
+        """Those of the first block, in one line."""
+        return self.readings_of(self.measured[0]).ravel()
 
     @property
     def recorded(self) -> dict[Block, int]:

@@ -21,7 +21,15 @@ from ksda._utils.arrays import Floats, Indices, Mask
 from ksda._utils.guards import InputError
 from ksda.data import cells
 from ksda.data.axes import readings_among
-from ksda.data.names import Name, as_names, kinds_of_columns, match_names, plain, told_apart
+from ksda.data.names import (
+    Name,
+    as_names,
+    kinds_of_columns,
+    match_names,
+    named_twice,
+    plain,
+    told_apart,
+)
 from ksda.data.notes import quoted
 
 MOST_INDICATORS = 100  # a column with more categories is described by their class shares
@@ -142,9 +150,7 @@ class Table:
         # The second column of a name has been told apart as name.1.
         seconds = {name[:-2] for name in set(self.names).difference(known) if name.endswith(".1")}
         if twice := sorted(seconds.intersection(found.values())):
-            raise InputError(
-                f"{self.name} has more than one column named {twice[0]!r}. Rename them."
-            )
+            raise named_twice(self.name, twice[0])
         return list(found.values())
 
     def having(self, *roles: Role) -> list[str]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Mask, blocks_of, is_sparse, take_rows
+from ksda._utils.arrays import Floats, Mask, blocks_of, is_sparse
 from ksda.auto.fit import likeliest, structures_of
 from ksda.auto.novelty import novelty_of_one_class
 from ksda.core.rows import Rows
@@ -20,6 +20,7 @@ from ksda.data.dataset import Dataset
 from ksda.data.notes import listed
 from ksda.data.prepared import Prepared
 from ksda.data.schema import Schema
+from ksda.data.steps import dense
 from ksda.data.steps.pictures import NO_PIXELS
 from ksda.estimators import parameters
 from ksda.estimators.base import KernelEstimator, is_lazy
@@ -235,7 +236,7 @@ class OneClassKDA(OutlierMixin, KernelEstimator):
 
 
 def _is_whole(schema: Schema, features: Any) -> Mask:
-    blocks = (validation.as_numbers(take_rows(features, rows)) for rows in blocks_of(features))
+    blocks = (dense(features, rows) for rows in blocks_of(features))
     return np.concatenate([schema.blocks_present(rows).all(axis=1) for rows in blocks])
 
 

@@ -121,8 +121,7 @@ def open_samples(path: Path, layout: Layout) -> FileTable:
     if not path.is_dir():
         return _open(path, [_File.at(Path(str(path)).name, path)], layout)
     files = list(islice(_visible_files([path], ""), guards.MOST_FILES + 1))
-    if len(files) > guards.MOST_FILES:
-        raise InputError(f"{path} holds over {guards.MOST_FILES:,} files, which is the limit.")
+    guards.check_count(path, len(files))
     if layout.metadata:
         sheet = Path(layout.metadata)
         files = [f for f in files if f.path.name != sheet.name or not f.path.samefile(sheet)]

@@ -19,7 +19,7 @@ from ksda._utils.arrays import Floats, Mask
 from ksda._utils.guards import InputError, NoLabelsError
 from ksda.data import cells
 from ksda.data.design import NONE, Design
-from ksda.data.names import Name, plain
+from ksda.data.names import Name, class_key, named_twice
 from ksda.data.notes import listed, quoted
 from ksda.data.table import FEATURES, Role
 from ksda.io.layout import FileTable, Layout, wrong_flag
@@ -52,7 +52,7 @@ def with_labels(table: FileTable, has_labels: bool) -> FileTable:
             raise InputError(f"--target and --{option} name the same column.", **{option: [None]})
     # The second of two columns with one name was renamed to name.1 when the file was opened.
     if f"{target}.1" in table.frame and target not in table.roles:
-        raise InputError(f"{table.name} has more than one column named {target!r}. Rename them.")
+        raise named_twice(table.name, target)
     table = table.with_roles({target: Role.TARGET}).with_layout(target=target)
     if table.layout.trained is None:
         check_not_long(table)
@@ -165,7 +165,7 @@ def _column_of_labels(table: FileTable) -> str:
     filled = (name for name in reversed(free) if not cells.are_empty(table.frame[name]).all())
     last = free[-1] if free and Name.LABEL.fits(free[-1]) else next(filled, table.names[-1])
     if last.endswith(".1") and last[:-2] in table.frame:
-        raise InputError(f"{table.name} has more than one column named {last[:-2]!r}. Rename them.")
+        raise named_twice(table.name, last[:-2])
     _check_upright(table, last)
     if Name.LABEL.fits(last):
         return last
@@ -314,7 +314,7 @@ def _find_classes(asked: Sequence[str], table: FileTable, option: str) -> tuple[
     for text in asked:
         names = [text] if text in (*present, *remembered) else map(str.strip, text.split(","))
         for name in filter(None, names):
-            alike = [each for each in present if plain(each) == plain(name)]
+            alike = [each for each in present if class_key(each) == class_key(name)]
             if not alike and name not in remembered:  # a new batch may lack some of the model's
                 only = listed(sorted(present))
                 raise wrong_flag(

@@ -18,7 +18,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import permutations
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ import pandas as pd
 from ksda._utils.arrays import Floats, Indices, Texts
 from ksda._utils.guards import InputError, check_size
 from ksda.data import cells
+from ksda.data.cells import in_order
 from ksda.data.names import Name, count_shared
 from ksda.data.notes import listed
 from ksda.data.samples import Samples, Trace, in_array
@@ -306,21 +307,6 @@ def _wide(table: FileTable, pairs: pd.DataFrame, of_values: list[str]) -> pd.Dat
         own = names if len(of_values) == 1 else [f"{name} {value}" for name in names]
         parts.append(with_names(pd.DataFrame(grid, dtype=grid.dtype).infer_objects(), own))
     return pd.concat(parts, axis=1)
-
-
-def in_order(texts: Any) -> tuple[Indices, list[str]]:
-    """Each text's place among the distinct ones, and those, with S2 before S10.
-
-    They are sorted so that the order of the table's rows cannot change the result.
-    """
-
-    def key(text: str) -> list[Any]:
-        parts = re.split(r"(\d+(?:\.\d+)?)", text)
-        return [(float(part), part) if number % 2 else part for number, part in enumerate(parts)]
-
-    codes, distinct = pd.factorize(texts)
-    ordered = sorted(distinct, key=key)
-    return pd.Index(ordered).get_indexer(distinct)[codes], ordered
 
 
 # --- Noticing a long table ---

@@ -36,7 +36,6 @@ from ksda.io import labels
 from ksda.io.files import inner_name
 from ksda.io.layout import FileTable, Layout, noted, wrong_flag
 from ksda.io.opening import arranged, open_table, upright
-from ksda.io.pivoting import in_order
 from ksda.io.sample_ids import rows_for
 from ksda.io.spectra import on_common_axis
 from ksda.io.turning import turned
@@ -222,7 +221,7 @@ def _judged(table: FileTable) -> FileTable:
     """With a role for every column, which only a training file has to find out."""
     target = table.layout.target
     if target and table.layout.long:  # the order of the file's rows must not change a study
-        table = table.take(np.argsort(in_order(table.texts(table.having(Role.ID)[0]))[0]))
+        table = table.take(np.argsort(cells.in_order(table.texts(table.having(Role.ID)[0]))[0]))
     if target:
         labels.check_classes(table)
         table = labels.without_summary_rows(judged(table, labels.labels_of(table)))

@@ -26,6 +26,8 @@ from numpy.typing import NDArray
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.guards import InputError, parsing
 from ksda.data import cells
+from ksda.data.axes import counts_up
+from ksda.data.cells import SWAPPED_MARKS
 from ksda.data.names import Name, numbered, told_apart, unit_in
 from ksda.io.layout import Layout
 from ksda.io.text import encoding_of, split_rows
@@ -34,8 +36,6 @@ FEWEST_IN_AN_AXIS = 12  # so many numbers in order are no coincidence
 _FEWEST_ROWS = 3
 _MOST_NUMBERS_IN_SETTINGS = 8  # a run of fewer lines of numbers may be no readings
 _PLAIN_BYTES = bytes(range(1, 128))
-_SWAPPED_MARKS = str.maketrans(",.", ".,")
-
 _ERROR = "|".join(map(re.escape, cells.SPREADSHEET_ERRORS))
 _STAND_IN = rf"(?i:nan?|n/a|null|-?inf(inity)?|\?|{_ERROR})(?!\w)"  # for a number
 # Lines of readings are found before the delimiter is known, so these two allow any.
@@ -379,11 +379,6 @@ def axis_across(names: Sequence[str]) -> Floats | None:
     return axis if is_even and steps.min() * steps.max() > 0 else None
 
 
-def counts_up(axis: Floats) -> bool:
-    """Whether it rises from about 0 or 1, as a counter or a stopwatch does."""
-    return bool(axis[0] < axis[-1] and 0 <= axis[0] <= max(1, axis[1] - axis[0]))
-
-
 def is_ordered(values: Floats, share: float = 1.0) -> bool:
     """Whether this share of its steps go one way. Rounding may repeat a few values."""
     steps = values[1:] - values[:-1]
@@ -400,7 +395,7 @@ def _plain_numbers(lines: list[str], form: _Form) -> list[Any]:
     if lines and lines[0].endswith(form.delimiter):
         lines = [line.removesuffix(form.delimiter) for line in lines]
     if form.decimal == "," != form.delimiter:
-        lines = "\n".join(lines).translate(_SWAPPED_MARKS).split("\n")
+        lines = "\n".join(lines).translate(SWAPPED_MARKS).split("\n")
     with suppress(ValueError):
         matrix = np.loadtxt(
             lines, comments=None, delimiter=form.delimiter.strip(" ") or None, ndmin=2

@@ -61,7 +61,7 @@ def read_for_model(
     return with_design(data, searches, schema)
 
 
-class Batch(NamedTuple):
+class Portion(NamedTuple):
     """Some lines of a sheet of answers, and the samples among them.
 
     `lines` has the columns of IDs, and `problems` says why a line cannot be answered, if that is
@@ -73,9 +73,9 @@ class Batch(NamedTuple):
     problems: Texts
 
 
-def batches_for_model(
+def portions_for_model(
     paths: Sequence[Path], schema: Schema, layout: Layout, *, names_rows: bool
-) -> Iterator[Batch]:
+) -> Iterator[Portion]:
     """Samples for the model to answer, some at a time, so that a file of any length will do.
 
     Samples that are not simply the rows of one file always get their ID. With `names_rows`, so do
@@ -91,7 +91,7 @@ def batches_for_model(
             each.if_even(each.frame)
         data = _with_covariates(dataset_of(tables), schema)
         titles = _id_titles(table, data, layout, schema, is_needed=True)
-        yield Batch(data, _ids(data, titles), np.full(data.n_rows, "", dtype=object))
+        yield Portion(data, _ids(data, titles), np.full(data.n_rows, "", dtype=object))
         return
 
     # The index holds the rows' numbers in the file, and the reader has skipped the empty ones.
@@ -108,11 +108,11 @@ def batches_for_model(
         lines = numbers
         if are_rows and has_numbers and not known_titles and numbers.is_monotonic_increasing:
             lines, following = pd.RangeIndex(following, numbers[-1] + 1), numbers[-1] + 1
-        yield _batch(data, part, lines, known_titles)
+        yield _portion(data, part, lines, known_titles)
     warn_of(table.notes, table.name)
 
 
-def _batch(data: Dataset, part: FileTable, lines: pd.Index, titles: dict[str, str]) -> Batch:
+def _portion(data: Dataset, part: FileTable, lines: pd.Index, titles: dict[str, str]) -> Portion:
     """`lines` holds the numbers of the part's rows, and perhaps those of rows that were skipped."""
     numbers, problems = part.frame.index, np.full(len(lines), NO_SAMPLE, dtype=object)
     places = np.arange(len(lines)) if len(lines) == len(numbers) else lines.get_indexer(numbers)
@@ -120,7 +120,7 @@ def _batch(data: Dataset, part: FileTable, lines: pd.Index, titles: dict[str, st
     for number, fault in part.length_faults(part.frame).items():
         problems[lines.get_loc(number)] = fault
     ids = _ids(data, titles).set_axis(places).reindex(range(len(lines)), fill_value="")
-    return Batch(replace(data, origin=pd.DataFrame(index=places)), ids, problems)
+    return Portion(replace(data, origin=pd.DataFrame(index=places)), ids, problems)
 
 
 def _id_titles(

@@ -22,12 +22,12 @@ from numpy.typing import NDArray
 from ksda._utils.arrays import Floats
 from ksda._utils.guards import InputError
 from ksda.data import cells
-from ksda.data.axes import is_covered, names_of, span
+from ksda.data.axes import counts_up, is_covered, names_of, span
 from ksda.data.names import Name, plain, quantity_in, unit_in
 from ksda.data.notes import Note, listed
 from ksda.data.samples import Trace, on_axis
 from ksda.io.layout import Layout, noted
-from ksda.io.readings import FEWEST_IN_AN_AXIS, Columns, axis_across, counts_up, is_ordered
+from ksda.io.readings import FEWEST_IN_AN_AXIS, Columns, axis_across, is_ordered
 
 MOST_CODES = 30  # a column named "activity" that has more values is a measurement
 _SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0}
@@ -114,9 +114,8 @@ def _is_clock(values: Floats) -> bool:
 
 def _seconds(stamps: NDArray[Any]) -> Floats:
     """Timestamps as the seconds since the first."""
-    texts = [re.sub(r"(?<=:\d\d),(?=\d)", ".", stamp) for stamp in stamps]
-    seconds = cells.seconds(texts, may_guess_order=not texts[0][:4].isdecimal())
-    if re.match(r"\d+:", texts[0]):  # a time of day may pass midnight
+    seconds = cells.seconds(stamps, may_guess_order=not stamps[0][:4].isdecimal())
+    if re.match(r"\d+:", stamps[0]):  # a time of day may pass midnight
         seconds = np.unwrap(seconds, period=86_400)
     return np.asarray(seconds - seconds[0])
 

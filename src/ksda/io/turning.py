@@ -23,6 +23,7 @@ import pandas as pd
 from ksda._utils.arrays import Mask, Texts
 from ksda._utils.guards import MOST_COLUMNS, InputError, check_size
 from ksda.data import cells
+from ksda.data.cells import SWAPPED_MARKS
 from ksda.data.names import Name, count_shared, match_names, may_name_samples, name_key, numbered
 from ksda.data.table import FEATURES, Role, with_names
 from ksda.io.joining import SampleSheet, choose_family
@@ -30,7 +31,6 @@ from ksda.io.layout import FileTable, Layout, table_of, wrong_flag
 from ksda.io.peaks import peaks_named
 from ksda.io.text import CODE
 
-_SWAPPED_MARKS = str.maketrans(",.", ".,")
 _ROWS_LOOKED_AT = 60
 # What marks a decoy in a column such as MaxQuant's "Reverse". NanoString gives the kind of control
 # instead.
@@ -304,7 +304,7 @@ def _transposed(body: pd.DataFrame, names: Texts, layout: Layout) -> pd.DataFram
     typed = body.iloc[:, ~is_plain].to_numpy(object, na_value="")
     flat = pd.Series(typed.ravel())
     if layout.decimal == ",":
-        flat = flat.map(lambda cell: cell.translate(_SWAPPED_MARKS) if type(cell) is str else cell)
+        flat = flat.map(lambda cell: cell.translate(SWAPPED_MARKS) if type(cell) is str else cell)
     values = np.empty(body.shape)
     values[:, is_plain] = body.iloc[:, is_plain].to_numpy(np.float64)
     values[:, ~is_plain] = pd.to_numeric(flat, errors="coerce").to_numpy().reshape(typed.shape)

@@ -50,7 +50,7 @@ def area(share: float) -> float:
     return share * float(rcParams["lines.markersize"]) ** 2
 
 
-def prepared(ax: Axes | None) -> Axes:
+def unframed(ax: Axes | None) -> Axes:
     """These axes or new ones, without the frame's top and right side."""
     if ax is None:
         from matplotlib import pyplot
@@ -176,7 +176,7 @@ class Canvas:
             figure = Figure((width, aspect * width), dpi=144, layout="constrained")
             if warning:
                 figure.suptitle(warning.replace("$", r"\$"), size="medium", color=_RED, wrap=True)
-            paint(prepared(figure.subplots()))
+            paint(unframed(figure.subplots()))
             _legend_below(figure)
             for _ in range(2):  # the first layout changes the ticks, so a second is needed
                 figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]

@@ -19,9 +19,9 @@ from pandas import DataFrame
 
 from ksda._utils.arrays import Floats, Indices, Mask
 from ksda.core.representations.base import Block
-from ksda.data.axes import channel_names, cut_out_before
+from ksda.data.axes import channel_names, cut_out_before, times_of
 from ksda.report import canvas
-from ksda.report.canvas import MOST_IN_LEGEND, colour, look, prepared, short_names
+from ksda.report.canvas import MOST_IN_LEGEND, colour, look, short_names, unframed
 from ksda.report.wording import in_brief
 from ksda.study import metrics
 from ksda.study.genuine import Trial
@@ -246,7 +246,7 @@ def along_a_curve(table: DataFrame, means: DataFrame, block: Block, title: str, 
     `table` is in the order of the columns, and `means` has a row for each class. The departures
     show differences that are too small to see beside the peaks themselves.
     """
-    top, middle, bottom = map(prepared, _split(ax, 3, 1, sharex=True))
+    top, middle, bottom = map(unframed, _split(ax, 3, 1, sharex=True))
     names, length = table["column"].tolist(), block.shape[-1]
     places = block.axis if length == len(names) else None
     across = np.arange(len(names), dtype=float) if places is None else places
@@ -294,7 +294,7 @@ def _mark_channels(block: Block, *panels: Axes) -> None:
     upright = 90 if timed.step > 1 else 0
     above.set_xticks(starts[named] + length / 2, channels[named], rotation=upright)
     above.tick_params(length=0)
-    times = 1.0 + np.arange(length) if block.axis is None else block.axis
+    times = times_of(block)
     marks = MaxNLocator(4 if len(channels) < 4 else 2).tick_values(times[0], times[-1])
     # A time near a channel's end would run into the first one of the next channel.
     marks = marks[(marks >= times[0]) & (marks <= times[0] + 0.8 * np.ptp(times))]

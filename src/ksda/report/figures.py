@@ -175,7 +175,7 @@ def _without_outliers(results: Results) -> Prepared:
     kept = np.delete(np.arange(data.n_rows), samples.index[samples["flag"] == OUTLIER])
     if len(kept) == data.n_rows or len(np.unique(data.labels[kept])) < len(data.classes):
         return data
-    return data.changed(blocks={}).take(kept)
+    return data.features_alone().take(kept)
 
 
 def _markers(results: Results) -> Iterator[Picture]:

@@ -19,7 +19,7 @@ from sklearn import config_context
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
-from ksda.data.axes import channel_names, time_name
+from ksda.data.axes import channel_names, time_name, times_of
 from ksda.data.dataset import COVARIATES
 from ksda.data.notes import OF_THE_DESIGN, listed
 from ksda.data.prepared import Prepared
@@ -29,7 +29,7 @@ from ksda.estimators.base import schema_of
 from ksda.report import wording
 from ksda.report.wording import counted
 from ksda.study.checks import MOST_LEVELS
-from ksda.study.columns import categories, readings_of, used_columns
+from ksda.study.columns import categories, used_columns
 from ksda.study.results import Results
 
 _FEATURES_SHOWN = 5
@@ -275,11 +275,16 @@ def in_plain_words(members: list[dict[str, Any]]) -> str:
     for member in members:  # those that differ only in their kernel read alike, and are added up
         block = f" in “{member['block']}”" if member.get("block") else ""
         weights[features_in_words(member["representation"], block)] += member["weight"]
-    kind = "linear" if all(member["kernel"] == "linear" for member in members) else "nonlinear"
+    kind = "linear" if all(map(_is_linear, members)) else "nonlinear"
     if len(weights) == 1:
         return f"a {kind} model of {next(iter(weights))}"
     shares = [f"{name} ({weight:.0%})" for name, weight in Counter(weights).most_common()]
     return f"a {kind} blend of {', '.join(shares[:-1])} and {shares[-1]}"
+
+
+def _is_linear(member: dict[str, Any]) -> bool:
+    """The nearest of the classes' means is a linear rule, whichever kernel the member lists."""
+    return member["kernel"] == "linear" or "class means" in member["representation"].split(", ")
 
 
 def features_in_words(representation: str, block: str = "") -> str:
@@ -327,7 +332,7 @@ def by_reason(model: Any, credits: Floats) -> pd.DataFrame:
     schema = schema_of(model)
     columns, names = schema.columns, np.array(schema.columns, object)
     for own, part in schema.parts.items():
-        block, places = part.readings, readings_of(schema, own)
+        block, places = part.readings, schema.readings_of(own)
         if block.structure not in ("curve", "image"):
             continue
         cut = _patches(places) if block.structure == "image" else _stretches(places, block, columns)
@@ -340,8 +345,7 @@ def by_reason(model: Any, credits: Floats) -> pd.DataFrame:
 
 def _stretches(places: Indices, block: Block, columns: list[str]) -> Iterator[tuple[Indices, str]]:
     """One channel goes by its columns' names, and several by the channel and the time."""
-    length = block.shape[-1]
-    times = 1.0 + np.arange(length) if block.axis is None else block.axis
+    length, times = block.shape[-1], times_of(block)
     for channel, line in zip(channel_names(block), places.reshape(-1, length), strict=True):
         for cut in _cuts(length, _STRETCHES):
             ends, prefix = [columns[place] for place in line[cut[[0, -1]]]], ""

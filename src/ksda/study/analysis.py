@@ -52,7 +52,7 @@ def analyse(data: Prepared, estimator: Any, protocol: Protocol) -> Results:
 
     def test(fold: Fold) -> tuple[Guesses, Floats | None, dict[str, Guesses]]:
         fitted, guesses = folds.try_fold(estimator, data, fold)
-        guesses |= folds.novelty_in(fitted, data.changed(blocks={}).take(fold.test))
+        guesses |= folds.novelty_in(fitted, data.features_alone().take(fold.test))
         return guesses, shares_of(fitted, data), folds.try_parts(fitted, data, fold)
 
     guesses, by_fold, parts = zip(*run("Testing", test, dealt), strict=True)

@@ -16,11 +16,11 @@ import pandas as pd
 from ksda._utils.arrays import Indices
 from ksda._utils.guards import InputError
 from ksda.data import sets
+from ksda.data.cells import in_order
 from ksda.data.names import is_named_like_a_batch, names_subjects
 from ksda.data.prepared import Prepared
 from ksda.data.traits import Source, Trait, column_named, described_by, spelled_alike
-from ksda.io.pivoting import in_order
-from ksda.study.metrics import Answers, Estimate, auc_within, headline, of_class
+from ksda.study.metrics import Answers, Estimate, Figures, as_table, auc_within, headline, of_class
 
 MOST_LEVELS = 30  # of a column whose subgroups are asked for
 _FEWEST_ROWS_A_VALUE = 4  # on average, for a column's values to be looked at one by one
@@ -126,8 +126,6 @@ def _check(
 
 # --- Subgroups ---
 
-_COLUMNS = ["column", "level", "rows", "metric", *Estimate._fields]
-
 
 def levels_of(data: Prepared, by: Sequence[str]) -> dict[str, Any]:
     """By column, each row's subgroup: its batch, and its value in each column of `by`."""
@@ -160,7 +158,7 @@ def subgroups_of(answers: Answers, levels: Any) -> Iterator[tuple[str, Answers]]
 
 def subgroup_table(answers: Answers, levels: dict[str, Any], positive: int | None) -> pd.DataFrame:
     """A figure that a subgroup has no rows for, as an AUC where there is one class, has no line."""
-    rows = []
+    found: Figures = {}
     for column, values in levels.items():
         for level, part in subgroups_of(answers, values):
             figures = headline(part)
@@ -168,5 +166,5 @@ def subgroup_table(answers: Answers, levels: dict[str, Any], positive: int | Non
                 own = of_class(part, positive)
                 figures |= {metric: own[metric] for metric in ("sensitivity", "specificity")}
             n_rows = len(part.rows) // part.n_repeats
-            rows += [(column, level, n_rows, name, *each) for name, each in figures.items()]
-    return pd.DataFrame(rows, columns=_COLUMNS).dropna().reset_index(drop=True)
+            found |= {(column, level, n_rows, name): each for name, each in figures.items()}
+    return as_table(found, ["column", "level", "rows", "metric"]).dropna().reset_index(drop=True)

@@ -57,12 +57,6 @@ def numeric_features(schema: Schema) -> Indices:
     return places
 
 
-def readings_of(schema: Schema, block: str) -> Indices:
-    """The places of the columns that form a block's curve or image, in the shape of that."""
-    readings = schema.parts[block].readings
-    return schema.owners[schema.spans[block]][readings.columns].reshape(readings.shape)
-
-
 def normalization_of(schema: Schema) -> str | None:
     steps = (step for part in schema.parts.values() for step in part.steps)
     return next((step.method for step in steps if isinstance(step, Normalizing)), None)

@@ -36,7 +36,7 @@ from ksda.study.folds import Split
 from ksda.study.preparing import check_paired, study_dataset, without_ids
 
 Outcome = dict[str, Any]  # JSON values. A failure has only "error".
-Trial = Callable[[], Outcome]
+Job = Callable[[], Outcome]
 
 _NEXT_TO_NOTHING = 1e-9
 _SCORES = ["accuracy", "balanced_accuracy", "fit_seconds", "predict_seconds"]
@@ -111,7 +111,7 @@ def compare(
     if not is_splitter and not (validation.is_integer(cv) and cv > 1):
         raise ValueError(f"cv must be 2 or more, or a scikit-learn splitter; got {cv!r}.")
 
-    jobs: dict[str, Trial] = {}
+    jobs: dict[str, Job] = {}
     rows = []
     models = {name: clone(estimator) for name, estimator in estimators.items()}
     digest = _digest if checkpoint is not None else id
@@ -157,7 +157,8 @@ def _prepare(
         notes = [note for note in data.notes if note not in said]
         warn_of([n for n in notes if n.kind == "left out"], f"Data set {name!r}")
         for note in (note for note in notes if OF_THE_DESIGN.get(note.kind)):
-            undo = 'normalize="none"' if note.kind == "totals" else '"none" as the groups'
+            is_of_totals = OF_THE_DESIGN[note.kind] == "normalize"
+            undo = 'normalize="none"' if is_of_totals else '"none" as the groups'
             text = f"Data set {name!r}: {note.account()}. Give {undo} to undo this."
             warnings.warn(text, stacklevel=3)
     # Each fold may travel to another process, so it carries no second copy of the measurements.
@@ -264,7 +265,7 @@ def _score(model: Any, X: Any, data: Prepared, train: Indices, test: Indices) ->
     middle = time.perf_counter()
     hits, truth = np.ravel(fitted.predict(X_test)) == new.y, new.labels
     seconds = middle - start, time.perf_counter() - middle
-    counts = new.design.weights(truth) * (1 if new.weights is None else new.weights)
+    counts = new.fair_weights()
     if new.design.is_within:  # a batch that has one class in this fold would score by its batch
         counts *= np.where(are_mixed(as_codes(new.batch), truth), 1, _NEXT_TO_NOTHING)
     balanced = float(np.mean(np.bincount(truth, hits * counts) / np.bincount(truth, counts)))
@@ -287,7 +288,7 @@ _HEADER = b'{"ksda checkpoint": 1}\n'
 
 
 def run_jobs(
-    jobs: dict[str, Trial],
+    jobs: dict[str, Job],
     n_jobs: int | None,
     checkpoint: Path | None = None,
     verbose: bool = False,
@@ -326,7 +327,7 @@ def _remembered(checkpoint: Path) -> dict[str, Outcome]:
     return outcomes
 
 
-def _finish(jobs: dict[str, Trial], n_jobs: int | None) -> Iterator[tuple[str, Outcome, list[str]]]:
+def _finish(jobs: dict[str, Job], n_jobs: int | None) -> Iterator[tuple[str, Outcome, list[str]]]:
     waiting, is_isolating = dict(jobs), False
     while waiting:
         # When a worker process dies, the whole pool fails, and we cannot tell which job killed it.
@@ -344,7 +345,7 @@ def _finish(jobs: dict[str, Trial], n_jobs: int | None) -> Iterator[tuple[str, O
             is_isolating = not is_isolating
 
 
-def _attempt(key: str, job: Trial) -> tuple[str, Outcome, list[str]]:
+def _attempt(key: str, job: Job) -> tuple[str, Outcome, list[str]]:
     """This may run in another process, so its warnings travel back with its outcome."""
     with warnings.catch_warnings(record=True) as caught:
         try:

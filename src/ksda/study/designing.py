@@ -43,7 +43,8 @@ def designed(
 
     That is the estimator itself, or a copy of it that normalises.
     """
-    _check_normalize(normalize, [*NORMALIZATIONS, NONE])
+    if normalize is not None:
+        validation.one_of("normalize", normalize, [*NORMALIZATIONS, NONE])
     data, wishes = testable(without_names(data)), wishes_of(estimator)
     if paired:
         data = _with_pairs_only(data)
@@ -71,15 +72,10 @@ def designed(
 
 def designed_for_all(data: Prepared, normalize: str | None) -> Prepared:
     """The same for `testable` rows and several estimators, none of which is changed."""
-    _check_normalize(normalize, ["total", NONE])
+    if normalize is not None:
+        validation.one_of("normalize", normalize, ["total", NONE])
     counts, method = totals.to_normalise(with_replicates(data), normalize)
     return counts if method is None else totals.with_equal_totals(counts)
-
-
-def _check_normalize(value: str | None, known: list[str]) -> None:
-    if value not in (None, *known):
-        problem = f"normalize must be one of {quoted(known)}; got {value!r}."
-        raise InputError(problem, normalize=known)
 
 
 # --- Batches ---

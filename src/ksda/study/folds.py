@@ -22,7 +22,7 @@ from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices
 from ksda._utils.guards import InputError
 from ksda.core.rows import make_folds
-from ksda.data.absence import thinned
+from ksda.data.absence import rows_for_one_mix
 from ksda.data.dataset import SOLE
 from ksda.data.design import NONE, Design
 from ksda.data.prepared import Prepared
@@ -190,8 +190,8 @@ def try_fold(estimator: Any, data: Prepared, fold: Fold) -> tuple[Any, Guesses]:
             groups=[NONE],
         )
     model.set_params(**_for_some_classes(model.get_params(deep=False), data.classes, present))
-    if shares_dataset(model):  # it reads only the features, so do not copy the caller's X too
-        data = data.changed(blocks={})
+    if shares_dataset(model):
+        data = data.features_alone()
     train, test = data.take(fold.train), data.take(fold.test)
     if takes_gram(model):  # its columns are rows too, and only the training rows may be used
         train = train.changed(blocks={}, features=train.features[:, fold.train])
@@ -216,7 +216,7 @@ def try_parts(model: Any, data: Prepared, fold: Fold) -> dict[str, Guesses]:
         return {}
     alone = [each.blocks for each in section_of(model, "fallbacks") or () if len(each.blocks) == 1]
     if alone:
-        test = data.changed(blocks={}).take(fold.test)
+        test = data.features_alone().take(fold.test)
         return {own[0]: guesses_of(model, test.with_only(own), data.classes) for own in alone}
     return {name: try_fold(model, data.part(name), fold)[1] for name in data.schema.parts}
 
@@ -286,8 +286,7 @@ def _choose_cutoff(model: Any, data: Prepared, positive: Any, sensitivity: float
         folds = [Fold(0, 0, *split) for split in design_splits(plain, _FOLDS_FOR_A_CUTOFF)]
         scores = [cross_validated(model, plain, folds).scores]
     label = data.classes.tolist().index(positive)
-    is_case = data.labels == label
-    weights = data.design.weights(data.labels) * (1 if data.weights is None else data.weights)
+    is_case, weights = data.labels == label, data.fair_weights()
     thresholds = [cutoff_for(sensitivity, own[is_case, label], weights[is_case]) for own in scores]
     keep_cutoff(model, label, sensitivity, thresholds)
 
@@ -326,14 +325,14 @@ def as_fitted(data: Prepared, model: Any) -> Prepared:
 
 def _with_one_mix(data: Prepared, model: Any) -> Prepared:
     """With the same mix of classes in every batch, so that the model cannot go by the batch."""
-    weights = data.design.weights(data.labels)
     if takes_weights(model):
-        weights *= 1 if data.weights is None else data.weights
+        weights = data.fair_weights()
         return data.changed(weights=weights).weighted() if np.ptp(weights) > 1e-9 else data
+    weights = data.design.weights(data.labels)
     # A model of a Gram matrix will be given a column for every row, so it must keep them all.
     if np.ptp(weights) <= NEARLY_EVEN or takes_gram(model):
         return data
-    return data.take(np.flatnonzero(thinned(weights, as_codes(data.batch), data.labels)))
+    return data.take(np.flatnonzero(rows_for_one_mix(weights, as_codes(data.batch), data.labels)))
 
 
 def takes_weights(model: Any) -> bool:

@@ -20,15 +20,16 @@ from ksda.core.rows import make_folds
 from ksda.data import cells
 from ksda.data.dataset import Dataset
 from ksda.data.design import Units
+from ksda.data.names import class_key, place_of_class
 from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared
 from ksda.data.sets import as_codes, joined
-from ksda.estimators.base import keep_study, schema_of
+from ksda.estimators.base import schema_of
 from ksda.estimators.one_class import ENOUGH_UNITS, FEWEST_UNITS, OneClassKDA
 from ksda.study.checks import Caution, Check
 from ksda.study.designing import designed
-from ksda.study.metrics import Answers, Estimate, auc, inflation_of, rate, wilson
-from ksda.study.new_batch import SeenRows, spelling
+from ksda.study.metrics import Answers, Estimate, Figures, as_table, auc, inflation_of, rate, wilson
+from ksda.study.new_batch import keep_figures
 
 OTHER = "other"
 ACCEPTED, REJECTED = "genuine_accepted", "others_rejected"
@@ -73,7 +74,7 @@ class Trial:
         )
 
     @cached_property
-    def figures(self) -> dict[tuple[str, str], Estimate]:
+    def figures(self) -> Figures:
         """By metric and class, which is empty for the whole. Those without rows are left out."""
         answers, data = self.answers, self.data
         found = {
@@ -131,8 +132,7 @@ class Trial:
 
     @property
     def metrics(self) -> pd.DataFrame:
-        rows = [(*key, *estimate) for key, estimate in self.figures.items()]
-        return pd.DataFrame(rows, columns=["metric", "class", *Estimate._fields])
+        return as_table(self.figures)
 
     @property
     def held_out(self) -> pd.DataFrame:
@@ -148,7 +148,7 @@ def authenticate(
 ) -> Trial:
     """`genuine` names a class. It may be None if there is only one, or if there are no labels."""
     rows = _with_labels(rows, genuine)
-    name = rows.classes[_genuine_label(rows, genuine)]
+    name = _genuine_class(rows, genuine)
     data, model = _with_units(rows, name, model, normalize, verbose)
     is_genuine, units = data.y == name, data.units.numbers
     if (count := len(np.unique(units[is_genuine]))) < _FEWEST_HELD_OUT:
@@ -168,7 +168,7 @@ def authenticate(
 def validate_genuine(model: OneClassKDA, data: Prepared, genuine: str | None = None) -> Trial:
     """Test a fitted model on new rows. Only if `genuine` is given may none of them be of it."""
     name = model.genuine_ if genuine is None else genuine
-    is_genuine = np.array([spelling(str(each)) == spelling(name) for each in data.classes])
+    is_genuine = np.array([class_key(str(each)) == class_key(name) for each in data.classes])
     if not is_genuine.any() and genuine != model.genuine_:
         raise InputError(
             f"None of the labels {quoted(data.classes)} is {name!r}. Name the genuine one in "
@@ -186,15 +186,8 @@ def validate_genuine(model: OneClassKDA, data: Prepared, genuine: str | None = N
 def remember_trial(trial: Trial, method: str) -> None:
     """Have the model keep its study's size and figures, as a classifier does."""
     genuine = trial.data.take(np.flatnonzero(trial.is_genuine))
-    figures = {
-        "rows": genuine.n_rows,
-        "groups": None if genuine.groups is None else len(np.unique(genuine.groups)),
-        "method": method,
-        "separates": None if trial.is_genuine.all() else trial.separates,
-        "subjects": SeenRows(trial.model).subjects_of(genuine),
-        "metrics": trial.metrics.to_numpy().tolist(),
-    }
-    keep_study(trial.model, figures)
+    separates = None if trial.is_genuine.all() else trial.separates
+    keep_figures(trial.model, genuine, trial.metrics, {"method": method, "separates": separates})
 
 
 # --- Which rows are genuine, and which are held out together ---
@@ -217,20 +210,16 @@ def _with_labels(rows: Dataset, genuine: object) -> Dataset:
     return replace(rows, y=np.full(rows.n_rows, name), notes=notes)
 
 
-def _genuine_label(rows: Dataset, genuine: object) -> int:
-    names = list(map(str, rows.classes))
-    if genuine is None and len(names) == 1:
-        return 0
-    found = [n for n in names if n == str(genuine)]
-    found = found or [n for n in names if spelling(n) == spelling(str(genuine))]
-    if genuine is None or len(found) != 1:
-        raise InputError(
-            f"--genuine (genuine= in Python) must be one of {quoted(names)}; got {genuine!r}.",
-            genuine=names,
+def _genuine_class(rows: Dataset, genuine: object) -> Any:
+    if genuine is None and len(rows.classes) > 1:
+        problem = (
+            f"Name the genuine class in --genuine (genuine= in Python): {quoted(rows.classes)}."
         )
-    if spelling(found[0]) == OTHER:
+        raise InputError(problem, genuine=map(str, rows.classes))
+    name = rows.classes[0 if genuine is None else place_of_class(genuine, rows.classes, "genuine")]
+    if genuine is not None and class_key(str(name)) == OTHER:
         raise InputError(f"The genuine class cannot be called {OTHER!r}, as all the rest are.")
-    return names.index(found[0])
+    return name
 
 
 def _with_units(

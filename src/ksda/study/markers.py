@@ -10,13 +10,13 @@ from scipy import sparse, stats
 from ksda._utils import validation
 from ksda._utils.arrays import Floats, Indices, Mask, indicators, is_sparse, row_blocks
 from ksda.core.rows import class_quotas
-from ksda.data.axes import channel_names
+from ksda.data.axes import channel_names, times_of
 from ksda.data.design import Exchange
 from ksda.data.prepared import Prepared
 from ksda.data.schema import Schema
 from ksda.data.sets import adding_up, are_mixed, as_codes, first_rows
 from ksda.data.steps.normalizing import Normalizing
-from ksda.study.columns import column_names, features_of, numeric_features, readings_of, sources
+from ksda.study.columns import column_names, features_of, numeric_features, sources
 
 _TESTS = ["effect", "p_value", "q_value"]
 _COLUMNS = ["column", "importance", "low", "high", "highest_in", "stability", *_TESTS]
@@ -73,13 +73,12 @@ def places_of(schema: Schema, model: Any) -> pd.DataFrame:
     if schema.has_blocks:
         table["block"] = [block for block, _ in sources(schema)]
     for name, part in schema.parts.items():
-        block, own = part.readings, readings_of(schema, name).ravel().tolist()
+        block, own = part.readings, schema.readings_of(name).ravel().tolist()
         # A grey image has two dimensions too, but its lines are no channels.
         has_channels = block.structure != "image" and (len(block.shape) == 2 or block.channels)
         if has_channels and not is_image:
             table.loc[own, "channel"] = np.repeat(channel_names(block), block.shape[-1])
-            times = 1 + np.arange(block.shape[-1]) if block.axis is None else block.axis
-            table.loc[own, "time"] = np.resize(times, block.size)
+            table.loc[own, "time"] = np.resize(times_of(block), block.size)
     return table
 
 

@@ -9,6 +9,7 @@ would have the same variance: its effective sample size. Where whole batches wer
 may differ from them all, so the interval is widened to a t interval over the batches.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -223,14 +224,21 @@ class Estimate(NamedTuple):
     high: float
 
 
+Figures = dict[tuple[Any, ...], Estimate]
 HEADLINES = ("accuracy", "balanced_accuracy", "auc")  # the last needs probabilities
 _UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 _LEAST_PAIRED = 0.25  # the share of rows whose subjects have several classes, in a study of pairs
 _TINY = 1e-300
 
 
-def metric_table(answers: Answers, further: dict[str, Estimate] | None = None) -> pd.DataFrame:
-    """`further` holds any other metrics of all rows."""
+def as_table(figures: Figures, keys: Sequence[str] = ("metric", "class")) -> pd.DataFrame:
+    """A row for each figure, with columns of these names for the parts of its key."""
+    rows = [(*key, *estimate) for key, estimate in figures.items()]
+    return pd.DataFrame(rows, columns=[*keys, *Estimate._fields])
+
+
+def figures_of(answers: Answers, further: dict[str, Estimate] | None = None) -> Figures:
+    """By metric and class, which is empty for all rows. `further` holds other metrics of those."""
     whole = headline(answers)
     if answers.probabilities is not None and answers.truth.max() < answers.probabilities.shape[1]:
         least = np.finfo(float).eps  # as scikit-learn clips
@@ -239,10 +247,10 @@ def metric_table(answers: Answers, further: dict[str, Estimate] | None = None) -
     if pairs := pairs_ranked_right(answers):
         whole["pairs_ranked_right"] = pairs
     whole |= further or {}
-    rows = [(metric, "", *estimate) for metric, estimate in whole.items()]
+    figures: Figures = {(metric, ""): estimate for metric, estimate in whole.items()}
     for label, name in enumerate(answers.classes.tolist()):
-        rows += [(metric, name, *estimate) for metric, estimate in of_class(answers, label).items()]
-    return pd.DataFrame(rows, columns=["metric", "class", *Estimate._fields])
+        figures |= {(metric, name): own for metric, own in of_class(answers, label).items()}
+    return figures
 
 
 def headline(answers: Answers) -> dict[str, Estimate]:
@@ -466,7 +474,7 @@ def roc_points(answers: Answers, label: int) -> Floats:
 def mean_curve(curves: list[Floats], weights: list[float] | None = None) -> Floats:
     """The mean sensitivity of these ROC curves at each specificity."""
     if len(curves) == 1:
-        return _thinned(curves[0])
+        return _few_enough(curves[0])
     across = np.linspace(0, 1, _MOST_POINTS)
     up = np.average([np.interp(across, *curve.T) for curve in curves], axis=0, weights=weights)
     return np.vstack([[0, 0], np.column_stack([across, up])])
@@ -480,11 +488,11 @@ def precision_points(answers: Answers, label: int) -> Floats:
         sample_weight=answers.weights,
         drop_intermediate=True,
     )
-    recall, precision = _thinned(np.column_stack([recall, precision])).T
+    recall, precision = _few_enough(np.column_stack([recall, precision])).T
     return np.column_stack([np.repeat(recall, 2)[1:], np.repeat(precision, 2)[:-1]])
 
 
-def _thinned(points: Floats) -> Floats:
+def _few_enough(points: Floats) -> Floats:
     kept = np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))
     return np.asarray(points[kept])
 

@@ -19,12 +19,12 @@ from ksda.core.rows import repeats_are_natural, row_keys
 from ksda.data import cells
 from ksda.data.dataset import Dataset
 from ksda.data.design import sketch
-from ksda.data.names import Name, plain, positive_class
+from ksda.data.faults import faults_in
+from ksda.data.names import Name, class_key, places_among, positive_class
 from ksda.data.notes import Note, quoted
 from ksda.data.prepared import Prepared
-from ksda.data.screening import faults_in
 from ksda.data.sets import are_alike, as_sets
-from ksda.estimators.base import answer_with, keep_study, novelty_of, schema_of, section_of
+from ksda.estimators.base import State, answer_with, keep_study, novelty_of, schema_of, section_of
 from ksda.estimators.kernel_base import training_labels
 from ksda.study.checks import Caution, checks_of, doubts_about, levels_of
 from ksda.study.folds import Fold, check_share, gathered, guesses_of, novelty_in
@@ -83,22 +83,20 @@ def training_sizes(model: Any) -> Indices:
 
 
 def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
-    """Match the batch's labels to the model's classes, allowing for case and for "1.0" against "1".
+    """Match the batch's labels to the model's classes, in whichever way they are spelled.
 
     Gives the model's classes followed by any unknown ones, each row's place among those, and a
     caution if there are unknown ones.
     """
-    names = list(map(str, known))
-    spellings = [spelling(name) for name in names]
-    numbers = []
-    for name in map(str, data.classes):
-        if name not in names and spellings.count(spelling(name)) == 1:
-            numbers.append(spellings.index(spelling(name)))
-            warnings.warn(f"Took the label {name!r} for {names[numbers[-1]]!r}.", stacklevel=2)
-        else:
-            names = list(dict.fromkeys([*names, name]))
-            numbers.append(names.index(name))
-    truth, unknown = np.array(numbers)[data.labels], quoted(names[len(known) :])
+    names, labels = list(map(str, known)), list(map(str, data.classes))
+    places = places_among(labels, names, class_key)
+    for number, label in enumerate(labels):
+        if places[number] < 0:
+            places[number] = len(names)
+            names.append(label)
+        elif label not in names:
+            warnings.warn(f"Took the label {label!r} for {names[places[number]]!r}.", stacklevel=2)
+    truth, unknown = places[data.labels], quoted(names[len(known) :])
     if truth.min() >= len(known):
         problem = f"The labels {unknown} are none of the model's classes: {quoted(known)}."
         raise InputError(f"{problem} Name the labels with --target.", target=[])
@@ -106,10 +104,6 @@ def _matched(known: Any, data: Prepared) -> tuple[Any, Indices, list[Caution]]:
         return known, truth, []
     caution = Caution("unknown classes", names[len(known) :], int(np.sum(truth >= len(known))))
     return np.array(names), truth, [caution]
-
-
-def spelling(name: str) -> str:
-    return plain(name).removesuffix(".0")
 
 
 # --- Rows that would get no answer ---
@@ -163,22 +157,29 @@ class Pair(NamedTuple):
     outcome: str
 
 
-def remember(results: Results, method: str) -> None:
-    """Have the model keep its study's size and figures, for its file. They hold no ID in clear."""
-    data, table = results.data, results.metrics.dropna()
-    table = table[table["metric"].isin([*HEADLINES, *_OF_A_CLASS, *OF_CALIBRATION])]
-    figures = {
+def keep_figures(model: Any, data: Prepared, metrics: pd.DataFrame, findings: State) -> None:
+    """Have a model keep its study's size and figures, for its file. They hold no ID in clear."""
+    study = {
         "rows": data.n_rows,
         "groups": None if data.groups is None else len(np.unique(data.groups)),
+        "subjects": SeenRows(model).subjects_of(data),
+        "metrics": metrics.dropna().astype({"class": str}).to_numpy().tolist(),
+    }
+    keep_study(model, study | findings)
+
+
+def remember(results: Results, method: str) -> None:
+    """Only the metrics that a new batch can be set beside are kept."""
+    table = results.metrics
+    table = table[table["metric"].isin([*HEADLINES, *_OF_A_CLASS, *OF_CALIBRATION])]
+    findings = {
         "method": method,
         "suspects": [check.column for check in results.checks if check.was_waived],
         "positive": results.positive,
         "prevalence": results.prevalence,
         "separates": bool(results.finding.separates),
-        "subjects": SeenRows(results.model).subjects_of(data),
-        "metrics": table.astype({"class": str}).to_numpy().tolist(),
     }
-    keep_study(results.model, figures)
+    keep_figures(results.model, results.data, table, findings)
 
 
 def remembered(results: Results) -> dict[str, Any]:

@@ -33,7 +33,7 @@ from ksda.io.layout import Layout
 from ksda.io.opening import open_table
 from ksda.io.reading import read_files
 from ksda.study.baselines import DIRECT, KERNEL_METHODS, PAPER_METHODS, make_method
-from ksda.study.comparison import Outcome, Trial, run_jobs
+from ksda.study.comparison import Job, Outcome, run_jobs
 from ksda.study.folds import Split, fit_with_groups, make_splits
 from ksda.study.ranking import rank
 
@@ -160,7 +160,7 @@ def compute_cells(
     """`effort` is "full", "cheap", or "auto", which is full only for `_ALWAYS_IN_FULL`."""
     full = load_protocol(name, paths)
     source = joblib.hash((full.X, full.labels, full.groups, version("ksda")))
-    batches: dict[bool, dict[str, Trial]] = {False: {}, True: {}}
+    batches: dict[bool, dict[str, Job]] = {False: {}, True: {}}
     plans = {}
     for method in methods:
         in_full = effort == "full" or (effort == "auto" and method in _ALWAYS_IN_FULL)

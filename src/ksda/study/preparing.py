@@ -14,7 +14,7 @@ from ksda._utils.arrays import is_dask, is_sparse
 from ksda.data.batches import regrouped, with_sets
 from ksda.data.dataset import Dataset, as_dataset, check_same_order
 from ksda.data.design import NONE, Design, Groups
-from ksda.data.names import as_names
+from ksda.data.names import as_names, named_twice
 from ksda.data.steps import Wishes
 from ksda.data.table import Role, Table
 
@@ -114,7 +114,7 @@ def _without_covariates(X: Any, sheet: Any, covariates: list[str]) -> tuple[Any,
 def _check_names(what: str, frame: pd.DataFrame) -> None:
     names = pd.Index(list(map(str, frame.columns)))
     if twice := names[names.duplicated()].tolist():
-        raise ValueError(f"{what} has more than one column named {twice[0]!r}. Rename them.")
+        raise named_twice(what, twice[0])
 
 
 def _with_sheet(data: Dataset, sheet: Any, n_rows: int) -> Dataset:

@@ -18,10 +18,11 @@ from ksda.data.schema import Schema
 from ksda.data.steps.pictures import Pictures
 from ksda.data.steps.recordings import Recordings
 from ksda.estimators.base import Estimator, schema_of, section_of
+from ksda.study import metrics
 from ksda.study.checks import Action, Caution, Check, subgroup_table
 from ksda.study.folds import Protocol
 from ksda.study.markers import structure_of
-from ksda.study.metrics import HEADLINES, Answers, Estimate, accuracy_gain, headline, metric_table
+from ksda.study.metrics import HEADLINES, Answers, Estimate, Figures
 from ksda.study.screening import calibration, predictive_values
 from ksda.study.verdict import FEWEST_UNITS, Finding, Grade
 
@@ -143,15 +144,16 @@ class Results:
         """
         found = {f"{name} alone": answers for name, answers in self.parts.items()}
         found |= {each.name: each.answers for each in (self.panel, self.baseline) if each}
-        own = {m: self._estimates[m, ""] for m in HEADLINES if (m, "") in self._estimates}
-        return {type(self.model).__name__: own} | {
-            name: headline(answers) | {"accuracy_gain": accuracy_gain(self.answers, answers)}
-            for name, answers in found.items()
-        }
+        own = {m: self.figures[m, ""] for m in HEADLINES if (m, "") in self.figures}
+        standings = {type(self.model).__name__: own}
+        for name, answers in found.items():
+            gain = metrics.accuracy_gain(self.answers, answers)
+            standings[name] = metrics.headline(answers) | {"accuracy_gain": gain}
+        return standings
 
     def compared(self) -> pd.DataFrame:
-        rows = [(name, m, *own[m]) for name, own in self.standings.items() for m in own]
-        return pd.DataFrame(rows, columns=["model", "metric", *Estimate._fields])
+        figures: Figures = {(name, m): own[m] for name, own in self.standings.items() for m in own}
+        return metrics.as_table(figures, ["model", "metric"])
 
     @property
     def check_table(self) -> pd.DataFrame:
@@ -188,11 +190,15 @@ class Results:
         return worst if rates[worst] < 0.5 and is_hidden else None
 
     @cached_property
-    def metrics(self) -> pd.DataFrame:
+    def figures(self) -> Figures:
         further = calibration(self.answers)
         if self.prevalence is not None and self.positive is not None:
             further |= predictive_values(self.answers, self.positive, self.prevalence)
-        return metric_table(self.answers, further)
+        return metrics.figures_of(self.answers, further)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return metrics.as_table(self.figures)
 
     @property
     def cutoff(self) -> Cutoff | None:
@@ -201,12 +207,8 @@ class Results:
     def estimate(self, metric: str, label: int | None = None) -> Estimate | None:
         """A metric of all rows, or of the class at this place. None if it is undefined."""
         name = "" if label is None else self.answers.classes.tolist()[label]
-        found = self._estimates.get((metric, name))
+        found = self.figures.get((metric, name))
         return None if found is None or np.isnan(found.value) else found
-
-    @cached_property
-    def _estimates(self) -> dict[tuple[str, Any], Estimate]:
-        return {(m, name): Estimate(*rest) for m, name, *rest in self.metrics.to_numpy().tolist()}
 
     @cached_property
     def held_out(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A model's answers to new samples: a line for each, with its ID and its answer or its problem.
 
 A sample is withheld at one of three points. Its file or its cells may be unreadable, its features
-may show a fault (data/screening.py), or the model may find it far from every class.
+may show a fault (data/faults.py), or the model may find it far from every class.
 """
 
 from collections import Counter
@@ -17,11 +17,11 @@ from ksda._utils.arrays import Floats, Mask, Texts, is_sparse
 from ksda.core.novelty import SpanNovelty
 from ksda.core.spans import USUAL_LEVEL
 from ksda.data.dataset import Dataset
+from ksda.data.faults import refusals
 from ksda.data.notes import Note
 from ksda.data.prepared import Prepared, prepare_for
-from ksda.data.screening import refusals
 from ksda.estimators.base import novelty_of, schema_of
-from ksda.io.replay import NO_SAMPLE, Batch
+from ksda.io.replay import NO_SAMPLE, Portion
 from ksda.study.checks import Caution
 from ksda.study.new_batch import SeenRows, are_too_many, faults_of, of_novel_rows, only
 
@@ -41,7 +41,7 @@ MOST_KEPT = 2000  # lines of each kind, for the page and the messages
 
 @dataclass
 class Sheet:
-    """Answers one batch after another, and keeps count.
+    """Answers one portion of a file after another, and keeps count.
 
     `question` gives the columns for sound rows. `first` holds the first lines, and `withheld` the
     first of those that have a problem. Each is a sample's `name` and its `cells`.
@@ -65,10 +65,10 @@ class Sheet:
     def __post_init__(self) -> None:
         self.schema, self.seen, self._n_strange = schema_of(self.model), SeenRows(self.model), 0
 
-    def answer(self, batch: Batch) -> pd.DataFrame:
+    def answer(self, portion: Portion) -> pd.DataFrame:
         """The IDs, the columns of the question, and last the problem."""
-        problems = batch.problems.copy()
-        X = self._sound_rows(batch.data, problems)
+        problems = portion.problems.copy()
+        X = self._sound_rows(portion.data, problems)
         places = np.flatnonzero(problems == "")
         if X is None:  # the header is needed all the same
             trial = Prepared.of(self.schema, np.zeros((1, self.schema.n_features)))
@@ -83,7 +83,7 @@ class Sheet:
         if "distance" in answers and X is not None:
             problems[places[self._owe_to_gaps(X, answers["distance"].to_numpy())]] = FILLED
         answers = _with_blanks(answers, problems)
-        ids = batch.lines.rename(columns={name: f"{name}_id" for name in answers})
+        ids = portion.lines.rename(columns={name: f"{name}_id" for name in answers})
         self.id_names = ids.columns.tolist()
         lines = pd.concat([ids, answers], axis=1)
         self._count(lines, problems)

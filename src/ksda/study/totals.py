@@ -109,7 +109,7 @@ def _raises_a_class(data: Prepared, places: Indices, level: float) -> bool:
         return False
     # A few abundant markers can raise a class's totals too, but they leave the other columns level.
     ends = [by_class.argmax(), by_class.argmin()]
-    tests = rank_tests(data.changed(blocks={}).take(np.flatnonzero(np.isin(labels, ends))))
+    tests = rank_tests(data.features_alone().take(np.flatnonzero(np.isin(labels, ends))))
     is_judged = np.isin(numeric_features(data.schema), places) & (tests["p_value"] < _CLEAR)
     rises = tests["highest_in"][is_judged] == data.classes[ends[0]]
     is_luck = binom.sf(rises.sum() - 1, len(rises), 0.5) > _LUCK

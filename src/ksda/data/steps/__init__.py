@@ -134,7 +134,7 @@ def is_wide_sparse(X: Any) -> bool:
     return is_sparse(X) and bool(X.shape[1] > WIDEST_AS_DENSE)
 
 
-def dense(X: Any, rows: slice) -> Floats:
+def dense(X: Any, rows: slice | Indices) -> Floats:
     """These rows of an array, a sparse matrix or a frame, as an array of numbers."""
     return validation.as_numbers(take_rows(X, rows))
 

@@ -21,7 +21,7 @@ from ksda._utils.guards import InputError
 from ksda.core.representations.base import Block
 from ksda.data import cells
 from ksda.data.axes import declared_readings, likely_readings, with_axis
-from ksda.data.names import numbered, plain
+from ksda.data.names import numbered, places_among
 from ksda.data.notes import Note, merged
 from ksda.data.samples import LazyRows, NamedSparse, are_samples
 from ksda.data.steps import Context, Step, Training, Wishes, dense, spans_of
@@ -327,7 +327,7 @@ class Encoding(Step):
         if self.reads_codes:
             # A training file's NA became a gap, but a new file's categories are read as typed.
             values[cells.are_among(values, set(cells.USUAL_GAPS) - set(known))] = ""
-        numbers = _places_among(values, known)[codes]
+        numbers = places_among(values, known)[codes]
         # Gaps are a category if the training rows had some. Otherwise the completion fills them.
         is_gap = (numbers < 0) & (values == "")[codes] & self.reads_codes
         if is_gap.any():
@@ -549,18 +549,3 @@ def _categories_in(texts: NDArray[Any]) -> list[str]:
     for text in sorted(set(texts)):
         spellings[text if cells.case_could_matter(text) else text.casefold()] = text
     return sorted(spellings.values())
-
-
-def _places_among(values: Any, known: list[str]) -> Indices:
-    """Each value's place among the `known` categories, or −1 if it is none of them.
-
-    Genotypes such as Aa and AA differ only in case. So another spelling counts only if a value has
-    no exact match, and only if just one category is spelled like it.
-    """
-    exact = {value: number for number, value in enumerate(known)}
-    alike: dict[str, int] = {}
-    if any(value not in exact for value in values):
-        for number, spelling in enumerate(map(plain, known)):
-            alike[spelling] = -1 if spelling in alike else number
-    found = [exact[value] if value in exact else alike.get(plain(value), -1) for value in values]
-    return np.array(found, dtype=np.intp)

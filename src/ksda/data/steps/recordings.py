@@ -20,14 +20,14 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ksda._utils import validation
-from ksda._utils.arrays import Floats, Mask, Shape, is_dask, is_sparse, known_medians, new_matrix
+from ksda._utils.arrays import Floats, Shape, is_dask, is_sparse, known_medians, new_matrix
 from ksda._utils.guards import InputError
 from ksda.auto.policy import LEAST_READINGS
 from ksda.core.representations.base import Block
-from ksda.data.axes import channel_names, time_name, with_axis
+from ksda.data.axes import channel_names, counts_up, time_name, with_axis
 from ksda.data.names import plain
 from ksda.data.notes import Note, quoted
-from ksda.data.samples import Trace, are_samples, kind_of, name_of
+from ksda.data.samples import Trace, are_samples, kind_of, name_of, unpadded_length
 from ksda.data.steps import Context, Sampling, Training
 from ksda.data.steps.completions import Bridging
 
@@ -79,7 +79,7 @@ class Timing:
         values = self._channels_of(trace)
         if np.isinf(values).any():
             raise InputError(f"{trace.name} holds an infinite value. Make it a gap (NaN).")
-        if not (length := _unpadded_length(np.isnan(values))):
+        if not (length := unpadded_length(np.isnan(values))):
             raise InputError(f"{trace.name} has no readings.")
         values, times = values[:, :length], np.arange(length, dtype=float)
         wanted = times
@@ -351,11 +351,11 @@ def _is_padded(X: Any, training: Training) -> bool:
         return False
     # Time starts at about 0. A spectrum that ends early lacks wavelengths, and is no shorter.
     axis = with_axis(readings, training.names()).axis
-    if axis is not None and not 0 <= axis[0] <= max(1, axis[1] - axis[0]):
+    if axis is not None and not counts_up(axis):
         return False
     X, length = validation.as_numbers(X), readings.shape[-1]
     gaps = np.isnan(X[:, readings.columns]).reshape(len(X), -1, length)
-    padding = length - _unpadded_length(gaps)
+    padding = length - unpadded_length(gaps)
     has_other_gaps = gaps.sum() > (1 + _MOST_OTHER_GAPS) * gaps.shape[1] * padding.sum()
     if has_other_gaps or not max(2, _LEAST_PADDING * length) <= padding.max() < length:
         return False
@@ -411,12 +411,6 @@ def _as_trace(sample: Any, place: int) -> Trace:
     if values.ndim > 2:
         raise ValueError(f"{name} has the shape {values.shape}, and not (channels, readings).")
     return Trace(values, channels=channels, name=name)
-
-
-def _unpadded_length(gaps: Mask) -> Any:
-    """For gaps of … × channels × readings: the readings before every channel's last run of gaps."""
-    is_read = ~gaps.all(axis=-2)
-    return (is_read * np.arange(1, gaps.shape[-1] + 1)).max(axis=-1, initial=0)
 
 
 def _usual_step(trace: Trace) -> float | None:

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ksda._utils.guards import InputError, check_samples, check_size, parsing
-from ksda.data.samples import Trace, in_array
+from ksda.data.samples import Trace, in_array, unpadded_length
 from ksda.data.table import Role
 from ksda.io import turning
 from ksda.io.layout import FileTable, Layout, table_of
@@ -220,10 +220,10 @@ def _recording(channels: list[str], where: str) -> Trace:
     values = np.full((len(rows), max(map(len, rows), default=0)), np.nan)
     for padded, row in zip(values, rows, strict=True):
         padded[: len(row)] = row
-    filled = np.flatnonzero(~np.isnan(values).all(axis=0))
-    if np.isinf(values).any() or not len(filled):
+    length = unpadded_length(np.isnan(values))
+    if np.isinf(values).any() or not length:
         raise InputError(f"{where}: the recording is empty, or has an infinite value.")
-    return Trace(values[:, : filled[-1] + 1], name=where)
+    return Trace(values[:, :length], name=where)
 
 
 # --- GEO ---

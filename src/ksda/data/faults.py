@@ -16,7 +16,7 @@ import numpy as np
 from ksda._utils.arrays import Floats, Mask, Texts, blocks_of, is_dask, is_sparse
 from ksda.core.representations.base import Block
 from ksda.data.dataset import Dataset
-from ksda.data.samples import are_samples
+from ksda.data.samples import are_samples, unpadded_length
 from ksda.data.schema import Part, Schema
 from ksda.data.steps import Context, dense
 from ksda.data.steps.pictures import Pictures
@@ -83,8 +83,8 @@ class Signs(NamedTuple):
 def _share_of_gaps(sample: Any) -> float:
     """A recording's features no longer show its gaps. Those at its end are only padding."""
     gaps = np.isnan(np.atleast_2d(np.asarray(sample, dtype=np.float64)))
-    read = np.flatnonzero(~gaps.all(axis=0))
-    return float(gaps[:, : read[-1] + 1].mean()) if len(read) else 1.0
+    length = unpadded_length(gaps)
+    return float(gaps[:, :length].mean()) if length else 1.0
 
 
 def worst_signs(schema: Schema, features: Any, blocks: Mapping[str, Any]) -> Floats | None:

@@ -73,7 +73,7 @@ def test_ordinary_variants_read_alike(name):
     ],
     ids=["write.csv", "write.csv2", "spaces", "tabs", "padded semicolons"],
 )
-@pytest.mark.parametrize("classes", [("oat", "rye"), ("wild oat", "winter rye")])
+@pytest.mark.parametrize("classes", [("oat", "rye"), ("wild oat", "red rye"), ("a, b", "c, d")])
 def test_quotes_and_spaces_in_every_row_do_not_hide_the_delimiter(header, row, classes):
     rows = [(n, n % 7, classes[n % 2]) for n in range(60)]
     text = "\n".join([header, *(row.format(*each) for each in rows)]) + "\n"

@@ -88,7 +88,9 @@ def delimiter_of(lines: list[str]) -> str:
     for delimiter in filter("".join(lines).__contains__, _DELIMITERS):
         shares = Counter[int]()
         for row in split_rows(lines, delimiter):
-            shares[len(row)] += _weight(delimiter.join(row[:200]) + "\n")
+            # A lone quotation mark in a cell shows that a quoted one may have been cut in two.
+            is_cut = any(cell.count('"') % 2 for cell in row[:200])
+            shares[len(row)] += _weight(delimiter.join(row[:200]) + "\n") // (2 if is_cut else 1)
         share = max((size for length, size in shares.items() if length > 1), default=0)
         # Spaces also set words apart, so they must do clearly better than another delimiter.
         is_padding = delimiter == " " and (best != "," or any(", " in line for line in lines[-3:]))

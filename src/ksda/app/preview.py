@@ -110,7 +110,7 @@ def _look_at_model(
     paths: list[Path], flags: dict[str, Any], preview: Preview, has_labels: bool
 ) -> None:
     from ksda.estimators.base import schema_of
-    from ksda.io.replay import batches_for_model, read_for_model
+    from ksda.io.replay import portions_for_model, read_for_model
     from ksda.persistence.model_file import load
 
     model = load(flags["model"])
@@ -120,7 +120,7 @@ def _look_at_model(
         classes = [model.genuine_] if found["genuine"] else model.classes_
         preview.add_rows(read_for_model(paths, schema_of(model), layout_in(flags), classes))
     elif paths:
-        batches = batches_for_model(paths, schema_of(model), layout_in(flags), names_rows=True)
+        batches = portions_for_model(paths, schema_of(model), layout_in(flags), names_rows=True)
         first = next(batches)
         preview.add_columns(first.lines)
         preview.add_rows(first.data)

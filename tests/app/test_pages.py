@@ -33,7 +33,7 @@ def page(browser, app):
     context.set_default_timeout(PATIENCE)
     page, faults, addresses = context.new_page(), [], []
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("websocket", lambda socket: addresses.append(socket.url.replace("ws", "http", 1)))
     context.on("request", lambda request: addresses.append(request.url))

@@ -57,7 +57,7 @@ def upload(app, path, of=1, body=b"a,b\n", **more):
 
 def test_it_listens_on_loopback_alone(app):
     ask(app)
-    sockets = psutil.Process(app.process.pid).net_connections()
+    sockets = [each for each in psutil.net_connections() if each.pid == app.process.pid]
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
     assert len(app.token) == 48
 

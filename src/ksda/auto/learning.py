@@ -7,6 +7,7 @@ that never saw it. core/representations/learned.py says why.
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import repeat
+from threading import Lock
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -124,8 +125,15 @@ def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling, most: int) -> I
     outside = [np.flatnonzero(is_first & (rows.fold_numbers != fold)) for fold in range(N_FOLDS)]
     climbs = [_climb(kernel, points, rows, evenly_spaced(kept, most)) for kept in outside]
     parallel = cache.solves_in_parallel or cache.measures_in_parallel
-    for _ in policy.LEARNING_STEPS:
-        found = np.array(in_parallel(next, climbs, worthwhile=parallel))
+    found, locks = np.empty((N_FOLDS, points.shape[1] + 1)), [Lock() for _ in climbs]
+
+    def step(fold: int) -> None:
+        with locks[fold]:
+            found[fold] = next(climbs[fold])
+
+    for n_steps in policy.LEARNING_STEPS:
+        # The folds take turns step by step, so that two threads can share the three evenly.
+        in_parallel(step, list(range(N_FOLDS)) * n_steps, worthwhile=parallel)
         by_fold, alpha = found[:, :-1], float(found[:, -1].mean())
         mean = by_fold.mean(axis=0)  # for new rows
         scales = CrossFitted(as_scaling(mean), tuple(map(as_scaling, by_fold)))
@@ -135,7 +143,7 @@ def scaled_by_likelihood(cache: DistanceCache, scaling: Scaling, most: int) -> I
 def _climb(
     kernel: Exponential | Laplacian, points: Floats, rows: Rows, kept: Indices
 ) -> Iterator[Floats]:
-    """After each stage, a factor for each feature and last the ridge, from the `kept` rows.
+    """After each step, a factor for each feature and last the ridge, from the `kept` rows.
 
     It is resilient propagation (Riedmiller and Braun, 1993), which needs only a gradient's signs.
     Each logarithm has a stride, which grows while its sign stays, and is halved when that flips.
@@ -154,13 +162,12 @@ def _climb(
         pull = (logs[:-1].mean() - logs[:-1]) / policy.SCALE_SPREAD**2
         return np.asarray(likelihood_gradient(kernel, scaled, targets, ridges) + np.append(pull, 0))
 
-    for n_steps in policy.LEARNING_STEPS:
+    while True:
         with suppress(np.linalg.LinAlgError):  # rounding, on rows that lie very far out
-            for _ in range(n_steps):
-                slopes, before = gradient(), signs
-                signs = np.sign(slopes) * (np.abs(slopes) > _ROUNDING)
-                growth = np.choose((signs * before + 1).astype(int), [0.5, 1, 1.2])
-                strides = np.minimum(strides * growth, 1.0)
-                logs += signs * strides
-                logs[-1] = max(logs[-1], np.log(policy.LEAST_LEARNING_ALPHA))
+            slopes, before = gradient(), signs
+            signs = np.sign(slopes) * (np.abs(slopes) > _ROUNDING)
+            growth = np.choose((signs * before + 1).astype(int), [0.5, 1, 1.2])
+            strides = np.minimum(strides * growth, 1.0)
+            logs += signs * strides
+            logs[-1] = max(logs[-1], np.log(policy.LEAST_LEARNING_ALPHA))
         yield np.exp(logs)

@@ -15,6 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 import ksda
 from benchmarks.measure import run_parts, show, trial
+from ksda.data.prepared import prepare
+from ksda.estimators.base import wishes_of
 
 
 def spectra(folder):
@@ -77,7 +79,7 @@ def embedding(path, splits):
         print(
             f"{path.name}: {len(train)} images make a file of {saved.stat().st_size / 1e6:.1f} MB"
         )
-    data = model._prepared(data)
+    data = prepare(data, wishes_of(model))  # the network runs once, as it does in a study
     for train, test in ((data.take(rows) for rows in split) for split in splits[1:]):
         yield model.fit(train, train.y).score(test, test.y)
 

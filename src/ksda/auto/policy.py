@@ -143,13 +143,13 @@ RECIPES = [
     ),
     # Among more columns than this, a few random cuts seldom find one that matters.
     _forest(
-        partial(ForestLeaves.fit, n_trees=32, most_tries=32),
+        partial(ForestLeaves.fit, n_trees=40, most_tries=32),
         alphas=(0.15, 1.5),
         columns=range(1000),
         suits=lambda rows: not are_batches(rows),
     ),
     # A batch shifts every column a little. That adds up in a distance, but seldom takes a row
-    # across a tree's cut. So a forest carries over best, and is worth four times the trees. A few
+    # across a tree's cut. So a forest carries over best, and is worth three times the trees. A few
     # held-out batches can rule it out, but are too noisy to rank it among close rivals.
     _forest(
         partial(ForestLeaves.fit, n_trees=120, most_tries=100),
@@ -220,9 +220,9 @@ def screening_rows(n_rows: int, is_quick: bool) -> int:
     """The rows on which candidates are compared, before the best are solved on all of them.
 
     A good σ and α change little with the number of rows, and each candidate costs its cube.
-    Screening on 347 of 1,000 rows cost tables no accuracy.
+    Screening on 411 of 1,000 rows cost tables no accuracy. On fewer, time series lost a little.
     """
-    wanted = min(max(int(11 * n_rows**0.5), 240), 1_100) // (1 + is_quick)
+    wanted = min(max(int(13 * n_rows**0.5), 300), 1_100) // (1 + is_quick)
     return wanted if wanted < 0.75 * n_rows else n_rows
 
 
@@ -252,7 +252,7 @@ FIRST_STRIDE = 0.6  # in the logarithm of a scale
 SCALE_SPREAD = 2.0  # the prior's standard deviation, in those logarithms
 # The ridge starts at the first. Below the second, easy classes would be fitted by chance features.
 LEARNING_ALPHA, LEAST_LEARNING_ALPHA = 0.3, 0.1
-LEARNING_GAIN = 0.05  # a stage that gains less ends the learning
+LEARNING_GAIN = 0.03  # a stage that gains less ends the learning. At 0.05, large tables lose.
 # Features that matter only together take several steps to show among many others. So all steps
 # run if the loss is above this share of guessing's, and there are this many features.
 NEAR_CHANCE, COLUMNS_TO_HIDE_IN = 0.9, 20

@@ -38,7 +38,7 @@ SIZES = (
 )
 RIVAL_SIZES = (1000, 2000, 5000, 10_000, 20_000, 40_000)
 MOST_BYTES, MOST_SECONDS = 12 * 2**30, 7200  # CatBoost is slow on the categories of fars
-PLOT = Path(__file__).parents[1] / "docs" / "figures" / "rows.png"
+PLOT = Path("rows.png")
 
 
 def split_of(folder, name, method):

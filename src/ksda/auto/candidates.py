@@ -45,7 +45,9 @@ def plan_default(
     `structures` holds what `find_structures` gave for each of the settings' blocks.
     """
     settings = job.settings
-    screened = _screened(cache.rows, policy.screening_rows(job.n_rows, settings.is_quick), random)
+    size = policy.screening_rows(job.n_rows, settings.is_quick)
+    is_table = all(block.structure == "table" for found in structures for block in found)
+    screened = _screened(cache.rows, size, random, is_table=is_table)
     search = CandidateSearch(cache, screened, job, int(random.integers(2**31)))
     needs: dict[Member, set[str]] = {}  # the blocks that each member must have
     if len(structures) == 1:
@@ -82,15 +84,16 @@ def plan_default(
     )
 
 
-def _screened(rows: Rows, size: int, random: np.random.Generator) -> Rows:
+def _screened(rows: Rows, size: int, random: np.random.Generator, *, is_table: bool) -> Rows:
     """About `size` rows on which to compare the candidates."""
     if policy.are_batches(rows):  # with whole batches held out, the losses are noisy enough
         return rows
     n_classes = len(rows.class_sizes)
     step = min(len(rows) // size, n_classes // policy.MANY_CLASSES)
-    if step > 1 and policy.has_small_classes(len(rows), n_classes):
+    if is_table and step > 1 and policy.has_small_classes(len(rows), n_classes):
         # Two or three rows of each class would pose another problem. Some whole classes pose the
-        # same one, and have fewer scores to compute.
+        # same one, and have fewer scores to compute. Not so for images: half of the classes are
+        # told apart by coarser features than all of them need, which cost faces four points.
         classes = np.argsort(-rows.class_sizes, kind="stable")[::step]
         rows = rows.take(np.flatnonzero(np.isin(rows.labels, classes)))
         rows = replace(rows, labels=np.unique(rows.labels, return_inverse=True)[1])

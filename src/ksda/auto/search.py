@@ -271,10 +271,7 @@ def line_search(scorer: Scorer, at: Callable[[float], Member], steps: range) -> 
     if len(around) == 3:
         middle, below, above = scorer(around)
         curvature = below - 2 * middle + above
-        is_bowl = middle <= min(below, above) and policy.TIE * middle < curvature < math.inf
-        # Where solves take long enough to run side by side, this lone one must promise a gain.
-        least_gain = policy.STEP_GAIN * middle if scorer.at_once > 1 else 0
-        if is_bowl and (below - above) ** 2 / (8 * curvature) >= least_gain:
+        if middle <= min(below, above) and policy.TIE * middle < curvature < math.inf:
             # In quarter steps, so that rounding error in the losses does not reach the model.
             around.append(at(best + round(2 * (below - above) / curvature) / 4))
     return scorer.best(around)

@@ -63,9 +63,9 @@ def watch(
 
     def update() -> bool:
         nonlocal shown
-        if not element.is_deleted and value() != shown:
-            shown = value()
-            show(shown)
+        if not element.is_deleted and (now := value()) != shown:
+            shown = now
+            show(now)
         return not element.is_deleted
 
     desk.watchers.append(update)  # before those of its children, which a change may remove

@@ -204,9 +204,8 @@ def _run(desk: Desk) -> None:
 
     def show_progress(_: object) -> None:
         start.set_text(_ACTIONS[desk.command])
-        start.props["aria-disabled"] = str(
-            bool(desk.running)
-        ).lower()  # this way it keeps the focus
+        # A button that is really disabled would lose the keyboard's focus.
+        start.props["aria-disabled"] = "true" if desk.running else "false"
         start.update()
         for element in (cancel, stage, bar):
             element.set_visibility(bool(desk.running))
